@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.22)
+project(tilecast VERSION 0.1.0 LANGUAGES C)
+
+option(TILECAST_GENERATOR "Build the tilecast command, which needs LLVM, libyaml and jansson" ON)
+option(TILECAST_TESTS "Build the test suites, which need cmocka" OFF)
+option(TILECAST_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE TILECAST_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
+                    $<$<BOOL:${TILECAST_WERROR}>:-Werror>)
+find_package(Threads REQUIRED)
+
+add_subdirectory(runtime)
+if(TILECAST_GENERATOR)
+  add_subdirectory(gen)
+endif()
+if(TILECAST_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

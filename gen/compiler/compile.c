@@ -1,0 +1,6 @@
+// The compiler's pipeline.
+#include "compiler/compile.h"
+
+CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
+  fail_internal(job, request->wanted_at, "the pipeline has no stages yet");
+}

@@ -1,0 +1,76 @@
+// The compiler's one entrance: a kernel of a template, specialised and turned into PTX.
+#ifndef TILECAST_COMPILER_COMPILE_H
+#define TILECAST_COMPILER_COMPILE_H
+
+#include "support/constant.h"
+#include "support/job.h"
+
+typedef struct {
+  const char *name;    // "sm_90a"
+  int capability;      // 90
+  bool exact;          // The "a" suffix: the code runs on that architecture alone.
+  int ptx_version;     // 81 for PTX ISA 8.1
+  size_t shared_limit; // Bytes of shared memory that one block can have.
+} Target;
+
+// Fails at `where`, naming the targets that exist.
+const Target *find_target(Job *job, const char *name, Location where);
+
+typedef enum {
+  BINDING_CONSTANT, // Folded into the code. An absent tensor is the constant None.
+  BINDING_SCALAR,   // Passed as `dtype`, a bool as one byte.
+  BINDING_POINTER,  // An address of `dtype` elements in global memory.
+  BINDING_ARRAY,    // `length` elements of `dtype` passed by value, 8-byte aligned. The kernel sees a read-only pointer.
+} BindingKind;
+
+// A name that a kernel's parameter may take, with the facts that dispatch guarantees about its value.
+typedef struct {
+  const char *name;
+  BindingKind kind;
+  Constant constant;
+  DType dtype;
+  int64_t length;
+  bool nullable;   // A pointer that may be null, so that `x is None` is decided at run time.
+  int64_t divisor; // The integer, or the address in bytes, is a multiple of this. 0 says nothing.
+  bool bounded;    // The integer lies from `lowest` to `highest`.
+  int64_t lowest, highest;
+} Binding;
+
+typedef struct {
+  const char *path;   // The template file.
+  const char *kernel; // The function in it.
+  Location wanted_at; // The place that names the two, for when either is missing.
+  const char *entry;  // The name in the PTX, an identifier; null for the function's own.
+  // Searched for imports after the template's own folder. One of them must be the templates folder, with its lib/.
+  Strings import_folders;
+  const Target *target;
+
+  // Parameters find their bindings by name: exactly first, then regardless of letter case. Spare ones are ignored.
+  const Binding *bindings;
+  size_t binding_count;
+
+  int num_warps;
+  int num_stages;    // 0 for the default.
+  int cluster;       // Blocks in a cluster; 0 or 1 for none.
+  int min_blocks;    // Blocks that must fit one multiprocessor, which limits registers; 0 for no demand.
+  int max_registers; // 0 for no limit.
+  bool dependent;    // The launch may begin before its predecessor ends, so the kernel must wait for it.
+
+  bool keep_ir, keep_llvm;
+} CompileRequest;
+
+typedef struct {
+  // Line information names each file relative to the import folder that holds it, or else to the template's folder,
+  // so the text does not depend on where the sources lie.
+  const char *ptx;
+  const char *entry;
+  const char *ir, *llvm;          // Text dumps, if the request kept them.
+  VECTOR(size_t) parameters;      // The PTX parameters in order, each as an index into the request's bindings.
+  size_t shared_bytes;            // Dynamic shared memory to give each block.
+  VECTOR(const Source *) sources; // Every file that was read.
+} CompiledKernel;
+
+// Safe on many threads at once, each with its own job. The result lives in the job's arena.
+CompiledKernel compile_kernel(Job *job, const CompileRequest *request);
+
+#endif

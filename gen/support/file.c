@@ -1,0 +1,75 @@
+// Whole files and paths.
+#include "support/file.h"
+
+#include "support/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+Source *read_source(Job *job, const char *path, size_t limit, Location wanted_at) {
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) fail(job, wanted_at, "cannot read %s: %s", path, strerror(errno));
+  // A regular file is read into one allocation; a pipe has no size and grows.
+  struct stat status;
+  size_t expected = fstat(file, &status) == 0 && status.st_size > 0 ? (size_t)status.st_size : 0;
+  Text text = {job->arena, .capacity = (expected <= limit ? expected : 0) + 1};
+  text.data = arena_allocate(job->arena, text.capacity, 1);
+  char block[16384];
+  ssize_t count = 0;
+  while (expected <= limit && text.size <= limit && (count = read(file, block, sizeof block)) > 0)
+    text_write(&text, block, (size_t)count);
+  int cause = errno;
+  close(file);
+  if (count < 0) fail(job, wanted_at, "cannot read %s: %s", path, strerror(cause));
+  if (expected > limit || text.size > limit) fail(job, wanted_at, "%s is over the limit of %zu bytes", path, limit);
+  Source *source = NEW(job->arena, Source);
+  *source = (Source){arena_string(job->arena, path), text.data, text.size};
+  return source;
+}
+
+// Writes everything and closes the file. Returns 0 or the cause.
+static int write_and_close(int file, const char *data, size_t size, bool durable) {
+  int cause = 0;
+  while (size && !cause) {
+    ssize_t count = write(file, data, size);
+    if (count < 0) cause = errno;
+    else data += count, size -= (size_t)count;
+  }
+  if (!cause && durable && fsync(file)) cause = errno;
+  return close(file) && !cause ? errno : cause;
+}
+
+void write_file(Job *job, const char *path, const void *data, size_t size) {
+  // Renaming over a device or a pipe would replace it, so those are written directly.
+  struct stat status;
+  bool direct = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+  const char *name = direct ? path : arena_format(job->arena, "%s.%d.tmp", path, (int)gettid());
+  int file = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  int cause = file < 0 ? errno : write_and_close(file, data, size, !direct);
+  if (!cause && !direct && rename(name, path)) cause = errno;
+  if (cause && !direct) unlink(name);
+  if (cause) fail(job, NOWHERE, "cannot write %s: %s", path, strerror(cause));
+}
+
+bool is_file(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool is_folder(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+const char *path_folder(Arena *arena, const char *path) {
+  const char *slash = strrchr(path, '/');
+  if (!slash) return ".";
+  return slash == path ? "/" : arena_substring(arena, path, (size_t)(slash - path));
+}
+
+const char *path_join(Arena *arena, const char *folder, const char *path) {
+  return path[0] == '/' || same_text(folder, ".") ? path : arena_format(arena, "%s/%s", folder, path);
+}

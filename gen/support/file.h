@@ -1,0 +1,19 @@
+// Whole files and paths.
+#ifndef TILECAST_SUPPORT_FILE_H
+#define TILECAST_SUPPORT_FILE_H
+
+#include "support/job.h"
+
+// Reads a file of at most `limit` bytes. A failure is reported at `wanted_at`, the place that names the file.
+Source *read_source(Job *job, const char *path, size_t limit, Location wanted_at);
+
+// Writes under a temporary name and renames, so that a failure or a kill leaves any old file whole.
+void write_file(Job *job, const char *path, const void *data, size_t size);
+
+bool is_file(const char *path);
+bool is_folder(const char *path);
+const char *path_folder(Arena *arena, const char *path);
+// `path` itself if it is absolute.
+const char *path_join(Arena *arena, const char *folder, const char *path);
+
+#endif

@@ -1,0 +1,66 @@
+// Unwinding and the layout of error messages.
+#include "support/job.h"
+
+#include "support/text.h"
+
+enum { WIDEST_EXCERPT = 160 };
+
+bool job_try(Job *job, void (*body)(Job *job, void *data), void *data) {
+  jmp_buf escape, *outer = job->escape;
+  job->escape = &escape;
+  if (setjmp(escape)) {
+    job->escape = outer;
+    return false;
+  }
+  body(job, data);
+  job->escape = outer;
+  return true;
+}
+
+static bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
+
+// Columns count characters. A very long line is cut to the part around the caret.
+static void append_excerpt(Text *text, Location where) {
+  const char *line = where.source->text;
+  for (int number = 1; line && number < where.line; number++) line = (line = strchr(line, '\n')) ? line + 1 : NULL;
+  if (!line) return;
+  const char *end = line + strcspn(line, "\r\n"), *caret = line;
+  for (int column = 1; column < where.column && caret < end; column++)
+    for (caret++; continues_character(*caret);) caret++;
+  if (caret - line > WIDEST_EXCERPT) line = caret - WIDEST_EXCERPT / 2;
+  if (end - caret > WIDEST_EXCERPT) end = caret + WIDEST_EXCERPT / 2;
+  text_format(text, "\n  %.*s\n  ", (int)(end - line), line);
+  for (; line < caret; line++)
+    if (!continues_character(*line)) text_append(text, *line == '\t' ? "\t" : " ");
+  text_append(text, "^");
+}
+
+const char *describe_at(Arena *arena, Location where, const char *label, const char *message) {
+  Text text = {arena};
+  if (where.source && where.line) text_format(&text, "%s:%d:%d: ", where.source->path, where.line, where.column);
+  else if (where.source) text_format(&text, "%s: ", where.source->path);
+  text_format(&text, "%s: %s", label, message);
+  if (where.source && where.line) append_excerpt(&text, where);
+  return text.data;
+}
+
+void fail_verbatim(Job *job, const char *message) {
+  job->error = arena_string(job->arena, message);
+  longjmp(*job->escape, 1);
+}
+
+void fail(Job *job, Location where, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const char *message = arena_vformat(job->arena, format, arguments);
+  va_end(arguments);
+  fail_verbatim(job, describe_at(job->arena, where, "error", message));
+}
+
+void fail_internal(Job *job, Location where, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const char *message = arena_vformat(job->arena, format, arguments);
+  va_end(arguments);
+  fail_verbatim(job, describe_at(job->arena, where, "internal error (a bug in tilecast)", message));
+}

@@ -1,0 +1,59 @@
+// Growing strings and spelling suggestions.
+#include "support/text.h"
+
+#include <ctype.h>
+
+enum { LONGEST_NAME = 64 };
+
+void text_write(Text *text, const void *data, size_t size) {
+  if (text->size + size >= text->capacity) {
+    text->capacity = (text->size + size) * 2 + 32;
+    char *larger = arena_allocate(text->arena, text->capacity, 1);
+    if (text->size) memcpy(larger, text->data, text->size);
+    text->data = larger;
+  }
+  if (size) memcpy(text->data + text->size, data, size);
+  text->size += size;
+  text->data[text->size] = '\0';
+}
+
+void text_append(Text *text, const char *string) { text_write(text, string, strlen(string)); }
+
+void text_format(Text *text, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  text_append(text, arena_vformat(text->arena, format, arguments));
+  va_end(arguments);
+}
+
+const char *text_string(const Text *text) { return text->data ? text->data : ""; }
+
+static size_t least(size_t first, size_t second) { return first < second ? first : second; }
+
+// Insertions, deletions, replacements and swaps of neighbours cost one each; letter case is free.
+static size_t edit_distance(const char *first, const char *second) {
+  size_t rows = strlen(first), columns = strlen(second), cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
+  if (rows > LONGEST_NAME || columns > LONGEST_NAME) return rows + columns;
+  for (size_t i = 0; i <= rows; i++)
+    for (size_t j = 0; j <= columns; j++) {
+      if (!i || !j) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      bool differ = tolower((unsigned char)first[i - 1]) != tolower((unsigned char)second[j - 1]);
+      cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + differ);
+      if (i > 1 && j > 1 && first[i - 1] == second[j - 2] && first[i - 2] == second[j - 1])
+        cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+    }
+  return cost[rows][columns];
+}
+
+const char *did_you_mean(Arena *arena, const char *name, Strings candidates) {
+  const char *nearest = NULL;
+  size_t limit = (strlen(name) + 2) / 3 + 1;
+  FOR_EACH(candidate, candidates) {
+    size_t distance = edit_distance(name, *candidate);
+    if (distance < limit) limit = distance, nearest = *candidate;
+  }
+  return nearest ? arena_format(arena, "; did you mean '%s'?", nearest) : "";
+}

@@ -1,0 +1,27 @@
+// Strings that grow in an arena, and the search for a misspelt name's nearest neighbour.
+#ifndef TILECAST_SUPPORT_TEXT_H
+#define TILECAST_SUPPORT_TEXT_H
+
+#include "support/arena.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+// Start one as `Text text = {arena}`. It may hold binary data, and is always followed by a zero byte.
+typedef struct {
+  Arena *arena;
+  char *data;
+  size_t size, capacity;
+} Text;
+
+void text_write(Text *text, const void *data, size_t size);
+void text_append(Text *text, const char *string);
+__attribute__((format(printf, 2, 3))) void text_format(Text *text, const char *format, ...);
+const char *text_string(const Text *text);
+
+static inline bool same_text(const char *first, const char *second) { return strcmp(first, second) == 0; }
+
+// "; did you mean 'x'?" for the candidate nearest to `name`, or "" when none is close. Ends an error message.
+const char *did_you_mean(Arena *arena, const char *name, Strings candidates);
+
+#endif

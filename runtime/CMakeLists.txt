@@ -1,0 +1,1 @@
+# libtilecast: the runtime and its simulator.
