@@ -1,0 +1,110 @@
+"""Prefix sums and reductions of one scalar per thread, over a warp or a block.
+
+Every lane of the warp, or thread of the block, must make the call. Floats are added in one fixed order for a given
+block size. A block function holds one barrier and its own shared memory, so a call that a loop repeats needs another
+barrier between the repeats.
+"""
+
+import triton.language as tl
+import tilecast.language as tc
+
+LANES = 32
+
+
+def has_redux(dtype):
+    return dtype == tl.int32 or dtype == tl.uint32
+
+
+def doublings(end):
+    """1, 2, 4, ... below `end`."""
+    return [1 << level for level in range(5) if 1 << level < end]
+
+
+@tc.thread
+def warp_sum(x):
+    """The sum over the warp, in every lane."""
+    if has_redux(x.dtype):
+        x = tc.redux_add(x)
+    else:
+        for distance in doublings(LANES):
+            x += tc.shuffle_xor(x, distance)
+    return x
+
+
+@tc.thread
+def warp_max(x):
+    """The largest value in the warp, in every lane. A NaN is ignored."""
+    if has_redux(x.dtype):
+        x = tc.redux_max(x)
+    else:
+        for distance in doublings(LANES):
+            x = tl.maximum(x, tc.shuffle_xor(x, distance))
+    return x
+
+
+@tc.thread
+def warp_min(x):
+    """The least value in the warp, in every lane. A NaN is ignored."""
+    if has_redux(x.dtype):
+        x = tc.redux_min(x)
+    else:
+        for distance in doublings(LANES):
+            x = tl.minimum(x, tc.shuffle_xor(x, distance))
+    return x
+
+
+@tc.thread
+def warp_inclusive_sum(x, LANES_USED: tl.constexpr = LANES):
+    """The sum of `x` over this lane and those below it. Only the first LANES_USED lanes get the right sum."""
+    for distance in doublings(LANES_USED):
+        below = tc.shuffle_up(x, distance)
+        x = tl.where(tc.lane_id() >= distance, x + below, x)
+    return x
+
+
+@tc.thread
+def warp_exclusive_sum(x):
+    """Returns the sum of `x` over the lanes below this one, and over the whole warp."""
+    inclusive = warp_inclusive_sum(x)
+    if x.dtype.is_floating():
+        before = tl.where(tc.lane_id() > 0, tc.shuffle_up(inclusive, 1), 0)
+    else:
+        before = inclusive - x
+    return before, tc.shuffle(inclusive, LANES - 1)
+
+
+@tc.thread
+def share_among_warps(x):
+    """Takes a value that is the same across each warp. Lane w gets warp w's, and further lanes get the last warp's."""
+    values = tc.shared(x.dtype, tc.num_warps())
+    if tc.lane_id() == 0:
+        tl.store(values + tc.warp_id(), x)
+    tc.barrier()
+    return tl.load(values + tl.minimum(tc.lane_id(), tc.num_warps() - 1))
+
+
+@tc.thread
+def block_sum(x):
+    """The sum over the block, in every thread."""
+    return warp_sum(tl.where(tc.lane_id() < tc.num_warps(), share_among_warps(warp_sum(x)), 0))
+
+
+@tc.thread
+def block_max(x):
+    """The largest value in the block, in every thread. A NaN is ignored."""
+    return warp_max(share_among_warps(warp_max(x)))
+
+
+@tc.thread
+def block_min(x):
+    """The least value in the block, in every thread. A NaN is ignored."""
+    return warp_min(share_among_warps(warp_min(x)))
+
+
+@tc.thread
+def block_exclusive_sum(x):
+    """Returns the sum of `x` over the threads below this one, and over the whole block."""
+    in_warp, warp_total = warp_exclusive_sum(x)
+    totals = share_among_warps(warp_total)
+    earlier_warps = warp_sum(tl.where(tc.lane_id() < tc.warp_id(), totals, 0))
+    return earlier_warps + in_warp, warp_sum(tl.where(tc.lane_id() < tc.num_warps(), totals, 0))
