@@ -48,7 +48,7 @@ __attribute__((returns_nonnull)) void *arena_grow(Arena *arena, void *items, siz
 // `item` points at each element in turn.
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
 #define FOR_EACH(item, vector) \
-  for (typeof((vector).items) item = (vector).items; item && item < (vector).items + (vector).count; item++)
+  for (typeof(*(vector).items) *item = (vector).items; item && item < (vector).items + (vector).count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef VECTOR(const char *) Strings;
