@@ -8,7 +8,8 @@ function(add_stage name)
   list(TRANSFORM ARGN APPEND /*.c OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} STATIC ${sources})
-  target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime)
+  target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime
+                                            ${PROJECT_SOURCE_DIR}/runtime/include ${PROJECT_SOURCE_DIR}/runtime/src)
 endfunction()
 
 add_stage(gen_support support)
@@ -16,3 +17,11 @@ target_link_libraries(gen_support PUBLIC m Threads::Threads)
 
 add_stage(gen_compiler compiler lang frontend ir layout lower)
 target_link_libraries(gen_compiler PUBLIC gen_support PRIVATE llvm)
+
+add_stage(gen_spec spec)
+target_link_libraries(gen_spec PUBLIC gen_support PRIVATE ${YAML_LIBRARY})
+
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(tilecast_command ${command_sources})
+set_target_properties(tilecast_command PROPERTIES OUTPUT_NAME tilecast RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(tilecast_command PRIVATE gen_spec ${JANSSON_LIBRARY})

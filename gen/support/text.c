@@ -28,6 +28,25 @@ void text_format(Text *text, const char *format, ...) {
 
 const char *text_string(const Text *text) { return text->data ? text->data : ""; }
 
+Strings split_text(Arena *arena, const char *text, const char *separators) {
+  Strings pieces = {0};
+  for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
+    size_t length = strcspn(text, separators);
+    PUSH(arena, pieces, arena_substring(arena, text, length));
+    text += length;
+  }
+  return pieces;
+}
+
+const char *join_text(Arena *arena, Strings pieces, const char *separator) {
+  Text text = {arena};
+  FOR_EACH(piece, pieces) {
+    if (piece != pieces.items) text_append(&text, separator);
+    text_append(&text, *piece);
+  }
+  return text_string(&text);
+}
+
 static size_t least(size_t first, size_t second) { return first < second ? first : second; }
 
 // Insertions, deletions, replacements and swaps of neighbours cost one each; letter case is free.

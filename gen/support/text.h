@@ -21,6 +21,10 @@ const char *text_string(const Text *text);
 
 static inline bool same_text(const char *first, const char *second) { return strcmp(first, second) == 0; }
 
+// The non-empty pieces of `text` between any of the characters of `separators`.
+Strings split_text(Arena *arena, const char *text, const char *separators);
+const char *join_text(Arena *arena, Strings pieces, const char *separator);
+
 // "; did you mean 'x'?" for the candidate nearest to `name`, or "" when none is close. Ends an error message.
 const char *did_you_mean(Arena *arena, const char *name, Strings candidates);
 

@@ -1,0 +1,106 @@
+// From a model spec to a bundle's bytes, in three steps:
+//
+//   plan_build     makes an instance for each combination of a kernel's constants, with its default candidates
+//   compile_plan   compiles the candidates' launches, each distinct one once, on several threads
+//   pack_plan      makes the bundle
+//
+// Between the steps a caller may add, reorder and remove candidates, add helpers and set metadata.
+#ifndef TILECAST_BUILD_BUILD_H
+#define TILECAST_BUILD_BUILD_H
+
+#include "compiler/compile.h"
+#include "spec/spec.h"
+
+typedef struct {
+  Strings targets;         // Replace the spec's, if there are any.
+  Strings kernels;         // Only these, if there are any.
+  int jobs;                // 0 for one a core.
+  bool ptx_only;           // Make no cubins, even where ptxas is found.
+  bool progress;           // Show it on standard error, if that is a terminal.
+  const char *emit_folder; // Receives the dumps below, one of each for every distinct compilation.
+  bool emit_ir, emit_llvm, emit_ptx;
+} BuildOptions;
+
+typedef struct {
+  const char *name;
+  Constant value;
+} Setting;
+typedef VECTOR(Setting) Settings;
+
+typedef struct Lowered Lowered;
+
+// A variant for one target, with a value for each of its sweep axes. It becomes one variant of the bundle.
+typedef struct {
+  const Variant *variant;
+  const Target *target;
+  Settings settings;
+  const char *settings_text; // "warps=4, split=2"
+
+  // A caller may change these before `compile_plan`.
+  const char *name;        // In the bundle; at first the variant's.
+  const Expr *extra_guard; // Joins the guard, and gives the compiler facts as that does.
+  const char *gpu;         // As in BundleVariant.
+  bool forced_only;
+  bool may_fail; // A failure sets `error` and does not stop the build.
+
+  // Set by `compile_plan`. A candidate with an error, whoever set it, is left out of the bundle.
+  const char *error;
+  uint64_t source_hash; // Of the text of every template that its launches read.
+  Lowered *lowered;
+} Candidate;
+typedef VECTOR(Candidate) Candidates;
+
+// A kernel with one value for each constant. It becomes one specialisation of the bundle.
+typedef struct {
+  const SpecKernel *kernel;
+  Settings constants;
+  ExprScope scope;                // Constants, definitions, arguments and dimensions.
+  Arguments arguments;            // The declarations that hold for these constants, in the signature's order.
+  BundleSpecialisation signature; // All but the variants. The caller may set its metadata.
+  Candidates candidates;          // Of all targets; within one, in dispatch order.
+} Instance;
+
+typedef struct {
+  const SpecKernel *spec;
+  bool hidden;
+  VECTOR(Instance *) instances;
+  Blob metadata;
+} PlannedKernel;
+
+typedef struct Compilations Compilations;
+
+typedef struct {
+  const Spec *spec;
+  BuildOptions options;
+  VECTOR(const Target *) targets;
+  VECTOR(PlannedKernel *) kernels; // `add_helper` appends, so index it while calling that.
+  Blob metadata;
+  Strings files;    // Every file read so far, each once. See `note_file`.
+  Strings warnings; // For the command to print.
+  Compilations *compilations;
+} Plan;
+
+Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options);
+// Handles the candidates that it has not seen before, so it may be called again after adding some.
+void compile_plan(Job *job, Plan *plan);
+Blob pack_plan(Job *job, Plan *plan);
+
+void note_file(Job *job, Plan *plan, const char *path);
+
+// Every variant at every point of its sweep that meets the constraints and whose guard can hold. A variant's default
+// comes first among its own.
+Candidates sweep_candidates(Job *job, const Instance *instance, const Target *target);
+
+// The candidate with these settings, such as a tuning file names. Axes that are left out take their first value, and
+// a value need not be in the sweep. Returns null with `*candidate` set, or else the reason why there is none.
+const char *make_candidate(Job *job, const Instance *instance, const Target *target, const char *variant,
+                           Settings settings, Candidate *candidate);
+
+// Adds a hidden kernel with one specialisation: `parent`'s constants and arguments, then the `extra` arguments, and one
+// unguarded variant. An extra tensor is easily made from a copy of one of `parent->arguments`.
+Instance *add_helper(Job *job, Plan *plan, const Instance *parent, const char *name, Arguments extra,
+                     Launches launches);
+// A required scalar, for `extra`.
+Argument scalar_argument(Job *job, const char *name, DType dtype, Location where);
+
+#endif

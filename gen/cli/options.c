@@ -1,0 +1,137 @@
+// Parsing and help for a command's options.
+#include "cli/options.h"
+
+#include "support/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+void fail_usage(Job *job, CommandLine *line, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const char *message = arena_vformat(job->arena, format, arguments);
+  va_end(arguments);
+  line->misused = true;
+  fail(job, NOWHERE, "%s\nSee 'tilecast %s%s--help'.", message, line->command ? line->command->name : "",
+       line->command ? " " : "");
+}
+
+static size_t option_count(const Command *command) {
+  size_t count = 0;
+  while (command->options && command->options[count].name) count++;
+  return count;
+}
+
+// `spelling` is "--name" or "-x".
+static size_t find_option(Job *job, CommandLine *line, const char *spelling) {
+  Strings known = {0};
+  for (size_t i = 0; i < option_count(line->command); i++) {
+    const Option *option = &line->command->options[i];
+    if (spelling[1] == '-' ? same_text(spelling + 2, option->name) : spelling[1] == option->letter) return i;
+    PUSH(job->arena, known, arena_format(job->arena, "--%s", option->name));
+  }
+  fail_usage(job, line, "unknown option '%s'%s", spelling, did_you_mean(job->arena, spelling, known));
+}
+
+// Takes --name, --name=VALUE, --name VALUE, -x, -xVALUE and -x VALUE. Returns whether it used `next`.
+static bool parse_option(Job *job, CommandLine *line, const char *word, const char *next) {
+  bool is_long = word[1] == '-';
+  size_t length = is_long ? strcspn(word, "=") : 2;
+  const char *spelling = arena_substring(job->arena, word, length);
+  const char *attached = word[length] ? word + length + is_long : NULL;
+  size_t index = find_option(job, line, spelling);
+  const char *wanted = line->command->options[index].value;
+  if (!wanted && attached) fail_usage(job, line, "%s takes no value", spelling);
+  if (wanted && !attached && !next) fail_usage(job, line, "%s needs a value (%s)", spelling, wanted);
+  PUSH(job->arena, line->values[index], !wanted ? "" : attached ? attached : next);
+  return wanted && !attached;
+}
+
+static void check_complete(Job *job, CommandLine *line) {
+  const Command *command = line->command;
+  if (line->operands.count < (size_t)command->fewest_operands)
+    fail_usage(job, line, "%s needs %s", command->name, command->operands);
+  if (command->most_operands >= 0 && line->operands.count > (size_t)command->most_operands)
+    fail_usage(job, line, "unexpected '%s'; %s takes %s", line->operands.items[command->most_operands], command->name,
+               command->operands);
+  for (size_t i = 0; i < option_count(command); i++)
+    if (command->options[i].required && !line->values[i].count)
+      fail_usage(job, line, "%s needs --%s %s", command->name, command->options[i].name, command->options[i].value);
+}
+
+void parse_command_line(Job *job, CommandLine *line, int count, char **words) {
+  line->values = NEW_ARRAY(job->arena, Strings, option_count(line->command));
+  bool only_operands = false;
+  for (int i = 0; i < count; i++) {
+    const char *word = words[i];
+    if (only_operands || word[0] != '-' || !word[1])
+      PUSH(job->arena, line->operands, word);
+    else if (same_text(word, "--"))
+      only_operands = true;
+    else if (same_text(word, "--help") || same_text(word, "-h"))
+      line->wants_help = true;
+    else
+      i += parse_option(job, line, word, i + 1 < count ? words[i + 1] : NULL);
+  }
+  if (!line->wants_help) check_complete(job, line);
+}
+
+static const char *option_synopsis(Arena *arena, const Option *option) {
+  const char *letter = option->letter ? arena_format(arena, "-%c,", option->letter) : "";
+  return arena_format(arena, "%3s --%s %s", letter, option->name, option->value ? option->value : "");
+}
+
+void print_command_help(FILE *stream, Arena *arena, const Command *command) {
+  size_t count = option_count(command), width = 0;
+  fprintf(stream, "usage: tilecast %s %s", command->name, command->operands);
+  for (size_t i = 0; i < count; i++) {
+    const Option *option = &command->options[i];
+    if (option->required && option->letter)
+      fprintf(stream, " -%c %s", option->letter, option->value);
+    else if (option->required)
+      fprintf(stream, " --%s %s", option->name, option->value);
+    size_t length = strlen(option_synopsis(arena, option));
+    if (length > width) width = length;
+  }
+  fprintf(stream, "%s\n\n%s\n%s", count ? " [OPTIONS]" : "", command->summary, count ? "\n" : "");
+  for (size_t i = 0; i < count; i++)
+    fprintf(stream, "  %-*s  %s\n", (int)width, option_synopsis(arena, &command->options[i]), command->options[i].help);
+}
+
+Strings option_values(const CommandLine *line, const char *name) {
+  for (size_t i = 0; i < option_count(line->command); i++)
+    if (same_text(line->command->options[i].name, name)) return line->values[i];
+  return (Strings){0}; // Code that several commands share may ask for an option that only some of them have.
+}
+
+bool option_given(const CommandLine *line, const char *name) {
+  return option_values(line, name).count > 0;
+}
+
+Strings option_list(Job *job, const CommandLine *line, const char *name) {
+  Strings values = option_values(line, name), parts = {0};
+  FOR_EACH (value, values) {
+    Strings split = split_text(job->arena, *value, ", ");
+    FOR_EACH (part, split) PUSH(job->arena, parts, *part);
+  }
+  return parts;
+}
+
+const char *option_text(const CommandLine *line, const char *name, const char *otherwise) {
+  Strings values = option_values(line, name);
+  return values.count ? values.items[values.count - 1] : otherwise;
+}
+
+int64_t option_integer(Job *job, CommandLine *line, const char *name, int64_t lowest, int64_t highest,
+                       int64_t otherwise) {
+  const char *text = option_text(line, name, NULL);
+  if (!text) return otherwise;
+  char *end = NULL;
+  errno = 0;
+  int64_t value = strtoll(text, &end, 10);
+  if (errno || end == text || *end || value < lowest || value > highest)
+    fail_usage(job, line, "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'", name, lowest, highest,
+               text);
+  return value;
+}

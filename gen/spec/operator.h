@@ -1,0 +1,142 @@
+// An operator as its op.yaml declares it, with every expression parsed and none evaluated.
+//
+// A null expression is a key that was left out.
+#ifndef TILECAST_SPEC_OPERATOR_H
+#define TILECAST_SPEC_OPERATOR_H
+
+#include "expr/expr.h"
+#include "spec/tree.h"
+
+enum { OPERATOR_VERSION = 1, MOST_COMBINATIONS = 4096 };
+
+// The built-in sweep axis of every variant: programmatic dependent launch.
+#define DEPENDENT_AXIS "dependent"
+
+typedef VECTOR(Constant) Constants;
+
+typedef struct {
+  const char *name;
+  Location where;
+  ConstantKind kind;
+  Constants values;         // The allowed ones; none for any.
+  Constant lowest, highest; // None for no bound.
+  Constants defaults;       // Each is built unless the spec says otherwise; none if the spec must say.
+  const Expr *derived;      // A default that follows from earlier constants.
+  Constant example;         // For `tilecast new`.
+} ConstantRule;
+
+typedef struct {
+  const char *name;
+  Location where;
+  const Expr *value;
+} Definition;
+typedef VECTOR(Definition) Definitions;
+
+typedef struct {
+  const Expr *condition;
+  const char *message;
+  Location message_at;
+} Requirement;
+
+typedef struct Argument Argument;
+struct Argument {
+  const char *name;
+  Location where;
+  tilecast_kind kind;
+  tilecast_role role;
+  const Expr *when, *optional;
+  const Argument *otherwise; // The declaration to try where `when` is false.
+  const Expr *dtype;         // Null for any. The name of an argument means the same as that one's.
+  StrideRule strides;
+  Exprs shape; // A null axis has any size.
+  bool any_rank;
+  const Expr *whole_shape;   // `[E for d in range(RANK)]`, for an output of any rank.
+  const Expr *default_value; // A scalar's.
+};
+typedef VECTOR(Argument) Arguments;
+
+typedef struct {
+  const char *name;
+  Location where;
+  const Expr *default_value, *minimum;
+  bool derived; // No shape names it, so it always has its default.
+} Dimension;
+
+// What a launch's `args` give a kernel's parameter.
+typedef struct {
+  const char *name;
+  Location where;
+  ParameterKind kind; // A value, or one of the three tables over a list.
+  const Expr *value, *dtype;
+} LaunchValue;
+
+typedef struct {
+  Location where; // Of `kernel`.
+  const char *path, *function;
+  const Expr *when, *grid[3];
+  const Expr *num_warps, *num_stages, *cluster, *min_blocks, *max_registers, *dependent;
+  const Expr *list, *chunk; // The list argument that the tables run over, and the items in one launch.
+  VECTOR(LaunchValue) values;
+} Launch;
+typedef VECTOR(Launch) Launches;
+
+typedef struct {
+  const char *name;
+  Location where;
+  const Expr *dtype;
+  Exprs shape;
+} WorkspacePiece;
+
+typedef struct {
+  const char *name;
+  Location where;
+  Exprs values; // The default first.
+} SweepAxis;
+typedef VECTOR(SweepAxis) SweepAxes;
+
+typedef struct {
+  const char *name;
+  Location where;
+  bool reference;
+  const Expr *guard;
+  const char *guard_text;
+  Definitions definitions;
+  SweepAxes sweep;
+  Exprs constraints;
+  VECTOR(WorkspacePiece) workspace;
+  Launches launches;
+} Variant;
+
+typedef struct {
+  const char *name;      // Its folder's.
+  const char *templates; // The folder of the shipped operators.
+  const Yaml *root;
+  const Yaml *examples, *compare; // Null if left out. The harness reads them.
+  Strings files;                  // op.yaml and what it includes.
+  VECTOR(ConstantRule) constants;
+  Definitions definitions;
+  VECTOR(Requirement) requirements;
+  Arguments arguments;
+  VECTOR(Dimension) dimensions;
+  VECTOR(Variant) variants; // In dispatch order, the reference last.
+} Operator;
+
+// `name` is a shipped operator, or a folder relative to `base_folder`. Returns the folder.
+const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where);
+const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at);
+const Operator *parse_operator(Job *job, const Yaml *root, const char *name, const char *templates);
+
+// One launch. `more_keys` are keys that the caller reads from the same map, separated by spaces, or "".
+Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *more_keys);
+SweepAxes read_sweep(Job *job, const Yaml *node);
+// A number, a bool or null in any of YAML's spellings, or else the text as an expression. Null for a null pointer.
+const Expr *yaml_expression(Job *job, const Yaml *node);
+// A spec's or a default's value for a constant, checked against what the operator allows.
+Constant read_constant(Job *job, const ConstantRule *rule, const Yaml *node);
+void check_constant(Job *job, const ConstantRule *rule, Constant value, Location where);
+
+// As a spec would write it.
+const char *constant_text(Arena *arena, Constant constant);
+bool same_constant(Constant first, Constant second);
+
+#endif

@@ -1,0 +1,44 @@
+// A model spec: operators bound to a model's constants.
+#ifndef TILECAST_SPEC_SPEC_H
+#define TILECAST_SPEC_SPEC_H
+
+#include "spec/operator.h"
+
+enum { SPEC_VERSION = 1, MOST_KERNELS = 4096 };
+
+typedef struct {
+  const char *name;
+  Location where;
+} SpecTarget;
+
+// The values to build for one constant of the operator.
+typedef struct {
+  Constants values; // None where the operator derives it.
+  Location where;   // In the spec; nowhere for a default.
+} ConstantChoice;
+
+typedef struct {
+  const char *name;
+  Location where;
+  const Operator *op;
+  ConstantChoice *constants; // One for each of the operator's, in its order.
+  Definitions scalars;       // The defaults that `with` gives scalar arguments.
+  const Yaml *shapes;        // Null if left out. The harness reads it.
+  SweepAxes sweep;
+} SpecKernel;
+
+typedef struct {
+  const char *path, *model;
+  const char *templates;
+  VECTOR(SpecTarget) targets;
+  VECTOR(SpecKernel) kernels;
+  Strings files; // Every file that was read.
+} Spec;
+
+// The shipped operators' folder: $TILECAST_TEMPLATES, or else the one that belongs to this executable.
+const char *templates_folder(Job *job);
+
+const Spec *read_spec(Job *job, const char *path, const char *templates);
+const Spec *parse_spec(Job *job, const Source *source, const char *templates);
+
+#endif

@@ -1,0 +1,336 @@
+// Builds the located tree from libyaml's events, and prints it again.
+#include "spec/tree.h"
+
+#include "support/file.h"
+#include "support/text.h"
+
+#include <ctype.h>
+#include <iconv.h>
+#include <search.h>
+#include <stdlib.h>
+#include <yaml.h>
+
+// What a node amounts to once its aliases are copied out.
+typedef struct {
+  size_t nodes, bytes;
+  int depth;
+} Weight;
+
+typedef struct {
+  const char *name;
+  const Yaml *node;
+  Weight weight;
+} Anchor;
+
+typedef struct {
+  Job *job;
+  const Source *source;
+  yaml_parser_t parser;
+  yaml_event_t event;
+  void *anchors; // A search tree of Anchor.
+  Weight total;  // So far; its depth is the deepest level reached in the node being read.
+} Reader;
+
+// The place of a byte offset, with columns in characters.
+static Location locate_offset(const Source *source, size_t offset) {
+  Location where = {source, 1, 1};
+  for (size_t i = 0; i < offset && i < source->size; i++) {
+    if (source->text[i] == '\n')
+      where.line++, where.column = 1;
+    else if ((source->text[i] & 0xC0) != 0x80)
+      where.column++;
+  }
+  return where;
+}
+
+static const Source *convert_utf16(Job *job, const Source *stored) {
+  size_t left = stored->size, capacity = 2 * left, room = capacity;
+  char *text = arena_allocate(job->arena, capacity + 1, 1), *from = (char *)stored->text, *to = text;
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  bool converted = converter != (iconv_t)-1 && iconv(converter, &from, &left, &to, &room) != (size_t)-1;
+  if (converter != (iconv_t)-1) iconv_close(converter);
+  if (!converted) fail(job, (Location){stored}, "cannot decode this file as UTF-16; save it as UTF-8");
+  return arena_copy(job->arena, &(Source){stored->path, text, capacity - room}, sizeof(Source));
+}
+
+static bool starts_with(const Source *source, const char *bytes) {
+  return strncmp(source->text, bytes, strlen(bytes)) == 0;
+}
+
+const Source *decode_text(Job *job, const Source *stored) {
+  static const char MARK[] = "\xEF\xBB\xBF";
+  if (starts_with(stored, "\xFF\xFE") || starts_with(stored, "\xFE\xFF")) stored = convert_utf16(job, stored);
+  Source text = *stored;
+  while (starts_with(&text, MARK)) text.text += strlen(MARK), text.size -= strlen(MARK);
+  return arena_copy(job->arena, &text, sizeof text);
+}
+
+const Source *read_text_file(Job *job, const char *path, Location wanted_at) {
+  return decode_text(job, read_source(job, path, YAML_MOST_BYTES, wanted_at));
+}
+
+static Location locate(const Reader *reader, yaml_mark_t mark) {
+  return (Location){reader->source, (int)mark.line + 1, (int)mark.column + 1};
+}
+
+static _Noreturn void fail_syntax(Reader *reader) {
+  const yaml_parser_t *parser = &reader->parser;
+  const char *problem = parser->problem ? parser->problem : "out of memory";
+  if (parser->error == YAML_READER_ERROR)
+    fail(reader->job, locate_offset(reader->source, parser->problem_offset),
+         "%s; the file must be text in UTF-8, or in UTF-16 with a byte-order mark", problem);
+  Location where = locate(reader, parser->problem_mark);
+  if (strstr(problem, "cannot start any token") || strstr(problem, "tab"))
+    fail(reader->job, where, "%s (YAML is indented with spaces, not tabs; quote text that begins with @, ` or %%)",
+         problem);
+  if (!parser->context) fail(reader->job, where, "%s", problem);
+  fail(reader->job, where, "%s %s that begins on line %zu", problem, parser->context, parser->context_mark.line + 1);
+}
+
+static void advance(Reader *reader) {
+  yaml_event_delete(&reader->event);
+  if (!yaml_parser_parse(&reader->parser, &reader->event)) fail_syntax(reader);
+}
+
+static void weigh(Reader *reader, Location where, Weight weight, int depth) {
+  enum { MOST_TEXT = 4 * YAML_MOST_BYTES };
+  Weight *total = &reader->total;
+  total->nodes += weight.nodes;
+  total->bytes += weight.bytes;
+  if (depth + weight.depth > total->depth) total->depth = depth + weight.depth;
+  if (total->depth > YAML_MOST_DEPTH) fail(reader->job, where, "nested deeper than the limit of %d", YAML_MOST_DEPTH);
+  if (total->nodes > YAML_MOST_NODES || total->bytes > MOST_TEXT)
+    fail(reader->job, where, "over the limit of %d values or %d bytes of text, counting what aliases repeat",
+         YAML_MOST_NODES, MOST_TEXT);
+}
+
+static int compare_anchors(const void *first, const void *second) {
+  return strcmp(((const Anchor *)first)->name, ((const Anchor *)second)->name);
+}
+
+static const Yaml *read_alias(Reader *reader, int depth) {
+  Location where = locate(reader, reader->event.start_mark);
+  Anchor wanted = {(const char *)reader->event.data.alias.anchor};
+  Anchor *const *found = tfind(&wanted, &reader->anchors, compare_anchors);
+  if (!found) fail(reader->job, where, "no complete value before this has the anchor &%s", wanted.name);
+  weigh(reader, where, (*found)->weight, depth);
+  return (*found)->node;
+}
+
+static void read_scalar(Reader *reader, Yaml *node) {
+  const char *text = (const char *)reader->event.data.scalar.value;
+  size_t length = reader->event.data.scalar.length;
+  if (strlen(text) != length) fail(reader->job, node->where, "text cannot hold a zero byte");
+  node->text = arena_string(reader->job->arena, text);
+  node->quoted = reader->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
+  bool is_null = !node->quoted && (!length || same_text(text, "~") || strcasecmp(text, "null") == 0);
+  node->kind = is_null ? YAML_NULL : YAML_TEXT;
+  weigh(reader, node->where, (Weight){.bytes = length}, 0);
+}
+
+typedef struct {
+  const char *key;
+  size_t position;
+} KeyPosition;
+
+static int compare_keys(const void *first, const void *second) {
+  const KeyPosition *left = first, *right = second;
+  int order = strcmp(left->key, right->key);
+  return order ? order : (left->position > right->position) - (left->position < right->position);
+}
+
+// Refuses a key repeated among the first `own` entries, and drops the merged entries that repeat an earlier key.
+static void settle_keys(Job *job, YamlEntries *entries, size_t own) {
+  KeyPosition *sorted = NEW_ARRAY(job->arena, KeyPosition, entries->count);
+  for (size_t i = 0; i < entries->count; i++) sorted[i] = (KeyPosition){entries->items[i].key->text, i};
+  qsort(sorted, entries->count, sizeof *sorted, compare_keys);
+  for (size_t i = 1; i < entries->count; i++) {
+    if (!same_text(sorted[i - 1].key, sorted[i].key)) continue;
+    YamlEntry *repeat = &entries->items[sorted[i].position];
+    if (sorted[i].position < own)
+      fail(job, repeat->key->where, "duplicate key '%s'; it is also on line %d", sorted[i].key,
+           entries->items[sorted[i - 1].position].key->where.line);
+    repeat->value = NULL;
+  }
+  size_t kept = 0;
+  FOR_EACH (entry, *entries) {
+    if (entry->value) entries->items[kept++] = *entry;
+  }
+  entries->count = kept;
+}
+
+static const Yaml *read_node(Reader *reader, int depth);
+
+static void read_map(Reader *reader, Yaml *map, int depth) {
+  Job *job = reader->job;
+  YamlList merged = {0};
+  for (advance(reader); reader->event.type != YAML_MAPPING_END_EVENT; advance(reader)) {
+    const Yaml *key = read_node(reader, depth + 1);
+    if (!key->text) fail(job, key->where, "a key must be plain text");
+    advance(reader);
+    const Yaml *value = read_node(reader, depth + 1);
+    if (key->quoted || !same_text(key->text, "<<")) {
+      PUSH(job->arena, map->entries, (YamlEntry){key, value});
+      continue;
+    }
+    YamlList parts = yaml_items(job, value);
+    FOR_EACH (part, parts) PUSH(job->arena, merged, *part);
+  }
+  size_t own = map->entries.count;
+  FOR_EACH (part, merged) {
+    YamlEntries entries = yaml_entries(job, *part);
+    FOR_EACH (entry, entries) PUSH(job->arena, map->entries, *entry);
+  }
+  settle_keys(job, &map->entries, own);
+}
+
+static void read_list(Reader *reader, Yaml *list, int depth) {
+  for (advance(reader); reader->event.type != YAML_SEQUENCE_END_EVENT; advance(reader))
+    PUSH(reader->job->arena, list->items, read_node(reader, depth + 1));
+}
+
+static const char *anchor_name(Reader *reader) {
+  const yaml_event_t *event = &reader->event;
+  const yaml_char_t *name = event->type == YAML_SCALAR_EVENT          ? event->data.scalar.anchor
+                            : event->type == YAML_MAPPING_START_EVENT ? event->data.mapping_start.anchor
+                                                                      : event->data.sequence_start.anchor;
+  return name ? arena_string(reader->job->arena, (const char *)name) : NULL;
+}
+
+// A later anchor of the same name replaces an earlier one.
+static void define_anchor(Reader *reader, Anchor anchor) {
+  Anchor **slot = tsearch(arena_copy(reader->job->arena, &anchor, sizeof anchor), &reader->anchors, compare_anchors);
+  if (!slot) fail(reader->job, anchor.node->where, "out of memory");
+  **slot = anchor;
+}
+
+// Starts at the node's first event and ends at its last.
+static const Yaml *read_node(Reader *reader, int depth) {
+  yaml_event_type_t type = reader->event.type;
+  if (type == YAML_ALIAS_EVENT) return read_alias(reader, depth);
+  Yaml *node = NEW(reader->job->arena, Yaml);
+  *node = (Yaml){type == YAML_MAPPING_START_EVENT ? YAML_MAP : YAML_LIST, locate(reader, reader->event.start_mark)};
+  const char *anchor = anchor_name(reader);
+  Weight before = reader->total, *total = &reader->total;
+  total->depth = 0;
+  weigh(reader, node->where, (Weight){.nodes = 1}, depth);
+  if (type == YAML_SCALAR_EVENT)
+    read_scalar(reader, node);
+  else if (type == YAML_MAPPING_START_EVENT)
+    read_map(reader, node, depth);
+  else
+    read_list(reader, node, depth);
+  Weight weight = {total->nodes - before.nodes, total->bytes - before.bytes, total->depth - depth};
+  if (anchor) define_anchor(reader, (Anchor){anchor, node, weight});
+  if (before.depth > total->depth) total->depth = before.depth;
+  return node;
+}
+
+static void keep_in_arena(void *anchor) {
+  (void)anchor;
+}
+
+static void release_reader(void *data) {
+  Reader *reader = data;
+  yaml_event_delete(&reader->event);
+  yaml_parser_delete(&reader->parser);
+  tdestroy(reader->anchors, keep_in_arena);
+  reader->anchors = NULL;
+}
+
+const Yaml *yaml_parse(Job *job, const Source *source) {
+  Reader *reader = NEW(job->arena, Reader);
+  *reader = (Reader){job, source};
+  if (!yaml_parser_initialize(&reader->parser)) fail(job, (Location){source}, "out of memory");
+  arena_defer(job->arena, release_reader, reader);
+  yaml_parser_set_input_string(&reader->parser, (const unsigned char *)source->text, source->size);
+  yaml_parser_set_encoding(&reader->parser, YAML_UTF8_ENCODING);
+  const Yaml *root = arena_copy(job->arena, &(Yaml){YAML_NULL, {source}, ""}, sizeof(Yaml));
+  for (advance(reader); reader->event.type != YAML_STREAM_END_EVENT; advance(reader)) {
+    if (reader->event.type != YAML_DOCUMENT_START_EVENT) continue;
+    advance(reader);
+    const Yaml *document = read_node(reader, 0);
+    if (document->kind == YAML_NULL) continue;
+    if (root->kind != YAML_NULL) fail(job, document->where, "a second YAML document; the file must hold one");
+    root = document;
+  }
+  release_reader(reader); // Harmless a second time, when the arena goes.
+  return root;
+}
+
+const Yaml *yaml_read(Job *job, const char *path, Location wanted_at) {
+  return yaml_parse(job, read_text_file(job, path, wanted_at));
+}
+
+// The code point at `text` if YAML reads it as a line break or refuses it raw, else 0. Sets its length in bytes.
+static unsigned unprintable_character(const unsigned char *text, int *length) {
+  *length = text[0] < 0x80 ? 1 : text[0] == 0xC2 ? 2 : 3;
+  if (text[0] < ' ' || text[0] == 0x7F) return text[0];
+  if (text[0] == 0xC2 && text[1] >= 0x80 && text[1] < 0xA0) return text[1];
+  if ((text[0] & 0xF0) != 0xE0 || !text[1] || !text[2]) return 0;
+  unsigned code = (text[0] & 0x0FU) << 12 | (text[1] & 0x3FU) << 6 | (text[2] & 0x3FU);
+  return code == 0x2028 || code == 0x2029 || code == 0xFEFF || code >= 0xFFFE ? code : 0;
+}
+
+static void append_quoted(Text *text, const char *string) {
+  text_append(text, "\"");
+  while (*string) {
+    int length = 0;
+    unsigned code = unprintable_character((const unsigned char *)string, &length);
+    if (code)
+      text_format(text, "\\u%04X", code);
+    else if (*string == '"' || *string == '\\')
+      text_format(text, "\\%c", *string);
+    else
+      text_write(text, string, 1);
+    string += code ? length : 1;
+  }
+  text_append(text, "\"");
+}
+
+static bool can_stand_plain(const char *string) {
+  for (const char *each = string; *each; each++)
+    if (!isalnum((unsigned char)*each) && !strchr("_./+-", *each)) return false;
+  size_t marks = strspn(string, "-.");
+  return string[marks] && marks < 3 && strcasecmp(string, "null") != 0;
+}
+
+const char *yaml_quote(Arena *arena, const char *text) {
+  if (can_stand_plain(text)) return text;
+  Text quoted = {arena};
+  append_quoted(&quoted, text);
+  return quoted.data;
+}
+
+static void append_scalar(Text *text, const Yaml *node) {
+  if (!node->quoted && can_stand_plain(node->text))
+    text_append(text, node->text);
+  else
+    append_quoted(text, node->text);
+}
+
+static void append_node(Text *text, const Yaml *node) {
+  enum { LONGEST_SIMPLE_KEY = 128 };
+  if (node->kind == YAML_NULL) text_append(text, "null");
+  if (node->kind == YAML_TEXT) append_scalar(text, node);
+  if (node->text) return;
+  text_append(text, node->kind == YAML_LIST ? "[" : "{");
+  FOR_EACH (item, node->items) {
+    if (item != node->items.items) text_append(text, ", ");
+    append_node(text, *item);
+  }
+  FOR_EACH (entry, node->entries) {
+    if (entry != node->entries.items) text_append(text, ", ");
+    if (strlen(entry->key->text) > LONGEST_SIMPLE_KEY) text_append(text, "? ");
+    append_scalar(text, entry->key);
+    text_append(text, ": ");
+    append_node(text, entry->value);
+  }
+  text_append(text, node->kind == YAML_LIST ? "]" : "}");
+}
+
+const char *yaml_format(Arena *arena, const Yaml *node) {
+  Text text = {arena};
+  append_node(&text, node);
+  return text.data;
+}

@@ -1,0 +1,203 @@
+// Reading keys and typed values out of the YAML tree.
+#include "spec/tree.h"
+#include "support/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+int find_name(Strings names, const char *name) {
+  for (size_t i = 0; i < names.count; i++)
+    if (same_text(names.items[i], name)) return (int)i;
+  for (size_t i = 0; i < names.count; i++)
+    if (strcasecmp(names.items[i], name) == 0) return (int)i;
+  return -1;
+}
+
+static _Noreturn void fail_expected(Job *job, const Yaml *node, const char *expected) {
+  if (node->kind == YAML_TEXT) fail(job, node->where, "expected %s, not '%s'", expected, node->text);
+  fail(job, node->where, "expected %s, not %s", expected,
+       node->kind == YAML_NULL   ? "an empty value"
+       : node->kind == YAML_LIST ? "a list"
+                                 : "a map");
+}
+
+const Yaml *yaml_find(const Yaml *map, const char *key) {
+  if (!map) return NULL;
+  const Yaml *found = NULL;
+  FOR_EACH (entry, map->entries) {
+    if (same_text(entry->key->text, key) || (!found && strcasecmp(entry->key->text, key) == 0)) found = entry->value;
+  }
+  return found && found->kind != YAML_NULL ? found : NULL;
+}
+
+const Yaml *yaml_need(Job *job, const Yaml *map, const char *key, const char *what) {
+  const Yaml *value = yaml_find(map, key);
+  if (!value) fail(job, map->where, "%s needs '%s'", what, key);
+  return value;
+}
+
+const char *suggest_name(Arena *arena, const char *name, Strings names, const char *plural) {
+  const char *nearest = did_you_mean(arena, name, names);
+  if (*nearest) return nearest;
+  if (!names.count) return arena_format(arena, "; there are no %s", plural);
+  return arena_format(arena, "; the %s are %s", plural, join_text(arena, names, ", "));
+}
+
+void yaml_check_keys(Job *job, const Yaml *map, const char *what, const char *keys) {
+  Strings known = split_text(job->arena, keys, " ");
+  if (map->kind != YAML_MAP)
+    fail_expected(job, map,
+                  arena_format(job->arena, "%s, a map with keys among %s", what, join_text(job->arena, known, ", ")));
+  const Yaml **seen = NEW_ARRAY(job->arena, const Yaml *, known.count);
+  FOR_EACH (entry, map->entries) {
+    const Yaml *key = entry->key;
+    int index = find_name(known, key->text);
+    // In {grid: cdiv(a, b)} YAML ends the value at the comma, and takes the rest for a key.
+    if (index < 0 && strchr(key->text, ')'))
+      fail(job, key->where, "unknown key '%s' in %s; between braces, put text with a comma in quotes", key->text, what);
+    if (index < 0)
+      fail(job, key->where, "unknown key '%s' in %s%s", key->text, what,
+           suggest_name(job->arena, key->text, known, "keys"));
+    if (seen[index])
+      fail(job, key->where, "duplicate key '%s'; it is also on line %d", key->text, seen[index]->where.line);
+    seen[index] = key;
+  }
+}
+
+YamlEntries yaml_entries(Job *job, const Yaml *map) {
+  if (!map || map->kind == YAML_NULL) return (YamlEntries){0};
+  if (map->kind != YAML_MAP) fail_expected(job, map, "a map of 'name: value'");
+  return map->entries;
+}
+
+YamlList yaml_items(Job *job, const Yaml *node) {
+  if (node && node->kind == YAML_LIST) return node->items;
+  YamlList items = {0};
+  if (node && node->kind != YAML_NULL) PUSH(job->arena, items, node);
+  return items;
+}
+
+const char *yaml_text(Job *job, const Yaml *node) {
+  if (node->kind != YAML_TEXT) fail_expected(job, node, "text");
+  return node->text;
+}
+
+const char *yaml_name(Job *job, const Yaml *node) {
+  enum { LONGEST_NAME = 100 };
+  const char *end = node->kind == YAML_TEXT ? node->text : "";
+  while (isalnum((unsigned char)*end) || *end == '_') end++;
+  if (node->kind != YAML_TEXT || *end || end == node->text || isdigit((unsigned char)node->text[0]))
+    fail_expected(job, node, "a name of letters, digits and underscores that does not begin with a digit");
+  if (end - node->text > LONGEST_NAME) fail(job, node->where, "a name has at most %d characters", LONGEST_NAME);
+  return node->text;
+}
+
+static const char *trimmed(Arena *arena, const Yaml *node) {
+  if (node->kind != YAML_TEXT) return "";
+  const char *start = node->text + strspn(node->text, " \t\n"), *end = start + strlen(start);
+  while (end > start && strchr(" \t\n", end[-1])) end--;
+  return arena_substring(arena, start, (size_t)(end - start));
+}
+
+// YAML and Python both allow 131_072.
+static const char *without_digit_separators(Arena *arena, const char *text) {
+  char *digits = arena_string(arena, text), *end = digits;
+  for (const char *each = text; *each; each++)
+    if (*each != '_' || each == text || !isdigit((unsigned char)each[-1]) || !isdigit((unsigned char)each[1]))
+      *end++ = *each;
+  *end = '\0';
+  return digits;
+}
+
+// An integer where the text is written as one, else a float, else None.
+static Constant parse_number(Arena *arena, const Yaml *node) {
+  const char *text = without_digit_separators(arena, trimmed(arena, node));
+  const char *digits = text + (*text == '-' || *text == '+');
+  if (strcasecmp(digits, ".inf") == 0) return (Constant){CONSTANT_FLOAT, .real = *text == '-' ? -INFINITY : INFINITY};
+  if (strcasecmp(text, ".nan") == 0) return (Constant){CONSTANT_FLOAT, .real = NAN};
+  char *end = NULL;
+  errno = 0;
+  int64_t integer = strtoll(text, &end, strncasecmp(digits, "0x", 2) == 0 ? 16 : 10);
+  if (*text && !*end && !errno) return (Constant){CONSTANT_INTEGER, .integer = integer};
+  errno = 0;
+  double real = strtod(text, &end);
+  if (*text && !*end && !(errno && isinf(real))) return (Constant){CONSTANT_FLOAT, .real = real};
+  return (Constant){CONSTANT_NONE};
+}
+
+int64_t yaml_integer(Job *job, const Yaml *node, int64_t lowest, int64_t highest) {
+  const double exact_below = 0x1p53;
+  Constant number = parse_number(job->arena, node);
+  if (number.kind == CONSTANT_FLOAT && fabs(number.real) < exact_below && number.real == floor(number.real))
+    number = (Constant){CONSTANT_INTEGER, .integer = (int64_t)number.real};
+  if (number.kind == CONSTANT_INTEGER && number.integer >= lowest && number.integer <= highest) return number.integer;
+  if (lowest == INT64_MIN && highest == INT64_MAX) fail_expected(job, node, "a whole number that fits 64 bits");
+  if (highest == INT64_MAX)
+    fail_expected(job, node, arena_format(job->arena, "a whole number from %" PRId64 " up", lowest));
+  fail_expected(job, node, arena_format(job->arena, "a whole number from %" PRId64 " to %" PRId64, lowest, highest));
+}
+
+double yaml_real(Job *job, const Yaml *node) {
+  Constant number = parse_number(job->arena, node);
+  if (number.kind == CONSTANT_NONE) fail_expected(job, node, "a number");
+  return number.kind == CONSTANT_INTEGER ? (double)number.integer : number.real;
+}
+
+// 1 for true, 0 for false, or -1.
+static int parse_bool(Arena *arena, const Yaml *node, const char *words) {
+  int index = find_name(split_text(arena, words, " "), trimmed(arena, node));
+  return index < 0 ? -1 : index % 2;
+}
+
+bool yaml_bool(Job *job, const Yaml *node) {
+  int value = parse_bool(job->arena, node, "false true no yes off on 0 1");
+  if (value < 0) fail_expected(job, node, "true or false");
+  return value;
+}
+
+DType yaml_dtype(Job *job, const Yaml *node) {
+  DType dtype = 0;
+  if (node->kind != YAML_TEXT) fail_expected(job, node, "a dtype");
+  if (dtype_parse(trimmed(job->arena, node), &dtype)) return dtype;
+  Strings names = {0};
+  for (dtype = 0; dtype < DTYPE_COUNT; dtype++) PUSH(job->arena, names, dtype_name(dtype));
+  fail(job, node->where, "unknown dtype '%s'; the dtypes are %s", node->text, join_text(job->arena, names, ", "));
+}
+
+int yaml_choice(Job *job, const Yaml *node, const char *choices) {
+  Strings names = split_text(job->arena, choices, " ");
+  int index = find_name(names, trimmed(job->arena, node));
+  if (index >= 0) return index;
+  const char *expected = arena_format(job->arena, "one of %s", join_text(job->arena, names, ", "));
+  if (node->kind != YAML_TEXT) fail_expected(job, node, expected);
+  fail(job, node->where, "expected %s, not '%s'%s", expected, node->text, did_you_mean(job->arena, node->text, names));
+}
+
+static Constant inferred_constant(Job *job, const Yaml *node) {
+  if (node->kind == YAML_NULL) return (Constant){CONSTANT_NONE};
+  if (node->kind != YAML_TEXT) fail_expected(job, node, "a single value");
+  int truth = parse_bool(job->arena, node, "false true no yes");
+  if (truth >= 0) return (Constant){CONSTANT_BOOL, .integer = truth};
+  Constant number = parse_number(job->arena, node);
+  return number.kind != CONSTANT_NONE ? number : (Constant){CONSTANT_STRING, .string = node->text};
+}
+
+Constant yaml_constant(Job *job, const Yaml *node, ConstantKind kind) {
+  switch (kind) {
+  case CONSTANT_BOOL: return (Constant){kind, .integer = yaml_bool(job, node)};
+  case CONSTANT_INTEGER: return (Constant){kind, .integer = yaml_integer(job, node, INT64_MIN, INT64_MAX)};
+  case CONSTANT_FLOAT: return (Constant){kind, .real = yaml_real(job, node)};
+  case CONSTANT_STRING: return (Constant){kind, .string = yaml_text(job, node)};
+  case CONSTANT_DTYPE: return (Constant){kind, .dtype = yaml_dtype(job, node)};
+  default: return inferred_constant(job, node);
+  }
+}
+
+Location yaml_text_location(const Yaml *node) {
+  Location where = node->where;
+  where.column += node->quoted;
+  return where;
+}
