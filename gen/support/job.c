@@ -17,6 +17,18 @@ bool job_try(Job *job, void (*body)(Job *job, void *data), void *data) {
   return true;
 }
 
+const char *try_scratch(Job *job, void (*body)(Job *scratch, void *data), void *data) {
+  Job scratch = {arena_create()};
+  const char *error = job_try(&scratch, body, data) ? NULL : arena_string(job->arena, scratch.error);
+  arena_destroy(scratch.arena);
+  return error;
+}
+
+void run_scratch(Job *job, void (*body)(Job *scratch, void *data), void *data) {
+  const char *error = try_scratch(job, body, data);
+  if (error) fail_verbatim(job, error);
+}
+
 static bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
 // Columns count characters. A very long line is cut to the part around the caret.

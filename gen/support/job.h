@@ -34,6 +34,11 @@ typedef struct {
 // Runs `body`, and returns false with `job->error` set if it failed. Calls may nest.
 bool job_try(Job *job, void (*body)(Job *job, void *data), void *data);
 
+// Runs `body` in a job of its own, whose memory and resources are released before these return. The first returns its
+// error or null; the second passes the failure on.
+const char *try_scratch(Job *job, void (*body)(Job *scratch, void *data), void *data);
+void run_scratch(Job *job, void (*body)(Job *scratch, void *data), void *data);
+
 // The user's mistake: "file:line:column: error: message", the line and a caret.
 __attribute__((format(printf, 3, 4))) _Noreturn void fail(Job *job, Location where, const char *format, ...);
 
