@@ -1,0 +1,107 @@
+version: 1
+description: Scores each token's experts, and writes the best of them with their weights.
+
+constants:
+  experts: {type: int, min: 1, max: 1024, example: 256}
+  topk: {type: int, min: 1, max: 32, example: 8}
+  scoring: {values: [softmax, sigmoid, sqrt_softplus], example: sigmoid}
+  has_bias: false
+  groups: {default: 1, min: 1, max: 1024}
+  topk_groups: {default: 1, min: 1, max: 1024}
+  renormalize: true
+  epsilon: {type: float, default: 0, min: 0, max: 1e30}
+  shared_experts: {default: 0, min: 0, max: 64}
+  hash: false
+  dtype: {values: [f32, bf16, f16], default: f32}
+  bias_dtype: {values: [f32, bf16, f16], default: f32}
+  id_dtype: {values: [i32, i64], default: i32}
+
+define:
+  group_size: experts // groups
+  # How warp.tl spreads a row over a warp. `most_rows` is what its lanes, and about 64 registers, can take at once.
+  group_lanes: max(32 // next_power_of_2(groups), 1)
+  lane_experts: cdiv(group_size, group_lanes)
+  most_rows: max(min(32 // next_power_of_2(topk), 32 // lane_experts), 1)
+  fits_warp: groups <= 32 and lane_experts <= 32 and tokens <= 2**30
+  vectors: aligned(logits, 16) and (not has_bias or hash or aligned(bias, 16))
+
+require:
+  - {that: experts % groups == 0, else: "{experts} experts do not form {groups} equal groups"}
+  - {that: topk_groups <= groups, else: "topk_groups is {topk_groups}, but there are only {groups} groups"}
+  - that: hash or topk <= topk_groups * group_size
+    else: "topk is {topk}, but only {topk_groups * group_size} experts can be chosen"
+  - that: groups == 1 or not has_bias or group_size >= 2
+    else: "with a bias a group is ranked by its best two experts, but each group has {group_size}"
+
+arguments:
+  logits: {dtype: dtype, shape: [tokens, experts]}
+  bias: {when: has_bias, optional: hash, dtype: bias_dtype, shape: [experts]}
+  scale: {scalar: f32, default: 1}
+  shared_weight: {scalar: f32, default: 1}
+  valid_tokens: {dtype: i32, shape: [1], optional: true}
+  is_padding: {dtype: bool, shape: [tokens], optional: true}
+  token_ids: {when: hash, dtype: [i32, i64], shape: [tokens]}
+  table: {when: hash, dtype: [i32, i64], shape: [vocab, topk]}
+  weights: {role: out, dtype: f32, shape: [tokens, topk + shared_experts]}
+  ids: {role: out, dtype: id_dtype, shape: [tokens, topk + shared_experts]}
+
+# `rows` is the tokens that a warp takes, and `vector` rounds up a lane's experts so that it can load several at once.
+# `expect_ties` pays a little on every row to avoid a second pass over the rows whose best keys tie.
+variants:
+  - name: decode
+    when: fits_warp and vectors and tokens <= 1024
+    launch: &warp_launch
+      kernel: warp.tl:route
+      grid: cdiv(tokens, warps * rows)
+      num_warps: warps
+      args: {per_lane: "cdiv(lane_experts, vector) * vector"}
+    define: {rows: 1}
+    sweep: {warps: [4, 1, 2, 8], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
+    constraints: &distinct_layouts [vector == 1 or lane_experts % vector != 0]
+  - name: batch
+    when: fits_warp and vectors and tokens <= 6144
+    launch: *warp_launch
+    sweep: {warps: [4, 2, 8], rows: [2, 1, 4], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
+    constraints: &rows_fit [vector == 1 or lane_experts % vector != 0, rows <= most_rows]
+  - name: prefill
+    when: fits_warp and vectors
+    launch: *warp_launch
+    sweep: {warps: [4, 2], rows: [4, 2, 1, 8], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
+    constraints: *rows_fit
+  - name: unaligned
+    when: fits_warp
+    launch: *warp_launch
+    define: {warps: 4, rows: 1, vector: 1, expect_ties: true}
+
+reference:
+  launch: {kernel: reference.tl:route, grid: tokens, num_warps: "cdiv(next_power_of_2(experts), 256)"}
+
+examples:
+  shapes: {tokens: [1, 32, 128, 1024, 4096, 16384]}
+  let: {vocab: 1000}
+  inputs:
+    logits: {normal: [0, 1]}
+    bias: {normal: [0, 0.1]}
+    token_ids: {integers: [0, vocab]}
+    table: {distinct: [0, experts]}
+  floor: empty
+  cases:
+    normal: {timed: true}
+    rounded: {shapes: {tokens: [37]}, inputs: {logits: {normal: [0, 1], round_to: bf16}, bias: 0, scale: 2.5}}
+    ties: {shapes: {tokens: [37]}, inputs: {logits: {integers: [-2, 2]}, bias: {integers: [-3, -1]}}}
+    extreme:
+      shapes: {tokens: [37]}
+      inputs: {logits: {normal: [-40, 30]}, bias: {normal: [12, 0.01]}, shared_weight: 0.5}
+    broken:
+      shapes: {tokens: [37]}
+      inputs:
+        logits:
+          normal: [0, 1]
+          sprinkle: {values: [nan, inf, -inf], share: 0.05}
+          sprinkle_rows: {values: [nan, inf, -inf], share: 0.3}
+        token_ids: {integers: [-100, vocab + 100]}
+        table: {integers: [-2, experts + 2]}
+    any_bits: {shapes: {tokens: [37]}, inputs: {logits: {bits: random}, bias: {bits: random}}}
+    padded: {shapes: {tokens: [37]}, inputs: {valid_tokens: tokens // 2, is_padding: {integers: [0, 2]}}}
+
+compare: bits
