@@ -1,0 +1,102 @@
+// _native.Bundle: an open bundle, with its simulator if it has one.
+#include "native.h"
+
+#include <stdio.h>
+
+bool bundle_is_open(Bundle *bundle) {
+  if (!bundle->bundle) PyErr_SetString(PyExc_ValueError, "the bundle is closed");
+  return bundle->bundle;
+}
+
+// To the process's own standard output, where a GPU prints too.
+static void print_text(void *user, const char *text) {
+  (void)user;
+  fputs(text, stdout);
+  fflush(stdout);
+}
+
+static void release(Bundle *bundle) {
+  tilecast_close(bundle->bundle);
+  if (bundle->simulator) tilecast_simulator_destroy(bundle->simulator);
+  bundle->bundle = NULL;
+  bundle->simulator = NULL;
+}
+
+// Bundle(path, simulated, target)
+static PyObject *open_bundle(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+  (void)keywords;
+  const char *path;
+  int simulated;
+  tilecast_options options = {sizeof options};
+  if (!PyArg_ParseTuple(arguments, "ypz", &path, &simulated, &options.target)) return NULL;
+  Bundle *bundle = (Bundle *)PyType_GenericAlloc(type, 0);
+  if (!bundle) return NULL;
+  bundle->module = PyType_GetModuleState(type);
+  tilecast_simulator_options simulation = {sizeof simulation, .print = print_text};
+  tilecast_status status = simulated ? tilecast_simulator_create(&simulation, &bundle->simulator) : TILECAST_OK;
+  options.simulator = bundle->simulator;
+  if (status == TILECAST_OK) status = tilecast_open(path, &options, &bundle->bundle);
+  if (succeeded(bundle->module, status)) return (PyObject *)bundle;
+  Py_DECREF(bundle);
+  return NULL;
+}
+
+Bundle *as_bundle(PyObject *object) {
+  if (PyType_GetSlot(Py_TYPE(object), Py_tp_new) != open_bundle)
+    return (Bundle *)PyErr_Format(PyExc_TypeError, "a kernel comes from tilecast.load or tilecast.build");
+  return bundle_is_open((Bundle *)object) ? (Bundle *)object : NULL;
+}
+
+static void free_bundle(PyObject *self) {
+  Bundle *bundle = (Bundle *)self;
+  PyTypeObject *type = Py_TYPE(self);
+  if (!bundle->on_gpu) release(bundle);
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+static PyObject *close_bundle(PyObject *self, PyObject *unused) {
+  (void)unused;
+  Bundle *bundle = (Bundle *)self;
+  if (bundle->calls) return PyErr_Format(PyExc_RuntimeError, "the bundle cannot be closed while a call uses it");
+  release(bundle);
+  Py_RETURN_NONE;
+}
+
+// prepare(gpu), where -1 means the current context.
+static PyObject *prepare_bundle(PyObject *self, PyObject *arguments) {
+  Bundle *bundle = (Bundle *)self;
+  int gpu;
+  if (!PyArg_ParseTuple(arguments, "i", &gpu) || !bundle_is_open(bundle)) return NULL;
+  bool entered = gpu >= 0 && !bundle->simulator && enter_device(&bundle->module->contexts, gpu);
+  tilecast_status status = tilecast_prepare(bundle->bundle);
+  if (entered) leave_device(&bundle->module->contexts);
+  return succeeded(bundle->module, status) ? Py_NewRef(Py_None) : NULL;
+}
+
+// (model, checksum, number of kernels)
+static PyObject *describe_bundle(PyObject *self, PyObject *unused) {
+  (void)unused;
+  Bundle *bundle = (Bundle *)self;
+  if (!bundle_is_open(bundle)) return NULL;
+  return Py_BuildValue("zKn", tilecast_bundle_model(bundle->bundle),
+                       (unsigned long long)tilecast_bundle_checksum(bundle->bundle),
+                       (Py_ssize_t)tilecast_kernel_count(bundle->bundle));
+}
+
+static const PyMethodDef METHODS[] = {
+    {"close", close_bundle, METH_NOARGS},
+    {"prepare", prepare_bundle, METH_VARARGS},
+    {"describe", describe_bundle, METH_NOARGS},
+    {0},
+};
+
+static const PyType_Slot SLOTS[] = {
+    {Py_tp_new, open_bundle},
+    {Py_tp_dealloc, free_bundle},
+    {Py_tp_methods, (void *)METHODS},
+    {0},
+};
+
+const PyType_Spec BUNDLE_SPEC = {"tilecast._native.Bundle", sizeof(Bundle), 0, Py_TPFLAGS_DEFAULT,
+                                 (PyType_Slot *)SLOTS};

@@ -1,0 +1,118 @@
+// tilecast._native: the part of the Python package that runs on every call.
+//
+// It uses Python's stable ABI and reads tensors through DLPack, so one build serves every Python from 3.11 and links
+// to no framework. Functions that return a pointer or a bool set a Python exception when they fail.
+#ifndef TILECAST_PYTHON_NATIVE_H
+#define TILECAST_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+
+#include "bytecode.h"
+#include "dlpack.h"
+
+#include <stdbool.h>
+
+enum { MOST_DEVICES = 64 };
+
+// The driver's context functions, found on first use. All are null without a driver.
+typedef struct {
+  bool searched;
+  int (*current_device)(int *device);
+  int (*retain_primary)(void **context, int device);
+  int (*push)(void *context);
+  int (*pop)(void **context);
+  void *primaries[MOST_DEVICES];
+} Contexts;
+
+typedef struct {
+  PyObject *adapters;    // From a tensor's type to its `arrays.Adapter`.
+  PyObject *adapter_for; // Makes one from a tensor.
+  PyObject *error_for;   // Makes an exception from a status and a message.
+  Contexts contexts;
+} Module;
+
+typedef struct {
+  PyObject base;
+  Module *module;
+  tilecast_bundle *bundle; // Null once closed.
+  tilecast_simulator *simulator;
+  Py_ssize_t calls; // In progress; they run without the interpreter's lock.
+  bool on_gpu;      // It has been launched there, so a stream or a graph may need it after its last reference is gone.
+} Bundle;
+
+typedef struct {
+  const char *name;
+  uint8_t kind, role;
+  bool optional_output;
+} Parameter;
+
+// The keywords of every call, unless the kernel has an argument of that name. They are numbered after its arguments.
+enum { KEYWORD_OUT = MOST_ARGUMENTS, KEYWORD_WORKSPACE, KEYWORD_STREAM, KEYWORD_VARIANT, KEYWORD_END };
+
+typedef struct {
+  PyObject base;
+  Bundle *owner;
+  const tilecast_kernel *kernel;
+  PyObject *name;
+  PyObject *keywords; // From a name to its number.
+  int count, input_count, output_count;
+  uint8_t inputs[MOST_ARGUMENTS];  // What positional arguments stand for.
+  uint8_t outputs[MOST_ARGUMENTS]; // What the items of `out` stand for: the outputs that are not optional.
+  Parameter parameters[MOST_ARGUMENTS];
+} Kernel;
+
+// module.c
+extern const PyType_Spec BUNDLE_SPEC, KERNEL_SPEC;
+// Raises the runtime's last error unless `status` is success.
+bool succeeded(Module *module, tilecast_status status);
+// Raises an ArgumentError, whose message ends with that of the exception already set, if any. Returns false.
+bool refuse(const Kernel *kernel, const char *format, ...);
+// Takes the reference to `item`. After a failure the list is null, and stays so.
+void append(PyObject **list, PyObject *item);
+
+// bundle.c
+// Null unless the object is a bundle that is open.
+Bundle *as_bundle(PyObject *object);
+bool bundle_is_open(Bundle *bundle);
+
+// context.c
+// Makes a context of `device` current unless one is, and says whether `leave_device` must undo that.
+bool enter_device(Contexts *contexts, int device);
+void leave_device(Contexts *contexts);
+
+// signature.c
+PyObject *describe_kernel(const tilecast_kernel *kernel);
+
+// call.c: a call's arguments, converted for the runtime.
+typedef struct {
+  Kernel *kernel;
+  PyObject *objects[KEYWORD_END];       // Borrowed; null if not given.
+  PyObject *owned[KEYWORD_END];         // Tensors that the call allocated.
+  tilecast_tensor *lists[KEYWORD_END];  // On the heap.
+  tilecast_tensor tensors[KEYWORD_END]; // By argument, and the workspace.
+  tilecast_value values[MOST_ARGUMENTS];
+  PyObject *keep;    // Null, or a list of what owns the memory behind those tensors.
+  PyObject *adapter; // The first tensor's, which allocates and knows the stream.
+  int gpu;           // The first CUDA tensor's device, or -1.
+  bool entered;
+  tilecast_call call;
+} Call;
+
+// `end_call` must follow, even after a failure.
+bool begin_call(Call *call, Kernel *kernel, PyObject *arguments, PyObject *keywords);
+void end_call(Call *call);
+bool allocate_outputs(Call *call);
+bool provide_workspace(Call *call);
+// None, the only output or a tuple of them.
+PyObject *call_results(const Call *call);
+
+// tensor.c
+// `item` is the tensor's place in a list, or -1.
+bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor);
+// Leaves the tensor in `owned[index]` and its view in `tensors[index]`.
+bool allocate_tensor(Call *call, int index, const tilecast_shape *shape);
+bool find_stream(Call *call);
+PyObject *integer_tuple(const int64_t *values, int count);
+
+#endif

@@ -1,0 +1,136 @@
+// Reads and allocates a framework's tensors, through the adapter that arrays.py makes for each type.
+#include "native.h"
+
+// The fields of arrays.Adapter.
+enum { ADAPTER_EXCHANGE, ADAPTER_EXPORT, ADAPTER_ALLOCATE_HOST, ADAPTER_ALLOCATE_GPU, ADAPTER_DTYPES };
+
+// Borrowed: the module's table never drops an adapter.
+static PyObject *adapter_of(Module *module, PyObject *object) {
+  PyObject *type = (PyObject *)Py_TYPE(object);
+  PyObject *adapter = PyDict_GetItemWithError(module->adapters, type);
+  if (adapter || PyErr_Occurred()) return adapter;
+  PyObject *made = PyObject_CallFunctionObjArgs(module->adapter_for, object, NULL);
+  if (!made) return NULL;
+  // Another thread may have made one meanwhile, and be using it.
+  adapter = PyObject_CallMethod(module->adapters, "setdefault", "OO", type, made);
+  Py_DECREF(made);
+  Py_XDECREF(adapter);
+  return adapter;
+}
+
+static const DLPackExchange *exchange_of(PyObject *adapter) {
+  PyObject *capsule = PyTuple_GetItem(adapter, ADAPTER_EXCHANGE);
+  if (capsule == Py_None) return NULL;
+  const DLPackExchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+  if (!exchange) PyErr_Clear();
+  return exchange && exchange->major == DLPACK_MAJOR && exchange->view ? exchange : NULL;
+}
+
+static bool read_capsule(PyObject *capsule, bool written, tilecast_tensor *tensor) {
+  if (PyCapsule_IsValid(capsule, "dltensor")) {
+    *tensor = *(tilecast_tensor *)PyCapsule_GetPointer(capsule, "dltensor");
+    return true;
+  }
+  const DLPackVersioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+  if (!managed) return false;
+  if (managed->major != DLPACK_MAJOR)
+    return PyErr_Format(PyExc_BufferError, "it uses version %u of DLPack", managed->major);
+  if (written && managed->flags & (DLPACK_READ_ONLY | DLPACK_COPIED))
+    return PyErr_Format(PyExc_BufferError, "it is read-only, and the kernel writes it");
+  *tensor = managed->tensor;
+  return true;
+}
+
+// The capsule is never marked as consumed, so it releases the tensor when the call drops it.
+static bool view_by_capsule(Call *call, PyObject *adapter, PyObject *object, bool written, tilecast_tensor *tensor) {
+  PyObject *stream = call->objects[KEYWORD_STREAM] ? call->objects[KEYWORD_STREAM] : Py_None;
+  PyObject *exported = PyObject_CallFunctionObjArgs(PyTuple_GetItem(adapter, ADAPTER_EXPORT), object, stream, NULL);
+  if (!exported) return false;
+  if (!call->keep) call->keep = PyList_New(0);
+  PyObject *capsule;
+  int code = -1;
+  bool viewed = call->keep && PyList_Append(call->keep, exported) == 0 &&
+                PyArg_ParseTuple(exported, "O|i", &capsule, &code) && read_capsule(capsule, written, tensor);
+  if (viewed && code >= 0) tensor->dtype.code = (uint8_t)code;
+  Py_DECREF(exported);
+  return viewed;
+}
+
+static const char *name_of(const Kernel *kernel, int index) {
+  return index == KEYWORD_WORKSPACE ? "workspace" : kernel->parameters[index].name;
+}
+
+bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor) {
+  const Kernel *kernel = call->kernel;
+  PyObject *adapter = adapter_of(kernel->owner->module, object);
+  const DLPackExchange *exchange = adapter ? exchange_of(adapter) : NULL;
+  bool written = index == KEYWORD_WORKSPACE || kernel->parameters[index].role != TILECAST_IN;
+  bool viewed = exchange ? exchange->view(object, tensor) == 0
+                         : adapter && view_by_capsule(call, adapter, object, written, tensor);
+  const char *problem = viewed ? NULL : "must be a tensor that DLPack can describe";
+  if (viewed && kernel->owner->simulator && tensor->device.type == TILECAST_CUDA)
+    problem = "is on a GPU, but the bundle was loaded for the simulator, which takes tensors in host memory";
+  if (viewed && !kernel->owner->simulator && tensor->device.type == TILECAST_CPU)
+    problem = "is in host memory, but must be on a CUDA device, unless the bundle is loaded with device='sim'";
+  if (problem && item < 0) return refuse(kernel, "'%s' %s", name_of(kernel, index), problem);
+  if (problem) return refuse(kernel, "'%s[%zd]' %s", name_of(kernel, index), item, problem);
+  if (!call->adapter) call->adapter = adapter;
+  if (call->gpu < 0 && tensor->device.type == TILECAST_CUDA) call->gpu = tensor->device.id;
+  return true;
+}
+
+PyObject *integer_tuple(const int64_t *values, int count) {
+  PyObject *tuple = PyTuple_New(count);
+  for (int i = 0; tuple && i < count; i++) {
+    PyObject *value = PyLong_FromLongLong(values[i]);
+    if (!value || PyTuple_SetItem(tuple, i, value) < 0) Py_CLEAR(tuple);
+  }
+  return tuple;
+}
+
+static PyObject *contiguous_strides(const tilecast_shape *shape) {
+  int64_t strides[TILECAST_MAX_RANK], step = 1;
+  for (int axis = shape->ndim - 1; axis >= 0; axis--) {
+    strides[axis] = step;
+    if (shape->shape[axis] > 1 && __builtin_mul_overflow(step, shape->shape[axis], &step)) return PyErr_NoMemory();
+  }
+  return integer_tuple(strides, shape->ndim);
+}
+
+// Borrowed. Null, with no exception, if the framework has no such type.
+static PyObject *framework_dtype(PyObject *adapter, tilecast_dtype dtype) {
+  PyObject *key = PyLong_FromLong(dtype.code << 8 | dtype.bits);
+  PyObject *found = key ? PyDict_GetItemWithError(PyTuple_GetItem(adapter, ADAPTER_DTYPES), key) : NULL;
+  Py_XDECREF(key);
+  return found;
+}
+
+bool allocate_tensor(Call *call, int index, const tilecast_shape *shape) {
+  const Kernel *kernel = call->kernel;
+  if (!call->adapter)
+    return refuse(kernel, "pass '%s': no other tensor tells where to allocate it", name_of(kernel, index));
+  PyObject *dtype = framework_dtype(call->adapter, shape->dtype);
+  if (!dtype) {
+    const char *dtype_name = tilecast_dtype_name(shape->dtype);
+    return refuse(kernel, "pass '%s': the first tensor's library cannot allocate %s", name_of(kernel, index),
+                  dtype_name ? dtype_name : "its type");
+  }
+  PyObject *allocate =
+      PyTuple_GetItem(call->adapter, kernel->owner->simulator ? ADAPTER_ALLOCATE_HOST : ADAPTER_ALLOCATE_GPU);
+  PyObject *sizes = integer_tuple(shape->shape, shape->ndim);
+  PyObject *strides = sizes ? contiguous_strides(shape) : NULL;
+  call->owned[index] = strides ? PyObject_CallFunctionObjArgs(allocate, sizes, strides, dtype, NULL) : NULL;
+  Py_XDECREF(sizes);
+  Py_XDECREF(strides);
+  return call->owned[index] && view_tensor(call, call->owned[index], index, -1, &call->tensors[index]);
+}
+
+bool find_stream(Call *call) {
+  PyObject *given = call->objects[KEYWORD_STREAM];
+  if (given) {
+    call->call.stream = PyLong_AsVoidPtr(given);
+    return !PyErr_Occurred() || refuse(call->kernel, "'stream' must be a CUDA stream's handle as an integer");
+  }
+  const DLPackExchange *exchange = call->gpu >= 0 ? exchange_of(call->adapter) : NULL;
+  return !exchange || exchange->current_stream(TILECAST_CUDA, call->gpu, &call->call.stream) == 0;
+}

@@ -1,0 +1,40 @@
+"""GPU kernels generated for one model, called from PyTorch or with any DLPack tensor.
+
+weights, ids = tilecast.build("minimax-m2").route(logits, bias)
+"""
+
+import importlib
+from typing import Any
+
+from tilecast._native import version as __version__
+from tilecast.bundle import Bundle, Kernel, load
+from tilecast.cache import build
+from tilecast.errors import ArgumentError, BuildError, BundleError, DeviceError, Error, KernelError
+from tilecast.specialise import kernel
+
+__all__ = [
+    "ArgumentError",
+    "BuildError",
+    "Bundle",
+    "BundleError",
+    "DeviceError",
+    "Error",
+    "Kernel",
+    "KernelError",
+    "__version__",
+    "build",
+    "kernel",
+    "load",
+]
+
+# Names whose modules import PyTorch, and so are imported on first use.
+_LAZY = {
+    "register": "torch_ops",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'tilecast' has no attribute '{name}'")
+    globals()[name] = getattr(importlib.import_module(f"tilecast.{_LAZY[name]}"), name)
+    return globals()[name]

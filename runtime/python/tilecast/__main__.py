@@ -1,0 +1,5 @@
+"""`python -m tilecast` is the `tilecast` command."""
+
+from tilecast.command import main
+
+main()

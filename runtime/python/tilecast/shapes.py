@@ -1,0 +1,188 @@
+"""Output shapes from a signature's expressions, in whatever integers the inputs' shapes hold.
+
+The runtime does this for real calls. This is for PyTorch's tracing, where sizes are symbols.
+"""
+
+import ast
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tilecast.dtypes import dtype_name
+from tilecast.errors import ArgumentError
+from tilecast.signature import Argument, Kind, Presence, Role, Specialisation
+
+Functions = Mapping[str, Callable[..., Any]]
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def _first(value: Any) -> Any:
+    return value[0] if isinstance(value, list | tuple) else value
+
+
+def make_functions(minimum: Callable[[Any, Any], Any], maximum: Callable[[Any, Any], Any]) -> Functions:
+    """The expression language's functions, over a minimum and a maximum that keep symbols symbolic."""
+
+    def reduction(pair: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+        return lambda *values: functools.reduce(pair, values[0] if len(values) == 1 else values)
+
+    return {
+        "abs": abs,
+        "all": all,
+        "any": any,
+        "cdiv": lambda value, step: (value + step - 1) // step,
+        "clamp": lambda value, low, high: minimum(maximum(value, low), high),
+        "contiguous": lambda tensor: tensor is None or tensor.is_contiguous(),
+        "gcd": lambda left, right: math.gcd(int(left), int(right)),
+        "int": lambda value: value + 0,
+        "len": len,
+        "log2": lambda value: int(value).bit_length() - 1,
+        "max": reduction(maximum),
+        "min": reduction(minimum),
+        "next_power_of_2": lambda value: 1 << max(int(value) - 1, 0).bit_length(),
+        "numel": lambda tensor: 0 if tensor is None else math.prod(tensor.shape),
+        "present": lambda tensor: tensor is not None,
+        "prod": math.prod,
+        "range": range,
+        "rank": lambda tensor: 0 if tensor is None else tensor.ndim,
+        "round_down": lambda value, step: value // step * step,
+        "round_up": lambda value, step: (value + step - 1) // step * step,
+        "size": lambda tensor, axis: 0 if tensor is None else tensor.shape[axis],
+        "sizeof": lambda tensor: _first(tensor).dtype.itemsize,
+        "stride": lambda tensor, axis: 0 if tensor is None else tensor.stride(axis),
+        "sum": sum,
+    }
+
+
+class _Call:
+    """The names of one call in one specialisation. A dimension's default is computed when something reads it."""
+
+    def __init__(self, specialisation: Specialisation, values: Mapping[str, Any], functions: Functions) -> None:
+        self.functions = functions
+        self.defaults = {dimension.name: dimension.default or "0" for dimension in specialisation.dimensions}
+        self.names: dict[str, Any] = {}
+        for argument in specialisation.arguments:
+            value = values.get(argument.name)
+            self.names[argument.name] = argument.default if value is None else value
+            if value is not None and argument.kind in (Kind.TENSOR, Kind.LIST) and isinstance(argument.shape, tuple):
+                for axis, size in zip(argument.shape, _first(value).shape, strict=True):
+                    if axis in self.defaults:
+                        self.names.setdefault(axis, size)
+
+    def compute(self, text: str) -> Any:
+        return self._evaluate(ast.parse(text, mode="eval").body, {})
+
+    def _name(self, name: str) -> Any:
+        if name not in self.names and name in self.defaults:
+            self.names[name] = self.compute(self.defaults[name])
+        return self.names[name] if name in self.names else self._unknown(name)
+
+    def _unknown(self, what: str) -> Any:
+        raise ArgumentError(f"an output's shape depends on '{what}', which tracing cannot know: use the `out` overload")
+
+    def _evaluate(self, node: ast.expr, loops: Mapping[str, Any]) -> Any:
+        value = functools.partial(self._evaluate, loops=loops)
+        match node:
+            case ast.Constant(constant):
+                return constant
+            case ast.Name(name):
+                return loops[name] if name in loops else self._name(name)
+            case ast.UnaryOp(operation, operand):
+                return _OPERATORS[type(operation)](value(operand))
+            case ast.BinOp(left, operation, right) | ast.Compare(left, [operation], [right]):
+                return _OPERATORS[type(operation)](value(left), value(right))
+            case ast.BoolOp(operation, [*leading, last]):
+                decisive = (item for item in map(value, leading) if bool(item) == isinstance(operation, ast.Or))
+                found = next(decisive, None)
+                return value(last) if found is None else found
+            case ast.IfExp(condition, then, otherwise):
+                return value(then if value(condition) else otherwise)
+            case ast.Subscript(items, index):
+                return value(items)[value(index)]
+            case ast.Call(ast.Name(name), arguments) if name in self.functions:
+                return self.functions[name](*map(value, arguments))
+            case ast.ListComp(element, [loop]) | ast.GeneratorExp(element, [loop]):
+                return self._loop(element, loop, loops)
+        return self._unknown(ast.unparse(node))
+
+    def _loop(self, element: ast.expr, loop: ast.comprehension, loops: Mapping[str, Any]) -> Iterator[Any]:
+        for item in self._evaluate(loop.iter, loops):
+            inner = {**loops, ast.unparse(loop.target): item}
+            if all(self._evaluate(condition, inner) for condition in loop.ifs):
+                yield self._evaluate(element, inner)
+
+
+def _misfit(argument: Argument, value: Any) -> str | None:
+    """What keeps a value from an argument, by the rules with which the runtime picks a specialisation."""
+    if value is None:
+        return "is missing" if argument.presence is Presence.REQUIRED and argument.role is not Role.OUT else None
+    if argument.presence is Presence.UNUSED:
+        return "is not taken"
+    if argument.kind is Kind.LIST and not value:
+        return "must not be empty"
+    if argument.kind not in (Kind.TENSOR, Kind.LIST):
+        return None
+    tensor = _first(value)
+    if argument.dtype and dtype_name(tensor.dtype) != argument.dtype:
+        return f"must be {argument.dtype}, not {dtype_name(tensor.dtype)}"
+    if isinstance(argument.shape, tuple) and (
+        len(argument.shape) != tensor.ndim
+        or any(axis.isdigit() and size != int(axis) for axis, size in zip(argument.shape, tensor.shape, strict=True))
+    ):
+        return f"must have shape [{', '.join(argument.shape)}], not {list(tensor.shape)}"
+    return None
+
+
+def choose_specialisation(
+    name: str, specialisations: tuple[Specialisation, ...], values: Mapping[str, Any]
+) -> Specialisation:
+    """The first that fits. Otherwise the error is that of the one that came nearest."""
+    nearest: list[str] = []
+    for specialisation in specialisations:
+        misfits = (
+            (argument.name, _misfit(argument, values.get(argument.name))) for argument in specialisation.arguments
+        )
+        problems = [f"{name}: '{argument}' {problem}" for argument, problem in misfits if problem]
+        if not problems:
+            return specialisation
+        nearest = min(nearest or problems, problems, key=len)
+    raise ArgumentError(nearest[0])
+
+
+def output_shapes(
+    specialisation: Specialisation, values: Mapping[str, Any], functions: Functions
+) -> dict[str, tuple[str, tuple[Any, ...]]]:
+    """The dtype and shape of each required output."""
+    call = _Call(specialisation, values, functions)
+    outputs = {}
+    for argument in specialisation.arguments:
+        if argument.role is Role.OUT and argument.presence is Presence.REQUIRED:
+            shape = argument.shape
+            sizes = map(call.compute, shape) if isinstance(shape, tuple) else call.compute(shape or "_")
+            dtype = argument.dtype or dtype_name(_first(values[argument.dtype_of or argument.name]).dtype)
+            outputs[argument.name] = (dtype, tuple(sizes))
+    return outputs

@@ -1,0 +1,42 @@
+"""One operator built for given constants, for functions that learn those from their first call."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tilecast.bundle import Kernel, chosen_device
+from tilecast.cache import build
+
+# By compute capability. Any later GPU runs the PTX for sm_80.
+_TARGETS = {(8, 0): "sm_80", (8, 6): "sm_86", (8, 9): "sm_89", (9, 0): "sm_90a"}
+
+
+def kernel(op: str, /, **constants: Any) -> Callable[..., Any]:
+    """The kernel of the operator `op` with these constants, which must be hashable: tuples stand for lists.
+
+    The first request builds it through the cache, for this machine's GPUs or for the simulator if $TILECAST_DEVICE is
+    "sim". Later ones are a look-up. Under torch.compile it is the same kernel as a PyTorch operator.
+    """
+    torch = sys.modules.get("torch")
+    if torch and torch.compiler.is_compiling():
+        from tilecast.torch_ops import traced_kernel
+
+        return traced_kernel(op, constants)
+    return built_kernel(op, **constants)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def built_kernel(op: str, /, **constants: Any) -> Kernel:
+    name = re.sub(r"\W|^(?=\d)", "_", os.path.basename(os.path.abspath(op)), flags=re.ASCII)
+    return build({"kernels": {name: {"op": op, "with": constants}}}, targets=_local_targets())[name]
+
+
+def _local_targets() -> list[str]:
+    if chosen_device(None) == "sim":
+        return ["sm_90a"]
+    torch = sys.modules.get("torch")
+    capabilities = {torch.cuda.get_device_capability(gpu) for gpu in range(torch.cuda.device_count())} if torch else ()
+    return sorted({_TARGETS.get(capability, "sm_80") for capability in capabilities})

@@ -1,0 +1,114 @@
+"""tilecast.build and its cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import tilecast
+from tilecast import command
+
+ONES = np.ones((1, 6), np.float32)
+
+
+@pytest.fixture
+def spec(toy_folder, tmp_path):
+    """A copy that a test may edit, at a path that a Make rule has to escape."""
+    return shutil.copytree(toy_folder, tmp_path / "mes opérateurs #1") / "spec.yaml"
+
+
+@pytest.fixture
+def builds(tmp_path, monkeypatch):
+    """Gives the test an empty cache, and a function that counts the command's runs."""
+    log, wrapper = tmp_path / "runs", tmp_path / "counted"
+    log.touch()
+    wrapper.write_text(f'#!/bin/sh\necho >> "{log}"\nexec "{command.executable()}" "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("TILECAST_COMMAND", str(wrapper))
+    monkeypatch.setenv("TILECAST_CACHE", str(tmp_path / "cache"))
+    return lambda: len(log.read_text())
+
+
+def build(spec):
+    return tilecast.build(spec, targets=["sm_90a"], device="sim")
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_change_to_any_source_rebuilds(spec, builds):
+    assert build(spec).affine(ONES).max() == 2
+    (spec.parent / "affine/affine.tl").touch()
+    assert (build(spec).affine(ONES).max(), builds()) == (2, 1)
+    edit(spec.parent / "affine/affine.tl", "* scale", "* scale + 10")
+    assert (build(spec).affine(ONES).max(), builds()) == (12, 2)
+    edit(spec.parent / "affine/op.yaml", "default: 2", "default: 3")
+    assert (build(spec).affine(ONES).max(), builds()) == (13, 3)
+    edit(spec, "width: 6", "width: 6, scale: 4")
+    assert (build(spec).affine(ONES).max(), builds()) == (14, 4)
+
+
+def test_going_back_finds_the_earlier_bundle(spec, builds):
+    first = build(spec)
+    edit(spec.parent / "affine/affine.tl", "* scale", "/ scale")
+    assert build(spec) is not first
+    edit(spec.parent / "affine/affine.tl", "/ scale", "* scale")
+    assert (build(spec), builds()) == (first, 2)
+
+
+@pytest.mark.parametrize("damaged", ["bundles/*.tcb", "requests/*.json"])
+def test_a_damaged_entry_is_rebuilt(spec, builds, tmp_path, damaged):
+    build(spec)
+    (entry,) = (tmp_path / "cache").glob(f"*/{damaged}")
+    entry.write_bytes(entry.read_bytes()[:40])
+    assert (build(spec).affine(ONES).max(), builds()) == (2, 2)
+
+
+def test_eight_processes_build_once(spec, builds):
+    script = "import sys, tilecast; print(tilecast.build(sys.argv[1], targets='sm_80').checksum)"
+    processes = [subprocess.Popen([sys.executable, "-c", script, spec], stdout=subprocess.PIPE) for _ in range(8)]
+    checksums = {int(process.communicate()[0]) for process in processes}
+    assert (len(checksums), builds()) == (1, 1)
+
+
+def test_a_mapping_is_a_spec_with_paths_from_the_working_directory(spec, builds, monkeypatch):
+    monkeypatch.chdir(spec.parent)
+    constants = {"width": np.int64(6), "dtype": (np.float32, torch.bfloat16), "scale": 1e-20}
+    for _ in range(2):
+        bundle = build({"kernels": {"tiny": {"op": "./affine", "with": constants}}})
+    assert (bundle.tiny(ONES).max(), len(bundle.tiny.specialisations), builds()) == (np.float32(1e-20), 2, 1)
+
+
+def test_kernel_builds_once_for_each_set_of_constants(spec, builds, device):
+    op = str(spec.parent / "affine")
+    for width in (3, 5, 3):
+        assert tilecast.kernel(op, width=width)(torch.ones(1, width, device=device)).sum() == 2 * width
+    assert builds() == 2
+
+
+def test_errors_carry_the_command_s_message(spec, builds):
+    edit(spec, "width", "widht")
+    with pytest.raises(tilecast.BuildError, match=r"(?s)spec.yaml:3:\d+.*width"):
+        build(spec)
+    with pytest.raises(tilecast.BuildError, match=r"no spec minimax.*minimax-m2"):
+        build("minimax")
+
+
+def test_a_cache_that_cannot_be_written_says_how_to_move_it(spec, monkeypatch):
+    monkeypatch.setenv("TILECAST_CACHE", os.fspath(spec / "below a file"))
+    with pytest.raises(tilecast.BuildError, match="TILECAST_CACHE"):
+        build(spec)
+
+
+@pytest.mark.gpu
+def test_a_build_during_capture_is_refused(spec, builds):
+    x = torch.ones(1, 7, device="cuda")
+    with pytest.raises(tilecast.BuildError, match="CUDA graph"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        tilecast.kernel(str(spec.parent / "affine"), width=7)(x + 1)
+    assert builds() == 0
