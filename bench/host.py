@@ -1,0 +1,75 @@
+"""What the host spends: on one call from Python, and on a build."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import tilecast
+from bench.operators import moe
+from bench.peers.release import MissingPeerError, import_tvm_ffi
+from bench.table import DEVICE, shipped
+from tilecast import command
+
+BATCHES, CALLS = 21, 500  # A batch is too short to fill the GPU's queue, so the host never waits for it.
+
+
+def _call_microseconds(call: Callable[[], Any]) -> float:
+    times = []
+    for _ in range(BATCHES):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(CALLS):
+            call()
+        times.append((time.perf_counter() - start) / CALLS * 1e6)
+    return statistics.median(times)
+
+
+def _calls() -> dict[str, Callable[[], Any]]:
+    """Each routes one token, or does part of that."""
+    from bench import floors
+
+    inputs = moe.route_inputs(moe.MINIMAX, 1)
+    logits, bias = inputs["logits"], inputs["bias"]
+    bundle = shipped("minimax-m2")
+    route, operator = bundle.route, tilecast.register(bundle).route.default
+    weights, ids = out = route(logits, bias)
+    calls = {
+        "tilecast, allocating both outputs": lambda: route(logits, bias),
+        "tilecast with `out=`": lambda: route(logits, bias, out=out),
+        "tilecast through `torch.ops`": lambda: operator(logits, bias),
+        "`torch.sigmoid`, a built-in operator with one output": lambda: torch.sigmoid(logits),
+        "Triton, an empty kernel with no arguments": floors.launch_nothing,
+    }
+    try:
+        nothing = import_tvm_ffi().get_global_func("testing.nop")
+        warp = moe.sglang.RELEASE.load("kernels.ops.moe.moe_route_warp").moe_route_warp
+    except MissingPeerError:
+        return calls
+    return calls | {
+        "SGLang's warp router, through tvm-ffi": lambda: warp(logits, bias, moe.TOPK),
+        "tvm-ffi alone: four tensors to a function that does nothing": lambda: nothing(logits, bias, weights, ids),
+        "The same, with both outputs allocated in Python": lambda: nothing(logits, bias, *moe.empty_routes(logits)),
+    }
+
+
+def _build_seconds() -> float:
+    spec = command.HOME / "share/tilecast/specs/minimax-m2.yaml"
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    with tempfile.TemporaryDirectory() as scratch:
+        build = [str(command.executable()), "build", str(spec), "-o", f"{scratch}/bundle.tcb", "--target", "sm_90a"]
+        start = time.perf_counter()
+        subprocess.run(["taskset", "-c", cores, *build, "-j", "2", "--ptx-only"], check=True, capture_output=True)
+        return time.perf_counter() - start
+
+
+def markdown() -> str:
+    calls = _calls() if DEVICE == "cuda" else {}
+    rows = [(name, f"{_call_microseconds(call):.2f} µs") for name, call in calls.items()]
+    rows.append(("`tilecast build specs/minimax-m2.yaml`: sm_90a, two cores, PTX only", f"{_build_seconds():.2f} s"))
+    return "\n".join(f"| {name} | {figure} |" for name, figure in [("", "Time"), ("---", "---:"), *rows])

@@ -1,0 +1,81 @@
+"""SGLang: its routers and its alignment, in Triton and in the CUDA that it compiles on first use."""
+
+import functools
+import re
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from bench.peers import native
+from bench.peers.release import Release, Substitutes
+
+HEADERS = ("container/tensor.h", "dtype.h", "error.h", "extra/c_env_api.h", "function.h")
+
+
+def _load_jit(
+    *markers: str,
+    cuda_files: Sequence[str],
+    cuda_wrappers: Sequence[tuple[str, str]],
+    extra_cuda_cflags: Sequence[str] = (),
+) -> Any:
+    """Stands for SGLang's compiler driver, so that its modules are compiled ahead of time into the kit."""
+    jit = RELEASE.sources / "sglang/kernels/jit"
+    lines = [f"#include <tvm/ffi/{header}>" for header in HEADERS]
+    lines += [f'#include "{jit / "csrc" / file}"' for file in cuda_files]
+    lines += [
+        f"namespace sglang {{ TVM_FFI_DLL_EXPORT_TYPED_FUNC({name}, ({code})); }}" for name, code in cuda_wrappers
+    ]
+    flags = ["-std=c++20", "-DSGL_CUDA_ARCH=900", f"-I{jit / 'include'}", *extra_cuda_cflags]
+    return native.tvm_ffi_module(RELEASE, re.sub(r"\W", "_", "_".join(markers)), ["\n".join(lines)], flags)
+
+
+def _align_in_two_launches(*arguments: Any) -> None:
+    """SGLang calls sglang-kernel's build of this kernel, which is tied to one PyTorch; its own tree has the source."""
+    *leading, _ignore_invalid = arguments
+    RELEASE.load("kernels.ops.moe.moe_align").moe_align_block_size(*leading)
+
+
+def _substitutes() -> Substitutes:
+    hopper = SimpleNamespace(cuda=SimpleNamespace(capability=(9, 0)), is_sm_at_least=lambda major: major <= 9)
+    return {
+        "kernels.arch": {"current_arch": lambda: hopper},
+        "kernels.jit.utils": {
+            "cache_once": functools.cache,
+            "is_arch_support_pdl": lambda: True,
+            "load_jit": _load_jit,
+            "make_cpp_args": lambda *values: RELEASE.load("kernels.jit.utils.compile.cpp_args").make_cpp_args(*values),
+        },
+        "kernels.ops.moe": {"moe_align_block_size": _align_in_two_launches},
+        "srt.utils": {"is_cuda": lambda: True},
+    }
+
+
+RELEASE = Release(
+    title="SGLang",
+    distribution="sglang",
+    version="1.0.1",
+    package="sglang",
+    files=(
+        "kernels/jit/utils/compile/cpp_args.py",
+        "kernels/ops/moe/moe_align.py",
+        "kernels/ops/moe/moe_align_single_token.py",
+        "kernels/ops/moe/moe_align_small_numel.py",
+        "kernels/ops/moe/moe_fused_gate.py",
+        "kernels/ops/moe/moe_route_warp.py",
+        "srt/layers/moe/moe_runner/triton_utils/moe_align_block_size.py",
+    ),
+    substitutes=_substitutes,
+)
+
+
+def compile_all() -> None:
+    router = RELEASE.load("kernels.ops.moe.moe_route_warp")
+    for groups, topk_groups in ((1, 1), (8, 4)):
+        router._jit_route_warp_module(
+            256, 8, groups, topk_groups, "sigmoid", torch.float32, torch.float32, True, False, False
+        )
+    for single_cta in (False, True):
+        RELEASE.load("kernels.ops.moe.moe_align")._jit_moe_align_module(torch.int32, single_cta=single_cta)
+    RELEASE.load("kernels.ops.moe.moe_align_single_token")._jit_align_single_token_module()

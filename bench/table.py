@@ -1,0 +1,41 @@
+"""What a file in operators/ declares. Each such file has a list `TABLES`, and nothing else needs to name it."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+Inputs = dict[str, Any]
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@dataclass(frozen=True)
+class Table:
+    """One comparison: a row for each contender and a column for each shape."""
+
+    name: str  # For the command line and the JSON file.
+    title: str
+    axis: str  # What the shapes count, such as "tokens".
+    shapes: Sequence[int | str]  # The first is small: without a GPU it alone is checked, on the simulator.
+    inputs: Callable[[Any], Inputs]  # Of a shape; tensors on `DEVICE`.
+    # Each is called with the inputs as keywords, inside a CUDA graph, and gives its result. A name that starts with
+    # "tilecast" is ours. One that raises is shown as missing, with the reason.
+    contenders: Mapping[str, Callable[..., Any]]
+    # Of a result and the untouched inputs as keywords: what is wrong with it, or None.
+    check: Callable[..., str | None]
+    # Of the inputs: the bytes that must be read and written, whose copy is the floor. Without it, an empty kernel is.
+    floor_bytes: Callable[..., int] | None = None
+    # Tensors of which each timed call gets its own copy, restored before each replay. Calls share the others.
+    fresh: Sequence[str] = ()
+
+
+@functools.cache
+def shipped(spec: str) -> Any:
+    """The bundle of a spec that ships with tilecast, with its tuning results."""
+    import tilecast
+
+    return tilecast.build(
+        spec, targets=["sm_90a" if DEVICE == "cpu" or torch.cuda.get_device_capability() == (9, 0) else "sm_80"]
+    )
