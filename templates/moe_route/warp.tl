@@ -1,6 +1,6 @@
 """Routing with one warp for every ROWS tokens.
 
-The warp first reads each row together, a run of experts to a lane. Once the experts are chosen (see select.tl), lane
+The warp first reads each row together, a run of experts to a lane. Once the experts are chosen (see turns.tl), lane
 `row * SLOTS + slot` looks after one slot of one row. One row gives the shortest wait; more rows share the cost of the
 second half and hide each other's latency.
 """
@@ -12,8 +12,8 @@ import tilecast.language as tc
 from lib.order import key_to_float, order_key
 from lib.scan import LANES, doublings
 from lib.scores import inverse_total, needs_total, normalise, score, softmax_term, split_term
-from select import ID_BITS, UNAVAILABLE, cost_of, first_expert, make_queue, stash, stashed_value
-from select import take_turns, winners, winners_with_ties
+from turns import ID_BITS, UNAVAILABLE, cost_of, first_expert, make_queue, stash, stashed_value
+from turns import take_turns, winners, winners_with_ties
 
 
 @tc.thread

@@ -1,0 +1,137 @@
+version: 1
+description: moe_route and then moe_align, in one launch at decode sizes, and optionally the FP8 form of the hidden states.
+
+include: [../moe_route/op.yaml, ../moe_align/op.yaml]
+
+constants:
+  experts: {type: int, min: 1, max: 1024, example: 256}
+  quantize: false
+  scale_format: {values: [f32, ue8m0], default: f32}
+
+define:
+  all_experts: experts + shared_experts
+  row_ids: topk + shared_experts
+  hidden_groups: tokens * (width // 128) if quantize else 0
+  in_reach: fits_warp and narrow and hidden_groups <= 2**30
+  ordinary: in_reach and vectors and (not quantize or (aligned(hidden, 16) and aligned(hidden_fp8, 8)))
+
+require:
+  - {that: not quantize or width % 128 == 0, else: "hidden must have whole groups of 128 columns, not {width}"}
+
+arguments:
+  ids: {role: out, dtype: id_dtype, shape: [tokens, topk + shared_experts]}
+  hidden: {when: quantize, dtype: bf16, shape: [tokens, width]}
+  hidden_fp8: {when: quantize, role: out, dtype: e4m3, shape: [tokens, width]}
+  hidden_scales: {when: quantize, role: out, dtype: f32, shape: [tokens, width // 128], strides: any}
+
+# The axes are those of moe_route and moe_align. `aligners` is the blocks that share the alignment, and `limit` the
+# most tokens.
+variants:
+  - name: fused
+    each: {limit: [1, 4, 8, 16]}
+    when: ordinary and tokens <= limit
+    launch: &fused_launch
+      kernel: fused.tl:route_align
+      grid: aligners + cdiv(hidden_groups, 2 * warps * together) * together
+      num_warps: warps
+      cluster: together
+    define: &fused_layout
+      <<: &layout
+        per_lane: cdiv(lane_experts, vector) * vector
+        slots: cdiv(most_buckets, 32 * per_thread) * 32 * per_thread
+        per_thread: next_power_of_2(cdiv(most_buckets, 32 * warps))
+      rows: cdiv(limit, warps * together)
+      together: 1
+      rankers: 4
+      vector: 1
+    sweep: {warps: ["max(limit, 4)", 8, 16], aligners: ["4 * min(limit, 8)", 2, 8, 16], expect_ties: [not has_bias, has_bias]}
+    constraints: &fused_fits [rows <= most_rows, warps * rows * per_lane <= 320]
+  - name: clustered
+    each: {limit: [32, 128, 256]}
+    when: ordinary and tokens <= limit
+    launch: *fused_launch
+    define: {<<: *fused_layout, together: aligners}
+    sweep: {warps: [16, 8, 32], aligners: [8, 16], expect_ties: [not has_bias, has_bias]}
+    constraints: *fused_fits
+  - name: recount
+    each: {limit: [1024, 8192]}
+    when: ordinary and contiguous(ids) and id_count <= limit
+    launch:
+      - &route {kernel: ../moe_route/warp.tl:route, grid: "cdiv(tokens, route_warps * rows)", num_warps: route_warps}
+      - &one_launch
+        kernel: ../moe_align/spread.tl:align
+        grid: cdiv(max(cdiv(id_count, 32 * rankers), padding_blocks), parts) * parts
+        num_warps: warps
+        cluster: parts
+      - &quantize {when: quantize, kernel: quantize.tl:quantize, grid: "cdiv(hidden_groups, 16)", num_warps: 8}
+    define:
+      <<: &apart
+        <<: *layout
+        route_warps: 4
+        padding_blocks: min(max(cdiv(most_buckets, warps), cdiv(capacity, 128 * warps)), multiprocessors - 20)
+      rows: 1
+      rankers: 8
+      parts: 1
+      part_ids: 0
+      batch: min(cdiv(limit, 32 * warps), 16)
+    sweep: {warps: [32 if limit > 4096 else 16, 16, 32], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
+    constraints: [vector == 1 or lane_experts % vector != 0]
+  - name: counted
+    each: {limit: [32768, 1073741824]}
+    when: ordinary and contiguous(ids) and id_count <= limit
+    workspace: &part_counts {part_counts: {dtype: u32, shape: [parts, slots]}}
+    launch: &counted_launches
+      - *route
+      - {kernel: ../moe_align/spread.tl:count, grid: parts, num_warps: warps}
+      - {kernel: ../moe_align/spread.tl:align_counted, grid: "max(cdiv(id_count, span), padding_blocks)", num_warps: warps}
+      - *quantize
+    define: &spans
+      <<: *apart
+      warps: 32 if limit > 32768 else 16
+      rankers: 32 if limit > 32768 else 8
+      span: max(cdiv(id_count, 32 * rankers * multiprocessors), 1) * 32 * rankers
+      part_ids: max(cdiv(id_count, parts * span), 1) * span
+      parts: 32 // per_thread
+      batch: min(cdiv(limit, parts * 32 * warps), 4)
+      strided: false
+    sweep: {rows: [4 if limit > 32768 else 2, 2, 1], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
+    constraints: [vector == 1 or lane_experts % vector != 0, rows <= most_rows]
+  - name: strided
+    when: in_reach
+    workspace: *part_counts
+    launch: *counted_launches
+    define: {<<: *spans, strided: true, limit: 32768, rows: 1, vector: 1, expect_ties: true}
+
+reference:
+  workspace:
+    counts: {dtype: i32, shape: [most_buckets]}
+    starts: {dtype: i32, shape: [most_buckets]}
+  launch:
+    - {kernel: ../moe_route/reference.tl:route, grid: tokens, num_warps: "cdiv(next_power_of_2(experts), 256)"}
+    - {kernel: ../moe_align/reference.tl:count, grid: 1, num_warps: 8}
+    - {kernel: ../moe_align/reference.tl:gather, grid: most_buckets, num_warps: 4}
+    - {when: quantize, kernel: quantize.tl:reference, grid: tokens, num_warps: 1}
+
+examples:
+  shapes: {tokens: [1, 32, 128, 1024, 4096, 16384]}
+  let: {vocab: 1000, block: 64, width: 3072, map_size: experts + shared_experts}
+  inputs:
+    logits: {normal: [0, 1]}
+    bias: {normal: [0, 0.1]}
+    token_ids: {integers: [0, vocab]}
+    table: {distinct: [0, experts]}
+  floor: empty
+  cases:
+    normal: {timed: true}
+    ties: {shapes: {tokens: [3, 21]}, let: {block: 5, width: 256}, inputs: {logits: {integers: [-2, 2]}, bias: 0}}
+    broken:
+      shapes: {tokens: [3, 21]}
+      let: {block: 16, width: 128}
+      inputs:
+        logits: {normal: [0, 1], sprinkle: {values: [nan, inf, -inf], share: 0.05}, sprinkle_rows: {values: [nan], share: 0.2}}
+        hidden: {normal: [0, 100], sprinkle: {values: [nan, inf], share: 0.002}, sprinkle_rows: {values: [0], share: 0.2}}
+        table: {integers: [-2, experts + 2]}
+        is_padding: {integers: [0, 2]}
+        expert_map: {integers: [-2, experts]}
+
+compare: bits

@@ -1,0 +1,72 @@
+"""FP8 quantisation of the hidden states, with one scale for each group of 128 values."""
+
+import triton
+import triton.language as tl
+import tilecast.language as tc
+
+from lib.scan import doublings
+
+GROUP = 128
+PER_LANE = 8  # One 16-byte load.
+GROUP_LANES = GROUP // PER_LANE
+FP8_LARGEST = 448.0
+LEAST_AMAX = 1e-10
+MANTISSA = 0x7FFFFF
+
+
+@triton.jit
+def scale_for(amax, SCALE_FORMAT: tl.constexpr):
+    scale = tl.div_rn(tl.maximum(amax, LEAST_AMAX), FP8_LARGEST)
+    if SCALE_FORMAT == "ue8m0":
+        scale = ((scale.to(tl.int32, bitcast=True) + MANTISSA) & ~MANTISSA).to(tl.float32, bitcast=True)
+    return scale
+
+
+@triton.jit
+def to_fp8(x, scale):
+    """The clamp also turns NaN into -448, as vLLM's does."""
+    return tl.minimum(tl.maximum(tl.div_rn(x, scale), -FP8_LARGEST), FP8_LARGEST).to(tl.float8e4nv)
+
+
+@tc.thread
+def quantize_block(number, tokens, width, tensors, SCALE_FORMAT: tl.constexpr):
+    """Block `number` takes the next groups, half a warp to each. There must be fewer than 2^31 groups."""
+    hidden, hidden_stride, hidden_fp8, fp8_stride, hidden_scales, scales_stride0, scales_stride1 = tensors
+    row_groups = tl.cast(width // GROUP, tl.uint32)
+    flat_group = (number * (tc.num_threads() // GROUP_LANES) + tc.thread_id() // GROUP_LANES).to(tl.uint32)
+    token = (flat_group // row_groups).to(tl.int64)
+    group = (flat_group % row_groups).to(tl.int64)
+    part = tc.lane_id() % GROUP_LANES
+    column = group * GROUP + part * PER_LANE + tl.arange(0, PER_LANE)
+
+    x = tl.load(hidden + token * hidden_stride + column, mask=token < tokens).to(tl.float32)
+    amax = tl.max(tl.abs(x))
+    for distance in doublings(GROUP_LANES):
+        amax = tl.maximum(amax, tc.shuffle_xor(amax, distance))
+    scale = scale_for(amax, SCALE_FORMAT)
+    if token < tokens:
+        tl.store(hidden_fp8 + token * fp8_stride + column, to_fp8(x, scale))
+        tl.store(hidden_scales + token * scales_stride0 + group * scales_stride1, scale, mask=part == 0)
+
+
+@tc.thread
+def quantize(
+    hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1,
+    tokens, width, SCALE_FORMAT: tl.constexpr,
+):
+    tensors = (hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1)
+    quantize_block(tl.program_id(0), tokens, width, tensors, SCALE_FORMAT)
+
+
+@triton.jit
+def reference(
+    hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1,
+    width, SCALE_FORMAT: tl.constexpr,
+):
+    token = tl.program_id(0).to(tl.int64)
+    for group in range(width // GROUP):
+        column = group * GROUP + tl.arange(0, GROUP)
+        x = tl.load(hidden + token * hidden_stride0 + column).to(tl.float32)
+        scale = scale_for(tl.max(tl.abs(x)), SCALE_FORMAT)
+        tl.store(hidden_fp8 + token * hidden_fp8_stride0 + column, to_fp8(x, scale))
+        tl.store(hidden_scales + token * hidden_scales_stride0 + group * hidden_scales_stride1, scale)
