@@ -4,5 +4,11 @@ targets: [sm_90a, sm_80]
 kernels:
   route:
     op: moe_route
-    with: {experts: 256, topk: 8, scoring: sigmoid, has_bias: true, dtype: [f32, bf16]}
-    shapes: {tokens: [1, 32, 128, 1024, 4096, 16384]}
+    with: &routing {experts: 256, topk: 8, scoring: sigmoid, has_bias: true, dtype: [f32, bf16]}
+  align:
+    op: moe_align
+    with: {experts: 256}
+    shapes: {topk: [8]}
+  route_align:
+    op: moe_route_align
+    with: *routing

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from bench.models import MODELS
 from bench.peers import native
 from bench.peers.release import Release, Substitutes
 
@@ -59,11 +60,13 @@ RELEASE = Release(
     package="sglang",
     files=(
         "kernels/jit/utils/compile/cpp_args.py",
+        "kernels/ops/moe/fused_moe_triton_kernels.py",
         "kernels/ops/moe/moe_align.py",
         "kernels/ops/moe/moe_align_single_token.py",
         "kernels/ops/moe/moe_align_small_numel.py",
         "kernels/ops/moe/moe_fused_gate.py",
         "kernels/ops/moe/moe_route_warp.py",
+        "kernels/ops/moe/triton_hash_topk.py",
         "srt/layers/moe/moe_runner/triton_utils/moe_align_block_size.py",
     ),
     substitutes=_substitutes,
@@ -72,10 +75,10 @@ RELEASE = Release(
 
 def compile_all() -> None:
     router = RELEASE.load("kernels.ops.moe.moe_route_warp")
-    for groups, topk_groups in ((1, 1), (8, 4)):
-        router._jit_route_warp_module(
-            256, 8, groups, topk_groups, "sigmoid", torch.float32, torch.float32, True, False, False
-        )
+    for model in MODELS:
+        shape = (model.experts, model.topk, model.groups, model.topk_groups, model.peer_scoring)
+        if router.covered(torch.float32, model.experts, model.topk, model.peer_scoring):
+            router._jit_route_warp_module(*shape, torch.float32, torch.float32, model.has_bias, False, False)
     for single_cta in (False, True):
         RELEASE.load("kernels.ops.moe.moe_align")._jit_moe_align_module(torch.int32, single_cta=single_cta)
     RELEASE.load("kernels.ops.moe.moe_align_single_token")._jit_align_single_token_module()

@@ -13,16 +13,26 @@ from bench.peers.release import Release, Substitutes
 
 # The project's own registration file would pull in every MoE kernel, so each library registers just its own.
 SCHEMAS = {
-    "topk_softmax_kernels": "topk_sigmoid(Tensor! weights, Tensor! ids, Tensor! sources, Tensor logits, "
-    "bool renormalize, Tensor? bias, float scale, Tensor? is_padding) -> ()",
-    "grouped_topk_kernels": "grouped_topk(Tensor logits, int groups, int topk_groups, int topk, bool renormalize, "
-    "float scale, Tensor bias, int scoring, Tensor? is_padding) -> (Tensor, Tensor)",
-    "moe_align_sum_kernels": "moe_align_block_size(Tensor ids, int experts, int block, Tensor! sorted_ids, "
-    "Tensor! expert_ids, Tensor! padded_count, Tensor? expert_map, Tensor(a!)? scatter) -> ()",
+    "topk_softmax_kernels": (
+        "topk_sigmoid(Tensor! weights, Tensor! ids, Tensor! sources, Tensor logits, bool renormalize, Tensor? bias, "
+        "float scale, Tensor? is_padding) -> ()",
+        "topk_softmax(Tensor! weights, Tensor! ids, Tensor! sources, Tensor logits, bool renormalize, Tensor? bias, "
+        "Tensor? is_padding) -> ()",
+    ),
+    "grouped_topk_kernels": (
+        "grouped_topk(Tensor logits, int groups, int topk_groups, int topk, bool renormalize, float scale, "
+        "Tensor bias, int scoring, Tensor? is_padding) -> (Tensor, Tensor)",
+    ),
+    "moe_align_sum_kernels": (
+        "moe_align_block_size(Tensor ids, int experts, int block, Tensor! sorted_ids, Tensor! expert_ids, "
+        "Tensor! padded_count, Tensor? expert_map, Tensor(a!)? scatter) -> ()",
+    ),
 }
-REGISTRATION = """
+HEADERS = """
 #include <torch/csrc/stable/library.h>
 #include "moe/moe_ops.h"
+"""
+REGISTRATION = """
 STABLE_TORCH_LIBRARY_FRAGMENT(vllm_peer, m) {{ m.def("{schema}"); }}
 STABLE_TORCH_LIBRARY_IMPL(vllm_peer, CUDA, m) {{ m.impl("{name}", TORCH_BOX(&{name})); }}
 """
@@ -33,6 +43,7 @@ def _substitutes() -> Substitutes:
     from triton.language.extra import libdevice
 
     platform = SimpleNamespace(device_type="cuda", is_cuda=lambda: True, is_cuda_alike=lambda: True)
+    platform.is_arch_support_pdl = lambda: True
     return {
         "platforms": {"current_platform": platform},
         "triton_utils": {"HAS_TRITON": True, "triton": triton, "tl": triton.language, "tldevice": libdevice},
@@ -49,6 +60,8 @@ RELEASE = Release(
     version="0.35.0",
     package="vllm",
     files=(
+        "model_executor/layers/fused_moe/fused_moe.py",
+        "model_executor/layers/fused_moe/router/dsv4_topk.py",
         "model_executor/warmup/jit_warmup.py",
         "model_executor/warmup/jit_warmup_triton_helper.py",
         "utils/math_utils.py",
@@ -62,17 +75,17 @@ RELEASE = Release(
 
 
 @functools.cache
-def operator(source: str) -> Any:
-    """The PyTorch operator that `SCHEMAS` names for one file of csrc/moe."""
-    name = SCHEMAS[source].partition("(")[0]
+def operators(source: str) -> Any:
+    """The namespace of PyTorch operators, with those loaded that `SCHEMAS` names for one file of csrc/moe."""
+    glue = HEADERS + "".join(REGISTRATION.format(schema=each, name=each.partition("(")[0]) for each in SCHEMAS[source])
     csrc, home = RELEASE.sources / "csrc", Path(torch.__file__).parent
-    sources: list[Path | str] = [csrc / "moe" / f"{source}.cu", REGISTRATION.format(schema=SCHEMAS[source], name=name)]
+    sources: list[Path | str] = [csrc / "moe" / f"{source}.cu", glue]
     flags = ["-std=c++20", "-DUSE_CUDA", "-DTORCH_TARGET_VERSION=0x020B000000000000ULL", f"-I{csrc}"]
     flags += [f"-I{home / 'include'}", f"-L{home / 'lib'}", "-ltorch_cpu", "-ltorch_cuda"]
     torch.ops.load_library(str(native.library(RELEASE, source, sources, flags)))
-    return getattr(torch.ops.vllm_peer, name)
+    return torch.ops.vllm_peer
 
 
 def compile_all() -> None:
     for source in SCHEMAS:
-        operator(source)
+        operators(source)

@@ -119,22 +119,23 @@ reference:
     - {kernel: reference.tl:gather, grid: most_buckets, num_warps: 4}
 
 examples:
-  shapes: {tokens: [1, 32, 128, 1024, 4096, 16384]}
-  let: {topk: 8, block: 64, map_size: experts}
+  shapes: {tokens: [1, 32, 128, 1024, 4096, 16384], topk: [8]}
+  vary: [tokens]
+  let: {block: 64, map_size: experts}
   inputs:
     ids: {distinct: [0, experts]}
   floor: empty
   cases:
     balanced: {timed: true}
     one_expert: {inputs: {ids: experts - 1}}
-    invalid: {shapes: {tokens: [3, 67]}, let: {topk: 3, block: 5}, inputs: {ids: {integers: [-3, experts + 2]}}}
+    invalid: {shapes: {tokens: [3, 67], topk: [3]}, let: {block: 5}, inputs: {ids: {integers: [-3, experts + 2]}}}
     ignored:
-      shapes: {tokens: [3, 67]}
-      let: {topk: 6, block: 16, num_experts: "cdiv(experts, 2)"}
+      shapes: {tokens: [3, 67], topk: [6]}
+      let: {block: 16, num_experts: "cdiv(experts, 2)"}
       inputs: {ids: {integers: [-3, experts]}, expert_map: {integers: [-2, experts]}, ignore_invalid: true}
     relabelled:
       when: convention == 'vllm'
-      shapes: {tokens: [3, 67]}
+      shapes: {tokens: [3, 67], topk: [8]}
       let: {block: 1}
       inputs: {expert_map: {integers: [-2, experts + 1]}}
 

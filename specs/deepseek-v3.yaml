@@ -1,0 +1,23 @@
+version: 1
+model: deepseek-v3
+targets: [sm_90a, sm_80]
+kernels:
+  route:
+    op: moe_route
+    with: &routing
+      experts: 256
+      topk: 8
+      scoring: sigmoid
+      has_bias: true
+      groups: 8
+      topk_groups: 4
+      epsilon: 1e-20
+      scale: 2.5
+      dtype: [f32, bf16]
+  align:
+    op: moe_align
+    with: {experts: 256}
+    shapes: {topk: [8]}
+  route_align:
+    op: moe_route_align
+    with: *routing

@@ -1,0 +1,25 @@
+version: 1
+model: deepseek-v4-flash
+targets: [sm_90a, sm_80]
+kernels:
+  route:
+    op: moe_route
+    with: &routing
+      experts: 256
+      topk: 6
+      scoring: sqrt_softplus
+      has_bias: true
+      epsilon: 1e-20
+      scale: 1.5
+      dtype: [f32, bf16]
+  # The first three layers look their experts up by token id.
+  route_hash:
+    op: moe_route
+    with: {<<: *routing, hash: true, has_bias: false}
+  align:
+    op: moe_align
+    with: {experts: 256}
+    shapes: {topk: [6]}
+  route_align:
+    op: moe_route_align
+    with: *routing

@@ -1,0 +1,14 @@
+version: 1
+model: gpt-oss-120b
+targets: [sm_90a, sm_80]
+kernels:
+  route:
+    op: moe_route
+    with: &routing {experts: 128, topk: 4, scoring: softmax, dtype: [f32, bf16]}
+  align:
+    op: moe_align
+    with: {experts: 128}
+    shapes: {topk: [4]}
+  route_align:
+    op: moe_route_align
+    with: *routing

@@ -1,0 +1,21 @@
+version: 1
+model: kimi-k2
+targets: [sm_90a, sm_80]
+kernels:
+  route:
+    op: moe_route
+    with: &routing
+      experts: 384
+      topk: 8
+      scoring: sigmoid
+      has_bias: true
+      epsilon: 1e-20
+      scale: 2.827
+      dtype: [f32, bf16]
+  align:
+    op: moe_align
+    with: {experts: 384}
+    shapes: {topk: [8]}
+  route_align:
+    op: moe_route_align
+    with: *routing

@@ -1,0 +1,14 @@
+version: 1
+model: mixtral
+targets: [sm_90a, sm_80]
+kernels:
+  route:
+    op: moe_route
+    with: &routing {experts: 8, topk: 2, scoring: softmax, dtype: [f32, bf16]}
+  align:
+    op: moe_align
+    with: {experts: 8}
+    shapes: {topk: [2]}
+  route_align:
+    op: moe_route_align
+    with: *routing

@@ -1,0 +1,14 @@
+version: 1
+model: qwen3-30b-a3b
+targets: [sm_90a, sm_80]
+kernels:
+  route:
+    op: moe_route
+    with: &routing {experts: 128, topk: 8, scoring: softmax, dtype: [f32, bf16]}
+  align:
+    op: moe_align
+    with: {experts: 128}
+    shapes: {topk: [8]}
+  route_align:
+    op: moe_route_align
+    with: *routing

@@ -1,0 +1,14 @@
+version: 1
+model: qwen3.5-397b
+targets: [sm_90a, sm_80]
+kernels:
+  route:
+    op: moe_route
+    with: &routing {experts: 512, topk: 10, scoring: softmax, dtype: [f32, bf16]}
+  align:
+    op: moe_align
+    with: {experts: 512}
+    shapes: {topk: [10]}
+  route_align:
+    op: moe_route_align
+    with: *routing
