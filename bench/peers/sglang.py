@@ -49,6 +49,7 @@ def _substitutes() -> Substitutes:
             "make_cpp_args": lambda *values: RELEASE.load("kernels.jit.utils.compile.cpp_args").make_cpp_args(*values),
         },
         "kernels.ops.moe": {"moe_align_block_size": _align_in_two_launches},
+        "srt.layers.moe.utils": {"get_moe_padding_size": lambda _aiter: 0},
         "srt.utils": {"is_cuda": lambda: True},
     }
 

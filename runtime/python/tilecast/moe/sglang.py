@@ -1,0 +1,137 @@
+"""Routing and alignment with the signatures of SGLang 1.0's."""
+
+import torch
+
+from tilecast.errors import ArgumentError
+from tilecast.moe import Alignment, Routes, Tensor, align, empty_alignment, refuse, route
+
+
+def moe_fused_gate(
+    scores: Tensor,
+    bias: Tensor | None,
+    topk: int,
+    scoring_func: str = "sigmoid",
+    num_fused_shared_experts: int = 0,
+    renormalize: bool = True,
+    routed_scaling_factor: float | None = 1.0,
+    apply_routed_scaling_factor_on_output: bool | None = False,
+    moe_softcapping: float = 0.0,
+    num_expert_group: int = 1,
+    topk_group: int = 1,
+    *,
+    bias_alt: Tensor | None = None,
+    input_ids: Tensor | None = None,
+    bias_alt_token_id: int | None = None,
+    num_token_non_padded: Tensor | None = None,
+    dp_real_rows: Tensor | None = None,
+    renormalize_epsilon: float = 0.0,
+    packed_out: Tensor | None = None,
+    sqrtsoftplus_log1p: bool = False,
+) -> Routes:
+    """As in sglang.kernels.ops.moe.moe_fused_gate: `scores` are logits, and `topk` includes the shared experts.
+
+    The softplus is always the accurate one that `sqrtsoftplus_log1p` asks for.
+    """
+    refuse("moe_fused_gate", input_ids=input_ids, dp_real_rows=dp_real_rows, packed_out=packed_out)
+    scoring = scoring_func.lower()
+    factor = 1.0 if routed_scaling_factor is None else routed_scaling_factor
+    if scoring == "softmax":
+        refuse("moe_fused_gate with softmax", num_expert_group=num_expert_group > 1)
+        # SGLang adds this bias to the logits, where moe_route's goes onto the scores.
+        if moe_softcapping:
+            scores = (scores.float() / moe_softcapping).tanh() * moe_softcapping
+        if bias is not None:
+            scores, bias = scores.float() + bias, None
+    return route(
+        scores,
+        topk - num_fused_shared_experts,
+        scoring,
+        bias,
+        renormalize=renormalize,
+        epsilon=renormalize_epsilon,
+        scale=factor if apply_routed_scaling_factor_on_output else 1.0,
+        groups=max(num_expert_group, 1),
+        topk_groups=topk_group if num_expert_group > 1 else 1,
+        shared_experts=num_fused_shared_experts,
+        # Where the engine scales the sum of all experts later, the shared ones must come out as 1.
+        shared_weight=1.0 if apply_routed_scaling_factor_on_output or not num_fused_shared_experts else 1 / factor,
+        valid_tokens=None if num_token_non_padded is None else num_token_non_padded.reshape(1),
+    )
+
+
+def fused_topk(
+    hidden_states: Tensor,
+    gating_output: Tensor,
+    topk: int,
+    renormalize: bool,
+    correction_bias: Tensor | None = None,
+    scoring_func: str = "softmax",
+    routed_scaling_factor: float | None = None,
+    apply_routed_scaling_factor_on_output: bool | None = False,
+    num_fused_shared_experts: int = 0,
+    packed_out: Tensor | None = None,
+    num_token_non_padded: Tensor | None = None,
+) -> Routes:
+    """As in sglang.srt.layers.moe.topk on CUDA: shared experts are added later, and softmax has no bias or scale."""
+    if hidden_states.shape[0] != gating_output.shape[0]:
+        raise ArgumentError(f"{len(hidden_states)} rows of hidden states have {len(gating_output)} rows of logits")
+    plain = scoring_func == "softmax"
+    return moe_fused_gate(
+        gating_output,
+        None if plain else correction_bias,
+        topk,
+        scoring_func,
+        renormalize=renormalize,
+        routed_scaling_factor=routed_scaling_factor,
+        apply_routed_scaling_factor_on_output=apply_routed_scaling_factor_on_output and not plain,
+        num_token_non_padded=num_token_non_padded,
+        packed_out=packed_out,
+    )
+
+
+def moe_align_block_size(
+    topk_ids: Tensor,
+    num_experts: int,
+    block_size: int,
+    sorted_token_ids: Tensor,
+    experts_ids: Tensor,
+    num_tokens_post_pad: Tensor,
+    cumsum_buffer: Tensor | None,
+    pad_sorted_token_ids: bool = False,
+    ignore_invalid_expert: bool = False,
+) -> None:
+    """As in sglang.kernels.ops.moe and sgl_kernel: `num_experts` is the experts + 1, for the bucket of id -1.
+
+    `cumsum_buffer` is scratch that tilecast does not need. The padding is always written: a caller that turns
+    `pad_sorted_token_ids` off has filled the buffer with the same value.
+    """
+    if num_experts < 2 or block_size < 1:
+        raise ArgumentError(f"num_experts is the experts + 1 and block_size positive, not {num_experts}, {block_size}")
+    blocks = -(-sorted_token_ids.numel() // block_size)
+    fits = experts_ids.numel() == blocks
+    if experts_ids.numel() < sorted_token_ids.numel() // block_size:
+        raise ArgumentError(f"experts_ids has {experts_ids.numel()} entries for {blocks} blocks")
+    labels = experts_ids if fits else experts_ids.new_empty(blocks)
+    out = sorted_token_ids, labels, num_tokens_post_pad
+    align(topk_ids, block_size, num_experts - 1, ignore_invalid=ignore_invalid_expert, out=out)
+    if not fits:
+        experts_ids.copy_(torch.nn.functional.pad(labels, (0, experts_ids.numel() - blocks), value=-1))
+
+
+def runner_align_block_size(
+    topk_ids: Tensor,
+    block_size: int,
+    num_experts: int,
+    ignore_invalid_expert: bool = False,
+    *,
+    return_inactive_prefix_count: bool = False,
+    pad_expert_ids: bool = False,
+) -> Alignment:
+    """As the moe_align_block_size of SGLang's Triton runner, which takes the experts and allocates the outputs.
+
+    Unused blocks are always labelled -1, as `pad_expert_ids` asks.
+    """
+    refuse("runner_align_block_size", return_inactive_prefix_count=return_inactive_prefix_count)
+    capacity = topk_ids.numel() + min(topk_ids.numel(), num_experts + 1) * (block_size - 1)
+    out = empty_alignment(topk_ids, capacity + -capacity % 4, block_size)
+    return align(topk_ids, block_size, num_experts, ignore_invalid=ignore_invalid_expert, out=out)
