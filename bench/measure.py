@@ -65,12 +65,23 @@ def _measure_table(table: Table, wanted: Callable[[str], bool], timed: bool) -> 
     }
 
 
+def _first_call(table: Table, function: Callable[..., Any], inputs: Inputs) -> tuple[Any, dict[str, Any]]:
+    """The result, and a cell that holds the peak extra memory if the table asks for it."""
+    if not table.free_buffers or DEVICE != "cuda":
+        return function(**inputs), {}
+    table.free_buffers()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    result = function(**inputs)
+    return result, {"extra_bytes": torch.cuda.max_memory_allocated() - before}
+
+
 def _measure_cell(table: Table, function: Callable[..., Any], inputs: Inputs, timed: bool) -> dict[str, Any]:
     try:
-        result = function(**inputs | {name: inputs[name].clone() for name in table.fresh})
-        problem = table.check(result, **inputs)
+        result, cell = _first_call(table, function, inputs | {name: inputs[name].clone() for name in table.fresh})
+        if problem := table.check(result, **inputs):
+            cell["disagrees"] = problem
         del result
-        cell: dict[str, Any] = {"disagrees": problem} if problem else {}
         if timed:
             time = timing.time_call(function, inputs, table.fresh)
             cell |= {key: round(value, 3) for key, value in time._asdict().items() if value is not None}

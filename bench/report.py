@@ -41,6 +41,10 @@ def _markdown_table(table: dict[str, Any]) -> str:
         lines.append([f"floor: {table['floor']}" if name == "floor" else name, *map(_cell_text, cells)])
         reasons = (f"{name} {_VERBS[key]}: {cell[key]}" for cell in cells for key in _VERBS if key in cell)
         notes += list(dict.fromkeys(reasons))
+    for name, cells in table["rows"].items():
+        if any("extra_bytes" in cell for cell in cells):
+            sizes = (f"{cell['extra_bytes'] / 2**20:.1f}" if "extra_bytes" in cell else "" for cell in cells)
+            lines.append([f"{name}: peak extra MiB", *sizes])
     speedups = [_speedup(table["rows"], column) for column in range(len(table["shapes"]))]
     if any(speedups):
         lines.append(["fastest peer / tilecast", *(f"{ratio:.2f}" if ratio else "" for ratio in speedups)])

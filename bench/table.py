@@ -29,6 +29,8 @@ class Table:
     floor_bytes: Callable[..., int] | None = None
     # Tensors of which each timed call gets its own copy, restored before each replay. Calls share the others.
     fresh: Sequence[str] = ()
+    # Frees what contenders keep between calls. With it, the peak extra memory of a call is measured too.
+    free_buffers: Callable[[], None] | None = None
 
 
 @functools.cache
