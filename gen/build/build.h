@@ -38,7 +38,7 @@ typedef struct {
 
   // A caller may change these before `compile_plan`.
   const char *name;        // In the bundle; at first the variant's.
-  const Expr *extra_guard; // Joins the guard, and gives the compiler facts as that does.
+  const Expr *extra_guard; // Joins the guard but gives no facts, so that a tuned variant is the code that was timed.
   const char *gpu;         // As in BundleVariant.
   bool forced_only;
   bool may_fail; // A failure sets `error` and does not stop the build.
@@ -85,6 +85,7 @@ Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options);
 void compile_plan(Job *job, Plan *plan);
 Blob pack_plan(Job *job, Plan *plan);
 
+void define_constant(Arena *arena, ExprScope *scope, const char *name, Constant value);
 void note_file(Job *job, Plan *plan, const char *path);
 
 // Every variant at every point of its sweep that meets the constraints and whose guard can hold. A variant's default
@@ -100,7 +101,5 @@ const char *make_candidate(Job *job, const Instance *instance, const Target *tar
 // unguarded variant. An extra tensor is easily made from a copy of one of `parent->arguments`.
 Instance *add_helper(Job *job, Plan *plan, const Instance *parent, const char *name, Arguments extra,
                      Launches launches);
-// A required scalar, for `extra`.
-Argument scalar_argument(Job *job, const char *name, DType dtype, Location where);
 
 #endif

@@ -6,7 +6,7 @@
 
 // In the order that help lists them.
 static const Command *const COMMANDS[] = {
-    NULL,
+    &INIT_COMMAND, &NEW_COMMAND, &BUILD_COMMAND, &INSPECT_COMMAND, &COMPILE_COMMAND,
 };
 
 typedef struct {
@@ -19,13 +19,14 @@ typedef struct {
 static void print_help(FILE *stream) {
   fputs("usage: tilecast COMMAND [ARGUMENTS]\n\nGenerates GPU kernels for a model from Triton-style templates.\n\n",
         stream);
-  for (size_t i = 0; COMMANDS[i]; i++) fprintf(stream, "  %-8s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+  for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+    fprintf(stream, "  %-8s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
   fputs("\n'tilecast COMMAND --help' lists a command's options, and 'tilecast --version' gives the version.\n", stream);
 }
 
 static const Command *find_command(Job *job, CommandLine *line, const char *name) {
   Strings known = {0};
-  for (size_t i = 0; COMMANDS[i]; i++) {
+  for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
     if (same_text(name, COMMANDS[i]->name)) return COMMANDS[i];
     PUSH(job->arena, known, COMMANDS[i]->name);
   }

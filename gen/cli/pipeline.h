@@ -20,4 +20,9 @@ Plan *plan_spec_file(Job *job, const char *path, const BuildOptions *options);
 // Compiles and packs it, and prints its warnings.
 Blob finish_plan(Job *job, Plan *plan);
 
+// Reads --emit.
+void choose_dumps(Job *job, CommandLine *line, BuildOptions *options);
+// Fails if writing `output` would replace one of `inputs`.
+void protect_inputs(Job *job, const char *output, Strings inputs);
+
 #endif

@@ -70,6 +70,9 @@ typedef struct {
   VECTOR(const Source *) sources; // Every file that was read.
 } CompiledKernel;
 
+// The names of the kernel's parameters, in order. It reads only the request's path, kernel and import folders.
+Strings kernel_parameter_names(Job *job, const CompileRequest *request);
+
 // Safe on many threads at once, each with its own job. The result lives in the job's arena.
 CompiledKernel compile_kernel(Job *job, const CompileRequest *request);
 

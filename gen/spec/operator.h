@@ -75,7 +75,8 @@ typedef struct {
   const char *path, *function;
   const Expr *when, *grid[3];
   const Expr *num_warps, *num_stages, *cluster, *min_blocks, *max_registers, *dependent;
-  const Expr *list, *chunk; // The list argument that the tables run over, and the items in one launch.
+  const Expr *list; // The list argument that the tables run over.
+  Exprs chunks;     // The items in one launch: rising sizes, of which a call takes the first that holds its list.
   VECTOR(LaunchValue) values;
 } Launch;
 typedef VECTOR(Launch) Launches;
@@ -121,6 +122,8 @@ typedef struct {
   VECTOR(Variant) variants; // In dispatch order, the reference last.
 } Operator;
 
+// The names of the shipped operators, sorted.
+Strings shipped_operators(Arena *arena, const char *templates);
 // `name` is a shipped operator, or a folder relative to `base_folder`. Returns the folder.
 const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where);
 const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at);
@@ -131,6 +134,8 @@ Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *m
 SweepAxes read_sweep(Job *job, const Yaml *node);
 // A number, a bool or null in any of YAML's spellings, or else the text as an expression. Null for a null pointer.
 const Expr *yaml_expression(Job *job, const Yaml *node);
+// A required scalar.
+Argument scalar_argument(Job *job, const char *name, DType dtype, Location where);
 // A spec's or a default's value for a constant, checked against what the operator allows.
 Constant read_constant(Job *job, const ConstantRule *rule, const Yaml *node);
 void check_constant(Job *job, const ConstantRule *rule, Constant value, Location where);

@@ -226,6 +226,34 @@ static const Yaml *read_node(Reader *reader, int depth) {
   return node;
 }
 
+// The value of an escape \uXXXX at `text`, or 0.
+static unsigned long escaped_unit(const char *text) {
+  char digits[] = "0000";
+  for (size_t i = 0; i < strlen("\\u0000"); i++) {
+    if (i < 2 ? text[i] != "\\u"[i] : !isxdigit((unsigned char)text[i])) return 0;
+    if (i >= 2) digits[i - 2] = text[i];
+  }
+  return strtoul(digits, NULL, 16);
+}
+
+// JSON writes a character past U+FFFF as two escapes, \uD83D\uDE00, where YAML wants one, \U0001F600.
+static const Source *join_surrogates(Job *job, const Source *source) {
+  enum { HALF = 0x400, FIRST_HIGH = 0xD800, FIRST_LOW = 0xDC00, FIRST_JOINED = 0x10000, PAIR_LENGTH = 12 };
+  if (source->text[strspn(source->text, " \r\n")] != '{' || !strstr(source->text, "\\u")) return source;
+  Text text = {job->arena};
+  for (const char *each = source->text, *end = each + source->size; each < end;) {
+    size_t length = each[0] == '\\' && each[1] ? 2 : 1;
+    unsigned long high = escaped_unit(each) - FIRST_HIGH,
+                  low = high < HALF ? escaped_unit(each + PAIR_LENGTH / 2) - FIRST_LOW : HALF;
+    if (low < HALF)
+      text_format(&text, "\\U%08lX", FIRST_JOINED + high * HALF + low);
+    else
+      text_write(&text, each, length);
+    each += low < HALF ? PAIR_LENGTH : length;
+  }
+  return arena_copy(job->arena, &(Source){source->path, text.data, text.size}, sizeof(Source));
+}
+
 static void keep_in_arena(void *anchor) {
   (void)anchor;
 }
@@ -239,6 +267,7 @@ static void release_reader(void *data) {
 }
 
 const Yaml *yaml_parse(Job *job, const Source *source) {
+  source = join_surrogates(job, source);
   Reader *reader = NEW(job->arena, Reader);
   *reader = (Reader){job, source};
   if (!yaml_parser_initialize(&reader->parser)) fail(job, (Location){source}, "out of memory");

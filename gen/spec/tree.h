@@ -69,6 +69,9 @@ int yaml_choice(Job *job, const Yaml *node, const char *choices);
 // The value as a given kind. With CONSTANT_NONE it is what it looks like: None, a bool, a number or else a string.
 Constant yaml_constant(Job *job, const Yaml *node, ConstantKind kind);
 
+// Fails if the key `version` is past `newest`. Call it first, since a newer format may have other keys.
+void check_version(Job *job, const Yaml *root, int newest);
+
 // Where the text of a scalar begins, past any opening quote.
 Location yaml_text_location(const Yaml *node);
 

@@ -201,3 +201,11 @@ Location yaml_text_location(const Yaml *node) {
   where.column += node->quoted;
   return where;
 }
+
+void check_version(Job *job, const Yaml *root, int newest) {
+  const Yaml *node = yaml_find(root, "version");
+  int64_t version = node ? yaml_integer(job, node, 1, INT64_MAX) : 1;
+  if (node && version > newest)
+    fail(job, node->where, "this file has format version %" PRId64 ", but tilecast %s reads up to %d; upgrade tilecast",
+         version, TILECAST_VERSION, newest);
+}

@@ -3,9 +3,12 @@
 
 #include "support/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,4 +75,43 @@ const char *path_folder(Arena *arena, const char *path) {
 
 const char *path_join(Arena *arena, const char *folder, const char *path) {
   return path[0] == '/' || same_text(folder, ".") ? path : arena_format(arena, "%s/%s", folder, path);
+}
+
+const char *path_name(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+const char *path_stem(Arena *arena, const char *path) {
+  const char *name = path_name(path), *dot = strrchr(name, '.');
+  return dot && dot != name ? arena_substring(arena, name, (size_t)(dot - name)) : name;
+}
+
+const char *real_path(Arena *arena, const char *path) {
+  char resolved[PATH_MAX];
+  return realpath(path, resolved) ? arena_string(arena, resolved) : path;
+}
+
+static int compare_names(const void *first, const void *second) {
+  return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+Strings list_folder(Arena *arena, const char *path) {
+  Strings names = {0};
+  DIR *folder = opendir(path);
+  if (!folder) return names;
+  for (const struct dirent *entry; (entry = readdir(folder));)
+    if (entry->d_name[0] != '.') PUSH(arena, names, arena_string(arena, entry->d_name));
+  closedir(folder);
+  if (names.items) qsort(names.items, names.count, sizeof *names.items, compare_names);
+  return names;
+}
+
+void make_folder(Job *job, const char *path) {
+  if (is_folder(path)) return;
+  const char *parent = path_folder(job->arena, path);
+  if (!same_text(parent, path)) make_folder(job, parent);
+  if (mkdir(path, 0777) == 0) return;
+  int cause = errno;
+  if (!is_folder(path)) fail(job, NOWHERE, "cannot make the folder %s: %s", path, strerror(cause));
 }

@@ -15,5 +15,15 @@ bool is_folder(const char *path);
 const char *path_folder(Arena *arena, const char *path);
 // `path` itself if it is absolute.
 const char *path_join(Arena *arena, const char *folder, const char *path);
+// The last component, and the same without its ending.
+const char *path_name(const char *path);
+const char *path_stem(Arena *arena, const char *path);
+// The absolute path without links, or `path` itself if nothing is there.
+const char *real_path(Arena *arena, const char *path);
+
+// The names in a folder that do not begin with a dot, sorted; none if it cannot be read.
+Strings list_folder(Arena *arena, const char *path);
+// Makes its parents too. It may already exist.
+void make_folder(Job *job, const char *path);
 
 #endif

@@ -1,0 +1,221 @@
+// Binds a kernel's parameters by name. Only what a parameter takes is evaluated, so a definition that makes sense for
+// other constants or other launches does no harm.
+#include "build/bindings.h"
+
+#include "bundle/bundle.h"
+#include "support/text.h"
+
+#include <inttypes.h>
+
+typedef enum { OFFER_LAUNCH_VALUE, OFFER_WORKSPACE, OFFER_SYMBOL, OFFER_STRIDE } OfferKind;
+
+// A name that a parameter may take.
+typedef struct {
+  OfferKind kind;
+  uint32_t index; // Of the launch's value, the workspace piece, or the argument whose stride it is.
+  size_t axis;
+  const ExprSymbol *symbol;
+} Offer;
+
+typedef struct {
+  Job *job;
+  const LaunchSite *site;
+  Strings names; // Of the offers. An earlier one hides a later one.
+  VECTOR(Offer) offers;
+} Binder;
+
+typedef struct {
+  Binding binding;
+  BundleParameter parameter;
+} Bound;
+
+static void offer(Binder *binder, const char *name, Offer source) {
+  PUSH(binder->job->arena, binder->names, name);
+  PUSH(binder->job->arena, binder->offers, source);
+}
+
+static void collect_offers(Binder *binder) {
+  const LaunchSite *site = binder->site;
+  for (uint32_t i = 0; i < site->launch->values.count; i++)
+    offer(binder, site->launch->values.items[i].name, (Offer){OFFER_LAUNCH_VALUE, i});
+  for (uint32_t i = 0; i < site->variant->workspace.count; i++)
+    offer(binder, site->variant->workspace.items[i].name, (Offer){OFFER_WORKSPACE, i});
+  for (const ExprScope *scope = site->scope; scope; scope = scope->parent)
+    for (size_t i = scope->symbols.count; i--;)
+      offer(binder, scope->symbols.items[i].name, (Offer){OFFER_SYMBOL, .symbol = &scope->symbols.items[i]});
+  Arguments arguments = site->facts->instance->arguments;
+  for (uint32_t i = 0; i < arguments.count; i++)
+    for (size_t axis = 0; arguments.items[i].kind == TILECAST_TENSOR && axis < arguments.items[i].shape.count; axis++)
+      offer(binder, arena_format(binder->job->arena, "%s_stride%zu", arguments.items[i].name, axis),
+            (Offer){OFFER_STRIDE, i, axis});
+}
+
+static Bound bind_constant(Constant value) {
+  return (Bound){{.kind = BINDING_CONSTANT, .constant = value}};
+}
+
+static Binding integer_binding(DType dtype, Range range) {
+  Range fits = dtype_range(dtype);
+  Binding binding = {.kind = BINDING_SCALAR, .dtype = dtype, .divisor = range.divisor > 1 ? range.divisor : 0};
+  binding.lowest = range.lowest > fits.lowest ? range.lowest : fits.lowest;
+  binding.highest = range.highest < fits.highest ? range.highest : fits.highest;
+  binding.bounded =
+      binding.lowest <= binding.highest && (binding.lowest > fits.lowest || binding.highest < fits.highest);
+  return binding;
+}
+
+static DType integer_dtype(const Binder *binder, const Expr *dtype) {
+  DType result = dtype ? evaluate_dtype(binder->job, dtype, binder->site->scope) : DTYPE_I64;
+  if (dtype && dtype_is_float(result))
+    fail(binder->job, dtype->where, "a value computed on each call is an integer, so it cannot be %s",
+         dtype_name(result));
+  return result;
+}
+
+// With a dtype even a known integer is passed, since a constant has no type.
+static Bound bind_expression(const Binder *binder, const Expr *expression, const Expr *dtype) {
+  const LaunchSite *site = binder->site;
+  const Expr *folded = fold_expression(binder->job, expression, site->scope);
+  if (folded->kind == EXPR_CONSTANT) {
+    bool is_integer = folded->constant.kind == CONSTANT_INTEGER || folded->constant.kind == CONSTANT_BOOL;
+    if (!dtype || !is_integer) return bind_constant(folded->constant);
+  }
+  Range range = range_of(site->facts, folded);
+  if (!dtype && range.lowest == range.highest) return bind_constant(integer_constant(range.lowest));
+  DType type = integer_dtype(binder, dtype);
+  Program value = compile_expression(binder->job, folded, site->scope);
+  return (Bound){integer_binding(type, range), {.kind = PARAMETER_VALUE, .dtype = runtime_dtype(type), .value = value}};
+}
+
+static Bound bind_argument(const Binder *binder, const ExprSymbol *symbol) {
+  const Facts *facts = binder->site->facts;
+  const BundleArgument *argument = &facts->instance->signature.arguments.items[symbol->index];
+  DType dtype = DTYPE_U8;
+  if (argument->dtype_rule == DTYPE_RULE_FIXED) generator_dtype(argument->dtype, &dtype);
+  Bound bound = {{.kind = BINDING_SCALAR, .dtype = dtype},
+                 {.kind = PARAMETER_ARGUMENT, .index = symbol->index, .dtype = runtime_dtype(dtype)}};
+  if (symbol->kind == SYMBOL_TENSOR) {
+    tilecast_presence presence = facts->tensors[symbol->index].presence;
+    if (presence == TILECAST_UNUSED) return bind_constant((Constant){CONSTANT_NONE});
+    bound.binding = (Binding){.kind = BINDING_POINTER,
+                              .dtype = dtype,
+                              .nullable = presence == TILECAST_OPTIONAL,
+                              .divisor = address_divisor(facts, symbol->index)};
+  } else if (symbol->kind == SYMBOL_INTEGER) {
+    Range range = range_of(facts, parse_expression(binder->job, symbol->name, binder->site->launch->where));
+    if (range.lowest == range.highest)
+      return bind_constant((Constant){dtype == DTYPE_BOOL ? CONSTANT_BOOL : CONSTANT_INTEGER, .integer = range.lowest});
+    bound.binding = integer_binding(dtype, range);
+  }
+  return bound;
+}
+
+static Bound bind_table(const Binder *binder, const LaunchValue *value) {
+  const LaunchSite *site = binder->site;
+  DType dtype = integer_dtype(binder, value->dtype);
+  BundleParameter parameter = {.kind = value->kind, .dtype = runtime_dtype(dtype)};
+  compile_column(binder->job, value->value, "item", site->launch->list->name, site->scope, &parameter);
+  bool is_column = value->kind == PARAMETER_COLUMN;
+  if (!is_column && parameter.width > 1) fail(binder->job, value->where, "a prefix sums one value of each item");
+  int64_t length = is_column ? site->chunk * parameter.width : site->chunk + 1;
+  return (Bound){{.kind = BINDING_ARRAY, .dtype = dtype, .length = length}, parameter};
+}
+
+static Bound bind_offer(const Binder *binder, Offer source);
+
+// The offer that an entry of `args` passes under another name, if it is one. The choice may be a constant condition's.
+static const Offer *find_alias(const Binder *binder, const Expr *value) {
+  while (value->kind == EXPR_IF) {
+    const Expr *condition = fold_expression(binder->job, value->operands[0], binder->site->scope);
+    if (condition->kind != EXPR_CONSTANT) return NULL;
+    value = value->operands[is_always(condition, true) ? 1 : 2];
+  }
+  if (value->kind != EXPR_NAME) return NULL;
+  size_t hidden = binder->site->launch->values.count;
+  int index = find_name((Strings){binder->names.items + hidden, binder->names.count - hidden}, value->name);
+  return index < 0 ? NULL : &binder->offers.items[hidden + (size_t)index];
+}
+
+static Bound retype_pointer(const Binder *binder, Bound bound, const LaunchValue *value) {
+  if (bound.binding.kind != BINDING_POINTER || !value->dtype) return bound;
+  DType dtype = evaluate_dtype(binder->job, value->dtype, binder->site->scope);
+  if (bound.binding.divisor % dtype_bytes(dtype))
+    fail(binder->job, value->where, "to be read as %s, this needs aligned(%s, %d) in the guard or in a requirement",
+         dtype_name(dtype), expression_text(binder->job->arena, value->value), dtype_bytes(dtype));
+  bound.binding.dtype = dtype;
+  return bound;
+}
+
+static Bound bind_launch_value(const Binder *binder, const LaunchValue *value) {
+  if (value->kind != PARAMETER_VALUE) return bind_table(binder, value);
+  const Offer *alias = find_alias(binder, value->value);
+  if (!alias) return bind_expression(binder, value->value, value->dtype);
+  if (alias->kind == OFFER_STRIDE)
+    return bind_expression(binder, stride_expression(binder->site->facts, alias->index, alias->axis), value->dtype);
+  bool is_integer =
+      alias->kind == OFFER_SYMBOL && alias->symbol->kind != SYMBOL_TENSOR && alias->symbol->kind != SYMBOL_REAL;
+  if (value->dtype && is_integer) return bind_expression(binder, value->value, value->dtype);
+  return retype_pointer(binder, bind_offer(binder, *alias), value);
+}
+
+static Bound bind_symbol(const Binder *binder, const ExprSymbol *symbol) {
+  Location where = binder->site->launch->where;
+  switch (symbol->kind) {
+  case SYMBOL_CONSTANT: return bind_constant(symbol->constant);
+  case SYMBOL_DEFINITION: return bind_expression(binder, symbol->definition, NULL);
+  case SYMBOL_DIMENSION: return bind_expression(binder, parse_expression(binder->job, symbol->name, where), NULL);
+  case SYMBOL_LIST:
+    fail(binder->job, where, "a kernel cannot take the list '%s' itself; pass tables over its items under 'args'",
+         symbol->name);
+  default: return bind_argument(binder, symbol);
+  }
+}
+
+static Bound bind_offer(const Binder *binder, Offer source) {
+  const LaunchSite *site = binder->site;
+  switch (source.kind) {
+  case OFFER_LAUNCH_VALUE: return bind_launch_value(binder, &site->launch->values.items[source.index]);
+  case OFFER_STRIDE: return bind_expression(binder, stride_expression(site->facts, source.index, source.axis), NULL);
+  case OFFER_SYMBOL: return bind_symbol(binder, source.symbol);
+  default: {
+    DType dtype = evaluate_dtype(binder->job, site->variant->workspace.items[source.index].dtype, site->scope);
+    return (Bound){{.kind = BINDING_POINTER, .dtype = dtype, .divisor = WORKSPACE_ALIGNMENT},
+                   {.kind = PARAMETER_WORKSPACE, .index = source.index, .dtype = runtime_dtype(dtype)}};
+  }
+  }
+}
+
+static size_t add_parameter_bytes(size_t bytes, const Binding *binding) {
+  if (binding->kind == BINDING_CONSTANT) return bytes;
+  size_t alignment = binding->kind == BINDING_SCALAR ? (size_t)dtype_bytes(binding->dtype) : sizeof(uint64_t);
+  size_t size = binding->kind == BINDING_ARRAY ? (size_t)(binding->length * dtype_bytes(binding->dtype)) : alignment;
+  return (bytes + alignment - 1) / alignment * alignment + size;
+}
+
+void bind_parameters(Job *job, const LaunchSite *site, Strings parameters, CompileRequest *request,
+                     LoweredLaunch *lowered) {
+  Binder binder = {job, site};
+  collect_offers(&binder);
+  VECTOR(Binding) bindings = {0};
+  size_t bytes = 0;
+  FOR_EACH (name, parameters) {
+    int index = find_name(binder.names, *name);
+    if (index < 0) continue;
+    Bound bound = bind_offer(&binder, binder.offers.items[index]);
+    bound.binding.name = bound.parameter.name = *name;
+    bytes = add_parameter_bytes(bytes, &bound.binding);
+    PUSH(job->arena, bindings, bound.binding);
+    PUSH(job->arena, lowered->available, bound.parameter);
+  }
+  if (bytes > MOST_PARAMETER_BYTES)
+    fail(job, site->launch->where, "with a chunk of %" PRId64 " the parameters take %zu bytes, over the limit of %d",
+         site->chunk, bytes, MOST_PARAMETER_BYTES);
+  // A parameter without a value may have a default. If not, the compiler suggests the nearest of these spare names.
+  if (bindings.count < parameters.count) {
+    FOR_EACH (name, binder.names) {
+      if (find_name(parameters, *name) < 0) PUSH(job->arena, bindings, (Binding){*name, BINDING_CONSTANT});
+    }
+  }
+  request->bindings = bindings.items;
+  request->binding_count = bindings.count;
+}

@@ -1,0 +1,21 @@
+// Finds the value of each of a kernel's parameters: what the compiler may assume of it, and how the runtime computes
+// it.
+#ifndef TILECAST_BUILD_BINDINGS_H
+#define TILECAST_BUILD_BINDINGS_H
+
+#include "build/facts.h"
+#include "build/stages.h"
+
+typedef struct {
+  const Variant *variant;
+  const Launch *launch;
+  const ExprScope *scope;
+  const Facts *facts;
+  int64_t chunk; // Items in a table.
+} LaunchSite;
+
+// Sets the request's bindings. The first `lowered->available.count` are those that parameters take.
+void bind_parameters(Job *job, const LaunchSite *site, Strings parameters, CompileRequest *request,
+                     LoweredLaunch *lowered);
+
+#endif

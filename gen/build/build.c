@@ -1,0 +1,215 @@
+// The build's three steps.
+#include "build/stages.h"
+#include "bundle/bundle.h"
+#include "support/file.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+void note_file(Job *job, Plan *plan, const char *path) {
+  path = real_path(job->arena, path);
+  FOR_EACH (file, plan->files) {
+    if (same_text(*file, path)) return;
+  }
+  PUSH(job->arena, plan->files, path);
+}
+
+static void add_target(Job *job, Plan *plan, const char *name, Location where) {
+  const Target *target = find_target(job, name, where);
+  FOR_EACH (earlier, plan->targets) {
+    if (*earlier == target) return;
+  }
+  PUSH(job->arena, plan->targets, target);
+}
+
+// A misspelt target in the spec is an error even when the options replace it.
+static void choose_targets(Job *job, Plan *plan) {
+  FOR_EACH (target, plan->spec->targets) add_target(job, plan, target->name, target->where);
+  if (plan->options.targets.count) plan->targets.count = 0;
+  FOR_EACH (name, plan->options.targets) add_target(job, plan, *name, NOWHERE);
+}
+
+static const bool *choose_kernels(Job *job, const Plan *plan) {
+  Strings names = {0};
+  FOR_EACH (kernel, plan->spec->kernels) PUSH(job->arena, names, kernel->name);
+  bool *chosen = NEW_ARRAY(job->arena, bool, names.count);
+  for (size_t i = 0; i < names.count; i++) chosen[i] = !plan->options.kernels.count;
+  FOR_EACH (name, plan->options.kernels) {
+    int index = find_name(names, *name);
+    if (index < 0)
+      fail(job, NOWHERE, "%s has no kernel '%s'%s", plan->spec->path, *name,
+           suggest_name(job->arena, *name, names, "kernels"));
+    chosen[index] = true;
+  }
+  return chosen;
+}
+
+static void add_default_candidates(Job *job, Plan *plan, Instance *instance) {
+  Strings unserved = {0};
+  FOR_EACH (target, plan->targets) {
+    Candidates candidates = default_candidates(job, instance, *target);
+    FOR_EACH (candidate, candidates) PUSH(job->arena, instance->candidates, *candidate);
+    if (!candidates.count) PUSH(job->arena, unserved, (*target)->name);
+  }
+  if (!unserved.count) return;
+  const char *message = arena_format(job->arena, "no variant of %s can serve %s on %s", instance->kernel->op->name,
+                                     describe_instance(job->arena, instance), join_text(job->arena, unserved, " or "));
+  if (!instance->candidates.count) fail(job, instance->kernel->where, "%s", message);
+  PUSH(job->arena, plan->warnings, describe_at(job->arena, instance->kernel->where, "warning", message));
+}
+
+static PlannedKernel *add_kernel(Job *job, Plan *plan, const SpecKernel *spec) {
+  PlannedKernel *kernel = NEW(job->arena, PlannedKernel);
+  kernel->spec = spec;
+  PUSH(job->arena, plan->kernels, kernel);
+  return kernel;
+}
+
+Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
+  Plan *plan = NEW(job->arena, Plan);
+  *plan = (Plan){spec, *options, .compilations = create_compilations(job)};
+  FOR_EACH (file, spec->files) note_file(job, plan, *file);
+  choose_targets(job, plan);
+  const bool *chosen = choose_kernels(job, plan);
+  for (size_t i = 0; i < spec->kernels.count; i++) {
+    if (!chosen[i]) continue;
+    PlannedKernel *kernel = add_kernel(job, plan, &spec->kernels.items[i]);
+    plan_instances(job, kernel);
+    FOR_EACH (instance, kernel->instances) add_default_candidates(job, plan, *instance);
+  }
+  return plan;
+}
+
+Instance *add_helper(Job *job, Plan *plan, const Instance *parent, const char *name, Arguments extra,
+                     Launches launches) {
+  Arena *arena = job->arena;
+  Operator *op = arena_copy(arena, parent->kernel->op, sizeof *op);
+  Variant only = {"helper", launches.count ? launches.items[0].where : NOWHERE, .launches = launches};
+  op->variants.items = arena_copy(arena, &only, sizeof only);
+  op->variants.count = op->variants.capacity = 1;
+  SpecKernel *spec = arena_copy(arena, parent->kernel, sizeof *spec);
+  spec->name = name, spec->op = op, spec->sweep = (SweepAxes){0};
+  PlannedKernel *kernel = add_kernel(job, plan, spec);
+  Instance *instance = make_instance(job, spec, parent->constants, extra);
+  kernel->hidden = true;
+  PUSH(arena, kernel->instances, instance);
+  add_default_candidates(job, plan, instance);
+  return instance;
+}
+
+typedef struct {
+  Plan *plan;
+  const Instance *instance;
+  Candidate *candidate;
+} Subject;
+
+static void visit_candidates(Job *job, Plan *plan, void (*visit)(Job *job, Subject *subject)) {
+  FOR_EACH (kernel, plan->kernels) {
+    FOR_EACH (instance, (*kernel)->instances) {
+      FOR_EACH (candidate, (*instance)->candidates) {
+        if (!candidate->error) visit(job, &(Subject){plan, *instance, candidate});
+      }
+    }
+  }
+}
+
+static void record_failure(Job *job, const Subject *subject, const char *error) {
+  Candidate *candidate = subject->candidate;
+  const char *settings =
+      *candidate->settings_text ? arena_format(job->arena, " with %s", candidate->settings_text) : "";
+  candidate->error =
+      arena_format(job->arena, "%s\nnote: in variant '%s'%s of %s, for %s", error, candidate->variant->name, settings,
+                   describe_instance(job->arena, subject->instance), candidate->target->name);
+  if (!candidate->may_fail) fail_verbatim(job, candidate->error);
+}
+
+static void try_lowering(Job *job, void *data) {
+  Subject *subject = data;
+  subject->candidate->lowered = lower_candidate(job, subject->plan, subject->instance, subject->candidate);
+}
+
+static void lower(Job *job, Subject *subject) {
+  if (!subject->candidate->lowered && !job_try(job, try_lowering, subject)) record_failure(job, subject, job->error);
+}
+
+static void collect_results(Job *job, Subject *subject) {
+  Candidate *candidate = subject->candidate;
+  candidate->source_hash = HASH_START;
+  FOR_EACH (launch, candidate->lowered->launches) {
+    const Compilation *compilation = launch->compilation;
+    const char *error = compilation->module ? compilation->module->error : compilation->error;
+    if (error) {
+      record_failure(job, subject, error);
+      return;
+    }
+    candidate->source_hash = hash_bytes(candidate->source_hash, &compilation->source_hash, sizeof(uint64_t));
+  }
+}
+
+void compile_plan(Job *job, Plan *plan) {
+  visit_candidates(job, plan, lower);
+  run_compilations(job, plan);
+  visit_candidates(job, plan, collect_results);
+}
+
+typedef struct {
+  Job *job;
+  const Plan *plan;
+  BundleModel model;
+  VECTOR(Module *) modules;
+} Packer;
+
+static uint32_t target_index(const Packer *packer, const Target *target) {
+  for (uint32_t i = 0; i < packer->plan->targets.count; i++)
+    if (packer->plan->targets.items[i] == target) return i;
+  fail_internal(packer->job, NOWHERE, "a candidate is for %s, which the plan lacks", target->name);
+}
+
+static BundleLaunch pack_launch(Packer *packer, const LoweredLaunch *lowered) {
+  Arena *arena = packer->job->arena;
+  const Compilation *compilation = lowered->compilation;
+  Module *module = compilation->module;
+  if (module->index >= packer->modules.count || packer->modules.items[module->index] != module) {
+    module->index = (uint32_t)packer->modules.count;
+    module->packed.target = target_index(packer, module->target);
+    PUSH(arena, packer->modules, module);
+    PUSH(arena, packer->model.modules, module->packed);
+  }
+  BundleLaunch launch = lowered->packed;
+  launch.module = module->index;
+  launch.shared_bytes = (uint32_t)compilation->result.shared_bytes;
+  FOR_EACH (index, compilation->result.parameters) PUSH(arena, launch.parameters, lowered->available.items[*index]);
+  return launch;
+}
+
+static BundleSpecialisation pack_instance(Packer *packer, const Instance *instance) {
+  BundleSpecialisation packed = instance->signature;
+  FOR_EACH (candidate, instance->candidates) {
+    if (candidate->error) continue;
+    if (!candidate->lowered) fail_internal(packer->job, NOWHERE, "variant '%s' was never compiled", candidate->name);
+    BundleVariant variant = candidate->lowered->packed;
+    variant.name = candidate->name;
+    variant.target = target_index(packer, candidate->target);
+    variant.gpu = candidate->gpu;
+    variant.forced_only = candidate->forced_only;
+    FOR_EACH (launch, candidate->lowered->launches)
+      PUSH(packer->job->arena, variant.launches, pack_launch(packer, launch));
+    PUSH(packer->job->arena, packed.variants, variant);
+  }
+  return packed;
+}
+
+Blob pack_plan(Job *job, Plan *plan) {
+  Packer packer = {job, plan, {plan->spec->model, TILECAST_VERSION, .metadata = plan->metadata}};
+  FOR_EACH (each, plan->targets) {
+    const Target *target = *each;
+    PUSH(job->arena, packer.model.targets,
+         (BundleTarget){target->name, (uint32_t)target->capability, target->exact, (uint32_t)target->ptx_version});
+  }
+  FOR_EACH (each, plan->kernels) {
+    const PlannedKernel *kernel = *each;
+    BundleKernel packed = {kernel->spec->name, kernel->spec->op->name, kernel->hidden, .metadata = kernel->metadata};
+    FOR_EACH (instance, kernel->instances) PUSH(job->arena, packed.specialisations, pack_instance(&packer, *instance));
+    PUSH(job->arena, packer.model.kernels, packed);
+  }
+  return serialise_bundle(job, &packer.model);
+}

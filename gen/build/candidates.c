@@ -1,0 +1,182 @@
+// The points of a variant's sweep, and which of them can match on a target.
+#include "build/stages.h"
+#include "support/text.h"
+
+enum { FIRST_CAPABILITY_WITH_CLUSTERS = 90 };
+
+typedef struct {
+  const char *name;
+  Constants values;
+} Axis;
+typedef VECTOR(Axis) Axes;
+
+static ExprScope *variant_scope(Job *job, const Instance *instance, const Variant *variant, const Target *target) {
+  ExprScope *scope = NEW(job->arena, ExprScope);
+  scope->parent = &instance->scope;
+  const Setting built_in[] = {{"capability", integer_constant(target->capability)},
+                              {"target", {CONSTANT_STRING, .string = target->name}}};
+  for (size_t i = 0; i < COUNT_OF(built_in); i++) {
+    const ExprSymbol *own = find_expr_symbol(&instance->scope, built_in[i].name);
+    if (!own || !same_text(own->name, built_in[i].name))
+      define_constant(job->arena, scope, built_in[i].name, built_in[i].value);
+  }
+  define_names(job->arena, scope, variant->definitions);
+  return scope;
+}
+
+const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candidate *candidate) {
+  ExprScope *scope = variant_scope(job, instance, candidate->variant, candidate->target);
+  if (!find_expr_symbol(scope, DEPENDENT_AXIS))
+    define_constant(job->arena, scope, DEPENDENT_AXIS, (Constant){CONSTANT_BOOL});
+  FOR_EACH (setting, candidate->settings) define_constant(job->arena, scope, setting->name, setting->value);
+  return scope;
+}
+
+static const SweepAxis *find_axis(SweepAxes axes, const char *name) {
+  FOR_EACH (axis, axes) {
+    if (same_text(axis->name, name)) return axis;
+  }
+  return NULL;
+}
+
+static bool has_value(Constants values, Constant value) {
+  FOR_EACH (each, values) {
+    if (same_constant(*each, value)) return true;
+  }
+  return false;
+}
+
+// A word that names nothing is a string, if the operator's own values are strings.
+static Constant evaluate_axis_value(Job *job, const Expr *value, const ExprScope *scope, ConstantKind kind) {
+  if (kind == CONSTANT_STRING && value->kind == EXPR_NAME && !find_expr_symbol(scope, value->name))
+    return (Constant){CONSTANT_STRING, .string = value->name};
+  Constant result = evaluate_expression(job, value, scope);
+  if (kind == CONSTANT_INTEGER && result.kind == CONSTANT_FLOAT) {
+    Yaml number = {YAML_TEXT, value->where, constant_text(job->arena, result)};
+    return yaml_constant(job, &number, CONSTANT_INTEGER);
+  }
+  return result;
+}
+
+// `kind` is that of the operator's default, which a spec's values should share.
+static Axis evaluate_axis(Job *job, const SweepAxis *declared, const ExprScope *scope, ConstantKind kind) {
+  Axis axis = {declared->name};
+  FOR_EACH (each, declared->values) {
+    Constant value = evaluate_axis_value(job, *each, scope, kind);
+    if (!has_value(axis.values, value)) PUSH(job->arena, axis.values, value);
+  }
+  return axis;
+}
+
+// The variant's axes, with the spec's values where it gives some.
+static Axes variant_axes(Job *job, const Instance *instance, const Variant *variant, const Target *target) {
+  const ExprScope *scope = variant_scope(job, instance, variant, target);
+  Axes axes = {0};
+  FOR_EACH (declared, variant->sweep) {
+    Axis axis = evaluate_axis(job, declared, scope, CONSTANT_NONE);
+    const SweepAxis *replaced = find_axis(instance->kernel->sweep, declared->name);
+    if (replaced && axis.values.count) axis = evaluate_axis(job, replaced, scope, axis.values.items[0].kind);
+    PUSH(job->arena, axes, axis);
+  }
+  const SweepAxis *dependent = find_axis(instance->kernel->sweep, DEPENDENT_AXIS);
+  if (dependent && !find_axis(variant->sweep, DEPENDENT_AXIS))
+    PUSH(job->arena, axes, evaluate_axis(job, dependent, scope, CONSTANT_BOOL));
+  return axes;
+}
+
+static Candidate new_candidate(Job *job, const Variant *variant, const Target *target, Settings settings) {
+  return (Candidate){variant, target, settings, settings_text(job->arena, settings), variant->name};
+}
+
+static bool needs_clusters(Job *job, const Variant *variant, const ExprScope *scope) {
+  FOR_EACH (launch, variant->launches) {
+    if (!launch->cluster || (launch->when && is_always(fold_expression(job, launch->when, scope), false))) continue;
+    if (evaluate_integer(job, launch->cluster, scope) > 1) return true;
+  }
+  return false;
+}
+
+// Why the candidate can never match, or null.
+static const char *find_obstacle(Job *job, const Instance *instance, const Candidate *candidate) {
+  const Variant *variant = candidate->variant;
+  const ExprScope *scope = candidate_scope(job, instance, candidate);
+  if (variant->guard && is_always(fold_expression(job, variant->guard, scope), false)) return "its guard cannot hold";
+  FOR_EACH (constraint, variant->constraints) {
+    if (evaluate_condition(job, *constraint, scope, true)) continue;
+    return arena_format(job->arena, "it breaks the constraint %s", expression_text(job->arena, *constraint));
+  }
+  if (candidate->target->capability < FIRST_CAPABILITY_WITH_CLUSTERS && needs_clusters(job, variant, scope))
+    return "the target has no clusters";
+  return NULL;
+}
+
+static size_t count_points(Job *job, const Variant *variant, Axes axes) {
+  size_t total = 1;
+  FOR_EACH (axis, axes) {
+    total *= axis->values.count;
+    if (total > MOST_COMBINATIONS)
+      fail(job, variant->where, "the sweep of variant '%s' has more points than the limit of %d", variant->name,
+           MOST_COMBINATIONS);
+  }
+  return total;
+}
+
+// Points are numbered with the last axis varying fastest.
+static Settings sweep_point(Job *job, Axes axes, size_t number) {
+  Settings settings = {NEW_ARRAY(job->arena, Setting, axes.count), axes.count, axes.count};
+  for (size_t i = axes.count; i--;) {
+    Constants values = axes.items[i].values;
+    if (!values.count) continue;
+    settings.items[i] = (Setting){axes.items[i].name, values.items[number % values.count]};
+    number /= values.count;
+  }
+  return settings;
+}
+
+static Candidates list_candidates(Job *job, const Instance *instance, const Target *target, bool defaults_only) {
+  Candidates candidates = {0};
+  FOR_EACH (variant, instance->kernel->op->variants) {
+    Axes axes = variant_axes(job, instance, variant, target);
+    size_t total = count_points(job, variant, axes);
+    for (size_t number = 0; number < total; number++) {
+      Candidate candidate = new_candidate(job, variant, target, sweep_point(job, axes, number));
+      if (find_obstacle(job, instance, &candidate)) continue;
+      PUSH(job->arena, candidates, candidate);
+      if (defaults_only) break;
+    }
+  }
+  return candidates;
+}
+
+Candidates sweep_candidates(Job *job, const Instance *instance, const Target *target) {
+  return list_candidates(job, instance, target, false);
+}
+
+Candidates default_candidates(Job *job, const Instance *instance, const Target *target) {
+  return list_candidates(job, instance, target, true);
+}
+
+const char *make_candidate(Job *job, const Instance *instance, const Target *target, const char *variant,
+                           Settings settings, Candidate *candidate) {
+  const Operator *op = instance->kernel->op;
+  Strings variants = {0}, axes = {0};
+  FOR_EACH (each, op->variants) PUSH(job->arena, variants, each->name);
+  int index = find_name(variants, variant);
+  if (index < 0)
+    return arena_format(job->arena, "%s has no variant '%s'%s", op->name, variant,
+                        did_you_mean(job->arena, variant, variants));
+  const Variant *chosen = &op->variants.items[index];
+  Settings complete = sweep_point(job, variant_axes(job, instance, chosen, target), 0);
+  FOR_EACH (each, complete) PUSH(job->arena, axes, each->name);
+  FOR_EACH (setting, settings) {
+    int axis = find_name(axes, setting->name);
+    if (axis >= 0)
+      complete.items[axis].value = setting->value;
+    else if (same_text(setting->name, DEPENDENT_AXIS))
+      PUSH(job->arena, complete, *setting);
+    else
+      return arena_format(job->arena, "variant '%s' has no sweep axis '%s'", variant, setting->name);
+  }
+  *candidate = new_candidate(job, chosen, target, complete);
+  return find_obstacle(job, instance, candidate);
+}

@@ -1,0 +1,239 @@
+// Runs the compiler and the assembler on threads, once for each distinct request and each distinct PTX.
+//
+// A worker has an arena of its own, and copies what is kept into the plan's under a lock. Results do not depend on the
+// order in which workers finish.
+#include "build/ptxas.h"
+#include "build/stages.h"
+#include "support/file.h"
+#include "support/hash.h"
+#include "support/parallel.h"
+#include "support/text.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct Compilations {
+  void *known; // A search tree of Known: parameter names, compilations, modules and the titles of dumps.
+  VECTOR(Compilation *) all;
+};
+
+typedef struct {
+  const char *key;
+  void *value;
+} Known;
+
+static int compare_known(const void *first, const void *second) {
+  return strcmp(((const Known *)first)->key, ((const Known *)second)->key);
+}
+
+// The slot for a key, which holds null the first time.
+static void **remember(Job *job, Compilations *compilations, const char *key) {
+  Known **node = tsearch(arena_copy(job->arena, &(Known){key}, sizeof(Known)), &compilations->known, compare_known);
+  if (!node) fail(job, NOWHERE, "out of memory");
+  return &(*node)->value;
+}
+
+static void keep_in_arena(void *known) {
+  (void)known;
+}
+static void release_tree(void *compilations) {
+  tdestroy(((Compilations *)compilations)->known, keep_in_arena);
+}
+
+Compilations *create_compilations(Job *job) {
+  Compilations *compilations = NEW(job->arena, Compilations);
+  arena_defer(job->arena, release_tree, compilations);
+  return compilations;
+}
+
+Strings parameter_names(Job *job, Compilations *compilations, const CompileRequest *request) {
+  void **slot = remember(job, compilations, arena_format(job->arena, "names %s:%s", request->path, request->kernel));
+  if (!*slot) {
+    Strings names = kernel_parameter_names(job, request);
+    *slot = arena_copy(job->arena, &names, sizeof names);
+  }
+  return *(Strings *)*slot;
+}
+
+static const char *request_key(Arena *arena, const CompileRequest *request, size_t used) {
+  Text key = {arena};
+  text_format(&key, "request %s:%s %s %d %d %d %d %d %d", request->path, request->kernel, request->target->name,
+              request->num_warps, request->num_stages, request->cluster, request->min_blocks, request->max_registers,
+              request->dependent);
+  for (size_t i = 0; i < used; i++) {
+    const Binding *binding = &request->bindings[i];
+    const char *constant = yaml_quote(arena, constant_text(arena, binding->constant));
+    text_format(&key, "\n%s %d %d %s %d %d %d %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, binding->name,
+                binding->kind, binding->constant.kind, constant, binding->dtype, binding->nullable, binding->bounded,
+                binding->length, binding->divisor, binding->lowest, binding->highest);
+  }
+  return key.data;
+}
+
+Compilation *request_compilation(Job *job, Compilations *compilations, const CompileRequest *request, size_t used) {
+  void **slot = remember(job, compilations, request_key(job->arena, request, used));
+  if (!*slot) {
+    *slot = arena_copy(job->arena, &(Compilation){*request}, sizeof(Compilation));
+    PUSH(job->arena, compilations->all, *slot);
+  }
+  return *slot;
+}
+
+// One pass over some compilations, on threads.
+typedef struct Pass Pass;
+struct Pass {
+  const char *verb;
+  // Works in the worker's job, and copies its results to `kept` while it holds `lock`.
+  void (*work)(Job *job, Pass *pass, Compilation *compilation);
+  Arena *kept;
+  const char *ptxas;
+  bool shows_progress;
+  VECTOR(Compilation *) queue;
+
+  pthread_mutex_t lock;
+  size_t finished;
+  size_t end; // Turns from here on are skipped, as a required one before them failed.
+};
+
+typedef struct {
+  Pass *pass;
+  Compilation *compilation;
+} Turn;
+
+static const char *keep_text(Pass *pass, const char *text) {
+  return text ? arena_string(pass->kept, text) : NULL;
+}
+
+static void compile_one(Job *job, Pass *pass, Compilation *compilation) {
+  CompiledKernel result = compile_kernel(job, &compilation->request), *kept = &compilation->result;
+  compilation->source_hash = HASH_START;
+  FOR_EACH (source, result.sources) {
+    compilation->source_hash = hash_bytes(compilation->source_hash, (*source)->text, (*source)->size + 1);
+  }
+  pthread_mutex_lock(&pass->lock);
+  *kept = (CompiledKernel){keep_text(pass, result.ptx), keep_text(pass, result.entry), keep_text(pass, result.ir),
+                           keep_text(pass, result.llvm), .shared_bytes = result.shared_bytes};
+  FOR_EACH (index, result.parameters) PUSH(pass->kept, kept->parameters, *index);
+  FOR_EACH (source, result.sources) {
+    PUSH(pass->kept, kept->sources,
+         arena_copy(pass->kept, &(Source){keep_text(pass, (*source)->path)}, sizeof(Source)));
+  }
+  pthread_mutex_unlock(&pass->lock);
+}
+
+static void assemble_one(Job *job, Pass *pass, Compilation *compilation) {
+  const CompileRequest *request = &compilation->request;
+  Assembly assembly = assemble(job, pass->ptxas, request->target->name, compilation->result.ptx, request->wanted_at);
+  BundleModule *packed = &compilation->module->packed;
+  pthread_mutex_lock(&pass->lock);
+  packed->cubin = (Blob){arena_copy(pass->kept, assembly.cubin.data, assembly.cubin.size), assembly.cubin.size};
+  pthread_mutex_unlock(&pass->lock);
+  packed->registers = assembly.registers;
+  packed->spill_bytes = assembly.spill_bytes;
+}
+
+static void try_turn(Job *job, void *data) {
+  Turn *turn = data;
+  turn->pass->work(job, turn->pass, turn->compilation);
+}
+
+static void take_turn(void *data, size_t index) {
+  Pass *pass = data;
+  pthread_mutex_lock(&pass->lock);
+  bool skipped = index >= pass->end;
+  pthread_mutex_unlock(&pass->lock);
+  if (skipped) return;
+  Compilation *compilation = pass->queue.items[index];
+  Job job = {arena_create()};
+  bool succeeded = job_try(&job, try_turn, &(Turn){pass, compilation});
+  pthread_mutex_lock(&pass->lock);
+  compilation->done = true;
+  if (!succeeded)
+    *(compilation->module ? &compilation->module->error : &compilation->error) = keep_text(pass, job.error);
+  if (!succeeded && compilation->required && index < pass->end) pass->end = index;
+  pass->finished++;
+  if (pass->shows_progress) fprintf(stderr, "\r%s %zu/%zu\033[K", pass->verb, pass->finished, pass->queue.count);
+  pthread_mutex_unlock(&pass->lock);
+  arena_destroy(job.arena);
+}
+
+// Returns false if a required compilation failed.
+static bool run_pass(Job *job, const Plan *plan, Pass *pass) {
+  pass->kept = job->arena;
+  pass->end = pass->queue.count;
+  pass->shows_progress = plan->options.progress && pass->queue.count && isatty(STDERR_FILENO);
+  if (pass->shows_progress) fprintf(stderr, "%s 0/%zu", pass->verb, pass->queue.count);
+  pthread_mutex_init(&pass->lock, NULL);
+  parallel_for(pass->queue.count, plan->options.jobs, take_turn, pass);
+  pthread_mutex_destroy(&pass->lock);
+  if (pass->shows_progress) fputs("\r\033[K", stderr);
+  return pass->end == pass->queue.count;
+}
+
+static void write_dumps(Job *job, Plan *plan, const Compilation *compilation) {
+  const BuildOptions *options = &plan->options;
+  const struct {
+    bool wanted;
+    const char *ending, *text;
+  } dumps[] = {{options->emit_ir, "ir", compilation->result.ir},
+               {options->emit_llvm, "ll", compilation->result.llvm},
+               {options->emit_ptx, "ptx", compilation->result.ptx}};
+  if (!options->emit_folder) return;
+  make_folder(job, options->emit_folder);
+  void **slot = remember(job, plan->compilations, arena_format(job->arena, "title %s", compilation->title));
+  if (!*slot) *slot = NEW(job->arena, int);
+  int repeats = (*(int *)*slot)++;
+  const char *title = repeats ? arena_format(job->arena, "%s.%d", compilation->title, repeats + 1) : compilation->title;
+  for (size_t i = 0; i < COUNT_OF(dumps); i++) {
+    if (!dumps[i].wanted || !dumps[i].text) continue;
+    const char *path = arena_format(job->arena, "%s/%s.%s", options->emit_folder, title, dumps[i].ending);
+    write_file(job, path, dumps[i].text, strlen(dumps[i].text));
+  }
+}
+
+// PTX names its target, so equal text is the same module.
+static Module *find_module(Job *job, Compilations *compilations, const Compilation *compilation) {
+  const CompiledKernel *result = &compilation->result;
+  void **slot = remember(job, compilations, result->ptx);
+  Module fresh = {{.entry = result->entry, .ptx = {result->ptx, strlen(result->ptx)}}, compilation->request.target};
+  if (!*slot) *slot = arena_copy(job->arena, &fresh, sizeof fresh);
+  return *slot;
+}
+
+static void assemble_modules(Job *job, Plan *plan) {
+  Pass pass = {"assembling", assemble_one, .ptxas = plan->options.ptx_only ? NULL : find_ptxas(job)};
+  if (!pass.ptxas) return;
+  FOR_EACH (each, plan->compilations->all) {
+    Module *module = (*each)->module;
+    if (!module || module->assembled) continue;
+    module->assembled = true;
+    PUSH(job->arena, pass.queue, *each);
+  }
+  if (!run_pass(job, plan, &pass)) return;
+  FOR_EACH (each, pass.queue) {
+    if ((*each)->module->error || (*each)->module->packed.cubin.size) continue;
+    PUSH(job->arena, plan->warnings,
+         arena_format(job->arena,
+                      "warning: %s is too old for the PTX for %s, so the driver will compile that on loading",
+                      pass.ptxas, (*each)->request.target->name));
+    return;
+  }
+}
+
+void run_compilations(Job *job, Plan *plan) {
+  Pass pass = {"compiling", compile_one};
+  FOR_EACH (each, plan->compilations->all) {
+    if (!(*each)->done) PUSH(job->arena, pass.queue, *each);
+  }
+  bool succeeded = run_pass(job, plan, &pass);
+  FOR_EACH (each, pass.queue) {
+    if (!(*each)->done || (*each)->error) continue;
+    (*each)->module = find_module(job, plan->compilations, *each);
+    FOR_EACH (source, (*each)->result.sources) note_file(job, plan, (*source)->path);
+    write_dumps(job, plan, *each);
+  }
+  if (succeeded) assemble_modules(job, plan);
+}

@@ -1,0 +1,43 @@
+// What the conditions that dispatch checks imply about a call: bounds and divisors of integers, and the presence,
+// alignment and contiguity of tensors. Every expression given here has been folded.
+#ifndef TILECAST_BUILD_FACTS_H
+#define TILECAST_BUILD_FACTS_H
+
+#include "build/build.h"
+
+// The value is a multiple of `divisor`, which is 0 only for the value 0.
+typedef struct {
+  int64_t lowest, highest, divisor;
+} Range;
+
+typedef struct {
+  tilecast_presence presence; // REQUIRED if surely present, UNUSED if surely absent.
+  int64_t alignment;          // Of the address and the outer strides, in bytes. 0 if absent, as any will do.
+  bool contiguous;
+} TensorFacts;
+
+typedef struct {
+  const char *text;
+  Range range;
+} KnownRange;
+
+typedef struct {
+  Job *job;
+  const Instance *instance;
+  VECTOR(KnownRange) ranges;
+  TensorFacts *tensors; // By argument.
+  Exprs equations;      // Each derived dimension equals its default, so what is known of one holds for the other.
+} Facts;
+
+// What the signature and the requirements say.
+Facts signature_facts(Job *job, const Instance *instance);
+Facts copy_facts(const Facts *facts);
+void assume(Facts *facts, const Expr *condition);
+
+Range range_of(const Facts *facts, const Expr *expression);
+Range dtype_range(DType dtype);
+// An expression for a tensor's stride: 1 or a product of sizes where that is known.
+const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis);
+int64_t address_divisor(const Facts *facts, uint32_t argument);
+
+#endif

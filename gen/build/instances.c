@@ -1,0 +1,271 @@
+// Expands a kernel's `with` lists into instances, and gives each its scope and its signature.
+#include "build/stages.h"
+#include "bundle/bundle.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+#include <inttypes.h>
+
+const char *describe_instance(Arena *arena, const Instance *instance) {
+  const char *label = instance->signature.label;
+  if (!label || !*label) return arena_format(arena, "kernel '%s'", instance->kernel->name);
+  return arena_format(arena, "kernel '%s' (%s)", instance->kernel->name, label);
+}
+
+// `dtype: x` for an earlier argument x. Returns whether the dtype was given that way.
+static bool share_dtype(Job *job, const Instance *instance, const Argument *form, BundleArgument *packed) {
+  const ExprSymbol *symbol =
+      form->dtype->kind == EXPR_NAME ? find_expr_symbol(&instance->scope, form->dtype->name) : NULL;
+  if (!symbol || (symbol->kind != SYMBOL_TENSOR && symbol->kind != SYMBOL_LIST)) return false;
+  const BundleArgument *other = &instance->signature.arguments.items[symbol->index];
+  if (other->dtype_rule != DTYPE_RULE_ANY) {
+    packed->dtype_rule = other->dtype_rule, packed->dtype = other->dtype, packed->dtype_of = other->dtype_of;
+    return true;
+  }
+  if (other->presence != TILECAST_REQUIRED)
+    fail(job, form->dtype->where, "a call may lack '%s', so no argument can take its dtype from it", other->name);
+  packed->dtype_rule = DTYPE_RULE_SAME, packed->dtype_of = symbol->index;
+  return true;
+}
+
+static bool integer_fits(int64_t value, DType dtype) {
+  int bits = dtype_bits(dtype) - dtype_is_signed_integer(dtype);
+  if (value < 0 && !dtype_is_signed_integer(dtype)) return false;
+  return bits >= 63 || (value < 0 ? ~value : value) >> bits == 0;
+}
+
+static void set_default(Job *job, const Instance *instance, const Argument *form, BundleArgument *packed) {
+  const Expr *given = form->default_value;
+  FOR_EACH (scalar, instance->kernel->scalars) {
+    if (same_text(scalar->name, form->name)) given = scalar->value;
+  }
+  if (!given) return;
+  Constant value = evaluate_expression(job, given, &instance->scope);
+  DType dtype = form->dtype->constant.dtype;
+  bool is_integer = value.kind == CONSTANT_INTEGER || value.kind == CONSTANT_BOOL;
+  if (form->kind == TILECAST_REAL ? !is_integer && value.kind != CONSTANT_FLOAT
+                                  : !is_integer || !integer_fits(value.integer, dtype))
+    fail(job, given->where, "%s is %s, which cannot hold %s", form->name, dtype_name(dtype),
+         constant_text(job->arena, value));
+  if (form->kind == TILECAST_REAL)
+    packed->default_real = is_integer ? (double)value.integer : value.real;
+  else
+    packed->default_integer = value.integer;
+  packed->presence = TILECAST_OPTIONAL;
+}
+
+static ExprSymbol argument_symbol(const BundleArgument *packed, uint32_t index) {
+  ExprSymbol symbol = {packed->name, .index = index, .presence = packed->presence};
+  if (packed->kind == TILECAST_TENSOR || packed->kind == TILECAST_LIST) {
+    symbol.kind = packed->kind == TILECAST_LIST ? SYMBOL_LIST : SYMBOL_TENSOR;
+    symbol.element_bytes = packed->dtype_rule == DTYPE_RULE_FIXED ? packed->dtype.bits / 8 : 0;
+  } else if (packed->presence != TILECAST_UNUSED) { // An unused scalar is the constant None.
+    symbol.kind = packed->kind == TILECAST_REAL ? SYMBOL_REAL : SYMBOL_INTEGER;
+  }
+  return symbol;
+}
+
+// Everything about an argument that the constants decide. Its shape comes later, once all names are in scope.
+static void declare_argument(Job *job, Instance *instance, const Argument *declared) {
+  const ExprScope *scope = &instance->scope;
+  const Argument *form = declared;
+  while (form && !evaluate_condition(job, form->when, scope, true)) form = form->otherwise;
+  BundleArgument packed = {declared->name, declared->kind, declared->role, TILECAST_UNUSED, DTYPE_RULE_ANY};
+  if (form) {
+    packed.presence = evaluate_condition(job, form->optional, scope, false) ? TILECAST_OPTIONAL : TILECAST_REQUIRED;
+    packed.strides = form->strides;
+    if (form->dtype && !share_dtype(job, instance, form, &packed))
+      packed.dtype_rule = DTYPE_RULE_FIXED, packed.dtype = runtime_dtype(evaluate_dtype(job, form->dtype, scope));
+    if (form->kind == TILECAST_INTEGER || form->kind == TILECAST_REAL) set_default(job, instance, form, &packed);
+  } else if (declared->kind == TILECAST_INTEGER || declared->kind == TILECAST_REAL) {
+    packed.dtype_rule = DTYPE_RULE_FIXED, packed.dtype = runtime_dtype(declared->dtype->constant.dtype);
+  }
+  PUSH(job->arena, instance->scope.symbols, argument_symbol(&packed, (uint32_t)instance->arguments.count));
+  PUSH(job->arena, instance->arguments, form ? *form : *declared);
+  PUSH(job->arena, instance->signature.arguments, packed);
+}
+
+static BundleAxis compile_axis(Job *job, const Expr *size, const ExprScope *scope) {
+  if (!size) return (BundleAxis){AXIS_FREE};
+  const Expr *folded = fold_expression(job, size, scope);
+  const ExprSymbol *symbol = folded->kind == EXPR_NAME ? find_expr_symbol(scope, folded->name) : NULL;
+  if (symbol && symbol->kind == SYMBOL_DIMENSION) return (BundleAxis){AXIS_DIMENSION, symbol->index};
+  if (folded->kind == EXPR_CONSTANT && evaluate_integer(job, size, scope) < 0)
+    fail(job, size->where, "a size cannot be negative, and this is %" PRId64, folded->constant.integer);
+  return (BundleAxis){AXIS_EXPRESSION, .size = compile_expression(job, folded, scope)};
+}
+
+static void compile_shapes(Job *job, Instance *instance) {
+  for (size_t i = 0; i < instance->arguments.count; i++) {
+    const Argument *form = &instance->arguments.items[i];
+    BundleArgument *packed = &instance->signature.arguments.items[i];
+    if (packed->presence == TILECAST_UNUSED) continue;
+    packed->any_rank = form->any_rank;
+    if (form->whole_shape) compile_shape(job, form->whole_shape, &instance->scope, packed);
+    FOR_EACH (size, form->shape) PUSH(job->arena, packed->axes, compile_axis(job, *size, &instance->scope));
+  }
+}
+
+static void compile_dimensions(Job *job, Instance *instance) {
+  FOR_EACH (dimension, instance->kernel->op->dimensions) {
+    BundleDimension packed = {dimension->name};
+    if (dimension->default_value)
+      packed.default_value = compile_expression(job, dimension->default_value, &instance->scope);
+    if (dimension->minimum) packed.minimum = compile_expression(job, dimension->minimum, &instance->scope);
+    PUSH(job->arena, instance->signature.dimensions, packed);
+  }
+}
+
+static _Noreturn void refuse_constants(Job *job, const Instance *instance, const Requirement *requirement,
+                                       BundleRequirement packed) {
+  Text message = {job->arena};
+  const char *rest = packed.message;
+  FOR_EACH (value, packed.values) {
+    const char *hole = strstr(rest, "{}");
+    if (!hole) break;
+    text_format(&message, "%.*s%s", (int)(hole - rest), rest, value->text);
+    rest = hole + strlen("{}");
+  }
+  text_append(&message, rest);
+  const char *error =
+      describe_at(job->arena, instance->kernel->where, "error",
+                  arena_format(job->arena, "%s: %s", describe_instance(job->arena, instance), message.data));
+  const char *note = describe_at(job->arena, requirement->condition->where, "note", "the operator requires this");
+  fail_verbatim(job, arena_format(job->arena, "%s\n%s", error, note));
+}
+
+static void compile_requirements(Job *job, Instance *instance) {
+  FOR_EACH (requirement, instance->kernel->op->requirements) {
+    const Expr *folded = fold_expression(job, requirement->condition, &instance->scope);
+    if (is_always(folded, true)) continue;
+    BundleRequirement packed = compile_requirement(job, requirement->condition, requirement->message,
+                                                   requirement->message_at, &instance->scope);
+    if (is_always(folded, false)) refuse_constants(job, instance, requirement, packed);
+    PUSH(job->arena, instance->signature.requirements, packed);
+  }
+}
+
+// Whether the constant gives the dtype of some arguments, of which the instance has none.
+static bool serves_only_unused(Job *job, const Instance *instance, const char *constant) {
+  bool serves = false;
+  for (size_t i = 0; i < instance->arguments.count; i++) {
+    const Expr *dtype = instance->arguments.items[i].dtype;
+    if (!dtype || !same_text(expression_text(job->arena, dtype), constant)) continue;
+    if (instance->signature.arguments.items[i].presence != TILECAST_UNUSED) return false;
+    serves = true;
+  }
+  return serves;
+}
+
+static void describe_constants(Job *job, Instance *instance) {
+  Settings listed = {0};
+  for (size_t i = 0; i < instance->constants.count; i++) {
+    Setting constant = instance->constants.items[i];
+    PUSH(job->arena, instance->signature.constants,
+         (BundleConstant){constant.name, constant_text(job->arena, constant.value)});
+    if (instance->kernel->constants[i].values.count > 1 && !serves_only_unused(job, instance, constant.name))
+      PUSH(job->arena, listed, constant);
+  }
+  instance->signature.label = settings_text(job->arena, listed);
+}
+
+Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, Arguments extra) {
+  const Operator *op = kernel->op;
+  Instance *instance = NEW(job->arena, Instance);
+  *instance = (Instance){kernel, constants};
+  FOR_EACH (constant, constants) define_constant(job->arena, &instance->scope, constant->name, constant->value);
+  define_names(job->arena, &instance->scope, op->definitions);
+  for (uint32_t i = 0; i < op->dimensions.count; i++)
+    PUSH(job->arena, instance->scope.symbols, (ExprSymbol){op->dimensions.items[i].name, SYMBOL_DIMENSION, .index = i});
+  FOR_EACH (argument, op->arguments) declare_argument(job, instance, argument);
+  FOR_EACH (argument, extra) declare_argument(job, instance, argument);
+  describe_constants(job, instance);
+  compile_requirements(job, instance);
+  compile_dimensions(job, instance);
+  compile_shapes(job, instance);
+  return instance;
+}
+
+static Constant derive_constant(Job *job, const ConstantRule *rule, const ExprScope *scope) {
+  Constant value = evaluate_expression(job, rule->derived, scope);
+  if (rule->kind == CONSTANT_FLOAT && value.kind == CONSTANT_INTEGER)
+    value = (Constant){CONSTANT_FLOAT, .real = (double)value.integer};
+  check_constant(job, rule, value, rule->derived->where);
+  return value;
+}
+
+// Combinations are numbered with the last constant varying fastest. `total` is how many there are.
+static Settings choose_constants(Job *job, const SpecKernel *kernel, size_t number, size_t total) {
+  Settings constants = {0};
+  ExprScope scope = {0};
+  for (size_t i = 0; i < kernel->op->constants.count; i++) {
+    const ConstantRule *rule = &kernel->op->constants.items[i];
+    Constants values = kernel->constants[i].values;
+    if (values.count) total /= values.count;
+    Constant value =
+        values.count && total ? values.items[number / total % values.count] : derive_constant(job, rule, &scope);
+    PUSH(job->arena, constants, (Setting){rule->name, value});
+    define_constant(job->arena, &scope, rule->name, value);
+  }
+  return constants;
+}
+
+static size_t count_combinations(Job *job, const SpecKernel *kernel) {
+  size_t total = 1;
+  for (size_t i = 0; i < kernel->op->constants.count; i++) {
+    if (kernel->constants[i].values.count) total *= kernel->constants[i].values.count;
+    if (total > MOST_COMBINATIONS)
+      fail(job, kernel->where, "the lists of kernel '%s' make more specialisations than the limit of %d", kernel->name,
+           MOST_COMBINATIONS);
+  }
+  return total;
+}
+
+// What dispatch looks at when it picks a specialisation: presence, dtype, rank and constant sizes.
+static uint64_t hash_appearance(const Instance *instance) {
+  uint64_t hash = HASH_START;
+  FOR_EACH (argument, instance->signature.arguments) {
+    bool is_tensor = argument->kind == TILECAST_TENSOR || argument->kind == TILECAST_LIST;
+    size_t traits[] = {argument->presence,
+                       argument->dtype_rule,
+                       is_tensor ? argument->dtype.code : 0,
+                       is_tensor ? argument->dtype.bits : 0,
+                       argument->any_rank,
+                       argument->axes.count};
+    hash = hash_bytes(hash, traits, sizeof traits);
+    FOR_EACH (axis, argument->axes) {
+      const char *size = axis->kind == AXIS_EXPRESSION ? axis->size.text : "";
+      hash = hash_text(hash, size[strspn(size, "0123456789")] ? "" : size);
+    }
+  }
+  return hash;
+}
+
+// Of two instances that look the same to a call, the second could never run. That is harmless only if they differ in
+// nothing that they use.
+static void check_redundant(Job *job, const Instance *first, const Instance *second) {
+  for (size_t i = 0; i < first->constants.count; i++) {
+    Setting one = first->constants.items[i], other = second->constants.items[i];
+    if (same_constant(one.value, other.value) || serves_only_unused(job, second, one.name)) continue;
+    Location where = first->kernel->constants[i].where;
+    fail(job, where.source ? where : first->kernel->where,
+         "a call's tensors cannot tell %s=%s from %s=%s, so only the first would ever run; write a kernel for each",
+         one.name, constant_text(job->arena, one.value), other.name, constant_text(job->arena, other.value));
+  }
+}
+
+void plan_instances(Job *job, PlannedKernel *kernel) {
+  size_t total = count_combinations(job, kernel->spec);
+  uint64_t *appearances = NEW_ARRAY(job->arena, uint64_t, total);
+  for (size_t number = 0; number < total; number++) {
+    Instance *instance =
+        make_instance(job, kernel->spec, choose_constants(job, kernel->spec, number, total), (Arguments){0});
+    size_t count = kernel->instances.count, twin = 0;
+    appearances[count] = hash_appearance(instance);
+    while (appearances[twin] != appearances[count]) twin++;
+    if (twin < count)
+      check_redundant(job, kernel->instances.items[twin], instance);
+    else
+      PUSH(job->arena, kernel->instances, instance);
+  }
+}

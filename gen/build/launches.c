@@ -1,0 +1,186 @@
+// Lowers a candidate: its guard, workspace and grids become programs, and its launches requests to the compiler.
+#include "build/bindings.h"
+#include "support/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+enum { WARP_THREADS = 32, DEFAULT_WARPS = 4, FIRST_CAPABILITY_WITH_DEPENDENT_LAUNCH = 90 };
+
+typedef struct {
+  Job *job;
+  Plan *plan;
+  const Instance *instance;
+  const Candidate *candidate;
+  const ExprScope *scope;
+  Facts facts;
+  Lowered *lowered;
+} Lowering;
+
+static int bounded_setting(const Lowering *lowering, const Expr *expression, const char *key, int lowest, int highest,
+                           int otherwise) {
+  if (!expression) return otherwise;
+  int64_t value = evaluate_integer(lowering->job, expression, lowering->scope);
+  if (value < lowest || value > highest)
+    fail(lowering->job, expression->where, "%s must be from %d to %d, not %" PRId64, key, lowest, highest, value);
+  return (int)value;
+}
+
+static bool is_dependent(const Lowering *lowering, const Launch *launch) {
+  const Expr *wanted =
+      launch->dependent ? launch->dependent : parse_expression(lowering->job, DEPENDENT_AXIS, launch->where);
+  return evaluate_condition(lowering->job, wanted, lowering->scope, false) &&
+         lowering->candidate->target->capability >= FIRST_CAPABILITY_WITH_DEPENDENT_LAUNCH;
+}
+
+static CompileRequest start_request(const Lowering *lowering, const Launch *launch) {
+  const BuildOptions *options = &lowering->plan->options;
+  CompileRequest request = {launch->path, launch->function, launch->where, .target = lowering->candidate->target};
+  PUSH(lowering->job->arena, request.import_folders, lowering->plan->spec->templates);
+  request.num_warps = bounded_setting(lowering, launch->num_warps, "num_warps", 1, 32, DEFAULT_WARPS);
+  request.num_stages = bounded_setting(lowering, launch->num_stages, "num_stages", 0, 32, 0);
+  request.cluster = bounded_setting(lowering, launch->cluster, "cluster", 1, 16, 1);
+  request.min_blocks = bounded_setting(lowering, launch->min_blocks, "min_blocks", 0, 32, 0);
+  request.max_registers = bounded_setting(lowering, launch->max_registers, "max_registers", 0, 255, 0);
+  request.dependent = is_dependent(lowering, launch);
+  request.keep_ir = options->emit_ir;
+  request.keep_llvm = options->emit_llvm;
+  return request;
+}
+
+// Adds the launch's own settings, under those names that the operator has not taken.
+static const ExprScope *launch_scope(const Lowering *lowering, const CompileRequest *request, int64_t chunk) {
+  const Setting settings[] = {{"num_warps", integer_constant(request->num_warps)},
+                              {"num_stages", integer_constant(request->num_stages)},
+                              {"cluster", integer_constant(request->cluster)},
+                              {"chunk", integer_constant(chunk)}};
+  ExprScope *scope = NEW(lowering->job->arena, ExprScope);
+  scope->parent = lowering->scope;
+  for (size_t i = 0; i < COUNT_OF(settings); i++)
+    if (settings[i].value.integer && !find_expr_symbol(lowering->scope, settings[i].name))
+      define_constant(lowering->job->arena, scope, settings[i].name, settings[i].value);
+  return scope;
+}
+
+// "route.dtype-bf16.fast.warps-4.select.sm_90a", which is safe as a file's name.
+static const char *compilation_title(const Lowering *lowering, const Launch *launch) {
+  enum { LONGEST_TITLE = 200 };
+  const Candidate *candidate = lowering->candidate;
+  const char *parts[] = {lowering->instance->kernel->name, lowering->instance->signature.label,
+                         candidate->variant->name, candidate->settings_text, launch->function};
+  Text title = {lowering->job->arena};
+  for (size_t i = 0; i < COUNT_OF(parts); i++) {
+    for (const char *each = parts[i]; *each && title.size < LONGEST_TITLE; each++)
+      if (*each != ' ')
+        text_write(&title, isalnum((unsigned char)*each) || *each == '_' ? each : *each == ',' ? "." : "-", 1);
+    if (*parts[i]) text_append(&title, ".");
+  }
+  text_append(&title, candidate->target->name);
+  return title.data;
+}
+
+static uint32_t list_argument(const Lowering *lowering, const Expr *list) {
+  const ExprSymbol *symbol = list->kind == EXPR_NAME ? find_expr_symbol(lowering->scope, list->name) : NULL;
+  if (!symbol || symbol->kind != SYMBOL_LIST) fail(lowering->job, list->where, "expected the name of a list argument");
+  return symbol->index;
+}
+
+// `condition` is null or folded.
+static void add_launch(Lowering *lowering, const Launch *launch, const Expr *condition, int64_t chunk) {
+  Job *job = lowering->job;
+  Compilations *compilations = lowering->plan->compilations;
+  CompileRequest request = start_request(lowering, launch);
+  Facts facts = copy_facts(&lowering->facts);
+  LaunchSite site = {lowering->candidate->variant, launch, launch_scope(lowering, &request, chunk), &facts, chunk};
+  LoweredLaunch lowered = {{.threads = (uint32_t)request.num_warps * WARP_THREADS,
+                            .cluster = (uint32_t)request.cluster,
+                            .dependent = request.dependent,
+                            .list_capacity = (uint32_t)chunk}};
+  if (launch->list) lowered.packed.list = list_argument(lowering, launch->list);
+  if (condition && !is_always(condition, true)) {
+    lowered.packed.condition = compile_expression(job, condition, site.scope);
+    assume(&facts, condition);
+  }
+  for (size_t i = 0; i < COUNT_OF(launch->grid) && launch->grid[i]; i++)
+    lowered.packed.grid[i] = compile_expression(job, launch->grid[i], site.scope);
+  bind_parameters(job, &site, parameter_names(job, compilations, &request), &request, &lowered);
+  lowered.compilation = request_compilation(job, compilations, &request, lowered.available.count);
+  if (!lowered.compilation->title) lowered.compilation->title = compilation_title(lowering, launch);
+  lowered.compilation->required |= !lowering->candidate->may_fail;
+  PUSH(job->arena, lowering->lowered->launches, lowered);
+}
+
+// Each chunk size is a launch of its own, for the lists that it is the first to hold. The last takes all longer ones.
+static void add_chunked_launches(Lowering *lowering, const Launch *launch, const Expr *when) {
+  Job *job = lowering->job;
+  const char *list = lowering->instance->arguments.items[list_argument(lowering, launch->list)].name;
+  const Expr *length = parse_expression(job, arena_format(job->arena, "len(%s)", list), launch->list->where);
+  int previous = 0;
+  for (size_t i = 0; i < launch->chunks.count; i++) {
+    const Expr *size = launch->chunks.items[i], *condition = when;
+    int chunk =
+        bounded_setting(lowering, size, i ? "the next chunk size" : "chunk", previous + 1, MOST_PARAMETER_BYTES, 0);
+    if (i)
+      condition = combine(job, EXPR_AND, combine(job, EXPR_GREATER, length, launch->chunks.items[i - 1]), condition);
+    if (i + 1 < launch->chunks.count)
+      condition = combine(job, EXPR_AND, combine(job, EXPR_LESS_EQUAL, length, size), condition);
+    add_launch(lowering, launch, condition ? fold_expression(job, condition, lowering->scope) : NULL, chunk);
+    previous = chunk;
+  }
+}
+
+static void lower_launch(Lowering *lowering, const Launch *launch) {
+  const Expr *when = launch->when ? fold_expression(lowering->job, launch->when, lowering->scope) : NULL;
+  if (when && is_always(when, false)) return;
+  if (launch->list)
+    add_chunked_launches(lowering, launch, when);
+  else
+    add_launch(lowering, launch, when, 0);
+}
+
+static BundlePiece lower_piece(const Lowering *lowering, const WorkspacePiece *piece) {
+  Job *job = lowering->job;
+  const Expr *bytes = NULL;
+  FOR_EACH (size, piece->shape) bytes = combine(job, EXPR_MULTIPLY, bytes, *size);
+  int element_bytes = dtype_bytes(evaluate_dtype(job, piece->dtype, lowering->scope));
+  bytes = combine(job, EXPR_MULTIPLY, bytes, integer_expression(job, element_bytes, piece->where));
+  return (BundlePiece){piece->name, compile_expression(job, bytes, lowering->scope)};
+}
+
+static const char *guard_text(Arena *arena, const Candidate *candidate) {
+  const char *own = candidate->variant->guard_text;
+  if (!candidate->extra_guard) return own;
+  const char *extra = expression_text(arena, candidate->extra_guard);
+  return own ? arena_format(arena, "(%s) and (%s)", extra, own) : extra;
+}
+
+static void lower_guard(Lowering *lowering) {
+  Job *job = lowering->job;
+  const Expr *own = lowering->candidate->variant->guard,
+             *guard = combine(job, EXPR_AND, lowering->candidate->extra_guard, own);
+  if (!guard) return;
+  guard = fold_expression(job, guard, lowering->scope);
+  Exprs conditions = split_conjunction(job->arena, guard);
+  BundleVariant *packed = &lowering->lowered->packed;
+  FOR_EACH (condition, conditions)
+    PUSH(job->arena, packed->conditions, compile_expression(job, *condition, lowering->scope));
+  packed->guard = guard_text(job->arena, lowering->candidate);
+  if (own) assume(&lowering->facts, fold_expression(job, own, lowering->scope));
+}
+
+Lowered *lower_candidate(Job *job, Plan *plan, const Instance *instance, const Candidate *candidate) {
+  const Variant *variant = candidate->variant;
+  Lowering lowering = {job,
+                       plan,
+                       instance,
+                       candidate,
+                       candidate_scope(job, instance, candidate),
+                       signature_facts(job, instance),
+                       NEW(job->arena, Lowered)};
+  BundleVariant *packed = &lowering.lowered->packed;
+  *packed = (BundleVariant){.settings = candidate->settings_text, .reference = variant->reference};
+  lower_guard(&lowering);
+  FOR_EACH (piece, variant->workspace) PUSH(job->arena, packed->workspace, lower_piece(&lowering, piece));
+  FOR_EACH (launch, variant->launches) lower_launch(&lowering, launch);
+  return lowering.lowered;
+}

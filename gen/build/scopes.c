@@ -1,0 +1,54 @@
+// Small helpers over scopes and expressions.
+#include "build/stages.h"
+#include "support/text.h"
+
+void define_constant(Arena *arena, ExprScope *scope, const char *name, Constant value) {
+  PUSH(arena, scope->symbols, (ExprSymbol){name, SYMBOL_CONSTANT, value});
+}
+
+void define_names(Arena *arena, ExprScope *scope, Definitions definitions) {
+  FOR_EACH (each, definitions) {
+    PUSH(arena, scope->symbols, (ExprSymbol){each->name, SYMBOL_DEFINITION, .definition = each->value});
+  }
+}
+
+Constant integer_constant(int64_t value) {
+  return (Constant){CONSTANT_INTEGER, .integer = value};
+}
+
+const Expr *integer_expression(Job *job, int64_t value, Location where) {
+  return constant_expression(job, integer_constant(value), where);
+}
+
+const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second) {
+  if (!first || !second) return first ? first : second;
+  Expr *result = NEW(job->arena, Expr);
+  *result = (Expr){EXPR_BINARY, first->where, .operation = operation, .operands = {first, second}, .operand_count = 2};
+  result->depth = 1 + (first->depth > second->depth ? first->depth : second->depth);
+  result->weight = 1 + first->weight + second->weight;
+  return result;
+}
+
+bool is_always(const Expr *folded, bool truth) {
+  return folded->kind == EXPR_CONSTANT && constant_is_true(folded->constant) == truth;
+}
+
+bool evaluate_condition(Job *job, const Expr *condition, const ExprScope *scope, bool otherwise) {
+  return condition ? constant_is_true(evaluate_expression(job, condition, scope)) : otherwise;
+}
+
+DType evaluate_dtype(Job *job, const Expr *expression, const ExprScope *scope) {
+  Constant value = evaluate_expression(job, expression, scope);
+  if (value.kind == CONSTANT_DTYPE) return value.dtype;
+  DType dtype = 0;
+  if (value.kind != CONSTANT_STRING || !dtype_parse(value.string, &dtype))
+    fail(job, expression->where, "expected a dtype, but this is %s", constant_text(job->arena, value));
+  return dtype;
+}
+
+const char *settings_text(Arena *arena, Settings settings) {
+  Strings pairs = {0};
+  FOR_EACH (each, settings)
+    PUSH(arena, pairs, arena_format(arena, "%s=%s", each->name, constant_text(arena, each->value)));
+  return join_text(arena, pairs, ", ");
+}

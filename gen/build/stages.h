@@ -1,0 +1,79 @@
+// What the files of the build share.
+#ifndef TILECAST_BUILD_STAGES_H
+#define TILECAST_BUILD_STAGES_H
+
+#include "build/build.h"
+
+// scopes.c
+
+void define_names(Arena *arena, ExprScope *scope, Definitions definitions);
+Constant integer_constant(int64_t value);
+const Expr *integer_expression(Job *job, int64_t value, Location where);
+// `first` `operation` `second`, or the one of them that is not null.
+const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second);
+bool is_always(const Expr *folded, bool truth);
+// A constant condition, or `otherwise` for a null one.
+bool evaluate_condition(Job *job, const Expr *condition, const ExprScope *scope, bool otherwise);
+DType evaluate_dtype(Job *job, const Expr *expression, const ExprScope *scope);
+const char *settings_text(Arena *arena, Settings settings);
+
+// instances.c
+
+void plan_instances(Job *job, PlannedKernel *kernel);
+Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, Arguments extra);
+// "kernel 'route' (dtype=bf16)"
+const char *describe_instance(Arena *arena, const Instance *instance);
+
+// candidates.c
+
+// Each variant that can match on the target, with its default settings.
+Candidates default_candidates(Job *job, const Instance *instance, const Target *target);
+// The instance's scope, with the target, the settings and the variant's definitions.
+const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candidate *candidate);
+
+// compilations.c
+
+typedef struct {
+  BundleModule packed; // All but its target's index.
+  const Target *target;
+  bool assembled;
+  const char *error; // From ptxas.
+  uint32_t index;    // Its place in the bundle last packed.
+} Module;
+
+// One distinct request to the compiler.
+typedef struct {
+  CompileRequest request;
+  const char *title; // Names its dumps.
+  bool required;     // By a candidate that must not fail.
+  bool done;
+  const char *error;
+  CompiledKernel result; // Its sources have paths but no text.
+  uint64_t source_hash;
+  Module *module;
+} Compilation;
+
+Compilations *create_compilations(Job *job);
+// The names of the parameters of the request's kernel. Each kernel is parsed once.
+Strings parameter_names(Job *job, Compilations *compilations, const CompileRequest *request);
+// The compilation of an equal request, if there is one. Only the first `used` bindings count.
+Compilation *request_compilation(Job *job, Compilations *compilations, const CompileRequest *request, size_t used);
+// Compiles, dumps and assembles whatever is new. It may leave some undone once a required one has failed.
+void run_compilations(Job *job, Plan *plan);
+
+// launches.c
+
+typedef struct {
+  BundleLaunch packed;               // All but what the compiler decides.
+  VECTOR(BundleParameter) available; // One for each binding that a parameter takes.
+  Compilation *compilation;
+} LoweredLaunch;
+
+struct Lowered {
+  BundleVariant packed; // All but its launches, and what a caller may still change.
+  VECTOR(LoweredLaunch) launches;
+};
+
+Lowered *lower_candidate(Job *job, Plan *plan, const Instance *instance, const Candidate *candidate);
+
+#endif

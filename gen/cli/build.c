@@ -1,0 +1,90 @@
+// tilecast build: a model spec becomes a bundle.
+#include "cli/commands.h"
+#include "cli/pipeline.h"
+#include "support/file.h"
+#include "support/text.h"
+
+static const Option OPTIONS[] = {
+    {"output", 'o', "BUNDLE", "the file to write; an old one stays whole unless the build succeeds", true},
+    TARGET_OPTION,
+    KERNEL_OPTION,
+    JOBS_OPTION,
+    PTX_ONLY_OPTION,
+    {"emit", 0, "ir,llvm,ptx", "also write these forms of every compiled kernel"},
+    {"emit-dir", 0, "FOLDER", "where --emit writes (default: the bundle's name, ending in .emit)"},
+    {"depfile", 0, "FILE", "write every file that was read, as a Make rule"},
+    {"quiet", 'q', NULL, "print only warnings and errors"},
+    {0},
+};
+
+static void append_make_path(Text *text, const char *path) {
+  for (; *path; path++) {
+    if (strchr(" \t#", *path)) text_append(text, "\\");
+    if (*path == '$') text_append(text, "$");
+    text_write(text, path, 1);
+  }
+}
+
+static void write_depfile(Job *job, const char *path, const char *output, Strings files) {
+  Text rule = {job->arena};
+  append_make_path(&rule, output);
+  text_append(&rule, ":");
+  FOR_EACH (file, files) {
+    text_append(&rule, " \\\n  ");
+    append_make_path(&rule, *file);
+  }
+  text_append(&rule, "\n");
+  write_file(job, path, rule.data, rule.size);
+}
+
+static const char *counted(Arena *arena, size_t count, const char *noun) {
+  return arena_format(arena, "%zu %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+static void print_summary(Job *job, const Plan *plan, const char *output, size_t bytes) {
+  enum { KIB = 1024 };
+  size_t kernels = 0, variants = 0;
+  FOR_EACH (kernel, plan->kernels) {
+    if ((*kernel)->hidden) continue;
+    kernels++;
+    FOR_EACH (instance, (*kernel)->instances) {
+      FOR_EACH (candidate, (*instance)->candidates) variants += !candidate->error;
+    }
+  }
+  Strings targets = {0};
+  FOR_EACH (target, plan->targets) PUSH(job->arena, targets, (*target)->name);
+  fprintf(stderr, "%s: %s, %s for %s, %zu KiB\n", output, counted(job->arena, kernels, "kernel"),
+          counted(job->arena, variants, "variant"), join_text(job->arena, targets, " and "), (bytes + KIB - 1) / KIB);
+  if (plan->options.emit_folder) fprintf(stderr, "%s: the forms that --emit named\n", plan->options.emit_folder);
+}
+
+static int run_build(Job *job, CommandLine *line) {
+  Arena *arena = job->arena;
+  const char *output = option_text(line, "output", NULL), *depfile = option_text(line, "depfile", NULL);
+  const char *folder = path_folder(arena, output);
+  BuildOptions options = build_options(job, line);
+  options.progress = !option_given(line, "quiet");
+  choose_dumps(job, line, &options);
+  if (option_given(line, "emit"))
+    options.emit_folder = option_text(
+        line, "emit-dir", path_join(arena, folder, arena_format(arena, "%s.emit", path_stem(arena, output))));
+  else if (option_given(line, "emit-dir"))
+    fail_usage(job, line, "--emit-dir needs --emit");
+  // Found out now, not after the compilations.
+  if (!is_folder(folder)) fail(job, NOWHERE, "cannot write %s: there is no folder %s", output, folder);
+  if (is_folder(output)) fail(job, NOWHERE, "cannot write %s: it is a folder", output);
+
+  Plan *plan = plan_spec_file(job, line->operands.items[0], &options);
+  Blob bundle = finish_plan(job, plan);
+  protect_inputs(job, output, plan->files);
+  if (depfile) {
+    protect_inputs(job, depfile, plan->files);
+    write_depfile(job, depfile, output, plan->files);
+  }
+  write_file(job, output, bundle.data, bundle.size);
+  if (options.progress) print_summary(job, plan, output, bundle.size);
+  return 0;
+}
+
+const Command BUILD_COMMAND = {"build", "SPEC",   1, 1, "Generate a bundle of kernels from a model spec",
+                               OPTIONS, run_build};

@@ -1,0 +1,149 @@
+// tilecast compile: one Triton kernel becomes PTX, with no spec and no operator.
+#include "cli/commands.h"
+#include "cli/pipeline.h"
+#include "support/file.h"
+#include "support/text.h"
+
+#include <ctype.h>
+
+enum { WARP_THREADS = 32 };
+
+static const Option OPTIONS[] = {
+    {"signature", 's', "SIG", "a type or value for each parameter, as in '*fp32:16, i32:16, i32, 1024'", true},
+    {"output", 'o', "OUT.ptx", "the file to write", true},
+    {"num-warps", 'w', "N", "warps in a block (default: 4)"},
+    {"num-stages", 0, "N", "depth of the pipelines of loads"},
+    {"cluster", 0, "N", "blocks in a cluster"},
+    {"target", 't', "TARGET", "such as sm_80, or Triton's cuda:80:32 (default: sm_90a)"},
+    {"include", 'I', "FOLDER", "search this folder for imports; may be repeated"},
+    {"emit", 0, "ir,llvm", "also write these forms, beside the output"},
+    {0},
+};
+
+static const Target *choose_target(Job *job, const char *name) {
+  Strings parts = split_text(job->arena, name, ":");
+  if (parts.count >= 2 && same_text(parts.items[0], "cuda"))
+    name = arena_format(job->arena, "sm_%s%s", parts.items[1], same_text(parts.items[1], "90") ? "a" : "");
+  return find_target(job, name, NOWHERE);
+}
+
+// An entry of the signature, placed so that an error can point at it.
+static const Yaml *make_entry(Job *job, const Source *signature, const char *start, const char *end) {
+  while (start < end && isspace((unsigned char)*start)) start++;
+  while (end > start && isspace((unsigned char)end[-1])) end--;
+  Location where = {signature, 1, 1 + (int)(start - signature->text)};
+  Yaml entry = {YAML_TEXT, where, arena_substring(job->arena, start, (size_t)(end - start))};
+  return arena_copy(job->arena, &entry, sizeof entry);
+}
+
+static YamlList split_signature(Job *job, const char *text) {
+  const Source *signature = arena_copy(job->arena, &(Source){"--signature", text, strlen(text)}, sizeof(Source));
+  YamlList entries = {0};
+  if (!text[strspn(text, " ")]) return entries;
+  char quote = 0;
+  for (const char *start = text, *each = text;; each++) {
+    if ((*each == '"' || *each == '\'') && (!quote || quote == *each)) quote = quote ? '\0' : *each;
+    if (*each && (quote || *each != ',')) continue;
+    PUSH(job->arena, entries, make_entry(job, signature, start, each));
+    if (!*each) return entries;
+    start = each + 1;
+  }
+}
+
+// A number, True, False, None, a quoted string or tl.DTYPE. Returns false for anything else.
+static bool parse_value(Job *job, const Yaml *entry, Constant *value) {
+  const char *text = entry->text;
+  size_t length = strlen(text);
+  if (length >= 2 && strchr("'\"", text[0]) && text[length - 1] == text[0]) {
+    *value = (Constant){CONSTANT_STRING, .string = arena_substring(job->arena, text + 1, length - 2)};
+    return true;
+  }
+  *value = (Constant){CONSTANT_DTYPE};
+  if (strncmp(text, "tl.", strlen("tl.")) == 0) return dtype_parse(text + strlen("tl."), &value->dtype);
+  *value = strcasecmp(text, "none") == 0 ? (Constant){CONSTANT_NONE} : yaml_constant(job, entry, CONSTANT_NONE);
+  return value->kind != CONSTANT_STRING;
+}
+
+// entry = value | ["*" ["k"]] dtype [":" hint]. The hint 1 makes an integer the constant 1, and any other is a divisor.
+static Binding parse_entry(Job *job, const char *name, const Yaml *entry) {
+  enum { LARGEST_HINT = 1 << 30 };
+  Binding binding = {name, BINDING_CONSTANT};
+  if (parse_value(job, entry, &binding.constant)) return binding;
+  const char *text = entry->text, *colon = text + strcspn(text, ":");
+  bool is_pointer = text[0] == '*';
+  text += is_pointer + (is_pointer && text[1] == 'k');
+  binding = (Binding){name, is_pointer ? BINDING_POINTER : BINDING_SCALAR};
+  if (!dtype_parse(make_entry(job, entry->where.source, text, colon)->text, &binding.dtype))
+    fail(job, entry->where, "expected a type such as *fp32, *bf16:16 or i32, or a value, for '%s'", name);
+  int64_t hint = *colon ? yaml_integer(job, &(Yaml){YAML_TEXT, entry->where, colon + 1}, 1, LARGEST_HINT) : 0;
+  if (hint && !is_pointer && dtype_is_float(binding.dtype)) fail(job, entry->where, "a float takes no hint");
+  if (hint == 1 && !is_pointer) return (Binding){name, BINDING_CONSTANT, {CONSTANT_INTEGER, .integer = 1}};
+  binding.divisor = is_pointer && hint < dtype_bytes(binding.dtype) ? dtype_bytes(binding.dtype) : hint;
+  return binding;
+}
+
+// Parameters past the signature's end take their defaults.
+static void bind_signature(Job *job, CompileRequest *request, const char *signature) {
+  Strings names = kernel_parameter_names(job, request);
+  YamlList entries = split_signature(job, signature);
+  if (entries.count > names.count)
+    fail(job, entries.items[names.count]->where, "the signature has %zu entries, but %s takes %zu (%s)", entries.count,
+         request->kernel, names.count, join_text(job->arena, names, ", "));
+  Binding *bindings = NEW_ARRAY(job->arena, Binding, entries.count);
+  for (size_t i = 0; i < entries.count; i++) bindings[i] = parse_entry(job, names.items[i], entries.items[i]);
+  request->bindings = bindings;
+  request->binding_count = entries.count;
+}
+
+// What a caller of cuLaunchKernel must know.
+static void print_launch(const CompileRequest *request, const CompiledKernel *kernel) {
+  printf("entry: %s\ntarget: %s\nthreads: %d\nshared_bytes: %zu\n", kernel->entry, request->target->name,
+         request->num_warps * WARP_THREADS, kernel->shared_bytes);
+  if (request->cluster > 1) printf("cluster: %d\n", request->cluster);
+  printf("parameters:%s\n", kernel->parameters.count ? "" : " {}");
+  FOR_EACH (index, kernel->parameters) {
+    const Binding *binding = &request->bindings[*index];
+    printf("  %s: %s%s\n", binding->name, dtype_name(binding->dtype),
+           binding->kind == BINDING_POINTER ? " pointer" : "");
+  }
+}
+
+static void write_dump(Job *job, const char *output, const char *ending, const char *text) {
+  if (!text) return;
+  const char *name = arena_format(job->arena, "%s.%s", path_stem(job->arena, output), ending);
+  write_file(job, path_join(job->arena, path_folder(job->arena, output), name), text, strlen(text));
+}
+
+static int run_compile(Job *job, CommandLine *line) {
+  BuildOptions dumps = {0};
+  choose_dumps(job, line, &dumps);
+  CompileRequest request = {line->operands.items[0],
+                            line->operands.items[1],
+                            .num_warps = (int)option_integer(job, line, "num-warps", 1, 32, 4),
+                            .num_stages = (int)option_integer(job, line, "num-stages", 0, 32, 0),
+                            .cluster = (int)option_integer(job, line, "cluster", 1, 16, 1),
+                            .keep_ir = dumps.emit_ir,
+                            .keep_llvm = dumps.emit_llvm};
+  request.target = choose_target(job, option_text(line, "target", "sm_90a"));
+  Strings folders = option_values(line, "include"), inputs = {0};
+  FOR_EACH (folder, folders) {
+    if (!is_folder(*folder)) fail(job, NOWHERE, "-I %s: there is no such folder", *folder);
+    PUSH(job->arena, request.import_folders, *folder);
+  }
+  PUSH(job->arena, request.import_folders, templates_folder(job));
+  bind_signature(job, &request, option_text(line, "signature", NULL));
+
+  CompiledKernel kernel = compile_kernel(job, &request);
+  const char *output = option_text(line, "output", NULL);
+  FOR_EACH (source, kernel.sources) PUSH(job->arena, inputs, (*source)->path);
+  protect_inputs(job, output, inputs);
+  write_dump(job, output, "ir", kernel.ir);
+  write_dump(job, output, "ll", kernel.llvm);
+  write_file(job, output, kernel.ptx, strlen(kernel.ptx));
+  print_launch(&request, &kernel);
+  return 0;
+}
+
+const Command COMPILE_COMMAND = {
+    "compile", "FILE KERNEL", 2, 2, "Compile one Triton kernel to PTX, and print how to launch it",
+    OPTIONS,   run_compile};

@@ -1,0 +1,167 @@
+// tilecast inspect: what a bundle holds, for people.
+#include "cli/inspect.h"
+
+#include "cli/commands.h"
+#include "spec/operator.h"
+#include "support/text.h"
+
+#include <inttypes.h>
+
+static const Option OPTIONS[] = {
+    {"json", 0, NULL, "print JSON"},
+    {0},
+};
+
+const char *role_name(tilecast_role role) {
+  return role == TILECAST_IN ? "in" : role == TILECAST_OUT ? "out" : "in_place";
+}
+
+const char *stride_rule_name(StrideRule rule) {
+  return rule == STRIDES_ROWS ? "rows" : rule == STRIDES_ANY ? "any" : "contiguous";
+}
+
+const char *argument_dtype_text(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument) {
+  if (argument->dtype_rule == DTYPE_RULE_SAME)
+    return arena_format(arena, "like %s", owner->arguments.items[argument->dtype_of].name);
+  const char *name = argument->dtype_rule == DTYPE_RULE_FIXED ? tilecast_dtype_name(argument->dtype) : NULL;
+  return name ? name : "any";
+}
+
+static const char *or_empty(const char *text) {
+  return text ? text : "";
+}
+
+const char *axis_text(const BundleSpecialisation *owner, const BundleAxis *axis) {
+  if (axis->kind == AXIS_DIMENSION) return owner->dimensions.items[axis->dimension].name;
+  return axis->kind == AXIS_FREE ? "_" : or_empty(axis->size.text);
+}
+
+static void print_tensor(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument) {
+  Strings axes = {0};
+  FOR_EACH (axis, argument->axes) PUSH(arena, axes, axis_text(owner, axis));
+  if (argument->any_rank)
+    printf(" %s", program_given(&argument->size) ? or_empty(argument->size.text) : "of any shape");
+  else
+    printf(" [%s]", join_text(arena, axes, ", "));
+  if (argument->kind == TILECAST_LIST) printf(", a list");
+  if (argument->strides != STRIDES_ROWS) printf(", %s strides", stride_rule_name(argument->strides));
+  if (argument->presence == TILECAST_OPTIONAL) printf(", optional");
+}
+
+static void print_arguments(Arena *arena, const BundleSpecialisation *owner) {
+  int width = 0;
+  FOR_EACH (argument, owner->arguments) {
+    if ((int)strlen(argument->name) > width) width = (int)strlen(argument->name);
+  }
+  FOR_EACH (argument, owner->arguments) {
+    if (argument->presence == TILECAST_UNUSED) continue;
+    bool is_tensor = argument->kind == TILECAST_TENSOR || argument->kind == TILECAST_LIST;
+    printf("  %-9s %-*s  %s", is_tensor ? role_name(argument->role) : "scalar", width, argument->name,
+           argument_dtype_text(arena, owner, argument));
+    if (is_tensor)
+      print_tensor(arena, owner, argument);
+    else if (argument->presence == TILECAST_OPTIONAL && argument->kind == TILECAST_INTEGER)
+      printf(", default %" PRId64, argument->default_integer);
+    else if (argument->presence == TILECAST_OPTIONAL)
+      printf(", default %s", constant_text(arena, (Constant){CONSTANT_FLOAT, .real = argument->default_real}));
+    putchar('\n');
+  }
+}
+
+static void print_signature(Arena *arena, const BundleSpecialisation *owner) {
+  Strings constants = {0};
+  FOR_EACH (each, owner->constants)
+    PUSH(arena, constants, arena_format(arena, "%s=%s", each->name, yaml_quote(arena, or_empty(each->value))));
+  if (constants.count) printf("  %-9s %s\n", "with", join_text(arena, constants, ", "));
+  print_arguments(arena, owner);
+  FOR_EACH (dimension, owner->dimensions) {
+    if (program_given(&dimension->default_value))
+      printf("  %-9s %s = %s\n", "default", dimension->name, or_empty(dimension->default_value.text));
+    if (program_given(&dimension->minimum))
+      printf("  %-9s %s >= %s\n", "require", dimension->name, or_empty(dimension->minimum.text));
+  }
+  FOR_EACH (requirement, owner->requirements) printf("  %-9s %s\n", "require", or_empty(requirement->condition.text));
+}
+
+static void print_launch(Arena *arena, const BundleModel *model, const BundleLaunch *launch) {
+  const BundleModule *module = &model->modules.items[launch->module];
+  Strings grid = {0};
+  for (size_t i = 0; i < COUNT_OF(launch->grid) && program_given(&launch->grid[i]); i++)
+    PUSH(arena, grid, or_empty(launch->grid[i].text));
+  printf("      %s: %" PRIu32 " threads, ", module->entry, launch->threads);
+  if (module->cubin.size) printf("%" PRIu32 " registers, ", module->registers);
+  if (module->spill_bytes) printf("%" PRIu32 " bytes spilled, ", module->spill_bytes);
+  printf("%" PRIu32 " bytes shared, ", launch->shared_bytes);
+  if (launch->cluster > 1) printf("cluster %" PRIu32 ", ", launch->cluster);
+  if (launch->dependent) printf("dependent, ");
+  if (launch->list_capacity) printf("chunk %" PRIu32 ", ", launch->list_capacity);
+  printf("grid [%s]", join_text(arena, grid, ", "));
+  if (program_given(&launch->condition)) printf(", when %s", or_empty(launch->condition.text));
+  putchar('\n');
+}
+
+static void print_variant(Arena *arena, const BundleModel *model, const BundleVariant *variant) {
+  printf("    %s", variant->name);
+  if (*or_empty(variant->settings)) printf(" (%s)", variant->settings);
+  if (*or_empty(variant->gpu)) printf(", tuned on %s", variant->gpu);
+  if (variant->forced_only) printf(", only when forced");
+  putchar('\n');
+  Strings conditions = {0};
+  FOR_EACH (condition, variant->conditions) {
+    const char *text = or_empty(condition->text);
+    bool binds_loosely = variant->conditions.count > 1 && (strstr(text, " or ") || strstr(text, " else "));
+    PUSH(arena, conditions, binds_loosely ? arena_format(arena, "(%s)", text) : text);
+  }
+  if (conditions.count) printf("      when %s\n", join_text(arena, conditions, " and "));
+  FOR_EACH (piece, variant->workspace)
+    printf("      workspace %s: %s bytes\n", piece->name, or_empty(piece->bytes.text));
+  FOR_EACH (launch, variant->launches) print_launch(arena, model, launch);
+}
+
+static void print_kernel(Arena *arena, const BundleModel *model, const BundleKernel *kernel) {
+  FOR_EACH (each, kernel->specialisations) {
+    printf("\n%s (%s)%s%s\n", kernel->name, yaml_quote(arena, or_empty(kernel->operator_name)),
+           *or_empty(each->label) ? ": " : "", or_empty(each->label));
+    print_signature(arena, each);
+    for (uint32_t target = 0; target < model->targets.count; target++) {
+      printf("  %s\n", model->targets.items[target].name);
+      FOR_EACH (variant, each->variants) {
+        if (variant->target == target) print_variant(arena, model, variant);
+      }
+    }
+  }
+}
+
+static void print_bundle(Arena *arena, const BundleModel *model, uint64_t checksum) {
+  Strings targets = {0};
+  FOR_EACH (target, model->targets) PUSH(arena, targets, target->name);
+  size_t cubins = 0;
+  FOR_EACH (module, model->modules) cubins += module->cubin.size > 0;
+  printf("model      %s\ngenerator  tilecast %s\nchecksum   %016" PRIx64 "\ntargets    %s\n",
+         yaml_quote(arena, or_empty(model->model)), or_empty(model->generator), checksum,
+         join_text(arena, targets, ", "));
+  printf("modules    %zu of PTX, %zu with a cubin%s\n", model->modules.count, cubins,
+         cubins < model->modules.count ? " (register counts come from ptxas)" : "");
+  FOR_EACH (kernel, model->kernels) {
+    if (!kernel->hidden) print_kernel(arena, model, kernel);
+  }
+}
+
+static void close_bundle(void *bundle) {
+  tilecast_close(bundle);
+}
+
+static int run_inspect(Job *job, CommandLine *line) {
+  tilecast_bundle *bundle = NULL;
+  if (tilecast_open(line->operands.items[0], NULL, &bundle)) fail(job, NOWHERE, "%s", tilecast_last_error());
+  arena_defer(job->arena, close_bundle, bundle);
+  if (option_given(line, "json"))
+    print_bundle_json(job, model_of_bundle(bundle), tilecast_bundle_checksum(bundle));
+  else
+    print_bundle(job->arena, model_of_bundle(bundle), tilecast_bundle_checksum(bundle));
+  return 0;
+}
+
+const Command INSPECT_COMMAND = {
+    "inspect", "BUNDLE",   1, 1, "Show a bundle's kernels, variants, guards, registers and shared memory",
+    OPTIONS,   run_inspect};

@@ -1,0 +1,47 @@
+// The steps from a spec file to a bundle that every command shares.
+#include "cli/pipeline.h"
+
+#include "support/file.h"
+#include "support/text.h"
+
+BuildOptions build_options(Job *job, CommandLine *line) {
+  enum { MOST_JOBS = 1024 };
+  return (BuildOptions){.targets = option_list(job, line, "target"),
+                        .kernels = option_list(job, line, "kernel"),
+                        .jobs = (int)option_integer(job, line, "jobs", 1, MOST_JOBS, 0),
+                        .ptx_only = option_given(line, "ptx-only"),
+                        .progress = true};
+}
+
+Plan *plan_spec_file(Job *job, const char *path, const BuildOptions *options) {
+  return plan_build(job, read_spec(job, path, templates_folder(job)), options);
+}
+
+Blob finish_plan(Job *job, Plan *plan) {
+  compile_plan(job, plan);
+  FOR_EACH (warning, plan->warnings) fprintf(stderr, "%s\n", *warning);
+  plan->warnings.count = 0;
+  return pack_plan(job, plan);
+}
+
+void choose_dumps(Job *job, CommandLine *line, BuildOptions *options) {
+  Strings kinds = option_list(job, line, "emit");
+  FOR_EACH (kind, kinds) {
+    if (strcasecmp(*kind, "ir") == 0)
+      options->emit_ir = true;
+    else if (strcasecmp(*kind, "llvm") == 0)
+      options->emit_llvm = true;
+    else if (strcasecmp(*kind, "ptx") == 0)
+      options->emit_ptx = true;
+    else
+      fail_usage(job, line, "--emit takes ir, llvm and ptx, not '%s'", *kind);
+  }
+}
+
+void protect_inputs(Job *job, const char *output, Strings inputs) {
+  const char *resolved = real_path(job->arena, output);
+  FOR_EACH (input, inputs) {
+    if (is_file(output) && same_text(resolved, real_path(job->arena, *input)))
+      fail(job, NOWHERE, "%s is one of the inputs; name another file for the output", output);
+  }
+}

@@ -1,0 +1,64 @@
+// Where operators and their files are found.
+#include "spec/reader.h"
+#include "spec/spec.h"
+#include "support/file.h"
+#include "support/text.h"
+
+#include <stdlib.h>
+
+// Relative to the executable's folder: an installation or a wheel, a folder copied to another host, a build folder in
+// the source tree.
+static const char *const TEMPLATE_PLACES[] = {"../share/tilecast/templates", "templates", "../templates"};
+
+const char *templates_folder(Job *job) {
+  Arena *arena = job->arena;
+  const char *chosen = getenv("TILECAST_TEMPLATES");
+  if (chosen && *chosen) {
+    if (!is_folder(chosen)) fail(job, NOWHERE, "TILECAST_TEMPLATES is '%s', which is no folder", chosen);
+    return real_path(arena, chosen);
+  }
+  const char *home = path_folder(arena, real_path(arena, "/proc/self/exe"));
+  for (size_t i = 0; i < COUNT_OF(TEMPLATE_PLACES); i++) {
+    const char *place = path_join(arena, home, TEMPLATE_PLACES[i]);
+    if (is_folder(place)) return real_path(arena, place);
+  }
+  fail(job, NOWHERE, "cannot find tilecast's templates folder from %s; set TILECAST_TEMPLATES to it", home);
+}
+
+static bool is_operator(Arena *arena, const char *folder) {
+  return is_file(path_join(arena, folder, "op.yaml"));
+}
+
+Strings shipped_operators(Arena *arena, const char *templates) {
+  Strings entries = list_folder(arena, templates), names = {0};
+  FOR_EACH (entry, entries) {
+    if (is_operator(arena, path_join(arena, templates, *entry))) PUSH(arena, names, *entry);
+  }
+  return names;
+}
+
+const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where) {
+  Arena *arena = job->arena;
+  bool is_path = strchr(name, '/') || name[0] == '.';
+  const char *shipped = path_join(arena, templates, name), *own = path_join(arena, base_folder, name);
+  if (!is_path && is_operator(arena, shipped)) return shipped;
+  if (is_operator(arena, own)) return own;
+  if (is_file(own) && same_text(path_name(own), "op.yaml")) return path_folder(arena, own);
+  if (is_path)
+    fail(job, where, "%s is no operator: %s", own, is_folder(own) ? "it has no op.yaml" : "there is no such folder");
+  Strings names = shipped_operators(arena, templates);
+  int index = find_name(names, name);
+  if (index >= 0) return path_join(arena, templates, names.items[index]);
+  fail(job, where, "unknown operator '%s'%s", name, suggest_name(arena, name, names, "shipped operators"));
+}
+
+// The second place lets a copy of a shipped operator keep its references to its former neighbours.
+const char *resolve_path(Job *job, const char *templates, const char *path, Location where) {
+  static const char UP[] = "../";
+  const char *found = path_join(job->arena, path_folder(job->arena, where.source->path), path);
+  if (!is_file(found) && strncmp(path, UP, strlen(UP)) == 0) {
+    const char *shipped = path_join(job->arena, templates, path + strlen(UP));
+    if (is_file(shipped)) found = shipped;
+  }
+  return real_path(job->arena, found);
+}

@@ -1,0 +1,32 @@
+// What the parts of the op.yaml reader share.
+#ifndef TILECAST_SPEC_READER_H
+#define TILECAST_SPEC_READER_H
+
+#include "spec/operator.h"
+
+// Names are searched linearly, so each kind of declaration is limited.
+enum { MOST_DECLARATIONS = 1024 };
+
+void check_count(Job *job, size_t count, size_t limit, const char *plural, Location where);
+
+// Fails if the operator already has a constant, definition, argument or dimension of this name.
+const char *new_name(Job *job, const Operator *op, const Yaml *key);
+bool is_declared(const Operator *op, const char *name);
+Strings declared_names(Arena *arena, const Operator *op);
+const ConstantRule *find_constant_rule(const Operator *op, const char *name);
+
+// `yaml_expression`, refusing a comparison of a constant with a value that it cannot have.
+const Expr *read_expression(Job *job, const Operator *op, const Yaml *node);
+Exprs read_expressions(Job *job, const Operator *op, const Yaml *node);
+// A dtype in any spelling, or an expression.
+const Expr *read_dtype_expression(Job *job, const Operator *op, const Yaml *node);
+
+// A file that a YAML node names, relative to the node's own file.
+const char *resolve_path(Job *job, const char *templates, const char *path, Location where);
+
+Constants read_constant_list(Job *job, const ConstantRule *rule, const Yaml *node);
+void read_constant_rule(Job *job, Operator *op, YamlEntry entry);
+void read_arguments(Job *job, Operator *op, YamlEntries arguments, YamlEntries dimensions);
+void read_variants(Job *job, Operator *op);
+
+#endif

@@ -1,0 +1,157 @@
+// Reads a model spec, and checks each kernel's values against its operator.
+#include "spec/spec.h"
+
+#include "spec/reader.h"
+#include "support/file.h"
+#include "support/text.h"
+
+static const char *const DEFAULT_TARGETS[] = {"sm_90a", "sm_80"};
+
+typedef struct {
+  const char *folder;
+  const Operator *op;
+} KnownOperator;
+
+typedef struct {
+  Spec *spec;
+  VECTOR(KnownOperator) operators; // Each is read once, however many kernels use it.
+} SpecReader;
+
+static const Operator *load_operator(Job *job, SpecReader *reader, const Yaml *name) {
+  Spec *spec = reader->spec;
+  const char *base = path_folder(job->arena, spec->path);
+  const char *folder = find_operator(job, yaml_text(job, name), base, spec->templates, name->where);
+  FOR_EACH (known, reader->operators) {
+    if (same_text(known->folder, folder)) return known->op;
+  }
+  const Operator *op = read_operator(job, folder, spec->templates, name->where);
+  PUSH(job->arena, reader->operators, (KnownOperator){folder, op});
+  FOR_EACH (file, op->files) PUSH(job->arena, spec->files, *file);
+  return op;
+}
+
+static bool is_scalar(const Argument *argument) {
+  return argument->kind == TILECAST_INTEGER || argument->kind == TILECAST_REAL;
+}
+
+static Definition read_scalar_default(Job *job, const Argument *argument, const Yaml *node) {
+  if (node->kind == YAML_LIST)
+    fail(job, node->where, "%s is a scalar argument: it has one default here, and each call may pass another value",
+         argument->name);
+  ConstantKind kind = argument->kind == TILECAST_REAL                 ? CONSTANT_FLOAT
+                      : argument->dtype->constant.dtype == DTYPE_BOOL ? CONSTANT_BOOL
+                                                                      : CONSTANT_INTEGER;
+  return (Definition){argument->name, node->where,
+                      constant_expression(job, yaml_constant(job, node, kind), node->where)};
+}
+
+static void read_with(Job *job, SpecKernel *kernel, const Yaml *with) {
+  const Operator *op = kernel->op;
+  Strings names = {0}; // The constants, then the scalars.
+  VECTOR(const Argument *) scalars = {0};
+  FOR_EACH (rule, op->constants) PUSH(job->arena, names, rule->name);
+  FOR_EACH (argument, op->arguments) {
+    if (!is_scalar(argument)) continue;
+    PUSH(job->arena, names, argument->name);
+    PUSH(job->arena, scalars, argument);
+  }
+  bool *seen = NEW_ARRAY(job->arena, bool, names.count);
+  YamlEntries entries = yaml_entries(job, with);
+  FOR_EACH (entry, entries) {
+    const Yaml *key = entry->key, *value = entry->value;
+    int index = find_name(names, key->text);
+    if (index < 0)
+      fail(job, key->where, "%s has no constant or scalar '%s'%s", op->name, key->text,
+           suggest_name(job->arena, key->text, names, "constants and scalars"));
+    if (seen[index]) fail(job, key->where, "duplicate key '%s'", key->text);
+    seen[index] = true;
+    if (value->kind == YAML_NULL) continue;
+    if ((size_t)index < op->constants.count)
+      kernel->constants[index] =
+          (ConstantChoice){read_constant_list(job, &op->constants.items[index], value), value->where};
+    else if (scalars.items)
+      PUSH(job->arena, kernel->scalars, read_scalar_default(job, scalars.items[index - op->constants.count], value));
+  }
+}
+
+static void apply_defaults(Job *job, SpecKernel *kernel) {
+  Strings missing = {0};
+  for (size_t i = 0; i < kernel->op->constants.count; i++) {
+    const ConstantRule *rule = &kernel->op->constants.items[i];
+    if (!kernel->constants[i].values.count) kernel->constants[i].values = rule->defaults;
+    if (!kernel->constants[i].values.count && !rule->derived) PUSH(job->arena, missing, rule->name);
+  }
+  if (missing.count)
+    fail(job, kernel->where, "kernel '%s' needs %s under 'with'", kernel->name, join_text(job->arena, missing, ", "));
+}
+
+// Gives each axis the operator's spelling.
+static void match_sweep(Job *job, SpecKernel *kernel) {
+  if (!kernel->sweep.count) return;
+  Strings names = {0};
+  FOR_EACH (variant, kernel->op->variants) {
+    FOR_EACH (axis, variant->sweep) {
+      int index = find_name(names, axis->name);
+      if (index < 0 || !same_text(names.items[index], axis->name)) PUSH(job->arena, names, axis->name);
+      check_count(job, names.count, MOST_DECLARATIONS, "sweep axes", axis->where);
+    }
+  }
+  PUSH(job->arena, names, DEPENDENT_AXIS);
+  FOR_EACH (axis, kernel->sweep) {
+    int index = find_name(names, axis->name);
+    if (index < 0)
+      fail(job, axis->where, "no variant of %s has the sweep axis '%s'%s", kernel->op->name, axis->name,
+           suggest_name(job->arena, axis->name, names, "axes"));
+    for (const SweepAxis *earlier = kernel->sweep.items; earlier < axis; earlier++)
+      if (same_text(earlier->name, names.items[index])) fail(job, axis->where, "duplicate key '%s'", axis->name);
+    axis->name = names.items[index];
+  }
+}
+
+static SpecKernel read_kernel(Job *job, SpecReader *reader, YamlEntry entry) {
+  SpecKernel kernel = {yaml_name(job, entry.key), entry.key->where};
+  const Yaml *node = entry.value;
+  if (node->kind != YAML_NULL) yaml_check_keys(job, node, "a kernel", "op with shapes sweep");
+  const Yaml *op = yaml_find(node, "op");
+  kernel.op = load_operator(job, reader, op ? op : entry.key);
+  kernel.constants = NEW_ARRAY(job->arena, ConstantChoice, kernel.op->constants.count);
+  read_with(job, &kernel, yaml_find(node, "with"));
+  apply_defaults(job, &kernel);
+  kernel.shapes = yaml_find(node, "shapes");
+  kernel.sweep = read_sweep(job, yaml_find(node, "sweep"));
+  match_sweep(job, &kernel);
+  return kernel;
+}
+
+static void read_targets(Job *job, Spec *spec, const Yaml *node) {
+  YamlList items = yaml_items(job, node);
+  if (node && !items.count) fail(job, node->where, "a spec needs at least one target");
+  FOR_EACH (item, items) PUSH(job->arena, spec->targets, (SpecTarget){yaml_text(job, *item), (*item)->where});
+  for (size_t i = 0; !node && i < COUNT_OF(DEFAULT_TARGETS); i++)
+    PUSH(job->arena, spec->targets, (SpecTarget){DEFAULT_TARGETS[i]});
+}
+
+const Spec *parse_spec(Job *job, const Source *source, const char *templates) {
+  const Yaml *root = yaml_parse(job, source);
+  check_version(job, root, SPEC_VERSION);
+  if (yaml_find(root, "arguments") && !yaml_find(root, "kernels"))
+    fail(job, (Location){source},
+         "this is an operator, not a model spec; a spec names it as 'kernels: {NAME: {op: FOLDER}}'");
+  yaml_check_keys(job, root, "a model spec", "version model targets kernels");
+  Spec *spec = NEW(job->arena, Spec);
+  const Yaml *model = yaml_find(root, "model");
+  *spec = (Spec){source->path, model ? yaml_text(job, model) : path_stem(job->arena, source->path), templates};
+  PUSH(job->arena, spec->files, real_path(job->arena, source->path));
+  read_targets(job, spec, yaml_find(root, "targets"));
+  const Yaml *kernels = yaml_need(job, root, "kernels", "a model spec");
+  YamlEntries entries = yaml_entries(job, kernels);
+  if (!entries.count) fail(job, kernels->where, "a spec needs at least one kernel");
+  check_count(job, entries.count, MOST_KERNELS, "kernels", kernels->where);
+  SpecReader reader = {spec};
+  FOR_EACH (entry, entries) PUSH(job->arena, spec->kernels, read_kernel(job, &reader, *entry));
+  return spec;
+}
+
+const Spec *read_spec(Job *job, const char *path, const char *templates) {
+  return parse_spec(job, read_text_file(job, path, NOWHERE), templates);
+}

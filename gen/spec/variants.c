@@ -1,0 +1,196 @@
+// An operator's variants: guards, sweeps, workspace and launches.
+#include "spec/reader.h"
+#include "support/text.h"
+
+#include <ctype.h>
+
+static const char VARIANT_KEYS[] = "name when launch workspace sweep constraints define each description";
+static const char REFERENCE_KEYS[] = "when launch workspace sweep constraints define each description";
+
+static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry entry) {
+  static const struct {
+    const char *key;
+    ParameterKind kind;
+  } KINDS[] = {{"value", PARAMETER_VALUE},
+               {"column", PARAMETER_COLUMN},
+               {"prefix", PARAMETER_PREFIX},
+               {"chunk_prefix", PARAMETER_CHUNK_PREFIX}};
+  LaunchValue result = {yaml_name(job, entry.key), entry.key->where, PARAMETER_VALUE};
+  const Yaml *node = entry.value;
+  if (node->kind != YAML_MAP) {
+    result.value = read_expression(job, op, node);
+    return result;
+  }
+  yaml_check_keys(job, node, "an entry of 'args'", "value column prefix chunk_prefix dtype");
+  int given = 0;
+  for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
+    const Yaml *value = yaml_find(node, KINDS[i].key);
+    if (value) given++, result.kind = KINDS[i].kind, result.value = read_expression(job, op, value);
+  }
+  if (given != 1)
+    fail(job, node->where, "'%s' needs exactly one of value, column, prefix and chunk_prefix", result.name);
+  result.dtype = read_dtype_expression(job, op, yaml_find(node, "dtype"));
+  return result;
+}
+
+static void read_kernel_reference(Job *job, const Operator *op, Launch *launch, const Yaml *node) {
+  const char *text = yaml_text(job, node), *colon = strrchr(text, ':');
+  if (!colon || colon == text || !colon[1]) fail(job, node->where, "expected FILE:FUNCTION, not '%s'", text);
+  launch->where = node->where;
+  launch->function = colon + 1;
+  launch->path =
+      resolve_path(job, op->templates, arena_substring(job->arena, text, (size_t)(colon - text)), node->where);
+}
+
+static void read_tables(Job *job, const Operator *op, Launch *launch, const Yaml *node) {
+  enum { MOST_CHUNK_SIZES = 16 };
+  launch->list = read_expression(job, op, yaml_find(node, "list"));
+  launch->chunks = read_expressions(job, op, yaml_find(node, "chunk"));
+  if (!launch->list != !launch->chunks.count)
+    fail(job, node->where, "a launch has both 'list' and 'chunk', or neither");
+  check_count(job, launch->chunks.count, MOST_CHUNK_SIZES, "chunk sizes", node->where);
+  FOR_EACH (value, launch->values) {
+    if (value->kind != PARAMETER_VALUE && !launch->list)
+      fail(job, value->where, "'%s' is a table, so its launch needs 'list' and 'chunk'", value->name);
+  }
+}
+
+Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *more_keys) {
+  yaml_check_keys(job, node, "a launch",
+                  arena_format(job->arena,
+                               "kernel grid when args num_warps num_stages cluster min_blocks "
+                               "max_registers dependent list chunk %s",
+                               more_keys));
+  Launch launch = {
+      .when = read_expression(job, op, yaml_find(node, "when")),
+      .num_warps = read_expression(job, op, yaml_find(node, "num_warps")),
+      .num_stages = read_expression(job, op, yaml_find(node, "num_stages")),
+      .cluster = read_expression(job, op, yaml_find(node, "cluster")),
+      .min_blocks = read_expression(job, op, yaml_find(node, "min_blocks")),
+      .max_registers = read_expression(job, op, yaml_find(node, "max_registers")),
+      .dependent = read_expression(job, op, yaml_find(node, "dependent")),
+  };
+  read_kernel_reference(job, op, &launch, yaml_need(job, node, "kernel", "a launch"));
+  const Yaml *grid = yaml_need(job, node, "grid", "a launch");
+  Exprs sizes = read_expressions(job, op, grid);
+  if (!sizes.count || sizes.count > COUNT_OF(launch.grid)) fail(job, grid->where, "a grid has one to three sizes");
+  for (size_t i = 0; i < sizes.count; i++) launch.grid[i] = sizes.items[i];
+  YamlEntries values = yaml_entries(job, yaml_find(node, "args"));
+  check_count(job, values.count, MOST_DECLARATIONS, "args", node->where);
+  FOR_EACH (entry, values) PUSH(job->arena, launch.values, read_launch_value(job, op, *entry));
+  read_tables(job, op, &launch, node);
+  return launch;
+}
+
+SweepAxes read_sweep(Job *job, const Yaml *node) {
+  enum { MOST_AXES = 32 };
+  YamlEntries entries = yaml_entries(job, node);
+  SweepAxes axes = {0};
+  FOR_EACH (entry, entries) {
+    SweepAxis axis = {yaml_name(job, entry->key), entry->key->where};
+    YamlList values = yaml_items(job, entry->value);
+    if (!values.count) fail(job, axis.where, "'%s' needs at least one value", axis.name);
+    check_count(job, values.count, MOST_COMBINATIONS, "values", axis.where);
+    FOR_EACH (value, values) PUSH(job->arena, axis.values, yaml_expression(job, *value));
+    PUSH(job->arena, axes, axis);
+    check_count(job, axes.count, MOST_AXES, "axes", axis.where);
+  }
+  return axes;
+}
+
+// A variant's own names may hide neither the operator's nor each other.
+static void check_local_name(Job *job, const Operator *op, Strings *taken, const char *name, Location where) {
+  new_name(job, op, &(Yaml){YAML_TEXT, where, name});
+  FOR_EACH (earlier, *taken) {
+    if (same_text(*earlier, name)) fail(job, where, "this variant already has a '%s'", name);
+  }
+  PUSH(job->arena, *taken, name);
+  check_count(job, taken->count, MOST_DECLARATIONS, "names in a variant", where);
+}
+
+static void check_local_names(Job *job, const Operator *op, const Variant *variant, SweepAxes repeats) {
+  Strings taken = {0};
+  FOR_EACH (axis, repeats) check_local_name(job, op, &taken, axis->name, axis->where);
+  FOR_EACH (axis, variant->sweep) check_local_name(job, op, &taken, axis->name, axis->where);
+  FOR_EACH (each, variant->definitions) check_local_name(job, op, &taken, each->name, each->where);
+  FOR_EACH (piece, variant->workspace) check_local_name(job, op, &taken, piece->name, piece->where);
+}
+
+static WorkspacePiece read_piece(Job *job, const Operator *op, YamlEntry entry) {
+  static const char WHAT[] = "a workspace piece";
+  yaml_check_keys(job, entry.value, WHAT, "dtype shape description");
+  WorkspacePiece piece = {yaml_name(job, entry.key), entry.key->where};
+  piece.dtype = read_dtype_expression(job, op, yaml_need(job, entry.value, "dtype", WHAT));
+  piece.shape = read_expressions(job, op, yaml_need(job, entry.value, "shape", WHAT));
+  check_count(job, piece.shape.count, TILECAST_MAX_RANK, "dimensions", piece.where);
+  return piece;
+}
+
+static Variant read_variant(Job *job, const Operator *op, const Yaml *node, bool reference) {
+  enum { MOST_LAUNCHES = 64 };
+  Arena *arena = job->arena;
+  const char *what = reference ? "the reference" : "a variant";
+  yaml_check_keys(job, node, what, reference ? REFERENCE_KEYS : VARIANT_KEYS);
+  const Yaml *name = reference ? NULL : yaml_need(job, node, "name", what), *guard = yaml_find(node, "when");
+  Variant variant = {name ? yaml_name(job, name) : "reference", name ? name->where : node->where, reference};
+  variant.guard = read_expression(job, op, guard);
+  variant.guard_text = guard ? join_text(arena, split_text(arena, guard->text, " \n"), " ") : NULL;
+  variant.sweep = read_sweep(job, yaml_find(node, "sweep"));
+  variant.constraints = read_expressions(job, op, yaml_find(node, "constraints"));
+  YamlEntries definitions = yaml_entries(job, yaml_find(node, "define"));
+  FOR_EACH (entry, definitions) {
+    Definition definition = {yaml_name(job, entry->key), entry->key->where, read_expression(job, op, entry->value)};
+    PUSH(arena, variant.definitions, definition);
+  }
+  YamlEntries pieces = yaml_entries(job, yaml_find(node, "workspace"));
+  check_count(job, pieces.count, MOST_WORKSPACE_PIECES, "workspace pieces", node->where);
+  FOR_EACH (entry, pieces) PUSH(arena, variant.workspace, read_piece(job, op, *entry));
+  YamlList launches = yaml_items(job, yaml_need(job, node, "launch", what));
+  if (!launches.count) fail(job, node->where, "%s needs at least one launch", what);
+  check_count(job, launches.count, MOST_LAUNCHES, "launches", node->where);
+  FOR_EACH (launch, launches) PUSH(arena, variant.launches, read_launch(job, op, *launch, ""));
+  return variant;
+}
+
+// An expression's letters and digits, for a variant's name.
+static const char *name_suffix(Arena *arena, const Expr *value) {
+  Text suffix = {arena};
+  for (const char *each = expression_text(arena, value); *each; each++)
+    if (isalnum((unsigned char)*each) || *each == '_') text_format(&suffix, "%c", tolower((unsigned char)*each));
+  return text_string(&suffix);
+}
+
+// Adds a copy of the variant for each combination of the axes from `first` on.
+static void add_repeats(Job *job, Operator *op, Variant variant, SweepAxes repeats, size_t first) {
+  if (first == repeats.count) {
+    FOR_EACH (earlier, op->variants) {
+      if (same_text(earlier->name, variant.name))
+        fail(job, variant.where, "there is already a variant named '%s', on line %d", variant.name,
+             earlier->where.line);
+    }
+    PUSH(job->arena, op->variants, variant);
+    check_count(job, op->variants.count, MOST_DECLARATIONS, "variants", variant.where);
+    return;
+  }
+  const SweepAxis *axis = &repeats.items[first];
+  FOR_EACH (value, axis->values) {
+    Variant copy = variant;
+    copy.name = arena_format(job->arena, "%s_%s", variant.name, name_suffix(job->arena, *value));
+    copy.definitions.capacity = copy.definitions.count; // So that it grows into storage of its own.
+    PUSH(job->arena, copy.definitions, (Definition){axis->name, axis->where, *value});
+    add_repeats(job, op, copy, repeats, first + 1);
+  }
+}
+
+static void add_variant(Job *job, Operator *op, const Yaml *node, bool reference) {
+  Variant variant = read_variant(job, op, node, reference);
+  SweepAxes repeats = read_sweep(job, yaml_find(node, "each"));
+  check_local_names(job, op, &variant, repeats);
+  add_repeats(job, op, variant, repeats, 0);
+}
+
+void read_variants(Job *job, Operator *op) {
+  YamlList variants = yaml_items(job, yaml_find(op->root, "variants"));
+  FOR_EACH (node, variants) add_variant(job, op, *node, false);
+  add_variant(job, op, yaml_need(job, op->root, "reference", "an operator"), true);
+}

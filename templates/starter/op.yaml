@@ -1,0 +1,35 @@
+# A small operator to start from: y = x * scale + bias, row by row.
+version: 1
+
+# What a model spec sets under `with`. Kernels get them as constexprs.
+constants:
+  width: {type: int, min: 1, example: 1024}
+  dtype: {values: [f32, bf16, f16], default: f32}
+
+# A call's arguments, in order. `rows` is no constant, so each call's tensors give it.
+arguments:
+  x: {dtype: dtype, shape: [rows, width]}
+  bias: {dtype: dtype, shape: [width]}
+  scale: {scalar: f32, default: 1}
+  y: {role: out, dtype: dtype, shape: [rows, width]}
+
+# A call takes the first variant whose guard holds. The compiler may assume the guard, so here it loads 16 bytes at once.
+variants:
+  - name: aligned
+    when: aligned(x, 16) and aligned(bias, 16) and aligned(y, 16) and width <= 16384
+    launch:
+      kernel: kernel.tl:whole_row
+      grid: rows
+      num_warps: warps
+      args: {BLOCK: next_power_of_2(width)}
+    sweep: {warps: [4, 1, 2, 8]} # `tilecast tune` tries each; the first is the default.
+
+# Serves any call. `tilecast check` compares the variants with it.
+reference:
+  launch: {kernel: kernel.tl:in_steps, grid: rows, args: {BLOCK: 256}}
+
+# The inputs for `check`, `bench` and `tune`, and how closely results must agree.
+examples:
+  shapes: {rows: [1, 37, 16384]}
+  inputs: {scale: 1.5}
+compare: {relative: 1e-2, absolute: 1e-6}
