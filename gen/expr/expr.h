@@ -91,6 +91,7 @@ typedef struct {
   // For a tensor or a list, what folds `present` and `sizeof`.
   tilecast_presence presence;
   int element_bytes; // 0 if only the call tells.
+  int loop_depth;    // From 1 for a loop's variable, which passes for a dimension or a tensor; else 0.
 } ExprSymbol;
 
 // Names match exactly first, then regardless of letter case. Later symbols hide earlier ones and the parent's.

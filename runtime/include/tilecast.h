@@ -110,8 +110,9 @@ typedef struct tilecast_bundle tilecast_bundle;
 typedef struct tilecast_kernel tilecast_kernel;
 
 enum {
-  TILECAST_OPEN_BORROW = 1,  // Do not copy the memory: the caller keeps it unchanged until the bundle is closed.
-  TILECAST_OPEN_PTX_ONLY = 2 // Ignore cubins, and let the driver compile the PTX.
+  TILECAST_OPEN_BORROW = 1,   // Do not copy the memory: the caller keeps it unchanged until the bundle is closed.
+  TILECAST_OPEN_PTX_ONLY = 2, // Ignore cubins, and let the driver compile the PTX.
+  TILECAST_OPEN_LAZY = 4      // Load a variant when a call first takes it, rather than all at the first launch.
 };
 
 typedef struct tilecast_options {
@@ -175,8 +176,8 @@ typedef struct tilecast_argument_info {
   tilecast_dtype dtype; // All zero when any will do.
   int32_t dtype_of;     // The argument whose dtype it must share, or -1.
   int32_t ndim;         // -1 when the rank is not fixed.
-  // Each axis in the expression language: "256", "tokens", "cdiv(capacity, block)", or "_" for any size. Without a fixed
-  // rank, the first is a comprehension that gives the whole shape, or null.
+  // Each axis in the expression language: "256", "tokens", "cdiv(capacity, block)", or "_" for any size. Without a
+  // fixed rank, the first is a comprehension that gives the whole shape, or null.
   const char *shape[TILECAST_MAX_RANK];
   int64_t default_integer;
   double default_real;

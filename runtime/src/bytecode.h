@@ -62,8 +62,9 @@ typedef enum {
   CODE_JUMP_IF_ZERO,
   CODE_JUMP_UNLESS_ZERO,
 
-  // Runs the next `operand` instructions with slot `item` counting from the accumulator up to slot `argument`, exclusive.
-  // The body gathers its result in a temporary, and ends the loop early by leaving an accumulator that is not zero.
+  // Runs the next `operand` instructions with slot `item` counting from the accumulator up to slot `argument`,
+  // exclusive. The body gathers its result in a temporary, and ends the loop early by leaving an accumulator that is
+  // not zero.
   CODE_LOOP,
 
   // accumulator = a property of `argument`, or of its item whose index is in slot `item` if it is a list.
@@ -93,10 +94,10 @@ typedef struct {
 } Bytecode;
 
 // The same shape as the generator's VECTOR, so that PUSH and FOR_EACH work on it.
-#define ARRAY(type) \
-  struct { \
+#define ARRAY(type)          \
+  struct {                   \
     __typeof__(type) *items; \
-    size_t count, capacity; \
+    size_t count, capacity;  \
   }
 
 // Zeroed, it is "not given".
@@ -105,6 +106,8 @@ typedef struct {
   const char *text; // The expression after folding.
 } Program;
 
-static inline bool program_given(const Program *program) { return program->code.count != 0; }
+static inline bool program_given(const Program *program) {
+  return program->code.count != 0;
+}
 
 #endif

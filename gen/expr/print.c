@@ -1,0 +1,98 @@
+// Writes an expression back as text, with no more parentheses than it needs.
+#include "expr/tree.h"
+#include "support/text.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+static const char *real_text(Arena *arena, double value) {
+  const char *text = arena_format(arena, "%.*g", DBL_DIG, value);
+  if (strtod(text, NULL) != value) text = arena_format(arena, "%.*g", DBL_DECIMAL_DIG, value);
+  return strpbrk(text, ".en") ? text : arena_format(arena, "%s.0", text);
+}
+
+const char *expr_constant_text(Arena *arena, Constant constant) {
+  switch (constant.kind) {
+  case CONSTANT_NONE: return "None";
+  case CONSTANT_BOOL: return constant.integer ? "True" : "False";
+  case CONSTANT_INTEGER: // The least integer has no literal, since its magnitude does not fit.
+    return constant.integer == INT64_MIN ? "(-9223372036854775807 - 1)"
+                                         : arena_format(arena, "%lld", (long long)constant.integer);
+  case CONSTANT_FLOAT: return real_text(arena, constant.real);
+  case CONSTANT_STRING: return arena_format(arena, strchr(constant.string, '\'') ? "\"%s\"" : "'%s'", constant.string);
+  default: return dtype_name(constant.dtype);
+  }
+}
+
+static ExprLevel level_of(Arena *arena, const Expr *node) {
+  switch (node->kind) {
+  case EXPR_CONSTANT: return *expr_constant_text(arena, node->constant) == '-' ? LEVEL_UNARY : LEVEL_ATOM;
+  case EXPR_UNARY:
+  case EXPR_BINARY: return EXPR_OPERATORS[node->operation].level;
+  case EXPR_IF: return LEVEL_IF;
+  default: return LEVEL_ATOM;
+  }
+}
+
+static void print(Text *text, const char *before, const Expr *node, ExprLevel least);
+
+static void print_loop(Text *text, const Expr *loop) {
+  print(text, "", loop->operands[0], LEVEL_IF);
+  text_format(text, " for %s", loop->name);
+  print(text, " in ", loop->operands[1], LEVEL_OR);
+  if (loop->operand_count == 3) print(text, " if ", loop->operands[2], LEVEL_OR);
+}
+
+static void print_binary(Text *text, const Expr *node) {
+  const ExprOperator *symbol = &EXPR_OPERATORS[node->operation];
+  bool power = symbol->level == LEVEL_POWER;
+  print(text, "", node->operands[0], symbol->level + (power || symbol->level == LEVEL_COMPARISON));
+  text_format(text, " %s ", symbol->spelling);
+  print(text, "", node->operands[1], power ? LEVEL_UNARY : symbol->level + 1);
+}
+
+static void print_call(Text *text, const Expr *call) {
+  text_format(text, "%s(", call->name);
+  if (reduction_of(call))
+    print_loop(text, call->operands[0]);
+  else
+    for (int i = 0; i < call->operand_count; i++) print(text, i ? ", " : "", call->operands[i], LEVEL_IF);
+  text_append(text, ")");
+}
+
+static void print(Text *text, const char *before, const Expr *node, ExprLevel least) {
+  ExprLevel level = level_of(text->arena, node);
+  text_format(text, "%s%s", before, level < least ? "(" : "");
+  switch (node->kind) {
+  case EXPR_CONSTANT: text_append(text, expr_constant_text(text->arena, node->constant)); break;
+  case EXPR_NAME: text_append(text, node->name); break;
+  case EXPR_UNARY:
+    text_append(text, EXPR_OPERATORS[node->operation].spelling);
+    print(text, node->operation == EXPR_NOT ? " " : "", node->operands[0], level);
+    break;
+  case EXPR_BINARY: print_binary(text, node); break;
+  case EXPR_IF:
+    print(text, "", node->operands[1], LEVEL_OR);
+    print(text, " if ", node->operands[0], LEVEL_OR);
+    print(text, " else ", node->operands[2], LEVEL_IF);
+    break;
+  case EXPR_CALL: print_call(text, node); break;
+  case EXPR_ITEM:
+    print(text, "", node->operands[0], LEVEL_ATOM);
+    print(text, "[", node->operands[1], LEVEL_IF);
+    text_append(text, "]");
+    break;
+  case EXPR_FOR:
+    text_append(text, "[");
+    print_loop(text, node);
+    text_append(text, "]");
+    break;
+  }
+  if (level < least) text_append(text, ")");
+}
+
+const char *expression_text(Arena *arena, const Expr *expression) {
+  Text text = {arena};
+  print(&text, "", expression, LEVEL_IF);
+  return text_string(&text);
+}

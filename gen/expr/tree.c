@@ -1,0 +1,210 @@
+// The tables of operators and functions, the making of nodes, and scopes.
+#include "expr/tree.h"
+
+#include "support/text.h"
+
+#include <strings.h>
+
+const ExprOperator EXPR_OPERATORS[EXPR_OPERATION_COUNT] = {
+    [EXPR_OR] = {"or", LEVEL_OR},
+    [EXPR_AND] = {"and", LEVEL_AND},
+    [EXPR_NOT] = {"not", LEVEL_NOT},
+    [EXPR_EQUAL] = {"==", LEVEL_COMPARISON, CODE_EQUAL},
+    [EXPR_NOT_EQUAL] = {"!=", LEVEL_COMPARISON, CODE_NOT_EQUAL},
+    [EXPR_LESS] = {"<", LEVEL_COMPARISON, CODE_LESS},
+    [EXPR_LESS_EQUAL] = {"<=", LEVEL_COMPARISON, CODE_LESS_EQUAL},
+    [EXPR_GREATER] = {">", LEVEL_COMPARISON, CODE_GREATER},
+    [EXPR_GREATER_EQUAL] = {">=", LEVEL_COMPARISON, CODE_GREATER_EQUAL},
+    [EXPR_BIT_OR] = {"|", LEVEL_BIT_OR, CODE_OR},
+    [EXPR_BIT_XOR] = {"^", LEVEL_BIT_XOR, CODE_XOR},
+    [EXPR_BIT_AND] = {"&", LEVEL_BIT_AND, CODE_AND},
+    [EXPR_SHIFT_LEFT] = {"<<", LEVEL_SHIFT, CODE_SHIFT_LEFT},
+    [EXPR_SHIFT_RIGHT] = {">>", LEVEL_SHIFT, CODE_SHIFT_RIGHT},
+    [EXPR_ADD] = {"+", LEVEL_SUM, CODE_ADD},
+    [EXPR_SUBTRACT] = {"-", LEVEL_SUM, CODE_SUBTRACT},
+    [EXPR_MULTIPLY] = {"*", LEVEL_PRODUCT, CODE_MULTIPLY},
+    [EXPR_TRUE_DIVIDE] = {"/", LEVEL_PRODUCT},
+    [EXPR_DIVIDE] = {"//", LEVEL_PRODUCT, CODE_DIVIDE},
+    [EXPR_MODULO] = {"%", LEVEL_PRODUCT, CODE_MODULO},
+    [EXPR_NEGATE] = {"-", LEVEL_UNARY},
+    [EXPR_INVERT] = {"~", LEVEL_UNARY},
+    [EXPR_POWER] = {"**", LEVEL_POWER, CODE_POWER},
+};
+
+static const ExprFunction FUNCTIONS[] = {
+    {"cdiv", "nn", CODE_CDIV},
+    {"min", "nn", CODE_MIN},
+    {"max", "nn", CODE_MAX},
+    {"gcd", "nn", CODE_GCD},
+    {"next_power_of_2", "n", CODE_NEXT_POWER_OF_2},
+    {"log2", "n", CODE_LOG2},
+    {"clamp", "nnn"},
+    {"abs", "n"},
+    {"round_up", "nn"},
+    {"round_down", "nn"},
+    {"int", "n"},
+    {"float", "n"},
+    {"present", "a", CODE_PRESENT, true},
+    {"aligned", "tn", CODE_ALIGNED, true},
+    {"contiguous", "t", CODE_CONTIGUOUS, true},
+    {"overlaps", "tt", CODE_LOAD, true},
+    {"sizeof", "?", CODE_ELEMENT_BYTES},
+    {"rank", "t", CODE_RANK},
+    {"size", "tn", CODE_SIZE},
+    {"stride", "tn", CODE_STRIDE},
+    {"numel", "t", CODE_NUMEL},
+    {"address", "t", CODE_ADDRESS},
+    {"index", "t"},
+    {"len", "l"},
+    {"chunk", "l"},
+};
+
+static const ExprReduction REDUCTIONS[] = {
+    {"sum", CODE_ADD, 0},         {"prod", CODE_MULTIPLY, 1},   {"min", CODE_MIN, INT64_MAX},
+    {"max", CODE_MAX, INT64_MIN}, {"all", CODE_EQUAL, 0, true}, {"any", CODE_NOT_EQUAL, 0, true},
+};
+
+static const char *const DEVICE_NAMES[] = {
+    [SLOT_MULTIPROCESSORS] = "multiprocessors", [SLOT_SHARED_LIMIT] = "shared_limit", [SLOT_CAPABILITY] = "capability"};
+
+const ExprFunction *find_expr_function(const char *name) {
+  for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++)
+    if (same_text(name, FUNCTIONS[i].name)) return &FUNCTIONS[i];
+  return NULL;
+}
+
+const ExprReduction *find_expr_reduction(const char *name) {
+  for (size_t i = 0; i < COUNT_OF(REDUCTIONS); i++)
+    if (same_text(name, REDUCTIONS[i].name)) return &REDUCTIONS[i];
+  return NULL;
+}
+
+const ExprReduction *reduction_of(const Expr *call) {
+  bool over_loop = call->kind == EXPR_CALL && call->operand_count == 1 && call->operands[0]->kind == EXPR_FOR;
+  return over_loop ? find_expr_reduction(call->name) : NULL;
+}
+
+Strings expr_function_names(Arena *arena) {
+  Strings names = {0};
+  for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) PUSH(arena, names, FUNCTIONS[i].name);
+  for (size_t i = 0; i < COUNT_OF(REDUCTIONS); i++) PUSH(arena, names, REDUCTIONS[i].name);
+  return names;
+}
+
+int device_slot(const char *name) {
+  for (size_t i = 0; i < COUNT_OF(DEVICE_NAMES); i++)
+    if (same_text(name, DEVICE_NAMES[i])) return (int)i;
+  return -1;
+}
+
+static const ExprSymbol *search(const ExprScope *scope, const char *name, int (*compare)(const char *, const char *)) {
+  for (; scope; scope = scope->parent)
+    for (size_t i = scope->symbols.count; i-- > 0;)
+      if (compare(name, scope->symbols.items[i].name) == 0) return &scope->symbols.items[i];
+  return NULL;
+}
+
+const ExprSymbol *find_expr_symbol(const ExprScope *scope, const char *name) {
+  const ExprSymbol *exact = search(scope, name, strcmp);
+  return exact ? exact : search(scope, name, strcasecmp);
+}
+
+const ExprSymbol *find_stride_symbol(Arena *arena, const ExprScope *scope, const char *name, int *axis) {
+  size_t length = strlen(name), suffix = strlen("_stride0");
+  if (length <= suffix || strncasecmp(name + length - suffix, "_stride", suffix - 1) != 0) return NULL;
+  *axis = name[length - 1] - '0';
+  if (*axis < 0 || *axis >= TILECAST_MAX_RANK) return NULL;
+  const ExprSymbol *symbol = find_expr_symbol(scope, arena_substring(arena, name, length - suffix));
+  return symbol && symbol->kind == SYMBOL_TENSOR ? symbol : NULL;
+}
+
+Strings expr_visible_names(Arena *arena, const ExprScope *scope) {
+  Strings names = {0};
+  for (; scope; scope = scope->parent)
+    FOR_EACH (symbol, scope->symbols) PUSH(arena, names, symbol->name);
+  for (size_t i = 0; i < COUNT_OF(DEVICE_NAMES); i++) PUSH(arena, names, DEVICE_NAMES[i]);
+  return names;
+}
+
+const ExprSymbol *argument_of(const Expr *expression, const ExprScope *scope) {
+  while (expression->kind == EXPR_ITEM || is_call_of(expression, "chunk")) expression = expression->operands[0];
+  const ExprSymbol *symbol = expression->kind == EXPR_NAME ? find_expr_symbol(scope, expression->name) : NULL;
+  return symbol && (symbol->kind == SYMBOL_TENSOR || symbol->kind == SYMBOL_LIST) ? symbol : NULL;
+}
+
+// A loop's scope holds its variable alone, and is always innermost.
+int loop_depth(const ExprScope *scope) {
+  return scope && scope->symbols.count ? scope->symbols.items->loop_depth : 0;
+}
+
+const ExprScope *loop_scope(Job *job, const ExprScope *scope, const char *variable, const Expr *source) {
+  // Definitions are folded where they are used, so a variable that hid a name would change their meaning.
+  const ExprSymbol *hidden = search(scope, variable, strcmp);
+  if (hidden && !hidden->loop_depth)
+    fail(job, source->where, "the loop's variable '%s' hides another name; rename it", variable);
+  ExprSymbol symbol = {variable, SYMBOL_DIMENSION, .loop_depth = loop_depth(scope) + 1};
+  if (symbol.loop_depth > MOST_LOOP_DEPTH) fail(job, source->where, "loops nest more than %d deep", MOST_LOOP_DEPTH);
+  const ExprSymbol *list = argument_of(source, scope);
+  if (list) {
+    symbol.kind = SYMBOL_TENSOR;
+    symbol.index = list->index;
+    symbol.element_bytes = list->element_bytes;
+  }
+  ExprScope *inner = NEW(job->arena, ExprScope);
+  inner->parent = scope;
+  PUSH(job->arena, inner->symbols, symbol);
+  return inner;
+}
+
+const Expr *new_expr(Job *job, Expr node) {
+  node.depth = node.weight = 1;
+  for (int i = 0; i < node.operand_count; i++) {
+    if (node.operands[i]->depth >= node.depth) node.depth = node.operands[i]->depth + 1;
+    node.weight += node.operands[i]->weight;
+  }
+  if (node.depth > MOST_EXPR_DEPTH) fail(job, node.where, "the expression nests more than %d deep", MOST_EXPR_DEPTH);
+  if (node.weight > MOST_EXPR_WEIGHT) fail(job, node.where, "the expression has more than %d parts", MOST_EXPR_WEIGHT);
+  return arena_copy(job->arena, &node, sizeof node);
+}
+
+const Expr *constant_expression(Job *job, Constant constant, Location where) {
+  return new_expr(job, (Expr){EXPR_CONSTANT, where, constant});
+}
+
+const Expr *integer_expr(Job *job, int64_t value, Location where) {
+  return constant_expression(job, (Constant){CONSTANT_INTEGER, {.integer = value}}, where);
+}
+
+const Expr *binary_expr(Job *job, ExprOperation operation, const Expr *left, const Expr *right, Location where) {
+  return new_expr(job,
+                  (Expr){EXPR_BINARY, where, .operation = operation, .operands = {left, right}, .operand_count = 2});
+}
+
+const Expr *call_expr(Job *job, const char *name, const Expr *first, const Expr *second, Location where) {
+  return new_expr(job,
+                  (Expr){EXPR_CALL, where, .name = name, .operands = {first, second}, .operand_count = second ? 2 : 1});
+}
+
+bool is_call_of(const Expr *expression, const char *name) {
+  return expression->kind == EXPR_CALL && same_text(expression->name, name);
+}
+
+bool is_integer_constant(const Expr *expression) {
+  return expression->kind == EXPR_CONSTANT &&
+         (expression->constant.kind == CONSTANT_INTEGER || expression->constant.kind == CONSTANT_BOOL);
+}
+
+static void gather_conjuncts(Arena *arena, const Expr *expression, Exprs *conjuncts) {
+  if (expression->kind == EXPR_BINARY && expression->operation == EXPR_AND) {
+    gather_conjuncts(arena, expression->operands[0], conjuncts);
+    gather_conjuncts(arena, expression->operands[1], conjuncts);
+  } else if (expression->kind != EXPR_CONSTANT || !constant_is_true(expression->constant)) {
+    PUSH(arena, *conjuncts, expression);
+  }
+}
+
+Exprs split_conjunction(Arena *arena, const Expr *expression) {
+  Exprs conjuncts = {0};
+  gather_conjuncts(arena, expression, &conjuncts);
+  return conjuncts;
+}
