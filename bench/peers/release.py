@@ -133,6 +133,10 @@ class _Inert:
     def __bool__(self) -> bool:
         return False
 
+    def __or__(self, _other: object) -> "_Inert":
+        """It may stand for a type in an annotation."""
+        return self
+
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Serves a release's package: a file of the kit where there is one, a hollow module otherwise."""
