@@ -11,8 +11,7 @@ typedef enum {
   FAULT_DOMAIN,
   FAULT_AXIS,
   FAULT_ITEM,
-  FAULT_RANGE,
-  FAULT_ABSENT
+  FAULT_RANGE
 } ArithmeticFault;
 
 static inline const char *arithmetic_fault_text(ArithmeticFault fault) {
@@ -22,8 +21,7 @@ static inline const char *arithmetic_fault_text(ArithmeticFault fault) {
   case FAULT_DOMAIN: return "has a negative shift or exponent, or the logarithm of a number below 1";
   case FAULT_AXIS: return "names an axis that the tensor lacks";
   case FAULT_ITEM: return "names an item that the list lacks";
-  case FAULT_RANGE: return "loops over too long a range";
-  default: return "reads a tensor that is absent";
+  default: return "loops over too long a range";
   }
 }
 

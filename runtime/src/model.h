@@ -109,6 +109,7 @@ typedef struct {
   tilecast_dtype dtype;
   Program value;
   uint32_t width; // Values for each item of a column, from 1.
+  uint32_t offset, bytes; // Computed on reading.
 } BundleParameter;
 
 typedef struct {
@@ -124,6 +125,8 @@ typedef struct {
   // With a capacity, the launch repeats for each chunk of that many items of the argument `list`. Its condition, grid
   // and parameters are computed anew each time, and see the chunk as `chunk(NAME)`.
   uint32_t list, list_capacity;
+
+  uint32_t parameter_bytes; // Computed on reading.
 } BundleLaunch;
 
 typedef struct {
@@ -161,6 +164,7 @@ typedef struct {
   ARRAY(BundleRequirement) requirements;
   ARRAY(BundleVariant) variants; // Of all targets; within one, in dispatch order.
   Blob metadata;
+  size_t first_variant; // Computed on reading: its place among all the bundle's variants.
 } BundleSpecialisation;
 
 typedef struct {
@@ -178,6 +182,7 @@ typedef struct {
   ARRAY(BundleModule) modules;
   ARRAY(BundleKernel) kernels;
   Blob metadata;
+  size_t variant_count; // Computed on reading.
 } BundleModel;
 
 // What an open bundle holds, for the command and the tests.

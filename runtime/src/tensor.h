@@ -1,0 +1,44 @@
+// Properties of dtypes and of tensors whose rank and sizes have been checked.
+#ifndef TILECAST_TENSOR_H
+#define TILECAST_TENSOR_H
+
+#include "status.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool same_dtype(tilecast_dtype first, tilecast_dtype second) { return memcmp(&first, &second, sizeof first) == 0; }
+
+static inline int64_t element_bytes(tilecast_dtype dtype) { return dtype.bits * dtype.lanes / 8; }
+
+static inline bool is_integer_dtype(tilecast_dtype dtype) {
+  return dtype.code == TILECAST_INT || dtype.code == TILECAST_UINT || dtype.code == TILECAST_BOOL;
+}
+
+// u64 takes any bits.
+static inline bool integer_fits(tilecast_dtype dtype, int64_t value) {
+  if (dtype.bits == 64) return true;
+  if (dtype.code == TILECAST_INT) return value >> (dtype.bits - 1) == value >> 63;
+  return value >> (dtype.code == TILECAST_BOOL ? 1 : dtype.bits) == 0;
+}
+
+static inline uintptr_t tensor_address(const tilecast_tensor *tensor) { return (uintptr_t)tensor->data + tensor->byte_offset; }
+
+static inline int64_t tensor_stride(const tilecast_tensor *tensor, int axis) {
+  if (tensor->strides) return tensor->strides[axis];
+  uint64_t stride = 1;
+  for (int i = axis + 1; i < tensor->ndim; i++) stride *= (uint64_t)tensor->shape[i];
+  return (int64_t)stride;
+}
+
+bool tensor_is_empty(const tilecast_tensor *tensor);
+bool tensor_is_contiguous(const tilecast_tensor *tensor);
+// These two return false on overflow.
+bool tensor_elements(const tilecast_tensor *tensor, int64_t *count);
+// The addresses from its lowest byte to past its highest; both 0 if it is empty or has no data.
+bool tensor_span(const tilecast_tensor *tensor, int64_t *first, int64_t *end);
+
+void message_add_dtype(Message *message, tilecast_dtype dtype);
+void message_add_numbers(Message *message, const int64_t *numbers, int count);
+
+#endif
