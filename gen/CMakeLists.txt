@@ -18,18 +18,22 @@ target_link_libraries(gen_support PUBLIC m Threads::Threads)
 add_stage(gen_compiler compiler lang frontend ir layout lower)
 target_link_libraries(gen_compiler PUBLIC gen_support PRIVATE llvm)
 
+add_stage(gen_expr expr)
+target_link_libraries(gen_expr PUBLIC gen_support)
+
+add_stage(gen_bundle bundle)
+target_link_libraries(gen_bundle PUBLIC gen_support tilecast_static)
+
 add_stage(gen_spec spec)
-target_link_libraries(gen_spec PUBLIC gen_support $<TARGET_NAME_IF_EXISTS:gen_expr> PRIVATE ${YAML_LIBRARY})
+target_link_libraries(gen_spec PUBLIC gen_support gen_expr PRIVATE ${YAML_LIBRARY})
 
 add_stage(gen_build build)
-target_link_libraries(gen_build PUBLIC gen_spec $<TARGET_NAME_IF_EXISTS:gen_bundle> gen_compiler)
+target_link_libraries(gen_build PUBLIC gen_spec gen_bundle gen_compiler)
 
 add_stage(gen_init init)
 target_link_libraries(gen_init PUBLIC gen_build)
 
-if(TARGET gen_bundle)
-  file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-  add_executable(tilecast_command ${command_sources})
-  set_target_properties(tilecast_command PROPERTIES OUTPUT_NAME tilecast RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  target_link_libraries(tilecast_command PRIVATE gen_build gen_init ${JANSSON_LIBRARY})
-endif()
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(tilecast_command ${command_sources})
+set_target_properties(tilecast_command PROPERTIES OUTPUT_NAME tilecast RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(tilecast_command PRIVATE gen_build gen_init ${JANSSON_LIBRARY})

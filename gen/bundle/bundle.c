@@ -48,7 +48,8 @@ static void write_field(Text *out, const RecordField *field, const void *place) 
 }
 
 static void write_record(Text *out, const Record *record, const char *object) {
-  for (size_t i = 0; i < record->field_count; i++) write_field(out, &record->fields[i], object + record->fields[i].offset);
+  for (size_t i = 0; i < record->field_count; i++)
+    write_field(out, &record->fields[i], object + record->fields[i].offset);
 }
 
 Blob encode_bundle(Arena *arena, const BundleModel *model) {
@@ -67,7 +68,8 @@ Blob serialise_bundle(Job *job, const BundleModel *model) {
   Blob bytes = encode_bundle(job->arena, model);
   tilecast_options options = {sizeof options, .flags = TILECAST_OPEN_BORROW};
   tilecast_bundle *bundle;
-  if (tilecast_open_memory(bytes.data, bytes.size, &options, &bundle) != TILECAST_OK) fail(job, NOWHERE, "%s", tilecast_last_error());
+  if (tilecast_open_memory(bytes.data, bytes.size, &options, &bundle) != TILECAST_OK)
+    fail(job, NOWHERE, "%s", tilecast_last_error());
   tilecast_close(bundle);
   return bytes;
 }

@@ -15,10 +15,14 @@ static int64_t real_bits(tilecast_dtype dtype, double value) {
     double wide;
     float single;
   } cast = {0};
-  if (dtype.bits == 32) cast.single = (float)value;
-  else if (dtype.bits == 64) cast.wide = value;
-  else if (dtype.bits == 16) cast.bits = minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
-  else cast.bits = minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
+  if (dtype.bits == 32)
+    cast.single = (float)value;
+  else if (dtype.bits == 64)
+    cast.wide = value;
+  else if (dtype.bits == 16)
+    cast.bits = minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
+  else
+    cast.bits = minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
   return cast.bits;
 }
 
@@ -35,7 +39,8 @@ static inline MisfitKind fit_scalar(const BundleArgument *argument, const tileca
 
 static inline MisfitKind fit_absent(const BoundCall *bound, const BundleArgument *argument, int64_t *slot) {
   *slot = 0;
-  if (argument->presence == TILECAST_REQUIRED) return bound->stand_ins && argument->role == TILECAST_OUT ? MISFIT_NONE : MISFIT_MISSING;
+  if (argument->presence == TILECAST_REQUIRED)
+    return bound->stand_ins && argument->role == TILECAST_OUT ? MISFIT_NONE : MISFIT_MISSING;
   if (argument->presence == TILECAST_UNUSED) return MISFIT_NONE;
   if (argument->kind == TILECAST_INTEGER) *slot = argument->default_integer;
   if (argument->kind == TILECAST_REAL) *slot = real_bits(argument->dtype, argument->default_real);
@@ -65,8 +70,10 @@ static inline bool fit_axes(BoundCall *bound, const BundleArgument *argument, si
       bound->given_dimensions |= bit;
       *slot = shape[i];
     } else if (axis->kind == AXIS_EXPRESSION) {
-      if (!is_literal(&axis->size)) bound->computed_shapes |= UINT64_C(1) << index;
-      else if (axis->size.code.items->operand != shape[i]) return false;
+      if (!is_literal(&axis->size))
+        bound->computed_shapes |= UINT64_C(1) << index;
+      else if (axis->size.code.items->operand != shape[i])
+        return false;
     }
   }
   return true;
@@ -75,7 +82,9 @@ static inline bool fit_axes(BoundCall *bound, const BundleArgument *argument, si
 static inline MisfitKind fit_strides(const BundleArgument *argument, const tilecast_tensor *tensor) {
   int last = tensor->ndim - 1;
   if (!tensor->strides || last < 0) return MISFIT_NONE;
-  if (argument->strides == STRIDES_ROWS && tensor->strides[last] != 1 && tensor->shape[last] > 1 && !tensor_is_empty(tensor)) return MISFIT_STRIDES;
+  if (argument->strides == STRIDES_ROWS && tensor->strides[last] != 1 && tensor->shape[last] > 1 &&
+      !tensor_is_empty(tensor))
+    return MISFIT_STRIDES;
   if (argument->strides == STRIDES_CONTIGUOUS && !tensor_is_contiguous(tensor)) return MISFIT_STRIDES;
   if (argument->role != TILECAST_IN)
     for (int i = 0; i <= last; i++)
@@ -86,26 +95,33 @@ static inline MisfitKind fit_strides(const BundleArgument *argument, const tilec
 static inline MisfitKind fit_memory(const BoundCall *bound, const tilecast_tensor *tensor) {
   tilecast_device device = tensor->device;
   if (memcmp(&device, &bound->device, sizeof device) != 0) {
-    bool visible = bound->device.type == TILECAST_CPU ? device.type == TILECAST_CPU : device.type == TILECAST_CUDA_MANAGED;
+    bool visible =
+        bound->device.type == TILECAST_CPU ? device.type == TILECAST_CPU : device.type == TILECAST_CUDA_MANAGED;
     if (!visible && device.type != TILECAST_CUDA_HOST) return MISFIT_DEVICE;
   }
   if (!tensor->data && !tensor_is_empty(tensor)) return MISFIT_NULL;
-  if ((tensor_address(tensor) & (uintptr_t)(element_bytes(tensor->dtype) - 1)) && !tensor_is_empty(tensor)) return MISFIT_MISALIGNED;
+  if ((tensor_address(tensor) & (uintptr_t)(element_bytes(tensor->dtype) - 1)) && !tensor_is_empty(tensor))
+    return MISFIT_MISALIGNED;
   return MISFIT_NONE;
 }
 
-__attribute__((always_inline)) static inline MisfitKind fit_tensor(BoundCall *bound, const BundleArgument *argument, size_t index, const tilecast_tensor *tensor, tilecast_dtype dtype) {
+__attribute__((always_inline)) static inline MisfitKind fit_tensor(BoundCall *bound, const BundleArgument *argument,
+                                                                   size_t index, const tilecast_tensor *tensor,
+                                                                   tilecast_dtype dtype) {
   if (!same_dtype(tensor->dtype, dtype)) return MISFIT_DTYPE;
   if ((uint32_t)tensor->ndim > TILECAST_MAX_RANK || (!tensor->shape && tensor->ndim)) return MISFIT_MALFORMED;
   for (int i = 0; i < tensor->ndim; i++)
     if (tensor->shape[i] < 0) return MISFIT_MALFORMED;
-  if (argument->any_rank) bound->computed_shapes |= (uint64_t)program_given(&argument->rank) << index;
-  else if ((size_t)tensor->ndim != argument->axes.count || !fit_axes(bound, argument, index, tensor->shape)) return MISFIT_SHAPE;
+  if (argument->any_rank)
+    bound->computed_shapes |= (uint64_t)program_given(&argument->rank) << index;
+  else if ((size_t)tensor->ndim != argument->axes.count || !fit_axes(bound, argument, index, tensor->shape))
+    return MISFIT_SHAPE;
   MisfitKind misfit = fit_strides(argument, tensor);
   return misfit || bound->stand_ins ? misfit : fit_memory(bound, tensor);
 }
 
-static inline MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, size_t index, const tilecast_call *call, uint32_t *item) {
+static inline MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, size_t index,
+                                     const tilecast_call *call, uint32_t *item) {
   const tilecast_value *value = &call->arguments[index];
   const tilecast_tensor *tensors = value->tensor;
   if (value->kind != argument->kind) return MISFIT_KIND;
@@ -113,7 +129,9 @@ static inline MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *arg
   if (!count) return MISFIT_EMPTY_LIST;
   if (!tensors) return MISFIT_MISSING;
   tilecast_dtype dtype = argument->dtype;
-  if (argument->dtype_rule != DTYPE_RULE_FIXED && !has_whole_elements(dtype = wanted_dtype(argument, call, tensors->dtype))) return MISFIT_DTYPE;
+  if (argument->dtype_rule != DTYPE_RULE_FIXED &&
+      !has_whole_elements(dtype = wanted_dtype(argument, call, tensors->dtype)))
+    return MISFIT_DTYPE;
   for (uint32_t i = 0; i < count; i++) {
     MisfitKind misfit = fit_tensor(bound, argument, index, &tensors[i], dtype);
     *item = i;
@@ -139,10 +157,14 @@ Misfit fit_arguments(BoundCall *bound, const BundleSpecialisation *specialisatio
     uint32_t item = 0;
     MisfitKind misfit;
     bound->frame.tensors[i] = NULL;
-    if (i >= call->argument_count || call->arguments[i].kind == TILECAST_ABSENT) misfit = fit_absent(bound, argument, slot);
-    else if (argument->presence == TILECAST_UNUSED) misfit = MISFIT_UNUSED;
-    else if (argument->kind <= TILECAST_LIST) misfit = fit_tensors(bound, argument, i, call, &item);
-    else misfit = fit_scalar(argument, &call->arguments[i], slot);
+    if (i >= call->argument_count || call->arguments[i].kind == TILECAST_ABSENT)
+      misfit = fit_absent(bound, argument, slot);
+    else if (argument->presence == TILECAST_UNUSED)
+      misfit = MISFIT_UNUSED;
+    else if (argument->kind <= TILECAST_LIST)
+      misfit = fit_tensors(bound, argument, i, call, &item);
+    else
+      misfit = fit_scalar(argument, &call->arguments[i], slot);
     if (misfit) return (Misfit){misfit, (uint8_t)i, item};
   }
   return (Misfit){MISFIT_NONE};
@@ -164,20 +186,25 @@ static bool compute_shape(Frame *frame, const BundleArgument *argument, tilecast
   for (int i = 0; i < shape->ndim; i++) {
     frame->slots[SLOT_LOOPS] = i;
     const BundleAxis *axis = argument->any_rank ? NULL : &argument->axes.items[i];
-    if (!axis || axis->kind == AXIS_EXPRESSION) shape->shape[i] = evaluate(frame, axis ? &axis->size : &argument->size);
-    else shape->shape[i] = axis->kind == AXIS_FREE ? -1 : frame->slots[SLOT_DIMENSIONS + axis->dimension];
+    if (!axis || axis->kind == AXIS_EXPRESSION)
+      shape->shape[i] = evaluate(frame, axis ? &axis->size : &argument->size);
+    else
+      shape->shape[i] = axis->kind == AXIS_FREE ? -1 : frame->slots[SLOT_DIMENSIONS + axis->dimension];
   }
   return possible;
 }
 
 tilecast_status output_shape(BoundCall *bound, size_t index, tilecast_shape *shape) {
   const BundleArgument *argument = &bound->specialisation->arguments.items[index];
-  shape->dtype = argument->dtype_rule == DTYPE_RULE_SAME ? bound->frame.tensors[argument->dtype_of]->dtype : argument->dtype;
+  shape->dtype =
+      argument->dtype_rule == DTYPE_RULE_SAME ? bound->frame.tensors[argument->dtype_of]->dtype : argument->dtype;
   if (!compute_shape(&bound->frame, argument, shape))
-    return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: '%s' would have a rank outside 0 to %d", bound->kernel->name, argument->name, TILECAST_MAX_RANK);
+    return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: '%s' would have a rank outside 0 to %d", bound->kernel->name,
+                  argument->name, TILECAST_MAX_RANK);
   for (int i = 0; i < shape->ndim; i++)
     if (shape->shape[i] < 0)
-      return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: axis %d of '%s' would have size %" PRId64, bound->kernel->name, i, argument->name, shape->shape[i]);
+      return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: axis %d of '%s' would have size %" PRId64, bound->kernel->name, i,
+                    argument->name, shape->shape[i]);
   return TILECAST_OK;
 }
 
@@ -188,11 +215,13 @@ static tilecast_status make_stand_ins(BoundCall *bound) {
   frame->fault = FAULT_NONE;
   for (size_t i = 0; i < bound->specialisation->arguments.count; i++) {
     if (frame->tensors[i] || bound->specialisation->arguments.items[i].role != TILECAST_OUT ||
-        bound->specialisation->arguments.items[i].presence != TILECAST_REQUIRED) continue;
+        bound->specialisation->arguments.items[i].presence != TILECAST_REQUIRED)
+      continue;
     tilecast_shape *shape = &bound->stand_ins->shapes[i];
     tilecast_status made = output_shape(bound, i, shape);
     if (made != TILECAST_OK) status = made;
-    bound->stand_ins->tensors[i] = (tilecast_tensor){.ndim = made ? 0 : shape->ndim, .dtype = shape->dtype, .shape = shape->shape};
+    bound->stand_ins->tensors[i] =
+        (tilecast_tensor){.ndim = made ? 0 : shape->ndim, .dtype = shape->dtype, .shape = shape->shape};
     frame->tensors[i] = &bound->stand_ins->tensors[i];
   }
   give_defaults(bound);
@@ -205,7 +234,7 @@ static tilecast_status check_requirements(BoundCall *bound) {
   ArithmeticFault held = frame->fault;
   const Program *held_at = frame->faulty;
   frame->fault = FAULT_NONE;
-  FOR_ITEMS(requirement, bound->specialisation->requirements) {
+  FOR_ITEMS (requirement, bound->specialisation->requirements) {
     if (evaluate(frame, &requirement->condition)) continue;
     if (frame->fault) break;
     report_requirement(bound, requirement);
@@ -225,7 +254,8 @@ static tilecast_status check_minimums(BoundCall *bound) {
     int64_t minimum = evaluate(&bound->frame, &dimension->minimum), value = bound->frame.slots[SLOT_DIMENSIONS + i];
     TRY(check_fault(bound));
     if (value < minimum)
-      return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: %s is %" PRId64 ", but must be at least %" PRId64 " (%s)", bound->kernel->name, dimension->name, value, minimum, dimension->minimum.text);
+      return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: %s is %" PRId64 ", but must be at least %" PRId64 " (%s)",
+                    bound->kernel->name, dimension->name, value, minimum, dimension->minimum.text);
   }
   return TILECAST_OK;
 }
@@ -233,7 +263,8 @@ static tilecast_status check_minimums(BoundCall *bound) {
 static bool has_shape(const BundleArgument *argument, const tilecast_tensor *tensor, const tilecast_shape *wanted) {
   if (tensor->ndim != wanted->ndim) return false;
   for (int i = 0; i < tensor->ndim; i++)
-    if (tensor->shape[i] != wanted->shape[i] && (argument->any_rank || argument->axes.items[i].kind != AXIS_FREE)) return false;
+    if (tensor->shape[i] != wanted->shape[i] && (argument->any_rank || argument->axes.items[i].kind != AXIS_FREE))
+      return false;
   return true;
 }
 
@@ -253,8 +284,10 @@ static tilecast_status check_computed_shape(BoundCall *bound, size_t index) {
 }
 
 static bool pick_specialisation(BoundCall *bound, const tilecast_call *call) {
-  if (call->argument_count > bound->kernel->specialisations.items->arguments.count || (call->argument_count && !call->arguments)) return false;
-  FOR_ITEMS(specialisation, bound->kernel->specialisations)
+  if (call->argument_count > bound->kernel->specialisations.items->arguments.count ||
+      (call->argument_count && !call->arguments))
+    return false;
+  FOR_ITEMS (specialisation, bound->kernel->specialisations)
     if (!fit_arguments(bound, specialisation, call).kind) return true;
   return false;
 }
@@ -273,6 +306,7 @@ tilecast_status bind_call(BoundCall *bound, const tilecast_call *call) {
   TRY(check_requirements(bound));
   TRY(stand_ins);
   TRY(check_minimums(bound));
-  for (uint64_t rest = bound->computed_shapes; rest; rest &= rest - 1) TRY(check_computed_shape(bound, (size_t)__builtin_ctzll(rest)));
+  for (uint64_t rest = bound->computed_shapes; rest; rest &= rest - 1)
+    TRY(check_computed_shape(bound, (size_t)__builtin_ctzll(rest)));
   return TILECAST_OK;
 }

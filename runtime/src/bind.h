@@ -2,8 +2,8 @@
 #ifndef TILECAST_BIND_H
 #define TILECAST_BIND_H
 
-#include "status.h"
 #include "evaluate.h"
+#include "status.h"
 
 // Stand-ins for the outputs that a query leaves out.
 typedef struct {
@@ -56,7 +56,8 @@ tilecast_dtype wanted_dtype(const BundleArgument *argument, const tilecast_call 
 
 // Messages. Each sets the thread's error.
 __attribute__((cold)) void report_misfit(BoundCall *bound, const tilecast_call *call);
-__attribute__((cold)) void report_shape(const BoundCall *bound, size_t index, size_t item, const tilecast_tensor *tensor, const tilecast_shape *wanted);
+__attribute__((cold)) void report_shape(const BoundCall *bound, size_t index, size_t item,
+                                        const tilecast_tensor *tensor, const tilecast_shape *wanted);
 __attribute__((cold)) void report_requirement(BoundCall *bound, const BundleRequirement *requirement);
 __attribute__((cold)) void report_fault(const BoundCall *bound);
 // " (tokens = 3, block = 0)": the dimensions and scalars that the program reads.

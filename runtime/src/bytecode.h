@@ -101,8 +101,9 @@ typedef struct {
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
-#define FOR_ITEMS(item, array) \
-  for (__typeof__((array).items) item = (array).items, item##_end = item ? item + (array).count : item; item != item##_end; item++)
+#define FOR_ITEMS(item, array)                                                                             \
+  for (__typeof__(*(array).items) *item = (array).items, *item##_end = item ? item + (array).count : item; \
+       item != item##_end; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // Zeroed, it is "not given".

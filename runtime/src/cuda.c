@@ -7,8 +7,12 @@
 
 enum { LEAST_DRIVER_VERSION = 12000, PORTABLE_CLUSTER = 8, JIT_LOG_BYTES = 1024 };
 
-static int major_of(int version) { return version / 1000; }
-static int minor_of(int version) { return version % 1000 / 10; }
+static int major_of(int version) {
+  return version / 1000;
+}
+static int minor_of(int version) {
+  return version % 1000 / 10;
+}
 
 static bool is_kernel_fault(int result) {
   return result == CUDA_ILLEGAL_ADDRESS || result == CUDA_LAUNCH_TIMEOUT || result == CUDA_ASSERT ||
@@ -33,7 +37,8 @@ tilecast_status cuda_failure(const CudaDriver *cuda, int result, const char *act
     status = TILECAST_ERROR_FAULT;
     advice = "; a kernel in this context faulted, perhaps an earlier one, and the process must restart to use it again";
   }
-  return REFUSE(status, "%s: %s (%s, %d)%s", action, text ? text : "unknown error", name ? name : "CUDA error", result, advice);
+  return REFUSE(status, "%s: %s (%s, %d)%s", action, text ? text : "unknown error", name ? name : "CUDA error", result,
+                advice);
 }
 
 static int device_of_call(const tilecast_call *call) {
@@ -48,7 +53,8 @@ static int device_of_call(const tilecast_call *call) {
 // As the CUDA runtime does on a thread's first call. The context is then kept for as long as the process.
 static tilecast_status adopt_primary_context(const CudaDriver *cuda, int ordinal) {
   if (ordinal < 0)
-    return REFUSE(TILECAST_ERROR_NO_DEVICE, "no CUDA context is current on this thread, and no tensor on a GPU tells which to "
+    return REFUSE(TILECAST_ERROR_NO_DEVICE,
+                  "no CUDA context is current on this thread, and no tensor on a GPU tells which to "
                   "use; call cudaSetDevice or cuCtxSetCurrent first");
   int device;
   void *context;
@@ -86,20 +92,24 @@ static tilecast_status describe(Driver *driver, Gpu *gpu) {
   return cuda_check(cuda, result, "cannot query the GPU");
 }
 
-static tilecast_status load_ptx(const CudaDriver *cuda, const BundleModule *module, const BundleTarget *target, void **loaded) {
+static tilecast_status load_ptx(const CudaDriver *cuda, const BundleModule *module, const BundleTarget *target,
+                                void **loaded) {
   char log[JIT_LOG_BYTES] = "";
   int options[] = {CUDA_JIT_LOG, CUDA_JIT_LOG_BYTES};
   void *values[] = {log, (void *)(sizeof log - 1)};
   int result = cuda->call.cuModuleLoadDataEx(loaded, module->ptx.data, 2, options, values);
   if (result == CUDA_OK) return TILECAST_OK;
   if (result == CUDA_UNSUPPORTED_PTX)
-    return REFUSE(TILECAST_ERROR_UNSUPPORTED, "the NVIDIA driver supports CUDA %d.%d, which is too old for this bundle's PTX %u.%u; update the driver",
-                  major_of(cuda->version), minor_of(cuda->version), target->ptx_version / 10, target->ptx_version % 10);
+    return REFUSE(
+        TILECAST_ERROR_UNSUPPORTED,
+        "the NVIDIA driver supports CUDA %d.%d, which is too old for this bundle's PTX %u.%u; update the driver",
+        major_of(cuda->version), minor_of(cuda->version), target->ptx_version / 10, target->ptx_version % 10);
   tilecast_status status = cuda_failure(cuda, result, "cannot load the code");
   return REFUSE(status, "%s%s%s", tilecast_last_error(), *log ? "\n" : "", log);
 }
 
-static tilecast_status load(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin, Function *function) {
+static tilecast_status load(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin,
+                            Function *function) {
   const CudaDriver *cuda = (CudaDriver *)driver;
   void *loaded, *entry;
   // A driver older than the toolkit that made the cubin refuses it, but may still compile the PTX.
@@ -107,43 +117,56 @@ static tilecast_status load(Driver *driver, const BundleModule *module, const Bu
     TRY(load_ptx(cuda, module, target, &loaded));
   // Where the driver loads lazily, this is what puts the code on the GPU.
   int result = cuda->call.cuModuleGetFunction(&entry, loaded, module->entry);
-  if (result == CUDA_OK) *function = (Function){loaded, entry};
-  else cuda->call.cuModuleUnload(loaded);
+  if (result == CUDA_OK)
+    *function = (Function){loaded, entry};
+  else
+    cuda->call.cuModuleUnload(loaded);
   return cuda_check(cuda, result, "cannot load the code");
 }
 
 static inline void add_attribute(CudaLaunchConfig *config, int id, unsigned value) {
-  config->attributes[config->attribute_count++] = (CudaLaunchAttribute){id, {.numbers = {value, id == CUDA_LAUNCH_CLUSTER, id == CUDA_LAUNCH_CLUSTER}}};
+  config->attributes[config->attribute_count++] =
+      (CudaLaunchAttribute){id, {.numbers = {value, id == CUDA_LAUNCH_CLUSTER, id == CUDA_LAUNCH_CLUSTER}}};
 }
 
 static tilecast_status configure(Driver *driver, Function *function, const BundleLaunch *launch, bool *schedulable) {
   const CudaDriver *cuda = (CudaDriver *)driver;
   if (launch->shared_bytes > function->shared_allowed) {
-    TRY(cuda_check(cuda, cuda->call.cuFuncSetAttribute(function->entry, CUDA_FUNCTION_SHARED_BYTES, (int)launch->shared_bytes), "cannot reserve shared memory"));
+    TRY(cuda_check(
+        cuda, cuda->call.cuFuncSetAttribute(function->entry, CUDA_FUNCTION_SHARED_BYTES, (int)launch->shared_bytes),
+        "cannot reserve shared memory"));
     function->shared_allowed = launch->shared_bytes;
   }
   *schedulable = true;
   if (launch->cluster <= 1) return TILECAST_OK;
   if (launch->cluster > PORTABLE_CLUSTER)
-    TRY(cuda_check(cuda, cuda->call.cuFuncSetAttribute(function->entry, CUDA_FUNCTION_LARGE_CLUSTERS, 1), "cannot allow large clusters"));
+    TRY(cuda_check(cuda, cuda->call.cuFuncSetAttribute(function->entry, CUDA_FUNCTION_LARGE_CLUSTERS, 1),
+                   "cannot allow large clusters"));
   CudaLaunchAttribute attribute;
   CudaLaunchConfig config = {{launch->cluster, 1, 1}, {launch->threads, 1, 1}, launch->shared_bytes, NULL, &attribute};
   add_attribute(&config, CUDA_LAUNCH_CLUSTER, launch->cluster);
   int clusters = 0, result = cuda->call.cuOccupancyMaxActiveClusters(&clusters, function->entry, &config);
   *schedulable = result == CUDA_OK && clusters > 0;
-  return result == CUDA_INVALID_CLUSTER_SIZE ? TILECAST_OK : cuda_check(cuda, result, "cannot tell whether a cluster fits");
+  return result == CUDA_INVALID_CLUSTER_SIZE ? TILECAST_OK
+                                             : cuda_check(cuda, result, "cannot tell whether a cluster fits");
 }
 
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   const CudaDriver *cuda = (CudaDriver *)driver;
   const BundleLaunch *plan = request->plan;
   void *parameters[MOST_PARAMETERS];
-  for (size_t i = 0; i < plan->parameters.count; i++) parameters[i] = request->parameters + plan->parameters.items[i].offset;
+  for (size_t i = 0; i < plan->parameters.count; i++)
+    parameters[i] = request->parameters + plan->parameters.items[i].offset;
   CudaLaunchAttribute attributes[2];
-  CudaLaunchConfig config = {{request->grid[0], request->grid[1], request->grid[2]}, {plan->threads, 1, 1}, plan->shared_bytes, request->stream, attributes};
+  CudaLaunchConfig config = {{request->grid[0], request->grid[1], request->grid[2]},
+                             {plan->threads, 1, 1},
+                             plan->shared_bytes,
+                             request->stream,
+                             attributes};
   if (plan->cluster > 1) add_attribute(&config, CUDA_LAUNCH_CLUSTER, plan->cluster);
   if (request->dependent) add_attribute(&config, CUDA_LAUNCH_DEPENDENT, 1);
-  return cuda_check(cuda, cuda->call.cuLaunchKernelEx(&config, request->function->entry, parameters, NULL), "cannot launch");
+  return cuda_check(cuda, cuda->call.cuLaunchKernelEx(&config, request->function->entry, parameters, NULL),
+                    "cannot launch");
 }
 
 static void unload(Driver *driver, const Gpu *gpu, const Function *functions, size_t count) {
@@ -162,7 +185,8 @@ tilecast_status cuda_resolve(const CudaDriver *cuda, const char *names, void *fu
   for (char *next = functions; *names; names += strlen(names) + 1, next += sizeof(void *)) {
     void *symbol = dlsym(cuda->library, names);
     if (!symbol)
-      return REFUSE(TILECAST_ERROR_UNSUPPORTED, "the NVIDIA driver is too old, as it lacks %s; update it to one for CUDA 12.1 or newer", names);
+      return REFUSE(TILECAST_ERROR_UNSUPPORTED,
+                    "the NVIDIA driver is too old, as it lacks %s; update it to one for CUDA 12.1 or newer", names);
     memcpy(next, (const void *)&symbol, sizeof symbol);
   }
   return TILECAST_OK;
@@ -171,12 +195,16 @@ tilecast_status cuda_resolve(const CudaDriver *cuda, const char *names, void *fu
 static tilecast_status start(CudaDriver *cuda) {
   cuda->library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!cuda->library)
-    return REFUSE(TILECAST_ERROR_NO_DEVICE, "cannot load the NVIDIA driver (%s); install it, give the container access to the GPU, or use the simulator", dlerror());
+    return REFUSE(
+        TILECAST_ERROR_NO_DEVICE,
+        "cannot load the NVIDIA driver (%s); install it, give the container access to the GPU, or use the simulator",
+        dlerror());
   TRY(cuda_resolve(cuda, CUDA_DISPATCH_FUNCTIONS(CUDA_FUNCTION_NAME), &cuda->call));
   TRY(cuda_check(cuda, cuda->call.cuInit(0), "cannot start CUDA"));
   TRY(cuda_check(cuda, cuda->call.cuDriverGetVersion(&cuda->version), "cannot start CUDA"));
   if (cuda->version < LEAST_DRIVER_VERSION)
-    return REFUSE(TILECAST_ERROR_UNSUPPORTED, "the NVIDIA driver supports CUDA %d.%d, which is too old; update it to one for CUDA 12.1 or newer",
+    return REFUSE(TILECAST_ERROR_UNSUPPORTED,
+                  "the NVIDIA driver supports CUDA %d.%d, which is too old; update it to one for CUDA 12.1 or newer",
                   major_of(cuda->version), minor_of(cuda->version));
   return TILECAST_OK;
 }

@@ -3,11 +3,19 @@
 
 #include <string.h>
 
-static const char *text_if_given(const Program *program) { return program_given(program) ? program->text : NULL; }
+static const char *text_if_given(const Program *program) {
+  return program_given(program) ? program->text : NULL;
+}
 
-static tilecast_argument_info describe_argument(const BundleSpecialisation *specialisation, const BundleArgument *argument) {
-  tilecast_argument_info info = {argument->name, argument->kind, argument->role, argument->presence, .dtype_of = -1,
-                                 .default_integer = argument->default_integer, .default_real = argument->default_real};
+static tilecast_argument_info describe_argument(const BundleSpecialisation *specialisation,
+                                                const BundleArgument *argument) {
+  tilecast_argument_info info = {argument->name,
+                                 argument->kind,
+                                 argument->role,
+                                 argument->presence,
+                                 .dtype_of = -1,
+                                 .default_integer = argument->default_integer,
+                                 .default_real = argument->default_real};
   if (argument->presence == TILECAST_UNUSED) return info;
   bool scalar = argument->kind > TILECAST_LIST;
   if (scalar || argument->dtype_rule == DTYPE_RULE_FIXED) info.dtype = argument->dtype;
@@ -17,26 +25,29 @@ static tilecast_argument_info describe_argument(const BundleSpecialisation *spec
   info.shape[0] = text_if_given(&argument->size);
   for (size_t i = 0; i < argument->axes.count; i++) {
     const BundleAxis *axis = &argument->axes.items[i];
-    if (axis->kind == AXIS_DIMENSION) info.shape[i] = specialisation->dimensions.items[axis->dimension].name;
-    else info.shape[i] = axis->kind == AXIS_FREE ? "_" : axis->size.text;
+    if (axis->kind == AXIS_DIMENSION)
+      info.shape[i] = specialisation->dimensions.items[axis->dimension].name;
+    else
+      info.shape[i] = axis->kind == AXIS_FREE ? "_" : axis->size.text;
   }
   return info;
 }
 
 static bool reads_gpu(const Program *program) {
-  FOR_ITEMS(code, program->code)
+  FOR_ITEMS (code, program->code)
     if (code->from_slot && code->operand < SLOT_LOOPS) return true;
   return false;
 }
 
 static bool signature_reads_gpu(const BundleSpecialisation *specialisation) {
   bool reads = false;
-  FOR_ITEMS(argument, specialisation->arguments) {
+  FOR_ITEMS (argument, specialisation->arguments) {
     reads |= reads_gpu(&argument->rank) || reads_gpu(&argument->size);
-    FOR_ITEMS(axis, argument->axes) reads |= reads_gpu(&axis->size);
+    FOR_ITEMS (axis, argument->axes) reads |= reads_gpu(&axis->size);
   }
-  FOR_ITEMS(dimension, specialisation->dimensions) reads |= reads_gpu(&dimension->default_value) || reads_gpu(&dimension->minimum);
-  FOR_ITEMS(requirement, specialisation->requirements) reads |= reads_gpu(&requirement->condition);
+  FOR_ITEMS (dimension, specialisation->dimensions)
+    reads |= reads_gpu(&dimension->default_value) || reads_gpu(&dimension->minimum);
+  FOR_ITEMS (requirement, specialisation->requirements) reads |= reads_gpu(&requirement->condition);
   return reads;
 }
 
@@ -44,10 +55,12 @@ static bool describe_signature(const BundleSpecialisation *specialisation, Pool 
   info->arguments = pool_allocate(pool, specialisation->arguments.count, sizeof *info->arguments);
   info->dimensions = pool_allocate(pool, specialisation->dimensions.count, sizeof *info->dimensions);
   if (!info->arguments || !info->dimensions) return false;
-  for (size_t i = 0; i < specialisation->arguments.count; i++) info->arguments[i] = describe_argument(specialisation, &specialisation->arguments.items[i]);
+  for (size_t i = 0; i < specialisation->arguments.count; i++)
+    info->arguments[i] = describe_argument(specialisation, &specialisation->arguments.items[i]);
   for (size_t i = 0; i < specialisation->dimensions.count; i++) {
     const BundleDimension *dimension = &specialisation->dimensions.items[i];
-    info->dimensions[i] = (tilecast_dimension_info){dimension->name, text_if_given(&dimension->default_value), text_if_given(&dimension->minimum)};
+    info->dimensions[i] = (tilecast_dimension_info){dimension->name, text_if_given(&dimension->default_value),
+                                                    text_if_given(&dimension->minimum)};
   }
   return true;
 }
@@ -55,7 +68,8 @@ static bool describe_signature(const BundleSpecialisation *specialisation, Pool 
 tilecast_status describe_signatures(tilecast_kernel *kernel, Pool *pool) {
   const BundleKernel *model = kernel->model;
   size_t count = model->specialisations.count;
-  kernel->info = (tilecast_kernel_info){model->name, model->operator_name ? model->operator_name : "", model->specialisations.items->arguments.count, count};
+  kernel->info = (tilecast_kernel_info){model->name, model->operator_name ? model->operator_name : "",
+                                        model->specialisations.items->arguments.count, count};
   kernel->signatures = pool_allocate(pool, count, sizeof *kernel->signatures);
   if (!kernel->signatures) return REFUSE_NO_MEMORY();
   for (size_t i = 0; i < count; i++) {
@@ -65,15 +79,21 @@ tilecast_status describe_signatures(tilecast_kernel *kernel, Pool *pool) {
   return TILECAST_OK;
 }
 
-const tilecast_kernel_info *tilecast_describe_kernel(const tilecast_kernel *kernel) { return &kernel->info; }
+const tilecast_kernel_info *tilecast_describe_kernel(const tilecast_kernel *kernel) {
+  return &kernel->info;
+}
 
-const tilecast_argument_info *tilecast_describe_argument(const tilecast_kernel *kernel, size_t specialisation, size_t index) {
+const tilecast_argument_info *tilecast_describe_argument(const tilecast_kernel *kernel, size_t specialisation,
+                                                         size_t index) {
   if (specialisation >= kernel->info.specialisation_count || index >= kernel->info.argument_count) return NULL;
   return &kernel->signatures[specialisation].arguments[index];
 }
 
-const tilecast_dimension_info *tilecast_describe_dimension(const tilecast_kernel *kernel, size_t specialisation, size_t index) {
-  if (specialisation >= kernel->info.specialisation_count || index >= kernel->model->specialisations.items[specialisation].dimensions.count) return NULL;
+const tilecast_dimension_info *tilecast_describe_dimension(const tilecast_kernel *kernel, size_t specialisation,
+                                                           size_t index) {
+  if (specialisation >= kernel->info.specialisation_count ||
+      index >= kernel->model->specialisations.items[specialisation].dimensions.count)
+    return NULL;
   return &kernel->signatures[specialisation].dimensions[index];
 }
 

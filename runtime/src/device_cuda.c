@@ -6,31 +6,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CUDA_DEVICE_FUNCTIONS(X) \
-  X(cuDeviceGetCount, int *count) \
-  X(cuCtxCreate_v2, void **context, unsigned flags, int device) \
-  X(cuCtxDestroy_v2, void *context) \
-  X(cuCtxSynchronize, void) \
-  X(cuMemAlloc_v2, uint64_t *address, size_t bytes) \
-  X(cuMemFree_v2, uint64_t address) \
-  X(cuMemGetInfo_v2, size_t *unused, size_t *total) \
-  X(cuMemcpyAsync, uint64_t to, uint64_t from, size_t bytes, void *stream) \
-  X(cuMemsetD8Async, uint64_t to, unsigned char byte, size_t bytes, void *stream) \
-  X(cuStreamCreate, void **stream, unsigned flags) \
-  X(cuStreamDestroy_v2, void *stream) \
-  X(cuStreamQuery, void *stream) \
-  X(cuEventCreate, DeviceEvent **event, unsigned flags) \
-  X(cuEventDestroy_v2, DeviceEvent *event) \
-  X(cuEventRecord, DeviceEvent *event, void *stream) \
-  X(cuEventSynchronize, DeviceEvent *event) \
-  X(cuEventElapsedTime, float *milliseconds, DeviceEvent *start, DeviceEvent *end) \
-  X(cuStreamBeginCapture_v2, void *stream, int mode) \
-  X(cuStreamEndCapture, void *stream, void **graph) \
-  X(cuGraphGetNodes, void *graph, void **nodes, size_t *count) \
-  X(cuGraphNodeGetType, void *node, int *type) \
+#define CUDA_DEVICE_FUNCTIONS(X)                                                           \
+  X(cuDeviceGetCount, int *count)                                                          \
+  X(cuCtxCreate_v2, void **context, unsigned flags, int device)                            \
+  X(cuCtxDestroy_v2, void *context)                                                        \
+  X(cuCtxSynchronize, void)                                                                \
+  X(cuMemAlloc_v2, uint64_t *address, size_t bytes)                                        \
+  X(cuMemFree_v2, uint64_t address)                                                        \
+  X(cuMemGetInfo_v2, size_t *unused, size_t *total)                                        \
+  X(cuMemcpyAsync, uint64_t to, uint64_t from, size_t bytes, void *stream)                 \
+  X(cuMemsetD8Async, uint64_t to, unsigned char byte, size_t bytes, void *stream)          \
+  X(cuStreamCreate, void **stream, unsigned flags)                                         \
+  X(cuStreamDestroy_v2, void *stream)                                                      \
+  X(cuStreamQuery, void *stream)                                                           \
+  X(cuEventCreate, DeviceEvent **event, unsigned flags)                                    \
+  X(cuEventDestroy_v2, DeviceEvent *event)                                                 \
+  X(cuEventRecord, DeviceEvent *event, void *stream)                                       \
+  X(cuEventSynchronize, DeviceEvent *event)                                                \
+  X(cuEventElapsedTime, float *milliseconds, DeviceEvent *start, DeviceEvent *end)         \
+  X(cuStreamBeginCapture_v2, void *stream, int mode)                                       \
+  X(cuStreamEndCapture, void *stream, void **graph)                                        \
+  X(cuGraphGetNodes, void *graph, void **nodes, size_t *count)                             \
+  X(cuGraphNodeGetType, void *node, int *type)                                             \
   X(cuGraphInstantiateWithFlags, void **executable, void *graph, unsigned long long flags) \
-  X(cuGraphLaunch, void *executable, void *stream) \
-  X(cuGraphDestroy, void *graph) \
+  X(cuGraphLaunch, void *executable, void *stream)                                         \
+  X(cuGraphDestroy, void *graph)                                                           \
   X(cuGraphExecDestroy, void *executable)
 
 typedef struct {
@@ -44,9 +44,13 @@ typedef struct {
   void *context;
 } CudaDevice;
 
-static const CudaDeviceFunctions *calls(const Device *device) { return &((const CudaDevice *)device)->call; }
+static const CudaDeviceFunctions *calls(const Device *device) {
+  return &((const CudaDevice *)device)->call;
+}
 
-static tilecast_status check(const Device *device, int result, const char *action) { return cuda_check(((const CudaDevice *)device)->cuda, result, action); }
+static tilecast_status check(const Device *device, int result, const char *action) {
+  return cuda_check(((const CudaDevice *)device)->cuda, result, action);
+}
 
 static void close_device(Device *device) {
   CudaDevice *self = (CudaDevice *)device;
@@ -65,11 +69,14 @@ static tilecast_status allocate(Device *device, size_t bytes, void **memory) {
   int result = calls(device)->cuMemAlloc_v2(&address, bytes);
   *memory = (void *)address;
   if (result == CUDA_OUT_OF_MEMORY)
-    return REFUSE(TILECAST_ERROR_MEMORY, "the GPU has no room for %zu more bytes; use smaller shapes, or free its memory", bytes);
+    return REFUSE(TILECAST_ERROR_MEMORY,
+                  "the GPU has no room for %zu more bytes; use smaller shapes, or free its memory", bytes);
   return check(device, result, "cannot allocate GPU memory");
 }
 
-static void release(Device *device, void *memory) { calls(device)->cuMemFree_v2((uintptr_t)memory); }
+static void release(Device *device, void *memory) {
+  calls(device)->cuMemFree_v2((uintptr_t)memory);
+}
 
 static tilecast_status free_bytes(Device *device, size_t *bytes) {
   size_t total;
@@ -84,11 +91,17 @@ static tilecast_status fill(Device *device, void *to, uint8_t byte, size_t bytes
   return check(device, calls(device)->cuMemsetD8Async((uintptr_t)to, byte, bytes, stream), "cannot fill memory");
 }
 
-static tilecast_status synchronize(Device *device) { return check(device, calls(device)->cuCtxSynchronize(), "the GPU's work failed"); }
+static tilecast_status synchronize(Device *device) {
+  return check(device, calls(device)->cuCtxSynchronize(), "the GPU's work failed");
+}
 
-static tilecast_status stream_create(Device *device, void **stream) { return check(device, calls(device)->cuStreamCreate(stream, 0), "cannot create a stream"); }
+static tilecast_status stream_create(Device *device, void **stream) {
+  return check(device, calls(device)->cuStreamCreate(stream, 0), "cannot create a stream");
+}
 
-static void stream_destroy(Device *device, void *stream) { calls(device)->cuStreamDestroy_v2(stream); }
+static void stream_destroy(Device *device, void *stream) {
+  calls(device)->cuStreamDestroy_v2(stream);
+}
 
 static tilecast_status stream_idle(Device *device, void *stream, bool *idle) {
   int result = calls(device)->cuStreamQuery(stream);
@@ -96,11 +109,17 @@ static tilecast_status stream_idle(Device *device, void *stream, bool *idle) {
   return *idle ? check(device, result, "the GPU's work failed") : TILECAST_OK;
 }
 
-static tilecast_status event_create(Device *device, DeviceEvent **event) { return check(device, calls(device)->cuEventCreate(event, 0), "cannot create an event"); }
+static tilecast_status event_create(Device *device, DeviceEvent **event) {
+  return check(device, calls(device)->cuEventCreate(event, 0), "cannot create an event");
+}
 
-static void event_destroy(Device *device, DeviceEvent *event) { calls(device)->cuEventDestroy_v2(event); }
+static void event_destroy(Device *device, DeviceEvent *event) {
+  calls(device)->cuEventDestroy_v2(event);
+}
 
-static tilecast_status event_record(Device *device, DeviceEvent *event, void *stream) { return check(device, calls(device)->cuEventRecord(event, stream), "cannot record an event"); }
+static tilecast_status event_record(Device *device, DeviceEvent *event, void *stream) {
+  return check(device, calls(device)->cuEventRecord(event, stream), "cannot record an event");
+}
 
 static tilecast_status event_elapsed(Device *device, DeviceEvent *start, DeviceEvent *end, double *time) {
   float milliseconds;
@@ -111,7 +130,8 @@ static tilecast_status event_elapsed(Device *device, DeviceEvent *start, DeviceE
 }
 
 static tilecast_status capture_begin(Device *device, void *stream) {
-  return check(device, calls(device)->cuStreamBeginCapture_v2(stream, CUDA_CAPTURE_THREAD_LOCAL), "cannot begin a capture");
+  return check(device, calls(device)->cuStreamBeginCapture_v2(stream, CUDA_CAPTURE_THREAD_LOCAL),
+               "cannot begin a capture");
 }
 
 static int count_nodes(const CudaDeviceFunctions *call, void *captured, DeviceGraph *graph) {
@@ -138,12 +158,18 @@ static tilecast_status capture_end(Device *device, void *stream, DeviceGraph *gr
   return check(device, result, "cannot instantiate the graph");
 }
 
-static tilecast_status graph_launch(Device *device, DeviceGraph *graph, void *stream) { return check(device, calls(device)->cuGraphLaunch(graph->recording, stream), "cannot launch the graph"); }
+static tilecast_status graph_launch(Device *device, DeviceGraph *graph, void *stream) {
+  return check(device, calls(device)->cuGraphLaunch(graph->recording, stream), "cannot launch the graph");
+}
 
-static void graph_destroy(Device *device, void *recording) { calls(device)->cuGraphExecDestroy(recording); }
+static void graph_destroy(Device *device, void *recording) {
+  calls(device)->cuGraphExecDestroy(recording);
+}
 
-static const DeviceTable TABLE = {close_device, make_current, allocate, release, free_bytes, copy, fill, synchronize, stream_create, stream_destroy, stream_idle,
-    event_create, event_destroy, event_record, event_elapsed, capture_begin, capture_end, graph_launch, graph_destroy};
+static const DeviceTable TABLE = {close_device,  make_current, allocate,      release,       free_bytes,
+                                  copy,          fill,         synchronize,   stream_create, stream_destroy,
+                                  stream_idle,   event_create, event_destroy, event_record,  event_elapsed,
+                                  capture_begin, capture_end,  graph_launch,  graph_destroy};
 
 static tilecast_status connect_driver(CudaDevice *self, int *count) {
   Driver *driver;
@@ -164,14 +190,17 @@ int device_count_cuda(void) {
 static tilecast_status create_context(CudaDevice *self, int ordinal) {
   int count, handle, l2_bytes;
   TRY(connect_driver(self, &count));
-  if (ordinal < 0 || ordinal >= count) return REFUSE(TILECAST_ERROR_NO_DEVICE, "there is no cuda:%d; the number of GPUs is %d", ordinal, count);
+  if (ordinal < 0 || ordinal >= count)
+    return REFUSE(TILECAST_ERROR_NO_DEVICE, "there is no cuda:%d; the number of GPUs is %d", ordinal, count);
   CudaDriver *cuda = self->cuda;
   TRY(cuda_check(cuda, cuda->call.cuDeviceGet(&handle, ordinal), "cannot find the GPU"));
   TRY(cuda_check(cuda, self->call.cuCtxCreate_v2(&self->context, 0, handle), "cannot create a context"));
-  TRY(cuda_check(cuda, cuda->call.cuDeviceGetAttribute(&l2_bytes, CUDA_DEVICE_L2_BYTES, handle), "cannot query the GPU"));
+  TRY(cuda_check(cuda, cuda->call.cuDeviceGetAttribute(&l2_bytes, CUDA_DEVICE_L2_BYTES, handle),
+                 "cannot query the GPU"));
   Gpu gpu = {0};
   TRY(cuda->driver.describe(&cuda->driver, &gpu));
-  self->device.info = (DeviceInfo){"", cuda->version, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, (size_t)l2_bytes, gpu.location};
+  self->device.info = (DeviceInfo){
+      "", cuda->version, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, (size_t)l2_bytes, gpu.location};
   snprintf(self->device.info.name, sizeof self->device.info.name, "%s", gpu.name);
   return TILECAST_OK;
 }
@@ -182,7 +211,9 @@ tilecast_status device_open_cuda(int ordinal, Device **device) {
   if (!self) return REFUSE_NO_MEMORY();
   self->device.table = &TABLE;
   tilecast_status status = create_context(self, ordinal);
-  if (status == TILECAST_OK) *device = &self->device;
-  else close_device(&self->device);
+  if (status == TILECAST_OK)
+    *device = &self->device;
+  else
+    close_device(&self->device);
   return status;
 }

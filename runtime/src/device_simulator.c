@@ -31,8 +31,10 @@ struct DeviceEvent {
 
 static tilecast_status run(Device *device, const Command *command) {
   if (command->entry) return simulator_run(device->info.simulator, command->entry, command->launch);
-  if (command->from) memmove(command->to, command->from, command->bytes);
-  else memset(command->to, command->byte, command->bytes);
+  if (command->from)
+    memmove(command->to, command->from, command->bytes);
+  else
+    memset(command->to, command->byte, command->bytes);
   return TILECAST_OK;
 }
 
@@ -51,7 +53,9 @@ static tilecast_status append(Stream *stream, const Command *command) {
   return TILECAST_OK;
 }
 
-static tilecast_status record_launch(void *stream, const SimEntry *entry, const SimLaunch *launch) { return append(stream, &(Command){.entry = entry, .launch = *launch}); }
+static tilecast_status record_launch(void *stream, const SimEntry *entry, const SimLaunch *launch) {
+  return append(stream, &(Command){.entry = entry, .launch = *launch});
+}
 
 static tilecast_status queue(Device *device, const Command *command, void *stream) {
   return stream && stream == device->info.simulator->capturing ? append(stream, command) : run(device, command);
@@ -85,9 +89,13 @@ static tilecast_status free_bytes(Device *device, size_t *bytes) {
   return TILECAST_OK;
 }
 
-static tilecast_status copy(Device *device, void *to, const void *from, size_t bytes, void *stream) { return queue(device, &(Command){.to = to, .from = from, .bytes = bytes}, stream); }
+static tilecast_status copy(Device *device, void *to, const void *from, size_t bytes, void *stream) {
+  return queue(device, &(Command){.to = to, .from = from, .bytes = bytes}, stream);
+}
 
-static tilecast_status fill(Device *device, void *to, uint8_t byte, size_t bytes, void *stream) { return queue(device, &(Command){.to = to, .bytes = bytes, .byte = byte}, stream); }
+static tilecast_status fill(Device *device, void *to, uint8_t byte, size_t bytes, void *stream) {
+  return queue(device, &(Command){.to = to, .bytes = bytes, .byte = byte}, stream);
+}
 
 static tilecast_status stream_create(Device *device, void **stream) {
   (void)device;
@@ -119,7 +127,9 @@ static tilecast_status event_create(Device *device, DeviceEvent **event) {
   return (*event = calloc(1, sizeof **event)) ? TILECAST_OK : REFUSE_NO_MEMORY();
 }
 
-static void event_destroy(Device *device, DeviceEvent *event) { release(device, event); }
+static void event_destroy(Device *device, DeviceEvent *event) {
+  release(device, event);
+}
 
 static tilecast_status event_record(Device *device, DeviceEvent *event, void *stream) {
   (void)stream;
@@ -140,10 +150,12 @@ static tilecast_status capture_begin(Device *device, void *stream) {
 }
 
 static tilecast_status capture_end(Device *device, void *stream, DeviceGraph *graph) {
-  if (!stream || device->info.simulator->capturing != stream) return REFUSE(TILECAST_ERROR_DRIVER, "the stream is not being captured");
+  if (!stream || device->info.simulator->capturing != stream)
+    return REFUSE(TILECAST_ERROR_DRIVER, "the stream is not being captured");
   Stream *captured = stream;
   graph->recording = captured->first;
-  for (const Command *command = captured->first; command; command = command->next) ++*(command->entry ? &graph->kernels : &graph->others);
+  for (const Command *command = captured->first; command; command = command->next)
+    ++*(command->entry ? &graph->kernels : &graph->others);
   *captured = (Stream){0};
   device->info.simulator->capturing = NULL;
   return TILECAST_OK;
@@ -155,8 +167,10 @@ static tilecast_status graph_launch(Device *device, DeviceGraph *graph, void *st
   return TILECAST_OK;
 }
 
-static const DeviceTable TABLE = {close_device, nothing_to_do, allocate, release, free_bytes, copy, fill, nothing_to_do, stream_create, stream_destroy, stream_idle,
-    event_create, event_destroy, event_record, event_elapsed, capture_begin, capture_end, graph_launch, graph_destroy};
+static const DeviceTable TABLE = {close_device,  nothing_to_do, allocate,      release,       free_bytes,
+                                  copy,          fill,          nothing_to_do, stream_create, stream_destroy,
+                                  stream_idle,   event_create,  event_destroy, event_record,  event_elapsed,
+                                  capture_begin, capture_end,   graph_launch,  graph_destroy};
 
 tilecast_status device_open_simulator(const tilecast_simulator_options *options, Device **device) {
   tilecast_simulator *simulator;
@@ -170,6 +184,8 @@ tilecast_status device_open_simulator(const tilecast_simulator_options *options,
     tilecast_simulator_destroy(simulator);
     return REFUSE_NO_MEMORY();
   }
-  **device = (Device){&TABLE, {SIMULATOR_NAME, 0, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, 0, gpu.location, simulator}};
+  **device = (Device){
+      &TABLE,
+      {SIMULATOR_NAME, 0, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, 0, gpu.location, simulator}};
   return TILECAST_OK;
 }

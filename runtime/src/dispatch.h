@@ -18,7 +18,8 @@ typedef struct {
 } Dispatch;
 
 // Finds the context, if `needs_gpu`, and binds the call. `stand_ins` is null for a launch.
-tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call, StandIns *stand_ins, bool needs_gpu);
+tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
+                               StandIns *stand_ins, bool needs_gpu);
 // Picks the variant and lays out its workspace.
 tilecast_status choose_variant(Dispatch *dispatch);
 // Computes and checks every launch's grid, and the parameters of all but the first. Launches nothing.
@@ -26,14 +27,15 @@ tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count);
 
 // The first condition of the guard that fails, or null. One that faults has failed, and leaves its fault in the frame.
 static inline const Program *failed_condition(Frame *frame, const BundleVariant *variant) {
-  FOR_ITEMS(condition, variant->conditions)
+  FOR_ITEMS (condition, variant->conditions)
     if (!evaluate(frame, condition)) return condition;
   return NULL;
 }
 
 // Loads a variant whose guard holds, if it is about to be launched or only loading can tell whether its cluster fits.
 static inline tilecast_status settle_variant(Dispatch *dispatch, const BundleVariant *variant, VariantState *state) {
-  if (state->readiness != VARIANT_UNLOADED || (dispatch->bound.stand_ins && variant_cluster(variant) == 1)) return TILECAST_OK;
+  if (state->readiness != VARIANT_UNLOADED || (dispatch->bound.stand_ins && variant_cluster(variant) == 1))
+    return TILECAST_OK;
   return load_variant(dispatch->kernel, dispatch->context, variant, state);
 }
 

@@ -46,7 +46,8 @@ struct Driver {
   // Of this thread's context. If there is none, the primary context of the call's tensors becomes current.
   tilecast_status (*current)(Driver *driver, const tilecast_call *call, uint64_t *context_id);
   tilecast_status (*describe)(Driver *driver, Gpu *gpu);
-  tilecast_status (*load)(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin, Function *function);
+  tilecast_status (*load)(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin,
+                          Function *function);
   // Readies a function for one of its launches, and tells whether the GPU can schedule that launch's cluster.
   tilecast_status (*configure)(Driver *driver, Function *function, const BundleLaunch *launch, bool *schedulable);
   tilecast_status (*launch)(Driver *driver, const LaunchRequest *request);

@@ -14,7 +14,8 @@ static bool is_aligned(const tilecast_tensor *tensor, uint64_t bytes) {
 }
 
 // An absent tensor passes every test of layout and measures 0, so a guard need not ask whether it is there.
-static inline ArithmeticFault read_property(Opcode opcode, const tilecast_tensor *tensor, int64_t operand, int64_t *result) {
+static inline ArithmeticFault read_property(Opcode opcode, const tilecast_tensor *tensor, int64_t operand,
+                                            int64_t *result) {
   int64_t other;
   if (opcode == CODE_ALIGNED && operand < 1) return FAULT_ZERO_DIVISOR;
   if (!tensor) {
@@ -41,7 +42,8 @@ static inline ArithmeticFault read_property(Opcode opcode, const tilecast_tensor
   return FAULT_NONE;
 }
 
-__attribute__((always_inline)) static inline ArithmeticFault inspect(const Frame *frame, const Bytecode *code, Opcode opcode, int64_t operand, int64_t *result) {
+__attribute__((always_inline)) static inline ArithmeticFault inspect(const Frame *frame, const Bytecode *code,
+                                                                     Opcode opcode, int64_t operand, int64_t *result) {
   const tilecast_tensor *tensor = frame->tensors[code->argument];
   if (code->item && tensor) {
     uint64_t index = (uint64_t)frame->slots[code->item];
@@ -115,9 +117,12 @@ static Outcome run(Frame *frame, const Bytecode *code, const Bytecode *end) {
       break;
     }
     case CODE_CHUNK_BEGIN: value = frame->chunk_list == code->argument ? frame->chunk_begin : 0; break;
-    case CODE_CHUNK_END: value = frame->chunk_list == code->argument ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument]; break;
+    case CODE_CHUNK_END:
+      value = frame->chunk_list == code->argument ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument];
+      break;
     default:
-      fault = code->opcode < CODE_STORE ? checked_arithmetic(code->opcode, value, operand, &value) : inspect(frame, code, code->opcode, operand, &value);
+      fault = code->opcode < CODE_STORE ? checked_arithmetic(code->opcode, value, operand, &value)
+                                        : inspect(frame, code, code->opcode, operand, &value);
     }
     if (__builtin_expect(fault != FAULT_NONE, 0)) return (Outcome){0, fault};
   }

@@ -17,7 +17,9 @@ typedef struct {
 
 int64_t interpret(Frame *frame, const Program *program);
 
-static inline int64_t operand_of(const Frame *frame, const Bytecode *code) { return code->from_slot ? frame->slots[code->operand] : code->operand; }
+static inline int64_t operand_of(const Frame *frame, const Bytecode *code) {
+  return code->from_slot ? frame->slots[code->operand] : code->operand;
+}
 
 // Most programs are one name or one number.
 static inline int64_t evaluate(Frame *frame, const Program *program) {

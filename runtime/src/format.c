@@ -11,10 +11,12 @@
 #define BLOB(name) FIELD(FIELD_BLOB, name, NULL)
 #define CODE(name) FIELD(FIELD_RECORD, name, &PROGRAM)
 #define MANY(name, record) FIELD(FIELD_ARRAY, name, &(record))
-#define RECORD(...) {(const RecordField[]){__VA_ARGS__}, sizeof((RecordField[]){__VA_ARGS__}) / sizeof(RecordField), sizeof(TYPE)}
+#define RECORD(...) \
+  {(const RecordField[]){__VA_ARGS__}, sizeof((RecordField[]){__VA_ARGS__}) / sizeof(RecordField), sizeof(TYPE)}
 
 #define TYPE Bytecode
-static const Record INSTRUCTION = RECORD(NUMBER(opcode), FLAG(from_slot), NUMBER(argument), NUMBER(item), NUMBER(operand));
+static const Record INSTRUCTION =
+    RECORD(NUMBER(opcode), FLAG(from_slot), NUMBER(argument), NUMBER(item), NUMBER(operand));
 #undef TYPE
 
 #define TYPE Program
@@ -26,7 +28,8 @@ static const Record TARGET = RECORD(STRING(name), NUMBER(capability), FLAG(exact
 #undef TYPE
 
 #define TYPE BundleModule
-static const Record MODULE = RECORD(NUMBER(target), STRING(entry), BLOB(ptx), BLOB(cubin), NUMBER(registers), NUMBER(spill_bytes));
+static const Record MODULE =
+    RECORD(NUMBER(target), STRING(entry), BLOB(ptx), BLOB(cubin), NUMBER(registers), NUMBER(spill_bytes));
 #undef TYPE
 
 #define TYPE BundleAxis
@@ -34,8 +37,10 @@ static const Record AXIS = RECORD(NUMBER(kind), NUMBER(dimension), CODE(size));
 #undef TYPE
 
 #define TYPE BundleArgument
-static const Record ARGUMENT = RECORD(STRING(name), NUMBER(kind), NUMBER(role), NUMBER(presence), NUMBER(dtype_rule), NUMBER(dtype), NUMBER(dtype_of),
-           NUMBER(strides), MANY(axes, AXIS), FLAG(any_rank), CODE(rank), CODE(size), NUMBER(default_integer), NUMBER(default_real));
+static const Record ARGUMENT =
+    RECORD(STRING(name), NUMBER(kind), NUMBER(role), NUMBER(presence), NUMBER(dtype_rule), NUMBER(dtype),
+           NUMBER(dtype_of), NUMBER(strides), MANY(axes, AXIS), FLAG(any_rank), CODE(rank), CODE(size),
+           NUMBER(default_integer), NUMBER(default_real));
 #undef TYPE
 
 #define TYPE BundleDimension
@@ -47,12 +52,14 @@ static const Record REQUIREMENT = RECORD(CODE(condition), STRING(message), MANY(
 #undef TYPE
 
 #define TYPE BundleParameter
-static const Record PARAMETER = RECORD(STRING(name), NUMBER(kind), NUMBER(index), NUMBER(dtype), CODE(value), NUMBER(width));
+static const Record PARAMETER =
+    RECORD(STRING(name), NUMBER(kind), NUMBER(index), NUMBER(dtype), CODE(value), NUMBER(width));
 #undef TYPE
 
 #define TYPE BundleLaunch
-static const Record LAUNCH = RECORD(NUMBER(module), CODE(condition), CODE(grid[0]), CODE(grid[1]), CODE(grid[2]), NUMBER(threads), NUMBER(cluster),
-           NUMBER(shared_bytes), FLAG(dependent), MANY(parameters, PARAMETER), NUMBER(list), NUMBER(list_capacity));
+static const Record LAUNCH = RECORD(NUMBER(module), CODE(condition), CODE(grid[0]), CODE(grid[1]), CODE(grid[2]),
+                                    NUMBER(threads), NUMBER(cluster), NUMBER(shared_bytes), FLAG(dependent),
+                                    MANY(parameters, PARAMETER), NUMBER(list), NUMBER(list_capacity));
 #undef TYPE
 
 #define TYPE BundlePiece
@@ -60,7 +67,8 @@ static const Record PIECE = RECORD(STRING(name), CODE(bytes));
 #undef TYPE
 
 #define TYPE BundleVariant
-static const Record VARIANT = RECORD(STRING(name), NUMBER(target), STRING(guard), MANY(conditions, PROGRAM), STRING(settings), STRING(note),
+static const Record VARIANT =
+    RECORD(STRING(name), NUMBER(target), STRING(guard), MANY(conditions, PROGRAM), STRING(settings), STRING(note),
            FLAG(reference), FLAG(forced_only), STRING(gpu), MANY(workspace, PIECE), MANY(launches, LAUNCH));
 #undef TYPE
 
@@ -69,16 +77,19 @@ static const Record CONSTANT = RECORD(STRING(name), STRING(value));
 #undef TYPE
 
 #define TYPE BundleSpecialisation
-static const Record SPECIALISATION = RECORD(STRING(label), MANY(constants, CONSTANT), MANY(arguments, ARGUMENT), MANY(dimensions, DIMENSION),
+static const Record SPECIALISATION =
+    RECORD(STRING(label), MANY(constants, CONSTANT), MANY(arguments, ARGUMENT), MANY(dimensions, DIMENSION),
            MANY(requirements, REQUIREMENT), MANY(variants, VARIANT), BLOB(metadata));
 #undef TYPE
 
 #define TYPE BundleKernel
-static const Record KERNEL = RECORD(STRING(name), STRING(operator_name), FLAG(hidden), MANY(specialisations, SPECIALISATION), BLOB(metadata));
+static const Record KERNEL =
+    RECORD(STRING(name), STRING(operator_name), FLAG(hidden), MANY(specialisations, SPECIALISATION), BLOB(metadata));
 #undef TYPE
 
 #define TYPE BundleModel
-const Record MODEL_RECORD = RECORD(STRING(model), STRING(generator), MANY(targets, TARGET), MANY(modules, MODULE), MANY(kernels, KERNEL), BLOB(metadata));
+const Record MODEL_RECORD = RECORD(STRING(model), STRING(generator), MANY(targets, TARGET), MANY(modules, MODULE),
+                                   MANY(kernels, KERNEL), BLOB(metadata));
 #undef TYPE
 
 enum { CHECKSUM_LANES = 4 };

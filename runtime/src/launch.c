@@ -6,7 +6,8 @@
 
 enum { DEPENDENT_CAPABILITY = 90, MOST_GRID_HEIGHT = 65535 };
 
-tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call, StandIns *stand_ins, bool needs_gpu) {
+tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
+                               StandIns *stand_ins, bool needs_gpu) {
   if (!kernel || !call) return REFUSE(TILECAST_ERROR_ARGUMENT, "the kernel or the call is null");
   if (call->struct_size != sizeof *call) {
     TRY(read_sized(&dispatch->resized, sizeof *call, call, "tilecast_call"));
@@ -38,7 +39,8 @@ static tilecast_status lay_out_workspace(Dispatch *dispatch) {
     workspace->offsets[i] = size ? workspace->bytes + -workspace->bytes % WORKSPACE_SPACING : 0;
     workspace->sizes[i] = (size_t)size;
     if (size < 0 || __builtin_add_overflow(workspace->offsets[i], size, &end))
-      return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: a workspace of `%s` = %" PRId64 " bytes is impossible", dispatch->bound.kernel->name, program->text, size);
+      return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: a workspace of `%s` = %" PRId64 " bytes is impossible",
+                    dispatch->bound.kernel->name, program->text, size);
     if (size) workspace->bytes = (size_t)end;
   }
   return TILECAST_OK;
@@ -77,13 +79,17 @@ typedef struct {
   _Alignas(uint64_t) char parameters[MOST_PARAMETER_BYTES + sizeof(uint64_t)];
 } Launcher;
 
-static inline void store(char *place, int64_t value) { memcpy(place, &value, sizeof value); }
+static inline void store(char *place, int64_t value) {
+  memcpy(place, &value, sizeof value);
+}
 
-static inline tilecast_status store_checked(const Dispatch *dispatch, const BundleParameter *parameter, char *place, int64_t value) {
+static inline tilecast_status store_checked(const Dispatch *dispatch, const BundleParameter *parameter, char *place,
+                                            int64_t value) {
   if (parameter->dtype.code == TILECAST_BOOL) value = value != 0;
   store(place, value);
   if (integer_fits(parameter->dtype, value)) return TILECAST_OK;
-  return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: '%s' would be %" PRId64 ", which does not fit %s", dispatch->bound.kernel->name, parameter->name, value, tilecast_dtype_name(parameter->dtype));
+  return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: '%s' would be %" PRId64 ", which does not fit %s",
+                dispatch->bound.kernel->name, parameter->name, value, tilecast_dtype_name(parameter->dtype));
 }
 
 static tilecast_status pack_column(Dispatch *dispatch, const BundleParameter *parameter, char *place) {
@@ -125,21 +131,28 @@ static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *pa
 static inline tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
   Dispatch *dispatch = launcher->dispatch;
   Frame *frame = &dispatch->bound.frame;
-  FOR_ITEMS(parameter, launch->parameters) {
+  FOR_ITEMS (parameter, launch->parameters) {
     char *place = launcher->parameters + parameter->offset;
-    if (parameter->kind == PARAMETER_ARGUMENT) store(place, frame->slots[SLOT_ARGUMENTS + parameter->index]);
-    else if (parameter->kind == PARAMETER_VALUE) TRY(store_checked(dispatch, parameter, place, evaluate(frame, &parameter->value)));
-    else if (parameter->kind == PARAMETER_WORKSPACE) store(place, (int64_t)((uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[parameter->index]));
-    else if (parameter->kind == PARAMETER_COLUMN) TRY(pack_column(dispatch, parameter, place));
-    else TRY(pack_prefix(dispatch, parameter, place, &launcher->carries[parameter - launch->parameters.items]));
+    if (parameter->kind == PARAMETER_ARGUMENT)
+      store(place, frame->slots[SLOT_ARGUMENTS + parameter->index]);
+    else if (parameter->kind == PARAMETER_VALUE)
+      TRY(store_checked(dispatch, parameter, place, evaluate(frame, &parameter->value)));
+    else if (parameter->kind == PARAMETER_WORKSPACE)
+      store(place, (int64_t)((uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[parameter->index]));
+    else if (parameter->kind == PARAMETER_COLUMN)
+      TRY(pack_column(dispatch, parameter, place));
+    else
+      TRY(pack_prefix(dispatch, parameter, place, &launcher->carries[parameter - launch->parameters.items]));
   }
   return check_fault(&dispatch->bound);
 }
 
 static tilecast_status refuse_grid(const Dispatch *dispatch, const BundleLaunch *launch, const int64_t *grid) {
-  return REFUSE(TILECAST_ERROR_ARGUMENT, "%s, variant %s: a GPU cannot run a grid of [%" PRId64 ", %" PRId64 ", %" PRId64
+  return REFUSE(TILECAST_ERROR_ARGUMENT,
+                "%s, variant %s: a GPU cannot run a grid of [%" PRId64 ", %" PRId64 ", %" PRId64
                 "] in clusters of %u; the limits are [%d, %d, %d], and the first must be a multiple of the cluster",
-                dispatch->bound.kernel->name, dispatch->variant->name, grid[0], grid[1], grid[2], launch->cluster ? launch->cluster : 1, INT32_MAX, MOST_GRID_HEIGHT, MOST_GRID_HEIGHT);
+                dispatch->bound.kernel->name, dispatch->variant->name, grid[0], grid[1], grid[2],
+                launch->cluster ? launch->cluster : 1, INT32_MAX, MOST_GRID_HEIGHT, MOST_GRID_HEIGHT);
 }
 
 static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launch) {
@@ -149,17 +162,27 @@ static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch
   int64_t grid[3];
   for (int i = 0; i < 3; i++) grid[i] = program_given(&launch->grid[i]) ? evaluate(frame, &launch->grid[i]) : 1;
   if (!grid[0] || !grid[1] || !grid[2]) return check_fault(&dispatch->bound);
-  if ((uint64_t)grid[0] > INT32_MAX || (uint64_t)(grid[1] | grid[2]) > MOST_GRID_HEIGHT || (launch->cluster > 1 && grid[0] % launch->cluster))
+  if ((uint64_t)grid[0] > INT32_MAX || (uint64_t)(grid[1] | grid[2]) > MOST_GRID_HEIGHT ||
+      (launch->cluster > 1 && grid[0] % launch->cluster))
     return refuse_grid(dispatch, launch, grid);
   // The first launch's parameters fail before anything has run, so they need no rehearsal.
   if (launcher->count++ || !launcher->rehearsal) TRY(pack_parameters(launcher, launch));
   if (launcher->rehearsal) return TILECAST_OK;
   bool dependent = launch->dependent && dispatch->context->target->capability >= DEPENDENT_CAPABILITY;
-  LaunchRequest request = {launch, &dispatch->context->functions[launch->module], {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]}, dependent,
-                           dispatch->call->stream, launcher->parameters, &dispatch->bound, dispatch->variant, &dispatch->workspace};
+  LaunchRequest request = {launch,
+                           &dispatch->context->functions[launch->module],
+                           {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
+                           dependent,
+                           dispatch->call->stream,
+                           launcher->parameters,
+                           &dispatch->bound,
+                           dispatch->variant,
+                           &dispatch->workspace};
   Driver *driver = dispatch->kernel->bundle->driver;
   tilecast_status status = driver->launch(driver, &request);
-  return status == TILECAST_OK ? status : REFUSE(status, "%s, variant %s: %s", dispatch->bound.kernel->name, dispatch->variant->name, tilecast_last_error());
+  return status == TILECAST_OK ? status
+                               : REFUSE(status, "%s, variant %s: %s", dispatch->bound.kernel->name,
+                                        dispatch->variant->name, tilecast_last_error());
 }
 
 static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
@@ -168,7 +191,8 @@ static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *lau
   memset(launcher->carries, 0, launch->parameters.count * sizeof(Carry));
   frame->chunk_list = launch->list;
   for (frame->chunk_begin = 0; frame->chunk_begin < length; frame->chunk_begin = frame->chunk_end) {
-    frame->chunk_end = length - frame->chunk_begin < launch->list_capacity ? length : frame->chunk_begin + launch->list_capacity;
+    frame->chunk_end =
+        length - frame->chunk_begin < launch->list_capacity ? length : frame->chunk_begin + launch->list_capacity;
     TRY(launch_once(launcher, launch));
   }
   frame->chunk_list = -1;
@@ -180,20 +204,25 @@ static tilecast_status run_launches(Dispatch *dispatch, bool rehearsal, size_t *
   launcher.dispatch = dispatch;
   launcher.rehearsal = rehearsal;
   launcher.count = 0;
-  FOR_ITEMS(launch, dispatch->variant->launches) TRY(launch->list_capacity ? launch_chunks(&launcher, launch) : launch_once(&launcher, launch));
+  FOR_ITEMS (launch, dispatch->variant->launches)
+    TRY(launch->list_capacity ? launch_chunks(&launcher, launch) : launch_once(&launcher, launch));
   *count = launcher.count;
   return TILECAST_OK;
 }
 
-tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) { return run_launches(dispatch, true, count); }
+tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
+  return run_launches(dispatch, true, count);
+}
 
 static tilecast_status check_workspace(const Dispatch *dispatch) {
   const tilecast_call *call = dispatch->call;
   size_t given = call->workspace ? call->workspace_bytes : 0;
   if (given < dispatch->workspace.bytes)
-    return REFUSE(TILECAST_ERROR_WORKSPACE, "%s: this call needs a workspace of %zu bytes, but has %zu", dispatch->bound.kernel->name, dispatch->workspace.bytes, given);
+    return REFUSE(TILECAST_ERROR_WORKSPACE, "%s: this call needs a workspace of %zu bytes, but has %zu",
+                  dispatch->bound.kernel->name, dispatch->workspace.bytes, given);
   if ((uintptr_t)call->workspace % WORKSPACE_ALIGNMENT)
-    return REFUSE(TILECAST_ERROR_WORKSPACE, "%s: the workspace must be aligned to %d bytes, but lies at %p", dispatch->bound.kernel->name, WORKSPACE_ALIGNMENT, call->workspace);
+    return REFUSE(TILECAST_ERROR_WORKSPACE, "%s: the workspace must be aligned to %d bytes, but lies at %p",
+                  dispatch->bound.kernel->name, WORKSPACE_ALIGNMENT, call->workspace);
   return TILECAST_OK;
 }
 
@@ -205,6 +234,7 @@ tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_ca
   if (dispatch.workspace.bytes) TRY(check_workspace(&dispatch));
   // A call that is refused must have written nothing, so later launches are checked before the first is queued.
   size_t count = dispatch.variant->launches.count;
-  if (count > 1 || (count && dispatch.variant->launches.items->list_capacity)) TRY(rehearse_launches(&dispatch, &count));
+  if (count > 1 || (count && dispatch.variant->launches.items->list_capacity))
+    TRY(rehearse_launches(&dispatch, &count));
   return run_launches(&dispatch, false, &count);
 }

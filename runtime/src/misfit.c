@@ -22,37 +22,47 @@ static void begin(Message *message, const BoundCall *bound, const BundleArgument
 }
 
 static void add_device(Message *message, tilecast_device device) {
-  if (device.type == TILECAST_CPU) message_add(message, "the cpu");
-  else if (device.type == TILECAST_CUDA) message_add(message, "cuda:%d", device.id);
-  else message_add(message, "a device of DLPack type %d", device.type);
+  if (device.type == TILECAST_CPU)
+    message_add(message, "the cpu");
+  else if (device.type == TILECAST_CUDA)
+    message_add(message, "cuda:%d", device.id);
+  else
+    message_add(message, "a device of DLPack type %d", device.type);
 }
 
 // "[tokens=3, 256]". Without `wanted`, a value is shown only where an earlier tensor gave it.
-static void add_wanted_shape(Message *message, const BoundCall *bound, const BundleArgument *argument, const tilecast_shape *wanted) {
+static void add_wanted_shape(Message *message, const BoundCall *bound, const BundleArgument *argument,
+                             const tilecast_shape *wanted) {
   message_add(message, "[");
   for (size_t i = 0; i < argument->axes.count; i++) {
     const BundleAxis *axis = &argument->axes.items[i];
     message_add(message, "%s", i ? ", " : "");
     if (axis->kind == AXIS_DIMENSION) {
       message_add(message, "%s", bound->specialisation->dimensions.items[axis->dimension].name);
-      if (bound->given_dimensions >> axis->dimension & 1) message_add(message, "=%" PRId64, bound->frame.slots[SLOT_DIMENSIONS + axis->dimension]);
+      if (bound->given_dimensions >> axis->dimension & 1)
+        message_add(message, "=%" PRId64, bound->frame.slots[SLOT_DIMENSIONS + axis->dimension]);
     } else {
       message_add(message, "%s", axis->kind == AXIS_FREE ? "_" : axis->size.text);
-      if (wanted && axis->kind == AXIS_EXPRESSION && !is_literal(&axis->size)) message_add(message, "=%" PRId64, wanted->shape[i]);
+      if (wanted && axis->kind == AXIS_EXPRESSION && !is_literal(&axis->size))
+        message_add(message, "=%" PRId64, wanted->shape[i]);
     }
   }
   message_add(message, "]");
 }
 
-static void add_shape(Message *message, const BoundCall *bound, const BundleArgument *argument, const tilecast_tensor *tensor, const tilecast_shape *wanted) {
+static void add_shape(Message *message, const BoundCall *bound, const BundleArgument *argument,
+                      const tilecast_tensor *tensor, const tilecast_shape *wanted) {
   message_add(message, "must have shape ");
-  if (argument->any_rank && wanted) message_add_numbers(message, wanted->shape, wanted->ndim);
-  else add_wanted_shape(message, bound, argument, wanted);
+  if (argument->any_rank && wanted)
+    message_add_numbers(message, wanted->shape, wanted->ndim);
+  else
+    add_wanted_shape(message, bound, argument, wanted);
   message_add(message, ", not ");
   message_add_numbers(message, tensor->shape, tensor->ndim);
 }
 
-void report_shape(const BoundCall *bound, size_t index, size_t item, const tilecast_tensor *tensor, const tilecast_shape *wanted) {
+void report_shape(const BoundCall *bound, size_t index, size_t item, const tilecast_tensor *tensor,
+                  const tilecast_shape *wanted) {
   Message message;
   begin(&message, bound, &bound->specialisation->arguments.items[index], &item);
   add_shape(&message, bound, &bound->specialisation->arguments.items[index], tensor, wanted);
@@ -63,7 +73,7 @@ void report_shape(const BoundCall *bound, size_t index, size_t item, const tilec
 static void add_fixed_dtypes(Message *message, BoundCall *bound, const tilecast_call *call, Misfit misfit) {
   tilecast_dtype seen[MOST_ARGUMENTS];
   size_t count = 0;
-  FOR_ITEMS(specialisation, bound->kernel->specialisations) {
+  FOR_ITEMS (specialisation, bound->kernel->specialisations) {
     Misfit other = fit_arguments(bound, specialisation, call);
     if (other.kind != MISFIT_DTYPE || other.argument != misfit.argument || other.item != misfit.item) continue;
     tilecast_dtype dtype = specialisation->arguments.items[misfit.argument].dtype;
@@ -88,8 +98,10 @@ static void add_dtype(Message *message, BoundCall *bound, const tilecast_call *c
   } else {
     message_add(message, "dtype ");
     message_add_dtype(message, wanted);
-    if (argument->dtype_rule == DTYPE_RULE_SAME) message_add(message, " like '%s'", arguments[argument->dtype_of].name);
-    else message_add(message, " like '%s[0]'", argument->name);
+    if (argument->dtype_rule == DTYPE_RULE_SAME)
+      message_add(message, " like '%s'", arguments[argument->dtype_of].name);
+    else
+      message_add(message, " like '%s[0]'", argument->name);
   }
   message_add(message, ", not ");
   message_add_dtype(message, given);
@@ -108,17 +120,27 @@ static void add_tensor_misfit(Message *message, BoundCall *bound, const tilecast
   switch ((MisfitKind)misfit.kind) {
   case MISFIT_DTYPE: add_dtype(message, bound, call, misfit); break;
   case MISFIT_SHAPE: add_shape(message, bound, argument, tensor, NULL); break;
-  case MISFIT_MALFORMED: message_add(message, "must have a rank from 0 to %d, a shape and no negative size (its rank is %d)", TILECAST_MAX_RANK, tensor->ndim); break;
-  case MISFIT_STRIDES: add_strides(message, argument->strides == STRIDES_ROWS ? "must be contiguous in its last axis" : "must be contiguous", tensor); break;
+  case MISFIT_MALFORMED:
+    message_add(message, "must have a rank from 0 to %d, a shape and no negative size (its rank is %d)",
+                TILECAST_MAX_RANK, tensor->ndim);
+    break;
+  case MISFIT_STRIDES:
+    add_strides(message,
+                argument->strides == STRIDES_ROWS ? "must be contiguous in its last axis" : "must be contiguous",
+                tensor);
+    break;
   case MISFIT_ALIASED: add_strides(message, "is written, so its elements must not share memory", tensor); break;
   case MISFIT_DEVICE:
     message_add(message, "must be on ");
     add_device(message, bound->device);
-    message_add(message, bound->device.type == TILECAST_CPU ? " for the simulator, not on " : ", the device of the current context, not on ");
+    message_add(message, bound->device.type == TILECAST_CPU ? " for the simulator, not on "
+                                                            : ", the device of the current context, not on ");
     add_device(message, tensor->device);
     break;
   case MISFIT_NULL: message_add(message, "has elements but a null pointer"); break;
-  default: message_add(message, "must be aligned to its %" PRId64 "-byte elements, but lies at 0x%" PRIxPTR, element_bytes(tensor->dtype), tensor_address(tensor));
+  default:
+    message_add(message, "must be aligned to its %" PRId64 "-byte elements, but lies at 0x%" PRIxPTR,
+                element_bytes(tensor->dtype), tensor_address(tensor));
   }
 }
 
@@ -129,27 +151,33 @@ static void add_misfit(Message *message, BoundCall *bound, const tilecast_call *
   switch ((MisfitKind)misfit.kind) {
   case MISFIT_MISSING: message_add(message, "is required"); break;
   case MISFIT_UNUSED: message_add(message, "is not taken together with these arguments"); break;
-  case MISFIT_KIND: message_add(message, "must be %s, not %s", kind_text(argument->kind), kind_text(call->arguments[misfit.argument].kind)); break;
+  case MISFIT_KIND:
+    message_add(message, "must be %s, not %s", kind_text(argument->kind),
+                kind_text(call->arguments[misfit.argument].kind));
+    break;
   case MISFIT_EMPTY_LIST: message_add(message, "is an empty list, but needs at least one tensor"); break;
   case MISFIT_RANGE:
-    message_add(message, "is %" PRId64 ", which does not fit %s", call->arguments[misfit.argument].integer, tilecast_dtype_name(argument->dtype));
+    message_add(message, "is %" PRId64 ", which does not fit %s", call->arguments[misfit.argument].integer,
+                tilecast_dtype_name(argument->dtype));
     break;
   default: add_tensor_misfit(message, bound, call, misfit);
   }
 }
 
-static uint64_t progress(Misfit misfit) { return (uint64_t)misfit.argument << 40 | (uint64_t)misfit.item << 8 | misfit.kind; }
+static uint64_t progress(Misfit misfit) {
+  return (uint64_t)misfit.argument << 40 | (uint64_t)misfit.item << 8 | misfit.kind;
+}
 
 // The caller most likely meant the specialisation that fits furthest.
 void report_misfit(BoundCall *bound, const tilecast_call *call) {
   const BundleSpecialisation *nearest = bound->kernel->specialisations.items;
   if (call->argument_count > nearest->arguments.count || (call->argument_count && !call->arguments)) {
-    set_last_error("%s: expected an array of at most %zu arguments, not %s%zu", bound->kernel->name, nearest->arguments.count,
-                   call->arguments ? "" : "a null one of ", call->argument_count);
+    set_last_error("%s: expected an array of at most %zu arguments, not %s%zu", bound->kernel->name,
+                   nearest->arguments.count, call->arguments ? "" : "a null one of ", call->argument_count);
     return;
   }
   uint64_t furthest = 0;
-  FOR_ITEMS(specialisation, bound->kernel->specialisations) {
+  FOR_ITEMS (specialisation, bound->kernel->specialisations) {
     uint64_t reached = progress(fit_arguments(bound, specialisation, call));
     if (reached <= furthest) continue;
     furthest = reached;
@@ -169,7 +197,7 @@ static const char *slot_name(const BundleSpecialisation *specialisation, int64_t
 
 void message_add_inputs(Message *message, const BoundCall *bound, const Program *program) {
   bool shown[SLOT_COUNT] = {0}, any = false;
-  FOR_ITEMS(code, program->code) {
+  FOR_ITEMS (code, program->code) {
     const char *name = code->from_slot ? slot_name(bound->specialisation, code->operand) : NULL;
     if (!name || shown[code->operand]) continue;
     message_add(message, "%s%s = %" PRId64, any ? ", " : " (", name, bound->frame.slots[code->operand]);
@@ -180,7 +208,8 @@ void message_add_inputs(Message *message, const BoundCall *bound, const Program 
 
 void report_fault(const BoundCall *bound) {
   Message message = {0};
-  message_add(&message, "%s: `%s` %s", bound->kernel->name, bound->frame.faulty->text, arithmetic_fault_text(bound->frame.fault));
+  message_add(&message, "%s: `%s` %s", bound->kernel->name, bound->frame.faulty->text,
+              arithmetic_fault_text(bound->frame.fault));
   message_add_inputs(&message, bound, bound->frame.faulty);
   set_last_error("%s", message.text);
 }
@@ -192,14 +221,16 @@ void report_requirement(BoundCall *bound, const BundleRequirement *requirement) 
   if (!rest) {
     message_add(&message, "`%s` must hold", requirement->condition.text);
   } else {
-    FOR_ITEMS(value, requirement->values) {
+    FOR_ITEMS (value, requirement->values) {
       const char *gap = strstr(rest, "{}");
       if (!gap) break;
       bound->frame.fault = FAULT_NONE;
       int64_t number = evaluate(&bound->frame, value);
       message_add(&message, "%.*s", (int)(gap - rest), rest);
-      if (bound->frame.fault) message_add(&message, "?");
-      else message_add(&message, "%" PRId64, number);
+      if (bound->frame.fault)
+        message_add(&message, "?");
+      else
+        message_add(&message, "%" PRId64, number);
       rest = gap + 2;
     }
     message_add(&message, "%s", rest);

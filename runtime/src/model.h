@@ -108,7 +108,7 @@ typedef struct {
   uint32_t index;
   tilecast_dtype dtype;
   Program value;
-  uint32_t width; // Values for each item of a column, from 1.
+  uint32_t width;         // Values for each item of a column, from 1.
   uint32_t offset, bytes; // Computed on reading.
 } BundleParameter;
 

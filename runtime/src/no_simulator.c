@@ -12,11 +12,17 @@ tilecast_status tilecast_simulator_create(const tilecast_simulator_options *opti
   return REFUSE(TILECAST_ERROR_UNSUPPORTED, "this libtilecast has no simulator; build it with -DTILECAST_SIMULATOR=ON");
 }
 
-void tilecast_simulator_destroy(tilecast_simulator *simulator) { (void)simulator; }
+void tilecast_simulator_destroy(tilecast_simulator *simulator) {
+  (void)simulator;
+}
 
-void tilecast_simulator_set_seed(tilecast_simulator *simulator, uint64_t seed) { (void)simulator, (void)seed; }
+void tilecast_simulator_set_seed(tilecast_simulator *simulator, uint64_t seed) {
+  (void)simulator, (void)seed;
+}
 
-void tilecast_simulator_set_limit(tilecast_simulator *simulator, uint64_t instruction_limit) { (void)simulator, (void)instruction_limit; }
+void tilecast_simulator_set_limit(tilecast_simulator *simulator, uint64_t instruction_limit) {
+  (void)simulator, (void)instruction_limit;
+}
 
 uint64_t tilecast_simulator_instructions(const tilecast_simulator *simulator) {
   (void)simulator;

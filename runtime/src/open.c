@@ -13,7 +13,7 @@ enum { KNOWN_FLAGS = TILECAST_OPEN_BORROW | TILECAST_OPEN_PTX_ONLY | TILECAST_OP
 
 static tilecast_status force_target(tilecast_bundle *bundle, const char *name) {
   Message known = {0};
-  FOR_ITEMS(target, bundle->model.targets) {
+  FOR_ITEMS (target, bundle->model.targets) {
     if (strcasecmp(target->name, name) == 0) bundle->forced_target = target;
     message_add(&known, "%s%s", known.size ? ", " : "", target->name);
   }
@@ -25,7 +25,7 @@ static tilecast_status list_kernels(tilecast_bundle *bundle) {
   bundle->kernels = pool_allocate(&bundle->pool, bundle->model.kernels.count, sizeof *bundle->kernels);
   if (!bundle->kernels) return REFUSE_NO_MEMORY();
   size_t hidden = bundle->model.kernels.count;
-  FOR_ITEMS(model, bundle->model.kernels) {
+  FOR_ITEMS (model, bundle->model.kernels) {
     tilecast_kernel *kernel = &bundle->kernels[model->hidden ? --hidden : bundle->listed_kernels++];
     *kernel = (tilecast_kernel){bundle, model};
     TRY(describe_signatures(kernel, &bundle->pool));
@@ -33,7 +33,8 @@ static tilecast_status list_kernels(tilecast_bundle *bundle) {
   return TILECAST_OK;
 }
 
-static tilecast_status fill_bundle(tilecast_bundle *bundle, const void *data, size_t size, const tilecast_options *options) {
+static tilecast_status fill_bundle(tilecast_bundle *bundle, const void *data, size_t size,
+                                   const tilecast_options *options) {
   TRY(read_model(data, size, &bundle->pool, &bundle->model));
   bundle->checksum = ((const BundleHeader *)data)->checksum;
   bundle->simulated = options->simulator != NULL;
@@ -45,7 +46,8 @@ static tilecast_status fill_bundle(tilecast_bundle *bundle, const void *data, si
 }
 
 // Takes over `owned`, which is `data` or null.
-static tilecast_status open_bytes(const void *data, size_t size, void *owned, const tilecast_options *options, tilecast_bundle **result) {
+static tilecast_status open_bytes(const void *data, size_t size, void *owned, const tilecast_options *options,
+                                  tilecast_bundle **result) {
   tilecast_bundle *bundle = calloc(1, sizeof *bundle);
   if (!bundle) {
     free(owned);
@@ -54,25 +56,33 @@ static tilecast_status open_bytes(const void *data, size_t size, void *owned, co
   bundle->bytes = owned;
   pthread_mutex_init(&bundle->lock, NULL);
   tilecast_status status = fill_bundle(bundle, data, size, options);
-  if (status == TILECAST_OK) *result = bundle;
-  else tilecast_close(bundle);
+  if (status == TILECAST_OK)
+    *result = bundle;
+  else
+    tilecast_close(bundle);
   return status;
 }
 
-static tilecast_status begin_opening(const void *source, const tilecast_options *given, tilecast_options *options, tilecast_bundle **bundle) {
+static tilecast_status begin_opening(const void *source, const tilecast_options *given, tilecast_options *options,
+                                     tilecast_bundle **bundle) {
   if (bundle) *bundle = NULL;
-  if (!source || !bundle) return REFUSE(TILECAST_ERROR_ARGUMENT, "the %s is null", bundle ? "bundle's path or memory" : "place for the bundle");
+  if (!source || !bundle)
+    return REFUSE(TILECAST_ERROR_ARGUMENT, "the %s is null",
+                  bundle ? "bundle's path or memory" : "place for the bundle");
   TRY(read_sized(options, sizeof *options, given, "tilecast_options"));
   if (options->flags & ~(uint64_t)KNOWN_FLAGS)
-    return REFUSE(TILECAST_ERROR_VERSION, "the options set a flag that libtilecast %s lacks; upgrade the library", TILECAST_VERSION);
+    return REFUSE(TILECAST_ERROR_VERSION, "the options set a flag that libtilecast %s lacks; upgrade the library",
+                  TILECAST_VERSION);
   return TILECAST_OK;
 }
 
-tilecast_status tilecast_open_memory(const void *data, size_t size, const tilecast_options *given, tilecast_bundle **bundle) {
+tilecast_status tilecast_open_memory(const void *data, size_t size, const tilecast_options *given,
+                                     tilecast_bundle **bundle) {
   tilecast_options options;
   TRY(begin_opening(data, given, &options, bundle));
   TRY(check_header(data, size));
-  if ((options.flags & TILECAST_OPEN_BORROW) && (uintptr_t)data % BLOB_ALIGNMENT == 0) return open_bytes(data, size, NULL, &options, bundle);
+  if ((options.flags & TILECAST_OPEN_BORROW) && (uintptr_t)data % BLOB_ALIGNMENT == 0)
+    return open_bytes(data, size, NULL, &options, bundle);
   void *copy = malloc(size);
   if (!copy) return REFUSE_NO_MEMORY();
   return open_bytes(memcpy(copy, data, size), size, copy, &options, bundle);
@@ -130,26 +140,39 @@ void tilecast_close(tilecast_bundle *bundle) {
   free(bundle);
 }
 
-const char *tilecast_bundle_model(const tilecast_bundle *bundle) { return bundle->model.model ? bundle->model.model : ""; }
+const char *tilecast_bundle_model(const tilecast_bundle *bundle) {
+  return bundle->model.model ? bundle->model.model : "";
+}
 
-uint64_t tilecast_bundle_checksum(const tilecast_bundle *bundle) { return bundle->checksum; }
+uint64_t tilecast_bundle_checksum(const tilecast_bundle *bundle) {
+  return bundle->checksum;
+}
 
-size_t tilecast_kernel_count(const tilecast_bundle *bundle) { return bundle->listed_kernels; }
+size_t tilecast_kernel_count(const tilecast_bundle *bundle) {
+  return bundle->listed_kernels;
+}
 
 const tilecast_kernel *tilecast_kernel_at(const tilecast_bundle *bundle, size_t index) {
   return index < bundle->listed_kernels ? &bundle->kernels[index] : NULL;
 }
 
 tilecast_status tilecast_find_kernel(const tilecast_bundle *bundle, const char *name, const tilecast_kernel **kernel) {
-  if (!bundle || !name || !kernel) return REFUSE(TILECAST_ERROR_ARGUMENT, "the bundle, the name or the place for the kernel is null");
+  if (!bundle || !name || !kernel)
+    return REFUSE(TILECAST_ERROR_ARGUMENT, "the bundle, the name or the place for the kernel is null");
   for (*kernel = bundle->kernels; *kernel < bundle->kernels + bundle->model.kernels.count; ++*kernel)
     if (strcmp((*kernel)->model->name, name) == 0) return TILECAST_OK;
   *kernel = NULL;
   Message known = {0};
-  for (size_t i = 0; i < bundle->listed_kernels; i++) message_add(&known, "%s%s", i ? ", " : "", bundle->kernels[i].model->name);
-  return REFUSE(TILECAST_ERROR_NOT_FOUND, "the bundle has no kernel '%s'; it has %s", name, known.size ? known.text : "none");
+  for (size_t i = 0; i < bundle->listed_kernels; i++)
+    message_add(&known, "%s%s", i ? ", " : "", bundle->kernels[i].model->name);
+  return REFUSE(TILECAST_ERROR_NOT_FOUND, "the bundle has no kernel '%s'; it has %s", name,
+                known.size ? known.text : "none");
 }
 
-const BundleModel *model_of_bundle(const tilecast_bundle *bundle) { return &bundle->model; }
+const BundleModel *model_of_bundle(const tilecast_bundle *bundle) {
+  return &bundle->model;
+}
 
-const BundleKernel *model_of_kernel(const tilecast_kernel *kernel) { return kernel->model; }
+const BundleKernel *model_of_kernel(const tilecast_kernel *kernel) {
+  return kernel->model;
+}

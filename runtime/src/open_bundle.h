@@ -67,7 +67,8 @@ tilecast_status start_driver(tilecast_bundle *bundle);
 tilecast_status add_context(tilecast_bundle *bundle, uint64_t id, Context **context);
 tilecast_status prepare_context(tilecast_bundle *bundle, Context *context);
 // Leaves the state READY or UNSCHEDULABLE, unless it fails.
-tilecast_status load_variant(const tilecast_kernel *kernel, Context *context, const BundleVariant *variant, VariantState *state);
+tilecast_status load_variant(const tilecast_kernel *kernel, Context *context, const BundleVariant *variant,
+                             VariantState *state);
 void release_contexts(tilecast_bundle *bundle);
 uint32_t variant_shared_bytes(const BundleVariant *variant);
 uint32_t variant_cluster(const BundleVariant *variant);

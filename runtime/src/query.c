@@ -3,12 +3,13 @@
 
 #include <string.h>
 
-#define REQUIRE_PLACE(pointer) \
-  do { \
+#define REQUIRE_PLACE(pointer)                                                        \
+  do {                                                                                \
     if (!(pointer)) return REFUSE(TILECAST_ERROR_ARGUMENT, "'%s' is null", #pointer); \
   } while (0)
 
-tilecast_status tilecast_output_shapes(const tilecast_kernel *kernel, const tilecast_call *call, tilecast_shape *shapes) {
+tilecast_status tilecast_output_shapes(const tilecast_kernel *kernel, const tilecast_call *call,
+                                       tilecast_shape *shapes) {
   Dispatch dispatch;
   StandIns stand_ins;
   REQUIRE_PLACE(shapes);
@@ -16,7 +17,8 @@ tilecast_status tilecast_output_shapes(const tilecast_kernel *kernel, const tile
   for (size_t i = 0; i < dispatch.bound.specialisation->arguments.count; i++) {
     const BundleArgument *argument = &dispatch.bound.specialisation->arguments.items[i];
     shapes[i] = (tilecast_shape){.ndim = -1};
-    if (argument->role == TILECAST_OUT && argument->presence != TILECAST_UNUSED) TRY(output_shape(&dispatch.bound, i, &shapes[i]));
+    if (argument->role == TILECAST_OUT && argument->presence != TILECAST_UNUSED)
+      TRY(output_shape(&dispatch.bound, i, &shapes[i]));
   }
   return check_fault(&dispatch.bound);
 }
@@ -35,10 +37,12 @@ tilecast_status tilecast_choose(const tilecast_kernel *kernel, const tilecast_ca
   Dispatch dispatch;
   StandIns stand_ins;
   REQUIRE_PLACE(choice);
-  if (choice->struct_size < sizeof(size_t)) return REFUSE(TILECAST_ERROR_ARGUMENT, "set struct_size to sizeof(tilecast_choice)");
+  if (choice->struct_size < sizeof(size_t))
+    return REFUSE(TILECAST_ERROR_ARGUMENT, "set struct_size to sizeof(tilecast_choice)");
   TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, true));
   TRY(choose_variant(&dispatch));
-  tilecast_choice result = {choice->struct_size, (size_t)(dispatch.bound.specialisation - kernel->model->specialisations.items),
+  tilecast_choice result = {choice->struct_size,
+                            (size_t)(dispatch.bound.specialisation - kernel->model->specialisations.items),
                             dispatch.variant->name, dispatch.context->target->name, dispatch.workspace.bytes};
   TRY(rehearse_launches(&dispatch, &result.launch_count));
   memcpy(choice, &result, choice->struct_size < sizeof result ? choice->struct_size : sizeof result);
@@ -47,7 +51,8 @@ tilecast_status tilecast_choose(const tilecast_kernel *kernel, const tilecast_ca
 
 static VariantState *state_of(const Dispatch *dispatch, const BundleVariant *variant) {
   const BundleSpecialisation *specialisation = dispatch->bound.specialisation;
-  return &dispatch->context->variants[specialisation->first_variant + (size_t)(variant - specialisation->variants.items)];
+  return &dispatch->context
+              ->variants[specialisation->first_variant + (size_t)(variant - specialisation->variants.items)];
 }
 
 // Adds why the variant cannot take the call, or returns false if it can.
@@ -60,7 +65,9 @@ static bool add_obstacle(Message *message, Dispatch *dispatch, const BundleVaria
     message_add_inputs(message, &dispatch->bound, failed);
     frame->fault = FAULT_NONE;
   } else if (state_of(dispatch, variant)->readiness == VARIANT_TOO_MUCH_SHARED) {
-    message_add(message, "it needs %u bytes of shared memory a block, but the GPU (%s) has %d; build for this GPU's own target, or with smaller tiles",
+    message_add(message,
+                "it needs %u bytes of shared memory a block, but the GPU (%s) has %d; build for this GPU's own target, "
+                "or with smaller tiles",
                 variant_shared_bytes(variant), gpu->name, gpu->shared_limit);
   } else if (state_of(dispatch, variant)->readiness == VARIANT_UNSCHEDULABLE) {
     message_add(message, "the GPU (%s) cannot schedule its clusters of %u blocks", gpu->name, variant_cluster(variant));
@@ -78,15 +85,16 @@ static bool is_candidate(const Dispatch *dispatch, const BundleVariant *variant)
 
 static tilecast_status refuse_name(const Dispatch *dispatch) {
   Message known = {0};
-  FOR_ITEMS(variant, dispatch->bound.specialisation->variants)
-    if (state_of(dispatch, variant)->readiness != VARIANT_OTHER_TARGET) message_add(&known, "%s%s", known.size ? ", " : "", variant->name);
+  FOR_ITEMS (variant, dispatch->bound.specialisation->variants)
+    if (state_of(dispatch, variant)->readiness != VARIANT_OTHER_TARGET)
+      message_add(&known, "%s%s", known.size ? ", " : "", variant->name);
   return REFUSE(TILECAST_ERROR_NOT_FOUND, "%s: there is no variant '%s' for %s and these arguments; there are: %s",
                 dispatch->bound.kernel->name, dispatch->call->variant, dispatch->context->target->name, known.text);
 }
 
 tilecast_status refuse_variants(Dispatch *dispatch) {
   Message reasons = {0};
-  FOR_ITEMS(variant, dispatch->bound.specialisation->variants) {
+  FOR_ITEMS (variant, dispatch->bound.specialisation->variants) {
     if (!is_candidate(dispatch, variant)) continue;
     message_add(&reasons, "\n  %s: ", variant->name);
     add_obstacle(&reasons, dispatch, variant);
@@ -98,25 +106,33 @@ tilecast_status refuse_variants(Dispatch *dispatch) {
 }
 
 static void add_passed_over(Message *message, const Dispatch *dispatch, const BundleVariant *variant) {
-  if (is_candidate(dispatch, variant)) message_add(message, "an earlier variant takes the call");
-  else if (dispatch->call->variant) message_add(message, "another variant is forced");
-  else if (variant->forced_only) message_add(message, "it runs only when forced");
-  else message_add(message, "it was tuned for another GPU (%s)", variant->gpu);
+  if (is_candidate(dispatch, variant))
+    message_add(message, "an earlier variant takes the call");
+  else if (dispatch->call->variant)
+    message_add(message, "another variant is forced");
+  else if (variant->forced_only)
+    message_add(message, "it runs only when forced");
+  else
+    message_add(message, "it was tuned for another GPU (%s)", variant->gpu);
 }
 
-tilecast_status tilecast_explain(const tilecast_kernel *kernel, const tilecast_call *call, void (*report)(void *user, const tilecast_verdict *verdict), void *user) {
+tilecast_status tilecast_explain(const tilecast_kernel *kernel, const tilecast_call *call,
+                                 void (*report)(void *user, const tilecast_verdict *verdict), void *user) {
   Dispatch dispatch;
   StandIns stand_ins;
   REQUIRE_PLACE(report);
   TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, true));
   bool taken = false;
-  FOR_ITEMS(variant, dispatch.bound.specialisation->variants) {
+  FOR_ITEMS (variant, dispatch.bound.specialisation->variants) {
     if (state_of(&dispatch, variant)->readiness == VARIANT_OTHER_TARGET) continue;
-    if (!failed_condition(&dispatch.bound.frame, variant)) TRY(settle_variant(&dispatch, variant, state_of(&dispatch, variant)));
+    if (!failed_condition(&dispatch.bound.frame, variant))
+      TRY(settle_variant(&dispatch, variant, state_of(&dispatch, variant)));
     Message reason = {0};
-    bool holds = !add_obstacle(&reason, &dispatch, variant), chosen = holds && !taken && is_candidate(&dispatch, variant);
+    bool holds = !add_obstacle(&reason, &dispatch, variant),
+         chosen = holds && !taken && is_candidate(&dispatch, variant);
     if (holds && !chosen) add_passed_over(&reason, &dispatch, variant);
-    report(user, &(tilecast_verdict){variant->name, variant->guard ? variant->guard : "", holds, chosen, chosen ? NULL : reason.text});
+    report(user, &(tilecast_verdict){variant->name, variant->guard ? variant->guard : "", holds, chosen,
+                                     chosen ? NULL : reason.text});
     taken |= chosen;
   }
   return TILECAST_OK;

@@ -1,6 +1,6 @@
 // Decodes a bundle's bytes into its model, checking every bound.
-#include "status.h"
 #include "format.h"
+#include "status.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -104,7 +104,8 @@ tilecast_status check_header(const void *data, size_t size) {
     return REFUSE(TILECAST_ERROR_BUNDLE, "not a tilecast bundle; make one with `tilecast build SPEC -o BUNDLE`");
   if (header.version > BUNDLE_FORMAT)
     return REFUSE(TILECAST_ERROR_VERSION,
-                  "the bundle has format %" PRIu64 ", newer than the format %d that tilecast %s reads; upgrade tilecast",
+                  "the bundle has format %" PRIu64
+                  ", newer than the format %d that tilecast %s reads; upgrade tilecast",
                   header.version, BUNDLE_FORMAT, TILECAST_VERSION);
   if (size < sizeof header || size < header.size)
     return REFUSE(TILECAST_ERROR_BUNDLE, "the bundle is cut short after %zu bytes; copy or build it again", size);

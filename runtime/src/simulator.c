@@ -20,7 +20,11 @@ static int shared_limit_of(int capability) {
 
 static tilecast_status describe(Driver *driver, Gpu *gpu) {
   const tilecast_simulator_options *options = &((tilecast_simulator *)driver)->options;
-  *gpu = (Gpu){SIMULATOR_NAME, options->capability, options->multiprocessors, shared_limit_of(options->capability), {TILECAST_CPU}};
+  *gpu = (Gpu){SIMULATOR_NAME,
+               options->capability,
+               options->multiprocessors,
+               shared_limit_of(options->capability),
+               {TILECAST_CPU}};
   return TILECAST_OK;
 }
 
@@ -33,7 +37,8 @@ static tilecast_status failure(const SimResult *result) {
   return REFUSE(status, "%s", result->message);
 }
 
-static tilecast_status load(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin, Function *function) {
+static tilecast_status load(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin,
+                            Function *function) {
   (void)driver, (void)target, (void)use_cubin;
   SimResult result;
   SimModule *loaded = sim_load(module->ptx.data, strnlen(module->ptx.data, module->ptx.size), &result);
@@ -61,7 +66,9 @@ static void unload(Driver *driver, const Gpu *gpu, const Function *functions, si
 
 static int64_t tensor_count(const BoundCall *bound, size_t index) {
   if (!bound->frame.tensors[index]) return 0;
-  return bound->specialisation->arguments.items[index].kind == TILECAST_LIST ? bound->frame.slots[SLOT_ARGUMENTS + index] : 1;
+  return bound->specialisation->arguments.items[index].kind == TILECAST_LIST
+             ? bound->frame.slots[SLOT_ARGUMENTS + index]
+             : 1;
 }
 
 // Each tensor, of a list only the launch's chunk, and each workspace piece.
@@ -74,11 +81,14 @@ static size_t list_regions(const LaunchRequest *request, SimRegion *regions) {
     int64_t last = chunked ? frame->chunk_end : tensor_count(request->bound, i), first, end;
     for (int64_t item = chunked ? frame->chunk_begin : 0; item < last; item++)
       if (tensor_span(&frame->tensors[i][item], &first, &end) && first < end)
-        regions[count++] = (SimRegion){(const void *)first, (size_t)end - (size_t)first, argument->role != TILECAST_IN, argument->name};
+        regions[count++] = (SimRegion){(const void *)first, (size_t)end - (size_t)first, argument->role != TILECAST_IN,
+                                       argument->name};
   }
   const Workspace *workspace = request->workspace;
   for (size_t i = 0; i < request->variant->workspace.count; i++)
-    if (workspace->sizes[i]) regions[count++] = (SimRegion){workspace->base + workspace->offsets[i], workspace->sizes[i], true, request->variant->workspace.items[i].name};
+    if (workspace->sizes[i])
+      regions[count++] = (SimRegion){workspace->base + workspace->offsets[i], workspace->sizes[i], true,
+                                     request->variant->workspace.items[i].name};
   return count;
 }
 
@@ -96,20 +106,29 @@ tilecast_status simulator_run(tilecast_simulator *simulator, const SimEntry *ent
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   tilecast_simulator *simulator = (tilecast_simulator *)driver;
   size_t most = MOST_WORKSPACE_PIECES;
-  for (size_t i = 0; i < request->bound->specialisation->arguments.count; i++) most += (size_t)tensor_count(request->bound, i);
+  for (size_t i = 0; i < request->bound->specialisation->arguments.count; i++)
+    most += (size_t)tensor_count(request->bound, i);
   SimRegion *regions = malloc(most * sizeof *regions);
   if (!regions) return REFUSE_NO_MEMORY();
   const BundleLaunch *plan = request->plan;
-  SimLaunch run = {.grid = {request->grid[0], request->grid[1], request->grid[2]}, .threads = plan->threads, .cluster = plan->cluster,
-                   .shared_bytes = plan->shared_bytes, .parameters = request->parameters, .parameter_bytes = plan->parameter_bytes,
-                   .regions = regions, .region_count = list_regions(request, regions)};
+  SimLaunch run = {.grid = {request->grid[0], request->grid[1], request->grid[2]},
+                   .threads = plan->threads,
+                   .cluster = plan->cluster,
+                   .shared_bytes = plan->shared_bytes,
+                   .parameters = request->parameters,
+                   .parameter_bytes = plan->parameter_bytes,
+                   .regions = regions,
+                   .region_count = list_regions(request, regions)};
   bool captured = request->stream && request->stream == simulator->capturing;
-  tilecast_status status = captured ? simulator->record(request->stream, request->function->entry, &run) : simulator_run(simulator, request->function->entry, run);
+  tilecast_status status = captured ? simulator->record(request->stream, request->function->entry, &run)
+                                    : simulator_run(simulator, request->function->entry, run);
   free(regions);
   return status;
 }
 
-Driver *simulator_driver(tilecast_simulator *simulator) { return &simulator->driver; }
+Driver *simulator_driver(tilecast_simulator *simulator) {
+  return &simulator->driver;
+}
 
 tilecast_status tilecast_simulator_create(const tilecast_simulator_options *given, tilecast_simulator **simulator) {
   tilecast_simulator_options options;
@@ -122,14 +141,23 @@ tilecast_status tilecast_simulator_create(const tilecast_simulator_options *give
   if (!options.multiprocessors) options.multiprocessors = SIM_MULTIPROCESSORS;
   *simulator = malloc(sizeof **simulator);
   if (!*simulator) return REFUSE_NO_MEMORY();
-  **simulator = (tilecast_simulator){{current, describe, load, configure, launch, unload}, options, options.seed, options.instruction_limit};
+  **simulator = (tilecast_simulator){
+      {current, describe, load, configure, launch, unload}, options, options.seed, options.instruction_limit};
   return TILECAST_OK;
 }
 
-void tilecast_simulator_destroy(tilecast_simulator *simulator) { free(simulator); }
+void tilecast_simulator_destroy(tilecast_simulator *simulator) {
+  free(simulator);
+}
 
-void tilecast_simulator_set_seed(tilecast_simulator *simulator, uint64_t seed) { simulator->seed = seed; }
+void tilecast_simulator_set_seed(tilecast_simulator *simulator, uint64_t seed) {
+  simulator->seed = seed;
+}
 
-void tilecast_simulator_set_limit(tilecast_simulator *simulator, uint64_t instruction_limit) { simulator->instruction_limit = instruction_limit; }
+void tilecast_simulator_set_limit(tilecast_simulator *simulator, uint64_t instruction_limit) {
+  simulator->instruction_limit = instruction_limit;
+}
 
-uint64_t tilecast_simulator_instructions(const tilecast_simulator *simulator) { return simulator->instructions; }
+uint64_t tilecast_simulator_instructions(const tilecast_simulator *simulator) {
+  return simulator->instructions;
+}

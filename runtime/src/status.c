@@ -9,9 +9,13 @@ enum { MOST_STRUCT_BYTES = 4096 };
 
 static _Thread_local char last_error[MOST_MESSAGE_BYTES];
 
-const char *tilecast_last_error(void) { return last_error; }
+const char *tilecast_last_error(void) {
+  return last_error;
+}
 
-const char *tilecast_version(void) { return TILECAST_VERSION; }
+const char *tilecast_version(void) {
+  return TILECAST_VERSION;
+}
 
 void set_last_error(const char *format, ...) {
   char text[sizeof last_error]; // An argument may be the previous message.

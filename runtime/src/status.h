@@ -19,9 +19,9 @@ __attribute__((cold, format(printf, 1, 2))) void set_last_error(const char *form
 #define REFUSE(status, ...) (set_last_error(__VA_ARGS__), (status))
 #define REFUSE_NO_MEMORY() REFUSE(TILECAST_ERROR_MEMORY, "the host is out of memory")
 
-#define TRY(call) \
-  do { \
-    tilecast_status tried_ = (call); \
+#define TRY(call)                                                  \
+  do {                                                             \
+    tilecast_status tried_ = (call);                               \
     if (__builtin_expect(tried_ != TILECAST_OK, 0)) return tried_; \
   } while (0)
 

@@ -22,8 +22,10 @@ const char *tilecast_dtype_name(tilecast_dtype dtype) {
 }
 
 void message_add_dtype(Message *message, tilecast_dtype dtype) {
-  if (tilecast_dtype_name(dtype)) message_add(message, "%s", tilecast_dtype_name(dtype));
-  else message_add(message, "the dtype (code %d, bits %d, lanes %d)", dtype.code, dtype.bits, dtype.lanes);
+  if (tilecast_dtype_name(dtype))
+    message_add(message, "%s", tilecast_dtype_name(dtype));
+  else
+    message_add(message, "the dtype (code %d, bits %d, lanes %d)", dtype.code, dtype.bits, dtype.lanes);
 }
 
 void message_add_numbers(Message *message, const int64_t *numbers, int count) {

@@ -7,9 +7,13 @@
 #include <stdbool.h>
 #include <string.h>
 
-static inline bool same_dtype(tilecast_dtype first, tilecast_dtype second) { return memcmp(&first, &second, sizeof first) == 0; }
+static inline bool same_dtype(tilecast_dtype first, tilecast_dtype second) {
+  return memcmp(&first, &second, sizeof first) == 0;
+}
 
-static inline int64_t element_bytes(tilecast_dtype dtype) { return dtype.bits * dtype.lanes / 8; }
+static inline int64_t element_bytes(tilecast_dtype dtype) {
+  return dtype.bits * dtype.lanes / 8;
+}
 
 static inline bool is_integer_dtype(tilecast_dtype dtype) {
   return dtype.code == TILECAST_INT || dtype.code == TILECAST_UINT || dtype.code == TILECAST_BOOL;
@@ -22,7 +26,9 @@ static inline bool integer_fits(tilecast_dtype dtype, int64_t value) {
   return value >> (dtype.code == TILECAST_BOOL ? 1 : dtype.bits) == 0;
 }
 
-static inline uintptr_t tensor_address(const tilecast_tensor *tensor) { return (uintptr_t)tensor->data + tensor->byte_offset; }
+static inline uintptr_t tensor_address(const tilecast_tensor *tensor) {
+  return (uintptr_t)tensor->data + tensor->byte_offset;
+}
 
 static inline int64_t tensor_stride(const tilecast_tensor *tensor, int axis) {
   if (tensor->strides) return tensor->strides[axis];

@@ -4,8 +4,8 @@
 
 enum { MOST_THREADS = 1024, MOST_CLUSTER = 16, MOST_SHARED_BYTES = 1 << 24 };
 
-#define REQUIRE(condition, ...) \
-  do { \
+#define REQUIRE(condition, ...)                                          \
+  do {                                                                   \
     if (!(condition)) return REFUSE(TILECAST_ERROR_BUNDLE, __VA_ARGS__); \
   } while (0)
 
@@ -15,8 +15,12 @@ static tilecast_kind kind_of(Signature signature, size_t index) {
   return index < signature->arguments.count ? signature->arguments.items[index].kind : TILECAST_ABSENT;
 }
 
-static bool is_loop_slot(int64_t slot) { return slot >= SLOT_LOOPS && slot < SLOT_TEMPORARIES; }
-static bool is_temporary(int64_t slot) { return slot >= SLOT_TEMPORARIES && slot < SLOT_DIMENSIONS; }
+static bool is_loop_slot(int64_t slot) {
+  return slot >= SLOT_LOOPS && slot < SLOT_TEMPORARIES;
+}
+static bool is_temporary(int64_t slot) {
+  return slot >= SLOT_TEMPORARIES && slot < SLOT_DIMENSIONS;
+}
 
 static bool is_slot(Signature signature, int64_t slot) {
   if (slot >= SLOT_ARGUMENTS) return (size_t)(slot - SLOT_ARGUMENTS) < signature->arguments.count;
@@ -33,12 +37,14 @@ static bool is_valid_instruction(Signature signature, const Bytecode *code, size
   if (code->opcode == CODE_STORE) return !code->from_slot && is_temporary(code->operand);
   if (code->opcode <= CODE_LOOP) {
     if (code->from_slot || (uint64_t)code->operand > rest) return false;
-    return code->opcode != CODE_LOOP || (depth < MOST_LOOP_DEPTH && is_loop_slot(code->item) && is_temporary(code->argument) &&
+    return code->opcode != CODE_LOOP ||
+           (depth < MOST_LOOP_DEPTH && is_loop_slot(code->item) && is_temporary(code->argument) &&
             is_valid_code(signature, code + 1, (size_t)code->operand, depth + 1));
   }
   tilecast_kind kind = kind_of(signature, code->argument);
   if (code->opcode >= CODE_CHUNK_BEGIN) return code->opcode < CODE_COUNT && kind == TILECAST_LIST;
-  return kind == TILECAST_LIST ? is_loop_slot(code->item) || is_temporary(code->item) : kind == TILECAST_TENSOR && !code->item;
+  return kind == TILECAST_LIST ? is_loop_slot(code->item) || is_temporary(code->item)
+                               : kind == TILECAST_TENSOR && !code->item;
 }
 
 static bool is_valid_code(Signature signature, const Bytecode *code, size_t count, int depth) {
@@ -50,7 +56,8 @@ static bool is_valid_code(Signature signature, const Bytecode *code, size_t coun
 }
 
 static tilecast_status verify_optional(Signature signature, const Program *program) {
-  REQUIRE(!program_given(program) || (program->text && is_valid_code(signature, program->code.items, program->code.count, 0)),
+  REQUIRE(!program_given(program) ||
+              (program->text && is_valid_code(signature, program->code.items, program->code.count, 0)),
           "an expression's code is invalid");
   return TILECAST_OK;
 }
@@ -60,7 +67,9 @@ static tilecast_status verify_program(Signature signature, const Program *progra
   return verify_optional(signature, program);
 }
 
-static bool is_plain_dtype(tilecast_dtype dtype) { return tilecast_dtype_name(dtype) && dtype.code != TILECAST_COMPLEX; }
+static bool is_plain_dtype(tilecast_dtype dtype) {
+  return tilecast_dtype_name(dtype) && dtype.code != TILECAST_COMPLEX;
+}
 
 static tilecast_status verify_dtype_rule(Signature signature, const BundleArgument *argument) {
   if (argument->dtype_rule == DTYPE_RULE_FIXED) {
@@ -72,7 +81,8 @@ static tilecast_status verify_dtype_rule(Signature signature, const BundleArgume
     REQUIRE(argument->dtype_rule == DTYPE_RULE_SAME && (kind == TILECAST_TENSOR || kind == TILECAST_LIST),
             "'%s' takes its dtype from no tensor", argument->name);
     const BundleArgument *source = &signature->arguments.items[argument->dtype_of];
-    REQUIRE(source->presence == TILECAST_REQUIRED && source->role != TILECAST_OUT && source->dtype_rule != DTYPE_RULE_SAME,
+    REQUIRE(source->presence == TILECAST_REQUIRED && source->role != TILECAST_OUT &&
+                source->dtype_rule != DTYPE_RULE_SAME,
             "'%s' must take its dtype from a required input that has its own", argument->name);
   }
   return TILECAST_OK;
@@ -87,24 +97,31 @@ static tilecast_status verify_tensor(Signature signature, const BundleArgument *
           "'%s' must have a shape", argument->name);
   TRY(verify_optional(signature, &argument->rank));
   TRY(verify_optional(signature, &argument->size));
-  FOR_ITEMS(axis, argument->axes) {
-    if (axis->kind == AXIS_EXPRESSION) TRY(verify_program(signature, &axis->size));
-    else REQUIRE(axis->kind == AXIS_DIMENSION ? axis->dimension < signature->dimensions.count : axis->kind == AXIS_FREE && !output,
+  FOR_ITEMS (axis, argument->axes) {
+    if (axis->kind == AXIS_EXPRESSION)
+      TRY(verify_program(signature, &axis->size));
+    else
+      REQUIRE(axis->kind == AXIS_DIMENSION ? axis->dimension < signature->dimensions.count
+                                           : axis->kind == AXIS_FREE && !output,
               "an axis of '%s' has no size", argument->name);
   }
   return verify_dtype_rule(signature, argument);
 }
 
-static tilecast_status verify_argument(Signature signature, const BundleArgument *argument, const BundleArgument *first) {
+static tilecast_status verify_argument(Signature signature, const BundleArgument *argument,
+                                       const BundleArgument *first) {
   REQUIRE(argument->name && argument->kind >= TILECAST_TENSOR && argument->kind <= TILECAST_REAL &&
-              argument->role <= TILECAST_IN_PLACE && argument->presence <= TILECAST_UNUSED, "an argument is invalid");
+              argument->role <= TILECAST_IN_PLACE && argument->presence <= TILECAST_UNUSED,
+          "an argument is invalid");
   REQUIRE(strcmp(argument->name, first->name) == 0 && argument->kind == first->kind && argument->role == first->role,
           "its specialisations disagree about the argument '%s'", argument->name);
-  REQUIRE(argument->axes.count <= (argument->any_rank ? 0 : TILECAST_MAX_RANK), "'%s' has too many axes", argument->name);
+  REQUIRE(argument->axes.count <= (argument->any_rank ? 0 : TILECAST_MAX_RANK), "'%s' has too many axes",
+          argument->name);
   if (argument->presence == TILECAST_UNUSED) return TILECAST_OK;
   if (argument->kind <= TILECAST_LIST) return verify_tensor(signature, argument);
   REQUIRE(argument->role == TILECAST_IN && is_plain_dtype(argument->dtype) &&
-              is_integer_dtype(argument->dtype) == (argument->kind == TILECAST_INTEGER), "the scalar '%s' has the wrong dtype or role", argument->name);
+              is_integer_dtype(argument->dtype) == (argument->kind == TILECAST_INTEGER),
+          "the scalar '%s' has the wrong dtype or role", argument->name);
   return TILECAST_OK;
 }
 
@@ -122,13 +139,16 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
     REQUIRE(kind == TILECAST_TENSOR || is_plain_dtype(dtype), "a parameter names an unused scalar");
     if (kind != TILECAST_TENSOR) *size = (uint64_t)element_bytes(dtype);
   } else {
-    REQUIRE(parameter->kind <= PARAMETER_CHUNK_PREFIX && is_plain_dtype(parameter->dtype) && is_integer_dtype(parameter->dtype),
+    REQUIRE(parameter->kind <= PARAMETER_CHUNK_PREFIX && is_plain_dtype(parameter->dtype) &&
+                is_integer_dtype(parameter->dtype),
             "a computed parameter must be an integer");
     REQUIRE(parameter->kind == PARAMETER_VALUE || launch->list_capacity, "a column needs a launch over a list");
     TRY(verify_program(signature, &parameter->value));
     *size = (uint64_t)element_bytes(parameter->dtype);
-    if (parameter->kind == PARAMETER_COLUMN) *count = (uint64_t)launch->list_capacity * parameter->width;
-    else if (parameter->kind != PARAMETER_VALUE) *count = (uint64_t)launch->list_capacity + 1;
+    if (parameter->kind == PARAMETER_COLUMN)
+      *count = (uint64_t)launch->list_capacity * parameter->width;
+    else if (parameter->kind != PARAMETER_VALUE)
+      *count = (uint64_t)launch->list_capacity + 1;
   }
   return TILECAST_OK;
 }
@@ -136,7 +156,7 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
 static tilecast_status place_parameters(Signature signature, const BundleVariant *variant, BundleLaunch *launch) {
   REQUIRE(launch->parameters.count <= MOST_PARAMETERS, "a launch has more than %d parameters", MOST_PARAMETERS);
   uint64_t end = 0;
-  FOR_ITEMS(parameter, launch->parameters) {
+  FOR_ITEMS (parameter, launch->parameters) {
     uint64_t size, count;
     TRY(measure_parameter(signature, variant, launch, parameter, &size, &count));
     end += -end % (parameter->kind >= PARAMETER_COLUMN ? sizeof(uint64_t) : size);
@@ -151,10 +171,12 @@ static tilecast_status place_parameters(Signature signature, const BundleVariant
   return TILECAST_OK;
 }
 
-static tilecast_status verify_launch(const BundleModel *model, Signature signature, const BundleVariant *variant, BundleLaunch *launch) {
+static tilecast_status verify_launch(const BundleModel *model, Signature signature, const BundleVariant *variant,
+                                     BundleLaunch *launch) {
   REQUIRE(launch->module < model->modules.count && model->modules.items[launch->module].target == variant->target,
           "a launch names no module of its target");
-  REQUIRE(launch->threads >= 1 && launch->threads <= MOST_THREADS && launch->cluster <= MOST_CLUSTER && launch->shared_bytes <= MOST_SHARED_BYTES,
+  REQUIRE(launch->threads >= 1 && launch->threads <= MOST_THREADS && launch->cluster <= MOST_CLUSTER &&
+              launch->shared_bytes <= MOST_SHARED_BYTES,
           "a launch's block, cluster or shared memory has an impossible size");
   REQUIRE(!launch->list_capacity || kind_of(signature, launch->list) == TILECAST_LIST, "a launch is over no list");
   TRY(verify_optional(signature, &launch->condition));
@@ -164,10 +186,13 @@ static tilecast_status verify_launch(const BundleModel *model, Signature signatu
 
 static tilecast_status verify_variant(const BundleModel *model, Signature signature, const BundleVariant *variant) {
   REQUIRE(variant->name && variant->target < model->targets.count, "a variant lacks a name or a target");
-  REQUIRE(variant->workspace.count <= MOST_WORKSPACE_PIECES, "'%s' has more than %d workspace pieces", variant->name, MOST_WORKSPACE_PIECES);
+  REQUIRE(variant->workspace.count <= MOST_WORKSPACE_PIECES, "'%s' has more than %d workspace pieces", variant->name,
+          MOST_WORKSPACE_PIECES);
   for (size_t i = 0; i < variant->conditions.count; i++) TRY(verify_program(signature, &variant->conditions.items[i]));
-  for (size_t i = 0; i < variant->workspace.count; i++) TRY(verify_program(signature, &variant->workspace.items[i].bytes));
-  for (size_t i = 0; i < variant->launches.count; i++) TRY(verify_launch(model, signature, variant, &variant->launches.items[i]));
+  for (size_t i = 0; i < variant->workspace.count; i++)
+    TRY(verify_program(signature, &variant->workspace.items[i].bytes));
+  for (size_t i = 0; i < variant->launches.count; i++)
+    TRY(verify_launch(model, signature, variant, &variant->launches.items[i]));
   return TILECAST_OK;
 }
 
@@ -175,13 +200,14 @@ static tilecast_status verify_signature(Signature signature, Signature first) {
   REQUIRE(signature->arguments.count <= MOST_ARGUMENTS, "it has more than %d arguments", MOST_ARGUMENTS);
   REQUIRE(signature->dimensions.count <= MOST_DIMENSIONS, "it has more than %d dimensions", MOST_DIMENSIONS);
   REQUIRE(signature->arguments.count == first->arguments.count, "its specialisations disagree about its arguments");
-  for (size_t i = 0; i < signature->arguments.count; i++) TRY(verify_argument(signature, &signature->arguments.items[i], &first->arguments.items[i]));
-  FOR_ITEMS(each, signature->dimensions) {
+  for (size_t i = 0; i < signature->arguments.count; i++)
+    TRY(verify_argument(signature, &signature->arguments.items[i], &first->arguments.items[i]));
+  FOR_ITEMS (each, signature->dimensions) {
     REQUIRE(each->name, "a dimension has no name");
     TRY(verify_optional(signature, &each->default_value));
     TRY(verify_optional(signature, &each->minimum));
   }
-  FOR_ITEMS(each, signature->requirements) {
+  FOR_ITEMS (each, signature->requirements) {
     TRY(verify_program(signature, &each->condition));
     for (size_t i = 0; i < each->values.count; i++) TRY(verify_program(signature, &each->values.items[i]));
   }
@@ -190,7 +216,7 @@ static tilecast_status verify_signature(Signature signature, Signature first) {
 
 static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *kernel) {
   REQUIRE(kernel->specialisations.count, "it has no specialisation");
-  FOR_ITEMS(each, kernel->specialisations) {
+  FOR_ITEMS (each, kernel->specialisations) {
     TRY(verify_signature(each, kernel->specialisations.items));
     for (size_t i = 0; i < each->variants.count; i++) TRY(verify_variant(model, each, &each->variants.items[i]));
     each->first_variant = model->variant_count;
@@ -200,12 +226,15 @@ static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *ker
 }
 
 tilecast_status verify_model(BundleModel *model) {
-  for (size_t i = 0; i < model->targets.count; i++) REQUIRE(model->targets.items[i].name, "the bundle is malformed: a target has no name");
-  FOR_ITEMS(module, model->modules)
-    REQUIRE(module->entry && module->ptx.size && module->target < model->targets.count, "the bundle is malformed: a module lacks its entry, its PTX or its target");
-  FOR_ITEMS(kernel, model->kernels) {
+  for (size_t i = 0; i < model->targets.count; i++)
+    REQUIRE(model->targets.items[i].name, "the bundle is malformed: a target has no name");
+  FOR_ITEMS (module, model->modules)
+    REQUIRE(module->entry && module->ptx.size && module->target < model->targets.count,
+            "the bundle is malformed: a module lacks its entry, its PTX or its target");
+  FOR_ITEMS (kernel, model->kernels) {
     REQUIRE(kernel->name, "the bundle is malformed: a kernel has no name");
-    REQUIRE(verify_kernel(model, kernel) == TILECAST_OK, "the bundle's kernel '%s' is malformed: %s", kernel->name, tilecast_last_error());
+    REQUIRE(verify_kernel(model, kernel) == TILECAST_OK, "the bundle's kernel '%s' is malformed: %s", kernel->name,
+            tilecast_last_error());
   }
   return TILECAST_OK;
 }
