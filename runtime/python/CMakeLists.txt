@@ -21,7 +21,7 @@ endforeach()
 
 if(TILECAST_GENERATOR)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/tilecast ${package}/bin/tilecast SYMBOLIC)
-  install(PROGRAMS $<TARGET_FILE:tilecast> DESTINATION tilecast/bin COMPONENT python EXCLUDE_FROM_ALL)
+  install(PROGRAMS $<TARGET_FILE:tilecast_command> DESTINATION tilecast/bin COMPONENT python EXCLUDE_FROM_ALL)
   foreach(folder templates specs)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${package}/share/tilecast/${folder} SYMBOLIC)
     install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} DESTINATION tilecast/share/tilecast COMPONENT python

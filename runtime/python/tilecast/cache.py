@@ -78,7 +78,7 @@ def _make_request(spec: Spec, targets: Sequence[str]) -> _Request:
     # Tuning results lie beside the spec under its name, and no earlier build can have listed ones that are new.
     neighbours = sorted(file.name for file in path.parent.glob("*.yaml") if file.name.startswith(path.stem))
     tools = [_tool_identity(tool) for tool in (command.executable(), shutil.which("ptxas")) if tool]
-    settings = [os.environ.get(name) for name in ("TILECAST_HOME", "TILECAST_PTXAS", "CUDA_HOME")]
+    settings = [os.environ.get(name) for name in ("TILECAST_TEMPLATES", "TILECAST_PTXAS", "CUDA_HOME")]
     return _Request(root, path, options, _digest([str(path), _file_digest(path), neighbours, options, tools, settings]))
 
 
@@ -138,7 +138,17 @@ def _refuse_during_capture(request: _Request) -> None:
 def _build(request: _Request, device: str | None) -> Bundle:
     with tempfile.TemporaryDirectory(dir=request.record.parent) as scratch:
         output, depfile = Path(scratch, "bundle.tcb"), Path(scratch, "bundle.d")
-        words = [command.executable(), "build", request.spec, "-o", output, "--depfile", depfile, *request.options]
+        words = [
+            command.executable(),
+            "build",
+            request.spec,
+            "--quiet",
+            "-o",
+            output,
+            "--depfile",
+            depfile,
+            *request.options,
+        ]
         while True:
             started = time.time_ns()
             result = subprocess.run(
@@ -161,9 +171,9 @@ def _build(request: _Request, device: str | None) -> Bundle:
 
 def _dependencies(rule: str) -> list[str]:
     """The files after the colon of a Make rule."""
-    words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " "))
+    words = re.findall(r"(?:\\[ \t#]|\S)+", rule.replace("\\\n", " "))
     first = next(index for index, word in enumerate(words) if word.endswith(":")) + 1
-    return [os.path.abspath(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words[first:]]
+    return [os.path.abspath(re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$")) for word in words[first:]]
 
 
 def _changed_between(file: str, start: int, end: int) -> bool:
