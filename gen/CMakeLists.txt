@@ -33,7 +33,13 @@ target_link_libraries(gen_build PUBLIC gen_spec gen_bundle gen_compiler)
 add_stage(gen_init init)
 target_link_libraries(gen_init PUBLIC gen_build)
 
+add_stage(gen_harness harness)
+target_link_libraries(gen_harness PUBLIC gen_build ${JANSSON_LIBRARY})
+
+add_stage(gen_tune tune)
+target_link_libraries(gen_tune PUBLIC gen_harness)
+
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(tilecast_command ${command_sources})
 set_target_properties(tilecast_command PROPERTIES OUTPUT_NAME tilecast RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(tilecast_command PRIVATE gen_build gen_init ${JANSSON_LIBRARY})
+target_link_libraries(tilecast_command PRIVATE gen_tune gen_init ${JANSSON_LIBRARY})

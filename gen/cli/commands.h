@@ -8,6 +8,10 @@ extern const Command INIT_COMMAND;
 extern const Command NEW_COMMAND;
 extern const Command BUILD_COMMAND;
 extern const Command INSPECT_COMMAND;
+extern const Command CHECK_COMMAND;
+extern const Command RUN_COMMAND;
+extern const Command BENCH_COMMAND;
+extern const Command TUNE_COMMAND;
 extern const Command COMPILE_COMMAND;
 
 #endif

@@ -1,8 +1,10 @@
 // The steps from a spec file to a bundle that every command shares.
 #include "cli/pipeline.h"
 
+#include "harness/embed.h"
 #include "support/file.h"
 #include "support/text.h"
+#include "tune/tuning_file.h"
 
 BuildOptions build_options(Job *job, CommandLine *line) {
   enum { MOST_JOBS = 1024 };
@@ -14,7 +16,10 @@ BuildOptions build_options(Job *job, CommandLine *line) {
 }
 
 Plan *plan_spec_file(Job *job, const char *path, const BuildOptions *options) {
-  return plan_build(job, read_spec(job, path, templates_folder(job)), options);
+  Plan *plan = plan_build(job, read_spec(job, path, templates_folder(job)), options);
+  embed_examples(job, plan);
+  apply_tuning(job, plan);
+  return plan;
 }
 
 Blob finish_plan(Job *job, Plan *plan) {

@@ -13,6 +13,8 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) 
 }
 
 // Takes in the final zero, so that "a", "bc" and "ab", "c" differ.
-static inline uint64_t hash_text(uint64_t hash, const char *text) { return hash_bytes(hash, text, strlen(text) + 1); }
+static inline uint64_t hash_text(uint64_t hash, const char *text) {
+  return hash_bytes(hash, text, strlen(text) + 1);
+}
 
 #endif

@@ -1,0 +1,36 @@
+// tilecast check: every variant against the reference, or against recorded results.
+#include "harness/check.h"
+#include "cli/commands.h"
+#include "cli/running.h"
+
+static const Option OPTIONS[] = {
+    {"expect", 0, "FILE", "compare with the results recorded in this safetensors file; may be repeated"},
+    SELECTION_OPTIONS,
+    SWEEP_OPTION,
+    DEVICE_OPTIONS,
+    JOBS_OPTION,
+    {"verbose", 'v', NULL, "name every example and every failure"},
+    {0},
+};
+
+static int run_check(Job *job, CommandLine *line) {
+  Selection selection = selection_options(job, line);
+  Session *session = open_device(job, line);
+  load_spec_or_bundle(job, line, session, line->operands.items[0]);
+  Subjects subjects = session_subjects(job, session, selection.kernels);
+  check_selection(job, &selection, subjects);
+  Strings recordings = option_values(line, "expect");
+  size_t failures =
+      recordings.count ? 0 : check_subjects(job, session, subjects, &selection, option_given(line, "verbose"));
+  FOR_EACH (path, recordings) {
+    TensorFile file = read_safetensors(job, *path);
+    if (!session->broken) failures += check_recording(job, session, &file, &selection);
+  }
+  printf("%s on %s.\n", failures ? "The check FAILED" : "The check passed",
+         is_simulated(session) ? "the simulator" : session->info->name);
+  return finish_session(session, failures);
+}
+
+const Command CHECK_COMMAND = {
+    "check", "SPEC-or-BUNDLE", 1, 1, "run every variant against the reference, on both sides of each guard",
+    OPTIONS, run_check};

@@ -1,0 +1,144 @@
+// tilecast tune: sweeps a spec, or merges the logs of sweeps, and records the winners for `build`.
+#include "tune/tune.h"
+#include "cli/commands.h"
+#include "cli/running.h"
+#include "harness/timing.h"
+#include "support/file.h"
+#include "support/text.h"
+#include "tune/summary.h"
+#include "tune/tuning_file.h"
+#include "tune/worker.h"
+
+#include <stdlib.h>
+
+enum { REPORT_VERSION = 1, MOST_SHARDS = 1 << 20, LONGEST_BUDGET = 1 << 24 };
+
+static const Option OPTIONS[] = {
+    SELECTION_OPTIONS,
+    {"inputs", 0, "FILE", "time the tensors of this safetensors file, not the operator's; may be repeated"},
+    {"budget", 0, "SECONDS", "search from the defaults for about this long, instead of trying every candidate"},
+    {"shard", 0, "I/N", "measure only part I of N, for a later --merge; 0 and N are the same part"},
+    {"merge", 0, NULL, "measure nothing: add the given logs to the log, and choose from that"},
+    {"log", 0, "FILE", "the log to resume and append to (default: in the folder SPEC.tuning)"},
+    {"html", 0, "FILE", "where to write the report's page (default: in that folder too)"},
+    {"json", 0, NULL, "print the report as JSON"},
+    DEVICE_OPTIONS,
+    JOBS_OPTION,
+    PTX_ONLY_OPTION,
+    {0},
+};
+
+static void read_shard(Job *job, CommandLine *line, TuneOptions *options) {
+  const char *text = option_text(line, "shard", "0/1");
+  char *slash = NULL, *end = NULL;
+  options->shard = strtoll(text, &slash, 10);
+  if (slash != text && *slash == '/') options->shard_count = strtoll(slash + 1, &end, 10);
+  if (!end || *end || options->shard_count < 1 || options->shard_count > MOST_SHARDS || options->shard < 0 ||
+      options->shard > options->shard_count)
+    fail_usage(job, line, "--shard takes I/N with I from 0 to N, not '%s'", text);
+  options->shard %= options->shard_count;
+}
+
+static TuneOptions tune_options(Job *job, CommandLine *line) {
+  TuneOptions options = {selection_options(job, line),
+                         .budget = (double)option_integer(job, line, "budget", 1, LONGEST_BUDGET, 0),
+                         .device = device_options(job, line), .build = build_options(job, line)};
+  read_shard(job, line, &options);
+  if (option_given(line, "shard") + option_given(line, "budget") + option_given(line, "merge") > 1)
+    fail_usage(job, line, "--shard, --budget and --merge exclude each other");
+  if (line->operands.count > 1 && !option_given(line, "merge"))
+    fail_usage(job, line, "unexpected '%s'; only --merge takes logs", line->operands.items[1]);
+  options.build.ptx_only |= option_given(line, "merge");
+  Strings inputs = option_values(line, "inputs");
+  FOR_EACH (path, inputs) PUSH(job->arena, options.inputs, read_safetensors(job, *path));
+  return options;
+}
+
+static const char *make_tuning_folder(Job *job, const Spec *spec) {
+  const char *folder = tuning_folder(job->arena, spec->path);
+  make_folder(job, folder);
+  return folder;
+}
+
+static const char *log_path(Job *job, const CommandLine *line, const Spec *spec, const TuneOptions *options) {
+  if (option_given(line, "log")) return option_text(line, "log", NULL);
+  const char *folder = make_tuning_folder(job, spec);
+  if (!option_given(line, "shard")) return arena_format(job->arena, "%s/log.jsonl", folder);
+  return arena_format(job->arena, "%s/shard-%lld-of-%lld.jsonl", folder, (long long)options->shard,
+                      (long long)options->shard_count);
+}
+
+static void warn_of_stale(const Sweep *sweep, const Log *log) {
+  if (sweep->stale)
+    fprintf(stderr, "warning: %zu results in %s are stale and not used: their templates or examples have changed\n",
+            sweep->stale, log->path);
+}
+
+static Sweep *measure_here(Job *job, const CommandLine *line, const Spec *spec, TuneOptions *options, Log *log) {
+  Machine machine = probe_machine(job, &options->device);
+  machine.target = target_for(job, spec, machine.capability, options->device.target);
+  if (is_simulator(machine)) {
+    announce_simulator(&options->device);
+    // It finds hangs by counting instructions, which does not depend on how busy the host is.
+    if (!option_given(line, "timeout")) options->device.time_limit = 0;
+  }
+  options->device.kind = is_simulator(machine) ? DEVICE_SIMULATOR : DEVICE_CUDA;
+  Sweep *sweep = run_sweep(job, spec, machine, options, log);
+  warn_of_stale(sweep, log);
+  return sweep;
+}
+
+static void merge_logs(Job *job, const CommandLine *line, const Spec *spec, const TuneOptions *options, Log *log,
+                       json_t *runs) {
+  for (size_t i = 1; i < line->operands.count; i++) merge_log(job, log, line->operands.items[i]);
+  FOR_EACH (machine, log->machines) {
+    if (options->device.target && !same_text(options->device.target, machine->target)) continue;
+    if (options->device.kind != DEVICE_ANY && is_simulator(*machine) != (options->device.kind == DEVICE_SIMULATOR))
+      continue;
+    const Sweep *sweep = recall_sweep(job, spec, *machine, options, log);
+    warn_of_stale(sweep, log);
+    finish_sweep(job, sweep, runs);
+  }
+  if (!json_array_size(runs)) fail(job, NOWHERE, "%s holds no results to choose from", log->path);
+}
+
+static void publish(Job *job, const CommandLine *line, const Spec *spec, json_t *runs) {
+  const json_t *report =
+      json_keep(job->arena, json_pack("{si so sO}", "version", REPORT_VERSION, "model",
+                                      json_any_text(spec->model ? spec->model : spec->path), "runs", runs));
+  const char *path =
+      option_text(line, "html", arena_format(job->arena, "%s/report.html", tuning_folder(job->arena, spec->path)));
+  const char *page = render_page(job->arena, report);
+  if (option_given(line, "json"))
+    puts(json_to_text(job->arena, report, JSON_INDENT(1) | JSON_REAL_PRECISION(TIME_DIGITS)));
+  else
+    print_summary(job->arena, report);
+  write_file(job, path, page, strlen(page));
+  if (!option_given(line, "json")) printf("Wrote %s\n", path);
+}
+
+static int run_tune(Job *job, CommandLine *line) {
+  TuneOptions options = tune_options(job, line);
+  const Spec *spec = read_spec(job, line->operands.items[0], templates_folder(job));
+  const char *page = option_text(line, "html", NULL);
+  if (page) protect_inputs(job, page, spec->files), protect_inputs(job, page, line->operands);
+  Log *log = open_log(job, log_path(job, line, spec, &options));
+  if (option_given(line, "shard")) {
+    const Sweep *sweep = measure_here(job, line, spec, &options, log);
+    printf("%zu results were measured and %zu resumed. Join %s with the other shards' logs by --merge.\n",
+           sweep->measured, sweep->resumed, log->path);
+    return 0;
+  }
+  make_tuning_folder(job, spec);
+  json_t *runs = json_keep(job->arena, json_array());
+  if (option_given(line, "merge"))
+    merge_logs(job, line, spec, &options, log, runs);
+  else
+    finish_sweep(job, measure_here(job, line, spec, &options, log), runs);
+  if (log->damaged) fprintf(stderr, "warning: %zu damaged lines of the logs were passed over\n", log->damaged);
+  publish(job, line, spec, runs);
+  return 0;
+}
+
+const Command TUNE_COMMAND = {"tune",  "SPEC [LOG...]", 1, -1, "sweep the variants, and record the winners for build",
+                              OPTIONS, run_tune};

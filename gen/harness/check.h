@@ -1,0 +1,11 @@
+// `tilecast check`: every variant against the reference, or against recorded results. Reports go to standard output.
+#ifndef TILECAST_HARNESS_CHECK_H
+#define TILECAST_HARNESS_CHECK_H
+
+#include "harness/points.h"
+
+// Each returns the number of failures.
+size_t check_subjects(Job *job, Session *session, Subjects subjects, const Selection *selection, bool verbose);
+size_t check_recording(Job *job, Session *session, const TensorFile *file, const Selection *selection);
+
+#endif

@@ -1,0 +1,19 @@
+// Puts into a bundle what check and bench need: each operator's examples and rules, and the hidden helper kernels.
+#ifndef TILECAST_HARNESS_EMBED_H
+#define TILECAST_HARNESS_EMBED_H
+
+#include "build/build.h"
+#include "harness/subject.h"
+
+// For a plan that is not compiled yet. A mistake in the examples fails here, where its place in op.yaml is known.
+void embed_examples(Job *job, Plan *plan);
+
+// The subject that `decode_subject` will find in the bundle.
+Subject *subject_of_instance(Job *job, const PlannedKernel *kernel, size_t specialisation);
+
+// Adds every point of every variant's sweep to an instance, for calls that force them by name.
+void add_sweep(Job *job, Instance *instance, const Target *target);
+// "warp_per_token[warps=4]"
+const char *candidate_name(Arena *arena, const Candidate *candidate);
+
+#endif

@@ -1,0 +1,319 @@
+// Expands a spec into contests, and compiles their entries.
+#include "tune/contest.h"
+
+#include "harness/embed.h"
+#include "harness/replay.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+// Awkward cases are there for their values, which a small shape shows as well as a large one.
+enum { LARGEST_UNTIMED_INPUT = 16 << 20 };
+
+const char *const STATUS_NAMES[STATUS_COUNT] = {"unknown", "ok",    "excluded", "skipped",
+                                                "wrong",   "fault", "hang",     "compile error"};
+
+const char *label_of(const Instance *instance) {
+  return instance->signature.label ? instance->signature.label : "";
+}
+
+double result_time(const Result *result) {
+  const double *times = result->times;
+  if (result->rounds < TIMING_ROUNDS) return times[0];
+  return fmax(fmin(times[1], times[2]), fmin(fmax(times[1], times[2]), times[3]));
+}
+
+int failed_at(const Contest *contest, const Entry *entry) {
+  for (size_t i = 0; i < contest->stations.count; i++)
+    if (entry->results[i].status >= STATUS_WRONG) return (int)i;
+  return -1;
+}
+
+bool is_skipped(const Contest *contest, size_t station) {
+  return contest->entries.items[contest->reference].results[station].status == STATUS_SKIPPED;
+}
+
+double best_time(const Contest *contest, size_t station) {
+  double best = INFINITY;
+  FOR_EACH (entry, contest->entries) {
+    const Result *result = &entry->results[station];
+    if (result->status == STATUS_OK && result_time(result) < best && failed_at(contest, entry) < 0)
+      best = result_time(result);
+  }
+  return best;
+}
+
+// Hashes
+
+const char *hash_name(Arena *arena, uint64_t hash) {
+  return arena_format(arena, "%016" PRIx64, hash);
+}
+
+static uint64_t hash_expressions(Arena *arena, uint64_t hash, const Expr *const *expressions, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    hash = hash_text(hash, expressions[i] ? expression_text(arena, expressions[i]) : "");
+  return hash;
+}
+
+static uint64_t hash_definitions(Arena *arena, uint64_t hash, Definitions definitions) {
+  FOR_EACH (definition, definitions)
+    hash = hash_expressions(arena, hash_text(hash, definition->name), &definition->value, 1);
+  return hash;
+}
+
+static uint64_t hash_launch(Arena *arena, uint64_t hash, const Launch *launch) {
+  const Expr *parts[] = {launch->when,          launch->grid[0],    launch->grid[1], launch->grid[2],
+                         launch->num_warps,     launch->num_stages, launch->cluster, launch->min_blocks,
+                         launch->max_registers, launch->dependent,  launch->list};
+  hash = hash_expressions(arena, hash_text(hash, launch->function), parts, COUNT_OF(parts));
+  hash = hash_expressions(arena, hash, launch->chunks.items, launch->chunks.count);
+  FOR_EACH (value, launch->values)
+    hash = hash_expressions(arena, hash_text(hash, value->name) + value->kind,
+                            (const Expr *[]){value->value, value->dtype}, 2);
+  return hash;
+}
+
+uint64_t source_of(Arena *arena, const Instance *instance, const Candidate *candidate) {
+  const Variant *variant = candidate->variant;
+  uint64_t hash = hash_bytes(HASH_START, &candidate->source_hash, sizeof candidate->source_hash);
+  FOR_EACH (constant, instance->constants)
+    hash = hash_text(hash_text(hash, constant->name), constant_text(arena, constant->value));
+  hash =
+      hash_definitions(arena, hash_definitions(arena, hash, instance->kernel->op->definitions), variant->definitions);
+  hash = hash_expressions(arena, hash, &variant->guard, 1);
+  FOR_EACH (piece, variant->workspace)
+    hash = hash_expressions(arena, hash_expressions(arena, hash, &piece->dtype, 1), piece->shape.items,
+                            piece->shape.count);
+  FOR_EACH (launch, variant->launches) hash = hash_launch(arena, hash, launch);
+  return hash;
+}
+
+static uint64_t hash_program(uint64_t hash, Program program) {
+  return hash_text(hash, program.text ? program.text : "");
+}
+
+static uint64_t code_of(const BundleModel *model, const BundleVariant *variant) {
+  uint64_t hash = HASH_START;
+  FOR_EACH (piece, variant->workspace) hash = hash_program(hash, piece->bytes);
+  FOR_EACH (launch, variant->launches) {
+    Blob ptx = model->modules.items[launch->module].ptx;
+    uint32_t numbers[] = {launch->threads, launch->cluster, launch->shared_bytes, launch->dependent,
+                          launch->list_capacity};
+    hash = hash_program(hash_bytes(hash_bytes(hash, ptx.data, ptx.size), numbers, sizeof numbers), launch->condition);
+    for (size_t i = 0; i < COUNT_OF(launch->grid); i++) hash = hash_program(hash, launch->grid[i]);
+    FOR_EACH (parameter, launch->parameters)
+      hash = hash_program(hash_bytes(hash + parameter->kind, &parameter->index, sizeof parameter->index),
+                          parameter->value);
+  }
+  return hash;
+}
+
+static uint64_t hash_node(Arena *arena, uint64_t hash, const Yaml *node) {
+  return hash_text(hash, node ? yaml_format(arena, node) : "");
+}
+
+static uint64_t hash_example(Arena *arena, const Example *example) {
+  uint64_t hash =
+      hash_node(arena, hash_bytes(HASH_START, &example->seed, sizeof example->seed), example->subject->compare);
+  FOR_EACH (operand, example->operands) {
+    hash = hash_node(arena, hash_bytes(hash_text(hash, operand->name), operand->shape, sizeof operand->shape),
+                     operand->value);
+    if (operand->stored) hash = hash_bytes(hash, operand->stored->data, operand->stored->size);
+  }
+  for (size_t i = 0; i < example->subject->signature->arguments.count; i++)
+    hash = hash_bytes(hash, &example->scalars[i].integer, sizeof(int64_t));
+  FOR_EACH (symbol, example->scope->symbols) hash = hash_bytes(hash, &symbol->constant.integer, sizeof(int64_t));
+  const Case *example_case = example->example_case;
+  return example_case ? hash_node(arena, hash_node(arena, hash, example_case->prepare), example_case->rotate) : hash;
+}
+
+// Stations
+
+static void add_feature(Arena *arena, Features *features, Feature feature) {
+  FOR_EACH (other, *features)
+    if (same_text(other->name, feature.name)) return;
+  PUSH(arena, *features, feature);
+}
+
+// The size that the call's inputs give a dimension. One that none gives is of no use in a guard.
+static int64_t dimension_size(const Example *example, size_t dimension) {
+  FOR_EACH (operand, example->operands) {
+    const BundleArgument *argument = &example->subject->signature->arguments.items[operand->argument];
+    for (size_t axis = 0; axis < argument->axes.count; axis++)
+      if (argument->axes.items[axis].kind == AXIS_DIMENSION && argument->axes.items[axis].dimension == dimension)
+        return operand->shape[axis];
+  }
+  return 0;
+}
+
+static bool is_input_dimension(const BundleSpecialisation *signature, size_t dimension) {
+  bool given = false;
+  FOR_EACH (argument, signature->arguments)
+    FOR_EACH (axis, argument->axes)
+      given |= argument->role != TILECAST_OUT && axis->kind == AXIS_DIMENSION && axis->dimension == dimension &&
+               (argument->presence == TILECAST_REQUIRED ||
+                !program_given(&signature->dimensions.items[dimension].default_value));
+  return given;
+}
+
+static void add_argument_features(Arena *arena, const Example *example, size_t index, Features *features) {
+  const BundleArgument *argument = &example->subject->signature->arguments.items[index];
+  int64_t tensors = 0, elements = 0;
+  FOR_EACH (operand, example->operands)
+    if (operand->argument == index) tensors++, elements += operand->count;
+  if (argument->presence == TILECAST_UNUSED || argument->role == TILECAST_OUT) return;
+  if (argument->kind == TILECAST_TENSOR && argument->presence == TILECAST_OPTIONAL)
+    add_feature(arena, features, (Feature){arena_format(arena, "present(%s)", argument->name), tensors, true});
+  if (argument->kind == TILECAST_TENSOR && argument->presence == TILECAST_REQUIRED && argument->any_rank)
+    add_feature(arena, features, (Feature){arena_format(arena, "numel(%s)", argument->name), elements});
+  if (argument->kind == TILECAST_LIST && argument->presence == TILECAST_REQUIRED) {
+    add_feature(arena, features,
+                (Feature){arena_format(arena, "sum(numel(item) for item in %s)", argument->name), elements});
+    add_feature(arena, features, (Feature){arena_format(arena, "len(%s)", argument->name), tensors});
+  }
+  if (argument->kind == TILECAST_INTEGER)
+    add_feature(arena, features,
+                (Feature){argument->name,
+                          example->scalars[index].kind ? example->scalars[index].integer : argument->default_integer});
+}
+
+// The same names in the same order for every example of a subject.
+static Features features_of(Arena *arena, const Example *example) {
+  const BundleSpecialisation *signature = example->subject->signature;
+  Features features = {0};
+  for (size_t i = 0; i < signature->dimensions.count; i++)
+    if (is_input_dimension(signature, i))
+      add_feature(arena, &features, (Feature){signature->dimensions.items[i].name, dimension_size(example, i)});
+  for (size_t i = 0; i < signature->arguments.count; i++) add_argument_features(arena, example, i, &features);
+  return features;
+}
+
+static void add_station(Job *job, Contest *contest, Station station, const Example *example) {
+  station.origin = example->origin;
+  station.features = features_of(job->arena, example);
+  station.hash = hash_example(job->arena, example);
+  station.shape = station.point.shape;
+  if (station.file)
+    FOR_EACH (feature, station.features)
+      if (find_dimension(contest->subject->signature, feature->name) >= 0)
+        PUSH(job->arena, station.shape, (Variable){feature->name, feature->value});
+  PUSH(job->arena, contest->stations, station);
+}
+
+static bool file_is_for(const Sweep *sweep, const TensorFile *file, const char *kernel) {
+  FOR_EACH (note, file->notes)
+    if (same_text(note->key, KERNEL_NOTE)) return same_text(note->value, kernel);
+  size_t visible = 0;
+  FOR_EACH (planned, sweep->plan->kernels) visible += !(*planned)->hidden;
+  return visible == 1;
+}
+
+static void add_stations(Job *job, const Sweep *sweep, Contest *contest) {
+  const TuneOptions *options = sweep->options;
+  FOR_EACH (file, options->inputs)
+    if (file_is_for(sweep, file, contest->subject->kernel_name))
+      add_station(job, contest, (Station){.file = file, .timed = true},
+                  example_of_file(job, contest->subject, file, (Strings){0}));
+  size_t timed = contest->stations.count;
+  // Naming cases picks those to time. The others still check the candidates.
+  Selection every_case = options->selection;
+  every_case.cases = (Strings){0};
+  Points points = declared_points(job, contest->subject, &every_case);
+  FOR_EACH (point, points) {
+    const Example *example = example_of_case(job, contest->subject, point->example_case, point->shape, point->placement,
+                                             options->device.seed);
+    Strings named = options->selection.cases;
+    Station station = {
+        *point, .timed = !options->inputs.count &&
+                         (named.count ? find_name(named, point->example_case->name) >= 0 : point->example_case->timed)};
+    if (!example || (!station.timed && example->input_bytes + example->result_bytes > LARGEST_UNTIMED_INPUT)) continue;
+    add_station(job, contest, station, example);
+    contest->stations.items[contest->stations.count - 1].hash += station.timed;
+    timed += station.timed;
+  }
+  if (!timed) contest->stations.count = 0;
+}
+
+// Entries
+
+static void add_entry(Job *job, Contest *contest, Candidate candidate, bool is_default) {
+  candidate.name = candidate_name(job->arena, &candidate);
+  candidate.forced_only = !is_default;
+  candidate.may_fail = !candidate.variant->reference;
+  FOR_EACH (other, contest->entries)
+    if (same_text(other->candidate.name, candidate.name)) return;
+  if (candidate.variant->reference && is_default) contest->reference = contest->entries.count;
+  PUSH(job->arena, contest->entries,
+       (Entry){candidate, is_default, .results = NEW_ARRAY(job->arena, Result, contest->stations.count)});
+}
+
+static void add_entries(Job *job, const Sweep *sweep, Contest *contest) {
+  FOR_EACH (candidate, contest->instance->candidates) add_entry(job, contest, *candidate, true);
+  Candidates others = sweep_candidates(job, contest->instance, sweep->plan->targets.items[0]);
+  FOR_EACH (candidate, others)
+    if (selects_variant(&sweep->options->selection, candidate_name(job->arena, candidate)))
+      add_entry(job, contest, *candidate, false);
+  contest->instance->candidates = (Candidates){0};
+}
+
+Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions *options) {
+  BuildOptions build = options->build;
+  build.targets = (Strings){0};
+  build.ptx_only |= is_simulator(machine);
+  PUSH(job->arena, build.targets, machine.target);
+  Sweep *sweep = NEW(job->arena, Sweep);
+  *sweep = (Sweep){options, machine, plan_build(job, spec, &build)};
+  embed_examples(job, sweep->plan);
+  Subjects subjects = {0};
+  int64_t stations = 0;
+  FOR_EACH (kernel, sweep->plan->kernels)
+    for (size_t i = 0; i < (*kernel)->instances.count && !(*kernel)->hidden; i++) {
+      Contest *contest = NEW(job->arena, Contest);
+      Subject *subject = subject_of_instance(job, *kernel, i);
+      *contest = (Contest){(*kernel)->instances.items[i], subject};
+      PUSH(job->arena, subjects, subject);
+      add_stations(job, sweep, contest);
+      if (!contest->stations.count) continue;
+      add_entries(job, sweep, contest);
+      FOR_EACH (station, contest->stations) station->ours = stations++ % options->shard_count == options->shard;
+      PUSH(job->arena, sweep->contests, contest);
+    }
+  check_selection(job, &options->selection, subjects);
+  if (!sweep->contests.count)
+    fail(job, NOWHERE,
+         options->inputs.count ? "the inputs name no kernel of %s; give theirs with --kernel"
+                               : "no kernel of %s has a timed example",
+         spec->path);
+  return sweep;
+}
+
+static void close_bundle(void *bundle) {
+  tilecast_close(bundle);
+}
+
+static void note_compiled(Job *job, const BundleModel *model, Contest *contest, Entry *entry) {
+  FOR_EACH (candidate, contest->instance->candidates)
+    if (same_text(candidate->name, entry->candidate.name)) entry->candidate = *candidate;
+  entry->source = source_of(job->arena, contest->instance, &entry->candidate);
+  FOR_EACH (kernel, model->kernels)
+    if (same_text(kernel->name, contest->subject->kernel_name))
+      FOR_EACH (variant, kernel->specialisations.items[contest->subject->specialisation].variants)
+        if (same_text(variant->name, entry->candidate.name)) entry->code = code_of(model, variant);
+}
+
+Blob compile_entries(Job *job, Sweep *sweep) {
+  FOR_EACH (contest, sweep->contests)
+    FOR_EACH (entry, (*contest)->entries)
+      if (entry->entered && !entry->source) PUSH(job->arena, (*contest)->instance->candidates, entry->candidate);
+  compile_plan(job, sweep->plan);
+  Blob bytes = pack_plan(job, sweep->plan);
+  tilecast_bundle *bundle = NULL;
+  require(job, tilecast_open_memory(bytes.data, bytes.size, NULL, &bundle));
+  arena_defer(job->arena, close_bundle, bundle);
+  FOR_EACH (contest, sweep->contests)
+    FOR_EACH (entry, (*contest)->entries)
+      if (entry->entered && !entry->source) note_compiled(job, model_of_bundle(bundle), *contest, entry);
+  return bytes;
+}

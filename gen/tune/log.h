@@ -1,0 +1,33 @@
+// The log of a sweep: one JSON object a line, only ever appended to, so that a kill loses at most the last line.
+#ifndef TILECAST_TUNE_LOG_H
+#define TILECAST_TUNE_LOG_H
+
+#include "tune/contest.h"
+
+enum { LOG_VERSION = 1 };
+
+typedef VECTOR(Machine) Machines;
+
+typedef struct {
+  const char *path;
+  int file;
+  json_t *records; // Lists of them, by the names of their machine, candidate and point.
+  Machines machines;
+  size_t damaged; // Lines that could not be read.
+} Log;
+
+// Reads the file, or creates it. It closes with the job's arena.
+Log *open_log(Job *job, const char *path);
+// Appends the records of another log that this one lacks.
+void merge_log(Job *job, Log *log, const char *path);
+// Reads a log's text without any file to append to.
+Log *parse_log(Job *job, const Source *source);
+
+// Appends the latest of what the entry's result holds: its status, or its last time.
+void log_result(Job *job, Log *log, const Sweep *sweep, const Contest *contest, const Entry *entry, size_t station);
+// Whether the log has any record of the entry, stale or not.
+bool log_mentions(Arena *arena, const Log *log, const Sweep *sweep, const Contest *contest, const Entry *entry);
+// Fills a compiled entry's results from the records whose hashes still match, and counts the others as stale.
+void resume_entry(Arena *arena, const Log *log, Sweep *sweep, const Contest *contest, Entry *entry);
+
+#endif

@@ -1,0 +1,175 @@
+// The parent's side: it starts workers, logs what they report, and blames the candidate in hand when one dies or
+// stalls.
+#include "tune/worker.h"
+
+#include "harness/report.h"
+#include "support/text.h"
+#include "tune/measure.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// Starting CUDA, drawing inputs and running the reference get this many times a candidate's time limit.
+enum { SETUP_FACTOR = 10, SHORTEST_SETUP_SECONDS = 120 };
+enum { MOST_KILLS = 3 };
+
+typedef struct {
+  void (*body)(Job *job, void *data, int pipe);
+  void *data;
+  int pipe;
+  pid_t process;
+} Child;
+
+static void run_child(Job *job, void *data) {
+  const Child *child = data;
+  child->body(job, child->data, child->pipe);
+}
+
+// Returns the status of `waitpid`.
+static int end_child(Child *child) {
+  int status = 0;
+  if (child->process <= 0) return status;
+  kill(child->process, SIGKILL);
+  waitpid(child->process, &status, 0);
+  close(child->pipe);
+  child->process = 0;
+  return status;
+}
+
+static void release_child(void *child) {
+  end_child(child);
+}
+
+static Child *start_child(Job *job, void (*body)(Job *job, void *data, int pipe), void *data) {
+  int ends[2];
+  if (pipe(ends)) fail(job, NOWHERE, "cannot start a worker: %s", strerror(errno));
+  fflush(NULL);
+  pid_t parent = getpid();
+  Child *child = NEW(job->arena, Child);
+  *child = (Child){body, data, ends[0], fork()};
+  if (child->process == 0) {
+    // A worker must not keep the GPU busy after its sweep was killed.
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent) _Exit(1);
+    // What kernels print must not end up in a JSON report.
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    child->pipe = ends[1];
+    Job own = {arena_create()};
+    if (!job_try(&own, run_child, child)) send_message(child->pipe, (Message){MESSAGE_ERROR}, own.error);
+    fflush(stdout);
+    _Exit(0);
+  }
+  int cause = errno;
+  close(ends[1]);
+  if (child->process < 0) {
+    close(ends[0]);
+    fail(job, NOWHERE, "cannot start a worker: %s", strerror(cause));
+  }
+  arena_defer(job->arena, release_child, child);
+  return child;
+}
+
+typedef enum { HEARD, STALLED, ENDED } Hearing;
+
+// With 0 seconds it waits for ever.
+static Hearing hear(const Child *child, double seconds, Message *message) {
+  struct pollfd wanted = {child->pipe, POLLIN};
+  int ready = 0;
+  while ((ready = poll(&wanted, 1, seconds > 0 ? (int)(seconds * 1000) : -1)) < 0 && errno == EINTR) continue;
+  if (ready == 0) return STALLED;
+  return read(child->pipe, message, sizeof *message) == sizeof *message ? HEARD : ENDED;
+}
+
+static void tell_machine(Job *job, void *options, int pipe) {
+  const DeviceInfo *info = open_session(job, options)->info;
+  send_message(pipe, (Message){MESSAGE_MACHINE, .capability = info->capability, .driver = info->driver_version},
+               info->name);
+}
+
+Machine probe_machine(Job *job, const DeviceOptions *options) {
+  Child *child = start_child(job, tell_machine, (void *)options);
+  Message message;
+  if (hear(child, SHORTEST_SETUP_SECONDS, &message) != HEARD) fail(job, NOWHERE, "the device does not answer");
+  if (message.kind == MESSAGE_ERROR) fail_verbatim(job, message.text);
+  end_child(child);
+  return (Machine){arena_string(job->arena, message.text), NULL, message.capability, message.driver};
+}
+
+typedef struct {
+  Sweep *sweep;
+  Log *log;
+  Blob bundle;
+  size_t total, done;
+  int kills;
+} Supervisor;
+
+static void work(Job *job, void *data, int pipe) {
+  const Supervisor *supervisor = data;
+  measure_pending(job, supervisor->sweep, supervisor->bundle, pipe);
+}
+
+static void take_result(Job *job, Supervisor *supervisor, const Message *message) {
+  Sweep *sweep = supervisor->sweep;
+  const Contest *contest = sweep->contests.items[message->contest];
+  const Entry *entry = &contest->entries.items[message->entry];
+  bool first = entry->results[message->station].status == STATUS_UNKNOWN;
+  apply_result(job->arena, sweep, message);
+  log_result(job, supervisor->log, sweep, contest, entry, message->station);
+  sweep->measured += first;
+  supervisor->done += first;
+  show_progress("tuning", supervisor->done, supervisor->total);
+}
+
+static void blame(Job *job, Supervisor *supervisor, Message in_hand, Status status, const char *reason) {
+  if (in_hand.kind != MESSAGE_STARTING) fail(job, NOWHERE, "the worker failed outside any candidate: %s", reason);
+  in_hand.status = status;
+  snprintf(in_hand.text, sizeof in_hand.text, "%s", reason);
+  const Contest *contest = supervisor->sweep->contests.items[in_hand.contest];
+  if (in_hand.entry == contest->reference)
+    fail(job, NOWHERE, "the reference of %s fails: %s", subject_title(job->arena, contest->subject), reason);
+  take_result(job, supervisor, &in_hand);
+}
+
+static double patience(const Sweep *sweep, const Message *in_hand) {
+  double limit = sweep->options->device.time_limit;
+  if (!limit || in_hand->kind == MESSAGE_STARTING) return limit;
+  return SETUP_FACTOR * limit > SHORTEST_SETUP_SECONDS ? SETUP_FACTOR * limit : SHORTEST_SETUP_SECONDS;
+}
+
+// Follows one worker to its end.
+static void supervise(Job *job, Supervisor *supervisor) {
+  Child *child = start_child(job, work, supervisor);
+  Message in_hand = {MESSAGE_SETTING_UP}, message;
+  Hearing hearing = HEARD;
+  while ((hearing = hear(child, patience(supervisor->sweep, &in_hand), &message)) == HEARD &&
+         message.kind != MESSAGE_ERROR) {
+    if (message.kind == MESSAGE_RESULT) take_result(job, supervisor, &message);
+    in_hand = message;
+  }
+  int status = end_child(child);
+  // No kernel sends SIGKILL: it comes from a user or from the system, and must not disqualify a candidate for good.
+  if (hearing == ENDED && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && in_hand.kind != MESSAGE_RESULT) {
+    if (++supervisor->kills > MOST_KILLS) fail(job, NOWHERE, "workers keep being killed; is the host out of memory?");
+    return;
+  }
+  if (hearing == HEARD && in_hand.kind != MESSAGE_STARTING) fail_verbatim(job, message.text);
+  if (hearing == HEARD)
+    blame(job, supervisor, in_hand, STATUS_FAULT, message.text);
+  else if (hearing == STALLED)
+    blame(job, supervisor, in_hand, STATUS_HANG,
+          arena_format(job->arena, "still running after %g s", patience(supervisor->sweep, &in_hand)));
+  else if (in_hand.kind != MESSAGE_RESULT)
+    blame(job, supervisor, in_hand, STATUS_FAULT,
+          arena_format(job->arena, "its process ended: %s",
+                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited"));
+}
+
+void measure_sweep(Job *job, Sweep *sweep, Log *log, Blob bundle) {
+  Supervisor supervisor = {sweep, log, bundle, pending_results(sweep)};
+  while (pending_results(sweep)) supervise(job, &supervisor);
+  clear_progress();
+}

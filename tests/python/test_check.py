@@ -1,0 +1,161 @@
+"""`tilecast check`, `run` and `bench`: each check is shown a fault that only it can find."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from commands import OPERATORS, SIMULATOR, tilecast, write_spec
+
+
+def test_honest_operator_passes_and_names_the_simulator(tmp_path):
+    done = tilecast("check", write_spec(tmp_path, "planted"), "--sweep", "--verbose", *SIMULATOR)
+    assert "simulator" in done.stderr
+    assert "honest[block=1024, warps=1, unused=1]" in done.stdout
+    for example in ("rows=0", "width=0", "misaligned", "rows padded by one element"):
+        assert example in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("flaw", "report"),
+    [
+        ("slightly_off", r"y\[0, 0\] is .*, not "),
+        ("misses_edge", r"width=300\n +y\[0, 299\] was not written"),
+        ("ignores_stride", r"rows padded"),
+        ("fills_padding", r"wrote outside 'y'"),
+        ("reads_workspace", r"y\[0, 0\] is 1\.3"),
+        ("overruns", r"planted\.tl:\d+|wrote outside 'y'|y\[1, 0\]"),
+        ("writes_input", r"planted\.tl:\d+|wrote to the input 'x'"),
+    ],
+)
+def test_planted_flaw_is_found(tmp_path, flaw, report):
+    done = tilecast("check", write_spec(tmp_path, "planted", f"flaw: {flaw}"), status=1)
+    assert re.search(report, done.stdout), done.stdout
+    assert "variant flawed" in done.stdout and "variant honest" not in done.stdout
+
+
+def test_tolerance_admits_a_small_error(tmp_path):
+    tilecast("check", write_spec(tmp_path, "planted", "flaw: slightly_off, tolerance: 1e-3"))
+
+
+@pytest.mark.parametrize(
+    ("constants", "report"),
+    [
+        ("error: 0.5", None),
+        ("error: 2", "the comparing kernel finds 15 wrong"),
+        ("spill: true", "scores[0, 1] was written, but must be left alone"),
+        ("partial: false", "variant reference, on usual rows=5\n  scores[0, 1] was not written"),
+    ],
+)
+def test_helper_kernels_and_partial_outputs_travel_in_the_bundle(tmp_path, constants, report):
+    shutil.copytree(OPERATORS / "layers", tmp_path / "op")
+    tilecast("build", write_spec(tmp_path, tmp_path / "op", constants), "-o", tmp_path / "toy.tcb")
+    shutil.rmtree(tmp_path / "op")
+    done = tilecast("check", tmp_path / "toy.tcb", status=1 if report else 0)
+    assert (report or "The check passed") in done.stdout
+
+
+def test_large_shapes_are_named_and_a_check_of_nothing_fails(tmp_path):
+    spec = write_spec(tmp_path, "planted", more="shapes: {width: [8, 500000, 100000000]}")
+    done = tilecast("check", spec, *SIMULATOR)
+    assert "skipped as too large: rows=2 width=500000 (normal)" in done.stdout
+    assert "skipped as too large: rows=2 width=100000000 (normal)" in done.stdout
+    assert "NOT CHECKED" in tilecast("check", spec, "--shape", "width=100000000", *SIMULATOR, status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "report"),
+    [
+        ("{normal: [0, 1], sprinkle", "{normel: [0, 1], sprinkle", "did you mean 'normal'"),
+        ("{normal: [0, 1], sprinkle", "{normal: [0], sprinkle", "'normal' takes [MEAN, DEVIATION]"),
+        ("inputs: {x:", "inputs: {z:", "the operator has no argument 'z'"),
+        ("share: 0.2", "share: 2", "a share lies from 0 to 1"),
+        ("{rows: [3], width: [40]}", "{rows: [3]}", "needs a size for 'width'"),
+        ("{absolute: tolerance}", "{x: bits}", "the operator has no output 'x'"),
+    ],
+)
+def test_mistake_in_examples_is_shown_in_place(tmp_path, old, new, report):
+    shutil.copytree(OPERATORS / "planted", tmp_path / "op")
+    declaration = tmp_path / "op" / "op.yaml"
+    declaration.write_text(declaration.read_text().replace(old, new))
+    done = tilecast("build", write_spec(tmp_path, tmp_path / "op"), "-o", tmp_path / "toy.tcb", status=1)
+    assert re.search(r"op\.yaml:\d+:\d+: error", done.stderr) and report in done.stderr
+
+
+def test_misspelt_selections_are_refused(tmp_path):
+    spec = write_spec(tmp_path, "planted")
+    assert "did you mean 'width'" in tilecast("check", spec, "--shape", "widht=4", status=1).stderr
+    assert "did you mean 'special'" in tilecast("check", spec, "--case", "specal", status=1).stderr
+    assert "did you mean 'honest'" in tilecast("bench", spec, "--variant", "honst", status=1).stderr
+    tilecast("check", spec, "--device", "tpu", status=2)
+    spec = write_spec(tmp_path, "planted", more="shapes: {widht: [4]}")
+    assert "toy.yaml:4:" in tilecast("check", spec, status=1).stderr
+
+
+@pytest.fixture(scope="module")
+def layers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("layers")
+    tilecast("build", write_spec(folder, "layers"), "-o", folder / "toy.tcb")
+    return folder / "toy.tcb"
+
+
+INPUTS = {
+    "keys": np.arange(64, dtype=np.int32).reshape(2, 32),
+    "lengths": np.array([32, 3], dtype=np.int32),
+    "totals": np.array([10, 20], dtype=np.int32),
+}
+
+
+def test_run_writes_outputs_and_in_place_arguments(layers, tmp_path):
+    save_file(INPUTS, tmp_path / "in")
+    tilecast("run", layers, "k", tmp_path / "in", "-o", tmp_path / "out", "factor=-2", "capacity=33")
+    results = load_file(tmp_path / "out")
+    expected = np.zeros((2, 33), dtype=np.float32)
+    expected[0, :32], expected[1, :3] = -2 * INPUTS["keys"][0], -2 * INPUTS["keys"][1, :3]
+    assert set(results) == {"scores", "totals"}
+    assert np.array_equal(results["scores"], expected) and results["totals"].tolist() == [42, 23]
+
+
+@pytest.mark.parametrize(
+    ("tensors", "words", "report"),
+    [
+        ({"lenghts": INPUTS["lengths"]}, [], "did you mean 'lengths'"),
+        ({"keys": INPUTS["keys"].astype(np.int64)}, [], "keys"),
+        ({}, ["facter=2"], "did you mean 'factor'"),
+        ({}, ["capacity=8"], "capacity"),
+    ],
+)
+def test_run_names_what_is_wrong_with_a_call(layers, tmp_path, tensors, words, report):
+    save_file(INPUTS | tensors, tmp_path / "in")
+    assert report in tilecast("run", layers, "k", tmp_path / "in", "-o", tmp_path / "out", *words, status=1).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_check_compares_with_a_recording(layers, tmp_path):
+    save_file(INPUTS, tmp_path / "in")
+    tilecast("run", layers, "k", tmp_path / "in", "-o", tmp_path / "recorded", "--record", "factor=3")
+    assert "reference  passed 1" in tilecast("check", layers, "--expect", tmp_path / "recorded").stdout
+    save_file(INPUTS | {"expected.totals": np.array([42, 24], dtype=np.int32)}, tmp_path / "wrong")
+    assert "totals[1] is 23, not 24" in tilecast("check", layers, "--expect", tmp_path / "wrong", status=1).stdout
+    assert "records no result" in tilecast("check", layers, "--expect", tmp_path / "in", status=1).stderr
+
+
+def test_bench_times_timed_cases_and_refuses_wrong_results(tmp_path):
+    spec = write_spec(tmp_path, "planted")
+    report = json.loads(tilecast("bench", spec, "--json", "--shape", "width=64,4096", *SIMULATOR).stdout)
+    small, large = report["results"]
+    assert report["unit"] == "instructions" and small["case"] == "normal" and small["variant"] == "honest"
+    assert large["shape"] == {"rows": 2, "width": 4096} and large["bytes"] == 2 * 2 * 4096 * 4
+    assert large["time"] == 32 * small["time"]
+    assert tilecast("bench", spec, "--sweep", *SIMULATOR).stdout.count("honest[") == 12
+    assert "FAILED" in tilecast("bench", write_spec(tmp_path, "planted", "flaw: slightly_off"), status=1).stdout
+
+
+@pytest.mark.gpu
+def test_bench_on_a_gpu_lies_near_its_floor(tmp_path):
+    spec = write_spec(tmp_path, "planted", more="shapes: {rows: [4096], width: [8192]}")
+    (result,) = json.loads(tilecast("bench", spec, "--json").stdout)["results"]
+    assert 0.8 < result["time"] / result["floor"] < 4

@@ -1,0 +1,203 @@
+"""`tilecast tune` on the simulator, whose counts are exact, so that every way to run a sweep must agree."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from commands import OPERATORS, SIMULATOR, tilecast, write_spec
+from tilecast.command import executable
+
+TEMPTING = "flaw: tempting"
+
+
+def tune(spec, *words):
+    (run,) = json.loads(tilecast("tune", spec, "--json", *SIMULATOR, *words).stdout)["runs"]
+    return run
+
+
+def winners(spec):
+    return (spec.with_suffix(".tuning") / "simulator.sm_90a.yaml").read_text()
+
+
+def records(spec):
+    return [json.loads(line) for line in (spec.with_suffix(".tuning") / "log.jsonl").read_text().splitlines()]
+
+
+def dispatched(spec, *words):
+    results = json.loads(tilecast("bench", spec, "--json", *SIMULATOR, *words).stdout)["results"]
+    return [(result["variant"], result["time"]) for result in results]
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    """The spec and the report of one plain run."""
+    spec = write_spec(tmp_path_factory.mktemp("plain"), "planted", TEMPTING, model="'<script>&'")
+    return spec, tune(spec)
+
+
+def test_no_planted_candidate_wins(plain):
+    spec, run = plain
+    (kernel,) = run["kernels"]
+    failures = {failure["candidate"]: failure for failure in kernel["failures"]}
+    assert {name: failure["status"] for name, failure in failures.items()} == {
+        "tempting[kind=wrong]": "wrong",
+        "tempting[kind=skips]": "wrong",
+        "tempting[kind=loses_nan]": "wrong",
+        "tempting[kind=faults]": "fault",
+        "tempting[kind=hangs]": "hang",
+        "tempting[kind=broken]": "compile error",
+    }
+    assert "was not written" in failures["tempting[kind=skips]"]["reason"]
+    assert failures["tempting[kind=loses_nan]"]["case"] == "special"
+    assert "no_such_name" in failures["tempting[kind=broken]"]["reason"]
+    assert "tempting" not in winners(spec)
+    assert not run["gpu_timings"] and "no GPU timings" in winners(spec)
+
+
+def test_build_takes_the_winners_at_and_between_the_shapes(plain):
+    spec, run = plain
+    (kernel,) = run["kernels"]
+    assert len(kernel["rules"]) >= 2
+    assert dispatched(spec) == [(point["tuned"]["candidate"], point["tuned"]["time"]) for point in kernel["points"]]
+    for point in kernel["points"]:
+        assert point["tuned"]["time"] <= 1.03 * min(point["times"].values()) < point["default"]["time"]
+    assert all(name.startswith("honest[") for name, _ in dispatched(spec, "--shape", "width=1,200,9000"))
+
+
+def test_identical_code_is_timed_once(plain):
+    twins = [record for record in records(plain[0]) if "unused=1" in record["candidate"]]
+    assert twins and all(record["reason"].startswith("the same code as") for record in twins)
+
+
+def test_page_escapes_names_and_loads_nothing(plain):
+    page = (plain[0].with_suffix(".tuning") / "report.html").read_text()
+    assert "&#60;script&#62;&#38;" in page and "<polyline" in page
+    assert "<script" not in page and "http" not in page
+
+
+def test_killed_sweep_resumes(plain, tmp_path):
+    spec = write_spec(tmp_path, "planted", TEMPTING)
+    log = spec.with_suffix(".tuning") / "log.jsonl"
+    # With this limit the hanging candidate keeps the sweep midway for as long as it takes.
+    sweep = subprocess.Popen([executable(), "tune", spec, "--device", "sim", "--limit", "100000000000"])
+    while not (log.exists() and "kind=faults" in log.read_text()):
+        assert sweep.poll() is None
+        time.sleep(0.01)
+    sweep.kill()
+    sweep.wait()
+    log.write_bytes(log.read_bytes()[:-40])
+    run = tune(spec)
+    assert run["resumed"] > 0 and run["resumed"] + run["measured"] > plain[1]["measured"] > run["measured"]
+    assert winners(spec) == winners(plain[0])
+    assert tune(spec)["measured"] == 0
+
+
+def test_shards_merge(plain, tmp_path):
+    spec = write_spec(tmp_path, "planted", TEMPTING)
+    logs = [tmp_path / f"{index}.jsonl" for index in range(3)]
+    for index, log in enumerate(logs):
+        tilecast("tune", spec, "--shard", f"{index}/3", "--log", log, *SIMULATOR)
+    assert "is a shard missing" in tilecast("tune", spec, "--merge", *logs[:2], status=1).stderr
+    tilecast("tune", spec, "--merge", *logs)
+    assert winners(spec) == winners(plain[0])
+
+
+def test_ray_cluster_survives_a_lost_worker(plain, tmp_path):
+    pytest.importorskip("ray")
+    spec = write_spec(tmp_path, "planted", TEMPTING)
+    # The first shard to start kills the Ray worker that runs it.
+    wrapper = tmp_path / "tilecast"
+    wrapper.write_text(f'#!/bin/sh\nmkdir "{tmp_path}/lost" 2>/dev/null && kill -9 $PPID\nexec "{executable()}" "$@"\n')
+    wrapper.chmod(0o755)
+    driver = [sys.executable, "-m", "tilecast.tune_ray", spec, "--address", "local", "--shards", "3", *SIMULATOR]
+    environment = os.environ | {"TILECAST_COMMAND": str(wrapper), "RAY_USAGE_STATS_ENABLED": "0"}
+    subprocess.run(driver, env=environment, check=True, timeout=300)
+    assert (tmp_path / "lost").exists() and winners(spec) == winners(plain[0])
+
+
+def children(process):
+    return [int(word) for word in Path(f"/proc/{process}/task/{process}/children").read_text().split()]
+
+
+@pytest.mark.parametrize(("how", "status"), [("stall", "hang"), ("crash", "fault")])
+def test_worker_that_stalls_or_crashes_costs_only_its_candidate(plain, tmp_path, how, status):
+    spec = write_spec(tmp_path, "planted", TEMPTING)
+    log = spec.with_suffix(".tuning") / "log.jsonl"
+    words = ["--device", "sim", "--limit", "100000000000", "--timeout", "2" if how == "stall" else "100"]
+    sweep = subprocess.Popen([executable(), "tune", spec, *words])
+    while how == "crash" and not (log.exists() and "kind=faults" in log.read_text()):
+        time.sleep(0.01)
+    if how == "crash":
+        time.sleep(0.3)
+        os.kill(children(sweep.pid)[0], signal.SIGSEGV)
+    assert sweep.wait() == 0 and winners(spec) == winners(plain[0])
+    assert [record["status"] for record in records(spec) if "hangs" in record["candidate"]] == [status]
+
+
+def test_changed_template_is_stale(tmp_path):
+    shutil.copytree(OPERATORS / "planted", tmp_path / "op")
+    spec = write_spec(tmp_path, tmp_path / "op")
+    first = tune(spec)
+    template = tmp_path / "op" / "planted.tl"
+    template.write_text(template.read_text().replace("2 * values + 1", "3 * values"))
+    assert "is stale and not used" in tilecast("build", spec, "-o", tmp_path / "toy.tcb").stderr
+    assert {name for name, _ in dispatched(spec)} == {"honest"}
+    second = tune(spec)
+    assert (second["stale"], second["resumed"], second["measured"]) == (first["measured"], 0, first["measured"])
+    assert "stale" not in tilecast("build", spec, "-o", tmp_path / "toy.tcb").stderr
+
+
+def test_gpu_without_results_takes_those_of_its_architecture(plain, tmp_path):
+    spec = write_spec(tmp_path, "planted", TEMPTING)
+    spec.with_suffix(".tuning").mkdir()
+    (spec.with_suffix(".tuning") / "a.yaml").write_text(winners(plain[0]).replace("gpu: simulator", "gpu: Big One"))
+    assert dispatched(spec) == dispatched(plain[0])
+    tilecast("build", spec, "-o", tmp_path / "toy.tcb")
+    assert "Big One" in tilecast("inspect", tmp_path / "toy.tcb").stdout
+
+
+def test_budget_starts_from_the_defaults(tmp_path):
+    blocks = [2**power for power in range(4, 13)]
+    spec = write_spec(
+        tmp_path, "planted", more=f"sweep: {{block: {blocks}, warps: [4, 1, 2, 8, 16], unused: {[*range(60)]}}}"
+    )
+    (kernel,) = tune(spec, "--budget", "2")["kernels"]
+    assert 2 <= kernel["passed"] < kernel["candidates"] == 9 * 5 * 60 + 1
+    assert all(point["tuned"]["time"] <= 1.02 * point["default"]["time"] for point in kernel["points"])
+
+
+def test_own_tensors_are_timed(tmp_path):
+    spec = write_spec(tmp_path, "planted")
+    for width in (16, 2048):
+        save_file({"x": np.ones((3, width), dtype=np.float32)}, tmp_path / f"{width}")
+    (kernel,) = tune(spec, "--inputs", tmp_path / "16", "--inputs", tmp_path / "2048")["kernels"]
+    assert [point["shape"] for point in kernel["points"]] == [{"rows": 3, "width": 16}, {"rows": 3, "width": 2048}]
+    assert kernel["rules"][0]["when"].startswith("width <= ")
+
+
+def test_other_files_are_no_logs(tmp_path):
+    spec = write_spec(tmp_path, "planted")
+    text = spec.read_text()
+    assert "no log of tilecast tune" in tilecast("tune", spec, "--log", spec, status=1).stderr
+    assert spec.read_text() == text
+    (tmp_path / "newer").write_text('{"version":2}\n')
+    assert "newer tilecast" in tilecast("tune", spec, "--merge", tmp_path / "newer", status=1).stderr
+    tilecast("tune", spec, "--shard", "4/3", status=2)
+
+
+@pytest.mark.gpu
+def test_fault_on_a_gpu_costs_only_its_candidate(tmp_path):
+    spec = write_spec(tmp_path, "planted", TEMPTING, "sweep: {kind: [\"'wrong'\", \"'faults'\", \"'skips'\"]}")
+    (run,) = json.loads(tilecast("tune", spec, "--json").stdout)["runs"]
+    (kernel,) = run["kernels"]
+    assert run["gpu_timings"] and [failure["status"] for failure in kernel["failures"]] == ["wrong", "fault", "wrong"]
+    assert all(rule["candidate"].startswith(("honest", "reference")) for rule in kernel["rules"])
