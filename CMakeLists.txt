@@ -4,6 +4,7 @@ project(tilecast VERSION 0.1.0 LANGUAGES C)
 option(TILECAST_GENERATOR "Build the tilecast command, which needs LLVM, libyaml and jansson" ON)
 option(TILECAST_TESTS "Build the test suites, which need cmocka" OFF)
 option(TILECAST_PYTHON "Build the Python package, which needs Python 3.11 or newer with its headers" ${TILECAST_TESTS})
+option(TILECAST_FUZZ "Build everything under ASan and UBSan, and tests/fuzz with libFuzzer; needs clang" OFF)
 option(TILECAST_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -15,6 +16,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE TILECAST_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
                     $<$<BOOL:${TILECAST_WERROR}>:-Werror>)
+if(TILECAST_FUZZ)
+  add_compile_options(-g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 find_package(Threads REQUIRED)
 
 add_subdirectory(runtime)

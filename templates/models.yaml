@@ -29,6 +29,7 @@ values:
     assume: method == 'noaux_tc'
   groups: {type: int, keys: [n_group, num_expert_group], assume: 1}
   topk_groups: {type: int, keys: [topk_group], else: 1 if groups == 1 else none}
+  norm_order: {type: float, keys: [moe_normalize_expert_weights]}
   renormalize: {type: bool, keys: [norm_topk_prob, moe_renormalize, norm_expert_weight, route_norm], assume: true}
   epsilon: {type: float, assume: 0}
   scale:
@@ -37,7 +38,6 @@ values:
     assume: 1
   listed_hash_layers: {type: int, keys: [mlp_layer_types], count: hash_moe}
   hash_layers: {type: int, keys: [num_hash_layers], else: listed_hash_layers}
-  norm_order: {type: float, keys: [moe_normalize_expert_weights]}
   softcap: {type: float, keys: [moe_router_logit_softcapping]}
   # Why moe_route cannot stand in for the model's router.
   odd_router: {type: string}
@@ -54,7 +54,7 @@ values:
 families:
   - model_types:
       [mixtral, minimax, gpt_oss, aria_text, jetmoe, granitemoe, granitemoe_swa, granitemoehybrid, granitemoeshared,
-       hunyuan_v1_moe, qwen3_5_moe, qwen3_5_moe_text, qwen3_vl_moe, qwen3_vl_moe_text, qwen3_omni_moe_text]
+       hunyuan_v1_moe, qwen3_5_moe, qwen3_5_moe_text, qwen3_vl_moe, qwen3_vl_moe_text]
     implies: &softmax
       sparse: experts == none or experts > 1
       scoring: "'softmax'"
@@ -67,7 +67,7 @@ families:
   - model_types: [qwen2_moe, qwen3_moe, olmoe, flex_olmo]
     implies: &softmax_as_configured {<<: *softmax, renormalize: null}
     assume: {renormalize: false}
-  - model_types: [qwen3_next, qwen4_exp_text, mellum]
+  - model_types: [qwen3_next, qwen3_omni_moe_text, qwen4_exp_text, mellum]
     implies: *softmax_as_configured
   - model_types: [jamba]
     implies: {<<: *softmax, renormalize: false}

@@ -59,8 +59,9 @@ static Binding integer_binding(DType dtype, Range range) {
   Binding binding = {.kind = BINDING_SCALAR, .dtype = dtype, .divisor = range.divisor > 1 ? range.divisor : 0};
   binding.lowest = range.lowest > fits.lowest ? range.lowest : fits.lowest;
   binding.highest = range.highest < fits.highest ? range.highest : fits.highest;
-  binding.bounded =
-      binding.lowest <= binding.highest && (binding.lowest > fits.lowest || binding.highest < fits.highest);
+  // Ends that only the divisor has moved say nothing new.
+  bool is_narrower = binding.lowest > fits.lowest + binding.divisor || binding.highest < fits.highest - binding.divisor;
+  binding.bounded = is_narrower && binding.lowest <= binding.highest;
   return binding;
 }
 

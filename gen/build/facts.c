@@ -230,9 +230,9 @@ static Range call_range(const Facts *facts, const Expr *call) {
   static const struct {
     const char *name;
     Range range;
-  } FIXED[] = {{"size", {0, INT64_MAX, 1}}, {"numel", {0, INT64_MAX, 1}},       {"len", {0, INT64_MAX, 1}},
-               {"abs", {0, INT64_MAX, 1}},  {"gcd", {0, INT64_MAX, 1}},         {"next_power_of_2", {0, INT64_MAX, 1}},
-               {"sizeof", {0, 16, 1}},      {"rank", {0, TILECAST_MAX_RANK, 1}}};
+  } FIXED[] = {{"size", {0, INT64_MAX, 1}},        {"numel", {0, INT64_MAX, 1}},           {"len", {0, INT64_MAX, 1}},
+               {"gcd", {0, INT64_MAX, 1}},         {"next_power_of_2", {0, INT64_MAX, 1}}, {"sizeof", {0, 16, 1}},
+               {"rank", {0, TILECAST_MAX_RANK, 1}}};
   for (size_t i = 0; i < COUNT_OF(FIXED); i++)
     if (is_call(call, FIXED[i].name)) return FIXED[i].range;
   int argument = subject_of(facts, call);
@@ -248,8 +248,6 @@ static Range call_range(const Facts *facts, const Expr *call) {
   if (is_call(call, "max"))
     return make_range(most(left.lowest, right.lowest), most(left.highest, right.highest), divisor);
   if (is_call(call, "cdiv")) return divide(left, right, ceiling_divide);
-  if (is_call(call, "round_up")) return multiply(divide(left, right, ceiling_divide), right);
-  if (is_call(call, "round_down")) return multiply(divide(left, right, floor_divide), right);
   return ANY_INTEGER;
 }
 
@@ -352,6 +350,7 @@ static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
     narrow_first_operand(facts, expression->operation, first, second, range);
     if (expression->operation == EXPR_ADD || expression->operation == EXPR_MULTIPLY)
       narrow_first_operand(facts, expression->operation, second, first, range);
+    if (expression->operation == EXPR_SUBTRACT) narrow(facts, second, subtract(range_of(facts, first), range));
   } else if (is_call(expression, "max") || is_call(expression, "min")) {
     Range bound = is_call(expression, "max") ? at_most(range.highest) : at_least(range.lowest);
     narrow(facts, first, bound);

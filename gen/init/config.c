@@ -174,6 +174,16 @@ static ModelValue resolve_value(const ConfigReader *reader, YamlEntry entry) {
   return value;
 }
 
+static void check_family(const ConfigReader *reader, YamlEntries values) {
+  static const char *const PARTS[] = {"implies", "assume"};
+  Strings names = {0};
+  FOR_EACH (entry, values) PUSH(reader->job->arena, names, entry->key->text);
+  for (size_t i = 0; i < COUNT_OF(PARTS); i++) {
+    const Yaml *part = yaml_find(reader->family, PARTS[i]);
+    if (part) yaml_check_keys(reader->job, part, "a family's values", join_text(reader->job->arena, names, " "));
+  }
+}
+
 ModelConfig read_config(Job *job, const Source *source, const Yaml *rules) {
   const Yaml *root = yaml_parse(job, without_comments(job, source));
   if (root->kind != YAML_MAP) fail(job, root->where, "expected a model's config.json, which is a JSON object");
@@ -182,6 +192,7 @@ ModelConfig read_config(Job *job, const Source *source, const Yaml *rules) {
   find_sections(&reader, root, yaml_items(job, yaml_find(rules, "sections")));
   find_family(&reader, yaml_items(job, yaml_find(rules, "families")));
   YamlEntries values = yaml_entries(job, yaml_find(rules, "values"));
+  check_family(&reader, values);
   FOR_EACH (entry, values) {
     ModelValue value = resolve_value(&reader, *entry);
     PUSH(job->arena, config.values, value);

@@ -94,6 +94,7 @@ static void gather_sections(Job *job, Operator *op, Sections *sections, const Ya
   FOR_EACH (node, includes) {
     const char *path = resolve_path(job, op->templates, yaml_text(job, *node), (*node)->where);
     if (was_read(op, path)) continue;
+    if (!is_file(path)) fail(job, (*node)->where, "there is no file %s to include", path);
     check_count(job, op->files.count, MOST_FILES, "included files", (*node)->where);
     gather_sections(job, op, sections, yaml_read(job, path, (*node)->where));
   }

@@ -102,7 +102,7 @@ SweepAxes read_sweep(Job *job, const Yaml *node) {
 static void check_local_name(Job *job, const Operator *op, Strings *taken, const char *name, Location where) {
   new_name(job, op, &(Yaml){YAML_TEXT, where, name});
   FOR_EACH (earlier, *taken) {
-    if (same_text(*earlier, name)) fail(job, where, "this variant already has a '%s'", name);
+    if (same_text(*earlier, name)) fail(job, where, "this variant already has the name '%s'", name);
   }
   PUSH(job->arena, *taken, name);
   check_count(job, taken->count, MOST_DECLARATIONS, "names in a variant", where);

@@ -1,0 +1,127 @@
+"""`tilecast init` on configs that transformers writes, against the MoE blocks that it builds from them."""
+
+import importlib
+import inspect
+import re
+import subprocess
+
+import pytest
+import torch
+import yaml
+from transformers import AutoConfig
+
+from tilecast import command
+
+EXPERTS, TOPK, TOKENS = 16, 3, 32
+# Unlike any default, so that a key which is read wrongly, or read though the model ignores it, shows.
+SETTINGS = {
+    r"(n_routed|num_local|num|moe_num)_experts|hidden_size": EXPERTS,
+    r"num_experts_per_tok(en)?|moe_top_?k|moe_k": TOPK,
+    r"\w*intermediate_size\w*|expert_ffn_hidden_size|share_expert_dim": 7,
+    r"n_shared_experts": 1,
+    r"n_group|num_expert_group": 4,
+    r"topk_group": 2,
+    r"(moe_)?route[dr]_scaling_factor|route_scale": 1.75,
+    r"zero_expert_num": 0,
+    r"vocab_size": 100,
+}
+FLIPPED = ("norm_topk_prob", "moe_renormalize", "use_expert_bias")
+MODEL_TYPES = ["afmoe", "axk1", "axk2", "cohere2_moe", "deepseek_ocr2_text", "deepseek_v2", "deepseek_v3", "deepseek_v32", "deepseek_v4", "dots1", "ernie4_5_moe", "exaone_moe", "flex_olmo", "glm4_moe", "glm4_moe_lite", "glm4v_moe_text", "glm5_next_text", "glm_moe_dsa", "gpt_oss", "granitemoe", "granitemoe_swa", "granitemoehybrid", "granitemoeshared", "hunyuan_v1_moe", "hy_v3", "hy_v4", "jamba", "kimi_linear", "laguna", "lfm2_moe", "longcat_flash", "mellum", "mimo_v2_flash", "minimax", "minimax_m2", "minimax_m3_vl_text", "mixtral", "nemotron_h", "olmoe", "qwen2_moe", "qwen3_5_moe_text", "qwen3_moe", "qwen3_next", "qwen3_omni_moe_text", "qwen3_vl_moe_text", "qwen4_exp_text", "solar_open", "step3p5"]
+SCORES = {
+    "softmax": lambda logits: logits.softmax(-1),
+    "sigmoid": torch.sigmoid,
+    "sqrt_softplus": lambda logits: torch.nn.functional.softplus(logits).sqrt(),
+}
+
+
+def init(config, folder):
+    config.to_json_file(folder / "config.json")
+    result = subprocess.run([command.executable(), "init", folder], capture_output=True, text=True, check=True)
+    return yaml.safe_load(result.stdout)["kernels"], result.stderr
+
+
+def small_config(model_type, flip):
+    config = AutoConfig.for_model(model_type)
+    for key, default in config.to_dict().items():
+        for pattern, value in SETTINGS.items():
+            if re.fullmatch(pattern, key):
+                setattr(config, key, value)
+        if flip and key in FLIPPED:
+            setattr(config, key, not default)
+    if flip and hasattr(config, "topk_method"):
+        config.topk_method = "group_limited_greedy"
+    config.num_attention_heads = config.num_key_value_heads = 1
+    return config
+
+
+def moe_block(config):
+    """The model's block, arranged so that its input is the logits and its output each expert's weight."""
+    module = importlib.import_module(type(config).__module__.replace("configuration_", "modeling_"))
+    blocks = [
+        each
+        for name, each in vars(module).items()
+        if inspect.isclass(each)
+        and issubclass(each, torch.nn.Module)
+        and "Talker" not in name
+        and "experts" in each.__init__.__code__.co_names
+    ]
+    layer = [config.num_hidden_layers - 1] if "layer_idx" in inspect.signature(blocks[0]).parameters else []
+    block = blocks[0](config, *layer).eval().requires_grad_(False)
+    block.experts.forward = lambda hidden, ids, weights: torch.zeros_like(hidden).scatter(1, ids, weights)
+    bias = torch.randn(EXPERTS) / 4
+    for name, tensor in block.state_dict().items():
+        tensor.zero_()
+        if tensor.shape == (EXPERTS, EXPERTS):
+            tensor.copy_(torch.eye(EXPERTS))
+        elif re.search("correction_bias|expert_bias", name):
+            tensor.copy_(bias)
+    return block, bias
+
+
+def route(logits, bias, topk, scoring, has_bias=False, groups=1, topk_groups=1, renormalize=True, scale=1, **rest):
+    scores = SCORES[scoring](logits)
+    keys = (scores + bias if has_bias else scores).view(TOKENS, groups, -1)
+    dropped = keys.topk(2 if has_bias else 1).values.sum(-1).argsort(descending=True)[:, topk_groups:]
+    keys = keys.scatter(1, dropped[..., None].expand(-1, -1, keys.shape[-1]), -torch.inf)
+    weights = scores * torch.zeros_like(scores).scatter(1, keys.flatten(1).topk(topk).indices, 1)
+    return scale * (weights / (weights.sum(-1, keepdim=True) + rest.get("epsilon", 0)) if renormalize else weights)
+
+
+@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize("model_type", MODEL_TYPES)
+def test_the_spec_routes_as_the_model_does(model_type, flip, tmp_path):
+    torch.manual_seed(0)
+    config = small_config(model_type, flip)
+    kernels, notes = init(config, tmp_path)
+    block, bias = moe_block(config)
+    logits = torch.randn(TOKENS, EXPERTS)
+    expected = block(logits[None])
+    expected = expected[0] if isinstance(expected, tuple) else expected
+    torch.testing.assert_close(route(logits, bias, **kernels["route"]["with"]), expected.view(TOKENS, EXPERTS))
+    assert kernels["route_align"]["with"] == kernels["route"]["with"]
+    assert kernels["align"]["with"] == {"experts": EXPERTS}
+    assert ("route_hash" in kernels) == (model_type == "deepseek_v4")
+    assert "assumed" not in notes
+
+
+@pytest.mark.parametrize(
+    ("model_type", "experts", "scoring"),
+    [
+        ("llama4", 16, "sigmoid"),
+        ("qwen3_5_moe", 256, "softmax"),
+        ("step3p7", 288, "sigmoid"),
+        ("kimi_k25", 256, "sigmoid"),
+        ("dbrx", 4, "softmax"),
+    ],
+)
+def test_nested_configs(model_type, experts, scoring, tmp_path):
+    kernels, notes = init(AutoConfig.for_model(model_type), tmp_path)
+    assert (kernels["route"]["with"]["experts"], kernels["route"]["with"]["scoring"], notes) == (experts, scoring, "")
+
+
+@pytest.mark.parametrize("model_type", ["gpt2", "llama", "qwen3", "gemma3", "gemma4", "mamba2"])
+def test_dense_models_get_only_sampling(model_type, tmp_path):
+    config = AutoConfig.for_model(model_type)
+    kernels, notes = init(config, tmp_path)
+    assert (list(kernels), notes) == (["mask", "sample"], "")
+    assert kernels["sample"]["with"]["vocab"] == config.get_text_config().vocab_size

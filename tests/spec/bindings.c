@@ -1,0 +1,207 @@
+// What each kernel parameter is bound to, and how compilations are shared and may fail.
+#include "fixture.h"
+
+#include "build/stages.h"
+
+#include <inttypes.h>
+
+#define IMPORTS "import triton\nimport triton.language as tl\n"
+
+static const char SIGNATURE[] =
+    "constants: {width: 6, dtype: bf16, fused: false, mode: {values: [fast], default: fast}}\n"
+    "define: {total: rows * width, half: width // 2, bytes: numel(item) * 4}\n"
+    "arguments:\n"
+    "  x: {dtype: dtype, shape: [rows, width]}\n"
+    "  maybe: {dtype: f32, shape: [rows], optional: true}\n"
+    "  extra: {dtype: f32, shape: [rows], when: fused}\n"
+    "  raw: {dtype: any, shape: [rows, _]}\n"
+    "  items: {list: true, dtype: f32, shape: [_]}\n"
+    "  scale: {scalar: f32}\n"
+    "  block: {scalar: i32}\n"
+    "require: {that: block > 0, else: block must be positive}\n";
+
+static const char *binding_text(Arena *arena, const Binding *binding) {
+  if (binding->kind == BINDING_CONSTANT) return constant_text(arena, binding->constant);
+  Text text = {arena};
+  text_format(&text, "%s%s%s", binding->kind == BINDING_POINTER ? "*" : "", dtype_name(binding->dtype),
+              binding->nullable ? "?" : "");
+  if (binding->kind == BINDING_ARRAY) text_format(&text, "[%" PRId64 "]", binding->length);
+  if (binding->divisor) text_format(&text, ":%" PRId64, binding->divisor);
+  if (binding->bounded) text_format(&text, " from %" PRId64, binding->lowest);
+  if (binding->bounded && binding->highest < INT32_MAX) text_format(&text, " to %" PRId64, binding->highest);
+  return text.data;
+}
+
+// `variant` and `launch` are more keys, each followed by a comma.
+static Plan *plan_launch(Job *job, const char *parameters, const char *variant, const char *launch) {
+  put(job, "op/k.tl", arena_format(job->arena, IMPORTS "@triton.jit\ndef run(%s):\n    pass\n", parameters));
+  const char *op = arena_format(job->arena, "%sreference: {%s launch: {%s kernel: k.tl:run, grid: 1}}\n", SIGNATURE,
+                                variant, launch);
+  return plan_texts(job, op, "targets: sm_90a\nkernels: {op: null}");
+}
+
+static Instance *first_instance(const Plan *plan) {
+  return plan->kernels.items[0]->instances.items[0];
+}
+
+static const Lowered *lower_first(Job *job, Plan *plan) {
+  return lower_candidate(job, plan, first_instance(plan), first_instance(plan)->candidates.items);
+}
+
+static const char *bindings_of(Job *job, const LoweredLaunch *launch) {
+  Strings texts = {0};
+  for (size_t i = 0; i < launch->available.count; i++)
+    PUSH(job->arena, texts, binding_text(job->arena, &launch->compilation->request.bindings[i]));
+  return join_text(job->arena, texts, ", ");
+}
+
+static const char *bound(Job *job, const char *parameters, const char *variant, const char *launch) {
+  return bindings_of(job, lower_first(job, plan_launch(job, parameters, variant, launch))->launches.items);
+}
+
+static void try_compiling(Job *job, void *plan) {
+  compile_plan(job, plan);
+}
+static const char *compile_error(Job *job, Plan *plan) {
+  return job_try(job, try_compiling, plan) ? "no error" : job->error;
+}
+
+TEST(without_a_guard_only_the_signature_is_assumed) {
+  assert_string_equal(bound(job, "x, maybe, extra, raw, scale, block", "", ""),
+                      "*bf16:2, *f32?:4, null, *u8:1, f32, i32 from 1");
+  assert_string_equal(bound(job, "rows, x_stride0, x_stride1, total", "", ""), "i64 from 0, i64, 1, i64:6 from 0");
+  assert_string_equal(bound(job, "WIDTH, DTYPE, mode, half, capability, NUM_WARPS", "", ""), "6, bf16, fast, 3, 90, 4");
+}
+
+TEST(guards_become_facts) {
+  assert_string_equal(bound(job, "x, x_stride0, total", "when: 'aligned(x, 16) and rows <= 10',", ""),
+                      "*bf16:16, i64:8, i64:6 from 0 to 60");
+  assert_string_equal(
+      bound(job, "x_stride0, block, maybe", "when: contiguous(x) and block == 64 and present(maybe),", ""),
+      "6, 64, *f32:4");
+  assert_string_equal(bound(job, "maybe, has", "when: not present(maybe),", "args: {has: present(maybe)},"), "null, 0");
+  assert_string_equal(bound(job, "raw, raw_stride0, size", "when: 'sizeof(raw) == 4 and aligned(raw, 16)',",
+                            "args: {size: sizeof(raw)},"),
+                      "*u8:16, i64:4, 4");
+  assert_string_equal(bound(job, "rows", "", "when: rows < 5,"), "i64 from 0 to 4");
+}
+
+TEST(an_extra_guard_gives_no_facts) {
+  Plan *plan = plan_launch(job, "rows", "when: rows < 100,", "");
+  first_instance(plan)->candidates.items[0].extra_guard = parse_expression(job, "rows <= 8", NOWHERE);
+  const Lowered *lowered = lower_first(job, plan);
+  assert_string_equal(bindings_of(job, lowered->launches.items), "i64 from 0 to 99");
+  assert_int_equal(lowered->packed.conditions.count, 2);
+}
+
+TEST(args_rename_and_retype) {
+  assert_string_equal(bound(job, "pointer, factor, n, words, width, counts",
+                            "when: 'aligned(x, 4)', workspace: {counts: {dtype: i32, shape: rows}},",
+                            "args: {pointer: maybe if not fused else x, factor: scale, n: {value: rows, dtype: i32},"
+                            " words: {value: x, dtype: u32}, width: width + 1},"),
+                      "*f32?:4, f32, i32 from 0, *u32:4, 7, *i32:16");
+  assert_contains(compile_error(job, plan_launch(job, "words", "", "args: {words: {value: x, dtype: u32}},")),
+                  "this needs aligned(x, 4)");
+}
+
+TEST(each_chunk_size_is_a_launch) {
+  const char *tables =
+      "list: items, chunk: [4, 64], args: {sizes: {column: bytes, dtype: i32}, starts: {prefix: bytes}, "
+      "pairs: {column: '[d for d in range(2)]'}},";
+  const Lowered *lowered = lower_first(job, plan_launch(job, "sizes, starts, pairs, CHUNK", "", tables));
+  assert_int_equal(lowered->launches.count, 2);
+  const LoweredLaunch *small = lowered->launches.items, *large = small + 1;
+  assert_string_equal(bindings_of(job, small), "i32[4], i64[5], i64[8], 4");
+  assert_string_equal(bindings_of(job, large), "i32[64], i64[65], i64[128], 64");
+  assert_string_equal(small->packed.condition.text, "len(items) <= 4");
+  assert_string_equal(large->packed.condition.text, "len(items) > 4");
+  assert_int_equal(large->packed.list_capacity, 64);
+}
+
+TEST(mistakes_in_launches) {
+  assert_contains(compile_error(job, plan_launch(job, "items", "", "")), "cannot take the list 'items' itself");
+  assert_contains(compile_error(job, plan_launch(job, "x", "", "num_warps: 33,")),
+                  "num_warps must be from 1 to 32, not 33");
+  assert_contains(compile_error(job, plan_launch(job, "x", "", "list: x, chunk: 4,")),
+                  "expected the name of a list argument");
+  assert_contains(
+      compile_error(job, plan_launch(job, "t", "", "list: items, chunk: 4096, args: {t: {column: bytes}},")),
+      "the parameters take 32768 bytes, over the limit of 32764");
+  const char *error = compile_error(job, plan_launch(job, "x, rowz", "sweep: {warps: [2]},", ""));
+  assert_contains(error, "did you mean 'rows'?");
+  assert_contains(error, "note: in variant 'reference' with warps=2 of kernel 'op', for sm_90a");
+}
+
+static const char SWEPT_KERNEL[] =
+    IMPORTS "@triton.jit\ndef run(x, TILE: tl.constexpr):\n"
+            "    tl.static_assert(TILE != 8)\n    tl.store(x + tl.arange(0, TILE), 0.0)\n";
+
+static Plan *plan_sweep(Job *job, const char *sweep, bool may_fail) {
+  put(job, "op/k.tl", SWEPT_KERNEL);
+  const char *op =
+      arena_format(job->arena, "%sreference: {sweep: %s, launch: {kernel: k.tl:run, grid: 1}}\n", SIGNATURE, sweep);
+  Plan *plan = plan_texts(job, op, "targets: sm_90a\nkernels: {op: null}");
+  Instance *instance = first_instance(plan);
+  instance->candidates = sweep_candidates(job, instance, plan->targets.items[0]);
+  FOR_EACH (candidate, instance->candidates) candidate->may_fail = may_fail;
+  return plan;
+}
+
+static void close_bundle(void *bundle) {
+  tilecast_close(bundle);
+}
+
+static const BundleModel *pack(Job *job, Plan *plan) {
+  Blob bytes = pack_plan(job, plan);
+  tilecast_bundle *bundle = NULL;
+  assert_int_equal(tilecast_open_memory(bytes.data, bytes.size, NULL, &bundle), TILECAST_OK);
+  arena_defer(job->arena, close_bundle, bundle);
+  return model_of_bundle(bundle);
+}
+
+TEST(equal_compilations_are_shared) {
+  Plan *plan = plan_sweep(job, "{tile: [2, 4], unused: [1, 2, 3]}", false);
+  compile_plan(job, plan);
+  const Candidate *candidates = first_instance(plan)->candidates.items;
+  assert_ptr_equal(candidates[0].lowered->launches.items[0].compilation,
+                   candidates[2].lowered->launches.items[0].compilation);
+  const BundleModel *model = pack(job, plan);
+  assert_int_equal(model->kernels.items[0].specialisations.items[0].variants.count, 6);
+  assert_int_equal(model->modules.count, 2);
+}
+
+TEST(a_candidate_that_may_fail_is_left_out) {
+  assert_contains(compile_error(job, plan_sweep(job, "{tile: [2, 8, 4]}", false)), "with tile=8");
+  Plan *plan = plan_sweep(job, "{tile: [2, 8, 4]}", true);
+  compile_plan(job, plan);
+  const Candidate *candidates = first_instance(plan)->candidates.items;
+  assert_true(!candidates[0].error && !candidates[2].error);
+  assert_contains(candidates[1].error, "k.tl:5:");
+  assert_int_equal(pack(job, plan)->kernels.items[0].specialisations.items[0].variants.count, 2);
+}
+
+TEST(the_source_hash_follows_the_template) {
+  uint64_t hashes[3];
+  for (size_t i = 0; i < COUNT_OF(hashes); i++) {
+    Plan *plan = plan_sweep(job, i ? "{tile: [2]}" : "{tile: [4]}", false);
+    if (i == 2) put(job, "op/k.tl", arena_format(job->arena, "%s    tl.store(x, 1.0)\n", SWEPT_KERNEL));
+    compile_plan(job, plan);
+    hashes[i] = first_instance(plan)->candidates.items[0].source_hash;
+  }
+  assert_true(hashes[0] == hashes[1] && hashes[1] != hashes[2]);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      CASE(without_a_guard_only_the_signature_is_assumed),
+      CASE(guards_become_facts),
+      CASE(an_extra_guard_gives_no_facts),
+      CASE(args_rename_and_retype),
+      CASE(each_chunk_size_is_a_launch),
+      CASE(mistakes_in_launches),
+      CASE(equal_compilations_are_shared),
+      CASE(a_candidate_that_may_fail_is_left_out),
+      CASE(the_source_hash_follows_the_template),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
