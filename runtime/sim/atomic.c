@@ -1,0 +1,137 @@
+// Atomic operations and fences. Warps take turns, so plain host accesses are atomic already.
+#include "sim/address.h"
+#include "sim/narrow.h"
+
+static uint64_t combine_halves(const Op *op, uint32_t old, uint32_t value) {
+  Type element = sim_types[op->types[0]].element;
+  uint32_t result = 0;
+  for (int shift = 0; shift < bits_of(op->types[0]); shift += 16) {
+    float a = from_half(element, old >> shift), b = from_half(element, value >> shift);
+    result |= to_half(element, op->combine == COMBINE_ADD   ? a + b
+                               : op->combine == COMBINE_MIN ? least(a, b)
+                                                            : greatest(a, b))
+              << shift;
+  }
+  return result;
+}
+
+// Global memory's adder flushes subnormals; shared memory's does not.
+static uint64_t combine_floats(const Op *op, uint64_t old, uint64_t value, bool in_global) {
+  if (op->types[0] == TYPE_F64) return double_bits(as_double(old) + as_double(value));
+  if (op->types[0] != TYPE_F32) return combine_halves(op, old, value);
+  if (!in_global) return canonical_bits(as_float(old) + as_float(value));
+  return canonical_bits(flush(flush(as_float(old)) + flush(as_float(value))));
+}
+
+static bool is_less(Type type, uint64_t a, uint64_t b) {
+  int spare = 64 - bits_of(type);
+  return is_signed(type) ? (int64_t)(a << spare) < (int64_t)(b << spare) : a << spare < b << spare;
+}
+
+uint64_t sim_combine(const Op *op, uint64_t old, uint64_t value, bool in_global) {
+  Type type = op->types[0];
+  if (sim_types[type].kind == 'f') return combine_floats(op, old, value, in_global);
+  switch (op->combine) {
+  case COMBINE_AND: return old & value;
+  case COMBINE_OR: return old | value;
+  case COMBINE_XOR: return old ^ value;
+  case COMBINE_ADD: return old + value;
+  case COMBINE_MIN: return is_less(type, value, old) ? value : old;
+  case COMBINE_MAX: return is_less(type, old, value) ? value : old;
+  case COMBINE_INC: return is_less(type, old, value) ? old + 1 : 0;
+  case COMBINE_DEC: return !(uint32_t)old || is_less(type, value, old) ? value : old - 1;
+  default: return value;
+  }
+}
+
+static uint64_t element_at(const Warp *warp, const Op *op, int slot, int lane) {
+  const uint32_t *words = row(warp, op, slot);
+  int bits = bits_of(op->types[0]);
+  return bits == 64 ? wide(words, lane) : words[lane] & (UINT32_MAX >> (32 - bits));
+}
+
+// `atom` has `vector` destinations before its address, and `red` has none.
+static void update(Warp *warp, const Op *op, int lane, Place place, int address_slot) {
+  uint32_t size = bits_of(op->types[0]) / 8;
+  for (int i = 0; i < op->vector; i++, place.host += size, place.offset += size) {
+    uint64_t old = 0, value = element_at(warp, op, address_slot + 2 + i, lane);
+    if (size == 4 && !place.block)
+      memcpy(&old, place.host, 4);
+    else
+      sim_read(warp, lane, place, &old, size);
+    uint64_t updated = op->combine != COMBINE_SWAP_IF ? sim_combine(op, old, value, !place.block)
+                       : old == value                 ? element_at(warp, op, address_slot + 3, lane)
+                                                      : old;
+    sim_write(warp, lane, place, &updated, size);
+    if (!address_slot) continue;
+    row(warp, op, i)[lane] = old;
+    if (size == 8) row(warp, op, i)[LANES + lane] = old >> 32;
+  }
+}
+
+// Which lane goes first is not defined, so it changes with the seed.
+static void run_atomic(Warp *warp, const Op *op, Lanes mask, int slot) {
+  uint32_t size = op->vector * bits_of(op->types[0]) / 8, offsets[LANES], start = sim_random(warp->machine) % LANES;
+  bool own = sim_all_shared(warp, op, slot, size, mask, offsets), shared = false;
+  FOR_LANES(mask >> start | mask << (-start % LANES)) {
+    int turn = (lane + start) % LANES;
+    Place place = own ? (Place){warp->block->shared + offsets[turn], warp->block, offsets[turn]}
+                      : sim_locate(warp, turn, (Access){op->space, address_at(warp, op, slot, turn), size, size, true});
+    update(warp, op, turn, place, slot);
+    shared |= place.block != NULL;
+  }
+  warp->machine->counts.shared_instructions += shared;
+  warp->machine->counts.global_instructions += !shared;
+  sim_order_access(warp, op->flags, slot != 0, true);
+}
+
+HANDLER(atomic) {
+  run_atomic(warp, op, mask, op->vector);
+}
+
+HANDLER(reduce) {
+  run_atomic(warp, op, mask, 0);
+}
+
+static bool prepare_atomic(Op *op) {
+  op->flags |= RELAXED;
+  return op->vector * bits_of(op->types[0]) <= 128;
+}
+
+void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes) {
+  Machine *machine = warp->machine;
+  if (machine->shared_end == SHARED_START) return;
+  if (reads && flags & ACQUIRE) sim_join_clocks(machine, warp->clocks, machine->released);
+  warp->polled |= reads;
+  if (writes && (flags & RELEASE || warp->fenced)) sim_publish(warp, machine->released);
+}
+
+HANDLER(fence) {
+  if (warp->polled) sim_join_clocks(warp->machine, warp->clocks, warp->machine->released);
+  warp->polled = false;
+  warp->fenced = true;
+}
+
+HANDLER(proxy_fence) {}
+
+#define WHERE ".$order?.$scope?.global|$shared?.L2::cache_hint?"
+#define BITWISE ".$logic|exch.b32|b64"
+#define COUNTING ".add|min|max|inc|dec.u32|s32|u64|s64"
+#define SUMMING ".add.$vector?.f32|f64"
+#define HALVES ".add|min|max.noftz.$vector?.$half"
+
+const Instruction sim_atomic_instructions[] = {
+    {"atom" WHERE BITWISE, "Eae?l", atomic, .prepare = prepare_atomic},
+    {"atom" WHERE COUNTING, "Eae?l", atomic, .prepare = prepare_atomic},
+    {"atom" WHERE SUMMING, "Eae?l", atomic, .prepare = prepare_atomic},
+    {"atom" WHERE HALVES, "Eae?l", atomic, .prepare = prepare_atomic},
+    {"atom" WHERE ".cas.b16|b32|b64", "Tatt?l", atomic, .prepare = prepare_atomic},
+    {"red" WHERE BITWISE, "ae?l", reduce, .prepare = prepare_atomic},
+    {"red" WHERE COUNTING, "ae?l", reduce, .prepare = prepare_atomic},
+    {"red" WHERE SUMMING, "ae?l", reduce, .prepare = prepare_atomic},
+    {"red" WHERE HALVES, "ae?l", reduce, .prepare = prepare_atomic},
+    {"fence.sc|$order?.mbarrier_init|sync_restrict::shared::cta|sync_restrict::shared::cluster?.$scope", "", fence},
+    {"membar.cta|gl|sys", "", fence},
+    {"fence|membar.proxy.alias|async.global|$shared?", "", proxy_fence},
+    {0},
+};

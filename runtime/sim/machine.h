@@ -1,0 +1,149 @@
+// The state of a running launch. One cluster is resident at a time; a launch without clusters has clusters of one.
+#ifndef TILECAST_SIM_MACHINE_H
+#define TILECAST_SIM_MACHINE_H
+
+#include "sim/program.h"
+
+enum { NAMED_BARRIERS = 16, MAX_MBARRIERS = 64 };
+
+typedef struct Machine Machine;
+typedef struct Block Block;
+typedef struct Cell Cell;
+
+// Lanes that stand at the same op.
+typedef struct {
+  const Op *op;
+  Lanes lanes;
+  bool parked; // At a collective whose other members have not come.
+} Path;
+
+typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_AT_CLUSTER_BARRIER, WARP_EXITED } WarpState;
+
+typedef enum { QUEUE_COPY, QUEUE_BULK, QUEUE_MATRIX, QUEUE_COUNT } QueueKind;
+
+// Shared memory that an asynchronous instruction holds until its group is waited for.
+typedef struct {
+  const Op *op;
+  uint32_t offset, size, group;
+  int lane;
+} Transfer;
+
+typedef struct {
+  VECTOR(Transfer) transfers;
+  uint32_t committed[LANES];
+} Queue;
+
+// Happens-before is tracked with vector clocks. An agent is a warp, or an mbarrier standing for the copies that
+// complete on it. `clocks[a]` is a time before which everything that agent `a` did is ordered before what comes next.
+struct Warp {
+  uint8_t *banks[2]; // Registers and constants.
+  const Op *op;      // The one being run.
+  Machine *machine;
+  Block *block;
+  uint32_t *clocks;
+  uint32_t agent, now;
+  uint32_t index; // In its block.
+  Lanes live, carry;
+  WarpState state;
+  bool yields; // Its turn ends after this op.
+  bool fenced; // It has run a fence, so its relaxed writes release.
+  bool polled; // It has made a relaxed read, so its next fence acquires.
+  uint32_t cluster_arrivals, cluster_waits;
+  uint32_t diverged_turns;
+  uint64_t issued;
+  uint8_t *frames; // Local memory, lane after lane.
+  int path_count;
+  Path paths[LANES];
+  Queue queues[QUEUE_COUNT];
+  uint32_t met[LANES][LANES]; // When two lanes last synchronised without the whole warp.
+};
+
+typedef struct {
+  uint32_t arrived, expected; // In warps.
+  uint32_t waiting;           // One bit a warp.
+  uint32_t votes, voters;
+  uint32_t *clocks;
+} Barrier;
+
+typedef struct {
+  uint32_t offset, agent, now;
+  bool valid;
+  int64_t phase;
+  int64_t expected, pending, bytes;
+  uint32_t *gathered, *clocks; // Of the current phase, and of those that are complete.
+} Mbarrier;
+
+// The latest access to a block's shared memory from another block.
+typedef struct {
+  const Warp *warp;
+  const Op *op;
+  uint32_t time, cluster_arrivals;
+} Visit;
+
+struct Block {
+  uint32_t id[3], rank;
+  Warp *warps;
+  uint32_t live_warps;
+  uint8_t *shared; // Indexed by shared address, as are the cells.
+  Cell *word_cells, *byte_cells;
+  uint32_t *exit_clocks;
+  Barrier barriers[NAMED_BARRIERS];
+  Mbarrier mbarriers[MAX_MBARRIERS];
+  int mbarrier_count;
+  Visit visit;
+};
+
+struct Machine {
+  Escape escape;
+  Pool pool;
+  const SimEntry *entry;
+  const SimLaunch *launch;
+  SimCounts counts;
+  uint64_t random, limit;
+  uint8_t *module_data;
+  const SimRegion *recent_regions[2]; // For reading and for writing.
+  Block *blocks;
+  Warp *warps;
+  uint32_t block_count, warps_per_block, warp_count, live_warps;
+  uint32_t shared_end;
+  uint32_t agent_count, agent_capacity;
+  uint32_t birth;              // No clock of this cluster is earlier, and none of the last one as late.
+  uint32_t *released;          // What fences and releasing writes have published.
+  uint32_t cluster_phase;      // How many cluster barriers are complete.
+  uint32_t cluster_arrived;    // Live warps that have arrived at the next.
+  uint32_t *cluster_clocks[2]; // By the parity of the phase.
+  uint32_t failed_polls;       // Turns in a row that ended with an mbarrier not yet complete.
+};
+
+// launch.c
+uint64_t sim_random(Machine *machine);
+
+// fault.c: ends the launch, blaming the op that the warp is running.
+__attribute__((format(printf, 4, 5))) _Noreturn void sim_fault(Warp *warp, int lane, SimStatus status,
+                                                               const char *format, ...);
+// The same in steps, for a message that names a second place.
+SimResult *sim_begin_fault(const Warp *warp);
+void sim_say_op(const Machine *machine, const Op *op);
+_Noreturn void sim_end_fault(Warp *warp, int lane, SimStatus status);
+
+// special.c
+void sim_fill_specials(Warp *warp);
+
+// warp.c
+void sim_run_warp(Warp *warp, int64_t budget);
+
+// barrier.c
+void sim_join_clocks(const Machine *machine, uint32_t *into, const uint32_t *from);
+void sim_publish(Warp *warp, uint32_t *into); // Orders all that the warp has done before whoever joins `into`.
+
+void sim_retire_warp(Warp *warp);
+
+// atomic.c: what a relaxed, acquiring or releasing access orders.
+void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes);
+
+// copy.c
+void sim_hold(Warp *warp, QueueKind kind, int lane, uint32_t offset, uint32_t size);
+void sim_commit_group(Warp *warp, QueueKind kind, Lanes mask);
+void sim_wait_groups(Warp *warp, QueueKind kind, Lanes mask, int64_t left); // -1 takes uncommitted ones too.
+
+#endif

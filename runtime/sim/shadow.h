@@ -1,0 +1,56 @@
+// What is remembered about shared memory in order to find races and reads of unwritten bytes.
+#ifndef TILECAST_SIM_SHADOW_H
+#define TILECAST_SIM_SHADOW_H
+
+#include "sim/rows.h"
+
+// One access: its time, op, agent and lane, and the flags below.
+typedef uint64_t Stamp;
+enum { STAMP_LANE = 3, STAMP_AGENT = 8, STAMP_OP = 19, STAMP_TIME = 38 };
+enum {
+  STAMP_STRONG = 1,  // Atomic, relaxed or volatile. Two such accesses never race.
+  STAMP_SEVERAL = 2, // Other lanes of the warp did the same.
+};
+
+// The time of an asynchronous access that has not been waited for, which is ordered before nothing.
+enum { TIME_IN_FLIGHT = (1 << (64 - STAMP_TIME)) - 1 };
+
+// A word has one cell until a part of it is accessed, and then one for each byte.
+struct Cell {
+  Stamp write;
+  Stamp reads[2];   // The latest, and one by another warp that is not ordered before it.
+  uint32_t writers; // If several threads wrote this same value unordered: a bit for each one's warp.
+  bool split;
+};
+
+INLINE Stamp make_stamp(const Warp *warp, uint32_t agent, uint32_t time, int lane) {
+  return (Stamp)time << STAMP_TIME | (Stamp)(warp->op - warp->machine->entry->ops) << STAMP_OP | agent << STAMP_AGENT |
+         lane << STAMP_LANE | (warp->op->flags & STRONG ? STAMP_STRONG : 0);
+}
+
+INLINE Stamp stamp_now(const Warp *warp, int lane) {
+  return make_stamp(warp, warp->agent, warp->now, lane);
+}
+
+INLINE Stamp stamp_in_flight(const Warp *warp, int lane) {
+  return make_stamp(warp, warp->agent, TIME_IN_FLIGHT, lane);
+}
+
+// `offset` is a shared address in `block`, already checked against its bounds.
+void sim_note_read(Warp *warp, Block *block, uint32_t offset, uint32_t size, Stamp stamp);
+void sim_write_shared(Warp *warp, Block *block, uint32_t offset, const void *data, uint32_t size, Stamp stamp);
+
+// The same for each lane's aligned access to the warp's own block. Lane i's data is at `data + i * size`.
+void sim_note_reads(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask);
+void sim_write_lanes(Warp *warp, const uint32_t *offsets, const uint8_t *data, uint32_t size, Lanes mask);
+
+// Turns the warp's accesses in flight into ordinary ones, made now.
+void sim_land(Warp *warp, const Transfer *transfer);
+
+// Makes all shared memory unwritten for a new cluster, by moving the machine's birth past every time so far.
+void sim_forget_accesses(Machine *machine);
+
+// The next value of a clock.
+uint32_t sim_tick(Warp *warp, uint32_t time);
+
+#endif
