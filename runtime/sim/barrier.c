@@ -19,8 +19,8 @@ HANDLER(warp_barrier) {
   }
   uint32_t met[LANES] = {0};
   FOR_LANES(mask)
-  for (int other = 0; other < LANES; other++) if (warp->met[lane][other] > met[other]) met[other] =
-      warp->met[lane][other];
+  for (int other = 0; other < LANES; other++)
+    if (warp->met[lane][other] > met[other]) met[other] = warp->met[lane][other];
   FOR_LANES(mask) met[lane] = now;
   FOR_LANES(mask) memcpy(warp->met[lane], met, sizeof met);
 }

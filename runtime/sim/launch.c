@@ -7,7 +7,7 @@
 // Without a limit from the caller, each cluster gets this many warp instructions.
 #define DEFAULT_LIMIT (1ULL << 31)
 
-enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = 65535, MAX_FAILED_POLLS = 1 << 16, LONG_TURN = 4096, SHORT_TURN = 32 };
+enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = 65535, MAX_FAILED_POLLS = 1 << 14, LONG_TURN = 4096, SHORT_TURN = 32 };
 
 // SplitMix64.
 uint64_t sim_random(Machine *machine) {

@@ -1,0 +1,187 @@
+// Each of the simulator's checks, on a kernel with a planted fault and on the same kernel mended, under many schedules.
+#include "kernel.h"
+
+#include <string.h>
+
+enum { SEEDS = 12, WORDS = 256 };
+
+// `body` has a `#`, which becomes `fault` in one kernel and `mend` in the other.
+typedef struct {
+  const char *name, *body, *fault, *mend;
+  SimStatus status;
+  const char *message; // A part of it.
+  uint32_t cluster;
+  SimStatus or_status; // What some schedules show first instead.
+} Plant;
+
+#define SYNC "bar.sync 0;"
+#define CLUSTER_SYNC "barrier.cluster.arrive; barrier.cluster.wait;"
+#define FILL "st.shared.u32 [%slot], %t;"
+#define CLEAR "st.shared.u32 [%slot], 0;" SYNC
+#define OTHER(bits) "xor.b32 %r1, %slot, " #bits ";"
+#define PEER "xor.b32 %r2, %block, 1; mapa.shared::cluster.u32 %r1, %slot, %r2;"
+#define FIRST "setp.eq.u32 %p0, %t, 0;"
+#define MBARRIER(count) FIRST "@%p0 mbarrier.init.shared.b64 [%smem+512], " #count ";"
+#define WAIT "wait: mbarrier.try_wait.parity.shared.b64 %p1, [%smem+512], 0; @!%p1 bra wait;"
+#define EXPECT(bytes) "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%smem+512], " bytes ";"
+#define BULK_LOAD \
+  "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 256, [%smem+512];"
+#define COPY "cp.async.ca.shared.global [%slot], [%in], 4; cp.async.commit_group;"
+#define WGMMA                                                                                            \
+  "shr.u32 %r1, %smem, 4; cvt.u64.u32 %d1, %r1; or.b64 %d1, %d1, 0x80000; wgmma.fence.sync.aligned;"     \
+  "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r4,%r5,%r6,%r7}, {%t,%t,%t,%t}, %d1, 0, 1, 1, 0;" \
+  "wgmma.commit_group.sync.aligned;"
+
+static const Plant plants[] = {
+    {"read past a buffer", "ld.global.u32 %r1, [%in+#];", "1024", "1020", SIM_OUT_OF_BOUNDS,
+     "read of 4 bytes at byte 1024 of in, which has 1024"},
+    {"one lane writes before a buffer", "st.global.u32 [%mine+#], 1;", "-4", "0", SIM_OUT_OF_BOUNDS, "byte -4 of out"},
+    {"last lane writes past a buffer", "st.u32 [%mine+#], 1;", "772", "768", SIM_OUT_OF_BOUNDS, "thread 63"},
+    {"null pointer", "mov.b64 %d1, #; ld.u8 %h1, [%d1];", "0", "%in", SIM_OUT_OF_BOUNDS, "at address 0x0"},
+    {"guard lets a bad lane through", "setp.lt.u32 %p1, %t, #; @%p1 ld.global.u32 %r1, [%mine+1000];", "7", "6",
+     SIM_OUT_OF_BOUNDS, "thread 6"},
+    {"past shared memory", "st.shared.u32 [%slot+#], 1;", "772", "768", SIM_OUT_OF_BOUNDS,
+     "offset 1024 of shared memory"},
+    {"before shared memory", "st.shared.u32 [%slot+#], 1;", "-4", "0", SIM_OUT_OF_BOUNDS, "offset -4 of shared memory"},
+    {"past local memory", ".local .align 4 .b8 frame[16]; st.local.u32 [frame+#], 1;", "16", "12", SIM_OUT_OF_BOUNDS,
+     "local memory"},
+    {"past the parameters", "mov.b64 %d1, in; ld.param.u32 %r1, [%d1+#];", "16", "12", SIM_OUT_OF_BOUNDS,
+     "the parameters"},
+    {"past a constant", "ld.const.u32 %r1, [table+#];", "8", "4", SIM_OUT_OF_BOUNDS, "module's variables"},
+    {"past the cluster",
+     CLUSTER_SYNC "mapa.shared::cluster.u32 %r1, %slot, #; st.shared::cluster.u32 [%r1], 1;" CLUSTER_SYNC, "2", "1",
+     SIM_OUT_OF_BOUNDS, "rank 2 in a cluster of 2", 2},
+    {"misaligned vector", "ld.global.v4.u32 {%r1,%r2,%r3,%r4}, [%in+#];", "8", "16", SIM_MISALIGNED,
+     "8 past a multiple of 16"},
+    {"misaligned shared store", "st.shared.u16 [%slot+#], 1;", "1", "2", SIM_MISALIGNED, "misaligned write"},
+    {"misaligned atomic", "red.global.add.u64 [%out+#], 1;", "4", "8", SIM_MISALIGNED, "multiple of 8"},
+    {"write to an input", "st.global.u32 [#], 1;", "%in", "%out", SIM_READ_ONLY, "write to in"},
+    {"atomic on an input", "atom.global.max.s32 %r1, [#], 1;", "%in", "%out", SIM_READ_ONLY, "write to in"},
+    {"write to a constant", "#.u32 [table], 1;", "st", "prefetch.L2 [%in]; //", SIM_READ_ONLY, "constant memory"},
+
+    {"unwritten word", FILL SYNC "ld.shared.u32 %r1, [%smem+#];", "256", "252", SIM_UNWRITTEN, "offset 256"},
+    {"half-written word", "st.shared.u16 [%slot], 1; # ld.shared.u32 %r1, [%slot];", "", "st.shared.u16 [%slot+2], 1;",
+     SIM_UNWRITTEN, "unwritten"},
+    {"atomic on unwritten memory", "# red.shared.add.u32 [%smem], 1;", "", CLEAR, SIM_UNWRITTEN, "unwritten"},
+
+    {"read after write", CLEAR FILL OTHER(128) "# ld.shared.u32 %r2, [%r1];", "", SYNC, SIM_RACE, "at planted.tl:7:3"},
+    {"write after read", FILL SYNC OTHER(128) "ld.shared.u32 %r2, [%r1]; #" FILL, "", SYNC, SIM_RACE,
+     "no barrier orders"},
+    {"writes of different values", "st.shared.u32 [%smem], #;", "%warp", "5", SIM_RACE, "this write after the write"},
+    {"same value, then read", "st.shared.u32 [%smem], #; ld.shared.u32 %r1, [%smem];", "%lane", "5", SIM_RACE, "race"},
+    {"lanes of one warp", FILL OTHER(4) "# ld.shared.u32 %r2, [%r1];", "shfl.sync.bfly.b32 %r3, %t, 1, 31, -1;",
+     "bar.warp.sync -1;", SIM_RACE, "this read after the write"},
+    {"broadcast read, then write", FILL SYNC "and.b32 %r1, %slot, -128; ld.shared.u32 %r2, [%r1]; #" FILL, "",
+     "bar.warp.sync -1;", SIM_RACE, "others of its warp"},
+    {"half-warp barrier",
+     FILL "and.b32 %r2, %lane, 16; shl.b32 %r2, 0xffff, %r2; bar.warp.sync %r2; xor.b32 %r1, %slot, #; ld.shared.u32 "
+          "%r2, [%r1];",
+     "64", "32", SIM_RACE, "race"},
+    {"warp barrier between warps", CLEAR FILL OTHER(128) "# ld.shared.u32 %r2, [%r1];", "bar.warp.sync -1;", SYNC,
+     SIM_RACE, "race"},
+    {"named barrier of one warp", CLEAR FILL OTHER(128) "# ld.shared.u32 %r2, [%r1];",
+     "add.u32 %r3, %warp, 1; bar.sync %r3, 32;", "bar.sync 1, 64;", SIM_RACE, "race"},
+    {"bytes of one word", "shr.u32 %r1, %t, #; add.u32 %r1, %r1, %smem; st.shared.u8 [%r1], %t;", "1", "0", SIM_RACE,
+     "race"},
+    {"atomic and plain read", CLEAR "red.shared.add.u32 [%smem], 1; # ld.shared.u32 %r1, [%smem];", "", SYNC, SIM_RACE,
+     "race"},
+    {"generic addresses",
+     CLEAR "cvt.u64.u32 %d1, %slot; cvta.shared.u64 %d1, %d1; st.u32 [%d1], 1; # ld.u32 %r1, [%d1+4];", "",
+     "st.u32 [%d1+256], 0;" SYNC, SIM_RACE, "race", .or_status = SIM_UNWRITTEN},
+    {"flag without release",
+     CLEAR FIRST "@%p0 st.shared.u32 [%smem+4], 1; @%p0 st.#.cta.shared.u32 [%smem], 1;"
+                 "spin: ld.acquire.cta.shared.u32 %r1, [%smem]; setp.eq.u32 %p1, %r1, 0; @%p1 bra spin; ld.shared.u32 "
+                 "%r1, [%smem+4];",
+     "relaxed", "release", SIM_RACE, "race"},
+    {"across a cluster", CLEAR CLUSTER_SYNC FILL PEER "# ld.shared::cluster.u32 %r2, [%r1];" CLUSTER_SYNC, SYNC,
+     CLUSTER_SYNC, SIM_RACE, "of block", 2},
+    {"relaxed cluster arrival",
+     FILL PEER "barrier.cluster.arrive#; barrier.cluster.wait; ld.shared::cluster.u32 %r2, [%r1];" CLUSTER_SYNC,
+     ".relaxed", ".release", SIM_RACE, "race", 2},
+
+    {"block that has exited", FILL CLUSTER_SYNC PEER "ld.shared::cluster.u32 %r2, [%r1]; #", "", CLUSTER_SYNC,
+     SIM_EXITED_BLOCK, "exited", 2},
+    {"block that has not started", PEER "# st.shared::cluster.u32 [%r1], 1;" CLUSTER_SYNC, "", CLUSTER_SYNC,
+     SIM_EXITED_BLOCK, "has started", 2},
+
+    {"warps at different barriers", "bar.sync #;", "%warp", "1", SIM_DEADLOCK, "every warp waits"},
+    {"barrier for too many", "bar.sync 1, #;", "96", "64", SIM_DEADLOCK, "every warp waits"},
+    {"barrier in a divergent branch", "setp.lt.u32 %p1, %lane, #; @%p1 bra other;" SYNC "ret; other:" SYNC, "16", "32",
+     SIM_DEADLOCK, "waits for lanes"},
+    {"mask that never assembles", "setp.lt.u32 %p1, %lane, 16; @%p1 vote.sync.any.pred %p2, %p1, #;" SYNC, "-1",
+     "0xffff", SIM_DEADLOCK, "waits for lanes"},
+    {"cluster barrier against block barrier", "setp.eq.u32 %p1, %warp, #; @%p1 bar.sync 0;" CLUSTER_SYNC, "0", "2",
+     SIM_DEADLOCK, "waits at", 2},
+    {"cluster wait without arrival", "# barrier.cluster.wait;", "", "barrier.cluster.arrive;", SIM_DEADLOCK,
+     "without an arrival", 2},
+    {"two cluster arrivals", "barrier.cluster.arrive; #" CLUSTER_SYNC, "", "barrier.cluster.wait;", SIM_ILLEGAL,
+     "second arrival", 2},
+    {"lane outside its mask", "redux.sync.add.u32 %r1, %t, #;", "0x7fffffff", "-1", SIM_ILLEGAL,
+     "lane 31 is not in its own"},
+    {"branch table too short", "list: .branchtargets next, next; and.b32 %r1, %t, #; brx.idx %r1, list; next:", "2",
+     "1", SIM_ILLEGAL, "index 2"},
+
+    {"copy without a wait", COPY "# ld.shared.u32 %r1, [%slot];", "", "cp.async.wait_group 0;", SIM_UNWRITTEN,
+     "without a wait"},
+    {"wait that leaves the group", COPY "cp.async.commit_group; cp.async.wait_group #; ld.shared.u32 %r1, [%slot];",
+     "2", "1", SIM_UNWRITTEN, "without a wait"},
+    {"another thread's copy", COPY "cp.async.wait_all;" OTHER(4) "# ld.shared.u32 %r2, [%r1];", "", SYNC, SIM_RACE,
+     "race"},
+    {"bulk copy without a wait", MBARRIER(1) SYNC EXPECT("256") BULK_LOAD SYNC "# ld.shared.u32 %r1, [%slot];", "",
+     WAIT, SIM_UNWRITTEN, "without a wait"},
+    {"too many bytes expected", MBARRIER(1) SYNC EXPECT("#") BULK_LOAD WAIT, "272", "256", SIM_DEADLOCK,
+     "never completes"},
+    {"mbarrier used too early", MBARRIER(64) "# mbarrier.arrive.shared.b64 _, [%smem+512];" WAIT, "", SYNC, SIM_RACE,
+     "", .or_status = SIM_UNWRITTEN},
+    {"write after an arrival",
+     CLEAR MBARRIER(64) SYNC "mbarrier.arrive.shared.b64 _, [%smem+#];" WAIT OTHER(128) "ld.shared.u32 %r2, [%r1];",
+     "512]; st.shared.u32 [%slot], 1; prefetch.L2 [%in", "512", SIM_RACE, "race"},
+    {"remote store without a wait",
+     MBARRIER(1) CLUSTER_SYNC EXPECT("256") PEER "mapa.shared::cluster.u32 %r3, %smem, %r2;"
+                                                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 "
+                                                 "[%r1], %t, [%r3+512]; # ld.shared.u32 %r1, [%slot];" CLUSTER_SYNC,
+     "", WAIT, SIM_UNWRITTEN, "shared memory", 2},
+    {"source of a bulk store reused",
+     FILL SYNC FIRST
+     "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256; cp.async.bulk.commit_group; #" SYNC FILL,
+     "", "cp.async.bulk.wait_group.read 0;", SIM_RACE, "asynchronous read"},
+    {"operand of wgmma reused", FILL SYNC WGMMA "#" SYNC FILL, "", "wgmma.wait_group.sync.aligned 0;", SIM_RACE,
+     "asynchronous read"},
+
+    {"endless loop", "mov.u32 %r1, 0; again: add.u32 %r1, %r1, 2; setp.ne.u32 %p1, %r1, #; @%p1 bra again;", "101",
+     "100", SIM_LIMIT, "instruction limit"},
+    {"trap", "setp.eq.u32 %p1, %t, #; @%p1 trap;", "40", "64", SIM_TRAP, "thread 40"},
+};
+
+static SimResult run_plant(const Plant *plant, const char *filling, uint64_t seed) {
+  // Gaps keep an overrun of one buffer out of the other.
+  _Alignas(16) uint32_t memory[4][WORDS] = {{0}};
+  Arena *arena = arena_create();
+  const char *gap = strchr(plant->body, '#');
+  const char *body = arena_format(arena, "%.*s%s%s", (int)(gap - plant->body), plant->body, filling, gap + 1);
+  SimResult result = simulate((Kernel){body, ".const .align 4 .u32 table[2] = {1, 2};", .cluster = plant->cluster,
+                                       .in = memory[0], .out = memory[2], .in_bytes = sizeof memory[0],
+                                       .out_bytes = sizeof memory[0], .seed = seed, .instruction_limit = 1000000});
+  arena_destroy(arena);
+  return result;
+}
+
+static void finds_the_fault_and_accepts_the_mend(void **state) {
+  const Plant *plant = *state;
+  for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    SimResult mended = run_plant(plant, plant->mend, seed), faulty = run_plant(plant, plant->fault, seed);
+    if (mended.status != SIM_OK) FAIL("mended: %s", mended.message);
+    ASSERT_CONTAINS(faulty.message, "planted.tl:7:3: ");
+    if (plant->or_status && faulty.status == plant->or_status) continue;
+    if (faulty.status != plant->status) FAIL("status %d: %s", faulty.status, faulty.message);
+    ASSERT_CONTAINS(faulty.message, plant->message);
+  }
+}
+
+int main(void) {
+  struct CMUnitTest tests[COUNT_OF(plants)];
+  for (size_t i = 0; i < COUNT_OF(plants); i++)
+    tests[i] =
+        (struct CMUnitTest){plants[i].name, finds_the_fault_and_accepts_the_mend, .initial_state = (void *)&plants[i]};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
