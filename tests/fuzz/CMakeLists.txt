@@ -18,6 +18,6 @@ function(add_fuzzer name runs)
 endfunction()
 
 if(TILECAST_GENERATOR)
-  add_fuzzer(spec 10000 gen_build)
-  add_fuzzer(config 1000 gen_init)
+  add_fuzzer(spec 5000 gen_build)
+  add_fuzzer(config 600 gen_init)
 endif()

@@ -100,7 +100,7 @@ TEST(args_rename_and_retype) {
                             "args: {pointer: maybe if not fused else x, factor: scale, n: {value: rows, dtype: i32},"
                             " words: {value: x, dtype: u32}, width: width + 1},"),
                       "*f32?:4, f32, i32 from 0, *u32:4, 7, *i32:16");
-  assert_contains(compile_error(job, plan_launch(job, "words", "", "args: {words: {value: x, dtype: u32}},")),
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "words", "", "args: {words: {value: x, dtype: u32}},")),
                   "this needs aligned(x, 4)");
 }
 
@@ -119,17 +119,17 @@ TEST(each_chunk_size_is_a_launch) {
 }
 
 TEST(mistakes_in_launches) {
-  assert_contains(compile_error(job, plan_launch(job, "items", "", "")), "cannot take the list 'items' itself");
-  assert_contains(compile_error(job, plan_launch(job, "x", "", "num_warps: 33,")),
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "items", "", "")), "cannot take the list 'items' itself");
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "x", "", "num_warps: 33,")),
                   "num_warps must be from 1 to 32, not 33");
-  assert_contains(compile_error(job, plan_launch(job, "x", "", "list: x, chunk: 4,")),
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "x", "", "list: x, chunk: 4,")),
                   "expected the name of a list argument");
-  assert_contains(
+  ASSERT_CONTAINS(
       compile_error(job, plan_launch(job, "t", "", "list: items, chunk: 4096, args: {t: {column: bytes}},")),
       "the parameters take 32768 bytes, over the limit of 32764");
   const char *error = compile_error(job, plan_launch(job, "x, rowz", "sweep: {warps: [2]},", ""));
-  assert_contains(error, "did you mean 'rows'?");
-  assert_contains(error, "note: in variant 'reference' with warps=2 of kernel 'op', for sm_90a");
+  ASSERT_CONTAINS(error, "did you mean 'rows'?");
+  ASSERT_CONTAINS(error, "note: in variant 'reference' with warps=2 of kernel 'op', for sm_90a");
 }
 
 static const char SWEPT_KERNEL[] =
@@ -171,12 +171,12 @@ TEST(equal_compilations_are_shared) {
 }
 
 TEST(a_candidate_that_may_fail_is_left_out) {
-  assert_contains(compile_error(job, plan_sweep(job, "{tile: [2, 8, 4]}", false)), "with tile=8");
+  ASSERT_CONTAINS(compile_error(job, plan_sweep(job, "{tile: [2, 8, 4]}", false)), "with tile=8");
   Plan *plan = plan_sweep(job, "{tile: [2, 8, 4]}", true);
   compile_plan(job, plan);
   const Candidate *candidates = first_instance(plan)->candidates.items;
   assert_true(!candidates[0].error && !candidates[2].error);
-  assert_contains(candidates[1].error, "k.tl:5:");
+  ASSERT_CONTAINS(candidates[1].error, "k.tl:5:");
   assert_int_equal(pack(job, plan)->kernels.items[0].specialisations.items[0].variants.count, 2);
 }
 

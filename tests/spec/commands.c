@@ -9,14 +9,13 @@
 
 static Outcome succeed(Job *job, const char *command) {
   Outcome outcome = shell(job, command);
-  if (outcome.status) print_error("%s\n%s%s", command, outcome.out, outcome.errors);
-  assert_int_equal(outcome.status, 0);
+  if (outcome.status) FAIL("%s\n%s%s", command, outcome.out, outcome.errors);
   return outcome;
 }
 
 static void expect_failure(Job *job, const char *command, int status, const char *message) {
   Outcome outcome = shell(job, command);
-  assert_contains(outcome.errors, message);
+  ASSERT_CONTAINS(outcome.errors, message);
   assert_int_equal(outcome.status, status);
 }
 
@@ -47,8 +46,8 @@ TEST(wrong_usage_has_status_2) {
   expect_failure(job, "tilecast build a.yaml -o b -j0", 2, "--jobs takes a whole number from 1");
   expect_failure(job, "tilecast build a.yaml -o b --emit sass", 2, "--emit takes ir, llvm and ptx");
   expect_failure(job, "tilecast build a.yaml -o b", 1, "cannot read a.yaml");
-  assert_contains(succeed(job, "tilecast build --help").out, "--depfile FILE");
-  assert_contains(succeed(job, "tilecast --version").out, TILECAST_VERSION);
+  ASSERT_CONTAINS(succeed(job, "tilecast build --help").out, "--depfile FILE");
+  ASSERT_CONTAINS(succeed(job, "tilecast --version").out, TILECAST_VERSION);
 }
 
 TEST(a_new_operator_builds_and_passes_its_check) {
@@ -100,14 +99,14 @@ TEST(an_input_is_never_the_output) {
 TEST(dumps_and_the_depfile) {
   succeed(job,
           "tilecast new 'a b/scale' && cd 'a b' && " BUILD " -o ../b.tcb --emit ir,llvm --emit ptx --depfile ../b.d");
-  assert_contains(get(job, "b.emit/scale.aligned.warps-4.whole_row.sm_90a.ptx"), ".target sm_90a");
-  assert_contains(get(job, "b.emit/scale.reference.in_steps.sm_90a.ll"), "define");
+  ASSERT_CONTAINS(get(job, "b.emit/scale.aligned.warps-4.whole_row.sm_90a.ptx"), ".target sm_90a");
+  ASSERT_CONTAINS(get(job, "b.emit/scale.reference.in_steps.sm_90a.ll"), "define");
   assert_true(is_file("b.emit/scale.reference.in_steps.sm_90a.ir"));
   const char *rule = get(job, "b.d");
-  assert_contains(rule, "../b.tcb: \\\n");
-  assert_contains(rule, "/a\\ b/scale/spec.yaml");
-  assert_contains(rule, "/a\\ b/scale/op.yaml");
-  assert_contains(rule, "/a\\ b/scale/kernel.tl");
+  ASSERT_CONTAINS(rule, "../b.tcb: \\\n");
+  ASSERT_CONTAINS(rule, "/a\\ b/scale/spec.yaml");
+  ASSERT_CONTAINS(rule, "/a\\ b/scale/op.yaml");
+  ASSERT_CONTAINS(rule, "/a\\ b/scale/kernel.tl");
 }
 
 TEST(inspect_reports_the_bundle) {
@@ -121,9 +120,9 @@ TEST(inspect_reports_the_bundle) {
   assert_int_equal(
       json_integer_value(inspect(job, "b.tcb", "kernels/0/specialisations/0/variants/0/launches/0/threads")), 128);
   const char *text = succeed(job, "tilecast inspect b.tcb").out;
-  assert_contains(text, "k (starter): dtype=f16\n");
-  assert_contains(text, "f16 [rows, 8]\n");
-  assert_contains(text, "aligned (warps=4)\n      when aligned(x, 16) and aligned(bias, 16) and aligned(y, 16)\n");
+  ASSERT_CONTAINS(text, "k (starter): dtype=f16\n");
+  ASSERT_CONTAINS(text, "f16 [rows, 8]\n");
+  ASSERT_CONTAINS(text, "aligned (warps=4)\n      when aligned(x, 16) and aligned(bias, 16) and aligned(y, 16)\n");
   expect_failure(job, "tilecast inspect s.yaml", 1, "s.yaml");
 }
 
@@ -140,7 +139,7 @@ TEST(an_old_assembler_is_passed_over_and_a_refusal_is_reported) {
   put(job, "old", "#!/bin/sh\necho 'ptxas fatal : Unsupported .version 8.1; current version is 7.8' >&2\nexit 255\n");
   put(job, "strict", "#!/bin/sh\necho 'ptxas error : no such instruction' >&2\nexit 255\n");
   succeed(job, "chmod +x old strict && tilecast new scale");
-  assert_contains(succeed(job, "TILECAST_PTXAS=old tilecast build scale/spec.yaml -o b.tcb --target sm_80").errors,
+  ASSERT_CONTAINS(succeed(job, "TILECAST_PTXAS=old tilecast build scale/spec.yaml -o b.tcb --target sm_80").errors,
                   "is too old");
   assert_int_equal(json_integer_value(inspect(job, "b.tcb", "modules/0/cubin_bytes")), 0);
   expect_failure(job, "TILECAST_PTXAS=strict tilecast build scale/spec.yaml -o b.tcb --target sm_80", 1,
@@ -159,9 +158,9 @@ TEST(compile_takes_tritons_signatures) {
   const char *report = succeed(job, COMPILE "--signature '*fp32:16, *fp32:16, i32:16, i32:1, 1024' --num-warps 8").out;
   assert_string_equal(report, "entry: add\ntarget: sm_90a\nthreads: 256\nshared_bytes: 0\n"
                               "parameters:\n  x: f32 pointer\n  y: f32 pointer\n  n: i32\n");
-  assert_contains(get(job, "add.ptx"), ".v4.");
+  ASSERT_CONTAINS(get(job, "add.ptx"), ".v4.");
   succeed(job, COMPILE "-s '*fp32,*fp32,i32,i32,1024,2.5' -t cuda:80:32");
-  assert_contains(get(job, "add.ptx"), ".target sm_80");
+  ASSERT_CONTAINS(get(job, "add.ptx"), ".target sm_80");
   assert_null(strstr(get(job, "add.ptx"), ".v4."));
   expect_failure(job, COMPILE "-s '*fp32, *fp33, i32, 1, 64'", 1, "--signature:1:8: error: expected a type");
   expect_failure(job, COMPILE "-s '*fp32, *fp32, i32, 1, 64, 1, 1'", 1, "the signature has 7 entries, but add takes 6");
@@ -171,11 +170,11 @@ TEST(compile_takes_tritons_signatures) {
 TEST(init_writes_to_a_file_or_to_standard_output) {
   put(job, "model/config.json", "{\"model_type\": \"new\", \"num_experts\": 8, \"num_experts_per_tok\": 2}");
   Outcome outcome = succeed(job, "tilecast init model/config.json");
-  assert_contains(outcome.errors, "note: assumed scoring: softmax");
+  ASSERT_CONTAINS(outcome.errors, "note: assumed scoring: softmax");
   succeed(job, "tilecast init model -o s.yaml && tilecast init - -o s.yaml < model/config.json");
   assert_string_equal(get(job, "s.yaml"), outcome.out);
   expect_failure(job, "echo '# mine' >> s.yaml && tilecast init model -o s.yaml", 1, "--force replaces it");
-  assert_contains(get(job, "s.yaml"), "# mine");
+  ASSERT_CONTAINS(get(job, "s.yaml"), "# mine");
   succeed(job, "tilecast init model -o s.yaml --force");
   assert_string_equal(get(job, "s.yaml"), outcome.out);
 }

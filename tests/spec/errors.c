@@ -58,7 +58,7 @@ TEST(mistakes_in_specs) {
       {KERNEL("with: {width: 8}, sweep: {warps: []}"), "'warps' needs at least one value"},
   };
   for (size_t i = 0; i < COUNT_OF(MISTAKES); i++)
-    assert_contains(planning_error(job, OPERATOR, MISTAKES[i].text), MISTAKES[i].message);
+    ASSERT_CONTAINS(planning_error(job, OPERATOR, MISTAKES[i].text), MISTAKES[i].message);
 }
 
 #define WITH_ARGUMENTS(entries) CONSTANTS REFERENCE "arguments: {x: {dtype: f32, shape: [rows]}, " entries "}\n"
@@ -107,13 +107,13 @@ TEST(mistakes_in_operators) {
        "no variant of op can serve kernel 'k' on sm_90a or sm_80"},
   };
   for (size_t i = 0; i < COUNT_OF(MISTAKES); i++)
-    assert_contains(planning_error(job, MISTAKES[i].text, WITH("width: 8")), MISTAKES[i].message);
+    ASSERT_CONTAINS(planning_error(job, MISTAKES[i].text, WITH("width: 8")), MISTAKES[i].message);
 }
 
 TEST(specialisations_are_limited) {
   const char *op =
       "constants: {a: 1, b: 1, c: 1, d: 1}\narguments: {x: {dtype: f32, shape: [rows, a, b, c, d]}}\n" REFERENCE;
-  assert_contains(planning_error(job, op, WITH("a: &n [1, 2, 3, 4, 5, 6, 7, 8, 9], b: *n, c: *n, d: *n")),
+  ASSERT_CONTAINS(planning_error(job, op, WITH("a: &n [1, 2, 3, 4, 5, 6, 7, 8, 9], b: *n, c: *n, d: *n")),
                   "more specialisations than the limit of 4096");
 }
 

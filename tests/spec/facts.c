@@ -167,9 +167,8 @@ static size_t check_one_guard(Job *job, const Instance *instance, Inventor *inve
     if (trial.result >= range.lowest && trial.result <= range.highest &&
         (range.divisor ? trial.result % range.divisor : trial.result) == 0)
       continue;
-    print_error("%s => %s is %s, but a=%" PRId64 " b=%" PRId64 " c=%" PRId64 " gives %" PRId64 "\n", guard, expression,
-                range_text(job->arena, range), trial.values[0], trial.values[1], trial.values[2], trial.result);
-    _fail(__FILE__, __LINE__);
+    FAIL("%s => %s is %s, but a=%" PRId64 " b=%" PRId64 " c=%" PRId64 " gives %" PRId64, guard, expression,
+         range_text(job->arena, range), trial.values[0], trial.values[1], trial.values[2], trial.result);
   }
   return admitted;
 }

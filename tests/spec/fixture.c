@@ -41,15 +41,7 @@ static void call_body(Job *job, void *fixture) {
 void run_body(void **state, void (*body)(Job *job)) {
   Fixture *fixture = *state;
   fixture->body = body;
-  if (job_try(&fixture->job, call_body, fixture)) return;
-  print_error("%s\n", fixture->job.error);
-  _fail(__FILE__, __LINE__);
-}
-
-void expect_contains(const char *text, const char *part, const char *file, int line) {
-  if (strstr(text, part)) return;
-  print_error("expected \"%s\" in:\n%s\n", part, text);
-  _fail(file, line);
+  if (!job_try(&fixture->job, call_body, fixture)) FAIL("%s", fixture->job.error);
 }
 
 void put(Job *job, const char *path, const char *text) {

@@ -2,15 +2,8 @@
 #ifndef TILECAST_TESTS_SPEC_FIXTURE_H
 #define TILECAST_TESTS_SPEC_FIXTURE_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#undef fail // The generator's function has the name of one of cmocka's macros.
-
 #include "build/build.h"
+#include "rig.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -26,9 +19,6 @@ void run_body(void **state, void (*body)(Job *job));
   }                                  \
   static void name##_body(Job *job)
 #define CASE(name) cmocka_unit_test_setup_teardown(name, enter_folder, leave_folder)
-
-void expect_contains(const char *text, const char *part, const char *file, int line);
-#define assert_contains(text, part) expect_contains(text, part, __FILE__, __LINE__)
 
 // Makes the folders above the file too.
 void put(Job *job, const char *path, const char *text);

@@ -34,7 +34,7 @@ static const char *values_of(Job *job, const char *config, const char *kernel) {
 static void expect_values(Job *job, const char *config, const char *kernel, const char *expected) {
   const char *found = values_of(job, config, kernel);
   Strings pairs = split_text(job->arena, expected, " ");
-  FOR_EACH (pair, pairs) assert_contains(found ? found : "no such kernel", arena_format(job->arena, " %s ", *pair));
+  FOR_EACH (pair, pairs) ASSERT_CONTAINS(found ? found : "no such kernel", arena_format(job->arena, " %s ", *pair));
 }
 
 // Single quotes are YAML's, and spare the escapes.
@@ -46,7 +46,7 @@ static void expect_values(Job *job, const char *config, const char *kernel, cons
 TEST(a_model_type_implies_what_the_keys_leave_out) {
   expect_values(job, GLM, "route",
                 "experts=160 topk=8 scoring=sigmoid has_bias=true epsilon=1e-20 scale=2.5 shared_experts=0");
-  assert_contains(values_of(job, GLM, "route_align"), " has_bias=true ");
+  ASSERT_CONTAINS(values_of(job, GLM, "route_align"), " has_bias=true ");
   expect_values(job, GLM, "align", "experts=160");
   expect_values(job, GLM, "mask", "vocab=151552");
   expect_values(job, GLM, "sample", "vocab=151552");
@@ -88,25 +88,25 @@ TEST(an_unknown_model_names_each_assumption) {
   expect_values(job, config, "route", "experts=64 topk=4 scoring=sigmoid has_bias=true renormalize=true");
   DraftSpec result = draft(job, config);
   const char *notes = join_text(job->arena, result.notes, "\n");
-  assert_contains(notes, "is unknown");
-  assert_contains(notes, "assumed renormalize: true");
-  assert_contains(notes, "assumed has_bias: true");
-  assert_contains(notes, "no vocab_size");
+  ASSERT_CONTAINS(notes, "is unknown");
+  ASSERT_CONTAINS(notes, "assumed renormalize: true");
+  ASSERT_CONTAINS(notes, "assumed has_bias: true");
+  ASSERT_CONTAINS(notes, "no vocab_size");
   assert_null(strstr(notes, "scoring"));
-  FOR_EACH (note, result.notes) assert_contains(result.text, *note);
+  FOR_EACH (note, result.notes) ASSERT_CONTAINS(result.text, *note);
 }
 
 TEST(disagreements_and_odd_routers_are_noted) {
-  assert_contains(
+  ASSERT_CONTAINS(
       draft(job,
             "{'model_type': 'mixtral', 'num_local_experts': 8, 'num_experts_per_tok': 2, 'scoring_func': 'sigmoid'}")
           .text,
       "scoring is softmax, as in every mixtral model, though scoring_func says sigmoid");
-  assert_contains(draft(job, "{'num_local_experts': 8, 'num_experts': 16, 'moe_k': 2}").text,
+  ASSERT_CONTAINS(draft(job, "{'num_local_experts': 8, 'num_experts': 16, 'moe_k': 2}").text,
                   "though num_experts says 16");
   const char *odd = "{'model_type': 'phimoe', 'num_local_experts': 16, 'num_experts_per_tok': 2}";
   assert_true(!values_of(job, odd, "route") && !values_of(job, odd, "route_align") && values_of(job, odd, "align"));
-  assert_contains(draft(job, odd).text, "which moe_route cannot do");
+  ASSERT_CONTAINS(draft(job, odd).text, "which moe_route cannot do");
 }
 
 TEST(missing_and_wrong_values_are_errors) {
@@ -125,7 +125,7 @@ TEST(missing_and_wrong_values_are_errors) {
       {"[1]", "a JSON object"},
       {"{'vocab_size': 1", "config.json:"},
   };
-  for (size_t i = 0; i < COUNT_OF(CASES); i++) assert_contains(drafting_error(job, CASES[i][0]), CASES[i][1]);
+  for (size_t i = 0; i < COUNT_OF(CASES); i++) ASSERT_CONTAINS(drafting_error(job, CASES[i][0]), CASES[i][1]);
 }
 
 TEST(configs_as_people_write_them) {

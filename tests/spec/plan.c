@@ -135,10 +135,10 @@ TEST(candidates_by_name) {
   assert_null(make_candidate(job, instance, target, "v", settings, &candidate));
   assert_string_equal(candidate.settings_text, "warps=1, rows=4");
   setting.value.integer = 4;
-  assert_contains(make_candidate(job, instance, target, "v", settings, &candidate),
+  ASSERT_CONTAINS(make_candidate(job, instance, target, "v", settings, &candidate),
                   "breaks the constraint warps * rows <= 8");
-  assert_contains(make_candidate(job, instance, target, "w", settings, &candidate), "has no variant 'w'");
-  assert_contains(make_candidate(job, instance, target, "reference", settings, &candidate),
+  ASSERT_CONTAINS(make_candidate(job, instance, target, "w", settings, &candidate), "has no variant 'w'");
+  ASSERT_CONTAINS(make_candidate(job, instance, target, "reference", settings, &candidate),
                   "has no sweep axis 'warps'");
 }
 
@@ -149,8 +149,8 @@ TEST(includes_come_first_and_can_be_replaced) {
   const char *op = "include: [../base/shared.yaml, ../base/shared.yaml]\nconstants: {d: 4, a: 5, b: null}\n" REFERENCE;
   Plan *plan = plan_texts(job, op, PLAIN_SPEC);
   assert_string_equal(constants_of(job, first_instance(plan)), "a=5 c=3 d=4");
-  assert_contains(join_text(job->arena, plan->files, " "), "/base/shared.yaml");
-  assert_contains(planning_error(job, op, "kernels: {op: {with: {a: 9}}}"), "too large");
+  ASSERT_CONTAINS(join_text(job->arena, plan->files, " "), "/base/shared.yaml");
+  ASSERT_CONTAINS(planning_error(job, op, "kernels: {op: {with: {a: 9}}}"), "too large");
 }
 
 TEST(paths_are_relative_to_the_file_that_names_them) {

@@ -94,27 +94,27 @@ TEST(formatted_text_parses_back) {
 TEST(errors_name_their_place) {
   assert_string_equal(parsing_error(job, "a: 1\nb: 2\na: 3\n"),
                       "f.yaml:3:1: error: duplicate key 'a'; it is also on line 1\n  a: 3\n  ^");
-  assert_contains(parsing_error(job, "a:\n\tb: 1\n"),
+  ASSERT_CONTAINS(parsing_error(job, "a:\n\tb: 1\n"),
                   "f.yaml:2:1: error: found character that cannot start any token (YAML is indented");
-  assert_contains(parsing_error(job, "a: [1, 2\nb: 3\n"), "that begins on line 1");
-  assert_contains(parsing_error(job, "a: 1\nb: caf\xE9s\n"), "f.yaml:2:");
-  assert_contains(parsing_error(job, "a: *b\n"), "f.yaml:1:4: error: no complete value before this has the anchor &b");
-  assert_contains(parsing_error(job, "a: &a [*a]\n"), "anchor &a");
-  assert_contains(parsing_error(job, "a: 1\n---\nb: 2\n"), "f.yaml:3:1: error: a second YAML document");
-  assert_contains(parsing_error(job, "a: \"x\\0y\"\n"), "zero byte");
-  assert_contains(parsing_error(job, "[a]: 1\n"), "a key must be plain text");
-  assert_contains(parsing_error(job, "<<: 1\n"), "expected a map");
+  ASSERT_CONTAINS(parsing_error(job, "a: [1, 2\nb: 3\n"), "that begins on line 1");
+  ASSERT_CONTAINS(parsing_error(job, "a: 1\nb: caf\xE9s\n"), "f.yaml:2:");
+  ASSERT_CONTAINS(parsing_error(job, "a: *b\n"), "f.yaml:1:4: error: no complete value before this has the anchor &b");
+  ASSERT_CONTAINS(parsing_error(job, "a: &a [*a]\n"), "anchor &a");
+  ASSERT_CONTAINS(parsing_error(job, "a: 1\n---\nb: 2\n"), "f.yaml:3:1: error: a second YAML document");
+  ASSERT_CONTAINS(parsing_error(job, "a: \"x\\0y\"\n"), "zero byte");
+  ASSERT_CONTAINS(parsing_error(job, "[a]: 1\n"), "a key must be plain text");
+  ASSERT_CONTAINS(parsing_error(job, "<<: 1\n"), "expected a map");
 }
 
 TEST(nesting_is_limited_even_through_aliases) {
   Arena *arena = job->arena;
   assert_string_equal(parsing_error(job, arena_format(arena, "%s%s", repeat(job, "[", 64), repeat(job, "]", 64))),
                       "no error");
-  assert_contains(parsing_error(job, repeat(job, "[", 1000000)), "nested deeper than the limit of 64");
+  ASSERT_CONTAINS(parsing_error(job, repeat(job, "[", 1000000)), "nested deeper than the limit of 64");
   Text chain = {arena};
   text_append(&chain, "a0: &a0 x\n");
   for (int i = 1; i < 100; i++) text_format(&chain, "a%d: &a%d [*a%d]\n", i, i, i - 1);
-  assert_contains(parsing_error(job, chain.data), "nested deeper");
+  ASSERT_CONTAINS(parsing_error(job, chain.data), "nested deeper");
 }
 
 TEST(alias_expansion_is_limited) {
@@ -125,10 +125,10 @@ TEST(alias_expansion_is_limited) {
     text_format(&lists, "a%d: &a%d [*a%d, *a%d, *a%d]\n", i, i, i - 1, i - 1, i - 1);
     text_format(&merges, "a%d: &a%d {<<: [*a%d, *a%d, *a%d]}\n", i, i, i - 1, i - 1, i - 1);
   }
-  assert_contains(parsing_error(job, lists.data), "counting what aliases repeat");
-  assert_contains(parsing_error(job, merges.data), "counting what aliases repeat");
+  ASSERT_CONTAINS(parsing_error(job, lists.data), "counting what aliases repeat");
+  ASSERT_CONTAINS(parsing_error(job, merges.data), "counting what aliases repeat");
   const char *long_text = arena_format(job->arena, "[&a %s, %s]", repeat(job, "x", 100000), repeat(job, "*a,", 1000));
-  assert_contains(parsing_error(job, long_text), "bytes of text");
+  ASSERT_CONTAINS(parsing_error(job, long_text), "bytes of text");
   assert_in_range(arena_bytes(job->arena), 0, 16 << 20);
 }
 
@@ -139,7 +139,7 @@ static void try_reading(Job *job, void *path) {
 TEST(file_size_is_limited) {
   put(job, "large.yaml", repeat(job, "# comment\n", YAML_MOST_BYTES / 10 + 1));
   assert_false(job_try(job, try_reading, "large.yaml"));
-  assert_contains(job->error, "large.yaml is over the limit");
+  ASSERT_CONTAINS(job->error, "large.yaml is over the limit");
 }
 
 int main(void) {
