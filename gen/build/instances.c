@@ -41,7 +41,7 @@ static void set_default(Job *job, const Instance *instance, const Argument *form
   }
   if (!given) return;
   Constant value = evaluate_expression(job, given, &instance->scope);
-  DType dtype = form->dtype->constant.dtype;
+  DType dtype = evaluate_dtype(job, form->dtype, &instance->scope);
   bool is_integer = value.kind == CONSTANT_INTEGER || value.kind == CONSTANT_BOOL;
   if (form->kind == TILECAST_REAL ? !is_integer && value.kind != CONSTANT_FLOAT
                                   : !is_integer || !integer_fits(value.integer, dtype))
@@ -226,12 +226,9 @@ static uint64_t hash_appearance(const Instance *instance) {
   uint64_t hash = HASH_START;
   FOR_EACH (argument, instance->signature.arguments) {
     bool is_tensor = argument->kind == TILECAST_TENSOR || argument->kind == TILECAST_LIST;
-    size_t traits[] = {argument->presence,
-                       argument->dtype_rule,
-                       is_tensor ? argument->dtype.code : 0,
-                       is_tensor ? argument->dtype.bits : 0,
-                       argument->any_rank,
-                       argument->axes.count};
+    tilecast_dtype dtype = is_tensor ? argument->dtype : (tilecast_dtype){0};
+    uint8_t traits[] = {argument->presence, argument->dtype_rule, dtype.code,
+                        dtype.bits,         argument->any_rank,   argument->axes.count};
     hash = hash_bytes(hash, traits, sizeof traits);
     FOR_EACH (axis, argument->axes) {
       const char *size = axis->kind == AXIS_EXPRESSION ? axis->size.text : "";

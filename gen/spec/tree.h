@@ -7,6 +7,7 @@
 
 #include "support/constant.h"
 #include "support/job.h"
+#include "support/text.h"
 
 enum {
   YAML_MOST_BYTES = 4 << 20,
@@ -76,7 +77,14 @@ void check_version(Job *job, const Yaml *root, int newest);
 Location yaml_text_location(const Yaml *node);
 
 // The position of `name` in `names`, exactly or else regardless of letter case; -1 if it is not there.
-int find_name(Strings names, const char *name);
+static inline int find_name(Strings names, const char *name) {
+  for (size_t i = 0; i < names.count; i++)
+    if (same_text(names.items[i], name)) return (int)i;
+  for (size_t i = 0; i < names.count; i++)
+    if (strcasecmp(names.items[i], name) == 0) return (int)i;
+  return -1;
+}
+
 // Ends a message about an unknown name: the nearest of `names`, or else all of them, called `plural`.
 const char *suggest_name(Arena *arena, const char *name, Strings names, const char *plural);
 

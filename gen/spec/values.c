@@ -8,14 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-int find_name(Strings names, const char *name) {
-  for (size_t i = 0; i < names.count; i++)
-    if (same_text(names.items[i], name)) return (int)i;
-  for (size_t i = 0; i < names.count; i++)
-    if (strcasecmp(names.items[i], name) == 0) return (int)i;
-  return -1;
-}
-
 static _Noreturn void fail_expected(Job *job, const Yaml *node, const char *expected) {
   if (node->kind == YAML_TEXT) fail(job, node->where, "expected %s, not '%s'", expected, node->text);
   fail(job, node->where, "expected %s, not %s", expected,

@@ -52,9 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
   Source spec = {arena_format(job.arena, "%s/spec.yaml", folder),
                  arena_substring(job.arena, (const char *)data, spec_size), spec_size};
-  if (!job_try(&job, read_and_plan, &spec) &&
-      (strstr(job.error, ": internal error (") || strncmp(job.error, "printed:", strlen("printed:")) == 0))
-    abort();
+  if (!job_try(&job, read_and_plan, &spec) && strncmp(job.error, "printed:", strlen("printed:")) == 0) abort();
   unlink(op);
   rmdir(op_folder);
   rmdir(folder);

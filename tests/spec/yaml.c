@@ -28,8 +28,7 @@ static const char *repeat(Job *job, const char *piece, size_t count) {
 TEST(layout_does_not_matter) {
   static const char *const FORMS[] = {
       "a: 1\nb: [x, y]\n",
-      "\xEF\xBB\xBF"
-      "a: 1\r\nb:\r\n  - x\r\n  - y\r\n",
+      "\uFEFFa: 1\r\nb:\r\n  - x\r\n  - y\r\n",
       "---\n# c\na: 1 # c\nb: [x, y,]\n...\n",
       "{a: 1,\tb: [x, y]}",
       "a: 1\rb: [x, y]",
