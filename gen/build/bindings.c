@@ -201,7 +201,7 @@ void bind_parameters(Job *job, const LaunchSite *site, Strings parameters, Compi
   size_t bytes = 0;
   FOR_EACH (name, parameters) {
     int index = find_name(binder.names, *name);
-    if (index < 0) continue;
+    if (index < 0 || !binder.offers.count) continue;
     Bound bound = bind_offer(&binder, binder.offers.items[index]);
     bound.binding.name = bound.parameter.name = *name;
     bytes = add_parameter_bytes(bytes, &bound.binding);

@@ -64,11 +64,23 @@ static PlannedKernel *add_kernel(Job *job, Plan *plan, const SpecKernel *spec) {
   return kernel;
 }
 
+// Comes before the work that it limits.
+static void check_size(Job *job, const Spec *spec) {
+  size_t total = 0;
+  FOR_EACH (kernel, spec->kernels) {
+    total += count_combinations(job, kernel);
+    if (total > MOST_COMBINATIONS)
+      fail(job, kernel->where, "with this kernel the spec has more specialisations than the limit of %d",
+           MOST_COMBINATIONS);
+  }
+}
+
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
   Plan *plan = NEW(job->arena, Plan);
   *plan = (Plan){spec, *options, .compilations = create_compilations(job)};
   FOR_EACH (file, spec->files) note_file(job, plan, *file);
   choose_targets(job, plan);
+  check_size(job, spec);
   const bool *chosen = choose_kernels(job, plan);
   for (size_t i = 0; i < spec->kernels.count; i++) {
     if (!chosen[i]) continue;

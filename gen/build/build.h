@@ -27,6 +27,7 @@ typedef struct {
 } Setting;
 typedef VECTOR(Setting) Settings;
 
+typedef struct Facts Facts;
 typedef struct Lowered Lowered;
 
 // A variant for one target, with a value for each of its sweep axes. It becomes one variant of the bundle.
@@ -58,6 +59,7 @@ typedef struct {
   Arguments arguments;            // The declarations that hold for these constants, in the signature's order.
   BundleSpecialisation signature; // All but the variants. The caller may set its metadata.
   Candidates candidates;          // Of all targets; within one, in dispatch order.
+  const Facts *facts;             // What holds for every call.
 } Instance;
 
 typedef struct {

@@ -1,6 +1,6 @@
 // Interval and divisor analysis of expressions.
 //
-// A condition records a range under the text of each expression that it bounds. The range of any expression is what its
+// A condition records a range for each expression that it bounds. The range of any expression is what its
 // operands give, narrowed by what was recorded for it. Arithmetic that overflows makes a call fail, so clamping a bound
 // to 64 bits is sound.
 #include "build/facts.h"
@@ -206,6 +206,8 @@ const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis
 }
 
 static Range element_bytes(const Facts *facts, uint32_t argument) {
+  const BundleArgument *packed = &facts->instance->signature.arguments.items[argument];
+  if (packed->dtype_rule == DTYPE_RULE_FIXED) return exactly(packed->dtype.bits / 8);
   return range_of(facts, tensor_call(facts, "sizeof", argument, -1));
 }
 
@@ -287,24 +289,35 @@ static Range structural_range(const Facts *facts, const Expr *expression) {
 }
 
 // One spelling for a tensor's stride, and the dimension's name for its size.
-static const char *canonical_text(const Facts *facts, const Expr *expression) {
+static const Expr *canonical(const Facts *facts, const Expr *expression) {
   int argument = subject_of(facts, expression);
   int64_t axis = axis_of(facts, expression, argument);
-  if (axis >= 0 && is_call(expression, "stride"))
-    expression = tensor_call(facts, "stride", (uint32_t)argument, axis);
-  else if (axis >= 0 && is_call(expression, "size") && facts->tensors[argument].presence == TILECAST_REQUIRED)
-    expression = size_expression(facts, (uint32_t)argument, (size_t)axis);
-  return expression_text(facts->job->arena, expression);
+  if (axis >= 0 && is_call(expression, "stride") && expression->operands[1]->constant.integer < 0)
+    return tensor_call(facts, "stride", (uint32_t)argument, axis);
+  if (axis >= 0 && is_call(expression, "size") && facts->tensors[argument].presence == TILECAST_REQUIRED)
+    return size_expression(facts, (uint32_t)argument, (size_t)axis);
+  return expression;
 }
 
-static KnownRange *find_known(const Facts *facts, const char *text) {
+static bool same_expression(const Expr *first, const Expr *second) {
+  if (first->kind != second->kind || first->weight != second->weight || first->operand_count != second->operand_count)
+    return false;
+  if (first->kind == EXPR_CONSTANT) return same_constant(first->constant, second->constant);
+  if ((first->kind == EXPR_UNARY || first->kind == EXPR_BINARY) && first->operation != second->operation) return false;
+  if (first->name && second->name && !same_text(first->name, second->name)) return false;
+  for (int i = 0; i < first->operand_count; i++)
+    if (!same_expression(first->operands[i], second->operands[i])) return false;
+  return true;
+}
+
+static KnownRange *find_known(const Facts *facts, const Expr *subject) {
   FOR_EACH (known, facts->ranges) {
-    if (same_text(known->text, text)) return known;
+    if (same_expression(known->subject, subject)) return known;
   }
   return NULL;
 }
 
-// Printing every node of a huge expression would take quadratic time, and nobody states facts about one.
+// Narrowing every node of a huge expression would take quadratic time, and nobody states facts about one.
 static bool is_tracked(const Expr *expression) {
   enum { LARGEST_TRACKED = 64 };
   return expression->kind != EXPR_CONSTANT && expression->weight <= LARGEST_TRACKED;
@@ -313,7 +326,7 @@ static bool is_tracked(const Expr *expression) {
 Range range_of(const Facts *facts, const Expr *expression) {
   Range range = structural_range(facts, expression);
   const KnownRange *known =
-      facts->ranges.count && is_tracked(expression) ? find_known(facts, canonical_text(facts, expression)) : NULL;
+      facts->ranges.count && is_tracked(expression) ? find_known(facts, canonical(facts, expression)) : NULL;
   return known ? both(range, known->range) : range;
 }
 
@@ -363,12 +376,12 @@ static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
 static void narrow(Facts *facts, const Expr *expression, Range allowed) {
   if (!is_tracked(expression)) return;
   Range range = both(range_of(facts, expression), allowed);
-  const char *text = canonical_text(facts, expression);
-  KnownRange *known = find_known(facts, text);
+  const Expr *subject = canonical(facts, expression);
+  KnownRange *known = find_known(facts, subject);
   if (known)
     known->range = range;
   else
-    PUSH(facts->job->arena, facts->ranges, (KnownRange){text, range});
+    PUSH(facts->job->arena, facts->ranges, (KnownRange){subject, range});
   narrow_operands(facts, expression, range);
 }
 
@@ -415,11 +428,11 @@ static void assume_that(Facts *facts, const Expr *condition, bool holds);
 
 // Keeps what follows from each of two conditions, of which at least one has the given truth.
 static void assume_either(Facts *facts, const Expr *first, const Expr *second, bool holds) {
-  Facts other = copy_facts(facts);
+  Facts other = copy_facts(facts->job, facts);
   assume_that(facts, first, holds);
   assume_that(&other, second, holds);
   FOR_EACH (known, facts->ranges) {
-    const KnownRange *also = find_known(&other, known->text);
+    const KnownRange *also = find_known(&other, known->subject);
     known->range = also ? either(known->range, also->range) : ANY_INTEGER;
   }
   for (size_t i = 0; i < facts->instance->arguments.count; i++) {
@@ -459,15 +472,15 @@ void assume(Facts *facts, const Expr *condition) {
   }
 }
 
-Facts copy_facts(const Facts *facts) {
-  Arena *arena = facts->job->arena;
-  Facts copy = {facts->job, facts->instance, .equations = facts->equations};
+Facts copy_facts(Job *job, const Facts *facts) {
+  Arena *arena = job->arena;
+  Facts copy = {job, facts->instance, .equations = facts->equations};
   FOR_EACH (known, facts->ranges) PUSH(arena, copy.ranges, *known);
   copy.tensors = arena_copy(arena, facts->tensors, facts->instance->arguments.count * sizeof *facts->tensors);
   return copy;
 }
 
-Facts signature_facts(Job *job, const Instance *instance) {
+const Facts *signature_facts(Job *job, const Instance *instance) {
   Facts facts = {job, instance, .tensors = NEW_ARRAY(job->arena, TensorFacts, instance->arguments.count)};
   for (size_t i = 0; i < instance->arguments.count; i++) {
     const BundleArgument *argument = &instance->signature.arguments.items[i];
@@ -483,5 +496,5 @@ Facts signature_facts(Job *job, const Instance *instance) {
   }
   FOR_EACH (each, instance->kernel->op->requirements)
     assume(&facts, fold_expression(job, each->condition, &instance->scope));
-  return facts;
+  return arena_copy(job->arena, &facts, sizeof facts);
 }

@@ -17,21 +17,22 @@ typedef struct {
 } TensorFacts;
 
 typedef struct {
-  const char *text;
+  const Expr *subject;
   Range range;
 } KnownRange;
 
-typedef struct {
+struct Facts {
   Job *job;
   const Instance *instance;
   VECTOR(KnownRange) ranges;
   TensorFacts *tensors; // By argument.
   Exprs equations;      // Each derived dimension equals its default, so what is known of one holds for the other.
-} Facts;
+};
 
 // What the signature and the requirements say.
-Facts signature_facts(Job *job, const Instance *instance);
-Facts copy_facts(const Facts *facts);
+const Facts *signature_facts(Job *job, const Instance *instance);
+// A copy that can learn more.
+Facts copy_facts(Job *job, const Facts *facts);
 void assume(Facts *facts, const Expr *condition);
 
 Range range_of(const Facts *facts, const Expr *expression);

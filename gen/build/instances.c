@@ -1,4 +1,5 @@
 // Expands a kernel's `with` lists into instances, and gives each its scope and its signature.
+#include "build/facts.h"
 #include "build/stages.h"
 #include "bundle/bundle.h"
 #include "support/hash.h"
@@ -183,6 +184,7 @@ Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, 
   compile_requirements(job, instance);
   compile_dimensions(job, instance);
   compile_shapes(job, instance);
+  instance->facts = signature_facts(job, instance);
   return instance;
 }
 
@@ -210,7 +212,7 @@ static Settings choose_constants(Job *job, const SpecKernel *kernel, size_t numb
   return constants;
 }
 
-static size_t count_combinations(Job *job, const SpecKernel *kernel) {
+size_t count_combinations(Job *job, const SpecKernel *kernel) {
   size_t total = 1;
   for (size_t i = 0; i < kernel->op->constants.count; i++) {
     if (kernel->constants[i].values.count) total *= kernel->constants[i].values.count;

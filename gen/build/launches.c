@@ -90,7 +90,7 @@ static void add_launch(Lowering *lowering, const Launch *launch, const Expr *con
   Job *job = lowering->job;
   Compilations *compilations = lowering->plan->compilations;
   CompileRequest request = start_request(lowering, launch);
-  Facts facts = copy_facts(&lowering->facts);
+  Facts facts = copy_facts(job, &lowering->facts);
   LaunchSite site = {lowering->candidate->variant, launch, launch_scope(lowering, &request, chunk), &facts, chunk};
   LoweredLaunch lowered = {{.threads = (uint32_t)request.num_warps * WARP_THREADS,
                             .cluster = (uint32_t)request.cluster,
@@ -175,7 +175,7 @@ Lowered *lower_candidate(Job *job, Plan *plan, const Instance *instance, const C
                        instance,
                        candidate,
                        candidate_scope(job, instance, candidate),
-                       signature_facts(job, instance),
+                       copy_facts(job, instance->facts),
                        NEW(job->arena, Lowered)};
   BundleVariant *packed = &lowering.lowered->packed;
   *packed = (BundleVariant){.settings = candidate->settings_text, .reference = variant->reference};

@@ -19,6 +19,7 @@ const char *settings_text(Arena *arena, Settings settings);
 
 // instances.c
 
+size_t count_combinations(Job *job, const SpecKernel *kernel);
 void plan_instances(Job *job, PlannedKernel *kernel);
 Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, Arguments extra);
 // "kernel 'route' (dtype=bf16)"

@@ -84,7 +84,8 @@ static Constant respell(Arena *arena, const ConstantRule *rule, Constant value) 
   int index = find_name(allowed, value.string);
   DType dtype = 0;
   if (index < 0 && dtype_parse(value.string, &dtype)) index = find_name(allowed, dtype_name(dtype));
-  return index < 0 ? value : rule->values.items[index];
+  if (index >= 0 && allowed.count) value.string = allowed.items[index];
+  return value;
 }
 
 Constant read_constant(Job *job, const ConstantRule *rule, const Yaml *node) {

@@ -48,7 +48,7 @@ const char *find_operator(Job *job, const char *name, const char *base_folder, c
     fail(job, where, "%s is no operator: %s", own, is_folder(own) ? "it has no op.yaml" : "there is no such folder");
   Strings names = shipped_operators(arena, templates);
   int index = find_name(names, name);
-  if (index >= 0) return path_join(arena, templates, names.items[index]);
+  if (index >= 0 && names.count) return path_join(arena, templates, names.items[index]);
   fail(job, where, "unknown operator '%s'%s", name, suggest_name(arena, name, names, "shipped operators"));
 }
 

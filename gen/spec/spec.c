@@ -92,7 +92,7 @@ static void match_sweep(Job *job, SpecKernel *kernel) {
   FOR_EACH (variant, kernel->op->variants) {
     FOR_EACH (axis, variant->sweep) {
       int index = find_name(names, axis->name);
-      if (index < 0 || !same_text(names.items[index], axis->name)) PUSH(job->arena, names, axis->name);
+      if (index < 0 || !names.count || !same_text(names.items[index], axis->name)) PUSH(job->arena, names, axis->name);
       check_count(job, names.count, MOST_DECLARATIONS, "sweep axes", axis->where);
     }
   }

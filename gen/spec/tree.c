@@ -79,6 +79,10 @@ static _Noreturn void fail_syntax(Reader *reader) {
   if (parser->error == YAML_READER_ERROR)
     fail(reader->job, locate_offset(reader->source, parser->problem_offset),
          "%s; the file must be text in UTF-8, or in UTF-16 with a byte-order mark", problem);
+  const char *odd_space = strstr(reader->source->text, ":\u00A0");
+  if (odd_space)
+    fail(reader->job, locate_offset(reader->source, (size_t)(odd_space + 1 - reader->source->text)),
+         "this is a no-break space, where YAML needs an ordinary one");
   Location where = locate(reader, parser->problem_mark);
   if (strstr(problem, "cannot start any token") || strstr(problem, "tab"))
     fail(reader->job, where, "%s (YAML is indented with spaces, not tabs; quote text that begins with @, ` or %%)",

@@ -22,7 +22,7 @@ static void check_round_trip(Job *job, const Source *source) {
 static void analyse_guards(Job *job, const Instance *instance) {
   FOR_EACH (candidate, instance->candidates) {
     const ExprScope *scope = candidate_scope(job, instance, candidate);
-    Facts facts = signature_facts(job, instance);
+    Facts facts = copy_facts(job, instance->facts);
     if (candidate->variant->guard) assume(&facts, fold_expression(job, candidate->variant->guard, scope));
     FOR_EACH (launch, candidate->variant->launches) range_of(&facts, fold_expression(job, launch->grid[0], scope));
   }

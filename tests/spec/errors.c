@@ -115,6 +115,10 @@ TEST(specialisations_are_limited) {
       "constants: {a: 1, b: 1, c: 1, d: 1}\narguments: {x: {dtype: f32, shape: [rows, a, b, c, d]}}\n" REFERENCE;
   ASSERT_CONTAINS(planning_error(job, op, WITH("a: &n [1, 2, 3, 4, 5, 6, 7, 8, 9], b: *n, c: *n, d: *n")),
                   "more specialisations than the limit of 4096");
+  const char *twice =
+      "kernels:\n  k: &k {op: op, with: {a: &n [1, 2, 3, 4, 5, 6, 7, 8], b: *n, c: *n, d: *n}}\n  l: *k\n";
+  ASSERT_CONTAINS(planning_error(job, op, twice),
+                  "spec.yaml:3:3: error: with this kernel the spec has more specialisations");
 }
 
 int main(void) {

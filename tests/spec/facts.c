@@ -22,7 +22,7 @@ static const Expr *parse(Job *job, const char *text) {
 }
 
 static Range range_given(Job *job, const Instance *instance, const Expr *guard, const Expr *expression) {
-  Facts facts = signature_facts(job, instance);
+  Facts facts = copy_facts(job, instance->facts);
   assume(&facts, fold_expression(job, guard, &instance->scope));
   return range_of(&facts, fold_expression(job, expression, &instance->scope));
 }

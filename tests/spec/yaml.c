@@ -102,6 +102,7 @@ TEST(errors_name_their_place) {
   ASSERT_CONTAINS(parsing_error(job, "a: 1\n---\nb: 2\n"), "f.yaml:3:1: error: a second YAML document");
   ASSERT_CONTAINS(parsing_error(job, "a: \"x\\0y\"\n"), "zero byte");
   ASSERT_CONTAINS(parsing_error(job, "[a]: 1\n"), "a key must be plain text");
+  ASSERT_CONTAINS(parsing_error(job, "a:\u00A01\nb: 2\n"), "f.yaml:1:3: error: this is a no-break space");
   ASSERT_CONTAINS(parsing_error(job, "<<: 1\n"), "expected a map");
 }
 
