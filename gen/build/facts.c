@@ -8,7 +8,6 @@
 #include "build/stages.h"
 #include "support/text.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 __extension__ typedef __int128 Wide;
@@ -163,18 +162,14 @@ static int subject_of(const Facts *facts, const Expr *call) {
   return symbol && symbol->kind == SYMBOL_TENSOR ? (int)symbol->index : -1;
 }
 
-static const Expr *parse_and_fold(const Facts *facts, uint32_t argument, const char *text) {
-  const Expr *parsed = parse_expression(facts->job, text, facts->instance->arguments.items[argument].where);
-  return fold_expression(facts->job, parsed, &facts->instance->scope);
-}
-
 // `function(x)`, or `function(x, axis)` for an axis that is not negative.
 static const Expr *tensor_call(const Facts *facts, const char *function, uint32_t argument, int64_t axis) {
-  Arena *arena = facts->job->arena;
-  const char *name = facts->instance->arguments.items[argument].name;
-  return parse_and_fold(facts, argument,
-                        axis < 0 ? arena_format(arena, "%s(%s)", function, name)
-                                 : arena_format(arena, "%s(%s, %" PRId64 ")", function, name, axis));
+  Job *job = facts->job;
+  const Argument *tensor = &facts->instance->arguments.items[argument];
+  const Expr *name = new_expr(job, (Expr){EXPR_NAME, tensor->where, .name = tensor->name});
+  const Expr *call =
+      call_expr(job, function, name, axis < 0 ? NULL : integer_expr(job, axis, tensor->where), tensor->where);
+  return fold_expression(job, call, &facts->instance->scope);
 }
 
 // The axis of `size(x, axis)` or `stride(x, axis)` counted from the front, or -1 if that is not known.
@@ -195,13 +190,13 @@ static const Expr *size_expression(const Facts *facts, uint32_t argument, size_t
 const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis) {
   const Argument *declared = &facts->instance->arguments.items[argument];
   const TensorFacts *tensor = &facts->tensors[argument];
-  if (tensor->presence == TILECAST_UNUSED) return integer_expression(facts->job, 0, declared->where);
+  if (tensor->presence == TILECAST_UNUSED) return integer_expr(facts->job, 0, declared->where);
   if (!tensor->contiguous && (declared->strides != STRIDES_ROWS || axis + 1 < declared->shape.count))
     return tensor_call(facts, "stride", argument, (int64_t)axis);
   const Expr *product = NULL;
   for (size_t later = axis + 1; later < declared->shape.count; later++)
     product = combine(facts->job, EXPR_MULTIPLY, product, size_expression(facts, argument, later));
-  if (!product) return integer_expression(facts->job, 1, declared->where);
+  if (!product) return integer_expr(facts->job, 1, declared->where);
   return fold_expression(facts->job, product, &facts->instance->scope);
 }
 
@@ -253,14 +248,24 @@ static Range call_range(const Facts *facts, const Expr *call) {
   return ANY_INTEGER;
 }
 
+// A dimension is a tensor's size, or else 0. Only a default that no required tensor must match could be negative.
+static bool is_size(const Instance *instance, uint32_t dimension) {
+  FOR_EACH (argument, instance->signature.arguments) {
+    FOR_EACH (axis, argument->axes) {
+      if (argument->presence == TILECAST_REQUIRED && axis->kind == AXIS_DIMENSION && axis->dimension == dimension)
+        return true;
+    }
+  }
+  return !instance->kernel->op->dimensions.items[dimension].default_value;
+}
+
 static Range name_range(const Facts *facts, const char *name) {
   const Instance *instance = facts->instance;
   const ExprSymbol *symbol = find_expr_symbol(&instance->scope, name);
   if (!symbol) return same_text(name, "multiprocessors") ? (Range){1, INT32_MAX, 1} : ANY_INTEGER;
   if (symbol->kind == SYMBOL_INTEGER)
     return dtype_range(instance->arguments.items[symbol->index].dtype->constant.dtype);
-  if (symbol->kind != SYMBOL_DIMENSION) return ANY_INTEGER;
-  return instance->kernel->op->dimensions.items[symbol->index].derived ? ANY_INTEGER : ANY_SIZE;
+  return symbol->kind == SYMBOL_DIMENSION && is_size(instance, symbol->index) ? ANY_SIZE : ANY_INTEGER;
 }
 
 static Range structural_range(const Facts *facts, const Expr *expression) {

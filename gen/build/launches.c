@@ -143,7 +143,7 @@ static BundlePiece lower_piece(const Lowering *lowering, const WorkspacePiece *p
   const Expr *bytes = NULL;
   FOR_EACH (size, piece->shape) bytes = combine(job, EXPR_MULTIPLY, bytes, *size);
   int element_bytes = dtype_bytes(evaluate_dtype(job, piece->dtype, lowering->scope));
-  bytes = combine(job, EXPR_MULTIPLY, bytes, integer_expression(job, element_bytes, piece->where));
+  bytes = combine(job, EXPR_MULTIPLY, bytes, integer_expr(job, element_bytes, piece->where));
   return (BundlePiece){piece->name, compile_expression(job, bytes, lowering->scope)};
 }
 

@@ -16,17 +16,9 @@ Constant integer_constant(int64_t value) {
   return (Constant){CONSTANT_INTEGER, .integer = value};
 }
 
-const Expr *integer_expression(Job *job, int64_t value, Location where) {
-  return constant_expression(job, integer_constant(value), where);
-}
-
 const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second) {
   if (!first || !second) return first ? first : second;
-  Expr *result = NEW(job->arena, Expr);
-  *result = (Expr){EXPR_BINARY, first->where, .operation = operation, .operands = {first, second}, .operand_count = 2};
-  result->depth = 1 + (first->depth > second->depth ? first->depth : second->depth);
-  result->weight = 1 + first->weight + second->weight;
-  return result;
+  return binary_expr(job, operation, first, second, first->where);
 }
 
 bool is_always(const Expr *folded, bool truth) {

@@ -3,12 +3,12 @@
 #define TILECAST_BUILD_STAGES_H
 
 #include "build/build.h"
+#include "expr/tree.h"
 
 // scopes.c
 
 void define_names(Arena *arena, ExprScope *scope, Definitions definitions);
 Constant integer_constant(int64_t value);
-const Expr *integer_expression(Job *job, int64_t value, Location where);
 // `first` `operation` `second`, or the one of them that is not null.
 const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second);
 bool is_always(const Expr *folded, bool truth);

@@ -10,7 +10,8 @@ static const char OPERATOR[] = "arguments:\n"
                                "  maybe: {dtype: f32, shape: [a, 6], optional: true, strides: any}\n"
                                "  c: {scalar: i64}\n"
                                "  flag: {scalar: bool}\n"
-                               "dimensions: {twice: {default: a * 2}}\n"
+                               "  spare: {dtype: f32, shape: [left], optional: true}\n"
+                               "dimensions: {twice: {default: a * 2}, left: {default: a - b}}\n"
                                "reference: {launch: {kernel: k.tl:run, grid: 1}}\n";
 
 static const Instance *make_subject(Job *job) {
@@ -39,6 +40,7 @@ TEST(documented_facts) {
   static const char *const CASES[][3] = {
       {"true", "a", "0.. by 1"},
       {"true", "c", ".. by 1"},
+      {"true", "left", ".. by 1"},
       {"true", "x_stride0", ".. by 1"},
       {"a % 8 == 0", "a", "0.. by 8"},
       {"not a % 8 and a % 6 == 0 and a > 0", "a", "24.. by 24"},
