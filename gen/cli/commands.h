@@ -12,6 +12,6 @@ extern const Command CHECK_COMMAND;
 extern const Command RUN_COMMAND;
 extern const Command BENCH_COMMAND;
 extern const Command TUNE_COMMAND;
-extern const Command COMPILE_COMMAND;
+extern const Command COMPILE_COMMAND, EMBED_COMMAND;
 
 #endif

@@ -7,7 +7,7 @@
 // In the order that help lists them.
 static const Command *const COMMANDS[] = {
     &INIT_COMMAND, &NEW_COMMAND,   &BUILD_COMMAND, &INSPECT_COMMAND, &CHECK_COMMAND,
-    &RUN_COMMAND,  &BENCH_COMMAND, &TUNE_COMMAND,  &COMPILE_COMMAND,
+    &RUN_COMMAND,  &BENCH_COMMAND, &TUNE_COMMAND,  &COMPILE_COMMAND, &EMBED_COMMAND,
 };
 
 typedef struct {
