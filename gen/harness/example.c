@@ -88,8 +88,8 @@ static void choose_strides(Job *job, const Example *example, Operand *operand) {
   }
   StrideRule rule = argument_at(example, operand->argument)->strides;
   PlacementKind kind = rule == STRIDES_CONTIGUOUS ? PLACEMENT_PLAIN : placement_of(example, operand);
-  int64_t stride = 1, padding = kind == PLACEMENT_WIDE_ROWS ? WIDE_ROW_PADDING / (int64_t)operand_width(operand)
-                                                            : kind == PLACEMENT_ODD_ROWS;
+  int64_t stride = 1, padding = kind == PLACEMENT_ODD_ROWS;
+  if (kind == PLACEMENT_WIDE_ROWS && operand_width(operand)) padding = WIDE_ROW_PADDING / (int64_t)operand_width(operand);
   for (int step = 0; step < operand->rank; step++) {
     int axis = kind == PLACEMENT_TRANSPOSED && rule == STRIDES_ANY ? step : operand->rank - 1 - step;
     operand->strides[axis] = stride;
@@ -268,7 +268,7 @@ static void choose_scalar(Job *job, Example *example, size_t index) {
   const BundleArgument *argument = argument_at(example, index);
   const Yaml *value = value_of(example, argument);
   const ExprSymbol *variable = find_expr_symbol(example->scope, argument->name);
-  if (value && !is_word(value, "absent"))
+  if (value && !is_word(value, "absent") && !find_variable(example->shape, argument->name))
     set_scalar(job, example, index, read_number(job, value, example->scope));
   else if (variable && variable->constant.kind == CONSTANT_INTEGER)
     set_scalar(job, example, index, number_from_integer(variable->constant.integer));

@@ -79,8 +79,9 @@ static Shapes case_shapes(Job *job, const Subject *subject, const Yaml *node) {
   if (own) return shapes;
   shapes =
       override_shapes(job, shapes, read_shapes(job, subject->spec_shapes, &subject->constants, &subject->variables));
-  // A shape's variable hides a `let` of the same name, but a case that sets one itself means it.
-  YamlEntries let = yaml_entries(job, yaml_find(node, "let"));
+  // A shape's variable hides a `let` or a scalar's value of the same name, but a case that sets one itself means it.
+  YamlEntries let = yaml_entries(job, yaml_find(node, "let")), inputs = yaml_entries(job, yaml_find(node, "inputs"));
+  FOR_EACH (entry, inputs) shapes = shapes_without(job->arena, shapes, entry->key->text);
   FOR_EACH (entry, let) shapes = shapes_without(job->arena, shapes, entry->key->text);
   return shapes;
 }

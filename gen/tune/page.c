@@ -81,10 +81,11 @@ static void draw_series(Chart *chart, const char *name, bool is_variant, const c
 
 static void draw_time_axis(const Chart *chart, const char *unit) {
   static const double STEPS[] = {1, 1.5, 2, 3, 5, 7};
+  const size_t count = COUNT_OF(STEPS);
   double decades = log10(chart->highest / chart->lowest);
-  size_t stride = decades * (double)COUNT_OF(STEPS) < MOST_TICKS ? 1 : decades < 3 ? 2 : COUNT_OF(STEPS);
+  size_t stride = decades * (double)count < MOST_TICKS ? 1 : decades < 3 ? 2 : count;
   for (int power = (int)floor(log10(chart->lowest)); pow(10, power) <= chart->highest; power++)
-    for (size_t i = 0; i < COUNT_OF(STEPS); i += stride) {
+    for (size_t i = 0; i < count; i += stride) {
       double time = STEPS[i] * pow(10, power);
       if (time < chart->lowest || time > chart->highest) continue;
       text_format(chart->page,

@@ -10,14 +10,12 @@ enum { SMALLEST_WAVE = 4 };
 
 // Compiles what was entered since the last wave, and gives it what the log knows.
 static Blob start_wave(Job *job, Sweep *sweep, const Log *log) {
-  VECTOR(bool) fresh = {0};
-  FOR_EACH (contest, sweep->contests)
-    FOR_EACH (entry, (*contest)->entries) PUSH(job->arena, fresh, entry->entered && !entry->source);
   Blob bundle = compile_entries(job, sweep);
-  size_t index = 0;
   FOR_EACH (contest, sweep->contests)
-    FOR_EACH (entry, (*contest)->entries)
-      if (fresh.items[index++]) resume_entry(job->arena, log, sweep, *contest, entry);
+    FOR_EACH (entry, (*contest)->entries) {
+      if (entry->entered && !entry->resumed) resume_entry(job->arena, log, sweep, *contest, entry);
+      entry->resumed = entry->entered;
+    }
   return bundle;
 }
 
