@@ -89,7 +89,8 @@ static void choose_strides(Job *job, const Example *example, Operand *operand) {
   StrideRule rule = argument_at(example, operand->argument)->strides;
   PlacementKind kind = rule == STRIDES_CONTIGUOUS ? PLACEMENT_PLAIN : placement_of(example, operand);
   int64_t stride = 1, padding = kind == PLACEMENT_ODD_ROWS;
-  if (kind == PLACEMENT_WIDE_ROWS && operand_width(operand)) padding = WIDE_ROW_PADDING / (int64_t)operand_width(operand);
+  if (kind == PLACEMENT_WIDE_ROWS && operand_width(operand))
+    padding = WIDE_ROW_PADDING / (int64_t)operand_width(operand);
   for (int step = 0; step < operand->rank; step++) {
     int axis = kind == PLACEMENT_TRANSPOSED && rule == STRIDES_ANY ? step : operand->rank - 1 - step;
     operand->strides[axis] = stride;
