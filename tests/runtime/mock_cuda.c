@@ -1,0 +1,187 @@
+// The mock driver. It refuses what the real one does: a function of another context, and shared memory or a cluster
+// that was not allowed first.
+#include "mock_cuda.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_MODULES = 4096 };
+enum {
+  INVALID_VALUE = 1,
+  INVALID_DEVICE = 101,
+  INVALID_HANDLE = 400,
+  CONTEXT_DESTROYED = 709,
+  PLAIN_SHARED_BYTES = 49152,
+  PLAIN_CLUSTER = 8
+};
+
+typedef struct {
+  MockContext *context;
+  char entry[64];
+  bool from_cubin, large_clusters;
+  unsigned shared_allowed;
+} Module;
+
+static MockCuda mock;
+static Module modules[MOST_MODULES]; // Never reused, so that a stale handle stays stale.
+static _Atomic int module_count;
+static _Thread_local MockContext *current;
+
+MockCuda *mock_cuda_reset(void) {
+  mock = (MockCuda){"NVIDIA H100", 13000, 90, 232448, 16};
+  for (int i = 0; i < MOCK_CONTEXTS; i++) mock.contexts[i] = (MockContext){100 + i, i / 2};
+  current = mock.contexts;
+  return &mock;
+}
+
+int cuInit(unsigned flags) {
+  if (!mock.name) mock_cuda_reset(); // In a program that does not know it is mocked.
+  return flags ? INVALID_VALUE : mock.init_result;
+}
+
+int cuDriverGetVersion(int *version) {
+  *version = mock.version;
+  return CUDA_OK;
+}
+
+int cuGetErrorName(int result, const char **name) {
+  *name = result == INVALID_VALUE ? NULL : "CUDA_ERROR_MOCKED";
+  return *name ? CUDA_OK : INVALID_VALUE;
+}
+
+int cuGetErrorString(int result, const char **text) {
+  *text = result == CUDA_OUT_OF_MEMORY ? "out of memory" : NULL;
+  return *text ? CUDA_OK : INVALID_VALUE;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+  *device = ordinal;
+  return ordinal < MOCK_CONTEXTS / 2 ? CUDA_OK : INVALID_DEVICE;
+}
+
+int cuDeviceGetName(char *name, int size, int device) {
+  (void)device;
+  snprintf(name, (size_t)size, "%s", mock.name);
+  return CUDA_OK;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+  (void)device;
+  switch (attribute) {
+  case CUDA_DEVICE_MAJOR: *value = mock.capability / 10; break;
+  case CUDA_DEVICE_MINOR: *value = mock.capability % 10; break;
+  case CUDA_DEVICE_MULTIPROCESSORS: *value = 132; break;
+  case CUDA_DEVICE_SHARED_LIMIT: *value = mock.shared_limit; break;
+  default: return INVALID_VALUE;
+  }
+  return CUDA_OK;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+  *context = &mock.contexts[2 * device];
+  return CUDA_OK;
+}
+
+int cuCtxGetCurrent(void **context) {
+  *context = current;
+  return CUDA_OK;
+}
+
+int cuCtxSetCurrent(void *context) {
+  current = context;
+  return CUDA_OK;
+}
+
+int cuCtxGetDevice(int *device) {
+  *device = current->device;
+  return CUDA_OK;
+}
+
+int cuCtxGetId(void *context, unsigned long long *id) {
+  const MockContext *asked = context ? context : current;
+  if (!asked) return CUDA_INVALID_CONTEXT;
+  *id = asked->id;
+  return asked->id ? CUDA_OK : CONTEXT_DESTROYED;
+}
+
+int cuModuleLoadDataEx(void **module, const void *image, unsigned count, int *options, void **values) {
+  bool cubin = strncmp(image, "\177ELF", 4) == 0;
+  int result = cubin ? mock.cubin_result : mock.ptx_result;
+  if (result && count == 2 && options[0] == CUDA_JIT_LOG) snprintf(values[0], (size_t)values[1], "the compiler's log");
+  if (result) return result;
+  int index = module_count++;
+  if (index >= MOST_MODULES) return CUDA_OUT_OF_MEMORY;
+  *module = &modules[index];
+  modules[index] = (Module){current, .from_cubin = cubin, .shared_allowed = PLAIN_SHARED_BYTES};
+  current->modules++;
+  mock.loads++;
+  return CUDA_OK;
+}
+
+int cuModuleUnload(void *module) {
+  if (((Module *)module)->context != current) return CUDA_INVALID_CONTEXT;
+  current->modules--;
+  ((Module *)module)->context = NULL;
+  return CUDA_OK;
+}
+
+int cuModuleGetFunction(void **function, void *module, const char *name) {
+  snprintf(((Module *)module)->entry, sizeof((Module *)module)->entry, "%s", name);
+  *function = module;
+  return CUDA_OK;
+}
+
+int cuFuncSetAttribute(const void *function, int attribute, int value) {
+  Module *module = (Module *)function;
+  if (attribute == CUDA_FUNCTION_LARGE_CLUSTERS)
+    module->large_clusters = value;
+  else if (attribute == CUDA_FUNCTION_SHARED_BYTES && value <= mock.shared_limit)
+    module->shared_allowed = (unsigned)value;
+  else
+    return INVALID_VALUE;
+  return CUDA_OK;
+}
+
+static const unsigned *attribute_of(const CudaLaunchConfig *config, int id) {
+  for (unsigned i = 0; i < config->attribute_count; i++)
+    if (config->attributes[i].id == id) return config->attributes[i].value.numbers;
+  return NULL;
+}
+
+static int check_config(const Module *module, const CudaLaunchConfig *config) {
+  const unsigned *cluster = attribute_of(config, CUDA_LAUNCH_CLUSTER);
+  if (module->context != current) return INVALID_HANDLE;
+  if (config->shared_bytes > module->shared_allowed) return INVALID_VALUE;
+  if (cluster && (cluster[1] != 1 || cluster[2] != 1 || config->grid[0] % cluster[0] ||
+                  (cluster[0] > PLAIN_CLUSTER && !module->large_clusters)))
+    return CUDA_INVALID_CLUSTER_SIZE;
+  return CUDA_OK;
+}
+
+int cuOccupancyMaxActiveClusters(int *count, const void *function, const CudaLaunchConfig *config) {
+  *count = (int)config->grid[0] <= mock.largest_cluster;
+  return check_config(function, config);
+}
+
+int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void **parameters, void **extra) {
+  const Module *module = function;
+  int result = extra ? INVALID_VALUE : mock.launch_result ? mock.launch_result : check_config(module, config);
+  if (result) return result;
+  int index = mock.launch_count++;
+  if (index >= MOCK_LAUNCHES) return CUDA_OK;
+  const unsigned *cluster = attribute_of(config, CUDA_LAUNCH_CLUSTER),
+                 *dependent = attribute_of(config, CUDA_LAUNCH_DEPENDENT);
+  MockLaunch *launch = &mock.launches[index];
+  *launch = (MockLaunch){"",
+                         module->from_cubin,
+                         dependent && *dependent,
+                         {config->grid[0], config->grid[1], config->grid[2]},
+                         config->block[0],
+                         config->shared_bytes,
+                         cluster ? *cluster : 0,
+                         config->stream};
+  memcpy(launch->entry, module->entry, sizeof launch->entry);
+  for (size_t i = 0; i < 8 && mock.parameter_bytes[i]; i++)
+    memcpy(&launch->parameters[i], parameters[i], mock.parameter_bytes[i]);
+  return CUDA_OK;
+}

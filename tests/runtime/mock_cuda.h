@@ -1,0 +1,51 @@
+// A stand-in for libcuda.so.1. A suite that links it is what the runtime's dlopen then finds, since the soname matches.
+#ifndef TILECAST_TESTS_MOCK_CUDA_H
+#define TILECAST_TESTS_MOCK_CUDA_H
+
+#include "cuda_api.h"
+
+#include <stdatomic.h>
+
+enum { MOCK_CONTEXTS = 4, MOCK_LAUNCHES = 16 };
+
+typedef struct {
+  unsigned long long id; // 0 once destroyed.
+  int device;
+  _Atomic int modules;
+} MockContext;
+
+typedef struct {
+  char entry[64];
+  bool from_cubin, dependent;
+  unsigned grid[3], threads, shared_bytes, cluster;
+  void *stream;
+  // Each parameter's first bytes.
+  union {
+    int64_t i64[8];
+    int32_t i32[16];
+    uint8_t u8[64];
+    float f32;
+    double f64;
+  } parameters[8];
+} MockLaunch;
+
+typedef struct {
+  // What the driver pretends. A result of 0 is success.
+  const char *name;
+  int version, capability, shared_limit, largest_cluster;
+  int init_result, ptx_result, cubin_result, launch_result;
+  size_t parameter_bytes[8]; // How much of each parameter to record.
+  MockContext contexts[MOCK_CONTEXTS];
+  // What it has seen.
+  _Atomic int loads, launch_count;
+  MockLaunch launches[MOCK_LAUNCHES];
+} MockCuda;
+
+// Makes it an H100, with its first context current on this thread.
+MockCuda *mock_cuda_reset(void);
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator
+#define DECLARE_FUNCTION(name, ...) int name(__VA_ARGS__);
+CUDA_DISPATCH_FUNCTIONS(DECLARE_FUNCTION)
+
+#endif
