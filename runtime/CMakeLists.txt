@@ -1,20 +1,7 @@
 # libtilecast. Engines link tilecast_shared; the command, the tests and the Python extension link tilecast_static, which
 # also has the device layer.
 option(TILECAST_SIMULATOR "Put the simulator in the shared library" ON)
-file(GLOB simulator_sources CONFIGURE_DEPENDS sim/*.c)
-if(simulator_sources)
-  add_subdirectory(sim)
-else()
-  file(CONFIGURE OUTPUT absent_sim.c CONTENT [[#include "sim/sim.h"
-SimModule *sim_load(const char *p, size_t s, SimResult *r) { (void)p, (void)s; *r = (SimResult){SIM_BAD_PTX, "no simulator"}; return 0; }
-void sim_unload(SimModule *m) { (void)m; }
-const SimEntry *sim_find_entry(const SimModule *m, const char *n) { (void)m, (void)n; return 0; }
-SimStatus sim_launch(const SimEntry *e, const SimLaunch *l, SimResult *r) { (void)e, (void)l; return r->status; }
-]])
-  add_library(tilecast_sim OBJECT ${CMAKE_CURRENT_BINARY_DIR}/absent_sim.c)
-  target_include_directories(tilecast_sim PRIVATE .)
-  set_target_properties(tilecast_sim PROPERTIES POSITION_INDEPENDENT_CODE ON)
-endif()
+add_subdirectory(sim)
 
 function(add_runtime_library name kind)
   add_library(${name} ${kind} ${ARGN})
