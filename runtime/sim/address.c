@@ -145,7 +145,7 @@ bool sim_all_global(Warp *warp, const Op *op, int slot, uint32_t size, bool writ
   uint64_t first = addresses[first_lane(mask)];
   const SimRegion *region = find_region(warp->machine, first, size, writes);
   if (!region) return false;
-  if (mask != ALL_LANES) FOR_LANES(~mask) addresses[lane] = first;
+  if (mask != ALL_LANES) EACH_LANE addresses[lane] = mask & lane_bit[lane] ? addresses[lane] : first;
   // A sign bit shows an address below the region or past it.
   uint64_t lowest = (uintptr_t)region->base, highest = lowest + region->size - size, outside = 0, low_bits = 0;
   EACH_LANE {
@@ -164,7 +164,8 @@ bool sim_all_shared(Warp *warp, const Op *op, int slot, uint32_t size, Lanes mas
   if (generic) EACH_LANE bad |= words[LANES + lane] != WINDOWS + SPACE_SHARED ? lane_bit[lane] : 0;
   EACH_LANE {
     uint32_t address = words[lane] + offset;
-    bad |= (address - SHARED_START > extent - size) | ((address & (size - 1)) != 0) ? lane_bit[lane] : 0;
+    bad |= address - SHARED_START > extent - size ? lane_bit[lane] : 0;
+    bad |= address & (size - 1) ? lane_bit[lane] : 0;
     offsets[lane] = mask & lane_bit[lane] ? address : SHARED_START;
   }
   return !(bad & mask);

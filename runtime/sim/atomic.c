@@ -2,6 +2,8 @@
 #include "sim/address.h"
 #include "sim/narrow.h"
 
+enum { MAX_ATOMIC_BYTES = 16 };
+
 static uint64_t combine_halves(const Op *op, uint32_t old, uint32_t value) {
   Type element = sim_types[op->types[0]].element;
   uint32_t result = 0;
@@ -28,7 +30,7 @@ static bool is_less(Type type, uint64_t a, uint64_t b) {
   return is_signed(type) ? (int64_t)(a << spare) < (int64_t)(b << spare) : a << spare < b << spare;
 }
 
-uint64_t sim_combine(const Op *op, uint64_t old, uint64_t value, bool in_global) {
+INLINE uint64_t combine(const Op *op, uint64_t old, uint64_t value, bool in_global) {
   Type type = op->types[0];
   if (sim_types[type].kind == 'f') return combine_floats(op, old, value, in_global);
   switch (op->combine) {
@@ -44,40 +46,54 @@ uint64_t sim_combine(const Op *op, uint64_t old, uint64_t value, bool in_global)
   }
 }
 
-static uint64_t element_at(const Warp *warp, const Op *op, int slot, int lane) {
+uint64_t sim_combine(const Op *op, uint64_t old, uint64_t value, bool in_global) {
+  return combine(op, old, value, in_global);
+}
+
+INLINE uint64_t element_at(const Warp *warp, const Op *op, int slot, int lane, size_t size) {
   const uint32_t *words = row(warp, op, slot);
-  int bits = bits_of(op->types[0]);
-  return bits == 64 ? wide(words, lane) : words[lane] & (UINT32_MAX >> (32 - bits));
+  return size == 8 ? wide(words, lane) : words[lane] & (size == 4 ? UINT32_MAX : UINT16_MAX);
 }
 
 // `atom` has `vector` destinations before its address, and `red` has none.
-static void update(Warp *warp, const Op *op, int lane, Place place, int address_slot) {
-  uint32_t size = bits_of(op->types[0]) / 8;
-  for (int i = 0; i < op->vector; i++, place.host += size, place.offset += size) {
-    uint64_t old = 0, value = element_at(warp, op, address_slot + 2 + i, lane);
-    if (size == 4 && !place.block)
-      memcpy(&old, place.host, 4);
-    else
-      sim_read(warp, lane, place, &old, size);
-    uint64_t updated = op->combine != COMBINE_SWAP_IF ? sim_combine(op, old, value, !place.block)
-                       : old == value                 ? element_at(warp, op, address_slot + 3, lane)
+INLINE void update(Warp *warp, const Op *op, int lane, uint8_t *host, size_t size, int address_slot, bool in_global) {
+  for (int i = 0; i < op->vector; i++, host += size) {
+    uint64_t old = 0, value = element_at(warp, op, address_slot + 2 + i, lane, size);
+    memcpy(&old, host, size);
+    uint64_t updated = op->combine != COMBINE_SWAP_IF ? combine(op, old, value, in_global)
+                       : old == value                 ? element_at(warp, op, address_slot + 3, lane, size)
                                                       : old;
-    sim_write(warp, lane, place, &updated, size);
+    memcpy(host, &updated, size);
     if (!address_slot) continue;
     row(warp, op, i)[lane] = old;
     if (size == 8) row(warp, op, i)[LANES + lane] = old >> 32;
   }
 }
 
+// Rewriting the bytes that are there records the write. Its read has found any race that it has.
+static Place locate_update(Warp *warp, const Op *op, int slot, int lane, uint32_t size) {
+  uint8_t old[MAX_ATOMIC_BYTES];
+  Place place = sim_locate(warp, lane, (Access){op->space, address_at(warp, op, slot, lane), size, size, true});
+  if (!place.block) return place;
+  sim_read(warp, lane, place, old, size);
+  sim_write(warp, lane, place, old, size);
+  return place;
+}
+
 // Which lane goes first is not defined, so it changes with the seed.
 static void run_atomic(Warp *warp, const Op *op, Lanes mask, int slot) {
-  uint32_t size = op->vector * bits_of(op->types[0]) / 8, offsets[LANES], start = sim_random(warp->machine) % LANES;
-  bool own = sim_all_shared(warp, op, slot, size, mask, offsets), shared = false;
+  uint32_t element = bits_of(op->types[0]) / 8, size = op->vector * element, offsets[LANES],
+           start = sim_random(warp->machine) % LANES;
+  bool own = size >= 4 && sim_all_shared(warp, op, slot, size, mask, offsets), shared = false;
+  if (own) sim_note_updates(warp, offsets, size, mask);
   FOR_LANES(mask >> start | mask << (-start % LANES)) {
     int turn = (lane + start) % LANES;
-    Place place = own ? (Place){warp->block->shared + offsets[turn], warp->block, offsets[turn]}
-                      : sim_locate(warp, turn, (Access){op->space, address_at(warp, op, slot, turn), size, size, true});
-    update(warp, op, turn, place, slot);
+    Place place =
+        own ? (Place){warp->block->shared + offsets[turn], warp->block} : locate_update(warp, op, slot, turn, size);
+    if (element == 4)
+      update(warp, op, turn, place.host, 4, slot, !place.block);
+    else
+      update(warp, op, turn, place.host, element, slot, !place.block);
     shared |= place.block != NULL;
   }
   warp->machine->counts.shared_instructions += shared;
@@ -95,7 +111,7 @@ HANDLER(reduce) {
 
 static bool prepare_atomic(Op *op) {
   op->flags |= RELAXED;
-  return op->vector * bits_of(op->types[0]) <= 128;
+  return op->vector * bits_of(op->types[0]) <= 8 * MAX_ATOMIC_BYTES;
 }
 
 void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes) {

@@ -2,7 +2,7 @@
 // Approximate instructions give the host's result, which is within the hardware's stated error.
 #include "sim/narrow.h"
 
-enum { ADJUSTS = FTZ | SAT | RELU };
+enum { SCALES = 1 }; // The variant of an f32 product or quotient.
 
 static void fetch(const Warp *warp, const Op *op, int slot, int part, float *values) {
   Type type = op->types[0];
@@ -14,43 +14,75 @@ static void fetch(const Warp *warp, const Op *op, int slot, int part, float *val
 
 typedef void Kernel(const Op *op, const float *a, const float *b, const float *c, float *result);
 
+// With .ftz a result is flushed if it would be below the smallest normal number were the exponent unbounded, even if
+// it rounds up to that number as a subnormal. Doubling a product's first factor and its addend shows which it is.
+static void flush_rounded_up(const Op *op, Kernel *kernel, float inputs[][LANES], float *values) {
+  float doubled[LANES];
+  for (int i = 0; i < 3; i += 2) EACH_LANE inputs[i][lane] *= 2;
+  kernel(op, inputs[0], inputs[1], inputs[2], doubled);
+  EACH_LANE values[lane] = fabsf(doubled[lane]) < 0x1p-125F ? copysignf(0, values[lane]) : values[lane];
+}
+
 static void run_any_format(Warp *warp, const Op *op, Lanes mask, Kernel *kernel) {
   Type type = op->types[0], element = sim_types[type].element;
-  uint32_t result[LANES] = {0}, codes[LANES], exponent = element == TYPE_F16 ? 0x7c00 : 0x7f80;
+  uint32_t result[LANES] = {0}, codes[LANES];
+  float tiny = element == TYPE_F16 ? 0x1.ffep-15F : 0x1.ffp-127F; // The least that rounds to a normal half.
   for (int part = 0; part < bits_of(type) / bits_of(element); part++) {
     float inputs[3][LANES], values[LANES];
-    for (int slot = 1; slot < op->slots; slot++) fetch(warp, op, slot, part, inputs[slot - 1]);
-    kernel(op, inputs[0], inputs[op->slots > 2], inputs[op->slots > 3 ? 2 : 0], values);
+    for (int slot = 1; slot <= 3; slot++) {
+      if (slot < op->slots)
+        fetch(warp, op, slot, part, inputs[slot - 1]);
+      else
+        memset(inputs[slot - 1], 0, sizeof inputs[0]);
+    }
+    kernel(op, inputs[0], inputs[1], inputs[2], values);
+    if (op->flags & FTZ && op->variant == SCALES) flush_rounded_up(op, kernel, inputs, values);
+    if (op->flags & FTZ && element != TYPE_F32)
+      EACH_LANE values[lane] = fabsf(values[lane]) < tiny ? copysignf(0, values[lane]) : values[lane];
     sim_encode(op, type, values, codes);
-    if (op->flags & FTZ && type != TYPE_F32) EACH_LANE codes[lane] &= codes[lane] & exponent ? 0xffff : 0x8000;
+
     EACH_LANE result[lane] |= codes[lane] << 16 * part;
   }
   put(warp, op, 0, result, mask);
 }
 
-#define KERNEL(name, expression)                                                                       \
-  INLINE void name##_kernel(const Op *op, const float *first, const float *second, const float *third, \
-                            float *restrict result) {                                                  \
-    __attribute__((unused)) uint32_t flags = op->flags;                                                \
-    EACH_LANE {                                                                                        \
-      __attribute__((unused)) float a = first[lane], b = second[lane], c = third[lane];                \
-      result[lane] = (expression);                                                                     \
-    }                                                                                                  \
+#define KERNEL(name, expression)                                                                              \
+  static inline void name##_kernel(const Op *op, const float *first, const float *second, const float *third, \
+                                   float *restrict result) {                                                  \
+    __attribute__((unused)) uint32_t flags = op->flags;                                                       \
+    EACH_LANE {                                                                                               \
+      __attribute__((unused)) float a = first[lane], b = second[lane], c = third[lane];                       \
+      result[lane] = (expression);                                                                            \
+    }                                                                                                         \
   }
 
-// Serves f32 and the four half types. Plain f32 is computed straight from the registers.
-#define FLOAT_HANDLER(name, expression)                                                                         \
-  KERNEL(name, expression)                                                                                      \
-  HANDLER(name) {                                                                                               \
-    if (op->types[0] != TYPE_F32 || op->flags & ADJUSTS) {                                                      \
-      run_any_format(warp, op, mask, name##_kernel);                                                            \
-      return;                                                                                                   \
-    }                                                                                                           \
-    float values[LANES];                                                                                        \
-    uint32_t result[LANES];                                                                                     \
-    name##_kernel(op, (float *)row(warp, op, 1), (float *)row(warp, op, 2), (float *)row(warp, op, 3), values); \
-    EACH_LANE result[lane] = canonical_bits(values[lane]);                                                      \
-    put(warp, op, 0, result, mask);                                                                             \
+// Plain f32 is computed straight from the registers. So is f32 with .ftz, unless a result needs a second look.
+INLINE bool run_f32(Warp *warp, const Op *op, Lanes mask, Kernel *kernel) {
+  const float *inputs[3];
+  float flushed[3][LANES], values[LANES];
+  uint32_t result[LANES], doubtful = 0;
+  for (int i = 0; i < 3; i++) inputs[i] = (const float *)row(warp, op, 1 + i);
+  for (int i = 0; op->flags & FTZ && i < op->slots - 1; i++) {
+    EACH_LANE flushed[i][lane] = flush(inputs[i][lane]);
+    inputs[i] = flushed[i];
+  }
+  kernel(op, inputs[0], inputs[1], inputs[2], values);
+  if (op->flags & FTZ) EACH_LANE {
+      doubtful |= fabsf(values[lane]) == 0x1p-126F;
+      values[lane] = flush(values[lane]);
+    }
+  if (doubtful) return false;
+  EACH_LANE result[lane] = canonical_bits(values[lane]);
+  put(warp, op, 0, result, mask);
+  return true;
+}
+
+// Serves f32 and the four half types.
+#define FLOAT_HANDLER(name, expression)                                                         \
+  KERNEL(name, expression)                                                                      \
+  HANDLER(name) {                                                                               \
+    if (op->types[0] != TYPE_F32 || op->flags & SAT || !run_f32(warp, op, mask, name##_kernel)) \
+      run_any_format(warp, op, mask, name##_kernel);                                            \
   }
 
 #define DOUBLE_HANDLER(name, expression)                                                                  \
@@ -146,9 +178,9 @@ static bool rounds(Op *op) {
 const Instruction sim_float_instructions[] = {
     {"add.$round?.ftz?.sat?.f32", "Ttt", add, .prepare = rounds},
     {"sub.$round?.ftz?.sat?.f32", "Ttt", subtract, .prepare = rounds},
-    {"mul.$round?.ftz?.sat?.f32", "Ttt", multiply, .prepare = rounds},
-    {"fma|mad.$round.ftz?.sat?.f32", "Tttt", fuse, .prepare = rounds},
-    {"div.$round|full.ftz?.f32", "Ttt", divide, .prepare = rounds},
+    {"mul.$round?.ftz?.sat?.f32", "Ttt", multiply, .variant = SCALES, .prepare = rounds},
+    {"fma|mad.$round.ftz?.sat?.f32", "Tttt", fuse, .variant = SCALES, .prepare = rounds},
+    {"div.$round|full.ftz?.f32", "Ttt", divide, .variant = SCALES, .prepare = rounds},
     {"div.approx.ftz?.f32", "Ttt", divide_fast},
     {"rcp.$round|approx.ftz?.f32", "Tt", reciprocal, .prepare = rounds},
     {"sqrt.$round|approx.ftz?.f32", "Tt", root, .prepare = rounds},

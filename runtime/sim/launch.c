@@ -154,8 +154,11 @@ static _Noreturn void report_deadlock(Machine *machine) {
 static void give_turn(Machine *machine, Warp *warp) {
   uint64_t random = sim_random(machine);
   uint32_t failed_polls = machine->failed_polls;
+  SimCounts before = machine->counts;
   sim_run_warp(warp, 1 + (int64_t)((random >> 8) % (random % 4 ? LONG_TURN : SHORT_TURN)));
-  if (machine->failed_polls == failed_polls) machine->failed_polls = 0;
+  bool worked = machine->counts.warp_instructions > before.warp_instructions + SHORT_TURN ||
+                machine->counts.barrier_instructions > before.barrier_instructions;
+  if (worked && machine->failed_polls == failed_polls) machine->failed_polls = 0;
   if (machine->failed_polls > MAX_FAILED_POLLS)
     sim_fault(warp, first_lane(warp->live), SIM_DEADLOCK, "deadlock: the phase of this mbarrier never completes");
   if (machine->counts.warp_instructions > machine->limit)

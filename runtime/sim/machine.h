@@ -112,7 +112,7 @@ struct Machine {
   uint32_t cluster_phase;      // How many cluster barriers are complete.
   uint32_t cluster_arrived;    // Live warps that have arrived at the next.
   uint32_t *cluster_clocks[2]; // By the parity of the phase.
-  uint32_t failed_polls;       // Turns in a row that ended with an mbarrier not yet complete.
+  uint32_t failed_polls;       // Waits for an mbarrier that failed since any warp last got on with its work.
 };
 
 // launch.c

@@ -35,9 +35,17 @@ static Place locate_row(Warp *warp, const Op *op, int slot, int lane, bool write
 // Each row is charged to the lane that gives its address.
 HANDLER(load_matrix) {
   require_whole_warp(warp, mask);
-  uint32_t words[4][LANES];
-  for (int lane = 0; lane < 8 * op->vector; lane++)
-    sim_read(warp, lane, locate_row(warp, op, op->vector, lane, false), &words[lane / 8][lane % 8 * 4], CHUNK);
+  uint32_t words[4][LANES], offsets[LANES];
+  Lanes addressed = ALL_LANES >> (LANES - 8 * op->vector);
+  bool own = sim_all_shared(warp, op, op->vector, CHUNK, addressed, offsets);
+  if (own) sim_note_reads(warp, offsets, CHUNK, addressed);
+  FOR_LANES(addressed) {
+    uint32_t *line = &words[lane / 8][lane % 8 * 4];
+    if (own)
+      memcpy(line, warp->block->shared + offsets[lane], CHUNK);
+    else
+      sim_read(warp, lane, locate_row(warp, op, op->vector, lane, false), line, CHUNK);
+  }
   for (int i = 0; i < op->vector; i++) {
     if (op->flags & TRANSPOSE) transpose(words[i]);
     put(warp, op, i, words[i], mask);

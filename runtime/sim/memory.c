@@ -81,9 +81,14 @@ HANDLER(load_fixed_parameter) {
   uint32_t size = access_size(op);
   int first = first_lane(mask);
   Place place = sim_locate(warp, first, (Access){op->space, address_at(warp, op, op->vector, first), size, size});
-  uint64_t hosts[LANES];
-  EACH_LANE hosts[lane] = (uintptr_t)place.host;
-  gather(warp, op, hosts, mask);
+  int bytes = bits_of(op->types[0]) / 8, spare = 64 - 8 * bytes;
+  for (int slot = 0; slot < op->vector; slot++, place.host += bytes) {
+    uint64_t value = 0, values[LANES];
+    memcpy(&value, place.host, bytes);
+    if (is_signed(op->types[0])) value = (int64_t)(value << spare) >> spare;
+    EACH_LANE values[lane] = value;
+    sim_put(warp, op, slot, op->types[0], values, mask);
+  }
 }
 
 // Lays the stored values out as in memory, `size` bytes a lane.

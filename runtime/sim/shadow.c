@@ -30,7 +30,7 @@ INLINE bool is_ordered(const Warp *warp, Stamp earlier, Stamp now) {
 }
 
 INLINE bool conflicts(const Warp *warp, Stamp earlier, Stamp now) {
-  return !is_ordered(warp, earlier, now) && !(earlier & now & STAMP_STRONG);
+  return !(earlier & now & STAMP_STRONG) && !is_ordered(warp, earlier, now);
 }
 
 static _Noreturn void report(Warp *warp, uint32_t offset, Stamp now, bool writes, Stamp earlier, bool wrote) {
@@ -55,10 +55,13 @@ static _Noreturn void report(Warp *warp, uint32_t offset, Stamp now, bool writes
   sim_end_fault(warp, lane_of(now), asynchronous && !writes ? SIM_UNWRITTEN : SIM_RACE);
 }
 
+static _Noreturn void report_unwritten(Warp *warp, uint32_t offset, int lane) {
+  sim_fault(warp, lane, SIM_UNWRITTEN, "read of unwritten shared memory at offset %u; is a barrier missing?",
+            offset - SHARED_START);
+}
+
 INLINE void read_cell(Warp *warp, Cell *cell, uint32_t offset, Stamp now, uint32_t birth) {
-  if (time_of(cell->write) < birth)
-    sim_fault(warp, lane_of(now), SIM_UNWRITTEN, "read of unwritten shared memory at offset %u; is a barrier missing?",
-              offset - SHARED_START);
+  if (time_of(cell->write) < birth) report_unwritten(warp, offset, lane_of(now));
   if (conflicts(warp, cell->write, now) && !(cell->writers & writer_bit(warp->agent)))
     report(warp, offset, now, false, cell->write, true);
   Stamp last = cell->reads[0];
@@ -169,6 +172,21 @@ void sim_write_lanes(Warp *warp, const uint32_t *offsets, const uint8_t *data, u
       write_bytes(warp, block, offsets[lane], data + lane * size, size, stamp | lane << STAMP_LANE);
     else
       write_words(warp, block, offsets[lane], data + lane * size, size, stamp | lane << STAMP_LANE);
+  }
+}
+
+void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask) {
+  Block *block = warp->block;
+  uint32_t birth = warp->machine->birth;
+  Stamp stamp = stamp_now(warp, 0);
+  FOR_LANES(mask) {
+    for (uint32_t offset = offsets[lane]; offset < offsets[lane] + size; offset += 4) {
+      Cell *word = &block->word_cells[offset / 4], *cells = word->split ? &block->byte_cells[offset] : word;
+      for (Cell *cell = cells; cell < cells + (word->split ? 4 : 1); cell++) {
+        if (time_of(cell->write) < birth) report_unwritten(warp, offset, (int)lane);
+        write_cell(warp, cell, offset, stamp | lane << STAMP_LANE, false);
+      }
+    }
   }
 }
 

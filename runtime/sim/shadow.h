@@ -44,6 +44,9 @@ void sim_write_shared(Warp *warp, Block *block, uint32_t offset, const void *dat
 void sim_note_reads(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask);
 void sim_write_lanes(Warp *warp, const uint32_t *offsets, const uint8_t *data, uint32_t size, Lanes mask);
 
+// For atomic updates of whole words. The caller changes the memory.
+void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask);
+
 // Turns the warp's accesses in flight into ordinary ones, made now.
 void sim_land(Warp *warp, const Transfer *transfer);
 
