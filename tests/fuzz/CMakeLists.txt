@@ -17,6 +17,7 @@ function(add_fuzzer name runs)
   endif()
 endfunction()
 
+add_fuzzer(ptx 20000 tilecast_static)
 if(TILECAST_GENERATOR)
   add_fuzzer(spec 5000 gen_build)
   add_fuzzer(config 600 gen_init)

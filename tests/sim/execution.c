@@ -1,4 +1,5 @@
-// How the simulator runs kernels: control flow, schedules, memory spaces, printing, and what it refuses to load or launch.
+// How the simulator runs kernels: control flow, schedules, memory spaces, printing, and what it refuses to load or
+// launch.
 #include "kernel.h"
 
 #include <math.h>
@@ -14,10 +15,10 @@ static SimCounts run_for_words(Kernel kernel, uint32_t *words) {
   return simulate_cleanly(kernel);
 }
 
-#define EXPECT_WORDS(count, expected, ...) \
-  for (uint64_t seed = 0; seed < 4; seed++) { \
-    _Alignas(16) uint32_t words[count]; \
-    run_for_words((Kernel){__VA_ARGS__, .seed = seed}, words); \
+#define EXPECT_WORDS(count, expected, ...)                                                   \
+  for (uint64_t seed = 0; seed < 4; seed++) {                                                \
+    _Alignas(16) uint32_t words[count];                                                      \
+    run_for_words((Kernel){__VA_ARGS__, .seed = seed}, words);                               \
     for (uint32_t t = 0; t < (count); t++) assert_int_equal(words[t], (uint32_t)(expected)); \
   }
 
@@ -34,7 +35,8 @@ static void a_value_survives_from_one_iteration_to_the_next(void **state) {
   (void)state;
   EXPECT_WORDS(THREADS, 2 * (t + 7) + 3,
                "mov.u32 %r2, 0; loop: setp.eq.u32 %p1, %r2, 0; @%p1 add.u32 %r3, %t, 7; shl.b32 %r4, %r3, 1;"
-               "add.u32 %r5, %r2, 0; add.u32 %r1, %r4, %r5; add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, 4; @%p1 bra loop;" RESULT);
+               "add.u32 %r5, %r2, 0; add.u32 %r1, %r4, %r5; add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, 4; @%p1 bra "
+               "loop;" RESULT);
 }
 
 static void collectives_meet_across_the_arms_of_a_branch(void **state) {
@@ -47,7 +49,10 @@ static void collectives_meet_across_the_arms_of_a_branch(void **state) {
 
 static void exited_threads_are_not_waited_for(void **state) {
   (void)state;
-  EXPECT_WORDS(70, t < 20 ? 190 : 0, "mov.u32 %r1, 0;" RESULT "setp.ge.u32 %p1, %t, 20; @%p1 ret; redux.sync.add.u32 %r1, %t, -1; bar.sync 0;" RESULT, .threads = 70);
+  EXPECT_WORDS(70, t < 20 ? 190 : 0,
+               "mov.u32 %r1, 0;" RESULT
+               "setp.ge.u32 %p1, %t, 20; @%p1 ret; redux.sync.add.u32 %r1, %t, -1; bar.sync 0;" RESULT,
+               .threads = 70);
 }
 
 static void a_lane_may_spin_on_another_of_its_warp(void **state) {
@@ -56,9 +61,10 @@ static void a_lane_may_spin_on_another_of_its_warp(void **state) {
                "st.shared.u32 [%slot], 0; bar.sync 0; setp.eq.u32 %p1, %t, 5; @%p1 bra set;"
                "spin: ld.volatile.shared.u32 %r1, [%smem]; setp.eq.u32 %p1, %r1, 0; @%p1 bra spin; bra done;"
                "set: mov.u32 %r1, 9; st.volatile.shared.u32 [%smem], %r1; done:" RESULT);
-  EXPECT_WORDS(THREADS, 9,
-               "st.shared.u32 [%slot], 0; bar.sync 0; spin: ld.volatile.shared.u32 %r1, [%smem]; setp.ne.u32 %p1, %t, 5;"
-               "setp.eq.and.u32 %p1, %r1, 0, %p1; @%p1 bra spin; mov.u32 %r1, 9; st.volatile.shared.u32 [%smem], %r1;" RESULT);
+  EXPECT_WORDS(
+      THREADS, 9,
+      "st.shared.u32 [%slot], 0; bar.sync 0; spin: ld.volatile.shared.u32 %r1, [%smem]; setp.ne.u32 %p1, %t, 5;"
+      "setp.eq.and.u32 %p1, %r1, 0, %p1; @%p1 bra spin; mov.u32 %r1, 9; st.volatile.shared.u32 [%smem], %r1;" RESULT);
 }
 
 static void tables_scopes_and_frames_work(void **state) {
@@ -70,33 +76,40 @@ static void tables_scopes_and_frames_work(void **state) {
   EXPECT_WORDS(THREADS, t + 5 - t % 2 * 11,
                ".local .align 8 .b8 frame[8]; mov.u64 %d1, frame; cvta.local.u64 %d2, %d1; st.u32 [%d2+4], %t;"
                "and.b32 %r2, %t, 1; mov.u64 %d3, table; mad.wide.u32 %d3, %r2, 2, %d3; ld.global.nc.s16 %r3, [%d3];"
-               "ld.local.u32 %r1, [%d1+4]; add.u32 %r1, %r1, %r3;" RESULT, ".global .align 2 .s16 table[] = {5, -6};");
+               "ld.local.u32 %r1, [%d1+4]; add.u32 %r1, %r1, %r3;" RESULT,
+               ".global .align 2 .s16 table[] = {5, -6};");
 }
 
 static void clusters_of_any_size_share_memory(void **state) {
   (void)state;
-  EXPECT_WORDS(6 * THREADS, t / THREADS / 3 * 3 + (t / THREADS + 1) % 3,
-               "st.shared.u32 [%slot], %block; barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;"
-               "mov.u32 %r2, %cluster_ctarank; mov.u32 %r3, %cluster_nctarank; add.u32 %r2, %r2, 1; rem.u32 %r2, %r2, %r3;"
-               "cvt.u64.u32 %d1, %slot; cvta.shared.u64 %d1, %d1; mapa.u64 %d1, %d1, %r2; ld.u32 %r1, [%d1];"
-               "barrier.cluster.arrive; barrier.cluster.wait;" RESULT, .blocks = 6, .cluster = 3);
+  EXPECT_WORDS(
+      6 * THREADS, t / THREADS / 3 * 3 + (t / THREADS + 1) % 3,
+      "st.shared.u32 [%slot], %block; barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;"
+      "mov.u32 %r2, %cluster_ctarank; mov.u32 %r3, %cluster_nctarank; add.u32 %r2, %r2, 1; rem.u32 %r2, %r2, %r3;"
+      "cvt.u64.u32 %d1, %slot; cvta.shared.u64 %d1, %d1; mapa.u64 %d1, %d1, %r2; ld.u32 %r1, [%d1];"
+      "barrier.cluster.arrive; barrier.cluster.wait;" RESULT,
+      .blocks = 6, .cluster = 3);
 }
 
 static void asynchronous_copies_move_their_bytes(void **state) {
   (void)state;
   _Alignas(16) uint32_t in[THREADS];
   for (uint32_t t = 0; t < THREADS; t++) in[t] = 0x01010101 * (t + 1);
-  EXPECT_WORDS(THREADS, in[t] & (uint32_t)((1ULL << t % 5 * 8) - 1),
-               "mad.wide.u32 %d1, %t, 4, %in; rem.u32 %r2, %t, 5; st.shared.u32 [%slot], -1;"
-               "cp.async.ca.shared.global [%slot], [%d1], 4, %r2; cp.async.wait_all; ld.shared.u32 %r1, [%slot];" RESULT, .in = in, .in_bytes = sizeof in);
-  EXPECT_WORDS(THREADS, in[t] + 1,
-               "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [%smem+512], 1; bar.sync 0;"
-               "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 256, [%smem+512];"
-               "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%smem+512], 256;"
-               "wait: mbarrier.try_wait.parity.shared.b64 %p1, [%smem+512], 0; @!%p1 bra wait;"
-               "red.shared.add.u32 [%slot], 1; fence.proxy.async; bar.sync 0;"
-               "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256;"
-               "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;", .in = in, .in_bytes = sizeof in);
+  EXPECT_WORDS(
+      THREADS, in[t] & (uint32_t)((1ULL << t % 5 * 8) - 1),
+      "mad.wide.u32 %d1, %t, 4, %in; rem.u32 %r2, %t, 5; st.shared.u32 [%slot], -1;"
+      "cp.async.ca.shared.global [%slot], [%d1], 4, %r2; cp.async.wait_all; ld.shared.u32 %r1, [%slot];" RESULT,
+      .in = in, .in_bytes = sizeof in);
+  EXPECT_WORDS(
+      THREADS, in[t] + 1,
+      "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [%smem+512], 1; bar.sync 0;"
+      "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 256, [%smem+512];"
+      "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%smem+512], 256;"
+      "wait: mbarrier.try_wait.parity.shared.b64 %p1, [%smem+512], 0; @!%p1 bra wait;"
+      "red.shared.add.u32 [%slot], 1; fence.proxy.async; bar.sync 0;"
+      "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256;"
+      "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;",
+      .in = in, .in_bytes = sizeof in);
 }
 
 static void the_seed_alone_decides_the_schedule(void **state) {
@@ -104,7 +117,8 @@ static void the_seed_alone_decides_the_schedule(void **state) {
   enum { COUNT = 4 * THREADS };
   uint32_t tickets[3][COUNT];
   for (int run = 0; run < 3; run++) {
-    Kernel kernel = {"atom.global.add.u32 %r1, [counter], 1;" RESULT, ".global .u32 counter;", .blocks = 4, .seed = run / 2};
+    Kernel kernel = {"atom.global.add.u32 %r1, [counter], 1;" RESULT, ".global .u32 counter;", .blocks = 4,
+                     .seed = run / 2};
     SimCounts counts = run_for_words(kernel, tickets[run]);
     assert_int_equal(counts.global_instructions, 2 * COUNT / 32);
     assert_int_equal(counts.warp_instructions, counts.longest_warp * COUNT / 32);
@@ -116,7 +130,8 @@ static void the_seed_alone_decides_the_schedule(void **state) {
 static void shared_memory_is_unwritten_again_in_each_block(void **state) {
   (void)state;
   for (uint64_t seed = 0; seed < 8; seed++) {
-    Kernel kernel = {"setp.ne.u32 %p1, %block, 2; @%p1 st.shared.u32 [%slot], 1; ld.shared.u32 %r1, [%slot];", .blocks = 4, .seed = seed};
+    Kernel kernel = {"setp.ne.u32 %p1, %block, 2; @%p1 st.shared.u32 [%slot], 1; ld.shared.u32 %r1, [%slot];",
+                     .blocks = 4, .seed = seed};
     SimResult result = simulate(kernel);
     assert_int_equal(result.status, SIM_UNWRITTEN);
     ASSERT_CONTAINS(result.message, "block 2,0,0");
@@ -135,16 +150,25 @@ static void approximations_are_close(void **state) {
   static const struct {
     const char *opcode;
     double (*exact)(double), lowest, highest;
-  } rows[] = {{"ex2", exp2, -125, 127}, {"lg2", log2, 0.01, 100}, {"rcp", reciprocal, -50, 70}, {"sqrt", sqrt, 0, 1000},
-              {"rsqrt", inverse_root, 0.01, 1000}, {"sin", sin, -3, 3}, {"cos", cos, -3, 3}, {"tanh", tanh, -9, 9}};
+  } rows[] = {{"ex2", exp2, -125, 127},
+              {"lg2", log2, 0.01, 100},
+              {"rcp", reciprocal, -50, 70},
+              {"sqrt", sqrt, 0, 1000},
+              {"rsqrt", inverse_root, 0.01, 1000},
+              {"sin", sin, -3, 3},
+              {"cos", cos, -3, 3},
+              {"tanh", tanh, -9, 9}};
   enum { COUNT = 1024 };
   for (size_t i = 0; i < COUNT_OF(rows); i++) {
     float in[COUNT], out[COUNT];
     for (int t = 0; t < COUNT; t++) in[t] = (float)(rows[i].lowest + (rows[i].highest - rows[i].lowest) * t / COUNT);
-    const char *body = arena_format(*state, "%s %s%s", "mad.wide.u32 %d1, %t, 4, %in; ld.global.f32 %r1, [%d1];", rows[i].opcode, ".approx.f32 %r1, %r1;" RESULT);
-    simulate_cleanly((Kernel){body, .threads = COUNT, .in = in, .out = out, .in_bytes = sizeof in, .out_bytes = sizeof out});
+    const char *body = arena_format(*state, "%s %s%s", "mad.wide.u32 %d1, %t, 4, %in; ld.global.f32 %r1, [%d1];",
+                                    rows[i].opcode, ".approx.f32 %r1, %r1;" RESULT);
+    simulate_cleanly(
+        (Kernel){body, .threads = COUNT, .in = in, .out = out, .in_bytes = sizeof in, .out_bytes = sizeof out});
     for (int t = 0; t < COUNT; t++)
-      if (!(fabs(out[t] - rows[i].exact(in[t])) <= 0x1p-22 * fabs(rows[i].exact(in[t])))) FAIL("%s of %g gave %.9g", rows[i].opcode, in[t], out[t]);
+      if (!(fabs(out[t] - rows[i].exact(in[t])) <= 0x1p-22 * fabs(rows[i].exact(in[t]))))
+        FAIL("%s of %g gave %.9g", rows[i].opcode, in[t], out[t]);
   }
   EXPECT_WORDS(THREADS, 0, "ex2.approx.f32 %r1, 0fFF800000;" RESULT);
   EXPECT_WORDS(THREADS, 0x7f800000, "ex2.approx.f32 %r1, 128.0;" RESULT);
@@ -155,21 +179,26 @@ static void approximations_are_close(void **state) {
 
 static void vprintf_goes_to_the_callback(void **state) {
   Text printed = {*state}, globals = {*state};
-  text_append(&globals, ".extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 values);\n.global .b8 text[] = {");
+  text_append(
+      &globals,
+      ".extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 values);\n.global .b8 text[] = {");
   for (const char *c = "%d %06.2f %llx%n 100%% %.2s\n"; *c; c++) text_format(&globals, "%d, ", *c);
   text_append(&globals, "0};");
-  simulate_cleanly((Kernel){
-      ".local .align 8 .b8 frame[32]; mov.u64 %d1, text; cvta.global.u64 %d1, %d1; mov.u64 %d2, frame; cvta.local.u64 %d2, %d2;"
-      "st.u32 [%d2], -3; st.f64 [%d2+8], 1.5; st.u64 [%d2+16], 0x123456789; st.u64 [%d2+24], %d1;"
-      "{ .param .b64 a; .param .b64 b; .param .b32 c; st.param.b64 [a], %d1; st.param.b64 [b+0], %d2;"
-      "call.uni (c), vprintf, (a, b); ld.param.b32 %r1, [c]; }",
-      text_string(&globals), .threads = 1, .printed = &printed});
+  simulate_cleanly(
+      (Kernel){".local .align 8 .b8 frame[32]; mov.u64 %d1, text; cvta.global.u64 %d1, %d1; mov.u64 %d2, frame; "
+               "cvta.local.u64 %d2, %d2;"
+               "st.u32 [%d2], -3; st.f64 [%d2+8], 1.5; st.u64 [%d2+16], 0x123456789; st.u64 [%d2+24], %d1;"
+               "{ .param .b64 a; .param .b64 b; .param .b32 c; st.param.b64 [a], %d1; st.param.b64 [b+0], %d2;"
+               "call.uni (c), vprintf, (a, b); ld.param.b32 %r1, [c]; }",
+               text_string(&globals), .threads = 1, .printed = &printed});
   assert_string_equal(text_string(&printed), "-3 001.50 123456789%n 100% %d\n");
 }
 
 static void a_fault_names_the_outermost_caller(void **state) {
   (void)state;
-  SimResult result = simulate((Kernel){".loc 2 20 1, function_name $L__a, inlined_at 1 7 3\n.loc 2 30 5, function_name $L__b, inlined_at 2 20 1\ntrap;", ".file 2 \"lib.tl\"\n"});
+  SimResult result = simulate((Kernel){
+      ".loc 2 20 1, function_name $L__a, inlined_at 1 7 3\n.loc 2 30 5, function_name $L__b, inlined_at 2 20 1\ntrap;",
+      ".file 2 \"lib.tl\"\n"});
   ASSERT_CONTAINS(result.message, "lib.tl:30:5, called from planted.tl:7:3: the kernel trapped");
 }
 
@@ -202,8 +231,10 @@ static void bad_ptx_is_refused_with_its_line(void **state) {
 
 static void launches_that_a_gpu_refuses_are_refused(void **state) {
   (void)state;
-  static const char ptx[] = ".version 8.1 .target sm_90a .address_size 64 .entry k(.param .align 8 .b8 all[32760]) .maxntid 128, 1, 1 {"
-                            ".reg .b64 %d<2>; .reg .pred %p; mov.b64 %d0, all; ld.param.u64 %d1, [%d0+32752]; setp.ne.u64 %p, %d1, 7; @%p trap; }";
+  static const char ptx[] =
+      ".version 8.1 .target sm_90a .address_size 64 .entry k(.param .align 8 .b8 all[32760]) .maxntid 128, 1, 1 {"
+      ".reg .b64 %d<2>; .reg .pred %p; mov.b64 %d0, all; ld.param.u64 %d1, [%d0+32752]; setp.ne.u64 %p, %d1, 7; @%p "
+      "trap; }";
   static const uint64_t parameters[4095] = {[4094] = 7};
   const struct {
     SimLaunch launch;

@@ -48,7 +48,8 @@ static uint64_t draw_float(Random *random, int exponent_bits, int mantissa_bits)
   int64_t edges[] = {0, top, top - 1, 1}, spreads[] = {0, 2, 10, 15, near, bias}, kind = random_between(random, 0, 9);
   int64_t exponent = kind < 4 ? edges[kind] : bias + random_between(random, -spreads[kind - 4], spreads[kind - 4]);
   uint64_t all = (1ULL << mantissa_bits) - 1, bits = random_bits(random) & all;
-  uint64_t mantissas[] = {0, all, bits, bits, bits & all << random_between(random, 0, mantissa_bits), bits & all << (mantissa_bits - 4)};
+  uint64_t mantissas[] = {
+      0, all, bits, bits, bits & all << random_between(random, 0, mantissa_bits), bits & all << (mantissa_bits - 4)};
   uint64_t magnitude = (uint64_t)exponent << mantissa_bits;
   magnitude |= mantissas[random_bits(random) % COUNT_OF(mantissas)];
   return (random_bits(random) & 1) << (exponent_bits + mantissa_bits) | magnitude;
@@ -77,7 +78,9 @@ static void expand(Arena *arena, const char *done, const char *rest, size_t last
   const char *close = open + strcspn(open, ">"), *choice = open + 1 + follows;
   for (size_t i = 0; choice <= close; i++) {
     int length = (int)strcspn(choice, "|>");
-    if (!follows || i == last_choice) expand(arena, arena_format(arena, "%s%.*s%.*s", done, (int)(open - rest), rest, length, choice), close + 1, i, forms);
+    if (!follows || i == last_choice)
+      expand(arena, arena_format(arena, "%s%.*s%.*s", done, (int)(open - rest), rest, length, choice), close + 1, i,
+             forms);
     choice += length + 1;
   }
 }
@@ -86,8 +89,10 @@ static void load_inputs(Text *body) {
   static const char one_set[] =
       ".reg .pred %q#; .reg .b16 %s#, %u#, %v#; .reg .b32 %i#, %f#, %x#, %y#, %n#; .reg .b64 %l#, %g#;\n"
       "ld.global.v2.b64 {%l#, %g#}, [%d0]; ld.global.v4.b32 {%f#, %x#, %y#, %n#}, [%d0+16]; add.u64 %d0, %d0, 32;\n"
-      "cvt.u32.u64 %i#, %l#; cvt.u16.u32 %s#, %i#; cvt.u16.u32 %u#, %x#; cvt.u16.u32 %v#, %y#; setp.lt.s32 %q#, %i#, 0;\n";
-  text_format(body, "%s%zu, %%in; add.u32 %%r9, %%r0, 1;\n", ".reg .pred %P; .reg .b16 %H; .reg .b32 %R; .reg .b64 %L; mad.wide.u32 %d0, %r0, ", 3 * sizeof(Input));
+      "cvt.u32.u64 %i#, %l#; cvt.u16.u32 %s#, %i#; cvt.u16.u32 %u#, %x#; cvt.u16.u32 %v#, %y#; setp.lt.s32 %q#, %i#, "
+      "0;\n";
+  text_format(body, "%s%zu, %%in; add.u32 %%r9, %%r0, 1;\n",
+              ".reg .pred %P; .reg .b16 %H; .reg .b32 %R; .reg .b64 %L; mad.wide.u32 %d0, %r0, ", 3 * sizeof(Input));
   for (const char *suffix = "abc"; *suffix; suffix++)
     for (const char *c = one_set; *c; c++) text_write(body, *c == '#' ? suffix : c, 1);
 }
@@ -96,9 +101,10 @@ static void load_inputs(Text *body) {
 static const char *write_body(Arena *arena, Strings forms) {
   Text body = {arena};
   load_inputs(&body);
-  FOR_EACH(form, forms) {
+  FOR_EACH (form, forms) {
     text_format(&body, "%s{ %s }\n", "mov.pred %P, 0; mov.b16 %H, 0; mov.b32 %R, 0; mov.b64 %L, 0;\n", *form);
-    text_append(&body, "selp.b16 %h1, 1, 0, %P; st.global.b64 [%mine], %L; st.global.b32 [%mine+8], %R; st.global.v2.b16 [%mine+12], {%H, %h1};\n");
+    text_append(&body, "selp.b16 %h1, 1, 0, %P; st.global.b64 [%mine], %L; st.global.b32 [%mine+8], %R; "
+                       "st.global.v2.b16 [%mine+12], {%H, %h1};\n");
     text_format(&body, "add.u64 %%mine, %%mine, %d;\n", THREADS * 16);
   }
   return arena_format(arena, "mad.wide.u32 %%mine, %%r0, 16, %%out;\n%s", text_string(&body));
@@ -109,7 +115,8 @@ static void launch_on_gpu(const char *ptx, void **parameters) {
   if (!driver) FAIL("%s", dlerror());
   int (*load)(void **, const void *) = dlsym(driver, "cuModuleLoadData");
   int (*find)(void **, void *, const char *) = dlsym(driver, "cuModuleGetFunction");
-  int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **) = dlsym(driver, "cuLaunchKernel");
+  int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **,
+                void **) = dlsym(driver, "cuLaunchKernel");
   assert_int_equal(load(&module, ptx), 0);
   assert_int_equal(find(&function, module, "test"), 0);
   assert_int_equal(launch(function, THREADS / BLOCK, 1, 1, BLOCK, 1, 1, SHARED_BYTES, NULL, parameters, NULL), 0);
@@ -139,9 +146,11 @@ static int count_differences(const Suite *suite, const char *form, const uint64_
   int count = 0;
   for (int thread = 0; thread < THREADS; thread++, simulated += 2, real += 2) {
     if (!memcmp(simulated, real, 2 * sizeof *real) || count++ >= SHOWN) continue;
-    print_message("%.120s\n  thread %d: simulator %" PRIx64 " %" PRIx64 ", GPU %" PRIx64 " %" PRIx64 "\n", form, thread, simulated[0], simulated[1], real[0], real[1]);
+    print_message("%.120s\n  thread %d: simulator %" PRIx64 " %" PRIx64 ", GPU %" PRIx64 " %" PRIx64 "\n", form, thread,
+                  simulated[0], simulated[1], real[0], real[1]);
     for (const Input *in = suite->inputs[thread]; in < suite->inputs[thread] + 3; in++)
-      print_message("  l %" PRIx64 " g %" PRIx64 " f %08x x %08x y %08x n %u\n", in->integer, in->f64, in->f32, in->f16x2, in->bf16x2, in->count);
+      print_message("  l %" PRIx64 " g %" PRIx64 " f %08x x %08x y %08x n %u\n", in->integer, in->f64, in->f32,
+                    in->f16x2, in->bf16x2, in->count);
   }
   return count;
 }
@@ -158,20 +167,20 @@ static void family_matches_the_gpu(void **state) {
   expand(arena, "", test->family->text, 0, &forms);
   size_t words = 2 * (size_t)THREADS, bytes = forms.count * words * sizeof(uint64_t);
   uint64_t *simulated = arena_allocate(arena, bytes, 1);
-  Kernel kernel = {write_body(arena, forms), NULL, THREADS / BLOCK, BLOCK, 1, SHARED_BYTES, suite->inputs, simulated, sizeof suite->inputs, bytes};
-  /*DUMP*/ if (getenv("PTXDIR")) { FILE *f = fopen(arena_format(arena, "%s/%s.ptx", getenv("PTXDIR"), test->family->name), "w"); fputs(kernel_text(arena, kernel), f); fclose(f); }
+  Kernel kernel = {write_body(arena, forms), NULL, THREADS / BLOCK, BLOCK, 1, SHARED_BYTES, suite->inputs, simulated,
+                   sizeof suite->inputs,     bytes};
   simulate_cleanly(kernel);
-  /*DUMP*/ if (getenv("REPLAY")) { FILE *f = fopen(arena_format(arena, "%s/%s", getenv("REPLAY"), test->family->name), "r"); uint64_t *r = malloc(bytes); if (!f || fread(r, 1, bytes, f) != bytes) FAIL("no dump"); fclose(f); int d = 0; for (size_t i = 0; i < forms.count; i++) d += count_differences(suite, forms.items[i], simulated + i * words, r + i * words); if (d) FAIL("%d differ", d); return; }
   if (on_hopper(suite->rig)) {
     const uint64_t *real = run_on_gpu(suite->rig, kernel);
-    /*DUMP*/ if (getenv("DUMP")) { FILE *f = fopen(arena_format(arena, "%s/%s", getenv("DUMP"), test->family->name), "w"); fwrite(real, 1, bytes, f); fclose(f); }
     text_append(&suite->recorded, digest_line(arena, test->family, real, bytes));
     int differences = 0;
-    for (size_t i = 0; i < forms.count; i++) differences += count_differences(suite, forms.items[i], simulated + i * words, real + i * words);
+    for (size_t i = 0; i < forms.count; i++)
+      differences += count_differences(suite, forms.items[i], simulated + i * words, real + i * words);
     assert_int_equal(differences, 0);
   }
   const char *line = digest_line(arena, test->family, simulated, bytes);
-  if (!strstr(suite->digests, line)) FAIL("the results differ from those recorded on an H100; run this suite on one to see where");
+  if (!strstr(suite->digests, line))
+    FAIL("the results differ from those recorded on an H100; run this suite on one to see where");
 }
 
 // Shows in the output whether the families above met a GPU or only its record.
@@ -183,7 +192,8 @@ static void ran_on_a_gpu(void **state) {
   FILE *file = fopen(path, "w");
   if (!file) FAIL("cannot write %s", path);
   const DeviceInfo *info = device_info(suite->rig->device);
-  (void)fprintf(file, "# Version 1. Written by test_sim_instructions on %s, driver %d.%s\n", info->name, info->driver_version, text_string(&suite->recorded));
+  (void)fprintf(file, "# Version 1. Written by test_sim_instructions on %s, driver %d.%s\n", info->name,
+                info->driver_version, text_string(&suite->recorded));
   assert_int_equal(fclose(file), 0);
 }
 
@@ -202,7 +212,8 @@ int main(void) {
 
   struct CMUnitTest *tests = NEW_ARRAY(arena, struct CMUnitTest, family_count + 1);
   for (size_t i = 0; i < family_count; i++)
-    tests[i] = (struct CMUnitTest){families[i].name, family_matches_the_gpu, .initial_state = arena_copy(arena, &(Case){suite, &families[i]}, sizeof(Case))};
+    tests[i] = (struct CMUnitTest){families[i].name, family_matches_the_gpu,
+                                   .initial_state = arena_copy(arena, &(Case){suite, &families[i]}, sizeof(Case))};
   tests[family_count] = (struct CMUnitTest)cmocka_unit_test_prestate(ran_on_a_gpu, suite);
   int failures = _cmocka_run_group_tests("instructions", tests, family_count + 1, NULL, NULL);
   return rig_teardown(&rig) || failures;
