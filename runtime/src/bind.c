@@ -9,21 +9,21 @@
 // An empty tensor may have no memory, but a kernel must still see that it is present.
 enum { EMPTY_TENSOR_ADDRESS = 4096 };
 
-static int64_t real_bits(tilecast_dtype dtype, double value) {
-  union {
-    int64_t bits;
+__attribute__((noinline)) static int64_t narrow_real_bits(tilecast_dtype dtype, double value) {
+  if (dtype.bits == 16)
+    return minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
+  return minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
+}
+
+static inline int64_t real_bits(tilecast_dtype dtype, double value) {
+  typedef union {
     double wide;
     float single;
-  } cast = {0};
-  if (dtype.bits == 32)
-    cast.single = (float)value;
-  else if (dtype.bits == 64)
-    cast.wide = value;
-  else if (dtype.bits == 16)
-    cast.bits = minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
-  else
-    cast.bits = minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
-  return cast.bits;
+    int64_t wide_bits;
+    uint32_t single_bits;
+  } Cast;
+  if (dtype.bits == 32) return (Cast){.single = (float)value}.single_bits;
+  return dtype.bits == 64 ? (Cast){.wide = value}.wide_bits : narrow_real_bits(dtype, value);
 }
 
 static inline MisfitKind fit_scalar(const BundleArgument *argument, const tilecast_value *value, int64_t *slot) {
@@ -60,22 +60,22 @@ static inline bool has_whole_elements(tilecast_dtype dtype) {
   return bits >= 8 && bits <= 128 && (bits & (bits - 1)) == 0;
 }
 
-static inline bool fit_axes(BoundCall *bound, const BundleArgument *argument, size_t index, const int64_t *shape) {
-  for (size_t i = 0; i < argument->axes.count; i++) {
-    const BundleAxis *axis = &argument->axes.items[i];
-    if (axis->kind == AXIS_DIMENSION) {
-      int64_t *slot = &bound->frame.slots[SLOT_DIMENSIONS + axis->dimension];
-      uint64_t bit = UINT64_C(1) << axis->dimension;
-      if ((bound->given_dimensions & bit) && *slot != shape[i]) return false;
-      bound->given_dimensions |= bit;
-      *slot = shape[i];
-    } else if (axis->kind == AXIS_EXPRESSION) {
-      if (!is_literal(&axis->size))
-        bound->computed_shapes |= UINT64_C(1) << index;
-      else if (axis->size.code.items->operand != shape[i])
-        return false;
-    }
+static inline bool fit_axis(BoundCall *bound, const BundleAxis *axis, size_t index, int64_t size) {
+  if (axis->kind == AXIS_DIMENSION) {
+    int64_t *slot = &bound->frame.slots[SLOT_DIMENSIONS + axis->dimension];
+    if (bound->given_dimensions >> axis->dimension & 1) return *slot == size;
+    bound->given_dimensions |= UINT64_C(1) << axis->dimension;
+    *slot = size;
+    return true;
   }
+  if (is_literal(&axis->size)) return axis->size.shortcut.number == size;
+  if (axis->kind == AXIS_EXPRESSION) bound->computed_shapes |= UINT64_C(1) << index;
+  return true;
+}
+
+static bool fit_axes(BoundCall *bound, const BundleArgument *argument, size_t index, const int64_t *shape) {
+  for (size_t i = 0; i < argument->axes.count; i++)
+    if (!fit_axis(bound, &argument->axes.items[i], index, shape[i])) return false;
   return true;
 }
 
@@ -105,9 +105,8 @@ static inline MisfitKind fit_memory(const BoundCall *bound, const tilecast_tenso
   return MISFIT_NONE;
 }
 
-__attribute__((always_inline)) static inline MisfitKind fit_tensor(BoundCall *bound, const BundleArgument *argument,
-                                                                   size_t index, const tilecast_tensor *tensor,
-                                                                   tilecast_dtype dtype) {
+static MisfitKind fit_tensor(BoundCall *bound, const BundleArgument *argument, size_t index,
+                             const tilecast_tensor *tensor, tilecast_dtype dtype) {
   if (!same_dtype(tensor->dtype, dtype)) return MISFIT_DTYPE;
   if ((uint32_t)tensor->ndim > TILECAST_MAX_RANK || (!tensor->shape && tensor->ndim)) return MISFIT_MALFORMED;
   for (int i = 0; i < tensor->ndim; i++)
@@ -120,8 +119,9 @@ __attribute__((always_inline)) static inline MisfitKind fit_tensor(BoundCall *bo
   return misfit || bound->stand_ins ? misfit : fit_memory(bound, tensor);
 }
 
-static inline MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, size_t index,
-                                     const tilecast_call *call, uint32_t *item) {
+__attribute__((noinline)) static MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, size_t index,
+                                                        const tilecast_call *call) {
+  bound->item = 0;
   const tilecast_value *value = &call->arguments[index];
   const tilecast_tensor *tensors = value->tensor;
   if (value->kind != argument->kind) return MISFIT_KIND;
@@ -134,7 +134,7 @@ static inline MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *arg
     return MISFIT_DTYPE;
   for (uint32_t i = 0; i < count; i++) {
     MisfitKind misfit = fit_tensor(bound, argument, index, &tensors[i], dtype);
-    *item = i;
+    bound->item = i;
     if (misfit) return misfit;
   }
   Frame *frame = &bound->frame;
@@ -148,24 +148,49 @@ static inline MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *arg
   return MISFIT_NONE;
 }
 
+// Accepts the usual tensor in one pass over its axes. Whatever else, right or wrong, is left to `fit_tensors`.
+static inline bool fit_plain_tensor(BoundCall *bound, const BundleArgument *argument, size_t index,
+                                    const tilecast_tensor *tensor) {
+  size_t rank = argument->axes.count;
+  if (!tensor || (size_t)tensor->ndim != rank || !same_dtype(tensor->dtype, argument->dtype) ||
+      memcmp(&tensor->device, &bound->device, sizeof bound->device) != 0)
+    return false;
+  const int64_t *shape = tensor->shape, *strides = tensor->strides;
+  uintptr_t address = tensor_address(tensor);
+  if (!shape || !tensor->data || (address & (argument->dtype.bits / 8U - 1))) return false;
+  if (!strides)
+    strides = shape; // Then nothing is wrong with them, and a 0 only costs time.
+  else if (strides[rank - 1] != 1 || (argument->strides == STRIDES_CONTIGUOUS && !tensor_is_contiguous(tensor)))
+    return false;
+  const BundleAxis *axes = argument->axes.items;
+  for (size_t i = 0; i < rank; i++)
+    if (shape[i] < 0 || !strides[i] || !fit_axis(bound, &axes[i], index, shape[i])) return false;
+  bound->frame.tensors[index] = tensor;
+  bound->frame.slots[SLOT_ARGUMENTS + index] = (int64_t)address;
+  return true;
+}
+
 Misfit fit_arguments(BoundCall *bound, const BundleSpecialisation *specialisation, const tilecast_call *call) {
   bound->specialisation = specialisation;
   bound->given_dimensions = bound->computed_shapes = 0;
-  for (size_t i = 0; i < specialisation->arguments.count; i++) {
-    const BundleArgument *argument = &specialisation->arguments.items[i];
+  const BundleArgument *argument = specialisation->arguments.items;
+  const tilecast_value *values = call->arguments;
+  for (size_t i = 0, count = specialisation->arguments.count, given = call->argument_count; i < count;
+       i++, argument++) {
+    uint32_t kind = i < given ? values[i].kind : TILECAST_ABSENT;
+    if (kind == TILECAST_TENSOR && argument->plain && fit_plain_tensor(bound, argument, i, values[i].tensor)) continue;
     int64_t *slot = &bound->frame.slots[SLOT_ARGUMENTS + i];
-    uint32_t item = 0;
     MisfitKind misfit;
     bound->frame.tensors[i] = NULL;
-    if (i >= call->argument_count || call->arguments[i].kind == TILECAST_ABSENT)
+    if (kind == TILECAST_ABSENT)
       misfit = fit_absent(bound, argument, slot);
     else if (argument->presence == TILECAST_UNUSED)
       misfit = MISFIT_UNUSED;
     else if (argument->kind <= TILECAST_LIST)
-      misfit = fit_tensors(bound, argument, i, call, &item);
+      misfit = fit_tensors(bound, argument, i, call);
     else
-      misfit = fit_scalar(argument, &call->arguments[i], slot);
-    if (misfit) return (Misfit){misfit, (uint8_t)i, item};
+      misfit = fit_scalar(argument, &values[i], slot);
+    if (misfit) return (Misfit){misfit, (uint8_t)i, misfit >= MISFIT_DTYPE && kind == TILECAST_LIST ? bound->item : 0};
   }
   return (Misfit){MISFIT_NONE};
 }
@@ -209,7 +234,7 @@ tilecast_status output_shape(BoundCall *bound, size_t index, tilecast_shape *sha
 }
 
 // Defaults may read an output's stand-in, whose shape may read defaults, so they are computed before and after.
-static tilecast_status make_stand_ins(BoundCall *bound) {
+__attribute__((noinline)) static tilecast_status make_stand_ins(BoundCall *bound) {
   Frame *frame = &bound->frame;
   tilecast_status status = TILECAST_OK;
   frame->fault = FAULT_NONE;
@@ -268,7 +293,7 @@ static bool has_shape(const BundleArgument *argument, const tilecast_tensor *ten
   return true;
 }
 
-static tilecast_status check_computed_shape(BoundCall *bound, size_t index) {
+__attribute__((noinline)) static tilecast_status check_computed_shape(BoundCall *bound, size_t index) {
   const BundleArgument *argument = &bound->specialisation->arguments.items[index];
   tilecast_shape wanted;
   bool possible = compute_shape(&bound->frame, argument, &wanted);
@@ -292,7 +317,7 @@ static bool pick_specialisation(BoundCall *bound, const tilecast_call *call) {
   return false;
 }
 
-tilecast_status bind_call(BoundCall *bound, const tilecast_call *call) {
+__attribute__((flatten)) tilecast_status bind_call(BoundCall *bound, const tilecast_call *call) {
   bound->frame.fault = FAULT_NONE;
   bound->frame.faulty = NULL;
   bound->frame.longest_loop = MOST_RANGE;

@@ -19,6 +19,7 @@ typedef struct {
   const BundleSpecialisation *specialisation;
   uint64_t given_dimensions; // A bit for each that a tensor gave.
   uint64_t computed_shapes;  // A bit for each argument whose shape can be checked only once all dimensions are known.
+  uint32_t item;             // Of the list that is being checked.
   Frame frame;
 } BoundCall;
 

@@ -154,9 +154,7 @@ static tilecast_status configure(Driver *driver, Function *function, const Bundl
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   const CudaDriver *cuda = (CudaDriver *)driver;
   const BundleLaunch *plan = request->plan;
-  void *parameters[MOST_PARAMETERS];
-  for (size_t i = 0; i < plan->parameters.count; i++)
-    parameters[i] = request->parameters + plan->parameters.items[i].offset;
+
   CudaLaunchAttribute attributes[2];
   CudaLaunchConfig config = {{request->grid[0], request->grid[1], request->grid[2]},
                              {plan->threads, 1, 1},
@@ -165,7 +163,7 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
                              attributes};
   if (plan->cluster > 1) add_attribute(&config, CUDA_LAUNCH_CLUSTER, plan->cluster);
   if (request->dependent) add_attribute(&config, CUDA_LAUNCH_DEPENDENT, 1);
-  return cuda_check(cuda, cuda->call.cuLaunchKernelEx(&config, request->function->entry, parameters, NULL),
+  return cuda_check(cuda, cuda->call.cuLaunchKernelEx(&config, request->function->entry, request->parameters, NULL),
                     "cannot launch");
 }
 

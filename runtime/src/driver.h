@@ -33,7 +33,7 @@ typedef struct {
   uint32_t grid[3];
   bool dependent;
   void *stream;
-  char *parameters;
+  void **parameters; // A pointer to each.
   // For the simulator, which wants to know what memory the kernel may touch.
   const BoundCall *bound;
   const BundleVariant *variant;

@@ -1,16 +1,35 @@
 // The bytecode interpreter. Reading a bundle has checked every slot, argument and jump that the code names.
 #include "evaluate.h"
 
-#include "tensor.h"
+static bool is_power_of_2(int64_t number) {
+  return number > 0 && (number & (number - 1)) == 0;
+}
 
-static bool is_aligned(const tilecast_tensor *tensor, uint64_t bytes) {
-  bool power_of_2 = (bytes & (bytes - 1)) == 0;
-  uint64_t misses = power_of_2 ? tensor_address(tensor) : tensor_address(tensor) % bytes;
-  for (int i = 0; i < tensor->ndim - 1; i++) {
-    int64_t step = (int64_t)((uint64_t)tensor_stride(tensor, i) * (uint64_t)element_bytes(tensor->dtype));
-    misses |= (uint64_t)(power_of_2 ? step : step % (int64_t)bytes);
+Shortcut find_shortcut(const Program *program) {
+  size_t count = program->code.count;
+  if (count != 1 && count != 2) return (Shortcut){SHORTCUT_NONE};
+  const Bytecode *first = program->code.items, *last = first + count - 1;
+  int64_t number = last->operand;
+  uint8_t slot = (uint8_t)first->operand;
+  if (count == 1 && first->opcode == CODE_LOAD)
+    return (Shortcut){first->from_slot ? SHORTCUT_SLOT : SHORTCUT_LITERAL, slot, number};
+  if (count == 1 && !last->from_slot && !last->item) {
+    if (last->opcode == CODE_STRIDE && number >= 0) return (Shortcut){SHORTCUT_STRIDE, last->argument, number};
+    if (last->opcode == CODE_ALIGNED && is_power_of_2(number))
+      return (Shortcut){SHORTCUT_ALIGNED, last->argument, number};
+  } else if (first->opcode == CODE_LOAD && first->from_slot && !last->from_slot) {
+    if (last->opcode == CODE_LESS_EQUAL) return (Shortcut){SHORTCUT_AT_MOST, slot, number};
+    if (last->opcode == CODE_LESS && number > INT64_MIN) return (Shortcut){SHORTCUT_AT_MOST, slot, number - 1};
+    if (last->opcode == CODE_CDIV && is_power_of_2(number)) return (Shortcut){SHORTCUT_CDIV, slot, number};
   }
-  return (power_of_2 ? misses & (bytes - 1) : misses) == 0;
+  return (Shortcut){SHORTCUT_NONE};
+}
+
+static bool is_aligned(const tilecast_tensor *tensor, int64_t bytes) {
+  if (is_power_of_2(bytes)) return !(tensor_alignment_bits(tensor) & (uint64_t)(bytes - 1));
+  for (int i = 0; i < tensor->ndim - 1; i++)
+    if ((int64_t)((uint64_t)tensor_stride(tensor, i) * (uint64_t)element_bytes(tensor->dtype)) % bytes) return false;
+  return tensor_address(tensor) % (uint64_t)bytes == 0;
 }
 
 // An absent tensor passes every test of layout and measures 0, so a guard need not ask whether it is there.
@@ -34,7 +53,7 @@ static inline ArithmeticFault read_property(Opcode opcode, const tilecast_tensor
   case CODE_NUMEL: return tensor_elements(tensor, result) ? FAULT_NONE : FAULT_OVERFLOW;
   case CODE_ELEMENT_BYTES: *result = element_bytes(tensor->dtype); break;
   case CODE_ADDRESS: *result = (int64_t)tensor_address(tensor); break;
-  case CODE_ALIGNED: *result = is_aligned(tensor, (uint64_t)operand); break;
+  case CODE_ALIGNED: *result = is_aligned(tensor, operand); break;
   case CODE_CONTIGUOUS: *result = tensor_is_contiguous(tensor); break;
   case CODE_FIRST_BYTE: return tensor_span(tensor, result, &other) ? FAULT_NONE : FAULT_OVERFLOW;
   default: return tensor_span(tensor, &other, result) ? FAULT_NONE : FAULT_OVERFLOW;

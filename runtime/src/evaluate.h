@@ -4,6 +4,7 @@
 
 #include "arithmetic.h"
 #include "model.h"
+#include "tensor.h"
 
 typedef struct {
   // The first fault and where it was. A program that faults gives 0, so several can run before anyone looks.
@@ -21,14 +22,24 @@ static inline int64_t operand_of(const Frame *frame, const Bytecode *code) {
   return code->from_slot ? frame->slots[code->operand] : code->operand;
 }
 
-// Most programs are one name or one number.
-static inline int64_t evaluate(Frame *frame, const Program *program) {
-  const Bytecode *code = program->code.items;
-  return program->code.count == 1 && code->opcode == CODE_LOAD ? operand_of(frame, code) : interpret(frame, program);
-}
+Shortcut find_shortcut(const Program *program);
 
 static inline bool is_literal(const Program *program) {
-  return program->code.count == 1 && program->code.items->opcode == CODE_LOAD && !program->code.items->from_slot;
+  return program->shortcut.kind == SHORTCUT_LITERAL;
+}
+
+__attribute__((always_inline)) static inline int64_t evaluate(Frame *frame, const Program *program) {
+  int64_t number = program->shortcut.number;
+  size_t kind = program->shortcut.kind, index = program->shortcut.index;
+  if (kind == SHORTCUT_SLOT) return frame->slots[index];
+  if (kind == SHORTCUT_STRIDE && frame->tensors[index] && number < frame->tensors[index]->ndim)
+    return tensor_stride(frame->tensors[index], (int)number);
+  if (kind == SHORTCUT_ALIGNED)
+    return !frame->tensors[index] || !(tensor_alignment_bits(frame->tensors[index]) & (uint64_t)(number - 1));
+  if (kind == SHORTCUT_AT_MOST) return frame->slots[index] <= number;
+  if (kind == SHORTCUT_CDIV)
+    return (frame->slots[index] >> __builtin_ctzll((uint64_t)number)) + ((frame->slots[index] & (number - 1)) != 0);
+  return kind == SHORTCUT_LITERAL ? number : interpret(frame, program);
 }
 
 #endif

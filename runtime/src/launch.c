@@ -75,6 +75,7 @@ typedef struct {
   bool rehearsal;
   size_t count;
   Carry carries[MOST_PARAMETERS];
+  void *pointers[MOST_PARAMETERS];
   // Every value is stored as 8 bytes, of which the next value overwrites what is too much.
   _Alignas(uint64_t) char parameters[MOST_PARAMETER_BYTES + sizeof(uint64_t)];
 } Launcher;
@@ -85,14 +86,18 @@ static inline void store(char *place, int64_t value) {
 
 static inline tilecast_status store_checked(const Dispatch *dispatch, const BundleParameter *parameter, char *place,
                                             int64_t value) {
-  if (parameter->dtype.code == TILECAST_BOOL) value = value != 0;
   store(place, value);
   if (integer_fits(parameter->dtype, value)) return TILECAST_OK;
+  if (parameter->dtype.code == TILECAST_BOOL) {
+    store(place, 1);
+    return TILECAST_OK;
+  }
   return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: '%s' would be %" PRId64 ", which does not fit %s",
                 dispatch->bound.kernel->name, parameter->name, value, tilecast_dtype_name(parameter->dtype));
 }
 
-static tilecast_status pack_column(Dispatch *dispatch, const BundleParameter *parameter, char *place) {
+__attribute__((noinline)) static tilecast_status pack_column(Dispatch *dispatch, const BundleParameter *parameter,
+                                                             char *place) {
   Frame *frame = &dispatch->bound.frame;
   char *end = place + parameter->bytes;
   for (int64_t item = frame->chunk_begin; item < frame->chunk_end; item++)
@@ -115,7 +120,8 @@ static void carry_up_to(Frame *frame, const Program *value, Carry *carry, int64_
   }
 }
 
-static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *parameter, char *place, Carry *carry) {
+__attribute__((noinline)) static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *parameter,
+                                                             char *place, Carry *carry) {
   Frame *frame = &dispatch->bound.frame;
   if (parameter->kind == PARAMETER_CHUNK_PREFIX) *carry = (Carry){frame->chunk_begin};
   char *end = place + parameter->bytes;
@@ -128,26 +134,35 @@ static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *pa
   return TILECAST_OK;
 }
 
-static inline tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
+static inline tilecast_status pack_parameter(Launcher *launcher, const BundleParameter *parameter, size_t index,
+                                             char *place) {
   Dispatch *dispatch = launcher->dispatch;
-  Frame *frame = &dispatch->bound.frame;
-  FOR_ITEMS (parameter, launch->parameters) {
-    char *place = launcher->parameters + parameter->offset;
-    if (parameter->kind == PARAMETER_ARGUMENT)
-      store(place, frame->slots[SLOT_ARGUMENTS + parameter->index]);
-    else if (parameter->kind == PARAMETER_VALUE)
-      TRY(store_checked(dispatch, parameter, place, evaluate(frame, &parameter->value)));
-    else if (parameter->kind == PARAMETER_WORKSPACE)
-      store(place, (int64_t)((uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[parameter->index]));
-    else if (parameter->kind == PARAMETER_COLUMN)
-      TRY(pack_column(dispatch, parameter, place));
-    else
-      TRY(pack_prefix(dispatch, parameter, place, &launcher->carries[parameter - launch->parameters.items]));
-  }
-  return check_fault(&dispatch->bound);
+  if (parameter->kind == PARAMETER_VALUE)
+    return store_checked(dispatch, parameter, place, evaluate(&dispatch->bound.frame, &parameter->value));
+  if (parameter->kind == PARAMETER_COLUMN) return pack_column(dispatch, parameter, place);
+  if (parameter->kind != PARAMETER_WORKSPACE) return pack_prefix(dispatch, parameter, place, &launcher->carries[index]);
+  store(place, (int64_t)((uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[parameter->index]));
+  return TILECAST_OK;
 }
 
-static tilecast_status refuse_grid(const Dispatch *dispatch, const BundleLaunch *launch, const int64_t *grid) {
+// Most parameters are passed straight from their slots, whose low bytes come first.
+static inline tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
+  int64_t *slots = launcher->dispatch->bound.frame.slots;
+  void **pointer = launcher->pointers;
+  FOR_ITEMS (parameter, launch->parameters) {
+    if (parameter->slot) {
+      *pointer = &slots[parameter->slot];
+    } else {
+      *pointer = launcher->parameters + parameter->offset;
+      TRY(pack_parameter(launcher, parameter, (size_t)(pointer - launcher->pointers), *pointer));
+    }
+    pointer++;
+  }
+  return check_fault(&launcher->dispatch->bound);
+}
+
+__attribute__((cold, noinline)) static tilecast_status refuse_grid(const Dispatch *dispatch, const BundleLaunch *launch,
+                                                                   const int64_t *grid) {
   return REFUSE(TILECAST_ERROR_ARGUMENT,
                 "%s, variant %s: a GPU cannot run a grid of [%" PRId64 ", %" PRId64 ", %" PRId64
                 "] in clusters of %u; the limits are [%d, %d, %d], and the first must be a multiple of the cluster",
@@ -174,7 +189,7 @@ static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch
                            {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
                            dependent,
                            dispatch->call->stream,
-                           launcher->parameters,
+                           launcher->pointers,
                            &dispatch->bound,
                            dispatch->variant,
                            &dispatch->workspace};
@@ -185,7 +200,7 @@ static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch
                                         dispatch->variant->name, tilecast_last_error());
 }
 
-static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
+__attribute__((noinline)) static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
   Frame *frame = &launcher->dispatch->bound.frame;
   int64_t length = frame->slots[SLOT_ARGUMENTS + launch->list];
   memset(launcher->carries, 0, launch->parameters.count * sizeof(Carry));
@@ -210,7 +225,7 @@ static tilecast_status run_launches(Dispatch *dispatch, bool rehearsal, size_t *
   return TILECAST_OK;
 }
 
-tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
+__attribute__((noinline)) tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
   return run_launches(dispatch, true, count);
 }
 
@@ -226,7 +241,8 @@ static tilecast_status check_workspace(const Dispatch *dispatch) {
   return TILECAST_OK;
 }
 
-tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {
+// The steps are short, so calls between them would be a good part of the time.
+__attribute__((flatten)) tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {
   Dispatch dispatch;
   TRY(begin_dispatch(&dispatch, kernel, call, NULL, true));
   if (!dispatch.context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, dispatch.context));

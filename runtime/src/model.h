@@ -75,6 +75,8 @@ typedef struct {
 
   int64_t default_integer; // For a scalar that is TILECAST_OPTIONAL.
   double default_real;
+
+  bool plain; // Computed on reading: one tensor, of a fixed dtype and a fixed rank above 0.
 } BundleArgument;
 
 // A dimension that no tensor of a call gives takes its default, or else 0. Defaults are computed in order, and may read
@@ -108,8 +110,10 @@ typedef struct {
   uint32_t index;
   tilecast_dtype dtype;
   Program value;
-  uint32_t width;         // Values for each item of a column, from 1.
-  uint32_t offset, bytes; // Computed on reading.
+  uint32_t width; // Values for each item of a column, from 1.
+  // Computed on reading.
+  uint32_t offset, bytes;
+  uint32_t slot; // Holds the parameter as it is passed; 0 if none does.
 } BundleParameter;
 
 typedef struct {

@@ -111,11 +111,15 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   SimRegion *regions = malloc(most * sizeof *regions);
   if (!regions) return REFUSE_NO_MEMORY();
   const BundleLaunch *plan = request->plan;
+  _Alignas(uint64_t) char parameters[MOST_PARAMETER_BYTES];
+  memset(parameters, 0, plan->parameter_bytes);
+  for (size_t i = 0; i < plan->parameters.count; i++)
+    memcpy(parameters + plan->parameters.items[i].offset, request->parameters[i], plan->parameters.items[i].bytes);
   SimLaunch run = {.grid = {request->grid[0], request->grid[1], request->grid[2]},
                    .threads = plan->threads,
                    .cluster = plan->cluster,
                    .shared_bytes = plan->shared_bytes,
-                   .parameters = request->parameters,
+                   .parameters = parameters,
                    .parameter_bytes = plan->parameter_bytes,
                    .regions = regions,
                    .region_count = list_regions(request, regions)};

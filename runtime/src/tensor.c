@@ -34,6 +34,12 @@ void message_add_numbers(Message *message, const int64_t *numbers, int count) {
   message_add(message, "]");
 }
 
+int64_t contiguous_stride(const tilecast_tensor *tensor, int axis) {
+  uint64_t stride = 1;
+  for (int i = axis + 1; i < tensor->ndim; i++) stride *= (uint64_t)tensor->shape[i];
+  return (int64_t)stride;
+}
+
 bool tensor_is_empty(const tilecast_tensor *tensor) {
   for (int i = 0; i < tensor->ndim; i++)
     if (tensor->shape[i] == 0) return true;

@@ -12,7 +12,7 @@ static inline bool same_dtype(tilecast_dtype first, tilecast_dtype second) {
 }
 
 static inline int64_t element_bytes(tilecast_dtype dtype) {
-  return dtype.bits * dtype.lanes / 8;
+  return (int64_t)((unsigned)dtype.bits * dtype.lanes / 8);
 }
 
 static inline bool is_integer_dtype(tilecast_dtype dtype) {
@@ -30,11 +30,17 @@ static inline uintptr_t tensor_address(const tilecast_tensor *tensor) {
   return (uintptr_t)tensor->data + tensor->byte_offset;
 }
 
+__attribute__((pure)) int64_t contiguous_stride(const tilecast_tensor *tensor, int axis);
+
 static inline int64_t tensor_stride(const tilecast_tensor *tensor, int axis) {
-  if (tensor->strides) return tensor->strides[axis];
-  uint64_t stride = 1;
-  for (int i = axis + 1; i < tensor->ndim; i++) stride *= (uint64_t)tensor->shape[i];
-  return (int64_t)stride;
+  return tensor->strides ? tensor->strides[axis] : contiguous_stride(tensor, axis);
+}
+
+// The address and the outer strides in bytes, ORed together: all are multiples of a power of 2 if this is.
+static inline uint64_t tensor_alignment_bits(const tilecast_tensor *tensor) {
+  uint64_t strides = 0;
+  for (int i = 0; i < tensor->ndim - 1; i++) strides |= (uint64_t)tensor_stride(tensor, i);
+  return tensor_address(tensor) | strides * (uint64_t)element_bytes(tensor->dtype);
 }
 
 bool tensor_is_empty(const tilecast_tensor *tensor);

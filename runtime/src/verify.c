@@ -1,6 +1,6 @@
 // Checks a decoded model once, so that dispatch can follow its indices and run its bytecode without looking.
+#include "evaluate.h"
 #include "format.h"
-#include "tensor.h"
 
 enum { MOST_THREADS = 1024, MOST_CLUSTER = 16, MOST_SHARED_BYTES = 1 << 24 };
 
@@ -55,14 +55,15 @@ static bool is_valid_code(Signature signature, const Bytecode *code, size_t coun
   return true;
 }
 
-static tilecast_status verify_optional(Signature signature, const Program *program) {
+static tilecast_status verify_optional(Signature signature, Program *program) {
   REQUIRE(!program_given(program) ||
               (program->text && is_valid_code(signature, program->code.items, program->code.count, 0)),
           "an expression's code is invalid");
+  program->shortcut = find_shortcut(program);
   return TILECAST_OK;
 }
 
-static tilecast_status verify_program(Signature signature, const Program *program) {
+static tilecast_status verify_program(Signature signature, Program *program) {
   REQUIRE(program_given(program), "an expression is missing");
   return verify_optional(signature, program);
 }
@@ -88,7 +89,7 @@ static tilecast_status verify_dtype_rule(Signature signature, const BundleArgume
   return TILECAST_OK;
 }
 
-static tilecast_status verify_tensor(Signature signature, const BundleArgument *argument) {
+static tilecast_status verify_tensor(Signature signature, BundleArgument *argument) {
   bool output = argument->role == TILECAST_OUT;
   REQUIRE(!output || argument->kind == TILECAST_TENSOR, "the list '%s' cannot be an output", argument->name);
   REQUIRE(argument->strides <= STRIDES_CONTIGUOUS, "'%s' has an unknown rule for strides", argument->name);
@@ -105,11 +106,12 @@ static tilecast_status verify_tensor(Signature signature, const BundleArgument *
                                            : axis->kind == AXIS_FREE && !output,
               "an axis of '%s' has no size", argument->name);
   }
+  argument->plain =
+      argument->kind == TILECAST_TENSOR && argument->dtype_rule == DTYPE_RULE_FIXED && argument->axes.count;
   return verify_dtype_rule(signature, argument);
 }
 
-static tilecast_status verify_argument(Signature signature, const BundleArgument *argument,
-                                       const BundleArgument *first) {
+static tilecast_status verify_argument(Signature signature, BundleArgument *argument, const BundleArgument *first) {
   REQUIRE(argument->name && argument->kind >= TILECAST_TENSOR && argument->kind <= TILECAST_REAL &&
               argument->role <= TILECAST_IN_PLACE && argument->presence <= TILECAST_UNUSED,
           "an argument is invalid");
@@ -127,7 +129,7 @@ static tilecast_status verify_argument(Signature signature, const BundleArgument
 
 // Gives the bytes of one element and their number.
 static tilecast_status measure_parameter(Signature signature, const BundleVariant *variant, const BundleLaunch *launch,
-                                         const BundleParameter *parameter, uint64_t *size, uint64_t *count) {
+                                         BundleParameter *parameter, uint64_t *size, uint64_t *count) {
   *size = sizeof(uint64_t);
   *count = 1;
   if (parameter->kind == PARAMETER_WORKSPACE) {
@@ -153,6 +155,13 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
   return TILECAST_OK;
 }
 
+static uint32_t slot_of(const BundleParameter *parameter) {
+  if (parameter->kind == PARAMETER_ARGUMENT) return SLOT_ARGUMENTS + parameter->index;
+  bool whole = parameter->kind == PARAMETER_VALUE && parameter->dtype.bits == 64 &&
+               parameter->value.shortcut.kind == SHORTCUT_SLOT;
+  return whole && parameter->value.shortcut.index >= SLOT_DIMENSIONS ? parameter->value.shortcut.index : 0;
+}
+
 static tilecast_status place_parameters(Signature signature, const BundleVariant *variant, BundleLaunch *launch) {
   REQUIRE(launch->parameters.count <= MOST_PARAMETERS, "a launch has more than %d parameters", MOST_PARAMETERS);
   uint64_t end = 0;
@@ -162,6 +171,7 @@ static tilecast_status place_parameters(Signature signature, const BundleVariant
     end += -end % (parameter->kind >= PARAMETER_COLUMN ? sizeof(uint64_t) : size);
     REQUIRE(count >= 1 && count <= MOST_PARAMETER_BYTES && end + size * count <= MOST_PARAMETER_BYTES,
             "a launch's parameters take more than %d bytes", MOST_PARAMETER_BYTES);
+    parameter->slot = slot_of(parameter);
     parameter->offset = (uint32_t)end;
     parameter->bytes = (uint32_t)(size * count);
     end += parameter->bytes;

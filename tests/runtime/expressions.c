@@ -232,7 +232,9 @@ static void bytecode_agrees_with_folding(void **state) {
     for (int i = 0; i < 3; i++)
       define_integer(draft, NAMES[i], frame.slots[SLOT_DIMENSIONS + i] = random_between(&random, -20, 40));
     if (!job_try(&draft->job, evaluate_body, &attempt)) continue;
-    int64_t value = evaluate(&frame, &attempt.program);
+    int64_t value = interpret(&frame, &attempt.program);
+    attempt.program.shortcut = find_shortcut(&attempt.program);
+    assert_int_equal(evaluate(&frame, &attempt.program), value);
     if (frame.fault || value != attempt.value.integer)
       FAIL("%s is %lld, but its bytecode gave %lld", attempt.text, (long long)attempt.value.integer, (long long)value);
     assert_int_equal(evaluate_integer(&draft->job, draft_parse(draft, attempt.program.text), &draft->scope), value);
@@ -269,7 +271,7 @@ static void tensors_and_lists_are_read_at_run_time(void **state) {
       {"overlaps(x, inputs[2])", 1},
       {"overlaps(inputs[0], x)", 0},
       {"overlaps(x, inputs[1])", 0},
-      {"size(x, 2)", 0, FAULT_AXIS},
+      {"x_stride0", 8}, {"cdiv(rows, 2)", 2}, {"rows < 3", 0}, {"rows <= 3", 1}, {"x_stride2", 0, FAULT_AXIS}, {"size(x, 2)", 0, FAULT_AXIS},
       {"rank(inputs[3])", 0, FAULT_ITEM},
       {"1 // (rows - 3)", 0, FAULT_ZERO_DIVISOR},
       {"rows * 2 ** 62", 0, FAULT_OVERFLOW},
@@ -288,7 +290,9 @@ static void tensors_and_lists_are_read_at_run_time(void **state) {
                    .tensors = {&x, inputs},
                    .slots = {[SLOT_DIMENSIONS] = 3, [SLOT_ARGUMENTS + 1] = 3}};
     Program program = draft_program(draft, CASES[i].text);
-    int64_t value = evaluate(&frame, &program);
+    int64_t value = interpret(&frame, &program);
+    program.shortcut = find_shortcut(&program);
+    assert_int_equal(evaluate(&frame, &program), value);
     if (value != CASES[i].value || frame.fault != CASES[i].fault)
       FAIL("%s gave %lld with fault %d", CASES[i].text, (long long)value, frame.fault);
   }
