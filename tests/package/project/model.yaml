@@ -1,0 +1,3 @@
+model: example
+kernels:
+  scale: {op: ./scale}
