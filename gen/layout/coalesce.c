@@ -1,0 +1,55 @@
+// Judges layouts by how well a load or a store uses the memory system in them.
+#include "layout/passes.h"
+
+enum {
+  SECTOR_BITS = 5, // Memory moves in sectors of 32 bytes.
+  SLACK_BITS = 2,  // A thread may take this many doublings of its instruction to cover its own neighbours.
+};
+
+static int running_axis(const Value *pointer) {
+  int best = -1;
+  for (int axis = 0, longest = 1; axis < pointer->type.shape.rank; axis++)
+    if (pointer->facts->axes[axis].contiguity >= longest) longest = pointer->facts->axes[best = axis].contiguity;
+  return best;
+}
+
+static int vector_bits(const Op *access, int axis) { return access->code == OP_ATOMIC ? 0 : widest_access(access, axis); }
+
+Coalescing best_coalescing(const Op *access, int threads) {
+  const Value *pointer = operand_of(access, ACCESS_POINTER);
+  Coalescing best = {running_axis(pointer)};
+  int per_thread = element_count(pointer->type.shape) / threads;
+  if (best.axis < 0 || !per_thread) return best;
+  best.vector_bits = vector_bits(access, best.axis);
+  if (best.vector_bits > log2_floor(per_thread)) best.vector_bits = log2_floor(per_thread);
+  return best;
+}
+
+// How many of the lowest bits of an axis vary inside a thread.
+static int leading_register_bits(Layout layout, Shape shape, int axis) {
+  uint32_t held = (layout.registers & axis_bits(shape, axis)) >> log2_floor(axis_stride(shape, axis));
+  return __builtin_ctz(~held);
+}
+
+bool is_coalesced_enough(const Op *access, Layout layout, int threads) {
+  const Value *pointer = operand_of(access, ACCESS_POINTER);
+  Shape shape = pointer->type.shape;
+  int axis = running_axis(pointer);
+  if (axis < 0 || element_count(shape) <= 2 * threads) return true;
+  int first = log2_floor(axis_stride(shape, axis)), covered = leading_register_bits(layout, shape, axis);
+  int run = pointer->facts->axes[axis].contiguity, step = log2_floor(dtype_bytes(pointer->type.element.dtype));
+  int slack = access->code == OP_LOAD ? SLACK_BITS + 1 : SLACK_BITS;
+  if (covered > vector_bits(access, axis) + slack) return false;
+  while (covered < run && thread_bit_of(layout, first + covered) < LANE_BITS) covered++;
+  return covered >= run || covered + step >= SECTOR_BITS;
+}
+
+Coalescing actual_coalescing(const Op *access) {
+  const Value *pointer = operand_of(access, ACCESS_POINTER);
+  Coalescing actual = {running_axis(pointer)};
+  if (actual.axis < 0) return actual;
+  actual.vector_bits = vector_bits(access, actual.axis);
+  int held = pointer->type.local ? actual.vector_bits : leading_register_bits(pointer->layout, pointer->type.shape, actual.axis);
+  if (actual.vector_bits > held) actual.vector_bits = held;
+  return actual;
+}

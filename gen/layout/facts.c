@@ -1,0 +1,268 @@
+// Infers contiguity, divisibility and constancy, forward from the guards' facts.
+//
+// What a loop carries or a branch merges starts from its first source and only ever weakens, so passes repeat until
+// nothing changes. As in Triton, index arithmetic is taken not to wrap in the middle of a run.
+#include "layout/facts.h"
+
+enum { ANY_DIVISOR = 40, WIDEST_ACCESS_BITS = 4 };
+
+static int least(int first, int second) { return first < second ? first : second; }
+static int most(int first, int second) { return first > second ? first : second; }
+static int trailing_zeros(int64_t number) { return number ? least(__builtin_ctzll(number), ANY_DIVISOR) : ANY_DIVISOR; }
+static int step_bits(Type type) { return is_pointer(type) ? log2_floor(dtype_bytes(type.element.dtype)) : 0; }
+static AxisFacts along(const Value *value, int axis) { return value->facts->axes[axis]; }
+
+// The divisibility of the elements at the start of each run of 2^run along an axis.
+static int divisibility_at(const Value *value, int axis, int run) {
+  AxisFacts facts = along(value, axis);
+  int known = run >= facts.contiguity ? facts.divisibility : least(facts.divisibility, run + step_bits(value->type));
+  return most(known, value->facts->divisibility);
+}
+
+static Facts uniform_facts(Type type, int divisibility, bool maybe_negative) {
+  Facts facts = {.divisibility = divisibility, .maybe_negative = maybe_negative};
+  for (int axis = 0; axis < type.shape.rank; axis++)
+    facts.axes[axis] = (AxisFacts){0, divisibility, trailing_zeros(type.shape.sizes[axis])};
+  return facts;
+}
+
+// An address is always aligned to its element.
+static Facts no_facts(Type type) { return (Facts){.divisibility = step_bits(type)}; }
+
+// How long the runs are over which `rising` stays between two multiples of `fixed`'s divisor.
+static int run_between_multiples(const Value *rising, const Value *fixed, int axis) {
+  int run = least(along(rising, axis).contiguity, along(fixed, axis).constancy);
+  return least(least(run, divisibility_at(rising, axis, run)), fixed->facts->divisibility);
+}
+
+// `x & c` keeps runs that lie under c's trailing ones, and flattens those under its trailing zeros.
+static void mask_along(const Value *value, const Value *mask, int axis, AxisFacts *facts) {
+  int run = least(along(value, axis).contiguity, along(value, axis).divisibility);
+  if (!is_constant(mask)) return;
+  facts->contiguity = facts->divisibility = least(run, trailing_zeros(~mask->op->number));
+  facts->constancy = most(facts->constancy, least(run, trailing_zeros(mask->op->number)));
+}
+
+static void binary_along(const Op *op, int axis, AxisFacts *facts) {
+  const Value *left = operand_of(op, 0), *right = operand_of(op, 1);
+  AxisFacts first = along(left, axis), second = along(right, axis);
+  int between = left->facts->maybe_negative ? 0 : run_between_multiples(left, right, axis);
+  switch (op->code) {
+  case OP_ADD:
+  case OP_OFFSET: facts->contiguity = least(first.constancy, second.contiguity); // Falls through.
+  case OP_SUBTRACT:
+    facts->contiguity = most(facts->contiguity, least(first.contiguity, second.constancy));
+    facts->divisibility = least(divisibility_at(left, axis, facts->contiguity),
+                                divisibility_at(right, axis, facts->contiguity) + step_bits(left->type));
+    break;
+  case OP_DIVIDE: facts->constancy = most(facts->constancy, between); break;
+  case OP_REMAINDER:
+    facts->contiguity = between;
+    facts->divisibility = least(divisibility_at(left, axis, between), right->facts->divisibility);
+    break;
+  case OP_SHIFT_RIGHT:
+    if (is_constant(right) && right->op->number >= 0 && right->op->number < ANY_DIVISOR)
+      facts->constancy = most(facts->constancy, least(least(first.contiguity, first.divisibility), (int)right->op->number));
+    break;
+  case OP_AND: mask_along(left, right, axis, facts); break;
+  case OP_LESS: facts->constancy = most(facts->constancy, run_between_multiples(left, right, axis)); break;
+  case OP_LESS_EQUAL: facts->constancy = most(facts->constancy, run_between_multiples(right, left, axis)); break;
+  default: break;
+  }
+}
+
+static int binary_divisibility(const Op *op) {
+  const Value *right = operand_of(op, 1);
+  int first = operand_of(op, 0)->facts->divisibility, second = right->facts->divisibility;
+  int shift = is_constant(right) && right->op->number >= 0 && right->op->number < 64 ? (int)right->op->number : -1;
+  switch (op->code) {
+  case OP_OFFSET: return least(first, second + step_bits(result_of(op)->type));
+  case OP_MULTIPLY: return least(first + second, ANY_DIVISOR);
+  case OP_AND: return most(first, second);
+  case OP_SHIFT_LEFT: return least(first + most(shift, 0), ANY_DIVISOR);
+  case OP_SHIFT_RIGHT: return shift < 0 ? 0 : most(first - shift, 0);
+  case OP_DIVIDE: return is_constant(right) && is_power_of_two(right->op->number) ? most(first - second, 0) : 0;
+  default: return is_bool(result_of(op)->type) ? 0 : least(first, second);
+  }
+}
+
+// Both of two values, each over runs in which the choice between them stays the same.
+static Facts either_facts(const Value *first, const Value *second, const Value *choice) {
+  Facts facts = {.divisibility = least(first->facts->divisibility, second->facts->divisibility),
+                 .maybe_negative = first->facts->maybe_negative || second->facts->maybe_negative};
+  for (int axis = 0; axis < first->type.shape.rank; axis++) {
+    int steady = choice ? along(choice, axis).constancy : ANY_DIVISOR;
+    int run = least(least(along(first, axis).contiguity, along(second, axis).contiguity), steady);
+    facts.axes[axis] = (AxisFacts){run, least(divisibility_at(first, axis, run), divisibility_at(second, axis, run)),
+                                   least(least(along(first, axis).constancy, along(second, axis).constancy), steady)};
+  }
+  return facts;
+}
+
+// Equal operands give equal results.
+static Facts elementwise_facts(const Op *op, Type type) {
+  Facts facts = uniform_facts(type, step_bits(type), false);
+  FOR_EACH(operand, op->operands) {
+    facts.maybe_negative |= op->code != OP_LOAD && (*operand)->facts->maybe_negative;
+    for (int axis = 0; axis < type.shape.rank; axis++)
+      facts.axes[axis].constancy = least(facts.axes[axis].constancy, along(*operand, axis).constancy);
+  }
+  return facts;
+}
+
+static Facts binary_facts(const Op *op, Type type) {
+  Facts facts = elementwise_facts(op, type);
+  if (is_float(operand_of(op, 0)->type) || (op->code != OP_OFFSET && is_pointer(operand_of(op, 0)->type))) return facts;
+  facts.divisibility = binary_divisibility(op);
+  if (op->code == OP_DIVIDE || op->code == OP_REMAINDER) facts.maybe_negative = operand_of(op, 0)->facts->maybe_negative;
+  facts.maybe_negative |= op->code == OP_SUBTRACT && is_signed(type);
+  for (int axis = 0; axis < type.shape.rank; axis++) binary_along(op, axis, &facts.axes[axis]);
+  return facts;
+}
+
+static Facts cast_facts(const Op *op, Type type) {
+  const Value *source = operand_of(op, 0);
+  Facts facts = elementwise_facts(op, type);
+  if (is_float(source->type) || is_float(type) || is_bool(source->type) || is_bool(type)) return facts;
+  if (step_bits(type) == step_bits(source->type) && element_bytes(type.element) >= 4) return *source->facts;
+  facts.divisibility = most(facts.divisibility, source->facts->divisibility);
+  return facts;
+}
+
+static Facts hint_facts(const Op *op, Type type) {
+  Facts facts = *operand_of(op, 0)->facts;
+  if (!type.shape.rank && op->number == HINT_MULTIPLE_OF) facts.divisibility = most(facts.divisibility, trailing_zeros(op->table[0]));
+  for (int axis = 0; axis < type.shape.rank; axis++) {
+    AxisFacts *known = &facts.axes[axis];
+    int promised = trailing_zeros(op->table[axis]), run = least(promised, trailing_zeros(type.shape.sizes[axis]));
+    if (op->number == HINT_MULTIPLE_OF) known->divisibility = most(known->divisibility, promised);
+    if (op->number == HINT_CONTIGUOUS) known->contiguity = most(known->contiguity, run);
+    if (op->number == HINT_CONSTANT) known->constancy = most(known->constancy, run);
+  }
+  return facts;
+}
+
+// A run survives a reshape on the axis that has the same stride.
+static Facts reshape_facts(const Value *source, Type type) {
+  Facts facts = {.divisibility = source->facts->divisibility, .maybe_negative = source->facts->maybe_negative};
+  Shape from = source->type.shape;
+  for (int axis = 0; axis < type.shape.rank; axis++) {
+    for (int old = 0; old < from.rank; old++) {
+      if (from.sizes[old] == 1 || axis_stride(from, old) != axis_stride(type.shape, axis)) continue;
+      int longest = trailing_zeros(type.shape.sizes[axis]), run = least(along(source, old).contiguity, longest);
+      facts.axes[axis] = (AxisFacts){run, divisibility_at(source, old, run), least(along(source, old).constancy, longest)};
+    }
+  }
+  return facts;
+}
+
+static Facts spread_facts(const Op *op, Type type) {
+  const Value *source = operand_of(op, 0);
+  Facts facts = uniform_facts(type, source->facts->divisibility, source->facts->maybe_negative);
+  for (int axis = 0; axis < source->type.shape.rank; axis++) {
+    int old = op->code == OP_TRANSPOSE ? op->table[axis] : axis;
+    if (source->type.shape.sizes[old] > 1) facts.axes[axis] = along(source, old);
+  }
+  return facts;
+}
+
+// A thread keeps the facts of its row.
+static Facts enter_facts(const Value *source, Type type) {
+  Facts facts = {.divisibility = source->facts->divisibility, .maybe_negative = source->facts->maybe_negative};
+  for (int axis = 0; axis < type.shape.rank; axis++) facts.axes[axis] = along(source, axis + 1);
+  return facts;
+}
+
+// An aligned, unbroken slice of a row keeps its runs.
+static Facts pick_facts(const Op *op, Type type) {
+  const Value *source = operand_of(op, 0);
+  Facts facts = {.divisibility = ANY_DIVISOR};
+  FOR_EACH(operand, op->operands) {
+    facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
+    facts.maybe_negative |= (*operand)->facts->maybe_negative;
+  }
+  if (op->operands.count > 1 || type.shape.rank > 1 || !source->type.shape.rank) return facts;
+  int count = element_count(type.shape), last = source->type.shape.rank - 1, aligned = trailing_zeros(op->table[0]);
+  for (int i = 1; i < count; i++)
+    if (op->table[i] != op->table[0] + i) return facts;
+  if (!type.shape.rank) return facts.divisibility = divisibility_at(source, last, aligned), facts;
+  int longest = least(aligned, trailing_zeros(count)), run = least(along(source, last).contiguity, longest);
+  facts.axes[0] = (AxisFacts){run, divisibility_at(source, last, run), least(along(source, last).constancy, longest)};
+  return facts;
+}
+
+static Facts parameter_facts(const Binding *binding, Type type) {
+  int divisibility = binding->kind == BINDING_ARRAY ? 3 : binding->divisor ? trailing_zeros(binding->divisor) : 0;
+  return uniform_facts(type, most(divisibility, step_bits(type)), binding->bounded && binding->lowest < 0);
+}
+
+static Facts result_facts(const Kernel *kernel, const Op *op, Type type) {
+  int run = type.shape.rank ? trailing_zeros(type.shape.sizes[0]) : 0;
+  switch (op->code) {
+  case OP_CONSTANT: return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->number), is_signed(type) && op->number < 0);
+  case OP_PARAMETER: return parameter_facts(kernel->parameters.items[op->number], type);
+  case OP_SHARED: return uniform_facts(type, trailing_zeros(op->table[0]), false);
+  case OP_ARANGE: {
+    int start = trailing_zeros(op->number), divisibility = 1 << run == type.shape.sizes[0] ? start : least(start, run);
+    return (Facts){{{run, divisibility}}, run ? 0 : divisibility, op->number < 0};
+  }
+  case OP_SELECT: return either_facts(operand_of(op, 1), operand_of(op, 2), operand_of(op, 0));
+  case OP_CAST:
+  case OP_BITCAST: return cast_facts(op, type);
+  case OP_HINT: return hint_facts(op, type);
+  case OP_RESHAPE: return reshape_facts(operand_of(op, 0), type);
+  case OP_BROADCAST:
+  case OP_TRANSPOSE: return spread_facts(op, type);
+  case OP_ENTER: return enter_facts(operand_of(op, 0), type);
+  case OP_PICK: return pick_facts(op, type);
+  case OP_LOAD: return elementwise_facts(op, type);
+  default: break;
+  }
+  if (op->code >= OP_ADD && op->code <= OP_OFFSET) return binary_facts(op, type);
+  return has_trait(op, TRAIT_ARITHMETIC) && op->code != OP_MAP_PTX ? elementwise_facts(op, type) : no_facts(type);
+}
+
+// Returns whether the facts changed. What holds at every element of some axis holds for the whole value.
+static bool set_facts(Arena *arena, Value *value, Facts facts) {
+  int rank = value->type.shape.rank;
+  for (int axis = 0; axis < rank; axis++)
+    if (!facts.axes[axis].contiguity) facts.divisibility = most(facts.divisibility, facts.axes[axis].divisibility);
+  bool same = value->facts && value->facts->divisibility == facts.divisibility && value->facts->maybe_negative == facts.maybe_negative;
+  for (int axis = 0; axis < rank; axis++) {
+    AxisFacts *known = &facts.axes[axis];
+    known->divisibility = most(known->divisibility, facts.divisibility);
+    same = same && known->contiguity == along(value, axis).contiguity && known->constancy == along(value, axis).constancy &&
+           known->divisibility == along(value, axis).divisibility;
+  }
+  if (!same) value->facts = arena_copy(arena, &facts, sizeof facts);
+  return !same;
+}
+
+static bool infer_op(Arena *arena, const Kernel *kernel, const Op *op) {
+  bool changed = false;
+  const Values *receivers = op->target && has_trait(op->target, TRAIT_REMOVABLE) ? NULL : receivers_of(op);
+  for (size_t i = 0; receivers && i < receivers->count; i++) {
+    Value *receiver = receivers->items[i], *given = operand_of(op, i);
+    changed |= set_facts(arena, receiver, receiver->facts ? either_facts(receiver, given, NULL) : *given->facts);
+  }
+  if (op->regions[0] && !has_trait(op, TRAIT_REMOVABLE)) return changed;
+  FOR_EACH(result, op->results) set_facts(arena, *result, result_facts(kernel, op, (*result)->type));
+  if (op->regions[0]) FOR_EACH(argument, op->regions[0]->arguments) set_facts(arena, *argument, no_facts((*argument)->type));
+  return changed;
+}
+
+void infer_facts(Job *job, Kernel *kernel) {
+  Ops ops = all_ops(job->arena, &kernel->body);
+  for (bool changed = true; changed;) {
+    changed = false;
+    FOR_EACH(op, ops) changed |= infer_op(job->arena, kernel, *op) && (*op)->code == OP_REPEAT;
+  }
+}
+
+int widest_access(const Op *access, int axis) {
+  const Value *pointer = operand_of(access, ACCESS_POINTER);
+  int step = step_bits(pointer->type), run = least(along(pointer, axis).contiguity, WIDEST_ACCESS_BITS - step);
+  run = least(run, along(operand_of(access, ACCESS_MASK), axis).constancy);
+  while (run > 0 && divisibility_at(pointer, axis, run) < run + step) run--;
+  return run;
+}

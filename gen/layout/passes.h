@@ -1,0 +1,25 @@
+// The passes that decide where a kernel's tiles live.
+#ifndef TILECAST_LAYOUT_PASSES_H
+#define TILECAST_LAYOUT_PASSES_H
+
+#include "layout/facts.h"
+
+// Gives every spread tile a layout, with an OP_CONVERT wherever two meet. Needs the facts.
+void assign_layouts(Job *job, Kernel *kernel);
+
+// Adds barriers where tile code reads or overwrites global memory that other threads of its block have just touched.
+void order_accesses(Job *job, Kernel *kernel);
+
+// How an access would best be laid out.
+typedef struct {
+  int axis;        // The one along which addresses run, or -1 if there is none.
+  int vector_bits; // The logarithm of the neighbours that one thread should hold.
+} Coalescing;
+
+Coalescing best_coalescing(const Op *access, int threads);
+// Whether an access in this layout wastes so little that a change of layout would cost more.
+bool is_coalesced_enough(const Op *access, Layout layout, int threads);
+// The neighbours that each instruction of an access moves in the layout of its operands.
+Coalescing actual_coalescing(const Op *access);
+
+#endif
