@@ -1,10 +1,24 @@
 // The compiler's pipeline.
 #include "compiler/compile.h"
 
-CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
-  fail_internal(job, request->wanted_at, "the pipeline has no stages yet");
-}
+#include "frontend/frontend.h"
+#include "layout/passes.h"
+#include "lower/lower.h"
 
-Strings kernel_parameter_names(Job *job, const CompileRequest *request) {
-  fail_internal(job, request->wanted_at, "the pipeline has no stages yet");
+CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
+  if (request->num_warps < 1 || request->num_warps > WARP_SIZE)
+    fail(job, request->wanted_at, "num_warps must be from 1 to %d, not %d", WARP_SIZE, request->num_warps);
+  CompiledKernel compiled = {0};
+  Kernel *kernel = translate_kernel(job, request, &compiled);
+  verify_kernel(job, kernel, "translation", false);
+  remove_dead_code(job, kernel);
+  infer_facts(job, kernel);
+  assign_layouts(job, kernel);
+  order_accesses(job, kernel);
+  verify_kernel(job, kernel, "the choice of layouts", true);
+  if (request->keep_ir) compiled.ir = dump_kernel(job->arena, kernel);
+  generate_ptx(job, kernel, &compiled);
+  compiled.entry = kernel->name;
+  FOR_EACH(binding, kernel->parameters) PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));
+  return compiled;
 }

@@ -191,6 +191,12 @@ static Facts pick_facts(const Op *op, Type type) {
   return facts;
 }
 
+// A remote pointer is a local one, its first operand, at the same offset in the block that its last operand names.
+static Facts remote_facts(const Op *op, Type type) {
+  const Value *local = operand_of(op, 0);
+  return local->type.element.space == SPACE_SHARED ? either_facts(local, local, operand_of(op, op->operands.count - 1)) : no_facts(type);
+}
+
 static Facts parameter_facts(const Binding *binding, Type type) {
   int divisibility = binding->kind == BINDING_ARRAY ? 3 : binding->divisor ? trailing_zeros(binding->divisor) : 0;
   return uniform_facts(type, most(divisibility, step_bits(type)), binding->bounded && binding->lowest < 0);
@@ -216,10 +222,11 @@ static Facts result_facts(const Kernel *kernel, const Op *op, Type type) {
   case OP_ENTER: return enter_facts(operand_of(op, 0), type);
   case OP_PICK: return pick_facts(op, type);
   case OP_LOAD: return elementwise_facts(op, type);
+  case OP_MAP_PTX: return type.element.space == SPACE_CLUSTER && op->operands.count ? remote_facts(op, type) : no_facts(type);
   default: break;
   }
   if (op->code >= OP_ADD && op->code <= OP_OFFSET) return binary_facts(op, type);
-  return has_trait(op, TRAIT_ARITHMETIC) && op->code != OP_MAP_PTX ? elementwise_facts(op, type) : no_facts(type);
+  return has_trait(op, TRAIT_ARITHMETIC) ? elementwise_facts(op, type) : no_facts(type);
 }
 
 // Returns whether the facts changed. What holds at every element of some axis holds for the whole value.

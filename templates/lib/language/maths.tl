@@ -1,0 +1,165 @@
+"""Elementwise maths, over the GPU's approximate `ex2`, `lg2` and `rcp`. Each docstring gives its error in float32."""
+
+import math
+
+import triton
+import triton.language as tl
+
+LOG2_E = 1 / math.log(2)
+LN_2 = math.log(2)
+
+
+@triton.jit
+def _float32(x, name):
+    x = tl.to_tensor(x)
+    tl.static_assert(x.dtype == tl.float32, f"tl.{name} needs float32, not {x.dtype}; cast with .to(tl.float32)")
+    return x
+
+
+@triton.jit
+def _float(x, name):
+    x = tl.to_tensor(x)
+    tl.static_assert(x.dtype.is_standard_floating(), f"tl.{name} needs a float, not {x.dtype}")
+    return x
+
+
+@triton.jit
+def _instruction(name, x):
+    return tl.inline_asm_elementwise(f"{name}.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+
+
+@triton.jit
+def _polynomial(x, coefficients):
+    """`coefficients` fall from the highest power."""
+    total = tl.full(x.shape, coefficients[0], x.dtype)
+    for coefficient in coefficients[1:]:
+        total = fma(total, x, coefficient)
+    return total
+
+
+@triton.jit
+def abs(x):
+    x = tl.to_tensor(x)
+    if x.dtype.is_fp8():
+        return (x.to(tl.uint8, bitcast=True) & 0x7F).to(x.dtype, bitcast=True)
+    if x.dtype.is_floating():
+        return tl._intrinsic("llvm.fabs", x)
+    return tl._intrinsic("llvm.abs", x) if x.dtype.is_int_signed() else x
+
+
+@triton.jit
+def fma(x, y, z):
+    result_type: tl.constexpr = (x * y + z).dtype
+    return tl._intrinsic("llvm.fma", _float(x.to(result_type), "fma"), y.to(result_type), z.to(result_type))
+
+
+@triton.jit
+def floor(x):
+    return tl._intrinsic("llvm.floor", _float(x, "floor"))
+
+
+@triton.jit
+def ceil(x):
+    return tl._intrinsic("llvm.ceil", _float(x, "ceil"))
+
+
+@triton.jit
+def clamp(x, min, max, propagate_nan=False):
+    return tl.minimum(tl.maximum(x, min, propagate_nan), max, propagate_nan)
+
+
+@triton.jit
+def umulhi(x, y):
+    bits: tl.constexpr = (x * y).dtype.int_bitwidth
+    tl.static_assert(bits >= 32, "tl.umulhi needs integers of 32 or 64 bits")
+    dtype: tl.constexpr = (x * y).dtype
+    constraints: tl.constexpr = "=r,r,r" if bits == 32 else "=l,l,l"
+    return tl.inline_asm_elementwise(f"mul.hi.u{bits} $0, $1, $2;", constraints, [x.to(dtype), y.to(dtype)], dtype, True, 1)
+
+
+@triton.jit
+def fdiv(x, y, ieee_rounding=False):
+    return div_rn(x, y) if ieee_rounding else x / y
+
+
+@triton.jit
+def div_rn(x, y):
+    """Exact."""
+    if (x / y).dtype == tl.float64:
+        return x / y
+    operands = [x.to(tl.float32), y.to(tl.float32)]
+    return tl.inline_asm_elementwise("div.rn.f32 $0, $1, $2;", "=f,f,f", operands, tl.float32, True, 1)
+
+
+@triton.jit
+def sqrt_rn(x):
+    """Exact."""
+    x = tl.to_tensor(x)
+    return tl._intrinsic("llvm.sqrt", x) if x.dtype == tl.float64 else _instruction("sqrt.rn", _float32(x, "sqrt_rn"))
+
+
+@triton.jit
+def sqrt(x):
+    """2 ulp; a subnormal counts as zero."""
+    x = tl.to_tensor(x)
+    return sqrt_rn(x) if x.dtype == tl.float64 else _instruction("sqrt.approx.ftz", _float32(x, "sqrt"))
+
+
+@triton.jit
+def rsqrt(x):
+    """2 ulp; a subnormal counts as zero."""
+    x = tl.to_tensor(x)
+    return 1 / sqrt_rn(x) if x.dtype == tl.float64 else _instruction("rsqrt.approx.ftz", _float32(x, "rsqrt"))
+
+
+@triton.jit
+def exp2(x):
+    """2 ulp; a subnormal result is zero."""
+    return _instruction("ex2.approx.ftz", _float32(x, "exp2"))
+
+
+@triton.jit
+def exp(x):
+    """2 + 1.2 |x| ulp."""
+    return _instruction("ex2.approx", _float32(x, "exp") * LOG2_E)
+
+
+@triton.jit
+def sigmoid(x):
+    return 1 / (1 + exp(-x))
+
+
+@triton.jit
+def _logarithm_parts(x):
+    """x as 2^exponent * m with m near 1, and ln(m). A zero, a negative number, infinity or NaN is the caller's."""
+    tiny = x < 2.0**-126
+    bits = tl.where(tiny, x * 2.0**23, x).to(tl.int32, bitcast=True)
+    root_half_bits: tl.constexpr = 0x3F3504F3
+    exponent = (bits - root_half_bits) >> 23
+    f = (bits - (exponent << 23)).to(tl.float32, bitcast=True) - 1
+    # ln(1 + f) = 2 atanh(s) = f - s (f - s^2 P(s^2)), with s = f / (2 + f).
+    s = f * _instruction("rcp.approx.ftz", 2 + f)
+    tail = fma(-(s * s), _polynomial(s * s, [2 / 9, 2 / 7, 2 / 5, 2 / 3]), f)
+    return (exponent - tl.where(tiny, 23, 0)).to(tl.float32), fma(-s, tail, f)
+
+
+@triton.jit
+def _with_logarithm_limits(x, ordinary):
+    special = tl.where(x == 0, -math.inf, tl.where(x > 0, x, math.nan))
+    return tl.where((x > 0) & (x < math.inf), ordinary, special)
+
+
+@triton.jit
+def log(x):
+    """2 ulp."""
+    x = _float32(x, "log")
+    exponent, rest = _logarithm_parts(x)
+    return _with_logarithm_limits(x, fma(exponent, LN_2, rest))
+
+
+@triton.jit
+def log2(x):
+    """2 ulp, and exact at powers of two."""
+    x = _float32(x, "log2")
+    exponent, rest = _logarithm_parts(x)
+    return _with_logarithm_limits(x, fma(rest, LOG2_E, exponent))
