@@ -19,6 +19,6 @@ CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
   if (request->keep_ir) compiled.ir = dump_kernel(job->arena, kernel);
   generate_ptx(job, kernel, &compiled);
   compiled.entry = kernel->name;
-  FOR_EACH(binding, kernel->parameters) PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));
+  FOR_EACH (binding, kernel->parameters) PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));
   return compiled;
 }

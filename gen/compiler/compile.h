@@ -20,7 +20,7 @@ typedef enum {
   BINDING_CONSTANT, // Folded into the code. An absent tensor is the constant None.
   BINDING_SCALAR,   // Passed as `dtype`, a bool as one byte.
   BINDING_POINTER,  // An address of `dtype` elements in global memory.
-  BINDING_ARRAY,    // `length` elements of `dtype` passed by value, 8-byte aligned. The kernel sees a read-only pointer.
+  BINDING_ARRAY, // `length` elements of `dtype` passed by value, 8-byte aligned. The kernel sees a read-only pointer.
 } BindingKind;
 
 // A name that a kernel's parameter may take, with the facts that dispatch guarantees about its value.

@@ -2,17 +2,21 @@
 #include "frontend/interpreter.h"
 
 // One of `choices`, which have spaces between them; `otherwise` if the argument is left out or empty.
-static const char *choose(Interpreter *self, Object given, const char *what, const char *choices, const char *otherwise) {
+static const char *choose(Interpreter *self, Object given, const char *what, const char *choices,
+                          const char *otherwise) {
   if (given.kind == OBJECT_NONE || !*expect_string(self, given, what)) return otherwise;
-  if (!strstr(arena_format(self->arena, " %s ", choices), arena_format(self->arena, " %s ", given.string)) || strchr(given.string, ' '))
+  if (!strstr(arena_format(self->arena, " %s ", choices), arena_format(self->arena, " %s ", given.string)) ||
+      strchr(given.string, ' '))
     FAIL(self, "%s must be one of: %s; not '%s'", what, choices, given.string);
   return given.string;
 }
 
 static Value *expect_pointer(Interpreter *self, const Call *call, bool writes) {
   Object given = call->arguments[0];
-  if (given.kind != OBJECT_VALUE || !is_pointer(given.value->type)) FAIL(self, "%s needs a pointer, but got %s", call->name, DESCRIBE(self, given));
-  if (writes && given.value->type.element.space == SPACE_PARAMETER) FAIL(self, "a table in the kernel's parameters cannot be written");
+  if (given.kind != OBJECT_VALUE || !is_pointer(given.value->type))
+    FAIL(self, "%s needs a pointer, but got %s", call->name, DESCRIBE(self, given));
+  if (writes && given.value->type.element.space == SPACE_PARAMETER)
+    FAIL(self, "a table in the kernel's parameters cannot be written");
   return given.value;
 }
 
@@ -30,42 +34,58 @@ static Op *add_access(Interpreter *self, OpCode code, Value *pointer, Object mas
 
 static Object access_result(Interpreter *self, Op *op) {
   Value *result = add_result(&self->builder, op, operand_of(op, ACCESS_VALUE)->type);
-  return value_object(build_cast(&self->builder, result, (Element){operand_of(op, ACCESS_POINTER)->type.element.dtype}));
+  return value_object(
+      build_cast(&self->builder, result, (Element){operand_of(op, ACCESS_POINTER)->type.element.dtype}));
 }
 
 // PTX takes a cache operator or an eviction priority but not both, except that `.nc` goes with either.
 static const char *cache_qualifiers(Interpreter *self, const Value *pointer, const char *cache, Object eviction) {
-  const char *priority = choose(self, eviction, "eviction_policy", "evict_first evict_last evict_normal no_allocate", "");
+  const char *priority =
+      choose(self, eviction, "eviction_policy", "evict_first evict_last evict_normal no_allocate", "");
   // A kernel that starts before its predecessor ends has no data that stays unchanged throughout.
   if (same_text(cache, ".nc") && self->builder.kernel->request->dependent) cache = "";
   if (pointer->type.element.space != SPACE_GLOBAL) return "";
-  return !*priority || (*cache && !same_text(cache, ".nc")) ? cache : arena_format(self->arena, "%s.L1::%s", cache, priority);
+  return !*priority || (*cache && !same_text(cache, ".nc")) ? cache
+                                                            : arena_format(self->arena, "%s.L1::%s", cache, priority);
 }
 
 static Object load(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
-  if (given[0].kind == OBJECT_TUPLE) return call_library(self, "_load_block", (Object[]){given[0], given[3], given[4], given[5], given[6], given[7]}, 6);
+  if (given[0].kind == OBJECT_TUPLE)
+    return call_library(self, "_load_block", (Object[]){given[0], given[3], given[4], given[5], given[6], given[7]}, 6);
   Value *pointer = expect_pointer(self, call, false);
   Object other = given[2].kind ? given[2] : integer_object(0);
   Op *op = add_access(self, OP_LOAD, pointer, given[1], &other, 1);
-  op->text = cache_qualifiers(self, pointer, choose(self, given[5], "cache_modifier", ".ca .cg .cs .cv .nc", ""), given[6]);
+  op->text =
+      cache_qualifiers(self, pointer, choose(self, given[5], "cache_modifier", ".ca .cg .cs .cv .nc", ""), given[6]);
   if (expect_truth(self, given[7], "volatile")) op->text = ".volatile";
   return access_result(self, op);
 }
 
 static Object store(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
-  if (given[0].kind == OBJECT_TUPLE) return call_library(self, "_store_block", (Object[]){given[0], given[1], given[3], given[4], given[5]}, 5);
+  if (given[0].kind == OBJECT_TUPLE)
+    return call_library(self, "_store_block", (Object[]){given[0], given[1], given[3], given[4], given[5]}, 5);
   Value *pointer = expect_pointer(self, call, true);
   Op *op = add_access(self, OP_STORE, pointer, given[2], &given[1], 1);
   if (element_count(operand_of(op, ACCESS_POINTER)->type.shape) != element_count(pointer->type.shape))
     FAIL(self, "a value or mask of shape %s cannot be stored through pointers of shape %s",
-         describe_shape(self->arena, operand_of(op, ACCESS_VALUE)->type.shape), describe_shape(self->arena, pointer->type.shape));
+         describe_shape(self->arena, operand_of(op, ACCESS_VALUE)->type.shape),
+         describe_shape(self->arena, pointer->type.shape));
   op->text = cache_qualifiers(self, pointer, choose(self, given[4], "cache_modifier", ".wb .cg .cs .wt", ""), given[5]);
   return NONE;
 }
 
-typedef enum { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_AND, ATOMIC_OR, ATOMIC_XOR, ATOMIC_EXCHANGE, ATOMIC_COMPARE } Atomic;
+typedef enum {
+  ATOMIC_ADD,
+  ATOMIC_MIN,
+  ATOMIC_MAX,
+  ATOMIC_AND,
+  ATOMIC_OR,
+  ATOMIC_XOR,
+  ATOMIC_EXCHANGE,
+  ATOMIC_COMPARE
+} Atomic;
 
 // The PTX operation with its type, or null if there is none.
 static const char *atomic_operation(Interpreter *self, Atomic kind, DType dtype) {
@@ -73,8 +93,12 @@ static const char *atomic_operation(Interpreter *self, Atomic kind, DType dtype)
   int bits = dtype_bits(dtype);
   bool is_real = dtype_is_float(dtype);
   if (kind == ATOMIC_ADD && is_real && bits == 16) return dtype == DTYPE_F16 ? "add.noftz.f16" : "add.noftz.bf16";
-  if (bits < (kind == ATOMIC_COMPARE ? 16 : 32) || (is_real && kind != ATOMIC_ADD && kind < ATOMIC_EXCHANGE)) return NULL;
-  const char *letter = kind > ATOMIC_MAX ? "b" : is_real ? "f" : kind != ATOMIC_ADD && dtype_is_signed_integer(dtype) ? "s" : "u";
+  if (bits < (kind == ATOMIC_COMPARE ? 16 : 32) || (is_real && kind != ATOMIC_ADD && kind < ATOMIC_EXCHANGE))
+    return NULL;
+  const char *letter = kind > ATOMIC_MAX                                      ? "b"
+                       : is_real                                              ? "f"
+                       : kind != ATOMIC_ADD && dtype_is_signed_integer(dtype) ? "s"
+                                                                              : "u";
   return arena_format(self->arena, "%s.%s%d", NAMES[kind], letter, bits);
 }
 
@@ -84,13 +108,17 @@ static Object atomic(Interpreter *self, const Call *call) {
   Value *pointer = expect_pointer(self, call, true);
   Element element = pointer->type.element;
   bool compares = call->variant == ATOMIC_COMPARE;
-  if (call->variant == ATOMIC_ADD && element.dtype == DTYPE_BF16 && request->target->capability < 90) FAIL(self, "tl.atomic_add on bfloat16 needs sm_90");
+  if (call->variant == ATOMIC_ADD && element.dtype == DTYPE_BF16 && request->target->capability < 90)
+    FAIL(self, "tl.atomic_add on bfloat16 needs sm_90");
   if ((call->variant == ATOMIC_MIN || call->variant == ATOMIC_MAX) && element.dtype >= DTYPE_F32)
-    return call_library(self, "_float_atomic_extreme", (Object[]){bool_object(call->variant == ATOMIC_MAX), given[0], given[1], given[2], given[3], given[4]}, 6);
+    return call_library(
+        self, "_float_atomic_extreme",
+        (Object[]){bool_object(call->variant == ATOMIC_MAX), given[0], given[1], given[2], given[3], given[4]}, 6);
   const char *operation = atomic_operation(self, call->variant, element.dtype);
   if (!operation) FAIL(self, "%s does not exist for %s", call->name, language_dtype_name(element.dtype));
   Op *op = add_access(self, OP_ATOMIC, pointer, compares ? NONE : given[2], &given[1], 1 + compares);
-  const char *order = choose(self, given[3], "sem", "relaxed acquire release acq_rel", element.space == SPACE_GLOBAL ? "acq_rel" : "relaxed");
+  const char *order = choose(self, given[3], "sem", "relaxed acquire release acq_rel",
+                             element.space == SPACE_GLOBAL ? "acq_rel" : "relaxed");
   const char *scope = element.space == SPACE_GLOBAL ? "gpu" : request->cluster > 1 ? "cluster" : "cta";
   op->text = arena_format(self->arena, ".%s.%s", order, choose(self, given[4], "scope", "cta cluster gpu sys", scope));
   op->constraints = operation;
@@ -102,7 +130,9 @@ static Object shared(Interpreter *self, const Call *call) {
   Element element = expect_element(self, call->arguments[0], "dtype");
   if (element.space) FAIL(self, "shared memory holds numbers; store an address as tl.uint64");
   int64_t count = expect_integer(self, call->arguments[1], "the count", 0, INT32_MAX);
-  int alignment = call->arguments[2].kind ? (int)expect_integer(self, call->arguments[2], "align", dtype_bytes(element.dtype), LARGEST_ALIGNMENT) : USUAL_ALIGNMENT;
+  int alignment = call->arguments[2].kind ? (int)expect_integer(self, call->arguments[2], "align",
+                                                                dtype_bytes(element.dtype), LARGEST_ALIGNMENT)
+                                          : USUAL_ALIGNMENT;
   if (!is_power_of_two(alignment)) FAIL(self, "align must be a power of two, not %d", alignment);
   Value *pointer = build(&self->builder, OP_SHARED, (Type){{element.dtype, SPACE_SHARED}}, NULL, 0);
   pointer->op->number = count * dtype_bytes(element.dtype);
@@ -117,7 +147,8 @@ static Object barrier(Interpreter *self, const Call *call) {
 }
 
 const Builtin MEMORY_BUILTINS[] = {
-    {"tl.load", "pointer mask? other? boundary_check? padding_option? cache_modifier? eviction_policy? volatile?", load},
+    {"tl.load", "pointer mask? other? boundary_check? padding_option? cache_modifier? eviction_policy? volatile?",
+     load},
     {"tl.store", "pointer value mask? boundary_check? cache_modifier? eviction_policy?", store},
     {"tl.atomic_add", "pointer val mask? sem? scope?", atomic, ATOMIC_ADD},
     {"tl.atomic_min", "pointer val mask? sem? scope?", atomic, ATOMIC_MIN},

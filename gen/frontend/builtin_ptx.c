@@ -4,7 +4,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-// Replaces each `$n` by `pieces[n]`. LLVM ends the process on an operand that it does not have, so that is checked here.
+// Replaces each `$n` by `pieces[n]`. LLVM ends the process on an operand that it does not have, so that is checked
+// here.
 static const char *substitute(Interpreter *self, const char *template, Strings pieces) {
   Text text = {self->arena};
   for (const char *next = template; *next;) {
@@ -19,14 +20,17 @@ static const char *substitute(Interpreter *self, const char *template, Strings p
     }
     char *end;
     unsigned long number = strtoul(next + 1 + braced, &end, 10);
-    if (number >= pieces.count) FAIL(self, "this PTX names $%lu, but has only %zu results and operands", number, pieces.count);
+    if (number >= pieces.count)
+      FAIL(self, "this PTX names $%lu, but has only %zu results and operands", number, pieces.count);
     text_append(&text, pieces.items[number]);
     next = end + (braced && *end == '}');
   }
   return text_string(&text);
 }
 
-static int registers_for(Element element, int pack) { return element_bytes(element) >= 4 ? pack : (pack * element_bytes(element) + 3) / 4; }
+static int registers_for(Element element, int pack) {
+  return element_bytes(element) >= 4 ? pack : (pack * element_bytes(element) + 3) / 4;
+}
 
 // Returns the constraints without blanks or clobbers.
 static const char *check_constraints(Interpreter *self, const char *given, int results, int operands) {
@@ -38,10 +42,12 @@ static const char *check_constraints(Interpreter *self, const char *given, int r
     const char *letter = *item != '=' ? item : item + 1 + (item[1] == '&');
     bool tied = count >= results && !item[strspn(item, "0123456789")] && strtol(item, NULL, 10) < results;
     if (!tied && (strlen(letter) != 1 || !strchr("bchrlfd", *letter) || (*item == '=') != (count < results)))
-      FAIL(self, "the constraint '%s' is not supported here; the %d results come first, as in '=r', then the operands", item, results);
+      FAIL(self, "the constraint '%s' is not supported here; the %d results come first, as in '=r', then the operands",
+           item, results);
     text_format(&text, "%s%s", count++ ? "," : "", item);
   }
-  if (count != results + operands) FAIL(self, "this PTX has %d results and %d operands, but %d constraints", results, operands, count);
+  if (count != results + operands)
+    FAIL(self, "this PTX has %d results and %d operands, but %d constraints", results, operands, count);
   return text_string(&text);
 }
 
@@ -56,7 +62,8 @@ static Object map_ptx(Interpreter *self, const Call *call) {
     inputs += registers_for(values.items[i]->type.element, pack);
   }
   broadcast_together(self, values.items, values.count);
-  Op *op = add_op(&self->builder, expect_truth(self, given[4], "is_pure") ? OP_MAP_PTX : OP_MAP_VOLATILE_PTX, values.items, values.count);
+  Op *op = add_op(&self->builder, expect_truth(self, given[4], "is_pure") ? OP_MAP_PTX : OP_MAP_VOLATILE_PTX,
+                  values.items, values.count);
   Objects results = {0};
   for (size_t i = 0; i < dtypes.count; i++) {
     Element element = expect_element(self, dtypes.items[i], "dtype");
@@ -93,7 +100,8 @@ static void add_registers(Interpreter *self, Operands *operands, Type type, cons
 }
 
 static bool is_tile_description(Object result) {
-  return result.kind == OBJECT_TUPLE && result.count == 2 && result.items[0].kind == OBJECT_TYPE && is_whole_number(known(result.items[1]));
+  return result.kind == OBJECT_TUPLE && result.count == 2 && result.items[0].kind == OBJECT_TYPE &&
+         is_whole_number(known(result.items[1]));
 }
 
 static Type result_type(Interpreter *self, Object result) {
@@ -125,7 +133,9 @@ static Object thread_ptx(Interpreter *self, const Call *call) {
   const char *fresh = strchr(template, ';') != strrchr(template, ';') ? "=&" : "=";
   Operands operands = {.constraints = {self->arena}};
   Values values = {0};
-  for (size_t i = 0; i < results.count; i++) add_registers(self, &operands, result_type(self, results.items[i]), results.items[i].kind == OBJECT_VALUE ? "=" : fresh);
+  for (size_t i = 0; i < results.count; i++)
+    add_registers(self, &operands, result_type(self, results.items[i]),
+                  results.items[i].kind == OBJECT_VALUE ? "=" : fresh);
   for (size_t i = 0; i < arguments.count; i++) {
     if (arguments.items[i].kind == OBJECT_INTEGER) {
       PUSH(self->arena, operands.pieces, object_text(self->arena, arguments.items[i]));
@@ -134,7 +144,8 @@ static Object thread_ptx(Interpreter *self, const Call *call) {
     PUSH(self->arena, values, to_value(self, arguments.items[i]));
     add_registers(self, &operands, values.items[values.count - 1]->type, "");
   }
-  Op *op = add_op(&self->builder, expect_truth(self, call->arguments[3], "pure") ? OP_PTX : OP_VOLATILE_PTX, values.items, values.count);
+  Op *op = add_op(&self->builder, expect_truth(self, call->arguments[3], "pure") ? OP_PTX : OP_VOLATILE_PTX,
+                  values.items, values.count);
   Objects made = add_results(self, op, results, &operands);
   op->text = substitute(self, template, operands.pieces);
   op->constraints = text_string(&operands.constraints);

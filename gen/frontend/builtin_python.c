@@ -15,7 +15,8 @@ static Object make_range(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
   bool from_zero = given[1].kind == OBJECT_NONE;
   Range *range = NEW(self->arena, Range);
-  *range = (Range){from_zero ? integer_object(0) : given[0], given[!from_zero], given[2].kind ? given[2] : integer_object(1), call->variant == RANGE_UNROLLED};
+  *range = (Range){from_zero ? integer_object(0) : given[0], given[!from_zero],
+                   given[2].kind ? given[2] : integer_object(1), call->variant == RANGE_UNROLLED};
   if (equal_objects(known(range->step), integer_object(0))) FAIL(self, "a range's step cannot be zero");
   if (call->variant == RANGE_WITH_OPTIONS) {
     range->stages = optional_count(self, given[3], "num_stages");
@@ -27,7 +28,8 @@ static Object make_range(Interpreter *self, const Call *call) {
 static Object length(Interpreter *self, const Call *call) {
   Object subject = call->arguments[0];
   if (subject.kind == OBJECT_STRING) return integer_object(strlen(subject.string));
-  if (subject.kind == OBJECT_VALUE && subject.value->type.shape.rank) return integer_object(subject.value->type.shape.sizes[0]);
+  if (subject.kind == OBJECT_VALUE && subject.value->type.shape.rank)
+    return integer_object(subject.value->type.shape.sizes[0]);
   return integer_object(items_of(self, subject).count);
 }
 
@@ -39,14 +41,21 @@ static Object convert_number(Interpreter *self, const Call *call) {
     if (*end || end == given.string) FAIL(self, "'%s' is not a number", given.string);
     given = float_object(real);
   }
-  if (!is_number(given)) FAIL(self, "%s() needs a number that is known at compile time, not %s; use .to()", call->name, DESCRIBE(self, given));
+  if (!is_number(given))
+    FAIL(self, "%s() needs a number that is known at compile time, not %s; use .to()", call->name,
+         DESCRIBE(self, given));
   if (call->variant == OBJECT_FLOAT) return float_object(as_double(given));
-  if (given.kind == OBJECT_FLOAT && !(fabs(given.real) < 0x1p127)) FAIL(self, "%s has no integer part that fits 127 bits", DESCRIBE(self, given));
+  if (given.kind == OBJECT_FLOAT && !(fabs(given.real) < 0x1p127))
+    FAIL(self, "%s has no integer part that fits 127 bits", DESCRIBE(self, given));
   return integer_object(given.kind == OBJECT_FLOAT ? (Integer)given.real : given.integer);
 }
 
-static Object to_bool(Interpreter *self, const Call *call) { return bool_object(expect_truth(self, call->arguments[0], "bool's argument")); }
-static Object to_string(Interpreter *self, const Call *call) { return string_object(object_text(self->arena, call->arguments[0])); }
+static Object to_bool(Interpreter *self, const Call *call) {
+  return bool_object(expect_truth(self, call->arguments[0], "bool's argument"));
+}
+static Object to_string(Interpreter *self, const Call *call) {
+  return string_object(object_text(self->arena, call->arguments[0]));
+}
 
 static Object to_tuple(Interpreter *self, const Call *call) {
   Object tuple = call->arguments[0].kind ? items_of(self, call->arguments[0]) : tuple_object((Objects){0});
@@ -56,7 +65,7 @@ static Object to_tuple(Interpreter *self, const Call *call) {
 static Object absolute(Interpreter *self, const Call *call) {
   Object given = call->arguments[0];
   if (!is_number(given)) return call_library(self, "abs", &given, 1);
-  return signbit(as_double(given)) ? apply_unary(self, OPERATOR_NEGATE, given) : given;
+  return signbit(as_double(given)) ? unary_operation(self, OPERATOR_NEGATE, given) : given;
 }
 
 static Object extreme(Interpreter *self, const Call *call) {
@@ -65,15 +74,18 @@ static Object extreme(Interpreter *self, const Call *call) {
   Object best = items.items[0];
   for (size_t i = 1; i < items.count; i++) {
     Object pair[] = {best, items.items[i], call->arguments[1]};
-    if (best.kind == OBJECT_VALUE || pair[1].kind == OBJECT_VALUE) best = call_library(self, call->variant == OPERATOR_LESS ? "minimum" : "maximum", pair, 3);
-    else if (fold_binary(self, call->variant, pair[1], best).integer) best = pair[1];
+    if (best.kind == OBJECT_VALUE || pair[1].kind == OBJECT_VALUE)
+      best = call_library(self, call->variant == OPERATOR_LESS ? "minimum" : "maximum", pair, 3);
+    else if (fold_binary(self, call->variant, pair[1], best).integer)
+      best = pair[1];
   }
   return best;
 }
 
 static Object sum(Interpreter *self, const Call *call) {
-  Object items = items_of(self, call->arguments[0]), total = call->arguments[1].kind ? call->arguments[1] : integer_object(0);
-  for (size_t i = 0; i < items.count; i++) total = apply_binary(self, OPERATOR_ADD, total, items.items[i]);
+  Object items = items_of(self, call->arguments[0]),
+         total = call->arguments[1].kind ? call->arguments[1] : integer_object(0);
+  for (size_t i = 0; i < items.count; i++) total = binary_operation(self, OPERATOR_ADD, total, items.items[i]);
   return total;
 }
 
@@ -86,11 +98,12 @@ static Object any_or_all(Interpreter *self, const Call *call) {
 
 static Object zip_items(Interpreter *self, Objects sources) {
   size_t count = sources.count ? SIZE_MAX : 0;
-  FOR_EACH(source, sources) if ((*source = items_of(self, *source)).count < count) count = source->count;
+  FOR_EACH (source, sources)
+    if ((*source = items_of(self, *source)).count < count) count = source->count;
   Objects rows = {0};
   for (size_t i = 0; i < count; i++) {
     Objects row = {0};
-    FOR_EACH(source, sources) PUSH(self->arena, row, source->items[i]);
+    FOR_EACH (source, sources) PUSH(self->arena, row, source->items[i]);
     PUSH(self->arena, rows, tuple_object(row));
     take_step(self);
   }
@@ -99,7 +112,8 @@ static Object zip_items(Interpreter *self, Objects sources) {
 
 static Object zip(Interpreter *self, const Call *call) {
   Object sources = call->arguments[0];
-  return zip_items(self, (Objects){arena_copy(self->arena, sources.items, sources.count * sizeof(Object)), sources.count});
+  return zip_items(self,
+                   (Objects){arena_copy(self->arena, sources.items, sources.count * sizeof(Object)), sources.count});
 }
 
 static Object enumerate(Interpreter *self, const Call *call) {
@@ -116,7 +130,8 @@ static Object reversed(Interpreter *self, const Call *call) {
 }
 
 static Object append(Interpreter *self, const Call *call) {
-  return fold_binary(self, OPERATOR_ADD, call->arguments[0], call->variant ? items_of(self, call->arguments[1]) : tuple_of_one(&call->arguments[1]));
+  return fold_binary(self, OPERATOR_ADD, call->arguments[0],
+                     call->variant ? items_of(self, call->arguments[1]) : tuple_of_one(&call->arguments[1]));
 }
 
 static Object bit_length(Interpreter *self, const Call *call) {
@@ -144,7 +159,9 @@ static Object set_fields(Interpreter *self, const Call *call) {
     size_t field = argument->name ? 0 : i - 1;
     while (argument->name && field < record.count && !same_text(record.fields->items[field], argument->name)) field++;
     if (field >= record.count && !argument->name) FAIL(self, "this named tuple has only %zu fields", record.count);
-    if (field >= record.count) FAIL(self, "this named tuple has no field '%s'%s", argument->name, did_you_mean(self->arena, argument->name, *record.fields));
+    if (field >= record.count)
+      FAIL(self, "this named tuple has no field '%s'%s", argument->name,
+           did_you_mean(self->arena, argument->name, *record.fields));
     items[field] = argument->object;
   }
   for (size_t i = 0; i < record.count; i++)
@@ -161,16 +178,22 @@ static Object named_tuple(Interpreter *self, const Call *call) {
     for (char *name; (name = strtok_r(rest, ", ", &rest));) PUSH(self->arena, *fields, name);
   } else {
     names = items_of(self, names);
-    for (size_t i = 0; i < names.count; i++) PUSH(self->arena, *fields, expect_string(self, names.items[i], "a field's name"));
+    for (size_t i = 0; i < names.count; i++)
+      PUSH(self->arena, *fields, expect_string(self, names.items[i], "a field's name"));
   }
   Object defaults = call->arguments[2].kind ? items_of(self, call->arguments[2]) : tuple_object((Objects){0});
   Object *items = NEW_ARRAY(self->arena, Object, fields->count);
   for (size_t i = 0; i < fields->count; i++)
-    items[i] = i + defaults.count >= fields->count ? defaults.items[i + defaults.count - fields->count] : unusable("has no value");
-  return get_attribute(self, (Object){OBJECT_TUPLE, .items = items, .count = fields->count, .fields = fields}, "_replace");
+    items[i] = i + defaults.count >= fields->count ? defaults.items[i + defaults.count - fields->count]
+                                                   : unusable("has no value");
+  return get_attribute(self, (Object){OBJECT_TUPLE, .items = items, .count = fields->count, .fields = fields},
+                       "_replace");
 }
 
-#define REAL_FUNCTIONS(X) X("math.log", log) X("math.log2", log2) X("math.exp", exp) X("math.sqrt", sqrt) X("math.floor", floor) X("math.ceil", ceil) X("math.sin", sin) X("math.cos", cos) X("math.tanh", tanh) X("round", rint)
+#define REAL_FUNCTIONS(X)                                                                                  \
+  X("math.log", log)                                                                                       \
+  X("math.log2", log2) X("math.exp", exp) X("math.sqrt", sqrt) X("math.floor", floor) X("math.ceil", ceil) \
+      X("math.sin", sin) X("math.cos", cos) X("math.tanh", tanh) X("round", rint)
 #define AS_NUMBER(name, function) REAL_##function,
 #define AS_POINTER(name, function) function,
 #define AS_BUILTIN(name, function) {name, "x", real_function, REAL_##function},
@@ -179,7 +202,8 @@ enum { REAL_FUNCTIONS(AS_NUMBER) };
 static Object real_function(Interpreter *self, const Call *call) {
   static double (*const FUNCTIONS[])(double) = {REAL_FUNCTIONS(AS_POINTER)};
   Object given = known(call->arguments[0]);
-  if (!is_number(given)) FAIL(self, "%s needs a number that is known at compile time, not %s", call->name, DESCRIBE(self, given));
+  if (!is_number(given))
+    FAIL(self, "%s needs a number that is known at compile time, not %s", call->name, DESCRIBE(self, given));
   Object result = float_object(FUNCTIONS[call->variant](as_double(given)));
   bool whole = call->variant == REAL_floor || call->variant == REAL_ceil || call->variant == REAL_rint;
   return whole ? convert_number(self, &(Call){&result, .name = call->name, .variant = OBJECT_INTEGER}) : result;
@@ -197,12 +221,14 @@ static Object is_constexpr(Interpreter *self, const Call *call) {
 
 static Object static_assertion(Interpreter *self, const Call *call) {
   if (expect_truth(self, call->arguments[0], "a static assertion's condition")) return NONE;
-  FAIL(self, "%s", call->arguments[1].kind ? object_text(self->arena, call->arguments[1]) : "this static assertion fails");
+  FAIL(self, "%s",
+       call->arguments[1].kind ? object_text(self->arena, call->arguments[1]) : "this static assertion fails");
 }
 
 static Object static_print(Interpreter *self, const Call *call) {
   Text line = {self->arena};
-  FOR_EACH(argument, call->given) if (!argument->name) text_format(&line, "%s%s", line.size ? " " : "", object_text(self->arena, argument->object));
+  FOR_EACH (argument, call->given)
+    if (!argument->name) text_format(&line, "%s%s", line.size ? " " : "", object_text(self->arena, argument->object));
   fprintf(stderr, "%s\n", text_string(&line));
   return NONE;
 }
@@ -233,7 +259,10 @@ static Object integer_limit(Interpreter *self, const Call *call) {
 const Builtin PYTHON_BUILTINS[] = {
     {"range", "start stop? step?", make_range, RANGE_PLAIN},
     {"tl.static_range", "arg1 arg2? step?", make_range, RANGE_UNROLLED},
-    {"tl.range", "arg1 arg2? step? num_stages? loop_unroll_factor? disallow_acc_multi_buffer? flatten? " "warp_specialize? disable_licm?", make_range, RANGE_WITH_OPTIONS},
+    {"tl.range",
+     "arg1 arg2? step? num_stages? loop_unroll_factor? disallow_acc_multi_buffer? flatten? "
+     "warp_specialize? disable_licm?",
+     make_range, RANGE_WITH_OPTIONS},
     {"len", "items", length},
     {"int", "number", convert_number, OBJECT_INTEGER},
     {"float", "number", convert_number, OBJECT_FLOAT},

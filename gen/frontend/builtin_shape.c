@@ -3,7 +3,8 @@
 
 static Object arange(Interpreter *self, const Call *call) {
   int64_t start = expect_integer(self, call->arguments[0], "the start of tl.arange", INT32_MIN, INT32_MAX - 1);
-  int64_t end = expect_integer(self, call->arguments[1], "the end of tl.arange", start + 1, start + (1 << MAX_TILE_BITS));
+  int64_t end =
+      expect_integer(self, call->arguments[1], "the end of tl.arange", start + 1, start + (1 << MAX_TILE_BITS));
   Shape shape = checked_shape(self, (Shape){1, {(int)(end - start)}});
   Value *value = build(&self->builder, OP_ARANGE, tile_type(&self->builder, (Element){DTYPE_I32}, shape), NULL, 0);
   value->op->number = start;
@@ -12,7 +13,8 @@ static Object arange(Interpreter *self, const Call *call) {
 
 static Object full(Interpreter *self, const Call *call) {
   Shape shape = expect_shape(self, call->arguments[0]);
-  return value_object(broadcast_to(self, to_element(self, call->arguments[1], expect_element(self, call->arguments[2], "dtype")), shape));
+  return value_object(broadcast_to(
+      self, to_element(self, call->arguments[1], expect_element(self, call->arguments[2], "dtype")), shape));
 }
 
 static Object broadcast_to_shape(Interpreter *self, const Call *call) {
@@ -31,7 +33,8 @@ static Object reshape(Interpreter *self, const Call *call) {
   Value *value = to_value(self, call->arguments[0]);
   Shape shape = expect_shape(self, call->arguments[1]);
   if (element_count(shape) != element_count(value->type.shape))
-    FAIL(self, "a tile of shape %s cannot be reshaped to %s", describe_shape(self->arena, value->type.shape), describe_shape(self->arena, shape));
+    FAIL(self, "a tile of shape %s cannot be reshaped to %s", describe_shape(self->arena, value->type.shape),
+         describe_shape(self->arena, shape));
   return value_object(build_reshape(&self->builder, value, shape));
 }
 
@@ -83,7 +86,8 @@ static Object join_registers(Interpreter *self, const Call *call) {
   require_thread_level(self, call->name);
   Object items = items_of(self, call->arguments[0]);
   if (!items.count) FAIL(self, "a tile needs at least one element");
-  Element element = call->arguments[1].kind ? expect_element(self, call->arguments[1], "dtype") : element_of_all(self, items);
+  Element element =
+      call->arguments[1].kind ? expect_element(self, call->arguments[1], "dtype") : element_of_all(self, items);
   Values sources = {0};
   Shape shape = {1};
   for (size_t i = 0; i < items.count; i++) {
@@ -107,9 +111,11 @@ static Object repack(Interpreter *self, const Call *call) {
   Shape shape = value->type.shape.rank ? value->type.shape : (Shape){1, {1}};
   int *row = &shape.sizes[shape.rank - 1];
   if (element.space || is_pointer(value->type) || *row * from % to)
-    FAIL(self, "%s cannot be reinterpreted as whole elements of %s", DESCRIBE(self, call->arguments[0]), object_text(self->arena, call->arguments[1]));
+    FAIL(self, "%s cannot be reinterpreted as whole elements of %s", DESCRIBE(self, call->arguments[0]),
+         object_text(self->arena, call->arguments[1]));
   *row = *row * from / to;
-  return value_object(build(&self->builder, OP_REPACK, tile_type(&self->builder, element, checked_shape(self, shape)), OPERANDS(value)));
+  return value_object(build(&self->builder, OP_REPACK, tile_type(&self->builder, element, checked_shape(self, shape)),
+                            OPERANDS(value)));
 }
 
 const Builtin SHAPE_BUILTINS[] = {

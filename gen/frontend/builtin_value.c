@@ -8,9 +8,11 @@ static Object cast(Interpreter *self, const Call *call) {
   if (same_text(rounding, "rtz")) return call_library(self, "_round_toward_zero", given, 2);
   if (!same_text(rounding, "rtne")) FAIL(self, "fp_downcast_rounding is 'rtne' or 'rtz', not '%s'", rounding);
   Value *value = to_value(self, given[0]);
-  if (!expect_truth(self, given[3], "bitcast") || element.space || is_pointer(value->type)) return value_object(to_element(self, value_object(value), element));
+  if (!expect_truth(self, given[3], "bitcast") || element.space || is_pointer(value->type))
+    return value_object(to_element(self, value_object(value), element));
   if (dtype_bits(element.dtype) != dtype_bits(value->type.element.dtype))
-    FAIL(self, "a bitcast keeps the width, but %s and %s differ", language_dtype_name(value->type.element.dtype), language_dtype_name(element.dtype));
+    FAIL(self, "a bitcast keeps the width, but %s and %s differ", language_dtype_name(value->type.element.dtype),
+         language_dtype_name(element.dtype));
   return value_object(build_bitcast(&self->builder, value, element));
 }
 
@@ -20,7 +22,9 @@ static Object pointer_type(Interpreter *self, const Call *call) {
   return type_object(self->arena, (Type){{element.dtype, call->variant}});
 }
 
-static Object to_tensor(Interpreter *self, const Call *call) { return value_object(to_value(self, call->arguments[0])); }
+static Object to_tensor(Interpreter *self, const Call *call) {
+  return value_object(to_value(self, call->arguments[0]));
+}
 
 static Object where(Interpreter *self, const Call *call) {
   Value *values[3] = {to_condition(self, call->arguments[0])};
@@ -40,13 +44,15 @@ static Object extreme(Interpreter *self, const Call *call) {
   for (int i = 0; i < 2; i++) {
     Value *value = to_value(self, call->arguments[i]);
     if (is_pointer(value->type)) FAIL(self, "%s does not take pointers", call->name);
-    bool widened = is_float(value->type) && value->type.element.dtype != DTYPE_F16 && value->type.element.dtype != DTYPE_F64;
+    bool widened =
+        is_float(value->type) && value->type.element.dtype != DTYPE_F16 && value->type.element.dtype != DTYPE_F64;
     operands[i] = value_object(widened ? to_element(self, value_object(value), (Element){DTYPE_F32}) : value);
   }
   Value *values[2];
   promote(self, operands[0], operands[1], values);
   if (is_float(values[0]->type) && expect_truth(self, call->arguments[2], "propagate_nan"))
-    return value_object(build_intrinsic(self, call->variant == OP_MINIMUM ? "llvm.minimum" : "llvm.maximum", values, 2));
+    return value_object(
+        build_intrinsic(self, call->variant == OP_MINIMUM ? "llvm.minimum" : "llvm.maximum", values, 2));
   return value_object(build_binary(&self->builder, call->variant, values[0], values[1]));
 }
 
@@ -59,7 +65,8 @@ static Object intrinsic(Interpreter *self, const Call *call) {
   Object given = call->arguments[1];
   Value **values = NEW_ARRAY(self->arena, Value *, given.count), *pair[2];
   values[0] = to_value(self, given.items[0]);
-  for (size_t i = 1; i < given.count; i++) promote(self, value_object(values[0]), given.items[i], pair), values[0] = pair[0];
+  for (size_t i = 1; i < given.count; i++)
+    promote(self, value_object(values[0]), given.items[i], pair), values[0] = pair[0];
   for (size_t i = 1; i < given.count; i++) values[i] = to_element(self, given.items[i], values[0]->type.element);
   broadcast_together(self, values, given.count);
   return value_object(build_intrinsic(self, call->arguments[0].string, values, given.count));
@@ -78,7 +85,8 @@ enum { SETTING_THREADS, SETTING_CLUSTER, SETTING_CAPABILITY, SETTING_EXACT };
 
 static Object setting(Interpreter *self, const Call *call) {
   const CompileRequest *request = self->builder.kernel->request;
-  const int values[] = {self->builder.kernel->threads, request->cluster ? request->cluster : 1, request->target->capability};
+  const int values[] = {self->builder.kernel->threads, request->cluster ? request->cluster : 1,
+                        request->target->capability};
   return call->variant == SETTING_EXACT ? bool_object(request->target->exact) : integer_object(values[call->variant]);
 }
 
@@ -87,16 +95,18 @@ static Object hint(Interpreter *self, const Call *call) {
   Value *value = to_value(self, call->arguments[0]);
   Object promises = as_tuple(&call->arguments[1]);
   size_t needed = value->type.shape.rank ? value->type.shape.rank : 1;
-  if (promises.count != needed) FAIL(self, "%s needs %zu values for %s, one for each axis", call->name, needed, DESCRIBE(self, call->arguments[0]));
+  if (promises.count != needed)
+    FAIL(self, "%s needs %zu values for %s, one for each axis", call->name, needed, DESCRIBE(self, call->arguments[0]));
   int *table = NEW_ARRAY(self->arena, int, needed);
-  for (size_t i = 0; i < needed; i++) table[i] = (int)expect_integer(self, promises.items[i], "each value", 1, INT32_MAX);
+  for (size_t i = 0; i < needed; i++)
+    table[i] = (int)expect_integer(self, promises.items[i], "each value", 1, INT32_MAX);
   if (is_constant(value)) return call->arguments[0];
   Value *result = build(&self->builder, OP_HINT, value->type, OPERANDS(value));
   result->op->number = call->variant;
   result->op->table = table;
   result->nullable = value->nullable;
   // Triton marks the value itself, so kernels rely on a hint whose result they drop.
-  FOR_EACH(variable, self->frame->variables)
+  FOR_EACH (variable, self->frame->variables)
     if (variable->object.kind == OBJECT_VALUE && variable->object.value == value) variable->object.value = result;
   return value_object(result);
 }
@@ -118,8 +128,10 @@ static Object device_print(Interpreter *self, const Call *call) {
 
 static Object device_assert(Interpreter *self, const Call *call) {
   Object holds = value_object(to_condition(self, call->arguments[0]));
-  if (call->arguments[2].kind) holds = apply_binary(self, OPERATOR_BIT_OR, holds, apply_unary(self, OPERATOR_NOT, call->arguments[2]));
-  assert_at_run_time(self, holds, call->arguments[1].kind ? object_text(self->arena, call->arguments[1]) : "this assertion fails");
+  if (call->arguments[2].kind)
+    holds = binary_operation(self, OPERATOR_BIT_OR, holds, unary_operation(self, OPERATOR_NOT, call->arguments[2]));
+  assert_at_run_time(self, holds,
+                     call->arguments[1].kind ? object_text(self->arena, call->arguments[1]) : "this assertion fails");
   return NONE;
 }
 

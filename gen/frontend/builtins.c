@@ -1,11 +1,13 @@
 // Finds built-ins by name. Most of `tl` and `tc` is not here but written in the language, under templates/lib/language.
 #include "frontend/interpreter.h"
 
-static const Builtin *const TABLES[] = {PYTHON_BUILTINS, SHAPE_BUILTINS, VALUE_BUILTINS, MEMORY_BUILTINS, COLLECTIVE_BUILTINS, PTX_BUILTINS};
+static const Builtin *const TABLES[] = {PYTHON_BUILTINS, SHAPE_BUILTINS,      VALUE_BUILTINS,
+                                        MEMORY_BUILTINS, COLLECTIVE_BUILTINS, PTX_BUILTINS};
 
 static const char *name_under(const Builtin *builtin, const char *prefix) {
   size_t length = strlen(prefix);
-  return strncmp(builtin->name, prefix, length) == 0 && !strchr(builtin->name + length, '.') ? builtin->name + length : NULL;
+  return strncmp(builtin->name, prefix, length) == 0 && !strchr(builtin->name + length, '.') ? builtin->name + length
+                                                                                             : NULL;
 }
 
 const Builtin *find_builtin(const char *prefix, const char *name) {

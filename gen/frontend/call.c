@@ -34,13 +34,14 @@ static const Node *builtin_signature(Interpreter *self, const Builtin *builtin) 
 
 Nodes parameters_of(Interpreter *self, Function *function) {
   if (!function->node)
-    function->node = function->builtin ? builtin_signature(self, function->builtin) : parse_function(self->builder.job, function->definition);
+    function->node = function->builtin ? builtin_signature(self, function->builtin)
+                                       : parse_function(self->builder.job, function->definition);
   return function->node->items;
 }
 
 static size_t find_parameter(Interpreter *self, const Function *function, const char *name) {
   Strings names = {0};
-  FOR_EACH(parameter, function->node->items) {
+  FOR_EACH (parameter, function->node->items) {
     if (same_text((*parameter)->text, name)) return parameter - function->node->items.items;
     PUSH(self->arena, names, (*parameter)->text);
   }
@@ -62,19 +63,24 @@ static Object *bind_arguments(Interpreter *self, Function *function, Variables a
   bool *given = NEW_ARRAY(self->arena, bool, parameters.count);
   Objects rest = {0};
   size_t position = 0;
-  FOR_EACH(argument, arguments) {
-    if (!argument->name && position == parameters.count) FAIL(self, "%s takes at most %zu arguments, but got %zu", function->name, parameters.count, arguments.count);
+  FOR_EACH (argument, arguments) {
+    if (!argument->name && position == parameters.count)
+      FAIL(self, "%s takes at most %zu arguments, but got %zu", function->name, parameters.count, arguments.count);
     if (!argument->name && parameters.items[position]->kind == NODE_REST) {
       PUSH(self->arena, rest, argument->object);
       continue;
     }
     size_t index = argument->name ? find_parameter(self, function, argument->name) : position++;
     if (given[index]) FAIL(self, "%s got the argument '%s' twice", function->name, parameters.items[index]->text);
-    if (parameters.items[index]->kind == NODE_REST) PUSH(self->arena, rest, argument->object);
-    else given[index] = true, bound[index] = argument->object;
+    if (parameters.items[index]->kind == NODE_REST)
+      PUSH(self->arena, rest, argument->object);
+    else
+      given[index] = true, bound[index] = argument->object;
   }
   for (size_t i = 0; i < parameters.count; i++)
-    if (!given[i]) bound[i] = parameters.items[i]->kind == NODE_REST ? checked_tuple(self, rest) : default_argument(self, function, parameters.items[i]);
+    if (!given[i])
+      bound[i] = parameters.items[i]->kind == NODE_REST ? checked_tuple(self, rest)
+                                                        : default_argument(self, function, parameters.items[i]);
   return bound;
 }
 
@@ -82,8 +88,10 @@ static Value *take_row(Interpreter *self, Value *tile) {
   int threads = self->builder.kernel->threads;
   if (!is_spread(tile->type)) return tile;
   if (tile->type.shape.sizes[0] != threads)
-    FAIL(self, "a tile that goes to thread code needs one row for each of the %d threads, but its shape is %s", threads, describe_shape(self->arena, tile->type.shape));
-  return build(&self->builder, OP_ENTER, tile_type(&self->builder, tile->type.element, without_axis(tile->type.shape, 0)), OPERANDS(tile));
+    FAIL(self, "a tile that goes to thread code needs one row for each of the %d threads, but its shape is %s", threads,
+         describe_shape(self->arena, tile->type.shape));
+  return build(&self->builder, OP_ENTER,
+               tile_type(&self->builder, tile->type.element, without_axis(tile->type.shape, 0)), OPERANDS(tile));
 }
 
 static Value *give_row(Interpreter *self, Value *row) {
@@ -101,16 +109,20 @@ static Object map_values(Interpreter *self, Object object, Value *(*map)(Interpr
   return object.items = items, object;
 }
 
-void return_object(Interpreter *self, Object result) { jump_to(self, self->frame->returns, (Variables){&(Variable){RESULT, result}, 1}); }
+void return_object(Interpreter *self, Object result) {
+  jump_to(self, self->frame->returns, (Variables){&(Variable){RESULT, result}, 1});
+}
 
 static Object run_body(Interpreter *self, const Function *function, const Object *arguments) {
   Frame *frame = enter_frame(self, function->module, function->level);
   Junction returns = open_junction(self);
   frame->returns = &returns;
   frame->variables = copy_variables(self, function->captured);
-  FOR_EACH(parameter, function->node->items) {
+  FOR_EACH (parameter, function->node->items) {
     Object argument = arguments[parameter - function->node->items.items];
-    set_variable(self, (*parameter)->text, is_constexpr_annotation((*parameter)->second) || function->level == LEVEL_HOST ? known(argument) : argument);
+    set_variable(self, (*parameter)->text,
+                 is_constexpr_annotation((*parameter)->second) || function->level == LEVEL_HOST ? known(argument)
+                                                                                                : argument);
   }
   execute_all(self, function->node->body);
   if (self->reachable) return_object(self, NONE);
@@ -137,13 +149,14 @@ Object call_object(Interpreter *self, Object callee, Variables arguments) {
   if (callee.self) {
     Variables all = {0};
     PUSH(self->arena, all, (Variable){NULL, *callee.self});
-    FOR_EACH(argument, arguments) PUSH(self->arena, all, *argument);
+    FOR_EACH (argument, arguments) PUSH(self->arena, all, *argument);
     arguments = all;
   }
   const Builtin *builtin = function->builtin;
   Object *bound = builtin && same_text(builtin->parameters, "...") ? NULL : bind_arguments(self, function, arguments);
   if (builtin) return builtin->run(self, &(Call){bound, arguments, builtin->name, builtin->variant});
-  return function->level == LEVEL_THREAD && !self->builder.per_thread ? run_as_threads(self, function, bound) : run_body(self, function, bound);
+  return function->level == LEVEL_THREAD && !self->builder.per_thread ? run_as_threads(self, function, bound)
+                                                                      : run_body(self, function, bound);
 }
 
 Object call_with(Interpreter *self, Object callee, const Object *arguments, size_t count) {

@@ -5,25 +5,31 @@
 #include <math.h>
 
 static _Noreturn void fail_operands(Interpreter *self, Operator operation, Object left, Object right) {
-  FAIL(self, "'%s' does not apply to %s and %s", operator_spelling(operation), DESCRIBE(self, left), DESCRIBE(self, right));
+  FAIL(self, "'%s' does not apply to %s and %s", operator_spelling(operation), DESCRIBE(self, left),
+       DESCRIBE(self, right));
 }
 
 static bool power_overflows(Integer base, Integer exponent, Integer *result) {
   for (*result = 1; exponent; exponent >>= 1)
-    if ((exponent & 1 && __builtin_mul_overflow(*result, base, result)) || (exponent > 1 && __builtin_mul_overflow(base, base, &base))) return true;
+    if ((exponent & 1 && __builtin_mul_overflow(*result, base, result)) ||
+        (exponent > 1 && __builtin_mul_overflow(base, base, &base)))
+      return true;
   return false;
 }
 
 static Integer fold_integers(Interpreter *self, Operator operation, Integer left, Integer right) {
   Integer result = 0;
   bool overflow = false;
-  if ((operation == OPERATOR_SHIFT_LEFT || operation == OPERATOR_SHIFT_RIGHT) && right < 0) FAIL(self, "a shift by a negative count");
+  if ((operation == OPERATOR_SHIFT_LEFT || operation == OPERATOR_SHIFT_RIGHT) && right < 0)
+    FAIL(self, "a shift by a negative count");
   switch (operation) {
   case OPERATOR_BIT_OR: return left | right;
   case OPERATOR_BIT_XOR: return left ^ right;
   case OPERATOR_BIT_AND: return left & right;
   case OPERATOR_SHIFT_RIGHT: return left >> (right < 127 ? right : 127);
-  case OPERATOR_SHIFT_LEFT: overflow = power_overflows(2, right, &result) || __builtin_mul_overflow(left, result, &result); break;
+  case OPERATOR_SHIFT_LEFT:
+    overflow = power_overflows(2, right, &result) || __builtin_mul_overflow(left, result, &result);
+    break;
   case OPERATOR_ADD: overflow = __builtin_add_overflow(left, right, &result); break;
   case OPERATOR_SUBTRACT: overflow = __builtin_sub_overflow(left, right, &result); break;
   case OPERATOR_MULTIPLY: overflow = __builtin_mul_overflow(left, right, &result); break;
@@ -65,7 +71,8 @@ static bool is_less(Interpreter *self, Operator operation, Object left, Object r
 static bool compare(Interpreter *self, Operator operation, Object left, Object right) {
   bool equal = equal_objects(left, right);
   if (operation == OPERATOR_EQUAL || operation == OPERATOR_NOT_EQUAL) return equal == (operation == OPERATOR_EQUAL);
-  bool holds = operation <= OPERATOR_LESS_EQUAL ? is_less(self, operation, left, right) : is_less(self, operation, right, left);
+  bool holds =
+      operation <= OPERATOR_LESS_EQUAL ? is_less(self, operation, left, right) : is_less(self, operation, right, left);
   return holds || (equal && (operation == OPERATOR_LESS_EQUAL || operation == OPERATOR_GREATER_EQUAL));
 }
 
@@ -73,8 +80,10 @@ static Object fold_sequences(Interpreter *self, Operator operation, Object left,
   Objects items = {0};
   if (operation == OPERATOR_ADD && left.kind == OBJECT_STRING && right.kind == OBJECT_STRING)
     return string_object(arena_format(self->arena, "%s%s", left.string, right.string));
-  if (operation == OPERATOR_MULTIPLY && is_whole_number(left) && right.kind == OBJECT_TUPLE) return fold_sequences(self, operation, right, left);
-  bool joins = operation == OPERATOR_ADD && right.kind == OBJECT_TUPLE, repeats = operation == OPERATOR_MULTIPLY && is_whole_number(right);
+  if (operation == OPERATOR_MULTIPLY && is_whole_number(left) && right.kind == OBJECT_TUPLE)
+    return fold_sequences(self, operation, right, left);
+  bool joins = operation == OPERATOR_ADD && right.kind == OBJECT_TUPLE,
+       repeats = operation == OPERATOR_MULTIPLY && is_whole_number(right);
   if (left.kind != OBJECT_TUPLE || !(joins || repeats)) fail_operands(self, operation, left, right);
   for (Integer turn = 0; turn < (joins ? 1 : right.integer) && left.count && items.count <= LONGEST_TUPLE; turn++)
     for (size_t i = 0; i < left.count; i++) PUSH(self->arena, items, left.items[i]);
@@ -87,7 +96,8 @@ Object fold_binary(Interpreter *self, Operator operation, Object left, Object ri
   if (!is_number(left) || !is_number(right)) return fold_sequences(self, operation, left, right);
   bool divides = operation >= OPERATOR_DIVIDE && operation <= OPERATOR_MODULO;
   if (divides && as_double(right) == 0) FAIL(self, "a division by zero");
-  if (!is_whole_number(left) || !is_whole_number(right) || operation == OPERATOR_DIVIDE || (operation == OPERATOR_POWER && right.integer < 0))
+  if (!is_whole_number(left) || !is_whole_number(right) || operation == OPERATOR_DIVIDE ||
+      (operation == OPERATOR_POWER && right.integer < 0))
     return fold_floats(self, operation, left, right);
   Integer result = fold_integers(self, operation, left.integer, right.integer);
   bool logical = left.kind == OBJECT_BOOL && right.kind == OBJECT_BOOL && operation <= OPERATOR_BIT_AND;
@@ -112,7 +122,8 @@ bool expect_truth(Interpreter *self, Object object, const char *what) {
 }
 
 int64_t expect_integer(Interpreter *self, Object object, const char *what, int64_t lowest, int64_t highest) {
-  if (!is_whole_number(object = known(object))) fail_expecting(self, object, what, "an integer that is known at compile time");
+  if (!is_whole_number(object = known(object)))
+    fail_expecting(self, object, what, "an integer that is known at compile time");
   if (object.integer < lowest || object.integer > highest)
     fail_expecting(self, object, what, arena_format(self->arena, "from %" PRId64 " to %" PRId64, lowest, highest));
   return (int64_t)object.integer;
@@ -139,19 +150,23 @@ Shape checked_shape(Interpreter *self, Shape shape) {
   int64_t count = 1;
   for (int axis = 0; axis < shape.rank; axis++) {
     if ((count *= shape.sizes[axis]) > 1 << MAX_TILE_BITS)
-      FAIL(self, "a tile of shape %s has more than %d elements", describe_shape(self->arena, shape), 1 << MAX_TILE_BITS);
+      FAIL(self, "a tile of shape %s has more than %d elements", describe_shape(self->arena, shape),
+           1 << MAX_TILE_BITS);
     if (!self->builder.per_thread && !is_power_of_two(shape.sizes[axis]))
-      FAIL(self, "a tile's sizes must be powers of two, but its shape is %s; round up and use a mask", describe_shape(self->arena, shape));
+      FAIL(self, "a tile's sizes must be powers of two, but its shape is %s; round up and use a mask",
+           describe_shape(self->arena, shape));
   }
   if (self->builder.per_thread && count > MOST_REGISTERS)
-    FAIL(self, "a register tile of shape %s has more than %d elements", describe_shape(self->arena, shape), MOST_REGISTERS);
+    FAIL(self, "a register tile of shape %s has more than %d elements", describe_shape(self->arena, shape),
+         MOST_REGISTERS);
   if (!self->builder.per_thread && shape.rank && !is_power_of_two(threads))
     FAIL(self, "tile-level code needs num_warps to be a power of two, but it is %d", threads / WARP_SIZE);
   return shape;
 }
 
 Shape expect_shape(Interpreter *self, Object object) {
-  if (object.kind == OBJECT_TUPLE && object.count == 1 && object.items[0].kind == OBJECT_TUPLE) object = object.items[0];
+  if (object.kind == OBJECT_TUPLE && object.count == 1 && object.items[0].kind == OBJECT_TUPLE)
+    object = object.items[0];
   if (object.kind != OBJECT_TUPLE) fail_expecting(self, object, "a shape", "a tuple or a list");
   if (object.count > MAX_RANK) FAIL(self, "a tile has at most %d dimensions, not %zu", MAX_RANK, object.count);
   Shape shape = {(int)object.count};

@@ -7,19 +7,23 @@ void set_location(Interpreter *self, Location at) {
   if (!self->frame->module->part_of_language) self->builder.at = at;
 }
 
-Variable *find_variable(Variables variables, const char *name) {
-  FOR_EACH(variable, variables) if (variable->name[0] == name[0] && same_text(variable->name, name)) return variable;
+Variable *variable_named(Variables variables, const char *name) {
+  FOR_EACH (variable, variables)
+    if (variable->name[0] == name[0] && same_text(variable->name, name)) return variable;
   return NULL;
 }
 
 void set_variable(Interpreter *self, const char *name, Object object) {
-  Variable *variable = find_variable(self->frame->variables, name);
-  if (variable) variable->object = object;
-  else PUSH(self->arena, self->frame->variables, (Variable){name, object});
+  Variable *variable = variable_named(self->frame->variables, name);
+  if (variable)
+    variable->object = object;
+  else
+    PUSH(self->arena, self->frame->variables, (Variable){name, object});
 }
 
 Variables copy_variables(Interpreter *self, Variables variables) {
-  return (Variables){arena_copy(self->arena, variables.items, variables.count * sizeof(Variable)), variables.count, variables.count};
+  return (Variables){arena_copy(self->arena, variables.items, variables.count * sizeof(Variable)), variables.count,
+                     variables.count};
 }
 
 static size_t nested_count(Object tuple, size_t limit) {
@@ -30,13 +34,15 @@ static size_t nested_count(Object tuple, size_t limit) {
 }
 
 Object checked_tuple(Interpreter *self, Objects items) {
-  if (nested_count(tuple_object(items), LONGEST_TUPLE) > LONGEST_TUPLE) FAIL(self, "a tuple holds at most %d items in all", LONGEST_TUPLE);
+  if (nested_count(tuple_object(items), LONGEST_TUPLE) > LONGEST_TUPLE)
+    FAIL(self, "a tuple holds at most %d items in all", LONGEST_TUPLE);
   return tuple_object(items);
 }
 
 Object items_of(Interpreter *self, Object iterable) {
   if (iterable.kind == OBJECT_TUPLE) return iterable;
-  if (iterable.kind != OBJECT_RANGE) FAIL(self, "expected a tuple, a list or a range, but this is %s", DESCRIBE(self, iterable));
+  if (iterable.kind != OBJECT_RANGE)
+    FAIL(self, "expected a tuple, a list or a range, but this is %s", DESCRIBE(self, iterable));
   const Range *range = iterable.range;
   Integer next = expect_integer(self, range->start, "the start of this range", INT64_MIN, INT64_MAX);
   int64_t stop = expect_integer(self, range->stop, "the end of this range", INT64_MIN, INT64_MAX);
@@ -50,15 +56,16 @@ Object items_of(Interpreter *self, Object iterable) {
 }
 
 static Object look_up(Interpreter *self, const char *name) {
-  const Variable *variable = find_variable(self->frame->variables, name);
+  const Variable *variable = variable_named(self->frame->variables, name);
   if (variable && variable->object.kind == OBJECT_UNUSABLE) FAIL(self, "'%s' %s", name, variable->object.string);
   if (variable) return variable->object;
   if (same_text(name, "None")) return NONE;
   if (same_text(name, "True") || same_text(name, "False")) return bool_object(*name == 'T');
   Object member;
-  if (find_member(self, self->frame->module, name, &member) || find_member(self, self->python, name, &member)) return member;
+  if (find_member(self, self->frame->module, name, &member) || find_member(self, self->python, name, &member))
+    return member;
   Strings names = {0};
-  FOR_EACH(other, self->frame->variables) PUSH(self->arena, names, other->name);
+  FOR_EACH (other, self->frame->variables) PUSH(self->arena, names, other->name);
   list_members(self, self->frame->module, &names);
   list_members(self, self->python, &names);
   FAIL(self, "'%s' is not defined%s", name, did_you_mean(self->arena, name, names));
@@ -66,12 +73,15 @@ static Object look_up(Interpreter *self, const char *name) {
 
 static Variables eval_items(Interpreter *self, Nodes nodes) {
   Variables items = {0};
-  FOR_EACH(item, nodes) {
+  FOR_EACH (item, nodes) {
     const Node *node = *item;
     Object object = eval(self, node->kind == NODE_STAR || node->kind == NODE_KEYWORD ? node->first : node);
-    if (node->kind != NODE_STAR) PUSH(self->arena, items, (Variable){node->kind == NODE_KEYWORD ? node->text : NULL, object});
-    else object = items_of(self, object);
-    for (size_t i = 0; node->kind == NODE_STAR && i < object.count; i++) PUSH(self->arena, items, (Variable){NULL, object.items[i]});
+    if (node->kind != NODE_STAR)
+      PUSH(self->arena, items, (Variable){node->kind == NODE_KEYWORD ? node->text : NULL, object});
+    else
+      object = items_of(self, object);
+    for (size_t i = 0; node->kind == NODE_STAR && i < object.count; i++)
+      PUSH(self->arena, items, (Variable){NULL, object.items[i]});
   }
   return items;
 }
@@ -79,7 +89,7 @@ static Variables eval_items(Interpreter *self, Nodes nodes) {
 static Object eval_tuple(Interpreter *self, const Node *node) {
   Variables evaluated = eval_items(self, node->items);
   Objects items = {0};
-  FOR_EACH(item, evaluated) PUSH(self->arena, items, item->object);
+  FOR_EACH (item, evaluated) PUSH(self->arena, items, item->object);
   return checked_tuple(self, items);
 }
 
@@ -90,7 +100,8 @@ static void run_comprehension(Interpreter *self, const Node *node, size_t clause
   }
   const Node *part = node->items.items[clause];
   if (part->kind != NODE_FOR) {
-    if (expect_truth(self, eval(self, part), "a comprehension's condition")) run_comprehension(self, node, clause + 1, items);
+    if (expect_truth(self, eval(self, part), "a comprehension's condition"))
+      run_comprehension(self, node, clause + 1, items);
     return;
   }
   Object source = items_of(self, eval(self, part->second));
@@ -110,7 +121,7 @@ static Object eval_comprehension(Interpreter *self, const Node *node) {
 
 static Object eval_format(Interpreter *self, const Node *node) {
   Text text = {self->arena};
-  FOR_EACH(piece, node->items) text_append(&text, object_text(self->arena, eval(self, *piece)));
+  FOR_EACH (piece, node->items) text_append(&text, object_text(self->arena, eval(self, *piece)));
   return string_object(text_string(&text));
 }
 
@@ -118,26 +129,30 @@ static Object eval_format(Interpreter *self, const Node *node) {
 static Object eval_logic(Interpreter *self, const Node *node) {
   bool deciding = node->operation == OPERATOR_OR;
   Object left = eval(self, node->first);
-  if (known(left).kind != OBJECT_VALUE) return expect_truth(self, left, "this") == deciding ? left : eval(self, node->second);
+  if (known(left).kind != OBJECT_VALUE)
+    return expect_truth(self, left, "this") == deciding ? left : eval(self, node->second);
   Object right = eval(self, node->second);
   set_location(self, node->at);
   if (known(right).kind != OBJECT_VALUE) return expect_truth(self, right, "this") == deciding ? right : left;
   left = value_object(to_condition(self, left));
-  return apply_binary(self, deciding ? OPERATOR_BIT_OR : OPERATOR_BIT_AND, left, value_object(to_condition(self, right)));
+  return binary_operation(self, deciding ? OPERATOR_BIT_OR : OPERATOR_BIT_AND, left,
+                          value_object(to_condition(self, right)));
 }
 
 static Object is_same(Interpreter *self, Object left, Object right) {
   if (left.kind == OBJECT_NONE && right.kind == OBJECT_VALUE) return is_same(self, right, left);
   if (right.kind == OBJECT_NONE && left.kind == OBJECT_VALUE && left.value->nullable)
-    return apply_binary(self, OPERATOR_EQUAL, left, integer_object(0));
+    return binary_operation(self, OPERATOR_EQUAL, left, integer_object(0));
   return bool_object(known(left).kind == known(right).kind && equal_objects(known(left), known(right)));
 }
 
 static Object contains(Interpreter *self, Object item, Object collection) {
-  if (item.kind == OBJECT_STRING && collection.kind == OBJECT_STRING) return bool_object(strstr(collection.string, item.string));
+  if (item.kind == OBJECT_STRING && collection.kind == OBJECT_STRING)
+    return bool_object(strstr(collection.string, item.string));
   Object items = items_of(self, collection), found = bool_object(false);
   for (size_t i = 0; i < items.count; i++)
-    found = apply_binary(self, OPERATOR_BIT_OR, found, apply_binary(self, OPERATOR_EQUAL, item, items.items[i]));
+    found =
+        binary_operation(self, OPERATOR_BIT_OR, found, binary_operation(self, OPERATOR_EQUAL, item, items.items[i]));
   return found;
 }
 
@@ -146,15 +161,19 @@ static Object eval_binary(Interpreter *self, const Node *node) {
   Object left = eval(self, node->first), right = eval(self, node->second);
   set_location(self, node->at);
   bool with_none = left.kind == OBJECT_NONE || right.kind == OBJECT_NONE;
-  if (node->operation == OPERATOR_IS || (with_none && node->operation == OPERATOR_EQUAL)) return is_same(self, left, right);
-  if (with_none && node->operation == OPERATOR_NOT_EQUAL) return apply_unary(self, OPERATOR_NOT, is_same(self, left, right));
-  return node->operation == OPERATOR_IN ? contains(self, left, right) : apply_binary(self, node->operation, left, right);
+  if (node->operation == OPERATOR_IS || (with_none && node->operation == OPERATOR_EQUAL))
+    return is_same(self, left, right);
+  if (with_none && node->operation == OPERATOR_NOT_EQUAL)
+    return unary_operation(self, OPERATOR_NOT, is_same(self, left, right));
+  return node->operation == OPERATOR_IN ? contains(self, left, right)
+                                        : binary_operation(self, node->operation, left, right);
 }
 
 static Object eval_conditional(Interpreter *self, const Node *node) {
   static const char RESULT[] = "this expression";
   Object test = eval(self, node->first);
-  if (known(test).kind != OBJECT_VALUE) return eval(self, expect_truth(self, test, "this") ? node->second : node->third);
+  if (known(test).kind != OBJECT_VALUE)
+    return eval(self, expect_truth(self, test, "this") ? node->second : node->third);
   set_location(self, node->at);
   Branch branch = begin_branch(self, test);
   set_variable(self, RESULT, eval(self, node->second));
@@ -162,7 +181,7 @@ static Object eval_conditional(Interpreter *self, const Node *node) {
   set_variable(self, RESULT, eval(self, node->third));
   set_location(self, node->at);
   end_branch(self, &branch);
-  Variable *variable = find_variable(self->frame->variables, RESULT);
+  Variable *variable = variable_named(self->frame->variables, RESULT);
   Object result = variable->object;
   if (result.kind == OBJECT_UNUSABLE) FAIL(self, "%s %s", RESULT, result.string);
   *variable = self->frame->variables.items[--self->frame->variables.count];
@@ -174,7 +193,7 @@ static Object eval_suffix(Interpreter *self, const Node *node) {
   Variables arguments = node->kind == NODE_CALL ? eval_items(self, node->items) : (Variables){0};
   set_location(self, node->at);
   switch (node->kind) {
-  case NODE_UNARY: return apply_unary(self, node->operation, subject);
+  case NODE_UNARY: return unary_operation(self, node->operation, subject);
   case NODE_ATTRIBUTE: return get_attribute(self, subject, node->text);
   case NODE_SUBSCRIPT: return get_item(self, subject, node);
   default: return call_object(self, subject, arguments);
@@ -191,7 +210,8 @@ static Object eval_node(Interpreter *self, const Node *node) {
   case NODE_TUPLE: return eval_tuple(self, node);
   case NODE_COMPREHENSION: return eval_comprehension(self, node);
   case NODE_LAMBDA:
-    return function_object(self->arena, (Function){node->text, LEVEL_HOST, self->frame->module, NULL, node, copy_variables(self, self->frame->variables)});
+    return function_object(self->arena, (Function){node->text, LEVEL_HOST, self->frame->module, NULL, node,
+                                                   copy_variables(self, self->frame->variables)});
   case NODE_BINARY: return eval_binary(self, node);
   case NODE_CONDITIONAL: return eval_conditional(self, node);
   case NODE_UNARY:
@@ -205,7 +225,8 @@ static Object eval_node(Interpreter *self, const Node *node) {
 void take_step(Interpreter *self) {
   if (++self->steps > MOST_STEPS || arena_bytes(self->arena) - self->bytes_at_start > MOST_BYTES)
     FAIL(self, "the kernel takes more than %d steps or %d MiB to evaluate; unroll less", MOST_STEPS, MOST_BYTES >> 20);
-  if (self->depth > DEEPEST_EVALUATION) FAIL(self, "calls, blocks and expressions are nested more than %d deep", DEEPEST_EVALUATION);
+  if (self->depth > DEEPEST_EVALUATION)
+    FAIL(self, "calls, blocks and expressions are nested more than %d deep", DEEPEST_EVALUATION);
 }
 
 Object eval(Interpreter *self, const Node *node) {

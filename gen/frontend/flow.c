@@ -2,7 +2,9 @@
 // a result of the operation that the paths leave. A variable that cannot be merged is an error only if it is used.
 #include "frontend/flow.h"
 
-static bool is_blank(Object object) { return object.kind == OBJECT_VALUE && !object.value->op; }
+static bool is_blank(Object object) {
+  return object.kind == OBJECT_VALUE && !object.value->op;
+}
 
 Object blank_of(Interpreter *self, Type type, bool nullable) {
   Value *blank = new_value(&self->builder, type, NULL);
@@ -11,7 +13,8 @@ Object blank_of(Interpreter *self, Type type, bool nullable) {
 }
 
 static bool same_leaf(Object first, Object second) {
-  if (first.kind == OBJECT_FLOAT && second.kind == OBJECT_FLOAT) return float_to_bits(DTYPE_F64, first.real) == float_to_bits(DTYPE_F64, second.real);
+  if (first.kind == OBJECT_FLOAT && second.kind == OBJECT_FLOAT)
+    return float_to_bits(DTYPE_F64, first.real) == float_to_bits(DTYPE_F64, second.real);
   return first.kind == second.kind && equal_objects(first, second);
 }
 
@@ -22,22 +25,31 @@ static Object unify_tuples(Interpreter *self, Object first, Object second, int f
   return first.items = items, first;
 }
 
-static Shape shape_of(Object object) { return object.kind == OBJECT_VALUE ? object.value->type.shape : (Shape){0}; }
-static bool is_nullable(Object object) { return object.kind == OBJECT_VALUE && object.value->nullable; }
+static Shape shape_of(Object object) {
+  return object.kind == OBJECT_VALUE ? object.value->type.shape : (Shape){0};
+}
+static bool is_nullable(Object object) {
+  return object.kind == OBJECT_VALUE && object.value->nullable;
+}
 
 Object unify(Interpreter *self, Object first, Object second, int first_id) {
-  if (first.kind == OBJECT_UNUSABLE || second.kind == OBJECT_UNUSABLE) return first.kind == OBJECT_UNUSABLE ? first : second;
-  if (first.kind == OBJECT_TUPLE && second.kind == OBJECT_TUPLE && first.count == second.count) return unify_tuples(self, first, second, first_id);
+  if (first.kind == OBJECT_UNUSABLE || second.kind == OBJECT_UNUSABLE)
+    return first.kind == OBJECT_UNUSABLE ? first : second;
+  if (first.kind == OBJECT_TUPLE && second.kind == OBJECT_TUPLE && first.count == second.count)
+    return unify_tuples(self, first, second, first_id);
   if (same_leaf(first, second) && (first.kind != OBJECT_VALUE || first.value->id < first_id)) return first;
   Element element;
   Shape shape;
-  if (is_numeric(first) && is_numeric(second) && common_element(self, first, second, &element) && common_shape(shape_of(first), shape_of(second), &shape))
+  if (is_numeric(first) && is_numeric(second) && common_element(self, first, second, &element) &&
+      common_shape(shape_of(first), shape_of(second), &shape))
     return blank_of(self, tile_type(&self->builder, element, shape), is_nullable(first) || is_nullable(second));
-  return unusable(arena_format(self->arena, "is %s on one path to here and %s on another", DESCRIBE(self, first), DESCRIBE(self, second)));
+  return unusable(arena_format(self->arena, "is %s on one path to here and %s on another", DESCRIBE(self, first),
+                               DESCRIBE(self, second)));
 }
 
 bool same_pattern(Object first, Object second) {
-  if (is_blank(first) && is_blank(second)) return same_type(first.value->type, second.value->type) && first.value->nullable == second.value->nullable;
+  if (is_blank(first) && is_blank(second))
+    return same_type(first.value->type, second.value->type) && first.value->nullable == second.value->nullable;
   if (first.kind != OBJECT_TUPLE || second.kind != OBJECT_TUPLE) return same_leaf(first, second);
   for (size_t i = 0; i < first.count; i++)
     if (!same_pattern(first.items[i], second.items[i])) return false;
@@ -59,8 +71,10 @@ Object fill_blanks(Interpreter *self, Object pattern, Op *op, Values *values) {
 
 void match_blanks(Interpreter *self, Object pattern, Object object, Values *values) {
   if (is_blank(pattern))
-    PUSH(self->arena, *values, broadcast_to(self, to_element(self, object, pattern.value->type.element), pattern.value->type.shape));
-  for (size_t i = 0; pattern.kind == OBJECT_TUPLE && i < pattern.count; i++) match_blanks(self, pattern.items[i], object.items[i], values);
+    PUSH(self->arena, *values,
+         broadcast_to(self, to_element(self, object, pattern.value->type.element), pattern.value->type.shape));
+  for (size_t i = 0; pattern.kind == OBJECT_TUPLE && i < pattern.count; i++)
+    match_blanks(self, pattern.items[i], object.items[i], values);
 }
 
 Junction open_junction(const Interpreter *self) {
@@ -79,9 +93,10 @@ void connect_edge(Interpreter *self, Edge *edge, OpCode code, Op *target, Variab
   self->builder.region = edge->region;
   self->reachable = true;
   edge->region->ops.count--;
-  FOR_EACH(pattern, patterns)
+  FOR_EACH (pattern, patterns)
     if (pattern->object.kind != OBJECT_UNUSABLE)
-      match_blanks(self, pattern->object, find_variable(edge->variables, pattern->name)->object, &edge->jump->operands);
+      match_blanks(self, pattern->object, variable_named(edge->variables, pattern->name)->object,
+                   &edge->jump->operands);
   edge->jump->code = code;
   edge->jump->target = target;
   PUSH(self->arena, edge->region->ops, edge->jump);
@@ -91,8 +106,9 @@ void connect_edge(Interpreter *self, Edge *edge, OpCode code, Op *target, Variab
 static Object merged_pattern(Interpreter *self, const Junction *junction, Variable variable) {
   // The variable is that of the first edge, which need not meet itself unless it is alone.
   for (size_t i = junction->edges.count > 1; i < junction->edges.count; i++) {
-    const Variable *other = find_variable(junction->edges.items[i]->variables, variable.name);
-    if (!other || !find_variable(junction->edges.items[0]->variables, variable.name)) return unusable("is not set on every path to here");
+    const Variable *other = variable_named(junction->edges.items[i]->variables, variable.name);
+    if (!other || !variable_named(junction->edges.items[0]->variables, variable.name))
+      return unusable("is not set on every path to here");
     variable.object = unify(self, variable.object, other->object, junction->first_id);
   }
   return variable.object;
@@ -100,11 +116,12 @@ static Object merged_pattern(Interpreter *self, const Junction *junction, Variab
 
 void merge_edges(Interpreter *self, Junction *junction, Op *op) {
   Variables patterns = {0};
-  FOR_EACH(edge, junction->edges)
-    FOR_EACH(variable, (*edge)->variables)
-      if (!find_variable(patterns, variable->name)) PUSH(self->arena, patterns, (Variable){variable->name, merged_pattern(self, junction, *variable)});
-  FOR_EACH(edge, junction->edges) connect_edge(self, *edge, OP_EXIT, op, patterns);
-  FOR_EACH(pattern, patterns) pattern->object = fill_blanks(self, pattern->object, op, &op->results);
+  FOR_EACH (edge, junction->edges)
+    FOR_EACH (variable, (*edge)->variables)
+      if (!variable_named(patterns, variable->name))
+        PUSH(self->arena, patterns, (Variable){variable->name, merged_pattern(self, junction, *variable)});
+  FOR_EACH (edge, junction->edges) connect_edge(self, *edge, OP_EXIT, op, patterns);
+  FOR_EACH (pattern, patterns) pattern->object = fill_blanks(self, pattern->object, op, &op->results);
   self->frame->variables = patterns;
   self->reachable = junction->edges.count;
 }
@@ -136,9 +153,11 @@ void close_scope(Interpreter *self, Junction *junction) {
 Branch begin_branch(Interpreter *self, Object condition) {
   Value *test = to_condition(self, condition);
   if (element_count(test->type.shape) > 1)
-    FAIL(self, "a branch needs one truth value, but this is a tile of shape %s; use tl.where", describe_shape(self->arena, test->type.shape));
+    FAIL(self, "a branch needs one truth value, but this is a tile of shape %s; use tl.where",
+         describe_shape(self->arena, test->type.shape));
   test = build_reshape(&self->builder, test, (Shape){0});
-  Branch branch = {add_op(&self->builder, OP_IF, OPERANDS(test)), .before = copy_variables(self, self->frame->variables)};
+  Branch branch = {add_op(&self->builder, OP_IF, OPERANDS(test)),
+                   .before = copy_variables(self, self->frame->variables)};
   branch.end = open_junction(self);
   self->builder.region = branch.op->regions[0] = NEW(self->arena, Region);
   return branch;
@@ -161,7 +180,7 @@ void end_branch(Interpreter *self, Branch *branch) {
   }
   Edge *edge = branch->end.edges.items[0];
   resume(self, edge);
-  FOR_EACH(op, edge->region->ops) PUSH(self->arena, branch->end.home->ops, *op);
+  FOR_EACH (op, edge->region->ops) PUSH(self->arena, branch->end.home->ops, *op);
   edge->region->ops.count = 0;
   edge->jump->target = branch->op;
   PUSH(self->arena, edge->region->ops, edge->jump);

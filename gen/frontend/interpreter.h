@@ -106,7 +106,7 @@ Object eval(Interpreter *self, const Node *node);
 void set_location(Interpreter *self, Location at);
 // Counts against the limits on time, memory and depth.
 void take_step(Interpreter *self);
-Variable *find_variable(Variables variables, const char *name);
+Variable *variable_named(Variables variables, const char *name);
 void set_variable(Interpreter *self, const char *name, Object object);
 Variables copy_variables(Interpreter *self, Variables variables);
 // The items of a tuple or of a range with known bounds.
@@ -140,8 +140,8 @@ void broadcast_together(Interpreter *self, Value **values, size_t count);
 bool common_element(Interpreter *self, Object first, Object second, Element *common);
 // Brings two operands to one type and shape.
 void promote(Interpreter *self, Object first, Object second, Value *values[2]);
-Object apply_binary(Interpreter *self, Operator operation, Object left, Object right);
-Object apply_unary(Interpreter *self, Operator operation, Object operand);
+Object binary_operation(Interpreter *self, Operator operation, Object left, Object right);
+Object unary_operation(Interpreter *self, Operator operation, Object operand);
 
 // call.c
 Object call_object(Interpreter *self, Object callee, Variables arguments);
@@ -162,6 +162,7 @@ void assert_at_run_time(Interpreter *self, Object condition, const char *message
 const Builtin *find_builtin(const char *prefix, const char *name);
 void list_builtins(Arena *arena, const char *prefix, Strings *names);
 void require_thread_level(Interpreter *self, const char *name);
-extern const Builtin PYTHON_BUILTINS[], SHAPE_BUILTINS[], VALUE_BUILTINS[], MEMORY_BUILTINS[], COLLECTIVE_BUILTINS[], PTX_BUILTINS[];
+extern const Builtin PYTHON_BUILTINS[], SHAPE_BUILTINS[], VALUE_BUILTINS[], MEMORY_BUILTINS[], COLLECTIVE_BUILTINS[],
+    PTX_BUILTINS[];
 
 #endif

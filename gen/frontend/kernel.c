@@ -8,8 +8,12 @@ enum { MOST_NOTES = 8 };
 
 static void start(Interpreter *self, Job *job, const CompileRequest *request) {
   Kernel *kernel = NEW(job->arena, Kernel);
-  *kernel = (Kernel){request, request->entry ? request->entry : request->kernel, .threads = request->num_warps * WARP_SIZE};
-  *self = (Interpreter){{job, kernel, &kernel->body, request->wanted_at}, job->arena, .reachable = true, .bytes_at_start = arena_bytes(job->arena)};
+  *kernel =
+      (Kernel){request, request->entry ? request->entry : request->kernel, .threads = request->num_warps * WARP_SIZE};
+  *self = (Interpreter){{job, kernel, &kernel->body, request->wanted_at},
+                        job->arena,
+                        .reachable = true,
+                        .bytes_at_start = arena_bytes(job->arena)};
 }
 
 static Object find_kernel(Interpreter *self) {
@@ -44,7 +48,8 @@ static Object constant_object(Interpreter *self, Constant constant) {
 static Object bind_parameter(Interpreter *self, const Node *parameter, const Binding *binding) {
   Kernel *kernel = self->builder.kernel;
   if (binding->kind == BINDING_CONSTANT) return constant_object(self, binding->constant);
-  if (is_constexpr_annotation(parameter->second)) FAIL(self, "'%s' is a tl.constexpr, but its value is known only at run time", parameter->text);
+  if (is_constexpr_annotation(parameter->second))
+    FAIL(self, "'%s' is a tl.constexpr, but its value is known only at run time", parameter->text);
   int number = (int)kernel->parameters.count;
   Element element = {binding->dtype, binding->kind == BINDING_POINTER ? SPACE_GLOBAL : SPACE_NONE};
   if (binding->kind == BINDING_ARRAY) element = (Element){binding->dtype, SPACE_PARAMETER, number};
@@ -60,7 +65,7 @@ static Variables bind_parameters(Interpreter *self, Function *function) {
   const CompileRequest *request = self->builder.kernel->request;
   Nodes parameters = parameters_of(self, function);
   Variables arguments = {0};
-  FOR_EACH(item, parameters) {
+  FOR_EACH (item, parameters) {
     const Node *parameter = *item;
     const Binding *binding = find_binding(request, parameter->text);
     self->builder.at = parameter->at;
@@ -68,7 +73,8 @@ static Variables bind_parameters(Interpreter *self, Function *function) {
     if (binding || parameter->first) continue;
     Strings names = {0};
     for (size_t i = 0; i < request->binding_count; i++) PUSH(self->arena, names, request->bindings[i].name);
-    FAIL(self, "no argument, dimension, stride or constant is named '%s'%s", parameter->text, did_you_mean(self->arena, parameter->text, names));
+    FAIL(self, "no argument, dimension, stride or constant is named '%s'%s", parameter->text,
+         did_you_mean(self->arena, parameter->text, names));
   }
   return arguments;
 }
@@ -79,7 +85,8 @@ static void wait_for_predecessor(Interpreter *self) {
   Kernel *kernel = self->builder.kernel;
   if (!kernel->request->dependent || kernel->request->target->capability < 90) return;
   Ops ops = all_ops(self->arena, &kernel->body), *body = &kernel->body.ops;
-  FOR_EACH(op, ops) if ((*op)->code == OP_VOLATILE_PTX && strstr((*op)->text, WAIT)) return;
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_VOLATILE_PTX && strstr((*op)->text, WAIT)) return;
   Op *wait = add_op(&self->builder, OP_VOLATILE_PTX, NULL, 0);
   wait->text = WAIT, wait->constraints = "";
   memmove(body->items + 1, body->items, (body->count - 1) * sizeof wait);
@@ -104,7 +111,9 @@ static _Noreturn void fail_with_callers(Interpreter *self) {
   int notes = 0;
   for (const Frame *frame = self->frame; frame && frame->caller && notes < MOST_NOTES; frame = frame->caller) {
     if (frame->module->part_of_language || !frame->called_at.source) continue;
-    text_format(&message, "\n%s", describe_at(self->arena, frame->called_at, "note", frame->defining ? "needed here" : "called from here"));
+    text_format(
+        &message, "\n%s",
+        describe_at(self->arena, frame->called_at, "note", frame->defining ? "needed here" : "called from here"));
     notes++;
   }
   fail_verbatim(self->builder.job, message.data);
@@ -114,7 +123,8 @@ Kernel *translate_kernel(Job *job, const CompileRequest *request, CompiledKernel
   Interpreter *self = NEW(job->arena, Interpreter);
   start(self, job, request);
   if (!job_try(job, translate, self)) fail_with_callers(self);
-  FOR_EACH(module, self->modules) if ((*module)->source) PUSH(job->arena, compiled->sources, (*module)->source);
+  FOR_EACH (module, self->modules)
+    if ((*module)->source) PUSH(job->arena, compiled->sources, (*module)->source);
   return self->builder.kernel;
 }
 
@@ -123,6 +133,6 @@ Strings kernel_parameter_names(Job *job, const CompileRequest *request) {
   start(&self, job, request);
   Nodes parameters = parameters_of(&self, find_kernel(&self).function);
   Strings names = {0};
-  FOR_EACH(parameter, parameters) PUSH(job->arena, names, (*parameter)->text);
+  FOR_EACH (parameter, parameters) PUSH(job->arena, names, (*parameter)->text);
   return names;
 }

@@ -23,21 +23,27 @@ static void unroll_for(Interpreter *self, const Node *loop, Object items) {
 }
 
 static void unroll_while(Interpreter *self, const Node *loop) {
-  while (self->reachable && expect_truth(self, eval(self, loop->first), "the test of a loop in a compile-time function")) run_static_turn(self, loop);
+  while (self->reachable &&
+         expect_truth(self, eval(self, loop->first), "the test of a loop in a compile-time function"))
+    run_static_turn(self, loop);
 }
 
 static bool names(const Node *target, const char *name) {
   bool found = target->kind == NODE_NAME && same_text(target->text, name);
   if (target->kind == NODE_SUBSCRIPT) return names(target->first, name);
-  FOR_EACH(item, target->items) found |= names(*item, name);
+  FOR_EACH (item, target->items) found |= names(*item, name);
   return found;
 }
 
 static bool assigns(Nodes statements, const char *name) {
-  FOR_EACH(item, statements) {
+  FOR_EACH (item, statements) {
     const Node *statement = *item;
-    if (statement->kind == NODE_ASSIGN) FOR_EACH(target, statement->items) if (names(*target, name)) return true;
-    if ((statement->kind == NODE_FOR && names(statement->first, name)) || assigns(statement->body, name) || assigns(statement->otherwise, name)) return true;
+    if (statement->kind == NODE_ASSIGN)
+      FOR_EACH (target, statement->items)
+        if (names(*target, name)) return true;
+    if ((statement->kind == NODE_FOR && names(statement->first, name)) || assigns(statement->body, name) ||
+        assigns(statement->otherwise, name))
+      return true;
   }
   return false;
 }
@@ -64,9 +70,10 @@ static void leave_unless(Interpreter *self, Object condition) {
 
 // As in Triton, a step that is not known is taken to be positive.
 static void count_turn(Interpreter *self, const Loop *loop) {
-  Value *position = find_variable(self->frame->variables, loop->counter)->object.value;
+  Value *position = variable_named(self->frame->variables, loop->counter)->object.value;
   bool falling = is_constant(loop->step) && is_signed(loop->step->type) && loop->step->op->number < 0;
-  leave_unless(self, value_object(build_binary(&self->builder, OP_LESS, falling ? loop->stop : position, falling ? position : loop->stop)));
+  leave_unless(self, value_object(build_binary(&self->builder, OP_LESS, falling ? loop->stop : position,
+                                               falling ? position : loop->stop)));
   Value *next = build(&self->builder, OP_ADD, position->type, OPERANDS(position, loop->step));
   next->op->number = is_signed(position->type);
   set_variable(self, loop->counter, value_object(next));
@@ -77,12 +84,15 @@ static void try_body(Interpreter *self, Loop *loop) {
   Frame *frame = self->frame;
   Region *body = self->builder.region = loop->op->regions[0] = NEW(self->arena, Region);
   frame->variables = copy_variables(self, loop->patterns);
-  FOR_EACH(variable, frame->variables) variable->object = fill_blanks(self, variable->object, loop->op, &body->arguments);
+  FOR_EACH (variable, frame->variables)
+    variable->object = fill_blanks(self, variable->object, loop->op, &body->arguments);
   frame->continues = &loop->repeats;
   self->reachable = true;
   set_location(self, loop->node->at);
-  if (loop->counter) count_turn(self, loop);
-  else leave_unless(self, eval(self, loop->node->first));
+  if (loop->counter)
+    count_turn(self, loop);
+  else
+    leave_unless(self, eval(self, loop->node->first));
   execute_all(self, loop->node->body);
   set_location(self, loop->node->at);
   if (self->reachable) jump_to(self, &loop->repeats, frame->variables);
@@ -91,9 +101,10 @@ static void try_body(Interpreter *self, Loop *loop) {
 
 static bool widen_guess(Interpreter *self, Loop *loop) {
   bool widened = false;
-  FOR_EACH(edge, loop->repeats.edges) {
-    FOR_EACH(pattern, loop->patterns) {
-      Object wider = unify(self, pattern->object, find_variable((*edge)->variables, pattern->name)->object, loop->repeats.first_id);
+  FOR_EACH (edge, loop->repeats.edges) {
+    FOR_EACH (pattern, loop->patterns) {
+      Object wider = unify(self, pattern->object, variable_named((*edge)->variables, pattern->name)->object,
+                           loop->repeats.first_id);
       widened |= !same_pattern(pattern->object, wider);
       pattern->object = wider;
     }
@@ -103,10 +114,12 @@ static bool widen_guess(Interpreter *self, Loop *loop) {
 
 static void make_first_guess(Interpreter *self, Loop *loop) {
   loop->patterns = copy_variables(self, loop->before);
-  FOR_EACH(pattern, loop->patterns) {
+  FOR_EACH (pattern, loop->patterns) {
     Object *object = &pattern->object;
-    if (loop->counter && names(loop->node->first, pattern->name)) *object = unusable("counted the turns of a loop that has ended");
-    else if (object->kind == OBJECT_VALUE && (pattern->name == loop->counter || assigns(loop->node->body, pattern->name)))
+    if (loop->counter && names(loop->node->first, pattern->name))
+      *object = unusable("counted the turns of a loop that has ended");
+    else if (object->kind == OBJECT_VALUE &&
+             (pattern->name == loop->counter || assigns(loop->node->body, pattern->name)))
       *object = blank_of(self, object->value->type, object->value->nullable);
   }
 }
@@ -125,8 +138,9 @@ static void run_loop(Interpreter *self, Loop *loop) {
     loop->repeats.edges.count = frame->breaks->edges.count = 0;
     frame->returns->edges.count = returns;
   }
-  FOR_EACH(edge, loop->repeats.edges) connect_edge(self, *edge, OP_REPEAT, loop->op, loop->patterns);
-  for (size_t i = 0; i < loop->patterns.count; i++) match_blanks(self, loop->patterns.items[i].object, loop->before.items[i].object, &loop->op->operands);
+  FOR_EACH (edge, loop->repeats.edges) connect_edge(self, *edge, OP_REPEAT, loop->op, loop->patterns);
+  for (size_t i = 0; i < loop->patterns.count; i++)
+    match_blanks(self, loop->patterns.items[i].object, loop->before.items[i].object, &loop->op->operands);
   PUSH(self->arena, self->builder.region->ops, loop->op);
   merge_edges(self, frame->breaks, loop->op);
   frame->continues = NULL;
@@ -138,17 +152,20 @@ static void run_for(Interpreter *self, const Node *node, const Range *range) {
   Element element = {DTYPE_I32};
   for (int i = 0; i < 3; i++) {
     bounds[i] = to_value(self, given[i]);
-    if (!is_integer(bounds[i]->type) || element_count(bounds[i]->type.shape) > 1) FAIL(self, "a range takes integers, not %s", DESCRIBE(self, given[i]));
+    if (!is_integer(bounds[i]->type) || element_count(bounds[i]->type.shape) > 1)
+      FAIL(self, "a range takes integers, not %s", DESCRIBE(self, given[i]));
     common_element(self, blank_of(self, (Type){element}, false), value_object(bounds[i]), &element);
   }
-  for (int i = 0; i < 3; i++) bounds[i] = build_cast(&self->builder, build_reshape(&self->builder, bounds[i], (Shape){0}), element);
-  Loop loop = {node, arena_format(self->arena, "the counter on line %d", node->at.line), bounds[1], bounds[2], new_op(&self->builder, OP_LOOP)};
+  for (int i = 0; i < 3; i++)
+    bounds[i] = build_cast(&self->builder, build_reshape(&self->builder, bounds[i], (Shape){0}), element);
+  Loop loop = {node, arena_format(self->arena, "the counter on line %d", node->at.line), bounds[1], bounds[2],
+               new_op(&self->builder, OP_LOOP)};
   loop.op->number = range->stages;
   loop.op->table = &range->unroll_factor;
   PUSH(self->arena, self->frame->variables, (Variable){loop.counter, value_object(bounds[0])});
   run_loop(self, &loop);
   Variables *after = &self->frame->variables;
-  Variable *counter = find_variable(*after, loop.counter);
+  Variable *counter = variable_named(*after, loop.counter);
   if (counter) *counter = after->items[--after->count];
 }
 
@@ -168,8 +185,10 @@ void execute_loop(Interpreter *self, const Node *loop) {
   } else if (loop->kind == NODE_WHILE && frame->level != LEVEL_HOST) {
     run_loop(self, &(Loop){loop, .op = new_op(&self->builder, OP_LOOP)});
   } else {
-    if (loop->kind == NODE_FOR) unroll_for(self, loop, items_of(self, source));
-    else unroll_while(self, loop);
+    if (loop->kind == NODE_FOR)
+      unroll_for(self, loop, items_of(self, source));
+    else
+      unroll_while(self, loop);
     close_scope(self, &end);
   }
   frame->breaks = outer.breaks, frame->continues = outer.continues;

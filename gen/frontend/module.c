@@ -37,7 +37,7 @@ static void read_module(Interpreter *self, Module *module, const char *path, Loc
 }
 
 Module *load_template(Interpreter *self, const char *name, const char *path, Location wanted_at) {
-  FOR_EACH(module, self->modules)
+  FOR_EACH (module, self->modules)
     if ((*module)->source && same_text((*module)->source->path, path)) return *module;
   Module module = {name};
   read_module(self, &module, path, wanted_at);
@@ -45,7 +45,7 @@ Module *load_template(Interpreter *self, const char *name, const char *path, Loc
 }
 
 static const char *find_language_file(Interpreter *self, const char *file) {
-  FOR_EACH(folder, self->builder.kernel->request->import_folders) {
+  FOR_EACH (folder, self->builder.kernel->request->import_folders) {
     const char *path = arena_format(self->arena, "%s/lib/language/%s", *folder, file);
     if (is_file(path)) return path;
   }
@@ -53,11 +53,13 @@ static const char *find_language_file(Interpreter *self, const char *file) {
 }
 
 static Module *find_language_module(Interpreter *self, const char *name) {
-  FOR_EACH(module, self->modules) if (*name != '.' && (*module)->part_of_language && same_text((*module)->name, name)) return *module;
+  FOR_EACH (module, self->modules)
+    if (*name != '.' && (*module)->part_of_language && same_text((*module)->name, name)) return *module;
   for (size_t i = 0; i < COUNT_OF(LANGUAGE_MODULES); i++) {
     if (!same_text(LANGUAGE_MODULES[i].name, name)) continue;
     Module module = {LANGUAGE_MODULES[i].name, .builtins = LANGUAGE_MODULES[i].builtins, .part_of_language = true};
-    if (LANGUAGE_MODULES[i].file) read_module(self, &module, find_language_file(self, LANGUAGE_MODULES[i].file), self->builder.at);
+    if (LANGUAGE_MODULES[i].file)
+      read_module(self, &module, find_language_file(self, LANGUAGE_MODULES[i].file), self->builder.at);
     return add_module(self, module);
   }
   return NULL;
@@ -88,16 +90,20 @@ Module *import_module(Interpreter *self, const Module *importer, const char *nam
   if (module && dots) module->part_of_language |= importer->part_of_language;
   const CompileRequest *request = self->builder.kernel->request;
   if (!module && !dots) module = find_in_folder(self, path_folder(self->arena, request->path), name, name);
-  FOR_EACH(searched, request->import_folders) if (!module && !dots) module = find_in_folder(self, *searched, name, name);
+  FOR_EACH (searched, request->import_folders)
+    if (!module && !dots) module = find_in_folder(self, *searched, name, name);
   return module ? module : add_module(self, (Module){name, .missing = true});
 }
 
-static Object module_object(Module *module) { return (Object){OBJECT_MODULE, .module = module}; }
+static Object module_object(Module *module) {
+  return (Object){OBJECT_MODULE, .module = module};
+}
 
 static Object define(Interpreter *self, Module *module, const Definition *definition) {
   set_location(self, definition->at);
   switch (definition->kind) {
-  case DEFINITION_FUNCTION: return function_object(self->arena, (Function){definition->name, definition->level, module, definition});
+  case DEFINITION_FUNCTION:
+    return function_object(self->arena, (Function){definition->name, definition->level, module, definition});
   case DEFINITION_VALUE: return eval(self, definition->value);
   case DEFINITION_IMPORT: {
     Object imported = module_object(import_module(self, module, definition->module));
@@ -121,15 +127,18 @@ static void run_trial(Job *job, void *data) {
   (void)job;
   Trial *trial = data;
   Interpreter *self = trial->self;
-  if (trial->condition) trial->result = bool_object(expect_truth(self, eval(self, trial->condition->test), "this test"));
-  else trial->result = define(self, trial->module, trial->definition);
+  if (trial->condition)
+    trial->result = bool_object(expect_truth(self, eval(self, trial->condition->test), "this test"));
+  else
+    trial->result = define(self, trial->module, trial->definition);
 }
 
 // Host code may not be something that we can evaluate, and then the interpreter must be as it was.
 static bool attempt(Trial *trial) {
   Interpreter *self = trial->self, before = *self;
   if (job_try(self->builder.job, run_trial, trial)) return true;
-  self->frame = before.frame, self->builder = before.builder, self->depth = before.depth, self->reachable = before.reachable;
+  self->frame = before.frame, self->builder = before.builder, self->depth = before.depth,
+  self->reachable = before.reachable;
   self->builder.job->error = NULL;
   return false;
 }
@@ -140,14 +149,17 @@ static Standing standing_of(Interpreter *self, Module *module, const Definition 
   Standing standing = CERTAIN;
   for (const Condition *condition = definition->condition; condition; condition = condition->outer) {
     Trial trial = {self, module, definition, condition};
-    if (!condition->test || !attempt(&trial)) standing = POSSIBLE;
-    else if (trial.result.integer != condition->holds) return RULED_OUT;
+    if (!condition->test || !attempt(&trial))
+      standing = POSSIBLE;
+    else if (trial.result.integer != condition->holds)
+      return RULED_OUT;
   }
   return standing;
 }
 
 static bool imports_triton(const Definition *definition) {
-  return definition->kind == DEFINITION_IMPORT && (same_text(definition->module, "triton") || strstr(definition->module, "triton.") == definition->module);
+  return definition->kind == DEFINITION_IMPORT &&
+         (same_text(definition->module, "triton") || strstr(definition->module, "triton.") == definition->module);
 }
 
 // The last definition that holds. Where host code would decide, Triton is taken to be there; nothing else is guessed.
@@ -159,12 +171,16 @@ static const Definition *choose_definition(Interpreter *self, Module *module, co
     Standing standing = standing_of(self, module, definition);
     if (standing == RULED_OUT) continue;
     if (imports_triton(definition)) return definition;
-    if (possible) rival = definition;
-    else possible = definition;
+    if (possible)
+      rival = definition;
+    else
+      possible = definition;
     if (standing == CERTAIN) break;
   }
   if (rival)
-    fail(self->builder.job, possible->at, "whether '%s' is this or the one on line %d depends on host code, which tilecast does not run", name, rival->at.line);
+    fail(self->builder.job, possible->at,
+         "whether '%s' is this or the one on line %d depends on host code, which tilecast does not run", name,
+         rival->at.line);
   return possible;
 }
 
@@ -172,20 +188,24 @@ static bool find_definition(Interpreter *self, Module *module, const char *name,
   Trial trial = {self, module, choose_definition(self, module, name, false)};
   const Definition *fallback = choose_definition(self, module, name, true);
   if (!trial.definition && !fallback) return false;
-  if (trial.definition && fallback && attempt(&trial)) *member = trial.result;
-  else *member = define(self, module, fallback ? fallback : trial.definition);
+  if (trial.definition && fallback && attempt(&trial))
+    *member = trial.result;
+  else
+    *member = define(self, module, fallback ? fallback : trial.definition);
   return true;
 }
 
 static bool find_starred(Interpreter *self, Module *module, const char *name, Object *member) {
-  FOR_EACH(star, module->definitions)
-    if (same_text(star->name, "*") && find_member(self, import_module(self, module, star->module), name, member)) return true;
+  FOR_EACH (star, module->definitions)
+    if (same_text(star->name, "*") && find_member(self, import_module(self, module, star->module), name, member))
+      return true;
   return false;
 }
 
 static bool find_submodule(Interpreter *self, const Module *module, const char *name, Object *member) {
   const char *dotted = arena_format(self->arena, "%s.%s", module->name, name);
-  Module *inner = module->folder ? find_in_folder(self, module->folder, name, dotted) : find_language_module(self, dotted);
+  Module *inner =
+      module->folder ? find_in_folder(self, module->folder, name, dotted) : find_language_module(self, dotted);
   if (inner) *member = module_object(inner);
   return inner;
 }
@@ -193,10 +213,12 @@ static bool find_submodule(Interpreter *self, const Module *module, const char *
 static bool find_provided(Interpreter *self, const Module *module, const char *name, Object *member) {
   const Builtin *builtin = module->builtins ? find_builtin(module->builtins, name) : NULL;
   DType dtype;
-  if (builtin) *member = function_object(self->arena, (Function){builtin->name, .builtin = builtin});
+  if (builtin)
+    *member = function_object(self->arena, (Function){builtin->name, .builtin = builtin});
   else if (module->builtins && same_text(module->builtins, "tl.") && find_language_dtype(name, &dtype))
     *member = type_object(self->arena, scalar_type(dtype));
-  else return false;
+  else
+    return false;
   return true;
 }
 
@@ -208,7 +230,7 @@ static bool is_being_defined(const Interpreter *self, const Module *module, cons
 }
 
 bool find_member(Interpreter *self, Module *module, const char *name, Object *member) {
-  const Variable *cached = find_variable(module->members, name);
+  const Variable *cached = variable_named(module->members, name);
   if (cached) return *member = cached->object, true;
   bool found = find_provided(self, module, name, member);
   if (!found && !is_being_defined(self, module, name)) {
@@ -225,12 +247,15 @@ void list_members(Interpreter *self, const Module *module, Strings *names) {
   if (module->builtins) list_builtins(self->arena, module->builtins, names);
   for (DType dtype = 0; module->builtins && same_text(module->builtins, "tl.") && dtype < DTYPE_COUNT; dtype++)
     PUSH(self->arena, *names, language_dtype_name(dtype));
-  FOR_EACH(definition, module->definitions) {
-    if (!same_text(definition->name, "*")) PUSH(self->arena, *names, definition->name);
-    else if (module->part_of_language) list_members(self, import_module(self, module, definition->module), names);
+  FOR_EACH (definition, module->definitions) {
+    if (!same_text(definition->name, "*"))
+      PUSH(self->arena, *names, definition->name);
+    else if (module->part_of_language)
+      list_members(self, import_module(self, module, definition->module), names);
   }
 }
 
 Object call_library(Interpreter *self, const char *name, const Object *arguments, size_t count) {
-  return call_with(self, get_attribute(self, module_object(find_language_module(self, "triton.language")), name), arguments, count);
+  return call_with(self, get_attribute(self, module_object(find_language_module(self, "triton.language")), name),
+                   arguments, count);
 }

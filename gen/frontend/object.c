@@ -5,14 +5,16 @@
 
 // The name in `tl`, and what Triton prints.
 static const char *const DTYPE_NAMES[DTYPE_COUNT][2] = {
-    [DTYPE_BOOL] = {"int1", "int1"}, [DTYPE_I8] = {"int8", "int8"}, [DTYPE_I16] = {"int16", "int16"},
-    [DTYPE_I32] = {"int32", "int32"}, [DTYPE_I64] = {"int64", "int64"}, [DTYPE_U8] = {"uint8", "uint8"},
-    [DTYPE_U16] = {"uint16", "uint16"}, [DTYPE_U32] = {"uint32", "uint32"}, [DTYPE_U64] = {"uint64", "uint64"},
+    [DTYPE_BOOL] = {"int1", "int1"},          [DTYPE_I8] = {"int8", "int8"},        [DTYPE_I16] = {"int16", "int16"},
+    [DTYPE_I32] = {"int32", "int32"},         [DTYPE_I64] = {"int64", "int64"},     [DTYPE_U8] = {"uint8", "uint8"},
+    [DTYPE_U16] = {"uint16", "uint16"},       [DTYPE_U32] = {"uint32", "uint32"},   [DTYPE_U64] = {"uint64", "uint64"},
     [DTYPE_E4M3] = {"float8e4nv", "fp8e4nv"}, [DTYPE_E5M2] = {"float8e5", "fp8e5"}, [DTYPE_F16] = {"float16", "fp16"},
-    [DTYPE_BF16] = {"bfloat16", "bf16"}, [DTYPE_F32] = {"float32", "fp32"}, [DTYPE_F64] = {"float64", "fp64"},
+    [DTYPE_BF16] = {"bfloat16", "bf16"},      [DTYPE_F32] = {"float32", "fp32"},    [DTYPE_F64] = {"float64", "fp64"},
 };
 
-const char *language_dtype_name(DType dtype) { return DTYPE_NAMES[dtype][0]; }
+const char *language_dtype_name(DType dtype) {
+  return DTYPE_NAMES[dtype][0];
+}
 
 bool find_language_dtype(const char *name, DType *dtype) {
   for (*dtype = 0; *dtype < DTYPE_COUNT; ++*dtype)
@@ -20,8 +22,12 @@ bool find_language_dtype(const char *name, DType *dtype) {
   return false;
 }
 
-Object type_object(Arena *arena, Type type) { return (Object){OBJECT_TYPE, .type = arena_copy(arena, &type, sizeof type)}; }
-Object function_object(Arena *arena, Function function) { return (Object){OBJECT_FUNCTION, .function = arena_copy(arena, &function, sizeof function)}; }
+Object type_object(Arena *arena, Type type) {
+  return (Object){OBJECT_TYPE, .type = arena_copy(arena, &type, sizeof type)};
+}
+Object function_object(Arena *arena, Function function) {
+  return (Object){OBJECT_FUNCTION, .function = arena_copy(arena, &function, sizeof function)};
+}
 
 Object shape_object(Arena *arena, Shape shape) {
   Objects sizes = {0};
@@ -45,7 +51,8 @@ bool equal_objects(Object first, Object second) {
   switch (first.kind) {
   case OBJECT_VALUE: return first.value == second.value;
   case OBJECT_STRING: return same_text(first.string, second.string);
-  case OBJECT_TYPE: return same_element(first.type->element, second.type->element) && same_shape(first.type->shape, second.type->shape);
+  case OBJECT_TYPE:
+    return same_element(first.type->element, second.type->element) && same_shape(first.type->shape, second.type->shape);
   case OBJECT_FUNCTION: return first.function == second.function && first.self == second.self;
   case OBJECT_MODULE: return first.module == second.module;
   case OBJECT_RANGE: return first.range == second.range;
@@ -59,13 +66,15 @@ bool equal_objects(Object first, Object second) {
 
 static const char *integer_text(Arena *arena, Integer integer) {
   if (integer >= INT64_MIN && integer <= INT64_MAX) return arena_format(arena, "%" PRId64, (int64_t)integer);
-  return arena_format(arena, "%s%d", integer_text(arena, integer / 10), (int)(integer < 0 ? -(integer % 10) : integer % 10));
+  return arena_format(arena, "%s%d", integer_text(arena, integer / 10),
+                      (int)(integer < 0 ? -(integer % 10) : integer % 10));
 }
 
 static const char *tuple_text(Arena *arena, Object tuple) {
   Text text = {arena};
   text_append(&text, "(");
-  for (size_t i = 0; i < tuple.count; i++) text_format(&text, "%s%s", i ? ", " : "", object_text(arena, tuple.items[i]));
+  for (size_t i = 0; i < tuple.count; i++)
+    text_format(&text, "%s%s", i ? ", " : "", object_text(arena, tuple.items[i]));
   text_append(&text, ")");
   return text.data;
 }
@@ -89,10 +98,17 @@ const char *object_text(Arena *arena, Object object) {
 }
 
 const char *describe_object(Arena *arena, Object object) {
-  static const char *const KINDS[] = {
-      [OBJECT_NONE] = "", [OBJECT_BOOL] = "", [OBJECT_INTEGER] = "the integer ",
-      [OBJECT_FLOAT] = "the float ", [OBJECT_VALUE] = "a run-time ", [OBJECT_STRING] = "the string ",
-      [OBJECT_TYPE] = "the type ", [OBJECT_TUPLE] = "the tuple ", [OBJECT_FUNCTION] = "the function ",
-      [OBJECT_MODULE] = "the module ", [OBJECT_RANGE] = "a ", [OBJECT_UNUSABLE] = "a variable that "};
+  static const char *const KINDS[] = {[OBJECT_NONE] = "",
+                                      [OBJECT_BOOL] = "",
+                                      [OBJECT_INTEGER] = "the integer ",
+                                      [OBJECT_FLOAT] = "the float ",
+                                      [OBJECT_VALUE] = "a run-time ",
+                                      [OBJECT_STRING] = "the string ",
+                                      [OBJECT_TYPE] = "the type ",
+                                      [OBJECT_TUPLE] = "the tuple ",
+                                      [OBJECT_FUNCTION] = "the function ",
+                                      [OBJECT_MODULE] = "the module ",
+                                      [OBJECT_RANGE] = "a ",
+                                      [OBJECT_UNUSABLE] = "a variable that "};
   return arena_format(arena, "%s%.200s", KINDS[known(object).kind], object_text(arena, object));
 }

@@ -55,23 +55,49 @@ struct Range {
 };
 
 #define NONE ((Object){OBJECT_NONE})
-static inline Object bool_object(bool truth) { return (Object){OBJECT_BOOL, .integer = truth}; }
-static inline Object integer_object(Integer integer) { return (Object){OBJECT_INTEGER, .integer = integer}; }
-static inline Object float_object(double real) { return (Object){OBJECT_FLOAT, .real = real}; }
-static inline Object string_object(const char *string) { return (Object){OBJECT_STRING, .string = string}; }
-static inline Object value_object(Value *value) { return (Object){OBJECT_VALUE, .value = value}; }
-static inline Object unusable(const char *reason) { return (Object){OBJECT_UNUSABLE, .string = reason}; }
-static inline Object tuple_object(Objects objects) { return (Object){OBJECT_TUPLE, .items = objects.items, .count = objects.count}; }
-static inline Object tuple_of_one(const Object *item) { return (Object){OBJECT_TUPLE, .items = item, .count = 1}; }
-static inline Object as_tuple(const Object *object) { return object->kind == OBJECT_TUPLE ? *object : tuple_of_one(object); }
+static inline Object bool_object(bool truth) {
+  return (Object){OBJECT_BOOL, .integer = truth};
+}
+static inline Object integer_object(Integer integer) {
+  return (Object){OBJECT_INTEGER, .integer = integer};
+}
+static inline Object float_object(double real) {
+  return (Object){OBJECT_FLOAT, .real = real};
+}
+static inline Object string_object(const char *string) {
+  return (Object){OBJECT_STRING, .string = string};
+}
+static inline Object value_object(Value *value) {
+  return (Object){OBJECT_VALUE, .value = value};
+}
+static inline Object unusable(const char *reason) {
+  return (Object){OBJECT_UNUSABLE, .string = reason};
+}
+static inline Object tuple_object(Objects objects) {
+  return (Object){OBJECT_TUPLE, .items = objects.items, .count = objects.count};
+}
+static inline Object tuple_of_one(const Object *item) {
+  return (Object){OBJECT_TUPLE, .items = item, .count = 1};
+}
+static inline Object as_tuple(const Object *object) {
+  return object->kind == OBJECT_TUPLE ? *object : tuple_of_one(object);
+}
 Object type_object(Arena *arena, Type type);
 Object shape_object(Arena *arena, Shape shape);
 Object function_object(Arena *arena, Function function);
 
-static inline bool is_whole_number(Object object) { return object.kind == OBJECT_BOOL || object.kind == OBJECT_INTEGER; }
-static inline bool is_number(Object object) { return is_whole_number(object) || object.kind == OBJECT_FLOAT; }
-static inline bool is_numeric(Object object) { return is_number(object) || object.kind == OBJECT_VALUE; }
-static inline double as_double(Object number) { return number.kind == OBJECT_FLOAT ? number.real : (double)number.integer; }
+static inline bool is_whole_number(Object object) {
+  return object.kind == OBJECT_BOOL || object.kind == OBJECT_INTEGER;
+}
+static inline bool is_number(Object object) {
+  return is_whole_number(object) || object.kind == OBJECT_FLOAT;
+}
+static inline bool is_numeric(Object object) {
+  return is_number(object) || object.kind == OBJECT_VALUE;
+}
+static inline double as_double(Object number) {
+  return number.kind == OBJECT_FLOAT ? number.real : (double)number.integer;
+}
 
 // The number behind a scalar that the IR has folded; any other object as it is.
 Object known(Object object);

@@ -1,28 +1,37 @@
 // Executes statements.
 #include "frontend/flow.h"
 
-bool is_constexpr_annotation(const Node *annotation) { return annotation && annotation->text && strstr(annotation->text, "constexpr"); }
+bool is_constexpr_annotation(const Node *annotation) {
+  return annotation && annotation->text && strstr(annotation->text, "constexpr");
+}
 
 static void unpack(Interpreter *self, const Node *target, Object object, bool keep_known) {
   Object tuple = items_of(self, object);
-  if (tuple.count != target->items.count) FAIL(self, "%zu names cannot take %zu items", target->items.count, tuple.count);
+  if (tuple.count != target->items.count)
+    FAIL(self, "%zu names cannot take %zu items", target->items.count, tuple.count);
   for (size_t i = 0; i < tuple.count; i++) assign(self, target->items.items[i], tuple.items[i], keep_known);
 }
 
 // As in Triton, a number that is given a plain name becomes a value and so has a type of its own.
 void assign(Interpreter *self, const Node *target, Object object, bool keep_known) {
   set_location(self, target->at);
-  if (target->kind == NODE_NAME) set_variable(self, target->text, is_number(object) && !keep_known ? value_object(to_value(self, object)) : object);
-  else if (target->kind == NODE_TUPLE) unpack(self, target, object, keep_known);
-  else if (target->kind == NODE_SUBSCRIPT) assign(self, target->first, with_item(self, eval(self, target->first), target, object), true);
-  else if (target->kind == NODE_ATTRIBUTE) FAIL(self, "a field cannot be assigned; use _replace(%s=...)", target->text);
-  else FAIL(self, "this cannot be assigned to");
+  if (target->kind == NODE_NAME)
+    set_variable(self, target->text, is_number(object) && !keep_known ? value_object(to_value(self, object)) : object);
+  else if (target->kind == NODE_TUPLE)
+    unpack(self, target, object, keep_known);
+  else if (target->kind == NODE_SUBSCRIPT)
+    assign(self, target->first, with_item(self, eval(self, target->first), target, object), true);
+  else if (target->kind == NODE_ATTRIBUTE)
+    FAIL(self, "a field cannot be assigned; use _replace(%s=...)", target->text);
+  else
+    FAIL(self, "this cannot be assigned to");
 }
 
 static void execute_assignment(Interpreter *self, const Node *node) {
   Object object = eval(self, node->first);
   bool annotated = is_constexpr_annotation(node->second);
-  FOR_EACH(target, node->items) assign(self, *target, annotated ? known(object) : object, annotated || self->frame->level == LEVEL_HOST);
+  FOR_EACH (target, node->items)
+    assign(self, *target, annotated ? known(object) : object, annotated || self->frame->level == LEVEL_HOST);
 }
 
 // `items.append(x)` rebinds `items`, since objects never change.
@@ -66,7 +75,8 @@ static void execute_assert(Interpreter *self, const Node *node) {
 static _Noreturn void execute_raise(Interpreter *self, const Node *node) {
   const Node *error = node->first;
   bool has_message = error && error->kind == NODE_CALL && error->items.count;
-  const char *message = has_message ? object_text(self->arena, eval(self, error->items.items[0])) : "this raises an error";
+  const char *message =
+      has_message ? object_text(self->arena, eval(self, error->items.items[0])) : "this raises an error";
   set_location(self, node->at);
   FAIL(self, "%s", message);
 }

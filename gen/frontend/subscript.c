@@ -20,7 +20,9 @@ static Span eval_span(Interpreter *self, const Node *index, int size) {
     int position = (int)expect_integer(self, eval(self, index), "this index", -size, size - 1);
     return (Span){position < 0 ? position + size : position, 1, 1};
   }
-  int step = index->third ? (int)expect_integer(self, eval(self, index->third), "a slice's step", -(1 << MAX_TILE_BITS), 1 << MAX_TILE_BITS) : 1;
+  int step = index->third ? (int)expect_integer(self, eval(self, index->third), "a slice's step", -(1 << MAX_TILE_BITS),
+                                                1 << MAX_TILE_BITS)
+                          : 1;
   if (!step) FAIL(self, "a slice's step cannot be zero");
   int start = slice_bound(self, index->first, size, step, step < 0 ? size - 1 : 0);
   int stop = slice_bound(self, index->second, size, step, step < 0 ? -1 : size);
@@ -35,7 +37,9 @@ typedef struct {
   bool whole; // All of them in order.
 } Selection;
 
-static bool is_new_axis(const Node *index) { return index->kind == NODE_NAME && same_text(index->text, "None"); }
+static bool is_new_axis(const Node *index) {
+  return index->kind == NODE_NAME && same_text(index->text, "None");
+}
 
 static void add_axis(Interpreter *self, Shape *shape, int size) {
   if (shape->rank == MAX_RANK) FAIL(self, "a tile has at most %d dimensions", MAX_RANK);
@@ -47,7 +51,7 @@ static Selection select_elements(Interpreter *self, Shape shape, const Node *sub
   static const Node ALL = {NODE_SLICE};
   Selection selection = {.whole = true};
   int unnamed = shape.rank, axis = 0;
-  FOR_EACH(index, subscript->items) unnamed -= !is_new_axis(*index) && (*index)->kind != NODE_ELLIPSIS;
+  FOR_EACH (index, subscript->items) unnamed -= !is_new_axis(*index) && (*index)->kind != NODE_ELLIPSIS;
   for (size_t i = 0; i < subscript->items.count || axis < shape.rank; i++) {
     const Node *index = i < subscript->items.count ? subscript->items.items[i] : &ALL;
     bool ellipsis = index->kind == NODE_ELLIPSIS;
@@ -62,7 +66,8 @@ static Selection select_elements(Interpreter *self, Shape shape, const Node *sub
     }
   }
   set_location(self, subscript->at);
-  if (!selection.whole && !self->builder.per_thread) FAIL(self, "a tile takes only ':' and 'None' as indices; single elements and slices are for thread code");
+  if (!selection.whole && !self->builder.per_thread)
+    FAIL(self, "a tile takes only ':' and 'None' as indices; single elements and slices are for thread code");
   checked_shape(self, selection.shape);
   return selection;
 }
@@ -108,7 +113,8 @@ Object with_item(Interpreter *self, Object object, const Node *subscript, Object
   }
   Value *sources[2] = {to_value(self, object)};
   Shape shape = sources[0]->type.shape;
-  if (!sources[0]->type.local) FAIL(self, "only a register tile's elements can be assigned; at tile level use tl.where");
+  if (!sources[0]->type.local)
+    FAIL(self, "only a register tile's elements can be assigned; at tile level use tl.where");
   Selection selection = select_elements(self, shape, subscript);
   sources[1] = broadcast_to(self, to_element(self, item, sources[0]->type.element), selection.shape);
   int count = element_count(shape), *table = NEW_ARRAY(self->arena, int, count);

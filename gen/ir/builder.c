@@ -63,7 +63,8 @@ static bool fold_integers(OpCode code, Type type, int64_t left, int64_t right, i
   uint64_t first = left, second = right;
   bool sign = is_signed(type), less = sign ? left < right : first < second;
   if ((code == OP_DIVIDE || code == OP_REMAINDER) && (!right || (sign && right == -1))) return false;
-  if ((code == OP_SHIFT_LEFT || code == OP_SHIFT_RIGHT) && second >= (uint64_t)dtype_bits(type.element.dtype)) return false;
+  if ((code == OP_SHIFT_LEFT || code == OP_SHIFT_RIGHT) && second >= (uint64_t)dtype_bits(type.element.dtype))
+    return false;
   switch (code) {
   case OP_ADD: return *result = (int64_t)(first + second), true;
   case OP_SUBTRACT: return *result = (int64_t)(first - second), true;

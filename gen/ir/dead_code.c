@@ -5,7 +5,7 @@
 
 static bool is_needed(const Op *op, const bool *live) {
   bool needed = !has_trait(op, TRAIT_REMOVABLE);
-  FOR_EACH(result, op->results) needed |= live[(*result)->id];
+  FOR_EACH (result, op->results) needed |= live[(*result)->id];
   return needed;
 }
 
@@ -34,7 +34,7 @@ static void keep_live(Values *values, Values deciding, const bool *live) {
 
 static void sweep(Region *region, const bool *live) {
   size_t kept = 0;
-  FOR_EACH(item, region->ops) {
+  FOR_EACH (item, region->ops) {
     Op *op = *item;
     if (!is_needed(op, live)) continue;
     region->ops.items[kept++] = op;

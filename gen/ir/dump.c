@@ -11,12 +11,13 @@ typedef struct {
 } Printer;
 
 static void print_definitions(Printer *printer, Values values) {
-  FOR_EACH(item, values) {
+  FOR_EACH (item, values) {
     const Value *value = *item;
     printer->numbers[value->id] = printer->count++;
     text_format(&printer->text, "%s%%%d: %s", item == values.items ? "" : ", ", printer->numbers[value->id],
                 describe_type(printer->text.arena, value->type));
-    if (value->type.local) text_append(&printer->text, " <local>");
+    if (value->type.local)
+      text_append(&printer->text, " <local>");
     else if (!same_layout(value->layout, private_layout(value->type)))
       text_format(&printer->text, " <%s>", describe_layout(printer->text.arena, value->layout));
   }
@@ -29,8 +30,10 @@ static int table_length(const Op *op) {
 
 static void print_attributes(Printer *printer, const Op *op) {
   Text *text = &printer->text;
-  if (op->code == OP_CONSTANT && is_float(result_of(op)->type)) text_format(text, " %.9g", constant_as_float(result_of(op)));
-  else if (op->code == OP_CONSTANT || op->number) text_format(text, " %" PRId64, op->number);
+  if (op->code == OP_CONSTANT && is_float(result_of(op)->type))
+    text_format(text, " %.9g", constant_as_float(result_of(op)));
+  else if (op->code == OP_CONSTANT || op->number)
+    text_format(text, " %" PRId64, op->number);
   if (op->text && *op->text) text_format(text, " \"%.*s\"", (int)strcspn(op->text, "\n"), op->text);
   if (op->constraints) text_format(text, " \"%s\"", op->constraints);
   if (op->reverse) text_append(text, " reverse");
@@ -43,17 +46,19 @@ static void print_attributes(Printer *printer, const Op *op) {
 static void print_ops(Printer *printer, const Region *region) {
   Text *text = &printer->text;
   int indent = 2 + 2 * (int)printer->enclosing.count;
-  FOR_EACH(item, region->ops) {
+  FOR_EACH (item, region->ops) {
     const Op *op = *item;
     text_format(text, "%*s", indent, "");
     print_definitions(printer, op->results);
     text_format(text, "%s%s", op->results.count ? " = " : "", OP_INFO[op->code].name);
     print_attributes(printer, op);
-    FOR_EACH(operand, op->operands)
+    FOR_EACH (operand, op->operands)
       text_format(text, "%s %%%d", operand == op->operands.items ? "" : ",", printer->numbers[(*operand)->id]);
     for (int i = 0; i < 2 && op->regions[i]; i++) {
-      if (i) text_append(text, " else {");
-      else text_format(text, " @%zu { ", printer->enclosing.count);
+      if (i)
+        text_append(text, " else {");
+      else
+        text_format(text, " @%zu { ", printer->enclosing.count);
       print_definitions(printer, op->regions[i]->arguments);
       text_append(text, "\n");
       PUSH(text->arena, printer->enclosing, op);

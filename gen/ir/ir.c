@@ -14,7 +14,7 @@ Values *receivers_of(const Op *op) {
 }
 
 static void collect_ops(Arena *arena, const Region *region, Ops *ops) {
-  FOR_EACH(op, region->ops) {
+  FOR_EACH (op, region->ops) {
     PUSH(arena, *ops, *op);
     for (int i = 0; i < 2 && (*op)->regions[i]; i++) collect_ops(arena, (*op)->regions[i], ops);
   }

@@ -9,9 +9,13 @@ static Layout in_registers(uint32_t bits) {
   return layout;
 }
 
-Layout private_layout(Type type) { return in_registers(type.local ? UINT32_MAX : (uint32_t)element_count(type.shape) - 1); }
+Layout private_layout(Type type) {
+  return in_registers(type.local ? UINT32_MAX : (uint32_t)element_count(type.shape) - 1);
+}
 
-uint32_t axis_bits(Shape shape, int axis) { return (shape.sizes[axis] - 1) * axis_stride(shape, axis); }
+uint32_t axis_bits(Shape shape, int axis) {
+  return (shape.sizes[axis] - 1) * axis_stride(shape, axis);
+}
 
 // Hands `bits`, lowest first, to the thread bits from `*next` up to `end`.
 static void spread_bits(Layout *layout, uint32_t bits, int *next, int end) {
@@ -46,7 +50,9 @@ Layout map_layout(Layout layout, BitMap map) {
   return result;
 }
 
-bool same_layout(Layout first, Layout second) { return memcmp(&first, &second, sizeof first) == 0; }
+bool same_layout(Layout first, Layout second) {
+  return memcmp(&first, &second, sizeof first) == 0;
+}
 
 int thread_bit_of(Layout layout, int bit) {
   for (int i = 0; i < THREAD_BITS; i++)
@@ -104,8 +110,10 @@ const char *describe_layout(Arena *arena, Layout layout) {
   while (used > LANE_BITS && layout.threads[used - 1] == NO_BIT) used--;
   for (int i = 0; i < used; i++) {
     text_append(&text, i == 0 ? "lanes " : i == LANE_BITS ? " warps " : ",");
-    if (layout.threads[i] == NO_BIT) text_append(&text, "-");
-    else text_format(&text, "%d", layout.threads[i]);
+    if (layout.threads[i] == NO_BIT)
+      text_append(&text, "-");
+    else
+      text_format(&text, "%d", layout.threads[i]);
   }
   return text.data;
 }

@@ -7,7 +7,9 @@ int element_bytes(Element element) {
   return element.space == SPACE_NONE ? dtype_bytes(element.dtype) : element.space == SPACE_GLOBAL ? 8 : 4;
 }
 
-int element_count(Shape shape) { return axis_stride(shape, -1); }
+int element_count(Shape shape) {
+  return axis_stride(shape, -1);
+}
 
 int axis_stride(Shape shape, int axis) {
   int stride = 1;
@@ -31,7 +33,8 @@ bool same_shape(Shape first, Shape second) {
 }
 
 bool same_type(Type first, Type second) {
-  return same_element(first.element, second.element) && same_shape(first.shape, second.shape) && first.local == second.local;
+  return same_element(first.element, second.element) && same_shape(first.shape, second.shape) &&
+         first.local == second.local;
 }
 
 const char *describe_shape(Arena *arena, Shape shape) {

@@ -32,18 +32,40 @@ typedef struct {
   bool local; // A register tile: each thread has its own. Never set for a scalar.
 } Type;
 
-static inline Type scalar_type(DType dtype) { return (Type){{dtype}}; }
-static inline Type with_element(Type type, Element element) { return type.element = element, type; }
-static inline Type with_dtype(Type type, DType dtype) { return with_element(type, (Element){dtype}); }
-static inline bool is_pointer(Type type) { return type.element.space != SPACE_NONE; }
-static inline bool is_float(Type type) { return !is_pointer(type) && dtype_is_float(type.element.dtype); }
-static inline bool is_integer(Type type) { return !is_pointer(type) && !dtype_is_float(type.element.dtype); }
-static inline bool is_signed(Type type) { return !is_pointer(type) && dtype_is_signed_integer(type.element.dtype); }
-static inline bool is_bool(Type type) { return !is_pointer(type) && type.element.dtype == DTYPE_BOOL; }
+static inline Type scalar_type(DType dtype) {
+  return (Type){{dtype}};
+}
+static inline Type with_element(Type type, Element element) {
+  return type.element = element, type;
+}
+static inline Type with_dtype(Type type, DType dtype) {
+  return with_element(type, (Element){dtype});
+}
+static inline bool is_pointer(Type type) {
+  return type.element.space != SPACE_NONE;
+}
+static inline bool is_float(Type type) {
+  return !is_pointer(type) && dtype_is_float(type.element.dtype);
+}
+static inline bool is_integer(Type type) {
+  return !is_pointer(type) && !dtype_is_float(type.element.dtype);
+}
+static inline bool is_signed(Type type) {
+  return !is_pointer(type) && dtype_is_signed_integer(type.element.dtype);
+}
+static inline bool is_bool(Type type) {
+  return !is_pointer(type) && type.element.dtype == DTYPE_BOOL;
+}
 // Whether the type is spread over a block's threads, and so has a layout.
-static inline bool is_spread(Type type) { return type.shape.rank && !type.local; }
-static inline int log2_floor(uint64_t value) { return 63 - __builtin_clzll(value); }
-static inline bool is_power_of_two(uint64_t value) { return value && !(value & (value - 1)); }
+static inline bool is_spread(Type type) {
+  return type.shape.rank && !type.local;
+}
+static inline int log2_floor(uint64_t value) {
+  return 63 - __builtin_clzll(value);
+}
+static inline bool is_power_of_two(uint64_t value) {
+  return value && !(value & (value - 1));
+}
 
 // The bytes that one element takes in a register or in memory.
 int element_bytes(Element element);

@@ -20,7 +20,7 @@ static bool alike(const Verifier *verifier, const Value *first, const Value *sec
 
 static void verify_jump(const Verifier *verifier, const Op *op) {
   bool enclosed = !op->target;
-  FOR_EACH(outer, verifier->enclosing) enclosed |= *outer == op->target;
+  FOR_EACH (outer, verifier->enclosing) enclosed |= *outer == op->target;
   require(verifier, op, enclosed, "jumps to an operation that is not around it");
   const Values *receivers = receivers_of(op);
   require(verifier, op, receivers->count == op->operands.count, "passes the wrong number of values");
@@ -35,23 +35,27 @@ static void verify_jump(const Verifier *verifier, const Op *op) {
 static void verify_op(const Verifier *verifier, const Op *op) {
   int count = OP_INFO[op->code].operand_count;
   require(verifier, op, count == VARIADIC || op->operands.count == (size_t)count, "has the wrong number of operands");
-  FOR_EACH(operand, op->operands) require(verifier, op, verifier->visible[(*operand)->id], "uses a value out of its scope");
+  FOR_EACH (operand, op->operands)
+    require(verifier, op, verifier->visible[(*operand)->id], "uses a value out of its scope");
   if (receivers_of(op)) verify_jump(verifier, op);
   if (op->code >= OP_ADD && op->code <= OP_NOT_EQUAL)
     require(verifier, op, same_type(operand_of(op, 0)->type, operand_of(op, 1)->type), "mixes types");
-  if (op->code == OP_IF) require(verifier, op, same_type(operand_of(op, 0)->type, scalar_type(DTYPE_BOOL)), "tests no bool");
+  if (op->code == OP_IF)
+    require(verifier, op, same_type(operand_of(op, 0)->type, scalar_type(DTYPE_BOOL)), "tests no bool");
   if (!op->operands.count || !(has_trait(op, TRAIT_ELEMENTWISE) || has_trait(op, TRAIT_ACCESS))) return;
-  FOR_EACH(operand, op->operands) require(verifier, op, alike(verifier, *operand, operand_of(op, 0)), "mixes shapes or layouts");
-  FOR_EACH(result, op->results) require(verifier, op, alike(verifier, *result, operand_of(op, 0)), "changes the shape or layout");
+  FOR_EACH (operand, op->operands)
+    require(verifier, op, alike(verifier, *operand, operand_of(op, 0)), "mixes shapes or layouts");
+  FOR_EACH (result, op->results)
+    require(verifier, op, alike(verifier, *result, operand_of(op, 0)), "changes the shape or layout");
 }
 
 static void set_visible(Verifier *verifier, Values values, bool visible) {
-  FOR_EACH(value, values) verifier->visible[(*value)->id] = visible;
+  FOR_EACH (value, values) verifier->visible[(*value)->id] = visible;
 }
 
 static void verify_region(Verifier *verifier, const Region *region) {
   set_visible(verifier, region->arguments, true);
-  FOR_EACH(item, region->ops) {
+  FOR_EACH (item, region->ops) {
     Op *op = *item;
     verify_op(verifier, op);
     require(verifier, op, !is_jump(op) || item + 1 == region->ops.items + region->ops.count, "does not end its region");
@@ -60,7 +64,7 @@ static void verify_region(Verifier *verifier, const Region *region) {
     verifier->enclosing.count--;
     set_visible(verifier, op->results, true);
   }
-  FOR_EACH(op, region->ops) set_visible(verifier, (*op)->results, false);
+  FOR_EACH (op, region->ops) set_visible(verifier, (*op)->results, false);
   set_visible(verifier, region->arguments, false);
 }
 

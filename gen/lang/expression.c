@@ -8,19 +8,39 @@ static const struct {
   int precedence;
   bool prefix;
 } OPERATORS[OPERATOR_COUNT] = {
-    [OPERATOR_OR] = {"or", 1},           [OPERATOR_AND] = {"and", 2},         [OPERATOR_NOT] = {"not", 3, true},
-    [OPERATOR_LESS] = {"<", 4},          [OPERATOR_LESS_EQUAL] = {"<=", 4},   [OPERATOR_GREATER] = {">", 4},
-    [OPERATOR_GREATER_EQUAL] = {">=", 4}, [OPERATOR_EQUAL] = {"==", 4},       [OPERATOR_NOT_EQUAL] = {"!=", 4},
-    [OPERATOR_IS] = {"is", 4},           [OPERATOR_IN] = {"in", 4},           [OPERATOR_BIT_OR] = {"|", 5},
-    [OPERATOR_BIT_XOR] = {"^", 6},       [OPERATOR_BIT_AND] = {"&", 7},       [OPERATOR_SHIFT_LEFT] = {"<<", 8},
-    [OPERATOR_SHIFT_RIGHT] = {">>", 8},  [OPERATOR_ADD] = {"+", 9},           [OPERATOR_SUBTRACT] = {"-", 9},
-    [OPERATOR_MULTIPLY] = {"*", 10},     [OPERATOR_DIVIDE] = {"/", 10},       [OPERATOR_FLOOR_DIVIDE] = {"//", 10},
-    [OPERATOR_MODULO] = {"%", 10},       [OPERATOR_NEGATE] = {"-", 11, true}, [OPERATOR_INVERT] = {"~", 11, true},
+    [OPERATOR_OR] = {"or", 1},
+    [OPERATOR_AND] = {"and", 2},
+    [OPERATOR_NOT] = {"not", 3, true},
+    [OPERATOR_LESS] = {"<", 4},
+    [OPERATOR_LESS_EQUAL] = {"<=", 4},
+    [OPERATOR_GREATER] = {">", 4},
+    [OPERATOR_GREATER_EQUAL] = {">=", 4},
+    [OPERATOR_EQUAL] = {"==", 4},
+    [OPERATOR_NOT_EQUAL] = {"!=", 4},
+    [OPERATOR_IS] = {"is", 4},
+    [OPERATOR_IN] = {"in", 4},
+    [OPERATOR_BIT_OR] = {"|", 5},
+    [OPERATOR_BIT_XOR] = {"^", 6},
+    [OPERATOR_BIT_AND] = {"&", 7},
+    [OPERATOR_SHIFT_LEFT] = {"<<", 8},
+    [OPERATOR_SHIFT_RIGHT] = {">>", 8},
+    [OPERATOR_ADD] = {"+", 9},
+    [OPERATOR_SUBTRACT] = {"-", 9},
+    [OPERATOR_MULTIPLY] = {"*", 10},
+    [OPERATOR_DIVIDE] = {"/", 10},
+    [OPERATOR_FLOOR_DIVIDE] = {"//", 10},
+    [OPERATOR_MODULO] = {"%", 10},
+    [OPERATOR_NEGATE] = {"-", 11, true},
+    [OPERATOR_INVERT] = {"~", 11, true},
     [OPERATOR_POWER] = {"**", 12},
 };
 
-const char *operator_spelling(Operator operation) { return OPERATORS[operation].spelling; }
-static int precedence(Operator operation) { return OPERATORS[operation].precedence; }
+const char *operator_spelling(Operator operation) {
+  return OPERATORS[operation].spelling;
+}
+static int precedence(Operator operation) {
+  return OPERATORS[operation].precedence;
+}
 
 void fail_expecting(const Parser *parser, const char *what) {
   const char *quote = parser->token->kind <= TOKEN_SYMBOL ? "'" : "";
@@ -32,10 +52,10 @@ void expect(Parser *parser, const char *text) {
 }
 
 static bool at_keyword(const Parser *parser) {
-  static const char *const KEYWORDS[] = {"and",    "as",     "assert", "async",  "await",   "break", "class", "continue",
-                                         "def",    "del",    "elif",   "else",   "except",  "finally", "for", "from",
-                                         "global", "if",     "import", "in",     "is",      "lambda", "nonlocal", "not",
-                                         "or",     "pass",   "raise",  "return", "try",     "while", "with",  "yield"};
+  static const char *const KEYWORDS[] = {
+      "and",      "as",     "assert",  "async", "await", "break",  "class", "continue", "def",  "del",  "elif",
+      "else",     "except", "finally", "for",   "from",  "global", "if",    "import",   "in",   "is",   "lambda",
+      "nonlocal", "not",    "or",      "pass",  "raise", "return", "try",   "while",    "with", "yield"};
   for (size_t i = 0; i < COUNT_OF(KEYWORDS); i++)
     if (looking_at(parser, KEYWORDS[i])) return true;
   return false;
@@ -101,9 +121,12 @@ static Node *parse_display(Parser *parser, Location at, const char *closing) {
   while (!looking_at(parser, closing)) {
     Node *item = parse_item(parser);
     bool alone = !node->items.count;
-    if (alone && looking_at(parser, "for")) node = parse_comprehension(parser, item);
-    else if (alone && looking_at(parser, ")") && item->kind != NODE_STAR) node = item;
-    else PUSH(parser->job->arena, node->items, item);
+    if (alone && looking_at(parser, "for"))
+      node = parse_comprehension(parser, item);
+    else if (alone && looking_at(parser, ")") && item->kind != NODE_STAR)
+      node = item;
+    else
+      PUSH(parser->job->arena, node->items, item);
     if (node->kind != NODE_TUPLE || !accept(parser, ",")) break;
   }
   expect(parser, closing);
@@ -221,12 +244,14 @@ static Node *parse_operations(Parser *parser, int lowest) {
   Node *left = parse_operand(parser, lowest), *compared = NULL;
   for (Operator operation;; nest(parser)) {
     Location at = parser->token->at;
-    bool negated = lowest <= precedence(OPERATOR_IN) && looking_at(parser, "not") && same_text(parser->token[1].text, "in");
+    bool negated =
+        lowest <= precedence(OPERATOR_IN) && looking_at(parser, "not") && same_text(parser->token[1].text, "in");
     parser->token += negated;
     if (!find_operator(parser, false, lowest, &operation)) break;
     parser->token++;
     negated |= operation == OPERATOR_IS && accept(parser, "not");
-    Node *right = parse_operations(parser, operation == OPERATOR_POWER ? precedence(OPERATOR_NEGATE) : precedence(operation) + 1);
+    Node *right =
+        parse_operations(parser, operation == OPERATOR_POWER ? precedence(OPERATOR_NEGATE) : precedence(operation) + 1);
     bool compares = precedence(operation) == precedence(OPERATOR_LESS), chained = compares && compared;
     Node *node = new_operation(parser, operation, at, chained ? compared : left, right);
     if (negated) node = new_operation(parser, OPERATOR_NOT, at, node, NULL);
@@ -295,7 +320,13 @@ static Node *parse_list(Parser *parser, Node *(*parse)(Parser *)) {
   return tuple;
 }
 
-Node *parse_tuple(Parser *parser) { return parse_list(parser, parse_item); }
+Node *parse_tuple(Parser *parser) {
+  return parse_list(parser, parse_item);
+}
 
-static Node *parse_target(Parser *parser) { return parse_operations(parser, precedence(OPERATOR_BIT_OR)); }
-Node *parse_targets(Parser *parser) { return parse_list(parser, parse_target); }
+static Node *parse_target(Parser *parser) {
+  return parse_operations(parser, precedence(OPERATOR_BIT_OR));
+}
+Node *parse_targets(Parser *parser) {
+  return parse_list(parser, parse_target);
+}

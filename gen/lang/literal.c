@@ -38,8 +38,10 @@ Node *parse_number(Parser *parser) {
 static const char *append_escape(Text *text, const char *next) {
   static const char NAMES[] = "ntr\\'\"", MEANINGS[] = "\n\t\r\\'\"";
   const char *known = strchr(NAMES, next[1]);
-  if (known) text_write(text, &MEANINGS[known - NAMES], 1);
-  else if (next[1] != '\n') text_write(text, next, 2);
+  if (known)
+    text_write(text, &MEANINGS[known - NAMES], 1);
+  else if (next[1] != '\n')
+    text_write(text, next, 2);
   return next + 1;
 }
 

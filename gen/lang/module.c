@@ -45,8 +45,10 @@ static void scan_import(Scanner *scanner) {
   do {
     Definition import = {DEFINITION_IMPORT, .at = parser->token->at};
     import.module = parse_dotted_name(parser);
-    if (accept(parser, "as")) import.name = expect_name(parser);
-    else import.name = import.module = arena_substring(parser->job->arena, import.module, strcspn(import.module, "."));
+    if (accept(parser, "as"))
+      import.name = expect_name(parser);
+    else
+      import.name = import.module = arena_substring(parser->job->arena, import.module, strcspn(import.module, "."));
     define(scanner, import);
   } while (accept(parser, ","));
   skip_line(parser);
@@ -84,7 +86,8 @@ static void run_attempt(Job *job, void *data) {
   (void)job;
   Attempt *attempt = data;
   Node *result = attempt->parse(&attempt->parser);
-  if (attempt->parser.token->kind != TOKEN_NEWLINE && !looking_at(&attempt->parser, ":") && !looking_at(&attempt->parser, ";"))
+  if (attempt->parser.token->kind != TOKEN_NEWLINE && !looking_at(&attempt->parser, ":") &&
+      !looking_at(&attempt->parser, ";"))
     fail_expecting(&attempt->parser, "the end of the line");
   attempt->result = result;
 }
@@ -97,9 +100,11 @@ static Node *try_parsing(const Parser *parser, Node *(*parse)(Parser *)) {
 }
 
 static void define_target(Scanner *scanner, const Node *target, Node *value) {
-  if (target->kind == NODE_NAME) define(scanner, (Definition){DEFINITION_VALUE, target->text, target->at, .value = value});
+  if (target->kind == NODE_NAME)
+    define(scanner, (Definition){DEFINITION_VALUE, target->text, target->at, .value = value});
   for (size_t i = 0; target->kind == NODE_TUPLE && i < target->items.count; i++) {
-    Node *item = new_node(&scanner->parser, NODE_SUBSCRIPT, value->at), *index = new_node(&scanner->parser, NODE_INTEGER, value->at);
+    Node *item = new_node(&scanner->parser, NODE_SUBSCRIPT, value->at),
+         *index = new_node(&scanner->parser, NODE_INTEGER, value->at);
     index->integer = (Integer)i;
     item->first = value;
     PUSH(scanner->parser.job->arena, item->items, index);
@@ -113,7 +118,7 @@ static void scan_assignment(Scanner *scanner) {
   parser->job->error = NULL;
   const Node *statement = try_parsing(parser, parse_simple_statement);
   if (statement && statement->kind == NODE_ASSIGN) {
-    FOR_EACH(target, statement->items) define_target(scanner, *target, statement->first);
+    FOR_EACH (target, statement->items) define_target(scanner, *target, statement->first);
   } else if (parser->job->error) {
     define(scanner, (Definition){DEFINITION_UNUSABLE, first->text, first->at, .error = parser->job->error});
   }
@@ -124,11 +129,14 @@ static void scan_assignment(Scanner *scanner) {
 static void scan_clause(Scanner *scanner) {
   Parser *parser = &scanner->parser;
   for (int depth = 0; parser->token->kind != TOKEN_NEWLINE && (depth || !looking_at(parser, ":")); parser->token++)
-    if (parser->token->kind == TOKEN_SYMBOL) depth += !!strchr("([{", *parser->token->text) - !!strchr(")]}", *parser->token->text);
+    if (parser->token->kind == TOKEN_SYMBOL)
+      depth += !!strchr("([{", *parser->token->text) - !!strchr(")]}", *parser->token->text);
   expect(parser, ":");
   nest(parser);
-  if (!accept_kind(parser, TOKEN_NEWLINE)) scan_statement(scanner);
-  else if (!accept_kind(parser, TOKEN_INDENT)) fail_expecting(parser, "an indented block");
+  if (!accept_kind(parser, TOKEN_NEWLINE))
+    scan_statement(scanner);
+  else if (!accept_kind(parser, TOKEN_INDENT))
+    fail_expecting(parser, "an indented block");
   else
     while (!accept_kind(parser, TOKEN_DEDENT)) scan_statement(scanner);
   parser->depth--;
@@ -179,14 +187,22 @@ static bool at_assignment(const Parser *parser) {
 static void scan_statement(Scanner *scanner) {
   Parser *parser = &scanner->parser;
   if (parser->token->kind == TOKEN_INDENT) fail(parser->job, parser->token->at, "this line is indented for no reason");
-  if (accept(parser, "@")) scan_decorator(scanner);
-  else if (looking_at(parser, "def") || looking_at(parser, "class")) scan_named(scanner);
-  else if (accept(parser, "import")) scan_import(scanner);
-  else if (accept(parser, "from")) scan_from(scanner);
-  else if (accept(parser, "if")) scan_if(scanner);
-  else if (accept(parser, "try")) scan_try(scanner);
-  else if (at_assignment(parser)) scan_assignment(scanner);
-  else skip_statement(parser);
+  if (accept(parser, "@"))
+    scan_decorator(scanner);
+  else if (looking_at(parser, "def") || looking_at(parser, "class"))
+    scan_named(scanner);
+  else if (accept(parser, "import"))
+    scan_import(scanner);
+  else if (accept(parser, "from"))
+    scan_from(scanner);
+  else if (accept(parser, "if"))
+    scan_if(scanner);
+  else if (accept(parser, "try"))
+    scan_try(scanner);
+  else if (at_assignment(parser))
+    scan_assignment(scanner);
+  else
+    skip_statement(parser);
 }
 
 Definitions parse_module(Job *job, const Source *source) {

@@ -36,11 +36,12 @@ static Node *parse_assignment(Parser *parser) {
 //        | assignment
 // Null for a statement that does nothing.
 Node *parse_simple_statement(Parser *parser) {
-  static const char *const UNSUPPORTED[] = {"class",  "del",  "from", "global", "import", "nonlocal",
-                                            "try",    "with", "yield", "async", "await",  "def"};
+  static const char *const UNSUPPORTED[] = {"class", "del",  "from",  "global", "import", "nonlocal",
+                                            "try",   "with", "yield", "async",  "await",  "def"};
   Location at = parser->token->at;
   for (size_t i = 0; i < COUNT_OF(UNSUPPORTED); i++)
-    if (looking_at(parser, UNSUPPORTED[i])) fail(parser->job, at, "'%s' is not supported inside a kernel", UNSUPPORTED[i]);
+    if (looking_at(parser, UNSUPPORTED[i]))
+      fail(parser->job, at, "'%s' is not supported inside a kernel", UNSUPPORTED[i]);
   if (accept(parser, "pass")) return NULL;
   if (accept(parser, "break")) return new_node(parser, NODE_BREAK, at);
   if (accept(parser, "continue")) return new_node(parser, NODE_CONTINUE, at);
@@ -106,9 +107,12 @@ static Nodes parse_suite(Parser *parser) {
   if (!accept_kind(parser, TOKEN_INDENT)) fail_expecting(parser, "an indented block");
   nest(parser);
   while (!accept_kind(parser, TOKEN_DEDENT)) {
-    if (looking_at(parser, "if")) PUSH(parser->job->arena, statements, parse_if(parser));
-    else if (looking_at(parser, "for") || looking_at(parser, "while")) PUSH(parser->job->arena, statements, parse_loop(parser));
-    else parse_line(parser, &statements);
+    if (looking_at(parser, "if"))
+      PUSH(parser->job->arena, statements, parse_if(parser));
+    else if (looking_at(parser, "for") || looking_at(parser, "while"))
+      PUSH(parser->job->arena, statements, parse_loop(parser));
+    else
+      parse_line(parser, &statements);
   }
   parser->depth--;
   return statements;

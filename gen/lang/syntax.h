@@ -73,8 +73,8 @@ typedef enum {
   NODE_RETURN,     // return first
   NODE_BREAK,
   NODE_CONTINUE,
-  NODE_ASSERT, // assert first, second
-  NODE_RAISE,  // raise first
+  NODE_ASSERT,   // assert first, second
+  NODE_RAISE,    // raise first
   NODE_FUNCTION, // def text(items): body
 } NodeKind;
 

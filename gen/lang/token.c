@@ -16,13 +16,17 @@ typedef struct {
   VECTOR(Token) brackets; // Those still open.
 } Lexer;
 
-static char peek(const Lexer *lexer, ptrdiff_t ahead) { return lexer->end - lexer->next > ahead ? lexer->next[ahead] : 0; }
+static char peek(const Lexer *lexer, ptrdiff_t ahead) {
+  return lexer->end - lexer->next > ahead ? lexer->next[ahead] : 0;
+}
 
 static void advance(Lexer *lexer, int count) {
   for (; count > 0 && lexer->next < lexer->end; count--) {
     char byte = *lexer->next++;
-    if (byte == '\n') lexer->at.line++, lexer->at.column = 1;
-    else if ((byte & 0xC0) != 0x80) lexer->at.column++;
+    if (byte == '\n')
+      lexer->at.line++, lexer->at.column = 1;
+    else if ((byte & 0xC0) != 0x80)
+      lexer->at.column++;
   }
 }
 
@@ -30,9 +34,15 @@ static void add_token(Lexer *lexer, TokenKind kind, const char *text, Location a
   PUSH(lexer->job->arena, lexer->tokens, (Token){kind, text, at});
 }
 
-static bool in_name(char byte) { return isalnum((unsigned char)byte) || byte == '_' || (byte & 0x80); }
-static bool is_quote(char byte) { return byte == '"' || byte == '\''; }
-static bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
+static bool in_name(char byte) {
+  return isalnum((unsigned char)byte) || byte == '_' || (byte & 0x80);
+}
+static bool is_quote(char byte) {
+  return byte == '"' || byte == '\'';
+}
+static bool is_digit(char byte) {
+  return byte >= '0' && byte <= '9';
+}
 
 // Inside the braces of an f-string, a quote opens a string of its own.
 static void skip_string(Lexer *lexer, bool formatted, Location start) {
@@ -41,13 +51,20 @@ static void skip_string(Lexer *lexer, bool formatted, Location start) {
   for (advance(lexer, length);; advance(lexer, 1)) {
     char byte = peek(lexer, 0);
     if (!byte || (byte == '\n' && length == 1 && !braces)) fail(lexer->job, start, "this string is never closed");
-    if (byte == '\\' && peek(lexer, 1) != '{') advance(lexer, peek(lexer, 1) == '\r' ? 2 : 1);
-    else if (inner) inner = byte == inner ? 0 : inner;
-    else if (braces && is_quote(byte)) inner = byte;
-    else if (formatted && byte == '{' && !braces && peek(lexer, 1) == '{') advance(lexer, 1);
-    else if (formatted && byte == '{') braces++;
-    else if (braces && byte == '}') braces--;
-    else if (byte == quote && (length == 1 || (peek(lexer, 1) == quote && peek(lexer, 2) == quote))) break;
+    if (byte == '\\' && peek(lexer, 1) != '{')
+      advance(lexer, peek(lexer, 1) == '\r' ? 2 : 1);
+    else if (inner)
+      inner = byte == inner ? 0 : inner;
+    else if (braces && is_quote(byte))
+      inner = byte;
+    else if (formatted && byte == '{' && !braces && peek(lexer, 1) == '{')
+      advance(lexer, 1);
+    else if (formatted && byte == '{')
+      braces++;
+    else if (braces && byte == '}')
+      braces--;
+    else if (byte == quote && (length == 1 || (peek(lexer, 1) == quote && peek(lexer, 2) == quote)))
+      break;
   }
   advance(lexer, length);
 }
@@ -62,8 +79,9 @@ static void skip_number(Lexer *lexer) {
 }
 
 static void skip_symbol(Lexer *lexer) {
-  static const char *const LONG_SYMBOLS[] = {"**=", "//=", ">>=", "<<=", "...", "**", "//", ">>", "<<", "<=", ">=", "==",
-                                             "!=",  "->",  ":=",  "+=",  "-=",  "*=", "/=", "%=", "&=", "|=", "^=", "@="};
+  static const char *const LONG_SYMBOLS[] = {"**=", "//=", ">>=", "<<=", "...", "**", "//", ">>",
+                                             "<<",  "<=",  ">=",  "==",  "!=",  "->", ":=", "+=",
+                                             "-=",  "*=",  "/=",  "%=",  "&=",  "|=", "^=", "@="};
   for (size_t i = 0; i < COUNT_OF(LONG_SYMBOLS); i++) {
     const char *symbol = LONG_SYMBOLS[i];
     if (symbol[0] == peek(lexer, 0) && symbol[1] == peek(lexer, 1) && (!symbol[2] || symbol[2] == peek(lexer, 2))) {
@@ -155,7 +173,7 @@ const Token *tokenize(Job *job, const char *text, size_t size, Location start) {
   Lexer lexer = {job, text, text + size, start};
   if (size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0) lexer.next += 3;
   for (; lexer.next < lexer.end; advance(&lexer, 1)) read_logical_line(&lexer);
-  FOR_EACH(open, lexer.brackets) fail(job, open->at, "this '%s' is never closed", open->text);
+  FOR_EACH (open, lexer.brackets) fail(job, open->at, "this '%s' is never closed", open->text);
   indent_to(&lexer, 0);
   add_token(&lexer, TOKEN_END, "the end of the file", lexer.at);
   return lexer.tokens.items;

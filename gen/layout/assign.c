@@ -40,8 +40,12 @@ typedef struct {
   VECTOR(Pending) pending;
 } Assigner;
 
-static Tile *tile_of(const Assigner *assigner, const Value *value) { return &assigner->tiles[value->id]; }
-static bool is_grouped(const Assigner *assigner, const Value *value) { return is_spread(value->type) && !tile_of(assigner, value)->flexible; }
+static Tile *tile_of(const Assigner *assigner, const Value *value) {
+  return &assigner->tiles[value->id];
+}
+static bool is_grouped(const Assigner *assigner, const Value *value) {
+  return is_spread(value->type) && !tile_of(assigner, value)->flexible;
+}
 
 static Tile *group_of(Tile *tile) {
   Tile *root = tile;
@@ -60,11 +64,13 @@ static bool is_flexible(const Assigner *assigner, const Op *op) {
   if (!has_trait(op, TRAIT_PURE) || op->results.count != 1 || !is_spread(result_of(op)->type)) return false;
   // Packed PTX may care which elements meet in a register.
   bool flexible = op->code != OP_MAP_PTX || op->number == 1;
-  FOR_EACH(operand, op->operands) flexible &= op->code == OP_BROADCAST || !is_grouped(assigner, *operand);
+  FOR_EACH (operand, op->operands) flexible &= op->code == OP_BROADCAST || !is_grouped(assigner, *operand);
   return flexible;
 }
 
-static bool keeps_layout(const Op *op) { return has_trait(op, TRAIT_ELEMENTWISE) || op->code == OP_RESHAPE || op->code == OP_SCAN; }
+static bool keeps_layout(const Op *op) {
+  return has_trait(op, TRAIT_ELEMENTWISE) || op->code == OP_RESHAPE || op->code == OP_SCAN;
+}
 
 static void form_groups(Assigner *assigner, const Op *op) {
   if (is_flexible(assigner, op)) tile_of(assigner, result_of(op))->flexible = true;
@@ -76,12 +82,14 @@ static void form_groups(Assigner *assigner, const Op *op) {
     if (!first && op->code == OP_REDUCE && is_grouped(assigner, operand)) first = operand;
     if (first) tie(assigner, first, operand);
   }
-  if (keeps_layout(op) || op->code == OP_REDUCE) FOR_EACH(result, op->results) tie(assigner, result_of(op), *result);
+  if (keeps_layout(op) || op->code == OP_REDUCE)
+    FOR_EACH (result, op->results) tie(assigner, result_of(op), *result);
 }
 
 // The tile whose group gives an operation its layout, or null if it must choose for itself.
 static const Value *anchor_of(const Assigner *assigner, const Op *op) {
-  bool follows_operands = op->code == OP_REDUCE || op->code == OP_HISTOGRAM || !op->results.count || !is_spread(result_of(op)->type);
+  bool follows_operands =
+      op->code == OP_REDUCE || op->code == OP_HISTOGRAM || !op->results.count || !is_spread(result_of(op)->type);
   if (op->code == OP_ENTER || op->code == OP_LEAVE) return NULL;
   if (!follows_operands) return result_of(op);
   for (size_t i = op->operands.count; i-- > 0;)
@@ -120,14 +128,16 @@ static void wish(Tile *tile, Layout layout, Strength strength) {
 }
 
 static Request *find_request(const Tile *tile, Layout layout) {
-  FOR_EACH(request, tile->requests) if (same_layout(request->layout, layout)) return request;
+  FOR_EACH (request, tile->requests)
+    if (same_layout(request->layout, layout)) return request;
   return NULL;
 }
 
 static void request_operand(Assigner *assigner, const Op *op, size_t index, Layout layout) {
   Value *operand = operand_of(op, index);
   if (!is_spread(operand->type)) return;
-  PUSH(assigner->builder.job->arena, assigner->pending, (Pending){tile_of(assigner, operand), operand_layout(assigner, op, index, layout)});
+  PUSH(assigner->builder.job->arena, assigner->pending,
+       (Pending){tile_of(assigner, operand), operand_layout(assigner, op, index, layout)});
 }
 
 static void pass_on_requests(Assigner *assigner) {
@@ -137,7 +147,8 @@ static void pass_on_requests(Assigner *assigner) {
     PUSH(assigner->builder.job->arena, next.tile->requests, (Request){next.layout});
     const Op *op = next.tile->value->op;
     if (!next.tile->flexible) wish(next.tile, next.layout, WISH_OF_USER);
-    for (size_t i = 0; next.tile->flexible && i < op->operands.count; i++) request_operand(assigner, op, i, next.layout);
+    for (size_t i = 0; next.tile->flexible && i < op->operands.count; i++)
+      request_operand(assigner, op, i, next.layout);
   }
 }
 
@@ -149,19 +160,21 @@ static void settle(Assigner *assigner, Op *op, Layout layout) {
   for (size_t i = 0; i < op->operands.count; i++) request_operand(assigner, op, i, layout);
   pass_on_requests(assigner);
   if ((op->code == OP_REDUCE || op->code == OP_LEAVE) && is_spread(result_of(op)->type))
-    wish(tile_of(assigner, result_of(op)), result_layout(assigner, op, result_of(op)), op->code == OP_LEAVE ? WISH_FIXED : WISH_OF_PRODUCER);
+    wish(tile_of(assigner, result_of(op)), result_layout(assigner, op, result_of(op)),
+         op->code == OP_LEAVE ? WISH_FIXED : WISH_OF_PRODUCER);
 }
 
 // The layout of the widest access among `ops`. Without one, the lanes go to the axis that is not being reduced.
 static Layout own_layout(const Assigner *assigner, Ops ops, Shape shape) {
   Coalescing best = {-1};
   int packed = 0;
-  FOR_EACH(item, ops) {
+  FOR_EACH (item, ops) {
     const Op *op = *item;
     if (op->code == OP_MAP_PTX || op->code == OP_MAP_VOLATILE_PTX) packed = log2_floor(op->number);
     if (!has_trait(op, TRAIT_ACCESS)) continue;
     Coalescing wanted = best_coalescing(op, assigner->builder.kernel->threads);
-    if (wanted.axis >= 0 && (best.axis < 0 || wanted.vector_bits > best.vector_bits)) best = wanted, shape = operand_of(op, 0)->type.shape;
+    if (wanted.axis >= 0 && (best.axis < 0 || wanted.vector_bits > best.vector_bits))
+      best = wanted, shape = operand_of(op, 0)->type.shape;
   }
   if (best.vector_bits < packed) best.vector_bits = packed;
   return plain_layout(assigner, shape, best);
@@ -170,15 +183,17 @@ static Layout own_layout(const Assigner *assigner, Ops ops, Shape shape) {
 // A user's wish often makes many copies of a small tile, which would multiply the work of a scan or a reduction.
 static bool suits_group(const Tile *group, int threads) {
   bool costly = false;
-  FOR_EACH(op, group->ops) costly |= (*op)->code == OP_SCAN || (*op)->code == OP_REDUCE || (*op)->code == OP_ATOMIC;
+  FOR_EACH (op, group->ops) costly |= (*op)->code == OP_SCAN || (*op)->code == OP_REDUCE || (*op)->code == OP_ATOMIC;
   int share = element_count(group->value->type.shape) / threads;
-  return group->wish > WISH_OF_USER || (group->wish && (!costly || register_count(group->value->type, group->layout) <= 2 * (share + 1)));
+  return group->wish > WISH_OF_USER ||
+         (group->wish && (!costly || register_count(group->value->type, group->layout) <= 2 * (share + 1)));
 }
 
 static void choose(Assigner *assigner, Tile *group) {
-  if (!suits_group(group, assigner->builder.kernel->threads)) group->layout = own_layout(assigner, group->ops, group->value->type.shape);
+  if (!suits_group(group, assigner->builder.kernel->threads))
+    group->layout = own_layout(assigner, group->ops, group->value->type.shape);
   group->chosen = true;
-  FOR_EACH(item, group->ops) {
+  FOR_EACH (item, group->ops) {
     Op *op = *item;
     const Values *receivers = receivers_of(op);
     if (!receivers) settle(assigner, op, group->layout);
@@ -190,8 +205,10 @@ static void choose(Assigner *assigner, Tile *group) {
 }
 
 static const Value *first_spread(const Op *op) {
-  FOR_EACH(operand, op->operands) if (is_spread((*operand)->type)) return *operand;
-  FOR_EACH(result, op->results) if (is_spread((*result)->type)) return *result;
+  FOR_EACH (operand, op->operands)
+    if (is_spread((*operand)->type)) return *operand;
+  FOR_EACH (result, op->results)
+    if (is_spread((*result)->type)) return *result;
   return NULL;
 }
 
@@ -208,29 +225,36 @@ static void place_op(Assigner *assigner, Op *op, int position) {
     if (is_spread(operand_of(op, i)->type)) join_group(assigner, op, receivers->items[i], position);
   if (!spread || receivers || op->code == OP_IF || op->code == OP_SCOPE || is_flexible(assigner, op)) return;
   const Value *anchor = anchor_of(assigner, op);
-  if (anchor) join_group(assigner, op, anchor, position);
-  else if (op->code == OP_ENTER || op->code == OP_LEAVE) settle(assigner, op, row_per_thread_layout(spread->type.shape));
-  else settle(assigner, op, own_layout(assigner, (Ops){&op, 1}, spread->type.shape));
+  if (anchor)
+    join_group(assigner, op, anchor, position);
+  else if (op->code == OP_ENTER || op->code == OP_LEAVE)
+    settle(assigner, op, row_per_thread_layout(spread->type.shape));
+  else
+    settle(assigner, op, own_layout(assigner, (Ops){&op, 1}, spread->type.shape));
 }
 
 // Larger groups first, and among equals those that are used last, so that wishes flow toward the producers.
 static int compare_groups(const void *first, const void *second) {
   const Tile *left = *(Tile *const *)first, *right = *(Tile *const *)second;
   int larger = element_count(right->value->type.shape) - element_count(left->value->type.shape);
-  return larger ? larger : left->last_use != right->last_use ? right->last_use - left->last_use : left->value->id - right->value->id;
+  return larger                              ? larger
+         : left->last_use != right->last_use ? right->last_use - left->last_use
+                                             : left->value->id - right->value->id;
 }
 
 static void choose_all(Assigner *assigner, int tile_count) {
   VECTOR(Tile *) groups = {0};
   for (Tile *tile = assigner->tiles; tile < assigner->tiles + tile_count; tile++)
-    if (tile->value && is_grouped(assigner, tile->value) && !tile->parent) PUSH(assigner->builder.job->arena, groups, tile);
+    if (tile->value && is_grouped(assigner, tile->value) && !tile->parent)
+      PUSH(assigner->builder.job->arena, groups, tile);
   if (groups.count) qsort(groups.items, groups.count, sizeof *groups.items, compare_groups);
-  FOR_EACH(group, groups) choose(assigner, *group);
+  FOR_EACH (group, groups) choose(assigner, *group);
 }
 
 static Value *laid_out(Assigner *assigner, Value *value, const Value *original, Layout layout) {
   if (register_count(value->type, layout) > MOST_REGISTERS)
-    fail(assigner->builder.job, value->op->at, "a tile of shape %s puts more than %d elements in each thread; use a smaller one or more warps",
+    fail(assigner->builder.job, value->op->at,
+         "a tile of shape %s puts more than %d elements in each thread; use a smaller one or more warps",
          describe_shape(assigner->builder.job->arena, value->type.shape), MOST_REGISTERS);
   value->layout = layout;
   value->facts = original->facts;
@@ -240,12 +264,13 @@ static Value *laid_out(Assigner *assigner, Value *value, const Value *original, 
 static void replace_operands(const Assigner *assigner, Op *op) {
   for (size_t i = 0; i < op->operands.count; i++)
     if (is_spread(operand_of(op, i)->type))
-      op->operands.items[i] = find_request(tile_of(assigner, operand_of(op, i)), operand_layout(assigner, op, i, op->layout))->value;
+      op->operands.items[i] =
+          find_request(tile_of(assigner, operand_of(op, i)), operand_layout(assigner, op, i, op->layout))->value;
 }
 
 static void copy_for_requests(Assigner *assigner, const Op *op) {
   Builder *builder = &assigner->builder;
-  FOR_EACH(request, tile_of(assigner, result_of(op))->requests) {
+  FOR_EACH (request, tile_of(assigner, result_of(op))->requests) {
     Value *copy = build(builder, op->code, result_of(op)->type, op->operands.items, op->operands.count);
     Op fresh = *copy->op;
     *copy->op = *op;
@@ -257,10 +282,11 @@ static void copy_for_requests(Assigner *assigner, const Op *op) {
 
 static void convert_for_requests(Assigner *assigner, Value *value, Layout layout) {
   laid_out(assigner, value, value, layout);
-  FOR_EACH(request, tile_of(assigner, value)->requests) {
+  FOR_EACH (request, tile_of(assigner, value)->requests) {
     request->value = value;
     if (!same_layout(request->layout, layout))
-      request->value = laid_out(assigner, build(&assigner->builder, OP_CONVERT, value->type, OPERANDS(value)), value, request->layout);
+      request->value = laid_out(assigner, build(&assigner->builder, OP_CONVERT, value->type, OPERANDS(value)), value,
+                                request->layout);
   }
 }
 
@@ -269,9 +295,10 @@ static void rewrite(Assigner *assigner, Region *region) {
   Ops ops = region->ops;
   region->ops = (Ops){0};
   builder->region = region;
-  FOR_EACH(argument, region->arguments)
-    if (is_spread((*argument)->type)) convert_for_requests(assigner, *argument, group_of(tile_of(assigner, *argument))->layout);
-  FOR_EACH(item, ops) {
+  FOR_EACH (argument, region->arguments)
+    if (is_spread((*argument)->type))
+      convert_for_requests(assigner, *argument, group_of(tile_of(assigner, *argument))->layout);
+  FOR_EACH (item, ops) {
     Op *op = *item;
     builder->at = op->at;
     if (op->results.count && tile_of(assigner, result_of(op))->flexible) {
@@ -282,7 +309,7 @@ static void rewrite(Assigner *assigner, Region *region) {
     PUSH(builder->job->arena, region->ops, op);
     for (int i = 0; i < 2 && op->regions[i]; i++) rewrite(assigner, op->regions[i]);
     builder->region = region;
-    FOR_EACH(result, op->results)
+    FOR_EACH (result, op->results)
       if (is_spread((*result)->type)) convert_for_requests(assigner, *result, result_layout(assigner, op, *result));
   }
 }
@@ -290,9 +317,10 @@ static void rewrite(Assigner *assigner, Region *region) {
 void assign_layouts(Job *job, Kernel *kernel) {
   Assigner assigner = {{job, kernel}, NEW_ARRAY(job->arena, Tile, kernel->value_count)};
   Ops ops = all_ops(job->arena, &kernel->body);
-  FOR_EACH(op, ops) {
-    FOR_EACH(result, (*op)->results) tile_of(&assigner, *result)->value = *result;
-    if ((*op)->regions[0]) FOR_EACH(argument, (*op)->regions[0]->arguments) tile_of(&assigner, *argument)->value = *argument;
+  FOR_EACH (op, ops) {
+    FOR_EACH (result, (*op)->results) tile_of(&assigner, *result)->value = *result;
+    if ((*op)->regions[0])
+      FOR_EACH (argument, (*op)->regions[0]->arguments) tile_of(&assigner, *argument)->value = *argument;
     form_groups(&assigner, *op);
   }
   for (size_t i = 0; i < ops.count; i++) place_op(&assigner, ops.items[i], (int)i);

@@ -13,7 +13,9 @@ static int running_axis(const Value *pointer) {
   return best;
 }
 
-static int vector_bits(const Op *access, int axis) { return access->code == OP_ATOMIC ? 0 : widest_access(access, axis); }
+static int vector_bits(const Op *access, int axis) {
+  return access->code == OP_ATOMIC ? 0 : widest_access(access, axis);
+}
 
 Coalescing best_coalescing(const Op *access, int threads) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
@@ -49,7 +51,8 @@ Coalescing actual_coalescing(const Op *access) {
   Coalescing actual = {running_axis(pointer)};
   if (actual.axis < 0) return actual;
   actual.vector_bits = vector_bits(access, actual.axis);
-  int held = pointer->type.local ? actual.vector_bits : leading_register_bits(pointer->layout, pointer->type.shape, actual.axis);
+  int held = pointer->type.local ? actual.vector_bits
+                                 : leading_register_bits(pointer->layout, pointer->type.shape, actual.axis);
   if (actual.vector_bits > held) actual.vector_bits = held;
   return actual;
 }

@@ -6,11 +6,21 @@
 
 enum { ANY_DIVISOR = 40, WIDEST_ACCESS_BITS = 4 };
 
-static int least(int first, int second) { return first < second ? first : second; }
-static int most(int first, int second) { return first > second ? first : second; }
-static int trailing_zeros(int64_t number) { return number ? least(__builtin_ctzll(number), ANY_DIVISOR) : ANY_DIVISOR; }
-static int step_bits(Type type) { return is_pointer(type) ? log2_floor(dtype_bytes(type.element.dtype)) : 0; }
-static AxisFacts along(const Value *value, int axis) { return value->facts->axes[axis]; }
+static int least(int first, int second) {
+  return first < second ? first : second;
+}
+static int most(int first, int second) {
+  return first > second ? first : second;
+}
+static int trailing_zeros(int64_t number) {
+  return number ? least(__builtin_ctzll(number), ANY_DIVISOR) : ANY_DIVISOR;
+}
+static int step_bits(Type type) {
+  return is_pointer(type) ? log2_floor(dtype_bytes(type.element.dtype)) : 0;
+}
+static AxisFacts along(const Value *value, int axis) {
+  return value->facts->axes[axis];
+}
 
 // The divisibility of the elements at the start of each run of 2^run along an axis.
 static int divisibility_at(const Value *value, int axis, int run) {
@@ -27,7 +37,9 @@ static Facts uniform_facts(Type type, int divisibility, bool maybe_negative) {
 }
 
 // An address is always aligned to its element.
-static Facts no_facts(Type type) { return (Facts){.divisibility = step_bits(type)}; }
+static Facts no_facts(Type type) {
+  return (Facts){.divisibility = step_bits(type)};
+}
 
 // How long the runs are over which `rising` stays between two multiples of `fixed`'s divisor.
 static int run_between_multiples(const Value *rising, const Value *fixed, int axis) {
@@ -62,7 +74,8 @@ static void binary_along(const Op *op, int axis, AxisFacts *facts) {
     break;
   case OP_SHIFT_RIGHT:
     if (is_constant(right) && right->op->number >= 0 && right->op->number < ANY_DIVISOR)
-      facts->constancy = most(facts->constancy, least(least(first.contiguity, first.divisibility), (int)right->op->number));
+      facts->constancy =
+          most(facts->constancy, least(least(first.contiguity, first.divisibility), (int)right->op->number));
     break;
   case OP_AND: mask_along(left, right, axis, facts); break;
   case OP_LESS: facts->constancy = most(facts->constancy, run_between_multiples(left, right, axis)); break;
@@ -102,7 +115,7 @@ static Facts either_facts(const Value *first, const Value *second, const Value *
 // Equal operands give equal results.
 static Facts elementwise_facts(const Op *op, Type type) {
   Facts facts = uniform_facts(type, step_bits(type), false);
-  FOR_EACH(operand, op->operands) {
+  FOR_EACH (operand, op->operands) {
     facts.maybe_negative |= op->code != OP_LOAD && (*operand)->facts->maybe_negative;
     for (int axis = 0; axis < type.shape.rank; axis++)
       facts.axes[axis].constancy = least(facts.axes[axis].constancy, along(*operand, axis).constancy);
@@ -114,7 +127,8 @@ static Facts binary_facts(const Op *op, Type type) {
   Facts facts = elementwise_facts(op, type);
   if (is_float(operand_of(op, 0)->type) || (op->code != OP_OFFSET && is_pointer(operand_of(op, 0)->type))) return facts;
   facts.divisibility = binary_divisibility(op);
-  if (op->code == OP_DIVIDE || op->code == OP_REMAINDER) facts.maybe_negative = operand_of(op, 0)->facts->maybe_negative;
+  if (op->code == OP_DIVIDE || op->code == OP_REMAINDER)
+    facts.maybe_negative = operand_of(op, 0)->facts->maybe_negative;
   facts.maybe_negative |= op->code == OP_SUBTRACT && is_signed(type);
   for (int axis = 0; axis < type.shape.rank; axis++) binary_along(op, axis, &facts.axes[axis]);
   return facts;
@@ -131,7 +145,8 @@ static Facts cast_facts(const Op *op, Type type) {
 
 static Facts hint_facts(const Op *op, Type type) {
   Facts facts = *operand_of(op, 0)->facts;
-  if (!type.shape.rank && op->number == HINT_MULTIPLE_OF) facts.divisibility = most(facts.divisibility, trailing_zeros(op->table[0]));
+  if (!type.shape.rank && op->number == HINT_MULTIPLE_OF)
+    facts.divisibility = most(facts.divisibility, trailing_zeros(op->table[0]));
   for (int axis = 0; axis < type.shape.rank; axis++) {
     AxisFacts *known = &facts.axes[axis];
     int promised = trailing_zeros(op->table[axis]), run = least(promised, trailing_zeros(type.shape.sizes[axis]));
@@ -150,7 +165,8 @@ static Facts reshape_facts(const Value *source, Type type) {
     for (int old = 0; old < from.rank; old++) {
       if (from.sizes[old] == 1 || axis_stride(from, old) != axis_stride(type.shape, axis)) continue;
       int longest = trailing_zeros(type.shape.sizes[axis]), run = least(along(source, old).contiguity, longest);
-      facts.axes[axis] = (AxisFacts){run, divisibility_at(source, old, run), least(along(source, old).constancy, longest)};
+      facts.axes[axis] =
+          (AxisFacts){run, divisibility_at(source, old, run), least(along(source, old).constancy, longest)};
     }
   }
   return facts;
@@ -177,7 +193,7 @@ static Facts enter_facts(const Value *source, Type type) {
 static Facts pick_facts(const Op *op, Type type) {
   const Value *source = operand_of(op, 0);
   Facts facts = {.divisibility = ANY_DIVISOR};
-  FOR_EACH(operand, op->operands) {
+  FOR_EACH (operand, op->operands) {
     facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
     facts.maybe_negative |= (*operand)->facts->maybe_negative;
   }
@@ -194,7 +210,8 @@ static Facts pick_facts(const Op *op, Type type) {
 // A remote pointer is a local one, its first operand, at the same offset in the block that its last operand names.
 static Facts remote_facts(const Op *op, Type type) {
   const Value *local = operand_of(op, 0);
-  return local->type.element.space == SPACE_SHARED ? either_facts(local, local, operand_of(op, op->operands.count - 1)) : no_facts(type);
+  return local->type.element.space == SPACE_SHARED ? either_facts(local, local, operand_of(op, op->operands.count - 1))
+                                                   : no_facts(type);
 }
 
 static Facts parameter_facts(const Binding *binding, Type type) {
@@ -205,7 +222,8 @@ static Facts parameter_facts(const Binding *binding, Type type) {
 static Facts result_facts(const Kernel *kernel, const Op *op, Type type) {
   int run = type.shape.rank ? trailing_zeros(type.shape.sizes[0]) : 0;
   switch (op->code) {
-  case OP_CONSTANT: return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->number), is_signed(type) && op->number < 0);
+  case OP_CONSTANT:
+    return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->number), is_signed(type) && op->number < 0);
   case OP_PARAMETER: return parameter_facts(kernel->parameters.items[op->number], type);
   case OP_SHARED: return uniform_facts(type, trailing_zeros(op->table[0]), false);
   case OP_ARANGE: {
@@ -222,7 +240,8 @@ static Facts result_facts(const Kernel *kernel, const Op *op, Type type) {
   case OP_ENTER: return enter_facts(operand_of(op, 0), type);
   case OP_PICK: return pick_facts(op, type);
   case OP_LOAD: return elementwise_facts(op, type);
-  case OP_MAP_PTX: return type.element.space == SPACE_CLUSTER && op->operands.count ? remote_facts(op, type) : no_facts(type);
+  case OP_MAP_PTX:
+    return type.element.space == SPACE_CLUSTER && op->operands.count ? remote_facts(op, type) : no_facts(type);
   default: break;
   }
   if (op->code >= OP_ADD && op->code <= OP_OFFSET) return binary_facts(op, type);
@@ -234,12 +253,13 @@ static bool set_facts(Arena *arena, Value *value, Facts facts) {
   int rank = value->type.shape.rank;
   for (int axis = 0; axis < rank; axis++)
     if (!facts.axes[axis].contiguity) facts.divisibility = most(facts.divisibility, facts.axes[axis].divisibility);
-  bool same = value->facts && value->facts->divisibility == facts.divisibility && value->facts->maybe_negative == facts.maybe_negative;
+  bool same = value->facts && value->facts->divisibility == facts.divisibility &&
+              value->facts->maybe_negative == facts.maybe_negative;
   for (int axis = 0; axis < rank; axis++) {
     AxisFacts *known = &facts.axes[axis];
     known->divisibility = most(known->divisibility, facts.divisibility);
-    same = same && known->contiguity == along(value, axis).contiguity && known->constancy == along(value, axis).constancy &&
-           known->divisibility == along(value, axis).divisibility;
+    same = same && known->contiguity == along(value, axis).contiguity &&
+           known->constancy == along(value, axis).constancy && known->divisibility == along(value, axis).divisibility;
   }
   if (!same) value->facts = arena_copy(arena, &facts, sizeof facts);
   return !same;
@@ -253,8 +273,9 @@ static bool infer_op(Arena *arena, const Kernel *kernel, const Op *op) {
     changed |= set_facts(arena, receiver, receiver->facts ? either_facts(receiver, given, NULL) : *given->facts);
   }
   if (op->regions[0] && !has_trait(op, TRAIT_REMOVABLE)) return changed;
-  FOR_EACH(result, op->results) set_facts(arena, *result, result_facts(kernel, op, (*result)->type));
-  if (op->regions[0]) FOR_EACH(argument, op->regions[0]->arguments) set_facts(arena, *argument, no_facts((*argument)->type));
+  FOR_EACH (result, op->results) set_facts(arena, *result, result_facts(kernel, op, (*result)->type));
+  if (op->regions[0])
+    FOR_EACH (argument, op->regions[0]->arguments) set_facts(arena, *argument, no_facts((*argument)->type));
   return changed;
 }
 
@@ -262,7 +283,7 @@ void infer_facts(Job *job, Kernel *kernel) {
   Ops ops = all_ops(job->arena, &kernel->body);
   for (bool changed = true; changed;) {
     changed = false;
-    FOR_EACH(op, ops) changed |= infer_op(job->arena, kernel, *op) && (*op)->code == OP_REPEAT;
+    FOR_EACH (op, ops) changed |= infer_op(job->arena, kernel, *op) && (*op)->code == OP_REPEAT;
   }
 }
 

@@ -22,7 +22,9 @@ static const Op *origin_of(const Orderer *orderer, const Value *value) {
 static void trace_origins(Orderer *orderer, const Op *op) {
   const Values *receivers = receivers_of(op);
   for (size_t i = 0; i < op->operands.count; i++) {
-    const Value *operand = operand_of(op, i), *taker = receivers ? receivers->items[i] : op->results.count ? result_of(op) : NULL;
+    const Value *operand = operand_of(op, i), *taker = receivers           ? receivers->items[i]
+                                                       : op->results.count ? result_of(op)
+                                                                           : NULL;
     if (taker && is_pointer(taker->type) && is_pointer(operand->type) && !orderer->origins[taker->id])
       orderer->origins[taker->id] = origin_of(orderer, operand);
   }
@@ -32,20 +34,26 @@ static bool conflict(const Orderer *orderer, const Op *earlier, const Op *later)
   const Value *first = operand_of(earlier, ACCESS_POINTER), *second = operand_of(later, ACCESS_POINTER);
   bool same_kind = earlier->code == later->code;
   if (origin_of(orderer, first) != origin_of(orderer, second) || (same_kind && later->code != OP_STORE)) return false;
-  bool copied = earlier->code != OP_LOAD && later->code != OP_LOAD ? false : copy_bits(first->layout, orderer->builder.kernel->threads);
+  bool copied = earlier->code != OP_LOAD && later->code != OP_LOAD
+                    ? false
+                    : copy_bits(first->layout, orderer->builder.kernel->threads);
   return copied || !same_layout(first->layout, second->layout);
 }
 
 static void remember(Orderer *orderer, Op *access) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
-  FOR_EACH(known, orderer->recent) {
+  FOR_EACH (known, orderer->recent) {
     const Value *other = operand_of(*known, ACCESS_POINTER);
-    if ((*known)->code == access->code && origin_of(orderer, other) == origin_of(orderer, pointer) && same_layout(other->layout, pointer->layout)) return;
+    if ((*known)->code == access->code && origin_of(orderer, other) == origin_of(orderer, pointer) &&
+        same_layout(other->layout, pointer->layout))
+      return;
   }
   PUSH(orderer->builder.job->arena, orderer->recent, access);
 }
 
-static bool is_ordered_access(const Op *op) { return has_trait(op, TRAIT_ACCESS) && !op->per_thread; }
+static bool is_ordered_access(const Op *op) {
+  return has_trait(op, TRAIT_ACCESS) && !op->per_thread;
+}
 
 // One thread's atomic acquires or releases for the whole block, which takes a barrier on that side of it.
 static bool synchronises(const Op *op, const char *side) {
@@ -53,7 +61,7 @@ static bool synchronises(const Op *op, const char *side) {
 }
 
 static bool needs_barrier(const Orderer *orderer, const Op *access) {
-  FOR_EACH(earlier, orderer->recent) {
+  FOR_EACH (earlier, orderer->recent) {
     bool fenced = (access->code != OP_ATOMIC && synchronises(*earlier, "acquire")) ||
                   ((*earlier)->code == OP_STORE && synchronises(access, "release"));
     if (fenced || conflict(orderer, *earlier, access)) return true;
@@ -63,7 +71,8 @@ static bool needs_barrier(const Orderer *orderer, const Op *access) {
 
 static void remember_all(Orderer *orderer, const Region *region) {
   Ops ops = all_ops(orderer->builder.job->arena, region);
-  FOR_EACH(op, ops) if (is_ordered_access(*op)) remember(orderer, *op);
+  FOR_EACH (op, ops)
+    if (is_ordered_access(*op)) remember(orderer, *op);
 }
 
 static void order_region(Orderer *orderer, Region *region);
@@ -84,7 +93,7 @@ static void order_nested(Orderer *orderer, const Op *op) {
 static void order_region(Orderer *orderer, Region *region) {
   Ops ops = region->ops;
   region->ops = (Ops){0};
-  FOR_EACH(item, ops) {
+  FOR_EACH (item, ops) {
     Op *op = *item;
     bool barrier = is_ordered_access(op) && needs_barrier(orderer, op);
     orderer->builder.region = region, orderer->builder.at = op->at;
@@ -99,6 +108,6 @@ static void order_region(Orderer *orderer, Region *region) {
 void order_accesses(Job *job, Kernel *kernel) {
   Orderer orderer = {{job, kernel}, NEW_ARRAY(job->arena, const Op *, kernel->value_count)};
   Ops ops = all_ops(job->arena, &kernel->body);
-  FOR_EACH(op, ops) trace_origins(&orderer, *op);
+  FOR_EACH (op, ops) trace_origins(&orderer, *op);
   order_region(&orderer, &kernel->body);
 }

@@ -19,12 +19,22 @@ static const BuildBinary INSTRUCTIONS[OP_COUNT][3] = {
     [OP_SHIFT_LEFT] = {LLVMBuildShl, LLVMBuildShl},
     [OP_SHIFT_RIGHT] = {LLVMBuildLShr, LLVMBuildAShr},
 };
-static const char *const EXTREMES[][3] = {{"llvm.umin", "llvm.smin", "llvm.minnum"}, {"llvm.umax", "llvm.smax", "llvm.maxnum"}};
-static const int PREDICATES[][3] = {{LLVMIntULT, LLVMIntSLT, LLVMRealOLT}, {LLVMIntULE, LLVMIntSLE, LLVMRealOLE}, {LLVMIntEQ, LLVMIntEQ, LLVMRealOEQ}, {LLVMIntNE, LLVMIntNE, LLVMRealUNE}};
+static const char *const EXTREMES[][3] = {{"llvm.umin", "llvm.smin", "llvm.minnum"},
+                                          {"llvm.umax", "llvm.smax", "llvm.maxnum"}};
+static const int PREDICATES[][3] = {{LLVMIntULT, LLVMIntSLT, LLVMRealOLT},
+                                    {LLVMIntULE, LLVMIntSLE, LLVMRealOLE},
+                                    {LLVMIntEQ, LLVMIntEQ, LLVMRealOEQ},
+                                    {LLVMIntNE, LLVMIntNE, LLVMRealUNE}};
 
-static int kind_of(Type type) { return is_float(type) ? AS_FLOAT : is_signed(type) ? AS_SIGNED : AS_UNSIGNED; }
-static bool is_half(Type type) { return is_float(type) && element_bytes(type.element) == 2; }
-static Register as_float(Lowering *self, Register bits) { return reinterpret(self, bits, LLVMFloatTypeInContext(self->context)); }
+static int kind_of(Type type) {
+  return is_float(type) ? AS_FLOAT : is_signed(type) ? AS_SIGNED : AS_UNSIGNED;
+}
+static bool is_half(Type type) {
+  return is_float(type) && element_bytes(type.element) == 2;
+}
+static Register as_float(Lowering *self, Register bits) {
+  return reinterpret(self, bits, LLVMFloatTypeInContext(self->context));
+}
 
 static Register widen_half(Lowering *self, Register value, DType dtype) {
   if (dtype == DTYPE_F16) return LLVMBuildFPExt(self->builder, value, LLVMFloatTypeInContext(self->context), "");
@@ -34,8 +44,13 @@ static Register widen_half(Lowering *self, Register value, DType dtype) {
 // LLVM's own conversion is poison out of range, where the instruction saturates.
 static Register float_to_integer(Lowering *self, Register value, DType from, Type to) {
   int bytes = element_bytes(to.element) < 2 ? 2 : element_bytes(to.element);
-  const char *text = arena_format(self->arena, "cvt.rzi.%c%d.f%d $0, $1;", is_signed(to) ? 's' : 'u', 8 * bytes, dtype_bits(from));
-  const char *constraints = arena_format(self->arena, "=%c,%c", bytes == 2 ? 'h' : bytes == 4 ? 'r' : 'l', from == DTYPE_F32 ? 'f' : 'd');
+  const char *text =
+      arena_format(self->arena, "cvt.rzi.%c%d.f%d $0, $1;", is_signed(to) ? 's' : 'u', 8 * bytes, dtype_bits(from));
+  const char *constraints = arena_format(self->arena, "=%c,%c",
+                                         bytes == 2   ? 'h'
+                                         : bytes == 4 ? 'r'
+                                                      : 'l',
+                                         from == DTYPE_F32 ? 'f' : 'd');
   return reinterpret(self, pure_ptx(self, text, constraints, &value), register_type(self, to.element));
 }
 
@@ -44,8 +59,12 @@ static Register cast(Lowering *self, Register value, Type from, Type to) {
   LLVMTypeRef type = register_type(self, to.element);
   if (is_half(from)) value = widen_half(self, value, from.element.dtype), from = scalar_type(DTYPE_F32);
   Register zero = LLVMConstNull(LLVMTypeOf(value));
-  if (is_bool(to)) return is_float(from) ? LLVMBuildFCmp(builder, LLVMRealUNE, value, zero, "") : LLVMBuildICmp(builder, LLVMIntNE, value, zero, "");
-  if (is_float(from)) return is_float(to) ? LLVMBuildFPCast(builder, value, type, "") : float_to_integer(self, value, from.element.dtype, to);
+  if (is_bool(to))
+    return is_float(from) ? LLVMBuildFCmp(builder, LLVMRealUNE, value, zero, "")
+                          : LLVMBuildICmp(builder, LLVMIntNE, value, zero, "");
+  if (is_float(from))
+    return is_float(to) ? LLVMBuildFPCast(builder, value, type, "")
+                        : float_to_integer(self, value, from.element.dtype, to);
   if (!is_float(to)) return LLVMBuildIntCast2(builder, value, type, is_signed(from), "");
   if (is_bool(from)) return LLVMBuildSelect(builder, value, LLVMConstReal(type, 1), LLVMConstNull(type), "");
   return (is_signed(from) ? LLVMBuildSIToFP : LLVMBuildUIToFP)(builder, value, type, "");
@@ -54,8 +73,10 @@ static Register cast(Lowering *self, Register value, Type from, Type to) {
 static Register move_pointer(Lowering *self, const Op *op, Register pointer, Register distance) {
   Element element = result_of(op)->type.element;
   int bytes = dtype_bytes(element.dtype);
-  distance = LLVMBuildIntCast2(self->builder, distance, element.space == SPACE_GLOBAL ? self->i64 : self->i32, is_signed(operand_of(op, 1)->type), "");
-  if (element.space == SPACE_PARAMETER) return LLVMBuildAdd(self->builder, pointer, LLVMBuildMul(self->builder, distance, int32(self, bytes), ""), "");
+  distance = LLVMBuildIntCast2(self->builder, distance, element.space == SPACE_GLOBAL ? self->i64 : self->i32,
+                               is_signed(operand_of(op, 1)->type), "");
+  if (element.space == SPACE_PARAMETER)
+    return LLVMBuildAdd(self->builder, pointer, LLVMBuildMul(self->builder, distance, int32(self, bytes), ""), "");
   return LLVMBuildGEP2(self->builder, integer_type(self, bytes), pointer, &distance, 1, "");
 }
 
@@ -79,11 +100,14 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
   case OP_SELECT: return LLVMBuildSelect(self->builder, operands[0], operands[1], operands[2], "");
   case OP_INTRINSIC: return call_intrinsic(self, op->text, LLVMTypeOf(operands[0]), operands, (int)op->operands.count);
   case OP_MINIMUM:
-  case OP_MAXIMUM: return call_intrinsic(self, EXTREMES[op->code - OP_MINIMUM][kind], LLVMTypeOf(operands[0]), operands, 2);
+  case OP_MAXIMUM:
+    return call_intrinsic(self, EXTREMES[op->code - OP_MINIMUM][kind], LLVMTypeOf(operands[0]), operands, 2);
   default: break;
   }
-  if (op->code >= OP_LESS && kind == AS_FLOAT) return LLVMBuildFCmp(self->builder, PREDICATES[op->code - OP_LESS][kind], operands[0], operands[1], "");
-  if (op->code >= OP_LESS) return LLVMBuildICmp(self->builder, PREDICATES[op->code - OP_LESS][kind], operands[0], operands[1], "");
+  if (op->code >= OP_LESS && kind == AS_FLOAT)
+    return LLVMBuildFCmp(self->builder, PREDICATES[op->code - OP_LESS][kind], operands[0], operands[1], "");
+  if (op->code >= OP_LESS)
+    return LLVMBuildICmp(self->builder, PREDICATES[op->code - OP_LESS][kind], operands[0], operands[1], "");
   if (op->code == OP_DIVIDE && to.element.dtype == DTYPE_F32) return divide_floats(self, operands);
   return (op->number ? LLVMBuildNSWAdd : INSTRUCTIONS[op->code][kind])(self->builder, operands[0], operands[1], "");
 }
@@ -95,13 +119,16 @@ static bool compute_pair(Lowering *self, const Op *op, int number, Register *res
   LLVMTypeRef half = register_type(self, to.element);
   Register *first = operand_registers(self, op, 0) + number, packed[2];
   if (op->code == OP_CAST && operand_of(op, 0)->type.element.dtype == DTYPE_F32) {
-    *packed = pure_ptx(self, to.element.dtype == DTYPE_F16 ? "cvt.rn.f16x2.f32 $0, $2, $1;" : "cvt.rn.bf16x2.f32 $0, $2, $1;", "=r,f,f", first);
+    *packed =
+        pure_ptx(self, to.element.dtype == DTYPE_F16 ? "cvt.rn.f16x2.f32 $0, $2, $1;" : "cvt.rn.bf16x2.f32 $0, $2, $1;",
+                 "=r,f,f", first);
   } else if (op->code >= OP_ADD && op->code <= OP_MULTIPLY) {
     for (int i = 0; i < 2; i++) {
       repack_registers(self, operand_registers(self, op, i) + number, 2, 2, self->i32, 4, &packed[i]);
       packed[i] = LLVMBuildBitCast(self->builder, packed[i], LLVMVectorType(half, 2), "");
     }
-    *packed = LLVMBuildBitCast(self->builder, INSTRUCTIONS[op->code][AS_FLOAT](self->builder, packed[0], packed[1], ""), self->i32, "");
+    *packed = LLVMBuildBitCast(self->builder, INSTRUCTIONS[op->code][AS_FLOAT](self->builder, packed[0], packed[1], ""),
+                               self->i32, "");
   } else {
     return false;
   }
@@ -114,7 +141,8 @@ static Register find_repeat(Lowering *self, const Op *op, int number, const Regi
   for (int bits = number; bits; bits &= bits - 1) {
     int earlier = number - (bits & -bits);
     bool same = true;
-    FOR_EACH(operand, op->operands) same &= registers_of(self, *operand)[earlier] == registers_of(self, *operand)[number];
+    FOR_EACH (operand, op->operands)
+      same &= registers_of(self, *operand)[earlier] == registers_of(self, *operand)[number];
     if (same) return results[earlier];
   }
   return NULL;

@@ -19,9 +19,15 @@ static void start_llvm(void) {
   LLVMParseCommandLineOptions(2, (const char *[]){"tilecast", "-nvptx-short-ptr"}, NULL);
 }
 
-static void dispose_context(void *context) { LLVMContextDispose(context); }
-static void dispose_builder(void *builder) { LLVMDisposeBuilder(builder); }
-static void dispose_machine(void *machine) { LLVMDisposeTargetMachine(machine); }
+static void dispose_context(void *context) {
+  LLVMContextDispose(context);
+}
+static void dispose_builder(void *builder) {
+  LLVMDisposeBuilder(builder);
+}
+static void dispose_machine(void *machine) {
+  LLVMDisposeTargetMachine(machine);
+}
 
 static const char *take_message(Lowering *self, char *message) {
   const char *copy = arena_string(self->arena, message ? message : "");
@@ -32,7 +38,8 @@ static const char *take_message(Lowering *self, char *message) {
 // LLVM would print an error and exit. It is kept in the job until LLVM has returned.
 static void keep_error(LLVMDiagnosticInfoRef diagnostic, void *data) {
   Lowering *self = data;
-  if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError) self->job->error = take_message(self, LLVMGetDiagInfoDescription(diagnostic));
+  if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError)
+    self->job->error = take_message(self, LLVMGetDiagInfoDescription(diagnostic));
 }
 
 static LLVMTargetMachineRef start_module(Lowering *self) {
@@ -41,8 +48,11 @@ static LLVMTargetMachineRef start_module(Lowering *self) {
   const Target *gpu = self->kernel->request->target;
   LLVMTargetRef target;
   char *message = NULL;
-  if (LLVMGetTargetFromTriple(TRIPLE, &target, &message)) fail_internal(self->job, NOWHERE, "%s", take_message(self, message));
-  LLVMTargetMachineRef machine = LLVMCreateTargetMachine(target, TRIPLE, gpu->name, arena_format(self->arena, "+ptx%d", gpu->ptx_version), LLVMCodeGenLevelAggressive, LLVMRelocDefault, LLVMCodeModelDefault);
+  if (LLVMGetTargetFromTriple(TRIPLE, &target, &message))
+    fail_internal(self->job, NOWHERE, "%s", take_message(self, message));
+  LLVMTargetMachineRef machine =
+      LLVMCreateTargetMachine(target, TRIPLE, gpu->name, arena_format(self->arena, "+ptx%d", gpu->ptx_version),
+                              LLVMCodeGenLevelAggressive, LLVMRelocDefault, LLVMCodeModelDefault);
   arena_defer(self->arena, dispose_machine, machine);
   arena_defer(self->arena, dispose_context, self->context = LLVMContextCreate());
   arena_defer(self->arena, dispose_builder, self->builder = LLVMCreateBuilderInContext(self->context));
@@ -59,8 +69,11 @@ static LLVMTargetMachineRef start_module(Lowering *self) {
 // LLVM 19 reads only the annotation and LLVM 22 only the attribute.
 static void set_bound(Lowering *self, const char *annotation, const char *attribute, int value) {
   if (!value) return;
-  LLVMMetadataRef parts[] = {LLVMValueAsMetadata(self->function), LLVMMDStringInContext2(self->context, annotation, strlen(annotation)), LLVMValueAsMetadata(int32(self, value))};
-  LLVMAddNamedMetadataOperand(self->module, "nvvm.annotations", LLVMMetadataAsValue(self->context, LLVMMDNodeInContext2(self->context, parts, 3)));
+  LLVMMetadataRef parts[] = {LLVMValueAsMetadata(self->function),
+                             LLVMMDStringInContext2(self->context, annotation, strlen(annotation)),
+                             LLVMValueAsMetadata(int32(self, value))};
+  LLVMAddNamedMetadataOperand(self->module, "nvvm.annotations",
+                              LLVMMetadataAsValue(self->context, LLVMMDNodeInContext2(self->context, parts, 3)));
   if (attribute) LLVMAddTargetDependentFunctionAttr(self->function, attribute, arena_format(self->arena, "%d", value));
 }
 
@@ -74,7 +87,9 @@ static void declare_kernel(Lowering *self) {
   const Kernel *kernel = self->kernel;
   LLVMTypeRef *types = NEW_ARRAY(self->arena, LLVMTypeRef, kernel->parameters.count);
   for (size_t i = 0; i < kernel->parameters.count; i++) types[i] = parameter_type(self, kernel->parameters.items[i]);
-  self->function = LLVMAddFunction(self->module, kernel->name, LLVMFunctionType(LLVMVoidTypeInContext(self->context), types, kernel->parameters.count, false));
+  self->function =
+      LLVMAddFunction(self->module, kernel->name,
+                      LLVMFunctionType(LLVMVoidTypeInContext(self->context), types, kernel->parameters.count, false));
   LLVMSetFunctionCallConv(self->function, LLVMPTXKernelCallConv);
   add_attribute(self, self->function, LLVMAttributeFunctionIndex, "convergent", 0);
   add_attribute(self, self->function, LLVMAttributeFunctionIndex, "nounwind", 0);
@@ -82,7 +97,8 @@ static void declare_kernel(Lowering *self) {
     const Binding *binding = kernel->parameters.items[i];
     if (binding->kind != BINDING_ARRAY) continue;
     LLVMTypeRef table = LLVMArrayType2(integer_type(self, dtype_bytes(binding->dtype)), binding->length);
-    LLVMAddAttributeAtIndex(self->function, i + 1, LLVMCreateTypeAttribute(self->context, LLVMGetEnumAttributeKindForName("byval", 5), table));
+    LLVMAddAttributeAtIndex(self->function, i + 1,
+                            LLVMCreateTypeAttribute(self->context, LLVMGetEnumAttributeKindForName("byval", 5), table));
     add_attribute(self, self->function, i + 1, "align", 8);
   }
   set_bound(self, "kernel", NULL, 1);
@@ -96,7 +112,8 @@ static void define_kernel(Lowering *self) {
   self->registers = NEW_ARRAY(self->arena, Register *, kernel->value_count);
   self->used = NEW_ARRAY(self->arena, bool, kernel->value_count);
   Ops ops = all_ops(self->arena, &kernel->body);
-  FOR_EACH(op, ops) FOR_EACH(operand, (*op)->operands) self->used[(*operand)->id] = true;
+  FOR_EACH (op, ops)
+    FOR_EACH (operand, (*op)->operands) self->used[(*operand)->id] = true;
   start_line_information(self);
   declare_shared(self);
   LLVMPositionBuilderAtEnd(self->builder, new_block(self));

@@ -19,13 +19,15 @@ static void combine(Combiner combiner, Tiles lower, int from_lower, Tiles upper,
   }
   lower_ops(self, (Ops){region->ops.items, region->ops.count - 1});
   const Op *exit = region->ops.items[region->ops.count - 1];
-  for (int column = 0; column < result.count; column++) result.columns[column][to] = *operand_registers(self, exit, column);
+  for (int column = 0; column < result.count; column++)
+    result.columns[column][to] = *operand_registers(self, exit, column);
   set_line(self, combiner.op->at);
 }
 
 static Tiles combine_all(Combiner combiner, Tiles lower, Tiles upper) {
   Tiles result = new_tiles(combiner.self, lower, lower.layout);
-  for (int number = 0; number < held_by(lower.layout); number++) combine(combiner, lower, number, upper, number, result, number);
+  for (int number = 0; number < held_by(lower.layout); number++)
+    combine(combiner, lower, number, upper, number, result, number);
   return result;
 }
 
@@ -34,8 +36,11 @@ static OpCode simple_operation(const Op *op) {
   const Region *region = op->regions[0];
   const Op *first = region->ops.items[0];
   if (op->operands.count != 1 || region->ops.count != 2 || first->operands.count != 2) return OP_COUNT;
-  bool of_arguments = operand_of(first, 0)->op == op && operand_of(first, 1)->op == op && operand_of(first, 0) != operand_of(first, 1);
-  bool commutes = first->code == OP_ADD || first->code == OP_MULTIPLY || (first->code >= OP_AND && first->code <= OP_XOR) || first->code == OP_MINIMUM || first->code == OP_MAXIMUM;
+  bool of_arguments =
+      operand_of(first, 0)->op == op && operand_of(first, 1)->op == op && operand_of(first, 0) != operand_of(first, 1);
+  bool commutes = first->code == OP_ADD || first->code == OP_MULTIPLY ||
+                  (first->code >= OP_AND && first->code <= OP_XOR) || first->code == OP_MINIMUM ||
+                  first->code == OP_MAXIMUM;
   return of_arguments && commutes ? first->code : OP_COUNT;
 }
 
@@ -56,8 +61,11 @@ static void split(Lowering *self, Tiles tiles, int bit, bool ordered, Tiles halv
     for (int number = 0; number < held_by(halves[0].layout); number++) {
       int index = index_of_register(halves[0].layout, number);
       Register pair[2] = {tiles.columns[column][register_of_index(tiles.layout, index)]};
-      pair[1] = lane == NO_BIT ? tiles.columns[column][register_of_index(tiles.layout, index | 1 << bit)] : shuffle(self, "bfly", pair[0], tiles.elements[column], int32(self, 1 << lane));
-      for (int side = 0; side < 2; side++) halves[side].columns[column][number] = upper ? LLVMBuildSelect(self->builder, upper, pair[!side], pair[side], "") : pair[side];
+      pair[1] = lane == NO_BIT ? tiles.columns[column][register_of_index(tiles.layout, index | 1 << bit)]
+                               : shuffle(self, "bfly", pair[0], tiles.elements[column], int32(self, 1 << lane));
+      for (int side = 0; side < 2; side++)
+        halves[side].columns[column][number] =
+            upper ? LLVMBuildSelect(self->builder, upper, pair[!side], pair[side], "") : pair[side];
     }
   }
 }
@@ -85,16 +93,23 @@ static uint32_t lane_bits(Layout layout) {
 
 // One instruction reduces 32-bit integers over a whole warp. Copies among the lanes matter only to a sum or a parity.
 static bool reduce_with_redux(Combiner combiner, Tiles *tiles, uint32_t bits) {
-  static const char *const NAMES[OP_COUNT + 1] = {[OP_ADD] = "add", [OP_AND] = "and", [OP_OR] = "or", [OP_XOR] = "xor", [OP_MINIMUM] = "min", [OP_MAXIMUM] = "max"};
+  static const char *const NAMES[OP_COUNT + 1] = {
+      [OP_ADD] = "add", [OP_AND] = "and", [OP_OR] = "or", [OP_XOR] = "xor", [OP_MINIMUM] = "min", [OP_MAXIMUM] = "max"};
   Lowering *self = combiner.self;
   OpCode code = simple_operation(combiner.op);
   Type type = {tiles->elements[0]};
   uint32_t lanes = lane_bits(tiles->layout);
   int needed = code == OP_ADD || code == OP_XOR ? LANE_BITS : 2;
-  if (!NAMES[code] || !is_integer(type) || element_bytes(type.element) != 4 || lanes & ~bits || __builtin_popcount(lanes) < needed) return false;
-  const char *text = arena_format(self->arena, "redux.sync.%s.%s32 $0, $1, -1;", NAMES[code], code >= OP_AND && code <= OP_XOR ? "b" : is_signed(type) ? "s" : "u");
+  if (!NAMES[code] || !is_integer(type) || element_bytes(type.element) != 4 || lanes & ~bits ||
+      __builtin_popcount(lanes) < needed)
+    return false;
+  const char *text = arena_format(self->arena, "redux.sync.%s.%s32 $0, $1, -1;", NAMES[code],
+                                  code >= OP_AND && code <= OP_XOR ? "b"
+                                  : is_signed(type)                ? "s"
+                                                                   : "u");
   Tiles result = new_tiles(self, *tiles, tiles->layout);
-  for (int number = 0; number < held_by(result.layout); number++) call_ptx(self, text, "=r,r", false, &tiles->columns[0][number], &result.columns[0][number]);
+  for (int number = 0; number < held_by(result.layout); number++)
+    call_ptx(self, text, "=r,r", false, &tiles->columns[0][number], &result.columns[0][number]);
   for (int lane = 0; lane < LANE_BITS; lane++) result.layout.threads[lane] = NO_BIT;
   *tiles = result;
   return true;
@@ -121,7 +136,9 @@ static Tiles reduce_bits(Combiner combiner, Tiles tiles, uint32_t bits) {
 // A register tile may have any size, so it is walked by strides and not by bits.
 static Tiles copy_register_tiles(Lowering *self, const Op *op) {
   Tiles tiles = tiles_of(self, op->operands);
-  for (int column = 0; column < tiles.count; column++) tiles.columns[column] = arena_copy(self->arena, tiles.columns[column], count_of(operand_of(op, 0)) * sizeof(Register));
+  for (int column = 0; column < tiles.count; column++)
+    tiles.columns[column] =
+        arena_copy(self->arena, tiles.columns[column], count_of(operand_of(op, 0)) * sizeof(Register));
   return tiles;
 }
 
@@ -133,34 +150,41 @@ static Tiles reduce_registers(Combiner combiner) {
   for (int number = 0; number < element_count(shape) / size; number++) {
     int first = number / stride * size * stride + number % stride;
     for (int gap = 1; gap < size; gap *= 2)
-      for (int i = 0; i + gap < size; i += 2 * gap) combine(combiner, tiles, first + i * stride, tiles, first + (i + gap) * stride, tiles, first + i * stride);
+      for (int i = 0; i + gap < size; i += 2 * gap)
+        combine(combiner, tiles, first + i * stride, tiles, first + (i + gap) * stride, tiles, first + i * stride);
     for (int column = 0; column < tiles.count; column++) tiles.columns[column][number] = tiles.columns[column][first];
   }
   return tiles;
 }
 
 static void define_results(Lowering *self, const Op *op, Tiles tiles) {
-  for (int column = 0; column < tiles.count; column++) self->registers[op->results.items[column]->id] = tiles.columns[column];
+  for (int column = 0; column < tiles.count; column++)
+    self->registers[op->results.items[column]->id] = tiles.columns[column];
 }
 
 void lower_reduce(Lowering *self, const Op *op) {
   Type type = operand_of(op, 0)->type;
   Combiner combiner = {self, op};
-  define_results(self, op, type.local ? reduce_registers(combiner) : reduce_bits(combiner, tiles_of(self, op->operands), axis_bits(type.shape, (int)op->number)));
+  define_results(self, op,
+                 type.local
+                     ? reduce_registers(combiner)
+                     : reduce_bits(combiner, tiles_of(self, op->operands), axis_bits(type.shape, (int)op->number)));
 }
 
 // `tiles` combined after `carry`, except where no element along `bits` comes earlier.
 static Tiles apply_carry(Combiner combiner, Tiles carry, Tiles tiles, uint32_t bits) {
   Lowering *self = combiner.self;
   uint32_t threads = 0, first = combiner.op->reverse ? UINT32_MAX : 0;
-  for (int i = 0; i < THREAD_BITS; i++) threads |= (uint32_t)(tiles.layout.threads[i] != NO_BIT && bits >> tiles.layout.threads[i] & 1) << i;
+  for (int i = 0; i < THREAD_BITS; i++)
+    threads |= (uint32_t)(tiles.layout.threads[i] != NO_BIT && bits >> tiles.layout.threads[i] & 1) << i;
   Register own = threads ? LLVMBuildAnd(self->builder, self->thread, int32(self, threads), "") : int32(self, 0);
   Register later_thread = LLVMBuildICmp(self->builder, LLVMIntNE, own, int32(self, threads & first), "");
   Tiles result = combine_all(combiner, carry, tiles);
   for (int number = 0; number < held_by(tiles.layout); number++) {
     if ((index_of_register(tiles.layout, number) ^ first) & bits & tiles.layout.registers) continue;
     for (int column = 0; column < tiles.count; column++)
-      result.columns[column][number] = LLVMBuildSelect(self->builder, later_thread, result.columns[column][number], tiles.columns[column][number], "");
+      result.columns[column][number] = LLVMBuildSelect(self->builder, later_thread, result.columns[column][number],
+                                                       tiles.columns[column][number], "");
   }
   return result;
 }
@@ -172,7 +196,9 @@ static Tiles join_halves(Lowering *self, const Tiles halves[2], Layout layout, i
   for (int number = 0; number < held_by(layout); number++) {
     int index = index_of_register(layout, number), from = register_of_index(halves[0].layout, index);
     for (int column = 0; column < result.count; column++)
-      result.columns[column][number] = upper ? LLVMBuildSelect(self->builder, upper, halves[1].columns[column][from], halves[0].columns[column][from], "") : halves[index >> bit & 1].columns[column][from];
+      result.columns[column][number] = upper ? LLVMBuildSelect(self->builder, upper, halves[1].columns[column][from],
+                                                               halves[0].columns[column][from], "")
+                                             : halves[index >> bit & 1].columns[column][from];
   }
   return result;
 }
@@ -183,7 +209,8 @@ static Tiles carries(Combiner combiner, Tiles tiles, uint32_t bits) {
   Lowering *self = combiner.self;
   int bit = __builtin_ctz(bits), early = combiner.op->reverse;
   if (thread_bit_of(tiles.layout, bit) >= LANE_BITS)
-    return convert_tiles(self, carries(combiner, convert_tiles(self, tiles, within_warps(tiles.layout, bits)), bits), tiles.layout);
+    return convert_tiles(self, carries(combiner, convert_tiles(self, tiles, within_warps(tiles.layout, bits)), bits),
+                         tiles.layout);
   uint32_t rest = bits & (bits - 1);
   Tiles halves[2], before[2];
   split(self, tiles, bit, true, halves);
@@ -199,7 +226,8 @@ static Tiles scan_registers(Combiner combiner) {
   Tiles tiles = copy_register_tiles(combiner.self, op);
   for (int step = 0; step < count; step++) {
     int number = op->reverse ? count - 1 - step : step;
-    if (step / stride % shape.sizes[op->number]) combine(combiner, tiles, op->reverse ? number + stride : number - stride, tiles, number, tiles, number);
+    if (step / stride % shape.sizes[op->number])
+      combine(combiner, tiles, op->reverse ? number + stride : number - stride, tiles, number, tiles, number);
   }
   return tiles;
 }

@@ -6,13 +6,15 @@ enum { BANK_ROW_BITS = 7, MOST_EXCHANGE_BYTES = 32 * 1024, FEW_SHUFFLES = 8 };
 
 Tiles new_tiles(Lowering *self, Tiles like, Layout layout) {
   Tiles tiles = {layout, like.count, like.elements, NEW_ARRAY(self->arena, Register *, like.count)};
-  for (int column = 0; column < tiles.count; column++) tiles.columns[column] = NEW_ARRAY(self->arena, Register, held_by(layout));
+  for (int column = 0; column < tiles.count; column++)
+    tiles.columns[column] = NEW_ARRAY(self->arena, Register, held_by(layout));
   return tiles;
 }
 
 Tiles tiles_of(Lowering *self, Values values) {
   Element *elements = NEW_ARRAY(self->arena, Element, values.count);
-  Tiles tiles = {values.items[0]->layout, (int)values.count, elements, NEW_ARRAY(self->arena, Register *, values.count)};
+  Tiles tiles = {values.items[0]->layout, (int)values.count, elements,
+                 NEW_ARRAY(self->arena, Register *, values.count)};
   for (int column = 0; column < tiles.count; column++) {
     elements[column] = values.items[column]->type.element;
     tiles.columns[column] = registers_of(self, values.items[column]);
@@ -29,7 +31,8 @@ typedef struct {
 } Placement;
 
 static void place_bit(Placement *placement, int bit) {
-  if (bit != NO_BIT && !placement->offsets[bit] && !(placement->rounds >> bit & 1)) placement->offsets[bit] = 1U << placement->size_bits++;
+  if (bit != NO_BIT && !placement->offsets[bit] && !(placement->rounds >> bit & 1))
+    placement->offsets[bit] = 1U << placement->size_bits++;
 }
 
 // The writers' lanes get neighbouring banks. A reading lane that would land in the same banks as another also flips a
@@ -56,7 +59,8 @@ static Placement place(Layout from, Layout to, int bytes, int total_bytes) {
     placement.vector |= common & -common;
     place_bit(&placement, __builtin_ctz(common));
   }
-  for (; common && (size_t)total_bytes << __builtin_popcount(all & ~placement.rounds) > MOST_EXCHANGE_BYTES; common &= ~placement.rounds)
+  for (; common && (size_t)total_bytes << __builtin_popcount(all & ~placement.rounds) > MOST_EXCHANGE_BYTES;
+       common &= ~placement.rounds)
     placement.rounds |= 1U << log2_floor(common);
   for (int lane = 0; lane < LANE_BITS; lane++) place_bit(&placement, from.threads[lane]);
   for (; all; all &= all - 1) place_bit(&placement, __builtin_ctz(all));
@@ -71,11 +75,14 @@ static uint32_t offset_of(const Placement *placement, uint32_t index) {
 }
 
 // Stores or loads the part of one column that belongs to a round.
-static void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column, Register memory, bool stores) {
+static void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column,
+                        Register memory, bool stores) {
   Layout layout = tiles.layout, inside = {placement->vector};
-  Access access = {SPACE_SHARED, tiles.elements[column], held_by(inside), .mask = stores ? is_first_copy(self, layout) : always(self)};
+  Access access = {SPACE_SHARED, tiles.elements[column], held_by(inside),
+                   .mask = stores ? is_first_copy(self, layout) : always(self)};
   uint32_t images[THREAD_BITS], varying = 0, bytes = element_bytes(access.element);
-  for (int i = 0; i < THREAD_BITS; i++) varying |= images[i] = layout.threads[i] == NO_BIT ? 0 : placement->offsets[layout.threads[i]] * bytes;
+  for (int i = 0; i < THREAD_BITS; i++)
+    varying |= images[i] = layout.threads[i] == NO_BIT ? 0 : placement->offsets[layout.threads[i]] * bytes;
   Register own = map_thread(self, images), values[WIDEST_ACCESS], *registers = tiles.columns[column];
   for (int number = 0; number < held_by(layout); number++) {
     uint32_t index = index_of_register(layout, number), offset = offset_of(placement, index) * bytes;
@@ -104,7 +111,8 @@ Tiles exchange_tiles(Lowering *self, Tiles tiles, Layout layout) {
     Register memory = scratch_memory(self, column_bytes * tiles.count, WIDEST_ACCESS);
     for (int stores = 1; stores >= 0; stores--) {
       for (int column = 0; column < tiles.count; column++)
-        move_column(self, &placement, index_of_register(rounds, round), stores ? tiles : result, column, move_bytes(self, memory, int32(self, column * column_bytes)), stores);
+        move_column(self, &placement, index_of_register(rounds, round), stores ? tiles : result, column,
+                    move_bytes(self, memory, int32(self, column * column_bytes)), stores);
       if (stores) barrier(self);
     }
   }
@@ -126,7 +134,8 @@ static Register fetch(Lowering *self, const Fetch *source, uint32_t index, uint3
   }
   uint32_t bit = open & -open;
   Register clear = fetch(self, source, index, open - bit), set = fetch(self, source, index | bit, open - bit);
-  return LLVMBuildSelect(self->builder, any_thread_bit(self, 1U << thread_bit_of(source->to, __builtin_ctz(bit))), set, clear, "");
+  return LLVMBuildSelect(self->builder, any_thread_bit(self, 1U << thread_bit_of(source->to, __builtin_ctz(bit))), set,
+                         clear, "");
 }
 
 static Register source_lane(Lowering *self, Layout from, Layout to, uint32_t index) {
@@ -134,8 +143,10 @@ static Register source_lane(Lowering *self, Layout from, Layout to, uint32_t ind
   for (int lane = 0; lane < LANE_BITS; lane++) {
     int bit = from.threads[lane];
     if (bit == NO_BIT) continue;
-    if (to.registers >> bit & 1) fixed |= (index >> bit & 1) << lane;
-    else images[thread_bit_of(to, bit)] = 1U << lane;
+    if (to.registers >> bit & 1)
+      fixed |= (index >> bit & 1) << lane;
+    else
+      images[thread_bit_of(to, bit)] = 1U << lane;
   }
   return LLVMBuildOr(self->builder, map_thread(self, images), int32(self, fixed), "");
 }
@@ -143,15 +154,18 @@ static Register source_lane(Lowering *self, Layout from, Layout to, uint32_t ind
 Tiles convert_tiles(Lowering *self, Tiles tiles, Layout layout) {
   Layout from = tiles.layout;
   uint32_t moved = 0, open = from.registers & ~layout.registers;
-  for (int i = 0; i < THREAD_BITS; i++) moved |= (uint32_t)(from.threads[i] != NO_BIT && from.threads[i] != layout.threads[i]) << i;
+  for (int i = 0; i < THREAD_BITS; i++)
+    moved |= (uint32_t)(from.threads[i] != NO_BIT && from.threads[i] != layout.threads[i]) << i;
   int choices = 1 << __builtin_popcount(open);
-  if (moved >= WARP_SIZE || (moved && choices > 2 && choices * held_by(layout) > FEW_SHUFFLES)) return exchange_tiles(self, tiles, layout);
+  if (moved >= WARP_SIZE || (moved && choices > 2 && choices * held_by(layout) > FEW_SHUFFLES))
+    return exchange_tiles(self, tiles, layout);
   Tiles result = new_tiles(self, tiles, layout);
   for (int number = 0; number < held_by(layout); number++) {
     uint32_t index = index_of_register(layout, number);
     Register lane = moved ? source_lane(self, from, layout, index) : NULL;
     for (int column = 0; column < tiles.count; column++)
-      result.columns[column][number] = fetch(self, &(Fetch){from, layout, tiles.columns[column], tiles.elements[column], lane}, index, open);
+      result.columns[column][number] =
+          fetch(self, &(Fetch){from, layout, tiles.columns[column], tiles.elements[column], lane}, index, open);
   }
   return result;
 }

@@ -14,7 +14,8 @@ static const char *under_folder(const char *path, const char *folder) {
 static LLVMMetadataRef describe_file(Lowering *self, const Source *source) {
   const CompileRequest *request = self->kernel->request;
   const char *relative = NULL, *slash = strrchr(source->path, '/');
-  FOR_EACH(folder, request->import_folders) if (!relative) relative = under_folder(source->path, *folder);
+  FOR_EACH (folder, request->import_folders)
+    if (!relative) relative = under_folder(source->path, *folder);
   if (!relative) relative = under_folder(source->path, path_folder(self->arena, request->path));
   char *name = arena_string(self->arena, relative ? relative : slash ? slash + 1 : source->path);
   for (char *next = name; *next; next++)
@@ -22,28 +23,36 @@ static LLVMMetadataRef describe_file(Lowering *self, const Source *source) {
   return LLVMDIBuilderCreateFile(self->debug, name, strlen(name), "", 0);
 }
 
-static void dispose_debug(void *debug) { LLVMDisposeDIBuilder(debug); }
+static void dispose_debug(void *debug) {
+  LLVMDisposeDIBuilder(debug);
+}
 
 void start_line_information(Lowering *self) {
   static const char VERSION[] = "Debug Info Version";
   const Kernel *kernel = self->kernel;
-  LLVMAddModuleFlag(self->module, LLVMModuleFlagBehaviorWarning, VERSION, strlen(VERSION), LLVMValueAsMetadata(int32(self, LLVMDebugMetadataVersion())));
+  LLVMAddModuleFlag(self->module, LLVMModuleFlagBehaviorWarning, VERSION, strlen(VERSION),
+                    LLVMValueAsMetadata(int32(self, LLVMDebugMetadataVersion())));
   self->debug = LLVMCreateDIBuilder(self->module);
   arena_defer(self->arena, dispose_debug, self->debug);
   LLVMMetadataRef file = describe_file(self, kernel->at.source);
-  LLVMDIBuilderCreateCompileUnit(self->debug, LLVMDWARFSourceLanguageC, file, "", 0, true, "", 0, 0, "", 0, (LLVMDWARFEmissionKind)DIRECTIVES_ONLY, 0, false, false, "", 0, "", 0);
+  LLVMDIBuilderCreateCompileUnit(self->debug, LLVMDWARFSourceLanguageC, file, "", 0, true, "", 0, 0, "", 0,
+                                 (LLVMDWARFEmissionKind)DIRECTIVES_ONLY, 0, false, false, "", 0, "", 0);
   LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(self->debug, file, NULL, 0, LLVMDIFlagZero);
-  self->subprogram = LLVMDIBuilderCreateFunction(self->debug, file, kernel->name, strlen(kernel->name), "", 0, file, kernel->at.line, type, false, true, kernel->at.line, LLVMDIFlagZero, true);
+  self->subprogram =
+      LLVMDIBuilderCreateFunction(self->debug, file, kernel->name, strlen(kernel->name), "", 0, file, kernel->at.line,
+                                  type, false, true, kernel->at.line, LLVMDIFlagZero, true);
   LLVMSetSubprogram(self->function, self->subprogram);
   PUSH(self->arena, self->scopes, (SourceScope){kernel->at.source, self->subprogram});
 }
 
 void set_line(Lowering *self, Location at) {
   LLVMMetadataRef scope = NULL;
-  FOR_EACH(known, self->scopes) if (known->source == at.source) scope = known->scope;
+  FOR_EACH (known, self->scopes)
+    if (known->source == at.source) scope = known->scope;
   if (!scope) {
     scope = LLVMDIBuilderCreateLexicalBlockFile(self->debug, self->subprogram, describe_file(self, at.source), 0);
     PUSH(self->arena, self->scopes, (SourceScope){at.source, scope});
   }
-  LLVMSetCurrentDebugLocation2(self->builder, LLVMDIBuilderCreateDebugLocation(self->context, at.line, at.column, scope, NULL));
+  LLVMSetCurrentDebugLocation2(self->builder,
+                               LLVMDIBuilderCreateDebugLocation(self->context, at.line, at.column, scope, NULL));
 }

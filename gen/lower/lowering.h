@@ -1,4 +1,5 @@
-// The state of lowering, and what its parts offer one another. A value becomes the registers that one thread holds of it.
+// The state of lowering, and what its parts offer one another. A value becomes the registers that one thread holds of
+// it.
 #ifndef TILECAST_LOWER_LOWERING_H
 #define TILECAST_LOWER_LOWERING_H
 
@@ -54,12 +55,24 @@ typedef struct {
   Register **columns;
 } Tiles;
 
-static inline Register *registers_of(const Lowering *self, const Value *value) { return self->registers[value->id]; }
-static inline Register *operand_registers(const Lowering *self, const Op *op, size_t index) { return registers_of(self, operand_of(op, index)); }
-static inline int count_of(const Value *value) { return register_count(value->type, value->layout); }
-static inline int held_by(Layout layout) { return 1 << __builtin_popcount(layout.registers); }
-static inline Register int32(const Lowering *self, int64_t number) { return LLVMConstInt(self->i32, (uint32_t)number, false); }
-static inline Register always(const Lowering *self) { return LLVMConstInt(self->i1, 1, false); }
+static inline Register *registers_of(const Lowering *self, const Value *value) {
+  return self->registers[value->id];
+}
+static inline Register *operand_registers(const Lowering *self, const Op *op, size_t index) {
+  return registers_of(self, operand_of(op, index));
+}
+static inline int count_of(const Value *value) {
+  return register_count(value->type, value->layout);
+}
+static inline int held_by(Layout layout) {
+  return 1 << __builtin_popcount(layout.registers);
+}
+static inline Register int32(const Lowering *self, int64_t number) {
+  return LLVMConstInt(self->i32, (uint32_t)number, false);
+}
+static inline Register always(const Lowering *self) {
+  return LLVMConstInt(self->i1, 1, false);
+}
 
 // registers.c
 LLVMTypeRef register_type(const Lowering *self, Element element);
@@ -68,10 +81,12 @@ Register *define_registers(Lowering *self, const Value *value);
 // The same bits as another type, with zeros added or high bits dropped.
 Register reinterpret(Lowering *self, Register value, LLVMTypeRef type);
 // The bytes of `count` registers, each `bytes` wide, as registers of `type`, which is `new_bytes` wide.
-void repack_registers(Lowering *self, const Register *from, int count, int bytes, LLVMTypeRef type, int new_bytes, Register *to);
+void repack_registers(Lowering *self, const Register *from, int count, int bytes, LLVMTypeRef type, int new_bytes,
+                      Register *to);
 Register call_intrinsic(Lowering *self, const char *name, LLVMTypeRef overload, Register *arguments, int count);
 Register special_register(Lowering *self, const char *name, int64_t end);
-void add_attribute(const Lowering *self, LLVMValueRef function_or_call, LLVMAttributeIndex index, const char *name, uint64_t value);
+void add_attribute(const Lowering *self, LLVMValueRef function_or_call, LLVMAttributeIndex index, const char *name,
+                   uint64_t value);
 // The exclusive or of `images[i]` over the bits i that are set in the thread's number.
 Register map_thread(Lowering *self, const uint32_t images[THREAD_BITS]);
 // The part of an element's index that the thread supplies.
@@ -82,7 +97,8 @@ Register is_first_copy(Lowering *self, Layout layout);
 
 // ptx.c
 // Operands are reinterpreted to suit their constraints; results come as those give them.
-void call_ptx(Lowering *self, const char *text, const char *constraints, bool pure, const Register *operands, Register *results);
+void call_ptx(Lowering *self, const char *text, const char *constraints, bool pure, const Register *operands,
+              Register *results);
 Register pure_ptx(Lowering *self, const char *text, const char *constraints, const Register *operands);
 void barrier(Lowering *self);
 // `mode` is "idx" or "bfly".
@@ -109,7 +125,8 @@ void lower_atomic(Lowering *self, const Op *op);
 // shared.c
 void declare_shared(Lowering *self);
 Register allocate_shared(Lowering *self, size_t bytes, int alignment);
-// Memory that is free to write now, and until the next call. The caller places the barrier between its writes and reads.
+// Memory that is free to write now, and until the next call. The caller places the barrier between its writes and
+// reads.
 Register scratch_memory(Lowering *self, size_t bytes, int alignment);
 size_t finish_shared(Lowering *self);
 void lower_gather(Lowering *self, const Op *op);

@@ -7,7 +7,8 @@
 enum { MOST_SLOT_BYTES = 2048 };
 
 static LLVMValueRef declare_bytes(Lowering *self, const char *name) {
-  LLVMValueRef bytes = LLVMAddGlobalInAddressSpace(self->module, LLVMArrayType2(integer_type(self, 1), 0), name, ADDRESS_SHARED);
+  LLVMValueRef bytes =
+      LLVMAddGlobalInAddressSpace(self->module, LLVMArrayType2(integer_type(self, 1), 0), name, ADDRESS_SHARED);
   LLVMSetAlignment(bytes, WIDEST_ACCESS);
   return bytes;
 }
@@ -38,11 +39,13 @@ Register scratch_memory(Lowering *self, size_t bytes, int alignment) {
 }
 
 size_t finish_shared(Lowering *self) {
-  if (self->scratch_bytes) LLVMReplaceAllUsesWith(self->scratch, allocate_shared(self, self->scratch_bytes, self->scratch_alignment));
+  if (self->scratch_bytes)
+    LLVMReplaceAllUsesWith(self->scratch, allocate_shared(self, self->scratch_bytes, self->scratch_alignment));
   LLVMDeleteGlobal(self->scratch);
   const Target *target = self->kernel->request->target;
   if (self->shared_bytes > target->shared_limit)
-    fail(self->job, self->kernel->at, "the kernel needs %zu bytes of shared memory, but a block on %s can have %zu", self->shared_bytes, target->name, target->shared_limit);
+    fail(self->job, self->kernel->at, "the kernel needs %zu bytes of shared memory, but a block on %s can have %zu",
+         self->shared_bytes, target->name, target->shared_limit);
   return self->shared_bytes;
 }
 
@@ -57,13 +60,17 @@ static Register element_index(Lowering *self, Layout layout, int number) {
 
 static void gather_registers(Lowering *self, const Op *op) {
   Shape shape = operand_of(op, 0)->type.shape;
-  int stride = axis_stride(shape, (int)op->number), size = shape.sizes[op->number], wanted = result_of(op)->type.shape.sizes[op->number];
-  Register *source = operand_registers(self, op, 0), *indices = operand_registers(self, op, 1), *results = define_registers(self, result_of(op));
+  int stride = axis_stride(shape, (int)op->number), size = shape.sizes[op->number],
+      wanted = result_of(op)->type.shape.sizes[op->number];
+  Register *source = operand_registers(self, op, 0), *indices = operand_registers(self, op, 1),
+           *results = define_registers(self, result_of(op));
   for (int number = 0; number < count_of(result_of(op)); number++) {
     int first = number / stride / wanted * size * stride + number % stride;
     results[number] = source[first];
     for (int i = 1; i < size; i++)
-      results[number] = LLVMBuildSelect(self->builder, LLVMBuildICmp(self->builder, LLVMIntEQ, indices[number], int32(self, i), ""), source[first + i * stride], results[number], "");
+      results[number] =
+          LLVMBuildSelect(self->builder, LLVMBuildICmp(self->builder, LLVMIntEQ, indices[number], int32(self, i), ""),
+                          source[first + i * stride], results[number], "");
   }
 }
 
@@ -76,17 +83,23 @@ void lower_gather(Lowering *self, const Op *op) {
   }
   LLVMBuilderRef builder = self->builder;
   Element element = source->type.element;
-  Register memory = scratch_memory(self, (size_t)element_count(source->type.shape) * element_bytes(element), WIDEST_ACCESS);
+  Register memory =
+      scratch_memory(self, (size_t)element_count(source->type.shape) * element_bytes(element), WIDEST_ACCESS);
   for (int number = 0; number < count_of(source); number++)
-    store_vector(self, element_access(self, memory, element, element_index(self, source->layout, number), is_first_copy(self, source->layout)), &registers_of(self, source)[number]);
+    store_vector(self,
+                 element_access(self, memory, element, element_index(self, source->layout, number),
+                                is_first_copy(self, source->layout)),
+                 &registers_of(self, source)[number]);
   barrier(self);
   int axis = (int)op->number, stride = axis_stride(source->type.shape, axis), size = source->type.shape.sizes[axis];
   Register *results = define_registers(self, result);
   for (int number = 0; number < count_of(result); number++) {
-    Register own = element_index(self, result->layout, number), chosen = LLVMBuildAnd(builder, operand_registers(self, op, 1)[number], int32(self, size - 1), "");
+    Register own = element_index(self, result->layout, number),
+             chosen = LLVMBuildAnd(builder, operand_registers(self, op, 1)[number], int32(self, size - 1), "");
     Register outer = LLVMBuildUDiv(builder, own, int32(self, stride * result->type.shape.sizes[axis]), "");
     Register row = LLVMBuildAdd(builder, LLVMBuildMul(builder, outer, int32(self, size), ""), chosen, "");
-    Register index = LLVMBuildAdd(builder, LLVMBuildMul(builder, row, int32(self, stride), ""), LLVMBuildAnd(builder, own, int32(self, stride - 1), ""), "");
+    Register index = LLVMBuildAdd(builder, LLVMBuildMul(builder, row, int32(self, stride), ""),
+                                  LLVMBuildAnd(builder, own, int32(self, stride - 1), ""), "");
     load_vector(self, element_access(self, memory, element, index, always(self)), &results[number]);
   }
 }
@@ -99,17 +112,24 @@ void lower_histogram(Lowering *self, const Op *op) {
   int bins = element_count(result->type.shape);
   Register memory = scratch_memory(self, (size_t)bins * element_bytes(counter), WIDEST_ACCESS), zero = int32(self, 0);
   for (int number = 0; number < count_of(result); number++)
-    store_vector(self, element_access(self, memory, counter, element_index(self, result->layout, number), is_first_copy(self, result->layout)), &zero);
+    store_vector(self,
+                 element_access(self, memory, counter, element_index(self, result->layout, number),
+                                is_first_copy(self, result->layout)),
+                 &zero);
   barrier(self);
   for (int number = 0; number < count_of(values); number++) {
-    Register bin = LLVMBuildIntCast2(builder, registers_of(self, values)[number], self->i64, is_signed(values->type), "");
-    Register counts = LLVMBuildAnd(builder, operand_registers(self, op, 1)[number], is_first_copy(self, values->layout), "");
-    counts = LLVMBuildAnd(builder, counts, LLVMBuildICmp(builder, LLVMIntULT, bin, LLVMConstInt(self->i64, bins, false), ""), "");
+    Register bin =
+        LLVMBuildIntCast2(builder, registers_of(self, values)[number], self->i64, is_signed(values->type), "");
+    Register counts =
+        LLVMBuildAnd(builder, operand_registers(self, op, 1)[number], is_first_copy(self, values->layout), "");
+    counts = LLVMBuildAnd(builder, counts,
+                          LLVMBuildICmp(builder, LLVMIntULT, bin, LLVMConstInt(self->i64, bins, false), ""), "");
     Access access = element_access(self, memory, counter, reinterpret(self, bin, self->i32), counts);
     call_ptx(self, "@$1 red.shared.add.u32 [$0], 1;", "r,b", false, (Register[]){access.pointer, counts}, NULL);
   }
   barrier(self);
   Register *results = define_registers(self, result);
   for (int number = 0; number < count_of(result); number++)
-    load_vector(self, element_access(self, memory, counter, element_index(self, result->layout, number), always(self)), &results[number]);
+    load_vector(self, element_access(self, memory, counter, element_index(self, result->layout, number), always(self)),
+                &results[number]);
 }
