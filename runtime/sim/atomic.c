@@ -7,7 +7,7 @@ enum { MAX_ATOMIC_BYTES = 16 };
 static uint64_t combine_halves(const Op *op, uint32_t old, uint32_t value) {
   Type element = sim_types[op->types[0]].element;
   uint32_t result = 0;
-  for (int shift = 0; shift < bits_of(op->types[0]); shift += 16) {
+  for (int shift = 0; shift < (element == op->types[0] ? 16 : 32); shift += 16) {
     float a = from_half(element, old >> shift), b = from_half(element, value >> shift);
     result |= to_half(element, op->combine == COMBINE_ADD   ? a + b
                                : op->combine == COMBINE_MIN ? least(a, b)

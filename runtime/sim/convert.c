@@ -101,7 +101,7 @@ HANDLER(float_to_integer) {
   sim_put(warp, op, 0, to, result, mask);
 }
 
-static void put_floats(Warp *warp, const Op *op, const float *values, Lanes mask) {
+static void put_floats(Warp *warp, const Op *op, float *values, Lanes mask) {
   uint32_t codes[LANES];
   sim_encode(op, op->types[0], values, codes);
   put(warp, op, 0, codes, mask);

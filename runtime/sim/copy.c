@@ -98,8 +98,8 @@ HANDLER(bulk_to_shared) {
   FOR_LANES(mask) {
     Access to = bulk_access(warp, op, lane, SPACE_SHARED, 0);
     if (!to.size) continue;
-    Place from = sim_locate(warp, lane,
-                            bulk_access(warp, op, lane, op->variant == FROM_SHARED ? SPACE_SHARED : SPACE_GLOBAL, 2));
+    Space source = op->variant == FROM_SHARED ? SPACE_SHARED : SPACE_GLOBAL;
+    Place from = sim_locate(warp, lane, bulk_access(warp, op, lane, source, 2));
     uint64_t barrier = address_at(warp, op, 5, lane);
     if (from.block) sim_note_read(warp, from.block, from.offset, to.size, stamp_now(warp, lane));
     if (op->variant != MULTICAST) deliver(warp, lane, to, from.host, barrier);
@@ -147,7 +147,7 @@ HANDLER(store_remote) {
       uint64_t value = wide(row(warp, op, 2 + i), lane);
       memcpy(data + i * element, &value, element);
     }
-    Access to = {op->space, address_at(warp, op, 0, lane), size, size, true, true};
+    Access to = {op->space ? SPACE_SHARED : SPACE_GENERIC, address_at(warp, op, 0, lane), size, size, true, true};
     if (op->combine) {
       sim_read(warp, lane, sim_locate(warp, lane, to), combined, size);
       combine_into(op, combined, data, size, false);

@@ -88,7 +88,7 @@ EXTENDED_HANDLER(add_difference, c + (is_less(a, b, sign) ? b - a : a - b))
 // Packed pairs, and the forms with `.relu`.
 HANDLER(extreme_elements) {
   const uint32_t *a = row(warp, op, 1), *b = row(warp, op, 2);
-  int bits = bits_of(sim_types[op->types[0]].element);
+  int bits = op->types[0] == TYPE_S32 ? 32 : 16;
   uint32_t result[LANES] = {0}, top = UINT32_MAX << (32 - bits), flip = is_signed(op->types[0]) ? 1U << 31 : 0;
   for (int shift = 0; shift < 32; shift += bits) {
     EACH_LANE {

@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-// Handlers may load operands, and high words, that their op does not have. Spare slots and rows make that harmless.
-enum { SPARE_SLOTS = 8 };
+// Handlers may load operands, and high words, that their op does not have. So every op has this many slots, the spare
+// ones naming the first row, and each bank ends with spare rows.
+enum { LEAST_SLOTS = 4 };
 
 static void copy_ops(Reader *reader) {
   const Body *body = &reader->body;
@@ -16,13 +17,15 @@ static void copy_ops(Reader *reader) {
   entry->op_count = body->ops.count;
   entry->ops = sim_allocate(pool, entry->op_count, sizeof(Op));
   entry->origins = sim_allocate(pool, entry->op_count, sizeof(Origin));
-  Operand *slots = sim_allocate(pool, body->slots.count + SPARE_SLOTS, sizeof(Operand));
-  if (body->slots.count) memcpy(slots, body->slots.items, body->slots.count * sizeof(Operand));
-  for (uint32_t i = 0; i < entry->op_count; i++) {
+  Operand *slots = sim_allocate(pool, body->slots.count + (size_t)LEAST_SLOTS * entry->op_count, sizeof(Operand));
+
+  for (size_t i = 0, next = 0; i < entry->op_count; i++) {
     entry->origins[i] = body->origins.items[i];
     entry->ops[i] = body->ops.items[i];
     entry->ops[i].operands = slots;
-    slots += entry->ops[i].slots;
+    int count = entry->ops[i].slots;
+    for (int slot = 0; slot < count; slot++) slots[slot] = body->slots.items[next++];
+    slots += count > LEAST_SLOTS ? count : LEAST_SLOTS;
   }
 }
 

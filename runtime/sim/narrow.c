@@ -46,13 +46,9 @@ static void encode_halves(const Op *op, Type element, const float *restrict valu
   if (op->flags & SATFINITE) EACH_LANE codes[lane] -= (codes[lane] & HALF_NAN) == infinity;
 }
 
-void sim_encode(const Op *op, Type type, const float *values, uint32_t *restrict codes) {
-  float clamped[LANES];
-  if (op->flags & SAT)
-    EACH_LANE clamped[lane] = saturate(values[lane]);
-  else if (op->flags & RELU)
-    EACH_LANE clamped[lane] = values[lane] <= 0 ? 0 : values[lane];
-  if (op->flags & (SAT | RELU)) values = clamped;
+void sim_encode(const Op *op, Type type, float *restrict values, uint32_t *restrict codes) {
+  if (op->flags & SAT) EACH_LANE values[lane] = saturate(values[lane]);
+  if (op->flags & RELU) EACH_LANE values[lane] = values[lane] <= 0 ? 0 : values[lane];
   Type element = sim_types[type].element;
   switch (element) {
   case TYPE_F16:

@@ -103,7 +103,8 @@ INLINE float round_to_odd(double value, double error) {
 // One element of each lane's `type` as a float. `part` counts from the low end.
 void sim_decode(const uint32_t *words, Type type, int part, float *values);
 // Rounds to one element of `type`, in the low bits of `codes`, under the op's rounding, ftz, sat, relu and satfinite.
-void sim_encode(const Op *op, Type type, const float *values, uint32_t *codes);
+// Clamps `values` on the way.
+void sim_encode(const Op *op, Type type, float *values, uint32_t *codes);
 // Runs `handler` with the host rounding as the op asks.
 void sim_with_rounding(Handler *handler, Warp *warp, const Op *op, Lanes mask);
 

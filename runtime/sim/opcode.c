@@ -144,8 +144,8 @@ static bool read_shape(Word word, Op *op) {
   unsigned sizes[3] = {0};
   size_t at = 0;
   for (int i = 0; i < 3; i++) {
-    if (at == word.length || word.text[at++] != "mnk"[i]) return false;
-    for (; at < word.length && word.text[at] >= '0' && word.text[at] <= '9' && sizes[i] < 1000; at++)
+    if (at == word.length || word.text[at] != "mnk"[i]) return false;
+    for (at++; at < word.length && word.text[at] >= '0' && word.text[at] <= '9' && sizes[i] < 1000; at++)
       sizes[i] = 10 * sizes[i] + (word.text[at] - '0');
   }
   op->n = sizes[1];

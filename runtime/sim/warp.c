@@ -189,7 +189,8 @@ static int64_t run_next_path(Warp *warp, bool any, int64_t budget) {
 void sim_run_warp(Warp *warp, int64_t budget) {
   Machine *machine = warp->machine;
   if (machine->entry->reads_time) sim_fill_specials(warp);
-  bool any = ++warp->diverged_turns > PATIENCE && warp->diverged_turns % 2;
+  warp->diverged_turns++;
+  bool any = warp->diverged_turns > PATIENCE && warp->diverged_turns % 2;
   int64_t issued = 0;
   for (warp->yields = false; warp->live && !warp->yields && issued < budget; any = false)
     issued += run_next_path(warp, any, budget - issued);

@@ -80,6 +80,11 @@ static void tables_scopes_and_frames_work(void **state) {
                ".global .align 2 .s16 table[] = {5, -6};");
 }
 
+static void an_op_does_not_take_the_next_ones_offset_for_an_operand(void **state) {
+  (void)state;
+  EXPECT_WORDS(THREADS, t, "add.u64 %d1, %mine, 0x7ffffff0; abs.s32 %r1, %t; st.global.u32 [%d1+-0x7ffffff0], %r1;");
+}
+
 static void clusters_of_any_size_share_memory(void **state) {
   (void)state;
   EXPECT_WORDS(
@@ -278,6 +283,7 @@ int main(void) {
       cmocka_unit_test(exited_threads_are_not_waited_for),
       cmocka_unit_test(a_lane_may_spin_on_another_of_its_warp),
       cmocka_unit_test(tables_scopes_and_frames_work),
+      cmocka_unit_test(an_op_does_not_take_the_next_ones_offset_for_an_operand),
       cmocka_unit_test(clusters_of_any_size_share_memory),
       cmocka_unit_test(asynchronous_copies_move_their_bytes),
       cmocka_unit_test(the_seed_alone_decides_the_schedule),
