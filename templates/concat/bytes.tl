@@ -1,0 +1,77 @@
+"""Moving bytes of no particular type, for the concat kernels. Addresses are plain int64 values.
+
+A *unit* is the widest access, 1 to 16 bytes, to which every row of every tensor of a call is aligned. A *slot* is an
+aligned 16 bytes of the output.
+"""
+import triton
+import triton.language as tl
+import tilecast.language as tc
+
+SLOT = 16
+NARROW_UNITS = (8, 4, 2, 1)
+UNITS = (16, 8, 4, 2, 1)
+UNSIGNED = (None, tl.uint8, tl.uint16, None, tl.uint32, None, None, None, tl.uint64)  # By size in bytes.
+
+
+@triton.jit
+def pointer_to(address, BYTES: tl.constexpr):
+    return address.to(tl.pointer_type(UNSIGNED[BYTES]))
+
+
+@tc.thread
+def run_at(address, BYTES: tl.constexpr, PART: tl.constexpr = 4):
+    """Pointers to an aligned run of BYTES in parts of up to PART bytes. It is loaded or stored in one access."""
+    SIZE: tl.constexpr = min(BYTES, PART)
+    return tl.multiple_of(pointer_to(address, SIZE), BYTES) + tl.arange(0, BYTES // SIZE)
+
+
+@tc.thread
+def misalignment(address):
+    return address.to(tl.int32) & (SLOT - 1)
+
+
+@tc.thread
+def can_load_slot(address, offset, length):
+    """Whether `load_slot` stays inside a stretch of `length` bytes when `address` lies `offset` bytes into it."""
+    shift = misalignment(address)
+    return offset >= shift and offset - shift + tl.where(shift == 0, SLOT, 2 * SLOT) <= length
+
+
+@tc.thread
+def load_slot(address, mask):
+    """The 16 bytes at any address as four words, cut out of the one or two aligned vectors that hold them.
+
+    Neighbouring lanes share a vector, so the second load costs no traffic beyond the L1 cache.
+    """
+    shift = misalignment(address)
+    low = tl.load(run_at(address - shift, SLOT), mask=mask)
+    high = tl.load(run_at(address - shift + SLOT, SLOT), mask=mask and shift != 0)
+    words = tc.tile([low, high])
+    words = tl.where((shift & 8) != 0, words[2:8], words[0:6])
+    words = tl.where((shift & 4) != 0, words[1:6], words[0:5])
+    return tc.funnel_right(words[0:4], words[1:5], (shift & 3) * 8)
+
+
+@tc.thread
+def units_inside(offset, length, UNIT: tl.constexpr):
+    """Which units of a slot that begins `offset` bytes into a stretch of `length` bytes lie inside the stretch."""
+    offsets = offset + tl.arange(0, SLOT // UNIT) * UNIT
+    return offsets >= 0 and offsets < length
+
+
+@tc.thread
+def units_at(address, UNIT: tl.constexpr):
+    """Pointers to each unit of the 16 bytes at an address that is aligned only to its unit."""
+    return pointer_to(address, UNIT) + tl.arange(0, SLOT // UNIT)
+
+
+@tc.thread
+def find_item(prefix, count, position):
+    """The item whose range of prefix sums holds `position`, which is below prefix[count]. It is never an empty one."""
+    item = 0
+    left = count
+    while left > 1:
+        half = left >> 1
+        item = tl.where(tl.load(prefix + item + half) <= position, item + half, item)
+        left -= half
+    return item

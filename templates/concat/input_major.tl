@@ -1,0 +1,129 @@
+"""Concat where each block copies a tile of one input.
+
+Every tensor is seen as `rows` rows of bytes. Input i has its rows at sources[i], pitches[i] bytes apart, and fills the
+bytes from starts[i] to starts[i + 1] of each output row. The three kernels differ in how a block finds its tile.
+"""
+import triton.language as tl
+import tilecast.language as tc
+
+from bytes import (NARROW_UNITS, SLOT, UNITS, can_load_slot, find_item, load_slot, misalignment, run_at, units_at,
+                   units_inside)
+
+
+@tc.thread
+def read_piece(sources, pitches, starts, item, target, target_pitch, rows):
+    """Where one input comes from and where it goes."""
+    start = tl.load(starts + item)
+    width = tl.load(starts + item + 1) - start
+    return tl.load(sources + item), tl.load(pitches + item), target + start, target_pitch, rows, width
+
+
+@tc.thread
+def first_of_tile(tile, UNROLL: tl.constexpr):
+    return tile.to(tl.uint32) * (tc.num_threads() * UNROLL) + tc.thread_id()
+
+
+@tc.thread
+def place_unit(piece, index, row_bits, UNIT: tl.constexpr):
+    source, pitch, target, target_pitch, rows, width = piece
+    row = index >> row_bits
+    column = (index - (row << row_bits)).to(tl.int64) * UNIT
+    return source + row * pitch + column, target + row * target_pitch + column, row < rows and column < width
+
+
+@tc.thread
+def copy_units(piece, first, row_bits, UNIT: tl.constexpr, UNROLL: tl.constexpr):
+    places = [place_unit(piece, first + step * tc.num_threads(), row_bits, UNIT) for step in range(UNROLL)]
+    values = [tl.load(run_at(place[0], UNIT), mask=place[2]) for place in places]
+    for step in tl.static_range(UNROLL):
+        _, target, live = places[step]
+        tl.store(run_at(target, UNIT), values[step], mask=live)
+
+
+@tc.thread
+def equal_sizes(sources, pitches, starts, target, target_pitch, rows, unit, row_bits, UNROLL: tl.constexpr):
+    """Gives every input the threads that the widest needs, 2^row_bits for each row.
+
+    Nothing is searched or divided, so a small call is one read of the table, one load and one store.
+    """
+    piece = read_piece(sources, pitches, starts, tl.program_id(1), target, target_pitch, rows)
+    first = first_of_tile(tl.program_id(0), UNROLL)
+    for UNIT in UNITS:
+        if unit == UNIT:
+            copy_units(piece, first, row_bits.to(tl.uint32), UNIT, UNROLL)
+            return
+
+
+@tc.thread
+def place_slot(piece, slot, row_slots):
+    """A slot's source and target, its column in the input's row, and whether any of it is to be written.
+
+    A row that starts inside a slot has a negative column there.
+    """
+    source, pitch, target, target_pitch, rows, width = piece
+    row = slot // row_slots
+    row_target = target + row * target_pitch
+    column = (slot - row * row_slots).to(tl.int64) * SLOT - misalignment(row_target)
+    return source + row * pitch + column, row_target + column, column, row < rows and column < width
+
+
+@tc.thread
+def copy_aligned_slots(piece, first, row_slots, UNROLL: tl.constexpr):
+    places = [place_slot(piece, first + step * tc.num_threads(), row_slots) for step in range(UNROLL)]
+    values = [tl.load(run_at(place[0], SLOT), mask=place[3]) for place in places]
+    for step in tl.static_range(UNROLL):
+        _, target, _, live = places[step]
+        tl.store(run_at(target, SLOT), values[step], mask=live)
+
+
+@tc.thread
+def copy_edge(piece, slot, row_slots, unit):
+    """A slot at either end of a row, unit by unit: no access may stray beyond the row."""
+    source, target, column, _ = place_slot(piece, slot, row_slots)
+    for UNIT in NARROW_UNITS:
+        if unit == UNIT:
+            inside = units_inside(column, piece[5], UNIT)
+            tl.store(units_at(target, UNIT), tl.load(units_at(source, UNIT), mask=inside), mask=inside)
+
+
+@tc.thread
+def copy_shifted_slots(piece, first, row_slots, unit, UNROLL: tl.constexpr):
+    places = [place_slot(piece, first + step * tc.num_threads(), row_slots) for step in range(UNROLL)]
+    whole = [place[3] and can_load_slot(place[0], place[2], piece[5]) for place in places]
+    values = [load_slot(places[step][0], whole[step]) for step in range(UNROLL)]
+    edges = 0
+    for step in tl.static_range(UNROLL):
+        _, target, _, live = places[step]
+        tl.store(run_at(target, SLOT), values[step], mask=whole[step])
+        edges |= tl.where(live and not whole[step], 1 << step, 0)
+    while edges != 0:
+        copy_edge(piece, first + tc.trailing_zeros(edges) * tc.num_threads(), row_slots, unit)
+        edges &= edges - 1
+
+
+@tc.thread
+def copy_tile(piece, tile, unit, UNROLL: tl.constexpr):
+    """Copies a tile of slots with 16-byte accesses, however the input lies against the output."""
+    row_slots = ((piece[5] + (2 * SLOT - 1) - unit) >> 4).to(tl.uint32)  # The most that a row can touch.
+    first = first_of_tile(tile, UNROLL)
+    if unit == SLOT:
+        copy_aligned_slots(piece, first, row_slots, UNROLL)
+    else:
+        copy_shifted_slots(piece, first, row_slots, unit, UNROLL)
+
+
+@tc.thread
+def long_rows(sources, pitches, starts, first_tiles, target, target_pitch, rows, unit, UNROLL: tl.constexpr):
+    """Gives every input the blocks that the largest needs. The spare ones leave at once."""
+    item = tl.program_id(1)
+    piece = read_piece(sources, pitches, starts, item, target, target_pitch, rows)
+    if tl.program_id(0) < tl.load(first_tiles + item + 1) - tl.load(first_tiles + item):
+        copy_tile(piece, tl.program_id(0), unit, UNROLL)
+
+
+@tc.thread
+def unequal(sources, pitches, starts, first_tiles, count, target, target_pitch, rows, unit, UNROLL: tl.constexpr):
+    """Gives every input just the blocks that it needs. A block finds its own in the prefix sums of their numbers."""
+    item = find_item(first_tiles, count.to(tl.int32), tl.program_id(0))
+    piece = read_piece(sources, pitches, starts, item, target, target_pitch, rows)
+    copy_tile(piece, tl.program_id(0) - tl.load(first_tiles + item), unit, UNROLL)
