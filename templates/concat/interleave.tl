@@ -82,8 +82,8 @@ def write_rows(stage, recipes, target, width, length, UNIT: tl.constexpr):
 
 @tc.thread
 def interleave(sources, offsets, count, target, rows, unit, tile_bits, TILE_BYTES: tl.constexpr,
-               WIDEST_INTERLEAVED: tl.constexpr, CAPACITY: tl.constexpr):
-    STAGE_BYTES: tl.constexpr = TILE_BYTES + CAPACITY * SKEW
+               WIDEST_INTERLEAVED: tl.constexpr, CHUNK: tl.constexpr):
+    STAGE_BYTES: tl.constexpr = TILE_BYTES + CHUNK * SKEW
     tl.static_assert(STAGE_BYTES <= 1 << HALF_BITS, "a recipe cannot reach all of the tile")
     stage = tc.shared(tl.uint8, STAGE_BYTES)
     recipes = tc.shared(tl.int32, WIDEST_INTERLEAVED + SLOT)

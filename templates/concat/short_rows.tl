@@ -12,9 +12,9 @@ from bytes import (NARROW_UNITS, SLOT, UNSIGNED, can_load_slot, find_item, load_
 
 
 @tc.thread
-def share_offsets(offsets, count, CAPACITY: tl.constexpr):
+def share_offsets(offsets, count, CHUNK: tl.constexpr):
     """Lanes search for different columns, which shared memory serves at once and the parameters one by one."""
-    shared = tc.shared(tl.int32, CAPACITY + 1)
+    shared = tc.shared(tl.int32, CHUNK + 1)
     for item in range(tc.thread_id(), count + 1, tc.num_threads()):
         tl.store(shared + item, tl.load(offsets + item))
     tc.barrier()
@@ -110,9 +110,9 @@ def copy_slots(table, band, first, unit, ALIGNED: tl.constexpr, UNROLL: tl.const
 
 @tc.thread
 def short_rows(sources, pitches, offsets, starts, count, target, target_pitch, rows, unit, UNROLL: tl.constexpr,
-               CAPACITY: tl.constexpr):
+               CHUNK: tl.constexpr):
     count = count.to(tl.int32)
-    table = (sources, pitches, share_offsets(offsets, count, CAPACITY), count)
+    table = (sources, pitches, share_offsets(offsets, count, CHUNK), count)
     width = tl.load(offsets + count)
     row_slots = ((width + (2 * SLOT - 1) - unit) >> 4).to(tl.uint32)  # The most that a row can touch.
     band = (target + tl.load(starts), target_pitch, rows, width, row_slots)

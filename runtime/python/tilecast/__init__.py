@@ -9,6 +9,7 @@ from typing import Any
 from tilecast._native import version as __version__
 from tilecast.bundle import Bundle, Kernel, load
 from tilecast.cache import build
+from tilecast.concat import cat
 from tilecast.errors import ArgumentError, BuildError, BundleError, DeviceError, Error, KernelError
 from tilecast.specialise import kernel
 
@@ -23,6 +24,7 @@ __all__ = [
     "KernelError",
     "__version__",
     "build",
+    "cat",
     "kernel",
     "load",
 ]
