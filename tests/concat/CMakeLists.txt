@@ -1,0 +1,1 @@
+add_suite(concat concat.c)
