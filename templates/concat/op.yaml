@@ -10,12 +10,12 @@ arguments:
     shape: "[joined if d == along else size(inputs[model], d) for d in range(axes)]"
     strides: any
 
-# These are computed before the requirements are checked, so each must have a value for any call.
+# Values that many expressions read, computed once for each call.
 dimensions:
   # The input whose shape the others must match.
   model: {default: "min(len(inputs) - 1 if shapeless else index(item) for item in inputs)"}
   axes: {default: "rank(inputs[model])"}
-  along: {default: "axis % max(axes, 1)"}
+  along: {default: "axis % axes"}
   joined: {default: "sum(size(item, along) for item in inputs if rank(item) > along)"}
   element_bytes: {default: "sizeof(inputs[0])"}
   # The fast variants see the axes before `along` as rows, and the others as the bytes of a row.
@@ -31,13 +31,13 @@ define:
   # Of one input, `item`.
   shapeless: rank(item) == 1 and size(item, 0) == 0
   width: numel(item) // rows * element_bytes
-  pitch: stride(item, row_axis) * element_bytes if rows > 1 and rank(item) == axes and numel(item) else 0
+  pitch: stride(item, row_axis) * element_bytes if rows > 1 and numel(item) else 0
   slots: rows * cdiv(width + 16 - unit, 16) if numel(item) else 0
   item_in_rows: >-
     contiguous(item) or all(size(item, d) == 1 or stride(item, d) == (stride(item, row_axis) if d < along else 1)
     * prod(size(item, e) for e in range(d + 1, along if d < along else axes)) for d in range(axes))
   item_run: >-
-    element_bytes if rank(item) == 0 or stride(item, -1) != 1 else min(gcd(address(item)
+    element_bytes if stride(item, -1) != 1 else min(gcd(address(item)
     | (stride(item, d) if d < rank(item) - 1 else size(item, d)) * element_bytes, 16) for d in range(rank(item)))
   # Of the call.
   output_in_rows: >-
