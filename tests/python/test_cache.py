@@ -54,6 +54,14 @@ def test_a_change_to_any_source_rebuilds(spec, builds):
     assert (build(spec).affine(ONES).max(), builds()) == (14, 4)
 
 
+def test_a_new_tuning_file_is_read(spec, builds):
+    build(spec)
+    spec.with_suffix(".tuning").mkdir()
+    (spec.with_suffix(".tuning") / "gpu.sm_90a.yaml").write_text("version: 99")
+    with pytest.raises(tilecast.BuildError, match=r"gpu\.sm_90a\.yaml"):
+        build(spec)
+
+
 def test_going_back_finds_the_earlier_bundle(spec, builds):
     first = build(spec)
     edit(spec.parent / "affine/affine.tl", "* scale", "/ scale")

@@ -75,11 +75,11 @@ def _make_request(spec: Spec, targets: Sequence[str]) -> _Request:
     root = cache_folder() / FORMAT
     path = _store_spec(root, spec) if isinstance(spec, Mapping) else _find_spec(Path(spec))
     options = [word for target in targets for word in ("--target", target)]
-    # Tuning results lie beside the spec under its name, and no earlier build can have listed ones that are new.
-    neighbours = sorted(file.name for file in path.parent.glob("*.yaml") if file.name.startswith(path.stem))
+    # No earlier build can have listed a tuning file that is new.
+    tunings = sorted(file.name for file in path.with_suffix(".tuning").glob("*.yaml"))
     tools = [_tool_identity(tool) for tool in (command.executable(), shutil.which("ptxas")) if tool]
     settings = [os.environ.get(name) for name in ("TILECAST_TEMPLATES", "TILECAST_PTXAS", "CUDA_HOME")]
-    return _Request(root, path, options, _digest([str(path), _file_digest(path), neighbours, options, tools, settings]))
+    return _Request(root, path, options, _digest([str(path), _file_digest(path), tunings, options, tools, settings]))
 
 
 def _find_spec(path: Path) -> Path:
@@ -87,7 +87,7 @@ def _find_spec(path: Path) -> Path:
     for candidate in (path, shipped / path, shipped / f"{path}.yaml"):
         if candidate.is_file():
             return candidate.absolute()
-    names = ", ".join(sorted(file.stem for file in shipped.glob("*.yaml") if "." not in file.stem))
+    names = ", ".join(sorted(file.stem for file in shipped.glob("*.yaml")))
     raise BuildError(f"there is no spec {path}; the shipped ones are {names}")
 
 

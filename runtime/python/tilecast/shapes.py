@@ -161,16 +161,15 @@ def choose_specialisation(
     name: str, specialisations: tuple[Specialisation, ...], values: Mapping[str, Any]
 ) -> Specialisation:
     """The first that fits. Otherwise the error is that of the one that came nearest."""
-    nearest: list[str] = []
+    candidates = []
     for specialisation in specialisations:
-        misfits = (
-            (argument.name, _misfit(argument, values.get(argument.name))) for argument in specialisation.arguments
-        )
-        problems = [f"{name}: '{argument}' {problem}" for argument, problem in misfits if problem]
+        misfits = ((argument, _misfit(argument, values.get(argument.name))) for argument in specialisation.arguments)
+        problems = [f"{name}: '{argument.name}' {problem}" for argument, problem in misfits if problem]
         if not problems:
             return specialisation
-        nearest = min(nearest or problems, problems, key=len)
-    raise ArgumentError(nearest[0])
+        candidates.append(problems)
+    # A wrong shape is the likelier mistake where another specialisation has the right dtype.
+    raise ArgumentError(min(candidates, key=lambda problems: (len(problems), "must have shape" not in problems[0]))[0])
 
 
 def output_shapes(
