@@ -9,19 +9,20 @@ static const Option OPTIONS[] = {
     SWEEP_OPTION,
     DEVICE_OPTIONS,
     JOBS_OPTION,
+    {"large", 0, NULL, "on a GPU, go to the edges of guards even where that takes over 256 MiB"},
     {"verbose", 'v', NULL, "name every example and every failure"},
     {0},
 };
 
 static int run_check(Job *job, CommandLine *line) {
   Selection selection = selection_options(job, line);
+  CheckOptions options = {option_given(line, "verbose"), option_given(line, "large")};
   Session *session = open_device(job, line);
   load_spec_or_bundle(job, line, session, line->operands.items[0]);
   Subjects subjects = session_subjects(job, session, selection.kernels);
   check_selection(job, &selection, subjects);
   Strings recordings = option_values(line, "expect");
-  size_t failures =
-      recordings.count ? 0 : check_subjects(job, session, subjects, &selection, option_given(line, "verbose"));
+  size_t failures = recordings.count ? 0 : check_subjects(job, session, subjects, &selection, options);
   FOR_EACH (path, recordings) {
     TensorFile file = read_safetensors(job, *path);
     if (!session->broken) failures += check_recording(job, session, &file, &selection);

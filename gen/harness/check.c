@@ -7,6 +7,8 @@
 #include "support/text.h"
 
 enum { MOST_FAILURES_SHOWN = 3 }; // For each variant.
+// Guards bound sizes near 2^31 too, and an example at such an edge takes gigabytes and seconds.
+enum { LARGEST_DERIVED_EXAMPLE = 256 << 20 };
 
 typedef struct {
   const char *name;
@@ -18,7 +20,7 @@ typedef struct {
   Session *session;
   const Subject *subject;
   const Selection *selection;
-  bool verbose;
+  CheckOptions options;
 
   Point point;
   VECTOR(Tally) tallies;
@@ -39,7 +41,7 @@ static void count_outcome(Checker *checker, const Trial *trial, const char *vari
   tally->runs++;
   if (outcome.kind == OUTCOME_OK) return;
   checker->failures++;
-  if (tally->failures++ >= MOST_FAILURES_SHOWN && !checker->verbose) return;
+  if (tally->failures++ >= MOST_FAILURES_SHOWN && !checker->options.verbose) return;
   clear_progress();
   printf("FAILED %s, variant %s, on %s\n  %s\n", subject_title(arena, checker->subject), variant,
          example_title(arena, trial->example), outcome.reason);
@@ -60,11 +62,15 @@ static void check_point(Job *scratch, void *data) {
   if (!example) return;
   FOR_EACH (variant, variants)
     if (selects_variant(checker->selection, variant->name)) tally_of(checker, variant->name);
+  if (checker->point.derived && !checker->options.large && example_bytes(example) > LARGEST_DERIVED_EXAMPLE) {
+    add_skip(&checker->skips, example, false);
+    return;
+  }
   Outcome outcome;
   Trial *trial = start_unless_too_large(scratch, checker->session, example, &checker->skips, &outcome);
   if (!trial) return;
   checker->examples++;
-  if (checker->verbose)
+  if (checker->options.verbose)
     printf("%s: %s\n", subject_title(scratch->arena, checker->subject), example_title(scratch->arena, example));
   count_outcome(checker, trial, REFERENCE_VARIANT, outcome.kind == OUTCOME_OK ? repeat_reference(trial) : outcome);
   if (outcome.kind == OUTCOME_OK) check_variants(checker, trial, variants, false);
@@ -95,13 +101,13 @@ static void print_summary(const Checker *checker) {
 }
 
 static size_t check_subject(Job *job, Session *session, const Subject *subject, const Selection *selection,
-                            bool verbose) {
-  Checker checker = {job, session, subject, selection, verbose, .skips = {job->arena}};
+                            CheckOptions options) {
+  Checker checker = {job, session, subject, selection, options, .skips = {job->arena}};
   Points points = declared_points(job, subject, selection);
   if (!points.count) return 0;
   if (!selection->shapes.count) add_derived_points(job, session, subject, &points);
   for (size_t i = 0; i < points.count && !session->broken; i++) {
-    if (!verbose) show_progress(subject_title(job->arena, subject), i, points.count);
+    if (!options.verbose) show_progress(subject_title(job->arena, subject), i, points.count);
     checker.point = points.items[i];
     run_scratch(job, check_point, &checker);
   }
@@ -109,10 +115,10 @@ static size_t check_subject(Job *job, Session *session, const Subject *subject, 
   return checker.examples ? checker.failures : 1;
 }
 
-size_t check_subjects(Job *job, Session *session, Subjects subjects, const Selection *selection, bool verbose) {
+size_t check_subjects(Job *job, Session *session, Subjects subjects, const Selection *selection, CheckOptions options) {
   size_t failures = 0;
   FOR_EACH (subject, subjects)
-    if (!session->broken) failures += check_subject(job, session, *subject, selection, verbose);
+    if (!session->broken) failures += check_subject(job, session, *subject, selection, options);
   return failures;
 }
 

@@ -80,6 +80,9 @@ tilecast_call example_call(Arena *arena, const Example *example, tilecast_device
 
 // "ties tokens=33, bias misaligned"
 const char *example_title(Arena *arena, const Example *example);
+static inline size_t example_bytes(const Example *example) {
+  return example->input_bytes + example->result_bytes;
+}
 static inline size_t operand_width(const Operand *operand) {
   return operand->dtype.bits / 8;
 }

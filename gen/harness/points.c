@@ -101,7 +101,7 @@ static void ask_guards(Job *scratch, void *data) {
   char *holds = arena_allocate(explorer->job->arena, variants.count + 1, 1);
   for (size_t i = 0; i < variants.count; i++) holds[i] = variants.items[i].holds ? 'y' : 'n';
   answer->holds = holds;
-  answer->bytes = example->input_bytes + example->result_bytes;
+  answer->bytes = example_bytes(example);
 }
 
 static Answer ask(const Explorer *explorer, Point point) {

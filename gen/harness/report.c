@@ -5,6 +5,8 @@
 
 #include <unistd.h>
 
+enum { LINE_WIDTH = 118 };
+
 void add_cell(Table *table, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
@@ -45,15 +47,14 @@ void clear_progress(void) {
 
 void add_skip(Skips *skips, const Example *example, bool too_slow) {
   PUSH(skips->arena, skips->list,
-       (Skip){example->example_case, example->origin, shape_text(skips->arena, example->shape),
-              example->input_bytes + example->result_bytes, too_slow});
+       (Skip){example->example_case, example->origin, shape_text(skips->arena, example->shape), example_bytes(example),
+              too_slow});
 }
 
 Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference) {
   bool fits = example_fits(session, example), too_slow = false;
   FOR_EACH (skip, skips->list)
-    fits &= !(skip->too_slow && skip->example_case == example->example_case &&
-              skip->bytes <= example->input_bytes + example->result_bytes);
+    fits &= !(skip->too_slow && skip->example_case == example->example_case && skip->bytes <= example_bytes(example));
   if (fits) {
     Trial *trial = start_trial(job, session, example, POISON);
     *reference = run_reference(trial);
@@ -64,17 +65,22 @@ Trial *start_unless_too_large(Job *job, Session *session, const Example *example
   return NULL;
 }
 
-// One line for each shape, with the cases that were skipped there.
-void print_skips(const Skips *skips, FILE *stream) {
+static void print_case_skips(const Skips *skips, const char *origin, FILE *stream) {
   Strings shapes = {0};
-  FOR_EACH (skip, skips->list)
-    if (find_name(shapes, skip->shape) < 0) PUSH(skips->arena, shapes, skip->shape);
-  FOR_EACH (shape, shapes) {
-    Strings origins = {0};
-    FOR_EACH (skip, skips->list)
-      if (same_text(skip->shape, *shape) && find_name(origins, skip->origin) < 0)
-        PUSH(skips->arena, origins, skip->origin);
-    fprintf(stream, "  skipped as too large: %s%s(%s)\n", *shape, **shape ? " " : "",
-            join_text(skips->arena, origins, ", "));
+  int column = fprintf(stream, "  skipped as too large: %s", origin);
+  FOR_EACH (skip, skips->list) {
+    if (!*skip->shape || !same_text(skip->origin, origin) || find_name(shapes, skip->shape) >= 0) continue;
+    column += fprintf(stream, "%s", shapes.count ? "," : " at");
+    if (column + strlen(skip->shape) >= LINE_WIDTH) column = fprintf(stream, "\n   ");
+    column += fprintf(stream, " %s", skip->shape);
+    PUSH(skips->arena, shapes, skip->shape);
   }
+  fputc('\n', stream);
+}
+
+void print_skips(const Skips *skips, FILE *stream) {
+  Strings origins = {0};
+  FOR_EACH (skip, skips->list)
+    if (find_name(origins, skip->origin) < 0) PUSH(skips->arena, origins, skip->origin);
+  FOR_EACH (origin, origins) print_case_skips(skips, *origin, stream);
 }

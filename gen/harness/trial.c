@@ -55,7 +55,7 @@ static size_t trial_bytes(const Example *example) {
 }
 
 bool example_fits(const Session *session, const Example *example) {
-  if (is_simulated(session)) return example->input_bytes + example->result_bytes <= LARGEST_SIMULATED_EXAMPLE;
+  if (is_simulated(session)) return example_bytes(example) <= LARGEST_SIMULATED_EXAMPLE;
   size_t free_bytes = 0;
   return device_free_bytes(session->device, &free_bytes) == TILECAST_OK && trial_bytes(example) < free_bytes / 4 * 3;
 }

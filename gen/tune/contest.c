@@ -228,7 +228,7 @@ static void add_stations(Job *job, const Sweep *sweep, Contest *contest) {
     Station station = {
         *point, .timed = !options->inputs.count &&
                          (named.count ? find_name(named, point->example_case->name) >= 0 : point->example_case->timed)};
-    if (!example || (!station.timed && example->input_bytes + example->result_bytes > LARGEST_UNTIMED_INPUT)) continue;
+    if (!example || (!station.timed && example_bytes(example) > LARGEST_UNTIMED_INPUT)) continue;
     add_station(job, contest, station, example);
     contest->stations.items[contest->stations.count - 1].hash += station.timed;
     timed += station.timed;

@@ -61,8 +61,7 @@ def test_helper_kernels_and_partial_outputs_travel_in_the_bundle(tmp_path, const
 def test_large_shapes_are_named_and_a_check_of_nothing_fails(tmp_path):
     spec = write_spec(tmp_path, "planted", more="shapes: {width: [8, 500000, 100000000]}")
     done = tilecast("check", spec, *SIMULATOR)
-    assert "skipped as too large: rows=2 width=500000 (normal)" in done.stdout
-    assert "skipped as too large: rows=2 width=100000000 (normal)" in done.stdout
+    assert "skipped as too large: normal at rows=2 width=500000, rows=2 width=100000000" in done.stdout
     assert "NOT CHECKED" in tilecast("check", spec, "--shape", "width=100000000", *SIMULATOR, status=1).stdout
 
 
