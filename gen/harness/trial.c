@@ -292,9 +292,11 @@ static Outcome run_poisoned(Trial *trial, const char *variant, uint8_t poison) {
   FOR_EACH (operand, example->operands)
     if (operand->role == TILECAST_OUT && poison != POISON)
       fill_on_device(trial, trial->actual + operand->span, poison, operand->span_bytes);
+  // Not the poison of the outputs, or a result made of it would look unwritten.
+  uint8_t other = poison == POISON ? OTHER_POISON : POISON;
   char *workspace = call.workspace;
   if (workspace)
-    fill_on_device(trial, workspace - SENTINEL_BYTES, poison, call.workspace_bytes + 2 * (size_t)SENTINEL_BYTES);
+    fill_on_device(trial, workspace - SENTINEL_BYTES, other, call.workspace_bytes + 2 * (size_t)SENTINEL_BYTES);
 
   uint64_t before = instructions_so_far(trial);
   Outcome outcome = finish_launch(trial, tilecast_launch(trial->kernel, &call));
@@ -302,8 +304,8 @@ static Outcome run_poisoned(Trial *trial, const char *variant, uint8_t poison) {
   if (trial->session->broken) return outcome;
   const char *overwritten = restore_inputs(trial);
   if (outcome.kind != OUTCOME_OK) return outcome;
-  if (workspace && !(holds_only(trial, workspace - SENTINEL_BYTES, poison) &&
-                     holds_only(trial, workspace + call.workspace_bytes, poison)))
+  if (workspace && !(holds_only(trial, workspace - SENTINEL_BYTES, other) &&
+                     holds_only(trial, workspace + call.workspace_bytes, other)))
     overwritten = "wrote outside its workspace";
   return (Outcome){overwritten ? OUTCOME_WRONG : OUTCOME_OK, overwritten};
 }

@@ -26,7 +26,7 @@ def test_honest_operator_passes_and_names_the_simulator(tmp_path):
         ("misses_edge", r"width=300\n +y\[0, 299\] was not written"),
         ("ignores_stride", r"rows padded"),
         ("fills_padding", r"wrote outside 'y'"),
-        ("reads_workspace", r"y\[0, 0\] is 1\.3"),
+        ("reads_workspace", r"y\[0, 0\] is -2\.9"),
         ("overruns", r"planted\.tl:\d+|wrote outside 'y'|y\[1, 0\]"),
         ("writes_input", r"planted\.tl:\d+|wrote to the input 'x'"),
     ],
@@ -59,10 +59,10 @@ def test_helper_kernels_and_partial_outputs_travel_in_the_bundle(tmp_path, const
 
 
 def test_large_shapes_are_named_and_a_check_of_nothing_fails(tmp_path):
-    spec = write_spec(tmp_path, "planted", more="shapes: {width: [8, 500000, 100000000]}")
+    spec = write_spec(tmp_path, "planted", more="shapes: {width: [8, 500000, 4000000]}")
     done = tilecast("check", spec, *SIMULATOR)
-    assert "skipped as too large: normal at rows=2 width=500000, rows=2 width=100000000" in done.stdout
-    assert "NOT CHECKED" in tilecast("check", spec, "--shape", "width=100000000", *SIMULATOR, status=1).stdout
+    assert "skipped as too large: normal at rows=2 width=500000, rows=2 width=4000000" in done.stdout
+    assert "NOT CHECKED" in tilecast("check", spec, "--shape", "width=4000000", *SIMULATOR, status=1).stdout
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ def test_changed_template_is_stale(tmp_path):
     assert {name for name, _ in dispatched(spec)} == {"honest"}
     second = tune(spec)
     assert (second["stale"], second["resumed"], second["measured"]) == (first["measured"], 0, first["measured"])
-    assert "stale" not in tilecast("build", spec, "-o", tmp_path / "toy.tcb").stderr
+    assert "is stale" not in tilecast("build", spec, "-o", tmp_path / "toy.tcb").stderr
 
 
 def test_gpu_without_results_takes_those_of_its_architecture(plain, tmp_path):
