@@ -106,7 +106,7 @@ static int32_t element_of(uint32_t word, int index, int bits, Type type) {
 }
 
 static uint32_t dot(const Op *op, uint32_t a, uint32_t b) {
-  int count = op->variant, first = op->flags & HIGH ? 2 : 0;
+  int count = op->variant == 2 ? 2 : 4, first = count == 2 && op->flags & HIGH ? 2 : 0;
   uint32_t sum = 0;
   for (int i = 0; i < count; i++)
     sum += element_of(a, i, 32 / count, op->types[0]) * element_of(b, first + i, 8, op->types[1]);
