@@ -30,5 +30,5 @@ static int run_bench(Job *job, CommandLine *line) {
   return finish_session(session, bench_subjects(job, session, subjects, &selection, options));
 }
 
-const Command BENCH_COMMAND = {"bench", "SPEC-or-BUNDLE", 1, 1, "time each kernel at its shapes, beside its floor",
+const Command BENCH_COMMAND = {"bench", "SPEC-or-BUNDLE", 1, 1, "Time each kernel at its shapes, beside its floor",
                                OPTIONS, run_bench};

@@ -33,5 +33,5 @@ static int run_check(Job *job, CommandLine *line) {
 }
 
 const Command CHECK_COMMAND = {
-    "check", "SPEC-or-BUNDLE", 1, 1, "run every variant against the reference, on both sides of each guard",
+    "check", "SPEC-or-BUNDLE", 1, 1, "Run every variant against the reference, on both sides of each guard",
     OPTIONS, run_check};

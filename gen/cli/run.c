@@ -39,5 +39,5 @@ static int run_once(Job *job, CommandLine *line) {
 }
 
 const Command RUN_COMMAND = {"run",   "BUNDLE KERNEL IN.safetensors [NAME=VALUE...]", FIXED_OPERANDS,
-                             -1,      "make one call on tensors from a file",         OPTIONS,
+                             -1,      "Make one call on tensors from a file",         OPTIONS,
                              run_once};

@@ -140,5 +140,5 @@ static int run_tune(Job *job, CommandLine *line) {
   return 0;
 }
 
-const Command TUNE_COMMAND = {"tune",  "SPEC [LOG...]", 1, -1, "sweep the variants, and record the winners for build",
+const Command TUNE_COMMAND = {"tune",  "SPEC [LOG...]", 1, -1, "Sweep the variants, and record the winners for build",
                               OPTIONS, run_tune};

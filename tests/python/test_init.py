@@ -74,6 +74,7 @@ def moe_block(config):
     layer = [config.num_hidden_layers - 1] if "layer_idx" in inspect.signature(blocks[0]).parameters else []
     block = blocks[0](config, *layer).eval().requires_grad_(False)
     block.experts.forward = lambda hidden, ids, weights: torch.zeros_like(hidden).scatter(1, ids, weights)
+    block.post_mlp_layernorm = torch.nn.Identity()  # One family normalises the output.
     bias = torch.randn(EXPERTS) / 4
     for name, tensor in block.state_dict().items():
         tensor.zero_()
