@@ -210,8 +210,9 @@ static tilecast_status start(CudaDriver *cuda) {
 tilecast_status cuda_driver_create(Driver **driver) {
   CudaDriver cuda = {{current, describe, load, configure, launch, unload}};
   TRY(start(&cuda));
-  *driver = malloc(sizeof cuda);
-  if (!*driver) return REFUSE_NO_MEMORY();
-  memcpy(*driver, &cuda, sizeof cuda);
+  CudaDriver *kept = malloc(sizeof *kept);
+  if (!kept) return REFUSE_NO_MEMORY();
+  *kept = cuda;
+  *driver = &kept->driver;
   return TILECAST_OK;
 }

@@ -1,6 +1,7 @@
 // Holds tilecast's own declarations of CUDA's and DLPack's types to the official headers, where those are installed.
 #include "cuda_api.h"
 
+#define SAME_VALUE(name, value, official) _Static_assert((long)(name) == (long)(official), #official);
 #define SAME_FIELD(ours, field, theirs, their_field) \
   _Static_assert(offsetof(ours, field) == offsetof(theirs, their_field) && sizeof(ours) == sizeof(theirs), #field)
 
@@ -13,9 +14,9 @@ SAME_FIELD(tilecast_tensor, shape, DLTensor, shape);
 SAME_FIELD(tilecast_tensor, strides, DLTensor, strides);
 SAME_FIELD(tilecast_tensor, byte_offset, DLTensor, byte_offset);
 
-_Static_assert(TILECAST_BFLOAT == (int)kDLBfloat && TILECAST_COMPLEX == (int)kDLComplex &&
-                   TILECAST_CUDA_MANAGED == (int)kDLCUDAManaged,
-               "codes");
+SAME_VALUE(TILECAST_BFLOAT, , kDLBfloat)
+SAME_VALUE(TILECAST_COMPLEX, , kDLComplex)
+SAME_VALUE(TILECAST_CUDA_MANAGED, , kDLCUDAManaged)
 #endif
 
 #if __has_include(<cuda.h>)
@@ -23,7 +24,6 @@ _Static_assert(TILECAST_BFLOAT == (int)kDLBfloat && TILECAST_COMPLEX == (int)kDL
 #endif
 
 #if defined(CUDA_VERSION) && CUDA_VERSION >= 12000
-#define SAME_VALUE(name, value, official) _Static_assert((int)(name) == (int)(official), #official);
 CUDA_CONSTANTS(SAME_VALUE)
 SAME_FIELD(CudaLaunchAttribute, value, CUlaunchAttribute, value);
 SAME_FIELD(CudaLaunchConfig, block, CUlaunchConfig, blockDimX);
