@@ -1,0 +1,137 @@
+"""Exchanges among the blocks of a cluster. With a cluster of one block they reduce to barriers, so sm_80 runs them too.
+
+A cluster barrier orders all of global memory, which is slow. Here a message is a store into the receiver's shared
+memory that counts its bytes off the receiver's mbarrier, and a block waits only for the bytes it expects.
+
+Every thread of the cluster takes part in every exchange, and every block sends to every block, if only a count of
+zero bytes. So no block gets more than one exchange ahead of another, and two mailboxes used in turn are enough.
+"""
+
+from collections import namedtuple
+
+import triton.language as tl
+import tilecast.language as tc
+
+from lib.scan import LANES, block_max, block_sum, warp_max, warp_sum
+
+# `turn` counts the exchanges so far. A mailbox holds one uint64 for each lane and rank.
+Link = namedtuple("Link", ["mailboxes", "barriers", "turn"])
+Exchange = namedtuple("Exchange", ["mailbox", "barrier", "parity"])
+
+
+@tc.thread
+def open_link():
+    """Starts to connect the blocks. Call `await_peers` before the first exchange, as late as possible."""
+    MAILBOXES: tl.constexpr = min(tc.cluster_size(), 2)
+    link = Link(tc.shared(tl.uint64, MAILBOXES * tc.cluster_size() * LANES), tc.shared(tl.uint64, 2), tc.shared(tl.int32, 1))
+    if tc.cluster_size() > 1:
+        if tc.thread_id() == 0:
+            tc.mbarrier_init(link.barriers, 1)
+            tc.mbarrier_init(link.barriers + 1, 1)
+            tl.store(link.turn, 0)
+            tc.asm("fence.mbarrier_init.release.cluster;", None)
+        tc.barrier()
+        tc.cluster_arrive(relaxed=True)
+    return link
+
+
+@tc.thread
+def await_peers():
+    if tc.cluster_size() > 1:
+        tc.cluster_wait()
+
+
+@tc.thread
+def own_rank():
+    if tc.cluster_size() > 1:
+        return tc.cluster_rank()
+    else:
+        return 0
+
+
+@tc.thread
+def begin_exchange(link, incoming_bytes):
+    """Is also a barrier for the block."""
+    if tc.cluster_size() > 1:
+        turn = tl.load(link.turn)
+        exchange = Exchange(link.mailboxes + (turn & 1) * (tc.cluster_size() * LANES), link.barriers + (turn & 1), (turn >> 1) & 1)
+        tc.barrier()
+        if tc.thread_id() == 0:
+            tl.store(link.turn, turn + 1)
+            tc.mbarrier_expect(exchange.barrier, incoming_bytes)
+        return exchange
+    else:
+        tc.barrier()
+        return Exchange(link.mailboxes, None, None)
+
+
+@tc.thread
+def send(exchange, rank, to, words):
+    """Stores a tile of 1, 2 or 4 uint32 at shared address `to` of block `rank`."""
+    COUNT: tl.constexpr = words.shape[0]
+    if tc.cluster_size() > 1:
+        tc.asm(
+            "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, $0, $3; mapa.shared::cluster.u32 barrier, $2, $3; "
+            + "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
+            + (f".v{COUNT}" if COUNT > 1 else "")
+            + ".b32 [to], $1, [barrier]; }",
+            None,
+            to,
+            words if COUNT > 1 else words[0],
+            exchange.barrier,
+            rank,
+        )
+    else:
+        tl.store(tl.multiple_of(to.to(tl.pointer_type(tl.uint32)), 4 * COUNT) + tl.arange(0, COUNT), words)
+
+
+@tc.thread
+def finish_exchange(exchange):
+    """Waits for this block's messages."""
+    if tc.cluster_size() > 1:
+        tc.mbarrier_wait(exchange.barrier, exchange.parity)
+    else:
+        tc.barrier()
+
+
+@tc.thread
+def as_words(x):
+    return tc.bitcast(tc.tile([x]), tl.uint32)
+
+
+def byte_size(dtype):
+    return dtype.primitive_bitwidth // 8
+
+
+@tc.thread
+def gather_blocks(link, x):
+    """Takes a scalar that is the same across each block. Lane r gets that of rank r, and further lanes get 0."""
+    lane = tc.lane_id()
+    if tc.cluster_size() > 1:
+        exchange = begin_exchange(link, tc.cluster_size() * byte_size(x.dtype))
+        mailbox = exchange.mailbox.to(tl.pointer_type(x.dtype))
+        if tc.thread_id() < tc.cluster_size():
+            send(exchange, lane, mailbox + own_rank(), as_words(x))
+        finish_exchange(exchange)
+        return tl.load(mailbox + lane, mask=lane < tc.cluster_size(), other=0)
+    else:
+        tc.barrier()
+        return tl.where(lane == 0, x, 0)
+
+
+@tc.thread
+def cluster_max(link, x):
+    """The largest of an unsigned scalar over the cluster's threads, in every thread."""
+    x = block_max(x)
+    if tc.cluster_size() > 1:
+        x = warp_max(gather_blocks(link, x))
+    return x
+
+
+@tc.thread
+def cluster_sum(link, x):
+    """The sum of an integer scalar over the cluster's threads, in every thread."""
+    x = block_sum(x)
+    if tc.cluster_size() > 1:
+        x = warp_sum(gather_blocks(link, x))
+    return x

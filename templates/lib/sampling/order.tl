@@ -1,0 +1,75 @@
+"""The order of a row, by falling value and then rising column, and cuts and windows in it."""
+
+from collections import namedtuple
+
+import triton.language as tl
+import tilecast.language as tc
+
+from lib.order import key_to_float, order_key
+
+LAST_COLUMN = 2**30  # Beyond any row.
+
+# A cut keeps the values above `value`, and those equal to it up to `column`. It never keeps NaN.
+Cut = namedtuple("Cut", ["value", "column"])
+# A window holds what `end` keeps and `start` does not.
+Window = namedtuple("Window", ["start", "end"])
+
+
+@tc.thread
+def keep_from(value):
+    return Cut(value, tl.full([], LAST_COLUMN, tl.int32))
+
+
+@tc.thread
+def keep_nothing():
+    return Cut(tl.full([], float("inf"), tl.float32), tl.full([], -1, tl.int32))
+
+
+@tc.thread
+def choose_cut(condition, a, b):
+    return Cut(tl.where(condition, a.value, b.value), tl.where(condition, a.column, b.column))
+
+
+@tc.thread
+def place_of(value, column):
+    """A uint64 that rises along the order."""
+    return (~order_key(value)).to(tl.uint64) << 32 | column.to(tl.uint32).to(tl.uint64)
+
+
+@tc.thread
+def cut_at(place):
+    return Cut(key_to_float(~(place >> 32).to(tl.uint32)), place.to(tl.int32))
+
+
+@tc.thread
+def next_above(value):
+    """Above +inf this is a NaN, which nothing reaches."""
+    return key_to_float(order_key(value) + 1)
+
+
+@tc.thread
+def splits(cut, columns):
+    """Whether ties with the cut fall on both sides of it within these rising columns."""
+    return (columns[0] <= cut.column) & (columns[columns.shape[0] - 1] > cut.column)
+
+
+@tc.thread
+def least_kept(cut, column):
+    return tl.where(column <= cut.column, cut.value, next_above(cut.value))
+
+
+@tc.thread
+def is_kept(cut, x, columns):
+    """Which elements of a register tile the cut keeps: one comparison each, but for the one tile that it splits."""
+    if splits(cut, columns):
+        x = tl.where((x == cut.value) & (columns > cut.column), float("nan"), x)
+    return x >= least_kept(cut, columns[0])
+
+
+@tc.thread
+def is_inside(window, x, columns):
+    start, end = window
+    if splits(start, columns) | splits(end, columns):
+        outside = (x == start.value) & (columns <= start.column) | (x == end.value) & (columns > end.column)
+        x = tl.where(outside, float("nan"), x)
+    return (x >= least_kept(end, columns[0])) & ~(x >= least_kept(start, columns[columns.shape[0] - 1]))

@@ -1,0 +1,229 @@
+"""Finds a window of a row's order that holds a filter's cut and few other elements.
+
+Top-k and top-p are one problem: keep each element while the weight ahead of it is below a quota. For top-k a weight is
+1, and for top-p it is the mass. A first histogram gives a window, which for real logits has some hundred members at
+most. While it has more than can be ranked, radix rounds narrow it: by value, and once all members tie, by column. Each
+round takes 10 bits, so there are at most six.
+"""
+
+from collections import namedtuple
+
+import triton.language as tl
+import tilecast.language as tc
+
+from lib.cluster import cluster_max, gather_blocks, own_rank
+from lib.order import INFINITY_KEY, NEGATIVE_INFINITY_KEY, key_to_float, order_key
+from lib.radix import BINS, clear, count, digit_shift, find_bin, find_lane, spare_bin, sum_bins, sum_groups, tally
+from lib.sampling.mass import BINS_PER_OCTAVE, LAST_BIN, bin_of, octave_shift, share_of, weight_of
+from lib.sampling.order import Cut, Window, choose_cut, is_inside, is_kept, keep_from, keep_nothing, least_kept
+from lib.sampling.row import batch_columns, may_reach, read, read_batch, read_peak
+from lib.scan import LANES, warp_max, warp_sum
+
+INFINITY = float("inf")
+
+# Peaks are binned by the leading bits of their distance from the top: 64 bins for each doubling from 2^-6 to 2^10, so
+# that the scale of the logits hardly matters.
+NEAREST = 2.0**-6
+NEAREST_BITS = (127 - 6) << 23
+DISTANCE_SHIFT = 17
+
+# What the passes over a row share. `members` lists this block's members of a window as offsets in its slice, up to
+# `member_room` of them, and `member_count` counts them all.
+Search = namedtuple("Search", ["row", "link", "scale", "histogram", "members", "member_room", "member_count"])
+# How many members this block has, the blocks before it, all blocks, and the fullest block.
+Census = namedtuple("Census", ["own", "before", "total", "fullest"])
+# A member's digit is (coordinate - origin) >> shift. The coordinate is its column if `tied`, else its inverted key.
+Digits = namedtuple("Digits", ["tied", "origin", "last", "shift"])
+
+
+@tc.thread
+def top_k_window(search, k, allowed):
+    """k peaks are k elements, so the k-th highest peak bounds the cut from below, and closely while k is small."""
+    top = search.scale.top
+    clear(search.histogram)
+    for index in range(search.row.layout.peaks):
+        distance = tl.maximum(top - read_peak(search.row, index), 0.0) + NEAREST
+        bin = (distance.to(tl.int32, bitcast=True) - NEAREST_BITS) >> DISTANCE_SHIFT
+        count(search.histogram, tl.where(bin < BINS, bin, spare_bin()))
+    bin, _ = find_bin(search.link, search.histogram, k.to(tl.uint32))
+    beyond = (((bin + 1) << DISTANCE_SHIFT) + NEAREST_BITS).to(tl.float32, bitcast=True)
+    bound = top - tl.maximum(beyond - NEAREST, 0.0) * (1 + 2.0**-16)  # The margin covers the rounding of `distance`.
+    return Window(keep_nothing(), keep_from(tl.where(bin < BINS, tl.maximum(bound, allowed), allowed)))
+
+
+@tc.thread
+def least_in_bins(scale, bins):
+    """For each of a tile of bins, the least float32 that falls in it or in an earlier one: a 32-way search of the keys."""
+    below = tl.full(bins.shape, NEGATIVE_INFINITY_KEY, tl.uint32)
+    for shift in (27, 22, 17, 12, 7, 2, 0):
+        step = tl.minimum((tc.lane_id().to(tl.uint32) + 1 << shift) - 1, INFINITY_KEY - 1 - below)
+        too_deep = bin_of(key_to_float(below + step + 1), scale) > bins
+        below += tc.popcount(tc.ballot(too_deep)).to(tl.uint32) << shift
+    return key_to_float(below + 1)
+
+
+@tc.thread
+def top_p_window(search, p, cut):
+    """The bin of depth in which the mass that `cut` keeps reaches its share p. Returns it and the mass still due."""
+    row, link, scale, histogram = search.row, search.link, search.scale, search.histogram
+    clear(histogram)
+    for batch in range(row.layout.batches):
+        if may_reach(row, batch, cut.value):
+            x = read_batch(row, batch)
+            x = tl.where(is_kept(cut, x, batch_columns(row, batch)), x, -INFINITY)
+            tally(histogram, bin_of(x, scale), weight_of(x, scale))
+
+    masses = sum_groups(link, histogram, tl.uint64) << octave_shift(tc.lane_id())
+    octave, quota = find_lane(masses, share_of(warp_sum(masses), p))
+    step, quota = find_lane(sum_bins(link, histogram, octave, tl.uint64) << octave_shift(octave), quota)
+    bin = octave * BINS_PER_OCTAVE + step
+    edges = least_in_bins(scale, tc.tile([tl.maximum(bin - 1, 0), bin]))
+    start = choose_cut(bin > 0, keep_from(edges[0]), keep_nothing())
+    end = choose_cut(edges[1] > cut.value, keep_from(edges[1]), cut)
+    return Window(start, end), quota, octave_shift(octave)
+
+
+@tc.thread
+def members_in_batch(row, batch, window):
+    """A bit for each of this thread's elements of the batch."""
+    columns = batch_columns(row, batch)
+    bits = tl.zeros([], tl.uint32)
+    if may_reach(row, batch, least_kept(window.end, columns[0])):
+        inside = is_inside(window, read_batch(row, batch), columns)
+        bits = tl.sum(inside.to(tl.uint32) << tl.arange(0, inside.shape[0]).to(tl.uint32))
+    return bits
+
+
+@tc.thread
+def take_census(search, window):
+    """Lists and counts the window's members. `member_count` must be 0, and is so again afterwards."""
+    LAYOUT: tl.constexpr = search.row.layout
+    for batch in range(LAYOUT.batches):
+        bits = members_in_batch(search.row, batch, window)
+        if bits != 0:
+            found = tc.popcount(bits).to(tl.int32)
+            slot = tl.atomic_add(search.member_count, found)
+            while (bits != 0) & (slot < search.member_room):
+                element = tc.trailing_zeros(bits).to(tl.int32)
+                step = batch * LAYOUT.vectors + element // LAYOUT.width
+                offset = step * LAYOUT.step + tc.thread_id() * LAYOUT.width + element % LAYOUT.width
+                tl.store(search.members + slot, offset.to(search.members.dtype.element_ty))
+                slot += 1
+                bits &= bits - 1
+    tc.barrier()
+    own = tl.load(search.member_count)
+    counts = gather_blocks(search.link, own)
+    if tc.thread_id() == 0:
+        tl.store(search.member_count, 0)
+    return Census(own, warp_sum(tl.where(tc.lane_id() < own_rank(), counts, 0)), warp_sum(counts), warp_max(counts))
+
+
+@tc.thread
+def read_member(search, index):
+    """A listed member's value and column."""
+    offset = tl.load(search.members + index).to(tl.int32)
+    return read(search.row, offset), search.row.first + offset
+
+
+@tc.thread
+def find_extent(search, window, census):
+    """The keys of the highest and lowest members."""
+    row = search.row
+    high, low = -INFINITY, INFINITY
+    if census.own <= search.member_room:
+        for index in range(tc.thread_id(), census.own, tc.num_threads()):
+            x, _ = read_member(search, index)
+            high, low = tl.maximum(high, x), tl.minimum(low, x)
+    else:
+        for batch in range(row.layout.batches):
+            if may_reach(row, batch, window.end.value):
+                values = read_batch(row, batch)
+                values = tl.where(is_inside(window, values, batch_columns(row, batch)), values, float("nan"))
+                high, low = tl.maximum(high, tl.max(values)), tl.minimum(low, tl.min(values))
+    return cluster_max(search.link, order_key(high)), ~cluster_max(search.link, ~order_key(low))
+
+
+@tc.thread
+def choose_digits(window, high, low, LAYOUT: tl.constexpr):
+    """A digit of columns covers whole vectors of a warp, so that a warp can count its ties together."""
+    tied = high == low
+    value = key_to_float(high)
+    first_column = tl.where(window.start.value == value, window.start.column + 1, 0)
+    last_column = tl.minimum(tl.where(window.end.value == value, window.end.column, LAYOUT.vocab), LAYOUT.vocab - 1)
+    origin = tl.where(tied, first_column.to(tl.uint32), ~high)
+    last = tl.where(tied, last_column.to(tl.uint32), ~low)
+    least_shift = digit_shift(tl.where(tied, LANES * LAYOUT.width * BINS - 1, 0).to(tl.uint32))
+    return Digits(tied, origin, last, tl.maximum(digit_shift(last - origin), least_shift))
+
+
+@tc.thread
+def digit_of(digits, coordinate):
+    return ((coordinate.to(tl.uint32) - digits.origin) >> digits.shift).to(tl.int32)
+
+
+@tc.thread
+def weigh(search, x, by_mass):
+    return tl.where(by_mass, weight_of(x, search.scale), 1)
+
+
+@tc.thread
+def tally_listed(search, census, digits, by_mass):
+    for index in range(tc.thread_id(), census.own, tc.num_threads()):
+        x, column = read_member(search, index)
+        digit = digit_of(digits, tl.where(digits.tied, column.to(tl.uint32), ~order_key(x)))
+        tally(search.histogram, tc.tile([digit]), tc.tile([weigh(search, x, by_mass)]))
+
+
+@tc.thread
+def tally_values(search, window, digits, by_mass):
+    row = search.row
+    for batch in range(row.layout.batches):
+        if may_reach(row, batch, window.end.value):
+            x = read_batch(row, batch)
+            inside = is_inside(window, x, batch_columns(row, batch))
+            tally(search.histogram, tl.where(inside, digit_of(digits, ~order_key(x)), spare_bin()), weigh(search, x, by_mass))
+
+
+@tc.thread
+def tally_ties(search, window, digits, weight, quota):
+    """A warp stops once it has met the quota alone, since later columns cannot matter."""
+    row = search.row
+    WIDTH: tl.constexpr = row.layout.width
+    met = tl.zeros([], tl.uint64)
+    for batch in range(row.layout.batches):
+        bits = members_in_batch(row, batch, window)
+        columns = batch_columns(row, batch)
+        for vector in tl.static_range(row.layout.vectors):
+            found = warp_sum(tc.popcount((bits >> vector * WIDTH) & ((1 << WIDTH) - 1)).to(tl.uint32)) * weight
+            if (tc.lane_id() == 0) & (found != 0):
+                tally(search.histogram, tc.tile([digit_of(digits, columns[vector * WIDTH])]), tc.tile([found]))
+            met += found.to(tl.uint64)
+        if met >= quota:
+            break
+
+
+@tc.thread
+def cut_through(digits, coordinate, tied_value):
+    """The cut that keeps coordinates up to this one."""
+    return choose_cut(digits.tied, Cut(tied_value, coordinate.to(tl.int32)), keep_from(key_to_float(~coordinate)))
+
+
+@tc.thread
+def narrow(search, window, census, quota, by_mass):
+    """One radix round. The quota is in weights, and the members hold at least that much."""
+    high, low = find_extent(search, window, census)
+    digits = choose_digits(window, high, low, search.row.layout)
+    clear(search.histogram)
+    if census.own <= search.member_room:
+        tally_listed(search, census, digits, by_mass)
+    elif digits.tied:
+        tally_ties(search, window, digits, weigh(search, key_to_float(high), by_mass), quota)
+    else:
+        tally_values(search, window, digits, by_mass)
+    digit, quota = find_bin(search.link, search.histogram, quota)
+
+    first = digits.origin + (digit.to(tl.uint32) << digits.shift)
+    is_last = digit == digit_of(digits, digits.last)
+    start = choose_cut(digit == 0, window.start, cut_through(digits, first - 1, key_to_float(high)))
+    end = choose_cut(is_last, window.end, cut_through(digits, first + (1 << digits.shift) - 1, key_to_float(high)))
+    return Window(start, end), quota
