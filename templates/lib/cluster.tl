@@ -3,8 +3,8 @@
 A cluster barrier orders all of global memory, which is slow. Here a message is a store into the receiver's shared
 memory that counts its bytes off the receiver's mbarrier, and a block waits only for the bytes it expects.
 
-Every thread of the cluster takes part in every exchange, and every block sends to every block, if only a count of
-zero bytes. So no block gets more than one exchange ahead of another, and two mailboxes used in turn are enough.
+Every thread of the cluster takes part in every exchange, and every block sends something to every block. So no block
+gets more than one exchange ahead of another, and two mailboxes used in turn are enough.
 """
 
 from collections import namedtuple
@@ -83,6 +83,15 @@ def send(exchange, rank, to, words):
         )
     else:
         tl.store(tl.multiple_of(to.to(tl.pointer_type(tl.uint32)), 4 * COUNT) + tl.arange(0, COUNT), words)
+
+
+@tc.thread
+def begin_uneven_exchange(link, incoming_bytes):
+    """For an exchange in which some blocks have nothing to say: each sends every other a word all the same."""
+    exchange = begin_exchange(link, incoming_bytes + 4 * tc.cluster_size())
+    if tc.cluster_size() > 1 and tc.thread_id() < tc.cluster_size():
+        send(exchange, tc.lane_id(), exchange.mailbox + own_rank(), tl.zeros([1], tl.uint32))
+    return exchange
 
 
 @tc.thread

@@ -14,12 +14,12 @@ Request = namedtuple("Request", ["padding", "greedy", "filters", "seed", "positi
 
 @triton.jit
 def read_request(index, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB: tl.constexpr):
-    """A greedy row has no filters and a temperature of 1. Padding reads request 0, which a call always has."""
+    """A greedy row has no filters and a temperature of 1."""
     request = index
     if requests is not None:
         request = tl.load(requests + index).to(tl.int64)
     padding = (request < 0) | (request >= num_requests)
-    request = tl.where(padding, 0, request)
+    request = tl.where(padding, -1, request)
     filters = read_filters(k, p, min_p, request, VOCAB)
     heat = load_or(temperature, request, 1.0)
     drawn = heat >= GREEDY_BELOW
@@ -29,7 +29,7 @@ def read_request(index, k, p, min_p, temperature, seed, position, requests, num_
         tl.where(drawn, filters.min_p, 0.0),
         tl.where(drawn, tl.minimum(heat, LARGEST), 1.0),
     )
-    return Request(padding, ~drawn, filters, tl.load(seed + request), tl.load(position + index))
+    return Request(padding, ~drawn, filters, tl.load(seed + request, mask=~padding), tl.load(position + index))
 
 
 @triton.jit

@@ -83,11 +83,11 @@ def sample(
     WIDTH: tl.constexpr,
     BATCH: tl.constexpr,
     RESIDENT: tl.constexpr,
-    ALIGNED: tl.constexpr,
+    COPIES: tl.constexpr,
 ):
     LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, tc.num_threads(), tc.cluster_size())
     index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
-    row = open_row(logits + index * logits_stride0, LAYOUT, ALIGNED)
+    row = open_row(logits + index * logits_stride0, LAYOUT, COPIES)
     request = read_request(index, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB)
     filters = request.filters
     search = start_search(row, filters.temperature)

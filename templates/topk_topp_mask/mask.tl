@@ -21,7 +21,7 @@ def mask(
     WIDTH: tl.constexpr,
     BATCH: tl.constexpr,
     RESIDENT: tl.constexpr,
-    ALIGNED: tl.constexpr,
+    COPIES: tl.constexpr,
     EAGER: tl.constexpr,
 ):
     """With EAGER, a row is requested before its filters have arrived, though it may then not be needed."""
@@ -30,7 +30,7 @@ def mask(
     filters = read_filters(k, p, min_p, index, VOCAB)
     if not EAGER and not any_filter(filters):
         return
-    row = open_row(logits + index * logits_stride0, LAYOUT, ALIGNED)
+    row = open_row(logits + index * logits_stride0, LAYOUT, COPIES)
     if EAGER and not any_filter(filters):
         await_row(row)
         return

@@ -9,12 +9,12 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.cluster import as_words, await_peers, begin_exchange, cluster_max, finish_exchange, open_link, send
+from lib.cluster import as_words, await_peers, begin_uneven_exchange, cluster_max, finish_exchange, open_link, send
 from lib.order import key_to_float, order_key
 from lib.radix import HISTOGRAM_WORDS, Histogram
 from lib.sampling.filters import least_allowed
 from lib.sampling.mass import WEIGHTS_PER_WORD, make_scale, mass_of, share_of
-from lib.sampling.order import LAST_COLUMN, Window, cut_at, keep_from, keep_nothing, place_of
+from lib.sampling.order import cut_at, keep_from, place_of
 from lib.sampling.row import find_peaks
 from lib.sampling.window import Search, narrow, read_member, take_census, top_k_window, top_p_window
 from lib.scan import LANES, doublings, warp_sum
@@ -66,7 +66,7 @@ def read_candidate(search, index):
 @tc.thread
 def share_candidates(search, census):
     """Sends this block's members to every block, a warp for each 32 members and receiver."""
-    exchange = begin_exchange(search.link, census.total * CANDIDATE_BYTES)
+    exchange = begin_uneven_exchange(search.link, census.total * CANDIDATE_BYTES)
     for job in range(tc.warp_id(), tl.cdiv(census.own, LANES) * tc.cluster_size(), tc.num_warps()):
         index = job // tc.cluster_size() * LANES + tc.lane_id()
         if index < census.own:

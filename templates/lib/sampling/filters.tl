@@ -19,9 +19,10 @@ Filters = namedtuple("Filters", ["k", "p", "min_p", "temperature"])
 
 @triton.jit
 def load_or(tensor, index, default):
+    """The default stands in for an absent tensor or a negative index."""
     value = default
     if tensor is not None:
-        value = tl.load(tensor + index)
+        value = tl.load(tensor + index, mask=index >= 0, other=default)
     return value
 
 

@@ -101,14 +101,14 @@ def may_reach(row, batch, value):
 
 
 @tc.thread
-def open_row(source, LAYOUT: tl.constexpr, ALIGNED: tl.constexpr):
-    """Starts to read a resident slice. With ALIGNED, all vectors are whole and have 16 aligned bytes."""
+def open_row(source, LAYOUT: tl.constexpr, COPIES: tl.constexpr):
+    """Starts to read a resident slice. With COPIES, all vectors are whole and have 16 aligned bytes."""
     held = tc.shared(source.dtype.element_ty, LAYOUT.size) if LAYOUT.resident else None
     peaks = tc.shared(tl.float32, LAYOUT.peaks * tc.num_threads()) if LAYOUT.peaks > 1 else None
     row = Row(LAYOUT, source, own_rank() * LAYOUT.size, held, None, peaks)
     if LAYOUT.resident:
         vectors = [vector_offsets(LAYOUT, 0, step) for step in range(LAYOUT.batches * LAYOUT.vectors)]
-        if ALIGNED:
+        if COPIES:
             for offsets in vectors:
                 if in_row(row, offsets)[0]:
                     tc.copy_async(held + offsets[0], source + row.first + offsets[0], 16)

@@ -47,7 +47,7 @@ def top_k_window(search, k, allowed):
         count(search.histogram, tl.where(bin < BINS, bin, spare_bin()))
     bin, _ = find_bin(search.link, search.histogram, k.to(tl.uint32))
     beyond = (((bin + 1) << DISTANCE_SHIFT) + NEAREST_BITS).to(tl.float32, bitcast=True)
-    bound = top - tl.maximum(beyond - NEAREST, 0.0) * (1 + 2.0**-16)  # The margin covers the rounding of `distance`.
+    bound = top - (beyond - NEAREST)  # Rounding is monotonic, so no peak of these bins is below it.
     return Window(keep_nothing(), keep_from(tl.where(bin < BINS, tl.maximum(bound, allowed), allowed)))
 
 
