@@ -9,6 +9,8 @@ import triton.language as tl
 import tilecast.language as tc
 
 LANES = 32
+LIMB_BITS = 27  # The sum of 32 such numbers fits a word.
+LIMB_SHIFTS = (0, LIMB_BITS, 2 * LIMB_BITS)
 
 
 def has_redux(dtype):
@@ -25,6 +27,12 @@ def warp_sum(x):
     """The sum over the warp, in every lane."""
     if has_redux(x.dtype):
         x = tc.redux_add(x)
+    elif x.dtype == tl.uint64:
+        # Three independent reductions are quicker than five dependent shuffles of two words.
+        limbs = [(x >> shift).to(tl.uint32) & ((1 << LIMB_BITS) - 1) for shift in LIMB_SHIFTS]
+        x = tl.zeros_like(x)
+        for limb in tl.static_range(len(limbs)):
+            x += tc.redux_add(limbs[limb]).to(tl.uint64) << LIMB_SHIFTS[limb]
     else:
         for distance in doublings(LANES):
             x += tc.shuffle_xor(x, distance)
@@ -36,6 +44,10 @@ def warp_max(x):
     """The largest value in the warp, in every lane. A NaN is ignored."""
     if has_redux(x.dtype):
         x = tc.redux_max(x)
+    elif x.dtype == tl.uint64:
+        high = tc.redux_max((x >> 32).to(tl.uint32))
+        low = tc.redux_max(tl.where(x >> 32 == high, x.to(tl.uint32), 0))
+        x = high.to(tl.uint64) << 32 | low
     else:
         for distance in doublings(LANES):
             x = tl.maximum(x, tc.shuffle_xor(x, distance))
