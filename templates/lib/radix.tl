@@ -21,6 +21,8 @@ HISTOGRAM_WORDS = BINS + LANES
 # Both point to HISTOGRAM_WORDS uint32 of shared memory. Shared atomics are native only for 32 bits, so where a bin can
 # overflow, `carries` holds the high words. Otherwise it is None.
 Histogram = namedtuple("Histogram", ["bins", "carries"])
+# Where a running sum reaches a quota: the index, the weight there, and what is left of the quota before it.
+Found = namedtuple("Found", ["index", "weight", "quota"])
 
 
 @tc.thread
@@ -114,19 +116,19 @@ def sum_bins(link, histogram, group, SUM: tl.constexpr):
 
 @tc.thread
 def find_lane(weight, quota):
-    """The first lane whose running sum reaches `quota`, and what is left of the quota before it. 32 if there is none."""
+    """The first lane whose running sum reaches `quota`. Its index is 32 if there is none."""
     running = warp_inclusive_sum(weight)
     lane = tc.popcount(tc.ballot(running < quota)).to(tl.int32)
-    return lane, quota - tc.shuffle(running - weight, lane % LANES)
+    return Found(lane, tc.shuffle(weight, lane % LANES), quota - tc.shuffle(running - weight, lane % LANES))
 
 
 @tc.thread
 def find_bin(link, histogram, quota):
-    """The first bin whose running sum reaches `quota`, a positive uint32 or uint64, and what is left of the quota
-    before that bin. The bin is BINS or more if the whole histogram holds less."""
-    group, quota = find_lane(sum_groups(link, histogram, quota.dtype), quota)
-    bin, quota = find_lane(sum_bins(link, histogram, group % LANES, quota.dtype), quota)
-    return group * LANES + bin, quota
+    """The first bin whose running sum reaches `quota`, a positive uint32 or uint64. Its index is BINS or more if the
+    whole histogram holds less."""
+    group = find_lane(sum_groups(link, histogram, quota.dtype), quota)
+    bin = find_lane(sum_bins(link, histogram, group.index % LANES, quota.dtype), group.quota)
+    return bin._replace(index=group.index * LANES + bin.index)
 
 
 @tc.thread

@@ -9,7 +9,7 @@ from lib.sampling.filters import INFINITY, LARGEST
 from lib.sampling.mass import make_scale, mass_of
 from lib.sampling.noise import TOKENS_PER_COUNTER, gumbel, random_words, tempered
 from lib.sampling.order import Cut, cut_at, is_kept, keep_from, keep_nothing, place_of
-from lib.sampling.row import batch_columns, make_layout, may_reach, open_row, read_batch, write_batch
+from lib.sampling.row import batch_columns, make_layout, may_keep, open_row, read_batch, write_batch
 from request import log_probability, process, read_request
 
 
@@ -19,7 +19,7 @@ def draw(search, cut, request):
     row = search.row
     best, token = -INFINITY, 0
     for batch in range(row.layout.batches):
-        if may_reach(row, batch, cut.value):
+        if may_keep(row, batch, cut):
             x, columns = read_batch(row, batch), batch_columns(row, batch)
             x = tl.where(is_kept(cut, x, columns), x, -INFINITY)
             for first in tl.static_range(0, x.shape[0], TOKENS_PER_COUNTER):
@@ -39,7 +39,7 @@ def kept_mass(search, cut, scale):
     row = search.row
     total = tl.zeros([], tl.uint64)
     for batch in range(row.layout.batches):
-        if may_reach(row, batch, cut.value):
+        if may_keep(row, batch, cut):
             x = read_batch(row, batch)
             total += tl.sum(mass_of(tl.where(is_kept(cut, x, batch_columns(row, batch)), x, -INFINITY), scale))
     return cluster_sum(search.link, total)
@@ -57,7 +57,7 @@ def token_logprob(search, cut, temperature, token, MODE: tl.constexpr):
 @tc.thread
 def write_processed(row, target, cut, temperature):
     for batch in range(row.layout.batches):
-        x = read_batch(row, batch, may_reach(row, batch, cut.value))
+        x = read_batch(row, batch, may_keep(row, batch, cut))
         write_batch(row, target, batch, process(x, is_kept(cut, x, batch_columns(row, batch)), temperature))
 
 

@@ -150,7 +150,8 @@ def find_cut(search, filters, TIES: tl.constexpr):
             break
         if TIES == "all":
             cut = keep_from(cut.value)
-        if needs_p & ~narrowed:
+        # Unless the window lost its start or some ties, the candidates include all that top-k keeps.
+        if needs_p & ~narrowed & (place_of(*cut) <= place_of(*window.end)):
             load = warp_sum(load_before(search, place_of(cut.value, cut.column + 1), tc.lane_id(), census.total, LANES))
             cut = last_kept(search, ranked, ranked.mass < share_of(load & MASS_BITS, filters.p))
             break

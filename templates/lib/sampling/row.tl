@@ -11,6 +11,7 @@ import triton.language as tl
 import tilecast.language as tc
 
 from lib.cluster import own_rank
+from lib.sampling.order import least_kept
 
 INFINITY = float("inf")
 MOST_PEAKS = 8192  # For one block.
@@ -95,9 +96,9 @@ def read_peak(row, index):
 
 
 @tc.thread
-def may_reach(row, batch, value):
-    """False only if all of this thread's elements of the batch are below `value`."""
-    return read_peak(row, batch // row.layout.peak_batches) >= value
+def may_keep(row, batch, cut):
+    """False only if the cut keeps none of this thread's elements of the batch."""
+    return read_peak(row, batch // row.layout.peak_batches) >= least_kept(cut, batch_columns(row, batch)[0])
 
 
 @tc.thread

@@ -15,9 +15,9 @@ from lib.cluster import cluster_max, gather_blocks, own_rank
 from lib.order import INFINITY_KEY, NEGATIVE_INFINITY_KEY, key_to_float, order_key
 from lib.radix import BINS, clear, count, digit_shift, find_bin, find_lane, spare_bin, sum_bins, sum_groups, tally
 from lib.sampling.mass import BINS_PER_OCTAVE, LAST_BIN, bin_of, octave_shift, share_of, weight_of
-from lib.sampling.order import Cut, Window, choose_cut, is_inside, is_kept, keep_from, keep_nothing, least_kept
-from lib.sampling.row import batch_columns, may_reach, read, read_batch, read_peak
-from lib.scan import LANES, warp_max, warp_sum
+from lib.sampling.order import Cut, Window, choose_cut, is_inside, is_kept, keep_from, keep_nothing
+from lib.sampling.row import batch_columns, may_keep, read, read_batch, read_peak
+from lib.scan import LANES, block_max, warp_max, warp_sum
 
 INFINITY = float("inf")
 
@@ -26,6 +26,7 @@ INFINITY = float("inf")
 NEAREST = 2.0**-6
 NEAREST_BITS = (127 - 6) << 23
 DISTANCE_SHIFT = 17
+CROWD = 256  # Peaks in one bin.
 
 # What the passes over a row share. `members` lists this block's members of a window as offsets in its slice, up to
 # `member_room` of them, and `member_count` counts them all.
@@ -37,6 +38,24 @@ Digits = namedtuple("Digits", ["tied", "origin", "last", "shift"])
 
 
 @tc.thread
+def bound_among_ties(search, k, bound):
+    """Many peaks near the bound are most likely ties, of which only the first can matter. So this cuts at the lowest
+    peak that reaches the bound, and at the column by which there have been k such peaks."""
+    row, link = search.row, search.link
+    LAYOUT: tl.constexpr = row.layout
+    clear(search.histogram)
+    lowest = INFINITY
+    for index in range(LAYOUT.peaks):
+        peak = read_peak(row, index)
+        lowest = tl.where(peak >= bound, tl.minimum(lowest, peak), lowest)
+        count(search.histogram, tl.where(peak >= bound, own_rank() * LAYOUT.peaks + index, spare_bin()))
+    last = find_bin(link, search.histogram, k.to(tl.uint32)).index
+    batches = tl.minimum((last % LAYOUT.peaks + 1) * LAYOUT.peak_batches, LAYOUT.batches)
+    end = last // LAYOUT.peaks * LAYOUT.size + batches * LAYOUT.vectors * LAYOUT.step
+    return Cut(key_to_float(~cluster_max(link, ~order_key(lowest))), end - 1)
+
+
+@tc.thread
 def top_k_window(search, k, allowed):
     """k peaks are k elements, so the k-th highest peak bounds the cut from below, and closely while k is small."""
     top = search.scale.top
@@ -45,10 +64,15 @@ def top_k_window(search, k, allowed):
         distance = tl.maximum(top - read_peak(search.row, index), 0.0) + NEAREST
         bin = (distance.to(tl.int32, bitcast=True) - NEAREST_BITS) >> DISTANCE_SHIFT
         count(search.histogram, tl.where(bin < BINS, bin, spare_bin()))
-    bin, _ = find_bin(search.link, search.histogram, k.to(tl.uint32))
-    beyond = (((bin + 1) << DISTANCE_SHIFT) + NEAREST_BITS).to(tl.float32, bitcast=True)
+    found = find_bin(search.link, search.histogram, k.to(tl.uint32))
+    beyond = (((found.index + 1) << DISTANCE_SHIFT) + NEAREST_BITS).to(tl.float32, bitcast=True)
     bound = top - (beyond - NEAREST)  # Rounding is monotonic, so no peak of these bins is below it.
-    return Window(keep_nothing(), keep_from(tl.where(bin < BINS, tl.maximum(bound, allowed), allowed)))
+    bounded = (found.index < BINS) & (bound >= allowed)
+    end = keep_from(tl.where(bounded, bound, allowed))
+    if bounded & (found.weight > CROWD):
+        tc.barrier()
+        end = bound_among_ties(search, k, bound)
+    return Window(keep_nothing(), end)
 
 
 @tc.thread
@@ -68,14 +92,14 @@ def top_p_window(search, p, cut):
     row, link, scale, histogram = search.row, search.link, search.scale, search.histogram
     clear(histogram)
     for batch in range(row.layout.batches):
-        if may_reach(row, batch, cut.value):
+        if may_keep(row, batch, cut):
             x = read_batch(row, batch)
             x = tl.where(is_kept(cut, x, batch_columns(row, batch)), x, -INFINITY)
             tally(histogram, bin_of(x, scale), weight_of(x, scale))
 
     masses = sum_groups(link, histogram, tl.uint64) << octave_shift(tc.lane_id())
-    octave, quota = find_lane(masses, share_of(warp_sum(masses), p))
-    step, quota = find_lane(sum_bins(link, histogram, octave, tl.uint64) << octave_shift(octave), quota)
+    octave, _, quota = find_lane(masses, share_of(warp_sum(masses), p))
+    step, _, quota = find_lane(sum_bins(link, histogram, octave, tl.uint64) << octave_shift(octave), quota)
     bin = octave * BINS_PER_OCTAVE + step
     edges = least_in_bins(scale, tc.tile([tl.maximum(bin - 1, 0), bin]))
     start = choose_cut(bin > 0, keep_from(edges[0]), keep_nothing())
@@ -88,7 +112,7 @@ def members_in_batch(row, batch, window):
     """A bit for each of this thread's elements of the batch."""
     columns = batch_columns(row, batch)
     bits = tl.zeros([], tl.uint32)
-    if may_reach(row, batch, least_kept(window.end, columns[0])):
+    if may_keep(row, batch, window.end):
         inside = is_inside(window, read_batch(row, batch), columns)
         bits = tl.sum(inside.to(tl.uint32) << tl.arange(0, inside.shape[0]).to(tl.uint32))
     return bits
@@ -136,11 +160,13 @@ def find_extent(search, window, census):
             high, low = tl.maximum(high, x), tl.minimum(low, x)
     else:
         for batch in range(row.layout.batches):
-            if may_reach(row, batch, window.end.value):
+            if may_keep(row, batch, window.end):
                 values = read_batch(row, batch)
                 values = tl.where(is_inside(window, values, batch_columns(row, batch)), values, float("nan"))
                 high, low = tl.maximum(high, tl.max(values)), tl.minimum(low, tl.min(values))
-    return cluster_max(search.link, order_key(high)), ~cluster_max(search.link, ~order_key(low))
+    both = block_max(order_key(high)).to(tl.uint64) << 32 | block_max(~order_key(low))
+    both = gather_blocks(search.link, both)
+    return warp_max((both >> 32).to(tl.uint32)), ~warp_max(both.to(tl.uint32))
 
 
 @tc.thread
@@ -178,7 +204,7 @@ def tally_listed(search, census, digits, by_mass):
 def tally_values(search, window, digits, by_mass):
     row = search.row
     for batch in range(row.layout.batches):
-        if may_reach(row, batch, window.end.value):
+        if may_keep(row, batch, window.end):
             x = read_batch(row, batch)
             inside = is_inside(window, x, batch_columns(row, batch))
             tally(search.histogram, tl.where(inside, digit_of(digits, ~order_key(x)), spare_bin()), weigh(search, x, by_mass))
@@ -220,7 +246,7 @@ def narrow(search, window, census, quota, by_mass):
         tally_ties(search, window, digits, weigh(search, key_to_float(high), by_mass), quota)
     else:
         tally_values(search, window, digits, by_mass)
-    digit, quota = find_bin(search.link, search.histogram, quota)
+    digit, _, quota = find_bin(search.link, search.histogram, quota)
 
     first = digits.origin + (digit.to(tl.uint32) << digits.shift)
     is_last = digit == digit_of(digits, digits.last)
