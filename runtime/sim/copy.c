@@ -143,6 +143,7 @@ HANDLER(store_remote) {
   uint32_t element = bits_of(op->types[0]) / 8, size = element * op->vector;
   FOR_LANES(mask) {
     uint8_t data[32], combined[8];
+    uint64_t barrier = address_at(warp, op, 2 + op->vector, lane);
     for (int i = 0; i < op->vector; i++) {
       uint64_t value = wide(row(warp, op, 2 + i), lane);
       memcpy(data + i * element, &value, element);
@@ -152,7 +153,9 @@ HANDLER(store_remote) {
       sim_read(warp, lane, sim_locate(warp, lane, to), combined, size);
       combine_into(op, combined, data, size, false);
     }
-    deliver(warp, lane, to, op->combine ? combined : data, address_at(warp, op, 2 + op->vector, lane));
+    // Unlike a copy's, a store's completion releases what its thread did before.
+    sim_publish(warp, sim_find_mbarrier(warp, lane, op->space, barrier)->gathered);
+    deliver(warp, lane, to, op->combine ? combined : data, barrier);
   }
   warp->machine->counts.shared_instructions++;
 }

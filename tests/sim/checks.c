@@ -24,6 +24,7 @@ typedef struct {
 #define MBARRIER(count) FIRST "@%p0 mbarrier.init.shared.b64 [%smem+512], " #count ";"
 #define WAIT "wait: mbarrier.try_wait.parity.shared.b64 %p1, [%smem+512], 0; @!%p1 bra wait;"
 #define EXPECT(bytes) "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%smem+512], " bytes ";"
+#define SEND "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r1], %t, [%r3+512];"
 #define BULK_LOAD \
   "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 256, [%smem+512];"
 #define COPY "cp.async.ca.shared.global [%slot], [%in], 4; cp.async.commit_group;"
@@ -141,6 +142,11 @@ static const Plant plants[] = {
                                                  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 "
                                                  "[%r1], %t, [%r3+512]; # ld.shared.u32 %r1, [%slot];" CLUSTER_SYNC,
      "", WAIT, SIM_UNWRITTEN, "shared memory", 2},
+    {"write after a remote store",
+     MBARRIER(1) CLUSTER_SYNC EXPECT("256") PEER "mapa.shared::cluster.u32 %r3, %smem, %r2; #" WAIT
+                                                 "ld.shared::cluster.u32 %r2, [%r1+256];" CLUSTER_SYNC,
+     SEND "st.shared.u32 [%slot+256], 1;", "st.shared.u32 [%slot+256], 1;" SEND, SIM_RACE, "race", 2,
+     .or_status = SIM_UNWRITTEN},
     {"source of a bulk store reused",
      FILL SYNC FIRST
      "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256; cp.async.bulk.commit_group; #" SYNC FILL,
