@@ -25,7 +25,7 @@ arguments:
 
 variants:
   - name: spread
-    when: vectors and rows <= 16
+    when: vectors and rows * blocks <= multiprocessors
     launch: &launch
       kernel: sample.tl:sample
       grid: rows * blocks
@@ -35,7 +35,7 @@ variants:
     define: {blocks: "min(cdiv(row_bytes, 16384), 16)", resident: row_bytes <= 2**21, width: vector, copies: true, occupancy: 1}
     sweep: {warps: [8, 16], batch: [16]}
   - name: resident
-    when: vectors and blocks <= 16 and present(p)
+    when: vectors and blocks <= 16
     launch: *launch
     define: {blocks: "cdiv(row_bytes, 65536)", resident: true, width: vector, copies: true, occupancy: 3}
     sweep: {warps: [8], batch: [16]}
@@ -43,7 +43,7 @@ variants:
     when: vectors
     launch: *launch
     define: {blocks: 1, resident: false, width: vector, copies: true, occupancy: 2}
-    sweep: {warps: [16], batch: [32]}
+    sweep: {warps: [16], batch: [16]}
   - name: unaligned
     when: blocks <= 16
     launch: *launch

@@ -15,7 +15,7 @@ arguments:
 # A thread handles `batch` elements at a time, in vectors of `width`.
 variants:
   - name: spread
-    when: vectors and rows <= 16
+    when: vectors and rows * blocks <= multiprocessors
     launch: &launch
       kernel: mask.tl:mask
       grid: rows * blocks
@@ -25,7 +25,7 @@ variants:
     define: {blocks: "min(cdiv(row_bytes, 16384), 16)", resident: row_bytes <= 2**21, width: vector, copies: true, eager: true, occupancy: 1}
     sweep: {warps: [8, 16], batch: [16]}
   - name: resident
-    when: vectors and blocks <= 16 and present(p)
+    when: vectors and blocks <= 16
     launch: *launch
     define: {blocks: "cdiv(row_bytes, 65536)", resident: true, width: vector, copies: true, eager: false, occupancy: 3}
     sweep: {warps: [8], batch: [16]}
@@ -33,7 +33,7 @@ variants:
     when: vectors
     launch: *launch
     define: {blocks: 1, resident: false, width: vector, copies: true, eager: false, occupancy: 2}
-    sweep: {warps: [16], batch: [32]}
+    sweep: {warps: [16], batch: [16]}
   - name: unaligned
     when: blocks <= 16
     launch: *launch

@@ -31,6 +31,8 @@ __all__ = [
 
 # Names whose modules import PyTorch, and so are imported on first use.
 _LAZY = {
+    "TopKTopPLogitsProcessor": "logits_processor",
+    "apply_top_k_top_p": "sampling",
     "register": "torch_ops",
 }
 
