@@ -1,0 +1,62 @@
+"""Accesses are as wide as the facts allow, and no wider."""
+
+@triton.jit
+def copy(x, y, n):
+    offsets = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(y + offsets, tl.load(x + offsets, mask=offsets < n), mask=n > offsets)
+
+#= copy x=*f32:16 y=*f32:16 n=i64:4
+#  ptx 2: ld.global.v4.b32
+#  ptx 2: st.global.v4.b32
+#  shared: 0
+#= copy x=*bf16:16 y=*f32:16 n=i32:8
+#  ptx 1: ld.global.v4.b32
+#  ptx 2: st.global.v4.b32
+#  ir 0: convert
+#= copy x=*f32:8 y=*f32:16 n=i32:16
+#  ptx 4: ld.global.v2.b32
+#= copy x=*f32:16 y=*f32:16 n=i32
+#  ptx 8: ld.global.b32
+
+@triton.jit
+def in_a_loop(x, y, stride, n):
+    rows = x + tl.arange(0, 16)[:, None] * stride + tl.arange(0, 64)[None, :]
+    total = tl.zeros((16, 64), tl.float32)
+    for _ in range(n):
+        total += tl.load(rows, cache_modifier=".cg")
+        rows += 64
+    tl.store(y + tl.arange(0, 16), tl.sum(total, 1))
+
+#= in_a_loop x=*f16:16 y=*f32 stride=i64:8 n=i32
+#  ptx: ld.global.cg.v4.b32
+#  ptx 0: bar.sync
+#= in_a_loop x=*f16:16 y=*f32 stride=i64:2 n=i32
+#  ptx 0: .v4
+#  ptx: ld.global.cg.b32
+
+@triton.jit
+def wrapped(x, y, n, SHIFT: tl.constexpr):
+    offsets = tl.arange(0, 512) - SHIFT
+    tl.store(y + tl.arange(0, 512), tl.load(x + offsets % n, cache_modifier=".ca"))
+
+#= wrapped x=*f32:16 y=*f32:16 n=i32:16 SHIFT=0
+#  ptx 1: ld.global.ca.v4.b32
+#= wrapped x=*f32:16 y=*f32:16 n=i32:16 SHIFT=16
+#  ptx 4: ld.global.ca.b32
+
+@triton.jit
+def promised(x, y, start):
+    tl.multiple_of(start, 4)
+    tl.store(y + tl.arange(0, 512), tl.load(x + start + tl.arange(0, 512), eviction_policy="evict_last"))
+
+#= promised x=*f32:16 y=*f32:16 start=i32
+#  ptx 1: ld.global.L1::evict_last.v4.b32
+
+@tc.thread
+def twelve_a_lane(x, y):
+    values = tl.load(x + tc.thread_id() * 12 + tl.arange(0, 12), cache_modifier=".nc")
+    tl.store(y + tc.thread_id() * 6 + tl.arange(0, 6), values[::2] + values[1::2], cache_modifier=".cs")
+
+#= twelve_a_lane x=*f32:16 y=*f32:16
+#  ptx 3: ld.global.nc.v4.b32
+#  ptx 3: st.global.cs.v2.b32
