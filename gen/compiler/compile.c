@@ -11,11 +11,7 @@ CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
   CompiledKernel compiled = {0};
   Kernel *kernel = translate_kernel(job, request, &compiled);
   verify_kernel(job, kernel, "translation", false);
-  remove_dead_code(job, kernel);
-  infer_facts(job, kernel);
-  assign_layouts(job, kernel);
-  order_accesses(job, kernel);
-  verify_kernel(job, kernel, "the choice of layouts", true);
+  plan_kernel(job, kernel);
   if (request->keep_ir) compiled.ir = dump_kernel(job->arena, kernel);
   generate_ptx(job, kernel, &compiled);
   compiled.entry = kernel->name;

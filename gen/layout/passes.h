@@ -4,6 +4,9 @@
 
 #include "layout/facts.h"
 
+// Runs all the passes.
+void plan_kernel(Job *job, Kernel *kernel);
+
 // Gives every spread tile a layout, with an OP_CONVERT wherever two meet. Needs the facts.
 void assign_layouts(Job *job, Kernel *kernel);
 

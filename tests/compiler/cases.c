@@ -1,10 +1,10 @@
 // Runs the files under cases/. In them, a line that starts with `#=` compiles the file's kernel `NAME`, and the lines
 // after it say what must come out:
 //
-//   #= NAME x=*f32:16 n=i32:8 table=i64[40] SIZE=64 warps=4 target=sm_80 cluster=2 min_blocks=2 max_registers=64 dependent=1
-//   #  ptx 2: ld.global.v4         exactly twice in the PTX; `ir` likewise, and without a count at least once
-//   #  shared: 128                 bytes of shared memory
-//   #  error: 3:5: error: text     compiling fails with this, lines counting from the `#=`
+//   #= NAME x=*f32:16 n=i32:8 table=i64[40] SIZE=64 warps=4 target=sm_80 cluster=2 min_blocks=2 max_registers=64
+//   dependent=1 #  ptx 2: ld.global.v4         exactly twice in the PTX; `ir` likewise, and without a count at least
+//   once #  shared: 128                 bytes of shared memory #  error: 3:5: error: text     compiling fails with
+//   this, lines counting from the `#=`
 //
 // A line `#---` starts a new file, for mistakes that spoil a whole one. Where there is a ptxas, all PTX is assembled.
 #include "compiler/compile.h"
@@ -35,20 +35,29 @@ static Binding read_binding(const char *name, char *text) {
 
 static CompileRequest read_request(Rig *rig, const char *path, char *line) {
   Job job = {rig->arena};
-  CompileRequest request = {path, strtok_r(line, " ", &line), .target = find_target(&job, "sm_90a", NOWHERE), .num_warps = 4, .keep_ir = true};
+  CompileRequest request = {path, strtok_r(line, " ", &line), .target = find_target(&job, "sm_90a", NOWHERE),
+                            .num_warps = 4, .keep_ir = true};
   PUSH(rig->arena, request.import_folders, rig_source_path(rig, "templates"));
   VECTOR(Binding) bindings = {0};
   for (char *name; (name = strtok_r(line, " =", &line));) {
     char *value = strtok_r(line, " ", &line);
     int number = (int)strtol(value, NULL, 10);
-    if (same_text(name, "target")) request.target = find_target(&job, value, NOWHERE);
-    else if (same_text(name, "warps")) request.num_warps = number;
-    else if (same_text(name, "stages")) request.num_stages = number;
-    else if (same_text(name, "cluster")) request.cluster = number;
-    else if (same_text(name, "min_blocks")) request.min_blocks = number;
-    else if (same_text(name, "max_registers")) request.max_registers = number;
-    else if (same_text(name, "dependent")) request.dependent = number;
-    else PUSH(rig->arena, bindings, read_binding(name, value));
+    if (same_text(name, "target"))
+      request.target = find_target(&job, value, NOWHERE);
+    else if (same_text(name, "warps"))
+      request.num_warps = number;
+    else if (same_text(name, "stages"))
+      request.num_stages = number;
+    else if (same_text(name, "cluster"))
+      request.cluster = number;
+    else if (same_text(name, "min_blocks"))
+      request.min_blocks = number;
+    else if (same_text(name, "max_registers"))
+      request.max_registers = number;
+    else if (same_text(name, "dependent"))
+      request.dependent = number;
+    else
+      PUSH(rig->arena, bindings, read_binding(name, value));
   }
   request.bindings = bindings.items, request.binding_count = bindings.count;
   return request;
@@ -63,7 +72,9 @@ static bool assembles(Rig *rig, const Case *test) {
   enum { NOT_FOUND = 127 };
   const char *path = rig_write(rig, "kernel.ptx", test->compiled.ptx);
   // NOLINTNEXTLINE(cert-env33-c): the paths are the rig's own
-  int status = system(arena_format(rig->arena, "command -v ptxas >/dev/null || exit %d; ptxas -O0 -arch=%s '%s' -o /dev/null", NOT_FOUND, test->request.target->name, path));
+  int status =
+      system(arena_format(rig->arena, "command -v ptxas >/dev/null || exit %d; ptxas -O0 -arch=%s '%s' -o /dev/null",
+                          NOT_FOUND, test->request.target->name, path));
   return !status || WEXITSTATUS(status) == NOT_FOUND;
 }
 
@@ -78,7 +89,8 @@ static bool holds(Rig *rig, const Case *test, const char *check) {
   if (strncmp(check, "error", 5) == 0) {
     char *rest;
     long line = strtol(wanted, &rest, 10);
-    return test->error && strstr(test->error, *rest == ':' ? arena_format(rig->arena, ":%ld%s", test->line + line, rest) : wanted);
+    return test->error &&
+           strstr(test->error, *rest == ':' ? arena_format(rig->arena, ":%ld%s", test->line + line, rest) : wanted);
   }
   if (test->error) return false;
   if (strncmp(check, "shared", 6) == 0) return test->compiled.shared_bytes == strtoul(wanted, NULL, 10);
@@ -95,10 +107,15 @@ static int run_part(Rig *rig, const char *name, char *text) {
     if (strncmp(line, "#= ", 3) == 0) {
       Job job = {rig->arena};
       test = (Case){read_request(rig, path, line + 3), .line = number + 1};
-      if (!job_try(&job, compile, &test)) test.error = job.error;
-      else if (!assembles(rig, &test)) print_error("%s: ptxas refuses %s\n", name, test.request.kernel), failures++;
+      if (!job_try(&job, compile, &test))
+        test.error = job.error;
+      else if (!assembles(rig, &test))
+        print_error("%s: ptxas refuses %s\n", name, test.request.kernel), failures++;
     } else if (strncmp(line, "#  ", 3) == 0 && !holds(rig, &test, line + 3)) {
-      print_error("%s: %s fails '%s'\n%s\n", name, test.request.kernel, line + 3, test.error ? test.error : getenv("TILECAST_TEST_SHOW") ? test.compiled.ptx : "");
+      print_error("%s: %s fails '%s'\n%s\n", name, test.request.kernel, line + 3,
+                  test.error                     ? test.error
+                  : getenv("TILECAST_TEST_SHOW") ? test.compiled.ptx
+                                                 : "");
       failures++;
     }
   }

@@ -19,6 +19,7 @@ endfunction()
 
 add_fuzzer(ptx 20000 tilecast_static)
 if(TILECAST_GENERATOR)
+  add_fuzzer(template 3000 gen_compiler)
   add_fuzzer(bundle 20000 gen_bundle)
   add_fuzzer(expression 20000 gen_expr gen_bundle)
   add_fuzzer(spec  5000 gen_build)

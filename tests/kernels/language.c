@@ -38,7 +38,8 @@ static void read_cases(Rig *rig, const char *path, Cases *cases, Text *spec) {
     const char *options = strstr(definition, "# ") ? strstr(definition, "# ") + 2 : "num_warps: 4";
     if (strstr(options, "cluster") && !strstr(rig->target, "90")) continue;
     options = arena_format(rig->arena, "%s%s", strstr(options, "grid") ? "" : "grid: 1, ", options);
-    rig_write(rig, arena_format(rig->arena, "%s/op.yaml", next.name), arena_format(rig->arena, OPERATOR, path, next.name, options));
+    rig_write(rig, arena_format(rig->arena, "%s/op.yaml", next.name),
+              arena_format(rig->arena, OPERATOR, path, next.name, options));
     text_format(spec, "  %s: {op: ./%s}\n", next.name, next.name);
     PUSH(rig->arena, *cases, next);
   }
@@ -47,7 +48,8 @@ static void read_cases(Rig *rig, const char *path, Cases *cases, Text *spec) {
 static bool passes(Rig *rig, const tilecast_bundle *bundle, const Case *test, Tensor *ramp) {
   Tensor *out = TENSOR(rig, DTYPE_F64, (int64_t)test->expected.count), *work = TENSOR(rig, DTYPE_I32, RAMP_SIZE);
   for (int i = 0; i < RAMP_SIZE; i++) tensor_set_bits(work, i, 0);
-  if (rig_launch(rig, rig_kernel(bundle, test->name), NULL, ARGS(ARG("out", out), ARG("ramp", ramp), ARG("work", work)))) {
+  if (rig_launch(rig, rig_kernel(bundle, test->name), NULL,
+                 ARGS(ARG("out", out), ARG("ramp", ramp), ARG("work", work)))) {
     print_error("%s: %s\n", test->name, tilecast_last_error());
     return false;
   }
@@ -70,26 +72,35 @@ static void kernels_give_their_numbers(void **state) {
   int count = scandir(folder, &files, NULL, alphasort), failures = 0;
   assert_true(count > 0);
   for (int i = 0; i < count; free(files[i++]))
-    if (strstr(files[i]->d_name, ".tl")) read_cases(rig, path_join(rig->arena, folder, files[i]->d_name), &cases, &spec);
+    if (strstr(files[i]->d_name, ".tl"))
+      read_cases(rig, path_join(rig->arena, folder, files[i]->d_name), &cases, &spec);
   free(files);
   const tilecast_bundle *bundle = rig_build(rig, "model: language\nkernels:\n%s", text_string(&spec));
   Tensor *ramp = TENSOR(rig, DTYPE_I32, RAMP_SIZE);
   for (int i = 0; i < RAMP_SIZE; i++) tensor_set_bits(ramp, i, i);
-  FOR_EACH(test, cases) failures += !passes(rig, bundle, test, ramp);
+  FOR_EACH (test, cases) failures += !passes(rig, bundle, test, ramp);
   assert_int_equal(failures, 0);
 }
 
 static const tilecast_kernel *build_body(Rig *rig, const char *body) {
-  const char *path = rig_write(rig, "printing/kernel.tl", arena_format(rig->arena, "import triton\nimport triton.language as tl\n@triton.jit\ndef kernel():\n%s", body));
-  rig_write(rig, "printing/op.yaml", arena_format(rig->arena, "arguments: {work: {dtype: i32, shape: [_]}}\nreference: {launch: {kernel: '%s:kernel', grid: 1}}\n", path));
+  const char *path = rig_write(
+      rig, "printing/kernel.tl",
+      arena_format(rig->arena, "import triton\nimport triton.language as tl\n@triton.jit\ndef kernel():\n%s", body));
+  rig_write(
+      rig, "printing/op.yaml",
+      arena_format(rig->arena,
+                   "arguments: {work: {dtype: i32, shape: [_]}}\nreference: {launch: {kernel: '%s:kernel', grid: 1}}\n",
+                   path));
   return rig_kernel(rig_build(rig, "model: printing\nkernels: {kernel: {op: ./printing}}\n"), "kernel");
 }
 
 static void each_element_is_printed_once(void **state) {
   Rig *rig = *state;
-  const tilecast_kernel *kernel = build_body(rig, "    tl.device_print('100%', tl.arange(0, 2) - 1)\n    print('half', 0.5)\n");
+  const tilecast_kernel *kernel =
+      build_body(rig, "    tl.device_print('100%', tl.arange(0, 2) - 1)\n    print('half', 0.5)\n");
   ASSERT_OK(rig_launch(rig, kernel, NULL, ARGS(ARG("work", TENSOR(rig, DTYPE_I32, 1)))));
-  assert_string_equal(text_string(&rig->printed), "pid (0, 0, 0) idx (0) 100% -1\npid (0, 0, 0) idx (1) 100% 0\npid (0, 0, 0) half 0.500000\n");
+  assert_string_equal(text_string(&rig->printed),
+                      "pid (0, 0, 0) idx (0) 100% -1\npid (0, 0, 0) idx (1) 100% 0\npid (0, 0, 0) half 0.500000\n");
 }
 
 static void a_failed_assertion_stops_the_kernel(void **state) {
@@ -101,6 +112,8 @@ static void a_failed_assertion_stops_the_kernel(void **state) {
 
 int main(void) {
   const struct CMUnitTest anywhere[] = {cmocka_unit_test(kernels_give_their_numbers)};
-  const struct CMUnitTest printing[] = {cmocka_unit_test(each_element_is_printed_once), cmocka_unit_test(a_failed_assertion_stops_the_kernel)};
-  return cmocka_run_group_tests(anywhere, rig_setup, rig_teardown) + cmocka_run_group_tests(printing, rig_setup_simulator, rig_teardown);
+  const struct CMUnitTest printing[] = {cmocka_unit_test(each_element_is_printed_once),
+                                        cmocka_unit_test(a_failed_assertion_stops_the_kernel)};
+  return cmocka_run_group_tests(anywhere, rig_setup, rig_teardown) +
+         cmocka_run_group_tests(printing, rig_setup_simulator, rig_teardown);
 }

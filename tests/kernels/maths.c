@@ -7,15 +7,33 @@
 
 enum { COUNT = 8192 };
 
-static double reciprocal_root(double x) { return 1 / sqrt(x); }
-static double logistic(double x) { return 1 / (1 + exp(-x)); }
-static double third(double x) { return x / 3; }
-static double through(DType dtype, double x) { return float_from_bits(dtype, float_to_bits(dtype, x)); }
-static double through_e4m3(double x) { return through(DTYPE_E4M3, x); }
-static double through_e5m2(double x) { return through(DTYPE_E5M2, x); }
-static double through_bf16(double x) { return through(DTYPE_BF16, x); }
-static double through_f16(double x) { return through(DTYPE_F16, x); }
-static double through_i32(double x) { return isnan(x) ? 0 : fmin(fmax(trunc(x), INT32_MIN), INT32_MAX) + 0.0; }
+static double reciprocal_root(double x) {
+  return 1 / sqrt(x);
+}
+static double logistic(double x) {
+  return 1 / (1 + exp(-x));
+}
+static double third(double x) {
+  return x / 3;
+}
+static double through(DType dtype, double x) {
+  return float_from_bits(dtype, float_to_bits(dtype, x));
+}
+static double through_e4m3(double x) {
+  return through(DTYPE_E4M3, x);
+}
+static double through_e5m2(double x) {
+  return through(DTYPE_E5M2, x);
+}
+static double through_bf16(double x) {
+  return through(DTYPE_BF16, x);
+}
+static double through_f16(double x) {
+  return through(DTYPE_F16, x);
+}
+static double through_i32(double x) {
+  return isnan(x) ? 0 : fmin(fmax(trunc(x), INT32_MIN), INT32_MAX) + 0.0;
+}
 
 // Inputs have sizes from 2^lowest to 2^highest and either sign. The bound is `ulps` + `growth` * |x|.
 static const struct {
@@ -49,12 +67,15 @@ static const struct {
 static const tilecast_bundle *build_all(Rig *rig) {
   Text template = {rig->arena};
   text_append(&template, "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n\n"
-              "@triton.jit\ndef kernel(inputs, outputs, count):\n"
-              "    offsets = tl.program_id(0) * 256 + tl.arange(0, 256)\n");
+                         "@triton.jit\ndef kernel(inputs, outputs, count):\n"
+                         "    offsets = tl.program_id(0) * 256 + tl.arange(0, 256)\n");
   for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++)
-    text_format(&template, "    x = tl.load(inputs + offsets)\n    tl.store(outputs + offsets, %s)\n    offsets += %d\n", FUNCTIONS[i].expression, COUNT);
+    text_format(&template,
+                "    x = tl.load(inputs + offsets)\n    tl.store(outputs + offsets, %s)\n    offsets += %d\n",
+                FUNCTIONS[i].expression, COUNT);
   rig_write(rig, "maths/maths.tl", template.data);
-  rig_write(rig, "maths/op.yaml", "arguments:\n  inputs: {dtype: f32, shape: [functions, count], strides: contiguous}\n"
+  rig_write(rig, "maths/op.yaml",
+            "arguments:\n  inputs: {dtype: f32, shape: [functions, count], strides: contiguous}\n"
             "  outputs: {role: out, dtype: f32, shape: [functions, count], strides: contiguous}\n"
             "reference: {launch: {kernel: 'maths.tl:kernel', grid: count // 256}}\n");
   return rig_build(rig, "model: maths\nkernels: {maths: {op: ./maths}}\n");
@@ -69,19 +90,24 @@ static double random_input(Random *random, int index, int lowest, int highest) {
 }
 
 static double ulps_between(double actual, double exact) {
-  if (isnan(exact) || isinf((float)exact)) return (isnan(exact) ? isnan(actual) : actual == (float)exact) ? 0 : INFINITY;
+  if (isnan(exact) || isinf((float)exact))
+    return (isnan(exact) ? isnan(actual) : actual == (float)exact) ? 0 : INFINITY;
   return fabs(actual - exact) / fmax(ldexp(FLT_EPSILON, exact == 0 ? -200 : ilogb(exact)), FLT_TRUE_MIN);
 }
 
 static void results_are_within_their_bounds(void **state) {
   Rig *rig = *state;
-  Tensor *inputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT), *outputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT);
+  Tensor *inputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT),
+         *outputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT);
   Random random = {1};
-  for (int i = 0; i < inputs->count; i++) tensor_set(inputs, i, random_input(&random, i % COUNT, FUNCTIONS[i / COUNT].lowest, FUNCTIONS[i / COUNT].highest));
-  ASSERT_OK(rig_launch(rig, rig_kernel(build_all(rig), "maths"), NULL, ARGS(ARG("inputs", inputs), ARG("outputs", outputs))));
+  for (int i = 0; i < inputs->count; i++)
+    tensor_set(inputs, i, random_input(&random, i % COUNT, FUNCTIONS[i / COUNT].lowest, FUNCTIONS[i / COUNT].highest));
+  ASSERT_OK(
+      rig_launch(rig, rig_kernel(build_all(rig), "maths"), NULL, ARGS(ARG("inputs", inputs), ARG("outputs", outputs))));
   int wrong = 0;
   for (int i = 0; i < inputs->count; i++) {
-    double x = tensor_get(inputs, i), actual = tensor_get(outputs, i), exact = FUNCTIONS[i / COUNT].exact(x), error = ulps_between(actual, exact);
+    double x = tensor_get(inputs, i), actual = tensor_get(outputs, i), exact = FUNCTIONS[i / COUNT].exact(x),
+           error = ulps_between(actual, exact);
     if (error <= FUNCTIONS[i / COUNT].ulps + (isfinite(x) ? FUNCTIONS[i / COUNT].growth * fabs(x) : 0)) continue;
     print_error("%s at %a is %a, %.2f ulp from %a\n", FUNCTIONS[i / COUNT].expression, x, actual, error, exact);
     wrong++;

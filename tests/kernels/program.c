@@ -17,15 +17,28 @@ typedef struct {
   VECTOR(Tile) tiles;
 } Maker;
 
-#define EACH(tile, at) \
-  for (int at[4] = {0}; (at)[3] < count_of(tile); (at)[3]++, locate(tile, at))
+#define EACH(tile, at) for (int at[4] = {0}; (at)[3] < count_of(tile); (at)[3]++, locate(tile, at))
 
-static int count_of(Tile tile) { return tile.sizes[0] * tile.sizes[1] * tile.sizes[2]; }
-static void locate(Tile tile, int at[4]) { at[0] = at[3] / tile.sizes[2] / tile.sizes[1], at[1] = at[3] / tile.sizes[2] % tile.sizes[1], at[2] = at[3] % tile.sizes[2]; }
-static uint32_t *element(Tile tile, const int *at) { return &tile.data[(at[0] % tile.sizes[0] * tile.sizes[1] + at[1] % tile.sizes[1]) * tile.sizes[2] + at[2] % tile.sizes[2]]; }
-static int below(Maker *maker, int end) { return (int)random_between(&maker->random, 0, end - 1); }
-static int random_axis(Maker *maker, Tile tile) { return 2 - below(maker, tile.rank); }
-static int seen_axis(Tile tile, int axis) { return axis - (3 - tile.rank); }
+static int count_of(Tile tile) {
+  return tile.sizes[0] * tile.sizes[1] * tile.sizes[2];
+}
+static void locate(Tile tile, int at[4]) {
+  at[0] = at[3] / tile.sizes[2] / tile.sizes[1], at[1] = at[3] / tile.sizes[2] % tile.sizes[1],
+  at[2] = at[3] % tile.sizes[2];
+}
+static uint32_t *element(Tile tile, const int *at) {
+  return &tile.data[(at[0] % tile.sizes[0] * tile.sizes[1] + at[1] % tile.sizes[1]) * tile.sizes[2] +
+                    at[2] % tile.sizes[2]];
+}
+static int below(Maker *maker, int end) {
+  return (int)random_between(&maker->random, 0, end - 1);
+}
+static int random_axis(Maker *maker, Tile tile) {
+  return 2 - below(maker, tile.rank);
+}
+static int seen_axis(Tile tile, int axis) {
+  return axis - (3 - tile.rank);
+}
 
 // Mostly a recent one, so that steps chain.
 static Tile pick(Maker *maker) {
@@ -58,10 +71,12 @@ static const char *shape_text(Maker *maker, Tile tile) {
 
 // The sum over axes of each position times its stride.
 static const char *offsets_text(Maker *maker, Tile tile, const int *strides) {
-  static const char *const INDICES[][3] = {{"", "", ":"}, {"", ":, None", "None, :"}, {":, None, None", "None, :, None", "None, None, :"}};
+  static const char *const INDICES[][3] = {
+      {"", "", ":"}, {"", ":, None", "None, :"}, {":, None, None", "None, :, None", "None, None, :"}};
   Text text = {maker->arena};
   for (int axis = 3 - tile.rank; axis < 3; axis++)
-    text_format(&text, "%stl.arange(0, %d)[%s] * %d", text.size ? " + " : "(", tile.sizes[axis], INDICES[tile.rank - 1][axis], strides[axis]);
+    text_format(&text, "%stl.arange(0, %d)[%s] * %d", text.size ? " + " : "(", tile.sizes[axis],
+                INDICES[tile.rank - 1][axis], strides[axis]);
   text_append(&text, ")");
   return text.data;
 }
@@ -69,21 +84,29 @@ static const char *offsets_text(Maker *maker, Tile tile, const int *strides) {
 // Dense, with the axes in any order.
 static void random_strides(Maker *maker, Tile tile, int *strides) {
   int first = below(maker, 2) ? 2 : random_axis(maker, tile), turn = 1 + below(maker, 2);
-  for (int i = 0, stride = 1; i < 3; stride *= tile.sizes[(first + i++ * turn) % 3]) strides[(first + i * turn) % 3] = stride;
+  for (int i = 0, stride = 1; i < 3; stride *= tile.sizes[(first + i++ * turn) % 3])
+    strides[(first + i * turn) % 3] = stride;
 }
 
-static int offset_of(const int *at, const int *strides) { return at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2]; }
+static int offset_of(const int *at, const int *strides) {
+  return at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2];
+}
 
 static void load_shape(Maker *maker, Tile shape) {
   Tile tile = add_tile(maker, shape);
-  int strides[3], start = below(maker, 64) * (below(maker, 4) ? 16 : 1), end = below(maker, 2) ? INPUT_SIZE : below(maker, count_of(tile) + 1) & -(1 << below(maker, 5));
+  int strides[3], start = below(maker, 64) * (below(maker, 4) ? 16 : 1),
+                  end = below(maker, 2) ? INPUT_SIZE : below(maker, count_of(tile) + 1) & -(1 << below(maker, 5));
   random_strides(maker, tile, strides);
   const char *offsets = offsets_text(maker, tile, strides);
-  text_format(&maker->program.text, "tl.load(%s + %d + %s, mask=%s < %d, other=7).to(tl.int32)\n", below(maker, 2) ? "source" : "bytes", start, offsets, offsets, end);
-  EACH(tile, at) *element(tile, at) = offset_of(at, strides) < end ? (uint32_t)(int32_t)maker->input[start + offset_of(at, strides)] : 7;
+  text_format(&maker->program.text, "tl.load(%s + %d + %s, mask=%s < %d, other=7).to(tl.int32)\n",
+              below(maker, 2) ? "source" : "bytes", start, offsets, offsets, end);
+  EACH(tile, at) * element(tile, at) =
+      offset_of(at, strides) < end ? (uint32_t)(int32_t)maker->input[start + offset_of(at, strides)] : 7;
 }
 
-static void load(Maker *maker) { load_shape(maker, random_shape(maker, below(maker, 9) + __builtin_ctz(maker->program.warps))); }
+static void load(Maker *maker) {
+  load_shape(maker, random_shape(maker, below(maker, 9) + __builtin_ctz(maker->program.warps)));
+}
 
 static bool broadcasts_to(Tile small, Tile large) {
   for (int axis = 0; axis < 3; axis++)
@@ -103,7 +126,8 @@ static Tile partner_of(Maker *maker, Tile tile) {
 }
 
 static void arithmetic(Maker *maker) {
-  static const char *const FORMS[] = {"a * 3 + b", "a ^ (b >> 2)", "tl.where(a < b, a, b - 1)", "a // (b % 7 + 9) + a % 5"};
+  static const char *const FORMS[] = {"a * 3 + b", "a ^ (b >> 2)", "tl.where(a < b, a, b - 1)",
+                                      "a // (b % 7 + 9) + a % 5"};
   Tile first = pick(maker), second = partner_of(maker, first), tile = add_tile(maker, first);
   int form = below(maker, COUNT_OF(FORMS));
   text_format(&maker->program.text, "(lambda a, b: %s)(t%d, t%d)\n", FORMS[form], first.number, second.number);
@@ -130,7 +154,8 @@ static void transpose(Maker *maker) {
   for (int axis = 0; axis < 3; axis++) shape.sizes[axis] = source.sizes[order[axis]];
   Tile tile = add_tile(maker, shape);
   text_format(&maker->program.text, "tl.permute(t%d", source.number);
-  for (int axis = 3 - tile.rank; axis < 3; axis++) text_format(&maker->program.text, ", %d", seen_axis(tile, order[axis]));
+  for (int axis = 3 - tile.rank; axis < 3; axis++)
+    text_format(&maker->program.text, ", %d", seen_axis(tile, order[axis]));
   text_append(&maker->program.text, ")\n");
   EACH(tile, at) {
     int from[3] = {0};
@@ -140,8 +165,10 @@ static void transpose(Maker *maker) {
 }
 
 static void reduce(Maker *maker) {
-  static const char *const FORMS[] = {"tl.sum(t%d, %d, keep_dims=True)", "tl.max(t%d, %d, keep_dims=True)", "tl.argmin(t%d, %d, keep_dims=True)",
-      "tl.sum(t%d.to(tl.int64), %d, keep_dims=True).to(tl.int32)", "tl.sum(t%d.to(tl.int8).to(tl.float32), %d, keep_dims=True).to(tl.int32)"};
+  static const char *const FORMS[] = {"tl.sum(t%d, %d, keep_dims=True)", "tl.max(t%d, %d, keep_dims=True)",
+                                      "tl.argmin(t%d, %d, keep_dims=True)",
+                                      "tl.sum(t%d.to(tl.int64), %d, keep_dims=True).to(tl.int32)",
+                                      "tl.sum(t%d.to(tl.int8).to(tl.float32), %d, keep_dims=True).to(tl.int32)"};
   Tile source = pick(maker), shape = source;
   int axis = random_axis(maker, source), form = below(maker, COUNT_OF(FORMS));
   shape.sizes[axis] = 1;
@@ -166,9 +193,12 @@ static void reduce(Maker *maker) {
 static void scan(Maker *maker) {
   Tile source = pick(maker), tile = add_tile(maker, source);
   int axis = random_axis(maker, source), reverse = below(maker, 2), affine = below(maker, 2), size = source.sizes[axis];
-  if (!affine) text_format(&maker->program.text, "tl.cumsum(t%d, %d, %d)\n", source.number, seen_axis(source, axis), reverse);
+  if (!affine)
+    text_format(&maker->program.text, "tl.cumsum(t%d, %d, %d)\n", source.number, seen_axis(source, axis), reverse);
   else
-    text_format(&maker->program.text, "tl.associative_scan((t%d | 1, t%d), %d, lambda a, b, c, d: (a * c, b * c + d), %d)[1]\n", source.number, source.number, seen_axis(source, axis), reverse);
+    text_format(&maker->program.text,
+                "tl.associative_scan((t%d | 1, t%d), %d, lambda a, b, c, d: (a * c, b * c + d), %d)[1]\n",
+                source.number, source.number, seen_axis(source, axis), reverse);
   EACH(tile, at) {
     if (at[axis]) continue;
     int from[3] = {at[0], at[1], at[2]};
@@ -183,7 +213,8 @@ static void scan(Maker *maker) {
 static void gather(Maker *maker) {
   Tile source = pick(maker), indices = partner_of(maker, source), tile = add_tile(maker, source);
   int axis = random_axis(maker, source);
-  text_format(&maker->program.text, "tl.gather(t%d, (t%d + t%d) & %d, %d)\n", source.number, source.number, indices.number, source.sizes[axis] - 1, seen_axis(source, axis));
+  text_format(&maker->program.text, "tl.gather(t%d, (t%d + t%d) & %d, %d)\n", source.number, source.number,
+              indices.number, source.sizes[axis] - 1, seen_axis(source, axis));
   EACH(tile, at) {
     int from[3] = {at[0], at[1], at[2]};
     from[axis] = (int)((*element(source, at) + *element(indices, at)) % source.sizes[axis]);
@@ -194,7 +225,7 @@ static void gather(Maker *maker) {
 static void load_indirectly(Maker *maker) {
   Tile source = pick(maker), tile = add_tile(maker, source);
   text_format(&maker->program.text, "tl.load(source + (t%d & %d))\n", source.number, INPUT_SIZE - 1);
-  EACH(tile, at) *element(tile, at) = (uint32_t)(int32_t)maker->input[*element(source, at) % INPUT_SIZE];
+  EACH(tile, at) * element(tile, at) = (uint32_t)(int32_t)maker->input[*element(source, at) % INPUT_SIZE];
 }
 
 static void histogram(Maker *maker) {
@@ -208,13 +239,16 @@ static void histogram(Maker *maker) {
 static void loop(Maker *maker) {
   Tile source = pick(maker), other = partner_of(maker, source), tile = add_tile(maker, source);
   int turns = below(maker, 4);
-  text_format(&maker->program.text, "t%d\n    for turn in range(%d + tl.program_id(0)):\n        if tl.sum(t%d) & 1:\n"
-              "            t%d += t%d\n            continue\n        t%d = t%d * 5 + turn\n", source.number, turns, tile.number, tile.number, other.number, tile.number, tile.number);
+  text_format(&maker->program.text,
+              "t%d\n    for turn in range(%d + tl.program_id(0)):\n        if tl.sum(t%d) & 1:\n"
+              "            t%d += t%d\n            continue\n        t%d = t%d * 5 + turn\n",
+              source.number, turns, tile.number, tile.number, other.number, tile.number, tile.number);
   memcpy(tile.data, source.data, count_of(tile) * sizeof(uint32_t));
   for (int turn = 0; turn < turns; turn++) {
     uint32_t sum = 0;
     EACH(tile, at) sum += *element(tile, at);
-    EACH(tile, at) *element(tile, at) = sum & 1 ? *element(tile, at) + *element(other, at) : *element(tile, at) * 5 + turn;
+    EACH(tile, at) * element(tile, at) =
+        sum & 1 ? *element(tile, at) + *element(other, at) : *element(tile, at) * 5 + turn;
   }
 }
 
@@ -225,30 +259,34 @@ static void through_threads(Maker *maker) {
   if (!row) return;
   Tile tile = add_tile(maker, (Tile){.rank = 2, .sizes = {1, threads, row}});
   text_format(&maker->program.text, "reversed_row(tl.reshape(t%d, %d, %d))\n", source.number, threads, row);
-  EACH(tile, at) *element(tile, at) = source.data[at[1] * row + row - 1 - at[2]] + at[1];
+  EACH(tile, at) * element(tile, at) = source.data[at[1] * row + row - 1 - at[2]] + at[1];
 }
 
 static void store(Maker *maker, Tile tile) {
   Sample *program = &maker->program;
   int strides[3], start = (int)program->expected.count;
   random_strides(maker, tile, strides);
-  text_format(&program->text, "    tl.store(result + %d + %s, t%d)\n", start, offsets_text(maker, tile, strides), tile.number);
+  text_format(&program->text, "    tl.store(result + %d + %s, t%d)\n", start, offsets_text(maker, tile, strides),
+              tile.number);
   for (int i = 0; i < count_of(tile); i++) PUSH(maker->arena, program->expected, 0);
   EACH(tile, at) program->expected.items[start + offset_of(at, strides)] = (int32_t)*element(tile, at);
 }
 
 Sample random_program(Arena *arena, uint64_t seed, const int8_t input[INPUT_SIZE]) {
-  static void (*const STEP_KINDS[])(Maker *) = {load, arithmetic, arithmetic, arithmetic, reshape, transpose, transpose, reduce, reduce, scan, gather, load_indirectly, histogram, loop, through_threads};
+  static void (*const STEP_KINDS[])(Maker *) = {load,      arithmetic,      arithmetic, arithmetic, reshape,
+                                                transpose, transpose,       reduce,     reduce,     scan,
+                                                gather,    load_indirectly, histogram,  loop,       through_threads};
   Maker maker = {arena, {seed}, input, {{arena}}};
   maker.program.warps = 1 << below(&maker, 5);
   text_append(&maker.program.text, "import triton\nimport triton.language as tl\nimport tilecast.language as tc\n\n"
-              "@tc.thread\ndef reversed_row(row):\n    return row[::-1] + tc.thread_id()\n\n@triton.jit\ndef kernel(source, bytes, result):\n");
+                                   "@tc.thread\ndef reversed_row(row):\n    return row[::-1] + "
+                                   "tc.thread_id()\n\n@triton.jit\ndef kernel(source, bytes, result):\n");
   // At most 16 elements a thread keep the compiler's work small.
   load_shape(&maker, random_shape(&maker, 6 + below(&maker, 4) + __builtin_ctz(maker.program.warps) * 3 / 4));
   while (maker.tiles.count < STEPS) STEP_KINDS[below(&maker, COUNT_OF(STEP_KINDS))](&maker);
   // Large tiles first, so that most stores are aligned.
   for (int bits = MOST_BITS; bits >= 0; bits--)
-    FOR_EACH(tile, maker.tiles)
+    FOR_EACH (tile, maker.tiles)
       if (count_of(*tile) == 1 << bits && (tile->number >= STEPS - 2 || !below(&maker, 3))) store(&maker, *tile);
   return maker.program;
 }

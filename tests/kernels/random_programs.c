@@ -24,7 +24,8 @@ static void check_batch(Rig *rig, long first_seed, int count, const int8_t *inpu
   for (int i = 0; i < count; i++) {
     programs[i] = random_program(rig->arena, first_seed + i, input);
     rig_write(rig, arena_format(rig->arena, "seed%ld/program.tl", first_seed + i), programs[i].text.data);
-    rig_write(rig, arena_format(rig->arena, "seed%ld/op.yaml", first_seed + i), arena_format(rig->arena, OPERATOR, programs[i].warps));
+    rig_write(rig, arena_format(rig->arena, "seed%ld/op.yaml", first_seed + i),
+              arena_format(rig->arena, OPERATOR, programs[i].warps));
     text_format(&spec, "  program%d: {op: ./seed%ld}\n", i, first_seed + i);
   }
   const tilecast_bundle *bundle = rig_build(rig, "model: random\nkernels:\n%s", text_string(&spec));
@@ -38,7 +39,8 @@ static void check_batch(Rig *rig, long first_seed, int count, const int8_t *inpu
       FAIL("seed %ld, %d warps: %s\n%s", first_seed + i, program->warps, tilecast_last_error(), program->text.data);
     for (int64_t at = 0; at < result->count; at++)
       if (tensor_get_bits(result, at) != program->expected.items[at])
-        FAIL("seed %ld, %d warps: result[%d] is %d, not %d\n%s", first_seed + i, program->warps, (int)at, (int)tensor_get_bits(result, at), program->expected.items[at], program->text.data);
+        FAIL("seed %ld, %d warps: result[%d] is %d, not %d\n%s", first_seed + i, program->warps, (int)at,
+             (int)tensor_get_bits(result, at), program->expected.items[at], program->text.data);
   }
   rig_free_tensors(rig);
 }

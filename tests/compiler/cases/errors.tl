@@ -17,21 +17,21 @@ def kernel(p, n):
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: tl.load has no parameter 'msk'; did you mean 'mask'?
+#  error: 4:8: error: tl.load has no parameter 'msk'; did you mean 'mask'?
 @triton.jit
 def kernel(p, n):
     tl.load(p, msk=True)
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: a tile's sizes must be powers of two
+#  error: 4:8: error: a tile's sizes must be powers of two
 @triton.jit
 def kernel(p, n):
     tl.arange(0, 48)
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: the end of tl.arange must be an integer that is known at compile time, but it is a run-time i32
+#  error: 4:8: error: the end of tl.arange must be an integer that is known at compile time, but it is a run-time i32
 @triton.jit
 def kernel(p, n):
     tl.arange(0, n)
@@ -45,7 +45,7 @@ def kernel(p, n):
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: a value or mask of shape [4] cannot be stored through pointers of shape []
+#  error: 4:8: error: a value or mask of shape [4] cannot be stored through pointers of shape []
 @triton.jit
 def kernel(p, n):
     tl.store(p, tl.arange(0, 4))
@@ -66,7 +66,7 @@ def kernel(p, n):
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: tl.exp needs float32, not fp16
+#  error: 4:8: error: tl.exp needs float32, not fp16
 @triton.jit
 def kernel(p, n):
     tl.exp(n.to(tl.float16))
@@ -107,28 +107,28 @@ def kernel(p, n):
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: a thread's position is for thread code
+#  error: 4:8: error: a thread's position is for thread code
 @triton.jit
 def kernel(p, n):
     tc.lane_id()
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: 3 is too few
+#  error: 4:8: error: 3 is too few
 @triton.jit
 def kernel(p, n):
     tl.static_assert(1 > 2, f'{3} is too few')
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: this PTX names $2
+#  error: 4:8: error: this PTX names $2
 @triton.jit
 def kernel(p, n):
     tl.inline_asm_elementwise('mov.b32 $0, $2;', '=r,r', [n], tl.int32, True, 1)
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 4:5: error: the constraint 'x' is not supported
+#  error: 4:8: error: the constraint 'x' is not supported
 @triton.jit
 def kernel(p, n):
     tl.inline_asm_elementwise('mov.b32 $0, $1;', '=r,x', [n], tl.int32, True, 1)

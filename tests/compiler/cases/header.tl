@@ -10,7 +10,7 @@ def kernel(x, table):
 #= kernel x=*i64 table=i64[4000] warps=3 min_blocks=2
 #  ptx: .version 8.1
 #  ptx: .target sm_90a
-#  ptx 0: debug
+#  ptx 0: , debug
 #  ptx: .visible .entry kernel(
 #  ptx: .reqntid 96
 #  ptx: .minnctapersm 2

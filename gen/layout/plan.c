@@ -1,0 +1,10 @@
+// The passes between the front end and lowering, in order.
+#include "layout/passes.h"
+
+void plan_kernel(Job *job, Kernel *kernel) {
+  remove_dead_code(job, kernel);
+  infer_facts(job, kernel);
+  assign_layouts(job, kernel);
+  order_accesses(job, kernel);
+  verify_kernel(job, kernel, "the choice of layouts", true);
+}

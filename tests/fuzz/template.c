@@ -1,0 +1,37 @@
+// The compiler from a template's text to IR with layouts. Any error but an internal one is fine.
+#include "frontend/frontend.h"
+#include "fuzz.h"
+#include "layout/passes.h"
+#include "support/text.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void compile(Job *job, void *path) {
+  static const Binding BINDINGS[] = {{"out", BINDING_POINTER, .dtype = DTYPE_F64},
+                                     {"ramp", BINDING_POINTER, .dtype = DTYPE_I32, .divisor = 16},
+                                     {"size", BINDING_SCALAR, .dtype = DTYPE_I64}};
+  CompileRequest request = {path,
+                            "kernel",
+                            .target = find_target(job, "sm_80", NOWHERE),
+                            .bindings = BINDINGS,
+                            .binding_count = COUNT_OF(BINDINGS),
+                            .num_warps = 2};
+  PUSH(job->arena, request.import_folders, TEMPLATES);
+  Kernel *kernel = translate_kernel(job, &request, &(CompiledKernel){0});
+  verify_kernel(job, kernel, "translation", false);
+  plan_kernel(job, kernel);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  int file = memfd_create("template", 0);
+  if (file < 0 || write(file, data, size) != (ssize_t)size) abort();
+  Job job = {arena_create()};
+  if (!job_try(&job, compile, arena_format(job.arena, "/proc/self/fd/%d", file)) &&
+      strstr(job.error, "(a bug in tilecast)"))
+    abort();
+  arena_destroy(job.arena);
+  close(file);
+  return 0;
+}
