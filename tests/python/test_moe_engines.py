@@ -170,3 +170,19 @@ def test_a_graph_replays_and_never_builds(logits, bias, monkeypatch, tmp_path):
     logits.normal_()
     graph.replay()
     assert all(map(torch.equal, captured, layer()))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tokens", [1, 8, 32, 128, 1024, 4096, 16384])
+def test_a_thousand_runs_give_the_same_bits(tokens):
+    bundle = tilecast.build("minimax-m2")
+    logits, bias = torch.randn(tokens, 256, device="cuda"), torch.randn(256, device="cuda") / 10
+
+    def bits():
+        weights, ids = bundle.route(logits, bias)
+        results = weights, ids, *bundle.align(ids, block=64), *bundle.route_align(logits, bias, block=64)
+        return torch.cat([tensor.view(torch.int32).flatten() for tensor in results])
+
+    first = bits()
+    assert torch.equal(*first.chunk(2))
+    assert sum((bits() != first).sum() for _ in range(1000)) == 0
