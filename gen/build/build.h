@@ -46,7 +46,7 @@ typedef struct {
 
   // Set by `compile_plan`. A candidate with an error, whoever set it, is left out of the bundle.
   const char *error;
-  uint64_t source_hash; // Of the text of every template that its launches read.
+  uint64_t source_hash; // Of the functions that its launches can reach.
   Lowered *lowered;
 } Candidate;
 typedef VECTOR(Candidate) Candidates;

@@ -69,8 +69,7 @@ Example *example_at(Job *job, const Session *session, const Subject *subject, Po
   Example *example =
       example_of_case(job, subject, point.example_case, point.shape, point.placement, session->options.seed);
   const char *refusal = example ? admit_example(job, session, example, variants) : NULL;
-  if (refusal)
-    fail(job, NOWHERE, "the example '%s' is refused: %s", example_title(job->arena, example), refusal);
+  if (refusal) fail(job, NOWHERE, "the example '%s' is refused: %s", example_title(job->arena, example), refusal);
   return example && variants->count ? example : NULL;
 }
 

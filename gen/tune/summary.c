@@ -60,7 +60,7 @@ Strings point_cells(Arena *arena, const json_t *point) {
 }
 
 const char *rule_range(const json_t *rule) {
-  return *json_text_at(rule, "when") ? json_text_at(rule, "when") : "any call left";
+  return *json_text_at(rule, "when") ? json_text_at(rule, "when") : "wherever its guard holds";
 }
 
 const char *failure_text(Arena *arena, const json_t *failure) {

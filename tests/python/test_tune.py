@@ -143,12 +143,19 @@ def test_worker_that_stalls_or_crashes_costs_only_its_candidate(plain, tmp_path,
     assert [record["status"] for record in records(spec) if "hangs" in record["candidate"]] == [status]
 
 
-def test_changed_template_is_stale(tmp_path):
+def test_only_a_change_to_reached_code_is_stale(tmp_path):
     shutil.copytree(OPERATORS / "planted", tmp_path / "op")
     spec = write_spec(tmp_path, tmp_path / "op")
-    first = tune(spec)
     template = tmp_path / "op" / "planted.tl"
-    template.write_text(template.read_text().replace("2 * values + 1", "3 * values"))
+    text = template.read_text().replace("2 * values + 1, mask", "2 * values + ONE, mask") + "ONE = 1\n"
+    template.write_text(text)
+    first = tune(spec)
+    for old, new in [("1e-4", "1e-3"), ("block: tl.constexpr):", 'block: tl.constexpr):  # Why.\n    """What."""')]:
+        assert old in text
+        text = text.replace(old, new)
+    template.write_text(text)
+    assert tune(spec)["measured"] == 0
+    template.write_text(text.replace("ONE = 1", "ONE = 2"))
     assert "is stale and not used" in tilecast("build", spec, "-o", tmp_path / "toy.tcb").stderr
     assert {name for name, _ in dispatched(spec)} == {"honest"}
     second = tune(spec)
