@@ -16,18 +16,20 @@ from bench.peers.release import MissingPeerError, import_tvm_ffi
 from bench.table import DEVICE, shipped
 from tilecast import command
 
-BATCHES, CALLS = 21, 500  # A batch is too short to fill the GPU's queue, so the host never waits for it.
+BATCHES, CALLS = 41, 500  # A batch is too short to fill the GPU's queue, so the host never waits for it.
 
 
-def _call_microseconds(call: Callable[[], Any]) -> float:
-    times = []
+def _call_microseconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
+    """The calls take turns, so that a busy moment on the host falls on all of them alike."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(BATCHES):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            call()
-        times.append((time.perf_counter() - start) / CALLS * 1e6)
-    return statistics.median(times)
+        for name, call in calls.items():
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(CALLS):
+                call()
+            times[name].append((time.perf_counter() - start) / CALLS * 1e6)
+    return {name: statistics.median(values) for name, values in times.items()}
 
 
 def _calls() -> dict[str, Callable[[], Any]]:
@@ -52,9 +54,11 @@ def _calls() -> dict[str, Callable[[], Any]]:
     except MissingPeerError:
         return calls
     return calls | {
-        "SGLang's warp router, through tvm-ffi": lambda: warp(logits, bias, moe.TOPK),
+        "SGLang's warp router, through tvm-ffi": lambda: warp(logits, bias, 8),
         "tvm-ffi alone: four tensors to a function that does nothing": lambda: nothing(logits, bias, weights, ids),
-        "The same, with both outputs allocated in Python": lambda: nothing(logits, bias, *moe.empty_routes(logits)),
+        "The same, with both outputs allocated in Python": lambda: nothing(
+            logits, bias, *moe.empty_routes(moe.MINIMAX, logits)
+        ),
     }
 
 
@@ -70,6 +74,6 @@ def _build_seconds() -> float:
 
 def markdown() -> str:
     calls = _calls() if DEVICE == "cuda" else {}
-    rows = [(name, f"{_call_microseconds(call):.2f} µs") for name, call in calls.items()]
+    rows = [(name, f"{figure:.2f} µs") for name, figure in _call_microseconds(calls).items()]
     rows.append(("`tilecast build specs/minimax-m2.yaml`: sm_90a, two cores, PTX only", f"{_build_seconds():.2f} s"))
     return "\n".join(f"| {name} | {figure} |" for name, figure in [("", "Time"), ("---", "---:"), *rows])

@@ -14,7 +14,7 @@ set_target_properties(tilecast_python PROPERTIES OUTPUT_NAME _native PREFIX "" S
 install(TARGETS tilecast_python LIBRARY DESTINATION tilecast COMPONENT python EXCLUDE_FROM_ALL)
 
 file(MAKE_DIRECTORY ${package}/bin ${package}/share/tilecast)
-file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilecast tilecast/*.py tilecast/*.pyi)
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilecast tilecast/[a-z]* tilecast/_*.py*)
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilecast/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()

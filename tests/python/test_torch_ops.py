@@ -24,7 +24,7 @@ def test_schemas_mark_what_is_written(ops):
     def written(overload):
         return [argument.name for argument in overload._schema.arguments if argument.is_write]
 
-    assert written(ops.affine.default) == ["largest"]
+    assert (written(ops.affine.default), written(ops.affine.extra)) == ([], ["largest"])
     assert written(ops.tally.default) == ["counts"]
     assert written(ops.tally.out) == ["counts", "backwards", "length"]
 
@@ -32,7 +32,7 @@ def test_schemas_mark_what_is_written(ops):
 def test_opcheck(ops, device):
     x, counts = torch.randn(3, 6, device=device), torch.arange(5, dtype=torch.int32, device=device)
     torch.library.opcheck(ops.affine.default, (x.bfloat16(), x[0], 3.0))
-    torch.library.opcheck(ops.affine.default, (x,), {"largest": x.new_zeros(3)})
+    torch.library.opcheck(ops.affine.extra, (x,), {"largest": x.new_zeros(3)})
     torch.library.opcheck(ops.affine.out, (x,), {"y": torch.zeros_like(x)})
     torch.library.opcheck(ops.tally.default, (counts, 4))
 
@@ -70,6 +70,23 @@ def test_kernel_is_traced_as_an_operator(toy_folder, backend, device):
     for width in (4, 5):
         x, y = torch.ones(2, width, device=device), torch.zeros(2, width, device=device)
         assert (twice(x, y).tolist(), y.tolist()) == ([[7] * width] * 2, [[6] * width] * 2)
+
+
+def test_an_optional_output_is_written_under_compile(ops, backend, device):
+    @torch.compile(fullgraph=True, backend=backend)
+    def both(x, largest):
+        return ops.affine(ops.affine(x), largest=largest)
+
+    largest = torch.zeros(2, device=device)
+    assert both(torch.ones(2, 6, device=device), largest).tolist() == [[4] * 6] * 2
+    assert largest.tolist() == [4, 4]
+
+
+def test_lists_are_traced(backend, device):
+    concat = tilecast.register(tilecast.build("concat", targets=["sm_80"])).concat
+    parts = [torch.randn(2, width, 3, device=device) for width in (4, 1, 5)]
+    joined = torch.compile(lambda parts: concat(parts, -2).flatten(), fullgraph=True, dynamic=True, backend=backend)
+    assert torch.equal(joined(parts), torch.cat(parts, 1).flatten())
 
 
 def test_tracing_refuses_what_a_call_would(ops):

@@ -75,15 +75,26 @@ static PyObject *with_call(PyObject *self, PyObject *arguments, PyObject *keywor
   return result;
 }
 
-static PyObject *launch(Call *call) {
-  Bundle *bundle = call->kernel->owner;
-  if (!allocate_outputs(call) || !provide_workspace(call)) return NULL;
-  bundle->on_gpu = !bundle->simulator;
-  // The driver blocks while the GPU's queue is full, and the simulator runs the whole kernel.
+// The driver blocks while the GPU's queue is full, and the simulator runs the whole kernel.
+static tilecast_status launch_unlocked(const Call *call) {
   PyThreadState *thread = PyEval_SaveThread();
   tilecast_status status = tilecast_launch(call->kernel->kernel, &call->call);
   PyEval_RestoreThread(thread);
-  return succeeded(bundle->module, status) ? call_results(call) : NULL;
+  return status;
+}
+
+static PyObject *launch(Call *call) {
+  Kernel *kernel = call->kernel;
+  bool provided = kernel->used_workspace;
+  if (!allocate_outputs(call) || (provided && !provide_workspace(call))) return NULL;
+  kernel->owner->on_gpu = !kernel->owner->simulator;
+  tilecast_status status = launch_unlocked(call);
+  if (status == TILECAST_ERROR_WORKSPACE && !provided) {
+    kernel->used_workspace = true;
+    if (!provide_workspace(call)) return NULL;
+    status = launch_unlocked(call);
+  }
+  return succeeded(kernel->owner->module, status) ? call_results(call) : NULL;
 }
 
 // [(name, (code, bits), shape)]

@@ -55,7 +55,8 @@ typedef struct {
   Bundle *owner;
   const tilecast_kernel *kernel;
   PyObject *name;
-  PyObject *keywords; // From a name to its number.
+  PyObject *keywords;  // From a name to its number.
+  bool used_workspace; // In some earlier call. Until then calls are tried without asking for its size.
   int count, input_count, output_count;
   uint8_t inputs[MOST_ARGUMENTS];  // What positional arguments stand for.
   uint8_t outputs[MOST_ARGUMENTS]; // What the items of `out` stand for: the outputs that are not optional.

@@ -7,6 +7,7 @@ import ast
 import functools
 import math
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -55,6 +56,7 @@ def make_functions(minimum: Callable[[Any, Any], Any], maximum: Callable[[Any, A
         "all": all,
         "any": any,
         "cdiv": lambda value, step: (value + step - 1) // step,
+        "chunk": lambda items: items,
         "clamp": lambda value, low, high: minimum(maximum(value, low), high),
         "contiguous": lambda tensor: tensor is None or tensor.is_contiguous(),
         "gcd": lambda left, right: math.gcd(int(left), int(right)),
@@ -99,7 +101,10 @@ class _Call:
     def _name(self, name: str) -> Any:
         if name not in self.names and name in self.defaults:
             self.names[name] = self.compute(self.defaults[name])
-        return self.names[name] if name in self.names else self._unknown(name)
+        if name in self.names:
+            return self.names[name]
+        stride = re.fullmatch(r"(.+)_stride(\d+)", name)
+        return self.functions["stride"](self._name(stride[1]), int(stride[2])) if stride else self._unknown(name)
 
     def _unknown(self, what: str) -> Any:
         raise ArgumentError(f"an output's shape depends on '{what}', which tracing cannot know: use the `out` overload")
@@ -123,6 +128,8 @@ class _Call:
                 return value(then if value(condition) else otherwise)
             case ast.Subscript(items, index):
                 return value(items)[value(index)]
+            case ast.Call(ast.Name("index")):
+                return loops[ast.unparse(node)]
             case ast.Call(ast.Name(name), arguments) if name in self.functions:
                 return self.functions[name](*map(value, arguments))
             case ast.ListComp(element, [loop]) | ast.GeneratorExp(element, [loop]):
@@ -130,8 +137,9 @@ class _Call:
         return self._unknown(ast.unparse(node))
 
     def _loop(self, element: ast.expr, loop: ast.comprehension, loops: Mapping[str, Any]) -> Iterator[Any]:
-        for item in self._evaluate(loop.iter, loops):
-            inner = {**loops, ast.unparse(loop.target): item}
+        variable = ast.unparse(loop.target)
+        for index, item in enumerate(self._evaluate(loop.iter, loops)):
+            inner = {**loops, variable: item, f"index({variable})": index}
             if all(self._evaluate(condition, inner) for condition in loop.ifs):
                 yield self._evaluate(element, inner)
 

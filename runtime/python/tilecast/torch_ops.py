@@ -1,5 +1,6 @@
 """A bundle's kernels as PyTorch operators, which torch.compile and torch.export can trace."""
 
+import functools
 import operator
 import threading
 from collections.abc import Callable, Mapping
@@ -43,78 +44,68 @@ def _namespace(bundle: Bundle) -> str:
 
 
 class _Operator:
-    """One kernel. The default overload returns its outputs, and the overload `out` takes them by keyword.
+    """One kernel, in up to three overloads.
 
-    An output that some calls lack cannot be returned, so both overloads take it as an optional tensor to write.
+    The default returns the outputs that every call has. `extra` also takes the optional ones by keyword, as tensors to
+    write, and `out` takes all of them so. The first two are apart because Inductor fails on an operator that could
+    write to an argument but is given none to write to.
     """
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.inputs: list[tuple[Argument, bool]] = []  # With whether a call may leave it out.
-        self.outputs: list[Argument] = []
-        extras: list[tuple[Argument, bool]] = []
+        self.inputs: list[str] = []
+        self.outputs: list[str] = []
+        self.written: list[str] = []  # Optional outputs too.
+        self.schemas: dict[str, str] = {}
+        defaulted = False
         for index, argument in enumerate(kernel.specialisations[0].arguments):
             presences = kernel.presences(index)
-            if presences == {Presence.REQUIRED} and argument.role is Role.OUT:
-                self.outputs.append(argument)
-            elif presences != {Presence.UNUSED}:
-                (extras if argument.role is Role.OUT else self.inputs).append(
-                    (argument, presences != {Presence.REQUIRED})
-                )
-        self.extras = bool(extras)
-        self.inputs += extras
-        taken = {argument.name for argument in self.outputs} | {argument.name for argument, _ in extras}
-        self.written = [argument.name for argument in kernel.specialisations[0].arguments if argument.name in taken]
-        self.names = [argument.name for argument, _ in self.inputs]
+            optional = presences != {Presence.REQUIRED}
+            if presences == {Presence.UNUSED}:
+                continue
+            if argument.role is Role.OUT:
+                self.written.append(argument.name)
+                self.outputs += [] if optional else [argument.name]
+            else:
+                # A schema allows no positional parameter without a default after one that has a default.
+                optional = defaulted = defaulted or optional
+                self.inputs.append(argument.name)
+            self.schemas[argument.name] = _schema(argument, optional)
 
     def define(self, library: torch.library.Library, namespace: str) -> None:
-        name, inputs = self.kernel.name, self._input_schemas()
-        overloads = {name: (inputs, len(self.outputs), self._run, self._trace)}
+        extras = [name for name in self.written if name not in self.outputs]
+        overloads: dict[str, tuple[list[str], list[str]]] = {"": ([], self.outputs)}  # Keywords and results.
+        if extras:
+            overloads[".extra"] = (extras, self.outputs)
         if self.outputs:
-            outputs = [_schema(argument, optional=False) for argument in self.outputs]
-            overloads[f"{name}.out"] = ([*inputs, "*", *outputs], 0, self._run_into, self._trace_into)
-        for overload, (parameters, results, run, trace) in overloads.items():
-            library.define(f"{overload}({', '.join(parameters)}) -> ({', '.join(['Tensor'] * results)})")
-            library.impl(overload, run, "CompositeExplicitAutograd")
+            overloads[".out"] = (self.written, [])
+        for suffix, (keywords, results) in overloads.items():
+            name = self.kernel.name + suffix
+            parameters = [self.schemas.get(word, word) for word in (*self.inputs, *["*"][: len(keywords)], *keywords)]
+            library.define(f"{name}({', '.join(parameters)}) -> ({', '.join('Tensor' for _ in results)})")
+            # The commonest case passes through no Python at all.
+            run = self.kernel if not keywords and not extras else functools.partial(self._run, results)
+            library.impl(name, run, "CompositeExplicitAutograd")
             # For inference only: outputs carry no gradient.
-            library.impl(overload, torch.library.fallthrough_kernel, "Autograd")
-            torch.library.register_fake(f"{namespace}::{overload}", trace, lib=library)
+            library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+            torch.library.register_fake(f"{namespace}::{name}", functools.partial(self._trace, results), lib=library)
 
-    def _input_schemas(self) -> list[str]:
-        # A schema allows no parameter without a default after one that has a default.
-        schemas, defaulted = [], False
-        for argument, optional in self.inputs:
-            defaulted |= optional
-            schemas.append(_schema(argument, defaulted))
-        return schemas
+    def _run(self, results: list[str], /, *arguments: Any, **given: Any) -> Any:
+        """The kernel also gives back the tensors that it was given to write, which an operator must not."""
+        tensors = self.kernel(*arguments, **given)
+        names = [name for name in self.written if name in self.outputs or given.get(name) is not None]
+        named = dict(zip(names, tensors if isinstance(tensors, tuple) else [tensors], strict=False))
+        return _packed([named[name] for name in results])
 
-    def _run(self, /, *arguments: Any) -> Any:
-        if not self.extras:
-            return self.kernel(*arguments)
-        values = self._values(arguments)
-        results = self.kernel(**values)
-        # The kernel also gives back the optional outputs, which a schema may not alias.
-        written = [name for name in self.written if name not in self.names or values.get(name) is not None]
-        named = dict(zip(written, results if isinstance(results, tuple) else [results], strict=False))
-        return _packed([named[argument.name] for argument in self.outputs])
-
-    def _run_into(self, /, *arguments: Any, **outputs: Any) -> None:
-        self.kernel(**self._values(arguments), **outputs)
-
-    def _trace(self, /, *arguments: Any) -> Any:
-        values = self._values(arguments)
+    def _trace(self, results: list[str], /, *arguments: Any, **given: Any) -> Any:
+        values = dict(zip(self.inputs, arguments, strict=False)) | given
         specialisation = shapes.choose_specialisation(self.kernel.name, self.kernel.specialisations, values)
+        if not results:
+            return None
         found = shapes.output_shapes(specialisation, values, _FUNCTIONS)
         tensors = (item for value in arguments for item in (value if isinstance(value, list | tuple) else [value]))
         like = next(item for item in tensors if isinstance(item, torch.Tensor))
-        outputs = (found[argument.name] for argument in self.outputs)
-        return _packed([like.new_empty(shape, dtype=_torch_dtype(dtype)) for dtype, shape in outputs])
-
-    def _trace_into(self, /, *arguments: Any, **outputs: Any) -> None:
-        shapes.choose_specialisation(self.kernel.name, self.kernel.specialisations, self._values(arguments) | outputs)
-
-    def _values(self, arguments: tuple[Any, ...]) -> dict[str, Any]:
-        return dict(zip(self.names, arguments, strict=False))
+        return _packed([like.new_empty(found[name][1], dtype=_torch_dtype(found[name][0])) for name in results])
 
 
 def _packed(tensors: list[Any]) -> Any:
@@ -137,7 +128,7 @@ def _register_kernel(op: str, names: tuple[str, ...], values: tuple[Any, ...]) -
     """Runs once, while tracing. Gives the operator's namespace, its name and its outputs' names."""
     kernel = built_kernel(op, **dict(zip(names, values, strict=True)))
     register(kernel.bundle)
-    return _namespace(kernel.bundle), kernel.name, tuple(argument.name for argument in _Operator(kernel).outputs)
+    return _namespace(kernel.bundle), kernel.name, tuple(_Operator(kernel).outputs)
 
 
 def traced_kernel(op: str, constants: Mapping[str, Any]) -> Callable[..., Any]:
@@ -152,9 +143,10 @@ def traced_kernel(op: str, constants: Mapping[str, Any]) -> Callable[..., Any]:
             out = keywords.pop("out", None)
             if out is not None:
                 keywords.update(zip(outputs, out if isinstance(out, list | tuple) else [out], strict=True))
+        keywords = {name: value for name, value in keywords.items() if value is not None}
         given = [keywords.pop(output, None) for output in outputs]
         if all(tensor is None for tensor in given):
-            return overloads.default(*arguments, **keywords)
+            return overloads(*arguments, **keywords)
         overloads.out(*arguments, **keywords, **dict(zip(outputs, given, strict=True)))
         return _packed(given)
 
