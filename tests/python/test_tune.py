@@ -119,7 +119,11 @@ def test_ray_cluster_survives_a_lost_worker(plain, tmp_path):
     wrapper.write_text(f'#!/bin/sh\nmkdir "{tmp_path}/lost" 2>/dev/null && kill -9 $PPID\nexec "{executable()}" "$@"\n')
     wrapper.chmod(0o755)
     driver = [sys.executable, "-m", "tilecast.tune_ray", spec, "--address", "local", "--shards", "3", *SIMULATOR]
-    environment = os.environ | {"TILECAST_COMMAND": str(wrapper), "RAY_USAGE_STATS_ENABLED": "0"}
+    # The cluster must stay on the loopback interface. Without this file in its home, Ray asks the clouds' metadata
+    # services where it runs, even with its statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}\n")
+    offline = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    environment = os.environ | offline | {"TILECAST_COMMAND": str(wrapper)}
     subprocess.run(driver, env=environment, check=True, timeout=300)
     assert (tmp_path / "lost").exists() and winners(spec) == winners(plain[0])
 
