@@ -110,14 +110,18 @@ static bool outranks(Merit first, Merit second) {
 }
 
 static Pick next_pick(Chooser *chooser, Picks earlier) {
+  size_t count = chooser->standings->candidate_count - chooser->standings->ends_with_default;
   Pick best = {0};
   Merit most = {0};
-  for (chooser->tolerance = GOOD_ENOUGH; !best.ranges; chooser->tolerance *= RELAXATION)
-    for (size_t candidate = 0; candidate < chooser->standings->candidate_count; candidate++) {
+  for (chooser->tolerance = GOOD_ENOUGH; !best.ranges; chooser->tolerance *= RELAXATION) {
+    Pick last = chooser->standings->ends_with_default ? grow_pick(chooser, count) : (Pick){0};
+    if (last.ranges && merit_of(chooser, earlier, last).taken == chooser->remaining) return last;
+    for (size_t candidate = 0; candidate < count; candidate++) {
       Pick pick = grow_pick(chooser, candidate);
       Merit merit = pick.ranges ? merit_of(chooser, earlier, pick) : (Merit){0};
       if (outranks(merit, most)) best = pick, most = merit;
     }
+  }
   return best;
 }
 

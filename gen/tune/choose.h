@@ -16,6 +16,9 @@ typedef struct {
   const double *times;
   // [point][feature]: what a guard can read of the call. Earlier features are preferred in bounds.
   const int64_t *features;
+  // The last candidate stands for the operator's own dispatch. It can only end the list, and does so as soon as it is
+  // good at every point that is left: its author's guards know more about other calls than these points tell.
+  bool ends_with_default;
 } Standings;
 
 typedef struct {

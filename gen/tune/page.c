@@ -174,8 +174,7 @@ static void write_kernel(Text *page, const json_t *kernel, const char *unit) {
   Arena *arena = page->arena;
   text_format(page, "<h3>%s</h3>\n<ol>", escaped(arena, kernel_heading(arena, kernel)));
   FOR_JSON_ITEMS (rule, json_object_get(kernel, "rules"))
-    text_format(page, "<li>%s: <code>%s</code></li>\n", escaped(arena, rule_range(rule)),
-                escaped(arena, json_text_at(rule, "candidate")));
+    text_format(page, "<li>%s %s</li>\n", rule_index ? "Else" : "Take", escaped(arena, rule_text(arena, rule)));
   text_append(page, "</ol>\n");
   draw_charts(page, json_object_get(kernel, "points"), unit);
   text_append(page, "<table>");

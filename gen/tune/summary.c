@@ -59,8 +59,10 @@ Strings point_cells(Arena *arena, const json_t *point) {
   return (Strings){arena_copy(arena, (const void *)cells, sizeof cells), POINT_COLUMNS};
 }
 
-const char *rule_range(const json_t *rule) {
-  return *json_text_at(rule, "when") ? json_text_at(rule, "when") : "wherever its guard holds";
+const char *rule_text(Arena *arena, const json_t *rule) {
+  const char *range = json_text_at(rule, "when"), *candidate = json_text_at(rule, "candidate");
+  if (!*candidate) return "the operator's defaults";
+  return arena_format(arena, "%s where %s", candidate, *range ? range : "its guard holds");
 }
 
 const char *failure_text(Arena *arena, const json_t *failure) {
@@ -76,16 +78,12 @@ const char *failure_text(Arena *arena, const json_t *failure) {
 
 static void print_kernel(Arena *arena, const json_t *kernel) {
   printf("\n%s\n", kernel_heading(arena, kernel));
-  Table points = {arena, "  "}, rules = {arena, "  "};
+  Table points = {arena, "  "};
   PUSH(arena, points.rows, point_cells(arena, NULL));
   FOR_JSON_ITEMS (point, json_object_get(kernel, "points")) PUSH(arena, points.rows, point_cells(arena, point));
   if (points.rows.count > 1) print_table(&points, POINT_TEXT_COLUMNS);
-  FOR_JSON_ITEMS (rule, json_object_get(kernel, "rules")) {
-    add_cell(&rules, "rule: %s", rule_range(rule));
-    add_cell(&rules, "-> %s", json_text_at(rule, "candidate"));
-    end_row(&rules);
-  }
-  print_table(&rules, 2);
+  FOR_JSON_ITEMS (rule, json_object_get(kernel, "rules"))
+    printf("  %s %s\n", rule_index ? "else" : "take", rule_text(arena, rule));
   FOR_JSON_ITEMS (failure, json_object_get(kernel, "failures")) {
     if (failure_index < MOST_FAILURES_SHOWN) printf("  %s\n", failure_text(arena, failure));
     if (failure_index == MOST_FAILURES_SHOWN)

@@ -17,7 +17,7 @@ double point_time(const json_t *point, const char *which);
 enum { POINT_COLUMNS = 7, POINT_TEXT_COLUMNS = 3 };
 // The cells of a point's row, or with null the headings.
 Strings point_cells(Arena *arena, const json_t *point);
-const char *rule_range(const json_t *rule);
+const char *rule_text(Arena *arena, const json_t *rule);
 const char *failure_text(Arena *arena, const json_t *failure);
 
 #endif

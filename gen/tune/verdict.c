@@ -40,13 +40,24 @@ static void collect_stations(Verdict *verdict) {
   }
 }
 
+static const Entry *default_at(const Contest *contest, size_t station) {
+  const Entry *entry = contest->entries.items;
+  while (entry->results[station].status == STATUS_EXCLUDED) entry++;
+  return entry;
+}
+
+// The entry of a candidate of the standings, or null for the operator's own dispatch.
+static const Entry *entry_of(const Contest *contest, size_t candidate) {
+  return candidate < contest->entries.count ? &contest->entries.items[candidate] : NULL;
+}
+
 static void fill_standings(Verdict *verdict) {
   const Contest *contest = verdict->contest;
   Arena *arena = verdict->job->arena;
   size_t points = verdict->stations.count, feature_count = contest->stations.items[0].features.count;
-  double *times = NEW_ARRAY(arena, double, contest->entries.count *points);
+  double *times = NEW_ARRAY(arena, double, (contest->entries.count + 1) * points);
   int64_t *features = NEW_ARRAY(arena, int64_t, points *feature_count);
-  verdict->standings = (Standings){contest->entries.count, points, feature_count, times, features};
+  verdict->standings = (Standings){contest->entries.count + 1, points, feature_count, times, features, true};
   FOR_EACH (entry, contest->entries) {
     bool eligible = is_eligible(contest, entry);
     FOR_EACH (station, verdict->stations) {
@@ -54,8 +65,11 @@ static void fill_standings(Verdict *verdict) {
       *times++ = !eligible ? INFINITY : result->status == STATUS_OK ? result_time(result) : NAN;
     }
   }
-  FOR_EACH (station, verdict->stations)
+  FOR_EACH (station, verdict->stations) {
+    const Entry *untuned = default_at(contest, *station);
+    *times++ = is_eligible(contest, untuned) ? result_time(&untuned->results[*station]) : INFINITY;
     FOR_EACH (feature, contest->stations.items[*station].features) *features++ = feature->value;
+  }
 }
 
 // "" for a pick without bounds.
@@ -82,7 +96,10 @@ static TunedKernel rules_of(const Verdict *verdict) {
   TunedKernel kernel = {.kernel = verdict->contest->subject->kernel_name,
                         .specialisation = label_of(verdict->contest->instance)};
   FOR_EACH (pick, verdict->picks) {
-    const Entry *entry = &verdict->contest->entries.items[pick->candidate];
+    const Entry *entry = entry_of(verdict->contest, pick->candidate);
+    if (!entry && kernel.rules.count) break;
+    // The first default as a rule changes nothing, but keeps this GPU from taking another model's rules.
+    if (!entry) entry = verdict->contest->entries.items;
     const char *range = range_text(verdict, pick);
     PUSH(job->arena, kernel.rules,
          (TuningRule){NOWHERE, *range ? parse_expression(job, range, NOWHERE) : NULL, entry->candidate.variant->name,
@@ -102,8 +119,8 @@ static json_t *timing_json(const Entry *entry, size_t station) {
 static json_t *point_json(const Verdict *verdict, size_t point) {
   const Contest *contest = verdict->contest;
   size_t station = verdict->stations.items[point];
-  const Entry *untuned = contest->entries.items, *best = &contest->entries.items[contest->reference];
-  while (untuned->results[station].status == STATUS_EXCLUDED) untuned++;
+  const Entry *untuned = default_at(contest, station), *best = &contest->entries.items[contest->reference];
+
   json_t *times = json_object(), *variants = json_object();
   FOR_EACH (entry, contest->entries) {
     double time = verdict->standings.times[(entry - contest->entries.items) * verdict->stations.count + point];
@@ -114,7 +131,8 @@ static json_t *point_json(const Verdict *verdict, size_t point) {
     if (!known || time < json_number_value(known))
       json_object_set_new(variants, entry->candidate.variant->name, json_real(time));
   }
-  const Entry *tuned = &contest->entries.items[picked_at(&verdict->standings, verdict->picks, point)];
+  const Entry *tuned = entry_of(contest, picked_at(&verdict->standings, verdict->picks, point));
+  if (!tuned) tuned = untuned;
   return json_pack("{so so so so so so so}", "case", json_any_text(contest->stations.items[station].origin), "shape",
                    shape_json(contest->stations.items[station].shape), "default", timing_json(untuned, station),
                    "tuned", timing_json(tuned, station), "best", timing_json(best, station), "variants", variants,
@@ -133,9 +151,11 @@ static json_t *failure_json(const Contest *contest, const Entry *entry, size_t i
 static json_t *contest_json(const Verdict *verdict) {
   const Contest *contest = verdict->contest;
   json_t *rules = json_array(), *points = json_array(), *failures = json_array(), *skipped = json_array();
-  FOR_EACH (pick, verdict->picks)
-    json_array_append_new(rules, json_pack("{ss so}", "when", range_text(verdict, pick), "candidate",
-                                           json_any_text(contest->entries.items[pick->candidate].candidate.name)));
+  FOR_EACH (pick, verdict->picks) {
+    const Entry *entry = entry_of(contest, pick->candidate);
+    json_array_append_new(rules, json_pack("{ss so?}", "when", range_text(verdict, pick), "candidate",
+                                           entry ? json_any_text(entry->candidate.name) : NULL));
+  }
   for (size_t i = 0; i < verdict->stations.count; i++) json_array_append_new(points, point_json(verdict, i));
   int passed = 0;
   FOR_EACH (entry, contest->entries) {

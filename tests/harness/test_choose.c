@@ -46,6 +46,14 @@ static void own_guard_needs_no_bound_and_failure_is_never_taken(void **state) {
   assert_int_equal(picks.items[1].candidate, 2);
 }
 
+static void operators_own_dispatch_ends_the_list_where_it_is_good(void **state) {
+  static const double TIMES[] = {1, 1, 8, 64, /**/ 2, 2, 1, 2, /**/ 1, 5, 1.01, 2};
+  Picks picks = choose_picks(*state, &(Standings){3, 4, 1, TIMES, SIZES, true});
+  assert_int_equal(picks.count, 2);
+  assert_int_equal(picks.items[0].candidate, 0);
+  assert_int_equal(picks.items[1].candidate, 2);
+}
+
 static void points_that_look_alike_share_the_least_loss(void **state) {
   static const double TIMES[] = {1, 3, /**/ 3, 1, /**/ 1.2, 1.2};
   Picks picks = choose_picks(*state, &(Standings){3, 2, 1, TIMES, (const int64_t[]){8, 8}});
@@ -82,6 +90,7 @@ int main(void) {
       cmocka_unit_test(one_good_candidate_beats_several_best_ones),
       cmocka_unit_test(bound_lies_where_the_winners_cross),
       cmocka_unit_test(own_guard_needs_no_bound_and_failure_is_never_taken),
+      cmocka_unit_test(operators_own_dispatch_ends_the_list_where_it_is_good),
       cmocka_unit_test(points_that_look_alike_share_the_least_loss),
       cmocka_unit_test(every_point_of_a_random_table_gets_a_good_candidate),
   };
