@@ -1,30 +1,12 @@
 // Checks a call against a kernel's signature. This is the path that every launch takes; misfit.c words its failures.
 #include "bind.h"
 
-#include "common/minifloat.h"
 #include "tensor.h"
 
 #include <inttypes.h>
 
 // An empty tensor may have no memory, but a kernel must still see that it is present.
 enum { EMPTY_TENSOR_ADDRESS = 4096 };
-
-__attribute__((noinline)) static int64_t narrow_real_bits(tilecast_dtype dtype, double value) {
-  if (dtype.bits == 16)
-    return minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
-  return minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
-}
-
-static inline int64_t real_bits(tilecast_dtype dtype, double value) {
-  typedef union {
-    double wide;
-    float single;
-    int64_t wide_bits;
-    uint32_t single_bits;
-  } Cast;
-  if (dtype.bits == 32) return (Cast){.single = (float)value}.single_bits;
-  return dtype.bits == 64 ? (Cast){.wide = value}.wide_bits : narrow_real_bits(dtype, value);
-}
 
 static inline MisfitKind fit_scalar(const BundleArgument *argument, const tilecast_value *value, int64_t *slot) {
   if (argument->kind == TILECAST_REAL) {
@@ -35,16 +17,6 @@ static inline MisfitKind fit_scalar(const BundleArgument *argument, const tileca
   if (value->kind != TILECAST_INTEGER) return MISFIT_KIND;
   *slot = value->integer;
   return integer_fits(argument->dtype, value->integer) ? MISFIT_NONE : MISFIT_RANGE;
-}
-
-static inline MisfitKind fit_absent(const BoundCall *bound, const BundleArgument *argument, int64_t *slot) {
-  *slot = 0;
-  if (argument->presence == TILECAST_REQUIRED)
-    return bound->stand_ins && argument->role == TILECAST_OUT ? MISFIT_NONE : MISFIT_MISSING;
-  if (argument->presence == TILECAST_UNUSED) return MISFIT_NONE;
-  if (argument->kind == TILECAST_INTEGER) *slot = argument->default_integer;
-  if (argument->kind == TILECAST_REAL) *slot = real_bits(argument->dtype, argument->default_real);
-  return MISFIT_NONE;
 }
 
 tilecast_dtype wanted_dtype(const BundleArgument *argument, const tilecast_call *call, tilecast_dtype fallback) {
@@ -149,28 +121,56 @@ __attribute__((noinline)) static MisfitKind fit_tensors(BoundCall *bound, const 
 }
 
 // Accepts the usual tensor in one pass over its axes. Whatever else, right or wrong, is left to `fit_tensors`.
-static inline bool fit_plain_tensor(BoundCall *bound, const BundleArgument *argument, size_t index,
-                                    const tilecast_tensor *tensor) {
-  size_t rank = argument->axes.count;
-  if (!tensor || (size_t)tensor->ndim != rank || !same_dtype(tensor->dtype, argument->dtype) ||
+__attribute__((always_inline)) static inline bool fit_plain_tensor(BoundCall *bound, const BundleArgument *argument,
+                                                                   size_t index, const tilecast_tensor *tensor,
+                                                                   int rank) {
+  if (!tensor || tensor->ndim != rank || !same_dtype(tensor->dtype, argument->dtype) ||
       memcmp(&tensor->device, &bound->device, sizeof bound->device) != 0)
     return false;
   const int64_t *shape = tensor->shape, *strides = tensor->strides;
   uintptr_t address = tensor_address(tensor);
-  if (!shape || !tensor->data || (address & (argument->dtype.bits / 8U - 1))) return false;
-  if (!strides)
-    strides = shape; // Then nothing is wrong with them, and a 0 only costs time.
-  else if (strides[rank - 1] != 1 || (argument->strides == STRIDES_CONTIGUOUS && !tensor_is_contiguous(tensor)))
-    return false;
+  if (!shape || !tensor->data || (address & argument->misalignment)) return false;
+  if (strides) {
+    if (strides[rank - 1] != 1 ||
+        (rank > 1 && argument->strides == STRIDES_CONTIGUOUS && !tensor_is_contiguous(tensor)))
+      return false;
+    for (int i = 0; i < rank - 1; i++)
+      if (!strides[i]) return false;
+  }
   const BundleAxis *axes = argument->axes.items;
-  for (size_t i = 0; i < rank; i++)
-    if (shape[i] < 0 || !strides[i] || !fit_axis(bound, &axes[i], index, shape[i])) return false;
+  for (int i = 0; i < rank; i++)
+    if (shape[i] < 0 || !fit_axis(bound, &axes[i], index, shape[i])) return false;
   bound->frame.tensors[index] = tensor;
   bound->frame.slots[SLOT_ARGUMENTS + index] = (int64_t)address;
   return true;
 }
 
-Misfit fit_arguments(BoundCall *bound, const BundleSpecialisation *specialisation, const tilecast_call *call) {
+// A constant rank lets the loops over the axes unroll.
+static inline bool fit_plain(BoundCall *bound, const BundleArgument *argument, size_t index,
+                             const tilecast_tensor *tensor) {
+  if (argument->plain_rank == 2) return fit_plain_tensor(bound, argument, index, tensor, 2);
+  if (argument->plain_rank == 1) return fit_plain_tensor(bound, argument, index, tensor, 1);
+  return argument->plain_rank > 2 && fit_plain_tensor(bound, argument, index, tensor, argument->plain_rank);
+}
+
+static inline MisfitKind fit_argument(BoundCall *bound, const BundleArgument *argument, size_t index,
+                                      const tilecast_call *call, uint32_t kind) {
+
+  int64_t *slot = &bound->frame.slots[SLOT_ARGUMENTS + index];
+  bound->frame.tensors[index] = NULL;
+  if (kind == TILECAST_ABSENT) {
+    *slot = argument->absent_value;
+    return argument->presence != TILECAST_REQUIRED || (bound->stand_ins && argument->role == TILECAST_OUT)
+               ? MISFIT_NONE
+               : MISFIT_MISSING;
+  }
+  if (argument->presence == TILECAST_UNUSED) return MISFIT_UNUSED;
+  return argument->kind <= TILECAST_LIST ? fit_tensors(bound, argument, index, call)
+                                         : fit_scalar(argument, &call->arguments[index], slot);
+}
+
+__attribute__((flatten, noinline)) Misfit fit_arguments(BoundCall *bound, const BundleSpecialisation *specialisation,
+                                                        const tilecast_call *call) {
   bound->specialisation = specialisation;
   bound->given_dimensions = bound->computed_shapes = 0;
   const BundleArgument *argument = specialisation->arguments.items;
@@ -178,18 +178,8 @@ Misfit fit_arguments(BoundCall *bound, const BundleSpecialisation *specialisatio
   for (size_t i = 0, count = specialisation->arguments.count, given = call->argument_count; i < count;
        i++, argument++) {
     uint32_t kind = i < given ? values[i].kind : TILECAST_ABSENT;
-    if (kind == TILECAST_TENSOR && argument->plain && fit_plain_tensor(bound, argument, i, values[i].tensor)) continue;
-    int64_t *slot = &bound->frame.slots[SLOT_ARGUMENTS + i];
-    MisfitKind misfit;
-    bound->frame.tensors[i] = NULL;
-    if (kind == TILECAST_ABSENT)
-      misfit = fit_absent(bound, argument, slot);
-    else if (argument->presence == TILECAST_UNUSED)
-      misfit = MISFIT_UNUSED;
-    else if (argument->kind <= TILECAST_LIST)
-      misfit = fit_tensors(bound, argument, i, call);
-    else
-      misfit = fit_scalar(argument, &values[i], slot);
+    if (kind == TILECAST_TENSOR && fit_plain(bound, argument, i, values[i].tensor)) continue;
+    MisfitKind misfit = fit_argument(bound, argument, i, call, kind);
     if (misfit) return (Misfit){misfit, (uint8_t)i, misfit >= MISFIT_DTYPE && kind == TILECAST_LIST ? bound->item : 0};
   }
   return (Misfit){MISFIT_NONE};
@@ -254,7 +244,7 @@ __attribute__((noinline)) static tilecast_status make_stand_ins(BoundCall *bound
 }
 
 // A fault in a default is held back, since a requirement usually names its cause better.
-static tilecast_status check_requirements(BoundCall *bound) {
+__attribute__((noinline)) static tilecast_status check_requirements(BoundCall *bound) {
   Frame *frame = &bound->frame;
   ArithmeticFault held = frame->fault;
   const Program *held_at = frame->faulty;
@@ -328,7 +318,7 @@ __attribute__((flatten)) tilecast_status bind_call(BoundCall *bound, const tilec
   }
   give_defaults(bound);
   tilecast_status stand_ins = bound->stand_ins ? make_stand_ins(bound) : TILECAST_OK;
-  TRY(check_requirements(bound));
+  if (bound->specialisation->requirements.count || bound->frame.fault) TRY(check_requirements(bound));
   TRY(stand_ins);
   TRY(check_minimums(bound));
   for (uint64_t rest = bound->computed_shapes; rest; rest &= rest - 1)

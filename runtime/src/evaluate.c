@@ -93,60 +93,68 @@ static Outcome run_loop(Frame *frame, const Bytecode *loop, int64_t begin) {
   return outcome;
 }
 
-// The commonest opcodes get a case each, so that they are told apart only once.
-#define ARITHMETIC(opcode) \
-  case opcode: fault = checked_arithmetic(opcode, value, operand, &value); break
-#define PROPERTY(opcode) \
-  case opcode: fault = inspect(frame, code, opcode, operand, &value); break
+__attribute__((noinline)) static Outcome run_rare(Frame *frame, const Bytecode *code, int64_t value) {
+  Outcome outcome = {0};
+  bool chunked = frame->chunk_list == code->argument;
+  if (code->opcode == CODE_LOOP) return run_loop(frame, code, value);
+  if (code->opcode == CODE_CHUNK_BEGIN) return (Outcome){chunked ? frame->chunk_begin : 0};
+  if (code->opcode == CODE_CHUNK_END)
+    return (Outcome){chunked ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument]};
+  if (code->opcode < CODE_STORE)
+    outcome.fault = checked_arithmetic(code->opcode, value, operand_of(frame, code), &outcome.value);
+  else
+    outcome.fault = inspect(frame, code, code->opcode, operand_of(frame, code), &outcome.value);
+  return outcome;
+}
+
+// Each handler jumps straight to the next one, which costs less than a switch in a loop. The commonest
+// opcodes have a handler each, so that they are told apart only once.
+// clang-format off
+#define COMMON_ARITHMETIC(X) \
+  X(CODE_ADD) X(CODE_SUBTRACT) X(CODE_MULTIPLY) X(CODE_DIVIDE) X(CODE_MODULO) X(CODE_CDIV) X(CODE_MIN) X(CODE_MAX) \
+  X(CODE_EQUAL) X(CODE_NOT_EQUAL) X(CODE_LESS) X(CODE_LESS_EQUAL) X(CODE_GREATER) X(CODE_GREATER_EQUAL)
+#define COMMON_PROPERTIES(X) X(CODE_PRESENT) X(CODE_RANK) X(CODE_SIZE) X(CODE_STRIDE)
+#define RARE(X) \
+  X(CODE_POWER) X(CODE_SHIFT_LEFT) X(CODE_SHIFT_RIGHT) X(CODE_AND) X(CODE_OR) X(CODE_XOR) X(CODE_GCD) \
+  X(CODE_NEXT_POWER_OF_2) X(CODE_LOG2) X(CODE_NUMEL) X(CODE_ELEMENT_BYTES) X(CODE_ADDRESS) X(CODE_ALIGNED) \
+  X(CODE_CONTIGUOUS) X(CODE_FIRST_BYTE) X(CODE_END_BYTE) X(CODE_CHUNK_BEGIN) X(CODE_CHUNK_END) X(CODE_LOOP)
+#define CONTROL(X) X(CODE_LOAD) X(CODE_STORE) X(CODE_JUMP) X(CODE_JUMP_IF_ZERO) X(CODE_JUMP_UNLESS_ZERO)
+
+#define OWN_HANDLER(opcode) [opcode] = &&on_##opcode,
+#define RARE_HANDLER(opcode) [opcode] = &&on_rare,
+#define NEXT(skipped) \
+  do { \
+    code += 1 + (skipped); \
+    if (code >= end) return (Outcome){value}; \
+    goto *HANDLERS[code->opcode]; \
+  } while (0)
+#define CHECKED(step) \
+  if (__builtin_expect((fault = (step)) != FAULT_NONE, 0)) return (Outcome){0, fault}; \
+  NEXT(0);
+#define ARITHMETIC(opcode) on_##opcode: CHECKED(checked_arithmetic(opcode, value, operand_of(frame, code), &value))
+#define PROPERTY(opcode) on_##opcode: CHECKED(inspect(frame, code, opcode, operand_of(frame, code), &value))
 
 static Outcome run(Frame *frame, const Bytecode *code, const Bytecode *end) {
+  static const void *const HANDLERS[CODE_COUNT] = {
+      CONTROL(OWN_HANDLER) COMMON_ARITHMETIC(OWN_HANDLER) COMMON_PROPERTIES(OWN_HANDLER) RARE(RARE_HANDLER)};
   int64_t value = 0;
-  for (; code < end; code++) {
-    int64_t operand = operand_of(frame, code);
-    ArithmeticFault fault = FAULT_NONE;
-    switch ((Opcode)code->opcode) {
-      ARITHMETIC(CODE_ADD);
-      ARITHMETIC(CODE_SUBTRACT);
-      ARITHMETIC(CODE_MULTIPLY);
-      ARITHMETIC(CODE_DIVIDE);
-      ARITHMETIC(CODE_MODULO);
-      ARITHMETIC(CODE_CDIV);
-      ARITHMETIC(CODE_MIN);
-      ARITHMETIC(CODE_MAX);
-      ARITHMETIC(CODE_EQUAL);
-      ARITHMETIC(CODE_NOT_EQUAL);
-      ARITHMETIC(CODE_LESS);
-      ARITHMETIC(CODE_LESS_EQUAL);
-      ARITHMETIC(CODE_GREATER);
-      ARITHMETIC(CODE_GREATER_EQUAL);
-      PROPERTY(CODE_PRESENT);
-      PROPERTY(CODE_SIZE);
-      PROPERTY(CODE_STRIDE);
-      PROPERTY(CODE_ALIGNED);
-    case CODE_LOAD: value = operand; break;
-    case CODE_STORE: frame->slots[operand] = value; break;
-    case CODE_JUMP: code += operand; break;
-    case CODE_JUMP_IF_ZERO: code += value ? 0 : operand; break;
-    case CODE_JUMP_UNLESS_ZERO: code += value ? operand : 0; break;
-    case CODE_LOOP: {
-      Outcome outcome = run_loop(frame, code, value);
-      value = outcome.value;
-      fault = outcome.fault;
-      code += operand;
-      break;
-    }
-    case CODE_CHUNK_BEGIN: value = frame->chunk_list == code->argument ? frame->chunk_begin : 0; break;
-    case CODE_CHUNK_END:
-      value = frame->chunk_list == code->argument ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument];
-      break;
-    default:
-      fault = code->opcode < CODE_STORE ? checked_arithmetic(code->opcode, value, operand, &value)
-                                        : inspect(frame, code, code->opcode, operand, &value);
-    }
-    if (__builtin_expect(fault != FAULT_NONE, 0)) return (Outcome){0, fault};
-  }
-  return (Outcome){value};
+  ArithmeticFault fault;
+  if (code < end && code->opcode == CODE_LOAD) goto on_CODE_LOAD; // As nearly all code begins.
+  NEXT(-1);
+  COMMON_ARITHMETIC(ARITHMETIC)
+  COMMON_PROPERTIES(PROPERTY)
+on_CODE_LOAD: value = operand_of(frame, code); NEXT(0);
+on_CODE_STORE: frame->slots[code->operand] = value; NEXT(0);
+on_CODE_JUMP: NEXT(code->operand);
+on_CODE_JUMP_IF_ZERO: NEXT(value ? 0 : code->operand);
+on_CODE_JUMP_UNLESS_ZERO: NEXT(value ? code->operand : 0);
+on_rare:;
+  Outcome outcome = run_rare(frame, code, value);
+  if (outcome.fault) return (Outcome){0, outcome.fault};
+  value = outcome.value;
+  NEXT(code->opcode == CODE_LOOP ? code->operand : 0);
 }
+// clang-format on
 
 int64_t interpret(Frame *frame, const Program *program) {
   Outcome outcome = run(frame, program->code.items, program->code.items + program->code.count);

@@ -46,14 +46,30 @@ static tilecast_status lay_out_workspace(Dispatch *dispatch) {
   return TILECAST_OK;
 }
 
+// What a call has found out so far about its specialisation's conditions, a bit for each.
+typedef struct {
+  uint64_t held, failed;
+} Findings;
+
+static bool guard_holds(BoundCall *bound, const BundleVariant *variant, Findings *findings) {
+  if (variant->shared_conditions & findings->failed) return false;
+  for (uint64_t open = variant->shared_conditions & ~findings->held; open; open &= open - 1) {
+    bool holds = evaluate(&bound->frame, bound->specialisation->conditions[__builtin_ctzll(open)]);
+    *(holds ? &findings->held : &findings->failed) |= open & -open;
+    if (!holds) return false;
+  }
+  return !variant->own_conditions || !failed_condition(&bound->frame, variant);
+}
+
 tilecast_status choose_variant(Dispatch *dispatch) {
+  Findings findings = {0};
   const BundleSpecialisation *specialisation = dispatch->bound.specialisation;
   VariantState *state = &dispatch->context->variants[specialisation->first_variant];
   const char *forced = dispatch->call->variant;
   for (size_t i = 0; i < specialisation->variants.count; i++, state++) {
     const BundleVariant *variant = &specialisation->variants.items[i];
     if ((forced ? strcmp(forced, variant->name) != 0 : !state->offered) || state->readiness > VARIANT_READY) continue;
-    if (failed_condition(&dispatch->bound.frame, variant)) {
+    if (!guard_holds(&dispatch->bound, variant, &findings)) {
       dispatch->bound.frame.fault = FAULT_NONE;
       continue;
     }
@@ -70,14 +86,24 @@ typedef struct {
   int64_t items, sum;
 } Carry;
 
+// A call that is refused must have written nothing, so all its launches are checked before the first is issued.
+typedef enum {
+  PASS_QUEUE,     // Keeps each launch, to issue them all at the end.
+  PASS_REHEARSAL, // For launches that are too many to keep: checks them,
+  PASS_ISSUE,     // and then computes them again and issues each at once.
+} Pass;
+
 typedef struct {
   Dispatch *dispatch;
-  bool rehearsal;
+  Pass pass;
   size_t count;
+  void **next_pointer;
+  char *next_bytes;
+  LaunchRequest queue[MOST_QUEUED_LAUNCHES];
   Carry carries[MOST_PARAMETERS];
   void *pointers[MOST_PARAMETERS];
   // Every value is stored as 8 bytes, of which the next value overwrites what is too much.
-  _Alignas(uint64_t) char parameters[MOST_PARAMETER_BYTES + sizeof(uint64_t)];
+  _Alignas(uint64_t) char bytes[MOST_PARAMETER_BYTES + sizeof(uint64_t)];
 } Launcher;
 
 static inline void store(char *place, int64_t value) {
@@ -134,8 +160,8 @@ __attribute__((noinline)) static tilecast_status pack_prefix(Dispatch *dispatch,
   return TILECAST_OK;
 }
 
-static inline tilecast_status pack_parameter(Launcher *launcher, const BundleParameter *parameter, size_t index,
-                                             char *place) {
+__attribute__((noinline)) static tilecast_status pack_parameter(Launcher *launcher, const BundleParameter *parameter,
+                                                                size_t index, char *place) {
   Dispatch *dispatch = launcher->dispatch;
   if (parameter->kind == PARAMETER_VALUE)
     return store_checked(dispatch, parameter, place, evaluate(&dispatch->bound.frame, &parameter->value));
@@ -145,18 +171,26 @@ static inline tilecast_status pack_parameter(Launcher *launcher, const BundlePar
   return TILECAST_OK;
 }
 
-// Most parameters are passed straight from their slots, whose low bytes come first.
-static inline tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
-  int64_t *slots = launcher->dispatch->bound.frame.slots;
-  void **pointer = launcher->pointers;
-  FOR_ITEMS (parameter, launch->parameters) {
+// Where the caller keeps a parameter that is a stride, or null. The driver only reads it.
+static inline void *stride_in_place(const Frame *frame, const BundleParameter *parameter) {
+  if (!parameter->whole_stride) return NULL;
+  const Shortcut *stride = &parameter->value.shortcut;
+  const tilecast_tensor *tensor = frame->tensors[stride->index];
+  return tensor && tensor->strides && stride->number < tensor->ndim ? (void *)&tensor->strides[stride->number] : NULL;
+}
+
+// Most parameters are passed straight from their slots, whose low bytes come first. Inlined, the loop would spill.
+__attribute__((noinline)) static tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
+  Frame *frame = &launcher->dispatch->bound.frame;
+  void **pointer = launcher->next_pointer;
+  const BundleParameter *parameter = launch->parameters.items;
+  for (void **end = pointer + launch->parameters.count; pointer != end; pointer++, parameter++) {
     if (parameter->slot) {
-      *pointer = &slots[parameter->slot];
-    } else {
-      *pointer = launcher->parameters + parameter->offset;
-      TRY(pack_parameter(launcher, parameter, (size_t)(pointer - launcher->pointers), *pointer));
+      *pointer = &frame->slots[parameter->slot];
+    } else if (!(*pointer = stride_in_place(frame, parameter))) {
+      *pointer = launcher->next_bytes + parameter->offset;
+      TRY(pack_parameter(launcher, parameter, (size_t)(pointer - launcher->next_pointer), *pointer));
     }
-    pointer++;
   }
   return check_fault(&launcher->dispatch->bound);
 }
@@ -170,6 +204,14 @@ __attribute__((cold, noinline)) static tilecast_status refuse_grid(const Dispatc
                 launch->cluster ? launch->cluster : 1, INT32_MAX, MOST_GRID_HEIGHT, MOST_GRID_HEIGHT);
 }
 
+static tilecast_status issue(const Dispatch *dispatch, const LaunchRequest *request) {
+  Driver *driver = dispatch->kernel->bundle->driver;
+  tilecast_status status = driver->launch(driver, request);
+  if (status == TILECAST_OK) return status;
+  return REFUSE(status, "%s, variant %s: %s", dispatch->bound.kernel->name, dispatch->variant->name,
+                tilecast_last_error());
+}
+
 static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launch) {
   Dispatch *dispatch = launcher->dispatch;
   Frame *frame = &dispatch->bound.frame;
@@ -181,23 +223,23 @@ static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch
       (launch->cluster > 1 && grid[0] % launch->cluster))
     return refuse_grid(dispatch, launch, grid);
   // The first launch's parameters fail before anything has run, so they need no rehearsal.
-  if (launcher->count++ || !launcher->rehearsal) TRY(pack_parameters(launcher, launch));
-  if (launcher->rehearsal) return TILECAST_OK;
+  if (launcher->count++ || launcher->pass != PASS_REHEARSAL) TRY(pack_parameters(launcher, launch));
+  if (launcher->pass == PASS_REHEARSAL) return TILECAST_OK;
   bool dependent = launch->dependent && dispatch->context->target->capability >= DEPENDENT_CAPABILITY;
-  LaunchRequest request = {launch,
-                           &dispatch->context->functions[launch->module],
-                           {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
-                           dependent,
-                           dispatch->call->stream,
-                           launcher->pointers,
-                           &dispatch->bound,
-                           dispatch->variant,
-                           &dispatch->workspace};
-  Driver *driver = dispatch->kernel->bundle->driver;
-  tilecast_status status = driver->launch(driver, &request);
-  return status == TILECAST_OK ? status
-                               : REFUSE(status, "%s, variant %s: %s", dispatch->bound.kernel->name,
-                                        dispatch->variant->name, tilecast_last_error());
+  LaunchRequest *request = &launcher->queue[launcher->pass == PASS_QUEUE ? launcher->count - 1 : 0];
+  *request = (LaunchRequest){launch,
+                             &dispatch->context->functions[launch->module],
+                             {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
+                             dependent,
+                             dispatch->call->stream,
+                             launcher->next_pointer,
+                             &dispatch->bound,
+                             dispatch->variant,
+                             &dispatch->workspace};
+  if (launcher->pass == PASS_ISSUE) return issue(dispatch, request);
+  launcher->next_pointer += launch->parameters.count;
+  launcher->next_bytes += launch->parameter_bytes + -launch->parameter_bytes % sizeof(uint64_t);
+  return TILECAST_OK;
 }
 
 __attribute__((noinline)) static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
@@ -214,19 +256,22 @@ __attribute__((noinline)) static tilecast_status launch_chunks(Launcher *launche
   return TILECAST_OK;
 }
 
-static tilecast_status run_launches(Dispatch *dispatch, bool rehearsal, size_t *count) {
+static tilecast_status run_launches(Dispatch *dispatch, Pass pass, size_t *count) {
   Launcher launcher;
   launcher.dispatch = dispatch;
-  launcher.rehearsal = rehearsal;
+  launcher.pass = pass;
+  launcher.next_pointer = launcher.pointers;
+  launcher.next_bytes = launcher.bytes;
   launcher.count = 0;
   FOR_ITEMS (launch, dispatch->variant->launches)
     TRY(launch->list_capacity ? launch_chunks(&launcher, launch) : launch_once(&launcher, launch));
+  for (size_t i = 0; pass == PASS_QUEUE && i < launcher.count; i++) TRY(issue(dispatch, &launcher.queue[i]));
   *count = launcher.count;
   return TILECAST_OK;
 }
 
 __attribute__((noinline)) tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
-  return run_launches(dispatch, true, count);
+  return run_launches(dispatch, PASS_REHEARSAL, count);
 }
 
 static tilecast_status check_workspace(const Dispatch *dispatch) {
@@ -248,9 +293,7 @@ __attribute__((flatten)) tilecast_status tilecast_launch(const tilecast_kernel *
   if (!dispatch.context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, dispatch.context));
   TRY(choose_variant(&dispatch));
   if (dispatch.workspace.bytes) TRY(check_workspace(&dispatch));
-  // A call that is refused must have written nothing, so later launches are checked before the first is queued.
-  size_t count = dispatch.variant->launches.count;
-  if (count > 1 || (count && dispatch.variant->launches.items->list_capacity))
-    TRY(rehearse_launches(&dispatch, &count));
-  return run_launches(&dispatch, false, &count);
+  size_t count;
+  if (!dispatch.variant->queueable) TRY(rehearse_launches(&dispatch, &count));
+  return run_launches(&dispatch, dispatch.variant->queueable ? PASS_QUEUE : PASS_ISSUE, &count);
 }

@@ -11,6 +11,8 @@
 enum {
   MOST_WORKSPACE_PIECES = 32,
   MOST_PARAMETERS = 256,
+  MOST_SHARED_CONDITIONS = 64,
+  MOST_QUEUED_LAUNCHES = 8,
   MOST_PARAMETER_BYTES = 32764,
   WORKSPACE_ALIGNMENT = 16, // What a kernel may assume of a piece's address.
 };
@@ -76,7 +78,10 @@ typedef struct {
   int64_t default_integer; // For a scalar that is TILECAST_OPTIONAL.
   double default_real;
 
-  bool plain; // Computed on reading: one tensor, of a fixed dtype and a fixed rank above 0.
+  // Computed on reading.
+  int plain_rank;        // For one tensor of a fixed dtype and a fixed rank; else 0.
+  uint32_t misalignment; // The bits that such a tensor's address must lack.
+  int64_t absent_value;  // What its slot holds when a call leaves it out.
 } BundleArgument;
 
 // A dimension that no tensor of a call gives takes its default, or else 0. Defaults are computed in order, and may read
@@ -113,7 +118,8 @@ typedef struct {
   uint32_t width; // Values for each item of a column, from 1.
   // Computed on reading.
   uint32_t offset, bytes;
-  uint32_t slot; // Holds the parameter as it is passed; 0 if none does.
+  uint32_t slot;     // Holds the parameter as it is passed; 0 if none does.
+  bool whole_stride; // It is a tensor's stride, in 64 bits.
 } BundleParameter;
 
 typedef struct {
@@ -152,6 +158,11 @@ typedef struct {
   const char *gpu;
   ARRAY(BundlePiece) workspace;
   ARRAY(BundleLaunch) launches;
+
+  // Computed on reading.
+  uint64_t shared_conditions; // A bit for each of the specialisation's `conditions` that the guard has.
+  bool own_conditions;        // It has others too, for which those had no room.
+  bool queueable;             // The parameters of all its launches can be held at once.
 } BundleVariant;
 
 typedef struct {
@@ -168,7 +179,12 @@ typedef struct {
   ARRAY(BundleRequirement) requirements;
   ARRAY(BundleVariant) variants; // Of all targets; within one, in dispatch order.
   Blob metadata;
-  size_t first_variant; // Computed on reading: its place among all the bundle's variants.
+
+  // Computed on reading.
+  size_t first_variant; // Its place among all the bundle's variants.
+  // Guards repeat one another's conditions, so a call computes each of these at most once.
+  const Program *conditions[MOST_SHARED_CONDITIONS];
+  size_t condition_count;
 } BundleSpecialisation;
 
 typedef struct {

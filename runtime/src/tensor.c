@@ -1,6 +1,8 @@
 // Names of dtypes, and the geometry of tensors.
 #include "tensor.h"
 
+#include "common/minifloat.h"
+
 #include <inttypes.h>
 
 static const struct {
@@ -19,6 +21,12 @@ const char *tilecast_dtype_name(tilecast_dtype dtype) {
   for (size_t i = 0; i < sizeof DTYPE_NAMES / sizeof *DTYPE_NAMES; i++)
     if (same_dtype(dtype, (tilecast_dtype){DTYPE_NAMES[i].code, DTYPE_NAMES[i].bits, 1})) return DTYPE_NAMES[i].name;
   return NULL;
+}
+
+int64_t narrow_real_bits(tilecast_dtype dtype, double value) {
+  if (dtype.bits == 16)
+    return minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
+  return minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
 }
 
 void message_add_dtype(Message *message, tilecast_dtype dtype) {

@@ -26,6 +26,20 @@ static inline bool integer_fits(tilecast_dtype dtype, int64_t value) {
   return value >> (dtype.code == TILECAST_BOOL ? 1 : dtype.bits) == 0;
 }
 
+int64_t narrow_real_bits(tilecast_dtype dtype, double value);
+
+// The bits of the nearest value of a floating-point dtype.
+static inline int64_t real_bits(tilecast_dtype dtype, double value) {
+  typedef union {
+    double wide;
+    float single;
+    int64_t wide_bits;
+    uint32_t single_bits;
+  } Cast;
+  if (dtype.bits == 32) return (Cast){.single = (float)value}.single_bits;
+  return dtype.bits == 64 ? (Cast){.wide = value}.wide_bits : narrow_real_bits(dtype, value);
+}
+
 static inline uintptr_t tensor_address(const tilecast_tensor *tensor) {
   return (uintptr_t)tensor->data + tensor->byte_offset;
 }
@@ -38,8 +52,9 @@ static inline int64_t tensor_stride(const tilecast_tensor *tensor, int axis) {
 
 // The address and the outer strides in bytes, ORed together: all are multiples of a power of 2 if this is.
 static inline uint64_t tensor_alignment_bits(const tilecast_tensor *tensor) {
-  uint64_t strides = 0;
-  for (int i = 0; i < tensor->ndim - 1; i++) strides |= (uint64_t)tensor_stride(tensor, i);
+  if (tensor->ndim < 2) return tensor_address(tensor);
+  uint64_t strides = (uint64_t)tensor_stride(tensor, 0);
+  for (int i = 1; i < tensor->ndim - 1; i++) strides |= (uint64_t)tensor_stride(tensor, i);
   return tensor_address(tensor) | strides * (uint64_t)element_bytes(tensor->dtype);
 }
 

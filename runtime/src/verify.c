@@ -106,8 +106,9 @@ static tilecast_status verify_tensor(Signature signature, BundleArgument *argume
                                            : axis->kind == AXIS_FREE && !output,
               "an axis of '%s' has no size", argument->name);
   }
-  argument->plain =
-      argument->kind == TILECAST_TENSOR && argument->dtype_rule == DTYPE_RULE_FIXED && argument->axes.count;
+  if (argument->kind == TILECAST_TENSOR && argument->dtype_rule == DTYPE_RULE_FIXED)
+    argument->plain_rank = (int)argument->axes.count;
+  argument->misalignment = (uint32_t)element_bytes(argument->dtype) - 1;
   return verify_dtype_rule(signature, argument);
 }
 
@@ -124,6 +125,8 @@ static tilecast_status verify_argument(Signature signature, BundleArgument *argu
   REQUIRE(argument->role == TILECAST_IN && is_plain_dtype(argument->dtype) &&
               is_integer_dtype(argument->dtype) == (argument->kind == TILECAST_INTEGER),
           "the scalar '%s' has the wrong dtype or role", argument->name);
+  argument->absent_value =
+      argument->kind == TILECAST_REAL ? real_bits(argument->dtype, argument->default_real) : argument->default_integer;
   return TILECAST_OK;
 }
 
@@ -155,11 +158,12 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
   return TILECAST_OK;
 }
 
-static uint32_t slot_of(const BundleParameter *parameter) {
-  if (parameter->kind == PARAMETER_ARGUMENT) return SLOT_ARGUMENTS + parameter->index;
-  bool whole = parameter->kind == PARAMETER_VALUE && parameter->dtype.bits == 64 &&
-               parameter->value.shortcut.kind == SHORTCUT_SLOT;
-  return whole && parameter->value.shortcut.index >= SLOT_DIMENSIONS ? parameter->value.shortcut.index : 0;
+static void find_source(BundleParameter *parameter) {
+  if (parameter->kind == PARAMETER_ARGUMENT) parameter->slot = SLOT_ARGUMENTS + parameter->index;
+  if (parameter->kind != PARAMETER_VALUE || parameter->dtype.bits != 64) return;
+  const Shortcut *shortcut = &parameter->value.shortcut;
+  if (shortcut->kind == SHORTCUT_SLOT && shortcut->index >= SLOT_DIMENSIONS) parameter->slot = shortcut->index;
+  parameter->whole_stride = shortcut->kind == SHORTCUT_STRIDE;
 }
 
 static tilecast_status place_parameters(Signature signature, const BundleVariant *variant, BundleLaunch *launch) {
@@ -171,7 +175,7 @@ static tilecast_status place_parameters(Signature signature, const BundleVariant
     end += -end % (parameter->kind >= PARAMETER_COLUMN ? sizeof(uint64_t) : size);
     REQUIRE(count >= 1 && count <= MOST_PARAMETER_BYTES && end + size * count <= MOST_PARAMETER_BYTES,
             "a launch's parameters take more than %d bytes", MOST_PARAMETER_BYTES);
-    parameter->slot = slot_of(parameter);
+    find_source(parameter);
     parameter->offset = (uint32_t)end;
     parameter->bytes = (uint32_t)(size * count);
     end += parameter->bytes;
@@ -206,6 +210,42 @@ static tilecast_status verify_variant(const BundleModel *model, Signature signat
   return TILECAST_OK;
 }
 
+static bool same_code(const Program *first, const Program *second) {
+  if (first->code.count != second->code.count) return false;
+  for (size_t i = 0; i < first->code.count; i++) {
+    const Bytecode *one = &first->code.items[i], *other = &second->code.items[i];
+    if (one->opcode != other->opcode || one->from_slot != other->from_slot || one->argument != other->argument ||
+        one->item != other->item || one->operand != other->operand)
+      return false;
+  }
+  return true;
+}
+
+static void share_conditions(BundleSpecialisation *specialisation, BundleVariant *variant) {
+  FOR_ITEMS (condition, variant->conditions) {
+    size_t index = 0;
+    while (index < specialisation->condition_count && !same_code(condition, specialisation->conditions[index])) index++;
+    if (index == MOST_SHARED_CONDITIONS) {
+      variant->own_conditions = true;
+      return;
+    }
+    if (index == specialisation->condition_count)
+      specialisation->conditions[specialisation->condition_count++] = condition;
+    variant->shared_conditions |= UINT64_C(1) << index;
+  }
+}
+
+static bool is_queueable(const BundleVariant *variant) {
+  size_t parameters = 0, bytes = 0;
+  FOR_ITEMS (launch, variant->launches) {
+    if (launch->list_capacity) return false;
+    parameters += launch->parameters.count;
+    bytes += launch->parameter_bytes + sizeof(uint64_t);
+  }
+  return variant->launches.count <= MOST_QUEUED_LAUNCHES && parameters <= MOST_PARAMETERS &&
+         bytes <= MOST_PARAMETER_BYTES;
+}
+
 static tilecast_status verify_signature(Signature signature, Signature first) {
   REQUIRE(signature->arguments.count <= MOST_ARGUMENTS, "it has more than %d arguments", MOST_ARGUMENTS);
   REQUIRE(signature->dimensions.count <= MOST_DIMENSIONS, "it has more than %d dimensions", MOST_DIMENSIONS);
@@ -228,7 +268,11 @@ static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *ker
   REQUIRE(kernel->specialisations.count, "it has no specialisation");
   FOR_ITEMS (each, kernel->specialisations) {
     TRY(verify_signature(each, kernel->specialisations.items));
-    for (size_t i = 0; i < each->variants.count; i++) TRY(verify_variant(model, each, &each->variants.items[i]));
+    FOR_ITEMS (variant, each->variants) {
+      TRY(verify_variant(model, each, variant));
+      share_conditions(each, variant);
+      variant->queueable = is_queueable(variant);
+    }
     each->first_variant = model->variant_count;
     model->variant_count += each->variants.count;
   }

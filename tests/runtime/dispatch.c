@@ -30,7 +30,7 @@ static const tilecast_kernel *open_router(Draft *draft) {
                           : "fast",
                     fast ? "tokens <= 32 and aligned(logits, 16)" : "true");
       draft_launch(draft, fast ? "cdiv(tokens, 4)" : "tokens");
-      static const char *const PARAMETERS[] = {"logits", "padding", "scale", "logits_stride0", "tokens"};
+      static const char *const PARAMETERS[] = {"logits", "padding", "scale", "logits_stride0", "tokens", "ids_stride0"};
       for (size_t j = 0; j < COUNT_OF(PARAMETERS); j++)
         draft_parameter(draft, PARAMETERS[j], j == 3 ? DTYPE_I32 : DTYPE_I64);
     }
@@ -40,7 +40,7 @@ static const tilecast_kernel *open_router(Draft *draft) {
 
 static void a_call_reaches_the_driver(void **state) {
   MockCuda *mock = mock_cuda_reset();
-  record(mock, (size_t[]){8, 8, 4, 4, 8, 0});
+  record(mock, (size_t[]){8, 8, 4, 4, 8, 8, 0});
   const tilecast_kernel *kernel = open_router(*state);
   tilecast_tensor logits = MADE_UP(*state, 0x10000, DTYPE_F32, 9, 256), ids = MADE_UP(*state, 0x90000, DTYPE_I32, 9, 8),
                   padding = MADE_UP(*state, 0x333, DTYPE_BOOL, 9);
@@ -57,10 +57,14 @@ static void a_call_reaches_the_driver(void **state) {
               launch->parameters[2].f32 == 2.5F);
   assert_true(launch->parameters[3].i32[0] == 260 && launch->parameters[4].i64[0] == 9);
 
+  assert_int_equal(launch->parameters[5].i64[0], 8);
+
   logits.strides = (int64_t[]){257, 1};
+  ids.strides = (int64_t[]){11, 1};
   ASSERT_OK(tilecast_launch(kernel, &CALL(T(logits), T(padding), tilecast_integer_value(3), T(ids))));
   assert_string_equal((++launch)->entry, "reference");
   assert_true(launch->grid[0] == 9 && launch->parameters[1].i64[0] == 0x333 && launch->parameters[2].f32 == 3);
+  assert_int_equal(launch->parameters[5].i64[0], 11);
 
   logits = MADE_UP(*state, 0x10000, DTYPE_BF16, 9, 256);
   ASSERT_OK(tilecast_launch(kernel, &call));
@@ -145,6 +149,29 @@ static void variants_are_explained_and_forced(void **state) {
   call.variant = "reference";
   ASSERT_OK(tilecast_launch(kernel, &call));
   assert_string_equal(mock->launches->entry, "reference");
+}
+
+// More conditions than a specialisation shares between its guards, and more launches than are kept at once.
+static void many_guards_and_launches_behave_as_few_do(void **state) {
+  Draft *draft = *state;
+  MockCuda *mock = mock_cuda_reset();
+  draft_scalar(draft, "n", DTYPE_I64);
+  for (int i = 0; i < 80; i++) {
+    draft_variant(draft, arena_format(draft->job.arena, "v%d", i),
+                  arena_format(draft->job.arena, "n != 7 and 100 // n >= 0 and n <= %d", i));
+    draft_launch(draft, "1");
+  }
+  draft_variant(draft, "last", "true");
+  for (int i = 0; i < 10; i++) draft_launch(draft, i < 9 ? "1" : "1 // n + 1");
+  const tilecast_kernel *kernel = open_kernel(draft);
+  for (int64_t n = 0; n <= 80; n++) {
+    mock->launch_count = 0;
+    tilecast_status status = tilecast_launch(kernel, &CALL(tilecast_integer_value(n)));
+    bool last = n == 7 || n == 80;
+    assert_int_equal(status, n ? TILECAST_OK : TILECAST_ERROR_ARGUMENT);
+    assert_int_equal(mock->launch_count, last ? 10 : n != 0);
+    if (n) assert_string_equal(mock->launches->entry, last ? "last" : arena_format(draft->job.arena, "v%d", (int)n));
+  }
 }
 
 static void dimensions_have_defaults_minimums_and_requirements(void **state) {
@@ -316,6 +343,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {DRAFT_TEST(a_call_reaches_the_driver),
                                      DRAFT_TEST(a_wrong_call_names_the_argument),
                                      DRAFT_TEST(variants_are_explained_and_forced),
+                                     DRAFT_TEST(many_guards_and_launches_behave_as_few_do),
                                      DRAFT_TEST(dimensions_have_defaults_minimums_and_requirements),
                                      DRAFT_TEST(launches_share_a_workspace_and_fail_before_the_first),
                                      DRAFT_TEST(the_workspace_bound_covers_every_call),
