@@ -118,13 +118,27 @@ static void print_variant(Arena *arena, const BundleModel *model, const BundleVa
   FOR_EACH (launch, variant->launches) print_launch(arena, model, launch);
 }
 
+// Dispatch gives an untuned GPU the rules of the first real model.
+static void print_target(const BundleModel *model, const BundleSpecialisation *specialisation, uint32_t index) {
+  const BundleTarget *target = &model->targets.items[index];
+  const char *first = NULL;
+  FOR_EACH (variant, specialisation->variants)
+    if (!first && variant->target == index && variant->gpu && !same_text(variant->gpu, SIMULATOR_NAME))
+      first = variant->gpu;
+  printf("  %s", target->name);
+  if (first)
+    printf(": a GPU of capability %u.%u with no tuning of its own takes that of %s", target->capability / 10,
+           target->capability % 10, first);
+  putchar('\n');
+}
+
 static void print_kernel(Arena *arena, const BundleModel *model, const BundleKernel *kernel) {
   FOR_EACH (each, kernel->specialisations) {
     printf("\n%s (%s)%s%s\n", kernel->name, yaml_quote(arena, or_empty(kernel->operator_name)),
            *or_empty(each->label) ? ": " : "", or_empty(each->label));
     print_signature(arena, each);
     for (uint32_t target = 0; target < model->targets.count; target++) {
-      printf("  %s\n", model->targets.items[target].name);
+      print_target(model, each, target);
       FOR_EACH (variant, each->variants) {
         if (variant->target == target) print_variant(arena, model, variant);
       }

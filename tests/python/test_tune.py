@@ -173,7 +173,7 @@ def test_gpu_without_results_takes_those_of_its_architecture(plain, tmp_path):
     (spec.with_suffix(".tuning") / "a.yaml").write_text(winners(plain[0]).replace("gpu: simulator", "gpu: Big One"))
     assert dispatched(spec) == dispatched(plain[0])
     tilecast("build", spec, "-o", tmp_path / "toy.tcb")
-    assert "Big One" in tilecast("inspect", tmp_path / "toy.tcb").stdout
+    assert "no tuning of its own takes that of Big One" in tilecast("inspect", tmp_path / "toy.tcb").stdout
 
 
 def test_budget_starts_from_the_defaults(tmp_path):
