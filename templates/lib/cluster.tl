@@ -4,7 +4,8 @@ A cluster barrier orders all of global memory, which is slow. Here a message is 
 memory that counts its bytes off the receiver's mbarrier, and a block waits only for the bytes it expects.
 
 Every thread of the cluster takes part in every exchange, and every block sends something to every block. So no block
-gets more than one exchange ahead of another, and two mailboxes used in turn are enough.
+gets more than one exchange ahead of another, and two mbarriers used in turn are enough. Each exchange clears the next
+one's mailbox, for messages that add to it. The first exchange cannot have those.
 """
 
 from collections import namedtuple
@@ -14,7 +15,9 @@ import tilecast.language as tc
 
 from lib.scan import LANES, block_max, block_sum, warp_max, warp_sum
 
-# `turn` counts the exchanges so far. A mailbox holds one uint64 for each lane and rank.
+MAILBOXES = 4  # Of one uint64 for each lane.
+
+# `turn` counts the exchanges so far.
 Link = namedtuple("Link", ["mailboxes", "barriers", "turn"])
 Exchange = namedtuple("Exchange", ["mailbox", "barrier", "parity"])
 
@@ -22,8 +25,7 @@ Exchange = namedtuple("Exchange", ["mailbox", "barrier", "parity"])
 @tc.thread
 def open_link():
     """Starts to connect the blocks. Call `await_peers` before the first exchange, as late as possible."""
-    MAILBOXES: tl.constexpr = min(tc.cluster_size(), 2)
-    link = Link(tc.shared(tl.uint64, MAILBOXES * tc.cluster_size() * LANES), tc.shared(tl.uint64, 2), tc.shared(tl.int32, 1))
+    link = Link(tc.shared(tl.uint64, MAILBOXES * LANES), tc.shared(tl.uint64, 2), tc.shared(tl.int32, 1))
     if tc.cluster_size() > 1:
         if tc.thread_id() == 0:
             tc.mbarrier_init(link.barriers, 1)
@@ -54,7 +56,9 @@ def begin_exchange(link, incoming_bytes):
     """Is also a barrier for the block."""
     if tc.cluster_size() > 1:
         turn = tl.load(link.turn)
-        exchange = Exchange(link.mailboxes + (turn & 1) * (tc.cluster_size() * LANES), link.barriers + (turn & 1), (turn >> 1) & 1)
+        exchange = Exchange(link.mailboxes + (turn & (MAILBOXES - 1)) * LANES, link.barriers + (turn & 1), (turn >> 1) & 1)
+        if tc.thread_id() < LANES:
+            tl.store(link.mailboxes + ((turn + 1) & (MAILBOXES - 1)) * LANES + tc.thread_id(), 0)
         tc.barrier()
         if tc.thread_id() == 0:
             tl.store(link.turn, turn + 1)
@@ -65,24 +69,34 @@ def begin_exchange(link, incoming_bytes):
         return Exchange(link.mailboxes, None, None)
 
 
+def message(instruction, operation):
+    return (
+        "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, $0, $3; mapa.shared::cluster.u32 barrier, $2, $3; "
+        + f"{instruction}.shared::cluster.mbarrier::complete_tx::bytes.{operation} [to], $1, [barrier];"
+        + " }"
+    )
+
+
 @tc.thread
 def send(exchange, rank, to, words):
     """Stores a tile of 1, 2 or 4 uint32 at shared address `to` of block `rank`."""
     COUNT: tl.constexpr = words.shape[0]
-    if tc.cluster_size() > 1:
-        tc.asm(
-            "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, $0, $3; mapa.shared::cluster.u32 barrier, $2, $3; "
-            + "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
-            + (f".v{COUNT}" if COUNT > 1 else "")
-            + ".b32 [to], $1, [barrier]; }",
-            None,
-            to,
-            words if COUNT > 1 else words[0],
-            exchange.barrier,
-            rank,
-        )
-    else:
+    if tc.cluster_size() == 1:
         tl.store(tl.multiple_of(to.to(tl.pointer_type(tl.uint32)), 4 * COUNT) + tl.arange(0, COUNT), words)
+    elif COUNT == 1:
+        tc.asm(message("st.async.weak", "b32"), None, to, words[0], exchange.barrier, rank)
+    else:
+        tc.asm(message("st.async.weak", f"v{COUNT}.b32"), None, to, words, exchange.barrier, rank)
+
+
+@tc.thread
+def contribute(exchange, rank, lane, x):
+    """Adds a uint32 or uint64 to what `collect` gives that lane of block `rank`. Each block does so once."""
+    to = exchange.mailbox.to(tl.pointer_type(x.dtype)) + lane
+    if tc.cluster_size() == 1:
+        tl.store(to, x)
+    else:
+        tc.asm(message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}"), None, to, x, exchange.barrier, rank)
 
 
 @tc.thread
@@ -101,6 +115,13 @@ def finish_exchange(exchange):
         tc.mbarrier_wait(exchange.barrier, exchange.parity)
     else:
         tc.barrier()
+
+
+@tc.thread
+def collect(exchange, DTYPE: tl.constexpr):
+    """Finishes an exchange of contributions."""
+    finish_exchange(exchange)
+    return tl.load(exchange.mailbox.to(tl.pointer_type(DTYPE)) + tc.lane_id())
 
 
 @tc.thread

@@ -10,13 +10,14 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.cluster import as_words, begin_exchange, byte_size, finish_exchange, own_rank, send
-from lib.scan import LANES, warp_inclusive_sum, warp_sum
+from lib.cluster import begin_exchange, byte_size, collect, contribute
+from lib.scan import LANES, doublings, warp_inclusive_sum
 
 DIGIT_BITS = 10
 BINS = 1 << DIGIT_BITS
 # Each lane has a spare bin after the others, for what is not to be counted: a branch around an atomic costs more.
 HISTOGRAM_WORDS = BINS + LANES
+CROWDED_LANES = 6
 
 # Both point to HISTOGRAM_WORDS uint32 of shared memory. Shared atomics are native only for 32 bits, so where a bin can
 # overflow, `carries` holds the high words. Otherwise it is None.
@@ -53,21 +54,23 @@ def count(histogram, bins):
 
 @tc.thread
 def tally(histogram, bins, weights):
-    """Adds a register tile of uint32 weights, whose sum fits 32 bits, to their bins.
-
-    Atomics on one address take turns, so a row of ties would be 32 times slower. Elements that share the first
-    element's bin are therefore added up in a register.
-    """
-    like_first = bins == bins[0]
-    first_weight = tl.sum(tl.where(like_first, weights, 0))
-    targets = tl.where(like_first, spare_bin(), bins)
-    targets[0] = bins[0]
-    weights[0] = first_weight
-    before = tl.atomic_add(histogram.bins + targets, weights)
+    """Adds a register tile of uint32 weights, whose sum fits 32 bits, to their bins."""
+    before = tl.atomic_add(histogram.bins + bins, weights)
     if histogram.carries is not None:
         overflows = before + weights < before
         if tl.max(overflows.to(tl.int32)) != 0:
-            tl.atomic_add(histogram.carries + targets, overflows.to(tl.uint32))
+            tl.atomic_add(histogram.carries + bins, overflows.to(tl.uint32))
+
+
+@tc.thread
+def tally_crowded(histogram, bins, weights):
+    """As `tally`, for a whole warp and tiles that may be full of ties. Atomics on one address take turns, so where they
+    would be many, the elements that share the first one's bin are added up in a register."""
+    if tc.popcount(tc.ballot(bins[0] == bins[bins.shape[0] - 1])) >= CROWDED_LANES:
+        like_first = bins == bins[0]
+        weights[0] = tl.sum(tl.where(like_first, weights, 0))
+        bins = tl.where(like_first & (tl.arange(0, bins.shape[0]) > 0), spare_bin(), bins)
+    tally(histogram, bins, weights)
 
 
 @tc.thread
@@ -79,23 +82,21 @@ def read_bin(histogram, bin, SUM: tl.constexpr):
 
 
 @tc.thread
-def add_mail(mailbox):
-    return tl.sum(tl.load(mailbox + tl.arange(0, tc.cluster_size()) * LANES + tc.lane_id()))
-
-
-@tc.thread
 def sum_groups(link, histogram, SUM: tl.constexpr):
     """Lane g gets the cluster's sum of bins 32 * g to 32 * g + 31, as uint32 or uint64. Starts with a barrier."""
+    TEAM: tl.constexpr = LANES // 4  # Lanes that add up one group, and then share the sending.
     exchange = begin_exchange(link, tc.cluster_size() * LANES * byte_size(SUM))
-    mailbox = exchange.mailbox.to(tl.pointer_type(SUM))
-    for first in tl.static_range(0, LANES, tc.num_warps()):
-        group = first + tc.warp_id()
-        if first + tc.num_warps() <= LANES or group < LANES:
-            weight = warp_sum(read_bin(histogram, group * LANES + tc.lane_id(), SUM))
-            if tc.lane_id() < tc.cluster_size():
-                send(exchange, tc.lane_id(), mailbox + own_rank() * LANES + group, as_words(weight))
-    finish_exchange(exchange)
-    return add_mail(mailbox)
+    for first in tl.static_range(0, BINS // 4, tc.num_threads()):
+        thread = first + tc.thread_id()
+        if thread < BINS // 4:
+            weight = tl.sum(read_bin(histogram, 4 * thread + tl.arange(0, 4), SUM))
+            for distance in doublings(TEAM):
+                weight += tc.shuffle_xor(weight, distance)
+            for first_rank in tl.static_range(0, tc.cluster_size(), TEAM):
+                rank = first_rank + thread % TEAM
+                if rank < tc.cluster_size():
+                    contribute(exchange, rank, thread // TEAM, weight)
+    return collect(exchange, SUM)
 
 
 @tc.thread
@@ -104,13 +105,11 @@ def sum_bins(link, histogram, group, SUM: tl.constexpr):
     weight = read_bin(histogram, group * LANES + tc.lane_id(), SUM)
     if tc.cluster_size() > 1:
         exchange = begin_exchange(link, tc.cluster_size() * LANES * byte_size(SUM))
-        mailbox = exchange.mailbox.to(tl.pointer_type(SUM))
         for first in tl.static_range(0, tc.cluster_size(), tc.num_warps()):
             rank = first + tc.warp_id()
             if rank < tc.cluster_size():
-                send(exchange, rank, mailbox + own_rank() * LANES + tc.lane_id(), as_words(weight))
-        finish_exchange(exchange)
-        weight = add_mail(mailbox)
+                contribute(exchange, rank, tc.lane_id(), weight)
+        weight = collect(exchange, SUM)
     return weight
 
 

@@ -26,7 +26,7 @@ def draw(row, last, top, request, VOCAB: tl.constexpr):
     tokens = tl.zeros([BLOCK], tl.int32)
     for first in range(0, VOCAB, BLOCK):
         x, columns, places = read_block(row, first, VOCAB)
-        scores = tempered(x, top, request.filters.temperature) + tl.where(request.greedy, 0.0, noise_of(request, columns))
+        scores = tempered(x, top, request.coldness) + tl.where(request.greedy, 0.0, noise_of(request, columns))
         better = (places <= last) & (scores > best)
         best, tokens = tl.where(better, scores, best), tl.where(better, columns, tokens)
     return tl.min(tl.where(best == tl.max(best), tokens, VOCAB))
@@ -85,5 +85,5 @@ def sample(
         target = processed_logits + index * processed_logits_stride0
         for first in range(0, VOCAB, BLOCK):
             x, columns, places = read_block(row, first, VOCAB)
-            processed = process(x, places <= last, filters.temperature)
+            processed = process(tl.where(places <= last, x, -INFINITY), filters.temperature)
             tl.store(target + columns, processed.to(target.dtype.element_ty), mask=columns < VOCAB)

@@ -9,7 +9,8 @@ from lib.sampling.filters import GREEDY_BELOW, INFINITY, LARGEST, Filters, load_
 from lib.sampling.mass import TOP_MASS
 from lib.sampling.noise import fast_log, tempered
 
-Request = namedtuple("Request", ["padding", "greedy", "filters", "seed", "position"])
+# `coldness` is 1 / temperature.
+Request = namedtuple("Request", ["padding", "greedy", "filters", "coldness", "seed", "position"])
 
 
 @triton.jit
@@ -29,14 +30,17 @@ def read_request(index, k, p, min_p, temperature, seed, position, requests, num_
         tl.where(drawn, filters.min_p, 0.0),
         tl.where(drawn, tl.minimum(heat, LARGEST), 1.0),
     )
-    return Request(padding, ~drawn, filters, tl.load(seed + request, mask=~padding), tl.load(position + index))
+    coldness = tl.div_rn(tl.full([], 1, tl.float32), filters.temperature)
+    return Request(padding, ~drawn, filters, coldness, tl.load(seed + request, mask=~padding), tl.load(position + index))
 
 
 @triton.jit
 def log_probability(x, top, temperature, total_mass):
-    return tempered(x, top, temperature) - fast_log(tl.div_rn(total_mass.to(tl.float32), tl.full([], TOP_MASS, tl.float32)))
+    coldness = tl.div_rn(tl.full([], 1, tl.float32), temperature)
+    return tempered(x, top, coldness) - fast_log(tl.div_rn(total_mass.to(tl.float32), tl.full([], TOP_MASS, tl.float32)))
 
 
 @triton.jit
-def process(x, kept, temperature):
-    return tl.where(kept, tl.div_rn(x, temperature), -INFINITY)
+def process(x, temperature):
+    """Division has a slow path for infinities, so those go round it."""
+    return tl.where(x > -INFINITY, tl.div_rn(tl.where(x > -INFINITY, x, 1.0), temperature), -INFINITY)

@@ -4,33 +4,58 @@ import triton.language as tl
 import tilecast.language as tc
 
 from lib.cluster import cluster_max, cluster_sum, own_rank
+from lib.order import key_to_float, order_key
 from lib.sampling.cut import find_cut, start_search
 from lib.sampling.filters import INFINITY, LARGEST
 from lib.sampling.mass import make_scale, mass_of
-from lib.sampling.noise import TOKENS_PER_COUNTER, gumbel, random_words, tempered
+from lib.sampling.noise import LEAST_NOISE, TOKENS_PER_COUNTER, gumbel, noise_bound, random_words, tempered
 from lib.sampling.order import Cut, cut_at, is_kept, keep_from, keep_nothing, place_of
-from lib.sampling.row import batch_columns, make_layout, may_keep, open_row, read_batch, write_batch
+from lib.sampling.row import element_offset, make_layout, may_keep, open_row, read, read_batch, read_kept, write_batch
+from lib.scan import warp_max
 from request import log_probability, process, read_request
 
 
 @tc.thread
-def draw(search, cut, request):
-    """The kept token with the highest score, and of equal ones the first."""
-    row = search.row
-    best, token = -INFINITY, 0
-    for batch in range(row.layout.batches):
+def find_live_counters(row, first_batch, BATCHES: tl.constexpr, cut):
+    """A bit for each of this thread's runs of four tokens, in these batches, of which the cut may keep one."""
+    RUNS: tl.constexpr = row.layout.vectors * row.layout.width // TOKENS_PER_COUNTER
+    live = tl.zeros([], tl.uint32)
+    for batch in range(first_batch, tl.minimum(first_batch + BATCHES, row.layout.batches)):
         if may_keep(row, batch, cut):
-            x, columns = read_batch(row, batch), batch_columns(row, batch)
-            x = tl.where(is_kept(cut, x, columns), x, -INFINITY)
-            for first in tl.static_range(0, x.shape[0], TOKENS_PER_COUNTER):
-                four = x[first : first + TOKENS_PER_COUNTER]
-                if tl.max(four) > -INFINITY:
-                    words = tc.tile(random_words(request.seed, request.position, columns[first] // TOKENS_PER_COUNTER))
-                    scores = tempered(four, search.scale.top, request.filters.temperature)
-                    scores += tl.where(request.greedy, 0.0, gumbel(words))
-                    for i in tl.static_range(TOKENS_PER_COUNTER):
-                        token = tl.where(scores[i] > best, columns[first + i], token)
-                        best = tl.maximum(best, scores[i])
+            peaks = tl.max(tl.reshape(read_batch(row, batch), [RUNS, TOKENS_PER_COUNTER]), axis=1)
+            bits = tl.sum((peaks >= cut.value).to(tl.uint32) << tl.arange(0, RUNS).to(tl.uint32))
+            live |= bits << ((batch - first_batch) * RUNS).to(tl.uint32)
+    return live
+
+
+@tc.thread
+def draw(search, cut, request):
+    """The kept token with the highest score, and of equal ones the first.
+
+    Each lane goes from one run of four tokens that has a kept one to the next, so that a sparse row costs few rounds of
+    the generator. The exact noise is worked out only if its bound could beat `to_beat`, a score that some token reaches.
+    """
+    row, top = search.row, search.scale.top
+    BATCH: tl.constexpr = row.layout.vectors * row.layout.width
+    BATCHES: tl.constexpr = 32 * TOKENS_PER_COUNTER // BATCH
+    best, token, to_beat = -INFINITY, 0, LEAST_NOISE
+    for first_batch in range(0, row.layout.batches, BATCHES):
+        live = find_live_counters(row, first_batch, BATCHES, cut)
+        while tc.any(live != 0):
+            run = tl.where(live != 0, tc.trailing_zeros(live).to(tl.int32), 0)
+            offset = element_offset(row.layout, first_batch * BATCH + run * TOKENS_PER_COUNTER)
+            offsets = tl.multiple_of(offset, TOKENS_PER_COUNTER) + tl.arange(0, TOKENS_PER_COUNTER)
+            x, columns = read(row, offsets), row.first + offsets
+            words = tc.tile(random_words(request.seed, request.position, columns[0].to(tl.uint32) // TOKENS_PER_COUNTER))
+            hopeful = tempered(tl.max(x), top, request.coldness) + noise_bound(tl.min(words)) >= to_beat
+            if tc.any(hopeful & (live != 0)):
+                scores = tempered(x, top, request.coldness) + tl.where(request.greedy, 0.0, gumbel(words))
+                scores = tl.where(is_kept(cut, x, columns) & (live != 0), scores, -INFINITY)
+                for i in tl.static_range(TOKENS_PER_COUNTER):
+                    token = tl.where(scores[i] > best, columns[i], token)
+                    best = tl.maximum(best, scores[i])
+                to_beat = tl.maximum(to_beat, key_to_float(warp_max(order_key(best))))
+            live &= live - 1
     return cut_at(~cluster_max(search.link, ~place_of(best, token))).column
 
 
@@ -40,8 +65,7 @@ def kept_mass(search, cut, scale):
     total = tl.zeros([], tl.uint64)
     for batch in range(row.layout.batches):
         if may_keep(row, batch, cut):
-            x = read_batch(row, batch)
-            total += tl.sum(mass_of(tl.where(is_kept(cut, x, batch_columns(row, batch)), x, -INFINITY), scale))
+            total += tl.sum(mass_of(read_kept(row, batch, cut), scale))
     return cluster_sum(search.link, total)
 
 
@@ -57,8 +81,7 @@ def token_logprob(search, cut, temperature, token, MODE: tl.constexpr):
 @tc.thread
 def write_processed(row, target, cut, temperature):
     for batch in range(row.layout.batches):
-        x = read_batch(row, batch, may_keep(row, batch, cut))
-        write_batch(row, target, batch, process(x, is_kept(cut, x, batch_columns(row, batch)), temperature))
+        write_batch(row, target, batch, process(read_kept(row, batch, cut), temperature))
 
 
 @tc.thread

@@ -5,8 +5,8 @@ import tilecast.language as tc
 
 from lib.sampling.cut import find_cut, start_search
 from lib.sampling.filters import INFINITY, any_filter, read_filters
-from lib.sampling.order import is_kept, keep_nothing
-from lib.sampling.row import await_row, batch_columns, make_layout, may_keep, open_row, read_batch, write_batch
+from lib.sampling.order import keep_nothing
+from lib.sampling.row import await_row, make_layout, open_row, read_kept, write_batch
 
 
 @tc.thread
@@ -42,5 +42,4 @@ def mask(
 
     row = search.row
     for batch in range(LAYOUT.batches):
-        x = read_batch(row, batch, may_keep(row, batch, cut))
-        write_batch(row, row.source, batch, tl.where(is_kept(cut, x, batch_columns(row, batch)), x, -INFINITY))
+        write_batch(row, row.source, batch, read_kept(row, batch, cut))

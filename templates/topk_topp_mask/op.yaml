@@ -2,9 +2,6 @@ version: 1
 description: Sets the logits that min-p, top-k and top-p drop to -inf, in place.
 include: [filters.yaml]
 
-require:
-  - {that: rows <= 1 or abs(logits_stride0) >= vocab, else: "the rows of logits overlap, so they cannot be masked in place"}
-
 arguments:
   logits: {role: in_place, dtype: dtype, shape: [rows, vocab]}
   k: {dtype: i32, shape: [rows], optional: true}

@@ -105,7 +105,7 @@ def test_no_rows(device):
 
 
 def test_overlapping_rows_are_refused(device):
-    with pytest.raises(tilecast.ArgumentError, match="overlap"):
+    with pytest.raises(tilecast.ArgumentError, match="must not share memory"):
         mask_kernel(1024)(torch.zeros(1, 1024, device=device).expand(2, -1), p=torch.zeros(2, device=device))
 
 

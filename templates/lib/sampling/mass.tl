@@ -24,6 +24,7 @@ DEEPEST = 64  # Octaves at which the depth saturates. The mass is 0 well before.
 TOP_WEIGHT = 131056  # Below 2^17 with room for rounding, so that 2^15 weights fit 32 bits.
 TOP_MASS = TOP_WEIGHT << OCTAVES
 WEIGHTS_PER_WORD = 1 << 15
+WHOLE_NUMBERS = 2.0**23  # From here on a float32 has no fraction.
 SUBNORMAL_STEP = 2.0**-149  # The bits of n times this are the integer n.
 
 Scale = namedtuple("Scale", ["top", "rate"])
@@ -47,22 +48,23 @@ def depth_of(x, scale):
 
 
 @triton.jit
-def count_steps(depth, PER_OCTAVE: tl.constexpr):
-    """Whole steps below the top, up to the last octave, as a subnormal number."""
-    part = multiply("rn.sat", depth, tl.full([], DEEPEST / OCTAVES, tl.float32))
-    return multiply("rz", part, tl.full([], OCTAVES * PER_OCTAVE * SUBNORMAL_STEP, tl.float32))
+def binned_depth(depth):
+    """From 0 at the top to 1 in the last octave."""
+    return multiply("rn.sat", depth, tl.full([], DEEPEST / OCTAVES, tl.float32))
 
 
 @triton.jit
 def bin_of(x, scale):
     """From 0 to LAST_BIN, and never lower for a lower logit. Divided by BINS_PER_OCTAVE it is the octave."""
-    return count_steps(depth_of(x, scale), BINS_PER_OCTAVE).to(tl.int32, bitcast=True)
+    bins = tl.full([], LAST_BIN * SUBNORMAL_STEP, tl.float32)
+    return multiply("rz", binned_depth(depth_of(x, scale)), bins).to(tl.int32, bitcast=True)
 
 
 @triton.jit
 def weight_of(x, scale):
     depth = depth_of(x, scale)
-    octave = count_steps(depth, 1) * 2.0**75 * 2.0**74
+    operands = [binned_depth(depth), tl.full([], OCTAVES, tl.float32), tl.full([], WHOLE_NUMBERS, tl.float32)]
+    octave = tl.inline_asm_elementwise("fma.rz.f32 $0, $1, $2, $3;", "=f,f,f,f", operands, tl.float32, True, 1) - WHOLE_NUMBERS
     exponent = tl.fma(depth, tl.full([], -DEEPEST, tl.float32), octave)
     fraction = tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [exponent], tl.float32, True, 1)
     return (fraction * (TOP_WEIGHT * SUBNORMAL_STEP)).to(tl.uint32, bitcast=True)
@@ -75,7 +77,7 @@ def octave_shift(octave):
 
 @triton.jit
 def mass_of(x, scale):
-    octave = count_steps(depth_of(x, scale), 1).to(tl.int32, bitcast=True)
+    octave = bin_of(x, scale).to(tl.uint32) // BINS_PER_OCTAVE
     return weight_of(x, scale).to(tl.uint64) << (OCTAVES - octave).to(tl.uint64)
 
 

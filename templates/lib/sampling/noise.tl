@@ -9,6 +9,8 @@ PHILOX_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 TOKENS_PER_COUNTER = 4
 LN_2 = 0.6931471805599453
 BELOW_ONE = 1 - 2.0**-24
+LEAST_NOISE = -2.82  # Just under the noise of BELOW_ONE.
+ROUNDING_MARGIN = 1e-3
 SERIES_END = 1 / 16  # Below this, 1 - u has lost too many of u's bits.
 
 
@@ -40,9 +42,20 @@ def fast_log(x):
 
 
 @triton.jit
+def uniform(word):
+    return tl.fma(word.to(tl.float32), 2.0**-32, 2.0**-33)
+
+
+@triton.jit
+def noise_bound(word):
+    """At least gumbel(word), since -log1p(-u) >= u, and far cheaper. It falls as the word rises."""
+    return ROUNDING_MARGIN - fast_log(uniform(word))
+
+
+@triton.jit
 def gumbel(word):
     """-ln(-log1p(-u)) for u = (word + 1/2) / 2^32. The largest noise comes from the least u, where floats are dense."""
-    u = tl.minimum(tl.fma(word.to(tl.float32), 2.0**-32, 2.0**-33), BELOW_ONE)
+    u = tl.minimum(uniform(word), BELOW_ONE)
     series = tl.fma(u, 1 / 5, 1 / 4)
     for term in (3, 2, 1):
         series = tl.fma(u, series, 1 / term)
@@ -50,6 +63,6 @@ def gumbel(word):
 
 
 @triton.jit
-def tempered(x, top, temperature):
-    """(x - top) / temperature, which is 0 for +inf."""
-    return tl.where(x == top, 0.0, (x - top) * tl.div_rn(tl.full([], 1, tl.float32), temperature))
+def tempered(x, top, coldness):
+    """(x - top) / temperature, given its reciprocal. For +inf that is 0."""
+    return tl.where(x == top, 0.0, (x - top) * coldness)

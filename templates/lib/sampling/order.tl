@@ -7,6 +7,7 @@ import tilecast.language as tc
 
 from lib.order import key_to_float, order_key
 
+INFINITY = float("inf")
 LAST_COLUMN = 2**30  # Beyond any row.
 
 # A cut keeps the values above `value`, and those equal to it up to `column`. It never keeps NaN.
@@ -22,7 +23,7 @@ def keep_from(value):
 
 @tc.thread
 def keep_nothing():
-    return Cut(tl.full([], float("inf"), tl.float32), tl.full([], -1, tl.int32))
+    return Cut(tl.full([], INFINITY, tl.float32), tl.full([], -1, tl.int32))
 
 
 @tc.thread
@@ -60,16 +61,41 @@ def least_kept(cut, column):
 
 @tc.thread
 def is_kept(cut, x, columns):
-    """Which elements of a register tile the cut keeps: one comparison each, but for the one tile that it splits."""
-    if splits(cut, columns):
-        x = tl.where((x == cut.value) & (columns > cut.column), float("nan"), x)
-    return x >= least_kept(cut, columns[0])
+    return (x > cut.value) | (x == cut.value) & (columns <= cut.column)
 
 
 @tc.thread
 def is_inside(window, x, columns):
-    start, end = window
-    if splits(start, columns) | splits(end, columns):
-        outside = (x == start.value) & (columns <= start.column) | (x == end.value) & (columns > end.column)
-        x = tl.where(outside, float("nan"), x)
-    return (x >= least_kept(end, columns[0])) & ~(x >= least_kept(start, columns[columns.shape[0] - 1]))
+    return is_kept(window.end, x, columns) & ~is_kept(window.start, x, columns)
+
+
+@tc.thread
+def apply_cut(cut, x, columns):
+    """A register tile with -inf for what the cut drops: one comparison each, but for the one tile that it splits."""
+    if splits(cut, columns):
+        x = tl.where(is_kept(cut, x, columns), x, -INFINITY)
+    else:
+        x = tl.where(x >= least_kept(cut, columns[0]), x, -INFINITY)
+    return x
+
+
+@tc.thread
+def inside_bits(window, x, columns):
+    """`is_inside` for a register tile of up to 32 elements, as a bit for each."""
+    bits = tl.zeros([], tl.uint32)
+    if splits(window.start, columns) | splits(window.end, columns):
+        bits = tl.sum(is_inside(window, x, columns).to(tl.uint32) << tl.arange(0, x.shape[0]).to(tl.uint32))
+    else:
+        low, high = least_kept(window.end, columns[0]), least_kept(window.start, columns[0])
+        for i in tl.static_range(x.shape[0]):
+            # Three instructions, where LLVM would choose five.
+            bits = tc.asm(
+                "{ .reg .pred in; setp.ge.f32 in, $1, $2; setp.ltu.and.f32 in, $1, $3, in; @in or.b32 $0, $0, $4; }",
+                bits,
+                x[i],
+                low,
+                high,
+                1 << i,
+                pure=True,
+            )
+    return bits

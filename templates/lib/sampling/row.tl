@@ -11,9 +11,8 @@ import triton.language as tl
 import tilecast.language as tc
 
 from lib.cluster import own_rank
-from lib.sampling.order import least_kept
+from lib.sampling.order import INFINITY, apply_cut, least_kept
 
-INFINITY = float("inf")
 MOST_PEAKS = 8192  # For one block.
 
 # A thread takes `batches` times `vectors` vectors of `width` elements. Within a batch, a block's vectors lie `step`
@@ -43,6 +42,13 @@ def make_layout(vocab, width, batch, resident, threads, blocks):
 def vector_offsets(layout, batch, vector):
     """Of one of this thread's vectors, from the start of the slice."""
     return (batch * layout.vectors + vector) * layout.step + tc.thread_id() * layout.width + tl.arange(0, layout.width)
+
+
+@tc.thread
+def element_offset(layout, element):
+    """Of this thread's n-th element, counting through its batches."""
+    vector, within = element.to(tl.uint32) // layout.width, element.to(tl.uint32) % layout.width
+    return vector.to(tl.int32) * layout.step + tc.thread_id() * layout.width + within.to(tl.int32)
 
 
 @tc.thread
@@ -99,6 +105,12 @@ def read_peak(row, index):
 def may_keep(row, batch, cut):
     """False only if the cut keeps none of this thread's elements of the batch."""
     return read_peak(row, batch // row.layout.peak_batches) >= least_kept(cut, batch_columns(row, batch)[0])
+
+
+@tc.thread
+def read_kept(row, batch, cut):
+    """A batch with -inf for what the cut drops."""
+    return apply_cut(cut, read_batch(row, batch, may_keep(row, batch, cut)), batch_columns(row, batch))
 
 
 @tc.thread

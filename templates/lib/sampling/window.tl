@@ -13,13 +13,12 @@ import tilecast.language as tc
 
 from lib.cluster import cluster_max, gather_blocks, own_rank
 from lib.order import INFINITY_KEY, NEGATIVE_INFINITY_KEY, key_to_float, order_key
-from lib.radix import BINS, clear, count, digit_shift, find_bin, find_lane, spare_bin, sum_bins, sum_groups, tally
+from lib.radix import BINS, clear, count, digit_shift, find_bin, find_lane, spare_bin, sum_bins, sum_groups
+from lib.radix import tally, tally_crowded
 from lib.sampling.mass import BINS_PER_OCTAVE, LAST_BIN, bin_of, octave_shift, share_of, weight_of
-from lib.sampling.order import Cut, Window, choose_cut, is_inside, is_kept, keep_from, keep_nothing
-from lib.sampling.row import batch_columns, may_keep, read, read_batch, read_peak
+from lib.sampling.order import INFINITY, Cut, Window, choose_cut, inside_bits, is_inside, keep_from, keep_nothing
+from lib.sampling.row import batch_columns, element_offset, may_keep, read, read_batch, read_kept, read_peak
 from lib.scan import LANES, block_max, warp_max, warp_sum
-
-INFINITY = float("inf")
 
 # Peaks are binned by the leading bits of their distance from the top: 64 bins for each doubling from 2^-6 to 2^10, so
 # that the scale of the logits hardly matters.
@@ -92,10 +91,9 @@ def top_p_window(search, p, cut):
     row, link, scale, histogram = search.row, search.link, search.scale, search.histogram
     clear(histogram)
     for batch in range(row.layout.batches):
-        if may_keep(row, batch, cut):
-            x = read_batch(row, batch)
-            x = tl.where(is_kept(cut, x, batch_columns(row, batch)), x, -INFINITY)
-            tally(histogram, bin_of(x, scale), weight_of(x, scale))
+        if tc.any(may_keep(row, batch, cut)):
+            x = read_kept(row, batch, cut)
+            tally_crowded(histogram, bin_of(x, scale), weight_of(x, scale))
 
     masses = sum_groups(link, histogram, tl.uint64) << octave_shift(tc.lane_id())
     octave, _, quota = find_lane(masses, share_of(warp_sum(masses), p))
@@ -110,11 +108,9 @@ def top_p_window(search, p, cut):
 @tc.thread
 def members_in_batch(row, batch, window):
     """A bit for each of this thread's elements of the batch."""
-    columns = batch_columns(row, batch)
     bits = tl.zeros([], tl.uint32)
     if may_keep(row, batch, window.end):
-        inside = is_inside(window, read_batch(row, batch), columns)
-        bits = tl.sum(inside.to(tl.uint32) << tl.arange(0, inside.shape[0]).to(tl.uint32))
+        bits = inside_bits(window, read_batch(row, batch), batch_columns(row, batch))
     return bits
 
 
@@ -128,9 +124,8 @@ def take_census(search, window):
             found = tc.popcount(bits).to(tl.int32)
             slot = tl.atomic_add(search.member_count, found)
             while (bits != 0) & (slot < search.member_room):
-                element = tc.trailing_zeros(bits).to(tl.int32)
-                step = batch * LAYOUT.vectors + element // LAYOUT.width
-                offset = step * LAYOUT.step + tc.thread_id() * LAYOUT.width + element % LAYOUT.width
+                element = batch * LAYOUT.vectors * LAYOUT.width + tc.trailing_zeros(bits).to(tl.int32)
+                offset = element_offset(LAYOUT, element)
                 tl.store(search.members + slot, offset.to(search.members.dtype.element_ty))
                 slot += 1
                 bits &= bits - 1
@@ -204,10 +199,11 @@ def tally_listed(search, census, digits, by_mass):
 def tally_values(search, window, digits, by_mass):
     row = search.row
     for batch in range(row.layout.batches):
-        if may_keep(row, batch, window.end):
+        if tc.any(may_keep(row, batch, window.end)):
             x = read_batch(row, batch)
             inside = is_inside(window, x, batch_columns(row, batch))
-            tally(search.histogram, tl.where(inside, digit_of(digits, ~order_key(x)), spare_bin()), weigh(search, x, by_mass))
+            bins = tl.where(inside, digit_of(digits, ~order_key(x)), spare_bin())
+            tally_crowded(search.histogram, bins, weigh(search, x, by_mass))
 
 
 @tc.thread
