@@ -111,6 +111,15 @@ static Value *fold_identity(OpCode code, Value *value, Value *constant) {
   return one && code == OP_OR && is_bool(value->type) ? constant : NULL;
 }
 
+// As in Triton, a sum with a fresh product becomes that product's accumulator.
+static Value *fold_into_product(Builder *builder, const Value *product, Value *sum) {
+  const Op *dot = product->op;
+  if (dot->code != OP_DOT || !is_constant_bits(operand_of(dot, 2), 0)) return NULL;
+  Value *result = build(builder, OP_DOT, product->type, OPERANDS(operand_of(dot, 0), operand_of(dot, 1), sum));
+  result->op->product = dot->product;
+  return result;
+}
+
 Value *build_binary(Builder *builder, OpCode code, Value *left, Value *right) {
   Type type = code >= OP_LESS && code <= OP_NOT_EQUAL ? with_dtype(left->type, DTYPE_BOOL) : left->type;
   bool known = is_constant(left) && is_constant(right);
@@ -124,6 +133,8 @@ Value *build_binary(Builder *builder, OpCode code, Value *left, Value *right) {
   } else {
     folded = commutes && is_constant(left) ? fold_identity(code, right, left) : fold_identity(code, left, right);
   }
+  if (!folded && code == OP_ADD && !(folded = fold_into_product(builder, right, left)))
+    folded = fold_into_product(builder, left, right);
   return folded ? folded : build(builder, code, type, OPERANDS(left, right));
 }
 

@@ -65,6 +65,13 @@ enum {
   X(OP_STORE, "store", 3, TRAIT_ACCESS)                                                                                \
   X(OP_ATOMIC, "atomic", VARIADIC, TRAIT_ACCESS) /* `constraints` names the PTX operation. */                          \
   X(OP_SHARED, "shared", 0, TRAIT_REMOVABLE)     /* Allocates `number` bytes aligned to table[0]. */                   \
+  X(OP_DOT, "dot", 3, TRAIT_REMOVABLE)           /* Adds a `product`, while the next `number` operations run. */       \
+  X(OP_AWAIT, "await", 1, TRAIT_REMOVABLE)       /* The result of an asynchronous product, once it is there. */        \
+  X(OP_HOLD, "hold", 0, 0) /* Takes `number` bytes of the scratch memory until its OP_RELEASE. */                      \
+  X(OP_RELEASE, "release", 1, 0)                                                                                       \
+  X(OP_COPY, "copy", 3, TRAIT_ACCESS)    /* Starts a load into the `matrix` at its last operand. */                    \
+  X(OP_WRITE, "write", 2, 0)             /* Puts a tile into the `matrix` at its first operand. */                     \
+  X(OP_READ, "read", 1, TRAIT_REMOVABLE) /* The `matrix` at its operand. */                                            \
   X(OP_BARRIER, "barrier", 0, 0)                                                                                       \
   X(OP_PRINT, "print", VARIADIC, 0) /* `text` and any operand, in hexadecimal if `number`. */                          \
   X(OP_ASSERT, "assert", 1, 0)                                                                                         \
@@ -93,6 +100,8 @@ typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } Hint;
 
 typedef struct Op Op;
 typedef struct Facts Facts;
+typedef struct Matrix Matrix;
+typedef struct Product Product;
 
 typedef struct {
   Type type;
@@ -121,6 +130,8 @@ struct Op {
   int64_t number;
   const char *text, *constraints;
   const int *table;
+  const Matrix *matrix;
+  const Product *product;
   Layout layout; // The one that it works in.
 };
 

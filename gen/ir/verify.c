@@ -44,7 +44,8 @@ static void verify_op(const Verifier *verifier, const Op *op) {
     require(verifier, op, same_type(operand_of(op, 0)->type, scalar_type(DTYPE_BOOL)), "tests no bool");
   if (!op->operands.count || !(has_trait(op, TRAIT_ELEMENTWISE) || has_trait(op, TRAIT_ACCESS))) return;
   FOR_EACH (operand, op->operands)
-    require(verifier, op, alike(verifier, *operand, operand_of(op, 0)), "mixes shapes or layouts");
+    if (op->code != OP_COPY || is_spread((*operand)->type))
+      require(verifier, op, alike(verifier, *operand, operand_of(op, 0)), "mixes shapes or layouts");
   FOR_EACH (result, op->results)
     require(verifier, op, alike(verifier, *result, operand_of(op, 0)), "changes the shape or layout");
 }

@@ -5,7 +5,7 @@
 // together, and each group gets one layout. The largest groups choose first, from the needs of their loads and stores.
 // Each choice asks for operands in certain layouts; those requests pass through flexible tiles and become the wishes of
 // the smaller groups behind them. At the end a flexible tile is copied, and any other converted, once for each request.
-#include "ir/builder.h"
+#include "ir/matrix.h"
 #include "layout/passes.h"
 
 #include <stdlib.h>
@@ -86,11 +86,15 @@ static void form_groups(Assigner *assigner, const Op *op) {
     FOR_EACH (result, op->results) tie(assigner, result_of(op), *result);
 }
 
+static bool has_fixed_layout(const Op *op) {
+  return op->code == OP_ENTER || op->code == OP_LEAVE || op->code == OP_DOT || op->code == OP_AWAIT;
+}
+
 // The tile whose group gives an operation its layout, or null if it must choose for itself.
 static const Value *anchor_of(const Assigner *assigner, const Op *op) {
   bool follows_operands =
       op->code == OP_REDUCE || op->code == OP_HISTOGRAM || !op->results.count || !is_spread(result_of(op)->type);
-  if (op->code == OP_ENTER || op->code == OP_LEAVE) return NULL;
+  if (has_fixed_layout(op) || op->code == OP_COPY) return NULL;
   if (!follows_operands) return result_of(op);
   for (size_t i = op->operands.count; i-- > 0;)
     if (is_grouped(assigner, operand_of(op, i))) return operand_of(op, i);
@@ -106,6 +110,7 @@ static Layout plain_layout(const Assigner *assigner, Shape shape, Coalescing coa
 static Layout operand_layout(const Assigner *assigner, const Op *op, size_t index, Layout layout) {
   Shape shape = operand_of(op, index)->type.shape;
   if (receivers_of(op)) return group_of(tile_of(assigner, receivers_of(op)->items[index]))->layout;
+  if (op->code == OP_DOT && index != DOT_SUM) return fragment_layout(op, index);
   if (op->code == OP_BROADCAST) return map_layout(layout, narrowing_map(result_of(op)->type.shape, shape));
   if (op->code == OP_TRANSPOSE) return map_layout(layout, untransposing_map(shape, op->table));
   if (op->code == OP_GATHER && index == 0 && element_count(shape) != element_count(result_of(op)->type.shape))
@@ -159,9 +164,9 @@ static void settle(Assigner *assigner, Op *op, Layout layout) {
   op->layout = layout;
   for (size_t i = 0; i < op->operands.count; i++) request_operand(assigner, op, i, layout);
   pass_on_requests(assigner);
-  if ((op->code == OP_REDUCE || op->code == OP_LEAVE) && is_spread(result_of(op)->type))
+  if ((op->code == OP_REDUCE || has_fixed_layout(op)) && is_spread(result_of(op)->type))
     wish(tile_of(assigner, result_of(op)), result_layout(assigner, op, result_of(op)),
-         op->code == OP_LEAVE ? WISH_FIXED : WISH_OF_PRODUCER);
+         has_fixed_layout(op) ? WISH_FIXED : WISH_OF_PRODUCER);
 }
 
 // The layout of the widest access among `ops`. Without one, the lanes go to the axis that is not being reduced.
@@ -229,6 +234,8 @@ static void place_op(Assigner *assigner, Op *op, int position) {
     join_group(assigner, op, anchor, position);
   else if (op->code == OP_ENTER || op->code == OP_LEAVE)
     settle(assigner, op, row_per_thread_layout(spread->type.shape));
+  else if (has_fixed_layout(op))
+    settle(assigner, op, op->layout);
   else
     settle(assigner, op, own_layout(assigner, (Ops){&op, 1}, spread->type.shape));
 }

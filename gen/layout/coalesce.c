@@ -21,6 +21,7 @@ Coalescing best_coalescing(const Op *access, int threads) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
   Coalescing best = {running_axis(pointer)};
   int per_thread = element_count(pointer->type.shape) / threads;
+  if (access->code == OP_COPY) per_thread = element_count(pointer->type.shape); // It has no narrow form.
   if (best.axis < 0 || !per_thread) return best;
   best.vector_bits = vector_bits(access, best.axis);
   if (best.vector_bits > log2_floor(per_thread)) best.vector_bits = log2_floor(per_thread);

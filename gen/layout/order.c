@@ -52,7 +52,7 @@ static void remember(Orderer *orderer, Op *access) {
 }
 
 static bool is_ordered_access(const Op *op) {
-  return has_trait(op, TRAIT_ACCESS) && !op->per_thread;
+  return has_trait(op, TRAIT_ACCESS) && !op->per_thread && op->code != OP_COPY;
 }
 
 // One thread's atomic acquires or releases for the whole block, which takes a barrier on that side of it.
@@ -98,7 +98,7 @@ static void order_region(Orderer *orderer, Region *region) {
     bool barrier = is_ordered_access(op) && needs_barrier(orderer, op);
     orderer->builder.region = region, orderer->builder.at = op->at;
     if (barrier) add_op(&orderer->builder, OP_BARRIER, NULL, 0);
-    if (barrier || op->code == OP_BARRIER) orderer->recent.count = 0;
+    if (barrier || op->code == OP_BARRIER || op->code == OP_HOLD) orderer->recent.count = 0;
     if (is_ordered_access(op)) remember(orderer, op);
     PUSH(orderer->builder.job->arena, region->ops, op);
     if (op->regions[0] && !op->per_thread) order_nested(orderer, op);

@@ -2,10 +2,21 @@
 #ifndef TILECAST_LAYOUT_PASSES_H
 #define TILECAST_LAYOUT_PASSES_H
 
+#include "ir/builder.h"
 #include "layout/facts.h"
 
 // Runs all the passes.
 void plan_kernel(Job *job, Kernel *kernel);
+
+// Makes loops copy the operands of their matrix products ahead of time. Needs the facts.
+void pipeline_loads(Job *job, Kernel *kernel);
+void plan_products(Job *job, Kernel *kernel);
+
+// For those two passes: which values become operands of a product, and the steps that a buffer goes through.
+bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only);
+Value *hold_buffer(Builder *builder, int bytes);
+void publish_buffers(Builder *builder, bool for_wgmma);
+Op *add_ptx(Builder *builder, const char *text);
 
 // Gives every spread tile a layout, with an OP_CONVERT wherever two meet. Needs the facts.
 void assign_layouts(Job *job, Kernel *kernel);

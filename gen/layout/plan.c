@@ -4,6 +4,10 @@
 void plan_kernel(Job *job, Kernel *kernel) {
   remove_dead_code(job, kernel);
   infer_facts(job, kernel);
+  int values = kernel->value_count;
+  pipeline_loads(job, kernel);
+  plan_products(job, kernel);
+  if (kernel->value_count != values) remove_dead_code(job, kernel), infer_facts(job, kernel);
   assign_layouts(job, kernel);
   order_accesses(job, kernel);
   verify_kernel(job, kernel, "the choice of layouts", true);

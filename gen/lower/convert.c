@@ -22,14 +22,6 @@ Tiles tiles_of(Lowering *self, Values values) {
   return tiles;
 }
 
-// Where a tile lies in shared memory: each index bit contributes its offset, in elements, by exclusive or.
-typedef struct {
-  uint32_t vector; // Index bits that are registers on both sides and move in one access.
-  uint32_t rounds; // Those that are registers on both sides and take turns with the memory.
-  uint32_t offsets[MAX_TILE_BITS];
-  int size_bits;
-} Placement;
-
 static void place_bit(Placement *placement, int bit) {
   if (bit != NO_BIT && !placement->offsets[bit] && !(placement->rounds >> bit & 1))
     placement->offsets[bit] = 1U << placement->size_bits++;
@@ -68,28 +60,32 @@ static Placement place(Layout from, Layout to, int bytes, int total_bytes) {
   return placement;
 }
 
-static uint32_t offset_of(const Placement *placement, uint32_t index) {
-  uint32_t offset = 0;
-  for (; index; index &= index - 1) offset ^= placement->offsets[__builtin_ctz(index)];
-  return offset;
+Addresses addresses_in(Lowering *self, const Placement *placement, Layout layout, Register memory, int bytes) {
+  uint32_t images[THREAD_BITS], varying = 0;
+  for (int i = 0; i < THREAD_BITS; i++)
+    varying |= images[i] = layout.threads[i] == NO_BIT ? 0 : placement->offsets[layout.threads[i]] * bytes;
+  return (Addresses){placement, memory, map_thread(self, images), bytes, varying};
 }
 
-// Stores or loads the part of one column that belongs to a round.
-static void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column,
-                        Register memory, bool stores) {
+// Bits that the thread leaves alone are added, so that they become the instruction's own offset.
+Register address_of(Lowering *self, Addresses addresses, uint32_t index) {
+  uint32_t offset = 0;
+  for (; index; index &= index - 1) offset ^= addresses.placement->offsets[__builtin_ctz(index)] * addresses.bytes;
+  Register mixed = LLVMBuildXor(self->builder, addresses.own, int32(self, offset & addresses.varying), "");
+  return move_bytes(self, move_bytes(self, addresses.memory, mixed), int32(self, offset & ~addresses.varying));
+}
+
+void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column, Register memory,
+                 bool stores) {
   Layout layout = tiles.layout, inside = {placement->vector};
   Access access = {SPACE_SHARED, tiles.elements[column], held_by(inside),
                    .mask = stores ? is_first_copy(self, layout) : always(self)};
-  uint32_t images[THREAD_BITS], varying = 0, bytes = element_bytes(access.element);
-  for (int i = 0; i < THREAD_BITS; i++)
-    varying |= images[i] = layout.threads[i] == NO_BIT ? 0 : placement->offsets[layout.threads[i]] * bytes;
-  Register own = map_thread(self, images), values[WIDEST_ACCESS], *registers = tiles.columns[column];
+  Addresses addresses = addresses_in(self, placement, layout, memory, element_bytes(access.element));
+  Register values[WIDEST_ACCESS], *registers = tiles.columns[column];
   for (int number = 0; number < held_by(layout); number++) {
-    uint32_t index = index_of_register(layout, number), offset = offset_of(placement, index) * bytes;
+    uint32_t index = index_of_register(layout, number);
     if (index & placement->vector || (index & placement->rounds) != round) continue;
-    // Bits that the thread leaves alone are added, so that they become the instruction's own offset.
-    access.pointer = move_bytes(self, memory, LLVMBuildXor(self->builder, own, int32(self, offset & varying), ""));
-    access.pointer = move_bytes(self, access.pointer, int32(self, offset & ~varying));
+    access.pointer = address_of(self, addresses, index);
     if (!stores) load_vector(self, access, values);
     for (int i = 0; i < access.count; i++) {
       Register *held = &registers[register_of_index(layout, (int)index | index_of_register(inside, i))];

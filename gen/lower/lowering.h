@@ -39,7 +39,7 @@ typedef struct {
   int loop_depth;
 
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
-  size_t shared_bytes, slot_bytes, scratch_bytes;
+  size_t shared_bytes, slot_bytes, scratch_bytes, held_bytes;
   int scratch_alignment;
 
   LLVMDIBuilderRef debug;
@@ -129,10 +129,32 @@ Register allocate_shared(Lowering *self, size_t bytes, int alignment);
 // reads.
 Register scratch_memory(Lowering *self, size_t bytes, int alignment);
 size_t finish_shared(Lowering *self);
+void lower_hold(Lowering *self, const Op *op);
+void lower_release(Lowering *self, const Op *op);
 void lower_gather(Lowering *self, const Op *op);
 void lower_histogram(Lowering *self, const Op *op);
 
 // convert.c
+// Where a tile lies in shared memory: each index bit contributes its offset, in elements, by exclusive or.
+typedef struct {
+  uint32_t vector; // Index bits that are registers and move in one access.
+  uint32_t rounds; // Those that are registers and take turns with the memory.
+  uint32_t offsets[MAX_TILE_BITS];
+  int size_bits;
+} Placement;
+
+// The addresses of the elements that a thread holds.
+typedef struct {
+  const Placement *placement;
+  Register memory, own;
+  uint32_t bytes, varying; // Of an element; the bits of an offset that depend on the thread.
+} Addresses;
+
+Addresses addresses_in(Lowering *self, const Placement *placement, Layout layout, Register memory, int bytes);
+Register address_of(Lowering *self, Addresses addresses, uint32_t index);
+// Stores or loads the part of one column that belongs to a round.
+void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column, Register memory,
+                 bool stores);
 Tiles new_tiles(Lowering *self, Tiles like, Layout layout);
 Tiles tiles_of(Lowering *self, Values values);
 Tiles convert_tiles(Lowering *self, Tiles tiles, Layout layout);
@@ -145,6 +167,11 @@ LLVMBasicBlockRef new_block(Lowering *self);
 void lower_elementwise(Lowering *self, const Op *op);
 void lower_reduce(Lowering *self, const Op *op);
 void lower_scan(Lowering *self, const Op *op);
+void lower_dot(Lowering *self, const Op *op);
+void lower_await(Lowering *self, const Op *op);
+void lower_copy(Lowering *self, const Op *op);
+void lower_write(Lowering *self, const Op *op);
+void lower_read(Lowering *self, const Op *op);
 void lower_print(Lowering *self, const Op *op);
 void lower_assert(Lowering *self, const Op *op);
 void start_line_information(Lowering *self);

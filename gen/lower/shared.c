@@ -1,7 +1,9 @@
 // Plans a block's shared memory, and lowers the operations that are nothing but a use of it.
 //
 // The template's allocations and small one-time slots lie side by side. Behind them is one scratch area that all other
-// exchanges take in turn, each after a barrier that lets the last one's readers finish.
+// exchanges take in turn, each after a barrier that lets the last one's readers finish. The buffers of matrix products
+// hold the start of that area for as long as they live.
+#include "ir/matrix.h"
 #include "lower/lowering.h"
 
 enum { MOST_SLOT_BYTES = 2048 };
@@ -27,15 +29,29 @@ Register allocate_shared(Lowering *self, size_t bytes, int alignment) {
   return LLVMConstGEP2(integer_type(self, 1), self->shared, &offset, 1);
 }
 
+static Register take_scratch(Lowering *self, size_t bytes, int alignment) {
+  if (self->held_bytes + bytes > self->scratch_bytes) self->scratch_bytes = self->held_bytes + bytes;
+  if (alignment > self->scratch_alignment) LLVMSetAlignment(self->scratch, self->scratch_alignment = alignment);
+  return move_bytes(self, self->scratch, int32(self, (int64_t)self->held_bytes));
+}
+
 Register scratch_memory(Lowering *self, size_t bytes, int alignment) {
   if (!self->loop_depth && self->slot_bytes + bytes <= MOST_SLOT_BYTES) {
     self->slot_bytes += bytes;
     return allocate_shared(self, bytes, alignment);
   }
   if (self->loop_depth || self->scratch_bytes) barrier(self);
-  if (bytes > self->scratch_bytes) self->scratch_bytes = bytes;
-  if (alignment > self->scratch_alignment) LLVMSetAlignment(self->scratch, self->scratch_alignment = alignment);
-  return self->scratch;
+  return take_scratch(self, bytes, alignment);
+}
+
+void lower_hold(Lowering *self, const Op *op) {
+  barrier(self);
+  *define_registers(self, result_of(op)) = take_scratch(self, op->number, BUFFER_ALIGNMENT);
+  self->held_bytes += op->number;
+}
+
+void lower_release(Lowering *self, const Op *op) {
+  self->held_bytes -= operand_of(op, 0)->op->number;
 }
 
 size_t finish_shared(Lowering *self) {

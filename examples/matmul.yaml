@@ -1,0 +1,4 @@
+version: 1
+model: matmul
+kernels:
+  matmul: {op: ./matmul}

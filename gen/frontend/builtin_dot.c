@@ -1,0 +1,64 @@
+// The matrix product.
+#include "frontend/interpreter.h"
+#include "ir/matrix.h"
+
+static Shape product_shape(Interpreter *self, Type left, Type right) {
+  Shape shape = left.shape;
+  int last = shape.rank - 1;
+  bool fits = (shape.rank == 2 || shape.rank == 3) && right.shape.rank == shape.rank &&
+              shape.sizes[last] == right.shape.sizes[last - 1] &&
+              (shape.rank == 2 || shape.sizes[0] == right.shape.sizes[0]);
+  if (!fits || left.local || is_pointer(left) || is_pointer(right) || is_bool(left))
+    FAIL(self, "tl.dot multiplies tiles [M, K] and [K, N] of numbers, or batches of them, at tile level; not %s and %s",
+         describe_type(self->arena, left), describe_type(self->arena, right));
+  shape.sizes[last] = right.shape.sizes[last];
+  return checked_shape(self, shape);
+}
+
+// As in Triton, float32 goes through tensor cores as tf32 unless the call asks for more.
+static bool needs_all_bits(Interpreter *self, Object precision, Object allow_tf32) {
+  if (precision.kind == OBJECT_NONE)
+    return allow_tf32.kind != OBJECT_NONE && !expect_truth(self, allow_tf32, "allow_tf32");
+  const char *name = expect_string(self, precision, "input_precision");
+  if (!same_text(name, "tf32") && !same_text(name, "tf32x3") && !same_text(name, "ieee"))
+    FAIL(self, "input_precision is 'tf32', 'tf32x3' or 'ieee', not '%s'", name);
+  return !same_text(name, "tf32");
+}
+
+static Product plan_product(Interpreter *self, Value *operands[2], Shape shape, bool all_bits) {
+  DType dtype = operands[0]->type.element.dtype, other = operands[1]->type.element.dtype;
+  bool both_fp8 = dtype_is_float(dtype) && dtype_is_float(other) && dtype_bytes(dtype) == 1 && dtype_bytes(other) == 1;
+  if (dtype != other && !both_fp8)
+    FAIL(self, "tl.dot needs operands of one type, not %s and %s", language_dtype_name(dtype),
+         language_dtype_name(other));
+  int depth = operands[0]->type.shape.sizes[shape.rank - 1];
+  // FP8 is exact in float16, which serves where no instruction takes it.
+  if (both_fp8 && (dtype != other || choose_engine(self->builder.kernel, shape, depth, dtype) == ENGINE_PLAIN))
+    dtype = DTYPE_F16;
+  return (Product){dtype == DTYPE_F32 && all_bits ? ENGINE_PLAIN
+                                                  : choose_engine(self->builder.kernel, shape, depth, dtype),
+                   dtype, depth};
+}
+
+static Object dot(Interpreter *self, const Call *call) {
+  const Object *given = call->arguments;
+  Value *operands[3] = {to_value(self, given[DOT_LEFT]), to_value(self, given[DOT_RIGHT])};
+  Shape shape = product_shape(self, operands[0]->type, operands[1]->type);
+  Product product = plan_product(self, operands, shape, needs_all_bits(self, given[3], given[4]));
+  Element sum = {!dtype_is_float(product.dtype) ? DTYPE_I32 : product.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32};
+  if (product.engine == ENGINE_PLAIN) product.dtype = sum.dtype;
+  for (int i = 0; i < 2; i++) operands[i] = to_element(self, value_object(operands[i]), (Element){product.dtype});
+  operands[DOT_SUM] =
+      broadcast_to(self, to_element(self, given[DOT_SUM].kind ? given[DOT_SUM] : integer_object(0), sum), shape);
+  Value *result = build(&self->builder, OP_DOT, operands[DOT_SUM]->type, operands, 3);
+  result->op->product = arena_copy(self->arena, &product, sizeof product);
+  bool narrowed =
+      given[6].kind && sum.dtype == DTYPE_F32 && dtype_bytes(to_value(self, given[DOT_LEFT])->type.element.dtype) < 4;
+  return value_object(narrowed ? to_element(self, value_object(result), expect_element(self, given[6], "out_dtype"))
+                               : result);
+}
+
+const Builtin DOT_BUILTINS[] = {
+    {"tl.dot", "input other acc? input_precision? allow_tf32? max_num_imprecise_acc? out_dtype?", dot},
+    {0},
+};
