@@ -116,7 +116,7 @@ static void clear_call(Call *call, Kernel *kernel) {
     call->values[i] = tilecast_tensor_value(NULL);
   }
   for (int i = KEYWORD_OUT; i < KEYWORD_END; i++) call->objects[i] = call->owned[i] = NULL;
-  call->keep = call->adapter = NULL;
+  call->keep = call->library.adapter = NULL;
   call->gpu = -1;
   call->entered = false;
   call->call = (tilecast_call){sizeof call->call, call->values, (size_t)kernel->count};

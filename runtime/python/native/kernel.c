@@ -64,6 +64,7 @@ static void free_kernel(PyObject *self) {
   Py_XDECREF((PyObject *)kernel->owner);
   Py_XDECREF(kernel->name);
   Py_XDECREF(kernel->keywords);
+  for (int i = 0; i < KEYWORD_END; i++) Py_XDECREF(kernel->recipes[i].arguments);
   ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
   Py_DECREF(type);
 }

@@ -25,7 +25,14 @@ typedef struct {
   void *primaries[MOST_DEVICES];
 } Contexts;
 
+// A type of tensor. Its objects are borrowed from the module's table, which never drops an entry.
 typedef struct {
+  PyObject *type, *adapter;
+  const DLPackExchange *exchange; // Null if its tensors go through capsules.
+} Library;
+
+typedef struct {
+  Library latest;
   PyObject *adapters;    // From a tensor's type to its `arrays.Adapter`.
   PyObject *adapter_for; // Makes one from a tensor.
   PyObject *error_for;   // Makes an exception from a status and a message.
@@ -40,6 +47,13 @@ typedef struct {
   Py_ssize_t calls; // In progress; they run without the interpreter's lock.
   bool on_gpu;      // It has been launched there, so a stream or a graph may need it after its last reference is gone.
 } Bundle;
+
+// How a tensor was last allocated. The next call usually wants the same, and making the arguments takes time.
+typedef struct {
+  tilecast_shape shape;
+  PyObject *adapter, *allocate; // Borrowed.
+  PyObject *arguments;
+} Recipe;
 
 typedef struct {
   const char *name;
@@ -61,6 +75,7 @@ typedef struct {
   uint8_t inputs[MOST_ARGUMENTS];  // What positional arguments stand for.
   uint8_t outputs[MOST_ARGUMENTS]; // What the items of `out` stand for: the outputs that are not optional.
   Parameter parameters[MOST_ARGUMENTS];
+  Recipe recipes[KEYWORD_END]; // By argument, and the workspace.
 } Kernel;
 
 // module.c
@@ -93,9 +108,9 @@ typedef struct {
   tilecast_tensor *lists[KEYWORD_END];  // On the heap.
   tilecast_tensor tensors[KEYWORD_END]; // By argument, and the workspace.
   tilecast_value values[MOST_ARGUMENTS];
-  PyObject *keep;    // Null, or a list of what owns the memory behind those tensors.
-  PyObject *adapter; // The first tensor's, which allocates and knows the stream.
-  int gpu;           // The first CUDA tensor's device, or -1.
+  PyObject *keep;  // Null, or a list of what owns the memory behind those tensors.
+  Library library; // The first tensor's, which allocates and knows the stream.
+  int gpu;         // The first CUDA tensor's device, or -1.
   bool entered;
   tilecast_call call;
 } Call;

@@ -4,7 +4,7 @@
 // The fields of arrays.Adapter.
 enum { ADAPTER_EXCHANGE, ADAPTER_EXPORT, ADAPTER_ALLOCATE_HOST, ADAPTER_ALLOCATE_GPU, ADAPTER_DTYPES };
 
-// Borrowed: the module's table never drops an adapter.
+// Borrowed.
 static PyObject *adapter_of(Module *module, PyObject *object) {
   PyObject *type = (PyObject *)Py_TYPE(object);
   PyObject *adapter = PyDict_GetItemWithError(module->adapters, type);
@@ -24,6 +24,15 @@ static const DLPackExchange *exchange_of(PyObject *adapter) {
   const DLPackExchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
   if (!exchange) PyErr_Clear();
   return exchange && exchange->major == DLPACK_MAJOR && exchange->view ? exchange : NULL;
+}
+
+// Its adapter is null after a failure.
+static Library library_of(Module *module, PyObject *object) {
+  PyObject *type = (PyObject *)Py_TYPE(object);
+  if (module->latest.type == type) return module->latest;
+  PyObject *adapter = adapter_of(module, object);
+  if (!adapter) return (Library){0};
+  return module->latest = (Library){type, adapter, exchange_of(adapter)};
 }
 
 static bool read_capsule(PyObject *capsule, bool written, tilecast_tensor *tensor) {
@@ -62,11 +71,10 @@ static const char *name_of(const Kernel *kernel, int index) {
 
 bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor) {
   const Kernel *kernel = call->kernel;
-  PyObject *adapter = adapter_of(kernel->owner->module, object);
-  const DLPackExchange *exchange = adapter ? exchange_of(adapter) : NULL;
+  Library library = library_of(kernel->owner->module, object);
   bool written = index == KEYWORD_WORKSPACE || kernel->parameters[index].role != TILECAST_IN;
-  bool viewed = exchange ? exchange->view(object, tensor) == 0
-                         : adapter && view_by_capsule(call, adapter, object, written, tensor);
+  bool viewed = library.exchange ? library.exchange->view(object, tensor) == 0
+                                 : library.adapter && view_by_capsule(call, library.adapter, object, written, tensor);
   const char *problem = viewed ? NULL : "must be a tensor that DLPack can describe";
   if (viewed && kernel->owner->simulator && tensor->device.type == TILECAST_CUDA)
     problem = "is on a GPU, but the bundle was loaded for the simulator, which takes tensors in host memory";
@@ -74,7 +82,7 @@ bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilec
     problem = "is in host memory, but must be on a CUDA device, unless the bundle is loaded with device='sim'";
   if (problem && item < 0) return refuse(kernel, "'%s' %s", name_of(kernel, index), problem);
   if (problem) return refuse(kernel, "'%s[%zd]' %s", name_of(kernel, index), item, problem);
-  if (!call->adapter) call->adapter = adapter;
+  if (!call->library.adapter) call->library = library;
   if (call->gpu < 0 && tensor->device.type == TILECAST_CUDA) call->gpu = tensor->device.id;
   return true;
 }
@@ -105,23 +113,40 @@ static PyObject *framework_dtype(PyObject *adapter, tilecast_dtype dtype) {
   return found;
 }
 
-bool allocate_tensor(Call *call, int index, const tilecast_shape *shape) {
-  const Kernel *kernel = call->kernel;
-  if (!call->adapter)
-    return refuse(kernel, "pass '%s': no other tensor tells where to allocate it", name_of(kernel, index));
-  PyObject *dtype = framework_dtype(call->adapter, shape->dtype);
+static bool same_shape(const tilecast_shape *left, const tilecast_shape *right) {
+  bool same =
+      left->ndim == right->ndim && left->dtype.code == right->dtype.code && left->dtype.bits == right->dtype.bits;
+  for (int axis = 0; same && axis < left->ndim; axis++) same = left->shape[axis] == right->shape[axis];
+  return same;
+}
+
+static bool write_recipe(Kernel *kernel, int index, PyObject *adapter, const tilecast_shape *shape) {
+  PyObject *dtype = framework_dtype(adapter, shape->dtype);
   if (!dtype) {
     const char *dtype_name = tilecast_dtype_name(shape->dtype);
     return refuse(kernel, "pass '%s': the first tensor's library cannot allocate %s", name_of(kernel, index),
                   dtype_name ? dtype_name : "its type");
   }
-  PyObject *allocate =
-      PyTuple_GetItem(call->adapter, kernel->owner->simulator ? ADAPTER_ALLOCATE_HOST : ADAPTER_ALLOCATE_GPU);
-  PyObject *sizes = integer_tuple(shape->shape, shape->ndim);
-  PyObject *strides = sizes ? contiguous_strides(shape) : NULL;
-  call->owned[index] = strides ? PyObject_CallFunctionObjArgs(allocate, sizes, strides, dtype, NULL) : NULL;
-  Py_XDECREF(sizes);
-  Py_XDECREF(strides);
+  PyObject *arguments =
+      Py_BuildValue("NNO", integer_tuple(shape->shape, shape->ndim), contiguous_strides(shape), dtype);
+  if (!arguments) return false;
+  int allocator = kernel->owner->simulator ? ADAPTER_ALLOCATE_HOST : ADAPTER_ALLOCATE_GPU;
+  Py_XDECREF(kernel->recipes[index].arguments);
+  kernel->recipes[index] = (Recipe){*shape, adapter, PyTuple_GetItem(adapter, allocator), arguments};
+  return true;
+}
+
+bool allocate_tensor(Call *call, int index, const tilecast_shape *shape) {
+  Kernel *kernel = call->kernel;
+  PyObject *adapter = call->library.adapter;
+  if (!adapter) return refuse(kernel, "pass '%s': no other tensor tells where to allocate it", name_of(kernel, index));
+  const Recipe *recipe = &kernel->recipes[index];
+  bool known = recipe->adapter == adapter && same_shape(&recipe->shape, shape);
+  if (!known && !write_recipe(kernel, index, adapter, shape)) return false;
+  // The allocator may let another thread run, and that may replace the recipe.
+  PyObject *arguments = Py_NewRef(recipe->arguments);
+  call->owned[index] = PyObject_Call(recipe->allocate, arguments, NULL);
+  Py_DECREF(arguments);
   return call->owned[index] && view_tensor(call, call->owned[index], index, -1, &call->tensors[index]);
 }
 
@@ -131,6 +156,6 @@ bool find_stream(Call *call) {
     call->call.stream = PyLong_AsVoidPtr(given);
     return !PyErr_Occurred() || refuse(call->kernel, "'stream' must be a CUDA stream's handle as an integer");
   }
-  const DLPackExchange *exchange = call->gpu >= 0 ? exchange_of(call->adapter) : NULL;
+  const DLPackExchange *exchange = call->gpu >= 0 ? call->library.exchange : NULL;
   return !exchange || exchange->current_stream(TILECAST_CUDA, call->gpu, &call->call.stream) == 0;
 }
