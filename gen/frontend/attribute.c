@@ -45,8 +45,7 @@ static Object value_attribute(Interpreter *self, Object subject, const char *nam
   if (same_text(name, "dtype")) return type_object(self->arena, (Type){type.element});
   if (same_text(name, "type")) return type_object(self->arena, type);
   if (same_text(name, "T")) return call_library(self, "trans", &subject, 1);
-  found = module_attribute(self, import_module(self, self->frame->module, "triton.language"),
-                           same_text(name, "to") ? "cast" : name);
+  found = library_member(self, same_text(name, "to") ? "cast" : name);
   if (found.kind != OBJECT_FUNCTION) FAIL(self, "a tile has no attribute '%s'", name);
   return method(self, found, subject);
 }
@@ -77,7 +76,9 @@ static bool find_type_attribute(Interpreter *self, Object subject, const char *n
 static bool find_tuple_attribute(Interpreter *self, Object tuple, const char *name, Object *found) {
   for (size_t i = 0; tuple.fields && i < tuple.count; i++)
     if (same_text(tuple.fields->items[i], name)) return *found = tuple.items[i], true;
-  return find_builtin_method(self, "tuple.", name, tuple, found);
+  if (!tuple.fields || !same_text(name, "advance")) return find_builtin_method(self, "tuple.", name, tuple, found);
+  *found = method(self, library_member(self, name), tuple);
+  return true;
 }
 
 Object get_attribute(Interpreter *self, Object object, const char *name) {

@@ -62,6 +62,35 @@ static Object to_tuple(Interpreter *self, const Call *call) {
   return tuple.fields = NULL, tuple;
 }
 
+// A class is named by the built-in that makes its objects.
+static Object is_instance(Interpreter *self, const Call *call) {
+  static const struct {
+    const char *name;
+    unsigned kinds;
+  } CLASSES[] = {{"tuple", 1U << OBJECT_TUPLE},
+                 {"list", 1U << OBJECT_TUPLE},
+                 {"tl.tuple", 1U << OBJECT_TUPLE},
+                 {"bool", 1U << OBJECT_BOOL},
+                 {"int", 1U << OBJECT_BOOL | 1U << OBJECT_INTEGER},
+                 {"float", 1U << OBJECT_FLOAT},
+                 {"str", 1U << OBJECT_STRING},
+                 {"tl.tensor", 1U << OBJECT_VALUE},
+                 {"tl.constexpr", ~(1U << OBJECT_VALUE)}};
+  Object classes = as_tuple(&call->arguments[1]);
+  unsigned kinds = 0;
+  for (size_t i = 0; i < classes.count; i++) {
+    size_t row = 0;
+    while (row < COUNT_OF(CLASSES) && !same_text(CLASSES[row].name, object_text(self->arena, classes.items[i]))) row++;
+    if (row == COUNT_OF(CLASSES)) FAIL(self, "isinstance cannot test for %s", DESCRIBE(self, classes.items[i]));
+    kinds |= CLASSES[row].kinds;
+  }
+  return bool_object(kinds >> call->arguments[0].kind & 1);
+}
+
+static Object named_attribute(Interpreter *self, const Call *call) {
+  return get_attribute(self, call->arguments[0], expect_string(self, call->arguments[1], "the attribute's name"));
+}
+
 static Object absolute(Interpreter *self, const Call *call) {
   Object given = call->arguments[0];
   if (!is_number(given)) return call_library(self, "abs", &given, 1);
@@ -193,8 +222,9 @@ static Object named_tuple(Interpreter *self, const Call *call) {
 #define REAL_FUNCTIONS(X)                                                                                \
   X("math.log", log)                                                                                     \
   X("math.log2", log2)                                                                                   \
-  X("math.exp", exp) X("math.sqrt", sqrt) X("math.floor", floor) X("math.ceil", ceil) X("math.sin", sin) \
-      X("math.cos", cos) X("math.tanh", tanh) X("round", rint)
+  X("math.exp", exp)                                                                                     \
+  X("math.sqrt", sqrt) X("math.floor", floor) X("math.ceil", ceil) X("math.sin", sin) X("math.cos", cos) \
+      X("math.tanh", tanh) X("round", rint)
 #define AS_NUMBER(name, function) REAL_##function,
 #define AS_POINTER(name, function) function,
 #define AS_BUILTIN(name, function) {name, "x", real_function, REAL_##function},
@@ -272,6 +302,8 @@ const Builtin PYTHON_BUILTINS[] = {
     {"tuple", "items?", to_tuple},
     {"list", "items?", to_tuple},
     {"tl.tuple", "items?", to_tuple},
+    {"isinstance", "object classes", is_instance},
+    {"getattr", "object name", named_attribute},
     {"abs", "number", absolute},
     {"min", "*items propagate_nan?", extreme, OPERATOR_LESS},
     {"max", "*items propagate_nan?", extreme, OPERATOR_GREATER},

@@ -140,6 +140,7 @@ const Builtin VALUE_BUILTINS[] = {
     {"tl.pointer_type", "element_ty address_space? const?", pointer_type, SPACE_GLOBAL},
     {"tc.remote_pointer_type", "element_ty", pointer_type, SPACE_CLUSTER},
     {"tl.to_tensor", "x", to_tensor},
+    {"tl.tensor", "x", to_tensor},
     {"tl.where", "condition x y", where},
     {"tl.minimum", "x y propagate_nan?", extreme, OP_MINIMUM},
     {"tl.maximum", "x y propagate_nan?", extreme, OP_MAXIMUM},

@@ -98,7 +98,8 @@ Module *load_template(Interpreter *self, const char *name, const char *path, Loc
 Module *import_module(Interpreter *self, const Module *importer, const char *name);
 bool find_member(Interpreter *self, Module *module, const char *name, Object *member);
 void list_members(Interpreter *self, const Module *module, Strings *names);
-// Calls a function of `triton.language`, which may be written in the language.
+// A name of `triton.language`, which may be written in the language, and a call of one.
+Object library_member(Interpreter *self, const char *name);
 Object call_library(Interpreter *self, const char *name, const Object *arguments, size_t count);
 
 // expression.c

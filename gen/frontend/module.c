@@ -255,7 +255,10 @@ void list_members(Interpreter *self, const Module *module, Strings *names) {
   }
 }
 
+Object library_member(Interpreter *self, const char *name) {
+  return get_attribute(self, module_object(find_language_module(self, "triton.language")), name);
+}
+
 Object call_library(Interpreter *self, const char *name, const Object *arguments, size_t count) {
-  return call_with(self, get_attribute(self, module_object(find_language_module(self, "triton.language")), name),
-                   arguments, count);
+  return call_with(self, library_member(self, name), arguments, count);
 }

@@ -13,6 +13,13 @@ static double reciprocal_root(double x) {
 static double logistic(double x) {
   return 1 / (1 + exp(-x));
 }
+static double cube(double x) {
+  return x * x * x;
+}
+// A number whose last place is 1, for errors in float64.
+static double unit_ulp(double x) {
+  return 0x1p23 + 0 * x;
+}
 static double third(double x) {
   return x / 3;
 }
@@ -52,6 +59,26 @@ static const struct {
     {"tl.sqrt_rn(x)", sqrt, -149, 127, 0.5},
     {"tl.rsqrt(x)", reciprocal_root, -126, 127, 2},
     {"tl.sigmoid(x)", logistic, -20, 6, 5, 1.2},
+    {"tl.sin(x)", sin, -20, 127, 2},
+    {"tl.sin(x)", sin, -2, 8, 2},
+    {"tl.cos(x)", cos, -20, 127, 2},
+    {"tl.erf(x)", erf, -10, 3, 3},
+    {"libdevice.exp(x)", exp, -5, 7, 3},
+    {"libdevice.expm1(x)", expm1, -10, 6, 4},
+    {"libdevice.log1p(x)", log1p, -30, 70, 3},
+    {"libdevice.log10(x)", log10, -30, 30, 3},
+    {"libdevice.tanh(x)", tanh, -10, 6, 5},
+    {"libdevice.sinh(x)", sinh, -10, 7, 8},
+    {"libdevice.cosh(x)", cosh, -10, 7, 8},
+    {"libdevice.tan(x)", tan, -10, 20, 6},
+    {"libdevice.atan(x)", atan, -10, 10, 4},
+    {"libdevice.asin(x)", asin, -10, 1, 5},
+    {"libdevice.acos(x)", acos, -10, 1, 5},
+    {"libdevice.pow(x, 3)", cube, -50, 50, 1},
+    {"libdevice.pow(10, x)", exp10, -10, 6, 1},
+    {"libdevice.round(x)", round, -3, 30},
+    {"libdevice.rint(x)", rint, -3, 30},
+    {"(tl.log(tl.exp(x.to(tl.float64))) - x) * 2**50 / (1 + tl.abs(x)) + 2**23", unit_ulp, -10, 9, 1},
     {"x / 3", third, -100, 100, 2},
     {"tl.div_rn(x, 3)", third, -149, 127, 0.5},
     {"tl.floor(x)", floor, -3, 30},

@@ -13,7 +13,9 @@ def _ptx_name(dtype):
 def _from_fp8(x):
     """Exact, as a float16."""
     if tc.capability() >= 89:
-        return tl.inline_asm_elementwise(f"cvt.rn.f16x2.{_ptx_name(x.dtype)}x2 $0, $1;", "=r,h", [x], tl.float16, True, 2)
+        return tl.inline_asm_elementwise(
+            f"cvt.rn.f16x2.{_ptx_name(x.dtype)}x2 $0, $1;", "=r,h", [x], tl.float16, True, 2
+        )
     bits = x.to(tl.uint8, bitcast=True).to(tl.uint16)
     if x.dtype == tl.float8e5:
         return (bits << 8).to(tl.float16, bitcast=True)

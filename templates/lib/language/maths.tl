@@ -49,8 +49,8 @@ def abs(x):
 
 @triton.jit
 def fma(x, y, z):
-    result_type: tl.constexpr = (x * y + z).dtype
-    return tl._intrinsic("llvm.fma", _float(x.to(result_type), "fma"), y.to(result_type), z.to(result_type))
+    dtype: tl.constexpr = (x * y + z).dtype
+    return tl._intrinsic("llvm.fma", *[_float(tl.full(term.shape, term, dtype), "fma") for term in (x, y, z)])
 
 
 @triton.jit
@@ -74,7 +74,9 @@ def umulhi(x, y):
     tl.static_assert(bits >= 32, "tl.umulhi needs integers of 32 or 64 bits")
     dtype: tl.constexpr = (x * y).dtype
     constraints: tl.constexpr = "=r,r,r" if bits == 32 else "=l,l,l"
-    return tl.inline_asm_elementwise(f"mul.hi.u{bits} $0, $1, $2;", constraints, [x.to(dtype), y.to(dtype)], dtype, True, 1)
+    return tl.inline_asm_elementwise(
+        f"mul.hi.u{bits} $0, $1, $2;", constraints, [x.to(dtype), y.to(dtype)], dtype, True, 1
+    )
 
 
 @triton.jit
@@ -115,12 +117,16 @@ def rsqrt(x):
 @triton.jit
 def exp2(x):
     """2 ulp; a subnormal result is zero."""
+    if x.dtype == tl.float64:
+        return tl._exp2_double(x)
     return _instruction("ex2.approx.ftz", _float32(x, "exp2"))
 
 
 @triton.jit
 def exp(x):
     """2 + 1.2 |x| ulp."""
+    if x.dtype == tl.float64:
+        return tl._exp_double(x)
     return _instruction("ex2.approx", _float32(x, "exp") * LOG2_E)
 
 
@@ -132,15 +138,17 @@ def sigmoid(x):
 @triton.jit
 def _logarithm_parts(x):
     """x as 2^exponent * m with m near 1, and ln(m). A zero, a negative number, infinity or NaN is the caller's."""
-    tiny = x < 2.0**-126
-    bits = tl.where(tiny, x * 2.0**23, x).to(tl.int32, bitcast=True)
-    root_half_bits: tl.constexpr = 0x3F3504F3
-    exponent = (bits - root_half_bits) >> 23
-    f = (bits - (exponent << 23)).to(tl.float32, bitcast=True) - 1
+    wide: tl.constexpr = x.dtype == tl.float64
+    fraction: tl.constexpr = x.dtype.fp_mantissa_width
+    tiny = x < 2.0 ** (-1022 if wide else -126)
+    bits = tl.where(tiny, x * 2.0**fraction, x).to(tl.int64 if wide else tl.int32, bitcast=True)
+    root_half_bits: tl.constexpr = 0x3FE6A09E667F3BCD if wide else 0x3F3504F3
+    exponent = (bits - root_half_bits) >> fraction
+    f = (bits - (exponent << fraction)).to(x.dtype, bitcast=True) - 1
     # ln(1 + f) = 2 atanh(s) = f - s (f - s^2 P(s^2)), with s = f / (2 + f).
-    s = f * _instruction("rcp.approx.ftz", 2 + f)
-    tail = fma(-(s * s), _polynomial(s * s, [2 / 9, 2 / 7, 2 / 5, 2 / 3]), f)
-    return (exponent - tl.where(tiny, 23, 0)).to(tl.float32), fma(-s, tail, f)
+    s = f / (2 + f) if wide else f * _instruction("rcp.approx.ftz", 2 + f)
+    tail = fma(-(s * s), _polynomial(s * s, [2 / odd for odd in range(23 if wide else 9, 1, -2)]), f)
+    return (exponent - tl.where(tiny, fraction, 0)).to(x.dtype), fma(-s, tail, f)
 
 
 @triton.jit
@@ -152,7 +160,7 @@ def _with_logarithm_limits(x, ordinary):
 @triton.jit
 def log(x):
     """2 ulp."""
-    x = _float32(x, "log")
+    x = tl.to_tensor(x) if x.dtype == tl.float64 else _float32(x, "log")
     exponent, rest = _logarithm_parts(x)
     return _with_logarithm_limits(x, fma(exponent, LN_2, rest))
 
@@ -160,6 +168,6 @@ def log(x):
 @triton.jit
 def log2(x):
     """2 ulp, and exact at powers of two."""
-    x = _float32(x, "log2")
+    x = tl.to_tensor(x) if x.dtype == tl.float64 else _float32(x, "log2")
     exponent, rest = _logarithm_parts(x)
     return _with_logarithm_limits(x, fma(rest, LOG2_E, exponent))

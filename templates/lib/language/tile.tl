@@ -2,15 +2,21 @@
 
 from collections import namedtuple
 
-import tilecast.language as tc
 import triton
 import triton.language as tl
 
-from .conversions import *
 from .maths import *
 from .reductions import *
+from .conversions import *
+from .transcendentals import *
+from .blocks import *
+from .sorting import *
+from .philox import *
 
 PropagateNan = namedtuple("PropagateNan", ["NONE", "ALL"])(False, True)
+
+# Other vendors' FP8 types, which kernels compare their own with.
+float8e4b8, float8e4b15, float8e5b16 = "float8e4b8", "float8e4b15", "float8e5b16"
 
 GRID_LIMITS = (2**31 - 1, 65535, 65535)
 
@@ -98,6 +104,21 @@ def interleave(a, b):
 def cat(input, other, can_reorder=False):
     tl.static_assert(len(input.shape) == 1, "tl.cat joins two tiles of one dimension")
     return ravel(tl.where(tl.arange(0, 2)[:, None] == 0, input, other))
+
+
+@triton.jit
+def swizzle2d(i, j, size_i, size_j, size_g):
+    """Walks each band of `size_g` rows column by column."""
+    position = i * size_j + j
+    first_row = position // (size_g * size_j) * size_g
+    height = tl.minimum(size_i - first_row, size_g)
+    within = position % (size_g * size_j)
+    return first_row + within % height, within // height
+
+
+@triton.jit
+def item(input):
+    return tl.reshape(input, ())
 
 
 @triton.jit
