@@ -7,7 +7,7 @@
 #include "support/hash.h"
 #include "support/text.h"
 
-enum { MOST_LIST_ITEMS = 1 << 16, VECTOR_BYTES = 16, WIDE_ROW_PADDING = 64 };
+enum { MOST_LIST_ITEMS = 1 << 16, WIDE_ROW_PADDING = 64 };
 // Far more than any GPU holds, and small enough that no sum of sizes overflows.
 #define LARGEST_TENSOR ((int64_t)1 << 44)
 

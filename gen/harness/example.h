@@ -9,7 +9,7 @@
 #include "harness/safetensors.h"
 #include "harness/subject.h"
 
-enum { SENTINEL_BYTES = 256, EVERY_ARGUMENT = -1 };
+enum { SENTINEL_BYTES = 256, VECTOR_BYTES = 16, EVERY_ARGUMENT = -1 };
 
 // How tensors lie in memory, where their values do not say.
 typedef enum {

@@ -103,6 +103,7 @@ typedef struct {
   const tilecast_call *calls; // One for each copy.
   char *copied;               // Without a kernel: a source and a target of `copy_bytes`, for each copy.
   size_t copy_bytes;
+  bool by_driver;
   int copies;
   const Rotation *restored; // If given, each call needs a copy of its own, restored before each replay.
   double hopeless;
@@ -125,9 +126,10 @@ static tilecast_status queue_call(const Stopwatch *watch, int index) {
   const Session *session = watch->trial->session;
   int copy = index % watch->copies;
   if (watch->kernel) return tilecast_launch(watch->kernel, &watch->calls[copy]);
-  if (!watch->copy_bytes) return launch_comparison(watch->trial, watch->copied, watch->copied, 0);
+
   size_t stride = (watch->copy_bytes + SENTINEL_BYTES - 1) / SENTINEL_BYTES * SENTINEL_BYTES;
   char *source = watch->copied + 2 * stride * copy;
+  if (!watch->by_driver) return launch_tool(watch->trial, source, source + stride, watch->copy_bytes, NULL);
   return device_copy(session->device, source + stride, source, watch->copy_bytes, session->stream);
 }
 
@@ -268,8 +270,12 @@ static void measure_floor(Job *job, void *data) {
 Floor time_floor(Trial *trial) {
   Floor floor = {.bytes = floor_bytes(trial->job, trial->example)};
   if (is_simulated(trial->session)) return floor;
-  Stopwatch watch = {trial, .copy_bytes = (size_t)(floor.bytes / 2), .copies = 1};
-  run_scratch(trial->job, measure_floor, &watch);
-  floor.time = watch.time;
+  // The driver's copy is the faster at most sizes, but at some it takes a fifth longer than a plain kernel.
+  size_t bytes = (size_t)ceil(floor.bytes / 2 / VECTOR_BYTES) * VECTOR_BYTES;
+  for (int by_driver = 0; by_driver <= (bytes > 0); by_driver++) {
+    Stopwatch watch = {trial, .copy_bytes = bytes, .by_driver = by_driver, .copies = 1};
+    run_scratch(trial->job, measure_floor, &watch);
+    floor.time = by_driver ? fmin(floor.time, watch.time) : watch.time;
+  }
   return floor;
 }

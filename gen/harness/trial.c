@@ -203,24 +203,25 @@ Outcome run_helper(Trial *trial, const char *name, char *results) {
       trial, tilecast_launch(kernel, &(tilecast_call){sizeof(tilecast_call), values, count, trial->session->stream}));
 }
 
-tilecast_status launch_comparison(const Trial *trial, const char *first, const char *second, size_t bytes) {
+tilecast_status launch_tool(const Trial *trial, const char *first, const char *second, size_t bytes, char *differs) {
   tilecast_device location = trial->session->info->location;
   tilecast_dtype word = {TILECAST_UINT, 32, 1};
   int64_t words = (int64_t)(bytes / sizeof(uint32_t)), one = 1;
   tilecast_tensor tensors[] = {{(void *)first, location, 1, word, &words},
                                {(void *)second, location, 1, word, &words},
-                               {trial->flags, location, 1, word, &one}};
+                               {differs, location, 1, word, &one}};
   tilecast_value values[COUNT_OF(tensors)];
   for (size_t i = 0; i < COUNT_OF(tensors); i++) values[i] = tilecast_tensor_value(&tensors[i]);
-  return tilecast_launch(session_kernel(trial->job, trial->session, TOOLS_KERNEL),
-                         &(tilecast_call){sizeof(tilecast_call), values, COUNT_OF(values), trial->session->stream});
+  return tilecast_launch(
+      session_kernel(trial->job, trial->session, TOOLS_KERNEL),
+      &(tilecast_call){sizeof(tilecast_call), values, COUNT_OF(values) - !differs, trial->session->stream});
 }
 
 bool device_differs(Trial *trial, const char *first, const char *second, size_t bytes) {
   if (is_simulated(trial->session) || !bytes) return bytes && memcmp(first, second, bytes) != 0;
   uint32_t differs = 0;
   fill_on_device(trial, trial->flags, 0, sizeof differs);
-  require(trial->job, launch_comparison(trial, first, second, bytes));
+  require(trial->job, launch_tool(trial, first, second, bytes, trial->flags));
   require(trial->job, device_download(trial->session->device, &differs, trial->flags, sizeof differs));
   return differs;
 }

@@ -71,8 +71,8 @@ Outcome repeat_reference(Trial *trial);
 
 // Whether two stretches of device memory differ. Both start and end on multiples of 16 bytes.
 bool device_differs(Trial *trial, const char *first, const char *second, size_t bytes);
-// Queues the kernel behind that, which sets the first of `flags`. With no bytes it is an empty kernel.
-tilecast_status launch_comparison(const Trial *trial, const char *first, const char *second, size_t bytes);
+// Queues the kernel behind that, which sets `*differs`. Without `differs` it copies, and with no bytes it is empty.
+tilecast_status launch_tool(const Trial *trial, const char *first, const char *second, size_t bytes, char *differs);
 // A results slab that the host can read, good until the next run.
 const char *download_actual(Trial *trial);
 const char *download_expected(Trial *trial);

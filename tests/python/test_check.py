@@ -158,3 +158,19 @@ def test_bench_on_a_gpu_lies_near_its_floor(tmp_path):
     spec = write_spec(tmp_path, "planted", more="shapes: {rows: [4096], width: [8192]}")
     (result,) = json.loads(tilecast("bench", spec, "--json").stdout)["results"]
     assert 0.8 < result["time"] / result["floor"] < 4
+
+
+def test_the_harness_compares_and_copies_with_its_own_kernel(tmp_path):
+    """On the simulator the harness never launches it, and a GPU's checks are only as good as it is."""
+    spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates" / "lib" / "tools")
+    first = np.arange(2052, dtype=np.uint32)
+    for changed in (None, 0, 2051):
+        second = first.copy()
+        if changed is not None:
+            second[changed] ^= 1 << 31
+        save_file({"first": first, "second": second, "differs": np.zeros(1, np.uint32)}, tmp_path / "in")
+        tilecast("run", spec, "k", tmp_path / "in", "-o", tmp_path / "out")
+        assert load_file(tmp_path / "out")["differs"][0] == (changed is not None)
+    save_file({"first": first, "second": 0 * first}, tmp_path / "in")
+    tilecast("run", spec, "k", tmp_path / "in", "-o", tmp_path / "out")
+    assert np.array_equal(load_file(tmp_path / "out")["second"], first)
