@@ -8,6 +8,7 @@ enum {
   LARGEST_SCANNED_POWER = 33,
   MOST_DENSE_EDGES = 3, // For one variant and variable.
   AWKWARD_SIZE = 37,
+  MOST_TURNS = 4, // Between two shapes.
 };
 
 // Selection
@@ -88,7 +89,7 @@ typedef struct {
   const Explorer *explorer;
   Point point;
   const char *holds;
-  size_t bytes;
+  size_t chosen, bytes;
 } Answer;
 
 static void ask_guards(Job *scratch, void *data) {
@@ -99,6 +100,7 @@ static void ask_guards(Job *scratch, void *data) {
   if (!example) return;
   char *holds = arena_allocate(explorer->job->arena, variants.count + 1, 1);
   for (size_t i = 0; i < variants.count; i++) holds[i] = variants.items[i].holds ? 'y' : 'n';
+  while (answer->chosen < variants.count && !variants.items[answer->chosen].chosen) answer->chosen++;
   answer->holds = holds;
   answer->bytes = example_bytes(example);
 }
@@ -254,4 +256,47 @@ void add_derived_points(Job *job, const Session *session, const Subject *subject
   size_t declared = points->count;
   FOR_EACH (example_case, subject->cases) add_sizes(&explorer, example_case, declared, points->count == declared);
   add_placements(&explorer);
+}
+
+// Turning points
+
+// The least value above the point's own that the variable has among points that are otherwise the same.
+static int64_t next_size(const Explorer *explorer, Points points, Point point, const Variable *variable) {
+  int64_t next = variable->value;
+  FOR_EACH (other, points) {
+    const Variable *rival = find_variable(other->shape, variable->name);
+    if (other->example_case != point.example_case || !rival || rival->value <= variable->value) continue;
+    if (same_variables(resized(explorer, point, variable->name, rival->value).shape, other->shape) &&
+        (next == variable->value || rival->value < next))
+      next = rival->value;
+  }
+  return next;
+}
+
+static void add_turns(Explorer *explorer, Point point, const Variable *variable, int64_t end) {
+  Answer last = ask(explorer, resized(explorer, point, variable->name, end));
+  int64_t low = variable->value;
+  for (int turn = 0; turn < MOST_TURNS && low < end && last.holds; turn++, low++) {
+    Answer first = ask(explorer, resized(explorer, point, variable->name, low));
+    if (!first.holds || first.chosen == last.chosen) return;
+    for (int64_t high = end; high - low > 1;) {
+      int64_t middle = low + (high - low) / 2;
+      Answer answer = ask(explorer, resized(explorer, point, variable->name, middle));
+      *(answer.holds && answer.chosen == first.chosen ? &low : &high) = middle;
+    }
+    add_point(explorer, resized(explorer, point, variable->name, low));
+  }
+}
+
+Points with_turning_points(Job *job, const Session *session, const Subject *subject, Points points) {
+  Points all = {0};
+  Explorer explorer = {job, session, subject, &all};
+  FOR_EACH (point, points) {
+    PUSH(job->arena, all, *point);
+    Strings varied = varied_variables(job, subject, *point);
+    FOR_EACH (variable, point->shape)
+      if (variable->value >= 0 && find_name(varied, variable->name) >= 0)
+        add_turns(&explorer, *point, variable, next_size(&explorer, points, *point, variable));
+  }
+  return all;
 }

@@ -34,6 +34,9 @@ Points declared_points(Job *job, const Subject *subject, const Selection *select
 // Adds sizes on both sides of each bound and divisor, empty problems, and misaligned, padded and transposed tensors.
 void add_derived_points(Job *job, const Session *session, const Subject *subject, Points *points);
 
+// The points, and between neighbours each last size before dispatch turns to another variant.
+Points with_turning_points(Job *job, const Session *session, const Subject *subject, Points points);
+
 // The admitted example of a point, or null if its case or another specialisation rules it out. Fails if the kernel
 // refuses it.
 Example *example_at(Job *job, const Session *session, const Subject *subject, Point point, Eligibilities *variants);

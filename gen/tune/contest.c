@@ -193,7 +193,7 @@ static Features features_of(Arena *arena, const Example *example) {
 static void add_station(Job *job, Contest *contest, Station station, const Example *example) {
   station.origin = example->origin;
   station.features = features_of(job->arena, example);
-  station.hash = hash_example(job->arena, example);
+  station.hash = hash_example(job->arena, example) + station.timed;
   station.shape = station.point.shape;
   if (station.file)
     FOR_EACH (feature, station.features)
@@ -210,30 +210,36 @@ static bool file_is_for(const Sweep *sweep, const TensorFile *file, const char *
   return visible == 1;
 }
 
-static void add_stations(Job *job, const Sweep *sweep, Contest *contest) {
+static void add_points(Job *job, const TuneOptions *options, Contest *contest, Points points, bool timed) {
+  FOR_EACH (point, points) {
+    const Example *example = example_of_case(job, contest->subject, point->example_case, point->shape, point->placement,
+                                             options->device.seed);
+    if (example && (timed || example_bytes(example) <= LARGEST_UNTIMED_INPUT))
+      add_station(job, contest, (Station){*point, .timed = timed}, example);
+  }
+}
+
+static void add_stations(Job *job, const Sweep *sweep, const Session *dispatch, Contest *contest) {
   const TuneOptions *options = sweep->options;
   FOR_EACH (file, options->inputs)
     if (file_is_for(sweep, file, contest->subject->kernel_name))
       add_station(job, contest, (Station){.file = file, .timed = true},
                   example_of_file(job, contest->subject, file, (Strings){0}));
-  size_t timed = contest->stations.count;
   // Naming cases picks those to time. The others still check the candidates.
   Selection every_case = options->selection;
   every_case.cases = (Strings){0};
-  Points points = declared_points(job, contest->subject, &every_case);
+  Strings named = options->selection.cases;
+  Points points = declared_points(job, contest->subject, &every_case), timed = {0}, untimed = {0};
   FOR_EACH (point, points) {
-    const Example *example = example_of_case(job, contest->subject, point->example_case, point->shape, point->placement,
-                                             options->device.seed);
-    Strings named = options->selection.cases;
-    Station station = {
-        *point, .timed = !options->inputs.count &&
-                         (named.count ? find_name(named, point->example_case->name) >= 0 : point->example_case->timed)};
-    if (!example || (!station.timed && example_bytes(example) > LARGEST_UNTIMED_INPUT)) continue;
-    add_station(job, contest, station, example);
-    contest->stations.items[contest->stations.count - 1].hash += station.timed;
-    timed += station.timed;
+    const Case *own = point->example_case;
+    if (!options->inputs.count && (named.count ? find_name(named, own->name) >= 0 : own->timed))
+      PUSH(job->arena, timed, *point);
+    else
+      PUSH(job->arena, untimed, *point);
   }
-  if (!timed) contest->stations.count = 0;
+  // A variant that serves only sizes between two shapes would otherwise be hidden by their winners, untried.
+  add_points(job, options, contest, with_turning_points(job, dispatch, contest->subject, timed), true);
+  if (contest->stations.count) add_points(job, options, contest, untimed, false);
 }
 
 // Entries
@@ -258,6 +264,18 @@ static void add_entries(Job *job, const Sweep *sweep, Contest *contest) {
   contest->instance->candidates = (Candidates){0};
 }
 
+// The untuned bundle on the simulator, where nothing runs: it only says what dispatch picks, alike on every host.
+static const Session *open_dispatch(Job *job, const Sweep *sweep) {
+  FOR_EACH (kernel, sweep->plan->kernels)
+    FOR_EACH (instance, (*kernel)->instances)
+      FOR_EACH (candidate, (*instance)->candidates)
+        candidate->may_fail = !(*kernel)->hidden && !candidate->variant->reference;
+  compile_plan(job, sweep->plan);
+  Session *session = open_session(job, &(DeviceOptions){DEVICE_SIMULATOR, .target = sweep->machine.target});
+  load_bundle(job, session, pack_plan(job, sweep->plan));
+  return session;
+}
+
 Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions *options) {
   BuildOptions build = options->build;
   build.targets = (Strings){0};
@@ -266,6 +284,7 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
   Sweep *sweep = NEW(job->arena, Sweep);
   *sweep = (Sweep){options, machine, plan_build(job, spec, &build)};
   embed_examples(job, sweep->plan);
+  const Session *dispatch = open_dispatch(job, sweep);
   Subjects subjects = {0};
   int64_t stations = 0;
   FOR_EACH (kernel, sweep->plan->kernels)
@@ -274,7 +293,7 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
       Subject *subject = subject_of_instance(job, *kernel, i);
       *contest = (Contest){(*kernel)->instances.items[i], subject};
       PUSH(job->arena, subjects, subject);
-      add_stations(job, sweep, contest);
+      add_stations(job, sweep, dispatch, contest);
       if (!contest->stations.count) continue;
       add_entries(job, sweep, contest);
       FOR_EACH (station, contest->stations) station->ours = stations++ % options->shard_count == options->shard;

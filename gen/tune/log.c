@@ -181,6 +181,7 @@ void resume_entry(Arena *arena, const Log *log, Sweep *sweep, const Contest *con
     }
     if (result->status == STATUS_OK && contest->stations.items[station].timed && !result->rounds)
       result->status = STATUS_UNKNOWN;
+    if (result->status == STATUS_NO_CODE) result->reason = entry->candidate.error;
     sweep->resumed += result->status != STATUS_UNKNOWN;
     sweep->stale += result->status == STATUS_UNKNOWN && list;
   }

@@ -186,6 +186,22 @@ def test_budget_starts_from_the_defaults(tmp_path):
     assert all(point["tuned"]["time"] <= 1.02 * point["default"]["time"] for point in kernel["points"])
 
 
+def test_variant_between_two_shapes_is_tried(tmp_path):
+    shutil.copytree(OPERATORS / "planted", tmp_path / "op")
+    declaration = tmp_path / "op" / "op.yaml"
+    narrow = """  - name: narrow
+    each: {block: [32, 128, 256]}
+    when: width <= block
+    launch: {kernel: "planted.tl:honest", grid: [rows, 1], num_warps: 1}
+"""
+    declaration.write_text(declaration.read_text().replace("variants:\n", "variants:\n" + narrow))
+    spec = write_spec(tmp_path, tmp_path / "op", more="shapes: {width: [8, 4096]}, sweep: {block: [1024]}")
+    untuned = dispatched(spec, "--shape", "width=100,200")
+    (kernel,) = tune(spec)["kernels"]
+    assert [point["shape"]["width"] for point in kernel["points"]] == [8, 32, 128, 256, 4096]
+    assert dispatched(spec, "--shape", "width=100,200") == untuned
+
+
 def test_own_tensors_are_timed(tmp_path):
     spec = write_spec(tmp_path, "planted")
     for width in (16, 2048):
