@@ -8,7 +8,16 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
 
-static const char TRIPLE[] = "nvptx64-nvidia-cuda", PASSES[] = "default<O3>";
+static const char TRIPLE[] = "nvptx64-nvidia-cuda";
+
+// The kernel arrives as one function in SSA form, so most of -O3 has nothing to do. These give the same machine code
+// for the shipped kernels in little over half the time.
+#define COMBINE "instcombine<max-iterations=1;no-verify-fixpoint>"
+static const char PASSES[] =
+    "function(sroa,early-cse,simplifycfg," COMBINE ",reassociate,"
+    "loop-mssa(licm<no-allowspeculation>,loop-rotate,licm,simple-loop-unswitch<nontrivial;trivial>),simplifycfg,"
+    "loop(indvars,loop-deletion,loop-unroll-full),correlated-propagation,gvn,bdce,loop-unroll<O3>," COMBINE
+    ",adce,simplifycfg)";
 
 // Short pointers make addresses in shared memory 32 bits wide.
 static void start_llvm(void) {
@@ -130,8 +139,7 @@ static void optimise(Lowering *self, LLVMTargetMachineRef machine) {
   const char *complaint = take_message(self, message);
   if (broken) fail_internal(self->job, self->kernel->at, "LLVM refuses the kernel: %s", complaint);
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMPassBuilderOptionsSetLoopVectorization(options, false);
-  LLVMPassBuilderOptionsSetSLPVectorization(options, false);
+
   LLVMErrorRef error = LLVMRunPasses(self->module, PASSES, machine, options);
   LLVMDisposePassBuilderOptions(options);
   if (error) fail_internal(self->job, self->kernel->at, "LLVM's passes failed: %s", LLVMGetErrorMessage(error));
