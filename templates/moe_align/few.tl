@@ -7,62 +7,64 @@ touches. Sorting is a few ballots: they tell each id which others are in its buc
 import triton.language as tl
 import tilecast.language as tc
 
-from buckets import bit_length, divide, fill, load_ids, make_reader, make_writer, to_buckets, to_label
+from buckets import ALL_LANES, bit_length, in_blocks, load_ids, make_reader, make_writer, poll_bit, to_buckets
+from buckets import to_label, u32, warp_fill
 from lib.scan import LANES
 
 
 @tc.thread
 def compare_all(bucket, DROPPED: tl.constexpr):
-    """Element [i, j] of the results marks the lanes whose bucket[j] is equal to, and lower than, this lane's bucket[i]."""
+    """Element [i, j] of the results marks the lanes whose bucket[j] equals, and is below, this lane's bucket[i]."""
     PER_LANE: tl.constexpr = bucket.shape[0]
-    equal = tl.full((PER_LANE, PER_LANE), 0xFFFFFFFF, tl.uint32)
+    equal = tl.full((PER_LANE, PER_LANE), ALL_LANES, tl.uint32)
     lower = tl.zeros((PER_LANE, PER_LANE), tl.uint32)
     for bit in tl.static_range(bit_length(DROPPED)):
-        is_set = (bucket & (1 << bit)) != 0
-        clear = ~tc.ballot(is_set)[None, :]
-        mine = tl.where(is_set, tl.full((), 0xFFFFFFFF, tl.uint32), 0)[:, None]
+        polls = [poll_bit(bucket[part], bit) for part in range(PER_LANE)]
+        clear = ~tc.tile([poll[0] for poll in polls])[None, :]
+        mine = tc.tile([poll[1] for poll in polls])[:, None]
         equal &= clear ^ mine
         lower = (lower & clear) | (mine & (lower | clear))
     return equal, lower
 
 
 @tc.thread
+def count_lanes(masks):
+    return u32(tl.sum(tc.popcount(masks), axis=len(masks.shape) - 1))
+
+
+@tc.thread
 def align_few(reader, writer, worker, workers, MOST_BUCKETS: tl.constexpr, PER_LANE: tl.constexpr):
     """Called by `workers` warps, of which this one is number `worker`."""
-    id_count = reader[2]
-    sorted_ids, capacity, expert_ids, label_count, padded_count, divisor = writer
-    lane = tc.lane_id().to(tl.uint32)
+    lane = u32(tc.lane_id())
     part = tl.arange(0, PER_LANE)
     index = part * LANES + lane
-    bucket = to_buckets(reader, load_ids(reader, index, id_count), MOST_BUCKETS)
+    bucket = to_buckets(reader, load_ids(reader, index, reader.id_count), MOST_BUCKETS)
     label = to_label(reader, bucket)
     kept = bucket < MOST_BUCKETS
 
     equal, lower = compare_all(bucket, MOST_BUCKETS)
-    earlier = tl.where(part[None, :] < part[:, None], equal, tl.where(part[None, :] == part[:, None], equal & tc.lanes_below(), 0))
-    block_in_bucket, place = divide(tl.sum(tc.popcount(earlier), axis=1).to(tl.uint32), divisor)
+    earlier = tl.where(part[None, :] < part[:, None], equal, 0)
+    earlier = tl.where(part[None, :] == part[:, None], equal & tc.lanes_below(), earlier)
+    block_in_bucket, place = in_blocks(count_lanes(earlier), writer)
     opens_block = kept & (place == 0)
     openers = tc.ballot(opens_block)
-    my_block = tl.sum(tc.popcount(lower & openers[None, :]), axis=1).to(tl.uint32) + block_in_bucket
-    if (worker == 0) & (lane == 0):
-        tl.store(padded_count, tl.sum(tc.popcount(openers)) * divisor[0])
+    my_block = count_lanes(lower & openers[None, :]) + block_in_bucket
 
-    number = worker.to(tl.uint32)
-    while number < label_count:
-        start = number * divisor[0]
+    for number in tl.range(u32(worker), writer.label_count, u32(workers), loop_unroll_factor=1):
+        start = number * writer.block
         member = kept & (my_block == number)
-        members = tl.sum(tc.popcount(tc.ballot(member))).to(tl.uint32)
-        tl.store(sorted_ids + (start + place), index, mask=member)
-        tl.store(expert_ids + number + tl.zeros_like(part), label, mask=member & opens_block)
-        tl.store(expert_ids + number, -1, mask=(members == 0) & (lane == 0))
-        fill(sorted_ids, start + members + lane, tl.minimum(start + divisor[0], capacity), LANES, id_count)
-        number += workers
+        members = count_lanes(tc.ballot(member))
+        tl.store(writer.sorted_ids + (start + place), index, mask=member)
+        tl.store(writer.expert_ids + number + tl.zeros_like(part), label, mask=member & opens_block)
+        tl.store(writer.expert_ids + number, -1, mask=(members == 0) & (lane == 0))
+        warp_fill(writer.sorted_ids, start + members, tl.minimum(start + writer.block, writer.capacity), reader.id_count)
+    tl.store(writer.padded_count, count_lanes(openers) * writer.block, mask=(worker == 0) & (lane == 0))
 
 
 @tc.thread
 def align(
-    ids, id_count, lowest_id, num_experts, expert_map, ignore_invalid, sorted_ids, capacity, expert_ids, label_count,
-    padded_count, short_block, block_inverse, MOST_BUCKETS: tl.constexpr, LIMIT: tl.constexpr, DEPENDENT: tl.constexpr,
+    sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse, ids, id_count, lowest_id,
+    num_experts, expert_map, ignore_invalid, MOST_BUCKETS: tl.constexpr, LIMIT: tl.constexpr, DEPENDENT: tl.constexpr,
 ):
     if DEPENDENT:
         tc.launch_dependents()

@@ -23,6 +23,8 @@ define:
   # spread.tl keeps 8 bytes of shared memory for each bucket, and one more for each warp that ranks. Every GPU of
   # capability 8.x has 99 KiB.
   shared_budget: 99000
+  # About as many as run at once, also in clusters, which leave some multiprocessors idle.
+  most_padding_blocks: cdiv(multiprocessors * 5, 6)
 
 require:
   - {that: block >= 1, else: "block must be positive, not {block}"}
@@ -55,9 +57,9 @@ variants:
       kernel: few.tl:align
       grid: max(min(cdiv(label_count, warps), 4 * multiprocessors), 1)
       num_warps: warps
-    sweep: {warps: [4, 1, 2, 8]}
+    sweep: {warps: [4, 2]}
   - name: recount
-    each: {limit: [256, 1024, 4096, 8192]}
+    each: {limit: [1024, 4096, 16384]}
     when: narrow and contiguous(ids) and id_count <= limit
     launch: &one_launch
       kernel: spread.tl:align
@@ -67,26 +69,25 @@ variants:
     define:
       <<: &layout
         slots: cdiv(most_buckets, 32 * per_thread) * 32 * per_thread
-        per_thread: next_power_of_2(cdiv(most_buckets, 32 * min(warps, scanners)))
-        padding_blocks: min(max(cdiv(most_buckets, warps), cdiv(capacity, 128 * warps)), multiprocessors - 20)
+        per_thread: next_power_of_2(cdiv(most_buckets, 32 * warps))
+        padding_blocks: min(max(cdiv(most_buckets, warps), cdiv(capacity, 128 * warps)), most_padding_blocks)
       parts: 1
       part_ids: 0
       batch: min(cdiv(limit, 32 * warps), 16)
-    sweep: {warps: [32 if limit > 4096 or most_buckets > 2048 else 16, 8, 16, 32], scanners: [32, 5], rankers: [8, 4]}
+    sweep: {warps: [32 if most_buckets > 2048 else 16 if limit > 4096 else 8, 8, 16], rankers: [4]}
     constraints: &fits [rankers <= warps, slots * (8 + rankers) <= shared_budget, per_thread <= 16]
   - name: clustered
-    each: {limit: [16384, 32768]}
     when: narrow and contiguous(ids) and id_count <= limit and most_buckets <= 2048
     launch: *one_launch
     define:
       <<: *layout
+      limit: 32768
       part_ids: max(cdiv(id_count, parts * 32 * rankers), 1) * 32 * rankers
       batch: min(cdiv(limit, parts * 32 * warps), 16)
-    sweep: {warps: [16, 32], scanners: [32], rankers: [16, 8], parts: [8, 4]}
+    sweep: {warps: [16, 8], rankers: [16, 8], parts: [8]}
     constraints: *fits
   - name: counted
-    each: {limit: [32768, 1073741824]}
-    when: narrow and contiguous(ids) and id_count <= limit
+    when: narrow and contiguous(ids)
     workspace: &part_counts {part_counts: {dtype: u32, shape: [parts, slots]}}
     launch: &two_launches
       - {kernel: spread.tl:count, grid: parts, num_warps: warps}
@@ -95,20 +96,16 @@ variants:
       <<: *layout
       span: max(cdiv(id_count, 32 * rankers * multiprocessors), 1) * 32 * rankers
       part_ids: max(cdiv(id_count, parts * span), 1) * span
-      parts: max(most_parts // per_thread, 4)
-      batch: min(cdiv(limit, parts * 32 * warps), 4)
+      parts: max(32 // per_thread, 4)
+      batch: 4 if warps > 16 else 8
       strided: false
-    sweep:
-      warps: [32 if limit > 32768 or most_buckets > 2048 else 16, 16, 32]
-      scanners: [32]
-      rankers: [32 if limit > 32768 else 8, 16, 8, 4]
-      most_parts: [32, 16]
+    sweep: {warps: [32 if most_buckets > 2048 else 16], rankers: [8, 16, 4]}
     constraints: *fits
   - name: strided
     when: narrow
     workspace: *part_counts
     launch: *two_launches
-    define: {<<: *spans, strided: true, limit: 2**30, warps: 32, scanners: 32, rankers: 4, most_parts: 16}
+    define: {<<: *spans, strided: true, warps: 32 if most_buckets > 2048 else 8, rankers: 4}
 
 reference:
   workspace:

@@ -11,14 +11,26 @@ With parts, a block counts only from the start of its part to the start of its s
 different addresses, so the stores need no order.
 """
 
+from collections import namedtuple
+
 import triton
 import triton.language as tl
 import tilecast.language as tc
 
-from buckets import divide, equal_lanes, fill, load_ids, make_reader, make_writer, to_buckets, to_label
+from buckets import equal_lanes, fill, in_blocks, load_ids, make_reader, make_writer, to_buckets, to_label, u32
+from buckets import warp_fill, whole_blocks
 from lib.scan import LANES, warp_inclusive_sum
 
 WORDS = 4  # In one 16-byte access.
+
+# `slots` is the buckets rounded up to whole warps of `per_thread`, and also the number of the bucket for dropped ids.
+# `rankers` warps place one id a lane in each pass. A thread loads `batch` ids at once when it counts, and `one_batch`
+# and `one_pass` promise that no loop is needed.
+Plan = namedtuple("Plan", ["slots", "per_thread", "rankers", "batch", "parts", "one_batch", "one_pass"])
+# In shared memory. `cursors` and `ends` first count the ids before the span and the rest. Then they say where each
+# bucket's next id goes and where its last ends, from `bases[w]` for the buckets that warp w scans; `bases[32]` is the
+# total. `warp_counts` has a byte for each bucket and ranking warp.
+Tables = namedtuple("Tables", ["cursors", "ends", "bases", "warp_counts"])
 
 
 @tc.thread
@@ -33,37 +45,49 @@ def zeroed(COUNT: tl.constexpr):
 
 
 @tc.thread
+def make_tables(PLAN: tl.constexpr):
+    cursors = zeroed(2 * (PLAN.slots + WORDS))
+    return Tables(cursors, cursors + PLAN.slots + WORDS, zeroed(LANES + 1), zeroed((PLAN.slots + 1) * PLAN.rankers // 4))
+
+
+@tc.thread
 def batch_at(begin, BATCH: tl.constexpr):
-    return begin + tc.thread_id().to(tl.uint32) + tl.arange(0, BATCH) * tc.num_threads()
+    return begin + u32(tc.thread_id()) + tl.arange(0, BATCH) * tc.num_threads()
 
 
 @tc.thread
-def tally(reader, first_batch, begin, end, histogram, split, DROPPED: tl.constexpr):
-    """Counts the ids from `begin` to `end`, of which the caller has loaded `first_batch`, to overlap that wait.
+def tally_batch(reader, batch, begin, histogram, split, PLAN: tl.constexpr):
+    bucket = to_buckets(reader, batch, PLAN.slots)
+    if split is not None:
+        bucket += tl.where(batch_at(begin, PLAN.batch) < split, 0, PLAN.slots + WORDS)
+    tl.atomic_add(histogram + bucket, 1)
 
-    With a `split`, the ids from that index on go to a second histogram, which starts at DROPPED + WORDS.
+
+@tc.thread
+def tally(reader, batch, begin, end, histogram, split, PLAN: tl.constexpr):
+    """Counts the ids from `begin` to `end`. The caller loads the first `batch`, so as to overlap that wait.
+
+    With a `split`, the ids from that index on go to a second histogram, as in Tables.
     """
-    BATCH: tl.constexpr = first_batch.shape[0]
-    batch = first_batch
-    while begin < end:
-        bucket = to_buckets(reader, batch, DROPPED)
-        if split is not None:
-            bucket += tl.where(batch_at(begin, BATCH) < split, 0, DROPPED + WORDS)
-        begin += BATCH * tc.num_threads()
-        if begin < end:
-            batch = load_ids(reader, batch_at(begin, BATCH), end)
-        tl.atomic_add(histogram + bucket, 1)
+    STEP: tl.constexpr = PLAN.batch * tc.num_threads()
+    if not PLAN.one_batch:
+        while begin + STEP < end:
+            following = load_ids(reader, batch_at(begin + STEP, PLAN.batch), end)
+            tally_batch(reader, batch, begin, histogram, split, PLAN)
+            batch = following
+            begin += STEP
+    tally_batch(reader, batch, begin, histogram, split, PLAN)
 
 
 @tc.thread
-def count_part(reader, part, part_ids, SLOTS: tl.constexpr, BATCH: tl.constexpr):
+def count_part(reader, part, part_ids, PLAN: tl.constexpr):
     """Returns this part's histogram in shared memory. The caller must place a barrier before reading it."""
-    begin = tl.minimum(part * part_ids, reader[2])
-    end = tl.minimum(begin + part_ids, reader[2])
-    first_batch = load_ids(reader, batch_at(begin, BATCH), end)
-    histogram = zeroed(SLOTS + 1)
+    begin = tl.minimum(part * part_ids, reader.id_count)
+    end = tl.minimum(begin + part_ids, reader.id_count)
+    first_batch = load_ids(reader, batch_at(begin, PLAN.batch), end)
+    histogram = zeroed(PLAN.slots + 1)
     tc.barrier()
-    tally(reader, first_batch, begin, end, histogram, None, SLOTS)
+    tally(reader, first_batch, begin, end, histogram, None, PLAN)
     return histogram
 
 
@@ -80,145 +104,146 @@ def add_parts(parts, my_part, slot):
 
 
 @tc.thread
-def lay_out(before, total, slot, cursors, ends, bases, divisor):
-    """Turns counts into places in the output, for the buckets of one warp.
-
-    Places are relative to the warp's first bucket, and each warp adds its length to the bases of all later warps. So
-    one barrier completes the scan.
-    """
-    padded = divide(total + (divisor[0] - 1), divisor)[0] * divisor[0]
+def lay_out(tables, writer, slot, before, total):
+    """Turns one warp's counts into places. It adds its length to all later bases, so one barrier ends the scan."""
+    padded = whole_blocks(total, writer)
     length = tl.sum(padded)
-    tl.atomic_add(bases + 1 + tc.lane_id(), tc.redux_add(length), mask=tc.lane_id() >= tc.warp_id())
+    tl.atomic_add(tables.bases + 1 + tc.lane_id(), tl.where(tc.lane_id() >= tc.warp_id(), tc.redux_add(length), 0))
     start = (warp_inclusive_sum(length) - length) + (tl.cumsum(padded, axis=0) - padded)
-    tl.store(cursors + slot, start + before)
-    tl.store(ends + slot, start + total)
+    tl.store(tables.cursors + slot, start + before)
+    tl.store(tables.ends + slot, start + total)
 
 
 @tc.thread
-def announce(warp_counts, bucket, SLOTS: tl.constexpr, RANKERS: tl.constexpr):
-    """Writes this warp's byte in each of its buckets' rows. Returns the id's rank in the warp, and its bucket's count."""
-    equal = equal_lanes(bucket, SLOTS)
-    rank = tc.popcount(equal & tc.lanes_below()).to(tl.uint32)
-    count = tc.popcount(equal).to(tl.uint32)
-    tl.store(warp_counts.to(tl.pointer_type(tl.uint8)) + bucket * RANKERS + tc.warp_id(), count, mask=rank == 0)
+def base_of(tables, bucket, PLAN: tl.constexpr):
+    return tl.load(tables.bases + bucket // (PLAN.per_thread * LANES))
+
+
+@tc.thread
+def my_byte(tables, bucket, PLAN: tl.constexpr):
+    return tables.warp_counts.to(tl.pointer_type(tl.uint8)) + bucket * PLAN.rankers + tc.warp_id()
+
+
+@tc.thread
+def announce(tables, bucket, PLAN: tl.constexpr):
+    """Writes this warp's count of each of its buckets. Returns the id's rank among its equals here, and that count."""
+    equal = equal_lanes(bucket, PLAN.slots)
+    rank = u32(tc.popcount(equal & tc.lanes_below()))
+    count = u32(tc.popcount(equal))
+    tl.store(my_byte(tables, bucket, PLAN), count, mask=rank == 0)
     return rank, count
 
 
 @tc.thread
-def in_earlier_warps(warp_counts, bucket, RANKERS: tl.constexpr):
+def in_earlier_warps(tables, bucket, PLAN: tl.constexpr):
     """Sums the bytes below this warp's. A word times 0x01010101 has the sum of its bytes on top."""
-    word = tl.arange(0, RANKERS // 4)
-    counts = tl.load(warp_counts + bucket * (RANKERS // 4) + word)
+    word = tl.arange(0, PLAN.rankers // 4)
+    counts = tl.load(tables.warp_counts + bucket * (PLAN.rankers // 4) + word)
     partial = tl.full((), 0x01010100, tl.uint32) << (24 - tc.warp_id() % 4 * 8)
     selector = tl.where(word < tc.warp_id() // 4, 0x01010101, tl.where(word == tc.warp_id() // 4, partial, 0))
     return tl.sum((counts * selector) >> 24)
 
 
 @tc.thread
-def write_padding(writer, id_count, bucket_count, ends, bases, number, blocks, WARP_SLOTS: tl.constexpr):
-    """The warps of the grid take turns at the buckets' last blocks, and its threads at the outputs' unused ends."""
-    sorted_ids, capacity, expert_ids, label_count, padded_count, divisor = writer
-    total = tl.load(bases + LANES)
-    bucket = number * tc.num_warps() + tc.warp_id()
-    while bucket < bucket_count:
-        end = tl.load(ends + bucket) + tl.load(bases + bucket // WARP_SLOTS)
-        padded_end = divide(end + (divisor[0] - 1), divisor)[0] * divisor[0]
-        fill(sorted_ids, end + tc.lane_id(), padded_end, LANES, id_count)
-        bucket += blocks * tc.num_warps()
-
-    thread = number * tc.num_threads() + tc.thread_id()
-    fill(sorted_ids, total + thread, capacity, blocks * tc.num_threads(), id_count)
-    fill(expert_ids, divide(total, divisor)[0] + thread, label_count, blocks * tc.num_threads(), -1)
-    tl.store(padded_count, total, mask=thread == 0)
+def place_id(tables, writer, index, bucket, label, rank, PLAN: tl.constexpr):
+    """The id that opens a block also labels it."""
+    if bucket < PLAN.slots:
+        place = tl.load(tables.cursors + bucket) + base_of(tables, bucket, PLAN)
+        place += in_earlier_warps(tables, bucket, PLAN) + rank
+        tl.store(writer.sorted_ids + place, index)
+        number, place_in_block = in_blocks(place, writer)
+        tl.store(writer.expert_ids + number, label, mask=place_in_block == 0)
 
 
 @tc.thread
-def align_span(
-    reader, writer, number, blocks, span, table, part_ids, SLOTS: tl.constexpr, PER_THREAD: tl.constexpr,
-    RANKERS: tl.constexpr, BATCH: tl.constexpr, PARTS: tl.constexpr,
-):
-    """Called by `blocks` blocks, of which this one is `number`.
+def write_padding(tables, reader, writer, number, blocks, PLAN: tl.constexpr):
+    """The warps of the grid take turns at the buckets' last blocks, and its threads at the outputs' unused ends."""
+    total = tl.load(tables.bases + LANES)
+    warp = number * tc.num_warps() + tc.warp_id()
+    for bucket in tl.range(warp, reader.bucket_count, u32(blocks * tc.num_warps()), loop_unroll_factor=1):
+        end = tl.load(tables.ends + bucket) + base_of(tables, bucket, PLAN)
+        warp_fill(writer.sorted_ids, end, whole_blocks(end, writer), reader.id_count)
 
-    RANKERS warps place an id each at a time, and `span` is a multiple of that many. With more than one part, `part_ids`
-    is a multiple of `span`, and the counts are in `table` or, if that is None, come from the cluster.
+    thread = number * tc.num_threads() + tc.thread_id()
+    threads = blocks * tc.num_threads()
+    tl.store(writer.padded_count, total, mask=thread == 0)
+    fill(writer.sorted_ids, total + thread, writer.capacity, threads, reader.id_count)
+    fill(writer.expert_ids, in_blocks(total, writer)[0] + thread, writer.label_count, threads, -1)
+
+
+@tc.thread
+def align_span(reader, writer, number, blocks, span, part_counts, part_ids, PLAN: tl.constexpr):
+    """Called by `blocks` blocks, of which this one is `number`. `span` is a multiple of the ids in a pass.
+
+    With several parts, `part_ids` is a multiple of `span`. If `part_counts` is None, the cluster counts them.
     """
-    CHUNK: tl.constexpr = RANKERS * LANES
-    WARP_SLOTS: tl.constexpr = PER_THREAD * LANES
-    IN_CLUSTER: tl.constexpr = PARTS > 1 and table is None
-    id_count, bucket_count = reader[2], reader[4]
-    sorted_ids, expert_ids, divisor = writer[0], writer[2], writer[5]
-    thread = tc.thread_id().to(tl.uint32)
-    slot = thread * PER_THREAD + tl.arange(0, PER_THREAD)
-    scans = tc.warp_id() < SLOTS // WARP_SLOTS
-    ranks = tc.warp_id() < RANKERS
+    PASS: tl.constexpr = PLAN.rankers * LANES
+    IN_CLUSTER: tl.constexpr = PLAN.parts > 1 and part_counts is None
+    thread = u32(tc.thread_id())
+    slot = thread * PLAN.per_thread + tl.arange(0, PLAN.per_thread)
+    scans = tc.warp_id() < PLAN.slots // (PLAN.per_thread * LANES)
+    ranks = tc.warp_id() < PLAN.rankers
 
-    start = tl.minimum(number * span, id_count)
-    stop = tl.minimum(start + span, id_count)
-    my_part = start // part_ids if PARTS > 1 else 0
-    begin = my_part * part_ids if PARTS > 1 else tl.zeros((), tl.uint32)
-    end = start if PARTS > 1 else id_count
+    start = tl.minimum(number * span, reader.id_count)
+    stop = tl.minimum(start + span, reader.id_count)
+    my_part = start // part_ids if PLAN.parts > 1 else u32(0)
+    begin = my_part * part_ids
+    end = start if PLAN.parts > 1 else reader.id_count
     my_id = load_ids(reader, start + thread, tl.where(ranks, stop, 0))
-    first_batch = load_ids(reader, batch_at(begin, BATCH), end)
-    before = tl.zeros((PER_THREAD,), tl.uint32)
-    total = tl.zeros((PER_THREAD,), tl.uint32)
-    if table is not None:
+    first_batch = load_ids(reader, batch_at(begin, PLAN.batch), end)
+    before = tl.zeros(slot.shape, tl.uint32)
+    total = tl.zeros(slot.shape, tl.uint32)
+    if part_counts is not None:
         if scans:
-            before, total = add_parts([table + part * SLOTS for part in range(PARTS)], my_part, slot)
+            before, total = add_parts([part_counts + part * PLAN.slots for part in range(PLAN.parts)], my_part, slot)
 
-    cursors = zeroed(2 * (SLOTS + WORDS))
-    ends = cursors + SLOTS + WORDS
-    warp_counts = zeroed((SLOTS + 1) * RANKERS // 4)
-    bases = zeroed(LANES + 1)
+    tables = make_tables(PLAN)
     if IN_CLUSTER:
-        part_counts = count_part(reader, tc.cluster_rank().to(tl.uint32), part_ids, SLOTS, BATCH)
+        my_counts = count_part(reader, u32(tc.cluster_rank()), part_ids, PLAN)
         tc.cluster_arrive()
     else:
         tc.barrier()
 
-    tally(reader, first_batch, begin, end, cursors, start if PARTS == 1 else None, SLOTS)
-    bucket = to_buckets(reader, my_id, SLOTS)
+    tally(reader, first_batch, begin, end, tables.cursors, start if PLAN.parts == 1 else None, PLAN)
+    bucket = to_buckets(reader, my_id, PLAN.slots)
     label = to_label(reader, bucket)
-    rank = tl.zeros((), tl.uint32)
-    count = tl.zeros((), tl.uint32)
-    if ranks:
-        rank, count = announce(warp_counts, bucket, SLOTS, RANKERS)
+    rank, count = u32(0), u32(0)
+    if ranks and start < stop:
+        rank, count = announce(tables, bucket, PLAN)
     if IN_CLUSTER:
         tc.cluster_wait()
         if scans:
-            before, total = add_parts([tc.remote(part_counts, part) for part in range(PARTS)], my_part, slot)
+            before, total = add_parts([tc.remote(my_counts, part) for part in range(PLAN.parts)], my_part, slot)
+    if not PLAN.one_pass:
+        my_id = load_ids(reader, start + PASS + thread, tl.where(ranks, stop, 0))
     tc.barrier()
 
     if scans:
-        counted = tl.load(cursors + slot)
-        if PARTS == 1:
-            total = counted + tl.load(ends + slot)
-        lay_out(before + counted, total, slot, cursors, ends, bases, divisor)
+        counted = tl.load(tables.cursors + slot)
+        if PLAN.parts == 1:
+            total = counted + tl.load(tables.ends + slot)
+        lay_out(tables, writer, slot, before + counted, total)
     tc.barrier()
     if IN_CLUSTER:
         tc.cluster_arrive(relaxed=True)  # This block has read the others' counts, so they may exit.
 
-    while start < stop:
-        if ranks and bucket < SLOTS:
-            place = tl.load(cursors + bucket) + tl.load(bases + bucket // WARP_SLOTS)
-            place += in_earlier_warps(warp_counts, bucket, RANKERS) + rank
-            tl.store(sorted_ids + place, start + thread)
-            block_number, place_in_block = divide(place, divisor)
-            tl.store(expert_ids + block_number, label, mask=place_in_block == 0)
-        start += CHUNK
-        if start < stop:
-            my_id = load_ids(reader, start + thread, tl.where(ranks, stop, 0))
+    place_id(tables, writer, start + thread, bucket, label, rank, PLAN)
+    if not PLAN.one_pass:
+        for first in tl.range(start + PASS, stop, PASS, loop_unroll_factor=1):
             tc.barrier()
             if ranks:
                 if rank == 0:
-                    tl.atomic_add(cursors + bucket, count)
-                    tl.store(warp_counts.to(tl.pointer_type(tl.uint8)) + bucket * RANKERS + tc.warp_id(), 0)
+                    tl.atomic_add(tables.cursors + bucket, count)
+                    tl.store(my_byte(tables, bucket, PLAN), 0)
                 tc.sync_warp()
-                bucket = to_buckets(reader, my_id, SLOTS)
+                bucket = to_buckets(reader, my_id, PLAN.slots)
                 label = to_label(reader, bucket)
-                rank, count = announce(warp_counts, bucket, SLOTS, RANKERS)
+                my_id = load_ids(reader, first + PASS + thread, stop)
+                rank, count = announce(tables, bucket, PLAN)
             tc.barrier()
+            place_id(tables, writer, first + thread, bucket, label, rank, PLAN)
 
-    write_padding(writer, id_count, bucket_count, ends, bases, number, blocks, WARP_SLOTS)
+    write_padding(tables, reader, writer, number, blocks, PLAN)
     if IN_CLUSTER:
         tc.cluster_wait()
 
@@ -233,46 +258,43 @@ def count(
         tc.launch_dependents()
     row_layout = (row_ids, ids_stride0) if STRIDED else None
     reader = make_reader(ids, row_layout, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
-    part = tl.program_id(0).to(tl.uint32)
-    histogram = count_part(reader, part, tl.cast(part_ids, tl.uint32), SLOTS, BATCH)
+    part = u32(tl.program_id(0))
+    histogram = count_part(reader, part, u32(part_ids), Plan(SLOTS, None, None, BATCH, None, False, None))
     tc.barrier()
     for first in tl.static_range(0, SLOTS, WORDS * tc.num_threads()):
-        slot = first + tc.thread_id() * WORDS
-        if slot < SLOTS:
-            tl.store(part_counts + part * SLOTS + slot + tl.arange(0, WORDS), tl.load(histogram + slot + tl.arange(0, WORDS)))
+        slot = first + tc.thread_id() * WORDS + tl.arange(0, WORDS)
+        if slot[0] < SLOTS:
+            tl.store(part_counts + part * SLOTS + slot, tl.load(histogram + slot))
 
 
 @tc.thread
 def align_counted(
-    ids, ids_stride0, row_ids, id_count, lowest_id, num_experts, expert_map, ignore_invalid, sorted_ids, capacity,
-    expert_ids, label_count, padded_count, short_block, block_inverse, part_counts, part_ids, span, SLOTS: tl.constexpr,
+    sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse, ids, ids_stride0, row_ids,
+    id_count, lowest_id, num_experts, expert_map, ignore_invalid, part_counts, part_ids, span, SLOTS: tl.constexpr,
     PER_THREAD: tl.constexpr, RANKERS: tl.constexpr, BATCH: tl.constexpr, PARTS: tl.constexpr, STRIDED: tl.constexpr,
     DEPENDENT: tl.constexpr,
 ):
     """The launch after `count`."""
+    PLAN: tl.constexpr = Plan(SLOTS, PER_THREAD, RANKERS, BATCH, PARTS, False, False)
     if DEPENDENT:
         tc.launch_dependents()
     row_layout = (row_ids, ids_stride0) if STRIDED else None
     reader = make_reader(ids, row_layout, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)
-    align_span(
-        reader, writer, tl.program_id(0).to(tl.uint32), tl.num_programs(0).to(tl.uint32), tl.cast(span, tl.uint32),
-        part_counts, tl.cast(part_ids, tl.uint32), SLOTS, PER_THREAD, RANKERS, BATCH, PARTS,
-    )
+    align_span(reader, writer, u32(tl.program_id(0)), u32(tl.num_programs(0)), u32(span), part_counts, u32(part_ids), PLAN)
 
 
 @tc.thread
 def align(
-    ids, id_count, lowest_id, num_experts, expert_map, ignore_invalid, sorted_ids, capacity, expert_ids, label_count,
-    padded_count, short_block, block_inverse, part_ids, SLOTS: tl.constexpr, PER_THREAD: tl.constexpr,
-    RANKERS: tl.constexpr, BATCH: tl.constexpr, DEPENDENT: tl.constexpr,
+    sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse, ids, id_count, lowest_id,
+    num_experts, expert_map, ignore_invalid, part_ids, SLOTS: tl.constexpr, PER_THREAD: tl.constexpr,
+    RANKERS: tl.constexpr, BATCH: tl.constexpr, LIMIT: tl.constexpr, DEPENDENT: tl.constexpr,
 ):
-    """The whole job in one launch, with a block for every RANKERS * 32 ids and a part for each block of a cluster."""
+    """At most LIMIT ids in one launch, with a block for each pass and a part for each block of a cluster."""
+    PARTS: tl.constexpr = tc.cluster_size()
+    PLAN: tl.constexpr = Plan(SLOTS, PER_THREAD, RANKERS, BATCH, PARTS, PARTS * BATCH * tc.num_threads() >= LIMIT, True)
     if DEPENDENT:
         tc.launch_dependents()
     reader = make_reader(ids, None, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)
-    align_span(
-        reader, writer, tl.program_id(0).to(tl.uint32), tl.num_programs(0).to(tl.uint32), RANKERS * LANES, None,
-        tl.cast(part_ids, tl.uint32), SLOTS, PER_THREAD, RANKERS, BATCH, tc.cluster_size(),
-    )
+    align_span(reader, writer, u32(tl.program_id(0)), u32(tl.num_programs(0)), RANKERS * LANES, None, u32(part_ids), PLAN)

@@ -18,12 +18,16 @@ constants:
 
 define:
   group_size: experts // groups
-  # How warp.tl spreads a row over a warp. `most_rows` is what its lanes, and about 64 registers, can take at once.
+  # How warp.tl spreads a row over a warp. `most_rows` is what its lanes and their registers can take at once.
   group_lanes: max(32 // next_power_of_2(groups), 1)
   lane_experts: cdiv(group_size, group_lanes)
-  most_rows: max(min(32 // next_power_of_2(topk), 32 // lane_experts), 1)
+  held_experts: 1 if hash and scoring != 'softmax' else lane_experts
+  most_rows: min(32 // next_power_of_2(topk), max(32 // held_experts, 1))
+  batch_rows: min(2 if held_experts <= 4 else 1, most_rows)
+  prefill_rows: min(4 if held_experts <= 4 else 2, most_rows)
   fits_warp: groups <= 32 and lane_experts <= 32 and tokens <= 2**30
-  vectors: aligned(logits, 16) and (not has_bias or hash or aligned(bias, 16))
+  vectors: aligned(logits, 16) and (not has_bias or hash or aligned(bias, 16)) and short_strides
+  short_strides: logits_stride0 >= 0 and logits_stride0 < 2**28
 
 require:
   - {that: experts % groups == 0, else: "{experts} experts do not form {groups} equal groups"}
@@ -45,33 +49,28 @@ arguments:
   weights: {role: out, dtype: f32, shape: [tokens, topk + shared_experts]}
   ids: {role: out, dtype: id_dtype, shape: [tokens, topk + shared_experts]}
 
-# `rows` is the tokens that a warp takes, and `vector` rounds up a lane's experts so that it can load several at once.
-# `expect_ties` pays a little on every row to avoid a second pass over the rows whose best keys tie.
+# `rows` is the tokens that a warp takes. `expect_ties` pays a little on every row to spare a second pass over those
+# whose best keys tie. Without a bias that is most rows, if the logits were rounded to 16 bits on their way.
 variants:
   - name: decode
     when: fits_warp and vectors and tokens <= 1024
-    launch: &warp_launch
-      kernel: warp.tl:route
-      grid: cdiv(tokens, warps * rows)
-      num_warps: warps
-      args: {per_lane: "cdiv(lane_experts, vector) * vector"}
+    launch: &warp_launch {kernel: warp.tl:route, grid: "cdiv(tokens, warps * rows)", num_warps: warps}
     define: {rows: 1}
-    sweep: {warps: [4, 1, 2, 8], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
-    constraints: &distinct_layouts [vector == 1 or lane_experts % vector != 0]
+    sweep: {warps: [4, 2], expect_ties: [not has_bias]}
   - name: batch
     when: fits_warp and vectors and tokens <= 6144
     launch: *warp_launch
-    sweep: {warps: [4, 2, 8], rows: [2, 1, 4], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
-    constraints: &rows_fit [vector == 1 or lane_experts % vector != 0, rows <= most_rows]
+    sweep: {warps: [4, 2], rows: [batch_rows, 1, 2, 4], expect_ties: [not has_bias]}
+    constraints: [rows <= most_rows]
   - name: prefill
     when: fits_warp and vectors
     launch: *warp_launch
-    sweep: {warps: [4, 2], rows: [4, 2, 1, 8], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
-    constraints: *rows_fit
+    sweep: {warps: [4], rows: [prefill_rows, 2, 4, 8], expect_ties: [not has_bias]}
+    constraints: [rows <= most_rows]
   - name: unaligned
     when: fits_warp
     launch: *warp_launch
-    define: {warps: 4, rows: 1, vector: 1, expect_ties: true}
+    define: {warps: 4, rows: 1, expect_ties: true}
 
 reference:
   launch: {kernel: reference.tl:route, grid: tokens, num_warps: "cdiv(next_power_of_2(experts), 256)"}

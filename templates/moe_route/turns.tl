@@ -17,7 +17,8 @@ from lib.scan import LANES, doublings
 
 UNAVAILABLE = 0xFFFFFFFF
 ID_BITS = 0x3FF  # A float32 made from 16 bits has room here for any expert's id.
-MATCH = 0x100  # Above any place in a lane, so that one sum counts matches and tells the place of a single one.
+FIRST_MATCH = 32  # A mark has a place in its low bits and a bit for that place above them, which leaves room for 27.
+MOST_MARKS = 27
 
 
 @tc.thread
@@ -74,22 +75,52 @@ def make_queue(cost, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, GROUP_LANE
 
 
 @tc.thread
-def take_turns(queues, TOPK: tl.constexpr, SLOTS: tl.constexpr, BREAK_TIES: tl.constexpr):
-    """Returns the cost that won this lane's turn, and the lanes that held it. They all move on, unless BREAK_TIES."""
-    won = tl.zeros((), tl.uint32)
-    holders = tl.full((), 1, tl.uint32)
-    for turn in tl.static_range(TOPK):
-        for row in tl.static_range(len(queues)):
-            best = tc.redux_min(queues[row][0])
-            wins = queues[row][0] == best
-            tied = tc.ballot(wins)
-            if BREAK_TIES:
-                wins &= (tied & tc.lanes_below()) == 0
-            mine = tc.lane_id() == row * SLOTS + turn
-            won = tl.where(mine, best, won)
-            holders = tl.where(mine, tied, holders)
-            queues = queues[:row] + [advance(queues[row], wins)] + queues[row + 1 :]
-    return won, holders
+def take_turn(queues, BREAK_TIES: tl.constexpr):
+    """Returns for each row its queue, the cost that won, and the lanes that held it. All move on, unless BREAK_TIES."""
+    bests = [tc.redux_min(queue[0]) for queue in queues]
+    wins = [queue[0] == best for queue, best in zip(queues, bests)]
+    holders = [tc.ballot(won) for won in wins]
+    if BREAK_TIES:
+        wins = [won & ((tied & tc.lanes_below()) == 0) for won, tied in zip(wins, holders)]
+    return [advance(queue, won) for queue, won in zip(queues, wins)], bests, holders
+
+
+@tc.thread
+def take_turns(queues, TOPK: tl.constexpr, BREAK_TIES: tl.constexpr):
+    """Returns the winning costs and their holders, as lists by turn and row."""
+    bests, holders = [], []
+    for _ in tl.static_range(TOPK):
+        queues, best, tied = take_turn(queues, BREAK_TIES)
+        bests, holders = bests + [best], holders + [tied]
+    return bests, holders
+
+
+@tc.thread
+def keep_if_mine(mine, results, turn, SLOTS: tl.constexpr):
+    for row in tl.static_range(len(results)):
+        mine = tl.where(tc.lane_id() == row * SLOTS + turn, results[row], mine)
+    return mine
+
+
+@tc.thread
+def hand_out(results, SLOTS: tl.constexpr):
+    """Gives each lane the result of its own turn and row. A lane without a turn gets another of its row.
+
+    Selecting is quickest for one row. Several rows mean a large batch, which is bound by such integer instructions.
+    """
+    TOPK: tl.constexpr = len(results)
+    ROWS: tl.constexpr = len(results[0])
+    if ROWS == 1:
+        mine = results[0][0]
+        for turn in tl.static_range(1, TOPK):
+            mine = keep_if_mine(mine, results[turn], turn, SLOTS)
+    else:
+        board = tc.shared(tl.uint32, tc.num_warps() * ROWS * SLOTS) + tc.warp_id() * (ROWS * SLOTS)
+        in_order = tc.tile([results[min(turn, TOPK - 1)][row] for row in range(ROWS) for turn in range(SLOTS)])
+        tl.store(board + tl.arange(0, ROWS * SLOTS), in_order, mask=tc.lane_id() == 0)
+        tc.sync_warp()
+        mine = tl.load(board + tc.lane_id() % (ROWS * SLOTS))
+    return mine
 
 
 @tc.thread
@@ -127,21 +158,33 @@ def stashed_value(memory, lane, place, PER_LANE: tl.constexpr):
 
 
 @tc.thread
-def winners_with_ties(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr):
+def find(costs, holder, won, marks):
+    """Joins the marks of the places at which lane `holder` has the cost `won`."""
+    marked = tl.where(stashed_lane(costs, holder, marks.shape[0]) == won, marks, 0)
+    return tl.xor_sum(marked, axis=0)
+
+
+@tc.thread
+def winners_with_ties(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr, UNROLL: tl.constexpr = True):
     """Returns the winner's cost, its lane, and its place in that lane. `costs` is the stash of this lane's row."""
     PER_LANE: tl.constexpr = queues[0].shape[0]
-    won, holders = take_turns(queues, TOPK, SLOTS, True)
+    if UNROLL:
+        bests, tied = take_turns(queues, TOPK, True)
+        won, holders = hand_out(bests, SLOTS), hand_out(tied, SLOTS)
+    else:
+        won, holders = tl.zeros((), tl.uint32), tl.full((), 1, tl.uint32)
+        for turn in tl.range(TOPK, loop_unroll_factor=1):
+            queues, bests, tied = take_turn(queues, True)
+            won, holders = keep_if_mine(won, bests, turn, SLOTS), keep_if_mine(holders, tied, turn, SLOTS)
     holder = tc.trailing_zeros(holders).to(tl.int32)
-    bits = tl.full((PER_LANE,), 1, tl.uint32) << tl.arange(0, PER_LANE)
-    matches = tl.sum(tl.where(stashed_lane(costs, holder, PER_LANE) == won, bits, 0))
+    matches = find(costs, holder, won, tl.full((PER_LANE,), 1, tl.uint32) << tl.arange(0, PER_LANE))
 
     # A lane that holds a cost several times wins that many turns in a row, and each turn takes the next match.
     repeats = (tc.shuffle_up(won, 1) == won) & (tc.shuffle_up(holder, 1) == holder) & (tc.lane_id() % SLOTS > 0)
+    repeats &= (tc.lane_id() % SLOTS < TOPK) & (tc.lane_id() < len(queues) * SLOTS)
     earlier = tc.leading_zeros(~(tc.ballot(repeats) << (LANES - 1 - tc.lane_id()))).to(tl.int32)
-    earlier = tl.where(tc.lane_id() % SLOTS < TOPK and tc.lane_id() < len(queues) * SLOTS, earlier, 0)
-    while earlier > 0:
+    for _ in tl.range(earlier, loop_unroll_factor=1):
         matches &= matches - 1
-        earlier -= 1
     return won, holder, tl.minimum(tc.trailing_zeros(matches).to(tl.int32), PER_LANE - 1)
 
 
@@ -149,12 +192,13 @@ def winners_with_ties(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr):
 def winners(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr):
     """As winners_with_ties, with shorter turns that assume no winner ties. If one does, the warp starts again."""
     PER_LANE: tl.constexpr = queues[0].shape[0]
-    won, holders = take_turns(queues, TOPK, SLOTS, False)
+    bests, tied = take_turns(queues, TOPK, False)
+    won, holders = hand_out(bests, SLOTS), hand_out(tied, SLOTS)
     holder = LANES - 1 - tc.leading_zeros(holders).to(tl.int32)
-    found = tl.sum(tl.where(stashed_lane(costs, holder, PER_LANE) == won, MATCH + tl.arange(0, PER_LANE), 0))
-    place = found & (MATCH - 1)
-    has_turn = tc.lane_id() % SLOTS < TOPK and tc.lane_id() < len(queues) * SLOTS
-    place = tl.where(has_turn, place, 0)
-    if tc.any(has_turn & (((holders & (holders - 1)) != 0) | (found >= 2 * MATCH))):
-        won, holder, place = winners_with_ties(queues, costs, TOPK, SLOTS)
+    places = tl.arange(0, PER_LANE).to(tl.uint32)
+    found = find(costs, holder, won, (FIRST_MATCH << places) | places)
+    matches = found // FIRST_MATCH
+    place = (found % FIRST_MATCH).to(tl.int32)
+    if tc.any(((holders & (holders - 1)) | (matches & (matches - 1))) != 0):
+        won, holder, place = winners_with_ties(queues, costs, TOPK, SLOTS, UNROLL=False)
     return won, holder, place

@@ -5,6 +5,8 @@ The warp first reads each row together, a run of experts to a lane. Once the exp
 second half and hide each other's latency.
 """
 
+from collections import namedtuple
+
 import triton
 import triton.language as tl
 import tilecast.language as tc
@@ -12,8 +14,28 @@ import tilecast.language as tc
 from lib.order import key_to_float, order_key
 from lib.scan import LANES, doublings
 from lib.scores import inverse_total, needs_total, normalise, score, softmax_term, split_term
-from turns import ID_BITS, UNAVAILABLE, cost_of, first_expert, make_queue, stash, stashed_value
-from turns import take_turns, winners, winners_with_ties
+from turns import ID_BITS, MOST_MARKS, UNAVAILABLE, cost_of, first_expert, make_queue, stash, stashed_value
+from turns import hand_out, take_turns, winners, winners_with_ties
+
+# The operator's constants, and the sweep's.
+Router = namedtuple("Router", [
+    "experts", "topk", "scoring", "has_bias", "groups", "topk_groups", "renormalize", "epsilon", "shared_experts",
+    "hash", "rows", "per_lane", "expect_ties",
+])
+Inputs = namedtuple("Inputs", [
+    "logits", "logits_stride", "bias", "scale", "shared_weight", "valid_tokens", "is_padding", "token_ids", "table",
+    "table_stride", "vocab",
+])
+# One lane's part of a token's outputs: tiles with its slot, and then its share of the shared experts.
+Routed = namedtuple("Routed", ["token", "columns", "exist", "ids", "weights"])
+
+
+def slots_of(router):
+    return triton.next_power_of_2(router.topk)
+
+
+def group_lanes_of(router):
+    return LANES // triton.next_power_of_2(router.groups)
 
 
 @tc.thread
@@ -36,15 +58,28 @@ def of_my_row(values, row):
 
 
 @tc.thread
-def rank_experts(
-    rows, statistics, bias, expert, exists, my_row, TOPK: tl.constexpr, SCORING: tl.constexpr, GROUPS: tl.constexpr,
-    TOPK_GROUPS: tl.constexpr, GROUP_SIZE: tl.constexpr, GROUP_LANES: tl.constexpr, EXPECT_TIES: tl.constexpr,
-):
+def my_experts(ROUTER: tl.constexpr):
+    """The ids of the run that this lane reads, and which of them exist."""
+    GROUP_SIZE: tl.constexpr = ROUTER.experts // ROUTER.groups
+    GROUP_LANES: tl.constexpr = group_lanes_of(ROUTER)
+    lane = tc.lane_id()
+    place = tl.arange(0, ROUTER.per_lane)
+    exists = tl.full(place.shape, True, tl.int1)
+    if LANES * ROUTER.per_lane > ROUTER.experts:
+        exists = (lane % GROUP_LANES * ROUTER.per_lane + place < GROUP_SIZE) & (lane < ROUTER.groups * GROUP_LANES)
+    return first_expert(lane, GROUP_SIZE, GROUP_LANES, ROUTER.per_lane) + place, exists
+
+
+@tc.thread
+def rank_experts(rows, statistics, bias, my_row, ROUTER: tl.constexpr):
     """Returns the expert of this lane's slot, and its score if there is a bias or else its logit."""
-    HAS_BIAS: tl.constexpr = bias is not None
-    SLOTS: tl.constexpr = triton.next_power_of_2(TOPK)
-    PER_LANE: tl.constexpr = expert.shape[0]
+    HAS_BIAS: tl.constexpr = ROUTER.has_bias
+    TOPK: tl.constexpr = ROUTER.topk
+    SLOTS: tl.constexpr = slots_of(ROUTER)
+    GROUP_LANES: tl.constexpr = group_lanes_of(ROUTER)
+    PER_LANE: tl.constexpr = ROUTER.per_lane
     ROW: tl.constexpr = LANES * PER_LANE
+    expert, exists = my_experts(ROUTER)
     # A 16-bit logit leaves room in its cost for the id. Then nothing ties, and nothing is looked up.
     PACKED: tl.constexpr = not HAS_BIAS and rows[0].dtype != tl.float32
     if not PACKED:
@@ -57,119 +92,114 @@ def rank_experts(
     for row in tl.static_range(len(rows)):
         key = rows[row].to(tl.float32)
         if HAS_BIAS:
-            key = score(key, statistics[row][0], statistics[row][1], SCORING)
+            key = score(key, statistics[row][0], statistics[row][1], ROUTER.scoring)
             stash(scores + row * ROW, key)
             key += offset
         cost = cost_of(key)
         if PACKED:
             cost = (cost & (UNAVAILABLE ^ ID_BITS)) | expert
-        elif GROUPS > 1 or TOPK > PER_LANE:
+        elif ROUTER.groups > 1 or TOPK > PER_LANE:
             cost = tl.minimum(cost, UNAVAILABLE - 1)  # A NaN must beat a lower lane that has nothing to offer.
         cost = tl.where(exists, cost, UNAVAILABLE)
         if not PACKED:
             stash(costs + row * ROW, cost)
-        queues = queues + [make_queue(cost, GROUPS, TOPK_GROUPS, GROUP_LANES, HAS_BIAS)]
+        queues = queues + [make_queue(cost, ROUTER.groups, ROUTER.topk_groups, GROUP_LANES, HAS_BIAS)]
 
     if PACKED:
-        won, _ = take_turns(queues, TOPK, SLOTS, False)
+        won = hand_out(take_turns(queues, TOPK, False)[0], SLOTS)
         chosen = (won & ID_BITS).to(tl.int32)
         value = -(key_to_float(won).to(tl.int32, bitcast=True) & ~ID_BITS).to(tl.float32, bitcast=True)
     else:
         tc.sync_warp()
-        if EXPECT_TIES:
+        if ROUTER.expect_ties or PER_LANE > MOST_MARKS:
             won, holder, place = winners_with_ties(queues, costs + my_row * ROW, TOPK, SLOTS)
         else:
             won, holder, place = winners(queues, costs + my_row * ROW, TOPK, SLOTS)
-        chosen = first_expert(holder, GROUP_SIZE, GROUP_LANES, PER_LANE) + place
+        chosen = first_expert(holder, ROUTER.experts // ROUTER.groups, GROUP_LANES, PER_LANE) + place
         value = stashed_value(scores + my_row * ROW, holder, place, PER_LANE) if HAS_BIAS else -key_to_float(won)
     return chosen, value
 
 
 @tc.thread
-def route_rows(
-    first_token, tokens, inputs, hashing, EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr,
-    HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr,
-    EPSILON: tl.constexpr, HASH: tl.constexpr, ROWS: tl.constexpr, PER_LANE: tl.constexpr, EXPECT_TIES: tl.constexpr,
-):
-    """Routes ROWS tokens from `first_token`, which must exist. Rows past the end repeat the last one.
+def look_up_expert(inputs, token, slot, ROUTER: tl.constexpr):
+    """Returns whether the token id is in range, the table's expert for this slot or -1, and that expert's logit."""
+    token_id = tl.load(inputs.token_ids + token).to(tl.int64)
+    known = (token_id >= 0) & (token_id < inputs.vocab)
+    entry = tl.load(inputs.table + token_id * inputs.table_stride + slot, mask=known & (slot < ROUTER.topk), other=-1)
+    chosen = tl.where((entry >= 0) & (entry < ROUTER.experts), entry.to(tl.int32), -1)
+    logit = tl.load(inputs.logits + token.to(tl.int64) * inputs.logits_stride + chosen, mask=chosen >= 0)
+    return known, chosen, logit.to(tl.float32)
 
-    Returns this lane's token and slot, whether that token is live rather than padding, and the slot's id and weight.
-    """
-    logits, logits_stride, bias, scale, valid_tokens, is_padding = inputs
-    SLOTS: tl.constexpr = triton.next_power_of_2(TOPK)
-    GROUP_SIZE: tl.constexpr = EXPERTS // GROUPS
-    GROUP_LANES: tl.constexpr = LANES // triton.next_power_of_2(GROUPS)
-    NEEDS_TOTAL: tl.constexpr = needs_total(SCORING, HAS_BIAS, RENORMALIZE, EPSILON)
-    NEEDS_STATISTICS: tl.constexpr = NEEDS_TOTAL or (HASH and SCORING == "softmax")
+
+@tc.thread
+def with_shared_experts(token, exists, slot, live, chosen, weight, shared_weight, ROUTER: tl.constexpr):
+    shared = [first + slot for first in range(0, ROUTER.shared_experts, slots_of(ROUTER))]
+    return Routed(
+        token,
+        tc.tile([slot] + [ROUTER.topk + number for number in shared]),
+        tc.tile([slot < ROUTER.topk] + [number < ROUTER.shared_experts for number in shared]) & exists,
+        tl.where(live, tc.tile([chosen] + [ROUTER.experts + number for number in shared]), -1),
+        tl.where(live, tc.tile([weight] + [shared_weight for _ in shared]), 0.0),
+    )
+
+
+@tc.thread
+def route_rows(first_token, tokens, inputs, ROUTER: tl.constexpr):
+    """Routes the rows from `first_token` on. Those past the end repeat the last, so there must be one."""
+    ROWS: tl.constexpr = ROUTER.rows
+    SLOTS: tl.constexpr = slots_of(ROUTER)
+    NEEDS_TOTAL: tl.constexpr = needs_total(ROUTER.scoring, ROUTER.has_bias, ROUTER.renormalize, ROUTER.epsilon)
+    NEEDS_STATISTICS: tl.constexpr = NEEDS_TOTAL or (ROUTER.hash and ROUTER.scoring == "softmax")
     lane = tc.lane_id()
-
-    expert = first_expert(lane, GROUP_SIZE, GROUP_LANES, PER_LANE) + tl.arange(0, PER_LANE)
-    exists = tl.full((PER_LANE,), True, tl.int1)
-    if LANES * PER_LANE > EXPERTS:
-        exists = (lane % GROUP_LANES * PER_LANE + tl.arange(0, PER_LANE) < GROUP_SIZE) & (lane < GROUPS * GROUP_LANES)
-    starts = [tl.minimum(first_token + row, tokens - 1) if row else first_token for row in range(ROWS)]
-    rows = [tl.load(logits + start * logits_stride + expert, mask=exists, other=-float("inf")) for start in starts]
+    expert, exists = my_experts(ROUTER)
+    starts = [tl.minimum(first_token + row, tokens - 1).to(tl.uint32).to(tl.int64) for row in range(ROWS)]
+    rows = [
+        tl.load(inputs.logits + start * inputs.logits_stride + expert, mask=exists, other=-float("inf"))
+        for start in starts
+    ]
 
     slot = lane % SLOTS
     my_row = lane // SLOTS % ROWS
-    token = first_token + lane // SLOTS
-    source = tl.minimum(first_token + my_row, tokens - 1) if ROWS > 1 else first_token
+    token = tl.minimum(first_token + my_row, tokens - 1)
     live_tokens = tokens
     padding = tl.zeros((), tl.int32)
-    if valid_tokens is not None:
-        live_tokens = tl.load(valid_tokens)
-    if is_padding is not None:
-        padding = tl.load(is_padding + source).to(tl.int32)
+    if inputs.valid_tokens is not None:
+        live_tokens = tl.load(inputs.valid_tokens)
+    if inputs.is_padding is not None:
+        padding = tl.load(inputs.is_padding + token).to(tl.int32)
 
     statistics = [softmax_statistics(row.to(tl.float32), NEEDS_TOTAL) if NEEDS_STATISTICS else (0.0, 1.0) for row in rows]
     peak = of_my_row([pair[0] for pair in statistics], my_row)
     inverse = of_my_row([pair[1] for pair in statistics], my_row)
-
-    used = slot < TOPK
-    if HASH:
-        token_ids, table, table_stride, vocab = hashing
-        token_id = tl.load(token_ids + source).to(tl.int64)
-        known = (token_id >= 0) & (token_id < vocab)
-        entry = tl.load(table + token_id * table_stride + slot, mask=known & used, other=-1)
-        used = (entry >= 0) & (entry < EXPERTS)
-        chosen = entry.to(tl.int32)
-        value = tl.load(logits + source * logits_stride + chosen, mask=used).to(tl.float32)
+    if ROUTER.hash:
+        known, chosen, value = look_up_expert(inputs, token, slot, ROUTER)
         padding = tl.where(known, padding, 1)
+        used = chosen >= 0
     else:
-        chosen, value = rank_experts(
-            rows, statistics, bias if HAS_BIAS else None, expert, exists, my_row, TOPK, SCORING, GROUPS, TOPK_GROUPS,
-            GROUP_SIZE, GROUP_LANES, EXPECT_TIES,
-        )
-        if SCORING == "softmax" and not NEEDS_STATISTICS:
+        chosen, value = rank_experts(rows, statistics, inputs.bias, my_row, ROUTER)
+        used = slot < ROUTER.topk
+        if ROUTER.scoring == "softmax" and not NEEDS_STATISTICS:
             peak = tc.shuffle(value, lane - slot)
-    if HASH or not HAS_BIAS:
-        value = score(value, peak, inverse, SCORING)
+    if ROUTER.hash or not ROUTER.has_bias:
+        value = score(value, peak, inverse, ROUTER.scoring)
 
     weight = tl.where(used, tl.maximum(value, 0.0), 0.0)
-    if RENORMALIZE:
+    if ROUTER.renormalize:
         total = weight
         for distance in doublings(SLOTS):
             total += tc.shuffle_xor(total, distance)
-        weight = normalise(weight, total, EPSILON)
+        weight = normalise(weight, total, ROUTER.epsilon)
+    weight = tl.where(used, weight * inputs.scale, 0.0)
+    is_mine = (lane < ROWS * SLOTS) & (first_token + my_row < tokens)
     live = (token < live_tokens) & (padding == 0)
-    return token, slot, live, tl.where(live & used, chosen, -1), tl.where(live & used, weight * scale, 0.0)
+    return with_shared_experts(token, is_mine, slot, live, chosen, weight, inputs.shared_weight, ROUTER)
 
 
 @tc.thread
-def write_ids(target, slot, live, chosen, EXPERTS: tl.constexpr, TOPK: tl.constexpr, SHARED_EXPERTS: tl.constexpr):
-    """Writes a lane's part of the row at `target`: its slot, and its share of the shared experts."""
-    tl.store(target + slot, chosen, mask=slot < TOPK)
-    for first in tl.static_range(0, SHARED_EXPERTS, triton.next_power_of_2(TOPK)):
-        shared = first + slot
-        tl.store(target + TOPK + shared, tl.where(live, EXPERTS + shared, -1), mask=shared < SHARED_EXPERTS)
-
-
-@tc.thread
-def write_weights(target, slot, live, weight, shared_weight, TOPK: tl.constexpr, SHARED_EXPERTS: tl.constexpr):
-    tl.store(target + slot, weight, mask=slot < TOPK)
-    for first in tl.static_range(0, SHARED_EXPERTS, triton.next_power_of_2(TOPK)):
-        shared = first + slot
-        tl.store(target + TOPK + shared, tl.where(live, shared_weight, 0.0), mask=shared < SHARED_EXPERTS)
+def write_routes(routed, weights, weights_stride, ids, ids_stride):
+    row = routed.token.to(tl.uint32).to(tl.int64)
+    tl.store(ids + row * ids_stride + routed.columns, routed.ids, mask=routed.exist)
+    tl.store(weights + row * weights_stride + routed.columns, routed.weights, mask=routed.exist)
 
 
 @tc.thread
@@ -178,19 +208,17 @@ def route(
     weights, weights_stride0, ids, ids_stride0, tokens,
     EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr,
     TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr,
-    HASH: tl.constexpr, ROWS: tl.constexpr, PER_LANE: tl.constexpr, EXPECT_TIES: tl.constexpr, DEPENDENT: tl.constexpr,
+    HASH: tl.constexpr, ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr, DEPENDENT: tl.constexpr,
 ):
+    ROUTER: tl.constexpr = Router(
+        EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
+        LANE_EXPERTS, EXPECT_TIES,
+    )
+    inputs = Inputs(
+        logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0, vocab
+    )
     if DEPENDENT:
         tc.launch_dependents()
-    tokens = tl.cast(tokens, tl.int32)
     first_token = (tl.program_id(0) * tc.num_warps() + tc.warp_id()) * ROWS
-    if first_token >= tokens:
-        return
-    token, slot, live, chosen, weight = route_rows(
-        first_token, tokens, (logits, logits_stride0, bias, scale, valid_tokens, is_padding),
-        (token_ids, table, table_stride0, vocab), EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE,
-        EPSILON, HASH, ROWS, PER_LANE, EXPECT_TIES,
-    )
-    if token < tl.minimum(first_token + ROWS, tokens):
-        write_ids(ids + token * ids_stride0, slot, live, chosen, EXPERTS, TOPK, SHARED_EXPERTS)
-        write_weights(weights + token * weights_stride0, slot, live, weight, shared_weight, TOPK, SHARED_EXPERTS)
+    routed = route_rows(first_token, tl.cast(tokens, tl.int32), inputs, ROUTER)
+    write_routes(routed, weights, weights_stride0, ids, ids_stride0)

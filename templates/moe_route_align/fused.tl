@@ -2,18 +2,67 @@
 
 The first ALIGNERS blocks each collect all the ids in their shared memory, and then share the alignment as in
 moe_align. A block on its own gets the ids by routing every token itself. In a cluster each block routes its share, and
-writes those ids into every block. The remaining blocks quantise.
+sends those ids to the cluster's blocks. The remaining blocks quantise.
 """
 
+import triton
 import triton.language as tl
 import tilecast.language as tc
 
+from lib.cluster import Exchange, send
 from lib.scan import LANES
-from moe_align.buckets import make_reader, make_writer
+from moe_align.buckets import make_reader, make_writer, u32
 from moe_align.few import align_few
-from moe_align.spread import align_span
-from moe_route.warp import route_rows, write_ids, write_weights
-from quantize import quantize_block
+from moe_align.spread import Plan, align_span
+from moe_route.warp import Inputs, Router, route_rows, write_routes
+from quantize import Hidden, quantize_block
+
+ID_BYTES = 4
+
+
+@tc.thread
+def await_ids(id_count):
+    """Returns the mbarrier on which the cluster's ids arrive. Blocks may send once `cluster_wait` has returned."""
+    arrivals = tc.shared(tl.uint64, 1)
+    if tc.thread_id() == 0:
+        tc.mbarrier_init(arrivals, 1)
+        tc.mbarrier_expect(arrivals, u32(id_count) * ID_BYTES)
+        tc.asm("fence.mbarrier_init.release.cluster;", None)
+    tc.cluster_arrive(relaxed=True)
+    return arrivals
+
+
+@tc.thread
+def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr, LIMIT: tl.constexpr):
+    """Routes this block's tokens, and returns the ids of all tokens in shared memory. One cluster writes the outputs."""
+    CLUSTER: tl.constexpr = tc.cluster_size()
+    ROW_IDS: tl.constexpr = ROUTER.topk + ROUTER.shared_experts
+    collected = tc.shared(tl.uint32, LIMIT * ROW_IDS)
+    if CLUSTER > 1:
+        arrivals = await_ids(id_count)
+    first_token = (tc.warp_id() * CLUSTER + number % CLUSTER) * ROUTER.rows
+    if first_token < tokens:
+        routed = route_rows(first_token, tokens, inputs, ROUTER)
+        places = routed.token * ROW_IDS + routed.columns
+        if CLUSTER > 1:
+            tc.cluster_wait()
+            for column in tl.static_range(places.shape[0]):
+                if routed.exist[column]:
+                    for rank in tl.static_range(CLUSTER):
+                        words = u32(routed.ids[column : column + 1])
+                        send(Exchange(None, arrivals, 0), rank, collected + places[column], words)
+        else:
+            tl.store(collected + places, routed.ids, mask=routed.exist)
+        if number < CLUSTER:
+            write_routes(routed, outputs[0], outputs[1], outputs[2], outputs[3])
+    elif CLUSTER > 1:
+        tc.cluster_wait()
+
+    if CLUSTER > 1:
+        tc.mbarrier_wait(arrivals, 0)
+    else:
+        tc.barrier()
+    return collected.to(tl.pointer_type(tl.int32))
 
 
 @tc.thread
@@ -25,58 +74,39 @@ def route_align(
     hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1, width,
     EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr,
     TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr,
-    HASH: tl.constexpr, ROWS: tl.constexpr, PER_LANE: tl.constexpr, EXPECT_TIES: tl.constexpr,
+    HASH: tl.constexpr, ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr,
     MOST_BUCKETS: tl.constexpr, SLOTS: tl.constexpr, PER_THREAD: tl.constexpr, RANKERS: tl.constexpr,
     QUANTIZE: tl.constexpr, SCALE_FORMAT: tl.constexpr, LIMIT: tl.constexpr, ALIGNERS: tl.constexpr, DEPENDENT: tl.constexpr,
 ):
-    CLUSTER: tl.constexpr = tc.cluster_size()
-    ROW_IDS: tl.constexpr = TOPK + SHARED_EXPERTS
-    MOST_IDS: tl.constexpr = LIMIT * ROW_IDS
+    ROUTER: tl.constexpr = Router(
+        EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
+        LANE_EXPERTS, EXPECT_TIES,
+    )
+    MOST_IDS: tl.constexpr = LIMIT * (TOPK + SHARED_EXPERTS)
     if DEPENDENT:
         tc.launch_dependents()
     number = tl.program_id(0)
     if QUANTIZE:
         if number >= ALIGNERS:
-            tensors = (hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1)
+            tensors = Hidden(
+                hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0,
+                hidden_scales_stride1,
+            )
             quantize_block(number - ALIGNERS, tokens, width, tensors, SCALE_FORMAT)
             return
 
-    collected = tc.shared(tl.int32, MOST_IDS)
-    if CLUSTER > 1:
-        tc.cluster_arrive(relaxed=True)  # A block's memory may be written only once that block has started.
-    tokens = tl.cast(tokens, tl.int32)
-    first_token = (tc.warp_id() * CLUSTER + number % CLUSTER) * ROWS
-    token, slot, live, chosen, weight = tokens, 0, first_token < 0, 0, 0.0
-    if first_token < tokens:
-        token, slot, live, chosen, weight = route_rows(
-            first_token, tokens, (logits, logits_stride0, bias, scale, valid_tokens, is_padding),
-            (token_ids, table, table_stride0, vocab), EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE,
-            EPSILON, HASH, ROWS, PER_LANE, EXPECT_TIES,
-        )
-    has_slot = token < tl.minimum(first_token + ROWS, tokens)
-    if CLUSTER > 1:
-        tc.cluster_wait()
-    if has_slot:
-        for rank in tl.static_range(CLUSTER):
-            target = tc.remote(collected, rank) if CLUSTER > 1 else collected
-            write_ids(target + token * ROW_IDS, slot, live, chosen, EXPERTS, TOPK, SHARED_EXPERTS)
-    if CLUSTER > 1:
-        tc.cluster_arrive()
-    if has_slot and number < CLUSTER:
-        write_ids(ids + token * ids_stride0, slot, live, chosen, EXPERTS, TOPK, SHARED_EXPERTS)
-        write_weights(weights + token * weights_stride0, slot, live, weight, shared_weight, TOPK, SHARED_EXPERTS)
-    if CLUSTER > 1:
-        tc.cluster_wait()
-    else:
-        tc.barrier()
-
+    inputs = Inputs(
+        logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0, vocab
+    )
+    outputs = (weights, weights_stride0, ids, ids_stride0)
+    collected = collect_ids(number, tl.cast(tokens, tl.int32), id_count, inputs, outputs, ROUTER, LIMIT)
     reader = make_reader(collected, None, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)
     if MOST_IDS <= 2 * LANES:
         worker = number * tc.num_warps() + tc.warp_id()
-        align_few(reader, writer, worker, ALIGNERS * tc.num_warps(), MOST_BUCKETS, (MOST_IDS + LANES - 1) // LANES)
+        align_few(reader, writer, worker, ALIGNERS * tc.num_warps(), MOST_BUCKETS, triton.cdiv(MOST_IDS, LANES))
     else:
-        CHUNK: tl.constexpr = RANKERS * LANES
-        SPAN: tl.constexpr = (MOST_IDS + ALIGNERS * CHUNK - 1) // (ALIGNERS * CHUNK) * CHUNK
-        BATCH: tl.constexpr = min((MOST_IDS + tc.num_threads() - 1) // tc.num_threads(), 8)
-        align_span(reader, writer, number.to(tl.uint32), ALIGNERS, SPAN, None, 0, SLOTS, PER_THREAD, RANKERS, BATCH, 1)
+        PASSES: tl.constexpr = triton.cdiv(MOST_IDS, ALIGNERS * RANKERS * LANES)
+        BATCH: tl.constexpr = triton.cdiv(MOST_IDS, tc.num_threads())
+        PLAN: tl.constexpr = Plan(SLOTS, PER_THREAD, RANKERS, min(BATCH, 8), 1, BATCH <= 8, PASSES == 1)
+        align_span(reader, writer, u32(number), ALIGNERS, PASSES * RANKERS * LANES, None, 0, PLAN)

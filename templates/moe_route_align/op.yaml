@@ -24,12 +24,12 @@ arguments:
   hidden_fp8: {when: quantize, role: out, dtype: e4m3, shape: [tokens, width]}
   hidden_scales: {when: quantize, role: out, dtype: f32, shape: [tokens, width // 128], strides: any}
 
-# The axes are those of moe_route and moe_align. `aligners` is the blocks that share the alignment, and `limit` the
-# most tokens.
+# The axes are those of moe_route and moe_align. `aligners` is the blocks that share the alignment, in clusters of
+# `together` that each route all the tokens.
 variants:
   - name: fused
-    each: {limit: [1, 4, 8, 16]}
-    when: ordinary and tokens <= limit
+    each: {limit: [4, 8, 16]}
+    when: ordinary and tokens <= limit and (limit <= 8 or capability < 90)
     launch: &fused_launch
       kernel: fused.tl:route_align
       grid: aligners + cdiv(hidden_groups, 2 * warps * together) * together
@@ -37,29 +37,26 @@ variants:
       cluster: together
     define: &fused_layout
       <<: &layout
-        per_lane: cdiv(lane_experts, vector) * vector
         slots: cdiv(most_buckets, 32 * per_thread) * 32 * per_thread
         per_thread: next_power_of_2(cdiv(most_buckets, 32 * warps))
-      rows: cdiv(limit, warps * together)
-      together: 1
+      rows: 1
       rankers: 4
-      vector: 1
-    sweep: {warps: ["max(limit, 4)", 8, 16], aligners: ["4 * min(limit, 8)", 2, 8, 16], expect_ties: [not has_bias, has_bias]}
-    constraints: &fused_fits [rows <= most_rows, warps * rows * per_lane <= 320]
+      warps: limit // together
+      together: 1
+    sweep: {aligners: ["min(4 * limit, 32)"], expect_ties: [not has_bias]}
+    constraints: [warps * lane_experts <= 320]  # 256 bytes of shared memory each
   - name: clustered
-    each: {limit: [32, 128, 256]}
+    each: {limit: [32, 128]}
     when: ordinary and tokens <= limit
     launch: *fused_launch
-    define: {<<: *fused_layout, together: aligners}
-    sweep: {warps: [16, 8, 32], aligners: [8, 16], expect_ties: [not has_bias, has_bias]}
-    constraints: *fused_fits
+    define: {<<: *fused_layout, warps: 8, together: 8 if limit <= 64 else 16}
+    sweep: {aligners: [32, 64], expect_ties: [not has_bias]}
   - name: recount
-    each: {limit: [1024, 8192]}
+    each: {limit: [4096, 16384]}
     when: ordinary and contiguous(ids) and id_count <= limit
-    launch:
-      - &route {kernel: ../moe_route/warp.tl:route, grid: "cdiv(tokens, route_warps * rows)", num_warps: route_warps}
-      - &one_launch
-        kernel: ../moe_align/spread.tl:align
+    launch: &one_to_align
+      - &route {kernel: ../moe_route/warp.tl:route, grid: "cdiv(tokens, 4 * rows)", num_warps: 4}
+      - kernel: ../moe_align/spread.tl:align
         grid: cdiv(max(cdiv(id_count, 32 * rankers), padding_blocks), parts) * parts
         num_warps: warps
         cluster: parts
@@ -67,40 +64,50 @@ variants:
     define:
       <<: &apart
         <<: *layout
-        route_warps: 4
-        padding_blocks: min(max(cdiv(most_buckets, warps), cdiv(capacity, 128 * warps)), multiprocessors - 20)
+        padding_blocks: min(max(cdiv(most_buckets, warps), cdiv(capacity, 128 * warps)), most_padding_blocks)
       rows: 1
-      rankers: 8
+      warps: 16 if limit > 4096 else 8
+      rankers: 4
       parts: 1
       part_ids: 0
-      batch: min(cdiv(limit, 32 * warps), 16)
-    sweep: {warps: [32 if limit > 4096 else 16, 16, 32], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
-    constraints: [vector == 1 or lane_experts % vector != 0]
-  - name: counted
-    each: {limit: [32768, 1073741824]}
+      batch: 16
+    sweep: {expect_ties: [not has_bias]}
+  - name: counted_in_clusters
     when: ordinary and contiguous(ids) and id_count <= limit
+    launch: *one_to_align
+    define:
+      <<: *apart
+      limit: 32768
+      rows: batch_rows
+      warps: 16
+      rankers: 16
+      parts: 8
+      part_ids: max(cdiv(id_count, parts * 32 * rankers), 1) * 32 * rankers
+      batch: 8
+    sweep: {expect_ties: [not has_bias]}
+  - name: counted
+    when: ordinary and contiguous(ids)
     workspace: &part_counts {part_counts: {dtype: u32, shape: [parts, slots]}}
-    launch: &counted_launches
+    launch: &two_to_align
       - *route
       - {kernel: ../moe_align/spread.tl:count, grid: parts, num_warps: warps}
       - {kernel: ../moe_align/spread.tl:align_counted, grid: "max(cdiv(id_count, span), padding_blocks)", num_warps: warps}
       - *quantize
     define: &spans
       <<: *apart
-      warps: 32 if limit > 32768 else 16
-      rankers: 32 if limit > 32768 else 8
+      rows: prefill_rows
+      warps: 16
       span: max(cdiv(id_count, 32 * rankers * multiprocessors), 1) * 32 * rankers
       part_ids: max(cdiv(id_count, parts * span), 1) * span
       parts: 32 // per_thread
-      batch: min(cdiv(limit, parts * 32 * warps), 4)
+      batch: 8
       strided: false
-    sweep: {rows: [4 if limit > 32768 else 2, 2, 1], vector: [1, 4], expect_ties: [not has_bias, has_bias]}
-    constraints: [vector == 1 or lane_experts % vector != 0, rows <= most_rows]
+    sweep: {rankers: [8, 16], expect_ties: [not has_bias]}
   - name: strided
     when: in_reach
     workspace: *part_counts
-    launch: *counted_launches
-    define: {<<: *spans, strided: true, limit: 32768, rows: 1, vector: 1, expect_ties: true}
+    launch: *two_to_align
+    define: {<<: *spans, strided: true, rows: 1, warps: 8, rankers: 4, expect_ties: true}
 
 reference:
   workspace:

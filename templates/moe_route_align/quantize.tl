@@ -1,5 +1,7 @@
 """FP8 quantisation of the hidden states, with one scale for each group of 128 values."""
 
+from collections import namedtuple
+
 import triton
 import triton.language as tl
 import tilecast.language as tc
@@ -12,6 +14,8 @@ GROUP_LANES = GROUP // PER_LANE
 FP8_LARGEST = 448.0
 LEAST_AMAX = 1e-10
 MANTISSA = 0x7FFFFF
+
+Hidden = namedtuple("Hidden", ["values", "stride", "fp8", "fp8_stride", "scales", "token_stride", "group_stride"])
 
 
 @triton.jit
@@ -29,9 +33,8 @@ def to_fp8(x, scale):
 
 
 @tc.thread
-def quantize_block(number, tokens, width, tensors, SCALE_FORMAT: tl.constexpr):
+def quantize_block(number, tokens, width, hidden, SCALE_FORMAT: tl.constexpr):
     """Block `number` takes the next groups, half a warp to each. There must be fewer than 2^31 groups."""
-    hidden, hidden_stride, hidden_fp8, fp8_stride, hidden_scales, scales_stride0, scales_stride1 = tensors
     row_groups = tl.cast(width // GROUP, tl.uint32)
     flat_group = (number * (tc.num_threads() // GROUP_LANES) + tc.thread_id() // GROUP_LANES).to(tl.uint32)
     token = (flat_group // row_groups).to(tl.int64)
@@ -39,14 +42,14 @@ def quantize_block(number, tokens, width, tensors, SCALE_FORMAT: tl.constexpr):
     part = tc.lane_id() % GROUP_LANES
     column = group * GROUP + part * PER_LANE + tl.arange(0, PER_LANE)
 
-    x = tl.load(hidden + token * hidden_stride + column, mask=token < tokens).to(tl.float32)
+    x = tl.load(hidden.values + token * hidden.stride + column, mask=token < tokens).to(tl.float32)
     amax = tl.max(tl.abs(x))
     for distance in doublings(GROUP_LANES):
         amax = tl.maximum(amax, tc.shuffle_xor(amax, distance))
     scale = scale_for(amax, SCALE_FORMAT)
     if token < tokens:
-        tl.store(hidden_fp8 + token * fp8_stride + column, to_fp8(x, scale))
-        tl.store(hidden_scales + token * scales_stride0 + group * scales_stride1, scale, mask=part == 0)
+        tl.store(hidden.fp8 + token * hidden.fp8_stride + column, to_fp8(x, scale))
+        tl.store(hidden.scales + token * hidden.token_stride + group * hidden.group_stride, scale, mask=part == 0)
 
 
 @tc.thread
@@ -54,7 +57,9 @@ def quantize(
     hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1,
     tokens, width, SCALE_FORMAT: tl.constexpr,
 ):
-    tensors = (hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1)
+    tensors = Hidden(
+        hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1
+    )
     quantize_block(tl.program_id(0), tokens, width, tensors, SCALE_FORMAT)
 
 

@@ -98,14 +98,15 @@ static void one_expert_and_the_most_experts(void **state) {
 static void both_sides_of_each_guard(void **state) {
   Rig *rig = *state;
   Aligner aligner = build_aligner(rig, (Aligner){256});
-  const int64_t limits[] = {32, 64, 256, 1024, 4096, 8192, 32768};
+  const int64_t limits[] = {32, 64, 1024, 4096, 16384, 32768};
   for (int index = 0; index < (int)COUNT_OF(limits); index++) {
     const char *sides[2];
     for (int side = 0; side < 2; side++) {
       Tensor *ids = make_ids(rig, &aligner, limits[index] + side, 1, (index + side) % IDS_KINDS, 0);
       sides[side] = check_variants(rig, &aligner, ids, (AlignProblem){.block = 64}, false, rig->on_gpu ? INT32_MAX : 1);
     }
-    assert_string_not_equal(sides[0], sides[1]);
+    // The last bound is that of the variant with clusters.
+    if (limits[index] < 32768 || strcmp(rig->target, "sm_80") != 0) assert_string_not_equal(sides[0], sides[1]);
   }
 }
 

@@ -70,10 +70,10 @@ static void every_router_agrees_with_the_oracle(void **state) {
 }
 
 static void the_other_sweep_values_agree_too(void **state) {
-  const RouteConfig padded_lanes = {"padded_lanes", {288, 8, SIGMOID, .has_bias = true}};
+  const RouteConfig biased = {"biased", {288, 8, SIGMOID, .has_bias = true}};
   const RouteConfig plain = {"plain", {60, 4, SOFTMAX, .groups = 3, .topk_groups = 2}};
-  check_router(*state, &padded_lanes, "vector: 4, expect_ties: true, warps: 1");
-  check_router(*state, &plain, "vector: 4, expect_ties: false, rows: 8, dependent: true");
+  check_router(*state, &biased, "expect_ties: true, warps: 1");
+  check_router(*state, &plain, "expect_ties: false, rows: 8, dependent: true");
 }
 
 static const char *chosen_variant(Rig *rig, const tilecast_kernel *kernel, int64_t tokens, int64_t offset) {

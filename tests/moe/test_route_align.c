@@ -109,7 +109,7 @@ static void every_variant_agrees_with_the_oracles(void **state) {
 static void both_sides_of_each_guard(void **state) {
   Rig *rig = *state;
   Fusion fusion = build_fusion(rig, MINIMAX);
-  const int64_t limits[] = {1, 4, 8, 16, 32, 128, 256, 1024, 4096};
+  const int64_t limits[] = {4, 8, 16, 32, 128, 512, 2048, 4096};
   for (int index = 0; index < (int)COUNT_OF(limits) && (rig->on_gpu || limits[index] < 1024); index++)
     for (int side = 0; side < 2; side++)
       check_variants(rig, &fusion, limits[index] + side, false, rig->on_gpu ? INT32_MAX : 1);
