@@ -15,7 +15,9 @@ MISSING_ID = -2
 ALL_LANES = 0xFFFFFFFF
 
 Reader = namedtuple("Reader", ["ids", "row_layout", "id_count", "lowest_id", "bucket_count", "expert_map", "map_first"])
-Writer = namedtuple("Writer", ["sorted_ids", "capacity", "expert_ids", "label_count", "padded_count", "block", "inverse"])
+Writer = namedtuple(
+    "Writer", ["sorted_ids", "capacity", "expert_ids", "label_count", "padded_count", "block", "inverse"]
+)
 
 
 @tc.thread

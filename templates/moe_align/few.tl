@@ -57,7 +57,8 @@ def align_few(reader, writer, worker, workers, MOST_BUCKETS: tl.constexpr, PER_L
         tl.store(writer.sorted_ids + (start + place), index, mask=member)
         tl.store(writer.expert_ids + number + tl.zeros_like(part), label, mask=member & opens_block)
         tl.store(writer.expert_ids + number, -1, mask=(members == 0) & (lane == 0))
-        warp_fill(writer.sorted_ids, start + members, tl.minimum(start + writer.block, writer.capacity), reader.id_count)
+        end = tl.minimum(start + writer.block, writer.capacity)
+        warp_fill(writer.sorted_ids, start + members, end, reader.id_count)
     tl.store(writer.padded_count, count_lanes(openers) * writer.block, mask=(worker == 0) & (lane == 0))
 
 

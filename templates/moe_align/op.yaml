@@ -28,7 +28,8 @@ define:
 
 require:
   - {that: block >= 1, else: "block must be positive, not {block}"}
-  - {that: num_experts >= 1 and num_experts <= all_experts, else: "num_experts must be 1 to {all_experts}, not {num_experts}"}
+  - that: num_experts >= 1 and num_experts <= all_experts
+    else: "num_experts must be 1 to {all_experts}, not {num_experts}"
   - that: id_count == 0 or (block < 2**31 and id_count < 2**31 and worst_case < 2**31)
     else: "{id_count} ids in blocks of {block} may take 2^31 places or more, which int32 cannot index"
   - that: convention == 'sglang' or not present(expert_map) or map_size >= num_experts

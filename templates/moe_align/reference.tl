@@ -36,8 +36,8 @@ def fill(target, start, end, value):
 
 @triton.jit
 def count(
-    ids, ids_stride0, id_count, row_ids, block, expert_map, ignore_invalid, lowest_id, num_experts, sorted_ids, capacity,
-    expert_ids, label_count, padded_count, counts, starts, MOST_BUCKETS: tl.constexpr,
+    ids, ids_stride0, id_count, row_ids, block, expert_map, ignore_invalid, lowest_id, num_experts, sorted_ids,
+    capacity, expert_ids, label_count, padded_count, counts, starts, MOST_BUCKETS: tl.constexpr,
 ):
     """Finds each bucket's count and start, and fills the outputs' unused ends."""
     bucket = tl.arange(0, triton.next_power_of_2(MOST_BUCKETS))
@@ -46,7 +46,9 @@ def count(
     tl.debug_barrier()
     for first in range(0, id_count, STEP):
         index = first + tl.arange(0, STEP)
-        found = buckets_at(index, ids, ids_stride0, id_count, row_ids, expert_map, ignore_invalid, lowest_id, num_experts)
+        found = buckets_at(
+            index, ids, ids_stride0, id_count, row_ids, expert_map, ignore_invalid, lowest_id, num_experts
+        )
         tl.atomic_add(counts + found, 1, mask=found >= 0, sem="relaxed")
     tl.debug_barrier()
 
@@ -70,7 +72,9 @@ def gather(
     end = start
     for first in range(0, id_count, STEP):
         index = first + tl.arange(0, STEP)
-        found = buckets_at(index, ids, ids_stride0, id_count, row_ids, expert_map, ignore_invalid, lowest_id, num_experts)
+        found = buckets_at(
+            index, ids, ids_stride0, id_count, row_ids, expert_map, ignore_invalid, lowest_id, num_experts
+        )
         member = (found == bucket).to(tl.int32)
         tl.store(sorted_ids + end + tl.cumsum(member, axis=0) - 1, index, mask=member != 0)
         end += tl.sum(member)

@@ -47,7 +47,8 @@ def zeroed(COUNT: tl.constexpr):
 @tc.thread
 def make_tables(PLAN: tl.constexpr):
     cursors = zeroed(2 * (PLAN.slots + WORDS))
-    return Tables(cursors, cursors + PLAN.slots + WORDS, zeroed(LANES + 1), zeroed((PLAN.slots + 1) * PLAN.rankers // 4))
+    ends = cursors + PLAN.slots + WORDS
+    return Tables(cursors, ends, zeroed(LANES + 1), zeroed((PLAN.slots + 1) * PLAN.rankers // 4))
 
 
 @tc.thread
@@ -281,7 +282,8 @@ def align_counted(
     row_layout = (row_ids, ids_stride0) if STRIDED else None
     reader = make_reader(ids, row_layout, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)
-    align_span(reader, writer, u32(tl.program_id(0)), u32(tl.num_programs(0)), u32(span), part_counts, u32(part_ids), PLAN)
+    number, blocks = u32(tl.program_id(0)), u32(tl.num_programs(0))
+    align_span(reader, writer, number, blocks, u32(span), part_counts, u32(part_ids), PLAN)
 
 
 @tc.thread
@@ -297,4 +299,5 @@ def align(
         tc.launch_dependents()
     reader = make_reader(ids, None, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)
-    align_span(reader, writer, u32(tl.program_id(0)), u32(tl.num_programs(0)), RANKERS * LANES, None, u32(part_ids), PLAN)
+    number, blocks = u32(tl.program_id(0)), u32(tl.num_programs(0))
+    align_span(reader, writer, number, blocks, RANKERS * LANES, None, u32(part_ids), PLAN)

@@ -58,11 +58,10 @@ def sum_of_neighbours(x):
 
 @triton.jit
 def route(
-    logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0, vocab,
-    weights, weights_stride0, ids, ids_stride0,
-    EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr,
-    TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr,
-    HASH: tl.constexpr,
+    logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
+    vocab, weights, weights_stride0, ids, ids_stride0, EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr,
+    HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr,
+    EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr, HASH: tl.constexpr,
 ):
     GROUP_SIZE: tl.constexpr = EXPERTS // GROUPS
     token = tl.program_id(0).to(tl.int64)

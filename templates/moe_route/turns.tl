@@ -66,7 +66,9 @@ def group_is_kept(cost, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, GROUP_L
 
 
 @tc.thread
-def make_queue(cost, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, GROUP_LANES: tl.constexpr, HAS_BIAS: tl.constexpr):
+def make_queue(
+    cost, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, GROUP_LANES: tl.constexpr, HAS_BIAS: tl.constexpr
+):
     queue = sort_rising(cost)
     if TOPK_GROUPS < GROUPS:
         kept = group_is_kept(group_cost(queue, GROUP_LANES, HAS_BIAS), GROUPS, TOPK_GROUPS, GROUP_LANES)

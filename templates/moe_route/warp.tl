@@ -14,8 +14,8 @@ import tilecast.language as tc
 from lib.order import key_to_float, order_key
 from lib.scan import LANES, doublings
 from lib.scores import inverse_total, needs_total, normalise, score, softmax_term, split_term
-from turns import ID_BITS, MOST_MARKS, UNAVAILABLE, cost_of, first_expert, make_queue, stash, stashed_value
-from turns import hand_out, take_turns, winners, winners_with_ties
+from turns import ID_BITS, MOST_MARKS, UNAVAILABLE, cost_of, first_expert, hand_out, make_queue, stash, stashed_value
+from turns import take_turns, winners, winners_with_ties
 
 # The operator's constants, and the sweep's.
 Router = namedtuple("Router", [
@@ -168,7 +168,9 @@ def route_rows(first_token, tokens, inputs, ROUTER: tl.constexpr):
     if inputs.is_padding is not None:
         padding = tl.load(inputs.is_padding + token).to(tl.int32)
 
-    statistics = [softmax_statistics(row.to(tl.float32), NEEDS_TOTAL) if NEEDS_STATISTICS else (0.0, 1.0) for row in rows]
+    statistics = [(0.0, 1.0) for _ in rows]
+    if NEEDS_STATISTICS:
+        statistics = [softmax_statistics(row.to(tl.float32), NEEDS_TOTAL) for row in rows]
     peak = of_my_row([pair[0] for pair in statistics], my_row)
     inverse = of_my_row([pair[1] for pair in statistics], my_row)
     if ROUTER.hash:
@@ -204,18 +206,19 @@ def write_routes(routed, weights, weights_stride, ids, ids_stride):
 
 @tc.thread
 def route(
-    logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0, vocab,
-    weights, weights_stride0, ids, ids_stride0, tokens,
-    EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr,
-    TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr,
-    HASH: tl.constexpr, ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr, DEPENDENT: tl.constexpr,
+    logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
+    vocab, weights, weights_stride0, ids, ids_stride0, tokens, EXPERTS: tl.constexpr, TOPK: tl.constexpr,
+    SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr,
+    RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr, HASH: tl.constexpr,
+    ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr, DEPENDENT: tl.constexpr,
 ):
     ROUTER: tl.constexpr = Router(
         EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
         LANE_EXPERTS, EXPECT_TIES,
     )
     inputs = Inputs(
-        logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0, vocab
+        logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
+        vocab,
     )
     if DEPENDENT:
         tc.launch_dependents()

@@ -34,7 +34,7 @@ def await_ids(id_count):
 
 @tc.thread
 def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr, LIMIT: tl.constexpr):
-    """Routes this block's tokens, and returns the ids of all tokens in shared memory. One cluster writes the outputs."""
+    """Routes this block's tokens, and returns all tokens' ids in shared memory. One cluster writes the outputs."""
     CLUSTER: tl.constexpr = tc.cluster_size()
     ROW_IDS: tl.constexpr = ROUTER.topk + ROUTER.shared_experts
     collected = tc.shared(tl.uint32, LIMIT * ROW_IDS)
@@ -67,16 +67,16 @@ def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr,
 
 @tc.thread
 def route_align(
-    logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0, vocab,
-    weights, weights_stride0, ids, ids_stride0, tokens,
-    id_count, lowest_id, num_experts, expert_map, ignore_invalid, sorted_ids, capacity, expert_ids, label_count,
-    padded_count, short_block, block_inverse,
-    hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1, width,
+    logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
+    vocab, weights, weights_stride0, ids, ids_stride0, tokens, id_count, lowest_id, num_experts, expert_map,
+    ignore_invalid, sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse, hidden,
+    hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1, width,
     EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr,
     TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr,
     HASH: tl.constexpr, ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr,
     MOST_BUCKETS: tl.constexpr, SLOTS: tl.constexpr, PER_THREAD: tl.constexpr, RANKERS: tl.constexpr,
-    QUANTIZE: tl.constexpr, SCALE_FORMAT: tl.constexpr, LIMIT: tl.constexpr, ALIGNERS: tl.constexpr, DEPENDENT: tl.constexpr,
+    QUANTIZE: tl.constexpr, SCALE_FORMAT: tl.constexpr, LIMIT: tl.constexpr, ALIGNERS: tl.constexpr,
+    DEPENDENT: tl.constexpr,
 ):
     ROUTER: tl.constexpr = Router(
         EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
@@ -96,7 +96,8 @@ def route_align(
             return
 
     inputs = Inputs(
-        logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0, vocab
+        logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
+        vocab,
     )
     outputs = (weights, weights_stride0, ids, ids_stride0)
     collected = collect_ids(number, tl.cast(tokens, tl.int32), id_count, inputs, outputs, ROUTER, LIMIT)

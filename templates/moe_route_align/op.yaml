@@ -1,5 +1,5 @@
 version: 1
-description: moe_route and then moe_align, in one launch at decode sizes, and optionally the FP8 form of the hidden states.
+description: moe_route, moe_align and optionally FP8 quantisation of the hidden states; one launch at decode sizes.
 
 include: [../moe_route/op.yaml, ../moe_align/op.yaml]
 
@@ -91,7 +91,9 @@ variants:
     launch: &two_to_align
       - *route
       - {kernel: ../moe_align/spread.tl:count, grid: parts, num_warps: warps}
-      - {kernel: ../moe_align/spread.tl:align_counted, grid: "max(cdiv(id_count, span), padding_blocks)", num_warps: warps}
+      - kernel: ../moe_align/spread.tl:align_counted
+        grid: max(cdiv(id_count, span), padding_blocks)
+        num_warps: warps
       - *quantize
     define: &spans
       <<: *apart
@@ -135,8 +137,14 @@ examples:
       shapes: {tokens: [3, 21]}
       let: {block: 16, width: 128}
       inputs:
-        logits: {normal: [0, 1], sprinkle: {values: [nan, inf, -inf], share: 0.05}, sprinkle_rows: {values: [nan], share: 0.2}}
-        hidden: {normal: [0, 100], sprinkle: {values: [nan, inf], share: 0.002}, sprinkle_rows: {values: [0], share: 0.2}}
+        logits:
+          normal: [0, 1]
+          sprinkle: {values: [nan, inf, -inf], share: 0.05}
+          sprinkle_rows: {values: [nan], share: 0.2}
+        hidden:
+          normal: [0, 100]
+          sprinkle: {values: [nan, inf], share: 0.002}
+          sprinkle_rows: {values: [0], share: 0.2}
         table: {integers: [-2, experts + 2]}
         is_padding: {integers: [0, 2]}
         expert_map: {integers: [-2, experts]}

@@ -58,7 +58,8 @@ def quantize(
     tokens, width, SCALE_FORMAT: tl.constexpr,
 ):
     tensors = Hidden(
-        hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1
+        hidden, hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0,
+        hidden_scales_stride1,
     )
     quantize_block(tl.program_id(0), tokens, width, tensors, SCALE_FORMAT)
 
