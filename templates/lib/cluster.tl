@@ -90,16 +90,6 @@ def send(exchange, rank, to, words):
 
 
 @tc.thread
-def contribute(exchange, rank, lane, x):
-    """Adds a uint32 or uint64 to what `collect` gives that lane of block `rank`. Each block does so once."""
-    to = exchange.mailbox.to(tl.pointer_type(x.dtype)) + lane
-    if tc.cluster_size() == 1:
-        tl.store(to, x)
-    else:
-        tc.asm(message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}"), None, to, x, exchange.barrier, rank)
-
-
-@tc.thread
 def begin_uneven_exchange(link, incoming_bytes):
     """For an exchange in which some blocks have nothing to say: each sends every other a word all the same."""
     exchange = begin_exchange(link, incoming_bytes + 4 * tc.cluster_size())
@@ -115,13 +105,6 @@ def finish_exchange(exchange):
         tc.mbarrier_wait(exchange.barrier, exchange.parity)
     else:
         tc.barrier()
-
-
-@tc.thread
-def collect(exchange, DTYPE: tl.constexpr):
-    """Finishes an exchange of contributions."""
-    finish_exchange(exchange)
-    return tl.load(exchange.mailbox.to(tl.pointer_type(DTYPE)) + tc.lane_id())
 
 
 @tc.thread
@@ -147,6 +130,27 @@ def gather_blocks(link, x):
     else:
         tc.barrier()
         return tl.where(lane == 0, x, 0)
+
+
+@tc.thread
+def begin_sums(link, DTYPE: tl.constexpr):
+    return begin_exchange(link, tc.cluster_size() * LANES * byte_size(DTYPE))
+
+
+@tc.thread
+def finish_sums(exchange, x):
+    """Takes a uint32 or uint64 for each lane, the same in every warp of a block, and gives its sum over the blocks.
+    A warp sends all its lanes to one block, since that travels as one packet."""
+    if tc.cluster_size() > 1:
+        slot = exchange.mailbox.to(tl.pointer_type(x.dtype)) + tc.lane_id()
+        for first in tl.static_range(0, tc.cluster_size(), tc.num_warps()):
+            rank = first + tc.warp_id()
+            if rank < tc.cluster_size():
+                ADD: tl.constexpr = message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}")
+                tc.asm(ADD, None, slot, x, exchange.barrier, rank)
+        finish_exchange(exchange)
+        x = tl.load(slot)
+    return x
 
 
 @tc.thread

@@ -10,7 +10,7 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.cluster import begin_exchange, byte_size, collect, contribute
+from lib.cluster import begin_sums, finish_sums
 from lib.scan import LANES, doublings, warp_inclusive_sum
 
 DIGIT_BITS = 10
@@ -84,19 +84,19 @@ def read_bin(histogram, bin, SUM: tl.constexpr):
 @tc.thread
 def sum_groups(link, histogram, SUM: tl.constexpr):
     """Lane g gets the cluster's sum of bins 32 * g to 32 * g + 31, as uint32 or uint64. Starts with a barrier."""
-    TEAM: tl.constexpr = LANES // 4  # Lanes that add up one group, and then share the sending.
-    exchange = begin_exchange(link, tc.cluster_size() * LANES * byte_size(SUM))
+    TEAM: tl.constexpr = LANES // 4  # Lanes that add up one group.
+    groups = tc.shared(SUM, LANES)
+    tc.barrier()
     for first in tl.static_range(0, BINS // 4, tc.num_threads()):
         thread = first + tc.thread_id()
         if thread < BINS // 4:
             weight = tl.sum(read_bin(histogram, 4 * thread + tl.arange(0, 4), SUM))
             for distance in doublings(TEAM):
                 weight += tc.shuffle_xor(weight, distance)
-            for first_rank in tl.static_range(0, tc.cluster_size(), TEAM):
-                rank = first_rank + thread % TEAM
-                if rank < tc.cluster_size():
-                    contribute(exchange, rank, thread // TEAM, weight)
-    return collect(exchange, SUM)
+            if thread % TEAM == 0:
+                tl.store(groups + thread // TEAM, weight)
+    exchange = begin_sums(link, SUM)
+    return finish_sums(exchange, tl.load(groups + tc.lane_id()))
 
 
 @tc.thread
@@ -104,12 +104,7 @@ def sum_bins(link, histogram, group, SUM: tl.constexpr):
     """Lane b gets the cluster's sum of bin 32 * group + b."""
     weight = read_bin(histogram, group * LANES + tc.lane_id(), SUM)
     if tc.cluster_size() > 1:
-        exchange = begin_exchange(link, tc.cluster_size() * LANES * byte_size(SUM))
-        for first in tl.static_range(0, tc.cluster_size(), tc.num_warps()):
-            rank = first + tc.warp_id()
-            if rank < tc.cluster_size():
-                contribute(exchange, rank, tc.lane_id(), weight)
-        weight = collect(exchange, SUM)
+        weight = finish_sums(begin_sums(link, SUM), weight)
     return weight
 
 

@@ -10,21 +10,24 @@ from lib.sampling.filters import INFINITY, LARGEST
 from lib.sampling.mass import make_scale, mass_of
 from lib.sampling.noise import LEAST_NOISE, TOKENS_PER_COUNTER, gumbel, noise_bound, random_words, tempered
 from lib.sampling.order import Cut, cut_at, is_kept, keep_from, keep_nothing, place_of
-from lib.sampling.row import element_offset, make_layout, may_keep, open_row, read, read_batch, read_kept, write_batch
+from lib.sampling.row import batch_size, element_offset, make_layout, may_keep, open_row, read, read_batch, read_kept
+from lib.sampling.row import share_work, write_batch
 from lib.scan import warp_max
 from request import log_probability, process, read_request
 
 
 @tc.thread
-def find_live_counters(row, first_batch, BATCHES: tl.constexpr, cut):
-    """A bit for each of this thread's runs of four tokens, in these batches, of which the cut may keep one."""
-    RUNS: tl.constexpr = row.layout.vectors * row.layout.width // TOKENS_PER_COUNTER
-    live = tl.zeros([], tl.uint32)
-    for batch in range(first_batch, tl.minimum(first_batch + BATCHES, row.layout.batches)):
+def find_live_runs(share, first_batch, BATCHES: tl.constexpr, cut):
+    """A bit for each run of four tokens of which the cut may keep one, in the lane's next BATCHES batches."""
+    row = share.row
+    RUNS: tl.constexpr = batch_size(row.layout) // TOKENS_PER_COUNTER
+    live, batch, shift = tl.zeros([], tl.uint32), first_batch, 0
+    while (shift < BATCHES * RUNS) & (batch < row.layout.batches):
         if may_keep(row, batch, cut):
             peaks = tl.max(tl.reshape(read_batch(row, batch), [RUNS, TOKENS_PER_COUNTER]), axis=1)
-            bits = tl.sum((peaks >= cut.value).to(tl.uint32) << tl.arange(0, RUNS).to(tl.uint32))
-            live |= bits << ((batch - first_batch) * RUNS).to(tl.uint32)
+            live |= tl.sum((peaks >= cut.value).to(tl.uint32) << tl.arange(0, RUNS).to(tl.uint32)) << shift
+        shift += RUNS
+        batch += share.stride
     return live
 
 
@@ -35,15 +38,15 @@ def draw(search, cut, request):
     Each lane goes from one run of four tokens that has a kept one to the next, so that a sparse row costs few rounds of
     the generator. The exact noise is worked out only if its bound could beat `to_beat`, a score that some token reaches.
     """
-    row, top = search.row, search.scale.top
-    BATCH: tl.constexpr = row.layout.vectors * row.layout.width
-    BATCHES: tl.constexpr = 32 * TOKENS_PER_COUNTER // BATCH
+    share = share_work(search.row, cut)
+    row, top = share.row, search.scale.top
+    BATCHES: tl.constexpr = 32 * TOKENS_PER_COUNTER // batch_size(row.layout)
     best, token, to_beat = -INFINITY, 0, LEAST_NOISE
-    for first_batch in range(0, row.layout.batches, BATCHES):
-        live = find_live_counters(row, first_batch, BATCHES, cut)
+    first_batch = share.first
+    while tc.any(first_batch < row.layout.batches):
+        live = find_live_runs(share, first_batch, BATCHES, cut)
         while tc.any(live != 0):
-            run = tl.where(live != 0, tc.trailing_zeros(live).to(tl.int32), 0)
-            offset = element_offset(row.layout, first_batch * BATCH + run * TOKENS_PER_COUNTER)
+            offset = tl.where(live != 0, element_offset(share, first_batch, tc.trailing_zeros(live) * TOKENS_PER_COUNTER), row.thread * row.layout.width)
             offsets = tl.multiple_of(offset, TOKENS_PER_COUNTER) + tl.arange(0, TOKENS_PER_COUNTER)
             x, columns = read(row, offsets), row.first + offsets
             words = tc.tile(random_words(request.seed, request.position, columns[0].to(tl.uint32) // TOKENS_PER_COUNTER))
@@ -56,6 +59,7 @@ def draw(search, cut, request):
                     best = tl.maximum(best, scores[i])
                 to_beat = tl.maximum(to_beat, key_to_float(warp_max(order_key(best))))
             live &= live - 1
+        first_batch += BATCHES * share.stride
     return cut_at(~cluster_max(search.link, ~place_of(best, token))).column
 
 

@@ -1,12 +1,58 @@
-"""Masks a row in place with a cluster of blocks: find the cut, then write the row once."""
+"""Masks a row in place with a cluster of blocks: find the cut, then write the row once.
+
+Where top-k leaves few, a resident row is overwritten with -inf by the copy engine while the search runs, and only the
+survivors are written afterwards.
+"""
 
 import triton.language as tl
 import tilecast.language as tc
 
+from lib.cluster import byte_size
 from lib.sampling.cut import find_cut, start_search
 from lib.sampling.filters import INFINITY, any_filter, read_filters
 from lib.sampling.order import keep_nothing
-from lib.sampling.row import await_row, make_layout, open_row, read_kept, write_batch
+from lib.sampling.row import await_row, make_layout, may_keep, open_row, read_kept, share_work, write_batch
+from lib.scan import LANES
+
+FEW_SURVIVORS = 256
+
+
+@tc.thread
+def make_blank(DTYPE: tl.constexpr, BLANK_BYTES: tl.constexpr):
+    """Shared memory full of -inf, which the copy engine may read after the next barrier."""
+    SIZE: tl.constexpr = BLANK_BYTES // byte_size(DTYPE)
+    VECTOR: tl.constexpr = 16 // byte_size(DTYPE)
+    blank = tc.shared(DTYPE, SIZE)
+    for first in tl.static_range(0, SIZE, tc.num_threads() * VECTOR):
+        offsets = first + tc.thread_id() * VECTOR + tl.arange(0, VECTOR)
+        tl.store(blank + offsets, -INFINITY, mask=offsets < SIZE)
+    tc.fence_async()
+    return blank
+
+
+@tc.thread
+def start_erasing(row, blank, BLANK_BYTES: tl.constexpr):
+    """The engine's queue is short, so only a few large copies leave the warps free."""
+    ELEMENT_BYTES: tl.constexpr = byte_size(blank.dtype.element_ty)
+    SIZE: tl.constexpr = BLANK_BYTES // ELEMENT_BYTES
+    end = tl.minimum(row.first + row.layout.size, row.layout.vocab)
+    if tc.lane_id() == 0:
+        for column in range(row.first + tc.warp_id() * SIZE, end, tc.num_warps() * SIZE):
+            size = tl.minimum(end - column, SIZE) * ELEMENT_BYTES
+            tc.asm("cp.async.bulk.global.shared::cta.bulk_group [$0], [$1], $2;", None, row.source + column, blank, size)
+        tc.asm("cp.async.bulk.commit_group;", None)
+
+
+@tc.thread
+def write_survivors(row, cut):
+    share = share_work(row, cut)
+    if tc.lane_id() == 0:
+        tc.asm("cp.async.bulk.wait_group 0;", None)
+    tc.barrier()
+    batch = share.first
+    while batch < row.layout.batches:
+        write_batch(share.row, row.source, batch, read_kept(share.row, batch, cut), SPARSE=True)
+        batch += share.stride
 
 
 @tc.thread
@@ -16,30 +62,40 @@ def mask(
     k,
     p,
     min_p,
+    eager,
     VOCAB: tl.constexpr,
     TIES: tl.constexpr,
     WIDTH: tl.constexpr,
     BATCH: tl.constexpr,
     RESIDENT: tl.constexpr,
     COPIES: tl.constexpr,
-    EAGER: tl.constexpr,
+    BLANK_BYTES: tl.constexpr,
 ):
-    """With EAGER, a row is requested before its filters have arrived, though it may then not be needed."""
+    """If `eager`, a row is requested before its filters have arrived, though it may then not be needed."""
     LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, tc.num_threads(), tc.cluster_size())
+    ERASES: tl.constexpr = BLANK_BYTES > 0 and RESIDENT and COPIES and tc.capability() >= 90
     index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
     filters = read_filters(k, p, min_p, index, VOCAB)
-    if not EAGER and not any_filter(filters):
-        return
+    if not eager:
+        if not any_filter(filters):
+            return
     row = open_row(logits + index * logits_stride0, LAYOUT, COPIES)
-    if EAGER and not any_filter(filters):
+    blank = make_blank(logits.dtype.element_ty, BLANK_BYTES) if ERASES else None
+    if not any_filter(filters):
         await_row(row)
         return
 
     search = start_search(row, filters.temperature)
+    row = search.row
+    erasing = ERASES and (filters.k > 0) & (filters.k <= FEW_SURVIVORS)
+    if erasing:
+        start_erasing(row, blank, BLANK_BYTES)
     cut = keep_nothing()
     if search.scale.top > -INFINITY:
         cut = find_cut(search, filters, TIES)
 
-    row = search.row
-    for batch in range(LAYOUT.batches):
-        write_batch(row, row.source, batch, read_kept(row, batch, cut))
+    if erasing:
+        write_survivors(row, cut)
+    else:
+        for batch in range(LAYOUT.batches):
+            write_batch(row, row.source, batch, read_kept(row, batch, cut))

@@ -19,25 +19,25 @@ variants:
       cluster: blocks
       num_warps: warps
       min_blocks: occupancy
-    define: {blocks: "min(cdiv(row_bytes, 16384), 16)", resident: row_bytes <= 2**21, width: vector, copies: true, eager: true, occupancy: 1}
+    define: {blocks: "min(cdiv(row_bytes, 16384), 16)", resident: row_bytes <= 2**21, width: vector, copies: true, eager: true, blank_bytes: 16384, occupancy: 1}
     sweep: {warps: [8, 16], batch: [16]}
   - name: resident
     when: vectors and blocks <= 16
     launch: *launch
-    define: {blocks: "cdiv(row_bytes, 65536)", resident: true, width: vector, copies: true, eager: false, occupancy: 3}
+    define: {blocks: "cdiv(row_bytes, 65536)", resident: true, width: vector, copies: true, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 3}
     sweep: {warps: [8], batch: [16]}
   - name: streamed
     when: vectors
     launch: *launch
-    define: {blocks: 1, resident: false, width: vector, copies: true, eager: false, occupancy: 2}
+    define: {blocks: 1, resident: false, width: vector, copies: true, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 2}
     sweep: {warps: [16], batch: [16]}
   - name: unaligned
     when: blocks <= 16
     launch: *launch
-    define: {blocks: "cdiv(vocab, 8192)", resident: true, width: 1, copies: false, eager: false, occupancy: 3, warps: 8, batch: 16}
+    define: {blocks: "cdiv(vocab, 8192)", resident: true, width: 1, copies: false, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 3, warps: 8, batch: 16}
   - name: unaligned_streamed
     launch: *launch
-    define: {blocks: 1, resident: false, width: 1, copies: false, eager: false, occupancy: 1, warps: 32, batch: 16}
+    define: {blocks: 1, resident: false, width: 1, copies: false, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 1, warps: 32, batch: 16}
 
 reference:
   launch: {kernel: reference.tl:mask, grid: rows, num_warps: 8}

@@ -80,22 +80,22 @@ def apply_cut(cut, x, columns):
 
 
 @tc.thread
+def at_least_bits(x, least):
+    """A bit for each of up to 24 elements that reaches `least`, as a float. A comparison that gives a predicate has
+    three times the latency, and there are too few predicates to overlap many."""
+    bits = 0.0
+    for i in tl.static_range(x.shape[0]):
+        bits = tl.fma(tc.asm("set.ge.f32.f32 $0, $1, $2;", tl.float32, x[i], least, pure=True), float(1 << i), bits)
+    return bits
+
+
+@tc.thread
 def inside_bits(window, x, columns):
-    """`is_inside` for a register tile of up to 32 elements, as a bit for each."""
-    bits = tl.zeros([], tl.uint32)
-    if splits(window.start, columns) | splits(window.end, columns):
+    """`is_inside` for a register tile of up to 24 elements, as a bit for each."""
+    tl.static_assert(x.shape[0] <= 24, "the bits must fit a float")
+    start, end = window
+    if splits(start, columns) | splits(end, columns):
         bits = tl.sum(is_inside(window, x, columns).to(tl.uint32) << tl.arange(0, x.shape[0]).to(tl.uint32))
     else:
-        low, high = least_kept(window.end, columns[0]), least_kept(window.start, columns[0])
-        for i in tl.static_range(x.shape[0]):
-            # Three instructions, where LLVM would choose five.
-            bits = tc.asm(
-                "{ .reg .pred in; setp.ge.f32 in, $1, $2; setp.ltu.and.f32 in, $1, $3, in; @in or.b32 $0, $0, $4; }",
-                bits,
-                x[i],
-                low,
-                high,
-                1 << i,
-                pure=True,
-            )
+        bits = (at_least_bits(x, least_kept(end, columns[0])) - at_least_bits(x, least_kept(start, columns[0]))).to(tl.uint32)
     return bits

@@ -12,6 +12,7 @@ import tilecast.language as tc
 
 from lib.cluster import own_rank
 from lib.sampling.order import INFINITY, apply_cut, least_kept
+from lib.scan import LANES
 
 MOST_PEAKS = 8192  # For one block.
 
@@ -19,9 +20,11 @@ MOST_PEAKS = 8192  # For one block.
 # elements apart. Each run of `peak_batches` batches shares a peak.
 Layout = namedtuple("Layout", ["vocab", "width", "vectors", "batches", "step", "size", "resident", "peak_batches", "peaks"])
 
-# `source` is the whole row, and `first` the slice's first column. `peak` is the thread's maximum; with several peaks
-# for each thread they are in `peaks`. `held` is the resident copy.
-Row = namedtuple("Row", ["layout", "source", "first", "held", "peak", "peaks"])
+# `source` is the whole row, and `first` the slice's first column. `held` is the resident copy. `thread` is the one
+# whose elements are meant, and `peak` their maximum. With several peaks for each thread, they are in `peaks`.
+Row = namedtuple("Row", ["layout", "source", "first", "held", "thread", "peak", "peaks"])
+# A lane's share of its warp's work: batches `first`, `first + stride`, ... of `row`.
+Share = namedtuple("Share", ["row", "first", "stride"])
 
 
 def ceiling(a, b):
@@ -38,22 +41,50 @@ def make_layout(vocab, width, batch, resident, threads, blocks):
     return Layout(vocab, width, vectors, batches, threads * width, size, resident, peak_batches, ceiling(batches, peak_batches))
 
 
-@tc.thread
-def vector_offsets(layout, batch, vector):
-    """Of one of this thread's vectors, from the start of the slice."""
-    return (batch * layout.vectors + vector) * layout.step + tc.thread_id() * layout.width + tl.arange(0, layout.width)
+def batch_size(layout):
+    return layout.vectors * layout.width
 
 
 @tc.thread
-def element_offset(layout, element):
-    """Of this thread's n-th element, counting through its batches."""
-    vector, within = element.to(tl.uint32) // layout.width, element.to(tl.uint32) % layout.width
-    return vector.to(tl.int32) * layout.step + tc.thread_id() * layout.width + within.to(tl.int32)
+def vector_offsets(row, batch, vector):
+    """Of one of the thread's vectors, from the start of the slice."""
+    LAYOUT: tl.constexpr = row.layout
+    return (batch * LAYOUT.vectors + vector) * LAYOUT.step + row.thread * LAYOUT.width + tl.arange(0, LAYOUT.width)
 
 
 @tc.thread
 def batch_columns(row, batch):
-    return row.first + tc.tile([vector_offsets(row.layout, batch, vector) for vector in range(row.layout.vectors)])
+    return row.first + tc.tile([vector_offsets(row, batch, vector) for vector in range(row.layout.vectors)])
+
+
+@tc.thread
+def share_work(row, cut):
+    """Where the cut keeps elements of only a few of a warp's threads, all its lanes divide those threads' batches."""
+    owners = tc.shared(tl.uint8, tc.num_threads()) + tc.warp_id() * LANES
+    lane = tc.lane_id()
+    is_owner = row.peak >= cut.value
+    owner_bits = tc.ballot(is_owner)
+    count = tc.popcount(owner_bits).to(tl.int32)
+    owner, first, stride = lane, 0, 1
+    if count <= LANES // 2:
+        if is_owner:
+            tl.store(owners + tc.popcount(owner_bits & tc.lanes_below()), lane.to(tl.uint8))
+        tc.sync_warp()
+        slot_bits = 32 - tc.leading_zeros(tl.maximum(count, 1) - 1).to(tl.int32)
+        slot = lane & ((1 << slot_bits) - 1)
+        owner = tl.load(owners + slot, mask=slot < count, other=0).to(tl.int32)
+        first, stride = tl.where(slot < count, lane >> slot_bits, row.layout.batches), LANES >> slot_bits
+    return Share(row._replace(thread=tc.warp_id() * LANES + owner, peak=tc.shuffle(row.peak, owner)), first, stride)
+
+
+@tc.thread
+def element_offset(share, first_batch, element):
+    """Of the lane's n-th element, counting through its share of the batches from `first_batch` on."""
+    LAYOUT: tl.constexpr = share.row.layout
+    element = element.to(tl.uint32)
+    batch = first_batch + (element // batch_size(LAYOUT)).to(tl.int32) * share.stride
+    vector = (element % batch_size(LAYOUT) // LAYOUT.width).to(tl.int32)
+    return vector_offsets(share.row, batch, vector)[0] + (element % LAYOUT.width).to(tl.int32)
 
 
 @tc.thread
@@ -80,17 +111,18 @@ def read(row, offsets, wanted=True):
 
 @tc.thread
 def read_batch(row, batch, wanted=True):
-    return tc.tile([read(row, vector_offsets(row.layout, batch, vector), wanted) for vector in range(row.layout.vectors)])
+    return tc.tile([read(row, vector_offsets(row, batch, vector), wanted) for vector in range(row.layout.vectors)])
 
 
 @tc.thread
-def write_batch(row, target, batch, x):
-    """Stores a batch in the row that starts at `target`."""
+def write_batch(row, target, batch, x, SPARSE: tl.constexpr = False):
+    """Stores a batch in the row that starts at `target`. With SPARSE it leaves out vectors of nothing but -inf."""
     WIDTH: tl.constexpr = row.layout.width
     for vector in tl.static_range(row.layout.vectors):
-        offsets = vector_offsets(row.layout, batch, vector)
-        values = x[vector * WIDTH : (vector + 1) * WIDTH].to(target.dtype.element_ty)
-        tl.store(target + row.first + offsets, values, mask=in_row(row, offsets))
+        offsets = vector_offsets(row, batch, vector)
+        values = x[vector * WIDTH : (vector + 1) * WIDTH]
+        wanted = tl.max(values) > -INFINITY if SPARSE else True
+        tl.store(target + row.first + offsets, values.to(target.dtype.element_ty), mask=in_row(row, offsets) & wanted)
 
 
 @tc.thread
@@ -98,7 +130,7 @@ def read_peak(row, index):
     if row.layout.peaks == 1:
         return row.peak
     else:
-        return tl.load(row.peaks + index * tc.num_threads() + tc.thread_id())
+        return tl.load(row.peaks + index * tc.num_threads() + row.thread)
 
 
 @tc.thread
@@ -118,9 +150,9 @@ def open_row(source, LAYOUT: tl.constexpr, COPIES: tl.constexpr):
     """Starts to read a resident slice. With COPIES, all vectors are whole and have 16 aligned bytes."""
     held = tc.shared(source.dtype.element_ty, LAYOUT.size) if LAYOUT.resident else None
     peaks = tc.shared(tl.float32, LAYOUT.peaks * tc.num_threads()) if LAYOUT.peaks > 1 else None
-    row = Row(LAYOUT, source, own_rank() * LAYOUT.size, held, None, peaks)
+    row = Row(LAYOUT, source, own_rank() * LAYOUT.size, held, tc.thread_id(), None, peaks)
     if LAYOUT.resident:
-        vectors = [vector_offsets(LAYOUT, 0, step) for step in range(LAYOUT.batches * LAYOUT.vectors)]
+        vectors = [vector_offsets(row, 0, step) for step in range(LAYOUT.batches * LAYOUT.vectors)]
         if COPIES:
             for offsets in vectors:
                 if in_row(row, offsets)[0]:

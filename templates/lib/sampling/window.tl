@@ -17,7 +17,8 @@ from lib.radix import BINS, clear, count, digit_shift, find_bin, find_lane, spar
 from lib.radix import tally, tally_crowded
 from lib.sampling.mass import BINS_PER_OCTAVE, LAST_BIN, bin_of, octave_shift, share_of, weight_of
 from lib.sampling.order import INFINITY, Cut, Window, choose_cut, inside_bits, is_inside, keep_from, keep_nothing
-from lib.sampling.row import batch_columns, element_offset, may_keep, read, read_batch, read_kept, read_peak
+from lib.sampling.row import batch_columns, batch_size, element_offset, may_keep, read, read_batch, read_kept, read_peak
+from lib.sampling.row import share_work
 from lib.scan import LANES, block_max, warp_max, warp_sum
 
 # Peaks are binned by the leading bits of their distance from the top: 64 bins for each doubling from 2^-6 to 2^10, so
@@ -115,25 +116,41 @@ def members_in_batch(row, batch, window):
 
 
 @tc.thread
-def take_census(search, window):
-    """Lists and counts the window's members. `member_count` must be 0, and is so again afterwards."""
-    LAYOUT: tl.constexpr = search.row.layout
-    for batch in range(LAYOUT.batches):
-        bits = members_in_batch(search.row, batch, window)
+def clear_member_count(search):
+    """Between two barriers, after its last use."""
+    if tc.thread_id() == 0:
+        tl.store(search.member_count, 0)
+
+
+@tc.thread
+def list_members(search, window):
+    share = share_work(search.row, window.end)
+    LAYOUT: tl.constexpr = share.row.layout
+    PER_WORD: tl.constexpr = 32 // batch_size(LAYOUT)
+    batch = share.first
+    while batch < LAYOUT.batches:
+        first_batch, bits, shift = batch, tl.zeros([], tl.uint32), 0
+        while (shift < PER_WORD * batch_size(LAYOUT)) & (batch < LAYOUT.batches):
+            bits |= members_in_batch(share.row, batch, window) << shift
+            shift += batch_size(LAYOUT)
+            batch += share.stride
         if bits != 0:
-            found = tc.popcount(bits).to(tl.int32)
-            slot = tl.atomic_add(search.member_count, found)
+            slot = tl.atomic_add(search.member_count, tc.popcount(bits).to(tl.int32))
             while (bits != 0) & (slot < search.member_room):
-                element = batch * LAYOUT.vectors * LAYOUT.width + tc.trailing_zeros(bits).to(tl.int32)
-                offset = element_offset(LAYOUT, element)
+                offset = element_offset(share, first_batch, tc.trailing_zeros(bits))
                 tl.store(search.members + slot, offset.to(search.members.dtype.element_ty))
                 slot += 1
                 bits &= bits - 1
+
+
+@tc.thread
+def take_census(search, window):
+    """Lists and counts the window's members. `member_count` must be 0, and is so again afterwards."""
+    list_members(search, window)
     tc.barrier()
     own = tl.load(search.member_count)
     counts = gather_blocks(search.link, own)
-    if tc.thread_id() == 0:
-        tl.store(search.member_count, 0)
+    clear_member_count(search)
     return Census(own, warp_sum(tl.where(tc.lane_id() < own_rank(), counts, 0)), warp_sum(counts), warp_max(counts))
 
 
