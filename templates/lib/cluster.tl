@@ -17,15 +17,17 @@ from lib.scan import LANES, block_max, block_sum, warp_max, warp_sum
 
 MAILBOXES = 4  # Of one uint64 for each lane.
 
-# `turn` counts the exchanges so far.
-Link = namedtuple("Link", ["mailboxes", "barriers", "turn"])
-Exchange = namedtuple("Exchange", ["mailbox", "barrier", "parity"])
+# `turn` counts the exchanges so far. A rack is a mailbox for each sender; `racks` are two of those, or None.
+Link = namedtuple("Link", ["mailboxes", "racks", "barriers", "turn"])
+Exchange = namedtuple("Exchange", ["mailbox", "rack", "barrier", "parity"])
 
 
 @tc.thread
-def open_link():
-    """Starts to connect the blocks. Call `await_peers` before the first exchange, as late as possible."""
-    link = Link(tc.shared(tl.uint64, MAILBOXES * LANES), tc.shared(tl.uint64, 2), tc.shared(tl.int32, 1))
+def open_link(ROOMY: tl.constexpr = False):
+    """Starts to connect the blocks. Call `await_peers` before the first exchange, as late as possible. With ROOMY, sums
+    are quicker and take 512 more bytes of shared memory for each block of the cluster."""
+    racks = tc.shared(tl.uint64, 2 * tc.cluster_size() * LANES) if ROOMY and tc.cluster_size() > 1 else None
+    link = Link(tc.shared(tl.uint64, MAILBOXES * LANES), racks, tc.shared(tl.uint64, 2), tc.shared(tl.int32, 1))
     if tc.cluster_size() > 1:
         if tc.thread_id() == 0:
             tc.mbarrier_init(link.barriers, 1)
@@ -56,7 +58,9 @@ def begin_exchange(link, incoming_bytes):
     """Is also a barrier for the block."""
     if tc.cluster_size() > 1:
         turn = tl.load(link.turn)
-        exchange = Exchange(link.mailboxes + (turn & (MAILBOXES - 1)) * LANES, link.barriers + (turn & 1), (turn >> 1) & 1)
+        mailbox = link.mailboxes + (turn & (MAILBOXES - 1)) * LANES
+        rack = None if link.racks is None else link.racks + (turn & 1) * (tc.cluster_size() * LANES)
+        exchange = Exchange(mailbox, rack, link.barriers + (turn & 1), (turn >> 1) & 1)
         if tc.thread_id() < LANES:
             tl.store(link.mailboxes + ((turn + 1) & (MAILBOXES - 1)) * LANES + tc.thread_id(), 0)
         tc.barrier()
@@ -66,7 +70,7 @@ def begin_exchange(link, incoming_bytes):
         return exchange
     else:
         tc.barrier()
-        return Exchange(link.mailboxes, None, None)
+        return Exchange(link.mailboxes, None, None, None)
 
 
 def message(instruction, operation):
@@ -142,14 +146,17 @@ def finish_sums(exchange, x):
     """Takes a uint32 or uint64 for each lane, the same in every warp of a block, and gives its sum over the blocks.
     A warp sends all its lanes to one block, since that travels as one packet."""
     if tc.cluster_size() > 1:
-        slot = exchange.mailbox.to(tl.pointer_type(x.dtype)) + tc.lane_id()
+        ADD: tl.constexpr = message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}")
+        slot = (exchange.mailbox if exchange.rack is None else exchange.rack).to(tl.pointer_type(x.dtype)) + tc.lane_id()
         for first in tl.static_range(0, tc.cluster_size(), tc.num_warps()):
             rank = first + tc.warp_id()
             if rank < tc.cluster_size():
-                ADD: tl.constexpr = message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}")
-                tc.asm(ADD, None, slot, x, exchange.barrier, rank)
+                if exchange.rack is None:
+                    tc.asm(ADD, None, slot, x, exchange.barrier, rank)
+                else:
+                    send(exchange, rank, slot + own_rank() * LANES, as_words(x))
         finish_exchange(exchange)
-        x = tl.load(slot)
+        x = tl.sum(tl.load(slot + tl.arange(0, 1 if exchange.rack is None else tc.cluster_size()) * LANES))
     return x
 
 

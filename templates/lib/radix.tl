@@ -19,9 +19,9 @@ BINS = 1 << DIGIT_BITS
 HISTOGRAM_WORDS = BINS + LANES
 CROWDED_LANES = 6
 
-# Both point to HISTOGRAM_WORDS uint32 of shared memory. Shared atomics are native only for 32 bits, so where a bin can
-# overflow, `carries` holds the high words. Otherwise it is None.
-Histogram = namedtuple("Histogram", ["bins", "carries"])
+# `bins` points to HISTOGRAM_WORDS uint32 of shared memory, and `groups` to a uint64 for each lane. Shared atomics are
+# native only for 32 bits, so where a bin can overflow, `carries` holds the high words. Otherwise it is None.
+Histogram = namedtuple("Histogram", ["bins", "carries", "groups"])
 # Where a running sum reaches a quota: the index, the weight there, and what is left of the quota before it.
 Found = namedtuple("Found", ["index", "weight", "quota"])
 
@@ -85,7 +85,7 @@ def read_bin(histogram, bin, SUM: tl.constexpr):
 def sum_groups(link, histogram, SUM: tl.constexpr):
     """Lane g gets the cluster's sum of bins 32 * g to 32 * g + 31, as uint32 or uint64. Starts with a barrier."""
     TEAM: tl.constexpr = LANES // 4  # Lanes that add up one group.
-    groups = tc.shared(SUM, LANES)
+    groups = histogram.groups.to(tl.pointer_type(SUM))
     tc.barrier()
     for first in tl.static_range(0, BINS // 4, tc.num_threads()):
         thread = first + tc.thread_id()

@@ -23,6 +23,9 @@ arguments:
   logprobs: {role: out, dtype: f32, shape: [rows], optional: true}
   processed_logits: {role: out, dtype: processed_dtype, shape: [rows, vocab], optional: true}
 
+# A cluster of `blocks` takes a row, in slices of about `slice_bytes`. They hold it in shared memory if `resident`, and
+# otherwise read it for each pass. A thread handles `batch` elements at a time, in vectors of `width`. A `roomy` block
+# has a multiprocessor to itself, and spends shared memory on latency.
 variants:
   - name: spread
     when: vectors and rows * blocks <= multiprocessors
@@ -32,25 +35,33 @@ variants:
       cluster: blocks
       num_warps: warps
       min_blocks: occupancy
-    define: {blocks: "min(cdiv(row_bytes, 16384), 16)", resident: row_bytes <= 2**21, width: vector, copies: true, occupancy: 1}
-    sweep: {warps: [8, 16], batch: [16]}
-  - name: resident
-    when: vectors and blocks <= 16
-    launch: *launch
-    define: {blocks: "cdiv(row_bytes, 65536)", resident: true, width: vector, copies: true, occupancy: 3}
-    sweep: {warps: [8], batch: [16]}
-  - name: streamed
+    define: &spread
+      blocks: min(cdiv(row_bytes, slice_bytes), most_blocks)
+      resident: row_bytes <= blocks * 65536
+      roomy: true
+      warps: 8 if resident else 32
+      occupancy: 1
+      whole_vectors: true
+      width: vector
+      batch: 2 * vector if resident else 16
+    sweep: {slice_bytes: [16384, 32768]}
+  - name: packed
     when: vectors
     launch: *launch
-    define: {blocks: 1, resident: false, width: vector, copies: true, occupancy: 2}
-    sweep: {warps: [16], batch: [16]}
+    define: &packed
+      <<: *spread
+      roomy: false
+      warps: 8 if resident else 16
+      occupancy: 3 if resident else 2
+    sweep: {slice_bytes: [65536, 51200]}
+  - name: odd_spread
+    when: vocab % vector != 0 and rows * blocks <= multiprocessors
+    launch: *launch
+    define: {<<: *spread, whole_vectors: false, width: 4, batch: 16}
+    sweep: {slice_bytes: [16384, 32768]}
   - name: unaligned
-    when: blocks <= 16
     launch: *launch
-    define: {blocks: "cdiv(vocab, 8192)", resident: true, width: 4, copies: false, occupancy: 3, warps: 8, batch: 16}
-  - name: unaligned_streamed
-    launch: *launch
-    define: {blocks: 1, resident: false, width: 4, copies: false, occupancy: 1, warps: 32, batch: 16}
+    define: {<<: *packed, whole_vectors: false, width: 4, batch: 16, slice_bytes: 65536}
 
 reference:
   launch: {kernel: reference.tl:sample, grid: rows, num_warps: 8}

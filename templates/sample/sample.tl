@@ -110,14 +110,15 @@ def sample(
     WIDTH: tl.constexpr,
     BATCH: tl.constexpr,
     RESIDENT: tl.constexpr,
-    COPIES: tl.constexpr,
+    WHOLE_VECTORS: tl.constexpr,
+    ROOMY: tl.constexpr,
 ):
-    LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, tc.num_threads(), tc.cluster_size())
+    LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size())
     index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
-    row = open_row(logits + index * logits_stride0, LAYOUT, COPIES)
+    row = open_row(logits + index * logits_stride0, LAYOUT)
     request = read_request(index, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB)
     filters = request.filters
-    search = start_search(row, filters.temperature)
+    search = start_search(row, filters.temperature, ROOMY)
     top = search.scale.top
 
     cut, token, logprob = keep_nothing(), 0, -INFINITY

@@ -8,6 +8,7 @@ define:
   row_bytes: vocab * sizeof(dtype)
   vector: 16 // sizeof(dtype)
   vectors: vocab % vector == 0 and aligned(logits, 16)
+  most_blocks: 16 if capability >= 90 else 1
 
 arguments:
   logits: {dtype: dtype, shape: [rows, vocab]}

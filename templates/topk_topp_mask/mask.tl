@@ -12,13 +12,13 @@ from lib.sampling.cut import find_cut, start_search
 from lib.sampling.filters import INFINITY, any_filter, read_filters
 from lib.sampling.order import keep_nothing
 from lib.sampling.row import await_row, make_layout, may_keep, open_row, read_kept, share_work, write_batch
-from lib.scan import LANES
 
 FEW_SURVIVORS = 256
+BLANK_BYTES = 16384
 
 
 @tc.thread
-def make_blank(DTYPE: tl.constexpr, BLANK_BYTES: tl.constexpr):
+def make_blank(DTYPE: tl.constexpr):
     """Shared memory full of -inf, which the copy engine may read after the next barrier."""
     SIZE: tl.constexpr = BLANK_BYTES // byte_size(DTYPE)
     VECTOR: tl.constexpr = 16 // byte_size(DTYPE)
@@ -31,7 +31,7 @@ def make_blank(DTYPE: tl.constexpr, BLANK_BYTES: tl.constexpr):
 
 
 @tc.thread
-def start_erasing(row, blank, BLANK_BYTES: tl.constexpr):
+def start_erasing(row, blank):
     """The engine's queue is short, so only a few large copies leave the warps free."""
     ELEMENT_BYTES: tl.constexpr = byte_size(blank.dtype.element_ty)
     SIZE: tl.constexpr = BLANK_BYTES // ELEMENT_BYTES
@@ -68,28 +68,28 @@ def mask(
     WIDTH: tl.constexpr,
     BATCH: tl.constexpr,
     RESIDENT: tl.constexpr,
-    COPIES: tl.constexpr,
-    BLANK_BYTES: tl.constexpr,
+    WHOLE_VECTORS: tl.constexpr,
+    ROOMY: tl.constexpr,
 ):
     """If `eager`, a row is requested before its filters have arrived, though it may then not be needed."""
-    LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, tc.num_threads(), tc.cluster_size())
-    ERASES: tl.constexpr = BLANK_BYTES > 0 and RESIDENT and COPIES and tc.capability() >= 90
+    LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size())
+    ERASES: tl.constexpr = ROOMY and RESIDENT and WHOLE_VECTORS and tc.capability() >= 90
     index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
     filters = read_filters(k, p, min_p, index, VOCAB)
     if not eager:
         if not any_filter(filters):
             return
-    row = open_row(logits + index * logits_stride0, LAYOUT, COPIES)
-    blank = make_blank(logits.dtype.element_ty, BLANK_BYTES) if ERASES else None
+    row = open_row(logits + index * logits_stride0, LAYOUT)
+    blank = make_blank(logits.dtype.element_ty) if ERASES else None
     if not any_filter(filters):
         await_row(row)
         return
 
-    search = start_search(row, filters.temperature)
+    search = start_search(row, filters.temperature, ROOMY)
     row = search.row
     erasing = ERASES and (filters.k > 0) & (filters.k <= FEW_SURVIVORS)
     if erasing:
-        start_erasing(row, blank, BLANK_BYTES)
+        start_erasing(row, blank)
     cut = keep_nothing()
     if search.scale.top > -INFINITY:
         cut = find_cut(search, filters, TIES)

@@ -8,36 +8,51 @@ arguments:
   p: {dtype: f32, shape: [rows], optional: true}
   min_p: {dtype: f32, shape: [rows], optional: true}
 
-# A cluster of `blocks` takes a row. They hold it in shared memory if `resident`, and otherwise read it for each pass.
-# A thread handles `batch` elements at a time, in vectors of `width`.
+# A cluster of `blocks` takes a row, in slices of about `slice_bytes`. They hold it in shared memory if `resident`, and
+# otherwise read it for each pass. A thread handles `batch` elements at a time, in vectors of `width`. A `roomy` block
+# has a multiprocessor to itself, and spends shared memory on latency.
 variants:
   - name: spread
-    when: vectors and rows * blocks <= multiprocessors
+    when: vectors and rows * blocks <= multiprocessors and not present(k)
     launch: &launch
       kernel: mask.tl:mask
       grid: rows * blocks
       cluster: blocks
       num_warps: warps
       min_blocks: occupancy
-    define: {blocks: "min(cdiv(row_bytes, 16384), 16)", resident: row_bytes <= 2**21, width: vector, copies: true, eager: true, blank_bytes: 16384, occupancy: 1}
-    sweep: {warps: [8, 16], batch: [16]}
-  - name: resident
-    when: vectors and blocks <= 16
+    define: &spread
+      blocks: min(cdiv(row_bytes, slice_bytes), most_blocks)
+      resident: row_bytes <= blocks * 65536
+      roomy: true
+      warps: 8 if resident else 32
+      occupancy: 1
+      whole_vectors: true
+      width: vector
+      batch: 2 * vector if resident else 16
+      eager: rows * blocks <= multiprocessors
+    sweep: {slice_bytes: [16384, 32768]}
+  - name: gathered # Top-k does little with each element, so more than 8 blocks cost more in messages than they save.
+    when: vectors and rows * blocks <= multiprocessors
     launch: *launch
-    define: {blocks: "cdiv(row_bytes, 65536)", resident: true, width: vector, copies: true, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 3}
-    sweep: {warps: [8], batch: [16]}
-  - name: streamed
+    define: {<<: *spread, slice_bytes: "clamp(cdiv(row_bytes, 8), 16384, 65536)"}
+  - name: packed
     when: vectors
     launch: *launch
-    define: {blocks: 1, resident: false, width: vector, copies: true, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 2}
-    sweep: {warps: [16], batch: [16]}
+    define: &packed
+      <<: *spread
+      roomy: false
+      warps: 8 if resident else 16
+      occupancy: 3 if resident else 2
+      batch: 16
+    sweep: {slice_bytes: [65536, 51200]}
+  - name: odd_spread
+    when: vocab % vector != 0 and rows * blocks <= multiprocessors
+    launch: *launch
+    define: {<<: *spread, whole_vectors: false, width: 1, batch: 16}
+    sweep: {slice_bytes: [16384, 32768]}
   - name: unaligned
-    when: blocks <= 16
     launch: *launch
-    define: {blocks: "cdiv(vocab, 8192)", resident: true, width: 1, copies: false, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 3, warps: 8, batch: 16}
-  - name: unaligned_streamed
-    launch: *launch
-    define: {blocks: 1, resident: false, width: 1, copies: false, eager: rows * blocks <= multiprocessors, blank_bytes: 0, occupancy: 1, warps: 32, batch: 16}
+    define: {<<: *packed, whole_vectors: false, width: 1, batch: 16, slice_bytes: 65536}
 
 reference:
   launch: {kernel: reference.tl:mask, grid: rows, num_warps: 8}

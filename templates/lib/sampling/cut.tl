@@ -1,7 +1,7 @@
 """Where min-p, top-k and top-p cut a row that a cluster of blocks holds.
 
-window.tl finds some hundred elements around a cut, and candidates.tl finds the cut among them. With a small k they
-include all that top-k keeps, and so settle top-p too.
+bounds.tl finds a window of the order around a cut, window.tl narrows it if it is too full, and candidates.tl finds the
+cut among its members. With a small k they include all that top-k keeps, and so settle top-p too.
 """
 
 import triton.language as tl
@@ -10,34 +10,37 @@ import tilecast.language as tc
 from lib.cluster import await_peers, cluster_max, open_link
 from lib.order import key_to_float, order_key
 from lib.radix import HISTOGRAM_WORDS, Histogram
+from lib.sampling.bounds import top_k_window, top_p_window
 from lib.sampling.candidates import CANDIDATES, select, share_candidates
 from lib.sampling.filters import least_allowed
 from lib.sampling.mass import WEIGHTS_PER_WORD, make_scale
 from lib.sampling.order import Window, keep_from, keep_nothing, place_of
 from lib.sampling.row import find_peaks
-from lib.sampling.window import Search, narrow, take_census, top_k_window, top_p_window
+from lib.sampling.window import Search, narrow, take_census
 from lib.scan import LANES
 
 MEMBERS_PER_ROW = 2048  # Lists have about this much room in all. A fuller window is read from the row again.
+LEAST_ROOM = 512  # A window of ties lies in one block.
 
 
 @tc.thread
-def start_search(row, temperature):
+def start_search(row, temperature, ROOMY: tl.constexpr):
     """Finds the row's peaks and its top. A row with nothing above -inf has the top -inf."""
     LAYOUT: tl.constexpr = row.layout
-    ROOM: tl.constexpr = max(MEMBERS_PER_ROW // tc.cluster_size(), LANES * LAYOUT.width, 256)
+    ROOM: tl.constexpr = max(MEMBERS_PER_ROW // tc.cluster_size(), LEAST_ROOM)
     bins = tc.shared(tl.uint32, max(HISTOGRAM_WORDS, 2 * CANDIDATES))
     carries = tc.shared(tl.uint32, HISTOGRAM_WORDS) if LAYOUT.size > WEIGHTS_PER_WORD else None
+    histogram = Histogram(bins, carries, tc.shared(tl.uint64, LANES))
     members = tc.shared(tl.uint16 if LAYOUT.size <= 1 << 16 else tl.uint32, ROOM)
     member_count = tc.shared(tl.int32, 1)
     if tc.thread_id() == 0:
         tl.store(member_count, 0)
 
-    link = open_link()
+    link = open_link(ROOMY)
     row = find_peaks(row)
     await_peers()
     top = key_to_float(cluster_max(link, order_key(row.peak)))
-    return Search(row, link, make_scale(top, temperature), Histogram(bins, carries), members, ROOM, member_count)
+    return Search(row, link, make_scale(top, temperature), histogram, members, ROOM, member_count)
 
 
 @tc.thread

@@ -61,6 +61,12 @@ def bin_of(x, scale):
 
 
 @triton.jit
+def bin_width(scale):
+    """In logits, roughly."""
+    return 1 / (scale.rate * (DEEPEST * BINS_PER_OCTAVE))
+
+
+@triton.jit
 def weight_of(x, scale):
     depth = depth_of(x, scale)
     operands = [binned_depth(depth), tl.full([], OCTAVES, tl.float32), tl.full([], WHOLE_NUMBERS, tl.float32)]

@@ -14,15 +14,21 @@ from lib.cluster import own_rank
 from lib.sampling.order import INFINITY, apply_cut, least_kept
 from lib.scan import LANES
 
+LOADS_IN_FLIGHT = 16
 MOST_PEAKS = 8192  # For one block.
 
-# A thread takes `batches` times `vectors` vectors of `width` elements. Within a batch, a block's vectors lie `step`
-# elements apart. Each run of `peak_batches` batches shares a peak.
-Layout = namedtuple("Layout", ["vocab", "width", "vectors", "batches", "step", "size", "resident", "peak_batches", "peaks"])
+# A thread takes `batches` times `vectors` vectors of `width` elements, `step` elements apart, of a slice of `size`.
+# With `whole_vectors`, each is 16 aligned bytes and none crosses the row's end. Each run of `peak_batches` batches
+# shares one of the thread's `peaks`.
+Layout = namedtuple(
+    "Layout",
+    ["vocab", "width", "vectors", "batches", "step", "size", "resident", "whole_vectors", "peak_batches", "peaks"],
+)
 
 # `source` is the whole row, and `first` the slice's first column. `held` is the resident copy. `thread` is the one
 # whose elements are meant, and `peak` their maximum. With several peaks for each thread, they are in `peaks`.
-Row = namedtuple("Row", ["layout", "source", "first", "held", "thread", "peak", "peaks"])
+# `owners` is room for share_work.
+Row = namedtuple("Row", ["layout", "source", "first", "held", "thread", "peak", "peaks", "owners"])
 # A lane's share of its warp's work: batches `first`, `first + stride`, ... of `row`.
 Share = namedtuple("Share", ["row", "first", "stride"])
 
@@ -31,14 +37,15 @@ def ceiling(a, b):
     return (a + b - 1) // b
 
 
-def make_layout(vocab, width, batch, resident, threads, blocks):
+def make_layout(vocab, width, batch, resident, whole_vectors, threads, blocks):
     """Batches hold at most `batch` elements, and are evened out so that little lies beyond the row's end."""
     steps = ceiling(vocab, blocks * threads * width)
     batches = ceiling(steps, batch // width)
     vectors = ceiling(steps, batches)
     peak_batches = batches if resident else ceiling(batches, MOST_PEAKS // threads)
-    size = batches * vectors * threads * width
-    return Layout(vocab, width, vectors, batches, threads * width, size, resident, peak_batches, ceiling(batches, peak_batches))
+    step, peaks = threads * width, ceiling(batches, peak_batches)
+    size = batches * vectors * step
+    return Layout(vocab, width, vectors, batches, step, size, resident, whole_vectors, peak_batches, peaks)
 
 
 def batch_size(layout):
@@ -60,7 +67,7 @@ def batch_columns(row, batch):
 @tc.thread
 def share_work(row, cut):
     """Where the cut keeps elements of only a few of a warp's threads, all its lanes divide those threads' batches."""
-    owners = tc.shared(tl.uint8, tc.num_threads()) + tc.warp_id() * LANES
+    owners = row.owners + tc.warp_id() * LANES
     lane = tc.lane_id()
     is_owner = row.peak >= cut.value
     owner_bits = tc.ballot(is_owner)
@@ -146,24 +153,34 @@ def read_kept(row, batch, cut):
 
 
 @tc.thread
-def open_row(source, LAYOUT: tl.constexpr, COPIES: tl.constexpr):
-    """Starts to read a resident slice. With COPIES, all vectors are whole and have 16 aligned bytes."""
-    held = tc.shared(source.dtype.element_ty, LAYOUT.size) if LAYOUT.resident else None
+def fetch(row, offsets, BYTES: tl.constexpr):
+    """Starts to copy one aligned vector into the resident slice."""
+    if in_row(row, offsets)[0]:
+        tc.copy_async(row.held + offsets[0], row.source + row.first + offsets[0], BYTES)
+    else:
+        tl.store(row.held + offsets, -INFINITY)
+
+
+@tc.thread
+def open_row(source, LAYOUT: tl.constexpr):
+    """Starts to read a resident slice."""
+    DTYPE: tl.constexpr = source.dtype.element_ty
+    held = tc.shared(DTYPE, LAYOUT.size) if LAYOUT.resident else None
     peaks = tc.shared(tl.float32, LAYOUT.peaks * tc.num_threads()) if LAYOUT.peaks > 1 else None
-    row = Row(LAYOUT, source, own_rank() * LAYOUT.size, held, tc.thread_id(), None, peaks)
+    row = Row(LAYOUT, source, own_rank() * LAYOUT.size, held, tc.thread_id(), None, peaks, tc.shared(tl.uint8, tc.num_threads()))
+    if LAYOUT.resident and LAYOUT.whole_vectors:
+        for vector in tl.static_range(LAYOUT.batches * LAYOUT.vectors):
+            fetch(row, vector_offsets(row, 0, vector), 16)
+    elif LAYOUT.resident and DTYPE == tl.float32:
+        for step in tl.range(LAYOUT.size // tc.num_threads(), loop_unroll_factor=LOADS_IN_FLIGHT):
+            fetch(row, tc.tile([step * tc.num_threads() + tc.thread_id()]), 4)
+    elif LAYOUT.resident:  # There is no asynchronous copy of two bytes.
+        for first in range(0, LAYOUT.size, LOADS_IN_FLIGHT * tc.num_threads()):
+            offsets = first + tl.arange(0, LOADS_IN_FLIGHT) * tc.num_threads() + tc.thread_id()
+            inside = offsets < LAYOUT.size
+            tl.store(held + offsets, read_source(row, offsets, inside), mask=inside)
     if LAYOUT.resident:
-        vectors = [vector_offsets(row, 0, step) for step in range(LAYOUT.batches * LAYOUT.vectors)]
-        if COPIES:
-            for offsets in vectors:
-                if in_row(row, offsets)[0]:
-                    tc.copy_async(held + offsets[0], source + row.first + offsets[0], 16)
-                else:
-                    tl.store(held + offsets, -INFINITY)
-            tc.copy_commit()
-        else:
-            loaded = [read_source(row, offsets) for offsets in vectors]
-            for step in tl.static_range(len(vectors)):
-                tl.store(held + vectors[step], loaded[step])
+        tc.copy_commit()
     return row
 
 
@@ -171,6 +188,8 @@ def open_row(source, LAYOUT: tl.constexpr, COPIES: tl.constexpr):
 def await_row(row):
     if row.layout.resident:
         tc.copy_wait(0)
+        if not row.layout.whole_vectors:
+            tc.barrier()  # Other threads fetched this one's elements.
 
 
 @tc.thread

@@ -1,8 +1,7 @@
-"""Finds a window of a row's order that holds a filter's cut and few other elements.
+"""Counts the members of a window of a row's order, and narrows it around a filter's cut.
 
 Top-k and top-p are one problem: keep each element while the weight ahead of it is below a quota. For top-k a weight is
-1, and for top-p it is the mass. A first histogram gives a window, which for real logits has some hundred members at
-most. While it has more than can be ranked, radix rounds narrow it: by value, and once all members tie, by column. Each
+1, and for top-p it is the mass. Radix rounds narrow a window by value, and once all its members tie, by column. Each
 round takes 10 bits, so there are at most six.
 """
 
@@ -11,22 +10,13 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.cluster import cluster_max, gather_blocks, own_rank
-from lib.order import INFINITY_KEY, NEGATIVE_INFINITY_KEY, key_to_float, order_key
-from lib.radix import BINS, clear, count, digit_shift, find_bin, find_lane, spare_bin, sum_bins, sum_groups
-from lib.radix import tally, tally_crowded
-from lib.sampling.mass import BINS_PER_OCTAVE, LAST_BIN, bin_of, octave_shift, share_of, weight_of
-from lib.sampling.order import INFINITY, Cut, Window, choose_cut, inside_bits, is_inside, keep_from, keep_nothing
-from lib.sampling.row import batch_columns, batch_size, element_offset, may_keep, read, read_batch, read_kept, read_peak
-from lib.sampling.row import share_work
+from lib.cluster import gather_blocks, own_rank
+from lib.order import key_to_float, order_key
+from lib.radix import BINS, clear, digit_shift, find_bin, spare_bin, tally, tally_crowded
+from lib.sampling.mass import weight_of
+from lib.sampling.order import INFINITY, Cut, Window, choose_cut, inside_bits, is_inside, keep_from
+from lib.sampling.row import batch_columns, batch_size, element_offset, may_keep, read, read_batch, share_work
 from lib.scan import LANES, block_max, warp_max, warp_sum
-
-# Peaks are binned by the leading bits of their distance from the top: 64 bins for each doubling from 2^-6 to 2^10, so
-# that the scale of the logits hardly matters.
-NEAREST = 2.0**-6
-NEAREST_BITS = (127 - 6) << 23
-DISTANCE_SHIFT = 17
-CROWD = 256  # Peaks in one bin.
 
 # What the passes over a row share. `members` lists this block's members of a window as offsets in its slice, up to
 # `member_room` of them, and `member_count` counts them all.
@@ -35,75 +25,6 @@ Search = namedtuple("Search", ["row", "link", "scale", "histogram", "members", "
 Census = namedtuple("Census", ["own", "before", "total", "fullest"])
 # A member's digit is (coordinate - origin) >> shift. The coordinate is its column if `tied`, else its inverted key.
 Digits = namedtuple("Digits", ["tied", "origin", "last", "shift"])
-
-
-@tc.thread
-def bound_among_ties(search, k, bound):
-    """Many peaks near the bound are most likely ties, of which only the first can matter. So this cuts at the lowest
-    peak that reaches the bound, and at the column by which there have been k such peaks."""
-    row, link = search.row, search.link
-    LAYOUT: tl.constexpr = row.layout
-    clear(search.histogram)
-    lowest = INFINITY
-    for index in range(LAYOUT.peaks):
-        peak = read_peak(row, index)
-        lowest = tl.where(peak >= bound, tl.minimum(lowest, peak), lowest)
-        count(search.histogram, tl.where(peak >= bound, own_rank() * LAYOUT.peaks + index, spare_bin()))
-    last = find_bin(link, search.histogram, k.to(tl.uint32)).index
-    batches = tl.minimum((last % LAYOUT.peaks + 1) * LAYOUT.peak_batches, LAYOUT.batches)
-    end = last // LAYOUT.peaks * LAYOUT.size + batches * LAYOUT.vectors * LAYOUT.step
-    return Cut(key_to_float(~cluster_max(link, ~order_key(lowest))), end - 1)
-
-
-@tc.thread
-def top_k_window(search, k, allowed):
-    """k peaks are k elements, so the k-th highest peak bounds the cut from below, and closely while k is small."""
-    top = search.scale.top
-    clear(search.histogram)
-    for index in range(search.row.layout.peaks):
-        distance = tl.maximum(top - read_peak(search.row, index), 0.0) + NEAREST
-        bin = (distance.to(tl.int32, bitcast=True) - NEAREST_BITS) >> DISTANCE_SHIFT
-        count(search.histogram, tl.where(bin < BINS, bin, spare_bin()))
-    found = find_bin(search.link, search.histogram, k.to(tl.uint32))
-    beyond = (((found.index + 1) << DISTANCE_SHIFT) + NEAREST_BITS).to(tl.float32, bitcast=True)
-    bound = top - (beyond - NEAREST)  # Rounding is monotonic, so no peak of these bins is below it.
-    bounded = (found.index < BINS) & (bound >= allowed)
-    end = keep_from(tl.where(bounded, bound, allowed))
-    if bounded & (found.weight > CROWD):
-        tc.barrier()
-        end = bound_among_ties(search, k, bound)
-    return Window(keep_nothing(), end)
-
-
-@tc.thread
-def least_in_bins(scale, bins):
-    """For each of a tile of bins, the least float32 that falls in it or in an earlier one: a 32-way search of the keys."""
-    below = tl.full(bins.shape, NEGATIVE_INFINITY_KEY, tl.uint32)
-    for shift in (27, 22, 17, 12, 7, 2, 0):
-        step = tl.minimum((tc.lane_id().to(tl.uint32) + 1 << shift) - 1, INFINITY_KEY - 1 - below)
-        too_deep = bin_of(key_to_float(below + step + 1), scale) > bins
-        below += tc.popcount(tc.ballot(too_deep)).to(tl.uint32) << shift
-    return key_to_float(below + 1)
-
-
-@tc.thread
-def top_p_window(search, p, cut):
-    """The bin of depth in which the mass that `cut` keeps reaches its share p. Returns it and the mass still due."""
-    row, link, scale, histogram = search.row, search.link, search.scale, search.histogram
-    clear(histogram)
-    for batch in range(row.layout.batches):
-        if tc.any(may_keep(row, batch, cut)):
-            x = read_kept(row, batch, cut)
-            tally_crowded(histogram, bin_of(x, scale), weight_of(x, scale))
-
-    masses = sum_groups(link, histogram, tl.uint64) << octave_shift(tc.lane_id())
-    octave, _, quota = find_lane(masses, share_of(warp_sum(masses), p))
-    step, _, quota = find_lane(sum_bins(link, histogram, octave, tl.uint64) << octave_shift(octave), quota)
-    bin = octave * BINS_PER_OCTAVE + step
-    edges = least_in_bins(scale, tc.tile([tl.maximum(bin - 1, 0), bin]))
-    start = choose_cut(bin > 0, keep_from(edges[0]), keep_nothing())
-    end = choose_cut(edges[1] > cut.value, keep_from(edges[1]), cut)
-    return Window(start, end), quota, octave_shift(octave)
 
 
 @tc.thread
