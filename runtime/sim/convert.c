@@ -138,11 +138,13 @@ HANDLER(integer_to_float) {
   uint64_t integers[LANES];
   double values[LANES];
   bool sign = is_signed(op->types[1]), exact = op->types[0] == TYPE_F64 || bits_of(op->types[1]) < 64;
+  // Some hosts convert an unsigned zero to -0 when rounding down, and clang would fold a plain 0 into that conversion.
+  volatile double zero = 0;
   sim_fetch(warp, op, 1, op->types[1], integers);
   EACH_LANE {
     uint64_t value = integers[lane];
     if (!value)
-      values[lane] = 0; // Some hosts convert an unsigned zero to -0 when rounding down.
+      values[lane] = zero;
     else if (exact)
       values[lane] = sign ? (double)(int64_t)value : (double)value;
     else
