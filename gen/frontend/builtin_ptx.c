@@ -76,7 +76,7 @@ static Object map_ptx(Interpreter *self, const Call *call) {
   op->number = pack;
   op->text = substitute(self, expect_string(self, given[0], "the PTX"), pieces);
   op->constraints = check_constraints(self, expect_string(self, given[1], "constraints"), outputs, inputs);
-  return given[3].kind == OBJECT_TUPLE ? tuple_object(results) : results.items[0];
+  return given[3].kind == OBJECT_TUPLE ? tuple_object(results) : value_object(result_of(op));
 }
 
 typedef struct {

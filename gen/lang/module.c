@@ -18,7 +18,7 @@ static void define(Scanner *scanner, Definition definition) {
 }
 
 static void skip_line(Parser *parser) {
-  while (parser->token->kind != TOKEN_END && parser->token++->kind != TOKEN_NEWLINE) continue;
+  while (parser->token->kind != TOKEN_END && !accept_kind(parser, TOKEN_NEWLINE)) parser->token++;
 }
 
 // Skips a line and any block under it.

@@ -227,7 +227,8 @@ static Facts result_facts(const Kernel *kernel, const Op *op, Type type) {
   case OP_PARAMETER: return parameter_facts(kernel->parameters.items[op->number], type);
   case OP_SHARED: return uniform_facts(type, trailing_zeros(op->table[0]), false);
   case OP_ARANGE: {
-    int start = trailing_zeros(op->number), divisibility = 1 << run == type.shape.sizes[0] ? start : least(start, run);
+    int start = trailing_zeros(op->number),
+        divisibility = is_power_of_two(type.shape.sizes[0]) ? start : least(start, run);
     return (Facts){{{run, divisibility}}, run ? 0 : divisibility, op->number < 0};
   }
   case OP_SELECT: return either_facts(operand_of(op, 1), operand_of(op, 2), operand_of(op, 0));

@@ -138,8 +138,12 @@ static void clone_op(Pipeline *pipeline, const Op *op, Value *running) {
   Op *clone = new_op(builder, op->code);
   *clone = *op;
   clone->operands = clone->results = (Values){0};
-  FOR_EACH (operand, op->operands) PUSH(builder->job->arena, clone->operands, clone_of(pipeline, *operand));
-  if (op->code == OP_LOAD) clone->operands.items[ACCESS_MASK] = running_mask(pipeline, op, running);
+  for (size_t i = 0; i < op->operands.count; i++) {
+    bool is_mask = op->code == OP_LOAD && i == ACCESS_MASK;
+    PUSH(builder->job->arena, clone->operands,
+         is_mask ? running_mask(pipeline, op, running) : clone_of(pipeline, operand_of(op, i)));
+  }
+
   FOR_EACH (result, op->results) pipeline->clones[(*result)->id] = add_result(builder, clone, (*result)->type);
   PUSH(builder->job->arena, builder->region->ops, clone);
 }

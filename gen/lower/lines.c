@@ -3,7 +3,7 @@
 #include "support/file.h"
 
 // The C header omits this kind. With whole line tables the target says `debug`, and ptxas will not optimise.
-enum { DIRECTIVES_ONLY = 3 };
+static const int DIRECTIVES_ONLY = 3;
 
 static const char *under_folder(const char *path, const char *folder) {
   size_t length = strlen(folder);
@@ -35,8 +35,9 @@ void start_line_information(Lowering *self) {
   self->debug = LLVMCreateDIBuilder(self->module);
   arena_defer(self->arena, dispose_debug, self->debug);
   LLVMMetadataRef file = describe_file(self, kernel->at.source);
-  LLVMDIBuilderCreateCompileUnit(self->debug, LLVMDWARFSourceLanguageC, file, "", 0, true, "", 0, 0, "", 0,
-                                 (LLVMDWARFEmissionKind)DIRECTIVES_ONLY, 0, false, false, "", 0, "", 0);
+  LLVMDWARFEmissionKind kind = DIRECTIVES_ONLY; // NOLINT(clang-analyzer-optin.core.EnumCastOutOfRange)
+  LLVMDIBuilderCreateCompileUnit(self->debug, LLVMDWARFSourceLanguageC, file, "", 0, true, "", 0, 0, "", 0, kind, 0,
+                                 false, false, "", 0, "", 0);
   LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(self->debug, file, NULL, 0, LLVMDIFlagZero);
   self->subprogram =
       LLVMDIBuilderCreateFunction(self->debug, file, kernel->name, strlen(kernel->name), "", 0, file, kernel->at.line,

@@ -21,6 +21,7 @@ void call_ptx(Lowering *self, const char *text, const char *constraints, bool pu
       result_types[result_count++] = constraint_type(self, next[strspn(next, "=&")]);
       continue;
     }
+    if (!operands) fail_internal(self->job, self->kernel->at, "'%s' has no operands", text);
     operand_types[count] = *next <= '9' ? result_types[strtol(next, NULL, 10)] : constraint_type(self, *next);
     arguments[count] = reinterpret(self, operands[count], operand_types[count]);
     count++;

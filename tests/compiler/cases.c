@@ -80,7 +80,7 @@ static bool assembles(Rig *rig, const Case *test) {
 
 static long occurrences(const char *text, const char *part) {
   long count = 0;
-  for (; (text = strstr(text, part)); text++) count++;
+  for (; text && (text = strstr(text, part)); text++) count++;
   return count;
 }
 

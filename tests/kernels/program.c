@@ -17,6 +17,7 @@ typedef struct {
   VECTOR(Tile) tiles;
 } Maker;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `at` is a declarator
 #define EACH(tile, at) for (int at[4] = {0}; (at)[3] < count_of(tile); (at)[3]++, locate(tile, at))
 
 static int count_of(Tile tile) {
