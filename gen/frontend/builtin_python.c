@@ -219,13 +219,13 @@ static Object named_tuple(Interpreter *self, const Call *call) {
                        "_replace");
 }
 
-#define REAL_FUNCTIONS(X)                                                                                \
-  X("math.log", log)                                                                                     \
-  X("math.log2", log2)                                                                                   \
-  X("math.exp", exp)                                                                                     \
-  X("math.sqrt", sqrt)                                                                                   \
-  X("math.floor", floor) X("math.ceil", ceil) X("math.sin", sin) X("math.cos", cos) X("math.tanh", tanh) \
-      X("round", rint)
+#define REAL_FUNCTIONS(X) \
+  X("math.log", log)      \
+  X("math.log2", log2)    \
+  X("math.exp", exp)      \
+  X("math.sqrt", sqrt)    \
+  X("math.floor", floor)  \
+  X("math.ceil", ceil) X("math.sin", sin) X("math.cos", cos) X("math.tanh", tanh) X("round", rint)
 #define AS_NUMBER(name, function) REAL_##function,
 #define AS_POINTER(name, function) function,
 #define AS_BUILTIN(name, function) {name, "x", real_function, REAL_##function},

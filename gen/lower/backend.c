@@ -6,6 +6,7 @@
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 
 static const char TRIPLE[] = "nvptx64-nvidia-cuda";
@@ -13,10 +14,10 @@ static const char TRIPLE[] = "nvptx64-nvidia-cuda";
 // The kernel arrives as one function in SSA form, so most of -O3 has nothing to do. These give the same machine code
 // for the shipped kernels in little over half the time.
 #define COMBINE "instcombine<max-iterations=1;no-verify-fixpoint>"
-static const char PASSES[] =
-    "function(sroa,early-cse,simplifycfg," COMBINE ",reassociate,"
-    "loop-mssa(licm<no-allowspeculation>,loop-rotate,licm,simple-loop-unswitch<nontrivial;trivial>),simplifycfg,"
-    "loop(indvars,loop-deletion,loop-unroll-full),correlated-propagation,gvn,bdce,loop-unroll<O3>," COMBINE
+static const char EARLY_PASSES[] = "function(sroa,early-cse,simplifycfg," COMBINE ",reassociate)";
+static const char LATE_PASSES[] =
+    "function(loop-mssa(licm<no-allowspeculation>,loop-rotate,licm,simple-loop-unswitch<nontrivial;trivial>),"
+    "simplifycfg,loop(indvars,loop-deletion,loop-unroll-full),correlated-propagation,gvn,bdce,loop-unroll<O3>," COMBINE
     ",adce,simplifycfg)";
 
 // Short pointers make addresses in shared memory 32 bits wide.
@@ -133,16 +134,36 @@ static void define_kernel(Lowering *self) {
   LLVMDIBuilderFinalize(self->debug);
 }
 
+static void run_passes(Lowering *self, LLVMTargetMachineRef machine, const char *passes) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(self->module, passes, machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (error) fail_internal(self->job, self->kernel->at, "LLVM's passes failed: %s", LLVMGetErrorMessage(error));
+}
+
+// LLVM 22.1's licm moves a term across a comparison but keeps its `samesign` flag, which may then be false and turn
+// a mask off. Comparisons that are made afresh carry no flag.
+static void forget_same_signs(Lowering *self) {
+  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(self->function); block; block = LLVMGetNextBasicBlock(block)) {
+    for (LLVMValueRef old = LLVMGetFirstInstruction(block), next; old; old = next) {
+      next = LLVMGetNextInstruction(old);
+      if (!LLVMIsAICmpInst(old)) continue;
+      LLVMPositionBuilderBefore(self->builder, old);
+      LLVMReplaceAllUsesWith(old, LLVMBuildICmp(self->builder, LLVMGetICmpPredicate(old), LLVMGetOperand(old, 0),
+                                                LLVMGetOperand(old, 1), ""));
+      LLVMInstructionEraseFromParent(old);
+    }
+  }
+}
+
 static void optimise(Lowering *self, LLVMTargetMachineRef machine) {
   char *message = NULL;
   bool broken = LLVMVerifyModule(self->module, LLVMReturnStatusAction, &message);
   const char *complaint = take_message(self, message);
   if (broken) fail_internal(self->job, self->kernel->at, "LLVM refuses the kernel: %s", complaint);
-  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-
-  LLVMErrorRef error = LLVMRunPasses(self->module, PASSES, machine, options);
-  LLVMDisposePassBuilderOptions(options);
-  if (error) fail_internal(self->job, self->kernel->at, "LLVM's passes failed: %s", LLVMGetErrorMessage(error));
+  run_passes(self, machine, EARLY_PASSES);
+  if (LLVM_VERSION_MAJOR >= 20) forget_same_signs(self);
+  run_passes(self, machine, LATE_PASSES);
 }
 
 static const char *emit(Lowering *self, LLVMTargetMachineRef machine) {

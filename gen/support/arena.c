@@ -77,7 +77,9 @@ void *arena_copy(Arena *arena, const void *data, size_t size) {
   return copy;
 }
 
-size_t arena_bytes(const Arena *arena) { return arena->bytes; }
+size_t arena_bytes(const Arena *arena) {
+  return arena->bytes;
+}
 
 void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
   Deferred *entry = NEW(arena, Deferred);
@@ -85,7 +87,9 @@ void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
   arena->deferred = entry;
 }
 
-char *arena_string(Arena *arena, const char *text) { return arena_substring(arena, text, strlen(text)); }
+char *arena_string(Arena *arena, const char *text) {
+  return arena_substring(arena, text, strlen(text));
+}
 
 char *arena_substring(Arena *arena, const char *text, size_t length) {
   char *copy = arena_allocate(arena, length + 1, 1);

@@ -28,21 +28,22 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments);
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 // A growable array, empty when zeroed. Growing moves the items.
-#define VECTOR(type) \
-  struct { \
-    typeof(type) *items; \
+#define VECTOR(type)        \
+  struct {                  \
+    typeof(type) *items;    \
     size_t count, capacity; \
   }
 #define typeof __typeof__
 
 // Returns storage with room for one item past `count`.
-__attribute__((returns_nonnull)) void *arena_grow(Arena *arena, void *items, size_t count, size_t *capacity, size_t size);
+__attribute__((returns_nonnull)) void *arena_grow(Arena *arena, void *items, size_t count, size_t *capacity,
+                                                  size_t size);
 
-#define PUSH(arena, vector, ...) \
-  do { \
-    typeof(*(vector).items) pushed_ = (__VA_ARGS__); \
+#define PUSH(arena, vector, ...)                                                                            \
+  do {                                                                                                      \
+    typeof(*(vector).items) pushed_ = (__VA_ARGS__);                                                        \
     (vector).items = arena_grow(arena, (vector).items, (vector).count, &(vector).capacity, sizeof pushed_); \
-    (vector).items[(vector).count++] = pushed_; \
+    (vector).items[(vector).count++] = pushed_;                                                             \
   } while (0)
 
 // `item` points at each element in turn.

@@ -29,9 +29,13 @@ static const struct {
     [DTYPE_F64] = {8, {"f64", "fp64", "float64", "double"}},
 };
 
-const char *dtype_name(DType dtype) { return DTYPES[dtype].names[0]; }
+const char *dtype_name(DType dtype) {
+  return DTYPES[dtype].names[0];
+}
 
-int dtype_bytes(DType dtype) { return DTYPES[dtype].bytes; }
+int dtype_bytes(DType dtype) {
+  return DTYPES[dtype].bytes;
+}
 
 bool dtype_parse(const char *text, DType *dtype) {
   if (strncasecmp(text, "torch.", strlen("torch.")) == 0) text += strlen("torch.");

@@ -26,9 +26,15 @@ typedef enum {
 
 const char *dtype_name(DType dtype);
 int dtype_bytes(DType dtype);
-static inline int dtype_bits(DType dtype) { return dtype == DTYPE_BOOL ? 1 : 8 * dtype_bytes(dtype); }
-static inline bool dtype_is_float(DType dtype) { return dtype >= DTYPE_E4M3; }
-static inline bool dtype_is_signed_integer(DType dtype) { return dtype >= DTYPE_I8 && dtype <= DTYPE_I64; }
+static inline int dtype_bits(DType dtype) {
+  return dtype == DTYPE_BOOL ? 1 : 8 * dtype_bytes(dtype);
+}
+static inline bool dtype_is_float(DType dtype) {
+  return dtype >= DTYPE_E4M3;
+}
+static inline bool dtype_is_signed_integer(DType dtype) {
+  return dtype >= DTYPE_I8 && dtype <= DTYPE_I64;
+}
 
 // Takes the usual spellings in any letter case: bf16, bfloat16, torch.bfloat16, fp32, float32 and so on.
 bool dtype_parse(const char *text, DType *dtype);

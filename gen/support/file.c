@@ -38,8 +38,10 @@ static int write_and_close(int file, const char *data, size_t size, bool durable
   int cause = 0;
   while (size && !cause) {
     ssize_t count = write(file, data, size);
-    if (count < 0) cause = errno;
-    else data += count, size -= (size_t)count;
+    if (count < 0)
+      cause = errno;
+    else
+      data += count, size -= (size_t)count;
   }
   if (!cause && durable && fsync(file)) cause = errno;
   return close(file) && !cause ? errno : cause;

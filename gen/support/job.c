@@ -29,7 +29,9 @@ void run_scratch(Job *job, void (*body)(Job *scratch, void *data), void *data) {
   if (error) fail_verbatim(job, error);
 }
 
-static bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
+static bool continues_character(char byte) {
+  return (byte & 0xC0) == 0x80;
+}
 
 // Columns count characters. A very long line is cut to the part around the caret.
 static void append_excerpt(Text *text, Location where) {
@@ -49,8 +51,10 @@ static void append_excerpt(Text *text, Location where) {
 
 const char *describe_at(Arena *arena, Location where, const char *label, const char *message) {
   Text text = {arena};
-  if (where.source && where.line) text_format(&text, "%s:%d:%d: ", where.source->path, where.line, where.column);
-  else if (where.source) text_format(&text, "%s: ", where.source->path);
+  if (where.source && where.line)
+    text_format(&text, "%s:%d:%d: ", where.source->path, where.line, where.column);
+  else if (where.source)
+    text_format(&text, "%s: ", where.source->path);
   text_format(&text, "%s: %s", label, message);
   if (where.source && where.line) append_excerpt(&text, where);
   return text.data;

@@ -17,7 +17,9 @@ void text_write(Text *text, const void *data, size_t size) {
   text->data[text->size] = '\0';
 }
 
-void text_append(Text *text, const char *string) { text_write(text, string, strlen(string)); }
+void text_append(Text *text, const char *string) {
+  text_write(text, string, strlen(string));
+}
 
 void text_format(Text *text, const char *format, ...) {
   va_list arguments;
@@ -26,7 +28,9 @@ void text_format(Text *text, const char *format, ...) {
   va_end(arguments);
 }
 
-const char *text_string(const Text *text) { return text->data ? text->data : ""; }
+const char *text_string(const Text *text) {
+  return text->data ? text->data : "";
+}
 
 Strings split_text(Arena *arena, const char *text, const char *separators) {
   Strings pieces = {0};
@@ -40,14 +44,16 @@ Strings split_text(Arena *arena, const char *text, const char *separators) {
 
 const char *join_text(Arena *arena, Strings pieces, const char *separator) {
   Text text = {arena};
-  FOR_EACH(piece, pieces) {
+  FOR_EACH (piece, pieces) {
     if (piece != pieces.items) text_append(&text, separator);
     text_append(&text, *piece);
   }
   return text_string(&text);
 }
 
-static size_t least(size_t first, size_t second) { return first < second ? first : second; }
+static size_t least(size_t first, size_t second) {
+  return first < second ? first : second;
+}
 
 // Insertions, deletions, replacements and swaps of neighbours cost one each; letter case is free.
 static size_t edit_distance(const char *first, const char *second) {
@@ -70,7 +76,7 @@ static size_t edit_distance(const char *first, const char *second) {
 const char *did_you_mean(Arena *arena, const char *name, Strings candidates) {
   const char *nearest = NULL;
   size_t limit = (strlen(name) + 2) / 3 + 1;
-  FOR_EACH(candidate, candidates) {
+  FOR_EACH (candidate, candidates) {
     size_t distance = edit_distance(name, *candidate);
     if (distance < limit) limit = distance, nearest = *candidate;
   }

@@ -19,7 +19,9 @@ void text_append(Text *text, const char *string);
 __attribute__((format(printf, 2, 3))) void text_format(Text *text, const char *format, ...);
 const char *text_string(const Text *text);
 
-static inline bool same_text(const char *first, const char *second) { return strcmp(first, second) == 0; }
+static inline bool same_text(const char *first, const char *second) {
+  return strcmp(first, second) == 0;
+}
 
 // The non-empty pieces of `text` between any of the characters of `separators`.
 Strings split_text(Arena *arena, const char *text, const char *separators);
