@@ -5,6 +5,9 @@
 // Names are dimensions and integer scalars; a dimension is 1 unless given. Optional tensors are left out. Everything up
 // to cuLaunchKernelEx runs, the query of the current context too. Without a GPU, put the tests' mock driver on
 // LD_LIBRARY_PATH.
+//
+// The runtime remembers recent calls, so there are three figures: for one call repeated, for 16 calls in turn whose
+// first NAME counts down from its VALUE, and for those calls when none is ever remembered.
 #include "cuda_api.h"
 #include "open_bundle.h"
 
@@ -13,10 +16,11 @@
 #include <string.h>
 #include <time.h>
 
-enum { CALLS = 200000, ROUNDS = 21 };
+enum { CALLS = 50000, ROUNDS = 21, SHAPES = 16, KERNEL_COPIES = 4096 };
 
 typedef struct {
   char **settings;
+  int64_t less; // Than the first setting says.
   tilecast_value values[MOST_ARGUMENTS];
   tilecast_tensor tensors[MOST_ARGUMENTS];
   tilecast_shape shapes[MOST_ARGUMENTS], outputs[MOST_ARGUMENTS];
@@ -24,10 +28,14 @@ typedef struct {
   tilecast_call call;
 } Problem;
 
-static const char *setting(const Problem *problem, const char *name) {
-  for (char **each = problem->settings; *each; each++)
-    if (strncmp(*each, name, strlen(name)) == 0 && (*each)[strlen(name)] == '=') return *each + strlen(name) + 1;
-  return NULL;
+static bool find_setting(const Problem *problem, const char *name, int64_t *value) {
+  for (char **each = problem->settings; *each; each++) {
+    if (strncmp(*each, name, strlen(name)) != 0 || (*each)[strlen(name)] != '=') continue;
+    *value = strtoll(*each + strlen(name) + 1, NULL, 0);
+    if (each == problem->settings && *value > problem->less) *value -= problem->less;
+    return true;
+  }
+  return false;
 }
 
 // No kernel runs, so the addresses are made up. Strides are given, as PyTorch gives them.
@@ -40,16 +48,16 @@ static void place(Problem *problem, size_t index, const tilecast_shape *shape) {
 }
 
 static void add_input(Problem *problem, size_t index, const tilecast_argument_info *info) {
-  const char *value = setting(problem, info->name);
-  if (info->kind == TILECAST_INTEGER && value) problem->values[index] = tilecast_integer_value(strtoll(value, NULL, 0));
+  int64_t value;
+  if (info->kind == TILECAST_INTEGER && find_setting(problem, info->name, &value))
+    problem->values[index] = tilecast_integer_value(value);
   if (info->kind != TILECAST_TENSOR || info->presence != TILECAST_REQUIRED || info->role == TILECAST_OUT) return;
   tilecast_shape *shape = &problem->shapes[index];
   *shape = (tilecast_shape){info->dtype, info->ndim};
   for (int i = 0; i < info->ndim; i++) {
     char *end;
-    const char *size = setting(problem, info->shape[i]);
-    shape->shape[i] = strtoll(size ? size : info->shape[i], &end, 0);
-    if (*end) shape->shape[i] = 1;
+    shape->shape[i] = strtoll(info->shape[i], &end, 0);
+    if (*end && !find_setting(problem, info->shape[i], &shape->shape[i])) shape->shape[i] = 1;
   }
   place(problem, index, shape);
 }
@@ -80,23 +88,40 @@ static int by_value(const void *first, const void *second) {
   return (*(const double *)first > *(const double *)second) - (*(const double *)first < *(const double *)second);
 }
 
-static tilecast_status measure(tilecast_bundle *bundle, const char *name, char **settings) {
-  Problem problem = {settings};
-  const tilecast_kernel *kernel;
-  tilecast_choice choice = {sizeof choice};
-  TRY(tilecast_find_kernel(bundle, name, &kernel));
-  TRY(make_call(&problem, kernel));
-  TRY(tilecast_choose(kernel, &problem.call, &choice));
-  ((CudaDriver *)bundle->driver)->call.cuLaunchKernelEx = launch_nothing;
+// Gives the median of the rounds. Both counts are powers of 2.
+static tilecast_status time_calls(const tilecast_kernel *kernels, size_t kernel_count, const Problem *problems,
+                                  size_t problem_count, double *median) {
   double times[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     double start = nanoseconds();
-    for (int i = 0; i < CALLS; i++) TRY(tilecast_launch(kernel, &problem.call));
+    for (size_t i = 0; i < CALLS; i++)
+      TRY(tilecast_launch(&kernels[i & (kernel_count - 1)], &problems[i & (problem_count - 1)].call));
     times[round] = (nanoseconds() - start) / CALLS;
   }
   qsort(times, ROUNDS, sizeof *times, by_value);
-  printf("%s, variant %s, launches %zu: %.1f ns a call (median of %d rounds; least %.1f)\n", name, choice.variant,
-         choice.launch_count, times[ROUNDS / 2], ROUNDS, times[0]);
+  *median = times[ROUNDS / 2];
+  return TILECAST_OK;
+}
+
+static tilecast_status measure(tilecast_bundle *bundle, const char *name, char **settings) {
+  static Problem problems[SHAPES];
+  static tilecast_kernel copies[KERNEL_COPIES]; // To the runtime these differ, and are too many to remember.
+  const tilecast_kernel *kernel;
+  TRY(tilecast_find_kernel(bundle, name, &kernel));
+  for (int i = 0; i < KERNEL_COPIES; i++) copies[i] = *kernel;
+  for (int i = 0; i < SHAPES; i++) {
+    problems[i] = (Problem){settings, i};
+    TRY(make_call(&problems[i], kernel));
+  }
+  tilecast_choice choice = {sizeof choice};
+  TRY(tilecast_choose(kernel, &problems->call, &choice));
+  ((CudaDriver *)bundle->driver)->call.cuLaunchKernelEx = launch_nothing;
+  double same, several, unseen;
+  TRY(time_calls(kernel, 1, problems, 1, &same));
+  TRY(time_calls(kernel, 1, problems, SHAPES, &several));
+  TRY(time_calls(copies, KERNEL_COPIES, problems, SHAPES, &unseen));
+  printf("%s, variant %s, launches %zu: %.0f ns a call; %.0f ns over %d shapes; %.0f ns if each is new\n", name,
+         choice.variant, choice.launch_count, same, several, SHAPES, unseen);
   return TILECAST_OK;
 }
 

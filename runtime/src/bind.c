@@ -8,17 +8,6 @@
 // An empty tensor may have no memory, but a kernel must still see that it is present.
 enum { EMPTY_TENSOR_ADDRESS = 4096 };
 
-static inline MisfitKind fit_scalar(const BundleArgument *argument, const tilecast_value *value, int64_t *slot) {
-  if (argument->kind == TILECAST_REAL) {
-    if (value->kind != TILECAST_REAL && value->kind != TILECAST_INTEGER) return MISFIT_KIND;
-    *slot = real_bits(argument->dtype, value->kind == TILECAST_REAL ? value->real : (double)value->integer);
-    return MISFIT_NONE;
-  }
-  if (value->kind != TILECAST_INTEGER) return MISFIT_KIND;
-  *slot = value->integer;
-  return integer_fits(argument->dtype, value->integer) ? MISFIT_NONE : MISFIT_RANGE;
-}
-
 tilecast_dtype wanted_dtype(const BundleArgument *argument, const tilecast_call *call, tilecast_dtype fallback) {
   if (argument->dtype_rule == DTYPE_RULE_FIXED) return argument->dtype;
   if (argument->dtype_rule == DTYPE_RULE_ANY || argument->dtype_of >= call->argument_count) return fallback;

@@ -50,6 +50,17 @@ typedef struct {
   uint32_t item;
 } Misfit;
 
+static inline MisfitKind fit_scalar(const BundleArgument *argument, const tilecast_value *value, int64_t *slot) {
+  if (argument->kind == TILECAST_REAL) {
+    if (value->kind != TILECAST_REAL && value->kind != TILECAST_INTEGER) return MISFIT_KIND;
+    *slot = real_bits(argument->dtype, value->kind == TILECAST_REAL ? value->real : (double)value->integer);
+    return MISFIT_NONE;
+  }
+  if (value->kind != TILECAST_INTEGER) return MISFIT_KIND;
+  *slot = value->integer;
+  return integer_fits(argument->dtype, value->integer) ? MISFIT_NONE : MISFIT_RANGE;
+}
+
 // What can be checked of each argument on its own. Sets `specialisation`, and writes no message.
 Misfit fit_arguments(BoundCall *bound, const BundleSpecialisation *specialisation, const tilecast_call *call);
 // What an argument's dtype must be, given the call's other arguments. `fallback` if any will do.

@@ -17,7 +17,7 @@ typedef struct {
   Workspace workspace;
 } Dispatch;
 
-// Finds the context, if `needs_gpu`, and binds the call. `stand_ins` is null for a launch.
+// Finds the context, if `needs_gpu`, and binds the call.
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
                                StandIns *stand_ins, bool needs_gpu);
 // Picks the variant and lays out its workspace.

@@ -1,10 +1,6 @@
 // The bytecode interpreter. Reading a bundle has checked every slot, argument and jump that the code names.
 #include "evaluate.h"
 
-static bool is_power_of_2(int64_t number) {
-  return number > 0 && (number & (number - 1)) == 0;
-}
-
 Shortcut find_shortcut(const Program *program) {
   size_t count = program->code.count;
   if (count != 1 && count != 2) return (Shortcut){SHORTCUT_NONE};

@@ -22,6 +22,10 @@ static inline int64_t operand_of(const Frame *frame, const Bytecode *code) {
   return code->from_slot ? frame->slots[code->operand] : code->operand;
 }
 
+static inline bool is_power_of_2(int64_t number) {
+  return number > 0 && (number & (number - 1)) == 0;
+}
+
 Shortcut find_shortcut(const Program *program);
 
 static inline bool is_literal(const Program *program) {

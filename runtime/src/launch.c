@@ -1,13 +1,13 @@
 // A launch from end to end: bind the call, pick a variant, compute grids and parameters, and hand them to the driver.
-#include "dispatch.h"
+#include "replay.h"
 #include "tensor.h"
 
 #include <inttypes.h>
 
 enum { DEPENDENT_CAPABILITY = 90, MOST_GRID_HEIGHT = 65535 };
 
-tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                               StandIns *stand_ins, bool needs_gpu) {
+static tilecast_status take_call(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
+                                 bool needs_gpu) {
   if (!kernel || !call) return REFUSE(TILECAST_ERROR_ARGUMENT, "the kernel or the call is null");
   if (call->struct_size != sizeof *call) {
     TRY(read_sized(&dispatch->resized, sizeof *call, call, "tilecast_call"));
@@ -15,17 +15,25 @@ tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel
   }
   dispatch->kernel = kernel;
   dispatch->call = call;
+  return needs_gpu ? current_context(kernel->bundle, call, &dispatch->context) : TILECAST_OK;
+}
+
+static tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins) {
   BoundCall *bound = &dispatch->bound;
-  bound->kernel = kernel->model;
+  bound->kernel = dispatch->kernel->model;
   bound->stand_ins = stand_ins;
-  static const Gpu NO_GPU;
-  if (needs_gpu) TRY(current_context(kernel->bundle, call, &dispatch->context));
-  const Gpu *gpu = needs_gpu ? &dispatch->context->gpu : &NO_GPU;
   bound->device = gpu->location;
   bound->frame.slots[SLOT_MULTIPROCESSORS] = gpu->multiprocessors;
   bound->frame.slots[SLOT_SHARED_LIMIT] = gpu->shared_limit;
   bound->frame.slots[SLOT_CAPABILITY] = gpu->capability;
-  return bind_call(bound, call);
+  return bind_call(bound, dispatch->call);
+}
+
+tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
+                               StandIns *stand_ins, bool needs_gpu) {
+  static const Gpu NO_GPU;
+  TRY(take_call(dispatch, kernel, call, needs_gpu));
+  return bind_to_gpu(dispatch, needs_gpu ? &dispatch->context->gpu : &NO_GPU, stand_ins);
 }
 
 static tilecast_status lay_out_workspace(Dispatch *dispatch) {
@@ -204,14 +212,6 @@ __attribute__((cold, noinline)) static tilecast_status refuse_grid(const Dispatc
                 launch->cluster ? launch->cluster : 1, INT32_MAX, MOST_GRID_HEIGHT, MOST_GRID_HEIGHT);
 }
 
-static tilecast_status issue(const Dispatch *dispatch, const LaunchRequest *request) {
-  Driver *driver = dispatch->kernel->bundle->driver;
-  tilecast_status status = driver->launch(driver, request);
-  if (status == TILECAST_OK) return status;
-  return REFUSE(status, "%s, variant %s: %s", dispatch->bound.kernel->name, dispatch->variant->name,
-                tilecast_last_error());
-}
-
 static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launch) {
   Dispatch *dispatch = launcher->dispatch;
   Frame *frame = &dispatch->bound.frame;
@@ -236,7 +236,7 @@ static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch
                              &dispatch->bound,
                              dispatch->variant,
                              &dispatch->workspace};
-  if (launcher->pass == PASS_ISSUE) return issue(dispatch, request);
+  if (launcher->pass == PASS_ISSUE) return issue(dispatch->kernel, request);
   launcher->next_pointer += launch->parameters.count;
   launcher->next_bytes += launch->parameter_bytes + -launch->parameter_bytes % sizeof(uint64_t);
   return TILECAST_OK;
@@ -265,7 +265,8 @@ static tilecast_status run_launches(Dispatch *dispatch, Pass pass, size_t *count
   launcher.count = 0;
   FOR_ITEMS (launch, dispatch->variant->launches)
     TRY(launch->list_capacity ? launch_chunks(&launcher, launch) : launch_once(&launcher, launch));
-  for (size_t i = 0; pass == PASS_QUEUE && i < launcher.count; i++) TRY(issue(dispatch, &launcher.queue[i]));
+  if (pass == PASS_QUEUE) record_launches(dispatch, launcher.queue, launcher.count);
+  for (size_t i = 0; pass == PASS_QUEUE && i < launcher.count; i++) TRY(issue(dispatch->kernel, &launcher.queue[i]));
   *count = launcher.count;
   return TILECAST_OK;
 }
@@ -287,13 +288,21 @@ static tilecast_status check_workspace(const Dispatch *dispatch) {
 }
 
 // The steps are short, so calls between them would be a good part of the time.
+__attribute__((flatten, noinline)) static tilecast_status dispatch_in_full(Dispatch *dispatch) {
+  tilecast_bundle *bundle = dispatch->kernel->bundle;
+  TRY(bind_to_gpu(dispatch, &dispatch->context->gpu, NULL));
+  if (!dispatch->context->prepared && !bundle->lazy) TRY(prepare_context(bundle, dispatch->context));
+  TRY(choose_variant(dispatch));
+  if (dispatch->workspace.bytes) TRY(check_workspace(dispatch));
+  size_t count;
+  if (!dispatch->variant->queueable) TRY(rehearse_launches(dispatch, &count));
+  return run_launches(dispatch, dispatch->variant->queueable ? PASS_QUEUE : PASS_ISSUE, &count);
+}
+
 __attribute__((flatten)) tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {
   Dispatch dispatch;
-  TRY(begin_dispatch(&dispatch, kernel, call, NULL, true));
-  if (!dispatch.context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, dispatch.context));
-  TRY(choose_variant(&dispatch));
-  if (dispatch.workspace.bytes) TRY(check_workspace(&dispatch));
-  size_t count;
-  if (!dispatch.variant->queueable) TRY(rehearse_launches(&dispatch, &count));
-  return run_launches(&dispatch, dispatch.variant->queueable ? PASS_QUEUE : PASS_ISSUE, &count);
+  tilecast_status status;
+  TRY(take_call(&dispatch, kernel, call, true));
+  if (replay_call(dispatch.context->recordings, kernel, dispatch.call, &status)) return status;
+  return dispatch_in_full(&dispatch);
 }

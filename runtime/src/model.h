@@ -185,6 +185,8 @@ typedef struct {
   // Guards repeat one another's conditions, so a call computes each of these at most once.
   const Program *conditions[MOST_SHARED_CONDITIONS];
   size_t condition_count;
+  uint64_t scalars_read;      // A bit for each argument that an expression reads as a number.
+  uint64_t address_bits_read; // Of any tensor, by any expression.
 } BundleSpecialisation;
 
 typedef struct {

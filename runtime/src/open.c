@@ -1,5 +1,5 @@
 // Opens and closes bundles, and finds their kernels.
-#include "open_bundle.h"
+#include "replay.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +28,7 @@ static tilecast_status list_kernels(tilecast_bundle *bundle) {
   FOR_ITEMS (model, bundle->model.kernels) {
     tilecast_kernel *kernel = &bundle->kernels[model->hidden ? --hidden : bundle->listed_kernels++];
     *kernel = (tilecast_kernel){bundle, model};
+    find_likeness(kernel);
     TRY(describe_signatures(kernel, &bundle->pool));
   }
   return TILECAST_OK;

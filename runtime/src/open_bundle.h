@@ -22,6 +22,8 @@ typedef struct {
   bool offered; // Dispatch may take it without being forced.
 } VariantState;
 
+typedef struct Recordings Recordings; // See replay.h.
+
 // Launches read a context without a lock: it is complete before it is linked in, and stays until the bundle is closed.
 typedef struct Context Context;
 struct Context {
@@ -31,6 +33,7 @@ struct Context {
   _Atomic bool prepared;
   VariantState *variants; // All the bundle's.
   Function *functions;    // One for each module.
+  Recordings *recordings; // Null on the simulator, which needs the whole of each call.
 };
 
 typedef struct {
@@ -38,10 +41,19 @@ typedef struct {
   tilecast_dimension_info *dimensions;
 } SignatureInfo;
 
+// What two calls of a kernel must agree in, besides their tensors' descriptions, to give the same launches.
+typedef struct {
+  bool possible; // Not if an expression reads a whole address.
+  uint64_t address_bits;
+  uint64_t scalars; // A bit for each argument.
+  uint64_t hashed;  // Likewise: the tensors whose sizes say where to look for a recording.
+} Likeness;
+
 struct tilecast_kernel {
   tilecast_bundle *bundle;
   const BundleKernel *model;
   bool shapes_need_gpu; // Its signature reads the GPU's properties.
+  Likeness likeness;
   tilecast_kernel_info info;
   SignatureInfo *signatures;
 };

@@ -9,7 +9,7 @@ enum { MOST_THREADS = 1024, MOST_CLUSTER = 16, MOST_SHARED_BYTES = 1 << 24 };
     if (!(condition)) return REFUSE(TILECAST_ERROR_BUNDLE, __VA_ARGS__); \
   } while (0)
 
-typedef const BundleSpecialisation *Signature;
+typedef BundleSpecialisation *Signature;
 
 static tilecast_kind kind_of(Signature signature, size_t index) {
   return index < signature->arguments.count ? signature->arguments.items[index].kind : TILECAST_ABSENT;
@@ -55,10 +55,24 @@ static bool is_valid_code(Signature signature, const Bytecode *code, size_t coun
   return true;
 }
 
+static void note_reads(Signature signature, const Bytecode *code) {
+  bool whole_address = code->opcode == CODE_ADDRESS || code->opcode == CODE_FIRST_BYTE || code->opcode == CODE_END_BYTE;
+  if (code->from_slot && code->operand >= SLOT_ARGUMENTS) {
+    signature->scalars_read |= UINT64_C(1) << (code->operand - SLOT_ARGUMENTS);
+    whole_address |= kind_of(signature, (size_t)(code->operand - SLOT_ARGUMENTS)) == TILECAST_TENSOR;
+  }
+  if (code->opcode == CODE_ALIGNED && !code->from_slot && is_power_of_2(code->operand))
+    signature->address_bits_read |= (uint64_t)code->operand - 1;
+  else
+    whole_address |= code->opcode == CODE_ALIGNED;
+  if (whole_address) signature->address_bits_read = UINT64_MAX;
+}
+
 static tilecast_status verify_optional(Signature signature, Program *program) {
   REQUIRE(!program_given(program) ||
               (program->text && is_valid_code(signature, program->code.items, program->code.count, 0)),
           "an expression's code is invalid");
+  FOR_ITEMS (code, program->code) note_reads(signature, code);
   program->shortcut = find_shortcut(program);
   return TILECAST_OK;
 }
