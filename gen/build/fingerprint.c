@@ -53,8 +53,8 @@ static bool is_plain_assignment(const Token *first, const Token *end) {
 // A function or a class defines its name, a plain assignment its target, and anything else may define any name in it.
 static void note_definitions(Outline *outline, Block block) {
   const Token *first = block.first, *end = block.end;
-  while (first < end && is_token(first, TOKEN_SYMBOL, "@"))
-    while (first < end && first++->kind != TOKEN_NEWLINE) continue;
+  for (bool decorator = false; first < end && (decorator || is_token(first, TOKEN_SYMBOL, "@")); first++)
+    decorator = first->kind != TOKEN_NEWLINE;
   if (end - first > 1 && (is_token(first, TOKEN_NAME, "def") || is_token(first, TOKEN_NAME, "class")))
     end = ++first + 1;
   else if (is_plain_assignment(first, end))

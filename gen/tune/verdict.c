@@ -96,10 +96,10 @@ static TunedKernel rules_of(const Verdict *verdict) {
   TunedKernel kernel = {.kernel = verdict->contest->subject->kernel_name,
                         .specialisation = label_of(verdict->contest->instance)};
   FOR_EACH (pick, verdict->picks) {
-    const Entry *entry = entry_of(verdict->contest, pick->candidate);
-    if (!entry && kernel.rules.count) break;
+    bool untuned = pick->candidate == verdict->contest->entries.count;
+    if (untuned && kernel.rules.count) break;
     // The first default as a rule changes nothing, but keeps this GPU from taking another model's rules.
-    if (!entry) entry = verdict->contest->entries.items;
+    const Entry *entry = &verdict->contest->entries.items[untuned ? 0 : pick->candidate];
     const char *range = range_text(verdict, pick);
     PUSH(job->arena, kernel.rules,
          (TuningRule){NOWHERE, *range ? parse_expression(job, range, NOWHERE) : NULL, entry->candidate.variant->name,

@@ -7,6 +7,7 @@ Every node needs the package, and the spec and its operators at the same paths. 
 
 import argparse
 import ctypes
+import logging
 import os
 import signal
 import subprocess
@@ -104,7 +105,7 @@ def main(words: list[str] | None = None) -> int:
         sys.exit("error: this needs Ray: pip install ray")
     try:
         command = executable()
-        ray.init(address=options.address, logging_level="warning")
+        ray.init(address=options.address, logging_level=logging.WARNING)
         logs = _measure(options, others)
     except (BuildError, OSError, ray.exceptions.RayError) as error:
         sys.exit(f"error: {error}")
