@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 from .asynchronous import *
+from .tensor_cores import *
 
 ALL_LANES = 0xFFFFFFFF
 

@@ -1,0 +1,80 @@
+version: 1
+description: Scores each row's query against every key of its context.
+include: [../lib/indexer/scoring.yaml]
+
+constants:
+  fill_tail: true
+arguments:
+  capacity: {scalar: i64}
+  ratio: {when: paged, scalar: i32, default: 1}
+  scores: {role: out, dtype: f32, shape: [rows, capacity]}
+define:
+  plain_grid: clamp(cdiv(32 * multiprocessors, max(rows, 1)), 1, cdiv(max(capacity, 1), 128))
+require:
+  - {that: 0 <= capacity <= max_keys, else: "capacity is {capacity}, outside 0 to 2^30"}
+
+variants:
+  - name: tensor_cores
+    each: {table: ["'pages'", "'slots'"]}
+    # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
+    when: tensor_cores and table_matches and capacity <= 2**28 and rows <= 2**22
+    define:
+      group: max(team_heads // heads, 1)
+      slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), round_down(32 * warps, group))), group)
+      slabs: cdiv(rows, max(slab_rows, 1))
+      occupancy: sm_warps // warps
+      workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * cdiv(capacity, 64 * warps))
+      depth: min(tiles_ahead, 256 // key_bytes)
+    launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy}
+    sweep: {warps: [8, 4, 16], sm_warps: [16, 12], tiles_ahead: [4, 2], team_heads: [192, 384, 1]}
+    constraints: [sm_warps % warps == 0]
+
+reference:
+  launch:
+    kernel: ../lib/indexer/plain_score.tl:score
+    grid: [rows, plain_grid]
+    args: {blocks: none, blocks_stride: 0, width: capacity, expected: none, mismatches: none}
+
+examples:
+  shapes:
+    - {rows: 8, num_requests: 8}
+    - {rows: 48, num_requests: 8}
+    - {rows: 1024, num_requests: 1}
+  let:
+    context: 131072
+    capacity: context
+    table_pages: cdiv(context, page_size)
+    pages: num_requests * table_pages
+    stored: context
+    least_exponent: 124
+    exponents: 4
+  vary: [rows]
+  rotate: {cache: rows < 1024}
+  floor: {bytes: context * (num_requests * (key_bytes + scale_bytes) + rows * 4)}
+  inputs:
+    cache: {normal: [0, 0 if paged else 1]}
+    requests: {formula: index * num_requests // rows}
+    page_table: {permutation: [0, pages]}
+    lengths: context
+  prepare: [{kernel: ../lib/indexer/examples.tl:fill_cache, grid: "size(cache, 0)", when: paged}]
+  cases:
+    long: {timed: true}
+    ragged:
+      shapes: {rows: [9], num_requests: [2]}
+      let: &small {context: 600, capacity: 651, least_exponent: 120, exponents: 14}
+      inputs: &ragged
+        lengths: {integers: [-50, context + 200]}
+        requests: {choice: [0, 0, 0, 0, 1, 1, -1, num_requests]}
+        page_table: {integers: [-1, pages + 1]}
+    slots:
+      when: paged
+      shapes: {rows: [4], num_requests: [2]}
+      let: {<<: *small, table_slots: 2 * context - 1}
+      vary: []
+      inputs: {<<: *ragged, page_table: absent, ratio: 2, slot_table: {integers: [-50, 2 * pages * page_size + 50]}}
+
+compare:
+  kernel: ../lib/indexer/plain_score.tl:score
+  grid: [rows, plain_grid]
+  args: {blocks: none, blocks_stride: 0, width: capacity, expected: expected_scores}
+  partial: not fill_tail

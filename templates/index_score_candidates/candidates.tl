@@ -1,0 +1,51 @@
+"""Scores a row's candidate blocks on tensor cores. Blocks of the grid take the row's steps in turn."""
+
+import triton.language as tl
+import tilecast.language as tc
+
+from lib.indexer.addressing import Addressing, candidate_position, read_length, read_request
+from lib.indexer.cache import open_cache
+from lib.indexer.fragments import allocate_queries, stage_queries
+from lib.indexer.stream import Span, begin, look_up, score_span, step_keys
+from lib.scan import block_max
+
+
+@tc.thread
+def visible_end(span):
+    """The column after this block's last visible candidate. A short context leaves most ids -1. Holds a barrier."""
+    PER_STEP: tl.constexpr = tl.cdiv(step_keys(), span.BLOCK_SIZE) + (step_keys() % span.BLOCK_SIZE != 0)
+    end = 0
+    for i in range(tc.thread_id(), tl.cdiv(span.end - span.first, span.step) * PER_STEP, tc.num_threads()):
+        index = (span.first + i // PER_STEP * span.step) // span.BLOCK_SIZE + i % PER_STEP
+        block = tl.load(span.blocks + index, mask=index * span.BLOCK_SIZE < span.end, other=-1)
+        if candidate_position(block, tl.to_tensor(0), span.length, span.BLOCK_SIZE) >= 0:
+            end = tl.maximum(end, (index + 1) * span.BLOCK_SIZE)
+    return block_max(end)
+
+
+@tc.thread
+def score(
+    q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, slot_table,
+    table_stride, table_rows, ratio, slot_count, lengths, max_length, blocks, blocks_stride0, scores, scores_stride0,
+    width, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, BLOCK_SIZE: tl.constexpr, PAGE_SIZE: tl.constexpr,
+    CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr,
+):
+    row = tl.program_id(0).to(tl.int64)
+    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE)
+    addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
+    queries = allocate_queries(1, CACHE_FORMAT, HEADS, ROUNDING, TARGET == "sm_90a")
+    span = Span(
+        tl.program_id(1) * step_keys(), tl.num_programs(1) * step_keys(), width.to(tl.int32), read_request(requests, row),
+        read_length(lengths, row, max_length), blocks + row * blocks_stride0, BLOCK_SIZE,
+    )
+    looked_up = look_up(addressing, span)
+    stage_queries(queries, 1, q + row * q_stride0, 0, q_stride1, weights + row * weights_stride0, 0)
+    stream = begin(keys, addressing, looked_up, DEPTH)
+    stop = visible_end(span)
+    scores += row * scores_stride0
+    score_span(keys, addressing, queries, span, stream, stop, scores, 0, 1, None)
+
+    scored_steps = tl.cdiv(tl.maximum(stop - span.first, 0), span.step)
+    for start in range(span.first + scored_steps * span.step, span.end, span.step):
+        columns = start + tc.thread_id() + tl.arange(0, step_keys() // tc.num_threads()) * tc.num_threads()
+        tl.store(scores + columns, -float("inf"), mask=columns < span.end)

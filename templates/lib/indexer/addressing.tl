@@ -1,0 +1,87 @@
+"""From a request's positions to the cache's slots. Anything invisible is -1 at every step."""
+
+from collections import namedtuple
+
+import triton.language as tl
+import tilecast.language as tc
+
+# At most one table is there; with none, a position is its own slot. Slots from `slot_count` on do not exist.
+Addressing = namedtuple("Addressing", ["page_table", "slot_table", "stride", "rows", "ratio", "slot_count", "PAGE_SIZE"])
+
+
+@tc.thread
+def is_below(x, end):
+    """0 <= x < end, for an `end` that is not negative."""
+    return x.to(tl.uint32) < tl.to_tensor(end).to(tl.uint32)
+
+
+@tc.thread
+def read_request(requests, row):
+    if requests is None:
+        return 0
+    else:
+        return tl.load(requests + row)
+
+
+@tc.thread
+def read_length(lengths, row, most):
+    most = tl.to_tensor(most).to(tl.int32)
+    if lengths is None:
+        return most
+    else:
+        return tl.minimum(tl.maximum(tl.load(lengths + row), 0), most)
+
+
+@tc.thread
+def divide(x, divisor):
+    """For numbers that are not negative, whose quotient is cheaper to find."""
+    return (x.to(tl.uint32) // divisor).to(tl.int32)
+
+
+@tc.thread
+def remainder(x, divisor):
+    return (x.to(tl.uint32) % divisor).to(tl.int32)
+
+
+@tc.thread
+def read_block(blocks, column, width, BLOCK_SIZE: tl.constexpr):
+    """The id of the block that candidate `column` lies in. `blocks` is the row's."""
+    return tl.load(blocks + divide(column, BLOCK_SIZE), mask=column < width, other=-1)
+
+
+@tc.thread
+def candidate_position(block, column, length, BLOCK_SIZE: tl.constexpr):
+    position = block * BLOCK_SIZE + remainder(column, BLOCK_SIZE)
+    return tl.where(is_below(block, 2**30 // BLOCK_SIZE + 1) & (position < length), position, -1)
+
+
+@tc.thread
+def read_entry(addressing, request, position):
+    """What the table says of a position below the clamped length. It is apart from `entry_to_slot` so that a caller
+    can do other work while the load is under way."""
+    start = request.to(tl.int64) * addressing.stride
+    wanted = (position >= 0) & is_below(request, addressing.rows)
+    entry = position
+    if addressing.page_table is not None:
+        entry = tl.load(addressing.page_table + start + divide(position, addressing.PAGE_SIZE), mask=wanted, other=-1)
+    elif addressing.slot_table is not None:
+        entry = tl.load(addressing.slot_table + start + position.to(tl.int64) * addressing.ratio, mask=wanted, other=-1)
+    return entry
+
+
+@tc.thread
+def entry_to_slot(addressing, entry, position):
+    slot = entry
+    exists = entry >= 0
+    if addressing.page_table is not None:
+        slot = entry * addressing.PAGE_SIZE + remainder(position, addressing.PAGE_SIZE)
+        exists = is_below(entry, addressing.slot_count // addressing.PAGE_SIZE)
+    elif addressing.slot_table is not None:
+        slot = divide(entry, addressing.ratio.to(tl.uint32))
+        exists &= is_below(slot, addressing.slot_count)
+    return tl.where(exists, slot, -1)
+
+
+@tc.thread
+def find_slot(addressing, request, position):
+    return entry_to_slot(addressing, read_entry(addressing, request, position), position)

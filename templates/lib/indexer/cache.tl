@@ -1,0 +1,35 @@
+"""The layout of the key cache. A page holds its keys' payloads, and then their scales."""
+
+from collections import namedtuple
+
+import triton.language as tl
+import tilecast.language as tc
+
+from .addressing import divide, remainder
+
+SCALE_GROUP = 32  # Elements that share a scale byte in FP4.
+
+# `stride` is the bytes from a page to the next. Unpaged keys count as pages of one key.
+Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE"])
+
+
+@tc.thread
+def open_cache(cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr):
+    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, 1 if FORMAT == "bf16" else PAGE_SIZE)
+
+
+def key_bytes(FORMAT, HEAD_DIM):
+    return HEAD_DIM // 2 if FORMAT == "fp4" else HEAD_DIM if FORMAT == "fp8" else 2 * HEAD_DIM
+
+
+def scale_bytes(FORMAT, HEAD_DIM):
+    return HEAD_DIM // SCALE_GROUP if FORMAT == "fp4" else 4 if FORMAT == "fp8" else 0
+
+
+@tc.thread
+def locate(cache, slot):
+    """Byte pointers to the payload and to the scales of a slot that exists."""
+    KEY: tl.constexpr = key_bytes(cache.FORMAT, cache.HEAD_DIM)
+    page = cache.bytes + divide(slot, cache.PAGE_SIZE).to(tl.int64) * cache.stride
+    place = remainder(slot, cache.PAGE_SIZE)
+    return page + place * KEY, page + cache.PAGE_SIZE * KEY + place * scale_bytes(cache.FORMAT, cache.HEAD_DIM)

@@ -1,0 +1,190 @@
+"""One tile of 16 keys on tensor cores: from the cache to a warp's A fragments, and from there to scores.
+
+The order of a dot product's terms is free. So lane 4g + t takes whatever its 16-byte loads bring of keys g and g + 8,
+without a trip through shared memory, and the queries are permuted once to match. In FP4 such a load is one scale group.
+The queries are B, a column for each head, and lie in shared memory as wgmma reads them.
+"""
+
+from collections import namedtuple
+
+import triton.language as tl
+import tilecast.language as tc
+
+TILE_KEYS = 16
+HEAD_GROUP = 8  # Heads in one core matrix, which holds 16 bytes of each.
+CORE_WORDS = 32
+BF16_ONES = 0x3F803F80
+BF16_NEGATIVE_ZEROS = 0x80008000
+# E2M1 with its sign and its three other bits in these places of a bf16 is that number times 2^-126.
+E2M1_BITS = 0x81C081C0
+# The largest scale byte e for which 2^126 * 2^(e - 127) is a bf16.
+ONE_STEP_EXPONENT = 128
+
+# `words` and `weights` are in shared memory, for several rows. WARPGROUPS chooses wgmma over mma.sync.
+Queries = namedtuple("Queries", ["words", "weights", "FORMAT", "HEADS", "ROUNDING", "WARPGROUPS"])
+# As loaded: words of keys g and g + 8, and their scales.
+RawTile = namedtuple("RawTile", ["words", "scales"])
+
+
+def key_vectors(FORMAT):
+    """Loads that a lane needs for one key."""
+    return 1 if FORMAT == "fp4" else 2 if FORMAT == "fp8" else 4
+
+
+def chunks(FORMAT):
+    """Pieces of 16 bytes in a query's head, or in a decoded key."""
+    return 8 if FORMAT == "fp8" else 16
+
+
+def weight_type(ROUNDING):
+    return tl.bfloat16 if ROUNDING == "bf16" else tl.float32
+
+
+@tc.thread
+def allocate_queries(ROWS, FORMAT, HEADS, ROUNDING, WARPGROUPS):
+    words = tc.shared(tl.uint32, ROWS * HEADS * chunks(FORMAT) * 4, align=128)
+    return Queries(words, tc.shared(weight_type(ROUNDING), ROWS * HEADS), FORMAT, HEADS, ROUNDING, WARPGROUPS)
+
+
+@tc.thread
+def load_vector(p):
+    return tl.load(tl.multiple_of(p.to(tl.pointer_type(tl.uint32)), 16) + tl.arange(0, 4), cache_modifier=".nc")
+
+
+@tc.thread
+def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0):
+    """Copies `count` rows into shared memory. They may be used after the next barrier."""
+    GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
+    CHUNKS: tl.constexpr = chunks(queries.FORMAT)
+    g, t = tc.lane_id() >> 2, tc.lane_id() & 3
+    for task in tl.range(tc.warp_id(), count * GROUPS, tc.num_warps(), loop_unroll_factor=1):
+        row, group = task // GROUPS, task % GROUPS
+        head = (q + row * q_stride0 + (group * HEAD_GROUP + g) * q_stride1).to(tl.pointer_type(tl.uint8))
+        offsets = [64 * t + 16 * v if queries.FORMAT == "fp4" else 64 * v + 16 * t for v in range(CHUNKS // 4)]
+        vectors = [load_vector(head + offset) for offset in offsets]
+        weight = tl.load(weights + row * weights_stride0 + group * HEAD_GROUP + g)
+        for v in tl.static_range(CHUNKS // 4):
+            words = vectors[v]
+            if queries.FORMAT == "fp4":  # A decoded word pairs elements j and j + 4 of eight.
+                words = tc.tile([tc.permute_bytes(words[j // 2], words[j // 2 + 2], (0x5410, 0x7632)[j % 2]) for j in range(4)])
+            tl.store(queries.words + (task * CHUNKS + 4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), words)
+        if t == 0:  # Ordered by the lane that will hold the head's dot product.
+            tl.store(queries.weights + row * queries.HEADS + g // 2 * 2 * GROUPS + 2 * group + g % 2, weight)
+    if queries.WARPGROUPS:
+        tc.fence_async()
+
+
+@tc.thread
+def load_tile(cache, payloads, scales):
+    """Takes the offsets, in words, of keys g and g + 8."""
+    t = tc.lane_id() & 3
+    start = cache.bytes + 16 * t
+    keys = [start + payloads[half].to(tl.int64) * 4 for half in range(2)]
+    words = tc.tile([load_vector(key + 64 * v) for key in keys for v in range(key_vectors(cache.FORMAT))])
+    if cache.FORMAT == "fp4":
+        return RawTile(words, tc.tile([load_byte(cache.bytes + t + scales[half].to(tl.int64) * 4) for half in range(2)]))
+    elif cache.FORMAT == "fp8":
+        offset = tl.where(t & 1, scales[1], scales[0])
+        return RawTile(words, tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + offset.to(tl.int64), cache_modifier=".nc"))
+    else:
+        return RawTile(words, 1.0)
+
+
+@tc.thread
+def load_byte(p):
+    """Widened by the load itself, so that nothing waits for it before its use."""
+    return tc.asm("ld.global.nc.u8 $0, [$1];", tl.uint32, p)
+
+
+@tc.thread
+def multiply_pairs(a, b):
+    """Words of two bf16 each."""
+    if tc.capability() >= 90:
+        return tl.inline_asm_elementwise("mul.rn.bf16x2 $0, $1, $2;", "=r,r,r", [a, b], tl.uint32, True, 1)
+    else:
+        operands = [a, b, BF16_NEGATIVE_ZEROS]
+        return tl.inline_asm_elementwise("fma.rn.bf16x2 $0, $1, $2, $3;", "=r,r,r,r", operands, tl.uint32, True, 1)
+
+
+@tc.thread
+def power_pair(biased_exponent):
+    return biased_exponent * 0x00800080
+
+
+@tc.thread
+def spread_nibbles(word):
+    """Eight E2M1 codes as four words of bf16 pairs, times 2^-126. Word j has nibbles j and j + 4."""
+    merge: tl.constexpr = "lop3.b32 $0, $1, $2, 0x01FF01FF, 0xE4;"
+    # Two codes at a time get their signs 9 places above their magnitudes.
+    low = tc.asm(merge, tl.uint32, word << 2, word << 8, pure=True)
+    high = tc.asm(merge, tl.uint32, word >> 6, word, pure=True)
+    return tc.tile([low << 4, low, high << 4, high]) & E2M1_BITS
+
+
+@tc.thread
+def decode_tile(raw, FORMAT: tl.constexpr):
+    """The A fragments of all steps, one after another."""
+    keys = tl.reshape(raw.words, 2, 4 * key_vectors(FORMAT))
+    if FORMAT == "fp4":
+        codes = tl.reshape(tc.tile([spread_nibbles(raw.words[i]) for i in range(8)]), 2, 16)
+        first = tl.minimum(raw.scales, ONE_STEP_EXPONENT)
+        keys = multiply_pairs(codes, power_pair(first + 126)[:, None])
+        if tc.any(tl.max(raw.scales) > ONE_STEP_EXPONENT):
+            keys = multiply_pairs(keys, power_pair(raw.scales - first + 127)[:, None])
+    return tl.ravel(tl.trans(keys))
+
+
+@tc.thread
+def dot_products(queries, row, a):
+    """The D fragments of the tile's keys times the row's heads."""
+    CHUNKS: tl.constexpr = chunks(queries.FORMAT)
+    DTYPE: tl.constexpr = tl.float8e4nv if queries.FORMAT == "fp8" else tl.bfloat16
+    if queries.WARPGROUPS:
+        b = tc.matrix_descriptor(queries.words + row * (queries.HEADS * CHUNKS * 4), 128, 128 * CHUNKS)
+        tc.wgmma_fence()
+        dots = tc.wgmma(a[0:4], b, None, DTYPE, queries.HEADS)
+        for step in tl.static_range(1, CHUNKS // 2):
+            dots = tc.wgmma(a[4 * step : 4 * step + 4], b + step * 16, dots, DTYPE)
+        tc.wgmma_commit()
+        return tc.wgmma_wait(dots)
+    else:
+        lines = queries.words + row * (queries.HEADS * CHUNKS * 4) + 4 * tc.lane_id()
+        dots = tl.zeros([queries.HEADS // HEAD_GROUP, 4], tl.float32)
+        for chunk in tl.static_range(0, CHUNKS, 4):
+            for group in tl.static_range(queries.HEADS // HEAD_GROUP):
+                b = tc.ldmatrix(lines + (group * CHUNKS + chunk) * CORE_WORDS)
+                dots[group] = tc.mma(a[2 * chunk : 2 * chunk + 4], b[0:2], dots[group], DTYPE)
+                dots[group] = tc.mma(a[2 * chunk + 4 : 2 * chunk + 8], b[2:4], dots[group], DTYPE)
+        return tl.ravel(dots)
+
+
+@tc.thread
+def load_weights(queries, row):
+    """Those of heads 2t and 2t + 1 of each group."""
+    COUNT: tl.constexpr = queries.HEADS // 4
+    return tl.load(queries.weights + row * queries.HEADS + (tc.lane_id() & 3) * COUNT + tl.arange(0, COUNT))
+
+
+@tc.thread
+def sum_heads(queries, dots, weights):
+    """The score of key g in the even lanes, and of key g + 8 in the odd ones."""
+    GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
+    odd = (tc.lane_id() & 1) != 0
+    if queries.ROUNDING == "bf16":
+        # Rounded pairs of D are laid out as A is, so a product with ones adds up a key's terms across its lanes.
+        pack: tl.constexpr = "cvt.rn.relu.bf16x2.f32 $0, $2, $1;"
+        pairs = tl.inline_asm_elementwise(pack, "=r,f,f", [dots[0::2], dots[1::2]], tl.uint32, True, 1)
+        terms = tl.ravel(multiply_pairs(tl.reshape(pairs, GROUPS, 2), tc.bitcast(weights, tl.uint32)[:, None]))
+        if GROUPS % 2:
+            terms = tc.tile([terms, tl.zeros([2], tl.uint32)])
+        sums = tl.zeros([4], tl.float32)
+        for first in tl.static_range(0, terms.shape[0], 4):
+            sums = tc.mma(terms[first : first + 4], tl.full([2], BF16_ONES, tl.uint32), sums, tl.bfloat16)
+        return tc.asm("cvt.rn.bf16x2.f32 $0, $1, $2;", tl.float32, tl.where(odd, sums[2], sums[0]), 0.0, pure=True)
+    else:
+        positive = tl.reshape(tl.maximum(dots, 0.0, propagate_nan=tl.PropagateNan.ALL), GROUPS, 2, 2)
+        sums = positive[0, :, 0] * weights[0]
+        for i in tl.static_range(1, 2 * GROUPS):
+            sums = tl.fma(positive[i // 2, :, i % 2], weights[i], sums)
+        own = tl.where(odd, sums[1], sums[0]) + tc.shuffle_xor(tl.where(odd, sums[0], sums[1]), 1)
+        return own + tc.shuffle_xor(own, 2)
