@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from bench import operators, timing
-from bench.peers import flashinfer, sglang, vllm
+from bench.peers import deepgemm, flashinfer, sglang, vllm
 from bench.table import DEVICE, Inputs, Table
 
 FORMAT = 1
-PEERS = (sglang, vllm, flashinfer)
+PEERS = (sglang, vllm, flashinfer, deepgemm)
 
 
 def all_tables() -> list[Table]:

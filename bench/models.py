@@ -25,7 +25,7 @@ DEEPSEEK = Model("deepseek-v3", "DeepSeek-V3", 256, 8, "sigmoid", True, 2.5, 8, 
 HASHED = Model("deepseek-v4-flash", "DeepSeek-V4-Flash", 256, 6, "sqrt_softplus", True, 1.5)
 OTHERS = (
     HASHED,
-    Model("deepseek-v4.1-flash", "DeepSeek-V4.1-Flash", 384, 6, "sqrt_softplus", True, 1.5),
+    Model("deepseek-v4.1", "DeepSeek-V4.1-Flash", 384, 6, "sqrt_softplus", True, 1.5),
     Model("kimi-k2", "Kimi-K2", 384, 8, "sigmoid", True, 2.827),
     Model("glm-4.5", "GLM-4.5", 160, 8, "sigmoid", True, 2.5),
     Model("step-3.7-flash", "Step-3.7-Flash", 288, 8, "sigmoid", True, 3.0),

@@ -23,3 +23,13 @@ kernels:
   route_align:
     op: moe_route_align
     with: *routing
+  index_store:
+    with: &indexer {heads: 64, head_dim: 128, topk: 512, page_size: 64, cache_format: fp4}
+  index_score:
+    with: *indexer
+  # For graphs, whose capacity is far above the live length.
+  index_score_live:
+    op: index_score
+    with: {<<: *indexer, fill_tail: false}
+  index_select:
+    with: *indexer

@@ -179,7 +179,6 @@ kernels:
     comment: Draws each row's token from raw logits.
     with: *logits
 
-  # Each of these takes the constants that its operator has.
   index_store:
     when: &dense_indexer index_topk and not odd_indexer
     comment: Writes indexer keys into the paged cache.
@@ -196,6 +195,11 @@ kernels:
     when: *dense_indexer
     comment: Scores every key of the context.
     with: *indexer
+  index_score_live:
+    op: index_score
+    comment: The same, but it leaves columns past a row's length unwritten, as graphs with a large capacity need.
+    like: index_score
+    with: {fill_tail: false}
   index_publish:
     when: &candidate_indexer index_topk and not odd_indexer and candidates
     comment: Picks the candidate blocks that later layers score.

@@ -97,7 +97,7 @@ def _pip(*arguments: str, **environment: str) -> None:
 
 
 def _wheel_options(python: str) -> list[str]:
-    platforms = [f"--platform=manylinux_2_{minor}_x86_64" for minor in (28, 34)]
+    platforms = [f"--platform=manylinux_2_{minor}_x86_64" for minor in (28, 34)] + ["--platform=manylinux2014_x86_64"]
     return ["--only-binary=:all:", f"--python-version={python}", *platforms]
 
 

@@ -1,4 +1,4 @@
-"""SGLang: its routers and its alignment, in Triton and in the CUDA that it compiles on first use."""
+"""SGLang: its routers, alignment and indexer, in Triton and in the CUDA that it compiles on first use."""
 
 import functools
 import re
@@ -38,16 +38,34 @@ def _align_in_two_launches(*arguments: Any) -> None:
     RELEASE.load("kernels.ops.moe.moe_align").moe_align_block_size(*leading)
 
 
+class _Settings:
+    """The defaults of the settings that these kernels read: all off, but for the exact mode of its top-k."""
+
+    def __getattr__(self, name: str) -> Any:
+        return SimpleNamespace(get=lambda: int(name == "SGLANG_TOPK_V2_MODE"))
+
+
 def _substitutes() -> Substitutes:
-    hopper = SimpleNamespace(cuda=SimpleNamespace(capability=(9, 0)), is_sm_at_least=lambda major: major <= 9)
+    hopper = SimpleNamespace(
+        cuda=SimpleNamespace(capability=(9, 0), supports_cluster=True),
+        is_sm=lambda major: major == 9,
+        is_sm_at_least=lambda major: major <= 9,
+        num_sms=132,
+        supports_pdl=True,
+    )
     return {
         "kernels.arch": {"current_arch": lambda: hopper},
         "kernels.jit.utils": {
+            "aligned_new_empty": lambda **options: RELEASE.load("kernels.jit.utils.common").aligned_new_empty(**options),
             "cache_once": functools.cache,
             "is_arch_support_pdl": lambda: True,
             "load_jit": _load_jit,
             "make_cpp_args": lambda *values: RELEASE.load("kernels.jit.utils.compile.cpp_args").make_cpp_args(*values),
         },
+        # What its probe of the GPU would find on an H100.
+        "kernels.jit.utils.occupancy": {"get_max_active_clusters": lambda cluster_size, **_: {8: 30, 16: 7}[cluster_size]},
+        "kernels.ops.attention.deep_select": {"get_input_stride_alignment_bytes": lambda: 128},
+        "srt.environ": {"envs": _Settings()},
         "kernels.ops.moe": {"moe_align_block_size": _align_in_two_launches},
         "srt.layers.moe.utils": {"get_moe_padding_size": lambda _aiter: 0},
         "srt.utils": {"is_cuda": lambda: True},
@@ -60,7 +78,16 @@ RELEASE = Release(
     version="1.0.1",
     package="sglang",
     files=(
+        "kernels/jit/utils/common.py",
         "kernels/jit/utils/compile/cpp_args.py",
+        "kernels/ops/attention/dsv4/candidate_blocks.py",
+        "kernels/ops/attention/dsv4/candidate_scores.py",
+        "kernels/ops/attention/dsv4/candidate_table.py",
+        "kernels/ops/attention/dsv4/fp4_indexer.py",
+        "kernels/ops/attention/dsv4/topk.py",
+        "kernels/ops/attention/dsv4/utils.py",
+        "kernels/ops/kvcache/dsv4_fp4_index_k_cache.py",
+        "kernels/ops/quantization/fp4_indexer_quant.py",
         "kernels/ops/moe/fused_moe_triton_kernels.py",
         "kernels/ops/moe/moe_align.py",
         "kernels/ops/moe/moe_align_single_token.py",
@@ -83,3 +110,6 @@ def compile_all() -> None:
     for single_cta in (False, True):
         RELEASE.load("kernels.ops.moe.moe_align")._jit_moe_align_module(torch.int32, single_cta=single_cta)
     RELEASE.load("kernels.ops.moe.moe_align_single_token")._jit_align_single_token_module()
+    RELEASE.load("kernels.ops.attention.dsv4.candidate_blocks")._jit_block_amax_module(torch.float32, torch.float32)
+    for deterministic in (False, True):
+        RELEASE.load("kernels.ops.attention.dsv4.topk")._jit_topk_v2_module(deterministic)

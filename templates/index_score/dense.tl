@@ -12,8 +12,8 @@ import tilecast.language as tc
 
 from lib.indexer.addressing import Addressing, read_length, read_request
 from lib.indexer.cache import open_cache
-from lib.indexer.fragments import allocate_queries, stage_queries
-from lib.indexer.stream import Span, begin, look_up, score_span, step_keys
+from lib.indexer.fragments import allocate_queries, finish_staging, stage_queries
+from lib.indexer.stream import Span, Team, begin, first_blocks, look_up, score_span, step_keys
 from lib.scan import LANES, block_exclusive_sum
 
 DECODE_COST = 1  # Of a step's keys, where scoring them for one row costs 1.
@@ -74,6 +74,7 @@ def score(
     table_stride, table_rows, ratio, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, slab_rows,
     HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr,
     ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr, GROUP: tl.constexpr,
+    PAIRS: tl.constexpr,
 ):
     """The grid's second axis runs over slabs of at most as many rows as a block has threads."""
     first_row = tl.program_id(1) * slab_rows
@@ -92,14 +93,13 @@ def score(
             size, first, end = [tc.shuffle(tl.load(p + i), 0) for p in (schedule.sizes, schedule.firsts, schedule.ends)]
             span = Span(first, step_keys(), end, tl.load(schedule.requests + i), end, None, 1)
             row = first_row + i
-            looked_up = look_up(addressing, span)
+            looked_up = look_up(addressing, span, first_blocks(span))
             stage_queries(queries, size, q + row * q_stride0, q_stride0, q_stride1, weights + row * weights_stride0, weights_stride0)
+            finish_staging(queries)
             stream = begin(keys, addressing, looked_up, DEPTH)
             tc.barrier()
-            score_span(
-                keys, addressing, queries, span, stream, end, scores + row * scores_stride0, scores_stride0,
-                1 if GROUP == 1 else size, schedule.lengths + i,
-            )
+            team = Team(scores + row * scores_stride0, scores_stride0, size, schedule.lengths + i, PAIRS)
+            score_span(keys, addressing, queries, span, stream, end, team)
             tc.barrier()
     if FILL_TAIL:
         fill_tails(schedule, scores + first_row * scores_stride0, scores_stride0, count, capacity.to(tl.int32))

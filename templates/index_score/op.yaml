@@ -19,15 +19,21 @@ variants:
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
     when: tensor_cores and table_matches and capacity <= 2**28 and rows <= 2**22
     define:
-      group: max(team_heads // heads, 1)
+      shared_bytes: (196608 if capability == 90 else 65536) // occupancy
+      group: clamp(shared_bytes // (heads * head_dim * sizeof(q)), 1, team_rows)
       slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), round_down(32 * warps, group))), group)
       slabs: cdiv(rows, max(slab_rows, 1))
       occupancy: sm_warps // warps
       workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * cdiv(capacity, 64 * warps))
-      depth: min(tiles_ahead, 256 // key_bytes)
+      depth: tiles_ahead
     launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy}
-    sweep: {warps: [8, 4, 16], sm_warps: [16, 12], tiles_ahead: [4, 2], team_heads: [192, 384, 1]}
-    constraints: [sm_warps % warps == 0]
+    sweep: {warps: [8, 4, 12], sm_warps: [16, 12], tiles_ahead: [2, 4, 1], pairs: [true, false], team_rows: [6, 12]}
+    constraints:
+      - sm_warps % warps == 0
+      - tiles_ahead * key_bytes in (128, 256)
+      - not pairs or heads <= 32 or sm_warps == 12  # Two rows of sums must fit the registers.
+      - warps > 4 or team_rows == 6
+      - pairs or (warps == 8 and team_rows == 6)
 
 reference:
   launch:

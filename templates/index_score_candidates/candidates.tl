@@ -3,24 +3,25 @@
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.indexer.addressing import Addressing, candidate_position, read_length, read_request
+from lib.indexer.addressing import Addressing, candidate_position, divide, read_block, read_length, read_request, remainder
 from lib.indexer.cache import open_cache
-from lib.indexer.fragments import allocate_queries, stage_queries
-from lib.indexer.stream import Span, begin, look_up, score_span, step_keys
+from lib.indexer.fragments import allocate_queries, finish_staging, stage_queries
+from lib.indexer.stream import Span, Team, begin, first_blocks, look_up, score_span, step_keys
 from lib.scan import block_max
 
 
 @tc.thread
 def visible_end(span):
-    """The column after this block's last visible candidate. A short context leaves most ids -1. Holds a barrier."""
+    """The column after the last visible candidate in this thread's part of the span. A short context leaves most ids -1."""
     PER_STEP: tl.constexpr = tl.cdiv(step_keys(), span.BLOCK_SIZE) + (step_keys() % span.BLOCK_SIZE != 0)
     end = 0
-    for i in range(tc.thread_id(), tl.cdiv(span.end - span.first, span.step) * PER_STEP, tc.num_threads()):
-        index = (span.first + i // PER_STEP * span.step) // span.BLOCK_SIZE + i % PER_STEP
-        block = tl.load(span.blocks + index, mask=index * span.BLOCK_SIZE < span.end, other=-1)
-        if candidate_position(block, tl.to_tensor(0), span.length, span.BLOCK_SIZE) >= 0:
-            end = tl.maximum(end, (index + 1) * span.BLOCK_SIZE)
-    return block_max(end)
+    for first in tl.range(0, tl.cdiv(span.end - span.first, span.step) * PER_STEP, 4 * tc.num_threads(), loop_unroll_factor=1):
+        i = first + tc.thread_id() + tl.arange(0, 4) * tc.num_threads()
+        column = (divide(span.first + divide(i, PER_STEP) * span.step, span.BLOCK_SIZE) + remainder(i, PER_STEP)) * span.BLOCK_SIZE
+        block = read_block(span.blocks, column, span.end, span.BLOCK_SIZE)
+        visible = candidate_position(block, tl.zeros_like(block), span.length, span.BLOCK_SIZE) >= 0
+        end = tl.maximum(end, tl.max(tl.where(visible, column + span.BLOCK_SIZE, 0)))
+    return tl.minimum(end, span.end)
 
 
 @tc.thread
@@ -28,7 +29,7 @@ def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, slot_table,
     table_stride, table_rows, ratio, slot_count, lengths, max_length, blocks, blocks_stride0, scores, scores_stride0,
     width, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, BLOCK_SIZE: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr,
+    CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr, PIN: tl.constexpr,
 ):
     row = tl.program_id(0).to(tl.int64)
     keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE)
@@ -38,12 +39,15 @@ def score(
         tl.program_id(1) * step_keys(), tl.num_programs(1) * step_keys(), width.to(tl.int32), read_request(requests, row),
         read_length(lengths, row, max_length), blocks + row * blocks_stride0, BLOCK_SIZE,
     )
-    looked_up = look_up(addressing, span)
+    ids = first_blocks(span)
     stage_queries(queries, 1, q + row * q_stride0, 0, q_stride1, weights + row * weights_stride0, 0)
+    looked_up = look_up(addressing, span, ids)
+    own_end = visible_end(span)
+    finish_staging(queries)
     stream = begin(keys, addressing, looked_up, DEPTH)
-    stop = visible_end(span)
+    stop = block_max(own_end)
     scores += row * scores_stride0
-    score_span(keys, addressing, queries, span, stream, stop, scores, 0, 1, None)
+    score_span(keys, addressing, queries, span, stream, stop, Team(scores, 0, tl.num_programs(2) if PIN else 1, None, False))
 
     scored_steps = tl.cdiv(tl.maximum(stop - span.first, 0), span.step)
     for start in range(span.first + scored_steps * span.step, span.end, span.step):

@@ -24,8 +24,8 @@ variants:
       occupancy: sm_warps // warps
       depth: min(tiles_ahead, 256 // key_bytes)
     launch: {kernel: candidates.tl:score, grid: [rows, splits], num_warps: warps, min_blocks: occupancy}
-    sweep: {warps: [4, 8, 16], sm_warps: [16, 12, 20], tiles_ahead: [4, 2], waves: [3, 1]}
-    constraints: [sm_warps % warps == 0]
+    sweep: {warps: [4, 8], sm_warps: [16, 20], tiles_ahead: [2, 4], waves: [3], pin: [0, 1]}
+    constraints: [sm_warps % warps == 0, sm_warps == 16 or tiles_ahead == 2]
 
 reference:
   launch:

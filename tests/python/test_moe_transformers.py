@@ -18,7 +18,7 @@ FAMILIES = [
     ("deepseek-v3.2", "deepseek_v32", "DeepseekV32TopkRouter", (256, 8, 2.5, 8, 4)),
     ("deepseek-v4-flash", "deepseek_v4", "DeepseekV4TopKRouter", (256, 6, 1.5)),
     ("deepseek-v4-flash", "deepseek_v4", "DeepseekV4HashRouter", (256, 6, 1.5)),
-    ("deepseek-v4.1-flash", "deepseek_v4", "DeepseekV4TopKRouter", (384, 6, 1.5)),
+    ("deepseek-v4.1", "deepseek_v4", "DeepseekV4TopKRouter", (384, 6, 1.5)),
     ("kimi-k2", "deepseek_v3", "DeepseekV3TopkRouter", (384, 8, 2.827, 1, 1)),
     ("glm-4.5", "glm4_moe", "Glm4MoeTopkRouter", (160, 8, 2.5, 1, 1)),
     ("step-3.7-flash", "step3p7", "Step3p7TopKRouter", (288, 8)),

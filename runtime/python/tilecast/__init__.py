@@ -31,6 +31,7 @@ __all__ = [
 
 # Names whose modules import PyTorch, and so are imported on first use.
 _LAZY = {
+    "Indexer": "indexer",
     "TopKTopPLogitsProcessor": "logits_processor",
     "apply_top_k_top_p": "sampling",
     "register": "torch_ops",

@@ -20,8 +20,8 @@ E2M1_BITS = 0x81C081C0
 # The largest scale byte e for which 2^126 * 2^(e - 127) is a bf16.
 ONE_STEP_EXPONENT = 128
 
-# `words` and `weights` are in shared memory, for several rows. WARPGROUPS chooses wgmma over mma.sync.
-Queries = namedtuple("Queries", ["words", "weights", "FORMAT", "HEADS", "ROUNDING", "WARPGROUPS"])
+# `words` and `weights` are in shared memory, for several rows. Without a `descriptor` for wgmma, mma.sync is used.
+Queries = namedtuple("Queries", ["words", "weights", "descriptor", "FORMAT", "HEADS", "ROUNDING"])
 # As loaded: words of keys g and g + 8, and their scales.
 RawTile = namedtuple("RawTile", ["words", "scales"])
 
@@ -43,17 +43,19 @@ def weight_type(ROUNDING):
 @tc.thread
 def allocate_queries(ROWS, FORMAT, HEADS, ROUNDING, WARPGROUPS):
     words = tc.shared(tl.uint32, ROWS * HEADS * chunks(FORMAT) * 4, align=128)
-    return Queries(words, tc.shared(weight_type(ROUNDING), ROWS * HEADS), FORMAT, HEADS, ROUNDING, WARPGROUPS)
+    descriptor = tc.matrix_descriptor(words, 4 * CORE_WORDS, 4 * CORE_WORDS * chunks(FORMAT)) if WARPGROUPS else None
+    return Queries(words, tc.shared(weight_type(ROUNDING), ROWS * HEADS), descriptor, FORMAT, HEADS, ROUNDING)
 
 
 @tc.thread
 def load_vector(p):
-    return tl.load(tl.multiple_of(p.to(tl.pointer_type(tl.uint32)), 16) + tl.arange(0, 4), cache_modifier=".nc")
+    """Not through the read-only path: the assembler would move such a load down to its use."""
+    return tl.load(tl.multiple_of(p.to(tl.pointer_type(tl.uint32)), 16) + tl.arange(0, 4), cache_modifier=".ca")
 
 
 @tc.thread
 def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0):
-    """Copies `count` rows into shared memory. They may be used after the next barrier."""
+    """Copies `count` rows into shared memory. They may be used after `finish_staging` and a barrier."""
     GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
     CHUNKS: tl.constexpr = chunks(queries.FORMAT)
     g, t = tc.lane_id() >> 2, tc.lane_id() & 3
@@ -70,7 +72,12 @@ def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stri
             tl.store(queries.words + (task * CHUNKS + 4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), words)
         if t == 0:  # Ordered by the lane that will hold the head's dot product.
             tl.store(queries.weights + row * queries.HEADS + g // 2 * 2 * GROUPS + 2 * group + g % 2, weight)
-    if queries.WARPGROUPS:
+
+
+@tc.thread
+def finish_staging(queries):
+    """It waits for the thread's loads too, so it belongs before those of the keys."""
+    if queries.descriptor is not None:
         tc.fence_async()
 
 
@@ -85,7 +92,7 @@ def load_tile(cache, payloads, scales):
         return RawTile(words, tc.tile([load_byte(cache.bytes + t + scales[half].to(tl.int64) * 4) for half in range(2)]))
     elif cache.FORMAT == "fp8":
         offset = tl.where(t & 1, scales[1], scales[0])
-        return RawTile(words, tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + offset.to(tl.int64), cache_modifier=".nc"))
+        return RawTile(words, tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + offset.to(tl.int64), cache_modifier=".ca"))
     else:
         return RawTile(words, 1.0)
 
@@ -93,7 +100,7 @@ def load_tile(cache, payloads, scales):
 @tc.thread
 def load_byte(p):
     """Widened by the load itself, so that nothing waits for it before its use."""
-    return tc.asm("ld.global.nc.u8 $0, [$1];", tl.uint32, p)
+    return tc.asm("ld.global.ca.u8 $0, [$1];", tl.uint32, p)
 
 
 @tc.thread
@@ -135,27 +142,28 @@ def decode_tile(raw, FORMAT: tl.constexpr):
 
 
 @tc.thread
-def dot_products(queries, row, a):
-    """The D fragments of the tile's keys times the row's heads."""
+def dot_products(queries, row, a, ROWS: tl.constexpr):
+    """The D fragments of the tile's keys times the heads of ROWS rows, as [row, group of heads, key, head]."""
     CHUNKS: tl.constexpr = chunks(queries.FORMAT)
+    GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
     DTYPE: tl.constexpr = tl.float8e4nv if queries.FORMAT == "fp8" else tl.bfloat16
-    if queries.WARPGROUPS:
-        b = tc.matrix_descriptor(queries.words + row * (queries.HEADS * CHUNKS * 4), 128, 128 * CHUNKS)
+    if queries.descriptor is not None:
+        b = queries.descriptor + tl.to_tensor(row * (queries.HEADS * CHUNKS)).to(tl.uint32)
         tc.wgmma_fence()
-        dots = tc.wgmma(a[0:4], b, None, DTYPE, queries.HEADS)
+        dots = tc.wgmma(a[0:4], b, None, DTYPE, ROWS * queries.HEADS)
         for step in tl.static_range(1, CHUNKS // 2):
-            dots = tc.wgmma(a[4 * step : 4 * step + 4], b + step * 16, dots, DTYPE)
+            dots = tc.wgmma(a[4 * step : 4 * step + 4], b + step * (CORE_WORDS // 2), dots, DTYPE)
         tc.wgmma_commit()
-        return tc.wgmma_wait(dots)
+        dots = tc.wgmma_wait(dots)
     else:
         lines = queries.words + row * (queries.HEADS * CHUNKS * 4) + 4 * tc.lane_id()
-        dots = tl.zeros([queries.HEADS // HEAD_GROUP, 4], tl.float32)
+        dots = tl.zeros([ROWS * GROUPS, 4], tl.float32)
         for chunk in tl.static_range(0, CHUNKS, 4):
-            for group in tl.static_range(queries.HEADS // HEAD_GROUP):
+            for group in tl.static_range(ROWS * GROUPS):
                 b = tc.ldmatrix(lines + (group * CHUNKS + chunk) * CORE_WORDS)
                 dots[group] = tc.mma(a[2 * chunk : 2 * chunk + 4], b[0:2], dots[group], DTYPE)
                 dots[group] = tc.mma(a[2 * chunk + 4 : 2 * chunk + 8], b[2:4], dots[group], DTYPE)
-        return tl.ravel(dots)
+    return tl.reshape(dots, ROWS, GROUPS, 2, 2)
 
 
 @tc.thread
@@ -166,25 +174,48 @@ def load_weights(queries, row):
 
 
 @tc.thread
-def sum_heads(queries, dots, weights):
-    """The score of key g in the even lanes, and of key g + 8 in the odd ones."""
-    GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
-    odd = (tc.lane_id() & 1) != 0
+def sum_rounded_terms(dots, weights):
+    """The whole sums of keys g and g + 8. Rounded pairs of D are laid out as A is, so a product with ones adds them up
+    across the lanes."""
+    pack: tl.constexpr = "cvt.rn.relu.bf16x2.f32 $0, $2, $1;"
+    pairs = tl.inline_asm_elementwise(pack, "=r,f,f", [dots[:, :, 0], dots[:, :, 1]], tl.uint32, True, 1)
+    terms = tl.ravel(multiply_pairs(pairs, tc.bitcast(weights, tl.uint32)[:, None]))
+    if terms.shape[0] % 4:
+        terms = tc.tile([terms, tl.zeros([2], tl.uint32)])
+    sums = tl.zeros([4], tl.float32)
+    for first in tl.static_range(0, terms.shape[0], 4):
+        sums = tc.mma(terms[first : first + 4], tl.full([2], BF16_ONES, tl.uint32), sums, tl.bfloat16)
+    return sums[0::2]
+
+
+@tc.thread
+def sum_own_terms(dots, weights):
+    """This lane's parts of the sums of keys g and g + 8."""
+    positive = tl.maximum(dots, 0.0, propagate_nan=tl.PropagateNan.ALL)
+    sums = positive[0, :, 0] * weights[0]
+    for i in tl.static_range(1, weights.shape[0]):
+        sums = tl.fma(positive[i // 2, :, i % 2], weights[i], sums)
+    return sums
+
+
+@tc.thread
+def keep(pair, LANE_BIT: tl.constexpr):
+    return tl.where(tc.lane_id() & LANE_BIT, pair[-1], pair[0])
+
+
+@tc.thread
+def trade(pair, LANE_BIT: tl.constexpr):
+    """The sum, over two lanes, of the element that this one keeps."""
+    return keep(pair, LANE_BIT) + tc.shuffle_xor(keep(pair[::-1], LANE_BIT), LANE_BIT)
+
+
+@tc.thread
+def score_tile(queries, row, a, ROWS: tl.constexpr):
+    """Lane 4g + t gets the score of key g + 8 * (t % 2) for one row, or of two for row t // 2."""
+    weights = [load_weights(queries, row + i) for i in range(ROWS)]
+    dots = dot_products(queries, row, a, ROWS)
     if queries.ROUNDING == "bf16":
-        # Rounded pairs of D are laid out as A is, so a product with ones adds up a key's terms across its lanes.
-        pack: tl.constexpr = "cvt.rn.relu.bf16x2.f32 $0, $2, $1;"
-        pairs = tl.inline_asm_elementwise(pack, "=r,f,f", [dots[0::2], dots[1::2]], tl.uint32, True, 1)
-        terms = tl.ravel(multiply_pairs(tl.reshape(pairs, GROUPS, 2), tc.bitcast(weights, tl.uint32)[:, None]))
-        if GROUPS % 2:
-            terms = tc.tile([terms, tl.zeros([2], tl.uint32)])
-        sums = tl.zeros([4], tl.float32)
-        for first in tl.static_range(0, terms.shape[0], 4):
-            sums = tc.mma(terms[first : first + 4], tl.full([2], BF16_ONES, tl.uint32), sums, tl.bfloat16)
-        return tc.asm("cvt.rn.bf16x2.f32 $0, $1, $2;", tl.float32, tl.where(odd, sums[2], sums[0]), 0.0, pure=True)
+        total = keep(tc.tile([keep(sum_rounded_terms(dots[i], weights[i]), 1) for i in range(ROWS)]), 2)
+        return tc.asm("cvt.rn.bf16x2.f32 $0, $1, $2;", tl.uint32, total, 0.0, pure=True).to(tl.float32, bitcast=True)
     else:
-        positive = tl.reshape(tl.maximum(dots, 0.0, propagate_nan=tl.PropagateNan.ALL), GROUPS, 2, 2)
-        sums = positive[0, :, 0] * weights[0]
-        for i in tl.static_range(1, 2 * GROUPS):
-            sums = tl.fma(positive[i // 2, :, i % 2], weights[i], sums)
-        own = tl.where(odd, sums[1], sums[0]) + tc.shuffle_xor(tl.where(odd, sums[0], sums[1]), 1)
-        return own + tc.shuffle_xor(own, 2)
+        return trade(tc.tile([trade(sum_own_terms(dots[i], weights[i]), 1) for i in range(ROWS)]), 2)

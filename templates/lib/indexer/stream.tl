@@ -12,7 +12,7 @@ import tilecast.language as tc
 
 from .addressing import candidate_position, divide, entry_to_slot, read_block, read_entry, remainder
 from .cache import key_bytes, scale_bytes
-from .fragments import TILE_KEYS, decode_tile, dot_products, key_vectors, load_tile, load_weights, sum_heads
+from .fragments import TILE_KEYS, decode_tile, load_tile, score_tile
 
 TILES = 4
 WARP_KEYS = TILES * TILE_KEYS
@@ -21,6 +21,9 @@ WARP_KEYS = TILES * TILE_KEYS
 Span = namedtuple("Span", ["first", "step", "end", "request", "length", "blocks", "BLOCK_SIZE"])
 # Lane 4g + t finds keys g and g + 8 of tile t for the warp: their offsets in words, and whether they are visible.
 Places = namedtuple("Places", ["payloads", "scales", "visible"])
+# The rows that share the keys. Row r is written up to `ends[r]`, which is in shared memory, or if `ends` is None up to
+# the span's end. With PAIRS, two rows go through the tensor cores at once.
+Team = namedtuple("Team", ["scores", "stride", "size", "ends", "PAIRS"])
 # What is known of the next three steps.
 Ahead = namedtuple("Ahead", ["places", "positions", "entries", "blocks"])
 
@@ -71,11 +74,14 @@ def fetch(cache, places, tile: tl.constexpr):
 
 
 @tc.thread
-def look_up(addressing, span):
-    """Starts the loads from the table for the first two steps. `begin` goes on from here."""
-    starts = [span.first + i * span.step for i in range(3)]
-    blocks = [read_blocks(span, start) for start in starts]
-    positions = [find_positions(span, starts[i], blocks[i]) for i in range(2)]
+def first_blocks(span):
+    """Starts the stream. `look_up` and `begin` go on from here, and the caller has time for other work between them."""
+    return [read_blocks(span, span.first + i * span.step) for i in range(3)]
+
+
+@tc.thread
+def look_up(addressing, span, blocks):
+    positions = [find_positions(span, span.first + i * span.step, blocks[i]) for i in range(2)]
     return positions, [read_entry(addressing, span.request, p) for p in positions], blocks[2]
 
 
@@ -88,33 +94,38 @@ def begin(cache, addressing, looked_up, DEPTH: tl.constexpr):
 
 
 @tc.thread
-def score_span(cache, addressing, queries, span, stream, stop, scores, scores_stride, count, ends):
-    """Scores the span's steps that start below `stop`, for `count` rows. Row r is written up to `ends[r]`, which is in
-    shared memory, or up to the span's end if `ends` is None."""
+def score_rows(queries, span, team, row, a, scales, column, visible, ROWS: tl.constexpr):
+    second = tc.lane_id() >> 1 & 1
+    own = row + second if ROWS == 2 else row
+    end = span.end if team.ends is None else tl.load(team.ends + own)
+    value = score_tile(queries, row, a, ROWS)
+    if queries.FORMAT == "fp8":
+        value *= scales
+    target = team.scores + column + (second * team.stride if ROWS == 2 else 0) + row * team.stride
+    tl.store(target, tl.where(visible, value, -float("inf")), mask=column < end and second < ROWS)
+
+
+@tc.thread
+def score_span(cache, addressing, queries, span, stream, stop, team):
+    """Scores the span's steps that start below `stop`."""
     ahead, ring = stream
     DEPTH: tl.constexpr = len(ring)
     stored = tc.warp_id() * WARP_KEYS + (tc.lane_id() >> 2) + 8 * (tc.lane_id() & 1)
-    stores = (tc.lane_id() & 2) == 0
     for start in tl.range(span.first, stop, span.step, loop_unroll_factor=1):
         places = ahead.places
         later = find_places(cache, addressing, ahead.positions, ahead.entries)
         positions = find_positions(span, start + 2 * span.step, ahead.blocks)
         entries = read_entry(addressing, span.request, positions)
         ahead = Ahead(later, positions, entries, read_blocks(span, start + 3 * span.step))
-        column = start + stored
         for tile in tl.static_range(TILES):
-            raw = ring[0]
-            a = decode_tile(raw, cache.FORMAT)
-            if queries.WARPGROUPS:
-                a = tc.wgmma_fence(a)
+            keys = (decode_tile(ring[0], cache.FORMAT), ring[0].scales, start + stored + tile * TILE_KEYS)
             ring = ring[1:] + [fetch(cache, places if tile + DEPTH < TILES else later, (tile + DEPTH) % TILES)]
             visible = (places.visible >> tile & 1) != 0
-            target = scores + column + tile * TILE_KEYS
-            for row in tl.range(count, loop_unroll_factor=1):
-                weights = load_weights(queries, row)
-                end = span.end if ends is None else tl.load(ends + row)
-                value = sum_heads(queries, dot_products(queries, row, a), weights)
-                if cache.FORMAT == "fp8":
-                    value *= raw.scales
-                tl.store(target, tl.where(visible, value, -float("inf")), mask=stores & (column + tile * TILE_KEYS < end))
-                target += scores_stride
+            if team.PAIRS:
+                for row in tl.range(0, team.size - 1, 2, loop_unroll_factor=1):
+                    score_rows(queries, span, team, row, *keys, visible, 2)
+                if team.size & 1:
+                    score_rows(queries, span, team, team.size - 1, *keys, visible, 1)
+            else:
+                for row in tl.range(team.size, loop_unroll_factor=1):
+                    score_rows(queries, span, team, row, *keys, visible, 1)

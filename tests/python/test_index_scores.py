@@ -1,0 +1,192 @@
+"""index_store and both scorers against the oracle, in every variant."""
+
+import functools
+
+import indexer_oracle as oracle
+import pytest
+import torch
+from indexer_oracle import INF, make_problem, variants
+
+import tilecast
+
+POISON = 12345.0
+V41, V32 = {}, {"cache_format": "fp8", "heads": 64}
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def on_gpu(*values):
+    return pytest.param(*values, marks=pytest.mark.gpu)
+
+
+@functools.cache
+def built(op, target="sm_90a", **constants):
+    if torch.cuda.is_available() and torch.cuda.get_device_capability() != (9, 0):
+        target = "sm_80"
+    return tilecast.build({"kernels": {op: {"with": constants}}}, targets=[target])[op]
+
+
+def dense_scores(kernel, arguments, capacity, variant=None):
+    scores = torch.full((len(arguments["q"]), capacity), POISON, device=arguments["q"].device)
+    return kernel(**arguments, capacity=capacity, scores=scores, variant=variant)
+
+
+def damage_table(problem):
+    """Pages or slots that do not exist, in the middle of the first request."""
+    table = problem.addressing.get("page_table", problem.addressing.get("slot_table"))
+    if table is not None:
+        past_the_end = len(problem.cache) * (1 if "page_table" in problem.addressing else 2 * problem.page_size)
+        table[0, 2], table[0, 4], table[0, 6] = -1, past_the_end, 2**31 - 1
+        problem.addressing["requests"][-2:] = torch.tensor([-1, len(table)])
+
+
+SCORERS = [
+    (V41, "sm_90a", "page_table"),
+    (V41, "sm_90a", "slot_table"),
+    ({"rounding": "f32", "heads": 24, "page_size": 20, "block_size": 3}, "sm_80", "page_table"),
+    (V32, "sm_90a", "page_table"),
+    ({"cache_format": "bf16", "heads": 8}, "sm_90a", None),
+    on_gpu(V41, "sm_80", "slot_table"),
+    on_gpu({"rounding": "f32"}, "sm_90a", "page_table"),
+    on_gpu({"heads": 64}, "sm_90a", "page_table"),
+    on_gpu(V32, "sm_89", "slot_table"),
+    on_gpu({"cache_format": "bf16", "rounding": "f32"}, "sm_90a", None),
+]
+
+
+@pytest.mark.parametrize(("constants", "target", "table"), SCORERS, ids=str)
+def test_dense_scores(device, constants, target, table):
+    lengths = [590, 591, 65, 0, -7, 63, 2**31 - 1, 1, 513, 100, 100]
+    problem = make_problem(lengths, [0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0], 600, table, **constants)
+    damage_table(problem)
+    kernel, arguments = built("index_score", target, **constants), problem.arguments(device)
+    usable = variants(kernel, **arguments, capacity=701)
+    assert len(usable) == 2
+    for variant in usable:
+        for row, scores in enumerate(dense_scores(kernel, arguments, 701, variant)):
+            oracle.check_scores(problem, row, range(701), scores, oracle.bound(constants))
+
+
+@pytest.mark.parametrize(("constants", "target", "table"), SCORERS, ids=str)
+def test_candidate_scores(device, constants, target, table):
+    """Blocks come in any order, and most lengths end inside one."""
+    size = constants.get("block_size", 8)
+    problem = make_problem([597, 67, 0, -3, 2**31 - 1, 300, 99, 99], [0, 1, 0, 1, 1, 0, 0, 0], 600, table, **constants)
+    damage_table(problem)
+    blocks = torch.stack([torch.randperm(600 // size + 6)[:77] - 3 for _ in problem.lengths]).int()
+    blocks[0, :3] = torch.tensor([596 // size, 2**31 - 1, 2**29])
+    blocks[5] = torch.arange(77).masked_fill(torch.arange(77) > 20, -1)
+    kernel, arguments = built("index_score_candidates", target, **constants), problem.arguments(device)
+    arguments["blocks"] = blocks.to(device)
+    usable = variants(kernel, **arguments)
+    assert len(usable) == 2
+    for variant in usable:
+        got = kernel(**arguments, scores=torch.full((len(blocks), 77 * size), POISON, device=device), variant=variant)
+        for row, scores in enumerate(got):
+            oracle.check_scores(problem, row, oracle.candidate_positions(blocks[row], size), scores, oracle.bound(constants))
+
+
+@pytest.mark.parametrize(
+    ("constants", "target"), [({"heads": 5, "head_dim": 64, "rounding": "f32"}, "sm_90a"), (V32, "sm_80")], ids=str
+)
+def test_other_shapes_and_targets_take_the_reference(device, constants, target):
+    problem = make_problem([130], [0], 200, **constants)
+    kernel, arguments = built("index_score", target, **constants), problem.arguments(device)
+    assert variants(kernel, **arguments, capacity=140) == ["reference"]
+    oracle.check_scores(problem, 0, range(140), dense_scores(kernel, arguments, 140)[0], oracle.bound(constants))
+
+
+def test_queries_on_the_grid_are_rounded_as_the_model_rounds_them(device):
+    """Their dot products are exact, so only the order of the last sum is free."""
+    problem = make_problem([500, 301], [0, 0], 500)
+    problem.q = oracle.on_fp4_grid(problem.q)
+    blocks = torch.stack([torch.randperm(63), torch.randperm(63)]).int()
+    dense = dense_scores(built("index_score"), problem.arguments(device), 504).cpu()
+    candidates = built("index_score_candidates")(**problem.arguments(device), blocks=blocks.to(device)).cpu()
+    for row in range(2):
+        assert torch.equal(candidates[row], dense[row, oracle.candidate_positions(blocks[row])])
+        assert (dense[row] == problem.scores(row, range(504), "bf16")[0]).float().mean() > 0.99
+
+
+@pytest.mark.parametrize("scale_byte", [2, 3, 100, 128, 129, 200, 252])
+def test_every_ordinary_scale(device, scale_byte):
+    problem = make_problem([64], [0], 64)
+    payload, scales = torch.randint(256, (192, 64)).byte(), torch.full((192, 4), scale_byte).byte()
+    problem.cache, problem.keys = oracle.to_pages(payload, scales, 64), oracle.decode(payload, scales, "fp4")
+    problem.q *= 2.0 ** ((127 - scale_byte) // 2)
+    for variant in ("tensor_cores_pages", "reference"):
+        scores = dense_scores(built("index_score"), problem.arguments(device), 64, variant)
+        oracle.check_scores(problem, 0, range(64), scores[0], 2**-6)
+
+
+def test_without_fill_tail_nothing_past_a_length_is_written(device):
+    problem = make_problem([0, 65, 63, 400, -1], [0] * 5, 300)
+    kernel, arguments = built("index_score", fill_tail=False), problem.arguments(device)
+    for variant in variants(kernel, **arguments, capacity=1000):
+        for row, scores in enumerate(dense_scores(kernel, arguments, 1000, variant)):
+            length = problem.length(row)
+            oracle.check_scores(problem, row, range(length), scores[:length], 2**-6)
+            assert (scores[length:] == POISON).all()
+
+
+def test_more_rows_than_one_schedule_holds(device):
+    rows = 530
+    lengths = [300 if row % 100 == 99 else row % 23 - 20 for row in range(rows)]
+    problem = make_problem(lengths, [row // 200 for row in range(rows)], 300)
+    for row, scores in enumerate(dense_scores(built("index_score"), problem.arguments(device), 300)):
+        oracle.check_scores(problem, row, range(300), scores, 2**-6)
+
+
+def test_an_empty_cache_and_no_rows(device):
+    problem = make_problem([5], [0], 64)
+    arguments = problem.arguments(device)
+    assert (dense_scores(built("index_score"), arguments | {"cache": arguments["cache"][:0]}, 9) == -INF).all()
+    nothing = {name: arguments[name][:0] for name in ("q", "weights", "lengths", "requests")}
+    assert dense_scores(built("index_score"), arguments | nothing, 9).shape == (0, 9)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"page_table": None}, "come together"),
+        ({"slot_table": torch.zeros(1, 4, dtype=torch.int32)}, "not both"),
+        ({"ratio": 0}, "at least 1"),
+    ],
+)
+def test_wrong_addressing_is_refused(device, change, message):
+    arguments = make_problem([5], [0], 64).arguments(device) | oracle.to_device(change, device)
+    with pytest.raises(tilecast.ArgumentError, match=message):
+        dense_scores(built("index_score"), arguments, 9)
+
+
+@pytest.mark.parametrize(
+    "constants",
+    [V41, {"cache_format": "fp8"}, {"cache_format": "fp8", "scale_format": "ue8m0", "head_dim": 256, "page_size": 5}],
+    ids=str,
+)
+def test_store(device, constants):
+    dim, page_size = constants.get("head_dim", 128), constants.get("page_size", 64)
+    keys = torch.randn(2 * page_size + 3, dim) * 2.0 ** torch.randint(-30, 30, (2 * page_size + 3, 1))
+    keys[0], keys[1] = 0, (torch.arange(dim) % 32 - 7) / 4  # The second has every tie, at a scale of 1.
+    keys[2], keys[3] = -keys[1], torch.finfo(torch.bfloat16).max
+    keys = keys.bfloat16()
+    slots = torch.cat([torch.randperm(3 * page_size)[: 2 * page_size], torch.tensor([-1, 3 * page_size, 2**32 + 1])])
+    parts = []
+    for part in oracle.encode(keys[:-3], constants.get("cache_format", "fp4"), constants.get("scale_format")):
+        parts.append(torch.full((3 * page_size, part.shape[1]), 77, dtype=torch.uint8).index_copy(0, slots[:-3], part))
+    expected = oracle.to_pages(*parts, page_size)
+    for variant in ("vectorised", "reference"):
+        cache = torch.full((3, -(-expected.shape[1] // 16) * 16), 77, dtype=torch.uint8, device=device)
+        cache = cache[:, : expected.shape[1]]
+        built("index_store", **constants)(keys.to(device), slots.to(device), cache, variant=variant)
+        assert torch.equal(cache.cpu(), expected)
+
+
+def test_store_copies_bf16_keys(device):
+    keys, cache = torch.randn(3, 128, device=device).bfloat16(), torch.zeros(5, 128, device=device).bfloat16()
+    built("index_store", cache_format="bf16")(keys, torch.tensor([4, 5, 1], dtype=torch.int32, device=device), cache)
+    assert torch.equal(cache[[4, 1]], keys[[0, 2]])
+    assert not cache[[0, 2, 3]].any()
