@@ -7,6 +7,7 @@ enum { MOST_BITS = 12, STEPS = 14 };
 typedef struct {
   int number, rank, sizes[3];
   uint32_t *data;
+  bool stored; // It reaches the result even if nothing uses it.
 } Tile;
 
 typedef struct {
@@ -49,6 +50,7 @@ static Tile pick(Maker *maker) {
 
 static Tile add_tile(Maker *maker, Tile shape) {
   shape.number = (int)maker->tiles.count;
+  shape.stored = false;
   shape.data = NEW_ARRAY(maker->arena, uint32_t, count_of(shape));
   PUSH(maker->arena, maker->tiles, shape);
   text_format(&maker->program.text, "    t%d = ", shape.number);
@@ -229,6 +231,85 @@ static void load_indirectly(Maker *maker) {
   EACH(tile, at) * element(tile, at) = (uint32_t)(int32_t)maker->input[*element(source, at) % INPUT_SIZE];
 }
 
+// Index arithmetic as text, with its values over some tile.
+typedef struct {
+  const char *text;
+  int32_t *values;
+} Index;
+
+// A range along some axis, a constant, or a multiple of one that is known only at run time.
+static Index random_leaf(Maker *maker, Tile tile) {
+  Index leaf = {.values = NEW_ARRAY(maker->arena, int32_t, count_of(tile))};
+  int kind = below(maker, 4), number = (1 + below(maker, 6)) << below(maker, 7), strides[3] = {0},
+      place = below(maker, INPUT_SIZE);
+  strides[kind ? random_axis(maker, tile) : 2] = kind < 2;
+  leaf.text = kind < 2    ? offsets_text(maker, tile, strides)
+              : kind == 2 ? arena_format(maker->arena, "tl.to_tensor(%d)", number)
+                          : arena_format(maker->arena, "((tl.load(source + %d) & 7) * %d)", place, number);
+  EACH(tile, at)
+  leaf.values[at[3]] = kind < 2    ? offset_of(at, strides)
+                       : kind == 2 ? number
+                                   : (maker->input[place] & 7) * number;
+  return leaf;
+}
+
+static Index random_index(Maker *maker, Tile tile, int depth) {
+  static const char *const FORMS[] = {"(%s + %s)",
+                                      "(%s + %s)",
+                                      "(%s + %s)",
+                                      "(%s - %s)",
+                                      "(%s * (%s & 12))",
+                                      "(%s // (%s + 8 & 248 | 256))",
+                                      "(%s %% ((%s & 120) + 4))",
+                                      "(%s & %s)",
+                                      "(%s | %s)",
+                                      "(%s ^ %s)",
+                                      "((%s >> 2) + (%s << 1))",
+                                      "tl.minimum(%s, %s)",
+                                      "(lambda a, b: tl.where(a < b, a, b + a))(%s, %s)",
+                                      "((%s & 29) + (%s & -8))",
+                                      "(%s.to(tl.int64) // 4 + %s).to(tl.int32)"};
+  if (!depth || !below(maker, 4)) return random_leaf(maker, tile);
+  Index left = random_index(maker, tile, depth - 1), right = random_index(maker, tile, depth - 1);
+  int form = below(maker, COUNT_OF(FORMS));
+  for (int i = 0; i < count_of(tile); i++) {
+    int32_t a = left.values[i], b = right.values[i];
+    left.values[i] = (int32_t[]){a + b,
+                                 a + b,
+                                 a + b,
+                                 a - b,
+                                 a * (b & 12),
+                                 a / (((b + 8) & 248) | 256),
+                                 a % ((b & 120) + 4),
+                                 a & b,
+                                 a | b,
+                                 a ^ b,
+                                 (a >> 2) + b * 2,
+                                 a < b ? a : b,
+                                 a < b ? a : b + a,
+                                 (a & 29) + (b & -8),
+                                 a / 4 + b}[form];
+  }
+  return (Index){arena_format(maker->arena, FORMS[form], left.text, right.text), left.values};
+}
+
+// Whatever the compiler concludes about these addresses and this mask must be true.
+static void load_computed(Maker *maker) {
+  static const char *const COMPARISONS[] = {"<", "<=", ">", ">=", "!="};
+  Tile tile = add_tile(maker, random_shape(maker, 7 + __builtin_ctz(maker->program.warps)));
+  Index offsets = random_index(maker, tile, 2), left = random_index(maker, tile, 1), right = random_leaf(maker, tile);
+  int comparison = below(maker, COUNT_OF(COMPARISONS));
+  text_format(&maker->program.text, "tl.load(source + (%s & %d).broadcast_to(%s), mask=%s %s %s)\n", offsets.text,
+              INPUT_SIZE - 1, shape_text(maker, tile), left.text, COMPARISONS[comparison], right.text);
+  for (int i = 0; i < count_of(tile); i++) {
+    int32_t a = left.values[i], b = right.values[i];
+    if ((bool[]){a<b, a <= b, a> b, a >= b, a != b}[comparison])
+      tile.data[i] = (uint32_t)(int32_t)maker->input[offsets.values[i] & (INPUT_SIZE - 1)];
+  }
+  tile.stored = true;
+  maker->tiles.items[tile.number] = tile;
+}
+
 static void histogram(Maker *maker) {
   Tile source = pick(maker), tile = add_tile(maker, (Tile){.rank = 1, .sizes = {1, 1, 1 << below(maker, 9)}});
   text_format(&maker->program.text, "tl.histogram(tl.ravel(t%d), %d)\n", source.number, tile.sizes[2]);
@@ -274,9 +355,9 @@ static void store(Maker *maker, Tile tile) {
 }
 
 Sample random_program(Arena *arena, uint64_t seed, const int8_t input[INPUT_SIZE]) {
-  static void (*const STEP_KINDS[])(Maker *) = {load,      arithmetic,      arithmetic, arithmetic, reshape,
-                                                transpose, transpose,       reduce,     reduce,     scan,
-                                                gather,    load_indirectly, histogram,  loop,       through_threads};
+  static void (*const STEP_KINDS[])(Maker *) = {
+      load, arithmetic, arithmetic,      arithmetic,    reshape,       transpose, transpose, reduce,         reduce,
+      scan, gather,     load_indirectly, load_computed, load_computed, histogram, loop,      through_threads};
   Maker maker = {arena, {seed}, input, {{arena}}};
   maker.program.warps = 1 << below(&maker, 5);
   text_append(&maker.program.text, "import triton\nimport triton.language as tl\nimport tilecast.language as tc\n\n"
@@ -288,6 +369,7 @@ Sample random_program(Arena *arena, uint64_t seed, const int8_t input[INPUT_SIZE
   // Large tiles first, so that most stores are aligned.
   for (int bits = MOST_BITS; bits >= 0; bits--)
     FOR_EACH (tile, maker.tiles)
-      if (count_of(*tile) == 1 << bits && (tile->number >= STEPS - 2 || !below(&maker, 3))) store(&maker, *tile);
+      if (count_of(*tile) == 1 << bits && (tile->stored || tile->number >= STEPS - 2 || !below(&maker, 3)))
+        store(&maker, *tile);
   return maker.program;
 }
