@@ -123,8 +123,15 @@ def test_ray_cluster_survives_a_lost_worker(plain, tmp_path):
     # services where it runs, even with its statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}\n")
     offline = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    environment = os.environ | offline | {"TILECAST_COMMAND": str(wrapper)}
-    subprocess.run(driver, env=environment, check=True, timeout=300)
+    # A dozen processes import Ray, which may be installed without bytecode.
+    bytecode = {"PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    environment = os.environ | offline | bytecode | {"TILECAST_COMMAND": str(wrapper)}
+    # Ray gives its own processes a fixed time to start, which a busy host can miss.
+    for _ in range(3):
+        done = subprocess.run(driver, env=environment, capture_output=True, text=True, check=False, timeout=300)
+        if "Ray did not start" not in done.stderr:
+            break
+    assert done.returncode == 0, done.stderr
     assert (tmp_path / "lost").exists() and winners(spec) == winners(plain[0])
 
 

@@ -104,8 +104,11 @@ def main(words: list[str] | None = None) -> int:
     except ImportError:
         sys.exit("error: this needs Ray: pip install ray")
     try:
-        command = executable()
         ray.init(address=options.address, logging_level=logging.WARNING)
+    except Exception as error:  # Ray raises nothing narrower when a node does not come up.
+        sys.exit(f"error: Ray did not start: {error}")
+    try:
+        command = executable()
         logs = _measure(options, others)
     except (BuildError, OSError, ray.exceptions.RayError) as error:
         sys.exit(f"error: {error}")
