@@ -45,6 +45,7 @@ def _substitutes() -> Substitutes:
     platform = SimpleNamespace(device_type="cuda", is_cuda=lambda: True, is_cuda_alike=lambda: True)
     platform.is_arch_support_pdl = lambda: True
     return {
+        "model_executor.layers.fused_moe.utils": {"resolve_moe_use_td": lambda: False},
         "platforms": {"current_platform": platform},
         "triton_utils": {"HAS_TRITON": True, "triton": triton, "tl": triton.language, "tldevice": libdevice},
         "utils.gpu_sync_debug": {"gpu_sync_allowed": contextlib.nullcontext},

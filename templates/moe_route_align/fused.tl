@@ -21,12 +21,11 @@ ID_BYTES = 4
 
 
 @tc.thread
-def await_ids(id_count):
+def open_mailbox():
     """Returns the mbarrier on which the cluster's ids arrive. Blocks may send once `cluster_wait` has returned."""
     arrivals = tc.shared(tl.uint64, 1)
     if tc.thread_id() == 0:
         tc.mbarrier_init(arrivals, 1)
-        tc.mbarrier_expect(arrivals, u32(id_count) * ID_BYTES)
         tc.asm("fence.mbarrier_init.release.cluster;", None)
     tc.cluster_arrive(relaxed=True)
     return arrivals
@@ -39,7 +38,7 @@ def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr,
     ROW_IDS: tl.constexpr = ROUTER.topk + ROUTER.shared_experts
     collected = tc.shared(tl.uint32, LIMIT * ROW_IDS)
     if CLUSTER > 1:
-        arrivals = await_ids(id_count)
+        arrivals = open_mailbox()
     first_token = (tc.warp_id() * CLUSTER + number % CLUSTER) * ROUTER.rows
     if first_token < tokens:
         routed = route_rows(first_token, tokens, inputs, ROUTER)
@@ -59,6 +58,8 @@ def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr,
         tc.cluster_wait()
 
     if CLUSTER > 1:
+        if tc.thread_id() == 0:
+            tc.mbarrier_expect(arrivals, u32(id_count) * ID_BYTES)
         tc.mbarrier_wait(arrivals, 0)
     else:
         tc.barrier()

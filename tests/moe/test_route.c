@@ -123,13 +123,13 @@ static void rows_may_lie_past_four_gigabytes(void **state) {
   rig_need_gpu(rig);
   RouteConfig config = *MINIMAX;
   config.narrow_logits = true;
-  RouteCall call = make_route_call(rig, &config, 2, BIAS_SMALL, false);
-  Tensor *far = rig_tensor(rig, (TensorLayout){DTYPE_BF16, 2, {2, 256}, {((int64_t)1 << 31) + 256, 1}});
+  RouteCall call = make_route_call(rig, &config, 18, BIAS_SMALL, false);
+  Tensor *far = rig_tensor(rig, (TensorLayout){DTYPE_BF16, 2, {18, 256}, {1 << 27, 1}});
   for (int64_t index = 0; index < far->count; index++) tensor_set_bits(far, index, tensor_get_bits(call.logits, index));
   call.logits = far;
   const tilecast_kernel *kernel = build_router(rig, &config, "");
-  const char *variants[] = {"prefill", "reference"};
-  for (int index = 0; index < 2; index++) {
+  const char *variants[] = {"prefill", "unaligned", "reference"};
+  for (int index = 0; index < (int)COUNT_OF(variants); index++) {
     ASSERT_OK(rig_launch(rig, kernel, variants[index], ARGS(ROUTE_ARGUMENTS(call))));
     check_routes(&call, variants[index]);
   }
