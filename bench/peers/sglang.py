@@ -88,6 +88,7 @@ RELEASE = Release(
         "kernels/ops/attention/dsv4/utils.py",
         "kernels/ops/kvcache/dsv4_fp4_index_k_cache.py",
         "kernels/ops/quantization/fp4_indexer_quant.py",
+        "kernels/numerics.py",
         "kernels/ops/moe/fused_moe_triton_kernels.py",
         "kernels/ops/moe/moe_align.py",
         "kernels/ops/moe/moe_align_single_token.py",

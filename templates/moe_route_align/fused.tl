@@ -9,7 +9,6 @@ import triton
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.cluster import Exchange, send
 from lib.scan import LANES
 from moe_align.buckets import make_reader, make_writer, u32
 from moe_align.few import align_few
@@ -32,11 +31,21 @@ def open_mailbox():
 
 
 @tc.thread
+def send_id(expert, rank, place, arrivals):
+    """Stores it in block `rank` and counts it off that block's mbarrier; a cluster barrier would take longer."""
+    tc.asm(
+        "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, $2, $1; mapa.shared::cluster.u32 barrier, $3, $1; "
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], $0, [barrier]; }",
+        None, expert, rank, place, arrivals,
+    )
+
+
+@tc.thread
 def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr, LIMIT: tl.constexpr):
     """Routes this block's tokens, and returns all tokens' ids in shared memory. One cluster writes the outputs."""
     CLUSTER: tl.constexpr = tc.cluster_size()
     ROW_IDS: tl.constexpr = ROUTER.topk + ROUTER.shared_experts
-    collected = tc.shared(tl.uint32, LIMIT * ROW_IDS)
+    collected = tc.shared(tl.int32, LIMIT * ROW_IDS)
     if CLUSTER > 1:
         arrivals = open_mailbox()
     first_token = (tc.warp_id() * CLUSTER + number % CLUSTER) * ROUTER.rows
@@ -48,8 +57,7 @@ def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr,
             for column in tl.static_range(places.shape[0]):
                 if routed.exist[column]:
                     for rank in tl.static_range(CLUSTER):
-                        words = u32(routed.ids[column : column + 1])
-                        send(Exchange(None, arrivals, 0), rank, collected + places[column], words)
+                        send_id(routed.ids[column], rank, collected + places[column], arrivals)
         else:
             tl.store(collected + places, routed.ids, mask=routed.exist)
         if number < CLUSTER:
@@ -63,7 +71,7 @@ def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr,
         tc.mbarrier_wait(arrivals, 0)
     else:
         tc.barrier()
-    return collected.to(tl.pointer_type(tl.int32))
+    return collected
 
 
 @tc.thread
