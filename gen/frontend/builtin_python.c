@@ -54,7 +54,9 @@ static Object to_bool(Interpreter *self, const Call *call) {
   return bool_object(expect_truth(self, call->arguments[0], "bool's argument"));
 }
 static Object to_string(Interpreter *self, const Call *call) {
-  return string_object(object_text(self->arena, call->arguments[0]));
+  Text text = {self->arena};
+  extend_string(self, &text, object_text(self->arena, call->arguments[0]));
+  return string_object(text_string(&text));
 }
 
 static Object to_tuple(Interpreter *self, const Call *call) {
@@ -101,7 +103,7 @@ static Object extreme(Interpreter *self, const Call *call) {
   Object items = call->arguments[0].count == 1 ? items_of(self, call->arguments[0].items[0]) : call->arguments[0];
   if (!items.count) FAIL(self, "%s() has nothing to choose from", call->name);
   Object best = items.items[0];
-  for (size_t i = 1; i < items.count; i++) {
+  for (size_t i = 1; i < items.count; i++, take_step(self)) {
     Object pair[] = {best, items.items[i], call->arguments[1]};
     if (best.kind == OBJECT_VALUE || pair[1].kind == OBJECT_VALUE)
       best = call_library(self, call->variant == OPERATOR_LESS ? "minimum" : "maximum", pair, 3);
@@ -114,7 +116,8 @@ static Object extreme(Interpreter *self, const Call *call) {
 static Object sum(Interpreter *self, const Call *call) {
   Object items = items_of(self, call->arguments[0]),
          total = call->arguments[1].kind ? call->arguments[1] : integer_object(0);
-  for (size_t i = 0; i < items.count; i++) total = binary_operation(self, OPERATOR_ADD, total, items.items[i]);
+  for (size_t i = 0; i < items.count; i++, take_step(self))
+    total = binary_operation(self, OPERATOR_ADD, total, items.items[i]);
   return total;
 }
 
@@ -173,8 +176,10 @@ static Object bit_length(Interpreter *self, const Call *call) {
 static Object join(Interpreter *self, const Call *call) {
   Object items = items_of(self, call->arguments[1]);
   Text text = {self->arena};
-  for (size_t i = 0; i < items.count; i++, take_step(self))
-    text_format(&text, "%s%s", i ? call->arguments[0].string : "", expect_string(self, items.items[i], "each item"));
+  for (size_t i = 0; i < items.count; i++, take_step(self)) {
+    extend_string(self, &text, i ? call->arguments[0].string : "");
+    extend_string(self, &text, expect_string(self, items.items[i], "each item"));
+  }
   return string_object(text_string(&text));
 }
 
@@ -185,6 +190,7 @@ static Object set_fields(Interpreter *self, const Call *call) {
   Object *items = arena_copy(self->arena, record.items, record.count * sizeof(Object));
   for (size_t i = 1; i < call->given.count; i++) {
     const Variable *argument = &call->given.items[i];
+    take_glances(self, argument->name ? record.count : 0);
     size_t field = argument->name ? 0 : i - 1;
     while (argument->name && field < record.count && !same_text(record.fields->items[field], argument->name)) field++;
     if (field >= record.count && !argument->name) FAIL(self, "this named tuple has only %zu fields", record.count);
@@ -258,9 +264,12 @@ static Object static_assertion(Interpreter *self, const Call *call) {
 }
 
 static Object static_print(Interpreter *self, const Call *call) {
+  enum { GLANCES_A_PRINTED_BYTE = 8 };
   Text line = {self->arena};
   FOR_EACH (argument, call->given)
-    if (!argument->name) text_format(&line, "%s%s", line.size ? " " : "", object_text(self->arena, argument->object));
+    if (!argument->name && line.size <= LONGEST_STRING)
+      text_format(&line, "%s%s", line.size ? " " : "", object_text(self->arena, argument->object));
+  take_glances(self, line.size * GLANCES_A_PRINTED_BYTE);
   fprintf(stderr, "%s\n", text_string(&line));
   return NONE;
 }

@@ -42,6 +42,7 @@ Nodes parameters_of(Interpreter *self, Function *function) {
 static size_t find_parameter(Interpreter *self, const Function *function, const char *name) {
   Strings names = {0};
   FOR_EACH (parameter, function->node->items) {
+    take_glances(self, 1);
     if (same_text((*parameter)->text, name)) return parameter - function->node->items.items;
     PUSH(self->arena, names, (*parameter)->text);
   }
@@ -154,6 +155,8 @@ Object call_object(Interpreter *self, Object callee, Variables arguments) {
   }
   const Builtin *builtin = function->builtin;
   Object *bound = builtin && same_text(builtin->parameters, "...") ? NULL : bind_arguments(self, function, arguments);
+  if (builtin)
+    FOR_EACH (argument, arguments) paid_for(self, argument->object);
   if (builtin) return builtin->run(self, &(Call){bound, arguments, builtin->name, builtin->variant});
   return function->level == LEVEL_THREAD && !self->builder.per_thread ? run_as_threads(self, function, bound)
                                                                       : run_body(self, function, bound);

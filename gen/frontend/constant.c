@@ -78,8 +78,12 @@ static bool compare(Interpreter *self, Operator operation, Object left, Object r
 
 static Object fold_sequences(Interpreter *self, Operator operation, Object left, Object right) {
   Objects items = {0};
-  if (operation == OPERATOR_ADD && left.kind == OBJECT_STRING && right.kind == OBJECT_STRING)
-    return string_object(arena_format(self->arena, "%s%s", left.string, right.string));
+  if (operation == OPERATOR_ADD && left.kind == OBJECT_STRING && right.kind == OBJECT_STRING) {
+    Text text = {self->arena};
+    extend_string(self, &text, left.string);
+    extend_string(self, &text, right.string);
+    return string_object(text_string(&text));
+  }
   if (operation == OPERATOR_MULTIPLY && is_whole_number(left) && right.kind == OBJECT_TUPLE)
     return fold_sequences(self, operation, right, left);
   bool joins = operation == OPERATOR_ADD && right.kind == OBJECT_TUPLE,

@@ -1,20 +1,21 @@
 // Evaluates expressions, and keeps a frame's variables.
 #include "frontend/flow.h"
 
-enum { MOST_STEPS = 5000000, DEEPEST_EVALUATION = 1000, MOST_BYTES = 400 << 20 };
-
 void set_location(Interpreter *self, Location at) {
   if (!self->frame->module->part_of_language) self->builder.at = at;
 }
 
-Variable *variable_named(Variables variables, const char *name) {
-  FOR_EACH (variable, variables)
-    if (variable->name[0] == name[0] && same_text(variable->name, name)) return variable;
-  return NULL;
+Variable *variable_named(Interpreter *self, Variables variables, const char *name) {
+  size_t index = 0;
+  while (index < variables.count &&
+         (variables.items[index].name[0] != name[0] || !same_text(variables.items[index].name, name)))
+    index++;
+  take_glances(self, index * (1 + strlen(name) / BYTES_A_GLANCE));
+  return index < variables.count ? &variables.items[index] : NULL;
 }
 
 void set_variable(Interpreter *self, const char *name, Object object) {
-  Variable *variable = variable_named(self->frame->variables, name);
+  Variable *variable = variable_named(self, self->frame->variables, name);
   if (variable)
     variable->object = object;
   else
@@ -24,19 +25,6 @@ void set_variable(Interpreter *self, const char *name, Object object) {
 Variables copy_variables(Interpreter *self, Variables variables) {
   return (Variables){arena_copy(self->arena, variables.items, variables.count * sizeof(Variable)), variables.count,
                      variables.count};
-}
-
-static size_t nested_count(Object tuple, size_t limit) {
-  size_t count = tuple.count;
-  for (size_t i = 0; i < tuple.count && count <= limit; i++)
-    if (tuple.items[i].kind == OBJECT_TUPLE) count += nested_count(tuple.items[i], limit - count);
-  return count;
-}
-
-Object checked_tuple(Interpreter *self, Objects items) {
-  if (nested_count(tuple_object(items), LONGEST_TUPLE) > LONGEST_TUPLE)
-    FAIL(self, "a tuple holds at most %d items in all", LONGEST_TUPLE);
-  return tuple_object(items);
 }
 
 Object items_of(Interpreter *self, Object iterable) {
@@ -56,7 +44,7 @@ Object items_of(Interpreter *self, Object iterable) {
 }
 
 static Object look_up(Interpreter *self, const char *name) {
-  const Variable *variable = variable_named(self->frame->variables, name);
+  const Variable *variable = variable_named(self, self->frame->variables, name);
   if (variable && variable->object.kind == OBJECT_UNUSABLE) FAIL(self, "'%s' %s", name, variable->object.string);
   if (variable) return variable->object;
   if (same_text(name, "None")) return NONE;
@@ -64,6 +52,7 @@ static Object look_up(Interpreter *self, const char *name) {
   Object member;
   if (find_member(self, self->frame->module, name, &member) || find_member(self, self->python, name, &member))
     return member;
+  if (self->builder.job->quiet) FAIL(self, "'%s' is not defined", name);
   Strings names = {0};
   FOR_EACH (other, self->frame->variables) PUSH(self->arena, names, other->name);
   list_members(self, self->frame->module, &names);
@@ -82,6 +71,7 @@ static Variables eval_items(Interpreter *self, Nodes nodes) {
       object = items_of(self, object);
     for (size_t i = 0; node->kind == NODE_STAR && i < object.count; i++)
       PUSH(self->arena, items, (Variable){NULL, object.items[i]});
+    if (items.count > LONGEST_TUPLE) FAIL(self, "a tuple or a call holds at most %d items", LONGEST_TUPLE);
   }
   return items;
 }
@@ -96,6 +86,7 @@ static Object eval_tuple(Interpreter *self, const Node *node) {
 static void run_comprehension(Interpreter *self, const Node *node, size_t clause, Objects *items) {
   if (clause == node->items.count) {
     PUSH(self->arena, *items, eval(self, node->first));
+    if (items->count > LONGEST_TUPLE) checked_tuple(self, *items);
     return;
   }
   const Node *part = node->items.items[clause];
@@ -121,7 +112,8 @@ static Object eval_comprehension(Interpreter *self, const Node *node) {
 
 static Object eval_format(Interpreter *self, const Node *node) {
   Text text = {self->arena};
-  FOR_EACH (piece, node->items) text_append(&text, object_text(self->arena, eval(self, *piece)));
+  FOR_EACH (piece, node->items)
+    extend_string(self, &text, object_text(self->arena, paid_for(self, eval(self, *piece))));
   return string_object(text_string(&text));
 }
 
@@ -150,7 +142,7 @@ static Object contains(Interpreter *self, Object item, Object collection) {
   if (item.kind == OBJECT_STRING && collection.kind == OBJECT_STRING)
     return bool_object(strstr(collection.string, item.string));
   Object items = items_of(self, collection), found = bool_object(false);
-  for (size_t i = 0; i < items.count; i++)
+  for (size_t i = 0; i < items.count; i++, take_step(self))
     found =
         binary_operation(self, OPERATOR_BIT_OR, found, binary_operation(self, OPERATOR_EQUAL, item, items.items[i]));
   return found;
@@ -160,6 +152,7 @@ static Object eval_binary(Interpreter *self, const Node *node) {
   if (node->operation <= OPERATOR_AND) return eval_logic(self, node);
   Object left = eval(self, node->first), right = eval(self, node->second);
   set_location(self, node->at);
+  paid_for(self, left), paid_for(self, right);
   bool with_none = left.kind == OBJECT_NONE || right.kind == OBJECT_NONE;
   if (node->operation == OPERATOR_IS || (with_none && node->operation == OPERATOR_EQUAL))
     return is_same(self, left, right);
@@ -181,7 +174,7 @@ static Object eval_conditional(Interpreter *self, const Node *node) {
   set_variable(self, RESULT, eval(self, node->third));
   set_location(self, node->at);
   end_branch(self, &branch);
-  Variable *variable = variable_named(self->frame->variables, RESULT);
+  Variable *variable = variable_named(self, self->frame->variables, RESULT);
   Object result = variable->object;
   if (result.kind == OBJECT_UNUSABLE) FAIL(self, "%s %s", RESULT, result.string);
   *variable = self->frame->variables.items[--self->frame->variables.count];
@@ -220,13 +213,6 @@ static Object eval_node(Interpreter *self, const Node *node) {
   case NODE_CALL: return eval_suffix(self, node);
   default: FAIL(self, "this cannot stand here");
   }
-}
-
-void take_step(Interpreter *self) {
-  if (++self->steps > MOST_STEPS || arena_bytes(self->arena) - self->bytes_at_start > MOST_BYTES)
-    FAIL(self, "the kernel takes more than %d steps or %d MiB to evaluate; unroll less", MOST_STEPS, MOST_BYTES >> 20);
-  if (self->depth > DEEPEST_EVALUATION)
-    FAIL(self, "calls, blocks and expressions are nested more than %d deep", DEEPEST_EVALUATION);
 }
 
 Object eval(Interpreter *self, const Node *node) {

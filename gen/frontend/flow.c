@@ -19,6 +19,7 @@ static bool same_leaf(Object first, Object second) {
 }
 
 static Object unify_tuples(Interpreter *self, Object first, Object second, int first_id) {
+  take_step(self);
   Object *items = NEW_ARRAY(self->arena, Object, first.count);
   for (size_t i = 0; i < first.count; i++)
     if ((items[i] = unify(self, first.items[i], second.items[i], first_id)).kind == OBJECT_UNUSABLE) return items[i];
@@ -64,6 +65,7 @@ Object fill_blanks(Interpreter *self, Object pattern, Op *op, Values *values) {
     return value_object(value);
   }
   if (pattern.kind != OBJECT_TUPLE) return pattern;
+  take_step(self);
   Object *items = NEW_ARRAY(self->arena, Object, pattern.count);
   for (size_t i = 0; i < pattern.count; i++) items[i] = fill_blanks(self, pattern.items[i], op, values);
   return pattern.items = items, pattern;
@@ -75,6 +77,11 @@ void match_blanks(Interpreter *self, Object pattern, Object object, Values *valu
          broadcast_to(self, to_element(self, object, pattern.value->type.element), pattern.value->type.shape));
   for (size_t i = 0; pattern.kind == OBJECT_TUPLE && i < pattern.count; i++)
     match_blanks(self, pattern.items[i], object.items[i], values);
+}
+
+Variable *variable_near(Interpreter *self, Variables variables, size_t index, const char *name) {
+  if (index < variables.count && variables.items[index].name == name) return &variables.items[index];
+  return variable_named(self, variables, name);
 }
 
 Junction open_junction(const Interpreter *self) {
@@ -95,7 +102,8 @@ void connect_edge(Interpreter *self, Edge *edge, OpCode code, Op *target, Variab
   edge->region->ops.count--;
   FOR_EACH (pattern, patterns)
     if (pattern->object.kind != OBJECT_UNUSABLE)
-      match_blanks(self, pattern->object, variable_named(edge->variables, pattern->name)->object,
+      match_blanks(self, pattern->object,
+                   variable_near(self, edge->variables, pattern - patterns.items, pattern->name)->object,
                    &edge->jump->operands);
   edge->jump->code = code;
   edge->jump->target = target;
@@ -103,11 +111,11 @@ void connect_edge(Interpreter *self, Edge *edge, OpCode code, Op *target, Variab
   self->builder.region = outside;
 }
 
-static Object merged_pattern(Interpreter *self, const Junction *junction, Variable variable) {
+static Object merged_pattern(Interpreter *self, const Junction *junction, Variable variable, size_t index) {
   // The variable is that of the first edge, which need not meet itself unless it is alone.
   for (size_t i = junction->edges.count > 1; i < junction->edges.count; i++) {
-    const Variable *other = variable_named(junction->edges.items[i]->variables, variable.name);
-    if (!other || !variable_named(junction->edges.items[0]->variables, variable.name))
+    const Variable *other = variable_near(self, junction->edges.items[i]->variables, index, variable.name);
+    if (!other || !variable_near(self, junction->edges.items[0]->variables, index, variable.name))
       return unusable("is not set on every path to here");
     variable.object = unify(self, variable.object, other->object, junction->first_id);
   }
@@ -117,9 +125,11 @@ static Object merged_pattern(Interpreter *self, const Junction *junction, Variab
 void merge_edges(Interpreter *self, Junction *junction, Op *op) {
   Variables patterns = {0};
   FOR_EACH (edge, junction->edges)
-    FOR_EACH (variable, (*edge)->variables)
-      if (!variable_named(patterns, variable->name))
-        PUSH(self->arena, patterns, (Variable){variable->name, merged_pattern(self, junction, *variable)});
+    for (size_t i = 0; i < (*edge)->variables.count; i++) {
+      Variable variable = (*edge)->variables.items[i];
+      if (edge == junction->edges.items || !variable_near(self, patterns, i, variable.name))
+        PUSH(self->arena, patterns, (Variable){variable.name, merged_pattern(self, junction, variable, i)});
+    }
   FOR_EACH (edge, junction->edges) connect_edge(self, *edge, OP_EXIT, op, patterns);
   FOR_EACH (pattern, patterns) pattern->object = fill_blanks(self, pattern->object, op, &op->results);
   self->frame->variables = patterns;

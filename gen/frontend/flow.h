@@ -4,6 +4,9 @@
 
 #include "frontend/interpreter.h"
 
+// Paths mostly keep their variables in one order, so it looks at `index` first.
+Variable *variable_near(Interpreter *self, Variables variables, size_t index, const char *name);
+
 Junction open_junction(const Interpreter *self);
 // Ends the current path.
 void jump_to(Interpreter *self, Junction *junction, Variables variables);

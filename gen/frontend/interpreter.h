@@ -5,8 +5,6 @@
 #include "frontend/object.h"
 #include "support/text.h"
 
-enum { LONGEST_TUPLE = 1 << 16 };
-
 // An argument too, whose name is null if it is positional.
 typedef struct {
   const char *name;
@@ -86,8 +84,8 @@ struct Interpreter {
   Module *python; // The built-in names.
   bool reachable;
   Edge *last_edge;
-  int steps, depth;
-  size_t bytes_at_start;
+  int depth;
+  size_t glances, bytes_at_start;
 };
 
 #define FAIL(self, ...) fail((self)->builder.job, (self)->builder.at, __VA_ARGS__)
@@ -105,14 +103,22 @@ Object call_library(Interpreter *self, const char *name, const Object *arguments
 // expression.c
 Object eval(Interpreter *self, const Node *node);
 void set_location(Interpreter *self, Location at);
-// Counts against the limits on time, memory and depth.
-void take_step(Interpreter *self);
-Variable *variable_named(Variables variables, const char *name);
+Variable *variable_named(Interpreter *self, Variables variables, const char *name);
 void set_variable(Interpreter *self, const char *name, Object object);
 Variables copy_variables(Interpreter *self, Variables variables);
 // The items of a tuple or of a range with known bounds.
 Object items_of(Interpreter *self, Object iterable);
+
+// budget.c
+// Counts against the limits on time, memory and depth.
+void take_step(Interpreter *self);
+// For work that is much less than a step, such as passing over a name.
+enum { BYTES_A_GLANCE = 32 };
+void take_glances(Interpreter *self, size_t count);
+// For an operation that may read all of a string or a tuple.
+Object paid_for(Interpreter *self, Object object);
 Object checked_tuple(Interpreter *self, Objects items);
+void extend_string(Interpreter *self, Text *text, const char *piece);
 
 // attribute.c and subscript.c
 Object get_attribute(Interpreter *self, Object object, const char *name);

@@ -35,14 +35,15 @@ static bool names(const Node *target, const char *name) {
   return found;
 }
 
-static bool assigns(Nodes statements, const char *name) {
+static bool assigns(Interpreter *self, Nodes statements, const char *name) {
+  take_glances(self, statements.count);
   FOR_EACH (item, statements) {
     const Node *statement = *item;
     if (statement->kind == NODE_ASSIGN)
       FOR_EACH (target, statement->items)
         if (names(*target, name)) return true;
-    if ((statement->kind == NODE_FOR && names(statement->first, name)) || assigns(statement->body, name) ||
-        assigns(statement->otherwise, name))
+    if ((statement->kind == NODE_FOR && names(statement->first, name)) || assigns(self, statement->body, name) ||
+        assigns(self, statement->otherwise, name))
       return true;
   }
   return false;
@@ -70,7 +71,7 @@ static void leave_unless(Interpreter *self, Object condition) {
 
 // As in Triton, a step that is not known is taken to be positive.
 static void count_turn(Interpreter *self, const Loop *loop) {
-  Value *position = variable_named(self->frame->variables, loop->counter)->object.value;
+  Value *position = variable_named(self, self->frame->variables, loop->counter)->object.value;
   bool falling = is_constant(loop->step) && is_signed(loop->step->type) && loop->step->op->number < 0;
   leave_unless(self, value_object(build_binary(&self->builder, OP_LESS, falling ? loop->stop : position,
                                                falling ? position : loop->stop)));
@@ -103,8 +104,10 @@ static bool widen_guess(Interpreter *self, Loop *loop) {
   bool widened = false;
   FOR_EACH (edge, loop->repeats.edges) {
     FOR_EACH (pattern, loop->patterns) {
-      Object wider = unify(self, pattern->object, variable_named((*edge)->variables, pattern->name)->object,
-                           loop->repeats.first_id);
+      Object wider =
+          unify(self, pattern->object,
+                variable_near(self, (*edge)->variables, pattern - loop->patterns.items, pattern->name)->object,
+                loop->repeats.first_id);
       widened |= !same_pattern(pattern->object, wider);
       pattern->object = wider;
     }
@@ -119,7 +122,7 @@ static void make_first_guess(Interpreter *self, Loop *loop) {
     if (loop->counter && names(loop->node->first, pattern->name))
       *object = unusable("counted the turns of a loop that has ended");
     else if (object->kind == OBJECT_VALUE &&
-             (pattern->name == loop->counter || assigns(loop->node->body, pattern->name)))
+             (pattern->name == loop->counter || assigns(self, loop->node->body, pattern->name)))
       *object = blank_of(self, object->value->type, object->value->nullable);
   }
 }
@@ -165,7 +168,7 @@ static void run_for(Interpreter *self, const Node *node, const Range *range) {
   PUSH(self->arena, self->frame->variables, (Variable){loop.counter, value_object(bounds[0])});
   run_loop(self, &loop);
   Variables *after = &self->frame->variables;
-  Variable *counter = variable_named(*after, loop.counter);
+  Variable *counter = variable_named(self, *after, loop.counter);
   if (counter) *counter = after->items[--after->count];
 }
 

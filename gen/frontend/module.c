@@ -110,7 +110,7 @@ static Object define(Interpreter *self, Module *module, const Definition *defini
     return definition->member ? get_attribute(self, imported, definition->member) : imported;
   }
   default:
-    if (definition->error) fail_verbatim(self->builder.job, definition->error);
+    if (definition->unparsed) fail_to_parse(self->builder.job, definition);
     FAIL(self, "classes are not supported; a namedtuple holds fields");
   }
 }
@@ -136,10 +136,11 @@ static void run_trial(Job *job, void *data) {
 // Host code may not be something that we can evaluate, and then the interpreter must be as it was.
 static bool attempt(Trial *trial) {
   Interpreter *self = trial->self, before = *self;
-  if (job_try(self->builder.job, run_trial, trial)) return true;
+  if (job_try_quietly(self->builder.job, run_trial, trial)) return true;
   self->frame = before.frame, self->builder = before.builder, self->depth = before.depth,
   self->reachable = before.reachable;
   self->builder.job->error = NULL;
+  take_step(self);
   return false;
 }
 
@@ -165,6 +166,7 @@ static bool imports_triton(const Definition *definition) {
 // The last definition that holds. Where host code would decide, Triton is taken to be there; nothing else is guessed.
 static const Definition *choose_definition(Interpreter *self, Module *module, const char *name, bool fallback) {
   const Definition *possible = NULL, *rival = NULL;
+  take_glances(self, module->definitions.count);
   for (size_t i = module->definitions.count; i-- > 0;) {
     const Definition *definition = &module->definitions.items[i];
     if (definition->fallback != fallback || !same_text(definition->name, name)) continue;
@@ -196,6 +198,7 @@ static bool find_definition(Interpreter *self, Module *module, const char *name,
 }
 
 static bool find_starred(Interpreter *self, Module *module, const char *name, Object *member) {
+  take_step(self);
   FOR_EACH (star, module->definitions)
     if (same_text(star->name, "*") && find_member(self, import_module(self, module, star->module), name, member))
       return true;
@@ -230,7 +233,7 @@ static bool is_being_defined(const Interpreter *self, const Module *module, cons
 }
 
 bool find_member(Interpreter *self, Module *module, const char *name, Object *member) {
-  const Variable *cached = variable_named(module->members, name);
+  const Variable *cached = variable_named(self, module->members, name);
   if (cached) return *member = cached->object, true;
   bool found = find_provided(self, module, name, member);
   if (!found && !is_being_defined(self, module, name)) {

@@ -70,10 +70,11 @@ static const char *integer_text(Arena *arena, Integer integer) {
                       (int)(integer < 0 ? -(integer % 10) : integer % 10));
 }
 
+// A text that is too long for a string is cut short.
 static const char *tuple_text(Arena *arena, Object tuple) {
   Text text = {arena};
   text_append(&text, "(");
-  for (size_t i = 0; i < tuple.count; i++)
+  for (size_t i = 0; i < tuple.count && text.size <= LONGEST_STRING; i++)
     text_format(&text, "%s%s", i ? ", " : "", object_text(arena, tuple.items[i]));
   text_append(&text, ")");
   return text.data;

@@ -5,6 +5,8 @@
 #include "ir/builder.h"
 #include "lang/syntax.h"
 
+enum { LONGEST_TUPLE = 1 << 16, LONGEST_STRING = 1 << 16 };
+
 typedef enum {
   OBJECT_NONE,
   OBJECT_BOOL,

@@ -95,8 +95,13 @@ static void run_attempt(Job *job, void *data) {
 // Parses ahead without moving. Null, with the job's error set, for code outside our subset.
 static Node *try_parsing(const Parser *parser, Node *(*parse)(Parser *)) {
   Attempt attempt = {*parser, parse};
-  job_try(parser->job, run_attempt, &attempt);
+  job_try_quietly(parser->job, run_attempt, &attempt);
   return attempt.result;
+}
+
+void fail_to_parse(Job *job, const Definition *definition) {
+  run_attempt(job, &(Attempt){{job, definition->start}, parse_simple_statement});
+  fail(job, definition->at, "this is nested too deep");
 }
 
 static void define_target(Scanner *scanner, const Node *target, Node *value) {
@@ -120,7 +125,7 @@ static void scan_assignment(Scanner *scanner) {
   if (statement && statement->kind == NODE_ASSIGN) {
     FOR_EACH (target, statement->items) define_target(scanner, *target, statement->first);
   } else if (parser->job->error) {
-    define(scanner, (Definition){DEFINITION_UNUSABLE, first->text, first->at, .error = parser->job->error});
+    define(scanner, (Definition){DEFINITION_UNUSABLE, first->text, first->at, .start = first, .unparsed = true});
   }
   skip_statement(parser);
 }

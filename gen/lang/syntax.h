@@ -123,15 +123,17 @@ typedef struct {
   bool fallback; // It stands in an `except` clause.
 
   Level level;
-  const Token *start; // A function's `def`.
+  const Token *start; // A function's `def`, or the first of an unparsed assignment.
   const Node *value;
   const char *module, *member; // `module` starts with dots if it is relative; `member` is null for `import m`.
-  const char *error;
+  bool unparsed;               // An assignment that is outside our subset.
 } Definition;
 
 typedef VECTOR(Definition) Definitions;
 
 Definitions parse_module(Job *job, const Source *source);
 const Node *parse_function(Job *job, const Definition *definition);
+// Gives the reason why a definition is unparsed.
+_Noreturn void fail_to_parse(Job *job, const Definition *definition);
 
 #endif

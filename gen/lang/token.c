@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 
-enum { TAB_WIDTH = 8 };
+enum { TAB_WIDTH = 8, MOST_TOKENS = 500000, LONGEST_NAME = 1000 };
 
 typedef struct {
   Job *job;
@@ -14,6 +14,7 @@ typedef struct {
   VECTOR(Token) tokens;
   VECTOR(int) indents;
   VECTOR(Token) brackets; // Those still open.
+  size_t formatted_bytes; // Each may become a token when its f-string is parsed.
 } Lexer;
 
 static char peek(const Lexer *lexer, ptrdiff_t ahead) {
@@ -31,6 +32,10 @@ static void advance(Lexer *lexer, int count) {
 }
 
 static void add_token(Lexer *lexer, TokenKind kind, const char *text, Location at) {
+  if (kind == TOKEN_NAME && strlen(text) > LONGEST_NAME)
+    fail(lexer->job, at, "a name has at most %d bytes", LONGEST_NAME);
+  if (lexer->tokens.count + lexer->formatted_bytes >= MOST_TOKENS)
+    fail(lexer->job, at, "a file holds at most %d tokens; split it up", MOST_TOKENS);
   PUSH(lexer->job->arena, lexer->tokens, (Token){kind, text, at});
 }
 
@@ -105,7 +110,9 @@ static TokenKind skip_token(Lexer *lexer) {
   while (in_name(peek(lexer, 0))) advance(lexer, 1);
   size_t length = lexer->next - start;
   if (is_quote(peek(lexer, 0)) && length <= 2 && strspn(start, "rRbBfFuU") == length) {
-    skip_string(lexer, memchr(start, 'f', length) || memchr(start, 'F', length), at);
+    bool formatted = memchr(start, 'f', length) || memchr(start, 'F', length);
+    skip_string(lexer, formatted, at);
+    if (formatted) lexer->formatted_bytes += (size_t)(lexer->next - start);
     return TOKEN_STRING;
   }
   if (length) return TOKEN_NAME;

@@ -24,6 +24,9 @@ void assign_layouts(Job *job, Kernel *kernel);
 // Adds barriers where tile code reads or overwrites global memory that other threads of its block have just touched.
 void order_accesses(Job *job, Kernel *kernel);
 
+// Fails if a thread would have too many instructions. Needs the layouts.
+void limit_size(Job *job, const Kernel *kernel);
+
 // How an access would best be laid out.
 typedef struct {
   int axis;        // The one along which addresses run, or -1 if there is none.

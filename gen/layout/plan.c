@@ -11,4 +11,5 @@ void plan_kernel(Job *job, Kernel *kernel) {
   assign_layouts(job, kernel);
   order_accesses(job, kernel);
   verify_kernel(job, kernel, "the choice of layouts", true);
+  limit_size(job, kernel);
 }

@@ -17,6 +17,14 @@ bool job_try(Job *job, void (*body)(Job *job, void *data), void *data) {
   return true;
 }
 
+bool job_try_quietly(Job *job, void (*body)(Job *job, void *data), void *data) {
+  bool outer = job->quiet;
+  job->quiet = true;
+  bool done = job_try(job, body, data);
+  job->quiet = outer;
+  return done;
+}
+
 const char *try_scratch(Job *job, void (*body)(Job *scratch, void *data), void *data) {
   Job scratch = {arena_create()};
   const char *error = job_try(&scratch, body, data) ? NULL : arena_string(job->arena, scratch.error);
@@ -70,7 +78,7 @@ void fail(Job *job, Location where, const char *format, ...) {
   va_start(arguments, format);
   const char *message = arena_vformat(job->arena, format, arguments);
   va_end(arguments);
-  fail_verbatim(job, describe_at(job->arena, where, "error", message));
+  fail_verbatim(job, describe_at(job->arena, job->quiet ? NOWHERE : where, "error", message));
 }
 
 void fail_internal(Job *job, Location where, const char *format, ...) {

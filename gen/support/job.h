@@ -29,10 +29,13 @@ typedef struct {
   Arena *arena;
   const char *error; // The whole message after a failure, without a final newline.
   jmp_buf *escape;
+  bool quiet;
 } Job;
 
 // Runs `body`, and returns false with `job->error` set if it failed. Calls may nest.
 bool job_try(Job *job, void (*body)(Job *job, void *data), void *data);
+// For a failure that nobody will read: its message lacks the place, whose line takes a search of the file.
+bool job_try_quietly(Job *job, void (*body)(Job *job, void *data), void *data);
 
 // Runs `body` in a job of its own, whose memory and resources are released before these return. The first returns its
 // error or null; the second passes the failure on.
