@@ -1,0 +1,51 @@
+"""The files under format1/ are never made again: every later release must read them, and mean the same by them."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from commands import SIMULATOR, tilecast
+
+FIXTURES = Path(__file__).parent / "format1"
+
+
+@pytest.fixture
+def spec(tmp_path):
+    return shutil.copytree(FIXTURES, tmp_path / "copy") / "model.yaml"
+
+
+def assert_scales(bundle, folder):
+    x, shift = np.arange(1000, dtype=np.float32).reshape(5, 200), np.arange(200, dtype=np.float32)
+    save_file({"x": x, "shift": shift}, folder / "in")
+    tilecast("run", bundle, "k", folder / "in", "-o", folder / "out")
+    assert np.array_equal(load_file(folder / "out")["y"], 3 * x + shift)
+
+
+def test_bundle_runs_and_checks_itself(tmp_path):
+    assert_scales(FIXTURES / "model.tcb", tmp_path)
+    tilecast("check", FIXTURES / "model.tcb", *SIMULATOR)
+
+
+def test_spec_and_operator_build(spec, tmp_path):
+    tilecast("build", spec, "-o", tmp_path / "new.tcb")
+    assert_scales(tmp_path / "new.tcb", tmp_path)
+
+
+def test_tuning_file_picks_its_winners(spec):
+    # A later library of the language may rightly make the rules stale, so they lose the hashes of their sources.
+    path = spec.with_name("model.tuning") / "simulator.sm_80.yaml"
+    path.write_text(re.sub(r", source: \w+", "", path.read_text()))
+    results = json.loads(tilecast("bench", spec, "--json", *SIMULATOR).stdout)["results"]
+    assert [result["variant"] for result in results] == ["few_4[block=256, warps=1]", "any[block=256, warps=1]"]
+
+
+def test_every_record_of_the_log_is_recognised(spec):
+    records = (spec.with_name("model.tuning") / "log.jsonl").read_text().splitlines()
+    done = tilecast("tune", spec, "--json", *SIMULATOR)
+    (run,) = json.loads(done.stdout)["runs"]
+    assert run["resumed"] + run["stale"] == len(records) and "damaged" not in done.stderr
