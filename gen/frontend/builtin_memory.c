@@ -44,6 +44,7 @@ static const char *cache_qualifiers(Interpreter *self, const Value *pointer, con
       choose(self, eviction, "eviction_policy", "evict_first evict_last evict_normal no_allocate", "");
   // A kernel that starts before its predecessor ends has no data that stays unchanged throughout.
   if (same_text(cache, ".nc") && self->builder.kernel->request->dependent) cache = "";
+  if (pointer->type.element.space == SPACE_PARAMETER && same_text(cache, ".ca")) return cache;
   if (pointer->type.element.space != SPACE_GLOBAL) return "";
   return !*priority || (*cache && !same_text(cache, ".nc")) ? cache
                                                             : arena_format(self->arena, "%s.L1::%s", cache, priority);

@@ -142,9 +142,25 @@ static Access access_at(Lowering *self, const Op *op, int number, Run run, Regis
       operand_registers(self, op, ACCESS_POINTER)[number], operand_registers(self, op, ACCESS_MASK)[number], op->text};
 }
 
+// By its generic address a parameter is read through the L1 cache, and not the constant one. LLVM would copy the table
+// to take that address, so the PTX names the parameter itself.
+static Register load_parameter_through_l1(Lowering *self, int table, Access access, Register offset) {
+  Words words = words_of(self, access, NULL);
+  const char *text = arena_format(self->arena,
+                                  "{ .reg .b64 at; mov.b64 at, %s_param_%d; cvta.param.u64 at, at; "
+                                  "mad.wide.u32 at, $1, 1, at; ld.b%d $0, [at]; }",
+                                  self->kernel->name, table, 8 * words.bytes);
+  const char *constraints = arena_format(self->arena, "=%s,r", word_constraint(words.bytes));
+  Register word = pure_ptx(self, text, constraints, &offset), value;
+  repack_registers(self, &word, 1, words.bytes, register_type(self, access.element), words.bytes, &value);
+  return value;
+}
+
 // A masked-off load reads the table's start instead.
 static Register load_parameter(Lowering *self, int table, Access access, Register other) {
   Register offset = LLVMBuildSelect(self->builder, access.mask, access.pointer, int32(self, 0), "");
+  if (access.qualifiers && same_text(access.qualifiers, ".ca"))
+    return LLVMBuildSelect(self->builder, access.mask, load_parameter_through_l1(self, table, access, offset), other, "");
   Register loaded = LLVMBuildLoad2(self->builder, LLVMTypeOf(other),
                                    move_bytes(self, LLVMGetParam(self->function, table), offset), "");
   LLVMSetAlignment(loaded, element_bytes(access.element));

@@ -8,6 +8,7 @@ import triton.language as tl
 import tilecast.language as tc
 
 SLOT = 16
+SMALL_TABLE = 64
 NARROW_UNITS = (8, 4, 2, 1)
 UNITS = (16, 8, 4, 2, 1)
 UNSIGNED = (None, tl.uint8, tl.uint16, None, tl.uint32, None, None, None, tl.uint64)  # By size in bytes.
@@ -16,6 +17,13 @@ UNSIGNED = (None, tl.uint8, tl.uint16, None, tl.uint32, None, None, None, tl.uin
 @triton.jit
 def pointer_to(address, BYTES: tl.constexpr):
     return address.to(tl.pointer_type(UNSIGNED[BYTES]))
+
+
+@triton.jit
+def look_up(entry, CHUNK: tl.constexpr):
+    """Reads a table in the parameters. The constant cache is fastest for a small one, but serves its misses, and lanes
+    that ask for different entries, one at a time."""
+    return tl.load(entry, cache_modifier=".ca" if CHUNK > SMALL_TABLE else "")
 
 
 @tc.thread
@@ -63,6 +71,16 @@ def units_inside(offset, length, UNIT: tl.constexpr):
 def units_at(address, UNIT: tl.constexpr):
     """Pointers to each unit of the 16 bytes at an address that is aligned only to its unit."""
     return pointer_to(address, UNIT) + tl.arange(0, SLOT // UNIT)
+
+
+@tc.thread
+def store_slot(address, units, inside):
+    """Stores the units that are `inside`, which are neighbours: at once if they are the whole slot."""
+    COUNT: tl.constexpr = units.shape[0]
+    if inside[0] and inside[COUNT - 1]:
+        tl.store(run_at(address, SLOT, SLOT // COUNT), units)
+    else:
+        tl.store(units_at(address, SLOT // COUNT), units, mask=inside)
 
 
 @tc.thread

@@ -1,12 +1,12 @@
 """Concat where each block copies a tile of one input.
 
 Every tensor is seen as `rows` rows of bytes. Input i has its rows at sources[i], pitches[i] bytes apart, and fills the
-bytes from starts[i] to starts[i + 1] of each output row. The three kernels differ in how a block finds its tile.
+bytes from starts[i] to starts[i + 1] of each output row. The two kernels differ in how a block finds its tile.
 """
 import triton.language as tl
 import tilecast.language as tc
 
-from bytes import (NARROW_UNITS, SLOT, UNITS, can_load_slot, find_item, load_slot, misalignment, run_at, units_at,
+from bytes import (NARROW_UNITS, SLOT, can_load_slot, find_item, load_slot, misalignment, run_at, units_at,
                    units_inside)
 
 
@@ -21,37 +21,6 @@ def read_piece(sources, pitches, starts, item, target, target_pitch, rows):
 @tc.thread
 def first_of_tile(tile, UNROLL: tl.constexpr):
     return tile.to(tl.uint32) * (tc.num_threads() * UNROLL) + tc.thread_id()
-
-
-@tc.thread
-def place_unit(piece, index, row_bits, UNIT: tl.constexpr):
-    source, pitch, target, target_pitch, rows, width = piece
-    row = index >> row_bits
-    column = (index - (row << row_bits)).to(tl.int64) * UNIT
-    return source + row * pitch + column, target + row * target_pitch + column, row < rows and column < width
-
-
-@tc.thread
-def copy_units(piece, first, row_bits, UNIT: tl.constexpr, UNROLL: tl.constexpr):
-    places = [place_unit(piece, first + step * tc.num_threads(), row_bits, UNIT) for step in range(UNROLL)]
-    values = [tl.load(run_at(place[0], UNIT), mask=place[2]) for place in places]
-    for step in tl.static_range(UNROLL):
-        _, target, live = places[step]
-        tl.store(run_at(target, UNIT), values[step], mask=live)
-
-
-@tc.thread
-def equal_sizes(sources, pitches, starts, target, target_pitch, rows, unit, row_bits, UNROLL: tl.constexpr):
-    """Gives every input the threads that the widest needs, 2^row_bits for each row.
-
-    Nothing is searched or divided, so a small call is one read of the table, one load and one store.
-    """
-    piece = read_piece(sources, pitches, starts, tl.program_id(1), target, target_pitch, rows)
-    first = first_of_tile(tl.program_id(0), UNROLL)
-    for UNIT in UNITS:
-        if unit == UNIT:
-            copy_units(piece, first, row_bits.to(tl.uint32), UNIT, UNROLL)
-            return
 
 
 @tc.thread
@@ -113,7 +82,7 @@ def copy_tile(piece, tile, unit, UNROLL: tl.constexpr):
 
 
 @tc.thread
-def long_rows(sources, pitches, starts, first_tiles, target, target_pitch, rows, unit, UNROLL: tl.constexpr):
+def long_rows(target, target_pitch, rows, unit, first_tiles, starts, sources, pitches, UNROLL: tl.constexpr):
     """Gives every input the blocks that the largest needs. The spare ones leave at once."""
     item = tl.program_id(1)
     piece = read_piece(sources, pitches, starts, item, target, target_pitch, rows)
@@ -122,7 +91,7 @@ def long_rows(sources, pitches, starts, first_tiles, target, target_pitch, rows,
 
 
 @tc.thread
-def unequal(sources, pitches, starts, first_tiles, count, target, target_pitch, rows, unit, UNROLL: tl.constexpr):
+def unequal(count, target, target_pitch, rows, unit, first_tiles, starts, sources, pitches, UNROLL: tl.constexpr):
     """Gives every input just the blocks that it needs. A block finds its own in the prefix sums of their numbers."""
     item = find_item(first_tiles, count.to(tl.int32), tl.program_id(0))
     piece = read_piece(sources, pitches, starts, item, target, target_pitch, rows)

@@ -8,15 +8,26 @@ import triton.language as tl
 import tilecast.language as tc
 
 from bytes import (NARROW_UNITS, SLOT, UNSIGNED, can_load_slot, find_item, load_slot, misalignment, pointer_to, run_at,
-                   units_at, units_inside)
+                   store_slot, units_at, units_inside)
 
 SKEW = 16  # Bytes between two inputs in shared memory, which would otherwise begin in the same bank.
 HALF_BITS = 16  # A recipe is two numbers in one word.
 
 
 @tc.thread
-def staged_at(item, offset, tile_bits):
-    return (offset << tile_bits) + item * SKEW
+def read_group(sources, offsets, count):
+    """The `count` inputs whose entries these pointers begin, with their first column and their width together."""
+    first_column = tl.load(offsets)
+    return sources, offsets, count, first_column, tl.load(offsets + count) - first_column
+
+
+@tc.thread
+def find_column(group, column):
+    """The input that gives a column of the group, with that input's first column and its width."""
+    _, offsets, count, first_column, _ = group
+    item = find_item(offsets, count, first_column + column)
+    begin = tl.load(offsets + item)
+    return item, begin - first_column, tl.load(offsets + item + 1) - begin
 
 
 @tc.thread
@@ -26,12 +37,11 @@ def shared_run(stage, position, UNIT: tl.constexpr):
 
 
 @tc.thread
-def stage_inputs(stage, sources, offsets, count, width, first_row, live_rows, tile_bits, UNIT: tl.constexpr):
+def stage_inputs(stage, group, first_row, live_rows, tile_bits, UNIT: tl.constexpr):
     """Starts copying 2^tile_bits rows of each input. They are at least 16, so no slot is shared by two inputs."""
+    sources, _, _, _, width = group
     for position in range(tc.thread_id() * SLOT, width << tile_bits, tc.num_threads() * SLOT):
-        item = find_item(offsets, count, position >> tile_bits)
-        begin = tl.load(offsets + item)
-        own_width = tl.load(offsets + item + 1) - begin
+        item, begin, own_width = find_column(group, position >> tile_bits)
         offset = position - (begin << tile_bits)
         length = live_rows * own_width
         source = tl.load(sources + item) + first_row * own_width + offset
@@ -46,57 +56,100 @@ def stage_inputs(stage, sources, offsets, count, width, first_row, live_rows, ti
 
 
 @tc.thread
-def write_recipes(recipes, offsets, count, width, tile_bits, UNIT: tl.constexpr):
+def write_recipes(recipes, group, tile_bits, UNIT: tl.constexpr):
     """For each unit of the first output row: where it is staged, and how far on the next row's is.
 
     The recipes run one slot past the row's end, so that a slot which spans rows needs no special care.
     """
+    width = group[4]
     for column in range(tc.thread_id() * UNIT, width + SLOT, tc.num_threads() * UNIT):
         row = column // width
         within = column - row * width
-        item = find_item(offsets, count, within)
-        begin = tl.load(offsets + item)
-        own_width = tl.load(offsets + item + 1) - begin
-        position = staged_at(item, begin, tile_bits) + row * own_width + within - begin
+        item, begin, own_width = find_column(group, within)
+        position = (begin << tile_bits) + item * SKEW + row * own_width + within - begin
         tl.store(recipes + column // UNIT, position | (own_width << HALF_BITS))
 
 
 @tc.thread
-def pick_units(stage, recipes, position, width, COUNT: tl.constexpr, UNIT: tl.constexpr):
+def pick_units(stage, recipes, row, mask, UNIT: tl.constexpr):
+    """Follows a tile of pointers to recipes for one row."""
+    recipe = tl.load(recipes, mask=mask)
+    staged = (recipe & ((1 << HALF_BITS) - 1)) + row * (recipe >> HALF_BITS)
+    return tl.load((stage + staged).to(tl.pointer_type(UNSIGNED[UNIT])), mask=mask)
+
+
+@tc.thread
+def pick_run(stage, recipes, position, width, COUNT: tl.constexpr, UNIT: tl.constexpr):
     """COUNT units of the block's output, from byte `position` on."""
     row = (position.to(tl.uint32) // width.to(tl.uint32)).to(tl.int32)
-    recipe = tl.load(recipes + (position - row * width).to(tl.uint32) // UNIT + tl.arange(0, COUNT))
-    staged = (recipe & ((1 << HALF_BITS) - 1)) + row * (recipe >> HALF_BITS)
-    return tl.load((stage + staged).to(tl.pointer_type(UNSIGNED[UNIT])))
+    first = recipes + (position - row * width).to(tl.uint32) // UNIT
+    return pick_units(stage, first + tl.arange(0, COUNT), row, None, UNIT)
 
 
 @tc.thread
-def write_rows(stage, recipes, target, width, length, UNIT: tl.constexpr):
+def write_stretch(stage, recipes, target, width, length, UNIT: tl.constexpr):
+    """Writes rows that follow one another without a gap, from an aligned address."""
     whole = length & -SLOT
     for position in range(tc.thread_id() * SLOT, whole, tc.num_threads() * SLOT):
-        tl.store(run_at(target + position, SLOT, UNIT), pick_units(stage, recipes, position, width, SLOT // UNIT, UNIT))
+        tl.store(run_at(target + position, SLOT, UNIT), pick_run(stage, recipes, position, width, SLOT // UNIT, UNIT))
     last = whole + tc.thread_id() * UNIT
     if last < length:
-        tl.store(run_at(target + last, UNIT, UNIT), pick_units(stage, recipes, last, width, 1, UNIT))
+        tl.store(run_at(target + last, UNIT, UNIT), pick_run(stage, recipes, last, width, 1, UNIT))
 
 
 @tc.thread
-def interleave(sources, offsets, count, target, rows, unit, tile_bits, TILE_BYTES: tl.constexpr,
-               WIDEST_INTERLEAVED: tl.constexpr, CHUNK: tl.constexpr):
-    STAGE_BYTES: tl.constexpr = TILE_BYTES + CHUNK * SKEW
+def write_band(stage, recipes, target, target_pitch, width, rows, UNIT: tl.constexpr):
+    """Writes the same columns of several rows, each of which may begin and end inside a slot."""
+    row_slots = ((width + 2 * SLOT - 1 - UNIT) >> 4).to(tl.uint32)
+    for slot in range(tc.thread_id(), rows * row_slots.to(tl.int32), tc.num_threads()):
+        row = (slot.to(tl.uint32) // row_slots).to(tl.int32)
+        row_target = target + row * target_pitch
+        column = (slot - row * row_slots.to(tl.int32)) * SLOT - misalignment(row_target)
+        inside = units_inside(column, width, UNIT)
+        values = pick_units(stage, recipes + column // UNIT + tl.arange(0, SLOT // UNIT), row, inside, UNIT)
+        store_slot(row_target + column, values, inside)
+
+
+@tc.thread
+def transpose_tile(group, target, target_pitch, rows, unit, tile, tile_bits, BAND: tl.constexpr,
+                   TILE_BYTES: tl.constexpr, WIDEST_GROUP: tl.constexpr, LARGEST_GROUP: tl.constexpr):
+    STAGE_BYTES: tl.constexpr = TILE_BYTES + LARGEST_GROUP * SKEW
     tl.static_assert(STAGE_BYTES <= 1 << HALF_BITS, "a recipe cannot reach all of the tile")
     stage = tc.shared(tl.uint8, STAGE_BYTES)
-    recipes = tc.shared(tl.int32, WIDEST_INTERLEAVED + SLOT)
+    recipes = tc.shared(tl.int32, WIDEST_GROUP + SLOT)
 
-    count = count.to(tl.int32)
-    tile_bits = tile_bits.to(tl.int32)
-    width = tl.load(offsets + count)
-    first_row = tl.program_id(0).to(tl.int64) << tile_bits
+    width = group[4]
+    first_row = tile.to(tl.int64) << tile_bits
     live_rows = tl.minimum(rows - first_row, 1 << tile_bits).to(tl.int32)
+    target += first_row * target_pitch
     for UNIT in NARROW_UNITS:
-        if unit == UNIT:
-            stage_inputs(stage, sources, offsets, count, width, first_row, live_rows, tile_bits, UNIT)
-            write_recipes(recipes, offsets, count, width, tile_bits, UNIT)
+        if tl.minimum(unit, 8) == UNIT:
+            stage_inputs(stage, group, first_row, live_rows, tile_bits, UNIT)
+            write_recipes(recipes, group, tile_bits, UNIT)
             tc.copy_wait(0)
             tc.barrier()
-            write_rows(stage, recipes, target + first_row * width, width, live_rows * width, UNIT)
+            if BAND:
+                write_band(stage, recipes, target, target_pitch, width, live_rows, UNIT)
+            else:
+                write_stretch(stage, recipes, target, width, live_rows * width, UNIT)
+
+
+@tc.thread
+def interleave(count, target, rows, unit, tile_bits, offsets, sources, TILE_BYTES: tl.constexpr,
+               WIDEST_GROUP: tl.constexpr, LARGEST_GROUP: tl.constexpr):
+    """All inputs are one group, so a block's rows are one stretch of the output too."""
+    group = read_group(sources, offsets, count.to(tl.int32))
+    transpose_tile(group, target, group[4].to(tl.int64), rows, unit, tl.program_id(0), tile_bits.to(tl.int32), False,
+                   TILE_BYTES, WIDEST_GROUP, LARGEST_GROUP)
+
+
+@tc.thread
+def interleave_groups(count, target, target_pitch, rows, unit, tile_bits, group_size, groups, offsets, starts, sources,
+                      TILE_BYTES: tl.constexpr, WIDEST_GROUP: tl.constexpr, LARGEST_GROUP: tl.constexpr):
+    """A block takes `group_size` inputs. Those beside it run at the same time, so that L2 joins their edges."""
+    tile = tl.program_id(0) // groups.to(tl.int32)
+    first = (tl.program_id(0) - tile * groups.to(tl.int32)) * group_size.to(tl.int32)
+    group = read_group(sources + first, offsets + first, tl.minimum(count - first, group_size).to(tl.int32))
+    if group[4] > 0:
+        transpose_tile(group, target + tl.load(starts) + group[3], target_pitch, rows, unit, tile,
+                       tile_bits.to(tl.int32), True, TILE_BYTES, WIDEST_GROUP, LARGEST_GROUP)

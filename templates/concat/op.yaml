@@ -52,7 +52,7 @@ define:
   widest_slots: rows * cdiv(widest + 16 - unit, 16)
   row_bits: log2(next_power_of_2(max(widest // unit, 1)))
   padded_units: ((rows - 1) << row_bits) + widest // unit if widest else 0
-  widest_interleaved: 512
+  largest_group: 64
 
 require:
   - that: all(rank(item) > 0 for item in inputs)
@@ -71,32 +71,66 @@ require:
 variants:
   - name: equal_sizes
     when: padded_units * len(inputs) <= 2**19 and in_rows
+    define:
+      thread_bits: log2(warps * 32)
+      item_bits: min(log2(next_power_of_2(len(inputs))), log2(most_items))
+      column_bits: min(row_bits, thread_bits - item_bits)
+      thread_rows: 1 << thread_bits - item_bits - column_bits
+      downwards: row_bits < column_bits + log2(unroll)
+      tile_rows: thread_rows * unroll if downwards else thread_rows
+      tile_bytes: unit << column_bits if downwards else unit * unroll << column_bits
     launch:
-      kernel: input_major.tl:equal_sizes
+      kernel: equal_sizes.tl:equal_sizes
       list: inputs
       chunk: &tables [4, 64, 1024]
-      grid: ["cdiv(padded_units, warps * 32 * unroll)", count]
+      grid: ["cdiv(count, 1 << item_bits)", "cdiv(widest, tile_bytes)", "cdiv(rows, tile_rows)"]
       num_warps: warps
       args:
+        rows: {value: rows, dtype: i32}
+        unit: {value: unit, dtype: i32}
+        item_bits: {value: item_bits, dtype: i32}
+        column_bits: {value: column_bits, dtype: i32}
+        tile_rows: {value: tile_rows, dtype: i32}
+        tile_bytes: {value: tile_bytes, dtype: i32}
+        row_step: {value: thread_rows if downwards else 0, dtype: i32}
+        byte_step: {value: 0 if downwards else unit << column_bits, dtype: i32}
         sources: &sources {column: address(item)}
         pitches: &pitches {column: pitch}
-        starts: &starts {prefix: width}
-    sweep: {warps: [4, 2, 8], unroll: [2, 1, 4]}
+        starts: {prefix: width, dtype: i32}
+    sweep: {warps: [4, 2, 8], unroll: [2, 1, 4], most_items: [1, 4]}
 
   - name: interleave
     when: >-
-      unit < 16 and 0 < total_width <= widest_interleaved and len(inputs) <= 64
+      unit < 16 and 0 < total_width <= widest_group and len(inputs) <= largest_group
       and contiguous_inputs and contiguous(output) and address(output) % 16 == 0
-    define: {tile_bits: log2(tile_bytes // total_width)}
+    define: {widest_group: tile_bytes // 16, tile_bits: log2(tile_bytes // total_width)}
     launch:
       kernel: interleave.tl:interleave
       list: inputs
-      chunk: 64
+      chunk: largest_group
       grid: cdiv(rows, 1 << tile_bits)
       num_warps: warps
       args:
         sources: *sources
         offsets: &offsets {chunk_prefix: width, dtype: i32}
+    sweep: {warps: [4, 8], tile_bytes: [8192, 16384]}
+
+  - name: interleave_groups
+    when: >-
+      unit < 16 and rows >= 8 and 0 < widest <= widest_group // 4 and contiguous_inputs and output_in_rows
+      and rows * len(inputs) < 2**34
+    define:
+      widest_group: tile_bytes // 16
+      group_size: min(widest_group // widest, largest_group, len(inputs))
+      groups: cdiv(count, group_size)
+      tile_bits: log2(tile_bytes // (group_size * widest))
+    launch:
+      kernel: interleave.tl:interleave_groups
+      list: inputs
+      chunk: [64, 1024]
+      grid: groups * cdiv(rows, 1 << tile_bits)
+      num_warps: warps
+      args: {sources: *sources, offsets: *offsets, starts: &starts {prefix: width}}
     sweep: {warps: [4, 8], tile_bytes: [16384, 8192, 32768]}
 
   - name: short_rows

@@ -7,8 +7,8 @@ inputs cover: `width` bytes of each row, of which input i gives those from offse
 import triton.language as tl
 import tilecast.language as tc
 
-from bytes import (NARROW_UNITS, SLOT, UNSIGNED, can_load_slot, find_item, load_slot, misalignment, pointer_to, run_at,
-                   units_at, units_inside)
+from bytes import (NARROW_UNITS, SLOT, UNSIGNED, can_load_slot, find_item, load_slot, look_up, misalignment, pointer_to,
+                   run_at, store_slot, units_inside)
 
 
 @tc.thread
@@ -16,7 +16,7 @@ def share_offsets(offsets, count, CHUNK: tl.constexpr):
     """Lanes search for different columns, which shared memory serves at once and the parameters one by one."""
     shared = tc.shared(tl.int32, CHUNK + 1)
     for item in range(tc.thread_id(), count + 1, tc.num_threads()):
-        tl.store(shared + item, tl.load(offsets + item))
+        tl.store(shared + item, look_up(offsets + item, CHUNK))
     tc.barrier()
     return shared
 
@@ -34,15 +34,16 @@ def place_slot(band, slot):
 @tc.thread
 def read_row(table, item, row):
     """The columns that an input gives to a row, and the address that column 0 would have in that input."""
-    sources, pitches, offsets, _ = table
+    sources, pitches, offsets, _, CHUNK = table
     begin = tl.load(offsets + item)
-    return begin, tl.load(offsets + item + 1), tl.load(sources + item) + row * tl.load(pitches + item) - begin
+    origin = look_up(sources + item, CHUNK) + row * look_up(pitches + item, CHUNK) - begin
+    return begin, tl.load(offsets + item + 1), origin
 
 
 @tc.thread
 def find_items(table, columns):
     """`find_item` for a tile of columns, whose searches overlap in time."""
-    _, _, offsets, left = table
+    _, _, offsets, left, _ = table
     items = tl.zeros_like(columns)
     while left > 1:
         half = left >> 1
@@ -63,10 +64,7 @@ def gather_units(table, item, place, width, UNIT: tl.constexpr):
             item += 1
             _, end, origin = read_row(table, item, row)
         values[index] = tl.load(pointer_to(origin + at, UNIT), mask=inside[index])
-    if column >= 0 and column + SLOT <= width:
-        tl.store(run_at(target, SLOT, UNIT), values)
-    else:
-        tl.store(units_at(target, UNIT), values, mask=inside)
+    store_slot(target, values, inside)
 
 
 @tc.thread
@@ -109,10 +107,10 @@ def copy_slots(table, band, first, unit, ALIGNED: tl.constexpr, UNROLL: tl.const
 
 
 @tc.thread
-def short_rows(sources, pitches, offsets, starts, count, target, target_pitch, rows, unit, UNROLL: tl.constexpr,
+def short_rows(count, target, target_pitch, rows, unit, offsets, starts, sources, pitches, UNROLL: tl.constexpr,
                CHUNK: tl.constexpr):
     count = count.to(tl.int32)
-    table = (sources, pitches, share_offsets(offsets, count, CHUNK), count)
+    table = (sources, pitches, share_offsets(offsets, count, CHUNK), count, CHUNK)
     width = tl.load(offsets + count)
     row_slots = ((width + (2 * SLOT - 1) - unit) >> 4).to(tl.uint32)  # The most that a row can touch.
     band = (target + tl.load(starts), target_pitch, rows, width, row_slots)
