@@ -1,4 +1,4 @@
-"""Concat where every input gets the threads that the widest needs, for calls so small that only latency counts.
+"""Concat where every input gets the threads that the widest needs, for calls so small that latency counts.
 
 Nothing is searched or divided, so a thread reads the table, loads and stores. A block serves 2^item_bits neighbouring
 inputs, whose entries share cache lines. An input's threads form a tile that is 2^column_bits units wide, and repeat it
@@ -7,7 +7,7 @@ UNROLL times: down the rows if `downwards`, else along them.
 import triton.language as tl
 import tilecast.language as tc
 
-from bytes import UNITS, look_up, run_at
+from bytes import UNITS, run_at
 
 
 @tc.thread
@@ -23,14 +23,14 @@ def copy_units(source, target, pitch, target_pitch, rows_left, bytes_left, row_s
 
 @tc.thread
 def equal_sizes(target, target_pitch, rows, unit, item_bits, column_bits, tile_rows, tile_bytes, row_step, byte_step,
-                starts, sources, pitches, THREAD_BITS: tl.constexpr, UNROLL: tl.constexpr, CHUNK: tl.constexpr):
+                starts, sources, pitches, THREAD_BITS: tl.constexpr, UNROLL: tl.constexpr):
     """The scalars come first, so that they share one line of the constant cache whatever the size of the tables."""
     member_bits = THREAD_BITS - item_bits
     item = (tl.program_id(0) << item_bits) + (tc.thread_id() >> member_bits)
-    start = look_up(starts + item, CHUNK)
-    width = look_up(starts + item + 1, CHUNK) - start
-    source = look_up(sources + item, CHUNK)
-    pitch = look_up(pitches + item, CHUNK)
+    start = tl.load(starts + item)
+    width = tl.load(starts + item + 1) - start
+    source = tl.load(sources + item)
+    pitch = tl.load(pitches + item)
 
     member = tc.thread_id() & ((1 << member_bits) - 1)
     row = tl.program_id(2) * tile_rows + (member >> column_bits)
@@ -38,6 +38,6 @@ def equal_sizes(target, target_pitch, rows, unit, item_bits, column_bits, tile_r
     source += row * pitch + column
     target += row * target_pitch + (start + column)
     for UNIT in UNITS:
-        if (unit & UNIT) != 0:  # Tests for equality would become a jump table, which is one more miss of the cache.
+        if (unit & UNIT) != 0:  # With `==` this becomes a jump table, which is one more cache miss.
             copy_units(source, target, pitch, target_pitch, rows - row, width - column, row_step, byte_step, UNIT, UNROLL)
             return

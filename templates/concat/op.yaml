@@ -51,7 +51,7 @@ define:
   place_stride: stride(output, along)
   widest_slots: rows * cdiv(widest + 16 - unit, 16)
   row_bits: log2(next_power_of_2(max(widest // unit, 1)))
-  padded_units: ((rows - 1) << row_bits) + widest // unit if widest else 0
+  padded_units: (((rows - 1) << row_bits) + widest // unit) * len(inputs) if widest else 0
   largest_group: 64
 
 require:
@@ -70,8 +70,15 @@ require:
 
 variants:
   - name: equal_sizes
-    when: padded_units * len(inputs) <= 2**19 and in_rows
+    each: {unroll: [2, 8]}
+    when: >-
+      (padded_units <= (2**17 if unroll == 2 else 2**19) or unroll == 8 and modest and alike) and in_rows
     define:
+      alike: widest * len(inputs) <= 3 * total_width
+      # Beyond these sizes the other variants' 16-byte accesses make up for their longer start.
+      modest: >-
+        rows < 2**16 and (padded_units <= 2**20 if unit == 16
+        else padded_units <= 2**23 and 32 <= widest <= 256 and total_width > 512)
       thread_bits: log2(warps * 32)
       item_bits: min(log2(next_power_of_2(len(inputs))), log2(most_items))
       column_bits: min(row_bits, thread_bits - item_bits)
@@ -97,7 +104,7 @@ variants:
         sources: &sources {column: address(item)}
         pitches: &pitches {column: pitch}
         starts: {prefix: width, dtype: i32}
-    sweep: {warps: [4, 2, 8], unroll: [2, 1, 4], most_items: [1, 4]}
+    sweep: {warps: [8 if unroll == 2 else 4, 4 if unroll == 2 else 8], most_items: [4, 1, 2]}
 
   - name: interleave
     when: >-
@@ -117,8 +124,8 @@ variants:
 
   - name: interleave_groups
     when: >-
-      unit < 16 and rows >= 8 and 0 < widest <= widest_group // 4 and contiguous_inputs and output_in_rows
-      and rows * len(inputs) < 2**34
+      unit < 16 and rows >= 16 and 0 < widest <= widest_group // 4 and widest * len(inputs) <= 6 * total_width
+      and rows * len(inputs) < 2**34 and contiguous_inputs and output_in_rows
     define:
       widest_group: tile_bytes // 16
       group_size: min(widest_group // widest, largest_group, len(inputs))
@@ -131,10 +138,12 @@ variants:
       grid: groups * cdiv(rows, 1 << tile_bits)
       num_warps: warps
       args: {sources: *sources, offsets: *offsets, starts: &starts {prefix: width}}
-    sweep: {warps: [4, 8], tile_bytes: [16384, 8192, 32768]}
+    sweep: {warps: [4, 8], tile_bytes: [8192, 16384]}
 
   - name: short_rows
-    when: rows > 1 and total_width < 2048 * len(inputs) and total_width < 2**30 and rows * (total_width // 16 + 2) < 2**31 and in_rows
+    when: >-
+      rows > 1 and total_width < len(inputs) * (2048 if rows * total_width < 2**25 else 16384)
+      and total_width < 2**30 and rows * (total_width // 16 + 2) < 2**31 and in_rows
     launch:
       kernel: short_rows.tl:short_rows
       list: inputs
@@ -143,10 +152,10 @@ variants:
       when: any(numel(item) for item in chunk(inputs))
       num_warps: warps
       args: {sources: *sources, pitches: *pitches, starts: *starts, offsets: *offsets}
-    sweep: {warps: [8, 4], unroll: [2, 1, 4]}
+    sweep: {warps: [8, 4], unroll: [2, 4]}
 
   - name: long_rows
-    when: widest * len(inputs) <= 2 * total_width and widest_slots < 2**31 and in_rows
+    when: widest * len(inputs) <= total_width + total_width // 8 and widest_slots < 2**31 and in_rows
     define: &tiles {tiles: "cdiv(slots, warps * 32 * unroll)"}
     launch:
       kernel: input_major.tl:long_rows
@@ -155,7 +164,7 @@ variants:
       grid: ["cdiv(widest_slots, warps * 32 * unroll)", count]
       num_warps: warps
       args: &tiled {sources: *sources, pitches: *pitches, starts: *starts, first_tiles: {chunk_prefix: tiles, dtype: i32}}
-    sweep: {warps: [8, 4], unroll: [2, 1, 4]}
+    sweep: {warps: [4, 8], unroll: [1, 2]}
 
   - name: unequal
     when: widest_slots < 2**31 and in_rows
@@ -167,7 +176,7 @@ variants:
       grid: sum(tiles for item in chunk(inputs))
       num_warps: warps
       args: *tiled
-    sweep: {warps: [8, 4], unroll: [2, 1, 4]}
+    sweep: {warps: [4, 8], unroll: [1, 2]}
 
   - name: strided
     when: widest * rows < 2**31 * element_bytes
