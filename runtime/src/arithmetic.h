@@ -69,6 +69,10 @@ static inline ArithmeticFault checked_shift_left(int64_t left, int64_t right, in
 static inline ArithmeticFault checked_gcd(int64_t left, int64_t right, int64_t *result) {
   uint64_t larger = left < 0 ? 0 - (uint64_t)left : (uint64_t)left;
   uint64_t smaller = right < 0 ? 0 - (uint64_t)right : (uint64_t)right;
+  if (smaller && (smaller & (smaller - 1)) == 0) { // An alignment, found without dividing.
+    larger = (larger | smaller) & (0 - (larger | smaller));
+    smaller = 0;
+  }
   while (smaller) {
     uint64_t rest = larger % smaller;
     larger = smaller;

@@ -174,9 +174,9 @@ __attribute__((flatten, noinline)) Misfit fit_arguments(BoundCall *bound, const 
   return (Misfit){MISFIT_NONE};
 }
 
-static void give_defaults(BoundCall *bound) {
-  for (size_t i = 0; i < bound->specialisation->dimensions.count; i++) {
-    if (bound->given_dimensions >> i & 1) continue;
+static void give_defaults(BoundCall *bound, uint64_t wanted) {
+  for (wanted &= ~bound->given_dimensions; wanted; wanted &= wanted - 1) {
+    int i = __builtin_ctzll(wanted);
     const Program *program = &bound->specialisation->dimensions.items[i].default_value;
     bound->frame.slots[SLOT_DIMENSIONS + i] = program_given(program) ? evaluate(&bound->frame, program) : 0;
   }
@@ -216,7 +216,8 @@ tilecast_status output_shape(BoundCall *bound, size_t index, tilecast_shape *sha
 __attribute__((noinline)) static tilecast_status make_stand_ins(BoundCall *bound) {
   Frame *frame = &bound->frame;
   tilecast_status status = TILECAST_OK;
-  frame->fault = FAULT_NONE;
+  bool again = bound->specialisation->defaults_read_outputs;
+  if (again) frame->fault = FAULT_NONE;
   for (size_t i = 0; i < bound->specialisation->arguments.count; i++) {
     if (frame->tensors[i] || bound->specialisation->arguments.items[i].role != TILECAST_OUT ||
         bound->specialisation->arguments.items[i].presence != TILECAST_REQUIRED)
@@ -228,7 +229,7 @@ __attribute__((noinline)) static tilecast_status make_stand_ins(BoundCall *bound
         (tilecast_tensor){.ndim = made ? 0 : shape->ndim, .dtype = shape->dtype, .shape = shape->shape};
     frame->tensors[i] = &bound->stand_ins->tensors[i];
   }
-  give_defaults(bound);
+  if (again) give_defaults(bound, bound->specialisation->checked_dimensions);
   return status;
 }
 
@@ -305,12 +306,14 @@ __attribute__((flatten)) tilecast_status bind_call(BoundCall *bound, const tilec
     report_misfit(bound, call);
     return TILECAST_ERROR_ARGUMENT;
   }
-  give_defaults(bound);
+  give_defaults(bound, bound->specialisation->checked_dimensions);
   tilecast_status stand_ins = bound->stand_ins ? make_stand_ins(bound) : TILECAST_OK;
   if (bound->specialisation->requirements.count || bound->frame.fault) TRY(check_requirements(bound));
   TRY(stand_ins);
   TRY(check_minimums(bound));
   for (uint64_t rest = bound->computed_shapes; rest; rest &= rest - 1)
     TRY(check_computed_shape(bound, (size_t)__builtin_ctzll(rest)));
-  return TILECAST_OK;
+  // What only variants read comes last, so that it sees a call that has passed every check.
+  if (!bound->shapes_only) give_defaults(bound, bound->specialisation->derived_dimensions);
+  return check_fault(bound);
 }

@@ -11,10 +11,12 @@ typedef struct {
   tilecast_shape shapes[MOST_ARGUMENTS];
 } StandIns;
 
-// The caller sets `kernel`, `stand_ins`, `device` and the GPU's slots. It is large, so nothing else is cleared.
+// The caller sets `kernel`, `stand_ins`, `shapes_only`, `device` and the GPU's slots. It is large, so nothing else is
+// cleared.
 typedef struct {
   const BundleKernel *kernel;
   StandIns *stand_ins;    // Null for a launch. With them, no tensor's device or data is looked at.
+  bool shapes_only;       // No variant will be chosen.
   tilecast_device device; // Where a launch's tensors must be.
   const BundleSpecialisation *specialisation;
   uint64_t given_dimensions; // A bit for each that a tensor gave.
@@ -23,6 +25,8 @@ typedef struct {
   Frame frame;
 } BoundCall;
 
+// Fills in `checked_dimensions` and its neighbours, once the signature's programs are verified.
+void classify_defaults(BundleSpecialisation *signature);
 tilecast_status bind_call(BoundCall *bound, const tilecast_call *call);
 // The shape that the call demands of an output. Leaves any fault in the frame.
 tilecast_status output_shape(BoundCall *bound, size_t index, tilecast_shape *shape);

@@ -17,9 +17,9 @@ typedef struct {
   Workspace workspace;
 } Dispatch;
 
-// Finds the context, if `needs_gpu`, and binds the call.
+// Finds the context, unless shapes alone are wanted and need none, and binds the call.
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                               StandIns *stand_ins, bool needs_gpu);
+                               StandIns *stand_ins, bool shapes_only);
 // Picks the variant and lays out its workspace.
 tilecast_status choose_variant(Dispatch *dispatch);
 // Computes and checks every launch's grid, and the parameters of all but the first. Launches nothing.

@@ -18,10 +18,11 @@ static tilecast_status take_call(Dispatch *dispatch, const tilecast_kernel *kern
   return needs_gpu ? current_context(kernel->bundle, call, &dispatch->context) : TILECAST_OK;
 }
 
-static tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins) {
+static tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins, bool shapes_only) {
   BoundCall *bound = &dispatch->bound;
   bound->kernel = dispatch->kernel->model;
   bound->stand_ins = stand_ins;
+  bound->shapes_only = shapes_only;
   bound->device = gpu->location;
   bound->frame.slots[SLOT_MULTIPROCESSORS] = gpu->multiprocessors;
   bound->frame.slots[SLOT_SHARED_LIMIT] = gpu->shared_limit;
@@ -30,10 +31,11 @@ static tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns 
 }
 
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                               StandIns *stand_ins, bool needs_gpu) {
+                               StandIns *stand_ins, bool shapes_only) {
   static const Gpu NO_GPU;
+  bool needs_gpu = !shapes_only || (kernel && kernel->shapes_need_gpu);
   TRY(take_call(dispatch, kernel, call, needs_gpu));
-  return bind_to_gpu(dispatch, needs_gpu ? &dispatch->context->gpu : &NO_GPU, stand_ins);
+  return bind_to_gpu(dispatch, needs_gpu ? &dispatch->context->gpu : &NO_GPU, stand_ins, shapes_only);
 }
 
 static tilecast_status lay_out_workspace(Dispatch *dispatch) {
@@ -290,7 +292,7 @@ static tilecast_status check_workspace(const Dispatch *dispatch) {
 // The steps are short, so calls between them would be a good part of the time.
 __attribute__((flatten, noinline)) static tilecast_status dispatch_in_full(Dispatch *dispatch) {
   tilecast_bundle *bundle = dispatch->kernel->bundle;
-  TRY(bind_to_gpu(dispatch, &dispatch->context->gpu, NULL));
+  TRY(bind_to_gpu(dispatch, &dispatch->context->gpu, NULL, false));
   if (!dispatch->context->prepared && !bundle->lazy) TRY(prepare_context(bundle, dispatch->context));
   TRY(choose_variant(dispatch));
   if (dispatch->workspace.bytes) TRY(check_workspace(dispatch));

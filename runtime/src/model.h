@@ -181,7 +181,10 @@ typedef struct {
   Blob metadata;
 
   // Computed on reading.
-  size_t first_variant; // Its place among all the bundle's variants.
+  size_t first_variant;        // Its place among all the bundle's variants.
+  uint64_t checked_dimensions; // A bit for each that shapes, requirements or minimums need.
+  uint64_t derived_dimensions; // The others, which only variants read.
+  bool defaults_read_outputs;  // The default of a checked dimension does.
   // Guards repeat one another's conditions, so a call computes each of these at most once.
   const Program *conditions[MOST_SHARED_CONDITIONS];
   size_t condition_count;

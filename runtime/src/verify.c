@@ -1,4 +1,5 @@
 // Checks a decoded model once, so that dispatch can follow its indices and run its bytecode without looking.
+#include "bind.h"
 #include "evaluate.h"
 #include "format.h"
 
@@ -282,6 +283,7 @@ static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *ker
   REQUIRE(kernel->specialisations.count, "it has no specialisation");
   FOR_ITEMS (each, kernel->specialisations) {
     TRY(verify_signature(each, kernel->specialisations.items));
+    classify_defaults(each);
     FOR_ITEMS (variant, each->variants) {
       TRY(verify_variant(model, each, variant));
       share_conditions(each, variant);
