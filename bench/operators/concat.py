@@ -22,6 +22,7 @@ CASES: Cases = {
 }
 MORE_CASES: Cases = {
     "key cache": (2, [(8, 8, 1023, 128), (8, 8, 1, 128)]),
+    "transposed": (2, [(8, 32, 1024, 128), (8, 32, 256, 128)]),
     "8 equal": (0, [(1024, 4096)] * 8),
     "odd lengths": (0, [(2**23 + 1 + i,) for i in range(4)]),
     "512 tall": (1, [(4096, 1 + i % 61) for i in range(512)]),
@@ -31,7 +32,10 @@ MORE_CASES: Cases = {
 
 def make_inputs(cases: Cases, name: str) -> Inputs:
     dim, shapes = cases[name]
-    return {"tensors": [torch.randn(shape, dtype=torch.bfloat16, device=DEVICE) for shape in shapes], "dim": dim}
+    tensors = [torch.randn(shape, dtype=torch.bfloat16, device=DEVICE) for shape in shapes]
+    if name == "transposed":  # As attention sees its keys: the heads come first, but lie inside the tokens.
+        tensors = [tensor.transpose(1, 2).contiguous().transpose(1, 2) for tensor in tensors]
+    return {"tensors": tensors, "dim": dim}
 
 
 def check(result: torch.Tensor, tensors: list[torch.Tensor], dim: int) -> str | None:

@@ -160,7 +160,8 @@ static Register load_parameter_through_l1(Lowering *self, int table, Access acce
 static Register load_parameter(Lowering *self, int table, Access access, Register other) {
   Register offset = LLVMBuildSelect(self->builder, access.mask, access.pointer, int32(self, 0), "");
   if (access.qualifiers && same_text(access.qualifiers, ".ca"))
-    return LLVMBuildSelect(self->builder, access.mask, load_parameter_through_l1(self, table, access, offset), other, "");
+    return LLVMBuildSelect(self->builder, access.mask, load_parameter_through_l1(self, table, access, offset), other,
+                           "");
   Register loaded = LLVMBuildLoad2(self->builder, LLVMTypeOf(other),
                                    move_bytes(self, LLVMGetParam(self->function, table), offset), "");
   LLVMSetAlignment(loaded, element_bytes(access.element));

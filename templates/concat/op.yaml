@@ -13,18 +13,22 @@ arguments:
 # Values that many expressions read, computed once for each call.
 dimensions:
   # The input whose shape the others must match.
-  model: {default: "min(len(inputs) - 1 if shapeless else index(item) for item in inputs)"}
+  model: {default: "0 if numel(inputs[0]) else min(len(inputs) - 1 if shapeless else index(item) for item in inputs)"}
   axes: {default: "rank(inputs[model])"}
   along: {default: "axis % axes"}
   joined: {default: "sum(size(item, along) for item in inputs if rank(item) > along)"}
   element_bytes: {default: "sizeof(inputs[0])"}
   # The fast variants see the axes before `along` as rows, and the others as the bytes of a row.
-  rows: {default: "max(prod(size(inputs[model], d) for d in range(along)), 1)"}
-  row_axis: {default: "max(d - 1 if d > 0 and size(inputs[model], d - 1) > 1 else 0 for d in range(along + 1))"}
+  rows: {default: "max(prod(size(output, d) for d in range(along)), 1)"}
+  row_axis: {default: "max(d if d < along and size(output, d) > 1 else 0 for d in range(axes))"}
   widest: {default: "max(numel(item) for item in inputs) // rows * element_bytes"}
-  total_width: {default: "sum(numel(item) for item in inputs) // rows * element_bytes"}
-  input_unit: {default: "min(gcd(address(item) | width | pitch, 16) if numel(item) else 16 for item in inputs)"}
+  total_width: {default: "numel(output) // rows * element_bytes"}
   contiguous_inputs: {default: "all(contiguous(item) for item in inputs)"}
+  in_rows: {default: "(contiguous_inputs or all(item_in_rows for item in inputs)) and output_in_rows"}
+  # The widest access, up to 16 bytes, to which every row of every tensor is aligned.
+  unit: {default: "gcd(target | target_pitch, min(item_unit for item in inputs))"}
+  row_bits: {default: "log2(next_power_of_2(widest // unit))"}
+  # The same for the inputs' last axis, for the variant that takes any strides.
   input_run: {default: "element_bytes if contiguous_inputs else min(item_run if numel(item) else 16 for item in inputs)"}
 
 define:
@@ -32,6 +36,7 @@ define:
   shapeless: rank(item) == 1 and size(item, 0) == 0
   width: numel(item) // rows * element_bytes
   pitch: stride(item, row_axis) * element_bytes if rows > 1 and numel(item) else 0
+  item_unit: gcd(address(item) | width | (0 if contiguous_inputs else pitch), 16) if numel(item) else 16
   slots: rows * cdiv(width + 16 - unit, 16) if numel(item) else 0
   item_in_rows: >-
     contiguous(item) or all(size(item, d) == 1 or stride(item, d) == (stride(item, row_axis) if d < along else 1)
@@ -43,20 +48,17 @@ define:
   output_in_rows: >-
     contiguous(output) or all(size(output, d) == 1 or stride(output, d) == (stride(output, row_axis) if d < along else 1)
     * prod(size(output, e) for e in range(d + 1, along if d < along else axes)) for d in range(axes))
-  in_rows: (contiguous_inputs or all(item_in_rows for item in inputs)) and output_in_rows
   target: address(output)
   target_pitch: stride(output, row_axis) * element_bytes if rows > 1 else 0
-  unit: gcd(address(output) | target_pitch, input_unit)
   count: len(chunk(inputs))
   place_stride: stride(output, along)
   widest_slots: rows * cdiv(widest + 16 - unit, 16)
-  row_bits: log2(next_power_of_2(max(widest // unit, 1)))
   padded_units: (((rows - 1) << row_bits) + widest // unit) * len(inputs) if widest else 0
   largest_group: 64
 
 require:
-  - that: all(rank(item) > 0 for item in inputs)
-    else: "input {index(item)} has rank 0, so it has no axis to join along"
+  - that: axes > 0
+    else: "input {model} has rank 0, so it has no axis to join along"
   - that: -axes <= axis < axes
     else: "axis {axis} is out of range for inputs of rank {axes}: expected {-axes} to {axes - 1}"
   - that: all(rank(item) == axes or shapeless for item in inputs)
@@ -125,7 +127,7 @@ variants:
   - name: interleave_groups
     when: >-
       unit < 16 and rows >= 16 and 0 < widest <= widest_group // 4 and widest * len(inputs) <= 6 * total_width
-      and rows * len(inputs) < 2**34 and contiguous_inputs and output_in_rows
+      and rows * len(inputs) < 2**34 and contiguous_inputs and in_rows
     define:
       widest_group: tile_bytes // 16
       group_size: min(widest_group // widest, largest_group, len(inputs))
@@ -227,4 +229,5 @@ examples:
     odd_offsets: {inputs: {axis: 1, inputs: {dtype: f16, bits: random, count: 3, shape: [5, 300 + item], offset: 1}}}
     aligned: {inputs: {axis: -2, inputs: {dtype: f32, bits: random, count: 7, shape: [3, 2, 2 + item % 2, 12]}}}
     many: {inputs: {axis: 1, inputs: {dtype: i64, bits: random, count: 1100, shape: [2, item % 3]}}}
+    narrow_many: {inputs: {axis: 1, inputs: {dtype: bf16, bits: random, count: 70, shape: [40, 1 + item % 9]}}}
     transposed: {inputs: {axis: 0, inputs: {dtype: f32, bits: random, count: 3, shape: [9, 7], strides: [1, 9]}}}

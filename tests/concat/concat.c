@@ -18,7 +18,7 @@ typedef struct {
   Tensor *output;
 } Problem;
 
-#define ARGUMENTS_OF(problem) \
+#define ARGUMENTS_OF(problem)                                                                      \
   ARGS(ARG_LIST("inputs", (problem).inputs, (problem).count), ARG_INTEGER("axis", (problem).axis), \
        ARG("output", (problem).output))
 
@@ -104,13 +104,14 @@ static Problem random_problem(Suite *suite) {
 }
 
 static void random_layouts_in_every_variant(void **state) {
-  static const char *const names[] = {"equal_sizes", "interleave", "short_rows", "long_rows", "unequal", "strided"};
+  static const char *const names[] = {"equal_sizes_2", "equal_sizes_8", "interleave", "interleave_groups",
+                                      "short_rows",    "long_rows",     "unequal",    "strided"};
   Suite *suite = *state;
   int runs[COUNT_OF(names)] = {0};
   for (int call = 0; call < RANDOM_CALLS; call++) {
     Problem problem = random_problem(suite);
     Strings variants = rig_variants(suite->rig, suite->kernel, ARGUMENTS_OF(problem));
-    FOR_EACH(variant, variants) {
+    FOR_EACH (variant, variants) {
       ASSERT_OK(rig_launch(suite->rig, suite->kernel, *variant, ARGUMENTS_OF(problem)));
       check_output(problem, *variant);
       for (size_t i = 0; i < COUNT_OF(names); i++) runs[i] += strcmp(names[i], *variant) == 0;
@@ -191,7 +192,7 @@ static void bad_calls_write_nothing(void **state) {
   check_refused(suite, (Problem){good.inputs, 0, 1, good.output}, "empty");
   check_refused(suite, (Problem){good.inputs, good.count, 2, good.output}, "axis 2 is out of range");
   check_refused(suite, (Problem){good.inputs, good.count, -3, good.output}, "axis -3 is out of range");
-  check_refused(suite, (Problem){good.inputs, 5, 1, good.output}, "'output'");
+  check_refused(suite, (Problem){good.inputs, 5, 1, TENSOR(rig, DTYPE_BF16, 1)}, "'output' must have shape [2, 18]");
   *last = TENSOR(rig, DTYPE_F16, 2, width);
   check_refused(suite, good, "inputs[1099]");
   *last = TENSOR(rig, DTYPE_BF16, 3, width);
@@ -207,7 +208,8 @@ static const char *choice_for(Suite *suite, int64_t rows, const int64_t *widths,
   tilecast_tensor *tensors = NEW_ARRAY(suite->rig->arena, tilecast_tensor, count);
   for (uint32_t item = 0; item < count; item++) {
     int64_t *shape = arena_copy(suite->rig->arena, (int64_t[]){rows, widths[item]}, 2 * sizeof *shape);
-    tensors[item] = (tilecast_tensor){NULL, device_info(suite->rig->device)->location, 2, {TILECAST_BFLOAT, 16, 1}, shape};
+    tensors[item] =
+        (tilecast_tensor){NULL, device_info(suite->rig->device)->location, 2, {TILECAST_BFLOAT, 16, 1}, shape};
   }
   tilecast_value values[] = {tilecast_list_value(tensors, count), tilecast_integer_value(1)};
   tilecast_choice choice = {sizeof choice};
@@ -218,10 +220,14 @@ static const char *choice_for(Suite *suite, int64_t rows, const int64_t *widths,
 #define CHOICE(suite, rows, ...) choice_for(suite, rows, (int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__})))
 
 static void each_kind_of_call_takes_its_variant(void **state) {
-  assert_string_equal(CHOICE(*state, 64, 8, 16, 24), "equal_sizes");
+  assert_string_equal(CHOICE(*state, 64, 8, 16, 24), "equal_sizes_2");
+  assert_string_equal(CHOICE(*state, 128, 1001, 1002, 1003), "equal_sizes_8");
+  int64_t features[100];
+  for (size_t i = 0; i < COUNT_OF(features); i++) features[i] = 1 + (int64_t)i % 7;
+  assert_string_equal(choice_for(*state, 1 << 16, features, COUNT_OF(features)), "interleave_groups");
   assert_string_equal(CHOICE(*state, 1 << 23, 1, 2, 3, 5), "interleave");
   assert_string_equal(CHOICE(*state, 1 << 20, 128, 64), "short_rows");
-  assert_string_equal(CHOICE(*state, 1 << 12, 4097, 4099), "long_rows");
+  assert_string_equal(CHOICE(*state, 1 << 8, 40097, 40099), "long_rows");
   assert_string_equal(CHOICE(*state, 1, 1LL << 32, 1024, 1024), "unequal");
 }
 

@@ -7,7 +7,9 @@ import math
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file, save_file
 
+import commands
 import tilecast
 
 DTYPES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}  # By size.
@@ -34,7 +36,9 @@ def packed(shapes, size, device, gap=0):
     steps = [-(-count // 16) * 16 if gap is None else count + gap for count in counts]
     buffer = random_bits(sum(steps) + 1, size, device)
     starts = itertools.accumulate(steps, initial=1 if gap else 0)
-    return [buffer[start : start + count].view(shape) for start, count, shape in zip(starts, counts, shapes, strict=False)]
+    return [
+        buffer[start : start + count].view(shape) for start, count, shape in zip(starts, counts, shapes, strict=False)
+    ]
 
 
 def as_numpy(tensor):
@@ -83,16 +87,18 @@ def test_every_axis_of_every_rank(concat, device, size, rank):
 @pytest.mark.parametrize(
     ("rows", "widths", "variant"),
     [
-        (7, (48, 48, 48), "equal_sizes"),
+        (7, (48, 48, 48), "equal_sizes_2"),
+        (70, (5, 9, 7, 11, 6), "equal_sizes_8"),
         (17, (259, 301), "long_rows"),
         (1, (3, 9001, 0, 16, 1), "unequal"),
         (19, (1, 40, 0, 0, 17, 3, 64, 2), "short_rows"),
         (1555, (1, 2, 0, 3, 5), "interleave"),
+        (67, (1, 7, 0, 3, 5) * 15, "interleave_groups"),
     ],
 )
 def test_rows_that_span_blocks(concat, device, size, gap, rows, widths, variant):
     variants = check_variants(concat, packed([(rows, width) for width in widths], size, device, gap), 1)
-    assert variant in variants or (variant, size) == ("interleave", 16)
+    assert variant in variants or (variant.startswith("interleave") and size == 16)
 
 
 @pytest.mark.parametrize("shift", range(16))
@@ -160,7 +166,11 @@ def test_onnx_backend_cases(device):
         (axis,) = (attribute.i for attribute in node.attribute if attribute.name == "axis")
         for inputs, (expected,) in case.data_sets:
             result = tilecast.cat([torch.tensor(array, device=device) for array in inputs], axis).cpu().numpy()
-            assert (result.dtype, result.shape, result.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
+            assert (result.dtype, result.shape, result.tobytes()) == (
+                expected.dtype,
+                expected.shape,
+                expected.tobytes(),
+            )
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.float8_e4m3fn, torch.bfloat16, torch.float64, torch.complex64])
@@ -179,6 +189,7 @@ def test_cat_keeps_the_dtype(device, dtype):
         ([(0,), (2, 3), (0, 4)], 0, "input 2 has size 4 on axis 1, but input 1 has size 3"),
         ([(2, 3), (6,)], 0, "input 1 has rank 1, but input 0 has rank 2"),
         ([(2, 3), ()], 0, "input 1 has rank 0"),
+        ([(), ()], 0, "input 0 has rank 0"),
         ([(2, 3), (2, 3)], 2, "axis 2 is out of range for inputs of rank 2: expected -2 to 1"),
         ([(2, 3), (2, 3)], -3, "axis -3 is out of range"),
         ([(1,) * 9], 0, r"inputs\[0\].*9"),
@@ -188,9 +199,22 @@ def test_cat_keeps_the_dtype(device, dtype):
 )
 def test_bad_shapes_are_refused(device, shapes, axis, message):
     output = torch.zeros(4, 3, device=device)
-    with pytest.raises(tilecast.ArgumentError, match=message):
-        tilecast.cat([torch.ones(shape, device=device) for shape in shapes], axis, out=output)
+    tensors = [torch.ones(shape, device=device) for shape in shapes]
+    for out in (output,) if message == "output" else (output, None):
+        with pytest.raises(tilecast.ArgumentError, match=message):
+            tilecast.cat(tensors, axis, out=out)
     assert not output.any()
+
+
+def test_the_command_runs_a_list(tmp_path):
+    arrays = [
+        np.arange(3 * (index % 4), dtype=np.int16).reshape(3, -1 if index % 4 else 0) + index for index in range(12)
+    ]
+    save_file({f"inputs.{index}": array for index, array in enumerate(arrays)}, tmp_path / "in.safetensors")
+    bundle = tilecast.build({"kernels": {"concat": {"op": "concat", "with": {}}}}, targets=["sm_90a"])
+    words = [bundle.path, "concat", tmp_path / "in.safetensors", "-o", tmp_path / "out.safetensors", "axis=-1"]
+    commands.tilecast("run", *words, "--device", "sim")
+    assert np.array_equal(load_file(tmp_path / "out.safetensors")["output"], np.concatenate(arrays, -1))
 
 
 def test_a_late_fault_stops_every_launch(device):
@@ -221,11 +245,19 @@ def test_offsets_past_32_bits(concat, device):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("rows", "widths", "step"),
-    [(1, (2**32 + 5, 77), 1), (2**21 + 1, (1024, 1040), 1), (2**21 + 1, (999, 1111), 1), (2**30 + 1, (1, 3), 1),
-     (2**20 + 1, (1400, 1400, 1400), 2)],
+    [
+        (1, (2**32 + 5, 77), 1),
+        (2**21 + 1, (1024, 1040), 1),
+        (2**21 + 1, (999, 1111), 1),
+        (2**30 + 1, (1, 3), 1),
+        (2**23 + 1, (100, 101, 102, 103, 104, 105), 1),
+        (2**20 + 1, (1400, 1400, 1400), 2),
+    ],
 )
 def test_outputs_past_32_bits(concat, rows, widths, step):
-    tensors = [torch.randint(256, (rows, width * step), dtype=torch.uint8, device="cuda")[:, ::step] for width in widths]
+    tensors = [
+        torch.randint(256, (rows, width * step), dtype=torch.uint8, device="cuda")[:, ::step] for width in widths
+    ]
     output = torch.empty(rows, sum(widths), dtype=torch.uint8, device="cuda")
     assert output.numel() > 2**32
     for verdict in concat.explain(tensors, 1, out=output):

@@ -60,3 +60,14 @@ def twelve_a_lane(x, y):
 #= twelve_a_lane x=*f32:16 y=*f32:16
 #  ptx 3: ld.global.nc.v4.b32
 #  ptx 3: st.global.cs.v2.b32
+
+@tc.thread
+def look_up(y, table, CACHED: tl.constexpr):
+    tl.store(y + tc.thread_id(), tl.load(table + tc.thread_id(), cache_modifier=".ca" if CACHED else ""))
+
+#= look_up y=*i64 table=i64[1000] CACHED=1
+#  ptx 1: mov.b64 at, look_up_param_1; cvta.param.u64
+#  ptx 0: .local
+#= look_up y=*i64 table=i64[1000] CACHED=0
+#  ptx 0: cvta.param
+#  ptx 0: .local
