@@ -8,7 +8,7 @@ import triton.language as tl
 import tilecast.language as tc
 
 SLOT = 16
-SMALL_TABLE = 64
+SMALL_TABLE = 64  # Items whose tables fit the constant cache.
 NARROW_UNITS = (8, 4, 2, 1)
 UNITS = (16, 8, 4, 2, 1)
 UNSIGNED = (None, tl.uint8, tl.uint16, None, tl.uint32, None, None, None, tl.uint64)  # By size in bytes.
@@ -21,8 +21,7 @@ def pointer_to(address, BYTES: tl.constexpr):
 
 @triton.jit
 def look_up(entry, CHUNK: tl.constexpr):
-    """Reads a table in the parameters. The constant cache is fastest for a small one, but serves its misses, and lanes
-    that ask for different entries, one at a time."""
+    """Reads entries of a table that differ from lane to lane. The constant cache serves its misses one at a time."""
     return tl.load(entry, cache_modifier=".ca" if CHUNK > SMALL_TABLE else "")
 
 

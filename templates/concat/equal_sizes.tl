@@ -2,7 +2,7 @@
 
 Nothing is searched or divided, so a thread reads the table, loads and stores. A block serves 2^item_bits neighbouring
 inputs, whose entries share cache lines. An input's threads form a tile that is 2^column_bits units wide, and repeat it
-UNROLL times: down the rows if `downwards`, else along them.
+UNROLL times, `row_step` rows down or `byte_step` bytes along.
 """
 import triton.language as tl
 import tilecast.language as tc
@@ -39,5 +39,6 @@ def equal_sizes(target, target_pitch, rows, unit, item_bits, column_bits, tile_r
     target += row * target_pitch + (start + column)
     for UNIT in UNITS:
         if (unit & UNIT) != 0:  # With `==` this becomes a jump table, which is one more cache miss.
-            copy_units(source, target, pitch, target_pitch, rows - row, width - column, row_step, byte_step, UNIT, UNROLL)
+            copy_units(source, target, pitch, target_pitch, rows - row, width - column, row_step, byte_step, UNIT,
+                       UNROLL)
             return

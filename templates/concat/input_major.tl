@@ -6,21 +6,15 @@ bytes from starts[i] to starts[i + 1] of each output row. The two kernels differ
 import triton.language as tl
 import tilecast.language as tc
 
-from bytes import (NARROW_UNITS, SLOT, can_load_slot, find_item, load_slot, misalignment, run_at, units_at,
-                   units_inside)
+from bytes import NARROW_UNITS, SLOT, can_load_slot, find_item, load_slot, misalignment, run_at, units_at, units_inside
 
 
 @tc.thread
 def read_piece(sources, pitches, starts, item, target, target_pitch, rows):
-    """Where one input comes from and where it goes."""
+    """Where one input comes from and where it goes: source, pitch, target, target_pitch, rows, width."""
     start = tl.load(starts + item)
     width = tl.load(starts + item + 1) - start
     return tl.load(sources + item), tl.load(pitches + item), target + start, target_pitch, rows, width
-
-
-@tc.thread
-def first_of_tile(tile, UNROLL: tl.constexpr):
-    return tile.to(tl.uint32) * (tc.num_threads() * UNROLL) + tc.thread_id()
 
 
 @tc.thread
@@ -74,7 +68,7 @@ def copy_shifted_slots(piece, first, row_slots, unit, UNROLL: tl.constexpr):
 def copy_tile(piece, tile, unit, UNROLL: tl.constexpr):
     """Copies a tile of slots with 16-byte accesses, however the input lies against the output."""
     row_slots = ((piece[5] + (2 * SLOT - 1) - unit) >> 4).to(tl.uint32)  # The most that a row can touch.
-    first = first_of_tile(tile, UNROLL)
+    first = tile.to(tl.uint32) * (tc.num_threads() * UNROLL) + tc.thread_id()
     if unit == SLOT:
         copy_aligned_slots(piece, first, row_slots, UNROLL)
     else:

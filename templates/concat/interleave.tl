@@ -1,8 +1,8 @@
 """Concat of contiguous inputs whose rows are a few elements each, such as columns joined into a table.
 
-No 16 bytes of the output come from one place, but a run of rows is one stretch of memory in every input and in the
-output. So a block copies its rows of each input to shared memory with 16-byte loads, and picks the output's slots
-together from there. An output row has `width` bytes, of which input i gives those from offsets[i] to offsets[i + 1].
+No 16 bytes of the output come from one place, but a run of rows is one stretch of memory in every input. So a block
+copies its rows of a group of inputs to shared memory with 16-byte loads, and picks the output's slots together from
+there. Input i gives the bytes from offsets[i] to offsets[i + 1] of each row.
 """
 import triton.language as tl
 import tilecast.language as tc
@@ -51,7 +51,8 @@ def stage_inputs(stage, group, first_row, live_rows, tile_bits, UNIT: tl.constex
         elif can_load_slot(source, offset, length):
             tl.store(shared_run(stage, to, 4), load_slot(source, True))
         elif offset < length:
-            tl.store(shared_run(stage, to, UNIT), tl.load(units_at(source, UNIT), mask=units_inside(offset, length, UNIT)))
+            units = tl.load(units_at(source, UNIT), mask=units_inside(offset, length, UNIT))
+            tl.store(shared_run(stage, to, UNIT), units)
     tc.copy_commit()
 
 
@@ -123,7 +124,7 @@ def transpose_tile(group, target, target_pitch, rows, unit, tile, tile_bits, BAN
     live_rows = tl.minimum(rows - first_row, 1 << tile_bits).to(tl.int32)
     target += first_row * target_pitch
     for UNIT in NARROW_UNITS:
-        if tl.minimum(unit, 8) == UNIT:
+        if unit == UNIT:
             stage_inputs(stage, group, first_row, live_rows, tile_bits, UNIT)
             write_recipes(recipes, group, tile_bits, UNIT)
             tc.copy_wait(0)

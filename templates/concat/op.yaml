@@ -29,7 +29,8 @@ dimensions:
   unit: {default: "gcd(target | target_pitch, min(item_unit for item in inputs))"}
   row_bits: {default: "log2(next_power_of_2(widest // unit))"}
   # The same for the inputs' last axis, for the variant that takes any strides.
-  input_run: {default: "element_bytes if contiguous_inputs else min(item_run if numel(item) else 16 for item in inputs)"}
+  input_run:
+    default: element_bytes if contiguous_inputs else min(item_run if numel(item) else 16 for item in inputs)
 
 define:
   # Of one input, `item`.
@@ -46,13 +47,15 @@ define:
     | (stride(item, d) if d < rank(item) - 1 else size(item, d)) * element_bytes, 16) for d in range(rank(item)))
   # Of the call.
   output_in_rows: >-
-    contiguous(output) or all(size(output, d) == 1 or stride(output, d) == (stride(output, row_axis) if d < along else 1)
+    contiguous(output) or all(size(output, d) == 1
+    or stride(output, d) == (stride(output, row_axis) if d < along else 1)
     * prod(size(output, e) for e in range(d + 1, along if d < along else axes)) for d in range(axes))
   target: address(output)
   target_pitch: stride(output, row_axis) * element_bytes if rows > 1 else 0
   count: len(chunk(inputs))
   place_stride: stride(output, along)
   widest_slots: rows * cdiv(widest + 16 - unit, 16)
+  # The units of all inputs, were each as wide as the widest and each row a power of two.
   padded_units: (((rows - 1) << row_bits) + widest // unit) * len(inputs) if widest else 0
   largest_group: 64
 
@@ -66,7 +69,7 @@ require:
   - that: >-
       all(all(d == along or size(item, d) == size(inputs[model], d) for d in range(axes))
       for item in inputs if not shapeless)
-    else: "input {index(item)} has size {size(item, d)} on axis {d}, but input {model} has size {size(inputs[model], d)}"
+    else: input {index(item)} has size {size(item, d)} on axis {d}, but input {model} has size {size(inputs[model], d)}
   - that: all(not overlaps(output, item) for item in inputs)
     else: "the output overlaps input {index(item)}"
 
@@ -74,20 +77,21 @@ variants:
   - name: equal_sizes
     each: {unroll: [2, 8]}
     when: >-
-      (padded_units <= (2**17 if unroll == 2 else 2**19) or unroll == 8 and modest and alike) and in_rows
+      (padded_units <= (2**17 if unroll == 2 else 2**19) or unroll == 8 and alike and modest) and in_rows
     define:
       alike: widest * len(inputs) <= 3 * total_width
       # Beyond these sizes the other variants' 16-byte accesses make up for their longer start.
       modest: >-
-        rows < 2**16 and (padded_units <= 2**20 if unit == 16
-        else padded_units <= 2**23 and 32 <= widest <= 256 and total_width > 512)
+        (padded_units <= 2**20 if unit == 16 else widest >= 32
+        and padded_units <= (2**23 if widest <= 256 and total_width > 512 else 2**21 if unit == 1 else 2**22))
+        and cdiv(rows, tile_rows) < 2**16
       thread_bits: log2(warps * 32)
       item_bits: min(log2(next_power_of_2(len(inputs))), log2(most_items))
       column_bits: min(row_bits, thread_bits - item_bits)
-      thread_rows: 1 << thread_bits - item_bits - column_bits
+      thread_rows: 1 << (thread_bits - item_bits - column_bits)
       downwards: row_bits < column_bits + log2(unroll)
       tile_rows: thread_rows * unroll if downwards else thread_rows
-      tile_bytes: unit << column_bits if downwards else unit * unroll << column_bits
+      tile_bytes: (unit if downwards else unit * unroll) << column_bits
     launch:
       kernel: equal_sizes.tl:equal_sizes
       list: inputs
@@ -108,6 +112,7 @@ variants:
         starts: {prefix: width, dtype: i32}
     sweep: {warps: [8 if unroll == 2 else 4, 4 if unroll == 2 else 8], most_items: [4, 1, 2]}
 
+  # A tile has at least 16 rows, so that each input's part of it is whole slots.
   - name: interleave
     when: >-
       unit < 16 and 0 < total_width <= widest_group and len(inputs) <= largest_group
@@ -165,7 +170,11 @@ variants:
       chunk: *tables
       grid: ["cdiv(widest_slots, warps * 32 * unroll)", count]
       num_warps: warps
-      args: &tiled {sources: *sources, pitches: *pitches, starts: *starts, first_tiles: {chunk_prefix: tiles, dtype: i32}}
+      args: &tiled
+        sources: *sources
+        pitches: *pitches
+        starts: *starts
+        first_tiles: {chunk_prefix: tiles, dtype: i32}
     sweep: {warps: [4, 8], unroll: [1, 2]}
 
   - name: unequal
@@ -222,8 +231,12 @@ examples:
     ragged_32: {timed: true, inputs: {axis: 1, inputs: {dtype: bf16, count: 32, shape: [64, 8 * (1 + item % 13)]}}}
     ragged_512: {timed: true, inputs: {axis: 1, inputs: {dtype: bf16, count: 512, shape: [8, 1 + item % 61]}}}
     heads: {timed: true, inputs: {axis: 2, inputs: {dtype: bf16, shapes: [[8192, 128, 128], [8192, 128, 64]]}}}
-    odd_widths: {timed: true, inputs: {axis: 1, inputs: {dtype: bf16, shapes: [[16384, 4097], [16384, 1023], [16384, 3]]}}}
-    columns: {timed: true, inputs: {axis: 1, inputs: {dtype: bf16, shapes: [[2**23, 1], [2**23, 2], [2**23, 3], [2**23, 5]]}}}
+    odd_widths:
+      timed: true
+      inputs: {axis: 1, inputs: {dtype: bf16, shapes: [[16384, 4097], [16384, 1023], [16384, 3]]}}
+    columns:
+      timed: true
+      inputs: {axis: 1, inputs: {dtype: bf16, shapes: [[2**23, 1], [2**23, 2], [2**23, 3], [2**23, 5]]}}
     one_large: {timed: true, inputs: {axis: 0, inputs: {dtype: bf16, count: 32, shape: [2**26 if item == 0 else 1024]}}}
     few_columns: {inputs: {axis: -1, inputs: {dtype: u8, bits: random, count: 5, shape: [1001, item * 3 % 7]}}}
     odd_offsets: {inputs: {axis: 1, inputs: {dtype: f16, bits: random, count: 3, shape: [5, 300 + item], offset: 1}}}

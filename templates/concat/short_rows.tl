@@ -23,7 +23,7 @@ def share_offsets(offsets, count, CHUNK: tl.constexpr):
 
 @tc.thread
 def place_slot(band, slot):
-    """A slot's row, column and address, and whether any of it is to be written. A row's first column may be negative."""
+    """A slot's row, column and address, and whether any of it is written. A row's first column may be negative."""
     target, target_pitch, rows, width, row_slots = band
     row = slot // row_slots
     row_target = target + row * target_pitch
