@@ -206,6 +206,17 @@ def test_bad_shapes_are_refused(device, shapes, axis, message):
     assert not output.any()
 
 
+def test_a_lazy_conjugate_is_resolved(device):
+    numbers = torch.randn(3, dtype=torch.complex64, device=device)
+    assert torch.equal(tilecast.cat([numbers, numbers.conj()]), torch.cat([numbers, numbers.conj()]))
+
+
+def test_cat_compiles_without_a_graph_break(device):
+    tensors = [torch.randn(2, width, device=device) for width in (3, 1, 5)]
+    joined = torch.compile(lambda parts: tilecast.cat(parts, -1) + 1, backend="aot_eager", fullgraph=True)
+    assert torch.equal(joined(tensors), torch.cat(tensors, -1) + 1)
+
+
 def test_the_command_runs_a_list(tmp_path):
     arrays = [
         np.arange(3 * (index % 4), dtype=np.int16).reshape(3, -1 if index % 4 else 0) + index for index in range(12)
