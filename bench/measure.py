@@ -49,7 +49,7 @@ def _measure_table(table: Table, wanted: Callable[[str], bool], timed: bool) -> 
         inputs = table.inputs(shape)
         for name in filter(wanted, table.contenders):
             rows.setdefault(name, []).append(_measure_cell(table, table.contenders[name], inputs, timed))
-        if timed:
+        if timed and not table.brief:
             from bench.floors import time_floor
 
             rows.setdefault("floor", []).append({"microseconds": round(time_floor(table, inputs).microseconds, 3)})
@@ -83,7 +83,7 @@ def _measure_cell(table: Table, function: Callable[..., Any], inputs: Inputs, ti
             cell["disagrees"] = problem
         del result
         if timed:
-            time = timing.time_call(function, inputs, table.fresh)
+            time = timing.time_call(function, inputs, table.fresh, table.brief)
             cell |= {key: round(value, 3) for key, value in time._asdict().items() if value is not None}
     except Exception as error:  # A peer can fail in any way, and the others must still run.
         return {"missing": " ".join(f"{type(error).__name__}: {error}".split())[:300]}

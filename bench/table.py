@@ -31,6 +31,8 @@ class Table:
     fresh: Sequence[str] = ()
     # Frees what contenders keep between calls. With it, the peak extra memory of a call is measured too.
     free_buffers: Callable[[], None] | None = None
+    # For a family of many tables: shorter graphs, fewer replays and no floor.
+    brief: bool = False
 
 
 @functools.cache

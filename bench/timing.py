@@ -18,6 +18,7 @@ from bench.table import Inputs
 REPLAYS = 9
 GRAPH_MICROSECONDS = 4000
 FEWEST_CALLS, MOST_CALLS = 4, 200
+BRIEF_REPLAYS, BRIEF_DIVISOR = 3, 8  # A brief measurement has that many times fewer calls.
 MOST_FRESH_BYTES = 4 << 30
 HEAD_START_CYCLES = 400_000  # The GPU spins this long first, so that the host has queued the replay when timing starts.
 
@@ -33,14 +34,15 @@ def stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def time_call(function: Callable[..., Any], inputs: Inputs, fresh: Sequence[str]) -> Time:
+def time_call(function: Callable[..., Any], inputs: Inputs, fresh: Sequence[str], brief: bool = False) -> Time:
     """`function` must have run once, so that it has nothing left to compile."""
     estimate = _Graph(function, inputs, fresh, 2).time(1)
     fresh_bytes = sum(inputs[name].nbytes for name in fresh)
     calls = min(MOST_CALLS, int(GRAPH_MICROSECONDS / estimate), MOST_FRESH_BYTES // max(fresh_bytes, 1))
+    calls, replays = (calls // BRIEF_DIVISOR, BRIEF_REPLAYS) if brief else (calls, REPLAYS)
     graph = _Graph(function, inputs, fresh, max(calls, FEWEST_CALLS))
-    captured = graph.time(REPLAYS)
-    return Time(graph.time(REPLAYS), captured) if graph.make_edges_ordinary() else Time(captured, None)
+    captured = graph.time(replays)
+    return Time(graph.time(replays), captured) if graph.make_edges_ordinary() else Time(captured, None)
 
 
 class _Graph:

@@ -21,3 +21,9 @@ kernels:
   route_align:
     op: moe_route_align
     with: *routing
+  mask:
+    op: topk_topp_mask
+    with: {vocab: 129280}
+  sample:
+    op: sample
+    with: {vocab: 129280}

@@ -33,3 +33,9 @@ kernels:
     with: {<<: *indexer, fill_tail: false}
   index_select:
     with: *indexer
+  mask:
+    op: topk_topp_mask
+    with: {vocab: 129280}
+  sample:
+    op: sample
+    with: {vocab: 129280}

@@ -34,3 +34,9 @@ kernels:
     with: *scoring
   index_select:
     with: *indexer
+  mask:
+    op: topk_topp_mask
+    with: {vocab: 129280}
+  sample:
+    op: sample
+    with: {vocab: 129280}

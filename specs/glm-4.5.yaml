@@ -19,3 +19,9 @@ kernels:
   route_align:
     op: moe_route_align
     with: *routing
+  mask:
+    op: topk_topp_mask
+    with: {vocab: 151552}
+  sample:
+    op: sample
+    with: {vocab: 151552}

@@ -12,3 +12,9 @@ kernels:
   route_align:
     op: moe_route_align
     with: *routing
+  mask:
+    op: topk_topp_mask
+    with: {vocab: 200064}
+  sample:
+    op: sample
+    with: {vocab: 200064}

@@ -157,6 +157,15 @@ def make_table(
     )
 
 
+def scenario_table(scenario: str, distribution: str, vocab: int) -> Table:
+    """Sorting is left out: it is far behind, and would take most of the time."""
+    contenders = {name: function for name, function in MASKS.items() if name != "PyTorch"}
+    table = make_table(
+        f"scenario_{vocab}_{distribution}_{scenario}", distribution, vocab, SCENARIOS[scenario], contenders
+    )
+    return replace(table, brief=True)
+
+
 def hard_table(name: str, parts: Parts, rows: int, function: Callable[..., Any]) -> Table:
     """Our time on rows of ties, -inf and NaN, beside that on Zipf rows. The tests check the results."""
     table = make_table(name, "hard", VOCAB, parts, {"tilecast": function})
@@ -169,6 +178,7 @@ def hard_table(name: str, parts: Parts, rows: int, function: Callable[..., Any])
         inputs=lambda distribution: make_inputs(distribution, VOCAB, parts, rows),
         check=lambda result, **_: "a result is NaN" if result.isnan().any() else None,
         free_buffers=None,
+        brief=True,
     )
 
 
@@ -193,9 +203,9 @@ TABLES = [
     make_table("sample_p", "Zipf", VOCAB, TARGET_SAMPLES["sample_p"], SAMPLERS),
     make_table("sample_kp", "Zipf", VOCAB, TARGET_SAMPLES["sample_kp"], SAMPLERS | {"FlashInfer Cake": cake_sample}),
     *(
-        make_table(f"scenario_{vocab}_{distribution}_{scenario}", distribution, vocab, parts, MASKS)
+        scenario_table(scenario, distribution, vocab)
         for distribution, vocab in SCENARIO_LOGITS
-        for scenario, parts in SCENARIOS.items()
+        for scenario in SCENARIOS
     ),
     *(
         hard_table(name, SCENARIOS[key], rows, tilecast_mask)

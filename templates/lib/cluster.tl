@@ -10,8 +10,8 @@ one's mailbox, for messages that add to it. The first exchange cannot have those
 
 from collections import namedtuple
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.scan import LANES, block_max, block_sum, warp_max, warp_sum
 
@@ -147,7 +147,9 @@ def finish_sums(exchange, x):
     A warp sends all its lanes to one block, since that travels as one packet."""
     if tc.cluster_size() > 1:
         ADD: tl.constexpr = message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}")
-        slot = (exchange.mailbox if exchange.rack is None else exchange.rack).to(tl.pointer_type(x.dtype)) + tc.lane_id()
+        slot = (exchange.mailbox if exchange.rack is None else exchange.rack).to(
+            tl.pointer_type(x.dtype)
+        ) + tc.lane_id()
         for first in tl.static_range(0, tc.cluster_size(), tc.num_warps()):
             rank = first + tc.warp_id()
             if rank < tc.cluster_size():

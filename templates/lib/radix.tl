@@ -7,8 +7,8 @@ rather than their histograms. One round of a selection is `clear`, any number of
 
 from collections import namedtuple
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import begin_sums, finish_sums
 from lib.scan import LANES, doublings, warp_inclusive_sum

@@ -31,13 +31,17 @@ def read_request(index, k, p, min_p, temperature, seed, position, requests, num_
         tl.where(drawn, tl.minimum(heat, LARGEST), 1.0),
     )
     coldness = tl.div_rn(tl.full([], 1, tl.float32), filters.temperature)
-    return Request(padding, ~drawn, filters, coldness, tl.load(seed + request, mask=~padding), tl.load(position + index))
+    return Request(
+        padding, ~drawn, filters, coldness, tl.load(seed + request, mask=~padding), tl.load(position + index)
+    )
 
 
 @triton.jit
 def log_probability(x, top, temperature, total_mass):
     coldness = tl.div_rn(tl.full([], 1, tl.float32), temperature)
-    return tempered(x, top, coldness) - fast_log(tl.div_rn(total_mass.to(tl.float32), tl.full([], TOP_MASS, tl.float32)))
+    return tempered(x, top, coldness) - fast_log(
+        tl.div_rn(total_mass.to(tl.float32), tl.full([], TOP_MASS, tl.float32))
+    )
 
 
 @triton.jit

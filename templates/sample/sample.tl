@@ -1,7 +1,7 @@
 """Draws a row's token with a cluster of blocks: find the cut, then take the Gumbel maximum of what it keeps."""
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import cluster_max, cluster_sum, own_rank
 from lib.order import key_to_float, order_key
@@ -10,8 +10,18 @@ from lib.sampling.filters import INFINITY, LARGEST
 from lib.sampling.mass import make_scale, mass_of
 from lib.sampling.noise import LEAST_NOISE, TOKENS_PER_COUNTER, gumbel, noise_bound, random_words, tempered
 from lib.sampling.order import Cut, cut_at, is_kept, keep_from, keep_nothing, place_of
-from lib.sampling.row import batch_size, element_offset, make_layout, may_keep, open_row, read, read_batch, read_kept
-from lib.sampling.row import share_work, write_batch
+from lib.sampling.row import (
+    batch_size,
+    element_offset,
+    make_layout,
+    may_keep,
+    open_row,
+    read,
+    read_batch,
+    read_kept,
+    share_work,
+    write_batch,
+)
 from lib.scan import warp_max
 from request import log_probability, process, read_request
 
@@ -36,7 +46,7 @@ def draw(search, cut, request):
     """The kept token with the highest score, and of equal ones the first.
 
     Each lane goes from one run of four tokens that has a kept one to the next, so that a sparse row costs few rounds of
-    the generator. The exact noise is worked out only if its bound could beat `to_beat`, a score that some token reaches.
+    the generator. The exact noise is worked out only if its bound reaches `to_beat`, which some token is known to.
     """
     share = share_work(search.row, cut)
     row, top = share.row, search.scale.top
@@ -46,10 +56,13 @@ def draw(search, cut, request):
     while tc.any(first_batch < row.layout.batches):
         live = find_live_runs(share, first_batch, BATCHES, cut)
         while tc.any(live != 0):
-            offset = tl.where(live != 0, element_offset(share, first_batch, tc.trailing_zeros(live) * TOKENS_PER_COUNTER), row.thread * row.layout.width)
+            offset = element_offset(share, first_batch, tc.trailing_zeros(live) * TOKENS_PER_COUNTER)
+            offset = tl.where(live != 0, offset, row.thread * row.layout.width)
             offsets = tl.multiple_of(offset, TOKENS_PER_COUNTER) + tl.arange(0, TOKENS_PER_COUNTER)
             x, columns = read(row, offsets), row.first + offsets
-            words = tc.tile(random_words(request.seed, request.position, columns[0].to(tl.uint32) // TOKENS_PER_COUNTER))
+            words = tc.tile(
+                random_words(request.seed, request.position, columns[0].to(tl.uint32) // TOKENS_PER_COUNTER)
+            )
             hopeful = tempered(tl.max(x), top, request.coldness) + noise_bound(tl.min(words)) >= to_beat
             if tc.any(hopeful & (live != 0)):
                 scores = tempered(x, top, request.coldness) + tl.where(request.greedy, 0.0, gumbel(words))
@@ -113,7 +126,9 @@ def sample(
     WHOLE_VECTORS: tl.constexpr,
     ROOMY: tl.constexpr,
 ):
-    LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size())
+    LAYOUT: tl.constexpr = make_layout(
+        VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size()
+    )
     index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
     row = open_row(logits + index * logits_stride0, LAYOUT)
     request = read_request(index, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB)

@@ -1,17 +1,17 @@
 """Masks a row in place with a cluster of blocks: find the cut, then write the row once.
 
-Where top-k leaves few, a resident row is overwritten with -inf by the copy engine while the search runs, and only the
-survivors are written afterwards.
+A multiprocessor takes a microsecond to store its slice. So where top-k leaves few and latency counts, the copy engine
+overwrites the row with -inf while the search runs, and only the survivors are written afterwards.
 """
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import byte_size
 from lib.sampling.cut import find_cut, start_search
 from lib.sampling.filters import INFINITY, any_filter, read_filters
 from lib.sampling.order import keep_nothing
-from lib.sampling.row import await_row, make_layout, may_keep, open_row, read_kept, share_work, write_batch
+from lib.sampling.row import make_layout, open_row, read_kept, share_work, write_batch
 
 FEW_SURVIVORS = 256
 BLANK_BYTES = 16384
@@ -39,7 +39,9 @@ def start_erasing(row, blank):
     if tc.lane_id() == 0:
         for column in range(row.first + tc.warp_id() * SIZE, end, tc.num_warps() * SIZE):
             size = tl.minimum(end - column, SIZE) * ELEMENT_BYTES
-            tc.asm("cp.async.bulk.global.shared::cta.bulk_group [$0], [$1], $2;", None, row.source + column, blank, size)
+            tc.asm(
+                "cp.async.bulk.global.shared::cta.bulk_group [$0], [$1], $2;", None, row.source + column, blank, size
+            )
         tc.asm("cp.async.bulk.commit_group;", None)
 
 
@@ -62,7 +64,6 @@ def mask(
     k,
     p,
     min_p,
-    eager,
     VOCAB: tl.constexpr,
     TIES: tl.constexpr,
     WIDTH: tl.constexpr,
@@ -71,20 +72,16 @@ def mask(
     WHOLE_VECTORS: tl.constexpr,
     ROOMY: tl.constexpr,
 ):
-    """If `eager`, a row is requested before its filters have arrived, though it may then not be needed."""
-    LAYOUT: tl.constexpr = make_layout(VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size())
+    LAYOUT: tl.constexpr = make_layout(
+        VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size()
+    )
     ERASES: tl.constexpr = ROOMY and RESIDENT and WHOLE_VECTORS and tc.capability() >= 90
     index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
     filters = read_filters(k, p, min_p, index, VOCAB)
-    if not eager:
-        if not any_filter(filters):
-            return
+    if not any_filter(filters):
+        return
     row = open_row(logits + index * logits_stride0, LAYOUT)
     blank = make_blank(logits.dtype.element_ty) if ERASES else None
-    if not any_filter(filters):
-        await_row(row)
-        return
-
     search = start_search(row, filters.temperature, ROOMY)
     row = search.row
     erasing = ERASES and (filters.k > 0) & (filters.k <= FEW_SURVIVORS)

@@ -29,7 +29,6 @@ variants:
       whole_vectors: true
       width: vector
       batch: 2 * vector if resident else 16
-      eager: rows * blocks <= multiprocessors
     sweep: {slice_bytes: [16384, 32768]}
   - name: gathered # Top-k does little with each element, so more than 8 blocks cost more in messages than they save.
     when: vectors and rows * blocks <= multiprocessors

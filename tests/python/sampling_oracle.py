@@ -3,7 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
+
+import tilecast
 
 BAND = 1e-5  # The top-p cut may differ from float64 where the mass ahead is this close to p.
 INF, NAN = float("inf"), float("nan")
@@ -109,6 +112,8 @@ def hard_rows(vocab, seed=0):
         "normal": (normal, [Filters(p=0.9), Filters(vocab - 1), Filters(1000, 0.5, 0.01), Filters(min_p=0.2)]),
         "rounded": (rounded, [Filters(p=0.9), Filters(many), Filters(50, 0.9), Filters(min_p=7)]),
         "zeros": (np.zeros(vocab), [Filters(p=0.9), Filters(50), Filters(many, 0.5)]),
+        "three values": (random.integers(0, 3, vocab), [Filters(200, 0.9), Filters(p=0.7)]),
+        "late ties": (np.where(np.arange(vocab) >= vocab - 1000, 1, -INF), [Filters(50), Filters(p=0.3)]),
         "signed zeros": (sprinkled(np.zeros(vocab), -0.0, many), [Filters(p=0.5), Filters(50)]),
         "0.95 in one token": (dominant, [Filters(p=0.96), Filters(50, 0.99999)]),
         "few finite": (few_finite, [Filters(50, 0.9), Filters(50), Filters(3)]),
@@ -142,6 +147,13 @@ def filter_tensors(all_filters, device):
         "p": torch.tensor(p, dtype=torch.float32, device=device),
         "min_p": torch.tensor(min_p, dtype=torch.float32, device=device),
     }
+
+
+def kernel_for(target, op, vocab):
+    """With the code of one target, which need not be the device's best."""
+    if target == "sm_90a" and torch.cuda.is_available() and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs a Hopper GPU")
+    return tilecast.build({"kernels": {op: {"with": {"vocab": vocab}}}}, targets=[target])[op]
 
 
 def usable_variants(kernel, *arguments, **keywords):

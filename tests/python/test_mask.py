@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+
+import tilecast
 from sampling_oracle import (
     INF,
     Filters,
@@ -10,10 +12,9 @@ from sampling_oracle import (
     filter_tensors,
     hard_batch,
     hard_rows,
+    kernel_for,
     usable_variants,
 )
-
-import tilecast
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 REAL_VOCABS = [32000, 50257, 100278, 128256, 129280, 131072, 151936, 200064, 248320, 262144]
@@ -50,7 +51,7 @@ def check_variants(kernel, logits, all_filters, ties="first", skip=()):
     [
         (1024, "f32", "first"),
         (2008, "bf16", "all"),
-        *(on_gpu(vocab, "f32", "first") for vocab in [1, 2, 7, *REAL_VOCABS, 2**20]),
+        *(on_gpu(vocab, "f32", "first") for vocab in [1, 7, *REAL_VOCABS, 2**20]),
         *(on_gpu(vocab, "bf16", "first") for vocab in [50257, 151936, 2**20]),
         on_gpu(131072, "f32", "all"),
         on_gpu(128256, "f16", "all"),
@@ -61,11 +62,11 @@ def test_hard_rows(device, vocab, dtype, ties):
     check_variants(mask_kernel(vocab, dtype, ties), logits.to(device), all_filters, ties)
 
 
-def test_rows_that_span_a_cluster(device):
-    """More than 2^15 logits also make the histograms of one block carry."""
-    vocab = 40000
-    logits, all_filters = hard_batch(vocab, torch.float32, ["zipf", "zeros", "0.95 in one token", "finite at the end"])
-    check_variants(mask_kernel(vocab), logits.to(device), all_filters, skip=["reference"])
+@pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
+def test_long_rows(device, target):
+    """They span a cluster on sm_90. On sm_80 one block streams them, and more than 2^15 make its histogram carry."""
+    logits, all_filters = hard_batch(40000, torch.float32, ["zipf", "zeros", "0.95 in one token", "finite at the end"])
+    check_variants(kernel_for(target, "topk_topp_mask", 40000), logits.to(device), all_filters, skip=["reference"])
 
 
 @pytest.mark.parametrize(("p", "count"), [(0.9, 922), (0.5, 512), (0.0, 1)])

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+
+import tilecast
 from sampling_oracle import (
     INF,
     NAN,
@@ -13,6 +15,7 @@ from sampling_oracle import (
     filter_tensors,
     hard_batch,
     hard_rows,
+    kernel_for,
     log_softmax,
     noise,
     philox,
@@ -20,8 +23,6 @@ from sampling_oracle import (
     tempered,
     usable_variants,
 )
-
-import tilecast
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 SCORE_TOLERANCE = 1e-4
@@ -85,10 +86,10 @@ def check_variants(kernel, logits, all_filters, ties="first", raw=False, skip=()
 
 def with_temperatures(logits, all_filters):
     """Logits near the largest float keep a temperature of 1, since a lower one would overflow the processed row."""
-    temperatures = [1, 0.7, 2, 0, 1, 0.05, 1.3, NAN, 1, 9e-7, INF]
+    temperatures = [1, 0.7, 2, 0, 1, 0.05, 1.3, NAN, 1, 9e-7, 1e30]
     huge = (logits.float().nan_to_num(0, 0, 0).abs() > 1e30).any(1)
     return [
-        filters._replace(temperature=1 if huge[row] else min(temperatures[row % len(temperatures)], 1e30))
+        filters._replace(temperature=1 if huge[row] else temperatures[row % len(temperatures)])
         for row, filters in enumerate(all_filters)
     ]
 
@@ -115,9 +116,11 @@ def test_hard_rows(device, vocab, constants):
     check_variants(kernel, logits.to(device), with_temperatures(logits, all_filters), constants.get("ties"), raw)
 
 
-def test_rows_that_span_a_cluster(device):
+@pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
+def test_long_rows(device, target):
     logits, all_filters = hard_batch(40000, torch.float32, ["zipf"])
-    check_variants(sample_kernel(40000), logits.to(device), with_temperatures(logits, all_filters), skip=["reference"])
+    kernel = kernel_for(target, "sample", 40000)
+    check_variants(kernel, logits.to(device), with_temperatures(logits, all_filters), skip=["reference"])
 
 
 def test_requests_pick_filters_and_seeds(device):
@@ -202,3 +205,20 @@ def test_a_request_replays_in_any_batch(device, vocab, rows):
         again = sample_kernel(vocab)(**{name: values[picks] for name, values in inputs.items()}, logprobs=True)
         assert torch.equal(again[0], tokens[picks])
         assert torch.equal(again[1], logprobs[picks])
+
+
+@pytest.mark.gpu
+def test_a_graph_follows_changed_requests():
+    kernel, logits = sample_kernel(131072), torch.randn(4, 131072, device="cuda") * 3
+    inputs = request_tensors([Filters()] * 4, "cuda")
+    kernel(logits, **inputs)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        tokens, logprobs = kernel(logits, **inputs, logprobs=True)
+    for filters in [Filters(50), Filters(p=0.7, temperature=2), Filters(temperature=0)]:
+        for name, values in request_tensors([filters] * 4, "cuda").items():
+            inputs[name].copy_(values)
+        graph.replay()
+        expected_tokens, expected_logprobs = kernel(logits, **inputs, logprobs=True)
+        assert torch.equal(tokens, expected_tokens)
+        assert torch.equal(logprobs, expected_logprobs)

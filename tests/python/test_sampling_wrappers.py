@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from sampling_oracle import Filters, check_masked, filter_tensors, hard_batch
 
 import tilecast
+from sampling_oracle import Filters, check_masked, filter_tensors, hard_batch
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """The first window of a search, from one histogram. For real logits it has some hundred members at most."""
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import cluster_max
 from lib.order import INFINITY_KEY, NEGATIVE_INFINITY_KEY, key_to_float, order_key
@@ -74,7 +74,9 @@ def least_in_bins(scale, bins):
     start = tl.minimum(tl.maximum(guess, NEGATIVE_INFINITY_KEY + NEARBY_KEYS), INFINITY_KEY) - NEARBY_KEYS // 2
     below = last_too_deep(scale, bins, start, (5, 0))
     if tl.max(below - start - 1) >= NEARBY_KEYS - 1:  # The search ended at its border.
-        below = last_too_deep(scale, bins, tl.full(bins.shape, NEGATIVE_INFINITY_KEY, tl.uint32), (27, 22, 17, 12, 7, 2, 0))
+        below = last_too_deep(
+            scale, bins, tl.full(bins.shape, NEGATIVE_INFINITY_KEY, tl.uint32), (27, 22, 17, 12, 7, 2, 0)
+        )
     return key_to_float(below + 1)
 
 

@@ -5,8 +5,8 @@ A histogram with a bin for each lane leaves a few finalists, which are then comp
 
 from collections import namedtuple
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import as_words, begin_uneven_exchange, finish_exchange, send
 from lib.radix import find_lane
@@ -19,8 +19,8 @@ CANDIDATES = 896  # What leaves room for three blocks with slices of 64 KiB on a
 LANE_BITS = 5
 LOW_BITS = 21  # A mass is tallied in two halves, each of which CANDIDATES times fits 32 bits.
 
-# Candidates with places from `first` to `last` are still in the running. A candidate's bin is (place - first) >> shift.
-# Until their places are known, `shift` is negative and bins divide the values from `high` down, `per_unit` in each 1.
+# Candidates with places from `first` to `last` are still in the running, and a bin is (place - first) >> shift. In the
+# first round `shift` is negative, and a bin is (high - value) * per_unit.
 Round = namedtuple("Round", ["first", "last", "shift", "high", "per_unit"])
 
 
@@ -120,8 +120,8 @@ def pick_finalist(search, finalists, count, quota, by_mass):
 
 @tc.thread
 def select(search, count, window, quota, p, by_mass):
-    """The cut at which the window's candidates reach the quota, or if that is 0, the share `p` of their weight. They
-    hold at least that much, and are the window's members or more."""
+    """The cut at which the `count` candidates reach the quota, which they must hold, or if that is 0, the share `p` of
+    their weight. Those after the window's end do not count."""
     finalists = tc.shared(tl.uint64, LANES)
     high = tl.minimum(window.start.value, search.scale.top)
     round = Round(tl.zeros([], tl.uint64), place_of(*window.end), -1, high, LANES * tc.rcp(high - window.end.value))

@@ -4,8 +4,8 @@ bounds.tl finds a window of the order around a cut, window.tl narrows it if it i
 cut among its members. With a small k they include all that top-k keeps, and so settle top-p too.
 """
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import await_peers, cluster_max, open_link
 from lib.order import key_to_float, order_key

@@ -29,7 +29,12 @@ def load_or(tensor, index, default):
 @triton.jit
 def read_filters(k, p, min_p, index, VOCAB: tl.constexpr):
     count = load_or(k, index, 0)
-    return Filters(tl.where(count < VOCAB, count, 0), load_or(p, index, 1.0), load_or(min_p, index, 0.0), tl.full([], 1, tl.float32))
+    return Filters(
+        tl.where(count < VOCAB, count, 0),
+        load_or(p, index, 1.0),
+        load_or(min_p, index, 0.0),
+        tl.full([], 1, tl.float32),
+    )
 
 
 @triton.jit

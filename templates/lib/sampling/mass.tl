@@ -70,7 +70,10 @@ def bin_width(scale):
 def weight_of(x, scale):
     depth = depth_of(x, scale)
     operands = [binned_depth(depth), tl.full([], OCTAVES, tl.float32), tl.full([], WHOLE_NUMBERS, tl.float32)]
-    octave = tl.inline_asm_elementwise("fma.rz.f32 $0, $1, $2, $3;", "=f,f,f,f", operands, tl.float32, True, 1) - WHOLE_NUMBERS
+    octave = (
+        tl.inline_asm_elementwise("fma.rz.f32 $0, $1, $2, $3;", "=f,f,f,f", operands, tl.float32, True, 1)
+        - WHOLE_NUMBERS
+    )
     exponent = tl.fma(depth, tl.full([], -DEEPEST, tl.float32), octave)
     fraction = tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [exponent], tl.float32, True, 1)
     return (fraction * (TOP_WEIGHT * SUBNORMAL_STEP)).to(tl.uint32, bitcast=True)

@@ -2,8 +2,8 @@
 
 from collections import namedtuple
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.order import key_to_float, order_key
 
@@ -97,5 +97,7 @@ def inside_bits(window, x, columns):
     if splits(start, columns) | splits(end, columns):
         bits = tl.sum(is_inside(window, x, columns).to(tl.uint32) << tl.arange(0, x.shape[0]).to(tl.uint32))
     else:
-        bits = (at_least_bits(x, least_kept(end, columns[0])) - at_least_bits(x, least_kept(start, columns[0]))).to(tl.uint32)
+        bits = (at_least_bits(x, least_kept(end, columns[0])) - at_least_bits(x, least_kept(start, columns[0]))).to(
+            tl.uint32
+        )
     return bits

@@ -7,8 +7,8 @@ skip the batches that hold nothing for them. With a small k that is nearly all o
 
 from collections import namedtuple
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import own_rank
 from lib.sampling.order import INFINITY, apply_cut, least_kept
@@ -167,7 +167,16 @@ def open_row(source, LAYOUT: tl.constexpr):
     DTYPE: tl.constexpr = source.dtype.element_ty
     held = tc.shared(DTYPE, LAYOUT.size) if LAYOUT.resident else None
     peaks = tc.shared(tl.float32, LAYOUT.peaks * tc.num_threads()) if LAYOUT.peaks > 1 else None
-    row = Row(LAYOUT, source, own_rank() * LAYOUT.size, held, tc.thread_id(), None, peaks, tc.shared(tl.uint8, tc.num_threads()))
+    row = Row(
+        LAYOUT,
+        source,
+        own_rank() * LAYOUT.size,
+        held,
+        tc.thread_id(),
+        None,
+        peaks,
+        tc.shared(tl.uint8, tc.num_threads()),
+    )
     if LAYOUT.resident and LAYOUT.whole_vectors:
         for vector in tl.static_range(LAYOUT.batches * LAYOUT.vectors):
             fetch(row, vector_offsets(row, 0, vector), 16)
@@ -185,18 +194,13 @@ def open_row(source, LAYOUT: tl.constexpr):
 
 
 @tc.thread
-def await_row(row):
-    if row.layout.resident:
-        tc.copy_wait(0)
-        if not row.layout.whole_vectors:
-            tc.barrier()  # Other threads fetched this one's elements.
-
-
-@tc.thread
 def find_peaks(row):
     """The first pass. A peak is never NaN."""
     LAYOUT: tl.constexpr = row.layout
-    await_row(row)
+    if LAYOUT.resident:
+        tc.copy_wait(0)
+        if not LAYOUT.whole_vectors:
+            tc.barrier()  # Other threads fetched this one's elements.
     highest = -INFINITY
     for index in range(LAYOUT.peaks):
         peak = -INFINITY

@@ -7,8 +7,8 @@ round takes 10 bits, so there are at most six.
 
 from collections import namedtuple
 
-import triton.language as tl
 import tilecast.language as tc
+import triton.language as tl
 
 from lib.cluster import gather_blocks, own_rank
 from lib.order import key_to_float, order_key
