@@ -59,11 +59,11 @@ def bits_of(tensor):
 
 def check_masked(original, masked, all_filters, ties="first"):
     for before, after, filters in zip(original.cpu(), masked.cpu(), all_filters, strict=True):
+        kept = torch.ones(len(before), dtype=torch.bool)
         if 0 < filters.k < len(before) or filters.p < 1 or filters.min_p > 0:
             kept = after.double() != -INF
             check_kept(as_float64(before), kept.numpy(), filters, ties)
-            before, after = before[kept], after[kept]
-        assert torch.equal(bits_of(before), bits_of(after)), f"{filters} changed what it should have left alone"
+        assert torch.equal(bits_of(before)[kept], bits_of(after)[kept]), f"{filters} changed what it kept"
 
 
 def philox(key, counter):

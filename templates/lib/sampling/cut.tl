@@ -45,7 +45,7 @@ def start_search(row, temperature, ROOMY: tl.constexpr):
 
 @tc.thread
 def close_in(search, window, quota, shift, by_mass):
-    """Narrows the window until its members can be candidates. Its members' masses are their weights shifted left by `shift`."""
+    """Narrows the window until its members can be candidates. Their masses are their weights << `shift`."""
     narrowed = False
     while True:
         census = take_census(search, window)
