@@ -235,7 +235,9 @@ static bool is_being_defined(const Interpreter *self, const Module *module, cons
 bool find_member(Interpreter *self, Module *module, const char *name, Object *member) {
   const Variable *cached = variable_named(self, module->members, name);
   if (cached) return *member = cached->object, true;
-  bool found = find_provided(self, module, name, member);
+  // A submodule of the language hides what the library imports for itself, as `tl.math` hides Python's `math`.
+  bool found = find_provided(self, module, name, member) ||
+               (module->part_of_language && find_submodule(self, module, name, member));
   if (!found && !is_being_defined(self, module, name)) {
     enter_frame(self, module, LEVEL_HOST)->defining = name;
     found = find_definition(self, module, name, member) || find_starred(self, module, name, member);

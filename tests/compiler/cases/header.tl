@@ -41,3 +41,10 @@ def arithmetic(x):
 #  ptx: bf16x2
 #= arithmetic x=*bf16:16 target=sm_80
 #  ptx 0: mul.rn.bf16x2
+
+@triton.jit
+def through_math(x):
+    tl.store(x, tl.math.fma(tl.load(x), tl.load(x + 1), tl.load(x + 2)))
+
+#= through_math x=*f32
+#  ptx 1: fma.rn.f32
