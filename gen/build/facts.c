@@ -209,7 +209,11 @@ static Range element_bytes(const Facts *facts, uint32_t argument) {
 // Elements take a power of two of bytes.
 int64_t address_divisor(const Facts *facts, uint32_t argument) {
   Range bytes = element_bytes(facts, argument);
-  return common_multiple(is_exact(bytes) ? bytes.lowest : 1, (int64_t)most(facts->tensors[argument].alignment, 1));
+  int64_t alignment = (int64_t)most(facts->tensors[argument].alignment, 1);
+  FOR_EACH (known, facts->ranges)
+    if (is_call(known->subject, "address") && subject_of(facts, known->subject) == (int)argument)
+      alignment = common_multiple(alignment, (int64_t)most(known->range.divisor, 1));
+  return common_multiple(is_exact(bytes) ? bytes.lowest : 1, alignment);
 }
 
 static Range stride_range(const Facts *facts, int argument, int64_t axis) {

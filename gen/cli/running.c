@@ -2,6 +2,7 @@
 #include "cli/running.h"
 
 #include "harness/embed.h"
+#include "support/file.h"
 #include "support/text.h"
 
 #include <errno.h>
@@ -107,6 +108,7 @@ static Blob build_for_session(Job *job, CommandLine *line, const Session *sessio
 }
 
 void load_spec_or_bundle(Job *job, CommandLine *line, Session *session, const char *path) {
+  session->folder = path_folder(job->arena, path);
   tilecast_status status = load_bundle_file(session, path);
   const char *ending = strrchr(path, '.');
   if (status == TILECAST_ERROR_BUNDLE && !(ending && same_text(ending, ".tcb"))) {

@@ -55,6 +55,16 @@ static void check_variants(Checker *checker, Trial *trial, Eligibilities variant
   }
 }
 
+static void check_recorded(Checker *checker, Job *job, const Example *example, Eligibilities variants) {
+  Trial *trial = start_trial(job, checker->session, example, POISON);
+  if (!expect_recorded(trial, example->file))
+    fail(job, NOWHERE,
+         "%s records no result of %s: an output has its own name, and an in-place result '" EXPECTED_PREFIX "NAME'",
+         example->file->path, example->subject->kernel_name);
+  checker->examples++;
+  check_variants(checker, trial, variants, true);
+}
+
 static void check_point(Job *scratch, void *data) {
   Checker *checker = data;
   Eligibilities variants = {0};
@@ -62,6 +72,13 @@ static void check_point(Job *scratch, void *data) {
   if (!example) return;
   FOR_EACH (variant, variants)
     if (selects_variant(checker->selection, variant->name)) tally_of(checker, variant->name);
+  if (example->file) {
+    if (example_fits(checker->session, example))
+      check_recorded(checker, scratch, example, variants);
+    else
+      add_skip(&checker->skips, example, false);
+    return;
+  }
   if (checker->point.derived && !checker->options.large && example_bytes(example) > LARGEST_DERIVED_EXAMPLE) {
     add_skip(&checker->skips, example, false);
     return;
@@ -126,13 +143,8 @@ size_t check_recording(Job *job, Session *session, const TensorFile *file, const
   Eligibilities variants = {0};
   const Example *example = recorded_example(job, session, recorded_kernel(job, session, file, selection->kernels), file,
                                             (Strings){0}, &variants);
-  Checker checker = {job, session, example->subject, selection, .skips = {job->arena}, .examples = 1};
-  Trial *trial = start_trial(job, session, example, POISON);
-  if (!expect_recorded(trial, file))
-    fail(job, NOWHERE,
-         "%s records no result of %s: an output has its own name, and an in-place result '" EXPECTED_PREFIX "NAME'",
-         file->path, example->subject->kernel_name);
-  check_variants(&checker, trial, variants, true);
+  Checker checker = {job, session, example->subject, selection, .skips = {job->arena}};
+  check_recorded(&checker, job, example, variants);
   print_summary(&checker);
   return checker.tallies.count ? checker.failures : 1;
 }

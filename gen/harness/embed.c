@@ -2,6 +2,7 @@
 #include "harness/embed.h"
 
 #include "harness/timing.h"
+#include "support/file.h"
 #include "support/text.h"
 
 typedef struct {
@@ -36,14 +37,17 @@ Subject *subject_of_instance(Job *job, const PlannedKernel *kernel, size_t speci
   Subject *subject = NEW(job->arena, Subject);
   *subject = (Subject){kernel->spec->name, specialisation, &instance->signature, known_constants(job, instance),
                        op->examples,       op->compare,    kernel->spec->shapes};
+  subject->op = kernel->spec->op_name;
+  subject->folder = path_folder(job->arena, kernel->spec->where.source->path);
   read_examples(job, subject);
   return subject;
 }
 
-// Works out each case at its first shape. An operator without examples still builds.
+// Works out each case at its first shape. An operator without examples, or without its recordings, still builds.
 static void validate_cases(Job *scratch, void *data) {
   const Subject *subject = data;
   FOR_EACH (example_case, subject->cases) {
+    if (example_case->recorded) continue;
     Example *example =
         example_of_case(scratch, subject, example_case, example_case->shapes.items[0], (Placement){0}, 0);
     if (!example) continue;

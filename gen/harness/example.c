@@ -4,6 +4,7 @@
 #include "bundle/bundle.h"
 #include "harness/value.h"
 #include "spec/operator.h"
+#include "support/file.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -289,8 +290,19 @@ static Example *start_example(Job *job, const Subject *subject, const char *orig
   return example;
 }
 
+static Example *example_of_recording(Job *job, const Subject *subject, const Case *example_case) {
+  if (example_case->when && !read_condition(job, example_case->when, &subject->constants)) return NULL;
+  const char *folder = path_join(job->arena, subject->folder, subject->op);
+  TensorFile file = read_safetensors(job, path_join(job->arena, folder, example_case->recorded->text));
+  Example *example = example_of_file(job, subject, arena_copy(job->arena, &file, sizeof file), (Strings){0});
+  example->example_case = example_case;
+  example->origin = example_case->name;
+  return example;
+}
+
 Example *example_of_case(Job *job, const Subject *subject, const Case *example_case, Shape shape, Placement placement,
                          uint64_t seed) {
+  if (example_case->recorded) return example_of_recording(job, subject, example_case);
   Example *example = start_example(job, subject, example_case->name);
   example->example_case = example_case;
   example->shape = shape;
@@ -320,8 +332,21 @@ Example *example_of_case(Job *job, const Subject *subject, const Case *example_c
 
 // Tensors of a file
 
+static const Yaml *stored_layout(Job *job, const TensorFile *file, const char *name) {
+  const char *key = arena_format(job->arena, LAYOUT_PREFIX "%s", name);
+  FOR_EACH (note, file->notes) {
+    if (!same_text(note->key, key)) continue;
+    Source source = {arena_format(job->arena, "<%s in %s>", key, file->path), note->value, strlen(note->value)};
+    const Yaml *layout = yaml_parse(job, arena_copy(job->arena, &source, sizeof source));
+    yaml_check_keys(job, layout, "a layout", "strides offset");
+    return layout;
+  }
+  return NULL;
+}
+
 static void add_stored(Job *job, Example *example, size_t index, const char *name, const StoredTensor *stored) {
   Operand operand = start_operand(example, index);
+  operand.value = stored_layout(job, example->file, name);
   operand.name = name;
   operand.dtype = stored->dtype;
   operand.rank = stored->rank;
@@ -383,6 +408,7 @@ static bool assign(Job *job, Example *example, const char *name, const char *tex
 
 Example *example_of_file(Job *job, const Subject *subject, const TensorFile *file, Strings assignments) {
   Example *example = start_example(job, subject, file->path);
+  example->file = file;
   FOR_EACH (note, file->notes) assign(job, example, note->key, note->value);
   FOR_EACH (assignment, assignments) {
     const char *equals = strchr(*assignment, '='),

@@ -52,6 +52,7 @@ typedef struct {
   const Subject *subject;
   const Case *example_case; // Null for tensors from a file.
   const char *origin;       // The case's name, or the file's.
+  const TensorFile *file;   // Null for drawn tensors.
   Shape shape;
   Placement placement;
   uint64_t seed;
@@ -94,5 +95,7 @@ DType operand_lanes(const Operand *operand, int *lanes);
 
 // A file records what a result should be under this prefix.
 #define EXPECTED_PREFIX "expected."
+// A file's note of this prefix and a tensor's name gives its strides and offset, as an example's value does.
+#define LAYOUT_PREFIX "layout."
 
 #endif

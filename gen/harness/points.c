@@ -60,7 +60,8 @@ Points declared_points(Job *job, const Subject *subject, const Selection *select
     if (selection->cases.count ? find_name(selection->cases, example_case->name) < 0
                                : selection->timed_only && !example_case->timed)
       continue;
-    Shapes shapes = selected_shapes(job, subject, selection, example_case->shapes);
+    Shapes shapes = example_case->shapes;
+    if (!example_case->recorded) shapes = selected_shapes(job, subject, selection, shapes);
     FOR_EACH (shape, shapes) PUSH(job->arena, points, (Point){example_case, *shape});
   }
   return points;
@@ -107,6 +108,7 @@ static void ask_guards(Job *scratch, void *data) {
 
 static Answer ask(const Explorer *explorer, Point point) {
   Answer answer = {explorer, point};
+  if (point.example_case->recorded) return answer; // Nothing in it can be varied.
   try_scratch(explorer->job, ask_guards, &answer);
   return answer;
 }

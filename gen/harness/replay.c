@@ -25,10 +25,15 @@ Example *recorded_example(Job *job, const Session *session, const char *kernel, 
   fail(job, NOWHERE, "%s: %s", file->path, refusal ? refusal : "no specialisation takes these tensors");
 }
 
-// Such operands are contiguous, as a file's tensors are.
-static StoredTensor stored_operand(const Operand *operand, const char *name, const void *data) {
-  StoredTensor stored = {name, operand->dtype, operand->rank, .data = data, .size = operand->span_bytes};
+// A file's tensors are contiguous, whatever their layout was in the call.
+static StoredTensor stored_operand(Arena *arena, const Operand *operand, const char *data) {
+  size_t width = operand_width(operand);
+  StoredTensor stored = {operand->name, operand->dtype, operand->rank, .data = data, .size = operand->count * width};
   memcpy(stored.shape, operand->shape, sizeof stored.shape);
+  if (is_contiguous(operand)) return stored;
+  char *packed = arena_allocate(arena, operand->count, width);
+  for (int64_t i = 0; i < operand->count; i++) memcpy(packed + i * width, data + element_offset(operand, i), width);
+  stored.data = packed;
   return stored;
 }
 
@@ -37,7 +42,7 @@ TensorFile collect_results(Trial *trial) {
   const char *slab = download_actual(trial);
   FOR_EACH (operand, trial->example->operands)
     if (operand->role != TILECAST_IN)
-      PUSH(trial->job->arena, file.tensors, stored_operand(operand, operand->name, slab + operand->start));
+      PUSH(trial->job->arena, file.tensors, stored_operand(trial->job->arena, operand, slab + operand->start));
   return file;
 }
 
@@ -48,6 +53,8 @@ TensorFile collect_recording(Trial *trial) {
   FOR_EACH (result, file.tensors) result->name = arena_format(arena, EXPECTED_PREFIX "%s", result->name);
   FOR_EACH (operand, example->operands)
     if (operand->role != TILECAST_OUT) PUSH(arena, file.tensors, *operand->stored);
+  FOR_EACH (note, example->file->notes)
+    if (strncmp(note->key, LAYOUT_PREFIX, strlen(LAYOUT_PREFIX)) == 0) PUSH(arena, file.notes, *note);
   PUSH(arena, file.notes, (StoredNote){KERNEL_NOTE, example->subject->kernel_name});
   for (size_t i = 0; i < example->subject->signature->arguments.count; i++) {
     tilecast_value scalar = example->scalars[i];

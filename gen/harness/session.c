@@ -109,5 +109,7 @@ Subjects session_subjects(Job *job, const Session *session, Strings names) {
     for (size_t i = 0; i < kernel->specialisations.count; i++)
       PUSH(job->arena, subjects, decode_subject(job, kernel, i));
   }
+  FOR_EACH (subject, subjects)
+    if (session->folder) (*subject)->folder = session->folder;
   return subjects;
 }

@@ -25,8 +25,9 @@ typedef struct {
   const DeviceInfo *info;
   void *stream;
   tilecast_bundle *bundle;
-  bool warm;   // The GPU has been kept busy long enough to raise its clocks.
-  bool broken; // A kernel faulted or hangs on the GPU, so nothing more can run, and nothing can be freed.
+  const char *folder; // Of the spec or the bundle; null for the current one.
+  bool warm;          // The GPU has been kept busy long enough to raise its clocks.
+  bool broken;        // A kernel faulted or hangs on the GPU, so nothing more can run, and nothing can be freed.
 } Session;
 
 // The session ends with the job's arena.

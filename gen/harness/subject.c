@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum { METADATA_VERSION = 1 };
-#define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor"
+#define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor recorded"
 
 int find_argument(const BundleSpecialisation *signature, const char *name) {
   for (size_t i = 0; i < signature->arguments.count; i++)
@@ -117,7 +117,14 @@ static Case read_case(Job *job, const Subject *subject, const char *name, Locati
       .vary = inherited(subject, node, "vary"),
       .rotate = inherited(subject, node, "rotate"),
       .floor = inherited(subject, node, "floor"),
+      .recorded = inherited(subject, node, "recorded"),
   };
+  if (result.recorded) {
+    yaml_text(job, result.recorded);
+    if (result.inputs.count || result.let.count || result.prepare || yaml_find(node, "shapes"))
+      fail(job, result.recorded->where, "a recorded case takes no 'shapes', 'let', 'inputs' or 'prepare'");
+    result.shapes = read_shapes(job, NULL, &subject->constants, NULL);
+  }
   FOR_EACH (entry, result.inputs) check_argument_name(job, subject, entry->key, false);
   check_rotated_names(job, subject, result.rotate);
   YamlList varied = yaml_items(job, result.vary);
@@ -240,6 +247,9 @@ Blob encode_subject(Arena *arena, const Subject *subject) {
   if (subject->examples) text_format(&text, "examples: %s\n", yaml_format(arena, subject->examples));
   if (subject->compare) text_format(&text, "compare: %s\n", yaml_format(arena, subject->compare));
   if (subject->spec_shapes) text_format(&text, "shapes: %s\n", yaml_format(arena, subject->spec_shapes));
+  bool has_files = false;
+  FOR_EACH (example_case, subject->cases) has_files |= example_case->recorded != NULL;
+  if (has_files) text_format(&text, "op: %s\n", yaml_quote(arena, subject->op));
   return (Blob){text.data, text.size};
 }
 
@@ -258,6 +268,8 @@ Subject *decode_subject(Job *job, const BundleKernel *kernel, size_t specialisat
   subject->examples = yaml_find(root, "examples");
   subject->compare = yaml_find(root, "compare");
   subject->spec_shapes = yaml_find(root, "shapes");
+  subject->op = yaml_find(root, "op") ? yaml_text(job, yaml_find(root, "op")) : ".";
+  subject->folder = ".";
   read_examples(job, subject);
   return subject;
 }

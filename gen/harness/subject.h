@@ -11,7 +11,7 @@ typedef struct {
   bool timed;
   Shapes shapes;
   YamlEntries let, inputs;
-  const Yaml *when, *prepare, *vary, *rotate, *floor;
+  const Yaml *when, *prepare, *vary, *rotate, *floor, *recorded;
 } Case;
 
 typedef enum { RULE_BITS, RULE_TOLERANCE, RULE_KERNEL } RuleKind;
@@ -40,6 +40,8 @@ typedef struct {
   const BundleSpecialisation *signature;
   ExprScope constants;
   const Yaml *examples, *compare, *spec_shapes;
+  // Recorded cases name files in the operator's folder, `op`, which is relative to the spec's or the bundle's.
+  const char *op, *folder;
 
   // Set by `read_examples`.
   VECTOR(Case) cases;

@@ -114,6 +114,7 @@ static SpecKernel read_kernel(Job *job, SpecReader *reader, YamlEntry entry) {
   if (node->kind != YAML_NULL) yaml_check_keys(job, node, "a kernel", "op with shapes sweep");
   const Yaml *op = yaml_find(node, "op");
   kernel.op = load_operator(job, reader, op ? op : entry.key);
+  kernel.op_name = yaml_text(job, op ? op : entry.key);
   kernel.constants = NEW_ARRAY(job->arena, ConstantChoice, kernel.op->constants.count);
   read_with(job, &kernel, yaml_find(node, "with"));
   apply_defaults(job, &kernel);

@@ -25,6 +25,7 @@ typedef struct {
   Definitions scalars;       // The defaults that `with` gives scalar arguments.
   const Yaml *shapes;        // Null if left out. The harness reads it.
   SweepAxes sweep;
+  const char *op_name; // As the spec gives it.
 } SpecKernel;
 
 typedef struct {
