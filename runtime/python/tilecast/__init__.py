@@ -34,6 +34,7 @@ _LAZY = {
     "Indexer": "indexer",
     "TopKTopPLogitsProcessor": "logits_processor",
     "apply_top_k_top_p": "sampling",
+    "capture": "recording",
     "register": "torch_ops",
 }
 
