@@ -2,8 +2,10 @@
 #
 # With TILECAST_FUZZ they are libFuzzer programs: run `fuzz_NAME CORPUS tests/fuzz/NAME -max_total_time=600`, where
 # CORPUS is a scratch folder. Otherwise mutate.c drives them. Either way a short seeded run is a test.
+add_custom_target(fuzzers)
 function(add_fuzzer name runs)
   add_executable(fuzz_${name} ${name}.c)
+  add_dependencies(fuzzers fuzz_${name})
   target_link_libraries(fuzz_${name} PRIVATE gen_support ${ARGN})
   target_compile_definitions(fuzz_${name} PRIVATE TEMPLATES="${PROJECT_SOURCE_DIR}/templates")
   set(seeds ${CMAKE_CURRENT_SOURCE_DIR}/${name})
