@@ -25,11 +25,12 @@ static void compile(Job *job, void *path) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  static const char OUR_FAULT[] = "(a bug in tilecast)";
+  if (memmem(data, size, OUR_FAULT, strlen(OUR_FAULT))) return 0; // An error would quote it.
   int file = memfd_create("template", 0);
   if (file < 0 || write(file, data, size) != (ssize_t)size) abort();
   Job job = {arena_create()};
-  if (!job_try(&job, compile, arena_format(job.arena, "/proc/self/fd/%d", file)) &&
-      strstr(job.error, "(a bug in tilecast)"))
+  if (!job_try(&job, compile, arena_format(job.arena, "/proc/self/fd/%d", file)) && strstr(job.error, OUR_FAULT))
     abort();
   arena_destroy(job.arena);
   close(file);
