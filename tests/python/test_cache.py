@@ -18,7 +18,7 @@ ONES = np.ones((1, 6), np.float32)
 @pytest.fixture
 def spec(toy_folder, tmp_path):
     """A copy that a test may edit, at a path that a Make rule has to escape."""
-    return shutil.copytree(toy_folder, tmp_path / "mes opérateurs #1") / "spec.yaml"
+    return shutil.copytree(toy_folder, tmp_path / "mes opérateurs #\u00a01") / "spec.yaml"
 
 
 @pytest.fixture

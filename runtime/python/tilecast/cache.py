@@ -171,7 +171,7 @@ def _build(request: _Request, device: str | None) -> Bundle:
 
 def _dependencies(rule: str) -> list[str]:
     """The files after the colon of a Make rule."""
-    words = re.findall(r"(?:\\[ \t#]|\S)+", rule.replace("\\\n", " "))
+    words = re.findall(r"(?:\\[ \t#]|\S)+", rule.replace("\\\n", " "), re.ASCII)
     first = next(index for index, word in enumerate(words) if word.endswith(":")) + 1
     return [os.path.abspath(re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$")) for word in words[first:]]
 
