@@ -67,6 +67,9 @@ def _substitutes() -> Substitutes:
         "kernels.ops.attention.deep_select": {"get_input_stride_alignment_bytes": lambda: 128},
         "srt.environ": {"envs": _Settings()},
         "kernels.ops.moe": {"moe_align_block_size": _align_in_two_launches},
+        # Its fused-MoE kernel names these on paths that no test takes, and Triton refuses an inert name.
+        "kernels.numerics": {"silu_approx_f32": None},
+        "kernels.ops.quantization.fp8_utils": {"ue8m0_to_fp32": None},
         "srt.layers.moe.utils": {"get_moe_padding_size": lambda _aiter: 0},
         "srt.utils": {"is_cuda": lambda: True},
     }
@@ -88,7 +91,6 @@ RELEASE = Release(
         "kernels/ops/attention/dsv4/utils.py",
         "kernels/ops/kvcache/dsv4_fp4_index_k_cache.py",
         "kernels/ops/quantization/fp4_indexer_quant.py",
-        "kernels/numerics.py",
         "kernels/ops/moe/fused_moe_triton_kernels.py",
         "kernels/ops/moe/moe_align.py",
         "kernels/ops/moe/moe_align_single_token.py",
