@@ -2,6 +2,8 @@
 // mentions a name that it defines, in whatever file, which errs only towards calling a result stale.
 #include "build/fingerprint.h"
 
+#include <string.h>
+
 #include "lang/token.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -87,7 +89,9 @@ static uint64_t hash_block(uint64_t hash, const Block *block) {
 
 uint64_t fingerprint_kernel(Job *job, const CompiledKernel *kernel, const char *function) {
   Outline outline = {job->arena};
-  FOR_EACH (source, kernel->sources)
+  FOR_EACH (source, kernel->sources) {
+    // The language's own library is part of the compiler, whose changes leave a tuning standing.
+    if (strstr((*source)->path, "/lib/language/")) continue;
     for (const Token *token = tokenize(job, (*source)->text, (*source)->size, (Location){*source, 1, 1});
          token->kind != TOKEN_END;) {
       Block block = {token, end_of_block(token)};
@@ -95,6 +99,7 @@ uint64_t fingerprint_kernel(Job *job, const CompiledKernel *kernel, const char *
       PUSH(job->arena, outline.blocks, block);
       token = block.end;
     }
+  }
   reach(&outline, function);
   for (size_t i = 0; i < outline.reached.count; i++) {
     Block block = outline.blocks.items[outline.reached.items[i]];
