@@ -4,6 +4,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+import torch.distributed.tensor  # Liger uses it without importing it.
 
 from bench.corpus.projects import LIGER
 from bench.corpus.recipe import (

@@ -7,13 +7,14 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 import triton
 from triton.runtime.autotuner import Autotuner
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tilecast
 from bench import timing
@@ -195,6 +196,8 @@ def _time_both(subject: Subject, kernel: tilecast.Kernel) -> dict[str, float]:
     given = dict(zip(call.kernel.arg_names, call.arguments, strict=False)) | call.keywords
 
     def argument(name: str, value: Any, tensors: dict[str, torch.Tensor]) -> Any:
+        if isinstance(value, TensorDescriptor):
+            return replace(value, base=argument(launch.groups[name].items[0], value.base, tensors))
         if name in launch.groups:
             return tuple(argument(*item, tensors) for item in zip(launch.groups[name].items, value, strict=True))
         if name not in launch.pointers:

@@ -57,6 +57,11 @@ def combine(total, parts, window, ACTIVATION: tl.constexpr, SHAPE: tl.constexpr,
 
 
 @triton.jit
+def copy_block(source, target):
+    target.store([0, 0], source.load([8, 16]))
+
+
+@triton.jit
 def square(value, result):
     tl.store(result, tl.load(result) * 0 + value * value)
 

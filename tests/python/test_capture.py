@@ -2,7 +2,10 @@
 
 import json
 import os
+import subprocess
+import sys
 import threading
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -155,6 +158,16 @@ def test_tuples_and_functions_as_arguments(tmp_path, device):
     command("check", recording.spec)
 
 
+def test_tensor_descriptors_as_arguments(tmp_path, device):
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    source, target = torch.randn(20, 40, device=device), torch.ones(12, 32, device=device)
+    with tilecast.capture(tmp_path) as recording:
+        kernels.copy_block[1,](*(TensorDescriptor.from_tensor(each, [16, 32]) for each in (source, target)))
+    assert torch.equal(target[:, :24], source[8:, 16:])
+    command("check", recording.spec)
+
+
 def test_integers_have_tritons_types(tmp_path, device):
     result = torch.zeros(1, dtype=torch.int64, device=device)
     with tilecast.capture(tmp_path) as recording:
@@ -224,6 +237,13 @@ def test_nothing_is_overwritten_and_captures_do_not_nest(tmp_path):
         pass
     with pytest.raises(tilecast.Error, match="new or an empty folder"), tilecast.capture(tmp_path):
         pass
+
+
+def test_the_example_of_the_manual(tmp_path):
+    program = Path(__file__).resolve().parents[2] / "examples/from_triton/record.py"
+    environment = os.environ | {"PYTHONPATH": str(Path(tilecast.__file__).absolute().parents[1])}
+    subprocess.run([sys.executable, program], cwd=tmp_path, env=environment, check=True)
+    assert "softmax: ok, 2 examples" in command("check", tmp_path / "captured/spec.yaml").stdout
 
 
 @pytest.mark.gpu

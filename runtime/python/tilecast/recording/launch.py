@@ -13,6 +13,7 @@ import torch
 import triton.language as tl
 from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import TensorWrapper
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilecast.dtypes import BY_NAME
 from tilecast.recording.hooks import Call, Tuning
@@ -62,7 +63,7 @@ class Scalar(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A tuple argument. Its items are parameters of their own, under these names."""
+    """A tuple or a tensor descriptor. Its items are parameters of their own, under these names."""
 
     kind: type
     items: tuple[str, ...]
@@ -170,15 +171,22 @@ def _add(launch: Launch, parameter: Any, name: str, value: Any, writable: bool) 
             launch.written.add(name)
     elif isinstance(value, numbers.Real):
         launch.scalars[name] = _scalar(parameter, name, _number(value))
-    elif isinstance(value, tuple):
+    elif isinstance(value, tuple | TensorDescriptor):
+        items = value if isinstance(value, tuple) else _descriptor_parts(value)
         stem = name
         while any(re.fullmatch(rf"{stem}_\d+", other) for other in launch.parameters):
             stem += "_item"
-        launch.groups[name] = Group(type(value), tuple(f"{stem}_{index}" for index in range(len(value))))
-        for item_name, item in zip(launch.groups[name].items, value, strict=True):
+        launch.groups[name] = Group(type(value), tuple(f"{stem}_{index}" for index in range(len(items))))
+        for item_name, item in zip(launch.groups[name].items, items, strict=True):
             _add(launch, parameter, item_name, item, writable)
     else:
         raise UnrecordableError(f"'{name}' is a {type(value).__name__}, which an operator cannot take")
+
+
+def _descriptor_parts(descriptor: Any) -> tuple[Any, ...]:
+    """The arguments of `tl.make_tensor_descriptor`."""
+    block = tl.constexpr(tuple(descriptor.block_shape))
+    return descriptor.base, tuple(descriptor.shape), tuple(descriptor.strides), block, descriptor.padding
 
 
 def _dtype(name: str, dtype: Any) -> str:

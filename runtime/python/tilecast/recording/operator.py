@@ -11,7 +11,7 @@ import torch
 
 from tilecast.recording import formulas, samples
 from tilecast.recording.launch import DIVISOR, OPTIONS, Launch, is_plain
-from tilecast.recording.sources import ENDING, Sources
+from tilecast.recording.sources import ENDING, Sources, calls_dot
 
 # Triton fuses multiply-adds and orders sums in its own way. Narrow types may differ by two steps, and FP8 by one.
 TOLERANCES = {"f64": 1e-10, "f32": 1e-4, "f16": 2**-9, "bf16": 2**-6, "e4m3": 2**-3, "e5m2": 2**-2}
@@ -41,7 +41,7 @@ class Operator:
         self.home = sources.add_function(first.function).name + ENDING  # The file of the kernel itself.
         self.entry = _add_entry(sources, first)
         self.files = sources.files()
-        self.has_dot = any(re.search(r"\bdot\(", text) for text in self.files.values())
+        self.has_dot = any(map(calls_dot, self.files.values()))
 
     def add(self, launch: Launch, before: dict[str, torch.Tensor]) -> None:
         """Records a launch that has just been made."""
@@ -74,7 +74,7 @@ def _scale(values: torch.Tensor) -> float:
 
 
 def _add_entry(sources: Sources, launch: Launch) -> str:
-    """FILE:FUNCTION of the kernel, or of a caller that gives it what op.yaml cannot: tuples and functions."""
+    """FILE:FUNCTION of the kernel, or of a caller that gives it what op.yaml cannot: tuples, descriptors, functions."""
     home, name = sources.add_function(launch.function), launch.function.__code__.co_name
     if not launch.groups and all(map(is_plain, launch.constants.values())):
         return f"{home.name}{ENDING}:{name}"

@@ -22,6 +22,7 @@ import triton.language as tl
 from triton.language.extra import cuda, libdevice
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import ConstexprFunction, JITFunction
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 LANGUAGE = (tl, tl.math, libdevice, cuda, cuda.libdevice, triton)
 ENDING = ".tl"
@@ -50,6 +51,11 @@ def look_up(function: Any, node: ast.AST) -> Any:
 def _text(function: Any) -> str:
     source = textwrap.dedent(inspect.getsource(function))
     return "".join(source.splitlines(keepends=True)[ast.parse(source).body[0].lineno - 1 :]).rstrip() + "\n"
+
+
+def calls_dot(text: str) -> bool:
+    calls = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call))
+    return any(ast.unparse(call.func).rpartition(".")[2] == "dot" for call in calls)
 
 
 def _language_name(value: Any) -> str | None:
@@ -199,6 +205,8 @@ class Sources:
         raise _HostValueError(type(value).__name__)
 
     def spell_tuple(self, template: Template, kind: type, items: list[str]) -> str:
+        if kind is TensorDescriptor:
+            return f"triton.language.make_tensor_descriptor({', '.join(items)})"
         if hasattr(kind, "_fields"):
             return f"{self.spell(template, kind)}({', '.join(items)})"
         return f"({', '.join(items)}{',' * (len(items) == 1)})"
