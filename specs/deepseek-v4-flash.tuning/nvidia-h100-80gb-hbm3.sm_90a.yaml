@@ -8,59 +8,59 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 554c17576cb490bd}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 554c17576cb490bd}
+      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 5c0f89f52d231e1e}
+      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 5c0f89f52d231e1e}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 13169af09f8bc977}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false}, source: 0931d8b4ed3b2448}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 0a999b317adf95b0}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false}, source: 57a8151deb3ce79f}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {when: "tokens <= 208", variant: batch, sweep: {warps: 4, rows: 2, expect_ties: true}, source: 32af90e48d6b8636}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 552d4a9fc1fc7f25}
+      - {when: "tokens <= 208", variant: batch, sweep: {warps: 4, rows: 2, expect_ties: true}, source: 124a5066622be7ae}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 4e3f5ef0ad58d6cd}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 59ae828259ab51e4}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 26989d93548cd76c}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 9dbe72bcf3064200}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: f661d76c399cf068}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 28c879d5b481fbcd}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 1557ef0234e4c6f5}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {when: "tokens <= 144", variant: batch, sweep: {warps: 2, rows: 4, expect_ties: true}, source: 7c129d901d5a7b4c}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: e4e9676a571f7197}
+      - {when: "tokens <= 144", variant: batch, sweep: {warps: 2, rows: 4, expect_ties: true}, source: 391c0da47bf91fb4}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: e3c411a98e17f2ef}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {when: "tokens <= 4608", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 4480501eba7a729a}
+      - {when: "tokens <= 4608", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: fc5d8eac237111f2}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 316b6ea8f5abba36}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 24da835588f19c8e}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: a67ccd77083bb2ef}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 1b2826acd7f74807}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 3afb8b3547a4240b}
-      - {variant: few_64, sweep: {warps: 4}, source: 0b60737894faab10}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 833560186f56659d}
-      - {when: "tokens <= 2048", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: ca8f65df81c8a9b0}
-      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 231e1aa47bcc712e}
+      - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
+      - {variant: few_64, sweep: {warps: 4}, source: d320bb29cf767b6d}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dfbc4f9d7933d2a0}
+      - {when: "tokens <= 2048", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 2532fa4d93c4cdbb}
+      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d08bd8196ade9918}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: f4f1c3ca1fcba1a9}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d7e75b33edb626cc}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 44c8ef7a5ad4989f}

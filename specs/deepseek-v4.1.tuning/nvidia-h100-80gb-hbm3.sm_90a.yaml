@@ -8,31 +8,31 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 6b3cfe5f1628438d}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: 1fdfe63954e14774}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 7680ae61ddde0b3e}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: ce78bfc53acf477d}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: fcda7da0f4c0b321}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: fcda7da0f4c0b321}
+      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 064bd9b194233f64}
+      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 064bd9b194233f64}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 0f1dcb1107061887}
-      - {variant: few_64, sweep: {warps: 4}, source: fbffadf9131c7b6c}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dcac81dfa4748509}
-      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: 2295d0d48ba1d79d}
-      - {variant: recount_16384, sweep: {warps: 16, rankers: 4}, source: bffa70f1de1c2c2c}
-      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 64613a4b51da4e8a}
+      - {variant: few_32, sweep: {warps: 4}, source: 50f4fce609b878b2}
+      - {variant: few_64, sweep: {warps: 4}, source: 92ff18c3ae87ec4d}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 3e67a62c7ec6973c}
+      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: 4661a408d45fc64c}
+      - {variant: recount_16384, sweep: {warps: 16, rankers: 4}, source: 55ddae985f386b37}
+      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 02f26957d5548d3b}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: efc3f2c2756f4808}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 832e5bdf247116d8}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: a66bd355eb06eef2}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: ab88c1bc8d333ab5}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 93a4b43343078c48}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 799b2c4dec9f0522}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: ee99f9bd0c1cc41c}
-      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 79cf53b15e4a3f90}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: cf883c5dc45649a4}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: aef48617985d3846}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 3fdd74ffd460cd0b}
+      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 395584197876723f}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: f214b909f0e15ef4}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 2ea4650e76d57856}

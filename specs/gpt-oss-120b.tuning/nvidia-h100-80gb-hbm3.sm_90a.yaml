@@ -8,26 +8,26 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: c60e942a6a665245}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 5a964da906c8c976}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: f4f6d1da3df2d591}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: ff26f8f378cbaf8a}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: dad3fe6c88af50c0}
-      - {variant: batch, sweep: {warps: 4, rows: 2, expect_ties: true}, source: c0f7b6c5087606f4}
-      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true}, source: 4de37c2f3414a22f}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 798d3c6c05324571}
+      - {variant: batch, sweep: {warps: 4, rows: 2, expect_ties: true}, source: c51d6658950d6b37}
+      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true}, source: 3b9340064cfe166a}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 603e5dc4297c13cb}
-      - {variant: few_64, sweep: {warps: 4}, source: 11312c2d6228aed0}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 080f97199e4ab4e1}
-      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: 88bbde2a58bb2825}
-      - {variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 22647c006e0f844a}
+      - {variant: few_32, sweep: {warps: 4}, source: 5dedd2f955fb6222}
+      - {variant: few_64, sweep: {warps: 4}, source: ac180d3af3fbb87d}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 44dc0221109660d0}
+      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: fafe6598b935b418}
+      - {variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: ab799a67fb1dfbb7}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 805437d1285ce89f}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 82f3d7afa7546c70}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 7a0a07273ee1ad38}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 055661b877486d14}

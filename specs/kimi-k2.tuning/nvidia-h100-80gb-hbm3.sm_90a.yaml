@@ -8,23 +8,23 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: aefcfd1c8e12d54c}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 0147370ee6364478}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: a25a8b17ee7e8ba9}
+      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: d0a0ed74a3de4b8f}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 8ea5f70d3f463be2}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: c79da4cca78a82d9}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 0f1dcb1107061887}
+      - {variant: few_32, sweep: {warps: 4}, source: 50f4fce609b878b2}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 0f6514f99f333fbd}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 5521141e905e33a5}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 3488e52ab2e7d005}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: aedbba05a04a88c8}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 5b9d1398de583875}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 63a49070a411a995}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 2b11d53edfef5663}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 59f6bd3d12968233}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 69f271c63dcd39dc}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 223647276fb2a6e3}

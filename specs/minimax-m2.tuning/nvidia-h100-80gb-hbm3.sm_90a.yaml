@@ -8,25 +8,25 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: b5bd0fdb474572bd}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: b5bd0fdb474572bd}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: e0580ac83ae1deb2}
+      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: e0580ac83ae1deb2}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: a07bbd63ee11f471}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: c3e4c1ae297eb648}
+      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: c17d284c3adea108}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: 9cfff8309ff383f3}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 3afb8b3547a4240b}
-      - {variant: few_64, sweep: {warps: 4}, source: 0b60737894faab10}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 833560186f56659d}
-      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: ca8f65df81c8a9b0}
-      - {when: "tokens <= 2816", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 231e1aa47bcc712e}
+      - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
+      - {variant: few_64, sweep: {warps: 4}, source: d320bb29cf767b6d}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dfbc4f9d7933d2a0}
+      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 2532fa4d93c4cdbb}
+      - {when: "tokens <= 2816", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: bd858f779eee3e58}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b86c6be8c8f3eab1}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 35bd3c6aa3e6db0c}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 98d114edde46dd97}

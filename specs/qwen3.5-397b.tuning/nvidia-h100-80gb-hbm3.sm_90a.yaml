@@ -8,24 +8,24 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 2, expect_ties: true}, source: 675165933fa7b18b}
+      - {variant: decode, sweep: {warps: 2, expect_ties: true}, source: 7ce04ce7fb1a686f}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 9cb8727beac523f8}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true}, source: 50f5279758d024f7}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 2f110e3f23e65cbb}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true}, source: 5691a5332abc9da4}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: fb39283d6e8d6914}
+      - {variant: few_32, sweep: {warps: 4}, source: 9117762846c06d05}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 0eb3436805d21e27}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 3e97102ed53032ae}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 1a47180438dfeaf8}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 12f3f6e2d2865732}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 28a44308dc3a3d6f}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 0302a7593c853457}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: d18cbdc402a5bdce}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: d8f3d16c62bedcfe}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 4996edf7fa17fb88}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 0af6975257ecf082}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 360c9ec35185ed59}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 0501ae503e13c931}
