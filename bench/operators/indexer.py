@@ -95,7 +95,9 @@ def read_keys(cache: Tensor, slots: Tensor) -> Tensor:
     return torch.tensor(E2M1, device=DEVICE)[codes] * 2.0 ** (scales.double() - 127).repeat_interleave(32, 1)
 
 
-def last_row_scores(positions: Tensor, q: Tensor, weights: Tensor, cache: Tensor, **inputs: Any) -> tuple[Tensor, Tensor]:
+def last_row_scores(
+    positions: Tensor, q: Tensor, weights: Tensor, cache: Tensor, **inputs: Any
+) -> tuple[Tensor, Tensor]:
     """In fp64, and the sums of absolute values that bound their errors."""
     keys = read_keys(cache, inputs["slot_table"][-1, positions].long() if "slot_table" in inputs else positions)
     query, weight = q[-1].double().T, weights[-1].double()
@@ -149,7 +151,9 @@ def sglang_paged(q: Tensor, slot_table: Tensor, mask: Tensor | None = None, **in
     """On Hopper it scores a consumer's FP4 keys in the whole context's columns, under a mask."""
     tensors = (q, inputs["weights"], inputs["requests"], slot_table, inputs["lengths"], inputs["cache"])
     sharing = min(len(q) // len(slot_table), 16)
-    return dsv4("fp4_indexer").fp4_index_logits_paged(*tensors, PAGE, slot_table.shape[1], 1, mask, rows_per_request=sharing)
+    return dsv4("fp4_indexer").fp4_index_logits_paged(
+        *tensors, PAGE, slot_table.shape[1], 1, mask, rows_per_request=sharing
+    )
 
 
 def sglang_bf16(q: Tensor, cache: Tensor, weights: Tensor, blocks: Tensor, lengths: Tensor, **_: Any) -> Any:
@@ -160,12 +164,19 @@ def make_fp8(batch: str) -> Inputs:
     """DeepGEMM's schedule, and the unpaged keys that its prefill kernel takes, are made outside the timing."""
     inputs = make_inputs(batch, "fp8", heads=64)
     pages, lengths = inputs["cache"][inputs["page_table"][0]], inputs["lengths"].view(len(inputs["page_table"]), -1)
-    unpaged = (pages[:, : PAGE * 128].reshape(-1, 128).view(torch.float8_e4m3fn), pages[:, PAGE * 128 :].flatten().view(torch.float32))
-    schedule = functools.cache(lambda: deepgemm.module().get_paged_mqa_logits_metadata(lengths, PAGE, deepgemm.module().get_num_sms()))
+    unpaged = (
+        pages[:, : PAGE * 128].reshape(-1, 128).view(torch.float8_e4m3fn),
+        pages[:, PAGE * 128 :].flatten().view(torch.float32),
+    )
+    schedule = functools.cache(
+        lambda: deepgemm.module().get_paged_mqa_logits_metadata(lengths, PAGE, deepgemm.module().get_num_sms())
+    )
     return inputs | {"unpaged": unpaged, "schedule": schedule, "starts": integers(lengths.numel())}
 
 
-def deepgemm_dense(q: Tensor, weights: Tensor, cache: Tensor, page_table: Tensor, lengths: Tensor, **inputs: Any) -> Any:
+def deepgemm_dense(
+    q: Tensor, weights: Tensor, cache: Tensor, page_table: Tensor, lengths: Tensor, **inputs: Any
+) -> Any:
     if len(page_table) == 1:
         return deepgemm.module().fp8_mqa_logits(q, inputs["unpaged"], weights, inputs["starts"], lengths)
     q, lengths = (tensor.unflatten(0, (len(page_table), -1)) for tensor in (q, lengths))
@@ -214,13 +225,19 @@ SELECTORS: dict[str, Callable[..., Any]] = {
 }
 PUBLISHERS: dict[str, Callable[..., Any]] = {
     "tilecast": lambda scores, lengths, **_: v41().index_publish(scores, lengths),
-    "SGLang": lambda scores, lengths, counts, **_: dsv4("candidate_blocks").amax_topk_blocks(scores, lengths, counts, CANDIDATES),
+    "SGLang": lambda scores, lengths, counts, **_: dsv4("candidate_blocks").amax_topk_blocks(
+        scores, lengths, counts, CANDIDATES
+    ),
 }
 
 
 def make_new_keys(count: int) -> Inputs:
     cache = torch.zeros(count // PAGE + 1, PAGE * 68, dtype=torch.uint8, device=DEVICE)
-    return {"keys": normal(count, 128), "slots": torch.randperm(len(cache) * PAGE, device=DEVICE)[:count], "cache": cache}
+    return {
+        "keys": normal(count, 128),
+        "slots": torch.randperm(len(cache) * PAGE, device=DEVICE)[:count],
+        "cache": cache,
+    }
 
 
 def tilecast_store(keys: Tensor, slots: Tensor, cache: Tensor) -> Tensor:
@@ -239,7 +256,9 @@ def check_stored(result: Tensor, keys: Tensor, slots: Tensor, **_: Any) -> str |
     groups = keys.double().unflatten(1, (-1, 32))
     scales = 2 ** (groups.abs().amax(2, keepdim=True) / 6).log2().ceil()
     least = (groups[..., None] - scales[..., None] * torch.tensor(E2M1, device=DEVICE)).abs().amin(3).flatten(1)
-    return None if torch.equal((read_keys(result, slots) - keys).abs(), least) else "a key is not rounded to the nearest"
+    return (
+        None if torch.equal((read_keys(result, slots) - keys).abs(), least) else "a key is not rounded to the nearest"
+    )
 
 
 def make_step(batch: str, context: str) -> Inputs:
@@ -296,7 +315,16 @@ def step_table(name: str, batch: str) -> Table:
     title = f"Indexer: a source layer and {CONSUMERS} consumers in {name}, {batch} rows / requests"
     contexts = ("16K", "32K", "64K", "128K", "256K")
     ways = {"tilecast": step_with_candidates, "tilecast, all dense": dense_step, "tilecast, one consumer": one_consumer}
-    return Table(f"index_step_{name}", title, "context", contexts, partial(make_step, batch), ways, check_step, free_buffers=lambda: None)
+    return Table(
+        f"index_step_{name}",
+        title,
+        "context",
+        contexts,
+        partial(make_step, batch),
+        ways,
+        check_step,
+        free_buffers=lambda: None,
+    )
 
 
 DENSE = partial(tilecast_dense, "deepseek-v4.1")

@@ -56,14 +56,18 @@ def _substitutes() -> Substitutes:
     return {
         "kernels.arch": {"current_arch": lambda: hopper},
         "kernels.jit.utils": {
-            "aligned_new_empty": lambda **options: RELEASE.load("kernels.jit.utils.common").aligned_new_empty(**options),
+            "aligned_new_empty": lambda **options: RELEASE.load("kernels.jit.utils.common").aligned_new_empty(
+                **options
+            ),
             "cache_once": functools.cache,
             "is_arch_support_pdl": lambda: True,
             "load_jit": _load_jit,
             "make_cpp_args": lambda *values: RELEASE.load("kernels.jit.utils.compile.cpp_args").make_cpp_args(*values),
         },
         # What its probe of the GPU would find on an H100.
-        "kernels.jit.utils.occupancy": {"get_max_active_clusters": lambda cluster_size, **_: {8: 30, 16: 7}[cluster_size]},
+        "kernels.jit.utils.occupancy": {
+            "get_max_active_clusters": lambda cluster_size, **_: {8: 30, 16: 7}[cluster_size]
+        },
         "kernels.ops.attention.deep_select": {"get_input_stride_alignment_bytes": lambda: 128},
         "srt.environ": {"envs": _Settings()},
         "kernels.ops.moe": {"moe_align_block_size": _align_in_two_launches},

@@ -247,9 +247,7 @@ static Index random_leaf(Maker *maker, Tile tile) {
               : kind == 2 ? arena_format(maker->arena, "tl.to_tensor(%d)", number)
                           : arena_format(maker->arena, "((tl.load(source + %d) & 7) * %d)", place, number);
   EACH(tile, at)
-  leaf.values[at[3]] = kind < 2    ? offset_of(at, strides)
-                       : kind == 2 ? number
-                                   : (maker->input[place] & 7) * number;
+  leaf.values[at[3]] = kind < 2 ? offset_of(at, strides) : kind == 2 ? number : (maker->input[place] & 7) * number;
   return leaf;
 }
 

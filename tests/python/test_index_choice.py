@@ -1,11 +1,11 @@
 """index_publish and index_select against a stable sort, in every variant."""
 
-import indexer_oracle as oracle
 import pytest
 import torch
-from indexer_oracle import INF, padded, variants
 
+import indexer_oracle as oracle
 import tilecast
+from indexer_oracle import INF, padded, variants
 
 NAN = float("nan")
 

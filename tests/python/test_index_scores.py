@@ -2,12 +2,12 @@
 
 import functools
 
-import indexer_oracle as oracle
 import pytest
 import torch
-from indexer_oracle import INF, make_problem, variants
 
+import indexer_oracle as oracle
 import tilecast
+from indexer_oracle import INF, make_problem, variants
 
 POISON = 12345.0
 V41, V32 = {}, {"cache_format": "fp8", "heads": 64}
@@ -86,7 +86,9 @@ def test_candidate_scores(device, constants, target, table):
     for variant in usable:
         got = kernel(**arguments, scores=torch.full((len(blocks), 77 * size), POISON, device=device), variant=variant)
         for row, scores in enumerate(got):
-            oracle.check_scores(problem, row, oracle.candidate_positions(blocks[row], size), scores, oracle.bound(constants))
+            oracle.check_scores(
+                problem, row, oracle.candidate_positions(blocks[row], size), scores, oracle.bound(constants)
+            )
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@
 
 import functools
 
-import indexer_oracle as oracle
 import pytest
 import torch
 
+import indexer_oracle as oracle
 import tilecast
 from tilecast.indexer import Indexer, Keys, tail_rows
 
@@ -133,7 +133,12 @@ def test_a_cache_and_scores_past_4_gib():
     small = indexer.publish(q, weights, keys, lengths)
 
     table = torch.nn.functional.pad(keys.page_table + first_page, (0, capacity // 64 - keys.page_table.shape[1]))
-    many = (q.repeat(rows, 1, 1), weights.repeat(rows, 1), Keys(cache, keys.requests.repeat(rows), table), lengths.repeat(rows))
+    many = (
+        q.repeat(rows, 1, 1),
+        weights.repeat(rows, 1),
+        Keys(cache, keys.requests.repeat(rows), table),
+        lengths.repeat(rows),
+    )
     torch.cuda.reset_peak_memory_stats()
     large = indexer.publish(*many)
     assert min(cache.nbytes, torch.cuda.max_memory_allocated() - cache.nbytes) > 2**32

@@ -84,7 +84,12 @@ class Indexer:
         publish: Kernel | None,
     ) -> Selection:
         rows = len(q)
-        for name, tensor in (("weights", weights), ("lengths", lengths), ("requests", keys.requests), ("blocks", blocks)):
+        for name, tensor in (
+            ("weights", weights),
+            ("lengths", lengths),
+            ("requests", keys.requests),
+            ("blocks", blocks),
+        ):
             if tensor is not None and len(tensor) != rows:
                 raise ValueError(f"{name} has {len(tensor)} rows, but q has {rows}")
         if blocks is None:
