@@ -11,7 +11,9 @@ from typing import Any
 import torch
 
 import tilecast
+from bench.models import MINIMAX
 from bench.operators import moe
+from bench.peers import sglang
 from bench.peers.release import MissingPeerError, import_tvm_ffi
 from bench.table import DEVICE, shipped
 from tilecast import command
@@ -36,7 +38,7 @@ def _calls() -> dict[str, Callable[[], Any]]:
     """Each routes one token, or does part of that."""
     from bench import floors
 
-    inputs = moe.route_inputs(moe.MINIMAX, 1)
+    inputs = moe.route_inputs(MINIMAX, 1)
     logits, bias = inputs["logits"], inputs["bias"]
     bundle = shipped("minimax-m2")
     route, operator = bundle.route, tilecast.register(bundle).route.default
@@ -50,14 +52,14 @@ def _calls() -> dict[str, Callable[[], Any]]:
     }
     try:
         nothing = import_tvm_ffi().get_global_func("testing.nop")
-        warp = moe.sglang.RELEASE.load("kernels.ops.moe.moe_route_warp").moe_route_warp
+        warp = sglang.RELEASE.load("kernels.ops.moe.moe_route_warp").moe_route_warp
     except MissingPeerError:
         return calls
     return calls | {
         "SGLang's warp router, through tvm-ffi": lambda: warp(logits, bias, 8),
         "tvm-ffi alone: four tensors to a function that does nothing": lambda: nothing(logits, bias, weights, ids),
         "The same, with both outputs allocated in Python": lambda: nothing(
-            logits, bias, *moe.empty_routes(moe.MINIMAX, logits)
+            logits, bias, *moe.empty_routes(MINIMAX, logits)
         ),
     }
 

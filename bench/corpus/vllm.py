@@ -96,7 +96,7 @@ def constraints(tokens: int) -> None:
         return integers(0, longest, rows), uniform(0, 1, rows, VOCABULARY).topk(longest).indices.int()
 
     words = integers(0, 8, rows, 32), starts(16, 2).repeat(rows, 1), integers(1, 17, rows)
-    history = batch.history, batch.prompt_lengths, batch.lengths, batch.latest, batch.zeros
+    history: tuple[torch.Tensor, ...] = batch.history, batch.prompt_lengths, batch.lengths, batch.latest, batch.zeros
     sample("bad_words").apply_bad_words(batch.logits(), requests, *words, *history, 16)
     stop_counts, stops = token_lists(128)
     lists = (*token_lists(1024), *token_lists(1024), floats(rows, 1024))
@@ -250,9 +250,9 @@ def gated_norms(tokens: int) -> None:
         attention("kda").rms_norm_gated(*arguments)
         with mock.patch.object(attention("l2norm"), "USE_DEFAULT_FLA_NORM", True):
             attention("l2norm").l2norm_fwd(normal(rows, width))
-    rows = normal(tokens * HEADS, WIDTH)
-    attention("l2norm").l2norm_fwd(rows)
-    attention("layernorm_guard").layer_norm_fwd(rows, normal(WIDTH), None, 1e-6, normal(*rows.shape), is_rms_norm=True)
+    x = normal(tokens * HEADS, WIDTH)
+    attention("l2norm").l2norm_fwd(x)
+    attention("layernorm_guard").layer_norm_fwd(x, normal(WIDTH), None, 1e-6, normal(*x.shape), is_rms_norm=True)
 
 
 def packed(tokens: int) -> list[torch.Tensor]:

@@ -18,7 +18,7 @@ CASES: Cases = {
     "heads": (2, [(8192, 128, 128), (8192, 128, 64)]),
     "odd widths": (1, [(16384, width) for width in (4097, 1023, 3)]),
     "columns": (1, [(2**23, width) for width in (1, 2, 3, 5)]),
-    "one large": (0, [(2**26,)] + [(1024,)] * 31),
+    "one large": (0, [(2**26,), *[(1024,)] * 31]),
 }
 MORE_CASES: Cases = {
     "key cache": (2, [(8, 8, 1023, 128), (8, 8, 1, 128)]),

@@ -59,7 +59,7 @@ TABLES = [
         "rows",
         [1, 16384],
         row_inputs,
-        {"tilecast": lambda x, weight: row_kernel("norm")(x, weight), "PyTorch": torch_norm},
+        {"tilecast": lambda **inputs: row_kernel("norm")(inputs["x"], inputs["weight"]), "PyTorch": torch_norm},
         lambda result, x, weight: difference(result, torch_norm(x.float(), weight.float())),
         lambda x, weight: 2 * x.nbytes,
     ),

@@ -275,8 +275,8 @@ def make_step(batch: str, context: str) -> Inputs:
 def step_with_candidates(layers: list[Any], **_: Any) -> tuple[Tensor, Tensor | None]:
     indexer = Indexer(v41())
     blocks = indexer.publish(*layers[0]).blocks
-    for layer in layers[1:]:
-        positions = indexer.select(*layer, blocks).positions
+    for q, weights, keys, lengths in layers[1:]:
+        positions = indexer.select(q, weights, keys, lengths, blocks).positions
     return positions, blocks
 
 
@@ -287,7 +287,8 @@ def dense_step(layers: list[Any], **_: Any) -> tuple[Tensor, None]:
 
 
 def one_consumer(layers: list[Any], published: Tensor, **_: Any) -> tuple[Tensor, Tensor]:
-    return Indexer(v41()).select(*layers[-1], published).positions, published
+    q, weights, keys, lengths = layers[-1]
+    return Indexer(v41()).select(q, weights, keys, lengths, published).positions, published
 
 
 def check_step(result: tuple[Tensor, Tensor | None], width: int, **inputs: Any) -> str | None:
@@ -314,7 +315,11 @@ def select_table(name: str, width: int, rows: tuple[int, ...]) -> Table:
 def step_table(name: str, batch: str) -> Table:
     title = f"Indexer: a source layer and {CONSUMERS} consumers in {name}, {batch} rows / requests"
     contexts = ("16K", "32K", "64K", "128K", "256K")
-    ways = {"tilecast": step_with_candidates, "tilecast, all dense": dense_step, "tilecast, one consumer": one_consumer}
+    ways: dict[str, Callable[..., Any]] = {
+        "tilecast": step_with_candidates,
+        "tilecast, all dense": dense_step,
+        "tilecast, one consumer": one_consumer,
+    }
     return Table(
         f"index_step_{name}",
         title,

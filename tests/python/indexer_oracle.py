@@ -1,4 +1,4 @@
-"""The indexer's contract in float64 and plain Python, and random problems for it. It shares nothing with the kernels."""
+"""The indexer's contract in float64 and plain Python, and random problems. It shares nothing with the kernels."""
 
 import math
 from dataclasses import dataclass, field

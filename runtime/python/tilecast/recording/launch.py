@@ -259,7 +259,8 @@ def is_plain(value: Any) -> bool:
 
 def _configurations(call: Call, tuning: Tuning) -> Iterator[Configuration]:
     """Those that the autotuner would try. One with a hook of its own needs host code, so only the choice is kept."""
-    tuner, seen = tuning.tuner, []
+    tuner = tuning.tuner
+    seen: list[dict[str, Any]] = []
     for config in [tuner.best_config, *tuner.prune_configs(tuning.keywords)]:
         settings = {name: _number(unwrap(value)) for name, value in config.all_kwargs().items()}
         settings = {name: settings[name] for name in settings if name in OPTIONS or name in call.kernel.arg_names}

@@ -198,8 +198,8 @@ class Sources:
             return self.spell_tuple(template, type(value), [self.spell(template, item) for item in value])
         if isinstance(value, type) and hasattr(value, "_fields"):
             return f"{self._import(template, 'collections.namedtuple')}({value.__name__!r}, {list(value._fields)})"
-        if isinstance(value, type) and getattr(builtins, value.__name__, None) is value:
-            return value.__name__
+        if isinstance(value, type) and getattr(builtins, builtin := value.__name__, None) is value:
+            return builtin
         if callable(value) and (path := self._path(value)):
             return self._import(template, path)
         raise _HostValueError(type(value).__name__)
