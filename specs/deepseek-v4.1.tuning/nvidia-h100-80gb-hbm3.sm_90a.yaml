@@ -36,3 +36,12 @@ kernels:
       - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 395584197876723f}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: f214b909f0e15ef4}
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 2ea4650e76d57856}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 2eaff1f56647f6bc}
+  - kernel: sample
+    rules:
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: e9e73837969e6942}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: e9e73837969e6942}
+      - {when: "present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 105738dcc29bad7a}
+      - {when: "rows <= 30", variant: packed, sweep: {slice_bytes: 51200}, source: 105738dcc29bad7a}

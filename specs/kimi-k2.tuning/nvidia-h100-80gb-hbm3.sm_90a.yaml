@@ -28,3 +28,9 @@ kernels:
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 69f271c63dcd39dc}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 223647276fb2a6e3}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 186b4ba15c1b5711}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: b2e5ab8b2c436a6d}
