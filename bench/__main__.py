@@ -50,9 +50,9 @@ def _merge(options: argparse.Namespace) -> int:
 
 
 def _host(_options: argparse.Namespace) -> int:
-    from bench import host
+    from bench.host import markdown
 
-    print(host.markdown())
+    print(markdown())
     return 0
 
 
