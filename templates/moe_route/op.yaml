@@ -52,10 +52,6 @@ arguments:
 # `rows` is the tokens that a warp takes. `expect_ties` pays a little on every row to spare a second pass over those
 # whose best keys tie. Without a bias that is most rows, if the logits were rounded to 16 bits on their way.
 variants:
-  - name: few_experts
-    when: experts <= 16 and topk <= 4 and groups == 1 and not hash and vectors and tokens > 256 and tokens <= 2**30
-    launch: {kernel: thread.tl:route, grid: "cdiv(tokens, 32 * warps)", num_warps: warps}
-    sweep: {warps: [2, 1, 4]}
   - name: decode
     when: fits_warp and vectors and tokens <= 1024
     launch: &warp_launch {kernel: warp.tl:route, grid: "cdiv(tokens, warps * rows)", num_warps: warps}

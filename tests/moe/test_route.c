@@ -25,7 +25,6 @@ static const RouteConfig CONFIGS[] = {
     {"many_groups", {80, 4, SIGMOID, .groups = 40, .topk_groups = 2}},
     {"largest", {1024, 32, SOFTMAX, .shared_experts = 2, .epsilon = 0.5}, .half_logits = true},
     {"all_chosen", {31, 31, SIGMOID}},
-    {"few_biased", {12, 3, SOFTMAX, .has_bias = true, .shared_experts = 1}, .wide_ids = true},
     {"smallest", {1, 1, SOFTMAX}},
     {"hash", {256, 6, SQRT_SOFTPLUS, .hash = true, .shared_experts = 1}},
     {"hash_softmax", {37, 3, SOFTMAX, .hash = true, .has_bias = true}, .narrow_logits = true},
@@ -54,14 +53,13 @@ static void check_variants(Rig *rig, const tilecast_kernel *kernel, RouteCall ca
 
 static void check_router(Rig *rig, const RouteConfig *config, const char *sweep) {
   const tilecast_kernel *kernel = build_router(rig, config, sweep);
-  // The variant for few experts takes only larger batches.
-  int64_t tokens = rig->on_gpu || config->router.experts <= 16 ? 259 : TOKENS;
+  int64_t tokens = rig->on_gpu ? 403 : TOKENS;
   for (BiasKind bias = 0; bias < (config->router.has_bias ? BIAS_KINDS : 1); bias++)
     check_variants(rig, kernel, make_route_call(rig, config, tokens, bias, false));
   RouteCall awkward = make_route_call(rig, config, tokens - 1, BIAS_SMALL, true);
   pad_some_rows(rig, &awkward);
   check_variants(rig, kernel, awkward);
-  RouteCall padded = make_route_call(rig, config, tokens, BIAS_ZERO, false);
+  RouteCall padded = make_route_call(rig, config, ROW_KINDS + 1, BIAS_ZERO, false);
   pad_some_rows(rig, &padded);
   check_variants(rig, kernel, padded);
   check_variants(rig, kernel, make_route_call(rig, config, 0, BIAS_SMALL, false));
