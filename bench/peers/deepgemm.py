@@ -8,9 +8,9 @@ from typing import Any
 
 from bench.peers.release import MissingPeerError, Release, import_tvm_ffi
 
-# Later releases are linked against a newer PyTorch than the one tested.
+# The release that SGLang pairs with PyTorch 2.11. Later ones are built against a newer PyTorch, and fail with this one.
 RELEASE = Release(
-    title="DeepGEMM", distribution="sgl-deep-gemm", version="0.2.0", package="deep_gemm", files=(), substitutes=dict
+    title="DeepGEMM", distribution="sgl-deep-gemm", version="0.1.4", package="deep_gemm", files=(), substitutes=dict
 )
 
 

@@ -23,17 +23,14 @@ variants:
       group: clamp(shared_bytes // (heads * head_dim * sizeof(q)), 1, team_rows)
       slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), round_down(32 * warps, group))), group)
       slabs: cdiv(rows, max(slab_rows, 1))
-      occupancy: sm_warps // warps
+      occupancy: 16 // warps
       workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * cdiv(capacity, 64 * warps))
-      depth: tiles_ahead
     launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy}
-    sweep: {warps: [8, 4, 12], sm_warps: [16, 12], tiles_ahead: [2, 4, 1], pairs: [true, false], team_rows: [6, 12]}
+    sweep: {warps: [8, 4], depth: [2, 4, 1], pairs: [true, false], team_rows: [6, 12]}
     constraints:
-      - sm_warps % warps == 0
-      - tiles_ahead * key_bytes in (128, 256)
-      - not pairs or heads <= 32 or sm_warps == 12  # Two rows of sums must fit the registers.
-      - warps > 4 or team_rows == 6
-      - pairs or (warps == 8 and team_rows == 6)
+      - depth * key_bytes in (128, 256)
+      - not pairs or (heads <= 32 and depth * key_bytes == 128)  # Two rows of sums must fit the registers too.
+      - warps == 8 or team_rows == 6
 
 reference:
   launch:

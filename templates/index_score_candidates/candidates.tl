@@ -29,7 +29,7 @@ def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, slot_table,
     table_stride, table_rows, ratio, slot_count, lengths, max_length, blocks, blocks_stride0, scores, scores_stride0,
     width, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, BLOCK_SIZE: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr, PIN: tl.constexpr,
+    CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr,
 ):
     row = tl.program_id(0).to(tl.int64)
     keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE)
@@ -47,7 +47,7 @@ def score(
     stream = begin(keys, addressing, looked_up, DEPTH)
     stop = block_max(own_end)
     scores += row * scores_stride0
-    score_span(keys, addressing, queries, span, stream, stop, Team(scores, 0, tl.num_programs(2) if PIN else 1, None, False))
+    score_span(keys, addressing, queries, span, stream, stop, Team(scores, 0, 1, None, False))
 
     scored_steps = tl.cdiv(tl.maximum(stop - span.first, 0), span.step)
     for start in range(span.first + scored_steps * span.step, span.end, span.step):

@@ -21,11 +21,10 @@ variants:
       resident: occupancy * multiprocessors
       # One wave of blocks if that nearly fills the GPU, and otherwise several.
       splits: min(steps, resident // rows if 0 < 8 * rows <= resident else cdiv(waves * resident, max(rows, 1)))
-      occupancy: sm_warps // warps
-      depth: min(tiles_ahead, 256 // key_bytes)
+      occupancy: 16 // warps
     launch: {kernel: candidates.tl:score, grid: [rows, splits], num_warps: warps, min_blocks: occupancy}
-    sweep: {warps: [4, 8], sm_warps: [16, 20], tiles_ahead: [2, 4], waves: [3], pin: [0, 1]}
-    constraints: [sm_warps % warps == 0, sm_warps == 16 or tiles_ahead == 2]
+    sweep: {warps: [4, 8], depth: [4, 2, 1], waves: [3, 1]}
+    constraints: ["depth * key_bytes in (128, 256)"]
 
 reference:
   launch:

@@ -26,6 +26,11 @@ variants:
     when: width <= topk
     launch: &launch {kernel: select.tl:select, grid: rows, num_warps: warps, min_blocks: "1 if warps == 32 else 2"}
     define: {method: "'all'", warps: "clamp(topk // 128, 1, 16)", items: 16, group: 1, maxima: none, maxima_stride: 0}
+  # Two smaller blocks on a multiprocessor overlap one row's loads with another's selection.
+  - name: many_rows
+    when: aligned(scores, 16) and (width <= 32768 or present(blocks)) and rows > multiprocessors
+    launch: *launch
+    define: {method: "'direct'", warps: 16, items: 32, group: 1, maxima: none, maxima_stride: 0}
   - name: direct
     when: aligned(scores, 16) and (width <= 32768 or present(blocks))
     launch: *launch
@@ -60,6 +65,7 @@ examples:
     rounded: {timed: true}
     unrounded: {timed: true, inputs: {scores: {normal: [0, 1]}}}
     long: {timed: true, shapes: {rows: [8, 48, 256], width: [131072]}, inputs: {lengths: width}}
+    many: {shapes: {rows: [140], width: [topk + 8]}, vary: []}
     ragged:
       shapes: {rows: [3], width: [5000]}
       inputs:

@@ -68,6 +68,13 @@ def test_select(device, topk, width, first):
         assert kernel(scores, lengths, variant=variant).tolist() == expected, variant
 
 
+def test_select_from_more_rows_than_multiprocessors(device):
+    kernel, scores = tilecast.kernel("index_select", topk=512), torch.stack(hard_rows(1500) * 16)
+    lengths = torch.tensor([1499] * 9 + [3] * 135, dtype=torch.int32)
+    expected = [padded(oracle.select(row[:length], 512), 512) for row, length in zip(scores, lengths, strict=True)]
+    assert kernel(scores.to(device), lengths.to(device), variant="many_rows").tolist() == expected
+
+
 @pytest.mark.parametrize("table", ["page_table", "slot_table"])
 @pytest.mark.parametrize("with_blocks", [False, True])
 def test_select_translates_columns_and_skips_invisible_ones(device, table, with_blocks):
@@ -111,6 +118,17 @@ def test_publish(device, candidates, block_size, width, first):
     assert names[0].startswith(first)
     for variant in names:
         assert kernel(scores, lengths, variant=variant).tolist() == expected, variant
+
+
+def test_long_rows_skip_invisible_winners(device):
+    width = 33000
+    scores, table = torch.randn(2, width).bfloat16().float(), torch.arange(2 * 516).view(2, 516).int()
+    table[1, 400], scores[1, 400 * 64] = -1, 9
+    addressing = oracle.to_device({"requests": torch.arange(2).int(), "page_table": table}, device)
+    expected = [oracle.select(scores[row], 512, (table[row] >= 0).repeat_interleave(64)[:width]) for row in range(2)]
+    kernel = tilecast.kernel("index_select", topk=512)
+    for variant in usable(kernel, device, scores=scores.to(device), **addressing)[:2]:
+        assert kernel(scores.to(device), **addressing, variant=variant).tolist() == expected, variant
 
 
 def test_scores_and_blocks_must_agree(device):

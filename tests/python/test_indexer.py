@@ -95,61 +95,62 @@ def test_tiles_and_tails_change_nothing(device):
         tail_rows(q, [5, 4], 1)
 
 
-@pytest.mark.gpu
-def test_a_graph_follows_the_lengths():
-    full = 50000
-    q, weights, keys, lengths = layer(oracle.make_problem([full] * 4, [0, 0, 0, 1], full), "cuda")
-    indexer = Indexer(bundle(**V41))
+def test_a_graph_follows_the_lengths(device):
+    """The simulator has no graphs, so there the same calls are made again."""
+    constants, full = (V41, 50000) if device == "cuda" else (SMALL, 700)
+    problem = oracle.make_problem([full] * 3, [0, 0, 1], full)
+    q, weights, keys, lengths = layer(problem, device)
+    indexer = Indexer(bundle(**constants))
 
     def step():
         source = indexer.publish(q, weights, keys, lengths)
-        return (*source, *indexer.select(-q, weights, keys, lengths, source.blocks)[:2])
+        return source, indexer.select(-q, weights, keys, lengths, source.blocks)
 
-    step()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        captured = step()
+    first, replay = step(), step
+    if device == "cuda":
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            captured = step()
+
+        def replay():
+            graph.replay()
+            return captured
+
     for length in (full, 0, 65, 63, full):
         lengths.fill_(length)
-        graph.replay()
-        for replayed, eager in zip(captured, step(), strict=True):
-            assert torch.equal(replayed, eager)
-        assert (captured[-1] >= 0).sum(1).tolist() == [min(length, 512)] * 4
-        assert captured[2].amax(1).tolist() == [(length - 1) // 8] * 4
+        source, consumer = replay()
+        assert source.blocks.amax(1).tolist() == [(length - 1) // 8] * 3
+        if length == full:
+            assert_same(source, first[0])
+            assert_same(consumer, first[1])
+        else:
+            assert_same(consumer, indexer.select(-q, weights, keys, lengths))
+            assert (consumer.positions >= 0).sum(1).tolist() == [min(length, constants["topk"])] * 3
 
 
-@pytest.mark.gpu
-def test_a_cache_and_scores_past_4_gib():
-    """The last row and the last pages give what they give in small tensors."""
-    rows, context, capacity, first_page = 1040, 20000, 1 << 20, 1_000_000
-    kernels, indexer = bundle(**V41), Indexer(bundle(**V41), budget=8 << 30)
-    q, weights, keys, lengths = layer(oracle.make_problem([context], [0], context), "cuda")
-    new_keys, slots = torch.randn(100, 128, device="cuda").bfloat16(), 64 + torch.randperm(context, device="cuda")[:100]
-    cache = torch.empty(first_page + len(keys.cache), 4352, dtype=torch.uint8, device="cuda")
-    cache[first_page:] = keys.cache
-    indexer.store(new_keys, slots, keys.cache)
-    indexer.store(new_keys, slots + 64 * first_page, cache)
-    assert torch.equal(cache[first_page:], keys.cache)
-    small = indexer.publish(q, weights, keys, lengths)
+def test_a_cache_and_scores_past_4_gib(device):
+    """Far pages and a far row give what they give in small tensors. The host never backs the memory between."""
+    context, first_page, kernels = 704, 1_000_000, bundle(**SMALL)
+    q, weights, keys, lengths = layer(oracle.make_problem([context, context - 9], [0, 0], context), device)
+    far_cache = torch.empty(first_page + len(keys.cache), 4352, dtype=torch.uint8, device=device)
+    far_cache[first_page:] = keys.cache
+    new_keys, slots = torch.randn(100, 128).bfloat16().to(device), 64 + torch.randperm(context)[:100].to(device)
+    kernels.index_store(new_keys, slots, keys.cache)
+    kernels.index_store(new_keys, slots + 64 * first_page, far_cache)
+    assert far_cache[:first_page].nbytes > 2**32
+    assert torch.equal(far_cache[first_page:], keys.cache)
+    source = Indexer(kernels).publish(q, weights, keys, lengths)
+    consumer = Indexer(kernels).select(q, weights, keys, lengths, source.blocks)
 
-    table = torch.nn.functional.pad(keys.page_table + first_page, (0, capacity // 64 - keys.page_table.shape[1]))
-    many = (
-        q.repeat(rows, 1, 1),
-        weights.repeat(rows, 1),
-        Keys(cache, keys.requests.repeat(rows), table),
-        lengths.repeat(rows),
-    )
-    torch.cuda.reset_peak_memory_stats()
-    large = indexer.publish(*many)
-    assert min(cache.nbytes, torch.cuda.max_memory_allocated() - cache.nbytes) > 2**32
-    assert (large.positions == small.positions).all()
-    assert (large.blocks == small.blocks).all()
-    assert (large.slots == small.slots + 64 * first_page).all()
-
-    scores = torch.empty(rows, capacity, device="cuda")[:, :16384]
-    kernels.index_score_candidates(*many[:2], **many[2]._asdict(), lengths=many[3], blocks=large.blocks, scores=scores)
-    expected = kernels.index_score_candidates(q, weights, **keys._asdict(), lengths=lengths, blocks=small.blocks)
-    assert (scores == expected).all()
+    scores = torch.empty(2**30 + 4096, device=device).as_strided((2, context), (2**30 + 1024, 1))
+    table = {"requests": keys.requests, "page_table": keys.page_table + first_page, "lengths": lengths}
+    for variant in ("tensor_cores_pages", "reference"):
+        kernels.index_score_live(q, weights, far_cache, **table, capacity=context, scores=scores.zero_(), variant=variant)
+        assert torch.equal(kernels.index_publish(scores, lengths), source.blocks)
+        assert torch.equal(kernels.index_select(scores, **table, slots=True)[1], source.slots + 64 * first_page)
+        narrow = scores.zero_()[:, :256]
+        kernels.index_score_candidates(q, weights, far_cache, **table, blocks=source.blocks, scores=narrow, variant=variant)
+        assert torch.equal(kernels.index_select(narrow, **table, blocks=source.blocks), consumer.positions)
 
 
 @pytest.mark.gpu
