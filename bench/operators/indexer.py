@@ -263,7 +263,7 @@ def check_stored(result: Tensor, keys: Tensor, slots: Tensor, **_: Any) -> str |
 
 def make_step(batch: str, context: str) -> Inputs:
     """Each layer has its own cache. `published` serves the consumer that is timed alone."""
-    inputs = make_inputs(batch, context=int(context[:-1]) * 1024 if DEVICE == "cuda" else CONTEXT)
+    inputs = make_inputs(batch, context=int(context[:-1]) * 1024) if DEVICE == "cuda" else make_inputs("2 / 1")
     caches = [inputs["cache"].roll(layer, 0) for layer in range(CONSUMERS, -1, -1)]
     inputs["layers"] = [
         (inputs["q"], inputs["weights"], Keys(cache, inputs["requests"], inputs["page_table"]), inputs["lengths"])

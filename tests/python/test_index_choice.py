@@ -51,7 +51,7 @@ def usable(kernel, device, **arguments):
         (512, 500, "every_position"),
         (512, 2052, "direct"),
         (512, 40000, "groups"),
-        (3, 1001, "unaligned"),
+        (512, 1001, "unaligned"),
         on_gpu(512, 16384, "direct"),
         on_gpu(512, 300000, "groups"),
         on_gpu(2048, 163840, "groups"),

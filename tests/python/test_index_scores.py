@@ -135,11 +135,12 @@ def test_without_fill_tail_nothing_past_a_length_is_written(device):
 
 
 def test_more_rows_than_one_schedule_holds(device):
-    rows = 530
-    lengths = [300 if row % 100 == 99 else row % 23 - 20 for row in range(rows)]
-    problem = make_problem(lengths, [row // 200 for row in range(rows)], 300)
-    for row, scores in enumerate(dense_scores(built("index_score"), problem.arguments(device), 300)):
-        oracle.check_scores(problem, row, range(300), scores, 2**-6)
+    lengths = {0: 5, 131: 300, 132: 299, 133: 17, 259: 300}
+    problem = make_problem([lengths.get(row, 0) for row in range(260)], [row // 133 for row in range(260)], 300)
+    scores = dense_scores(built("index_score", fill_tail=False), problem.arguments(device), 300)
+    assert (scores != POISON).sum(1).tolist() == problem.lengths.tolist()
+    for row, length in lengths.items():
+        oracle.check_scores(problem, row, range(length), scores[row, :length], 2**-6)
 
 
 def test_an_empty_cache_and_no_rows(device):

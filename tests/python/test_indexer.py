@@ -145,11 +145,15 @@ def test_a_cache_and_scores_past_4_gib(device):
     scores = torch.empty(2**30 + 4096, device=device).as_strided((2, context), (2**30 + 1024, 1))
     table = {"requests": keys.requests, "page_table": keys.page_table + first_page, "lengths": lengths}
     for variant in ("tensor_cores_pages", "reference"):
-        kernels.index_score_live(q, weights, far_cache, **table, capacity=context, scores=scores.zero_(), variant=variant)
+        kernels.index_score_live(
+            q, weights, far_cache, **table, capacity=context, scores=scores.zero_(), variant=variant
+        )
         assert torch.equal(kernels.index_publish(scores, lengths), source.blocks)
         assert torch.equal(kernels.index_select(scores, **table, slots=True)[1], source.slots + 64 * first_page)
         narrow = scores.zero_()[:, :256]
-        kernels.index_score_candidates(q, weights, far_cache, **table, blocks=source.blocks, scores=narrow, variant=variant)
+        kernels.index_score_candidates(
+            q, weights, far_cache, **table, blocks=source.blocks, scores=narrow, variant=variant
+        )
         assert torch.equal(kernels.index_select(narrow, **table, blocks=source.blocks), consumer.positions)
 
 

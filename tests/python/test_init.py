@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import torch
 import yaml
-from transformers import AutoConfig
+from transformers import AutoConfig, PreTrainedConfig
 
 from tilecast import command
 
@@ -132,3 +132,18 @@ def test_dense_models_get_only_sampling(model_type, tmp_path):
     kernels, notes = init(config, tmp_path)
     assert (list(kernels), notes) == (["mask", "sample"], "")
     assert kernels["sample"]["with"]["vocab"] == config.get_text_config().vocab_size
+
+
+def test_the_indexer_comes_from_its_keys(tmp_path):
+    indexer = {"index_n_heads": 16, "index_head_dim": 64, "index_topk": 100}
+    blocks = {"candidate_topk_blocks": 50, "candidate_block_size": 4}
+    config = PreTrainedConfig(vocab_size=100, **indexer, **blocks)
+    kernels, _ = init(config, tmp_path)
+    expected = {"heads": 16, "head_dim": 64, "topk": 100, "candidates": 50, "block_size": 4, "cache_format": "fp4"}
+    for name in ("store", "score", "publish", "score_candidates", "select"):
+        assert kernels[f"index_{name}"]["with"] == expected
+    assert kernels["index_score_live"]["with"] == expected | {"fill_tail": False}
+
+    kernels, _ = init(AutoConfig.for_model("deepseek_v32"), tmp_path)
+    assert "index_publish" not in kernels
+    assert kernels["index_score"]["with"].items() >= {"heads": 64, "topk": 2048, "cache_format": "fp8"}.items()
