@@ -57,5 +57,7 @@ def publish_plainly(
     chosen = tc.shared(tl.int32, CANDIDATES)
     taken = 0
     if CANDIDATES > 1:
-        taken = choose_plainly(block_maximum, (scores + row * scores_stride0, BLOCK_SIZE), newest, CANDIDATES - 1, chosen, True)
+        taken = choose_plainly(
+            block_maximum, (scores + row * scores_stride0, BLOCK_SIZE), newest, CANDIDATES - 1, chosen, True
+        )
     write_chosen(blocks + row * blocks_stride0, chosen, taken, newest, CANDIDATES)

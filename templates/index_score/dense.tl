@@ -26,7 +26,9 @@ Schedule = namedtuple("Schedule", ["lengths", "requests", "sizes", "firsts", "en
 @tc.thread
 def plan(requests, lengths, most, first_row, count, GROUP: tl.constexpr):
     """Schedules `count` rows, a thread for each."""
-    schedule = Schedule(*[tc.shared(tl.int32, tc.num_threads()) for _ in range(5)], tc.shared(tl.uint32, tc.num_warps()))
+    schedule = Schedule(
+        *[tc.shared(tl.int32, tc.num_threads()) for _ in range(5)], tc.shared(tl.uint32, tc.num_warps())
+    )
     i = tc.thread_id()
     row = first_row + tl.minimum(i, count - 1)
     request, longest = read_request(requests, row), read_length(lengths, row, most)
@@ -94,7 +96,15 @@ def score(
             span = Span(first, step_keys(), end, tl.load(schedule.requests + i), end, None, 1)
             row = first_row + i
             looked_up = look_up(addressing, span, first_blocks(span))
-            stage_queries(queries, size, q + row * q_stride0, q_stride0, q_stride1, weights + row * weights_stride0, weights_stride0)
+            stage_queries(
+                queries,
+                size,
+                q + row * q_stride0,
+                q_stride0,
+                q_stride1,
+                weights + row * weights_stride0,
+                weights_stride0,
+            )
             finish_staging(queries)
             stream = begin(keys, addressing, looked_up, DEPTH)
             tc.barrier()

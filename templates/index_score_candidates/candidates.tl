@@ -3,7 +3,15 @@
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.indexer.addressing import Addressing, candidate_position, divide, read_block, read_length, read_request, remainder
+from lib.indexer.addressing import (
+    Addressing,
+    candidate_position,
+    divide,
+    read_block,
+    read_length,
+    read_request,
+    remainder,
+)
 from lib.indexer.cache import open_cache
 from lib.indexer.fragments import allocate_queries, finish_staging, stage_queries
 from lib.indexer.stream import Span, Team, begin, first_blocks, look_up, score_span, step_keys
@@ -12,12 +20,16 @@ from lib.scan import block_max
 
 @tc.thread
 def visible_end(span):
-    """The column after the last visible candidate in this thread's part of the span. A short context leaves most ids -1."""
+    """The column after the last visible candidate that this thread sees. A short context leaves most ids -1."""
     PER_STEP: tl.constexpr = tl.cdiv(step_keys(), span.BLOCK_SIZE) + (step_keys() % span.BLOCK_SIZE != 0)
     end = 0
-    for first in tl.range(0, tl.cdiv(span.end - span.first, span.step) * PER_STEP, 4 * tc.num_threads(), loop_unroll_factor=1):
+    for first in tl.range(
+        0, tl.cdiv(span.end - span.first, span.step) * PER_STEP, 4 * tc.num_threads(), loop_unroll_factor=1
+    ):
         i = first + tc.thread_id() + tl.arange(0, 4) * tc.num_threads()
-        column = (divide(span.first + divide(i, PER_STEP) * span.step, span.BLOCK_SIZE) + remainder(i, PER_STEP)) * span.BLOCK_SIZE
+        column = (
+            divide(span.first + divide(i, PER_STEP) * span.step, span.BLOCK_SIZE) + remainder(i, PER_STEP)
+        ) * span.BLOCK_SIZE
         block = read_block(span.blocks, column, span.end, span.BLOCK_SIZE)
         visible = candidate_position(block, tl.zeros_like(block), span.length, span.BLOCK_SIZE) >= 0
         end = tl.maximum(end, tl.max(tl.where(visible, column + span.BLOCK_SIZE, 0)))
@@ -36,8 +48,13 @@ def score(
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
     queries = allocate_queries(1, CACHE_FORMAT, HEADS, ROUNDING, TARGET == "sm_90a")
     span = Span(
-        tl.program_id(1) * step_keys(), tl.num_programs(1) * step_keys(), width.to(tl.int32), read_request(requests, row),
-        read_length(lengths, row, max_length), blocks + row * blocks_stride0, BLOCK_SIZE,
+        tl.program_id(1) * step_keys(),
+        tl.num_programs(1) * step_keys(),
+        width.to(tl.int32),
+        read_request(requests, row),
+        read_length(lengths, row, max_length),
+        blocks + row * blocks_stride0,
+        BLOCK_SIZE,
     )
     ids = first_blocks(span)
     stage_queries(queries, 1, q + row * q_stride0, 0, q_stride1, weights + row * weights_stride0, 0)

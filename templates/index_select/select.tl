@@ -59,9 +59,31 @@ def narrow(row, maxima, groups, TOPK: tl.constexpr, GROUP: tl.constexpr, ITEMS: 
 
 @tc.thread
 def select(
-    scores, scores_stride0, width, lengths, most, blocks, blocks_stride0, requests, page_table, slot_table, table_stride,
-    table_rows, ratio, positions, positions_stride0, slots, slots_stride0, maxima, maxima_stride, TOPK: tl.constexpr,
-    BLOCK_SIZE: tl.constexpr, PAGE_SIZE: tl.constexpr, METHOD: tl.constexpr, GROUP: tl.constexpr, ITEMS: tl.constexpr,
+    scores,
+    scores_stride0,
+    width,
+    lengths,
+    most,
+    blocks,
+    blocks_stride0,
+    requests,
+    page_table,
+    slot_table,
+    table_stride,
+    table_rows,
+    ratio,
+    positions,
+    positions_stride0,
+    slots,
+    slots_stride0,
+    maxima,
+    maxima_stride,
+    TOPK: tl.constexpr,
+    BLOCK_SIZE: tl.constexpr,
+    PAGE_SIZE: tl.constexpr,
+    METHOD: tl.constexpr,
+    GROUP: tl.constexpr,
+    ITEMS: tl.constexpr,
 ):
     """METHOD is "plain", "all" for at most TOPK columns, "direct", or "groups" for one that has `maxima`."""
     index = tl.program_id(0).to(tl.int64)

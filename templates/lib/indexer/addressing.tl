@@ -6,7 +6,9 @@ import triton.language as tl
 import tilecast.language as tc
 
 # At most one table is there; with none, a position is its own slot. Slots from `slot_count` on do not exist.
-Addressing = namedtuple("Addressing", ["page_table", "slot_table", "stride", "rows", "ratio", "slot_count", "PAGE_SIZE"])
+Addressing = namedtuple(
+    "Addressing", ["page_table", "slot_table", "stride", "rows", "ratio", "slot_count", "PAGE_SIZE"]
+)
 
 
 @tc.thread

@@ -28,7 +28,9 @@ def column_of(row, item):
     """For an item below the row's count."""
     if row.groups is not None:
         if row.gathered:
-            item = tl.load(row.groups + (item.to(tl.uint32) // row.GROUP).to(tl.int32)) * row.GROUP + (item & (row.GROUP - 1))
+            item = tl.load(row.groups + (item.to(tl.uint32) // row.GROUP).to(tl.int32)) * row.GROUP + (
+                item & (row.GROUP - 1)
+            )
     return item
 
 

@@ -68,7 +68,9 @@ def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stri
         for v in tl.static_range(CHUNKS // 4):
             words = vectors[v]
             if queries.FORMAT == "fp4":  # A decoded word pairs elements j and j + 4 of eight.
-                words = tc.tile([tc.permute_bytes(words[j // 2], words[j // 2 + 2], (0x5410, 0x7632)[j % 2]) for j in range(4)])
+                words = tc.tile(
+                    [tc.permute_bytes(words[j // 2], words[j // 2 + 2], (0x5410, 0x7632)[j % 2]) for j in range(4)]
+                )
             tl.store(queries.words + (task * CHUNKS + 4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), words)
         if t == 0:  # Ordered by the lane that will hold the head's dot product.
             tl.store(queries.weights + row * queries.HEADS + g // 2 * 2 * GROUPS + 2 * group + g % 2, weight)
@@ -89,10 +91,14 @@ def load_tile(cache, payloads, scales):
     keys = [start + payloads[half].to(tl.int64) * 4 for half in range(2)]
     words = tc.tile([load_vector(key + 64 * v) for key in keys for v in range(key_vectors(cache.FORMAT))])
     if cache.FORMAT == "fp4":
-        return RawTile(words, tc.tile([load_byte(cache.bytes + t + scales[half].to(tl.int64) * 4) for half in range(2)]))
+        return RawTile(
+            words, tc.tile([load_byte(cache.bytes + t + scales[half].to(tl.int64) * 4) for half in range(2)])
+        )
     elif cache.FORMAT == "fp8":
         offset = tl.where(t & 1, scales[1], scales[0])
-        return RawTile(words, tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + offset.to(tl.int64), cache_modifier=".ca"))
+        return RawTile(
+            words, tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + offset.to(tl.int64), cache_modifier=".ca")
+        )
     else:
         return RawTile(words, 1.0)
 

@@ -1,4 +1,4 @@
-"""The k largest of a row by bisection, with a pass over the row for each bit: the reference of publishing and selecting."""
+"""The k largest of a row by bisection, a pass for each bit: the reference of publishing and selecting."""
 
 import triton.language as tl
 import tilecast.language as tc

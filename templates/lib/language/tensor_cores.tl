@@ -60,7 +60,9 @@ def mma(a, b, acc, dtype: tl.constexpr):
     _require_tile(a, tl.uint32, 4, "tc.mma's a")
     _require_tile(b, tl.uint32, 2, "tc.mma's b")
     _require_tile(acc, _sum_type(dtype), 4, "tc.mma's acc")
-    return tc.asm(f"mma.sync.aligned.m16n8k{_depth(dtype)}.row.col.{types}.{_sum_name(dtype)} $0, $1, $2, $0;", acc, a, b)
+    return tc.asm(
+        f"mma.sync.aligned.m16n8k{_depth(dtype)}.row.col.{types}.{_sum_name(dtype)} $0, $1, $2, $0;", acc, a, b
+    )
 
 
 @triton.jit
