@@ -86,6 +86,16 @@ def test_a_bundle_finds_its_samples_from_its_own_folder(tmp_path, device):
     command("build", recording.spec, "--ptx-only", "-o", tmp_path / "rows.tcb")
 
 
+def test_mistakes_in_a_recorded_case_are_named(tmp_path, device):
+    with tilecast.capture(tmp_path) as recording:
+        kernels.add[1,](torch.zeros(4, 6, device=device)[:, :3], 1)
+    sample, path = tmp_path / "add/sample_1.safetensors", tmp_path / "add/op.yaml"
+    sample.write_bytes(sample.read_bytes().replace(b"strides", b"strades"))
+    assert "did you mean 'strides'" in command("check", recording.spec, status=1).stderr
+    path.write_text(path.read_text().replace("timed: true", "inputs: {x: 1}"))
+    assert "a recorded case takes no" in command("check", recording.spec, status=1).stderr
+
+
 def test_each_specialisation_is_an_operator(tmp_path, device):
     x = torch.randn(3, 80, device=device)
     with tilecast.capture(tmp_path) as recording:

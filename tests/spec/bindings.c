@@ -83,6 +83,8 @@ TEST(guards_become_facts) {
   assert_string_equal(bound(job, "raw, raw_stride0, size", "when: 'sizeof(raw) == 4 and aligned(raw, 16)',",
                             "args: {size: sizeof(raw)},"),
                       "*u8:16, i64:4, 4");
+  assert_string_equal(bound(job, "x, x_stride0", "when: address(x) % 16 == 0,", ""), "*bf16:16, i64");
+  assert_string_equal(bound(job, "x", "when: address(x) % 16 == 0 or rows == 1,", ""), "*bf16:2");
   assert_string_equal(bound(job, "rows", "", "when: rows < 5,"), "i64 from 0 to 4");
 }
 

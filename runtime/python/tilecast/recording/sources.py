@@ -159,7 +159,7 @@ class Sources:
             return None
         if path := _language_name(value):
             return path
-        function = python_function(value) or value
+        function: Any = python_function(value) or value
         module = sys.modules.get(getattr(function, "__module__", None) or "")
         if module and _is_provided(module) and hasattr(function, "__name__"):
             return f"{module.__name__}.{function.__name__}"
