@@ -5,7 +5,6 @@ that it has in the running program, so no host code has to be understood.
 """
 
 import ast
-import builtins
 import enum
 import inspect
 import math
@@ -162,7 +161,7 @@ class Sources:
         function: Any = python_function(value) or value
         module = sys.modules.get(getattr(function, "__module__", None) or "")
         if module and _is_provided(module) and hasattr(function, "__name__"):
-            return f"{module.__name__}.{function.__name__}"
+            return f"{function.__module__}.{function.__name__}"
         if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
             return None
         is_device_code = isinstance(value, JITFunction | InterpretedFunction)
@@ -198,8 +197,8 @@ class Sources:
             return self.spell_tuple(template, type(value), [self.spell(template, item) for item in value])
         if isinstance(value, type) and hasattr(value, "_fields"):
             return f"{self._import(template, 'collections.namedtuple')}({value.__name__!r}, {list(value._fields)})"
-        if isinstance(value, type) and getattr(builtins, builtin := value.__name__, None) is value:
-            return builtin
+        if isinstance(value, type) and value.__module__ == "builtins":
+            return value.__name__
         if callable(value) and (path := self._path(value)):
             return self._import(template, path)
         raise _HostValueError(type(value).__name__)
