@@ -52,7 +52,7 @@ SCORERS = [
     on_gpu(V41, "sm_80", "slot_table"),
     on_gpu({"rounding": "f32"}, "sm_90a", "page_table"),
     on_gpu({"heads": 64}, "sm_90a", "page_table"),
-    on_gpu(V32, "sm_89", "slot_table"),
+    on_gpu(V32, "sm_90a", "slot_table"),
     on_gpu({"cache_format": "bf16", "rounding": "f32"}, "sm_90a", None),
 ]
 
@@ -92,7 +92,7 @@ def test_candidate_scores(device, constants, target, table):
 
 
 @pytest.mark.parametrize(
-    ("constants", "target"), [({"heads": 5, "head_dim": 64, "rounding": "f32"}, "sm_90a"), (V32, "sm_80")], ids=str
+    ("constants", "target"), [({"heads": 5, "head_dim": 64, "rounding": "f32"}, "sm_90a"), (V32, "sm_89")], ids=str
 )
 def test_other_shapes_and_targets_take_the_reference(device, constants, target):
     problem = make_problem([130], [0], 200, **constants)

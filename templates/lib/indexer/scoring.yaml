@@ -16,7 +16,7 @@ define:
   cache_stride: stride(cache, 0) * sizeof(cache)
   # The fast scorers find a key by a 32-bit count of words from the start of the cache.
   tensor_cores: >-
-    head_dim == 128 and heads % 8 == 0 and heads <= 64 and (cache_format != 'fp8' or capability >= 89)
+    head_dim == 128 and heads % 8 == 0 and heads <= 64 and (cache_format != 'fp8' or target == 'sm_90a')
     and aligned(q, 16) and aligned(cache, 16) and slot_count > 0 and 0 <= cache_stride
     and size(cache, 0) * cache_stride <= 2**34 - page_bytes
   table_matches: (present(slot_table) and not present(page_table) if table == 'slots' else present(page_table) and not present(slot_table)) if paged else table == 'pages'

@@ -54,8 +54,8 @@ def _require_tile(x, dtype, length, what):
 @triton.jit
 def mma(a, b, acc, dtype: tl.constexpr):
     """acc + A B for the warp, with 16 rows and 8 columns."""
-    if dtype in (tl.float8e4nv, tl.float8e5):
-        require_capability(89, "a product of FP8 matrices")
+    # That form of the instruction is newer than the version of PTX that the compiler writes.
+    tl.static_assert(dtype not in (tl.float8e4nv, tl.float8e5), "tc.mma cannot multiply FP8; use tc.wgmma on sm_90a")
     types: tl.constexpr = _type_suffix(dtype)
     _require_tile(a, tl.uint32, 4, "tc.mma's a")
     _require_tile(b, tl.uint32, 2, "tc.mma's b")
