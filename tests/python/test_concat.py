@@ -209,6 +209,7 @@ def test_bad_shapes_are_refused(device, shapes, axis, message):
 def test_a_lazy_conjugate_is_resolved(device):
     numbers = torch.randn(3, dtype=torch.complex64, device=device)
     assert torch.equal(tilecast.cat([numbers, numbers.conj()]), torch.cat([numbers, numbers.conj()]))
+    assert torch.equal(tilecast.cat([numbers.imag, numbers.conj().imag]), torch.cat([numbers.imag, -numbers.imag]))
 
 
 def test_cat_compiles_without_a_graph_break(device):

@@ -5,6 +5,8 @@ from typing import Any
 
 from tilecast.specialise import kernel
 
+_COMPLEX_AND_PARTS = {f"torch.{kind}" for bits in (16, 32, 64) for kind in (f"float{bits}", f"complex{2 * bits}")}
+
 
 def cat(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Any:
     """Joins tensors of one dtype along `dim`, into `out` or else a new contiguous tensor, and returns that.
@@ -12,11 +14,11 @@ def cat(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Any:
     The first call builds the kernel or finds it in the cache, so make one before capturing a graph.
     """
     concat = kernel("concat")
-    # PyTorch conjugates lazily, by a flag that DLPack does not carry.
-    if isinstance(tensors, (list, tuple)) and tensors and _is_torch_complex(tensors[0]):
-        tensors = [tensor.resolve_conj() if _is_torch_complex(tensor) else tensor for tensor in tensors]
+    if isinstance(tensors, (list, tuple)) and tensors and _may_be_lazy(tensors[0]):
+        tensors = [tensor.resolve_conj().resolve_neg() if _may_be_lazy(tensor) else tensor for tensor in tensors]
     return concat(tensors, dim) if out is None else concat(tensors, dim, out=out)
 
 
-def _is_torch_complex(tensor: Any) -> bool:
-    return hasattr(tensor, "resolve_conj") and bool(tensor.dtype.is_complex)
+def _may_be_lazy(tensor: Any) -> bool:
+    """PyTorch conjugates a complex tensor, and so negates its imaginary part, by flags that DLPack does not carry."""
+    return hasattr(tensor, "resolve_neg") and str(tensor.dtype) in _COMPLEX_AND_PARTS
