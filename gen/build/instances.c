@@ -6,6 +6,7 @@
 #include "support/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 const char *describe_instance(Arena *arena, const Instance *instance) {
   const char *label = instance->signature.label;
@@ -35,6 +36,15 @@ static bool integer_fits(int64_t value, DType dtype) {
   return bits >= 63 || (value < 0 ? ~value : value) >> bits == 0;
 }
 
+// Rounding is fine, but not to infinity.
+static bool scalar_fits(Constant value, DType dtype) {
+  bool is_integer = value.kind == CONSTANT_INTEGER || value.kind == CONSTANT_BOOL;
+  if (!dtype_is_float(dtype)) return is_integer && integer_fits(value.integer, dtype);
+  if (!is_integer && value.kind != CONSTANT_FLOAT) return false;
+  double real = is_integer ? (double)value.integer : value.real;
+  return !isfinite(real) || isfinite(float_from_bits(dtype, float_to_bits(dtype, real)));
+}
+
 static void set_default(Job *job, const Instance *instance, const Argument *form, BundleArgument *packed) {
   const Expr *given = form->default_value;
   FOR_EACH (scalar, instance->kernel->scalars) {
@@ -43,13 +53,11 @@ static void set_default(Job *job, const Instance *instance, const Argument *form
   if (!given) return;
   Constant value = evaluate_expression(job, given, &instance->scope);
   DType dtype = evaluate_dtype(job, form->dtype, &instance->scope);
-  bool is_integer = value.kind == CONSTANT_INTEGER || value.kind == CONSTANT_BOOL;
-  if (form->kind == TILECAST_REAL ? !is_integer && value.kind != CONSTANT_FLOAT
-                                  : !is_integer || !integer_fits(value.integer, dtype))
+  if (!scalar_fits(value, dtype))
     fail(job, given->where, "%s is %s, which cannot hold %s", form->name, dtype_name(dtype),
          constant_text(job->arena, value));
   if (form->kind == TILECAST_REAL)
-    packed->default_real = is_integer ? (double)value.integer : value.real;
+    packed->default_real = value.kind == CONSTANT_FLOAT ? value.real : (double)value.integer;
   else
     packed->default_integer = value.integer;
   packed->presence = TILECAST_OPTIONAL;

@@ -37,18 +37,23 @@ Strings shipped_operators(Arena *arena, const char *templates) {
   return names;
 }
 
+static const char *find_own_operator(Job *job, const char *path, Location where) {
+  if (is_operator(job->arena, path)) return path;
+  if (is_file(path) && same_text(path_name(path), "op.yaml")) return path_folder(job->arena, path);
+  fail(job, where, "%s is no operator: %s", path, is_folder(path) ? "it has no op.yaml" : "there is no such folder");
+}
+
+// A bare name is never the user's folder, or a later release that ships an operator of that name would change its
+// meaning.
 const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where) {
   Arena *arena = job->arena;
-  bool is_path = strchr(name, '/') || name[0] == '.';
-  const char *shipped = path_join(arena, templates, name), *own = path_join(arena, base_folder, name);
-  if (!is_path && is_operator(arena, shipped)) return shipped;
-  if (is_operator(arena, own)) return own;
-  if (is_file(own) && same_text(path_name(own), "op.yaml")) return path_folder(arena, own);
-  if (is_path)
-    fail(job, where, "%s is no operator: %s", own, is_folder(own) ? "it has no op.yaml" : "there is no such folder");
+  const char *own = path_join(arena, base_folder, name);
+  if (strchr(name, '/') || name[0] == '.') return find_own_operator(job, own, where);
   Strings names = shipped_operators(arena, templates);
   int index = find_name(names, name);
   if (index >= 0 && names.count) return path_join(arena, templates, names.items[index]);
+  if (is_operator(arena, own))
+    fail(job, where, "no shipped operator is named '%s'; for the folder of that name, write './%s'", name, name);
   fail(job, where, "unknown operator '%s'%s", name, suggest_name(arena, name, names, "shipped operators"));
 }
 

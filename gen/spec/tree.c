@@ -163,16 +163,27 @@ static void settle_keys(Job *job, YamlEntries *entries, size_t own) {
   entries->count = kept;
 }
 
+// Between braces, YAML takes whatever follows a comma and has no ": " for a key without a value.
+static void check_lone_key(Job *job, const Yaml *key) {
+  if (isdigit((unsigned char)key->text[0]) || strchr(key->text, ')'))
+    fail(job, key->where,
+         "between braces a comma ends the value; write numbers without one, and put text with a comma in quotes");
+  if (strpbrk(key->text, ":="))
+    fail(job, key->where, "expected 'name: value', with a colon and a space, not '%s'", key->text);
+}
+
 static const Yaml *read_node(Reader *reader, int depth);
 
 static void read_map(Reader *reader, Yaml *map, int depth) {
   Job *job = reader->job;
   YamlList merged = {0};
+  bool in_braces = reader->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
   for (advance(reader); reader->event.type != YAML_MAPPING_END_EVENT; advance(reader)) {
     const Yaml *key = read_node(reader, depth + 1);
     if (!key->text) fail(job, key->where, "a key must be plain text");
     advance(reader);
     const Yaml *value = read_node(reader, depth + 1);
+    if (in_braces && !key->quoted && value->kind == YAML_NULL && !*value->text) check_lone_key(job, key);
     if (key->quoted || !same_text(key->text, "<<")) {
       PUSH(job->arena, map->entries, (YamlEntry){key, value});
       continue;

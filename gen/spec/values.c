@@ -47,9 +47,6 @@ void yaml_check_keys(Job *job, const Yaml *map, const char *what, const char *ke
   FOR_EACH (entry, map->entries) {
     const Yaml *key = entry->key;
     int index = find_name(known, key->text);
-    // In {grid: cdiv(a, b)} YAML ends the value at the comma, and takes the rest for a key.
-    if (index < 0 && strchr(key->text, ')'))
-      fail(job, key->where, "unknown key '%s' in %s; between braces, put text with a comma in quotes", key->text, what);
     if (index < 0)
       fail(job, key->where, "unknown key '%s' in %s%s", key->text, what,
            suggest_name(job->arena, key->text, known, "keys"));
@@ -105,9 +102,12 @@ static const char *without_digit_separators(Arena *arena, const char *text) {
 }
 
 // An integer where the text is written as one, else a float, else None.
-static Constant parse_number(Arena *arena, const Yaml *node) {
-  const char *text = without_digit_separators(arena, trimmed(arena, node));
+static Constant parse_number(Job *job, const Yaml *node) {
+  const char *text = without_digit_separators(job->arena, trimmed(job->arena, node));
   const char *digits = text + (*text == '-' || *text == '+');
+  // YAML 1.1 reads 010 as 8 and YAML 1.2 as 10, and in [1,024] it is the end of another number.
+  if (digits[0] == '0' && digits[1] && !digits[strspn(digits, "0123456789")])
+    fail(job, node->where, "'%s' is ambiguous; write a number without leading zeros or commas", node->text);
   if (strcasecmp(digits, ".inf") == 0) return (Constant){CONSTANT_FLOAT, .real = *text == '-' ? -INFINITY : INFINITY};
   if (strcasecmp(text, ".nan") == 0) return (Constant){CONSTANT_FLOAT, .real = NAN};
   char *end = NULL;
@@ -122,7 +122,7 @@ static Constant parse_number(Arena *arena, const Yaml *node) {
 
 int64_t yaml_integer(Job *job, const Yaml *node, int64_t lowest, int64_t highest) {
   const double exact_below = 0x1p53;
-  Constant number = parse_number(job->arena, node);
+  Constant number = parse_number(job, node);
   if (number.kind == CONSTANT_FLOAT && fabs(number.real) < exact_below && number.real == floor(number.real))
     number = (Constant){CONSTANT_INTEGER, .integer = (int64_t)number.real};
   if (number.kind == CONSTANT_INTEGER && number.integer >= lowest && number.integer <= highest) return number.integer;
@@ -133,7 +133,7 @@ int64_t yaml_integer(Job *job, const Yaml *node, int64_t lowest, int64_t highest
 }
 
 double yaml_real(Job *job, const Yaml *node) {
-  Constant number = parse_number(job->arena, node);
+  Constant number = parse_number(job, node);
   if (number.kind == CONSTANT_NONE) fail_expected(job, node, "a number");
   return number.kind == CONSTANT_INTEGER ? (double)number.integer : number.real;
 }
@@ -173,7 +173,7 @@ static Constant inferred_constant(Job *job, const Yaml *node) {
   if (node->kind != YAML_TEXT) fail_expected(job, node, "a single value");
   int truth = parse_bool(job->arena, node, "false true no yes");
   if (truth >= 0) return (Constant){CONSTANT_BOOL, .integer = truth};
-  Constant number = parse_number(job->arena, node);
+  Constant number = parse_number(job, node);
   return number.kind != CONSTANT_NONE ? number : (Constant){CONSTANT_STRING, .string = node->text};
 }
 

@@ -38,7 +38,9 @@ int dtype_bytes(DType dtype) {
 }
 
 bool dtype_parse(const char *text, DType *dtype) {
-  if (strncasecmp(text, "torch.", strlen("torch.")) == 0) text += strlen("torch.");
+  static const char *const MODULES[] = {"torch.", "tl.", "np.", "numpy."};
+  for (size_t i = 0; i < sizeof MODULES / sizeof *MODULES; i++)
+    if (strncasecmp(text, MODULES[i], strlen(MODULES[i])) == 0) text += strlen(MODULES[i]);
   for (DType each = 0; each < DTYPE_COUNT; each++)
     for (int i = 0; i < MOST_SPELLINGS && DTYPES[each].names[i]; i++)
       if (strcasecmp(text, DTYPES[each].names[i]) == 0) {

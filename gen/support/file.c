@@ -50,11 +50,14 @@ static int write_and_close(int file, const char *data, size_t size, bool durable
 void write_file(Job *job, const char *path, const void *data, size_t size) {
   // Renaming over a device or a pipe would replace it, so those are written directly.
   struct stat status;
-  bool direct = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-  const char *name = direct ? path : arena_format(job->arena, "%s.%d.tmp", path, (int)gettid());
+  bool exists = stat(path, &status) == 0, direct = exists && !S_ISREG(status.st_mode);
+  // A link stays a link, and the file that it names keeps its permissions.
+  const char *target = real_path(job->arena, path);
+  const char *name = direct ? path : arena_format(job->arena, "%s.%d.tmp", target, (int)gettid());
   int file = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (file >= 0 && exists && !direct) fchmod(file, status.st_mode & ACCESSPERMS);
   int cause = file < 0 ? errno : write_and_close(file, data, size, !direct);
-  if (!cause && !direct && rename(name, path)) cause = errno;
+  if (!cause && !direct && rename(name, target)) cause = errno;
   if (cause && !direct) unlink(name);
   if (cause) fail(job, NOWHERE, "cannot write %s: %s", path, strerror(cause));
 }

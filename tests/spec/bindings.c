@@ -37,7 +37,7 @@ static Plan *plan_launch(Job *job, const char *parameters, const char *variant, 
   put(job, "op/k.tl", arena_format(job->arena, IMPORTS "@triton.jit\ndef run(%s):\n    pass\n", parameters));
   const char *op = arena_format(job->arena, "%sreference: {%s launch: {%s kernel: k.tl:run, grid: 1}}\n", SIGNATURE,
                                 variant, launch);
-  return plan_texts(job, op, "targets: sm_90a\nkernels: {op: null}");
+  return plan_texts(job, op, "targets: sm_90a\nkernels: {op: {op: ./op}}");
 }
 
 static Instance *first_instance(const Plan *plan) {
@@ -142,7 +142,7 @@ static Plan *plan_sweep(Job *job, const char *sweep, bool may_fail) {
   put(job, "op/k.tl", SWEPT_KERNEL);
   const char *op =
       arena_format(job->arena, "%sreference: {sweep: %s, launch: {kernel: k.tl:run, grid: 1}}\n", SIGNATURE, sweep);
-  Plan *plan = plan_texts(job, op, "targets: sm_90a\nkernels: {op: null}");
+  Plan *plan = plan_texts(job, op, "targets: sm_90a\nkernels: {op: {op: ./op}}");
   Instance *instance = first_instance(plan);
   instance->candidates = sweep_candidates(job, instance, plan->targets.items[0]);
   FOR_EACH (candidate, instance->candidates) candidate->may_fail = may_fail;

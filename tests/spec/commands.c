@@ -88,6 +88,12 @@ TEST(a_failed_build_leaves_the_old_bundle_whole) {
   assert_string_equal(succeed(job, "cmp out/b.tcb old.tcb && ls out").out, "b.tcb\n");
 }
 
+TEST(an_output_keeps_its_links_and_permissions) {
+  succeed(job, "tilecast new scale && touch real.tcb && chmod 600 real.tcb && ln -s real.tcb link.tcb");
+  succeed(job, BUILD " -o link.tcb && test -L link.tcb && tilecast inspect real.tcb");
+  assert_string_equal(succeed(job, "stat -c %a real.tcb").out, "600\n");
+}
+
 TEST(an_input_is_never_the_output) {
   succeed(job, "tilecast new scale && cp -r scale copy");
   expect_failure(job, BUILD " -o scale/spec.yaml", 1, "is one of the inputs");
@@ -186,6 +192,7 @@ int main(void) {
       CASE(a_copy_of_every_shipped_operator_plans),
       CASE(the_same_inputs_give_the_same_bytes),
       CASE(a_failed_build_leaves_the_old_bundle_whole),
+      CASE(an_output_keeps_its_links_and_permissions),
       CASE(an_input_is_never_the_output),
       CASE(dumps_and_the_depfile),
       CASE(inspect_reports_the_bundle),

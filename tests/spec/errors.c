@@ -7,17 +7,17 @@ typedef struct {
 
 #define CONSTANTS \
   "constants: {width: {type: int, min: 1, max: 64}, mode: {values: [fast, exact], default: fast}, dtype: f32}\n"
-#define ARGUMENTS "arguments: {x: {dtype: dtype, shape: [rows, width]}, count: {scalar: u8, default: 1}}\n"
+#define ARGUMENTS "arguments: {x: {dtype: dtype, shape: [rows, width]}, count: {scalar: u8, default: 1}, gain: {scalar: f32, default: 1}}\n"
 #define LAUNCH "launch: {kernel: k.tl:run, grid: rows}"
 #define REFERENCE "reference: {" LAUNCH ", sweep: {warps: [4]}}\n"
-#define KERNEL(rest) "kernels: {k: {op: op, " rest "}}\n"
+#define KERNEL(rest) "kernels: {k: {op: ./op, " rest "}}\n"
 #define WITH(values) KERNEL("with: {" values "}")
 
 static const char OPERATOR[] = CONSTANTS ARGUMENTS REFERENCE
     "require: [{that: width != 13 or mode == 'exact', else: '{width} needs exact mode, not {mode}'}]\n";
 
 TEST(a_message_shows_the_line_a_caret_and_the_nearest_name) {
-  assert_string_equal(planning_error(job, OPERATOR, "kernels:\n  k:\n    op: op\n    with: {widht: 8}\n"),
+  assert_string_equal(planning_error(job, OPERATOR, "kernels:\n  k:\n    op: ./op\n    with: {widht: 8}\n"),
                       "spec.yaml:4:12: error: op has no constant or scalar 'widht'; did you mean 'width'?\n"
                       "      with: {widht: 8}\n"
                       "             ^");
@@ -36,13 +36,19 @@ TEST(mistakes_in_specs) {
       {"arguments: {x: 1}\n", "this is an operator, not a model spec"},
       {"targets: [sm_70]\n" WITH("width: 8"), "1:11: error: unknown target 'sm_70'"},
       {"targets: []\n" WITH("width: 8"), "at least one target"},
-      {"kernels: {../k: {op: op}}\n", "1:11: error: expected a name of letters"},
+      {"kernels: {../k: {op: ./op}}\n", "1:11: error: expected a name of letters"},
       {"kernels: {k: {op: moe_rout}}\n", "1:19: error: unknown operator 'moe_rout'; did you mean 'moe_route'?"},
       {"kernels: {k: {op: ./missing}}\n", "missing is no operator: there is no such folder"},
+      {"kernels: {k: {op: op}}\n", "no shipped operator is named 'op'; for the folder of that name, write './op'"},
+      {WITH("width:8"), "1:32: error: expected 'name: value', with a colon and a space, not 'width:8'"},
+      {WITH("width=8"), "with a colon and a space"},
+      {WITH("width: 1,024"), "1:41: error: between braces a comma ends the value; write numbers without one"},
+      {WITH("width: [1,024]"), "'024' is ambiguous"},
+      {WITH("width: 8, gain: 1e39"), "gain is f32, which cannot hold 1e+39"},
       {KERNEL(""), "1:11: error: kernel 'k' needs width under 'with'"},
       {WITH("width: null"), "kernel 'k' needs width"},
-      {WITH("width: 65"), "1:37: error: width must be at most 64, not 65"},
-      {WITH("width: [8, 0]"), "1:41: error: width must be at least 1, not 0"},
+      {WITH("width: 65"), "1:39: error: width must be at most 64, not 65"},
+      {WITH("width: [8, 0]"), "1:43: error: width must be at least 1, not 0"},
       {WITH("width: 8.5"), "expected a whole number"},
       {WITH("width: []"), "width needs at least one value"},
       {WITH("width: [8, 8.0]"), "8 is listed twice"},
@@ -50,8 +56,8 @@ TEST(mistakes_in_specs) {
       {WITH("width: 8, mode: exct"), "mode cannot be 'exct'; it is one of fast, exact; did you mean 'exact'?"},
       {WITH("width: 8, dtype: f31"), "unknown dtype 'f31'"},
       {WITH("width: 8, count: [1, 2]"), "count is a scalar argument"},
-      {WITH("width: 8, count: 256"), "1:47: error: count is u8, which cannot hold 256"},
-      {WITH("width: 8, mode: [fast, exact]"), "1:46: error: a call's tensors cannot tell mode=fast from mode=exact"},
+      {WITH("width: 8, count: 256"), "1:49: error: count is u8, which cannot hold 256"},
+      {WITH("width: 8, mode: [fast, exact]"), "1:48: error: a call's tensors cannot tell mode=fast from mode=exact"},
       {WITH("width: [8, 13]"), "spec.yaml:1:11: error: kernel 'k' (width=13): 13 needs exact mode, not fast"},
       {KERNEL("with: {width: 8}, sweep: {warp: [2]}"),
        "no variant of op has the sweep axis 'warp'; did you mean 'warps'?"},
@@ -71,7 +77,7 @@ TEST(mistakes_in_operators) {
       {"constants: {n: {min: 1}}\n", "1:13: error: constant 'n' needs 'type', 'values' or 'default'"},
       {"constants: {n: {values: [1, 2], default: 3}}\n", "1:42: error: n cannot be '3'"},
       {"constants: {n: {type: bool, min: 1}}\n", "only a number has bounds"},
-      {"include: other.yaml\n", "1:10: error: there is no file op/other.yaml"},
+      {"include: other.yaml\n", "1:10: error: there is no file ./op/other.yaml"},
       {"define: {n: null}\n", "'n' is empty, and no included file declares it"},
       {CONSTANTS "define: {width: 1}\n", "2:10: error: 'width' is already a constant"},
       {WITH_ARGUMENTS("y: {dtype: f32}"), "a tensor argument needs 'shape'"},
@@ -116,7 +122,7 @@ TEST(specialisations_are_limited) {
   ASSERT_CONTAINS(planning_error(job, op, WITH("a: &n [1, 2, 3, 4, 5, 6, 7, 8, 9], b: *n, c: *n, d: *n")),
                   "more specialisations than the limit of 4096");
   const char *twice =
-      "kernels:\n  k: &k {op: op, with: {a: &n [1, 2, 3, 4, 5, 6, 7, 8], b: *n, c: *n, d: *n}}\n  l: *k\n";
+      "kernels:\n  k: &k {op: ./op, with: {a: &n [1, 2, 3, 4, 5, 6, 7, 8], b: *n, c: *n, d: *n}}\n  l: *k\n";
   ASSERT_CONTAINS(planning_error(job, op, twice),
                   "spec.yaml:3:3: error: with this kernel the spec has more specialisations");
 }

@@ -15,7 +15,7 @@ static const char OPERATOR[] = "arguments:\n"
                                "reference: {launch: {kernel: k.tl:run, grid: 1}}\n";
 
 static const Instance *make_subject(Job *job) {
-  return plan_texts(job, OPERATOR, "kernels: {op: null}")->kernels.items[0]->instances.items[0];
+  return plan_texts(job, OPERATOR, "kernels: {op: {op: ./op}}")->kernels.items[0]->instances.items[0];
 }
 
 static const Expr *parse(Job *job, const char *text) {

@@ -4,7 +4,7 @@
 #define LAUNCH "launch: {kernel: k.tl:run, grid: 1}"
 #define REFERENCE "reference: {" LAUNCH "}\n"
 #define VECTOR_ARGUMENT "arguments: {x: {dtype: f32, shape: [n]}}\n"
-#define PLAIN_SPEC "kernels: {op: null}\n"
+#define PLAIN_SPEC "kernels: {op: {op: ./op}}\n"
 
 static Instance *first_instance(const Plan *plan) {
   return plan->kernels.items[0]->instances.items[0];
@@ -35,7 +35,7 @@ static const char *constants_of(Job *job, const Instance *instance) {
 
 TEST(lists_build_every_combination) {
   const char *op = "constants: {width: 1, dtype: f32}\narguments: {x: {dtype: dtype, shape: [width]}}\n" REFERENCE;
-  Plan *plan = plan_texts(job, op, "kernels: {k: {op: op, with: {dtype: [f32, bf16], width: [8, 16]}}}");
+  Plan *plan = plan_texts(job, op, "kernels: {k: {op: ./op, with: {dtype: [f32, bf16], width: [8, 16]}}}");
   assert_string_equal(labels(job, plan),
                       "width=8, dtype=f32; width=8, dtype=bf16; width=16, dtype=f32; width=16, dtype=bf16");
   assert_int_equal(plan->targets.count, 2);
@@ -45,16 +45,16 @@ TEST(lists_build_every_combination) {
 TEST(dtypes_of_missing_arguments_do_not_multiply) {
   const char *op = "constants: {hash: false}\narguments: {x: {dtype: f32, shape: [n]}, ids: {when: hash, dtype: [i32, "
                    "i64], shape: [n]}}\n" REFERENCE;
-  assert_string_equal(labels(job, plan_texts(job, op, "kernels: {op: {with: {hash: [false, true]}}}")),
+  assert_string_equal(labels(job, plan_texts(job, op, "kernels: {op: {op: ./op, with: {hash: [false, true]}}}")),
                       "hash=false; hash=true, ids_dtype=i32; hash=true, ids_dtype=i64");
-  assert_string_equal(labels(job, plan_texts(job, op, "kernels: {op: {with: {hash: true, ids_dtype: i64}}}")), "");
+  assert_string_equal(labels(job, plan_texts(job, op, "kernels: {op: {op: ./op, with: {hash: true, ids_dtype: i64}}}")), "");
 }
 
 TEST(spellings_give_the_same_constants) {
   const char *op = "constants: {width: 1, on: false, dtype: f32, epsilon: 0.0, format: {values: [fp4, bf16], default: "
                    "fp4}}\n" VECTOR_ARGUMENT REFERENCE;
   const char *spec =
-      "KERNELS:\r\n  k:\r\n    Op: op\r\n"
+      "KERNELS:\r\n  k:\r\n    Op: ./op\r\n"
       "    With: {WIDTH: '256.0', 'on': Yes, dtype: torch.bfloat16, epsilon: \"1e-20\", format: BFloat16}\r\n";
   assert_string_equal(constants_of(job, first_instance(plan_texts(job, op, spec))),
                       "width=256 on=true dtype=bf16 epsilon=1e-20 format=bf16");
@@ -62,9 +62,9 @@ TEST(spellings_give_the_same_constants) {
 
 TEST(derived_defaults_follow_earlier_constants) {
   const char *op = "constants: {width: 4, tile: {type: int, derive: width * 2}}\n" VECTOR_ARGUMENT REFERENCE;
-  assert_string_equal(constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {with: {width: 5}}}"))),
+  assert_string_equal(constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {width: 5}}}"))),
                       "width=5 tile=10");
-  assert_string_equal(constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {with: {tile: 3}}}"))),
+  assert_string_equal(constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {tile: 3}}}"))),
                       "width=4 tile=3");
 }
 
@@ -80,7 +80,7 @@ TEST(signatures) {
       "  y: {role: out, dtype: items, shape: [capacity, rows * 2]}\n"
       "dimensions: {capacity: {default: rows + block, min: rows}}\n" REFERENCE;
   const BundleSpecialisation *signature =
-      &first_instance(plan_texts(job, op, "kernels: {op: {with: {Scale: 2.5}}}"))->signature;
+      &first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {Scale: 2.5}}}"))->signature;
   const BundleArgument *x = signature->arguments.items, *items = x + 1, *scale = x + 2, *block = x + 3, *extra = x + 4,
                        *y = x + 5;
   assert_true(x->presence == TILECAST_OPTIONAL && x->dtype.code == TILECAST_BFLOAT && x->strides == STRIDES_ROWS);
@@ -92,7 +92,7 @@ TEST(signatures) {
   assert_string_equal(signature->dimensions.items[y->axes.items[0].dimension].default_value.text, "rows + block");
   assert_string_equal(y->axes.items[1].size.text, "rows * 2");
 
-  x = first_instance(plan_texts(job, op, "kernels: {op: {with: {packed: true}}}"))->signature.arguments.items;
+  x = first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {packed: true}}}"))->signature.arguments.items;
   assert_true(x->presence == TILECAST_REQUIRED && x->dtype.code == TILECAST_UINT && x->axes.items[1].kind == AXIS_FREE);
 }
 
@@ -120,7 +120,7 @@ TEST(sweeps_obey_constraints) {
 }
 
 TEST(a_spec_replaces_sweep_values) {
-  Plan *plan = plan_texts(job, SWEPT, "kernels: {op: {sweep: {Warps: ['1.0', 4], dependent: yes}}}");
+  Plan *plan = plan_texts(job, SWEPT, "kernels: {op: {op: ./op, sweep: {Warps: ['1.0', 4], dependent: yes}}}");
   assert_string_equal(candidates_for(job, first_instance(plan)->candidates, "sm_90a"),
                       "v(warps=1, rows=4, dependent=true) reference(dependent=true)");
 }
@@ -150,7 +150,7 @@ TEST(includes_come_first_and_can_be_replaced) {
   Plan *plan = plan_texts(job, op, PLAIN_SPEC);
   assert_string_equal(constants_of(job, first_instance(plan)), "a=5 c=3 d=4");
   ASSERT_CONTAINS(join_text(job->arena, plan->files, " "), "/base/shared.yaml");
-  ASSERT_CONTAINS(planning_error(job, op, "kernels: {op: {with: {a: 9}}}"), "too large");
+  ASSERT_CONTAINS(planning_error(job, op, "kernels: {op: {op: ./op, with: {a: 9}}}"), "too large");
 }
 
 TEST(paths_are_relative_to_the_file_that_names_them) {
