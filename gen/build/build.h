@@ -94,6 +94,11 @@ void note_file(Job *job, Plan *plan, const char *path);
 // comes first among its own.
 Candidates sweep_candidates(Job *job, const Instance *instance, const Target *target);
 
+// Adds every point of every variant's sweep to an instance, for calls that force them by name.
+void add_sweep(Job *job, Instance *instance, const Target *target);
+// "warp_per_token[warps=4]"
+const char *candidate_name(Arena *arena, const Candidate *candidate);
+
 // The candidate with these settings, such as a tuning file names. Axes that are left out take their first value, and
 // a value need not be in the sweep. Returns null with `*candidate` set, or else the reason why there is none.
 const char *make_candidate(Job *job, const Instance *instance, const Target *target, const char *variant,

@@ -7,51 +7,29 @@
 #include "build/stages.h"
 #include "support/file.h"
 #include "support/hash.h"
+#include "support/names.h"
 #include "support/parallel.h"
 #include "support/text.h"
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <search.h>
 #include <stdio.h>
 #include <unistd.h>
 
 struct Compilations {
-  void *known; // A search tree of Known: parameter names, compilations, modules and the titles of dumps.
+  NameTable *known; // Parameter names, compilations, modules and the titles of dumps.
   VECTOR(Compilation *) all;
 };
 
-typedef struct {
-  const char *key;
-  void *value;
-} Known;
-
-static int compare_known(const void *first, const void *second) {
-  return strcmp(((const Known *)first)->key, ((const Known *)second)->key);
-}
-
-// The slot for a key, which holds null the first time.
-static void **remember(Job *job, Compilations *compilations, const char *key) {
-  Known **node = tsearch(arena_copy(job->arena, &(Known){key}, sizeof(Known)), &compilations->known, compare_known);
-  if (!node) fail(job, NOWHERE, "out of memory");
-  return &(*node)->value;
-}
-
-static void keep_in_arena(void *known) {
-  (void)known;
-}
-static void release_tree(void *compilations) {
-  tdestroy(((Compilations *)compilations)->known, keep_in_arena);
-}
-
 Compilations *create_compilations(Job *job) {
   Compilations *compilations = NEW(job->arena, Compilations);
-  arena_defer(job->arena, release_tree, compilations);
+  compilations->known = create_name_table(job);
   return compilations;
 }
 
 Strings parameter_names(Job *job, Compilations *compilations, const CompileRequest *request) {
-  void **slot = remember(job, compilations, arena_format(job->arena, "names %s:%s", request->path, request->kernel));
+  void **slot =
+      name_slot(job, compilations->known, arena_format(job->arena, "names %s:%s", request->path, request->kernel));
   if (!*slot) {
     Strings names = kernel_parameter_names(job, request);
     *slot = arena_copy(job->arena, &names, sizeof names);
@@ -75,7 +53,7 @@ static const char *request_key(Arena *arena, const CompileRequest *request, size
 }
 
 Compilation *request_compilation(Job *job, Compilations *compilations, const CompileRequest *request, size_t used) {
-  void **slot = remember(job, compilations, request_key(job->arena, request, used));
+  void **slot = name_slot(job, compilations->known, request_key(job->arena, request, used));
   if (!*slot) {
     *slot = arena_copy(job->arena, &(Compilation){*request}, sizeof(Compilation));
     PUSH(job->arena, compilations->all, *slot);
@@ -181,7 +159,7 @@ static void write_dumps(Job *job, Plan *plan, const Compilation *compilation) {
                {options->emit_ptx, "ptx", compilation->result.ptx}};
   if (!options->emit_folder) return;
   make_folder(job, options->emit_folder);
-  void **slot = remember(job, plan->compilations, arena_format(job->arena, "title %s", compilation->title));
+  void **slot = name_slot(job, plan->compilations->known, arena_format(job->arena, "title %s", compilation->title));
   if (!*slot) *slot = NEW(job->arena, int);
   int repeats = (*(int *)*slot)++;
   const char *title = repeats ? arena_format(job->arena, "%s.%d", compilation->title, repeats + 1) : compilation->title;
@@ -195,7 +173,7 @@ static void write_dumps(Job *job, Plan *plan, const Compilation *compilation) {
 // PTX names its target, so equal text is the same module.
 static Module *find_module(Job *job, Compilations *compilations, const Compilation *compilation) {
   const CompiledKernel *result = &compilation->result;
-  void **slot = remember(job, compilations, result->ptx);
+  void **slot = name_slot(job, compilations->known, result->ptx);
   Module fresh = {{.entry = result->entry, .ptx = {result->ptx, strlen(result->ptx)}}, compilation->request.target};
   if (!*slot) *slot = arena_copy(job->arena, &fresh, sizeof fresh);
   return *slot;

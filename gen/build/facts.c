@@ -1,159 +1,13 @@
 // Interval and divisor analysis of expressions.
 //
 // A condition records a range for each expression that it bounds. The range of any expression is what its
-// operands give, narrowed by what was recorded for it. Arithmetic that overflows makes a call fail, so clamping a bound
-// to 64 bits is sound.
+// operands give, narrowed by what was recorded for it.
 #include "build/facts.h"
 
 #include "build/stages.h"
 #include "support/text.h"
 
-#include <stdlib.h>
-
-__extension__ typedef __int128 Wide;
-
-static const Range ANY_INTEGER = {INT64_MIN, INT64_MAX, 1}, ANY_SIZE = {0, INT64_MAX, 1}, ANY_TRUTH = {0, 1, 1};
-
-static Wide least(Wide first, Wide second) {
-  return first < second ? first : second;
-}
-static Wide most(Wide first, Wide second) {
-  return first > second ? first : second;
-}
-static Wide floor_divide(Wide value, Wide positive) {
-  return value / positive - (value % positive < 0);
-}
-static Wide ceiling_divide(Wide value, Wide positive) {
-  return -floor_divide(-value, positive);
-}
-
-static int64_t common_divisor(int64_t first, int64_t second) {
-  return second ? common_divisor(second, first % second) : first;
-}
-
-// A multiple of both, or just the first if that is too large.
-static int64_t common_multiple(int64_t first, int64_t second) {
-  if (!first || !second) return 0;
-  Wide multiple = (Wide)(first / common_divisor(first, second)) * second;
-  return multiple > INT64_MAX ? first : (int64_t)multiple;
-}
-
-static Range make_range(Wide lowest, Wide highest, Wide divisor) {
-  Range range = {(int64_t)least(most(lowest, INT64_MIN), INT64_MAX),
-                 (int64_t)least(most(highest, INT64_MIN), INT64_MAX), divisor > INT64_MAX ? 1 : (int64_t)divisor};
-  if (range.lowest == range.highest && range.lowest != INT64_MIN) range.divisor = llabs(range.lowest);
-  return range;
-}
-
-static Range exactly(int64_t value) {
-  return make_range(value, value, 1);
-}
-static bool is_exact(Range range) {
-  return range.lowest == range.highest;
-}
-
-static Range either(Range first, Range second) {
-  return make_range(least(first.lowest, second.lowest), most(first.highest, second.highest),
-                    common_divisor(first.divisor, second.divisor));
-}
-
-// No call meets contradictory facts, so then any answer is right.
-static Range both(Range first, Range second) {
-  int64_t divisor = common_multiple(first.divisor, second.divisor);
-  if (!divisor) return exactly(0);
-  Wide lowest = ceiling_divide(most(first.lowest, second.lowest), divisor) * divisor;
-  Wide highest = floor_divide(least(first.highest, second.highest), divisor) * divisor;
-  return lowest > highest ? first : make_range(lowest, highest, divisor);
-}
-
-static Range negate(Range range) {
-  return make_range(-(Wide)range.highest, -(Wide)range.lowest, range.divisor);
-}
-
-static Range add(Range left, Range right) {
-  return make_range((Wide)left.lowest + right.lowest, (Wide)left.highest + right.highest,
-                    common_divisor(left.divisor, right.divisor));
-}
-
-static Range subtract(Range left, Range right) {
-  return make_range((Wide)left.lowest - right.highest, (Wide)left.highest - right.lowest,
-                    common_divisor(left.divisor, right.divisor));
-}
-
-static Range multiply(Range left, Range right) {
-  Wide corners[] = {(Wide)left.lowest * right.lowest, (Wide)left.lowest * right.highest,
-                    (Wide)left.highest * right.lowest, (Wide)left.highest * right.highest};
-  return make_range(least(least(corners[0], corners[1]), least(corners[2], corners[3])),
-                    most(most(corners[0], corners[1]), most(corners[2], corners[3])),
-                    (Wide)left.divisor * right.divisor);
-}
-
-// A divisor of 0 makes the call fail, so one that is not negative is at least 1.
-static Range divide(Range left, Range right, Wide (*quotient)(Wide, Wide)) {
-  if (right.lowest < 0 || right.highest < 1) return ANY_INTEGER;
-  Wide small = most(right.lowest, 1), large = right.highest;
-  bool is_even = small == large && left.divisor % large == 0;
-  return make_range(least(quotient(left.lowest, small), quotient(left.lowest, large)),
-                    most(quotient(left.highest, small), quotient(left.highest, large)),
-                    is_even ? left.divisor / large : 1);
-}
-
-static Range remainder_of(Range left, Range right) {
-  if (right.lowest < 0 || right.highest < 1) return ANY_INTEGER;
-  if (is_exact(right) && left.divisor % right.highest == 0) return exactly(0);
-  if (left.lowest >= 0 && left.highest < right.lowest) return left;
-  return make_range(0, right.highest - 1, common_divisor(left.divisor, right.divisor));
-}
-
-static Range power_of_two(Range exponent) {
-  enum { LARGEST_EXPONENT = 62 };
-  if (exponent.lowest < 0 || exponent.highest > LARGEST_EXPONENT) return (Range){1, INT64_MAX, 1};
-  return make_range((Wide)1 << exponent.lowest, (Wide)1 << exponent.highest, (Wide)1 << exponent.lowest);
-}
-
-static Range truth(bool surely, bool surely_not) {
-  return surely ? exactly(1) : surely_not ? exactly(0) : ANY_TRUTH;
-}
-static bool is_zero(Range range) {
-  return !range.lowest && !range.highest;
-}
-static bool is_nonzero(Range range) {
-  return range.lowest > 0 || range.highest < 0;
-}
-
-static Range binary_range(ExprOperation operation, Range left, Range right) {
-  bool equal = is_exact(left) && is_exact(right) && left.lowest == right.lowest;
-  bool apart = left.highest < right.lowest || left.lowest > right.highest;
-  switch (operation) {
-  case EXPR_ADD: return add(left, right);
-  case EXPR_SUBTRACT: return subtract(left, right);
-  case EXPR_MULTIPLY: return multiply(left, right);
-  case EXPR_DIVIDE: return divide(left, right, floor_divide);
-  case EXPR_MODULO: return remainder_of(left, right);
-  case EXPR_SHIFT_LEFT: return multiply(left, power_of_two(right));
-  case EXPR_SHIFT_RIGHT: return divide(left, power_of_two(right), floor_divide);
-  case EXPR_AND: return is_zero(left) ? left : is_nonzero(left) ? right : either(exactly(0), right);
-  case EXPR_OR: return is_zero(left) ? right : is_nonzero(left) ? left : either(left, right);
-  case EXPR_EQUAL: return truth(equal, apart);
-  case EXPR_NOT_EQUAL: return truth(apart, equal);
-  case EXPR_LESS: return truth(left.highest < right.lowest, left.lowest >= right.highest);
-  case EXPR_LESS_EQUAL: return truth(left.highest <= right.lowest, left.lowest > right.highest);
-  case EXPR_GREATER: return binary_range(EXPR_LESS, right, left);
-  case EXPR_GREATER_EQUAL: return binary_range(EXPR_LESS_EQUAL, right, left);
-  default: return ANY_INTEGER;
-  }
-}
-
-Range dtype_range(DType dtype) {
-  int bits = dtype_bits(dtype) - dtype_is_signed_integer(dtype);
-  return make_range(dtype_is_signed_integer(dtype) ? -((Wide)1 << bits) : 0, ((Wide)1 << bits) - 1, 1);
-}
-
 // Tensors
-
-static bool is_call(const Expr *expression, const char *name) {
-  return expression->kind == EXPR_CALL && same_text(expression->name, name);
-}
 
 // The argument that a call such as `aligned(x, 16)` is about, or -1 if it is no plain tensor.
 static int subject_of(const Facts *facts, const Expr *call) {
@@ -202,7 +56,7 @@ const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis
 
 static Range element_bytes(const Facts *facts, uint32_t argument) {
   const BundleArgument *packed = &facts->instance->signature.arguments.items[argument];
-  if (packed->dtype_rule == DTYPE_RULE_FIXED) return exactly(packed->dtype.bits / 8);
+  if (packed->dtype_rule == DTYPE_RULE_FIXED) return range_exactly(packed->dtype.bits / 8);
   return range_of(facts, tensor_call(facts, "sizeof", argument, -1));
 }
 
@@ -211,7 +65,7 @@ int64_t address_divisor(const Facts *facts, uint32_t argument) {
   Range bytes = element_bytes(facts, argument);
   int64_t alignment = (int64_t)most(facts->tensors[argument].alignment, 1);
   FOR_EACH (known, facts->ranges)
-    if (is_call(known->subject, "address") && subject_of(facts, known->subject) == (int)argument)
+    if (is_call_of(known->subject, "address") && subject_of(facts, known->subject) == (int)argument)
       alignment = common_multiple(alignment, (int64_t)most(known->range.divisor, 1));
   return common_multiple(is_exact(bytes) ? bytes.lowest : 1, alignment);
 }
@@ -220,9 +74,9 @@ static Range stride_range(const Facts *facts, int argument, int64_t axis) {
   if (axis < 0 || (size_t)axis + 1 == facts->instance->arguments.items[argument].shape.count) return ANY_INTEGER;
   int64_t alignment = (int64_t)most(facts->tensors[argument].alignment, 1);
   Range bytes = element_bytes(facts, (uint32_t)argument);
-  return is_exact(bytes)
-             ? both(ANY_INTEGER, (Range){INT64_MIN, INT64_MAX, alignment / common_divisor(alignment, bytes.lowest)})
-             : ANY_INTEGER;
+  return is_exact(bytes) ? range_both(ANY_INTEGER, (Range){INT64_MIN, INT64_MAX,
+                                                           alignment / common_divisor(alignment, bytes.lowest)})
+                         : ANY_INTEGER;
 }
 
 // The ranges of expressions
@@ -235,20 +89,20 @@ static Range call_range(const Facts *facts, const Expr *call) {
                {"gcd", {0, INT64_MAX, 1}},         {"next_power_of_2", {0, INT64_MAX, 1}}, {"sizeof", {0, 16, 1}},
                {"rank", {0, TILECAST_MAX_RANK, 1}}};
   for (size_t i = 0; i < COUNT_OF(FIXED); i++)
-    if (is_call(call, FIXED[i].name)) return FIXED[i].range;
+    if (is_call_of(call, FIXED[i].name)) return FIXED[i].range;
   int argument = subject_of(facts, call);
-  if (argument >= 0 && is_call(call, "present"))
-    return truth(facts->tensors[argument].presence == TILECAST_REQUIRED,
-                 facts->tensors[argument].presence == TILECAST_UNUSED);
-  if (argument >= 0 && is_call(call, "stride")) return stride_range(facts, argument, axis_of(facts, call, argument));
+  if (argument >= 0 && is_call_of(call, "present"))
+    return range_truth(facts->tensors[argument].presence == TILECAST_REQUIRED,
+                       facts->tensors[argument].presence == TILECAST_UNUSED);
+  if (argument >= 0 && is_call_of(call, "stride")) return stride_range(facts, argument, axis_of(facts, call, argument));
   if (argument >= 0 || call->operand_count != 2) return ANY_INTEGER;
   Range left = range_of(facts, call->operands[0]), right = range_of(facts, call->operands[1]);
   int64_t divisor = common_divisor(left.divisor, right.divisor);
-  if (is_call(call, "min"))
+  if (is_call_of(call, "min"))
     return make_range(least(left.lowest, right.lowest), least(left.highest, right.highest), divisor);
-  if (is_call(call, "max"))
+  if (is_call_of(call, "max"))
     return make_range(most(left.lowest, right.lowest), most(left.highest, right.highest), divisor);
-  if (is_call(call, "cdiv")) return divide(left, right, ceiling_divide);
+  if (is_call_of(call, "cdiv")) return range_divide(left, right, ceiling_divide);
   return ANY_INTEGER;
 }
 
@@ -277,20 +131,21 @@ static Range structural_range(const Facts *facts, const Expr *expression) {
   switch (expression->kind) {
   case EXPR_CONSTANT: {
     ConstantKind kind = expression->constant.kind;
-    return kind == CONSTANT_INTEGER || kind == CONSTANT_BOOL ? exactly(expression->constant.integer) : ANY_INTEGER;
+    return kind == CONSTANT_INTEGER || kind == CONSTANT_BOOL ? range_exactly(expression->constant.integer)
+                                                             : ANY_INTEGER;
   }
   case EXPR_NAME: return name_range(facts, expression->name);
   case EXPR_UNARY: {
     Range operand = range_of(facts, operands[0]);
-    if (expression->operation == EXPR_NOT) return truth(is_zero(operand), is_nonzero(operand));
-    return expression->operation == EXPR_NEGATE ? negate(operand) : ANY_INTEGER;
+    if (expression->operation == EXPR_NOT) return range_truth(is_zero(operand), is_nonzero(operand));
+    return expression->operation == EXPR_NEGATE ? range_negate(operand) : ANY_INTEGER;
   }
   case EXPR_BINARY:
     return binary_range(expression->operation, range_of(facts, operands[0]), range_of(facts, operands[1]));
   case EXPR_IF: {
     Range condition = range_of(facts, operands[0]), first = range_of(facts, operands[1]),
           second = range_of(facts, operands[2]);
-    return is_nonzero(condition) ? first : is_zero(condition) ? second : either(first, second);
+    return is_nonzero(condition) ? first : is_zero(condition) ? second : range_either(first, second);
   }
   case EXPR_CALL: return call_range(facts, expression);
   default: return ANY_INTEGER;
@@ -301,9 +156,9 @@ static Range structural_range(const Facts *facts, const Expr *expression) {
 static const Expr *canonical(const Facts *facts, const Expr *expression) {
   int argument = subject_of(facts, expression);
   int64_t axis = axis_of(facts, expression, argument);
-  if (axis >= 0 && is_call(expression, "stride") && expression->operands[1]->constant.integer < 0)
+  if (axis >= 0 && is_call_of(expression, "stride") && expression->operands[1]->constant.integer < 0)
     return tensor_call(facts, "stride", (uint32_t)argument, axis);
-  if (axis >= 0 && is_call(expression, "size") && facts->tensors[argument].presence == TILECAST_REQUIRED)
+  if (axis >= 0 && is_call_of(expression, "size") && facts->tensors[argument].presence == TILECAST_REQUIRED)
     return size_expression(facts, (uint32_t)argument, (size_t)axis);
   return expression;
 }
@@ -336,33 +191,26 @@ Range range_of(const Facts *facts, const Expr *expression) {
   Range range = structural_range(facts, expression);
   const KnownRange *known =
       facts->ranges.count && is_tracked(expression) ? find_known(facts, canonical(facts, expression)) : NULL;
-  return known ? both(range, known->range) : range;
+  return known ? range_both(range, known->range) : range;
 }
 
 // Learning from conditions
 
 static void narrow(Facts *facts, const Expr *expression, Range allowed);
 
-static Range at_most(Wide highest) {
-  return make_range(INT64_MIN, highest, 1);
-}
-static Range at_least(Wide lowest) {
-  return make_range(lowest, INT64_MAX, 1);
-}
-
 // What the range of `first OPERATION second` says of `first`.
 static void narrow_first_operand(Facts *facts, ExprOperation operation, const Expr *first, const Expr *second,
                                  Range result) {
   Range other = range_of(facts, second);
-  if (operation == EXPR_ADD) narrow(facts, first, subtract(result, other));
-  if (operation == EXPR_SUBTRACT) narrow(facts, first, add(result, other));
+  if (operation == EXPR_ADD) narrow(facts, first, range_subtract(result, other));
+  if (operation == EXPR_SUBTRACT) narrow(facts, first, range_add(result, other));
   if (other.lowest < 1) return;
-  if (operation == EXPR_MULTIPLY) narrow(facts, first, divide(result, other, floor_divide));
+  if (operation == EXPR_MULTIPLY) narrow(facts, first, range_divide(result, other, floor_divide));
   if (operation == EXPR_MULTIPLY && is_exact(other) && result.divisor)
     narrow(facts, first, (Range){INT64_MIN, INT64_MAX, result.divisor / common_divisor(result.divisor, other.lowest)});
   if (operation == EXPR_MODULO && is_zero(result)) narrow(facts, first, (Range){INT64_MIN, INT64_MAX, other.divisor});
   if (operation == EXPR_DIVIDE && result.highest >= 0)
-    narrow(facts, first, at_most(((Wide)result.highest + 1) * other.highest - 1));
+    narrow(facts, first, range_at_most(((Wide)result.highest + 1) * other.highest - 1));
 }
 
 static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
@@ -372,19 +220,19 @@ static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
     narrow_first_operand(facts, expression->operation, first, second, range);
     if (expression->operation == EXPR_ADD || expression->operation == EXPR_MULTIPLY)
       narrow_first_operand(facts, expression->operation, second, first, range);
-    if (expression->operation == EXPR_SUBTRACT) narrow(facts, second, subtract(range_of(facts, first), range));
-  } else if (is_call(expression, "max") || is_call(expression, "min")) {
-    Range bound = is_call(expression, "max") ? at_most(range.highest) : at_least(range.lowest);
+    if (expression->operation == EXPR_SUBTRACT) narrow(facts, second, range_subtract(range_of(facts, first), range));
+  } else if (is_call_of(expression, "max") || is_call_of(expression, "min")) {
+    Range bound = is_call_of(expression, "max") ? range_at_most(range.highest) : range_at_least(range.lowest);
     narrow(facts, first, bound);
     narrow(facts, second, bound);
-  } else if (is_call(expression, "cdiv") && range.highest >= 0 && range_of(facts, second).lowest >= 0) {
-    narrow(facts, first, at_most((Wide)range.highest * range_of(facts, second).highest));
+  } else if (is_call_of(expression, "cdiv") && range.highest >= 0 && range_of(facts, second).lowest >= 0) {
+    narrow(facts, first, range_at_most((Wide)range.highest * range_of(facts, second).highest));
   }
 }
 
 static void narrow(Facts *facts, const Expr *expression, Range allowed) {
   if (!is_tracked(expression)) return;
-  Range range = both(range_of(facts, expression), allowed);
+  Range range = range_both(range_of(facts, expression), allowed);
   const Expr *subject = canonical(facts, expression);
   KnownRange *known = find_known(facts, subject);
   if (known)
@@ -398,14 +246,14 @@ static void narrow(Facts *facts, const Expr *expression, Range allowed) {
 static void exclude(Facts *facts, const Expr *expression, Range excluded) {
   Range range = range_of(facts, expression);
   if (is_exact(excluded) && range.lowest == excluded.lowest)
-    narrow(facts, expression, at_least((Wide)range.lowest + 1));
+    narrow(facts, expression, range_at_least((Wide)range.lowest + 1));
   if (is_exact(excluded) && range.highest == excluded.lowest)
-    narrow(facts, expression, at_most((Wide)range.highest - 1));
+    narrow(facts, expression, range_at_most((Wide)range.highest - 1));
 }
 
 static void assume_order(Facts *facts, const Expr *smaller, const Expr *larger, bool strictly) {
-  narrow(facts, smaller, at_most((Wide)range_of(facts, larger).highest - strictly));
-  narrow(facts, larger, at_least((Wide)range_of(facts, smaller).lowest + strictly));
+  narrow(facts, smaller, range_at_most((Wide)range_of(facts, larger).highest - strictly));
+  narrow(facts, larger, range_at_least((Wide)range_of(facts, smaller).lowest + strictly));
 }
 
 static void assume_comparison(Facts *facts, const Expr *comparison, bool holds) {
@@ -424,11 +272,11 @@ static void assume_comparison(Facts *facts, const Expr *comparison, bool holds) 
 }
 
 static void assume_of_tensor(TensorFacts *tensor, const Expr *call, bool holds) {
-  if (is_call(call, "present"))
+  if (is_call_of(call, "present"))
     *tensor = holds ? (TensorFacts){TILECAST_REQUIRED, tensor->alignment, tensor->contiguous}
                     : (TensorFacts){TILECAST_UNUSED, 0, true};
-  if (holds && is_call(call, "contiguous")) tensor->contiguous = true;
-  if (holds && is_call(call, "aligned") && call->operands[1]->kind == EXPR_CONSTANT &&
+  if (holds && is_call_of(call, "contiguous")) tensor->contiguous = true;
+  if (holds && is_call_of(call, "aligned") && call->operands[1]->kind == EXPR_CONSTANT &&
       call->operands[1]->constant.integer > 0)
     tensor->alignment = common_multiple(tensor->alignment, call->operands[1]->constant.integer);
 }
@@ -442,7 +290,7 @@ static void assume_either(Facts *facts, const Expr *first, const Expr *second, b
   assume_that(&other, second, holds);
   FOR_EACH (known, facts->ranges) {
     const KnownRange *also = find_known(&other, known->subject);
-    known->range = also ? either(known->range, also->range) : ANY_INTEGER;
+    known->range = also ? range_either(known->range, also->range) : ANY_INTEGER;
   }
   for (size_t i = 0; i < facts->instance->arguments.count; i++) {
     TensorFacts *tensor = &facts->tensors[i], also = other.tensors[i];
@@ -467,9 +315,9 @@ static void assume_that(Facts *facts, const Expr *condition, bool holds) {
   } else if (is_binary && operation >= EXPR_EQUAL && operation <= EXPR_GREATER_EQUAL) {
     assume_comparison(facts, condition, holds);
   } else if (holds) {
-    exclude(facts, condition, exactly(0));
+    exclude(facts, condition, range_exactly(0));
   } else {
-    narrow(facts, condition, exactly(0));
+    narrow(facts, condition, range_exactly(0));
   }
 }
 

@@ -4,11 +4,7 @@
 #define TILECAST_BUILD_FACTS_H
 
 #include "build/build.h"
-
-// The value is a multiple of `divisor`, which is 0 only for the value 0.
-typedef struct {
-  int64_t lowest, highest, divisor;
-} Range;
+#include "build/range.h"
 
 typedef struct {
   tilecast_presence presence; // REQUIRED if surely present, UNUSED if surely absent.
@@ -36,7 +32,6 @@ Facts copy_facts(Job *job, const Facts *facts);
 void assume(Facts *facts, const Expr *condition);
 
 Range range_of(const Facts *facts, const Expr *expression);
-Range dtype_range(DType dtype);
 // An expression for a tensor's stride: 1 or a product of sizes where that is known.
 const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis);
 int64_t address_divisor(const Facts *facts, uint32_t argument);

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/pipeline.h"
 #include "format.h"
+#include "harness/session.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -12,10 +13,6 @@ static const Option OPTIONS[] = {
     {"name", 0, "NAME", "what every identifier begins with (default: the header's name)"},
     {0},
 };
-
-static void close_embedded(void *bundle) {
-  tilecast_close(bundle);
-}
 
 static int run_embed(Job *job, CommandLine *line) {
   const char *source_path = option_text(line, "output", NULL), *header_path = option_text(line, "header", NULL);
@@ -28,7 +25,7 @@ static int run_embed(Job *job, CommandLine *line) {
   tilecast_bundle *bundle;
   if (tilecast_open_memory(file->text, file->size, NULL, &bundle) != TILECAST_OK)
     fail(job, NOWHERE, "%s: %s", file->path, tilecast_last_error());
-  arena_defer(job->arena, close_embedded, bundle);
+  keep_bundle(job->arena, bundle);
   const char *header = embedding_header(job, bundle, file->size, name);
   const char *source = embedding_source(job, (Blob){file->text, file->size}, name);
   write_file(job, source_path, source, strlen(source));

@@ -2,6 +2,7 @@
 #include "cli/inspect.h"
 
 #include "cli/commands.h"
+#include "harness/session.h"
 #include "spec/operator.h"
 #include "support/text.h"
 
@@ -161,14 +162,10 @@ static void print_bundle(Arena *arena, const BundleModel *model, uint64_t checks
   }
 }
 
-static void close_bundle(void *bundle) {
-  tilecast_close(bundle);
-}
-
 static int run_inspect(Job *job, CommandLine *line) {
   tilecast_bundle *bundle = NULL;
-  if (tilecast_open(line->operands.items[0], NULL, &bundle)) fail(job, NOWHERE, "%s", tilecast_last_error());
-  arena_defer(job->arena, close_bundle, bundle);
+  require(job, tilecast_open(line->operands.items[0], NULL, &bundle));
+  keep_bundle(job->arena, bundle);
   if (option_given(line, "json"))
     print_bundle_json(job, model_of_bundle(bundle), tilecast_bundle_checksum(bundle));
   else

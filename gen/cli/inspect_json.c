@@ -1,17 +1,15 @@
 // tilecast inspect --json: what a bundle holds, for programs. Keys may be added within a version, but none is removed.
 #include "cli/inspect.h"
+#include "harness/json.h"
 #include "support/text.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 
 enum { REPORT_VERSION = 1 };
 
-// Null for missing text, and for text that is not UTF-8.
 static json_t *text_json(const char *text) {
-  json_t *value = text && *text ? json_string(text) : NULL;
-  return value ? value : json_null();
+  return text && *text ? json_any_text(text) : json_null();
 }
 
 static json_t *program_json(const Program *program) {

@@ -1,7 +1,6 @@
 // Options and start-up of check, run, bench and tune.
 #include "cli/running.h"
 
-#include "harness/embed.h"
 #include "support/file.h"
 #include "support/text.h"
 

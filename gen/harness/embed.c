@@ -143,18 +143,3 @@ void embed_examples(Job *job, Plan *plan) {
       embed_instance(job, plan, plan->kernels.items[i], j);
   add_tools(job, plan);
 }
-
-const char *candidate_name(Arena *arena, const Candidate *candidate) {
-  const char *name = candidate->variant->name, *settings = candidate->settings_text;
-  return candidate->variant->reference || !settings || !*settings ? name
-                                                                  : arena_format(arena, "%s[%s]", name, settings);
-}
-
-void add_sweep(Job *job, Instance *instance, const Target *target) {
-  Candidates sweep = sweep_candidates(job, instance, target);
-  FOR_EACH (candidate, sweep) {
-    candidate->name = candidate_name(job->arena, candidate);
-    candidate->forced_only = candidate->may_fail = true;
-    if (!same_text(candidate->name, candidate->variant->name)) PUSH(job->arena, instance->candidates, *candidate);
-  }
-}

@@ -11,9 +11,4 @@ void embed_examples(Job *job, Plan *plan);
 // The subject that `decode_subject` will find in the bundle.
 Subject *subject_of_instance(Job *job, const PlannedKernel *kernel, size_t specialisation);
 
-// Adds every point of every variant's sweep to an instance, for calls that force them by name.
-void add_sweep(Job *job, Instance *instance, const Target *target);
-// "warp_per_token[warps=4]"
-const char *candidate_name(Arena *arena, const Candidate *candidate);
-
 #endif

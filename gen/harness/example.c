@@ -1,5 +1,5 @@
-// Works out an example's tensors and scalars from a case or a file, and lays the tensors out in their slabs.
-#include "harness/example.h"
+// Works out an example's tensors and scalars from a case, and adds the outputs that a kernel asks for.
+#include "harness/example_parts.h"
 
 #include "bundle/bundle.h"
 #include "harness/value.h"
@@ -8,9 +8,7 @@
 #include "support/hash.h"
 #include "support/text.h"
 
-enum { MOST_LIST_ITEMS = 1 << 16, WIDE_ROW_PADDING = 64 };
-// Far more than any GPU holds, and small enough that no sum of sizes overflows.
-#define LARGEST_TENSOR ((int64_t)1 << 44)
+enum { MOST_LIST_ITEMS = 1 << 16 };
 
 static const char *const PLACEMENT_NAMES[PLACEMENT_COUNT] = {
     [PLACEMENT_MISALIGNED] = "misaligned",
@@ -19,10 +17,6 @@ static const char *const PLACEMENT_NAMES[PLACEMENT_COUNT] = {
     [PLACEMENT_WIDE_ROWS] = "with rows padded by 64 bytes",
     [PLACEMENT_TRANSPOSED] = "transposed",
 };
-
-static const BundleArgument *argument_at(const Example *example, size_t index) {
-  return &example->subject->signature->arguments.items[index];
-}
 
 const char *example_title(Arena *arena, const Example *example) {
   Text text = {arena};
@@ -33,140 +27,6 @@ const char *example_title(Arena *arena, const Example *example) {
                 placement.argument == EVERY_ARGUMENT ? "tensors" : argument_at(example, placement.argument)->name,
                 PLACEMENT_NAMES[placement.kind]);
   return text.data;
-}
-
-ptrdiff_t element_offset(const Operand *operand, int64_t index) {
-  int64_t offset = 0;
-  for (int axis = operand->rank - 1; axis >= 0; index /= operand->shape[axis--])
-    offset += index % operand->shape[axis] * operand->strides[axis];
-  return offset * (ptrdiff_t)operand_width(operand);
-}
-
-bool is_contiguous(const Operand *operand) {
-  int64_t expected = 1;
-  for (int axis = operand->rank - 1; axis >= 0; expected *= operand->shape[axis--])
-    if (operand->shape[axis] > 1 && operand->strides[axis] != expected) return false;
-  return true;
-}
-
-DType operand_lanes(const Operand *operand, int *lanes) {
-  DType dtype = DTYPE_U8;
-  if (operand->dtype.code == TILECAST_COMPLEX)
-    dtype = operand->dtype.bits == 128 ? DTYPE_F64 : DTYPE_F32;
-  else
-    generator_dtype(operand->dtype, &dtype);
-  *lanes = (int)operand_width(operand) / dtype_bytes(dtype);
-  return dtype;
-}
-
-// Layout
-
-static Location place_of(const Example *example, const Yaml *value) {
-  return value ? value->where : example->example_case ? example->example_case->where : NOWHERE;
-}
-
-static int64_t bounded(Job *job, const Example *example, const Operand *operand, __int128 size) {
-  if (size > LARGEST_TENSOR || size < -LARGEST_TENSOR)
-    fail(job, place_of(example, operand->value), "'%s' is too large for any device", operand->name);
-  return (int64_t)size;
-}
-
-static PlacementKind placement_of(const Example *example, const Operand *operand) {
-  Placement placement = example->placement;
-  bool applies = placement.argument == EVERY_ARGUMENT || placement.argument == (int)operand->argument;
-  return applies ? placement.kind : PLACEMENT_PLAIN;
-}
-
-static void choose_strides(Job *job, const Example *example, Operand *operand) {
-  const Yaml *given = yaml_find(operand->value, "strides");
-  if (given) {
-    YamlList strides = yaml_items(job, given);
-    if ((int)strides.count != operand->rank)
-      fail(job, given->where, "'%s' needs %d strides", operand->name, operand->rank);
-    for (int axis = 0; axis < operand->rank; axis++)
-      operand->strides[axis] = read_integer(job, strides.items[axis], operand->scope);
-    return;
-  }
-  StrideRule rule = argument_at(example, operand->argument)->strides;
-  PlacementKind kind = rule == STRIDES_CONTIGUOUS ? PLACEMENT_PLAIN : placement_of(example, operand);
-  int64_t stride = 1, padding = kind == PLACEMENT_ODD_ROWS;
-  if (kind == PLACEMENT_WIDE_ROWS && operand_width(operand))
-    padding = WIDE_ROW_PADDING / (int64_t)operand_width(operand);
-  for (int step = 0; step < operand->rank; step++) {
-    int axis = kind == PLACEMENT_TRANSPOSED && rule == STRIDES_ANY ? step : operand->rank - 1 - step;
-    operand->strides[axis] = stride;
-    stride = bounded(job, example, operand,
-                     (__int128)stride * (operand->shape[axis] ? operand->shape[axis] : 1) + (step ? 0 : padding));
-  }
-}
-
-static size_t misalignment(Job *job, const Example *example, const Operand *operand) {
-  const Yaml *given = yaml_find(operand->value, "offset");
-  if (given) {
-    int64_t offset = bounded(job, example, operand, read_integer(job, given, operand->scope));
-    if (offset < 0) fail(job, given->where, "an offset cannot be negative");
-    return offset * operand_width(operand);
-  }
-  PlacementKind kind = placement_of(example, operand);
-  return kind == PLACEMENT_MISALIGNED ? operand_width(operand) : kind == PLACEMENT_BARELY_ALIGNED ? VECTOR_BYTES : 0;
-}
-
-static size_t whole_sentinels(size_t bytes) {
-  return (bytes + SENTINEL_BYTES - 1) / SENTINEL_BYTES * SENTINEL_BYTES;
-}
-
-// Gives an operand whose dtype and shape are set its strides and its place, and adds it.
-static void add_operand(Job *job, Example *example, Operand operand) {
-  operand.count = 1;
-  for (int axis = 0; axis < operand.rank; axis++) {
-    if (operand.shape[axis] < 0)
-      fail(job, place_of(example, operand.value), "axis %d of '%s' has the size %lld", axis, operand.name,
-           (long long)operand.shape[axis]);
-    operand.count = bounded(job, example, &operand, (__int128)operand.count * operand.shape[axis]);
-  }
-  choose_strides(job, example, &operand);
-  size_t below = 0, above = 0;
-  for (int axis = 0; axis < operand.rank && operand.count; axis++) {
-    int64_t reach = bounded(job, example, &operand, (__int128)(operand.shape[axis] - 1) * operand.strides[axis]);
-    *(reach < 0 ? &below : &above) += (size_t)(reach < 0 ? -reach : reach) * operand_width(&operand);
-  }
-  size_t *slab_bytes = operand.role == TILECAST_IN ? &example->input_bytes : &example->result_bytes;
-  operand.region = *slab_bytes;
-  operand.start = operand.region + SENTINEL_BYTES + whole_sentinels(below) + misalignment(job, example, &operand);
-  operand.span = operand.start - below;
-  operand.span_bytes = operand.count ? below + above + operand_width(&operand) : 0;
-  *slab_bytes = whole_sentinels(operand.span + operand.span_bytes) + SENTINEL_BYTES;
-  operand.region_bytes = *slab_bytes - operand.region;
-  bounded(job, example, &operand, *slab_bytes);
-  PUSH(job->arena, example->operands, operand);
-}
-
-char **slab_addresses(Arena *arena, const Example *example, char *inputs, char *results) {
-  char **addresses = NEW_ARRAY(arena, char *, example->operands.count);
-  for (size_t i = 0; i < example->operands.count; i++) {
-    const Operand *operand = &example->operands.items[i];
-    addresses[i] = (operand->role == TILECAST_IN ? inputs : results) + operand->start;
-  }
-  return addresses;
-}
-
-tilecast_call example_call(Arena *arena, const Example *example, tilecast_device location, char *const *addresses) {
-  // Guards look at alignment and overlap, so imagined slabs must be aligned and apart.
-  if (!addresses) addresses = slab_addresses(arena, example, (char *)LARGEST_TENSOR, (char *)(4 * LARGEST_TENSOR));
-  size_t count = example->subject->signature->arguments.count;
-  tilecast_value *values = arena_copy(arena, example->scalars, count * sizeof *values);
-  tilecast_tensor *tensors = NEW_ARRAY(arena, tilecast_tensor, example->operands.count);
-  for (size_t i = 0; i < example->operands.count; i++) {
-    const Operand *operand = &example->operands.items[i];
-    tensors[i] =
-        (tilecast_tensor){addresses[i], location, operand->rank, operand->dtype, operand->shape, operand->strides};
-    tilecast_value *value = &values[operand->argument];
-    if (argument_at(example, operand->argument)->kind != TILECAST_LIST)
-      *value = tilecast_tensor_value(&tensors[i]);
-    else
-      *value = tilecast_list_value(value->count ? value->tensor : &tensors[i], value->count + 1);
-  }
-  return (tilecast_call){sizeof(tilecast_call), values, count};
 }
 
 // Tensors of a case
@@ -223,7 +83,7 @@ static tilecast_dtype choose_dtype(Job *job, const Example *example, size_t inde
   return runtime_dtype(yaml_dtype(job, node));
 }
 
-static Operand start_operand(const Example *example, size_t index) {
+Operand start_operand(const Example *example, size_t index) {
   const BundleArgument *argument = argument_at(example, index);
   return (Operand){argument->name, index, argument->role, .value = value_of(example, argument),
                    .scope = example->scope};
@@ -256,7 +116,7 @@ static void add_drawn_list(Job *job, Example *example, Operand list) {
   }
 }
 
-static void set_scalar(Job *job, Example *example, size_t index, Number number) {
+void set_scalar(Job *job, Example *example, size_t index, Number number) {
   const BundleArgument *argument = argument_at(example, index);
   bool real = argument->kind == TILECAST_REAL;
   if (!real && number.real != (double)number.integer)
@@ -278,11 +138,7 @@ static void choose_scalar(Job *job, Example *example, size_t index) {
     define_integer(job->arena, example->scope, argument->name, argument->default_integer);
 }
 
-static bool is_scalar(const BundleArgument *argument) {
-  return argument->kind == TILECAST_INTEGER || argument->kind == TILECAST_REAL;
-}
-
-static Example *start_example(Job *job, const Subject *subject, const char *origin) {
+Example *start_example(Job *job, const Subject *subject, const char *origin) {
   Example *example = NEW(job->arena, Example);
   *example = (Example){subject, .origin = origin, .scope = NEW(job->arena, ExprScope),
                        .scalars = NEW_ARRAY(job->arena, tilecast_value, subject->signature->arguments.count)};
@@ -326,109 +182,6 @@ Example *example_of_case(Job *job, const Subject *subject, const Case *example_c
       add_drawn_list(job, example, operand);
     else
       add_drawn(job, example, operand, yaml_find(operand.value, "shape"));
-  }
-  return example;
-}
-
-// Tensors of a file
-
-static const Yaml *stored_layout(Job *job, const TensorFile *file, const char *name) {
-  const char *key = arena_format(job->arena, LAYOUT_PREFIX "%s", name);
-  FOR_EACH (note, file->notes) {
-    if (!same_text(note->key, key)) continue;
-    Source source = {arena_format(job->arena, "<%s in %s>", key, file->path), note->value, strlen(note->value)};
-    const Yaml *layout = yaml_parse(job, arena_copy(job->arena, &source, sizeof source));
-    yaml_check_keys(job, layout, "a layout", "strides offset");
-    return layout;
-  }
-  return NULL;
-}
-
-static void add_stored(Job *job, Example *example, size_t index, const char *name, const StoredTensor *stored) {
-  Operand operand = start_operand(example, index);
-  operand.value = stored_layout(job, example->file, name);
-  operand.name = name;
-  operand.dtype = stored->dtype;
-  operand.rank = stored->rank;
-  memcpy(operand.shape, stored->shape, sizeof operand.shape);
-  operand.stored = stored;
-  add_operand(job, example, operand);
-}
-
-static void add_stored_argument(Job *job, Example *example, size_t index, const TensorFile *file) {
-  const BundleArgument *argument = argument_at(example, index);
-  const StoredTensor *stored = find_stored_tensor(file, argument->name);
-  if (!stored && argument->role == TILECAST_OUT)
-    stored = find_stored_tensor(file, arena_format(job->arena, EXPECTED_PREFIX "%s", argument->name));
-  if (stored && argument->kind == TILECAST_TENSOR) add_stored(job, example, index, argument->name, stored);
-  for (size_t item = 0; argument->kind == TILECAST_LIST; item++) {
-    if (!(stored = find_stored_tensor(file, arena_format(job->arena, "%s.%zu", argument->name, item)))) break;
-    add_stored(job, example, index, stored->name, stored);
-  }
-}
-
-// A tensor that no argument takes is most likely a misspelt optional one, or a list's item after a gap.
-static void check_all_taken(Job *job, const Example *example, const TensorFile *file) {
-  FOR_EACH (stored, file->tensors) {
-    bool taken = strncmp(stored->name, EXPECTED_PREFIX, strlen(EXPECTED_PREFIX)) == 0;
-    FOR_EACH (operand, example->operands) taken |= operand->stored == stored;
-    if (taken) continue;
-    Strings names = {0};
-    FOR_EACH (argument, example->subject->signature->arguments) {
-      if (argument->kind == TILECAST_TENSOR) PUSH(job->arena, names, argument->name);
-      if (is_scalar(argument) && same_text(argument->name, stored->name))
-        fail(job, NOWHERE, "%s: '%s' is a scalar; pass it as %s=VALUE", file->path, stored->name, stored->name);
-      if (argument->kind == TILECAST_LIST && strncmp(argument->name, stored->name, strlen(argument->name)) == 0)
-        fail(job, NOWHERE, "%s: '%s' is not in the list, whose items are %s.0, %s.1 and so on without gaps", file->path,
-             stored->name, argument->name, argument->name);
-    }
-    fail(job, NOWHERE, "%s: %s takes no tensor '%s'%s", file->path, example->subject->kernel_name, stored->name,
-         did_you_mean(job->arena, stored->name, names));
-  }
-}
-
-// Returns false if the name means nothing to the kernel.
-static bool assign(Job *job, Example *example, const char *name, const char *text) {
-  const BundleSpecialisation *signature = example->subject->signature;
-  int index = find_argument(signature, name);
-  if (index < 0 && find_dimension(signature, name) < 0) return false;
-  Source *source = NEW(job->arena, Source);
-  *source = (Source){arena_format(job->arena, "<the value of %s>", name), text, strlen(text)};
-  Yaml node = {YAML_TEXT, {source, 1, 1}, text};
-  if (index < 0)
-    define_integer(job->arena, example->scope, name, read_integer(job, &node, example->scope));
-  else if (is_scalar(argument_at(example, index)))
-    set_scalar(job, example, index, read_number(job, &node, example->scope));
-  else if (argument_at(example, index)->role == TILECAST_OUT && is_word(&node, "present"))
-    PUSH(job->arena, example->wanted_outputs, name);
-  else
-    fail(job, NOWHERE, "'%s' is a tensor, so it belongs in the file", name);
-  return true;
-}
-
-Example *example_of_file(Job *job, const Subject *subject, const TensorFile *file, Strings assignments) {
-  Example *example = start_example(job, subject, file->path);
-  example->file = file;
-  FOR_EACH (note, file->notes) assign(job, example, note->key, note->value);
-  FOR_EACH (assignment, assignments) {
-    const char *equals = strchr(*assignment, '='),
-               *name = arena_substring(job->arena, *assignment, equals - *assignment);
-    if (assign(job, example, name, equals + 1)) continue;
-    Strings names = {0};
-    FOR_EACH (argument, subject->signature->arguments) PUSH(job->arena, names, argument->name);
-    FOR_EACH (dimension, subject->signature->dimensions) PUSH(job->arena, names, dimension->name);
-    fail(job, NOWHERE, "%s has no scalar or dimension '%s'%s", subject->kernel_name, name,
-         did_you_mean(job->arena, name, names));
-  }
-  for (size_t i = 0; i < subject->signature->arguments.count; i++) add_stored_argument(job, example, i, file);
-  check_all_taken(job, example, file);
-  FOR_EACH (operand, example->operands) {
-    const BundleArgument *argument = argument_at(example, operand->argument);
-    for (int axis = 0; axis < operand->rank && axis < (int)argument->axes.count; axis++)
-      if (argument->axes.items[axis].kind == AXIS_DIMENSION)
-        define_integer(job->arena, example->scope,
-                       subject->signature->dimensions.items[argument->axes.items[axis].dimension].name,
-                       operand->shape[axis]);
   }
   return example;
 }

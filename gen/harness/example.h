@@ -63,7 +63,6 @@ typedef struct {
   Strings wanted_outputs;  // Optional ones that a call from a file asks for.
   size_t input_bytes, result_bytes;
 } Example;
-typedef VECTOR(Example *) Examples;
 
 // These two give the inputs and the scalars; `place_example` adds the outputs. The first returns null where the
 // case's `when` is false. In the second, `assignments` are NAME=VALUE texts that follow the file's own notes.

@@ -17,6 +17,14 @@ void require(Job *job, tilecast_status status) {
   if (status != TILECAST_OK) fail(job, NOWHERE, "%s", tilecast_last_error());
 }
 
+static void close_bundle(void *bundle) {
+  tilecast_close(bundle);
+}
+
+void keep_bundle(Arena *arena, tilecast_bundle *bundle) {
+  arena_defer(arena, close_bundle, bundle);
+}
+
 static void close_session(void *data) {
   Session *session = data;
   if (session->broken) return;

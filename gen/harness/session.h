@@ -40,6 +40,8 @@ static inline bool is_simulated(const Session *session) {
 
 // Fails with the runtime's message unless the status is TILECAST_OK.
 void require(Job *job, tilecast_status status);
+// Closes the bundle when the arena goes.
+void keep_bundle(Arena *arena, tilecast_bundle *bundle);
 const tilecast_kernel *session_kernel(Job *job, const Session *session, const char *name);
 // Device memory that lives as long as the job's arena.
 char *session_allocate(Job *job, Session *session, size_t bytes);

@@ -27,10 +27,6 @@ static const struct {
 };
 #define MODIFIER_KEYS "round_to sprinkle sprinkle_rows shape shapes count dtype strides offset"
 
-bool is_word(const Yaml *node, const char *word) {
-  return node && node->kind == YAML_TEXT && same_text(node->text, word);
-}
-
 // Both our spelling and YAML's, which has a dot after the sign.
 static bool read_special(const char *text, double *real) {
   double sign = *text == '-' ? -1 : 1;

@@ -10,8 +10,6 @@ Number read_number(Job *job, const Yaml *node, const ExprScope *scope);
 int64_t read_integer(Job *job, const Yaml *node, const ExprScope *scope);
 bool read_condition(Job *job, const Yaml *node, const ExprScope *scope);
 
-bool is_word(const Yaml *node, const char *word);
-
 // Checks a tensor's value, which may be null, and gives its distribution. A formula's elements are left to
 // `evaluate_formula`.
 Distribution read_distribution(Job *job, const Yaml *value, const ExprScope *scope, DType dtype);

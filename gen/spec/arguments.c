@@ -2,10 +2,6 @@
 #include "spec/reader.h"
 #include "support/text.h"
 
-static bool is_word(const Yaml *node, const char *word) {
-  return node->text && strcasecmp(node->text, word) == 0;
-}
-
 static tilecast_role read_role(Job *job, const Yaml *node) {
   if (!node) return TILECAST_IN;
   if (is_word(node, "in place") || is_word(node, "in-place")) return TILECAST_IN_PLACE;

@@ -114,7 +114,7 @@ static Requirement read_requirement(Job *job, const Operator *op, const Yaml *no
   return (Requirement){condition, yaml_text(job, message), yaml_text_location(message)};
 }
 
-const Operator *parse_operator(Job *job, const Yaml *root, const char *name, const char *templates) {
+static const Operator *parse_operator(Job *job, const Yaml *root, const char *name, const char *templates) {
   Operator *op = NEW(job->arena, Operator);
   *op = (Operator){name, templates, root, yaml_find(root, "examples"), yaml_find(root, "compare")};
   Sections sections = {0};

@@ -127,7 +127,6 @@ Strings shipped_operators(Arena *arena, const char *templates);
 // `name` is a shipped operator, or a folder relative to `base_folder`. Returns the folder.
 const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where);
 const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at);
-const Operator *parse_operator(Job *job, const Yaml *root, const char *name, const char *templates);
 
 // One launch. `more_keys` are keys that the caller reads from the same map, separated by spaces, or "".
 Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *more_keys);

@@ -1,12 +1,12 @@
-// Builds the located tree from libyaml's events, and prints it again.
+// Builds the located tree from libyaml's events.
 #include "spec/tree.h"
 
 #include "support/file.h"
+#include "support/names.h"
 #include "support/text.h"
 
 #include <ctype.h>
 #include <iconv.h>
-#include <search.h>
 #include <stdlib.h>
 #include <yaml.h>
 
@@ -17,7 +17,6 @@ typedef struct {
 } Weight;
 
 typedef struct {
-  const char *name;
   const Yaml *node;
   Weight weight;
 } Anchor;
@@ -25,10 +24,10 @@ typedef struct {
 typedef struct {
   Job *job;
   const Source *source;
+  NameTable *anchors; // A later one replaces an earlier one of its name.
   yaml_parser_t parser;
   yaml_event_t event;
-  void *anchors; // A search tree of Anchor.
-  Weight total;  // So far; its depth is the deepest level reached in the node being read.
+  Weight total; // So far; its depth is the deepest level reached in the node being read.
 } Reader;
 
 // The place of a byte offset, with columns in characters.
@@ -108,17 +107,13 @@ static void weigh(Reader *reader, Location where, Weight weight, int depth) {
          YAML_MOST_NODES, MOST_TEXT);
 }
 
-static int compare_anchors(const void *first, const void *second) {
-  return strcmp(((const Anchor *)first)->name, ((const Anchor *)second)->name);
-}
-
 static const Yaml *read_alias(Reader *reader, int depth) {
   Location where = locate(reader, reader->event.start_mark);
-  Anchor wanted = {(const char *)reader->event.data.alias.anchor};
-  Anchor *const *found = tfind(&wanted, &reader->anchors, compare_anchors);
-  if (!found) fail(reader->job, where, "no complete value before this has the anchor &%s", wanted.name);
-  weigh(reader, where, (*found)->weight, depth);
-  return (*found)->node;
+  const char *name = arena_string(reader->job->arena, (const char *)reader->event.data.alias.anchor);
+  const Anchor *anchor = *name_slot(reader->job, reader->anchors, name);
+  if (!anchor) fail(reader->job, where, "no complete value before this has the anchor &%s", name);
+  weigh(reader, where, anchor->weight, depth);
+  return anchor->node;
 }
 
 static void read_scalar(Reader *reader, Yaml *node) {
@@ -212,13 +207,6 @@ static const char *anchor_name(Reader *reader) {
   return name ? arena_string(reader->job->arena, (const char *)name) : NULL;
 }
 
-// A later anchor of the same name replaces an earlier one.
-static void define_anchor(Reader *reader, Anchor anchor) {
-  Anchor **slot = tsearch(arena_copy(reader->job->arena, &anchor, sizeof anchor), &reader->anchors, compare_anchors);
-  if (!slot) fail(reader->job, anchor.node->where, "out of memory");
-  **slot = anchor;
-}
-
 // Starts at the node's first event and ends at its last.
 static const Yaml *read_node(Reader *reader, int depth) {
   yaml_event_type_t type = reader->event.type;
@@ -236,7 +224,9 @@ static const Yaml *read_node(Reader *reader, int depth) {
   else
     read_list(reader, node, depth);
   Weight weight = {total->nodes - before.nodes, total->bytes - before.bytes, total->depth - depth};
-  if (anchor) define_anchor(reader, (Anchor){anchor, node, weight});
+  if (anchor)
+    *name_slot(reader->job, reader->anchors, anchor) =
+        arena_copy(reader->job->arena, &(Anchor){node, weight}, sizeof(Anchor));
   if (before.depth > total->depth) total->depth = before.depth;
   return node;
 }
@@ -269,22 +259,16 @@ static const Source *join_surrogates(Job *job, const Source *source) {
   return arena_copy(job->arena, &(Source){source->path, text.data, text.size}, sizeof(Source));
 }
 
-static void keep_in_arena(void *anchor) {
-  (void)anchor;
-}
-
 static void release_reader(void *data) {
   Reader *reader = data;
   yaml_event_delete(&reader->event);
   yaml_parser_delete(&reader->parser);
-  tdestroy(reader->anchors, keep_in_arena);
-  reader->anchors = NULL;
 }
 
 const Yaml *yaml_parse(Job *job, const Source *source) {
   source = join_surrogates(job, source);
   Reader *reader = NEW(job->arena, Reader);
-  *reader = (Reader){job, source};
+  *reader = (Reader){job, source, create_name_table(job)};
   if (!yaml_parser_initialize(&reader->parser)) fail(job, (Location){source}, "out of memory");
   arena_defer(job->arena, release_reader, reader);
   yaml_parser_set_input_string(&reader->parser, (const unsigned char *)source->text, source->size);
@@ -304,77 +288,4 @@ const Yaml *yaml_parse(Job *job, const Source *source) {
 
 const Yaml *yaml_read(Job *job, const char *path, Location wanted_at) {
   return yaml_parse(job, read_text_file(job, path, wanted_at));
-}
-
-// The code point at `text` if YAML reads it as a line break or refuses it raw, else 0. Sets its length in bytes.
-static unsigned unprintable_character(const unsigned char *text, int *length) {
-  *length = text[0] < 0x80 ? 1 : text[0] == 0xC2 ? 2 : 3;
-  if (text[0] < ' ' || text[0] == 0x7F) return text[0];
-  if (text[0] == 0xC2 && text[1] >= 0x80 && text[1] < 0xA0) return text[1];
-  if ((text[0] & 0xF0) != 0xE0 || !text[1] || !text[2]) return 0;
-  unsigned code = (text[0] & 0x0FU) << 12 | (text[1] & 0x3FU) << 6 | (text[2] & 0x3FU);
-  return code == 0x2028 || code == 0x2029 || code == 0xFEFF || code >= 0xFFFE ? code : 0;
-}
-
-static void append_quoted(Text *text, const char *string) {
-  text_append(text, "\"");
-  while (*string) {
-    int length = 0;
-    unsigned code = unprintable_character((const unsigned char *)string, &length);
-    if (code)
-      text_format(text, "\\u%04X", code);
-    else if (*string == '"' || *string == '\\')
-      text_format(text, "\\%c", *string);
-    else
-      text_write(text, string, 1);
-    string += code ? length : 1;
-  }
-  text_append(text, "\"");
-}
-
-static bool can_stand_plain(const char *string) {
-  for (const char *each = string; *each; each++)
-    if (!isalnum((unsigned char)*each) && !strchr("_./+-", *each)) return false;
-  size_t marks = strspn(string, "-.");
-  return string[marks] && marks < 3 && strcasecmp(string, "null") != 0;
-}
-
-const char *yaml_quote(Arena *arena, const char *text) {
-  if (can_stand_plain(text)) return text;
-  Text quoted = {arena};
-  append_quoted(&quoted, text);
-  return quoted.data;
-}
-
-static void append_scalar(Text *text, const Yaml *node) {
-  if (!node->quoted && can_stand_plain(node->text))
-    text_append(text, node->text);
-  else
-    append_quoted(text, node->text);
-}
-
-static void append_node(Text *text, const Yaml *node) {
-  enum { LONGEST_SIMPLE_KEY = 128 };
-  if (node->kind == YAML_NULL) text_append(text, "null");
-  if (node->kind == YAML_TEXT) append_scalar(text, node);
-  if (node->text) return;
-  text_append(text, node->kind == YAML_LIST ? "[" : "{");
-  FOR_EACH (item, node->items) {
-    if (item != node->items.items) text_append(text, ", ");
-    append_node(text, *item);
-  }
-  FOR_EACH (entry, node->entries) {
-    if (entry != node->entries.items) text_append(text, ", ");
-    if (strlen(entry->key->text) > LONGEST_SIMPLE_KEY) text_append(text, "? ");
-    append_scalar(text, entry->key);
-    text_append(text, ": ");
-    append_node(text, entry->value);
-  }
-  text_append(text, node->kind == YAML_LIST ? "]" : "}");
-}
-
-const char *yaml_format(Arena *arena, const Yaml *node) {
-  Text text = {arena};
-  append_node(&text, node);
-  return text.data;
 }

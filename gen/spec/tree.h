@@ -57,6 +57,8 @@ void yaml_check_keys(Job *job, const Yaml *map, const char *what, const char *ke
 YamlEntries yaml_entries(Job *job, const Yaml *map);
 YamlList yaml_items(Job *job, const Yaml *node);
 
+// In any letter case. The node may be missing.
+bool is_word(const Yaml *node, const char *word);
 const char *yaml_text(Job *job, const Yaml *node);
 // Letters, digits and underscores, with no digit first.
 const char *yaml_name(Job *job, const Yaml *node);

@@ -69,6 +69,10 @@ YamlList yaml_items(Job *job, const Yaml *node) {
   return items;
 }
 
+bool is_word(const Yaml *node, const char *word) {
+  return node && node->kind == YAML_TEXT && strcasecmp(node->text, word) == 0;
+}
+
 const char *yaml_text(Job *job, const Yaml *node) {
   if (node->kind != YAML_TEXT) fail_expected(job, node, "text");
   return node->text;

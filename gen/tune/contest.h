@@ -93,10 +93,6 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
 // Compiles the entries that are marked as entered and have no source hash yet. Returns the bundle of all so far.
 Blob compile_entries(Job *job, Sweep *sweep);
 
-// A hash of all that a compiled candidate is made from: templates, launches and constants, but not its sweep values.
-uint64_t source_of(Arena *arena, const Instance *instance, const Candidate *candidate);
-const char *hash_name(Arena *arena, uint64_t hash);
-
 static inline bool is_simulator(Machine machine) {
   return strcmp(machine.gpu, SIMULATOR_NAME) == 0;
 }

@@ -4,6 +4,7 @@
 #include "harness/timing.h"
 #include "support/file.h"
 #include "support/text.h"
+#include "tune/hashes.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,6 +7,7 @@
 #include "tune/contest.h"
 
 enum { TUNING_VERSION = 1 };
+#define TUNING_EXTENSION ".yaml"
 
 typedef struct {
   Location where;

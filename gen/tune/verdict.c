@@ -4,6 +4,7 @@
 #include "harness/timing.h"
 #include "support/text.h"
 #include "tune/choose.h"
+#include "tune/hashes.h"
 
 #include <math.h>
 

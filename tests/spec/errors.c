@@ -7,7 +7,9 @@ typedef struct {
 
 #define CONSTANTS \
   "constants: {width: {type: int, min: 1, max: 64}, mode: {values: [fast, exact], default: fast}, dtype: f32}\n"
-#define ARGUMENTS "arguments: {x: {dtype: dtype, shape: [rows, width]}, count: {scalar: u8, default: 1}, gain: {scalar: f32, default: 1}}\n"
+#define ARGUMENTS                                                                                              \
+  "arguments: {x: {dtype: dtype, shape: [rows, width]}, count: {scalar: u8, default: 1}, gain: {scalar: f32, " \
+  "default: 1}}\n"
 #define LAUNCH "launch: {kernel: k.tl:run, grid: rows}"
 #define REFERENCE "reference: {" LAUNCH ", sweep: {warps: [4]}}\n"
 #define KERNEL(rest) "kernels: {k: {op: ./op, " rest "}}\n"

@@ -47,7 +47,8 @@ TEST(dtypes_of_missing_arguments_do_not_multiply) {
                    "i64], shape: [n]}}\n" REFERENCE;
   assert_string_equal(labels(job, plan_texts(job, op, "kernels: {op: {op: ./op, with: {hash: [false, true]}}}")),
                       "hash=false; hash=true, ids_dtype=i32; hash=true, ids_dtype=i64");
-  assert_string_equal(labels(job, plan_texts(job, op, "kernels: {op: {op: ./op, with: {hash: true, ids_dtype: i64}}}")), "");
+  assert_string_equal(labels(job, plan_texts(job, op, "kernels: {op: {op: ./op, with: {hash: true, ids_dtype: i64}}}")),
+                      "");
 }
 
 TEST(spellings_give_the_same_constants) {
@@ -62,10 +63,12 @@ TEST(spellings_give_the_same_constants) {
 
 TEST(derived_defaults_follow_earlier_constants) {
   const char *op = "constants: {width: 4, tile: {type: int, derive: width * 2}}\n" VECTOR_ARGUMENT REFERENCE;
-  assert_string_equal(constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {width: 5}}}"))),
-                      "width=5 tile=10");
-  assert_string_equal(constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {tile: 3}}}"))),
-                      "width=4 tile=3");
+  assert_string_equal(
+      constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {width: 5}}}"))),
+      "width=5 tile=10");
+  assert_string_equal(
+      constants_of(job, first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {tile: 3}}}"))),
+      "width=4 tile=3");
 }
 
 TEST(signatures) {

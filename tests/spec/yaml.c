@@ -66,12 +66,11 @@ TEST(keys_match_exactly_before_loosely) {
 }
 
 TEST(spellings_of_values) {
-  static const char *const INTEGERS[] = {"256",   "'256'", "\" 256 \"", "256.0", "2.56e2",
-                                         "0x100", "+256",  "2_56"};
+  static const char *const INTEGERS[] = {"256", "'256'", "\" 256 \"", "256.0", "2.56e2", "0x100", "+256", "2_56"};
   for (size_t i = 0; i < COUNT_OF(INTEGERS); i++)
     assert_int_equal(yaml_integer(job, parse(job, INTEGERS[i]), 0, 999), 256);
   static const char *const NOT_INTEGERS[] = {"256.5", "2,56", "true", "1e300", "9223372036854775808",
-                                             ".nan",  "''",   "[1]",  "0x", "0256"};
+                                             ".nan",  "''",   "[1]",  "0x",    "0256"};
   for (size_t i = 0; i < COUNT_OF(NOT_INTEGERS); i++) assert_false(job_try(job, try_integer, (void *)NOT_INTEGERS[i]));
   static const char *const TRUTHS[] = {"false", "true", "False", "TRUE", "no", "Yes", "'off'", "\"true\""};
   for (size_t i = 0; i < COUNT_OF(TRUTHS); i++) assert_int_equal(yaml_bool(job, parse(job, TRUTHS[i])), i % 2);

@@ -1,0 +1,77 @@
+// Writes a YAML tree, or a text, as one line that parses back to the same.
+#include "spec/tree.h"
+
+#include <ctype.h>
+
+// The code point at `text` if YAML reads it as a line break or refuses it raw, else 0. Sets its length in bytes.
+static unsigned unprintable_character(const unsigned char *text, int *length) {
+  *length = text[0] < 0x80 ? 1 : text[0] == 0xC2 ? 2 : 3;
+  if (text[0] < ' ' || text[0] == 0x7F) return text[0];
+  if (text[0] == 0xC2 && text[1] >= 0x80 && text[1] < 0xA0) return text[1];
+  if ((text[0] & 0xF0) != 0xE0 || !text[1] || !text[2]) return 0;
+  unsigned code = (text[0] & 0x0FU) << 12 | (text[1] & 0x3FU) << 6 | (text[2] & 0x3FU);
+  return code == 0x2028 || code == 0x2029 || code == 0xFEFF || code >= 0xFFFE ? code : 0;
+}
+
+static void append_quoted(Text *text, const char *string) {
+  text_append(text, "\"");
+  while (*string) {
+    int length = 0;
+    unsigned code = unprintable_character((const unsigned char *)string, &length);
+    if (code)
+      text_format(text, "\\u%04X", code);
+    else if (*string == '"' || *string == '\\')
+      text_format(text, "\\%c", *string);
+    else
+      text_write(text, string, 1);
+    string += code ? length : 1;
+  }
+  text_append(text, "\"");
+}
+
+static bool can_stand_plain(const char *string) {
+  for (const char *each = string; *each; each++)
+    if (!isalnum((unsigned char)*each) && !strchr("_./+-", *each)) return false;
+  size_t marks = strspn(string, "-.");
+  return string[marks] && marks < 3 && strcasecmp(string, "null") != 0;
+}
+
+const char *yaml_quote(Arena *arena, const char *text) {
+  if (can_stand_plain(text)) return text;
+  Text quoted = {arena};
+  append_quoted(&quoted, text);
+  return quoted.data;
+}
+
+static void append_scalar(Text *text, const Yaml *node) {
+  if (!node->quoted && can_stand_plain(node->text))
+    text_append(text, node->text);
+  else
+    append_quoted(text, node->text);
+}
+
+static void append_node(Text *text, const Yaml *node) {
+  enum { LONGEST_SIMPLE_KEY = 128 };
+  if (node->kind == YAML_NULL) text_append(text, "null");
+  if (node->kind == YAML_TEXT) append_scalar(text, node);
+  if (node->text) return;
+  text_append(text, node->kind == YAML_LIST ? "[" : "{");
+  FOR_EACH (item, node->items) {
+    if (item != node->items.items) text_append(text, ", ");
+    append_node(text, *item);
+  }
+  FOR_EACH (entry, node->entries) {
+    if (entry != node->entries.items) text_append(text, ", ");
+    if (strlen(entry->key->text) > LONGEST_SIMPLE_KEY) text_append(text, "? ");
+    append_scalar(text, entry->key);
+    text_append(text, ": ");
+    append_node(text, entry->value);
+  }
+  text_append(text, node->kind == YAML_LIST ? "]" : "}");
+}
+
+const char *yaml_format(Arena *arena, const Yaml *node) {
+  Text text = {arena};
+  append_node(&text, node);
+  return text.data;
+}

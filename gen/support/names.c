@@ -1,0 +1,38 @@
+// A table of names on the C library's balanced tree.
+#include "support/names.h"
+
+#include <search.h>
+#include <string.h>
+
+struct NameTable {
+  void *root;
+};
+
+typedef struct {
+  const char *name;
+  void *value;
+} Named;
+
+static int compare_named(const void *first, const void *second) {
+  return strcmp(((const Named *)first)->name, ((const Named *)second)->name);
+}
+
+static void leave_in_arena(void *named) {
+  (void)named;
+}
+
+static void release_table(void *table) {
+  tdestroy(((NameTable *)table)->root, leave_in_arena);
+}
+
+NameTable *create_name_table(Job *job) {
+  NameTable *table = NEW(job->arena, NameTable);
+  arena_defer(job->arena, release_table, table);
+  return table;
+}
+
+void **name_slot(Job *job, NameTable *table, const char *name) {
+  Named **node = tsearch(arena_copy(job->arena, &(Named){name}, sizeof(Named)), &table->root, compare_named);
+  if (!node) fail(job, NOWHERE, "out of memory");
+  return &(*node)->value;
+}
