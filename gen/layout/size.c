@@ -4,7 +4,10 @@
 
 #include <string.h>
 
-enum { MOST_INSTRUCTIONS = 500000, PRODUCTS_AN_INSTRUCTION = 64, BYTES_AN_INSTRUCTION = 64 };
+// Beyond this size, LLVM's time grows with the square of the kernel's.
+enum { MOST_INSTRUCTIONS = 150000, PRODUCTS_AN_INSTRUCTION = 64, BYTES_AN_INSTRUCTION = 64 };
+// LLVM's analyses of one loop take about as long as this many instructions do.
+enum { INSTRUCTIONS_A_LOOP = 300 };
 
 typedef struct {
   Job *job;
@@ -25,6 +28,7 @@ static int64_t instructions_of(const Op *op) {
       [OP_CONSTANT] = true, [OP_BROADCAST] = true, [OP_RESHAPE] = true, [OP_ENTER] = true, [OP_LEAVE] = true};
   if (FREE[op->code]) return 1;
   int64_t count = most_registers(op->results, op->code == OP_PICK ? 1 : most_registers(op->operands, 1));
+  if (op->code == OP_LOOP) count += INSTRUCTIONS_A_LOOP;
   if (op->text) count *= 1 + (int64_t)strlen(op->text) / BYTES_AN_INSTRUCTION;
   if (op->code != OP_DOT) return count;
   return count * op->product->depth / (op->product->engine == ENGINE_PLAIN ? 1 : PRODUCTS_AN_INSTRUCTION);

@@ -11,7 +11,7 @@ from tilecast.command import executable
 BOUNDS = 'ulimit -t 3 -d 500000 && exec "$@"'
 STEPS = "more than 5000000 steps"
 MEMORY = "more than 320 MiB"
-INSTRUCTIONS = "more than 500000 instructions"
+INSTRUCTIONS = "more than 150000 instructions"
 TOKENS = "at most 500000 tokens"
 STRING = "at most 65536 bytes"
 NESTED = "nested more than 200 deep"
@@ -66,6 +66,7 @@ TEMPLATES = {
     "tile": (lambda: kernel("tl.zeros([2048, 2048], tl.int32)"), "more than 1048576 elements"),
     "wide unrolling": (lambda: kernel(WIDE_TILE + times(1000, "x = x * x") + "tl.store(p, x)"), INSTRUCTIONS),
     "wide sort": (lambda: kernel(WIDE_TILE + "tl.store(p, tl.sort(x))"), INSTRUCTIONS),
+    "loops": (lambda: kernel(times(1000, "for j in range(n):\n tl.store(out + j, i)")), INSTRUCTIONS),
     "unroll factors": (lambda: kernel(f"{UNROLLED} {UNROLLED}  tl.store(out + j, 1)"), INSTRUCTIONS),
 }
 
