@@ -11,7 +11,8 @@ if(TILECAST_GENERATOR)
   set_target_properties(tilecast_command PROPERTIES EXPORT_NAME command INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS tilecast_command EXPORT tilecast)
   # The command looks for its templates in ../share/tilecast.
-  install(DIRECTORY templates specs DESTINATION ${CMAKE_INSTALL_BINDIR}/../share/tilecast OPTIONAL)
+  cmake_path(SET data_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../share/tilecast)
+  install(DIRECTORY templates specs DESTINATION ${data_folder} OPTIONAL)
 endif()
 
 install(EXPORT tilecast NAMESPACE tilecast:: FILE Targets.cmake DESTINATION ${package_folder})
