@@ -5,6 +5,18 @@
 #include "support/hash.h"
 #include "support/text.h"
 
+enum { MOST_PLANNING_MIB = 128 };
+
+size_t planning_ceiling(const Job *job) {
+  return arena_bytes(job->arena) + ((size_t)MOST_PLANNING_MIB << 20);
+}
+
+void check_ceiling(Job *job, size_t ceiling, Location where) {
+  if (arena_bytes(job->arena) > ceiling)
+    fail(job, where, "planning takes more than the limit of %d MiB; list fewer values, or split the spec",
+         MOST_PLANNING_MIB);
+}
+
 void note_file(Job *job, Plan *plan, const char *path) {
   path = real_path(job->arena, path);
   FOR_EACH (file, plan->files) {
@@ -43,10 +55,10 @@ static const bool *choose_kernels(Job *job, const Plan *plan) {
   return chosen;
 }
 
-static void add_default_candidates(Job *job, Plan *plan, Instance *instance) {
+static void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling) {
   Strings unserved = {0};
   FOR_EACH (target, plan->targets) {
-    Candidates candidates = default_candidates(job, instance, *target);
+    Candidates candidates = default_candidates(job, instance, *target, ceiling);
     FOR_EACH (candidate, candidates) PUSH(job->arena, instance->candidates, *candidate);
     if (!candidates.count) PUSH(job->arena, unserved, (*target)->name);
   }
@@ -82,11 +94,12 @@ Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
   choose_targets(job, plan);
   check_size(job, spec);
   const bool *chosen = choose_kernels(job, plan);
+  size_t ceiling = planning_ceiling(job);
   for (size_t i = 0; i < spec->kernels.count; i++) {
     if (!chosen[i]) continue;
     PlannedKernel *kernel = add_kernel(job, plan, &spec->kernels.items[i]);
-    plan_instances(job, kernel);
-    FOR_EACH (instance, kernel->instances) add_default_candidates(job, plan, *instance);
+    plan_instances(job, kernel, ceiling);
+    FOR_EACH (instance, kernel->instances) add_default_candidates(job, plan, *instance, ceiling);
   }
   return plan;
 }
@@ -104,7 +117,7 @@ Instance *add_helper(Job *job, Plan *plan, const Instance *parent, const char *n
   Instance *instance = make_instance(job, spec, parent->constants, extra);
   kernel->hidden = true;
   PUSH(arena, kernel->instances, instance);
-  add_default_candidates(job, plan, instance);
+  add_default_candidates(job, plan, instance, planning_ceiling(job));
   return instance;
 }
 

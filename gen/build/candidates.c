@@ -133,12 +133,14 @@ static Settings sweep_point(Job *job, Axes axes, size_t number) {
   return settings;
 }
 
-static Candidates list_candidates(Job *job, const Instance *instance, const Target *target, bool defaults_only) {
+static Candidates list_candidates(Job *job, const Instance *instance, const Target *target, bool defaults_only,
+                                  size_t ceiling) {
   Candidates candidates = {0};
   FOR_EACH (variant, instance->kernel->op->variants) {
     Axes axes = variant_axes(job, instance, variant, target);
     size_t total = count_points(job, variant, axes);
     for (size_t number = 0; number < total; number++) {
+      check_ceiling(job, ceiling, instance->kernel->where);
       Candidate candidate = new_candidate(job, variant, target, sweep_point(job, axes, number));
       if (find_obstacle(job, instance, &candidate)) continue;
       PUSH(job->arena, candidates, candidate);
@@ -149,11 +151,11 @@ static Candidates list_candidates(Job *job, const Instance *instance, const Targ
 }
 
 Candidates sweep_candidates(Job *job, const Instance *instance, const Target *target) {
-  return list_candidates(job, instance, target, false);
+  return list_candidates(job, instance, target, false, planning_ceiling(job));
 }
 
-Candidates default_candidates(Job *job, const Instance *instance, const Target *target) {
-  return list_candidates(job, instance, target, true);
+Candidates default_candidates(Job *job, const Instance *instance, const Target *target, size_t ceiling) {
+  return list_candidates(job, instance, target, true, ceiling);
 }
 
 const char *make_candidate(Job *job, const Instance *instance, const Target *target, const char *variant,

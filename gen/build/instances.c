@@ -261,10 +261,11 @@ static void check_redundant(Job *job, const Instance *first, const Instance *sec
   }
 }
 
-void plan_instances(Job *job, PlannedKernel *kernel) {
+void plan_instances(Job *job, PlannedKernel *kernel, size_t ceiling) {
   size_t total = count_combinations(job, kernel->spec);
   uint64_t *appearances = NEW_ARRAY(job->arena, uint64_t, total);
   for (size_t number = 0; number < total; number++) {
+    check_ceiling(job, ceiling, kernel->spec->where);
     Instance *instance =
         make_instance(job, kernel->spec, choose_constants(job, kernel->spec, number, total), (Arguments){0});
     size_t count = kernel->instances.count, twin = 0;

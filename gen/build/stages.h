@@ -5,6 +5,13 @@
 #include "build/build.h"
 #include "expr/tree.h"
 
+// build.c
+
+// The limits on kernels, variants and sweeps multiply, so what they add up to is limited too. A ceiling is the size of
+// the job's arena at which planning stops.
+size_t planning_ceiling(const Job *job);
+void check_ceiling(Job *job, size_t ceiling, Location where);
+
 // scopes.c
 
 void define_names(Arena *arena, ExprScope *scope, Definitions definitions);
@@ -20,7 +27,7 @@ const char *settings_text(Arena *arena, Settings settings);
 // instances.c
 
 size_t count_combinations(Job *job, const SpecKernel *kernel);
-void plan_instances(Job *job, PlannedKernel *kernel);
+void plan_instances(Job *job, PlannedKernel *kernel, size_t ceiling);
 Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, Arguments extra);
 // "kernel 'route' (dtype=bf16)"
 const char *describe_instance(Arena *arena, const Instance *instance);
@@ -28,7 +35,7 @@ const char *describe_instance(Arena *arena, const Instance *instance);
 // candidates.c
 
 // Each variant that can match on the target, with its default settings.
-Candidates default_candidates(Job *job, const Instance *instance, const Target *target);
+Candidates default_candidates(Job *job, const Instance *instance, const Target *target, size_t ceiling);
 // The instance's scope, with the target, the settings and the variant's definitions.
 const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candidate *candidate);
 

@@ -59,6 +59,7 @@ static Shapes read_combinations(Job *job, const Yaml *map, const ExprScope *cons
   PUSH(job->arena, shapes, (Shape){0});
   YamlEntries entries = yaml_entries(job, map);
   FOR_EACH (entry, entries) {
+    check_count(job, entries.count, MOST_VARIABLES, "variables", entry->key->where);
     const char *name = variable_name(job, entry->key, known);
     YamlList values = yaml_items(job, entry->value);
     if (!values.count) fail(job, entry->key->where, "'%s' needs at least one value", name);

@@ -6,7 +6,7 @@
 #include "harness/json.h"
 #include "spec/tree.h"
 
-enum { MOST_SHAPES = 4096 };
+enum { MOST_SHAPES = 4096, MOST_VARIABLES = 256 };
 
 typedef struct {
   const char *name;

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { METADATA_VERSION = 1 };
+enum { METADATA_VERSION = 1, MOST_CASES = 256 };
 #define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor recorded"
 
 int find_argument(const BundleSpecialisation *signature, const char *name) {
@@ -51,6 +51,7 @@ static YamlEntries merge_entries(Job *job, const Subject *subject, const Yaml *n
   YamlEntries own = yaml_entries(job, yaml_find(node, key));
   FOR_EACH (entry, base) PUSH(job->arena, merged, *entry);
   FOR_EACH (entry, own) {
+    check_count(job, merged.count, MOST_VARIABLES, "entries", entry->key->where);
     size_t place = 0;
     while (place < merged.count && !same_text(merged.items[place].key->text, entry->key->text)) place++;
     if (place < merged.count)
@@ -61,16 +62,20 @@ static YamlEntries merge_entries(Job *job, const Subject *subject, const Yaml *n
   return merged;
 }
 
-static void add_variable(Arena *arena, Subject *subject, const char *name) {
-  if (find_name(subject->variables, name) < 0) PUSH(arena, subject->variables, name);
+static void add_variable(Job *job, Subject *subject, const char *name) {
+  if (find_name(subject->variables, name) < 0) PUSH(job->arena, subject->variables, name);
+  if (subject->examples)
+    check_count(job, subject->variables.count, MOST_VARIABLES, "variables", subject->examples->where);
 }
 
-static void collect_variables(Job *job, Subject *subject, const Yaml *node) {
+// Returns the number of the node's own shapes.
+static size_t collect_variables(Job *job, Subject *subject, const Yaml *node) {
   Shapes shapes = read_shapes(job, yaml_find(node, "shapes"), &subject->constants, NULL);
   FOR_EACH (shape, shapes)
-    FOR_EACH (variable, *shape) add_variable(job->arena, subject, variable->name);
+    FOR_EACH (variable, *shape) add_variable(job, subject, variable->name);
   YamlEntries let = yaml_entries(job, yaml_find(node, "let"));
-  FOR_EACH (entry, let) add_variable(job->arena, subject, yaml_name(job, entry->key));
+  FOR_EACH (entry, let) add_variable(job, subject, yaml_name(job, entry->key));
+  return shapes.count;
 }
 
 static Shapes case_shapes(Job *job, const Subject *subject, const Yaml *node) {
@@ -97,7 +102,7 @@ static void check_argument_name(Job *job, const Subject *subject, const Yaml *ke
 }
 
 static void check_rotated_names(Job *job, const Subject *subject, const Yaml *rotate) {
-  if (!rotate || (rotate->kind == YAML_TEXT && same_text(rotate->text, "all"))) return;
+  if (!rotate || is_word(rotate, "all")) return;
   FOR_EACH (entry, rotate->entries) check_argument_name(job, subject, entry->key, false);
   YamlList items = rotate->kind == YAML_MAP ? (YamlList){0} : yaml_items(job, rotate);
   FOR_EACH (item, items) check_argument_name(job, subject, *item, false);
@@ -138,17 +143,22 @@ static Case read_case(Job *job, const Subject *subject, const char *name, Locati
 static void read_cases(Job *job, Subject *subject) {
   if (subject->examples) yaml_check_keys(job, subject->examples, "examples", CASE_KEYS " cases");
   YamlEntries cases = yaml_entries(job, yaml_find(subject->examples, "cases"));
-  FOR_EACH (dimension, subject->signature->dimensions) add_variable(job->arena, subject, dimension->name);
+  FOR_EACH (dimension, subject->signature->dimensions) add_variable(job, subject, dimension->name);
   FOR_EACH (argument, subject->signature->arguments)
-    if (argument->kind == TILECAST_INTEGER) add_variable(job->arena, subject, argument->name);
+    if (argument->kind == TILECAST_INTEGER) add_variable(job, subject, argument->name);
   collect_variables(job, subject, subject->examples);
+  size_t own_shapes = 0, shapes = 0;
   FOR_EACH (entry, cases) {
+    check_count(job, cases.count, MOST_CASES, "cases", entry->key->where);
     if (entry->value->kind != YAML_NULL) yaml_check_keys(job, entry->value, "a case", CASE_KEYS);
-    collect_variables(job, subject, entry->value);
+    own_shapes += collect_variables(job, subject, entry->value);
+    check_count(job, own_shapes, MOST_SHAPES, "shapes", entry->key->where);
   }
-  FOR_EACH (entry, cases)
-    PUSH(job->arena, subject->cases,
-         read_case(job, subject, yaml_name(job, entry->key), entry->key->where, entry->value));
+  FOR_EACH (entry, cases) {
+    Case read = read_case(job, subject, yaml_name(job, entry->key), entry->key->where, entry->value);
+    check_count(job, shapes += read.shapes.count, MOST_SHAPES, "shapes", entry->key->where);
+    PUSH(job->arena, subject->cases, read);
+  }
   if (cases.count) return;
   Case only = read_case(job, subject, "default", subject->examples ? subject->examples->where : NOWHERE, NULL);
   only.timed = true;

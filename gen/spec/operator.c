@@ -12,10 +12,6 @@ typedef struct {
   YamlList requirements;
 } Sections;
 
-void check_count(Job *job, size_t count, size_t limit, const char *plural, Location where) {
-  if (count > limit) fail(job, where, "more %s than the limit of %zu", plural, limit);
-}
-
 const ConstantRule *find_constant_rule(const Operator *op, const char *name) {
   FOR_EACH (rule, op->constants) {
     if (same_text(rule->name, name)) return rule;

@@ -7,8 +7,6 @@
 // Names are searched linearly, so each kind of declaration is limited.
 enum { MOST_DECLARATIONS = 1024 };
 
-void check_count(Job *job, size_t count, size_t limit, const char *plural, Location where);
-
 // Fails if the operator already has a constant, definition, argument or dimension of this name.
 const char *new_name(Job *job, const Operator *op, const Yaml *key);
 bool is_declared(const Operator *op, const char *name);

@@ -72,6 +72,7 @@ int yaml_choice(Job *job, const Yaml *node, const char *choices);
 // The value as a given kind. With CONSTANT_NONE it is what it looks like: None, a bool, a number or else a string.
 Constant yaml_constant(Job *job, const Yaml *node, ConstantKind kind);
 
+void check_count(Job *job, size_t count, size_t limit, const char *plural, Location where);
 // Fails if the key `version` is past `newest`. Call it first, since a newer format may have other keys.
 void check_version(Job *job, const Yaml *root, int newest);
 

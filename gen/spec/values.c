@@ -198,6 +198,10 @@ Location yaml_text_location(const Yaml *node) {
   return where;
 }
 
+void check_count(Job *job, size_t count, size_t limit, const char *plural, Location where) {
+  if (count > limit) fail(job, where, "more %s than the limit of %zu", plural, limit);
+}
+
 void check_version(Job *job, const Yaml *root, int newest) {
   const Yaml *node = yaml_find(root, "version");
   int64_t version = node ? yaml_integer(job, node, 1, INT64_MAX) : 1;

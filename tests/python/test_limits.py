@@ -120,3 +120,29 @@ def test_definitions(tmp_path, form, count, message):
     (tmp_path / "op.yaml").write_text(text.replace("define:\n", "define:\n  d0: rows\n" + doubling(form, count)))
     (tmp_path / "affine.tl").write_text((OPERATORS / "affine/affine.tl").read_text())
     assert message in refusal("build", write_spec(tmp_path, tmp_path, "width: 8"), "-o", tmp_path / "out.tcb")
+
+
+THOUSAND = list(range(1000))
+REPEATED = f"  - {{launch: {{kernel: affine.tl:affine, grid: 1}}, name: v, each: {{a: {THOUSAND}}}"
+CASES = "examples:\n cases:\n"
+# What goes after the operator's variants, and the spec's widths.
+ADDITIONS = {
+    "variants of many widths": (REPEATED + "}\n", WIDTHS, "128 MiB"),
+    "hopeless sweeps": (REPEATED + f", sweep: {{b: {THOUSAND}}}, constraints: b < 0}}\n", 8, "128 MiB"),
+    "cases": (CASES + lines("  c{i}:", 200000), 8, "more cases than the limit of 256"),
+    "variables": ("examples:\n let:\n" + lines("  v{i}: 1", 200000), 8, "more variables than the limit of 256"),
+    "shapes": (
+        CASES + f"  first: &c {{shapes: {{rows: {WIDTHS}}}}}\n" + lines("  c{i}: *c", 200),
+        8,
+        "more shapes than the limit of 4096",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ADDITIONS)
+def test_operator(tmp_path, name):
+    addition, widths, message = ADDITIONS[name]
+    text = (OPERATORS / "affine/op.yaml").read_text()
+    (tmp_path / "op.yaml").write_text(text.replace("reference:", addition + "reference:"))
+    spec = write_spec(tmp_path, tmp_path, f"width: {widths}")
+    assert message in refusal("build", spec, "-o", tmp_path / "out.tcb")
