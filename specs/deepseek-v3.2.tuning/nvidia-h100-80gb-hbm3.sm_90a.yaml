@@ -8,28 +8,29 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 97ea6bca2e9380d3}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 97ea6bca2e9380d3}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: cc199190038624d4}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 13cd2804457900b7}
+      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 13cd2804457900b7}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 081b302db636eb75}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: 233a7ea42471ada6}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 756d2b328d736d44}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: f7f0adf0c266daf8}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
       - {variant: few_64, sweep: {warps: 4}, source: d320bb29cf767b6d}
       - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dfbc4f9d7933d2a0}
       - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 2532fa4d93c4cdbb}
-      - {when: "tokens <= 2816", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
+      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 518a16f1f575d460}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 0f69409e6643b2fe}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 57442a11c7506464}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 3306f405ecfa2822}
   - kernel: mask
     rules:
       - {variant: spread, sweep: {slice_bytes: 16384}, source: 2eaff1f56647f6bc}

@@ -8,47 +8,54 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 5c0f89f52d231e1e}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 5c0f89f52d231e1e}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 4c3cf0577f24876d}
+      - {when: "tokens <= 5632", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 7aeafd623285ecbe}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 0a999b317adf95b0}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false}, source: 57a8151deb3ce79f}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 14ce52105943c193}
+      - {when: "tokens <= 8192", variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: 8b50563e2c98d38b}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false, crowded: false}, source: 8b50563e2c98d38b}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {when: "tokens <= 208", variant: batch, sweep: {warps: 4, rows: 2, expect_ties: true}, source: 124a5066622be7ae}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 4e3f5ef0ad58d6cd}
+      - {when: "tokens <= 384", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 861852aabd7f2740}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 1fd1074f1036c55c}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 26989d93548cd76c}
+      - {when: "tokens <= 448", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 57fbf19393e95efb}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 98125bd3ec991483}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: f661d76c399cf068}
+      - {when: "tokens <= 416", variant: decode, sweep: {warps: 4, expect_ties: true}, source: fa36624c563b89bf}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 2f992bbd9476e6ff}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 1557ef0234e4c6f5}
+      - {when: "tokens <= 480", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 9e4b63f08c9183f8}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 5b22cdd9bd1970e4}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {when: "tokens <= 144", variant: batch, sweep: {warps: 2, rows: 4, expect_ties: true}, source: 391c0da47bf91fb4}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: e3c411a98e17f2ef}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 053ba4cd62947a10}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 6c3e135e047e85cc}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {when: "tokens <= 4608", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: fc5d8eac237111f2}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 83ad19c0ab42ee0b}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 3e201e0a039348b3}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 24da835588f19c8e}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 750c549fa49d134f}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 549dfbde143ddd2f}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 1b2826acd7f74807}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 8bc1c91c0dc1c408}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 335cb25ddf961a14}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
@@ -59,11 +66,11 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: f4f1c3ca1fcba1a9}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 4d8659807bc52395}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 44c8ef7a5ad4989f}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 00d917d95770bca7}
   - kernel: mask
     rules:
       - {variant: spread, sweep: {slice_bytes: 16384}, source: 2eaff1f56647f6bc}

@@ -8,13 +8,12 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 7680ae61ddde0b3e}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: ce78bfc53acf477d}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: f0c9537fc86a9679}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 064bd9b194233f64}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 064bd9b194233f64}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 6dd179e19e3fcfcf}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: ad11d105fa67c9af}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 50f4fce609b878b2}
@@ -26,16 +25,16 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: ab88c1bc8d333ab5}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 93a4b43343078c48}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 799b2c4dec9f0522}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 574f38408a23337d}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: c82c0280c62cbc12}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 7ac53c1206895084}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 3fdd74ffd460cd0b}
-      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 395584197876723f}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: f214b909f0e15ef4}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 2ea4650e76d57856}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b99b6574c9a68c3f}
+      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: c023565b2590e70b}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 40770ae7f422ca3e}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 92f17c47cf153348}
   - kernel: mask
     rules:
       - {variant: spread, sweep: {slice_bytes: 16384}, source: 2eaff1f56647f6bc}

@@ -8,28 +8,28 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: e02e35b154e35661}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 9d769ed838fed517}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 7178bb5c91d977c8}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 54643c9aef9db347}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: 5ad0526ef402d49a}
+      - {when: "tokens <= 4096", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 680873da50510dc7}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 18a0c2858e2d6d18}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 99059af8c0c950de}
       - {variant: few_64, sweep: {warps: 4}, source: ad1d968c951d2ba9}
       - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 4e4cc534c1ba6eb4}
-      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: 151926942865f674}
       - {when: "tokens <= 1408", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 34cfbbf98081316f}
       - {variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 851a54a4ef09b483}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 6d71a31aea3024d0}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 2d0eaf9b172b06ca}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 9225f47bb85cae74}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b0e85faffb17e13e}
   - kernel: mask
     rules:
       - {variant: spread, sweep: {slice_bytes: 16384}, source: f539c2dd65359f7d}

@@ -8,26 +8,27 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: f4f6d1da3df2d591}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: ff26f8f378cbaf8a}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 001f3fed33c7f764}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 1fbe6e5d659a4058}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 798d3c6c05324571}
-      - {variant: batch, sweep: {warps: 4, rows: 2, expect_ties: true}, source: c51d6658950d6b37}
-      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true}, source: 3b9340064cfe166a}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: dfbdbaa977f6b974}
+      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 2beb103d8d292088}
+      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true, crowded: true}, source: 2beb103d8d292088}
   - kernel: align
     rules:
+      - {variant: tiny, source: a01c837cf5855b89}
       - {variant: few_32, sweep: {warps: 4}, source: 5dedd2f955fb6222}
       - {variant: few_64, sweep: {warps: 4}, source: ac180d3af3fbb87d}
       - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 44dc0221109660d0}
       - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: fafe6598b935b418}
-      - {variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: ab799a67fb1dfbb7}
+      - {when: "tokens <= 6656", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: ab799a67fb1dfbb7}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 82f3d7afa7546c70}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: f0aaa313fc20379a}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 055661b877486d14}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: f29a00228efa2dee}

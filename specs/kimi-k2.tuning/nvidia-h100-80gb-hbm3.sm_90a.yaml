@@ -8,26 +8,27 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: a25a8b17ee7e8ba9}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: d0a0ed74a3de4b8f}
+      - {variant: decode, sweep: {warps: 2, expect_ties: false}, source: fa214552a27b06dc}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 3f8f4283934791e0}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: c79da4cca78a82d9}
+      - {variant: decode, sweep: {warps: 2, expect_ties: false}, source: 252885f9b2ef8c7c}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 2d3412c280f60840}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 50f4fce609b878b2}
+      - {variant: tiny, source: e43afc46b37d3261}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: aedbba05a04a88c8}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 5b9d1398de583875}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 63a49070a411a995}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d9e0545929a3d0a2}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 5404616155ef3905}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: d6fbbe49394c5ae5}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 69f271c63dcd39dc}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 223647276fb2a6e3}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 50970f1537ee13e6}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 69aee7b7c24bb2b7}
   - kernel: mask
     rules:
       - {variant: spread, sweep: {slice_bytes: 16384}, source: 186b4ba15c1b5711}

@@ -8,17 +8,15 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 144", variant: unaligned, source: 2223966f54b0f29f}
-      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: b57c56a449557752}
-      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true}, source: b57c56a449557752}
+      - {when: "tokens <= 256", variant: unaligned, source: e8c71437c3365490}
+      - {variant: few_experts, sweep: {warps: 2}, source: 4a026608ddc029e7}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 256", variant: decode, sweep: {warps: 4, expect_ties: true}, source: f83a04dc099ca539}
-      - {when: "tokens <= 6656", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: 5209f031d9031e82}
-      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true}, source: 5209f031d9031e82}
+      - {variant: few_experts, sweep: {warps: 4}, source: e201ac3db306376d}
   - kernel: align
     rules:
+      - {variant: tiny, source: b2a2d1ae8af58e15}
       - {variant: few_32, sweep: {warps: 4}, source: dff693d32e770276}
       - {variant: few_64, sweep: {warps: 4}, source: 3b8a5af660997a41}
       - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 41fb4f2f96e5a29e}
@@ -27,18 +25,8 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: ddf52c12c257cfb4}
-      - {variant: fused_8, sweep: {aligners: 32, expect_ties: true}, source: 23a9cdcce5de3038}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 0605dfa5482260b4}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 02ebf71d1dc8e413}
-      - {variant: recount_4096, sweep: {expect_ties: true}, source: 11013f371809fe0c}
-      - {variant: counted_in_clusters, sweep: {expect_ties: true}, source: a50111af83252d15}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 8ab09df4ac379492}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 78f910aa0a8cd348}
-      - {variant: fused_8, sweep: {aligners: 32, expect_ties: true}, source: 3ae0b2a5994900c4}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: e079c0a8e83f5e90}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: f819860497a3b2ed}
-      - {variant: recount_4096, sweep: {expect_ties: true}, source: 5391417b692d8f76}
-      - {variant: counted_in_clusters, sweep: {expect_ties: true}, source: 22c245d5428ec493}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 22bceff82d5366f6}

@@ -8,28 +8,27 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: e0580ac83ae1deb2}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: e0580ac83ae1deb2}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: fddd3971f9207d95}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4608", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: c17d284c3adea108}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false}, source: 9cfff8309ff383f3}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: d61e92209e7df68b}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 6fbb945fd41e0133}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
       - {variant: few_64, sweep: {warps: 4}, source: d320bb29cf767b6d}
       - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dfbc4f9d7933d2a0}
       - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 2532fa4d93c4cdbb}
-      - {when: "tokens <= 2816", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
+      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b86c6be8c8f3eab1}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b83bdc86676775e9}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 98d114edde46dd97}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 4644b9b3d9b04bab}
   - kernel: mask
     rules:
       - {variant: spread, sweep: {slice_bytes: 16384}, source: 7cae1b27e390ea08}

@@ -8,29 +8,26 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: cd762c9148019775}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: true}, source: 3acc4aae62fd39c3}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: b6e60da7c39bf730}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: b7f547324aab1c25}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true}, source: b4a921c7dcfc3156}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 3cab18be6ac51a60}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 5dedd2f955fb6222}
       - {variant: few_64, sweep: {warps: 4}, source: ac180d3af3fbb87d}
       - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 44dc0221109660d0}
-      - {variant: recount_4096, sweep: {warps: 16, rankers: 4}, source: fafe6598b935b418}
       - {when: "tokens <= 1408", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: c190f4f4fec5e12b}
-      - {variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: ab799a67fb1dfbb7}
+      - {when: "tokens <= 3328", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: ab799a67fb1dfbb7}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 0f44ef90c7e644dc}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c70c3caf3a002616}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 2b2b6dd03cd68b80}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4b44690d76c3512a}
   - kernel: mask
     rules:
       - {variant: spread, sweep: {slice_bytes: 16384}, source: 75ffe9ad4aa37403}

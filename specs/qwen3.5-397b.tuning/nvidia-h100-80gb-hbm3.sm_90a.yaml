@@ -8,24 +8,26 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 2, expect_ties: true}, source: 7ce04ce7fb1a686f}
+      - {variant: decode, sweep: {warps: 2, expect_ties: true}, source: a2a4614dff0bb3da}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true, crowded: false}, source: 02e68f8093ae39e6}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 2f110e3f23e65cbb}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true}, source: 5691a5332abc9da4}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 4e98f2be6119acf6}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true, crowded: true}, source: 732ec56a97d0716a}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 9117762846c06d05}
+      - {variant: tiny, source: 382c80176ae940ee}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 12f3f6e2d2865732}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 28a44308dc3a3d6f}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 0302a7593c853457}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 15332f00fd08863c}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 7e41fc9f369b13ff}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 236a7d9c3858ba67}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 0af6975257ecf082}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 360c9ec35185ed59}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 0501ae503e13c931}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: ee122773749b54dc}
+      - {when: "tokens <= 22", variant: clustered_32, sweep: {aligners: 32, expect_ties: true}, source: 8f58d9947d344785}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 8f58d9947d344785}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: ec927d34f3a3fe65}

@@ -51,6 +51,10 @@ dimensions:
 # `rankers` is the warps of a block that place ids, `per_thread` the buckets that a thread scans, and `parts` the
 # pieces in which the ids are counted. A block has one warp for each bucket that it pads, while the GPU has room.
 variants:
+  - name: tiny
+    when: id_count <= limit and limit <= block <= 1024 and 1 <= label_count <= 32 and contiguous(ids)
+    launch: {kernel: tiny.tl:align, grid: [label_count, "cdiv(block, 64)"], num_warps: 2}
+    define: {limit: 4}
   - name: few
     each: {limit: [32, 64]}
     when: narrow and contiguous(ids) and id_count <= limit
@@ -126,9 +130,9 @@ examples:
   cases:
     balanced: {timed: true}
     one_expert: {inputs: {ids: experts - 1}}
-    invalid: {shapes: {tokens: [3, 67], topk: [3]}, let: {block: 5}, inputs: {ids: {integers: [-3, experts + 2]}}}
+    invalid: {shapes: {tokens: [1, 3, 67], topk: [3]}, let: {block: 5}, inputs: {ids: {integers: [-3, experts + 2]}}}
     ignored:
-      shapes: {tokens: [3, 67], topk: [6]}
+      shapes: [{tokens: 2, topk: 2}, {tokens: 3, topk: 6}, {tokens: 67, topk: 6}]
       let: {block: 16, num_experts: "cdiv(experts, 2)"}
       inputs: {ids: {integers: [-3, experts]}, expert_map: {integers: [-2, experts]}, ignore_invalid: true}
     relabelled:

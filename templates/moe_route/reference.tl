@@ -5,6 +5,7 @@ import triton.language as tl
 
 from lib.order import key_to_float, order_key
 from lib.scores import inverse_total, needs_total, normalise, score, softmax_term, split_term
+from tokens import Images, Padding, bias_of, is_live, pack
 
 # Ranks are order keys. These two lie below that of -inf, and key_to_float makes a NaN of either.
 UNAVAILABLE = 0
@@ -57,9 +58,18 @@ def sum_of_neighbours(x):
 
 
 @triton.jit
+def write(weights, ids, packed, column, expert, weight, exists):
+    tl.store(weights + column, weight, mask=exists)
+    tl.store(ids + column, expert, mask=exists)
+    if packed is not None:
+        tl.store(packed + column, pack(expert, weight), mask=exists)
+
+
+@triton.jit
 def route(
     logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
-    vocab, weights, weights_stride0, ids, ids_stride0, EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr,
+    vocab, image_bias, first_image_id, last_image_id, rank_tokens, rank_rows, weights, weights_stride0, ids,
+    ids_stride0, packed, packed_stride0, tokens, EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr,
     HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr,
     EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr, HASH: tl.constexpr,
 ):
@@ -79,12 +89,7 @@ def route(
         coarse, fine = split_term(softmax_term(logit, peak))
         inverse = inverse_total(tl.sum(coarse), tl.sum(fine))
 
-    live = token >= 0
-    if valid_tokens is not None:
-        live &= token < tl.load(valid_tokens)
-    if is_padding is not None:
-        live &= tl.load(is_padding + token) == 0
-
+    live = is_live(token, tl.cast(tokens, tl.int64), Padding(valid_tokens, is_padding, rank_tokens, rank_rows))
     if HASH:
         token_id = tl.load(token_ids + token).to(tl.int64)
         live &= (token_id >= 0) & (token_id < vocab)
@@ -93,7 +98,9 @@ def route(
     else:
         key = logit
         if HAS_BIAS:
-            key = score(logit, peak, inverse, SCORING) + tl.load(bias + expert, mask=exists).to(tl.float32)
+            images = Images(image_bias, token_ids, first_image_id, last_image_id)
+            offset = bias_of(token, tl.load(bias + expert, mask=exists).to(tl.float32), images, expert, exists)
+            key = score(logit, peak, inverse, SCORING) + offset
         rank = tl.where(exists, rank_of(key), UNAVAILABLE)
         if TOPK_GROUPS < GROUPS:
             rank = keep_best_groups(rank, GROUPS, TOPK_GROUPS, HAS_BIAS)
@@ -107,8 +114,9 @@ def route(
 
     weights += token * weights_stride0
     ids += token * ids_stride0
-    tl.store(weights + slot, tl.where(used, weight * scale, 0.0), mask=slot < TOPK)
-    tl.store(ids + slot, tl.where(used, chosen, -1), mask=slot < TOPK)
+    if packed is not None:
+        packed += token * packed_stride0
+    write(weights, ids, packed, slot, tl.where(used, chosen, -1), tl.where(used, weight * scale, 0.0), slot < TOPK)
     for shared in range(SHARED_EXPERTS):
-        tl.store(weights + TOPK + shared, tl.where(live, shared_weight, 0.0))
-        tl.store(ids + TOPK + shared, tl.where(live, EXPERTS + shared, -1))
+        shared_id = tl.where(live, EXPERTS + shared, -1)
+        write(weights, ids, packed, TOPK + shared, shared_id, tl.where(live, shared_weight, 0.0), True)

@@ -77,22 +77,22 @@ def make_queue(
 
 
 @tc.thread
-def take_turn(queues, BREAK_TIES: tl.constexpr):
+def take_turn(queues, BREAK_TIES: tl.constexpr, CROWDED: tl.constexpr):
     """Returns for each row its queue, the cost that won, and the lanes that held it. All move on, unless BREAK_TIES."""
     bests = [tc.redux_min(queue[0]) for queue in queues]
     wins = [queue[0] == best for queue, best in zip(queues, bests)]
     holders = [tc.ballot(won) for won in wins]
     if BREAK_TIES:
         wins = [won & ((tied & tc.lanes_below()) == 0) for won, tied in zip(wins, holders)]
-    return [advance(queue, won) for queue, won in zip(queues, wins)], bests, holders
+    return [advance(queue, won, CROWDED) for queue, won in zip(queues, wins)], bests, holders
 
 
 @tc.thread
-def take_turns(queues, TOPK: tl.constexpr, BREAK_TIES: tl.constexpr):
+def take_turns(queues, TOPK: tl.constexpr, BREAK_TIES: tl.constexpr, CROWDED: tl.constexpr):
     """Returns the winning costs and their holders, as lists by turn and row."""
     bests, holders = [], []
     for _ in tl.static_range(TOPK):
-        queues, best, tied = take_turn(queues, BREAK_TIES)
+        queues, best, tied = take_turn(queues, BREAK_TIES, CROWDED)
         bests, holders = bests + [best], holders + [tied]
     return bests, holders
 
@@ -126,10 +126,20 @@ def hand_out(results, SLOTS: tl.constexpr):
 
 
 @tc.thread
-def advance(queue, moves):
+def replace_by_product(old, new, condition):
+    """As tl.where, but on the multiplier, which is idle here. ptxas cannot tell that the factor is 1."""
+    one = tc.popcount(tc.lanes_below() + 1)
+    return tc.asm("@$2 mul.lo.u32 $0, $1, $3;", old, new, condition, one)
+
+
+@tc.thread
+def advance(queue, moves, CROWDED: tl.constexpr):
     LAST: tl.constexpr = queue.shape[0] - 1
     for place in tl.static_range(LAST):
-        queue[place] = tl.where(moves, queue[place + 1], queue[place])
+        if CROWDED:
+            queue[place] = replace_by_product(queue[place], queue[place + 1], moves)
+        else:
+            queue[place] = tl.where(moves, queue[place + 1], queue[place])
     queue[LAST] = tl.where(moves, UNAVAILABLE, queue[LAST])
     return queue
 
@@ -167,16 +177,18 @@ def find(costs, holder, won, marks):
 
 
 @tc.thread
-def winners_with_ties(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr, UNROLL: tl.constexpr = True):
+def winners_with_ties(
+    queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr, CROWDED: tl.constexpr, UNROLL: tl.constexpr = True
+):
     """Returns the winner's cost, its lane, and its place in that lane. `costs` is the stash of this lane's row."""
     PER_LANE: tl.constexpr = queues[0].shape[0]
     if UNROLL:
-        bests, tied = take_turns(queues, TOPK, True)
+        bests, tied = take_turns(queues, TOPK, True, CROWDED)
         won, holders = hand_out(bests, SLOTS), hand_out(tied, SLOTS)
     else:
         won, holders = tl.zeros((), tl.uint32), tl.full((), 1, tl.uint32)
         for turn in tl.range(TOPK, loop_unroll_factor=1):
-            queues, bests, tied = take_turn(queues, True)
+            queues, bests, tied = take_turn(queues, True, CROWDED)
             won, holders = keep_if_mine(won, bests, turn, SLOTS), keep_if_mine(holders, tied, turn, SLOTS)
     holder = tc.trailing_zeros(holders).to(tl.int32)
     matches = find(costs, holder, won, tl.full((PER_LANE,), 1, tl.uint32) << tl.arange(0, PER_LANE))
@@ -191,10 +203,10 @@ def winners_with_ties(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr, UN
 
 
 @tc.thread
-def winners(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr):
+def winners(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr, CROWDED: tl.constexpr):
     """As winners_with_ties, with shorter turns that assume no winner ties. If one does, the warp starts again."""
     PER_LANE: tl.constexpr = queues[0].shape[0]
-    bests, tied = take_turns(queues, TOPK, False)
+    bests, tied = take_turns(queues, TOPK, False, CROWDED)
     won, holders = hand_out(bests, SLOTS), hand_out(tied, SLOTS)
     holder = LANES - 1 - tc.leading_zeros(holders).to(tl.int32)
     places = tl.arange(0, PER_LANE).to(tl.uint32)
@@ -202,5 +214,5 @@ def winners(queues, costs, TOPK: tl.constexpr, SLOTS: tl.constexpr):
     matches = found // FIRST_MATCH
     place = (found % FIRST_MATCH).to(tl.int32)
     if tc.any(((holders & (holders - 1)) | (matches & (matches - 1))) != 0):
-        won, holder, place = winners_with_ties(queues, costs, TOPK, SLOTS, UNROLL=False)
+        won, holder, place = winners_with_ties(queues, costs, TOPK, SLOTS, CROWDED=False, UNROLL=False)
     return won, holder, place

@@ -13,7 +13,8 @@ from lib.scan import LANES
 from moe_align.buckets import make_reader, make_writer, u32
 from moe_align.few import align_few
 from moe_align.spread import Plan, align_span
-from moe_route.warp import Inputs, Router, route_rows, write_routes
+from moe_route.tokens import Images, Padding
+from moe_route.warp import Inputs, Outputs, Router, route_rows, write_routes
 from quantize import Hidden, quantize_block
 
 ID_BYTES = 4
@@ -61,7 +62,7 @@ def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr,
         else:
             tl.store(collected + places, routed.ids, mask=routed.exist)
         if number < CLUSTER:
-            write_routes(routed, outputs[0], outputs[1], outputs[2], outputs[3])
+            write_routes(routed, outputs)
     elif CLUSTER > 1:
         tc.cluster_wait()
 
@@ -77,9 +78,10 @@ def collect_ids(number, tokens, id_count, inputs, outputs, ROUTER: tl.constexpr,
 @tc.thread
 def route_align(
     logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
-    vocab, weights, weights_stride0, ids, ids_stride0, tokens, id_count, lowest_id, num_experts, expert_map,
-    ignore_invalid, sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse, hidden,
-    hidden_stride0, hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1, width,
+    vocab, image_bias, first_image_id, last_image_id, rank_tokens, rank_rows, weights, weights_stride0, ids,
+    ids_stride0, packed, packed_stride0, tokens, id_count, lowest_id, num_experts, expert_map, ignore_invalid,
+    sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse, hidden, hidden_stride0,
+    hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1, width,
     EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr,
     TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr,
     HASH: tl.constexpr, ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr,
@@ -89,7 +91,7 @@ def route_align(
 ):
     ROUTER: tl.constexpr = Router(
         EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
-        LANE_EXPERTS, EXPECT_TIES,
+        LANE_EXPERTS, EXPECT_TIES, False,
     )
     MOST_IDS: tl.constexpr = LIMIT * (TOPK + SHARED_EXPERTS)
     if DEPENDENT:
@@ -105,10 +107,10 @@ def route_align(
             return
 
     inputs = Inputs(
-        logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
-        vocab,
+        logits, logits_stride0, bias, scale, shared_weight, Padding(valid_tokens, is_padding, rank_tokens, rank_rows),
+        Images(image_bias, token_ids, first_image_id, last_image_id), token_ids, table, table_stride0, vocab,
     )
-    outputs = (weights, weights_stride0, ids, ids_stride0)
+    outputs = Outputs(weights, weights_stride0, ids, ids_stride0, packed, packed_stride0)
     collected = collect_ids(number, tl.cast(tokens, tl.int32), id_count, inputs, outputs, ROUTER, LIMIT)
     reader = make_reader(collected, None, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)

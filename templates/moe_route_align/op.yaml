@@ -55,7 +55,8 @@ variants:
     each: {limit: [4096, 16384]}
     when: ordinary and contiguous(ids) and id_count <= limit
     launch: &one_to_align
-      - &route {kernel: ../moe_route/warp.tl:route, grid: "cdiv(tokens, 4 * rows)", num_warps: 4}
+      - &by_thread {when: by_thread, kernel: ../moe_route/thread.tl:route, grid: "cdiv(tokens, 128)", num_warps: 4}
+      - &by_warp {when: not by_thread, kernel: ../moe_route/warp.tl:route, grid: "cdiv(tokens, 4 * rows)", num_warps: 4}
       - kernel: ../moe_align/spread.tl:align
         grid: cdiv(max(cdiv(id_count, 32 * rankers), padding_blocks), parts) * parts
         num_warps: warps
@@ -66,6 +67,7 @@ variants:
         <<: *layout
         padding_blocks: min(max(cdiv(most_buckets, warps), cdiv(capacity, 128 * warps)), most_padding_blocks)
       rows: 1
+      crowded: false
       warps: 16 if limit > 4096 else 8
       rankers: 4
       parts: 1
@@ -79,6 +81,7 @@ variants:
       <<: *apart
       limit: 32768
       rows: batch_rows
+      crowded: true
       warps: 16
       rankers: 16
       parts: 8
@@ -89,7 +92,8 @@ variants:
     when: ordinary and contiguous(ids)
     workspace: &part_counts {part_counts: {dtype: u32, shape: [parts, slots]}}
     launch: &two_to_align
-      - *route
+      - *by_thread
+      - *by_warp
       - {kernel: ../moe_align/spread.tl:count, grid: parts, num_warps: warps}
       - kernel: ../moe_align/spread.tl:align_counted
         grid: max(cdiv(id_count, span), padding_blocks)
@@ -98,6 +102,7 @@ variants:
     define: &spans
       <<: *apart
       rows: prefill_rows
+      crowded: true
       warps: 16
       span: max(cdiv(id_count, 32 * rankers * multiprocessors), 1) * 32 * rankers
       part_ids: max(cdiv(id_count, parts * span), 1) * span
@@ -123,12 +128,16 @@ reference:
 
 examples:
   shapes: {tokens: [1, 32, 128, 1024, 4096, 16384]}
-  let: {vocab: 1000, block: 64, width: 3072, map_size: experts + shared_experts}
+  let: {vocab: 1000, ranks: 1, block: 64, width: 3072, map_size: experts + shared_experts}
   inputs:
     logits: {normal: [0, 1]}
     bias: {normal: [0, 0.1]}
     token_ids: {integers: [0, vocab]}
     table: {distinct: [0, experts]}
+    image_bias: {normal: [0, 0.1]}
+    first_image_id: 100
+    last_image_id: 400
+    rank_tokens: tokens - tokens // 8
   floor: empty
   cases:
     normal: {timed: true}

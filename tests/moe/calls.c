@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 enum { VOCAB = 50, LANE_RUN = 8 };
+static const int64_t BEYOND_32_BITS = (int64_t)1 << 32;
 
 static const char *yes_or_no(bool value) {
   return value ? "true" : "false";
@@ -15,14 +16,17 @@ const char *route_constants(Rig *rig, const RouteConfig *config) {
   static const char *const scorings[] = {"softmax", "sigmoid", "sqrt_softplus"};
   const Router *router = &config->router;
   const char *dtype = config->half_logits ? "f16" : "f32";
+  const char *options =
+      ", has_image_bias: true, data_parallel: true, pack: true, token_ids_dtype: i64, rank_tokens_dtype: i64";
   return arena_format(rig->arena,
                       "experts: %d, topk: %d, scoring: %s, has_bias: %s, groups: %d, topk_groups: %d, renormalize: %s, "
-                      "epsilon: %g, shared_experts: %d, hash: %s, dtype: %s, bias_dtype: %s, id_dtype: %s%s",
+                      "epsilon: %g, shared_experts: %d, hash: %s, dtype: %s, bias_dtype: %s, id_dtype: %s%s%s",
                       router->experts, router->topk, scorings[router->scoring], yes_or_no(router->has_bias),
                       router->groups ? router->groups : 1, router->groups ? router->topk_groups : 1,
                       yes_or_no(!router->keep_raw), router->epsilon, router->shared_experts, yes_or_no(router->hash),
                       config->narrow_logits ? "bf16" : dtype, config->narrow_bias ? "bf16" : "f32",
-                      config->wide_ids ? "i64" : "i32", router->hash ? ", token_ids_dtype: i64, table_dtype: i64" : "");
+                      config->wide_ids ? "i64" : "i32", router->hash ? ", token_ids_dtype: i64, table_dtype: i64" : "",
+                      config->engine_options ? options : "");
 }
 
 static double special_value(Random *random) {
@@ -58,17 +62,38 @@ static Tensor *matrix(Rig *rig, DType dtype, int64_t rows, int64_t columns, bool
   return rig_tensor(rig, (TensorLayout){dtype, 2, {rows, columns}, {columns + 3 * (int64_t)awkward, 1}, awkward});
 }
 
-static void make_hash_inputs(Rig *rig, RouteCall *call, Random *random, bool awkward) {
-  const Router *router = &call->config->router;
-  const int64_t beyond_32_bits = (int64_t)1 << 32;
+static Tensor *make_bias(Rig *rig, const RouteConfig *config, Random *random, BiasKind kind, bool awkward) {
+  DType dtype = config->narrow_bias ? DTYPE_BF16 : DTYPE_F32;
+  Tensor *bias = rig_tensor(rig, (TensorLayout){dtype, 1, {config->router.experts}, .offset = awkward});
+  for (int expert = 0; expert < config->router.experts; expert++) tensor_set(bias, expert, bias_of_kind(random, kind));
+  return bias;
+}
+
+static void make_token_ids(Rig *rig, RouteCall *call, Random *random) {
   call->token_ids = TENSOR(rig, DTYPE_I64, call->tokens);
-  call->table = matrix(rig, DTYPE_I64, VOCAB, router->topk, awkward);
   for (int64_t token = 0; token < call->tokens; token++)
     tensor_set_bits(call->token_ids, token,
-                    random_between(random, -2, VOCAB + 1) + (token % 13 == 12) * beyond_32_bits);
+                    random_between(random, -2, VOCAB + 1) + (token % 13 == 12) * BEYOND_32_BITS);
+}
+
+static void make_hash_inputs(Rig *rig, RouteCall *call, Random *random, bool awkward) {
+  const Router *router = &call->config->router;
+  make_token_ids(rig, call, random);
+  call->table = matrix(rig, DTYPE_I64, VOCAB, router->topk, awkward);
   for (int64_t entry = 0; entry < call->table->count; entry++)
     tensor_set_bits(call->table, entry,
-                    random_between(random, -2, router->experts) + (entry % 17 == 16) * beyond_32_bits);
+                    random_between(random, -2, router->experts) + (entry % 17 == 16) * BEYOND_32_BITS);
+}
+
+// The ranks have most of their rows, more than all of them, and a negative number.
+static void make_engine_options(Rig *rig, RouteCall *call, Random *random, bool awkward) {
+  int64_t ranks = call->tokens % 3 ? 2 - call->tokens % 2 : 3;
+  const int64_t counts[] = {call->tokens / ranks * 3 / 4, BEYOND_32_BITS, -1};
+  make_token_ids(rig, call, random);
+  call->image_bias = make_bias(rig, call->config, random, BIAS_SMALL, awkward);
+  call->packed = matrix(rig, DTYPE_I32, call->tokens, call->ids->shape[1], awkward);
+  call->rank_tokens = TENSOR(rig, DTYPE_I64, ranks);
+  for (int64_t rank = 0; rank < ranks; rank++) tensor_set_bits(call->rank_tokens, rank, counts[rank]);
 }
 
 RouteCall make_route_call(Rig *rig, const RouteConfig *config, int64_t tokens, BiasKind bias, bool awkward) {
@@ -85,11 +110,8 @@ RouteCall make_route_call(Rig *rig, const RouteConfig *config, int64_t tokens, B
       tensor_set(call.logits, token * router->experts + expert,
                  logit_of_kind(&random, token % ROW_KINDS, expert, blank));
   }
-  if (router->has_bias) {
-    call.bias = rig_tensor(
-        rig, (TensorLayout){config->narrow_bias ? DTYPE_BF16 : DTYPE_F32, 1, {router->experts}, .offset = awkward});
-    for (int expert = 0; expert < router->experts; expert++) tensor_set(call.bias, expert, bias_of_kind(&random, bias));
-  }
+  if (router->has_bias) call.bias = make_bias(rig, config, &random, bias, awkward);
+  if (config->engine_options) make_engine_options(rig, &call, &random, awkward);
   if (router->hash) make_hash_inputs(rig, &call, &random, awkward);
   return call;
 }
@@ -108,19 +130,37 @@ static const double *read_values(const Tensor *tensor, int64_t first, int64_t co
 }
 
 static bool is_padded(const RouteCall *call, int64_t token) {
-  return (call->valid_tokens && token >= tensor_get_bits(call->valid_tokens, 0)) ||
+  int64_t rank_rows = call->rank_tokens ? call->tokens / call->rank_tokens->count : 0;
+  return (rank_rows && token % rank_rows >= tensor_get_bits(call->rank_tokens, token / rank_rows)) ||
+         (call->valid_tokens && token >= tensor_get_bits(call->valid_tokens, 0)) ||
          (call->is_padding && tensor_get_bits(call->is_padding, token)) ||
-         (call->token_ids && (uint64_t)tensor_get_bits(call->token_ids, token) >= VOCAB);
+         (call->table && (uint64_t)tensor_get_bits(call->token_ids, token) >= VOCAB);
+}
+
+static const Tensor *bias_of_token(const RouteCall *call, int64_t token) {
+  if (!call->image_bias) return call->bias;
+  int64_t id = tensor_get_bits(call->token_ids, token);
+  return id >= FIRST_IMAGE_ID && id <= LAST_IMAGE_ID ? call->image_bias : call->bias;
+}
+
+// The id is the upper half, and the lower is the upper half of the weight's bits, rounded to nearest even.
+static void check_packed(const RouteCall *call, const char *variant) {
+  for (int64_t index = 0; index < call->packed->count; index++) {
+    uint32_t weight = (uint32_t)tensor_get_bits(call->weights, index), id = (uint32_t)tensor_get_bits(call->ids, index);
+    uint32_t expected = id << 16 | (weight + 0x7FFF + (weight >> 16 & 1)) >> 16;
+    if ((uint32_t)tensor_get_bits(call->packed, index) != expected)
+      FAIL("%s, variant %s: packed[%ld] is not %#x", call->config->name, variant, (long)index, expected);
+  }
 }
 
 void check_routes(const RouteCall *call, const char *variant) {
   const Router *router = &call->config->router;
   int64_t width = call->ids->shape[1];
   double logits[MOST_EXPERTS], bias[MOST_EXPERTS], entries[MOST_EXPERTS], ids[MOST_EXPERTS], weights[MOST_EXPERTS];
-  RoutedRow row = {
-      .bias = read_values(call->bias, 0, router->experts, bias), .scale = ROUTE_SCALE, .shared_weight = SHARED_WEIGHT};
+  RoutedRow row = {.scale = ROUTE_SCALE, .shared_weight = SHARED_WEIGHT};
   for (int64_t token = 0; token < call->tokens; token++) {
     row.padding = is_padded(call, token);
+    row.bias = read_values(bias_of_token(call, token), 0, router->experts, bias);
     row.logits = read_values(call->logits, token * router->experts, router->experts, logits);
     row.ids = read_values(call->ids, token * width, width, ids);
     row.weights = read_values(call->weights, token * width, width, weights);
@@ -131,6 +171,7 @@ void check_routes(const RouteCall *call, const char *variant) {
     if (fault)
       FAIL("%s, variant %s, row %ld of %ld: %s", call->config->name, variant, (long)token, (long)call->tokens, fault);
   }
+  if (call->packed) check_packed(call, variant);
 }
 
 AlignCall make_align_call(Rig *rig, Tensor *ids, AlignProblem problem, bool with_map) {

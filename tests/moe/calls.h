@@ -9,6 +9,7 @@ typedef struct {
   const char *name;
   Router router;
   bool narrow_logits, half_logits, narrow_bias, wide_ids; // bf16, f16, bf16, i64.
+  bool engine_options;                                    // has_image_bias, data_parallel and pack.
 } RouteConfig;
 
 typedef enum {
@@ -28,15 +29,20 @@ typedef struct {
   const RouteConfig *config;
   int64_t tokens;
   Tensor *logits, *bias, *valid_tokens, *is_padding, *token_ids, *table, *weights, *ids;
+  Tensor *image_bias, *rank_tokens, *packed;
 } RouteCall;
 
+enum { FIRST_IMAGE_ID = 10, LAST_IMAGE_ID = 25 };
 #define ROUTE_SCALE 2.5
 #define SHARED_WEIGHT 0.25
+#define IMAGE_ID(call, name, id) ((call).image_bias ? ARG_INTEGER(name, id) : ARG(name, NULL))
 #define ROUTE_ARGUMENTS(call)                                                                               \
   ARG("logits", (call).logits), ARG("bias", (call).bias), ARG_REAL("scale", ROUTE_SCALE),                   \
       ARG_REAL("shared_weight", SHARED_WEIGHT), ARG("valid_tokens", (call).valid_tokens),                   \
       ARG("is_padding", (call).is_padding), ARG("token_ids", (call).token_ids), ARG("table", (call).table), \
-      ARG("weights", (call).weights), ARG("ids", (call).ids)
+      ARG("image_bias", (call).image_bias), IMAGE_ID(call, "first_image_id", FIRST_IMAGE_ID),               \
+      IMAGE_ID(call, "last_image_id", LAST_IMAGE_ID), ARG("rank_tokens", (call).rank_tokens),               \
+      ARG("weights", (call).weights), ARG("ids", (call).ids), ARG("packed", (call).packed)
 
 // The inside of a spec's `with`.
 const char *route_constants(Rig *rig, const RouteConfig *config);

@@ -57,9 +57,28 @@ static void check_every_variant(Rig *rig, const Aligner *aligner, Tensor *ids, A
   check_variants(rig, aligner, ids, problem, with_map, INT32_MAX);
 }
 
+// Every way for four ids to repeat, be out of order or be dropped; then both sides of the bounds on the sizes.
+static void check_a_handful(Rig *rig, const Aligner *aligner) {
+  const int64_t values[] = {-1, 0, aligner->experts - 1, aligner->experts};
+  for (int pattern = 0; pattern < 256; pattern++) {
+    Tensor *ids = make_ids(rig, aligner, 2, 2, IDS_SAME, 0);
+    for (int index = 0; index < 4; index++) tensor_set_bits(ids, index, values[pattern >> 2 * index & 3]);
+    AlignProblem problem = {.block = 4 + pattern % 3, .ignore_invalid = pattern % 5 == 0};
+    assert_string_equal(check_variants(rig, aligner, ids, problem, aligner->vllm && pattern % 7 < 4, 1), "tiny");
+  }
+  // A block, the places beyond the worst case, and whether that is still tiny.
+  const int64_t sides[][3] = {{3, 0, 0}, {1024, 0, 1}, {1025, 0, 0}, {5, 145, 1}, {5, 146, 0}};
+  for (int side = 0; side < (int)COUNT_OF(sides); side++) {
+    AlignProblem problem = {.block = sides[side][0], .capacity = sides[side][1]};
+    const char *chosen = check_variants(rig, aligner, make_ids(rig, aligner, 1, 3, IDS_SPREAD, 0), problem, false, 1);
+    assert_string_equal(chosen, sides[side][2] ? "tiny" : "few_32");
+  }
+}
+
 static void check_edge_cases(Rig *rig, Aligner aligner) {
   aligner = build_aligner(rig, aligner);
   const Aligner *own = &aligner;
+  check_a_handful(rig, own);
   for (int64_t tokens = 10; tokens < 1000; tokens *= 43) {
     int64_t fewer = (aligner.experts + 1) / 2;
     check_every_variant(rig, own, make_ids(rig, own, tokens, 3, IDS_INVALID, 0), (AlignProblem){.block = 5}, own->vllm);
@@ -98,7 +117,7 @@ static void one_expert_and_the_most_experts(void **state) {
 static void both_sides_of_each_guard(void **state) {
   Rig *rig = *state;
   Aligner aligner = build_aligner(rig, (Aligner){256});
-  const int64_t limits[] = {32, 64, 1024, 4096, 16384, 32768};
+  const int64_t limits[] = {4, 32, 64, 1024, 4096, 16384, 32768};
   for (int index = 0; index < (int)COUNT_OF(limits); index++) {
     const char *sides[2];
     for (int side = 0; side < 2; side++) {

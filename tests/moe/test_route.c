@@ -13,6 +13,7 @@ static const RouteConfig CONFIGS[] = {
      .narrow_logits = true,
      .narrow_bias = true},
     {"deepseek_v41", {384, 6, SQRT_SOFTPLUS, .has_bias = true, .epsilon = 1e-20}},
+    {"vision", {128, 6, SQRT_SOFTPLUS, .has_bias = true, .shared_experts = 1}, .engine_options = true},
     {"glm", {160, 8, SIGMOID, .has_bias = true}, .wide_ids = true},
     {"step", {288, 8, SIGMOID, .has_bias = true}},
     {"qwen35", {512, 10, SOFTMAX}},
@@ -25,6 +26,7 @@ static const RouteConfig CONFIGS[] = {
     {"many_groups", {80, 4, SIGMOID, .groups = 40, .topk_groups = 2}},
     {"largest", {1024, 32, SOFTMAX, .shared_experts = 2, .epsilon = 0.5}, .half_logits = true},
     {"all_chosen", {31, 31, SIGMOID}},
+    {"few_biased", {8, 3, SOFTMAX, .has_bias = true, .shared_experts = 1}, .wide_ids = true, .engine_options = true},
     {"smallest", {1, 1, SOFTMAX}},
     {"hash", {256, 6, SQRT_SOFTPLUS, .hash = true, .shared_experts = 1}},
     {"hash_softmax", {37, 3, SOFTMAX, .hash = true, .has_bias = true}, .narrow_logits = true},
@@ -53,13 +55,14 @@ static void check_variants(Rig *rig, const tilecast_kernel *kernel, RouteCall ca
 
 static void check_router(Rig *rig, const RouteConfig *config, const char *sweep) {
   const tilecast_kernel *kernel = build_router(rig, config, sweep);
-  int64_t tokens = rig->on_gpu ? 403 : TOKENS;
+  // The variant for few experts takes only larger batches.
+  int64_t tokens = rig->on_gpu || config->router.experts <= 16 ? 291 : TOKENS;
   for (BiasKind bias = 0; bias < (config->router.has_bias ? BIAS_KINDS : 1); bias++)
     check_variants(rig, kernel, make_route_call(rig, config, tokens, bias, false));
   RouteCall awkward = make_route_call(rig, config, tokens - 1, BIAS_SMALL, true);
   pad_some_rows(rig, &awkward);
   check_variants(rig, kernel, awkward);
-  RouteCall padded = make_route_call(rig, config, ROW_KINDS + 1, BIAS_ZERO, false);
+  RouteCall padded = make_route_call(rig, config, tokens, BIAS_ZERO, false);
   pad_some_rows(rig, &padded);
   check_variants(rig, kernel, padded);
   check_variants(rig, kernel, make_route_call(rig, config, 0, BIAS_SMALL, false));
@@ -97,6 +100,22 @@ static void large_batches_are_right_on_both_sides_of_each_guard(void **state) {
     check_routes(&call, sides[side].variant);
     rig_free_tensors(rig);
   }
+}
+
+static void few_experts_take_a_thread_each_in_larger_batches(void **state) {
+  Rig *rig = *state;
+  const RouteConfig config = {"mixtral", {8, 2, SOFTMAX}, .narrow_logits = true};
+  const tilecast_kernel *kernel = build_router(rig, &config, "");
+  for (int64_t tokens = 127; tokens <= 128; tokens++) {
+    RouteCall call = make_route_call(rig, &config, tokens, BIAS_ZERO, false);
+    const char *chosen = rig_variants(rig, kernel, ARGS(ROUTE_ARGUMENTS(call))).items[0];
+    assert_string_equal(chosen, tokens == 128 ? "few_experts" : "decode");
+    check_variants(rig, kernel, call);
+  }
+  RouteCall call = make_route_call(rig, &config, 128, BIAS_ZERO, false);
+  call.ids = rig_tensor(rig, (TensorLayout){DTYPE_I32, 2, {128, 2}, .offset = 1});
+  assert_string_equal(rig_variants(rig, kernel, ARGS(ROUTE_ARGUMENTS(call))).items[0], "decode");
+  check_variants(rig, kernel, call);
 }
 
 static void each_target_gives_the_same_bits(void **state) {
@@ -143,6 +162,7 @@ static void impossible_routers_are_refused(void **state) {
       {"experts: 16, topk: 5, groups: 4, topk_groups: 1", "only 4 experts can be chosen"},
       {"experts: 16, topk: 2, groups: 4, topk_groups: 5", "only 4 groups"},
       {"experts: 4, topk: 2, groups: 4, topk_groups: 2, has_bias: true", "best two experts"},
+      {"experts: 16, topk: 2, has_image_bias: true", "needs has_bias"},
       {"experts: 1025, topk: 2", "1024"},
   };
   for (int index = 0; index < (int)COUNT_OF(cases); index++) {
@@ -173,6 +193,7 @@ int main(int count, char **arguments) {
       cmocka_unit_test(every_router_agrees_with_the_oracle),
       cmocka_unit_test(the_other_sweep_values_agree_too),
       cmocka_unit_test(large_batches_are_right_on_both_sides_of_each_guard),
+      cmocka_unit_test(few_experts_take_a_thread_each_in_larger_batches),
       cmocka_unit_test(each_target_gives_the_same_bits),
       cmocka_unit_test(rows_may_lie_past_four_gigabytes),
       cmocka_unit_test(impossible_routers_are_refused),

@@ -91,7 +91,8 @@ static void every_variant_agrees_with_the_oracles(void **state) {
   const Fusion fusions[] = {
       {{"grouped",
         {64, 6, SIGMOID, .has_bias = true, .groups = 4, .topk_groups = 2, .shared_experts = 1},
-        .wide_ids = true},
+        .wide_ids = true,
+        .engine_options = true},
        .vllm = true,
        .quantize = true,
        .power_of_two = true},
@@ -104,6 +105,12 @@ static void every_variant_agrees_with_the_oracles(void **state) {
       check_variants(rig, &fusion, batches[batch], false, INT32_MAX);
     check_variants(rig, &fusion, 11, true, INT32_MAX);
   }
+}
+
+static void few_experts_are_routed_either_way(void **state) {
+  Rig *rig = *state;
+  Fusion fusion = build_fusion(rig, (Fusion){{"mixtral", {8, 2, SOFTMAX}}});
+  for (int64_t tokens = 127; tokens <= 129; tokens++) check_variants(rig, &fusion, tokens, false, INT32_MAX);
 }
 
 static void both_sides_of_each_guard(void **state) {
@@ -124,6 +131,7 @@ static void both_sides_of_each_guard(void **state) {
 int main(int count, char **arguments) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_variant_agrees_with_the_oracles),
+      cmocka_unit_test(few_experts_are_routed_either_way),
       cmocka_unit_test(both_sides_of_each_guard),
   };
   if (count > 1) cmocka_set_test_filter(arguments[1]);
