@@ -77,6 +77,16 @@ def test_vllm_hash(logits, bias):
     assert_routes(found, (torch.nn.functional.softplus(logits).sqrt().gather(1, table[tokens].long()), table[tokens]))
 
 
+@pytest.mark.parametrize("hashed", [False, True])
+def test_vllm_image_tokens(logits, bias, hashed):
+    tokens, scores = torch.arange(TOKENS, device=logits.device), logits.sigmoid()
+    table = torch.rand(TOKENS, EXPERTS, device=logits.device).topk(3).indices.int() if hashed else None
+    found = vllm.fused_topk_bias(logits, logits, "sigmoid", bias, 3, False, None, tokens, table, 1.0, -bias, 2)
+    ids = table.long() if hashed else (scores + bias).topk(3).indices
+    ids[2:7] = (scores - bias).topk(3).indices[2:7]
+    assert_routes(found, (scores.gather(1, ids), ids))
+
+
 def test_both_engines_route_in_groups(logits, bias):
     keys = (logits.sigmoid() + bias).view(TOKENS, 4, 4)
     worst = keys.topk(2).values.sum(2).topk(2, largest=False).indices
@@ -104,6 +114,34 @@ def test_sglang_softmax_caps_and_biases_the_logits(logits, bias):
     assert_routes(sglang.fused_topk(logits, logits, 3, True, bias), best(logits.softmax(1), logits, 3))
 
 
+def test_sglang_softmax_in_groups_with_image_tokens(logits, bias):
+    tokens = torch.arange(TOKENS, device=logits.device) % 2
+    images = {"bias_alt": -bias, "input_ids": tokens, "bias_alt_token_id": 1}
+    found = sglang.moe_fused_gate(logits, bias, 3, "softmax", 0, False, num_expert_group=4, topk_group=2, **images)
+    biased = logits + bias * (1 - 2 * tokens[:, None])
+    keys = biased.view(TOKENS, 4, 4)
+    worst = keys.topk(2).values.sum(2).topk(2, largest=False).indices
+    ids = keys.scatter(1, worst[:, :, None].expand(-1, -1, 4), -torch.inf).flatten(1).topk(3).indices
+    assert_routes(found, (biased.softmax(1).gather(1, ids), ids))
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_sglang_image_tokens_ranks_and_packing(logits, bias, traced):
+    tokens, real = torch.arange(TOKENS, device=logits.device) % 3, torch.tensor([3, 0, 2], device=logits.device)
+    packed = torch.empty(TOKENS, 3, dtype=torch.int32, device=logits.device)
+    images = {"bias_alt": -bias.bfloat16(), "input_ids": tokens, "bias_alt_token_id": 1}
+    gate = (
+        torch.compile(sglang.moe_fused_gate, fullgraph=True, backend="aot_eager") if traced else sglang.moe_fused_gate
+    )
+    found = gate(logits, bias, 3, dp_real_rows=real, packed_out=packed, **images)
+    keys = logits.sigmoid() + torch.where(tokens[:, None] == 1, images["bias_alt"], bias)
+    weights, ids = best(logits.sigmoid(), keys, 3)
+    weights[[3, 4, 5, 8]], ids[[3, 4, 5, 8]] = 0, -1
+    assert_routes(found, (weights, ids))
+    assert torch.equal(packed >> 16, found[1])
+    assert torch.equal(packed.short().view(torch.bfloat16), found[0].bfloat16())
+
+
 @pytest.mark.parametrize("spare_labels", [0, -1, 3])
 @pytest.mark.parametrize("ignore_invalid", [False, True])
 def test_sglang_align_into_buffers(ids, spare_labels, ignore_invalid):
@@ -117,6 +155,13 @@ def test_sglang_runner_takes_flat_ids(ids):
     found = sglang.runner_align_block_size(ids.flatten(), 8, EXPERTS)
     assert len(found[0]) == 256
     assert_aligned(found, ids, 8, range(-1, EXPERTS))
+
+
+def test_sglang_runner_counts_the_inactive_blocks(ids):
+    sorted_ids, expert_ids, counts = sglang.runner_align_block_size(ids, 4, EXPERTS, return_inactive_prefix_count=True)
+    assert_aligned((sorted_ids, expert_ids, counts[:1]), ids, 4, range(-1, EXPERTS))
+    assert counts.dtype == torch.int32
+    assert counts[1] == (expert_ids >= 0).nonzero()[0] > 1
 
 
 def test_vllm_align_with_a_map(ids):
@@ -139,8 +184,14 @@ def test_wrong_calls_say_why(logits, bias, ids):
         sglang.fused_topk(logits[:2], logits, 2, True)
     with pytest.raises(tilecast.BuildError, match="only 16 experts can be chosen"):
         vllm.fused_topk(logits, logits, 17, True)
-    with pytest.raises(NotImplementedError, match="packed_out"):
-        sglang.moe_fused_gate(logits, bias, 2, packed_out=ids)
+    with pytest.raises(tilecast.ArgumentError, match="packed"):
+        sglang.moe_fused_gate(logits, bias, 3, packed_out=ids)
+    with pytest.raises(tilecast.ArgumentError, match="9 rows do not form 2 equal parts"):
+        sglang.moe_fused_gate(logits, bias, 3, dp_real_rows=ids[0, :2])
+    with pytest.raises(tilecast.ArgumentError, match="bias_alt"):
+        sglang.moe_fused_gate(logits, bias, 3, input_ids=ids[:TOKENS, 0])
+    with pytest.raises(tilecast.ArgumentError, match="input_tokens"):
+        vllm.fused_topk_bias(logits, logits, "sigmoid", bias, 3, True, bias_vl=bias, image_sentinel_lo=2)
     with pytest.raises(tilecast.ArgumentError, match="capacity"):
         sglang.moe_align_block_size(ids, EXPERTS + 1, 8, ids.new_empty(160), ids.new_empty(20), ids.new_empty(1), None)
 
@@ -174,9 +225,11 @@ def test_a_graph_replays_and_never_builds(logits, bias, monkeypatch, tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tokens", [1, 8, 32, 128, 1024, 4096, 16384])
-def test_a_thousand_runs_give_the_same_bits(tokens):
-    bundle = tilecast.build("minimax-m2")
-    logits, bias = torch.randn(tokens, 256, device="cuda"), torch.randn(256, device="cuda") / 10
+@pytest.mark.parametrize(("model", "experts", "has_bias"), [("minimax-m2", 256, True), ("mixtral", 8, False)])
+def test_a_thousand_runs_give_the_same_bits(model, experts, has_bias, tokens):
+    bundle = tilecast.build(model, targets=["sm_90a" if torch.cuda.get_device_capability() == (9, 0) else "sm_80"])
+    logits = torch.randn(tokens, experts, device="cuda")
+    bias = torch.randn(experts, device="cuda") / 10 if has_bias else None
 
     def bits():
         weights, ids = bundle.route(logits, bias)

@@ -1,4 +1,4 @@
-"""Alignment against vLLM's and SGLang's own, and as the input of their fused-MoE kernels.
+"""Alignment against vLLM's and SGLang's own and as the input of their fused-MoE kernels, and SGLang's gate.
 
 These need a GPU, and the peers that `python -m bench fetch` downloads.
 """
@@ -69,6 +69,22 @@ def test_sglang(peers, tokens):
         invoke(*operands, True, TOPK, CONFIG, tl.bfloat16, *UNQUANTISED)
 
     assert_same_products(multiply, ours, theirs, ids)
+
+
+@pytest.mark.parametrize(("scoring", "groups"), [("sqrtsoftplus", 1), ("sigmoid", 8), ("softmax", 8)])
+def test_the_options_of_sglangs_gate(peers, monkeypatch, scoring, groups):
+    gate = peers["sglang"].RELEASE.load("kernels.ops.moe.moe_fused_gate")
+    monkeypatch.setattr(gate.moe_route_warp, "covered", lambda *_: False)
+    torch.manual_seed(0)
+    logits, (bias, image_bias) = torch.randn(60, EXPERTS, device="cuda"), torch.randn(2, EXPERTS, device="cuda") / 10
+    arguments = (logits, bias, TOPK + 1, scoring, 1, True, 2.5, False, 0.0, groups, (groups + 1) // 2)
+    options = {"bias_alt": image_bias, "input_ids": torch.randint(3, (60,), device="cuda"), "bias_alt_token_id": 1}
+    options["dp_real_rows"] = torch.tensor([20, 0, 7], device="cuda")
+    packed = torch.empty(2, 60, TOPK + 1, dtype=torch.int32, device="cuda")
+    ours = sglang.moe_fused_gate(*arguments, packed_out=packed[0], **options)
+    theirs = gate.moe_fused_gate(*arguments, packed_out=packed[1], **options)
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=0)
+    assert (packed[0] - packed[1]).abs().max() <= 1
 
 
 @pytest.mark.parametrize("tokens", [1, 7, 100, 1000, 5000])

@@ -4,6 +4,8 @@
 constants builds a kernel through the cache, which cannot happen during the capture of a CUDA graph.
 """
 
+from typing import Any
+
 import torch
 
 from tilecast.errors import ArgumentError, hint
@@ -33,19 +35,45 @@ def route(
     is_padding: Tensor | None = None,
     token_ids: Tensor | None = None,
     table: Tensor | None = None,
+    image_bias: Tensor | None = None,
+    image_ids: tuple[int, int] | None = None,
+    rank_tokens: Tensor | None = None,
+    packed: Tensor | None = None,
     id_dtype: torch.dtype = torch.int32,
     out: Routes | None = None,
 ) -> Routes:
-    """The operator `moe_route`: gives the weights and the ids. With a `table` it routes by hash, and ignores `bias`."""
+    """The operator `moe_route`: gives the weights and the ids. With a `table` it routes by hash, and ignores `bias`.
+
+    `image_ids` are the first and the last token id that take `image_bias`. `packed`, if given, is written too.
+    """
     if scoring not in _SCORINGS:
         raise ArgumentError(f"there is no scoring function '{scoring}'{hint(scoring, _SCORINGS)}")
     if logits.ndim != 2:
         raise ArgumentError(f"the logits must be [tokens, experts], not {list(logits.shape)}")
-    hashing = {}
-    if table is not None:
+    if image_bias is not None and (bias is None or table is not None or image_ids is None):
+        raise ArgumentError("a bias for image tokens needs their ids and the other tokens' bias, and no hash table")
+    constants: dict[str, Any] = {}
+    given: dict[str, Any] = {"valid_tokens": valid_tokens, "is_padding": is_padding}
+    if table is not None or image_bias is not None:
         if token_ids is None:
-            raise ArgumentError("routing by a hash table needs the token ids")
-        bias, hashing = None, {"hash": True, "token_ids_dtype": token_ids.dtype, "table_dtype": table.dtype}
+            raise ArgumentError("routing by a hash table, or with a bias for image tokens, needs the token ids")
+        constants["token_ids_dtype"], given["token_ids"] = token_ids.dtype, token_ids.contiguous()
+    if table is not None:
+        constants |= {"hash": True, "table_dtype": table.dtype}
+        bias, given["table"] = None, table
+    if bias is not None and image_bias is not None and image_ids is not None:
+        if bias.dtype != image_bias.dtype:
+            bias, image_bias = bias.float(), image_bias.float()
+        constants["has_image_bias"] = True
+        given |= {"image_bias": image_bias.contiguous(), "first_image_id": image_ids[0], "last_image_id": image_ids[1]}
+    if rank_tokens is not None:
+        constants |= {"data_parallel": True, "rank_tokens_dtype": rank_tokens.dtype}
+        given["rank_tokens"] = rank_tokens
+    outputs: tuple[Tensor, ...] | None = out
+    if packed is not None:
+        shape = logits.shape[0], topk + shared_experts
+        out = out or (logits.new_empty(shape, dtype=torch.float32), logits.new_empty(shape, dtype=id_dtype))
+        constants["pack"], outputs = True, (*out, packed)
     run = kernel(
         "moe_route",
         experts=logits.shape[1],
@@ -60,13 +88,12 @@ def route(
         dtype=logits.dtype,
         bias_dtype=torch.float32 if bias is None else bias.dtype,
         id_dtype=id_dtype if out is None else out[1].dtype,
-        **hashing,
+        **constants,
     )
-    tensors = {"bias": bias, "valid_tokens": valid_tokens, "is_padding": is_padding}
-    if table is not None:
-        tensors |= {"token_ids": token_ids, "table": table}
-    given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
-    return run(_with_contiguous_rows(logits), scale=float(scale), shared_weight=float(shared_weight), out=out, **given)
+    given |= {"bias": None if bias is None else bias.contiguous(), "out": outputs}
+    given = {name: value for name, value in given.items() if value is not None}
+    results = run(_with_contiguous_rows(logits), scale=float(scale), shared_weight=float(shared_weight), **given)
+    return results[0], results[1]
 
 
 def align(
@@ -88,19 +115,12 @@ def align(
     return run(rows, block=block, ignore_invalid=bool(ignore_invalid), out=out, **given)
 
 
-def empty_alignment(ids: Tensor, capacity: int, block: int) -> Alignment:
+def _empty_alignment(ids: Tensor, capacity: int, block: int) -> Alignment:
     """Outputs for `align`, on the device of `ids`."""
     if block < 1:
         raise ArgumentError(f"block must be positive, not {block}")
     sorted_ids, expert_ids = (ids.new_empty(size, dtype=torch.int32) for size in (capacity, -(-capacity // block)))
     return sorted_ids, expert_ids, ids.new_empty(1, dtype=torch.int32)
-
-
-def refuse(function: str, **arguments: object) -> None:
-    """For an engine's options that tilecast lacks: raises if any is set, so that none is ignored in silence."""
-    for name, value in arguments.items():
-        if value is not None and value is not False:
-            raise NotImplementedError(f"tilecast's {function} does not support {name}; keep the engine's own for that")
 
 
 def _with_contiguous_rows(tensor: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 
 from tilecast.errors import ArgumentError
-from tilecast.moe import Alignment, Routes, Tensor, align, empty_alignment, refuse, route
+from tilecast.moe import Alignment, Routes, Tensor, _empty_alignment, align, route
 
 
 def moe_fused_gate(
@@ -32,31 +32,58 @@ def moe_fused_gate(
 
     The softplus is always the accurate one that `sqrtsoftplus_log1p` asks for.
     """
-    refuse("moe_fused_gate", input_ids=input_ids, dp_real_rows=dp_real_rows, packed_out=packed_out)
-    scoring = scoring_func.lower()
+    image_bias, image_ids, table = None, None, None
+    if input_ids is not None:
+        if bias is None or bias_alt is None or bias_alt_token_id is None:
+            raise ArgumentError("input_ids needs bias, bias_alt and bias_alt_token_id")
+        image_bias, image_ids = bias_alt, (bias_alt_token_id, bias_alt_token_id)
+    scoring, routed = scoring_func.lower(), topk - num_fused_shared_experts
+    groups, topk_groups = (num_expert_group, topk_group) if num_expert_group > 1 else (1, 1)
     factor = 1.0 if routed_scaling_factor is None else routed_scaling_factor
     if scoring == "softmax":
-        refuse("moe_fused_gate with softmax", num_expert_group=num_expert_group > 1)
         # SGLang adds this bias to the logits, where moe_route's goes onto the scores.
         if moe_softcapping:
             scores = (scores.float() / moe_softcapping).tanh() * moe_softcapping
         if bias is not None:
+            if input_ids is not None and image_bias is not None and image_ids is not None:
+                bias, image_bias = torch.where(input_ids[:, None] == image_ids[0], image_bias, bias), None
             scores, bias = scores.float() + bias, None
+        if groups > 1:
+            # Each row looks its experts up, so that the softmax still runs over those of the dropped groups.
+            table = route(_in_best_groups(scores, groups, topk_groups), routed, scoring)[1]
+            input_ids, groups, topk_groups = torch.arange(len(scores), device=scores.device), 1, 1
     return route(
         scores,
-        topk - num_fused_shared_experts,
+        routed,
         scoring,
         bias,
         renormalize=renormalize,
         epsilon=renormalize_epsilon,
         scale=factor if apply_routed_scaling_factor_on_output else 1.0,
-        groups=max(num_expert_group, 1),
-        topk_groups=topk_group if num_expert_group > 1 else 1,
+        groups=groups,
+        topk_groups=topk_groups,
         shared_experts=num_fused_shared_experts,
         # Where the engine scales the sum of all experts later, the shared ones must come out as 1.
         shared_weight=1.0 if apply_routed_scaling_factor_on_output or not num_fused_shared_experts else 1 / factor,
         valid_tokens=None if num_token_non_padded is None else num_token_non_padded.reshape(1),
+        token_ids=input_ids,
+        table=table,
+        image_bias=image_bias,
+        image_ids=image_ids,
+        rank_tokens=dp_real_rows,
+        packed=packed_out,
     )
+
+
+def _in_best_groups(logits: Tensor, groups: int, topk_groups: int) -> Tensor:
+    """NaN, which ranks last, outside the groups whose best two logits have the largest sums."""
+    if logits.shape[-1] % groups or logits.shape[-1] < 2 * groups:
+        raise ArgumentError(f"{logits.shape[-1]} experts do not form {groups} equal groups of two or more")
+    grouped = logits.float().unflatten(-1, (groups, -1))
+    sums = grouped.nan_to_num(-torch.inf).topk(2).values.sum(-1)
+    best = route(sums, topk_groups, "softmax", id_dtype=torch.int64)[1]
+    dropped = torch.ones_like(sums, dtype=torch.bool).scatter(1, best, False)
+    return grouped.masked_fill(dropped[..., None], torch.nan).flatten(1)
 
 
 def fused_topk(
@@ -131,7 +158,13 @@ def runner_align_block_size(
 
     Unused blocks are always labelled -1, as `pad_expert_ids` asks.
     """
-    refuse("runner_align_block_size", return_inactive_prefix_count=return_inactive_prefix_count)
+    if return_inactive_prefix_count and ignore_invalid_expert:
+        raise ArgumentError("return_inactive_prefix_count counts the blocks that ignore_invalid_expert drops")
     capacity = topk_ids.numel() + min(topk_ids.numel(), num_experts + 1) * (block_size - 1)
-    out = empty_alignment(topk_ids, capacity + -capacity % 4, block_size)
-    return align(topk_ids, block_size, num_experts, ignore_invalid=ignore_invalid_expert, out=out)
+    out = _empty_alignment(topk_ids, capacity + -capacity % 4, block_size)
+    align(topk_ids, block_size, num_experts, ignore_invalid=ignore_invalid_expert, out=out)
+    sorted_ids, expert_ids, count = out
+    if return_inactive_prefix_count:
+        inactive = (topk_ids == -1).sum(dtype=torch.int32).reshape(1)
+        count = torch.cat([count, (inactive + (block_size - 1)) // block_size])
+    return sorted_ids, expert_ids, count

@@ -3,12 +3,15 @@
 vLLM's own routers take the mask of padded rows from its forward context. Here it is the keyword `is_padding`.
 """
 
+from typing import Any
+
 import torch
 
 from tilecast.errors import ArgumentError
-from tilecast.moe import Alignment, Routes, Tensor, align, empty_alignment, refuse, route
+from tilecast.moe import Alignment, Routes, Tensor, _empty_alignment, align, route
 
 _GROUPED_EPSILON = 1e-20
+_IMAGE_SENTINELS = 5  # Image tokens have this many consecutive ids.
 
 # A captured graph may hold the address of any of these, so none is ever freed. Sizes are powers of two.
 _counting: dict[tuple[torch.device, int], Tensor] = {}
@@ -47,20 +50,27 @@ def fused_topk_bias(
     *,
     is_padding: Tensor | None = None,
 ) -> Routes:
-    refuse("fused_topk_bias", bias_vl=bias_vl if image_sentinel_lo else None)
     _check_tokens(hidden_states, gating_output)
-    weights, ids = route(
-        gating_output,
-        topk,
-        scoring_func,
-        e_score_correction_bias,
-        renormalize=renormalize,
-        scale=routed_scaling_factor,
-        is_padding=is_padding,
-        token_ids=input_tokens,
-        table=hash_indices_table,
-        id_dtype=torch.int32 if indices_type in (None, torch.uint32) else indices_type,
-    )
+    common: dict[str, Any] = {
+        "renormalize": renormalize,
+        "scale": routed_scaling_factor,
+        "is_padding": is_padding,
+        "token_ids": input_tokens,
+        "id_dtype": torch.int32 if indices_type in (None, torch.uint32) else indices_type,
+    }
+    router, bias = (gating_output, topk, scoring_func), e_score_correction_bias
+    first, last = image_sentinel_lo, image_sentinel_lo + _IMAGE_SENTINELS - 1
+    if bias_vl is None or image_sentinel_lo <= 0:
+        weights, ids = route(*router, bias, table=hash_indices_table, **common)
+    elif input_tokens is None:
+        raise ArgumentError("bias_vl needs input_tokens")
+    elif hash_indices_table is None:
+        bias = torch.zeros_like(bias_vl) if bias is None else bias
+        weights, ids = route(*router, bias, image_bias=bias_vl, image_ids=(first, last), **common)
+    else:
+        is_image = ((input_tokens >= first) & (input_tokens <= last))[:, None]
+        ranked, hashed = route(*router, bias_vl, **common), route(*router, table=hash_indices_table, **common)
+        weights, ids = torch.where(is_image, ranked[0], hashed[0]), torch.where(is_image, ranked[1], hashed[1])
     return weights, ids.view(torch.uint32) if indices_type == torch.uint32 else ids
 
 
@@ -112,7 +122,7 @@ def moe_align_block_size(
         "vllm",
         expert_map=expert_map,
         ignore_invalid=ignore_invalid_experts,
-        out=empty_alignment(topk_ids, capacity, block_size),
+        out=_empty_alignment(topk_ids, capacity, block_size),
     )
     return (*alignment, _kept_rows(topk_ids, num_experts, expert_map)) if return_scatter_idx else alignment
 
