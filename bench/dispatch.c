@@ -2,12 +2,12 @@
 //
 //   bench_dispatch BUNDLE KERNEL [NAME=VALUE...]
 //
-// Names are dimensions and integer scalars; a dimension is 1 unless given. Optional tensors are left out. Everything up
-// to cuLaunchKernelEx runs, the query of the current context too. Without a GPU, put the tests' mock driver on
+// Names are dimensions and integer scalars; a dimension is 1 unless given. An optional input needs NAME=1. Everything
+// up to cuLaunchKernelEx runs, the query of the current context too. Without a GPU, put the tests' mock driver on
 // LD_LIBRARY_PATH.
 //
-// The runtime remembers recent calls, so there are three figures: for one call repeated, for 16 calls in turn whose
-// first NAME counts down from its VALUE, and for those calls when none is ever remembered.
+// There are two figures: for one call repeated, and for 16 calls in turn whose first NAME counts down from its VALUE.
+// The runtime keeps nothing from one call to the next, so they differ only by the processor's caches and predictions.
 #include "cuda_api.h"
 #include "open_bundle.h"
 
@@ -16,7 +16,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { CALLS = 50000, ROUNDS = 21, SHAPES = 16, KERNEL_COPIES = 4096 };
+enum { CALLS = 10000, ROUNDS = 21, SHAPES = 16 };
 
 typedef struct {
   char **settings;
@@ -51,7 +51,8 @@ static void add_input(Problem *problem, size_t index, const tilecast_argument_in
   int64_t value;
   if (info->kind == TILECAST_INTEGER && find_setting(problem, info->name, &value))
     problem->values[index] = tilecast_integer_value(value);
-  if (info->kind != TILECAST_TENSOR || info->presence != TILECAST_REQUIRED || info->role == TILECAST_OUT) return;
+  bool wanted = info->presence == TILECAST_REQUIRED || find_setting(problem, info->name, &value);
+  if (info->kind != TILECAST_TENSOR || !wanted || info->role == TILECAST_OUT) return;
   tilecast_shape *shape = &problem->shapes[index];
   *shape = (tilecast_shape){info->dtype, info->ndim};
   for (int i = 0; i < info->ndim; i++) {
@@ -88,14 +89,13 @@ static int by_value(const void *first, const void *second) {
   return (*(const double *)first > *(const double *)second) - (*(const double *)first < *(const double *)second);
 }
 
-// Gives the median of the rounds. Both counts are powers of 2.
-static tilecast_status time_calls(const tilecast_kernel *kernels, size_t kernel_count, const Problem *problems,
-                                  size_t problem_count, double *median) {
+// Gives the median of the rounds. The count is a power of 2.
+static tilecast_status time_calls(const tilecast_kernel *kernel, const Problem *problems, size_t problem_count,
+                                  double *median) {
   double times[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     double start = nanoseconds();
-    for (size_t i = 0; i < CALLS; i++)
-      TRY(tilecast_launch(&kernels[i & (kernel_count - 1)], &problems[i & (problem_count - 1)].call));
+    for (size_t i = 0; i < CALLS; i++) TRY(tilecast_launch(kernel, &problems[i & (problem_count - 1)].call));
     times[round] = (nanoseconds() - start) / CALLS;
   }
   qsort(times, ROUNDS, sizeof *times, by_value);
@@ -105,10 +105,8 @@ static tilecast_status time_calls(const tilecast_kernel *kernels, size_t kernel_
 
 static tilecast_status measure(tilecast_bundle *bundle, const char *name, char **settings) {
   static Problem problems[SHAPES];
-  static tilecast_kernel copies[KERNEL_COPIES]; // To the runtime these differ, and are too many to remember.
   const tilecast_kernel *kernel;
   TRY(tilecast_find_kernel(bundle, name, &kernel));
-  for (int i = 0; i < KERNEL_COPIES; i++) copies[i] = *kernel;
   for (int i = 0; i < SHAPES; i++) {
     problems[i] = (Problem){settings, i};
     TRY(make_call(&problems[i], kernel));
@@ -116,12 +114,11 @@ static tilecast_status measure(tilecast_bundle *bundle, const char *name, char *
   tilecast_choice choice = {sizeof choice};
   TRY(tilecast_choose(kernel, &problems->call, &choice));
   ((CudaDriver *)bundle->driver)->call.cuLaunchKernelEx = launch_nothing;
-  double same, several, unseen;
-  TRY(time_calls(kernel, 1, problems, 1, &same));
-  TRY(time_calls(kernel, 1, problems, SHAPES, &several));
-  TRY(time_calls(copies, KERNEL_COPIES, problems, SHAPES, &unseen));
-  printf("%s, variant %s, launches %zu: %.0f ns a call; %.0f ns over %d shapes; %.0f ns if each is new\n", name,
-         choice.variant, choice.launch_count, same, several, SHAPES, unseen);
+  double same, several;
+  TRY(time_calls(kernel, problems, 1, &same));
+  TRY(time_calls(kernel, problems, SHAPES, &several));
+  printf("%s, variant %s, launches %zu: %.0f ns a call; %.0f ns over %d shapes\n", name, choice.variant,
+         choice.launch_count, same, several, SHAPES);
   return TILECAST_OK;
 }
 

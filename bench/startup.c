@@ -2,7 +2,8 @@
 //
 //   bench_startup minimax-m2.tcb
 //
-// The program starts itself several times, and tells each child when it did so.
+// The program starts itself several times, and tells each child when it did so. Half of them load every variant at the
+// first launch, as is the default, and half only the one that they take.
 #include "device.h"
 
 #include <spawn.h>
@@ -52,7 +53,7 @@ static void route(const tilecast_kernel *kernel, tilecast_device location, Memor
   free(arguments);
 }
 
-static int run_child(const char *path, double started) {
+static int run_child(const char *path, double started, bool lazy) {
   Device *device;
   double before_context = milliseconds();
   must(device_count_cuda() ? device_open_cuda(0, &device) : device_open_simulator(NULL, &device));
@@ -61,7 +62,8 @@ static int run_child(const char *path, double started) {
 
   tilecast_bundle *bundle;
   const tilecast_kernel *kernel;
-  must(tilecast_open(path, &(tilecast_options){sizeof(tilecast_options), info->simulator}, &bundle));
+  tilecast_options options = {sizeof options, info->simulator, .flags = lazy ? TILECAST_OPEN_LAZY : 0};
+  must(tilecast_open(path, &options, &bundle));
   must(tilecast_find_kernel(bundle, "route", &kernel));
   double opened = milliseconds();
 
@@ -73,24 +75,25 @@ static int run_child(const char *path, double started) {
   must(device_download(device, &host, memory, sizeof host));
   double finished = milliseconds();
 
-  printf("%s: %.1f ms (%.1f until the bundle is open), and %.0f ms for the context\n", info->name,
-         finished - started - context, opened - started - context, context);
+  printf("%s, %s: %.1f ms (%.1f until the bundle is open), and %.0f ms for the context\n", info->name,
+         lazy ? "lazy" : "default", finished - started - context, opened - started - context, context);
   if (host.ids[0] != FAVOURITE) fprintf(stderr, "error: the token went to expert %d\n", host.ids[0]);
   return host.ids[0] != FAVOURITE;
 }
 
 int main(int count, char **words) {
-  if (count == 3) return run_child(words[1], strtod(words[2], NULL));
+  if (count == 4) return run_child(words[1], strtod(words[2], NULL), *words[3]);
   if (count != 2) {
     fputs("usage: bench_startup BUNDLE\n", stderr);
     return 2;
   }
-  for (int run = 0; run < RUNS; run++) {
+  for (int run = 0; run < 2 * RUNS; run++) {
     char started[32];
     snprintf(started, sizeof started, "%.3f", milliseconds());
     pid_t child;
     int status = 1;
-    if (posix_spawn(&child, "/proc/self/exe", NULL, NULL, (char *[]){words[0], words[1], started, NULL}, environ) == 0)
+    if (posix_spawn(&child, "/proc/self/exe", NULL, NULL,
+                    (char *[]){words[0], words[1], started, run % 2 ? "lazy" : "", NULL}, environ) == 0)
       waitpid(child, &status, 0);
     if (status != 0) return 1;
   }

@@ -3,8 +3,9 @@
 // Every function may be called from many threads at once, except that nothing may use a bundle while it is closed.
 // None prints, exits or aborts. A bundle is code: open only those you trust.
 //
-// Structures grow only at their end. Those that the caller fills begin with `struct_size`, and fields left zero take
-// their defaults. Those that the library returns by pointer live as long as the bundle.
+// Structures grow only at their end, and enumerations may gain values. Options, calls and choices begin with
+// `struct_size`, and fields left zero take their defaults. Tensors, values, shapes and bounds are items of arrays, so
+// they never change. What the library returns by pointer lives as long as the bundle.
 #ifndef TILECAST_H
 #define TILECAST_H
 
@@ -17,6 +18,8 @@ extern "C" {
 
 #define TILECAST_API __attribute__((visibility("default")))
 #define TILECAST_MAX_RANK 8
+// Rises with each release that adds to this header.
+#define TILECAST_API_VERSION 1
 
 // Status
 
@@ -40,6 +43,8 @@ typedef enum tilecast_status {
 // The message of this thread's latest failure, valid until its next one.
 TILECAST_API const char *tilecast_last_error(void);
 TILECAST_API const char *tilecast_version(void);
+// The library's own TILECAST_API_VERSION, which tells what fields the structures that it returns have.
+TILECAST_API int tilecast_api_version(void);
 
 // Tensors, laid out as DLPack's DLDataType, DLDevice and DLTensor so that a pointer to one may be cast
 
@@ -112,7 +117,8 @@ typedef struct tilecast_kernel tilecast_kernel;
 enum {
   TILECAST_OPEN_BORROW = 1,   // Do not copy the memory: the caller keeps it unchanged until the bundle is closed.
   TILECAST_OPEN_PTX_ONLY = 2, // Ignore cubins, and let the driver compile the PTX.
-  TILECAST_OPEN_LAZY = 4      // Load a variant when a call first takes it, rather than all at the first launch.
+  TILECAST_OPEN_LAZY = 4,     // Load a variant when a call first takes it, rather than all at the first launch.
+  TILECAST_OPEN_INTERPRET = 8 // Never ask for executable memory. Dispatch then takes several times as long.
 };
 
 typedef struct tilecast_options {
@@ -235,7 +241,9 @@ typedef struct tilecast_call {
   size_t struct_size;
   const tilecast_value *arguments; // In the signature's order. Those past the count are absent.
   size_t argument_count;
-  void *stream;    // A CUstream or cudaStream_t; null for the default stream, and on the simulator.
+  // A CUstream or cudaStream_t. Null is the legacy default stream, however the caller was compiled; for the thread's
+  // own, pass cudaStreamPerThread. Null on the simulator.
+  void *stream;
   void *workspace; // Device memory aligned to 16 bytes, with any contents, that no concurrent call uses.
   size_t workspace_bytes;
   const char *variant; // Forces the variant of this name, whose guard must still hold.

@@ -1,4 +1,4 @@
-// Checks a call against a kernel's signature. This is the path that every launch takes; misfit.c words its failures.
+// Checks a call against a kernel's signature. misfit.c words the failures, and native_bind.c is the fast path.
 #include "bind.h"
 
 #include "tensor.h"
@@ -29,8 +29,9 @@ static inline bool fit_axis(BoundCall *bound, const BundleAxis *axis, size_t ind
     *slot = size;
     return true;
   }
-  if (is_literal(&axis->size)) return axis->size.shortcut.number == size;
-  if (axis->kind == AXIS_EXPRESSION) bound->computed_shapes |= UINT64_C(1) << index;
+  if (axis->kind == AXIS_FREE) return true;
+  if (is_literal(&axis->size)) return literal_of(&axis->size) == size;
+  bound->computed_shapes |= UINT64_C(1) << index;
   return true;
 }
 
@@ -80,8 +81,8 @@ static MisfitKind fit_tensor(BoundCall *bound, const BundleArgument *argument, s
   return misfit || bound->stand_ins ? misfit : fit_memory(bound, tensor);
 }
 
-__attribute__((noinline)) static MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, size_t index,
-                                                        const tilecast_call *call) {
+static MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, size_t index,
+                              const tilecast_call *call) {
   bound->item = 0;
   const tilecast_value *value = &call->arguments[index];
   const tilecast_tensor *tensors = value->tensor;
@@ -109,42 +110,8 @@ __attribute__((noinline)) static MisfitKind fit_tensors(BoundCall *bound, const 
   return MISFIT_NONE;
 }
 
-// Accepts the usual tensor in one pass over its axes. Whatever else, right or wrong, is left to `fit_tensors`.
-__attribute__((always_inline)) static inline bool fit_plain_tensor(BoundCall *bound, const BundleArgument *argument,
-                                                                   size_t index, const tilecast_tensor *tensor,
-                                                                   int rank) {
-  if (!tensor || tensor->ndim != rank || !same_dtype(tensor->dtype, argument->dtype) ||
-      memcmp(&tensor->device, &bound->device, sizeof bound->device) != 0)
-    return false;
-  const int64_t *shape = tensor->shape, *strides = tensor->strides;
-  uintptr_t address = tensor_address(tensor);
-  if (!shape || !tensor->data || (address & argument->misalignment)) return false;
-  if (strides) {
-    if (strides[rank - 1] != 1 ||
-        (rank > 1 && argument->strides == STRIDES_CONTIGUOUS && !tensor_is_contiguous(tensor)))
-      return false;
-    for (int i = 0; i < rank - 1; i++)
-      if (!strides[i]) return false;
-  }
-  const BundleAxis *axes = argument->axes.items;
-  for (int i = 0; i < rank; i++)
-    if (shape[i] < 0 || !fit_axis(bound, &axes[i], index, shape[i])) return false;
-  bound->frame.tensors[index] = tensor;
-  bound->frame.slots[SLOT_ARGUMENTS + index] = (int64_t)address;
-  return true;
-}
-
-// A constant rank lets the loops over the axes unroll.
-static inline bool fit_plain(BoundCall *bound, const BundleArgument *argument, size_t index,
-                             const tilecast_tensor *tensor) {
-  if (argument->plain_rank == 2) return fit_plain_tensor(bound, argument, index, tensor, 2);
-  if (argument->plain_rank == 1) return fit_plain_tensor(bound, argument, index, tensor, 1);
-  return argument->plain_rank > 2 && fit_plain_tensor(bound, argument, index, tensor, argument->plain_rank);
-}
-
 static inline MisfitKind fit_argument(BoundCall *bound, const BundleArgument *argument, size_t index,
                                       const tilecast_call *call, uint32_t kind) {
-
   int64_t *slot = &bound->frame.slots[SLOT_ARGUMENTS + index];
   bound->frame.tensors[index] = NULL;
   if (kind == TILECAST_ABSENT) {
@@ -167,7 +134,6 @@ __attribute__((flatten, noinline)) Misfit fit_arguments(BoundCall *bound, const 
   for (size_t i = 0, count = specialisation->arguments.count, given = call->argument_count; i < count;
        i++, argument++) {
     uint32_t kind = i < given ? values[i].kind : TILECAST_ABSENT;
-    if (kind == TILECAST_TENSOR && fit_plain(bound, argument, i, values[i].tensor)) continue;
     MisfitKind misfit = fit_argument(bound, argument, i, call, kind);
     if (misfit) return (Misfit){misfit, (uint8_t)i, misfit >= MISFIT_DTYPE && kind == TILECAST_LIST ? bound->item : 0};
   }
@@ -213,7 +179,7 @@ tilecast_status output_shape(BoundCall *bound, size_t index, tilecast_shape *sha
 }
 
 // Defaults may read an output's stand-in, whose shape may read defaults, so they are computed before and after.
-__attribute__((noinline)) static tilecast_status make_stand_ins(BoundCall *bound) {
+static tilecast_status make_stand_ins(BoundCall *bound) {
   Frame *frame = &bound->frame;
   tilecast_status status = TILECAST_OK;
   bool again = bound->specialisation->defaults_read_outputs;
@@ -234,10 +200,10 @@ __attribute__((noinline)) static tilecast_status make_stand_ins(BoundCall *bound
 }
 
 // A fault in a default is held back, since a requirement usually names its cause better.
-__attribute__((noinline)) static tilecast_status check_requirements(BoundCall *bound) {
+static tilecast_status check_requirements(BoundCall *bound) {
   Frame *frame = &bound->frame;
   ArithmeticFault held = frame->fault;
-  const Program *held_at = frame->faulty;
+  const Program *held_at = held ? frame->faulty : NULL;
   frame->fault = FAULT_NONE;
   FOR_ITEMS (requirement, bound->specialisation->requirements) {
     if (evaluate(frame, &requirement->condition)) continue;
@@ -273,7 +239,7 @@ static bool has_shape(const BundleArgument *argument, const tilecast_tensor *ten
   return true;
 }
 
-__attribute__((noinline)) static tilecast_status check_computed_shape(BoundCall *bound, size_t index) {
+static tilecast_status check_computed_shape(BoundCall *bound, size_t index) {
   const BundleArgument *argument = &bound->specialisation->arguments.items[index];
   tilecast_shape wanted;
   bool possible = compute_shape(&bound->frame, argument, &wanted);
@@ -297,23 +263,19 @@ static bool pick_specialisation(BoundCall *bound, const tilecast_call *call) {
   return false;
 }
 
-__attribute__((flatten)) tilecast_status bind_call(BoundCall *bound, const tilecast_call *call) {
-  bound->frame.fault = FAULT_NONE;
-  bound->frame.faulty = NULL;
-  bound->frame.longest_loop = MOST_RANGE;
-  bound->frame.chunk_list = -1;
+tilecast_status bind_call(BoundCall *bound, const tilecast_call *call) {
   if (!pick_specialisation(bound, call)) {
     report_misfit(bound, call);
     return TILECAST_ERROR_ARGUMENT;
   }
   give_defaults(bound, bound->specialisation->checked_dimensions);
   tilecast_status stand_ins = bound->stand_ins ? make_stand_ins(bound) : TILECAST_OK;
-  if (bound->specialisation->requirements.count || bound->frame.fault) TRY(check_requirements(bound));
+  if (bound->want != WANT_LIKELY_SHAPES) TRY(check_requirements(bound));
   TRY(stand_ins);
   TRY(check_minimums(bound));
   for (uint64_t rest = bound->computed_shapes; rest; rest &= rest - 1)
     TRY(check_computed_shape(bound, (size_t)__builtin_ctzll(rest)));
   // What only variants read comes last, so that it sees a call that has passed every check.
-  if (!bound->shapes_only) give_defaults(bound, bound->specialisation->derived_dimensions);
+  if (bound->want == WANT_VARIANT) give_defaults(bound, bound->specialisation->derived_dimensions);
   return check_fault(bound);
 }

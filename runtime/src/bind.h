@@ -11,12 +11,18 @@ typedef struct {
   tilecast_shape shapes[MOST_ARGUMENTS];
 } StandIns;
 
-// The caller sets `kernel`, `stand_ins`, `shapes_only`, `device` and the GPU's slots. It is large, so nothing else is
-// cleared.
+typedef enum {
+  WANT_VARIANT,
+  WANT_SHAPES,
+  WANT_LIKELY_SHAPES, // They are right if the call is. The requirements may go unchecked.
+} Want;
+
+// The caller sets `kernel`, `stand_ins`, `want`, `device` and the GPU's slots, and resets the frame. It is
+// large, so nothing else is cleared.
 typedef struct {
   const BundleKernel *kernel;
-  StandIns *stand_ins;    // Null for a launch. With them, no tensor's device or data is looked at.
-  bool shapes_only;       // No variant will be chosen.
+  StandIns *stand_ins; // Null for a launch. With them, no tensor's device or data is looked at.
+  Want want;
   tilecast_device device; // Where a launch's tensors must be.
   const BundleSpecialisation *specialisation;
   uint64_t given_dimensions; // A bit for each that a tensor gave.

@@ -106,27 +106,23 @@ typedef struct {
        item != item##_end; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-// The few forms that most programs have, which dispatch computes without the interpreter.
-typedef enum {
-  SHORTCUT_NONE,
-  SHORTCUT_LITERAL, // `number`
-  SHORTCUT_SLOT,    // The slot `index`.
-  SHORTCUT_STRIDE,  // Of the tensor `index`, on the axis `number`.
-  SHORTCUT_ALIGNED, // The tensor `index`, to `number` bytes, a power of 2.
-  SHORTCUT_AT_MOST, // The slot `index` against `number`.
-  SHORTCUT_CDIV,    // The slot `index` by `number`, a power of 2.
-} ShortcutKind;
+typedef struct Frame Frame; // See evaluate.h.
 
 typedef struct {
-  uint8_t kind, index;
-  int64_t number;
-} Shortcut;
+  int64_t value;
+  int fault; // An ArithmeticFault.
+} Evaluation;
+
+// Machine code. A fault from it means only that the interpreter must be asked.
+typedef Evaluation (*NativeProgram)(Frame *frame);
 
 // Zeroed, it is "not given".
-typedef struct {
+typedef struct Program {
   ARRAY(Bytecode) code;
-  const char *text;  // The expression after folding.
-  Shortcut shortcut; // Computed on reading.
+  const char *text; // The expression after folding.
+  // Computed on reading.
+  struct Program *next; // Of its specialisation.
+  NativeProgram native; // May be null.
 } Program;
 
 static inline bool program_given(const Program *program) {

@@ -1,5 +1,5 @@
 // Settles what a bundle can run in one context, and loads it there. All of this is off the path of a warm launch.
-#include "replay.h"
+#include "open_bundle.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -89,9 +89,7 @@ static tilecast_status link_context(tilecast_bundle *bundle, uint64_t id, Contex
   draft.variants = pool_allocate(&bundle->pool, model->variant_count, sizeof *draft.variants);
   draft.functions = pool_allocate(&bundle->pool, model->modules.count, sizeof *draft.functions);
   *result = pool_allocate(&bundle->pool, 1, sizeof draft);
-  if (!bundle->simulated) draft.recordings = create_recordings(&bundle->pool);
-  if (!draft.variants || !draft.functions || !*result || (!bundle->simulated && !draft.recordings))
-    return REFUSE_NO_MEMORY();
+  if (!draft.variants || !draft.functions || !*result) return REFUSE_NO_MEMORY();
   FOR_ITEMS (kernel, model->kernels)
     FOR_ITEMS (specialisation, kernel->specialisations)
       offer_variants(&draft, specialisation, (uint32_t)(draft.target - model->targets.items));

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAST_DRIVER_VERSION = 12000, PORTABLE_CLUSTER = 8, JIT_LOG_BYTES = 1024 };
+enum { LEAST_DRIVER_VERSION = 12010, PORTABLE_CLUSTER = 8, JIT_LOG_BYTES = 1024 };
 
 static int major_of(int version) {
   return version / 1000;
@@ -14,31 +14,52 @@ static int minor_of(int version) {
   return version % 1000 / 10;
 }
 
-static bool is_kernel_fault(int result) {
-  return result == CUDA_ILLEGAL_ADDRESS || result == CUDA_LAUNCH_TIMEOUT || result == CUDA_ASSERT ||
-         (result >= CUDA_STACK_ERROR && result <= CUDA_LAUNCH_FAILED);
-}
+#define AFTER_FAULT \
+  "a kernel in this context faulted, perhaps an earlier one, and the process must restart to use it again"
+#define WITHOUT_COMPILER "build the bundle where ptxas is found so that it holds cubins, or "
+
+// The results from `first` to `last`, which is 0 for just one.
+static const struct {
+  int first, last;
+  tilecast_status status;
+  const char *advice;
+} FAILURES[] = {
+    {CUDA_OUT_OF_MEMORY, 0, TILECAST_ERROR_MEMORY,
+     "free some GPU memory, or prepare the bundle before the engine reserves the rest"},
+    {CUDA_NOT_INITIALIZED, 0, TILECAST_ERROR_NO_DEVICE,
+     "CUDA does not survive a fork, so start child processes with spawn"},
+    {CUDA_STUB_LIBRARY, 0, TILECAST_ERROR_NO_DEVICE, "take the toolkit's stubs folder off LD_LIBRARY_PATH"},
+    {CUDA_DEVICE_UNAVAILABLE, 0, TILECAST_ERROR_NO_DEVICE,
+     "check whether another process holds the GPU in exclusive mode"},
+    {CUDA_NO_DEVICE, 0, TILECAST_ERROR_NO_DEVICE, "check nvidia-smi and CUDA_VISIBLE_DEVICES, or use the simulator"},
+    {CUDA_CONTEXT_DESTROYED, 0, TILECAST_ERROR_NO_DEVICE, "make a live context current on this thread"},
+    {CUDA_SYSTEM_NOT_READY, 0, TILECAST_ERROR_NO_DEVICE,
+     "check that the driver's services, such as nvidia-fabricmanager, run"},
+    {CUDA_DRIVER_MISMATCH, 0, TILECAST_ERROR_NO_DEVICE,
+     "libcuda and the kernel module must be of one version; reboot after an update"},
+    {CUDA_COMPATIBILITY_UNSUPPORTED, 0, TILECAST_ERROR_NO_DEVICE,
+     "take the forward-compatible libcuda off the library path"},
+    {CUDA_JIT_NOT_FOUND, 0, TILECAST_ERROR_UNSUPPORTED, WITHOUT_COMPILER "install the driver's PTX compiler"},
+    {CUDA_JIT_DISABLED, 0, TILECAST_ERROR_UNSUPPORTED, WITHOUT_COMPILER "unset CUDA_DISABLE_PTX_JIT"},
+    {CUDA_CONTAINED, 0, TILECAST_ERROR_FAULT, AFTER_FAULT},
+    {CUDA_ILLEGAL_ADDRESS, 0, TILECAST_ERROR_FAULT, AFTER_FAULT},
+    {CUDA_LAUNCH_TIMEOUT, 0, TILECAST_ERROR_FAULT, AFTER_FAULT},
+    {CUDA_ASSERT, 0, TILECAST_ERROR_FAULT, AFTER_FAULT},
+    {CUDA_STACK_ERROR, CUDA_LAUNCH_FAILED, TILECAST_ERROR_FAULT, AFTER_FAULT},
+};
 
 tilecast_status cuda_failure(const CudaDriver *cuda, int result, const char *action) {
   const char *name = NULL, *text = NULL, *advice = "";
   cuda->call.cuGetErrorName(result, &name);
   cuda->call.cuGetErrorString(result, &text);
   tilecast_status status = TILECAST_ERROR_DRIVER;
-  if (result == CUDA_OUT_OF_MEMORY) {
-    status = TILECAST_ERROR_MEMORY;
-    advice = "; free some GPU memory, or prepare the bundle before the engine reserves the rest";
-  } else if (result == CUDA_NO_DEVICE || result == CUDA_STUB_LIBRARY) {
-    status = TILECAST_ERROR_NO_DEVICE;
-    advice = "; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use the simulator";
-  } else if (result == CUDA_JIT_NOT_FOUND) {
-    status = TILECAST_ERROR_UNSUPPORTED;
-    advice = "; install the driver's PTX compiler, or build the bundle where ptxas is found so that it holds cubins";
-  } else if (is_kernel_fault(result)) {
-    status = TILECAST_ERROR_FAULT;
-    advice = "; a kernel in this context faulted, perhaps an earlier one, and the process must restart to use it again";
-  }
-  return REFUSE(status, "%s: %s (%s, %d)%s", action, text ? text : "unknown error", name ? name : "CUDA error", result,
-                advice);
+  for (size_t i = 0; i < sizeof FAILURES / sizeof *FAILURES; i++)
+    if (result == FAILURES[i].first || (result > FAILURES[i].first && result <= FAILURES[i].last)) {
+      status = FAILURES[i].status;
+      advice = FAILURES[i].advice;
+    }
+  return REFUSE(status, "%s: %s (%s, %d)%s%s", action, text ? text : "unknown error", name ? name : "CUDA error",
+                result, *advice ? "; " : "", advice);
 }
 
 static int device_of_call(const tilecast_call *call) {
@@ -153,18 +174,26 @@ static tilecast_status configure(Driver *driver, Function *function, const Bundl
 
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   const CudaDriver *cuda = (CudaDriver *)driver;
-  const BundleLaunch *plan = request->plan;
-
   CudaLaunchAttribute attributes[2];
-  CudaLaunchConfig config = {{request->grid[0], request->grid[1], request->grid[2]},
-                             {plan->threads, 1, 1},
-                             plan->shared_bytes,
-                             request->stream,
-                             attributes};
-  if (plan->cluster > 1) add_attribute(&config, CUDA_LAUNCH_CLUSTER, plan->cluster);
-  if (request->dependent) add_attribute(&config, CUDA_LAUNCH_DEPENDENT, 1);
-  return cuda_check(cuda, cuda->call.cuLaunchKernelEx(&config, request->function->entry, request->parameters, NULL),
-                    "cannot launch");
+  CudaLaunchConfig config = {.block = {1, 1, 1}, .stream = request->stream, .attributes = attributes};
+  size_t bytes;
+  const void *packed[] = {(void *)CUDA_PACKED_PARAMETERS, NULL, (void *)CUDA_PACKED_BYTES, &bytes, NULL};
+  const uint32_t *grid = request->grids;
+  for (const BundleLaunch *plan = request->plans, *end = plan + request->count; plan != end; plan++, grid += 3) {
+    if (!has_blocks(grid)) continue;
+    for (int i = 0; i < 3; i++) config.grid[i] = grid[i];
+    config.block[0] = plan->threads;
+    config.shared_bytes = plan->shared_bytes;
+    config.attribute_count = 0;
+    if (plan->cluster > 1) add_attribute(&config, CUDA_LAUNCH_CLUSTER, plan->cluster);
+    if (plan->dependent && request->may_depend) add_attribute(&config, CUDA_LAUNCH_DEPENDENT, 1);
+    packed[1] = request->parameters + plan->queue_offset;
+    bytes = plan->parameter_bytes;
+    const void *entry = request->functions[plan->module].entry;
+    TRY(cuda_check(cuda, cuda->call.cuLaunchKernelEx(&config, entry, NULL, bytes ? (void **)packed : NULL),
+                   "cannot launch"));
+  }
+  return TILECAST_OK;
 }
 
 static void unload(Driver *driver, const Gpu *gpu, const Function *functions, size_t count) {

@@ -10,17 +10,24 @@
 #define CUDA_CONSTANTS(X)                                                                  \
   X(CUDA_OK, 0, CUDA_SUCCESS)                                                              \
   X(CUDA_OUT_OF_MEMORY, 2, CUDA_ERROR_OUT_OF_MEMORY)                                       \
+  X(CUDA_NOT_INITIALIZED, 3, CUDA_ERROR_NOT_INITIALIZED)                                   \
   X(CUDA_STUB_LIBRARY, 34, CUDA_ERROR_STUB_LIBRARY)                                        \
+  X(CUDA_DEVICE_UNAVAILABLE, 46, CUDA_ERROR_DEVICE_UNAVAILABLE)                            \
   X(CUDA_NO_DEVICE, 100, CUDA_ERROR_NO_DEVICE)                                             \
   X(CUDA_INVALID_CONTEXT, 201, CUDA_ERROR_INVALID_CONTEXT)                                 \
   X(CUDA_JIT_NOT_FOUND, 221, CUDA_ERROR_JIT_COMPILER_NOT_FOUND)                            \
   X(CUDA_UNSUPPORTED_PTX, 222, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)                         \
+  X(CUDA_JIT_DISABLED, 223, CUDA_ERROR_JIT_COMPILATION_DISABLED)                           \
   X(CUDA_NOT_READY, 600, CUDA_ERROR_NOT_READY)                                             \
   X(CUDA_ILLEGAL_ADDRESS, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                                 \
   X(CUDA_LAUNCH_TIMEOUT, 702, CUDA_ERROR_LAUNCH_TIMEOUT)                                   \
+  X(CUDA_CONTEXT_DESTROYED, 709, CUDA_ERROR_CONTEXT_IS_DESTROYED)                          \
   X(CUDA_ASSERT, 710, CUDA_ERROR_ASSERT)                                                   \
   X(CUDA_STACK_ERROR, 714, CUDA_ERROR_HARDWARE_STACK_ERROR)                                \
   X(CUDA_LAUNCH_FAILED, 719, CUDA_ERROR_LAUNCH_FAILED)                                     \
+  X(CUDA_SYSTEM_NOT_READY, 802, CUDA_ERROR_SYSTEM_NOT_READY)                               \
+  X(CUDA_DRIVER_MISMATCH, 803, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH)                          \
+  X(CUDA_COMPATIBILITY_UNSUPPORTED, 804, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE)        \
   X(CUDA_INVALID_CLUSTER_SIZE, 912, CUDA_ERROR_INVALID_CLUSTER_SIZE)                       \
   X(CUDA_DEVICE_MULTIPROCESSORS, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)             \
   X(CUDA_DEVICE_L2_BYTES, 38, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)                           \
@@ -31,6 +38,8 @@
   X(CUDA_FUNCTION_LARGE_CLUSTERS, 14, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) \
   X(CUDA_LAUNCH_CLUSTER, 4, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)                         \
   X(CUDA_LAUNCH_DEPENDENT, 6, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)       \
+  X(CUDA_PACKED_PARAMETERS, 1, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT)                      \
+  X(CUDA_PACKED_BYTES, 2, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)                              \
   X(CUDA_JIT_LOG, 5, CU_JIT_ERROR_LOG_BUFFER)                                              \
   X(CUDA_JIT_LOG_BYTES, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)                             \
   X(CUDA_CAPTURE_THREAD_LOCAL, 1, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)                     \
@@ -39,6 +48,7 @@
 #define DEFINE_CONSTANT(name, value, official) name = (value),
 enum { CUDA_CONSTANTS(DEFINE_CONSTANT) };
 #undef DEFINE_CONSTANT
+enum { CUDA_CONTAINED = 226 }; // CUDA_ERROR_CONTAINED, which older toolkits lack.
 
 typedef struct {
   int id;

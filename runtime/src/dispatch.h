@@ -4,7 +4,10 @@
 
 #include "open_bundle.h"
 
-enum { WORKSPACE_SPACING = 256 }; // Pieces begin at multiples of this, so that no two share a cache line.
+enum {
+  WORKSPACE_SPACING = 256, // Pieces begin at multiples of this, so that no two share a cache line.
+  MOST_GRID_HEIGHT = 65535,
+};
 
 // Each step fills its own part, and nothing is cleared beforehand.
 typedef struct {
@@ -15,11 +18,14 @@ typedef struct {
   const BundleVariant *variant;
   BoundCall bound;
   Workspace workspace;
+  // The queue that machine code fills. Each value is stored as 8 bytes, of which the next overwrites what is too much.
+  uint32_t grids[MOST_QUEUED_LAUNCHES * 3];
+  _Alignas(uint64_t) char parameters[MOST_QUEUED_BYTES + sizeof(uint64_t)];
 } Dispatch;
 
 // Finds the context, unless shapes alone are wanted and need none, and binds the call.
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                               StandIns *stand_ins, bool shapes_only);
+                               StandIns *stand_ins, Want want);
 // Picks the variant and lays out its workspace.
 tilecast_status choose_variant(Dispatch *dispatch);
 // Computes and checks every launch's grid, and the parameters of all but the first. Launches nothing.

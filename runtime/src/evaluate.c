@@ -1,24 +1,15 @@
 // The bytecode interpreter. Reading a bundle has checked every slot, argument and jump that the code names.
 #include "evaluate.h"
 
-Shortcut find_shortcut(const Program *program) {
-  size_t count = program->code.count;
-  if (count != 1 && count != 2) return (Shortcut){SHORTCUT_NONE};
-  const Bytecode *first = program->code.items, *last = first + count - 1;
-  int64_t number = last->operand;
-  uint8_t slot = (uint8_t)first->operand;
-  if (count == 1 && first->opcode == CODE_LOAD)
-    return (Shortcut){first->from_slot ? SHORTCUT_SLOT : SHORTCUT_LITERAL, slot, number};
-  if (count == 1 && !last->from_slot && !last->item) {
-    if (last->opcode == CODE_STRIDE && number >= 0) return (Shortcut){SHORTCUT_STRIDE, last->argument, number};
-    if (last->opcode == CODE_ALIGNED && is_power_of_2(number))
-      return (Shortcut){SHORTCUT_ALIGNED, last->argument, number};
-  } else if (first->opcode == CODE_LOAD && first->from_slot && !last->from_slot) {
-    if (last->opcode == CODE_LESS_EQUAL) return (Shortcut){SHORTCUT_AT_MOST, slot, number};
-    if (last->opcode == CODE_LESS && number > INT64_MIN) return (Shortcut){SHORTCUT_AT_MOST, slot, number - 1};
-    if (last->opcode == CODE_CDIV && is_power_of_2(number)) return (Shortcut){SHORTCUT_CDIV, slot, number};
+bool same_code(const Program *first, const Program *second) {
+  if (first->code.count != second->code.count) return false;
+  for (size_t i = 0; i < first->code.count; i++) {
+    const Bytecode *one = &first->code.items[i], *other = &second->code.items[i];
+    if (one->opcode != other->opcode || one->from_slot != other->from_slot || one->argument != other->argument ||
+        one->item != other->item || one->operand != other->operand)
+      return false;
   }
-  return (Shortcut){SHORTCUT_NONE};
+  return true;
 }
 
 static bool is_aligned(const tilecast_tensor *tensor, int64_t bytes) {
@@ -28,10 +19,14 @@ static bool is_aligned(const tilecast_tensor *tensor, int64_t bytes) {
   return tensor_address(tensor) % (uint64_t)bytes == 0;
 }
 
+static inline bool find_span(Span *span, const tilecast_tensor *tensor) {
+  if (span->tensor != tensor) span->tensor = tensor_span(tensor, &span->first, &span->end) ? tensor : NULL;
+  return span->tensor;
+}
+
 // An absent tensor passes every test of layout and measures 0, so a guard need not ask whether it is there.
-static inline ArithmeticFault read_property(Opcode opcode, const tilecast_tensor *tensor, int64_t operand,
-                                            int64_t *result) {
-  int64_t other;
+__attribute__((always_inline)) static inline ArithmeticFault
+read_property(Opcode opcode, const tilecast_tensor *tensor, int64_t operand, Span *span, int64_t *result) {
   if (opcode == CODE_ALIGNED && operand < 1) return FAULT_ZERO_DIVISOR;
   if (!tensor) {
     *result = opcode == CODE_ALIGNED || opcode == CODE_CONTIGUOUS;
@@ -51,14 +46,15 @@ static inline ArithmeticFault read_property(Opcode opcode, const tilecast_tensor
   case CODE_ADDRESS: *result = (int64_t)tensor_address(tensor); break;
   case CODE_ALIGNED: *result = is_aligned(tensor, operand); break;
   case CODE_CONTIGUOUS: *result = tensor_is_contiguous(tensor); break;
-  case CODE_FIRST_BYTE: return tensor_span(tensor, result, &other) ? FAULT_NONE : FAULT_OVERFLOW;
-  default: return tensor_span(tensor, &other, result) ? FAULT_NONE : FAULT_OVERFLOW;
+  default:
+    if (!find_span(span, tensor)) return FAULT_OVERFLOW;
+    *result = opcode == CODE_FIRST_BYTE ? span->first : span->end;
   }
   return FAULT_NONE;
 }
 
-__attribute__((always_inline)) static inline ArithmeticFault inspect(const Frame *frame, const Bytecode *code,
-                                                                     Opcode opcode, int64_t operand, int64_t *result) {
+__attribute__((always_inline)) static inline ArithmeticFault inspect(Frame *frame, const Bytecode *code, Opcode opcode,
+                                                                     int64_t operand, int64_t *result) {
   const tilecast_tensor *tensor = frame->tensors[code->argument];
   if (code->item && tensor) {
     uint64_t index = (uint64_t)frame->slots[code->item];
@@ -66,22 +62,18 @@ __attribute__((always_inline)) static inline ArithmeticFault inspect(const Frame
     tensor += index;
   }
   int64_t value = 0; // Keeps the caller's accumulator in a register.
-  ArithmeticFault fault = read_property(opcode, tensor, operand, &value);
+  ArithmeticFault fault = read_property(opcode, tensor, operand, &frame->spans[code->item != 0], &value);
   *result = value;
   return fault;
 }
 
-typedef struct {
-  int64_t value;
-  ArithmeticFault fault;
-} Outcome;
+static Evaluation run(Frame *frame, const Bytecode *code, const Bytecode *end);
 
-static Outcome run(Frame *frame, const Bytecode *code, const Bytecode *end);
-
-static Outcome run_loop(Frame *frame, const Bytecode *loop, int64_t begin) {
+static Evaluation run_loop(Frame *frame, const Bytecode *loop, int64_t begin) {
   int64_t end = frame->slots[loop->argument];
-  if (end > begin && (uint64_t)end - (uint64_t)begin > (uint64_t)frame->longest_loop) return (Outcome){0, FAULT_RANGE};
-  Outcome outcome = {0};
+  if (end > begin && (uint64_t)end - (uint64_t)begin > (uint64_t)frame->longest_loop)
+    return (Evaluation){0, FAULT_RANGE};
+  Evaluation outcome = {0};
   for (int64_t i = begin; i < end && !outcome.value && !outcome.fault; i++) {
     frame->slots[loop->item] = i;
     outcome = run(frame, loop + 1, loop + 1 + loop->operand);
@@ -89,18 +81,34 @@ static Outcome run_loop(Frame *frame, const Bytecode *loop, int64_t begin) {
   return outcome;
 }
 
-__attribute__((noinline)) static Outcome run_rare(Frame *frame, const Bytecode *code, int64_t value) {
-  Outcome outcome = {0};
+__attribute__((always_inline)) static inline Evaluation step(Frame *frame, const Bytecode *code, Opcode opcode,
+                                                             int64_t value) {
   bool chunked = frame->chunk_list == code->argument;
-  if (code->opcode == CODE_LOOP) return run_loop(frame, code, value);
-  if (code->opcode == CODE_CHUNK_BEGIN) return (Outcome){chunked ? frame->chunk_begin : 0};
-  if (code->opcode == CODE_CHUNK_END)
-    return (Outcome){chunked ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument]};
-  if (code->opcode < CODE_STORE)
-    outcome.fault = checked_arithmetic(code->opcode, value, operand_of(frame, code), &outcome.value);
-  else
-    outcome.fault = inspect(frame, code, code->opcode, operand_of(frame, code), &outcome.value);
-  return outcome;
+  if (opcode == CODE_LOOP) return run_loop(frame, code, value);
+  if (opcode == CODE_CHUNK_BEGIN) return (Evaluation){chunked ? frame->chunk_begin : 0};
+  if (opcode == CODE_CHUNK_END)
+    return (Evaluation){chunked ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument]};
+  ArithmeticFault fault = opcode < CODE_STORE ? checked_arithmetic(opcode, value, operand_of(frame, code), &value)
+                                              : inspect(frame, code, opcode, operand_of(frame, code), &value);
+  return (Evaluation){value, (int)fault};
+}
+
+__attribute__((noinline)) static Evaluation run_rare(Frame *frame, const Bytecode *code, int64_t value) {
+  return step(frame, code, code->opcode, value);
+}
+
+// Those that loops over a list call for each item have a function each, which need not tell the opcodes apart.
+#define OWN_STEPS(X) X(CODE_GCD) X(CODE_STRIDE) X(CODE_CONTIGUOUS) X(CODE_FIRST_BYTE) X(CODE_END_BYTE)
+#define DEFINE_STEP(opcode)                                                            \
+  static Evaluation step_##opcode(Frame *frame, const Bytecode *code, int64_t value) { \
+    return step(frame, code, opcode, value);                                           \
+  }
+#define LIST_STEP(opcode) [opcode] = step_##opcode,
+OWN_STEPS(DEFINE_STEP)
+
+Step step_for(Opcode opcode) {
+  static const Step STEPS[CODE_COUNT] = {OWN_STEPS(LIST_STEP)};
+  return STEPS[opcode] ? STEPS[opcode] : run_rare;
 }
 
 // Each handler jumps straight to the next one, which costs less than a switch in a loop. The commonest
@@ -121,16 +129,16 @@ __attribute__((noinline)) static Outcome run_rare(Frame *frame, const Bytecode *
 #define NEXT(skipped) \
   do { \
     code += 1 + (skipped); \
-    if (code >= end) return (Outcome){value}; \
+    if (code >= end) return (Evaluation){value}; \
     goto *HANDLERS[code->opcode]; \
   } while (0)
 #define CHECKED(step) \
-  if (__builtin_expect((fault = (step)) != FAULT_NONE, 0)) return (Outcome){0, fault}; \
+  if (__builtin_expect((fault = (step)) != FAULT_NONE, 0)) return (Evaluation){0, fault}; \
   NEXT(0);
 #define ARITHMETIC(opcode) on_##opcode: CHECKED(checked_arithmetic(opcode, value, operand_of(frame, code), &value))
 #define PROPERTY(opcode) on_##opcode: CHECKED(inspect(frame, code, opcode, operand_of(frame, code), &value))
 
-static Outcome run(Frame *frame, const Bytecode *code, const Bytecode *end) {
+static Evaluation run(Frame *frame, const Bytecode *code, const Bytecode *end) {
   static const void *const HANDLERS[CODE_COUNT] = {
       CONTROL(OWN_HANDLER) COMMON_ARITHMETIC(OWN_HANDLER) COMMON_PROPERTIES(OWN_HANDLER) RARE(RARE_HANDLER)};
   int64_t value = 0;
@@ -145,15 +153,15 @@ on_CODE_JUMP: NEXT(code->operand);
 on_CODE_JUMP_IF_ZERO: NEXT(value ? 0 : code->operand);
 on_CODE_JUMP_UNLESS_ZERO: NEXT(value ? code->operand : 0);
 on_rare:;
-  Outcome outcome = run_rare(frame, code, value);
-  if (outcome.fault) return (Outcome){0, outcome.fault};
+  Evaluation outcome = run_rare(frame, code, value);
+  if (outcome.fault) return (Evaluation){0, outcome.fault};
   value = outcome.value;
   NEXT(code->opcode == CODE_LOOP ? code->operand : 0);
 }
 // clang-format on
 
 int64_t interpret(Frame *frame, const Program *program) {
-  Outcome outcome = run(frame, program->code.items, program->code.items + program->code.count);
+  Evaluation outcome = run(frame, program->code.items, program->code.items + program->code.count);
   if (outcome.fault && !frame->fault) {
     frame->fault = outcome.fault;
     frame->faulty = program;

@@ -7,15 +7,29 @@
 #include "tensor.h"
 
 typedef struct {
+  const tilecast_tensor *tensor;
+  int64_t first, end;
+} Span;
+
+struct Frame {
   // The first fault and where it was. A program that faults gives 0, so several can run before anyone looks.
   ArithmeticFault fault;
   const Program *faulty;
   int64_t longest_loop;
-  int64_t chunk_list, chunk_begin, chunk_end;     // `chunk_list` is -1 outside a launch over a list.
+  int64_t chunk_list, chunk_begin, chunk_end; // `chunk_list` is -1 outside a launch over a list.
+  Span spans[2]; // The latest of a tensor and of a list's item, since `overlaps` asks for each twice.
   const tilecast_tensor *tensors[MOST_ARGUMENTS]; // Null if absent; of a list, the first.
   int64_t slots[SLOT_COUNT];
-} Frame;
+};
 
+static inline void reset_frame(Frame *frame) {
+  frame->fault = FAULT_NONE;
+  frame->longest_loop = MOST_RANGE;
+  frame->chunk_list = -1;
+  frame->spans[0].tensor = frame->spans[1].tensor = NULL;
+}
+
+bool same_code(const Program *first, const Program *second);
 int64_t interpret(Frame *frame, const Program *program);
 
 static inline int64_t operand_of(const Frame *frame, const Bytecode *code) {
@@ -26,24 +40,27 @@ static inline bool is_power_of_2(int64_t number) {
   return number > 0 && (number & (number - 1)) == 0;
 }
 
-Shortcut find_shortcut(const Program *program);
+// One instruction that is not a load, a store or a jump, for machine code to call.
+typedef Evaluation (*Step)(Frame *frame, const Bytecode *code, int64_t accumulator);
+Step step_for(Opcode opcode);
 
-static inline bool is_literal(const Program *program) {
-  return program->shortcut.kind == SHORTCUT_LITERAL;
+static inline bool is_one_load(const Program *program) {
+  return program->code.count == 1 && program->code.items->opcode == CODE_LOAD;
 }
 
-__attribute__((always_inline)) static inline int64_t evaluate(Frame *frame, const Program *program) {
-  int64_t number = program->shortcut.number;
-  size_t kind = program->shortcut.kind, index = program->shortcut.index;
-  if (kind == SHORTCUT_SLOT) return frame->slots[index];
-  if (kind == SHORTCUT_STRIDE && frame->tensors[index] && number < frame->tensors[index]->ndim)
-    return tensor_stride(frame->tensors[index], (int)number);
-  if (kind == SHORTCUT_ALIGNED)
-    return !frame->tensors[index] || !(tensor_alignment_bits(frame->tensors[index]) & (uint64_t)(number - 1));
-  if (kind == SHORTCUT_AT_MOST) return frame->slots[index] <= number;
-  if (kind == SHORTCUT_CDIV)
-    return (frame->slots[index] >> __builtin_ctzll((uint64_t)number)) + ((frame->slots[index] & (number - 1)) != 0);
-  return kind == SHORTCUT_LITERAL ? number : interpret(frame, program);
+static inline bool is_literal(const Program *program) {
+  return is_one_load(program) && !program->code.items->from_slot;
+}
+
+static inline int64_t literal_of(const Program *program) {
+  return program->code.items->operand;
+}
+
+static inline int64_t evaluate(Frame *frame, const Program *program) {
+  if (!program->native)
+    return is_one_load(program) ? operand_of(frame, program->code.items) : interpret(frame, program);
+  Evaluation outcome = program->native(frame);
+  return outcome.fault ? interpret(frame, program) : outcome.value;
 }
 
 #endif

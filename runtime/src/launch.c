@@ -1,13 +1,13 @@
 // A launch from end to end: bind the call, pick a variant, compute grids and parameters, and hand them to the driver.
-#include "replay.h"
+#include "dispatch.h"
 #include "tensor.h"
 
 #include <inttypes.h>
 
-enum { DEPENDENT_CAPABILITY = 90, MOST_GRID_HEIGHT = 65535 };
+enum { DEPENDENT_CAPABILITY = 90 };
 
-static tilecast_status take_call(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                                 bool needs_gpu) {
+static inline tilecast_status take_call(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
+                                        bool needs_gpu) {
   if (!kernel || !call) return REFUSE(TILECAST_ERROR_ARGUMENT, "the kernel or the call is null");
   if (call->struct_size != sizeof *call) {
     TRY(read_sized(&dispatch->resized, sizeof *call, call, "tilecast_call"));
@@ -18,24 +18,26 @@ static tilecast_status take_call(Dispatch *dispatch, const tilecast_kernel *kern
   return needs_gpu ? current_context(kernel->bundle, call, &dispatch->context) : TILECAST_OK;
 }
 
-static tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins, bool shapes_only) {
+static inline tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins, Want want) {
   BoundCall *bound = &dispatch->bound;
   bound->kernel = dispatch->kernel->model;
   bound->stand_ins = stand_ins;
-  bound->shapes_only = shapes_only;
+  bound->want = want;
   bound->device = gpu->location;
   bound->frame.slots[SLOT_MULTIPROCESSORS] = gpu->multiprocessors;
   bound->frame.slots[SLOT_SHARED_LIMIT] = gpu->shared_limit;
   bound->frame.slots[SLOT_CAPABILITY] = gpu->capability;
-  return bind_call(bound, dispatch->call);
+  reset_frame(&bound->frame);
+  NativeBind bind = want == WANT_VARIANT ? bound->kernel->bind : bound->kernel->bind_for_shapes;
+  return bind && bind(&bound->frame, dispatch->call) ? TILECAST_OK : bind_call(bound, dispatch->call);
 }
 
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                               StandIns *stand_ins, bool shapes_only) {
+                               StandIns *stand_ins, Want want) {
   static const Gpu NO_GPU;
-  bool needs_gpu = !shapes_only || (kernel && kernel->shapes_need_gpu);
+  bool needs_gpu = want == WANT_VARIANT || (kernel && kernel->shapes_need_gpu);
   TRY(take_call(dispatch, kernel, call, needs_gpu));
-  return bind_to_gpu(dispatch, needs_gpu ? &dispatch->context->gpu : &NO_GPU, stand_ins, shapes_only);
+  return bind_to_gpu(dispatch, needs_gpu ? &dispatch->context->gpu : &NO_GPU, stand_ins, want);
 }
 
 static tilecast_status lay_out_workspace(Dispatch *dispatch) {
@@ -96,25 +98,35 @@ typedef struct {
   int64_t items, sum;
 } Carry;
 
-// A call that is refused must have written nothing, so all its launches are checked before the first is issued.
-typedef enum {
-  PASS_QUEUE,     // Keeps each launch, to issue them all at the end.
-  PASS_REHEARSAL, // For launches that are too many to keep: checks them,
-  PASS_ISSUE,     // and then computes them again and issues each at once.
-} Pass;
-
 typedef struct {
   Dispatch *dispatch;
-  Pass pass;
+  bool rehearsal; // Checks the launches and issues none.
   size_t count;
-  void **next_pointer;
-  char *next_bytes;
-  LaunchRequest queue[MOST_QUEUED_LAUNCHES];
   Carry carries[MOST_PARAMETERS];
-  void *pointers[MOST_PARAMETERS];
   // Every value is stored as 8 bytes, of which the next value overwrites what is too much.
-  _Alignas(uint64_t) char bytes[MOST_PARAMETER_BYTES + sizeof(uint64_t)];
+  _Alignas(uint64_t) char bytes[MOST_QUEUED_BYTES + MOST_PARAMETER_BYTES + sizeof(uint64_t)];
 } Launcher;
+
+static inline tilecast_status issue(const Dispatch *dispatch, const BundleLaunch *launches, size_t count,
+                                    const uint32_t *grids, const char *parameters) {
+  const Context *context = dispatch->context;
+  bool may_depend = context->target->capability >= DEPENDENT_CAPABILITY;
+  LaunchRequest request = {launches,
+                           count,
+                           grids,
+                           parameters,
+                           context->functions,
+                           may_depend,
+                           dispatch->call->stream,
+                           &dispatch->bound,
+                           dispatch->variant,
+                           &dispatch->workspace};
+  Driver *driver = dispatch->kernel->bundle->driver;
+  tilecast_status status = driver->launch(driver, &request);
+  if (status == TILECAST_OK) return status;
+  return REFUSE(status, "%s, variant %s: %s", dispatch->bound.kernel->name, dispatch->variant->name,
+                tilecast_last_error());
+}
 
 static inline void store(char *place, int64_t value) {
   memcpy(place, &value, sizeof value);
@@ -132,8 +144,7 @@ static inline tilecast_status store_checked(const Dispatch *dispatch, const Bund
                 dispatch->bound.kernel->name, parameter->name, value, tilecast_dtype_name(parameter->dtype));
 }
 
-__attribute__((noinline)) static tilecast_status pack_column(Dispatch *dispatch, const BundleParameter *parameter,
-                                                             char *place) {
+static tilecast_status pack_column(Dispatch *dispatch, const BundleParameter *parameter, char *place) {
   Frame *frame = &dispatch->bound.frame;
   char *end = place + parameter->bytes;
   for (int64_t item = frame->chunk_begin; item < frame->chunk_end; item++)
@@ -156,8 +167,7 @@ static void carry_up_to(Frame *frame, const Program *value, Carry *carry, int64_
   }
 }
 
-__attribute__((noinline)) static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *parameter,
-                                                             char *place, Carry *carry) {
+static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *parameter, char *place, Carry *carry) {
   Frame *frame = &dispatch->bound.frame;
   if (parameter->kind == PARAMETER_CHUNK_PREFIX) *carry = (Carry){frame->chunk_begin};
   char *end = place + parameter->bytes;
@@ -170,38 +180,24 @@ __attribute__((noinline)) static tilecast_status pack_prefix(Dispatch *dispatch,
   return TILECAST_OK;
 }
 
-__attribute__((noinline)) static tilecast_status pack_parameter(Launcher *launcher, const BundleParameter *parameter,
-                                                                size_t index, char *place) {
-  Dispatch *dispatch = launcher->dispatch;
-  if (parameter->kind == PARAMETER_VALUE)
-    return store_checked(dispatch, parameter, place, evaluate(&dispatch->bound.frame, &parameter->value));
-  if (parameter->kind == PARAMETER_COLUMN) return pack_column(dispatch, parameter, place);
-  if (parameter->kind != PARAMETER_WORKSPACE) return pack_prefix(dispatch, parameter, place, &launcher->carries[index]);
-  store(place, (int64_t)((uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[parameter->index]));
-  return TILECAST_OK;
-}
-
-// Where the caller keeps a parameter that is a stride, or null. The driver only reads it.
-static inline void *stride_in_place(const Frame *frame, const BundleParameter *parameter) {
-  if (!parameter->whole_stride) return NULL;
-  const Shortcut *stride = &parameter->value.shortcut;
-  const tilecast_tensor *tensor = frame->tensors[stride->index];
-  return tensor && tensor->strides && stride->number < tensor->ndim ? (void *)&tensor->strides[stride->number] : NULL;
-}
-
-// Most parameters are passed straight from their slots, whose low bytes come first. Inlined, the loop would spill.
-__attribute__((noinline)) static tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
-  Frame *frame = &launcher->dispatch->bound.frame;
-  void **pointer = launcher->next_pointer;
-  const BundleParameter *parameter = launch->parameters.items;
-  for (void **end = pointer + launch->parameters.count; pointer != end; pointer++, parameter++) {
-    if (parameter->slot) {
-      *pointer = &frame->slots[parameter->slot];
-    } else if (!(*pointer = stride_in_place(frame, parameter))) {
-      *pointer = launcher->next_bytes + parameter->offset;
-      TRY(pack_parameter(launcher, parameter, (size_t)(pointer - launcher->next_pointer), *pointer));
-    }
+static tilecast_status pack_parameter(Dispatch *dispatch, const BundleParameter *parameter, char *place, Carry *carry) {
+  Frame *frame = &dispatch->bound.frame;
+  switch (parameter->kind) {
+  case PARAMETER_ARGUMENT: store(place, frame->slots[SLOT_ARGUMENTS + parameter->index]); return TILECAST_OK;
+  case PARAMETER_WORKSPACE:
+    store(place, (int64_t)((uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[parameter->index]));
+    return TILECAST_OK;
+  case PARAMETER_VALUE: return store_checked(dispatch, parameter, place, evaluate(frame, &parameter->value));
+  case PARAMETER_COLUMN: return pack_column(dispatch, parameter, place);
+  default: return pack_prefix(dispatch, parameter, place, carry);
   }
+}
+
+static tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
+  Carry *carry = launcher->carries;
+  FOR_ITEMS (parameter, launch->parameters)
+    TRY(pack_parameter(launcher->dispatch, parameter, launcher->bytes + launch->queue_offset + parameter->offset,
+                       carry++));
   return check_fault(&launcher->dispatch->bound);
 }
 
@@ -214,7 +210,7 @@ __attribute__((cold, noinline)) static tilecast_status refuse_grid(const Dispatc
                 launch->cluster ? launch->cluster : 1, INT32_MAX, MOST_GRID_HEIGHT, MOST_GRID_HEIGHT);
 }
 
-static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launch) {
+static tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launch) {
   Dispatch *dispatch = launcher->dispatch;
   Frame *frame = &dispatch->bound.frame;
   if (program_given(&launch->condition) && !evaluate(frame, &launch->condition)) return check_fault(&dispatch->bound);
@@ -225,26 +221,13 @@ static inline tilecast_status launch_once(Launcher *launcher, const BundleLaunch
       (launch->cluster > 1 && grid[0] % launch->cluster))
     return refuse_grid(dispatch, launch, grid);
   // The first launch's parameters fail before anything has run, so they need no rehearsal.
-  if (launcher->count++ || launcher->pass != PASS_REHEARSAL) TRY(pack_parameters(launcher, launch));
-  if (launcher->pass == PASS_REHEARSAL) return TILECAST_OK;
-  bool dependent = launch->dependent && dispatch->context->target->capability >= DEPENDENT_CAPABILITY;
-  LaunchRequest *request = &launcher->queue[launcher->pass == PASS_QUEUE ? launcher->count - 1 : 0];
-  *request = (LaunchRequest){launch,
-                             &dispatch->context->functions[launch->module],
-                             {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
-                             dependent,
-                             dispatch->call->stream,
-                             launcher->next_pointer,
-                             &dispatch->bound,
-                             dispatch->variant,
-                             &dispatch->workspace};
-  if (launcher->pass == PASS_ISSUE) return issue(dispatch->kernel, request);
-  launcher->next_pointer += launch->parameters.count;
-  launcher->next_bytes += launch->parameter_bytes + -launch->parameter_bytes % sizeof(uint64_t);
-  return TILECAST_OK;
+  if (launcher->count++ || !launcher->rehearsal) TRY(pack_parameters(launcher, launch));
+  if (launcher->rehearsal) return TILECAST_OK;
+  return issue(dispatch, launch, 1, (uint32_t[]){(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
+               launcher->bytes);
 }
 
-__attribute__((noinline)) static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
+static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
   Frame *frame = &launcher->dispatch->bound.frame;
   int64_t length = frame->slots[SLOT_ARGUMENTS + launch->list];
   memset(launcher->carries, 0, launch->parameters.count * sizeof(Carry));
@@ -258,23 +241,19 @@ __attribute__((noinline)) static tilecast_status launch_chunks(Launcher *launche
   return TILECAST_OK;
 }
 
-static tilecast_status run_launches(Dispatch *dispatch, Pass pass, size_t *count) {
+static tilecast_status run_launches(Dispatch *dispatch, bool rehearsal, size_t *count) {
   Launcher launcher;
   launcher.dispatch = dispatch;
-  launcher.pass = pass;
-  launcher.next_pointer = launcher.pointers;
-  launcher.next_bytes = launcher.bytes;
+  launcher.rehearsal = rehearsal;
   launcher.count = 0;
   FOR_ITEMS (launch, dispatch->variant->launches)
     TRY(launch->list_capacity ? launch_chunks(&launcher, launch) : launch_once(&launcher, launch));
-  if (pass == PASS_QUEUE) record_launches(dispatch, launcher.queue, launcher.count);
-  for (size_t i = 0; pass == PASS_QUEUE && i < launcher.count; i++) TRY(issue(dispatch->kernel, &launcher.queue[i]));
   *count = launcher.count;
   return TILECAST_OK;
 }
 
-__attribute__((noinline)) tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
-  return run_launches(dispatch, PASS_REHEARSAL, count);
+tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
+  return run_launches(dispatch, true, count);
 }
 
 static tilecast_status check_workspace(const Dispatch *dispatch) {
@@ -289,22 +268,33 @@ static tilecast_status check_workspace(const Dispatch *dispatch) {
   return TILECAST_OK;
 }
 
-// The steps are short, so calls between them would be a good part of the time.
-__attribute__((flatten, noinline)) static tilecast_status dispatch_in_full(Dispatch *dispatch) {
-  tilecast_bundle *bundle = dispatch->kernel->bundle;
-  TRY(bind_to_gpu(dispatch, &dispatch->context->gpu, NULL, false));
-  if (!dispatch->context->prepared && !bundle->lazy) TRY(prepare_context(bundle, dispatch->context));
+static bool has_one_launch(const Dispatch *dispatch) {
+  const BundleLaunch *first = dispatch->variant->launches.items;
+  return dispatch->variant->launches.count == 1 &&
+         (!first->list_capacity || dispatch->bound.frame.slots[SLOT_ARGUMENTS + first->list] <= first->list_capacity);
+}
+
+// A call that is refused must have written nothing, so all its launches are checked before the first is issued.
+__attribute__((noinline)) static tilecast_status choose_and_launch(Dispatch *dispatch) {
   TRY(choose_variant(dispatch));
   if (dispatch->workspace.bytes) TRY(check_workspace(dispatch));
   size_t count;
-  if (!dispatch->variant->queueable) TRY(rehearse_launches(dispatch, &count));
-  return run_launches(dispatch, dispatch->variant->queueable ? PASS_QUEUE : PASS_ISSUE, &count);
+  if (!has_one_launch(dispatch)) TRY(rehearse_launches(dispatch, &count));
+  return run_launches(dispatch, false, &count);
 }
 
-__attribute__((flatten)) tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {
+tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {
   Dispatch dispatch;
-  tilecast_status status;
+  BoundCall *bound = &dispatch.bound;
   TRY(take_call(&dispatch, kernel, call, true));
-  if (replay_call(dispatch.context->recordings, kernel, dispatch.call, &status)) return status;
-  return dispatch_in_full(&dispatch);
+  Context *context = dispatch.context;
+  TRY(bind_to_gpu(&dispatch, &context->gpu, NULL, WANT_VARIANT));
+  if (!context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, context));
+  NativePlan plan = dispatch.call->variant ? NULL : bound->specialisation->plan;
+  if (!plan || !plan(&bound->frame, &context->variants[bound->specialisation->first_variant]))
+    return choose_and_launch(&dispatch);
+  const BundleVariant *variant = dispatch.variant;
+  return !variant->launches.count
+             ? TILECAST_OK
+             : issue(&dispatch, variant->launches.items, variant->launches.count, dispatch.grids, dispatch.parameters);
 }

@@ -13,6 +13,7 @@ enum {
   MOST_PARAMETERS = 256,
   MOST_SHARED_CONDITIONS = 64,
   MOST_QUEUED_LAUNCHES = 8,
+  MOST_QUEUED_BYTES = 2048,
   MOST_PARAMETER_BYTES = 32764,
   WORKSPACE_ALIGNMENT = 16, // What a kernel may assume of a piece's address.
 };
@@ -118,8 +119,6 @@ typedef struct {
   uint32_t width; // Values for each item of a column, from 1.
   // Computed on reading.
   uint32_t offset, bytes;
-  uint32_t slot;     // Holds the parameter as it is passed; 0 if none does.
-  bool whole_stride; // It is a tensor's stride, in 64 bits.
 } BundleParameter;
 
 typedef struct {
@@ -136,7 +135,9 @@ typedef struct {
   // and parameters are computed anew each time, and see the chunk as `chunk(NAME)`.
   uint32_t list, list_capacity;
 
-  uint32_t parameter_bytes; // Computed on reading.
+  // Computed on reading.
+  uint32_t parameter_bytes;
+  uint32_t queue_offset; // Where they lie among those of the variant's launches; at most MOST_QUEUED_BYTES.
 } BundleLaunch;
 
 typedef struct {
@@ -165,6 +166,11 @@ typedef struct {
   bool queueable;             // The parameters of all its launches can be held at once.
 } BundleVariant;
 
+// Machine code, or null. Each gives false to leave the call to the C path. See native.h.
+typedef struct VariantState VariantState;
+typedef bool (*NativeBind)(Frame *frame, const tilecast_call *call);
+typedef bool (*NativePlan)(Frame *frame, const VariantState *states);
+
 typedef struct {
   const char *name, *value;
 } BundleConstant;
@@ -188,8 +194,8 @@ typedef struct {
   // Guards repeat one another's conditions, so a call computes each of these at most once.
   const Program *conditions[MOST_SHARED_CONDITIONS];
   size_t condition_count;
-  uint64_t scalars_read;      // A bit for each argument that an expression reads as a number.
-  uint64_t address_bits_read; // Of any tensor, by any expression.
+  Program *programs; // The first of all that are worth compiling.
+  NativePlan plan;
 } BundleSpecialisation;
 
 typedef struct {
@@ -198,6 +204,9 @@ typedef struct {
   bool hidden;
   ARRAY(BundleSpecialisation) specialisations;
   Blob metadata; // Opaque to the runtime.
+  // Computed on reading.
+  NativeBind bind;
+  NativeBind bind_for_shapes; // Takes a call without its outputs, and looks at no tensor's memory.
 } BundleKernel;
 
 typedef struct {
@@ -213,5 +222,9 @@ typedef struct {
 // What an open bundle holds, for the command and the tests.
 const BundleModel *model_of_bundle(const tilecast_bundle *bundle);
 const BundleKernel *model_of_kernel(const tilecast_kernel *kernel);
+
+// For the Python package: `tilecast_output_shapes` for a call that is about to be launched, and so checked, anyway.
+// Over a long list the requirements are most of the work. It gives no usable message.
+bool likely_output_shapes(const tilecast_kernel *kernel, const tilecast_call *call, tilecast_shape *shapes);
 
 #endif

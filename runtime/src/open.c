@@ -1,15 +1,17 @@
 // Opens and closes bundles, and finds their kernels.
-#include "replay.h"
+#include "native.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { KNOWN_FLAGS = TILECAST_OPEN_BORROW | TILECAST_OPEN_PTX_ONLY | TILECAST_OPEN_LAZY };
+enum { HUGE_PAGE_BYTES = 1 << 21 };
+enum { KNOWN_FLAGS = TILECAST_OPEN_BORROW | TILECAST_OPEN_PTX_ONLY | TILECAST_OPEN_LAZY | TILECAST_OPEN_INTERPRET };
 
 static tilecast_status force_target(tilecast_bundle *bundle, const char *name) {
   Message known = {0};
@@ -28,7 +30,6 @@ static tilecast_status list_kernels(tilecast_bundle *bundle) {
   FOR_ITEMS (model, bundle->model.kernels) {
     tilecast_kernel *kernel = &bundle->kernels[model->hidden ? --hidden : bundle->listed_kernels++];
     *kernel = (tilecast_kernel){bundle, model};
-    find_likeness(kernel);
     TRY(describe_signatures(kernel, &bundle->pool));
   }
   return TILECAST_OK;
@@ -43,6 +44,7 @@ static tilecast_status fill_bundle(tilecast_bundle *bundle, const void *data, si
   bundle->lazy = bundle->simulated || (options->flags & TILECAST_OPEN_LAZY);
   bundle->ptx_only = options->flags & TILECAST_OPEN_PTX_ONLY;
   if (options->target) TRY(force_target(bundle, options->target));
+  if (!(options->flags & TILECAST_OPEN_INTERPRET)) native_bundle(bundle);
   return list_kernels(bundle);
 }
 
@@ -104,6 +106,15 @@ static tilecast_status read_start(int file, void *data, size_t size) {
   return TILECAST_OK;
 }
 
+// Faulting in small pages takes longer than reading the file, so a large one asks for huge pages. Free it with `free`.
+static void *allocate_for_file(size_t size) {
+  if (size < HUGE_PAGE_BYTES) return malloc(size);
+  size += -size % HUGE_PAGE_BYTES;
+  void *data = aligned_alloc(HUGE_PAGE_BYTES, size);
+  if (data) madvise(data, size, MADV_HUGEPAGE);
+  return data;
+}
+
 // The header is checked first, so that a large file of another kind is not read. A mapping would save a copy, but would
 // let a later change to the file crash the process.
 static tilecast_status open_file(int file, const tilecast_options *options, tilecast_bundle **bundle) {
@@ -114,7 +125,7 @@ static tilecast_status open_file(int file, const tilecast_options *options, tile
   BundleHeader header;
   TRY(read_start(file, &header, size < sizeof header ? size : sizeof header));
   TRY(check_header(&header, size));
-  void *data = malloc(size);
+  void *data = allocate_for_file(size);
   if (!data) return REFUSE_NO_MEMORY();
   tilecast_status status = read_start(file, data, size);
   if (status == TILECAST_OK) return open_bytes(data, size, data, options, bundle);
@@ -136,6 +147,7 @@ void tilecast_close(tilecast_bundle *bundle) {
   release_contexts(bundle);
   if (!bundle->simulated) free(bundle->driver);
   pthread_mutex_destroy(&bundle->lock);
+  x86_close(&bundle->machine_code);
   pool_release(&bundle->pool);
   free(bundle->bytes);
   free(bundle);

@@ -4,6 +4,7 @@
 
 #include "driver.h"
 #include "format.h"
+#include "x86.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,12 +18,11 @@ typedef enum {
   VARIANT_UNSCHEDULABLE,
 } VariantReadiness;
 
-typedef struct {
-  _Atomic uint8_t readiness;
-  bool offered; // Dispatch may take it without being forced.
-} VariantState;
-
-typedef struct Recordings Recordings; // See replay.h.
+// Machine code reads both fields.
+struct VariantState {
+  _Atomic uint32_t readiness;
+  uint32_t offered; // Dispatch may take it without being forced.
+};
 
 // Launches read a context without a lock: it is complete before it is linked in, and stays until the bundle is closed.
 typedef struct Context Context;
@@ -33,7 +33,6 @@ struct Context {
   _Atomic bool prepared;
   VariantState *variants; // All the bundle's.
   Function *functions;    // One for each module.
-  Recordings *recordings; // Null on the simulator, which needs the whole of each call.
 };
 
 typedef struct {
@@ -41,19 +40,10 @@ typedef struct {
   tilecast_dimension_info *dimensions;
 } SignatureInfo;
 
-// What two calls of a kernel must agree in, besides their tensors' descriptions, to give the same launches.
-typedef struct {
-  bool possible; // Not if an expression reads a whole address.
-  uint64_t address_bits;
-  uint64_t scalars; // A bit for each argument.
-  uint64_t hashed;  // Likewise: the tensors whose sizes say where to look for a recording.
-} Likeness;
-
 struct tilecast_kernel {
   tilecast_bundle *bundle;
   const BundleKernel *model;
   bool shapes_need_gpu; // Its signature reads the GPU's properties.
-  Likeness likeness;
   tilecast_kernel_info info;
   SignatureInfo *signatures;
 };
@@ -69,6 +59,7 @@ struct tilecast_bundle {
   size_t listed_kernels;
   void *bytes; // Null if they are borrowed.
   Pool pool;
+  Assembler machine_code;
   pthread_mutex_t lock; // For all that changes after opening.
 };
 

@@ -8,12 +8,12 @@
     if (!(pointer)) return REFUSE(TILECAST_ERROR_ARGUMENT, "'%s' is null", #pointer); \
   } while (0)
 
-tilecast_status tilecast_output_shapes(const tilecast_kernel *kernel, const tilecast_call *call,
-                                       tilecast_shape *shapes) {
+static tilecast_status find_shapes(const tilecast_kernel *kernel, const tilecast_call *call, Want want,
+                                   tilecast_shape *shapes) {
   Dispatch dispatch;
   StandIns stand_ins;
   REQUIRE_PLACE(shapes);
-  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, true));
+  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, want));
   for (size_t i = 0; i < dispatch.bound.specialisation->arguments.count; i++) {
     const BundleArgument *argument = &dispatch.bound.specialisation->arguments.items[i];
     shapes[i] = (tilecast_shape){.ndim = -1};
@@ -23,11 +23,20 @@ tilecast_status tilecast_output_shapes(const tilecast_kernel *kernel, const tile
   return check_fault(&dispatch.bound);
 }
 
+tilecast_status tilecast_output_shapes(const tilecast_kernel *kernel, const tilecast_call *call,
+                                       tilecast_shape *shapes) {
+  return find_shapes(kernel, call, WANT_SHAPES, shapes);
+}
+
+bool likely_output_shapes(const tilecast_kernel *kernel, const tilecast_call *call, tilecast_shape *shapes) {
+  return find_shapes(kernel, call, WANT_LIKELY_SHAPES, shapes) == TILECAST_OK;
+}
+
 tilecast_status tilecast_workspace_size(const tilecast_kernel *kernel, const tilecast_call *call, size_t *bytes) {
   Dispatch dispatch;
   StandIns stand_ins;
   REQUIRE_PLACE(bytes);
-  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, false));
+  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, WANT_VARIANT));
   TRY(choose_variant(&dispatch));
   *bytes = dispatch.workspace.bytes;
   return TILECAST_OK;
@@ -39,7 +48,7 @@ tilecast_status tilecast_choose(const tilecast_kernel *kernel, const tilecast_ca
   REQUIRE_PLACE(choice);
   if (choice->struct_size < sizeof(size_t))
     return REFUSE(TILECAST_ERROR_ARGUMENT, "set struct_size to sizeof(tilecast_choice)");
-  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, false));
+  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, WANT_VARIANT));
   TRY(choose_variant(&dispatch));
   tilecast_choice result = {choice->struct_size,
                             (size_t)(dispatch.bound.specialisation - kernel->model->specialisations.items),
@@ -121,7 +130,7 @@ tilecast_status tilecast_explain(const tilecast_kernel *kernel, const tilecast_c
   Dispatch dispatch;
   StandIns stand_ins;
   REQUIRE_PLACE(report);
-  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, false));
+  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, WANT_VARIANT));
   bool taken = false;
   FOR_ITEMS (variant, dispatch.bound.specialisation->variants) {
     if (state_of(&dispatch, variant)->readiness == VARIANT_OTHER_TARGET) continue;

@@ -65,10 +65,9 @@ static void unload(Driver *driver, const Gpu *gpu, const Function *functions, si
 }
 
 static int64_t tensor_count(const BoundCall *bound, size_t index) {
-  if (!bound->frame.tensors[index]) return 0;
-  return bound->specialisation->arguments.items[index].kind == TILECAST_LIST
-             ? bound->frame.slots[SLOT_ARGUMENTS + index]
-             : 1;
+  tilecast_kind kind = bound->specialisation->arguments.items[index].kind;
+  if (kind > TILECAST_LIST || !bound->frame.tensors[index]) return 0;
+  return kind == TILECAST_LIST ? bound->frame.slots[SLOT_ARGUMENTS + index] : 1;
 }
 
 // Each tensor, of a list only the launch's chunk, and each workspace piece.
@@ -110,22 +109,24 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
     most += (size_t)tensor_count(request->bound, i);
   SimRegion *regions = malloc(most * sizeof *regions);
   if (!regions) return REFUSE_NO_MEMORY();
-  const BundleLaunch *plan = request->plan;
-  _Alignas(uint64_t) char parameters[MOST_PARAMETER_BYTES];
-  memset(parameters, 0, plan->parameter_bytes);
-  for (size_t i = 0; i < plan->parameters.count; i++)
-    memcpy(parameters + plan->parameters.items[i].offset, request->parameters[i], plan->parameters.items[i].bytes);
-  SimLaunch run = {.grid = {request->grid[0], request->grid[1], request->grid[2]},
-                   .threads = plan->threads,
-                   .cluster = plan->cluster,
-                   .shared_bytes = plan->shared_bytes,
-                   .parameters = parameters,
-                   .parameter_bytes = plan->parameter_bytes,
-                   .regions = regions,
-                   .region_count = list_regions(request, regions)};
+  size_t region_count = list_regions(request, regions);
   bool captured = request->stream && request->stream == simulator->capturing;
-  tilecast_status status = captured ? simulator->record(request->stream, request->function->entry, &run)
-                                    : simulator_run(simulator, request->function->entry, run);
+  tilecast_status status = TILECAST_OK;
+  for (size_t i = 0; i < request->count && status == TILECAST_OK; i++) {
+    const BundleLaunch *plan = &request->plans[i];
+    const uint32_t *grid = &request->grids[3 * i];
+    if (!has_blocks(grid)) continue;
+    SimLaunch run = {.grid = {grid[0], grid[1], grid[2]},
+                     .threads = plan->threads,
+                     .cluster = plan->cluster,
+                     .shared_bytes = plan->shared_bytes,
+                     .parameters = request->parameters + plan->queue_offset,
+                     .parameter_bytes = plan->parameter_bytes,
+                     .regions = regions,
+                     .region_count = region_count};
+    const SimEntry *entry = request->functions[plan->module].entry;
+    status = captured ? simulator->record(request->stream, entry, &run) : simulator_run(simulator, entry, run);
+  }
   free(regions);
   return status;
 }

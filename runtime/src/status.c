@@ -13,6 +13,10 @@ const char *tilecast_last_error(void) {
   return last_error;
 }
 
+int tilecast_api_version(void) {
+  return TILECAST_API_VERSION;
+}
+
 const char *tilecast_version(void) {
   return TILECAST_VERSION;
 }

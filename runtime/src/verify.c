@@ -56,25 +56,13 @@ static bool is_valid_code(Signature signature, const Bytecode *code, size_t coun
   return true;
 }
 
-static void note_reads(Signature signature, const Bytecode *code) {
-  bool whole_address = code->opcode == CODE_ADDRESS || code->opcode == CODE_FIRST_BYTE || code->opcode == CODE_END_BYTE;
-  if (code->from_slot && code->operand >= SLOT_ARGUMENTS) {
-    signature->scalars_read |= UINT64_C(1) << (code->operand - SLOT_ARGUMENTS);
-    whole_address |= kind_of(signature, (size_t)(code->operand - SLOT_ARGUMENTS)) == TILECAST_TENSOR;
-  }
-  if (code->opcode == CODE_ALIGNED && !code->from_slot && is_power_of_2(code->operand))
-    signature->address_bits_read |= (uint64_t)code->operand - 1;
-  else
-    whole_address |= code->opcode == CODE_ALIGNED;
-  if (whole_address) signature->address_bits_read = UINT64_MAX;
-}
-
 static tilecast_status verify_optional(Signature signature, Program *program) {
   REQUIRE(!program_given(program) ||
               (program->text && is_valid_code(signature, program->code.items, program->code.count, 0)),
           "an expression's code is invalid");
-  FOR_ITEMS (code, program->code) note_reads(signature, code);
-  program->shortcut = find_shortcut(program);
+  if (!program_given(program) || is_one_load(program)) return TILECAST_OK;
+  program->next = signature->programs;
+  signature->programs = program;
   return TILECAST_OK;
 }
 
@@ -173,14 +161,6 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
   return TILECAST_OK;
 }
 
-static void find_source(BundleParameter *parameter) {
-  if (parameter->kind == PARAMETER_ARGUMENT) parameter->slot = SLOT_ARGUMENTS + parameter->index;
-  if (parameter->kind != PARAMETER_VALUE || parameter->dtype.bits != 64) return;
-  const Shortcut *shortcut = &parameter->value.shortcut;
-  if (shortcut->kind == SHORTCUT_SLOT && shortcut->index >= SLOT_DIMENSIONS) parameter->slot = shortcut->index;
-  parameter->whole_stride = shortcut->kind == SHORTCUT_STRIDE;
-}
-
 static tilecast_status place_parameters(Signature signature, const BundleVariant *variant, BundleLaunch *launch) {
   REQUIRE(launch->parameters.count <= MOST_PARAMETERS, "a launch has more than %d parameters", MOST_PARAMETERS);
   uint64_t end = 0;
@@ -190,7 +170,6 @@ static tilecast_status place_parameters(Signature signature, const BundleVariant
     end += -end % (parameter->kind >= PARAMETER_COLUMN ? sizeof(uint64_t) : size);
     REQUIRE(count >= 1 && count <= MOST_PARAMETER_BYTES && end + size * count <= MOST_PARAMETER_BYTES,
             "a launch's parameters take more than %d bytes", MOST_PARAMETER_BYTES);
-    find_source(parameter);
     parameter->offset = (uint32_t)end;
     parameter->bytes = (uint32_t)(size * count);
     end += parameter->bytes;
@@ -225,17 +204,6 @@ static tilecast_status verify_variant(const BundleModel *model, Signature signat
   return TILECAST_OK;
 }
 
-static bool same_code(const Program *first, const Program *second) {
-  if (first->code.count != second->code.count) return false;
-  for (size_t i = 0; i < first->code.count; i++) {
-    const Bytecode *one = &first->code.items[i], *other = &second->code.items[i];
-    if (one->opcode != other->opcode || one->from_slot != other->from_slot || one->argument != other->argument ||
-        one->item != other->item || one->operand != other->operand)
-      return false;
-  }
-  return true;
-}
-
 static void share_conditions(BundleSpecialisation *specialisation, BundleVariant *variant) {
   FOR_ITEMS (condition, variant->conditions) {
     size_t index = 0;
@@ -250,15 +218,15 @@ static void share_conditions(BundleSpecialisation *specialisation, BundleVariant
   }
 }
 
-static bool is_queueable(const BundleVariant *variant) {
-  size_t parameters = 0, bytes = 0;
+// False if the parameters of its launches cannot be held at once.
+static bool place_in_queue(const BundleVariant *variant) {
+  uint32_t end = 0;
   FOR_ITEMS (launch, variant->launches) {
-    if (launch->list_capacity) return false;
-    parameters += launch->parameters.count;
-    bytes += launch->parameter_bytes + sizeof(uint64_t);
+    launch->queue_offset = end;
+    end += launch->parameter_bytes + -launch->parameter_bytes % sizeof(uint64_t);
+    if (launch->list_capacity || end > MOST_QUEUED_BYTES) return false;
   }
-  return variant->launches.count <= MOST_QUEUED_LAUNCHES && parameters <= MOST_PARAMETERS &&
-         bytes <= MOST_PARAMETER_BYTES;
+  return variant->launches.count <= MOST_QUEUED_LAUNCHES;
 }
 
 static tilecast_status verify_signature(Signature signature, Signature first) {
@@ -287,7 +255,7 @@ static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *ker
     FOR_ITEMS (variant, each->variants) {
       TRY(verify_variant(model, each, variant));
       share_conditions(each, variant);
-      variant->queueable = is_queueable(variant);
+      variant->queueable = place_in_queue(variant);
     }
     each->first_variant = model->variant_count;
     model->variant_count += each->variants.count;

@@ -14,11 +14,10 @@ static tilecast_status load(Driver *driver, const BundleModule *module, const Bu
 }
 
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
-  char packed[MOST_PARAMETER_BYTES];
-  for (size_t i = 0; i < request->plan->parameters.count; i++) {
-    const BundleParameter *parameter = &request->plan->parameters.items[i];
-    memcpy(packed + parameter->offset, request->parameters[i], parameter->bytes);
-    ((tilecast_simulator *)driver)->instructions += (uint8_t)packed[parameter->offset];
+  char packed[MOST_PARAMETER_BYTES + 1] = "";
+  for (const BundleLaunch *plan = request->plans; plan < request->plans + request->count; plan++) {
+    memcpy(packed, request->parameters + plan->queue_offset, plan->parameter_bytes);
+    ((tilecast_simulator *)driver)->instructions += (uint8_t)packed[plan->parameter_bytes / 2];
   }
   return TILECAST_OK;
 }

@@ -85,13 +85,19 @@ static void failures_of_the_driver_say_what_to_do(void **state) {
   add_plain(draft, "only", NULL);
   mock_cuda_reset()->init_result = CUDA_NO_DEVICE;
   ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_NO_DEVICE, "check nvidia-smi and CUDA_VISIBLE_DEVICES");
-  mock_cuda_reset()->version = 11080;
+  mock_cuda_reset()->init_result = CUDA_DRIVER_MISMATCH;
+  ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_NO_DEVICE, "reboot after an update");
+  mock_cuda_reset()->init_result = CUDA_NOT_INITIALIZED;
+  ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_NO_DEVICE, "does not survive a fork");
+  mock_cuda_reset()->launch_result = CUDA_STACK_ERROR + 1;
+  ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_FAULT, "the process must restart");
+  mock_cuda_reset()->version = 12000;
   ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_UNSUPPORTED,
-                 "supports CUDA 11.8, which is too old; update it");
+                 "supports CUDA 12.0, which is too old; update it");
   MockCuda *mock = mock_cuda_reset();
-  mock->version = 12000, mock->ptx_result = CUDA_UNSUPPORTED_PTX;
+  mock->version = 12010, mock->ptx_result = CUDA_UNSUPPORTED_PTX;
   ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_UNSUPPORTED,
-                 "CUDA 12.0, which is too old for this bundle's PTX 8.1; update the driver");
+                 "CUDA 12.1, which is too old for this bundle's PTX 8.1; update the driver");
   mock->ptx_result = 218;
   ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_DRIVER, "k, variant only: cannot load the code");
   ASSERT_CONTAINS(tilecast_last_error(), "the compiler's log");

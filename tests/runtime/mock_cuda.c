@@ -6,14 +6,7 @@
 #include <string.h>
 
 enum { MOST_MODULES = 4096 };
-enum {
-  INVALID_VALUE = 1,
-  INVALID_DEVICE = 101,
-  INVALID_HANDLE = 400,
-  CONTEXT_DESTROYED = 709,
-  PLAIN_SHARED_BYTES = 49152,
-  PLAIN_CLUSTER = 8
-};
+enum { INVALID_VALUE = 1, INVALID_DEVICE = 101, INVALID_HANDLE = 400, PLAIN_SHARED_BYTES = 49152, PLAIN_CLUSTER = 8 };
 
 typedef struct {
   MockContext *context;
@@ -101,7 +94,7 @@ int cuCtxGetId(void *context, unsigned long long *id) {
   const MockContext *asked = context ? context : current;
   if (!asked) return CUDA_INVALID_CONTEXT;
   *id = asked->id;
-  return asked->id ? CUDA_OK : CONTEXT_DESTROYED;
+  return asked->id ? CUDA_OK : CUDA_CONTEXT_DESTROYED;
 }
 
 int cuModuleLoadDataEx(void **module, const void *image, unsigned count, int *options, void **values) {
@@ -163,9 +156,16 @@ int cuOccupancyMaxActiveClusters(int *count, const void *function, const CudaLau
   return check_config(function, config);
 }
 
+static void unpack(MockLaunch *launch, const char *packed, size_t bytes) {
+  for (size_t i = 0, at = 0, size; i < 8 && (size = mock.parameter_bytes[i]); i++, at += size) {
+    at += -at % (size > 4 ? 8 : size);
+    if (at + size <= bytes) memcpy(&launch->parameters[i], packed + at, size);
+  }
+}
+
 int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void **parameters, void **extra) {
   const Module *module = function;
-  int result = extra ? INVALID_VALUE : mock.launch_result ? mock.launch_result : check_config(module, config);
+  int result = parameters ? INVALID_VALUE : mock.launch_result ? mock.launch_result : check_config(module, config);
   if (result) return result;
   int index = mock.launch_count++;
   if (index >= MOCK_LAUNCHES) return CUDA_OK;
@@ -181,7 +181,9 @@ int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void 
                          cluster ? *cluster : 0,
                          config->stream};
   memcpy(launch->entry, module->entry, sizeof launch->entry);
-  for (size_t i = 0; i < 8 && mock.parameter_bytes[i]; i++)
-    memcpy(&launch->parameters[i], parameters[i], mock.parameter_bytes[i]);
+  if (!extra) return CUDA_OK;
+  if (extra[0] != (void *)CUDA_PACKED_PARAMETERS || extra[2] != (void *)CUDA_PACKED_BYTES || extra[4])
+    return INVALID_VALUE;
+  unpack(launch, extra[1], *(size_t *)extra[3]);
   return CUDA_OK;
 }

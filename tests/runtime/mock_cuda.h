@@ -34,7 +34,7 @@ typedef struct {
   const char *name;
   int version, capability, shared_limit, largest_cluster;
   int init_result, ptx_result, cubin_result, launch_result;
-  size_t parameter_bytes[8]; // How much of each parameter to record.
+  size_t parameter_bytes[8]; // The size of each parameter to record.
   MockContext contexts[MOCK_CONTEXTS];
   // What it has seen.
   _Atomic int loads, launch_count;
