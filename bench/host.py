@@ -6,31 +6,32 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 import tilecast
 from bench.models import MINIMAX
-from bench.operators import moe
+from bench.operators import concat, moe
 from bench.peers import sglang
 from bench.peers.release import MissingPeerError, import_tvm_ffi
 from bench.table import DEVICE, shipped
 from tilecast import command
 
-BATCHES, CALLS = 41, 500  # A batch is too short to fill the GPU's queue, so the host never waits for it.
+BATCHES, CALLS = 21, 500  # A batch is too short to fill the GPU's queue, so the host never waits for it.
 
 
-def _call_microseconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
+def _call_microseconds(calls: dict[str, Callable[[], Any]], count: int) -> dict[str, float]:
     """The calls take turns, so that a busy moment on the host falls on all of them alike."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(BATCHES):
         for name, call in calls.items():
             torch.cuda.synchronize()
             start = time.perf_counter()
-            for _ in range(CALLS):
+            for _ in range(count):
                 call()
-            times[name].append((time.perf_counter() - start) / CALLS * 1e6)
+            times[name].append((time.perf_counter() - start) / count * 1e6)
     return {name: statistics.median(values) for name, values in times.items()}
 
 
@@ -64,6 +65,16 @@ def _calls() -> dict[str, Callable[[], Any]]:
     }
 
 
+def _cat_calls() -> dict[str, Callable[[], Any]]:
+    calls: dict[str, Callable[[], Any]] = {}
+    for case, dtype in (("32 ragged", torch.bfloat16), ("512 ragged", torch.bfloat16), ("512 ragged", torch.float32)):
+        inputs = concat.make_inputs(concat.CASES, case)
+        tensors = [tensor.to(dtype) for tensor in inputs["tensors"]]
+        for name, cat in (("tilecast.cat", tilecast.cat), ("torch.cat", torch.cat)):
+            calls[f"`{name}` of {len(tensors)} inputs, {dtype}"] = partial(cat, tensors, inputs["dim"])
+    return calls
+
+
 def _build_seconds() -> float:
     spec = command.HOME / "share/tilecast/specs/minimax-m2.yaml"
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
@@ -75,7 +86,7 @@ def _build_seconds() -> float:
 
 
 def markdown() -> str:
-    calls = _calls() if DEVICE == "cuda" else {}
-    rows = [(name, f"{figure:.2f} µs") for name, figure in _call_microseconds(calls).items()]
+    figures = _call_microseconds(_calls(), CALLS) | _call_microseconds(_cat_calls(), 20) if DEVICE == "cuda" else {}
+    rows = [(name, f"{figure:.2f} µs") for name, figure in figures.items()]
     rows.append(("`tilecast build specs/minimax-m2.yaml`: sm_90a, two cores, PTX only", f"{_build_seconds():.2f} s"))
     return "\n".join(f"| {name} | {figure} |" for name, figure in [("", "Time"), ("---", "---:"), *rows])

@@ -81,7 +81,8 @@ def test_a_given_workspace_is_the_one_used(toys, counts):
 
 def test_questions_about_a_call(toys, x):
     many = x.repeat(3, 1)
-    assert toys.affine.output_shapes(x) == {"y": ("f32", (3, 6)), "largest": ("f32", (3,))}
+    shapes = {name: (output.dtype, output.shape) for name, output in toys.affine.output_shapes(x).items()}
+    assert shapes == {"y": ("f32", (3, 6)), "largest": ("f32", (3,))}
     assert [toys.affine.choose(rows).variant for rows in (x, many)] == ["few_rows", "reference"]
     assert toys.affine.choose(x, variant="reference").variant == "reference"
     few_rows, reference = toys.affine.explain(many)

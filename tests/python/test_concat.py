@@ -292,3 +292,9 @@ def test_a_torch_graph_replays_new_contents(count):
         tilecast.cat(torch.randn(count, 7, device="cuda").split(1))
         graph.replay()
         assert torch.equal(output, torch.cat(tensors, 1))
+
+
+def test_a_wrong_list_is_named_even_if_its_output_could_not_be_allocated(device):
+    one = torch.zeros(1, 1, device=device)
+    with pytest.raises(tilecast.ArgumentError, match="input 1 has size 1 on axis 0"):
+        tilecast.cat([one.expand(2**24, 1), one.expand(1, 2**24)], 1)

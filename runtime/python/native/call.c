@@ -151,22 +151,42 @@ static bool needs_allocation(const Call *call, int index) {
   return parameter->role == TILECAST_OUT && call->objects[index] == (parameter->optional_output ? Py_True : NULL);
 }
 
-bool allocate_outputs(Call *call) {
+static bool find_shapes(Call *call) {
+  return succeeded(call->kernel->owner->module,
+                   tilecast_output_shapes(call->kernel->kernel, &call->call, call->shapes));
+}
+
+static bool allocate_likely_outputs(Call *call) {
   const Kernel *kernel = call->kernel;
-  tilecast_shape shapes[MOST_ARGUMENTS];
+  tilecast_shape *shapes = call->shapes;
   bool known = false;
   for (int i = 0; i < kernel->count; i++) {
     if (!needs_allocation(call, i)) continue;
-    if (!known && !succeeded(kernel->owner->module, tilecast_output_shapes(kernel->kernel, &call->call, shapes)))
-      return false;
+    if (!known && !likely_output_shapes(kernel->kernel, &call->call, shapes) && !find_shapes(call)) return false;
     known = true;
     if (shapes[i].ndim < 0 && call->objects[i])
       return refuse(kernel, "it was not built to write '%s' for these arguments", kernel->parameters[i].name);
     if (shapes[i].ndim < 0) continue;
-    if (!allocate_tensor(call, i, &shapes[i])) return false;
+    if (!allocate_tensor(call, i)) return false;
     call->values[i] = tilecast_tensor_value(&call->tensors[i]);
   }
   return true;
+}
+
+// A wrong call may have asked for too much memory, and then what is wrong with it is the better message.
+bool allocate_outputs(Call *call) {
+  if (allocate_likely_outputs(call)) return true;
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  if (find_shapes(call)) {
+    PyErr_Restore(type, error, traceback);
+  } else {
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+  }
+  return false;
 }
 
 // The framework's allocator is ordered by stream, so the memory may go back to it as soon as the launch is queued.
@@ -178,8 +198,8 @@ bool provide_workspace(Call *call) {
   if (!bytes) return true;
   if (call->objects[KEYWORD_STREAM])
     return refuse(kernel, "with 'stream', pass a 'workspace' of %zu bytes that lives until the launch is done", bytes);
-  tilecast_shape shape = {{TILECAST_UINT, 8, 1}, 1, {(int64_t)bytes}};
-  if (!allocate_tensor(call, KEYWORD_WORKSPACE, &shape)) return false;
+  call->shapes[KEYWORD_WORKSPACE] = (tilecast_shape){{TILECAST_UINT, 8, 1}, 1, {(int64_t)bytes}};
+  if (!allocate_tensor(call, KEYWORD_WORKSPACE)) return false;
   const tilecast_tensor *tensor = &call->tensors[KEYWORD_WORKSPACE];
   call->call.workspace = (char *)tensor->data + tensor->byte_offset;
   call->call.workspace_bytes = bytes;

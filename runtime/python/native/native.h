@@ -8,8 +8,8 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
-#include "bytecode.h"
 #include "dlpack.h"
+#include "model.h"
 
 #include <stdbool.h>
 
@@ -25,10 +25,33 @@ typedef struct {
   void *primaries[MOST_DEVICES];
 } Contexts;
 
+typedef struct TorchTensor TorchTensor;
+typedef struct {
+  const int64_t *items;
+  size_t count;
+} TorchSizes;
+
+// In the order of torch.c's symbols.
+typedef struct {
+  int (*parallel_for)(int64_t begin, int64_t end, int64_t grain, void (*step)(int64_t, int64_t, void *), void *data);
+  int (*data_of)(TorchTensor *tensor, void **data);
+  int8_t (*scalar_type)(const tilecast_dtype *dtype);
+  TorchTensor (*empty)(TorchSizes sizes, void *allocator, uint64_t keys, int8_t type, uint16_t optional_format);
+  PyObject *(*wrap)(TorchTensor *moved);
+  void *(*allocators[2])(void);
+} TorchFunctions;
+
+// Pairs are for the host and for a GPU.
+typedef struct {
+  TorchFunctions call;
+  unsigned long long keys[2];
+} Torch;
+
 // A type of tensor. Its objects are borrowed from the module's table, which never drops an entry.
 typedef struct {
   PyObject *type, *adapter;
   const DLPackExchange *exchange; // Null if its tensors go through capsules.
+  bool direct;                    // `allocate_in_torch` makes its tensors.
 } Library;
 
 typedef struct {
@@ -37,6 +60,7 @@ typedef struct {
   PyObject *adapter_for; // Makes one from a tensor.
   PyObject *error_for;   // Makes an exception from a status and a message.
   Contexts contexts;
+  Torch torch;
 } Module;
 
 typedef struct {
@@ -97,6 +121,11 @@ bool bundle_is_open(Bundle *bundle);
 bool enter_device(Contexts *contexts, int device);
 void leave_device(Contexts *contexts);
 
+// torch.c
+PyObject *connect_torch(PyObject *self, PyObject *arguments);
+// A contiguous tensor, on the GPU whose context is current if on any. Null, with no exception, if this way fails.
+PyObject *allocate_in_torch(const Torch *torch, bool on_gpu, const tilecast_shape *shape, void **data);
+
 // signature.c
 PyObject *describe_kernel(const tilecast_kernel *kernel);
 
@@ -107,6 +136,7 @@ typedef struct {
   PyObject *owned[KEYWORD_END];         // Tensors that the call allocated.
   tilecast_tensor *lists[KEYWORD_END];  // On the heap.
   tilecast_tensor tensors[KEYWORD_END]; // By argument, and the workspace.
+  tilecast_shape shapes[KEYWORD_END];   // Likewise, of those to allocate.
   tilecast_value values[MOST_ARGUMENTS];
   PyObject *keep;  // Null, or a list of what owns the memory behind those tensors.
   Library library; // The first tensor's, which allocates and knows the stream.
@@ -126,8 +156,8 @@ PyObject *call_results(const Call *call);
 // tensor.c
 // `item` is the tensor's place in a list, or -1.
 bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor);
-// Leaves the tensor in `owned[index]` and its view in `tensors[index]`.
-bool allocate_tensor(Call *call, int index, const tilecast_shape *shape);
+// Makes one of `shapes[index]`. Leaves it in `owned[index]` and its view in `tensors[index]`.
+bool allocate_tensor(Call *call, int index);
 bool find_stream(Call *call);
 PyObject *integer_tuple(const int64_t *values, int count);
 

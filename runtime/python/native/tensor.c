@@ -2,7 +2,7 @@
 #include "native.h"
 
 // The fields of arrays.Adapter.
-enum { ADAPTER_EXCHANGE, ADAPTER_EXPORT, ADAPTER_ALLOCATE_HOST, ADAPTER_ALLOCATE_GPU, ADAPTER_DTYPES };
+enum { ADAPTER_EXCHANGE, ADAPTER_EXPORT, ADAPTER_ALLOCATE_HOST, ADAPTER_ALLOCATE_GPU, ADAPTER_DTYPES, ADAPTER_DIRECT };
 
 // Borrowed.
 static PyObject *adapter_of(Module *module, PyObject *object) {
@@ -32,7 +32,8 @@ static Library library_of(Module *module, PyObject *object) {
   if (module->latest.type == type) return module->latest;
   PyObject *adapter = adapter_of(module, object);
   if (!adapter) return (Library){0};
-  return module->latest = (Library){type, adapter, exchange_of(adapter)};
+  return module->latest =
+             (Library){type, adapter, exchange_of(adapter), PyTuple_GetItem(adapter, ADAPTER_DIRECT) == Py_True};
 }
 
 static bool read_capsule(PyObject *capsule, bool written, tilecast_tensor *tensor) {
@@ -136,10 +137,24 @@ static bool write_recipe(Kernel *kernel, int index, PyObject *adapter, const til
   return true;
 }
 
-bool allocate_tensor(Call *call, int index, const tilecast_shape *shape) {
+static bool allocate_directly(Call *call, int index) {
+  const Bundle *bundle = call->kernel->owner;
+  const tilecast_shape *shape = &call->shapes[index];
+  bool on_gpu = !bundle->simulator;
+  if (!call->library.direct || (on_gpu && call->gpu < 0)) return false;
+  void *data = NULL;
+  call->owned[index] = allocate_in_torch(&bundle->module->torch, on_gpu, shape, &data);
+  tilecast_device device = {on_gpu ? TILECAST_CUDA : TILECAST_CPU, on_gpu ? call->gpu : 0};
+  call->tensors[index] = (tilecast_tensor){data, device, shape->ndim, shape->dtype, shape->shape};
+  return call->owned[index];
+}
+
+bool allocate_tensor(Call *call, int index) {
   Kernel *kernel = call->kernel;
+  const tilecast_shape *shape = &call->shapes[index];
   PyObject *adapter = call->library.adapter;
   if (!adapter) return refuse(kernel, "pass '%s': no other tensor tells where to allocate it", name_of(kernel, index));
+  if (allocate_directly(call, index)) return true;
   const Recipe *recipe = &kernel->recipes[index];
   bool known = recipe->adapter == adapter && same_shape(&recipe->shape, shape);
   if (!known && !write_recipe(kernel, index, adapter, shape)) return false;

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from tilecast.dtypes import BY_NAME, DTYPES
 
 Allocate = Callable[[tuple[int, ...], tuple[int, ...], Any], Any]  # Of a shape, its contiguous strides and a dtype.
 _CPU = 1  # DLPack's device type.
+_DIRECT_RELEASES = ("2.11.",)  # Of PyTorch: those in which the native module's own way to allocate was tested.
 
 
 class Adapter(NamedTuple):
@@ -19,6 +21,7 @@ class Adapter(NamedTuple):
     allocate_host: Allocate
     allocate_gpu: Allocate  # On the GPU whose context is current.
     dtypes: dict[int, Any]  # By DLPack's code * 256 + bits.
+    direct: bool = False  # The native module can allocate them without Python.
 
 
 def adapter_for(tensor: Any) -> Adapter:
@@ -30,9 +33,8 @@ def adapter_for(tensor: Any) -> Adapter:
     if torch and isinstance(tensor, torch.Tensor):
         if exchange is None:
             raise TypeError(f"PyTorch {torch.__version__} does not tell its stream through DLPack; 2.10 and later do")
-        return Adapter(
-            exchange, _export, _torch_allocator(torch, "cpu"), _torch_allocator(torch, "cuda"), _dtypes(torch)
-        )
+        host, gpu = _torch_allocator(torch, "cpu"), _torch_allocator(torch, "cuda")
+        return Adapter(exchange, _export, host, gpu, _dtypes(torch), _connect_torch(torch))
     # A library without the standard namespace gets no dtypes, so its callers pass their outputs.
     library = tensor.__array_namespace__() if hasattr(kind, "__array_namespace__") else None
     export, dtypes = _export, _dtypes(library)
@@ -47,6 +49,16 @@ def adapter_for(tensor: Any) -> Adapter:
 def _dtypes(library: Any) -> dict[int, Any]:
     found = (dtype for dtype in DTYPES if hasattr(library, dtype.framework_name))
     return {dtype.code << 8 | dtype.bits: getattr(library, dtype.framework_name) for dtype in found}
+
+
+def _connect_torch(torch: Any) -> bool:
+    from tilecast import _native  # It imports this module.
+
+    if not torch.__version__.startswith(_DIRECT_RELEASES):
+        return False
+    library = os.path.join(os.path.dirname(torch.__file__), "lib", "libtorch_python.so")
+    keys = (torch.DispatchKeySet(key).raw_repr() for key in (torch.DispatchKey.CPU, torch.DispatchKey.CUDA))
+    return _native.connect_torch(os.fsencode(library), *keys)
 
 
 def _torch_allocator(torch: Any, device: str) -> Allocate:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from tilecast import _native
 from tilecast.dtypes import name_of_numbers
@@ -11,19 +12,22 @@ from tilecast.errors import hint
 from tilecast.signature import Presence, Role, read_specialisation
 
 
-class Output(NamedTuple):
+@dataclass(frozen=True)
+class Output:
     dtype: str | None
     shape: tuple[int, ...]
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
     variant: str
     target: str
     workspace_bytes: int
     launches: int
 
 
-class Verdict(NamedTuple):
+@dataclass(frozen=True)
+class Verdict:
     variant: str
     guard: str
     holds: bool
@@ -82,6 +86,11 @@ class Kernel(_native.Kernel):
         return f"<kernel {self.name}({', '.join(self._names(False))}) -> ({', '.join(self._names(True))})>"
 
 
+def _is_reserved(name: str) -> bool:
+    """The list is closed, so that an attribute added to Bundle later never hides a kernel."""
+    return name.startswith("_") or name in ("path", "device", "target", "model", "checksum", "prepare", "close")
+
+
 class Bundle:
     """An open bundle. Its kernels are `bundle.route`, or `bundle["route"]` for any name."""
 
@@ -91,7 +100,7 @@ class Bundle:
         self.model, self.checksum, count = self._handle.describe()
         self._kernels = {kernel.name: kernel for kernel in (Kernel(self, index) for index in range(count))}
         # As plain attributes they are found without a call into Python.
-        vars(self).update({name: kernel for name, kernel in self._kernels.items() if name not in dir(self)})
+        vars(self).update({name: kernel for name, kernel in self._kernels.items() if not _is_reserved(name)})
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self._kernels:
