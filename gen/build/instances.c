@@ -115,11 +115,35 @@ static void compile_shapes(Job *job, Instance *instance) {
   }
 }
 
+static bool is_always_given(const Instance *instance, size_t dimension) {
+  FOR_EACH (argument, instance->signature.arguments)
+    FOR_EACH (axis, argument->axes)
+      if (argument->presence == TILECAST_REQUIRED && argument->role != TILECAST_OUT && axis->kind == AXIS_DIMENSION &&
+          axis->dimension == dimension)
+        return true;
+  return false;
+}
+
+// Defaults are computed in order, so a later dimension may have no value yet.
+static void check_default_order(Job *job, const Instance *instance, size_t index, const Program *program) {
+  const Dimension *dimensions = instance->kernel->op->dimensions.items;
+  FOR_EACH (code, program->code) {
+    if (!code->from_slot || code->operand < SLOT_DIMENSIONS + (int64_t)index || code->operand >= SLOT_ARGUMENTS)
+      continue;
+    size_t read = (size_t)(code->operand - SLOT_DIMENSIONS);
+    if (!is_always_given(instance, read))
+      fail(job, dimensions[index].default_value->where,
+           "the default of '%s' reads '%s', which must be listed before it", dimensions[index].name,
+           dimensions[read].name);
+  }
+}
+
 static void compile_dimensions(Job *job, Instance *instance) {
   FOR_EACH (dimension, instance->kernel->op->dimensions) {
     BundleDimension packed = {dimension->name};
     if (dimension->default_value)
       packed.default_value = compile_expression(job, dimension->default_value, &instance->scope);
+    check_default_order(job, instance, instance->signature.dimensions.count, &packed.default_value);
     if (dimension->minimum) packed.minimum = compile_expression(job, dimension->minimum, &instance->scope);
     PUSH(job->arena, instance->signature.dimensions, packed);
   }
@@ -190,8 +214,8 @@ Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, 
   FOR_EACH (argument, extra) declare_argument(job, instance, argument);
   describe_constants(job, instance);
   compile_requirements(job, instance);
-  compile_dimensions(job, instance);
   compile_shapes(job, instance);
+  compile_dimensions(job, instance);
   instance->facts = signature_facts(job, instance);
   return instance;
 }

@@ -76,6 +76,10 @@ TEST(mistakes_in_operators) {
   static const Mistake MISTAKES[] = {
       {CONSTANTS ARGUMENTS, "an operator needs 'reference'"},
       {CONSTANTS REFERENCE, "an operator needs 'arguments'"},
+      {CONSTANTS ARGUMENTS REFERENCE "dimensions: {a: {default: b}, b: {default: rows}}\n",
+       "4:27: error: the default of 'a' reads 'b', which must be listed before it"},
+      {CONSTANTS ARGUMENTS REFERENCE "dimensions: {a: {default: a + 1}}\n", "the default of 'a' reads 'a'"},
+      {CONSTANTS ARGUMENTS REFERENCE "dimensions: {a: {default: rows}, rows: {min: 1}}\n", "no error"},
       {"constants: {n: {min: 1}}\n", "1:13: error: constant 'n' needs 'type', 'values' or 'default'"},
       {"constants: {n: {values: [1, 2], default: 3}}\n", "1:42: error: n cannot be '3'"},
       {"constants: {n: {type: bool, min: 1}}\n", "only a number has bounds"},
