@@ -1,9 +1,11 @@
 // The bundle loader, and dispatch over whatever it accepts. The size and the checksum are repaired first, so that
-// changes reach the decoder. The driver only reads the parameters that it is given.
+// changes reach the decoder. No sanitizer sees into dispatch's machine code, so it is held to the interpreter instead.
 #include "bundle/embed.h"
+#include "determined.h"
 #include "format.h"
 #include "fuzz.h"
 #include "simulator.h"
+#include "support/hash.h"
 
 #include <stdlib.h>
 
@@ -13,11 +15,20 @@ static tilecast_status load(Driver *driver, const BundleModule *module, const Bu
   return TILECAST_OK;
 }
 
+// The simulator's count of instructions holds a hash of all that the calls gave.
+static void trace(tilecast_simulator *simulator, const void *data, size_t size) {
+  simulator->instructions = hash_bytes(simulator->instructions, data, size);
+}
+
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
-  char packed[MOST_PARAMETER_BYTES + 1] = "";
-  for (const BundleLaunch *plan = request->plans; plan < request->plans + request->count; plan++) {
-    memcpy(packed, request->parameters + plan->queue_offset, plan->parameter_bytes);
-    ((tilecast_simulator *)driver)->instructions += (uint8_t)packed[plan->parameter_bytes / 2];
+  tilecast_simulator *simulator = (tilecast_simulator *)driver;
+  for (size_t i = 0; i < request->count; i++) {
+    const BundleLaunch *plan = &request->plans[i];
+    if (!has_blocks(&request->grids[3 * i])) continue;
+    trace(simulator, &plan->module, sizeof plan->module);
+    trace(simulator, &request->grids[3 * i], sizeof(uint32_t[3]));
+    FOR_EACH (parameter, plan->parameters)
+      trace(simulator, request->parameters + plan->queue_offset + parameter->offset, parameter->bytes);
   }
   return TILECAST_OK;
 }
@@ -27,44 +38,96 @@ static void read_verdict(void *user, const tilecast_verdict *verdict) {
   if (verdict->chosen != !verdict->reason || (verdict->reason && !*verdict->reason)) abort();
 }
 
-static tilecast_value tensors_of(Arena *arena, size_t index, tilecast_kind kind, const tilecast_shape *shape) {
+// How a call's tensors look. Without padding they have no strides.
+typedef struct {
+  int64_t size, padding;
+  uint64_t offset;
+} Look;
+
+static const int64_t *padded_strides(Arena *arena, const tilecast_shape *shape, int64_t padding) {
+  int64_t *strides = NEW_ARRAY(arena, int64_t, TILECAST_MAX_RANK);
+  uint64_t stride = 1;
+  for (int axis = shape->ndim - 1; axis >= 0; axis--) {
+    strides[axis] = (int64_t)stride;
+    stride = stride * shape->shape[axis] + padding;
+  }
+  return strides;
+}
+
+static tilecast_value tensors_of(Arena *arena, size_t index, tilecast_kind kind, const tilecast_shape *shape,
+                                 Look look) {
   enum { ITEMS = 5 };
   tilecast_tensor *tensors = NEW_ARRAY(arena, tilecast_tensor, ITEMS);
+  const int64_t *strides = look.padding ? padded_strides(arena, shape, look.padding) : NULL;
   for (size_t i = 0; i < ITEMS; i++)
-    tensors[i] = (tilecast_tensor){
-        (void *)((index + 1) << 40 | i << 32), {TILECAST_CPU}, shape->ndim, shape->dtype, shape->shape};
+    tensors[i] = (tilecast_tensor){(void *)((index + 1) << 40 | i << 32),
+                                   {TILECAST_CPU},
+                                   shape->ndim,
+                                   shape->dtype,
+                                   shape->shape,
+                                   strides,
+                                   look.offset};
   return kind == TILECAST_LIST ? tilecast_list_value(tensors, ITEMS) : tilecast_tensor_value(tensors);
 }
 
-static tilecast_value input_for(Arena *arena, size_t index, const tilecast_argument_info *info, int64_t size) {
-  if (info->presence == TILECAST_UNUSED || info->role == TILECAST_OUT) return tilecast_tensor_value(NULL);
-  if (info->kind > TILECAST_LIST) return tilecast_integer_value(size);
+static tilecast_value input_for(Arena *arena, size_t index, const tilecast_argument_info *info, Look look) {
+  bool left_out = info->presence == TILECAST_UNUSED || (info->presence == TILECAST_OPTIONAL && look.size == 1);
+  if (left_out || info->role == TILECAST_OUT) return tilecast_tensor_value(NULL);
+  if (info->kind > TILECAST_LIST) return tilecast_integer_value(look.size);
   tilecast_shape *shape = NEW(arena, tilecast_shape);
   *shape = (tilecast_shape){info->dtype.bits ? info->dtype : runtime_dtype(DTYPE_F16), info->ndim < 0 ? 2 : info->ndim};
   for (int i = 0; i < shape->ndim; i++) {
     int64_t literal = info->ndim < 0 ? 0 : strtoll(info->shape[i], NULL, 10);
-    shape->shape[i] = literal ? literal : size;
+    shape->shape[i] = literal ? literal : look.size;
   }
-  return tensors_of(arena, index, info->kind, shape);
+  return tensors_of(arena, index, info->kind, shape, look);
 }
 
-static void call_kernel(Arena *arena, const tilecast_kernel *kernel, int64_t size) {
+static void call_kernel(Arena *arena, tilecast_simulator *simulator, const tilecast_kernel *kernel, Look look) {
   size_t count = tilecast_describe_kernel(kernel)->argument_count, bytes;
   tilecast_value values[MOST_ARGUMENTS];
   tilecast_shape shapes[MOST_ARGUMENTS];
-  for (size_t i = 0; i < count; i++) values[i] = input_for(arena, i, tilecast_describe_argument(kernel, 0, i), size);
+  for (size_t i = 0; i < count; i++) values[i] = input_for(arena, i, tilecast_describe_argument(kernel, 0, i), look);
   tilecast_call call = {sizeof call, values, count, .workspace = (void *)4096, SIZE_MAX};
-  if (tilecast_output_shapes(kernel, &call, shapes) == TILECAST_OK)
-    for (size_t i = 0; i < count; i++)
-      if (shapes[i].ndim >= 0) values[i] = tensors_of(arena, i, TILECAST_TENSOR, &shapes[i]);
-  tilecast_explain(kernel, &call, read_verdict, NULL);
-  tilecast_launch(kernel, &call);
+  tilecast_status statuses[3] = {tilecast_output_shapes(kernel, &call, shapes)};
+  for (size_t i = 0; statuses[0] == TILECAST_OK && i < count; i++) {
+    if (shapes[i].ndim < 0) continue;
+    trace(simulator, shapes[i].shape, shapes[i].ndim * sizeof(int64_t));
+    values[i] = tensors_of(arena, i, TILECAST_TENSOR, &shapes[i], look);
+  }
+  statuses[1] = tilecast_explain(kernel, &call, read_verdict, NULL);
+  statuses[2] = tilecast_launch(kernel, &call);
+  trace(simulator, statuses, sizeof statuses);
   const tilecast_dimension_info *first = tilecast_describe_dimension(kernel, 0, 0);
-  if (first) tilecast_workspace_bound(kernel, &(tilecast_bound){first->name, size % 100}, 1, &bytes);
+  if (first && !look.padding)
+    tilecast_workspace_bound(kernel, &(tilecast_bound){first->name, look.size % 100}, 1, &bytes);
 }
 
 static void write_header(Job *job, void *bundle) {
   embedding_header(job, bundle, 1, "fuzz");
+}
+
+// 0 for a bundle that is refused, or whose results are not determined.
+static uint64_t trace_of_calls(const BundleHeader *header, uint64_t flags) {
+  static const Look LOOKS[] = {{0}, {1}, {8}, {INT32_MAX}, {8, 16}, {33, 1, 8}};
+  tilecast_options options = {sizeof options, .flags = TILECAST_OPEN_BORROW | flags};
+  if (tilecast_simulator_create(NULL, &options.simulator) != TILECAST_OK) abort();
+  options.simulator->driver.load = load;
+  options.simulator->driver.launch = launch;
+  tilecast_bundle *bundle;
+  if (tilecast_open_memory(header, header->size, &options, &bundle) == TILECAST_OK) {
+    Job job = {arena_create()};
+    for (size_t i = 0; i < tilecast_kernel_count(bundle); i++)
+      for (size_t j = 0; j < COUNT_OF(LOOKS); j++)
+        call_kernel(job.arena, options.simulator, tilecast_kernel_at(bundle, i), LOOKS[j]);
+    if (!flags) job_try(&job, write_header, bundle);
+    if (!model_is_determined(model_of_bundle(bundle))) options.simulator->instructions = 0;
+    arena_destroy(job.arena);
+    tilecast_close(bundle);
+  }
+  uint64_t hash = tilecast_simulator_instructions(options.simulator);
+  tilecast_simulator_destroy(options.simulator);
+  return hash;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -73,21 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   memcpy(header, data, size);
   header->size = size;
   header->checksum = bundle_checksum(header + 1, size - sizeof *header);
-  tilecast_options options = {sizeof options, .flags = TILECAST_OPEN_BORROW};
-  if (tilecast_simulator_create(NULL, &options.simulator) != TILECAST_OK) abort();
-  options.simulator->driver.load = load;
-  options.simulator->driver.launch = launch;
-  tilecast_bundle *bundle;
-  if (tilecast_open_memory(header, size, &options, &bundle) == TILECAST_OK) {
-    static const int64_t SIZES[] = {0, 8, INT32_MAX};
-    Job job = {arena_create()};
-    for (size_t i = 0; i < tilecast_kernel_count(bundle); i++)
-      for (size_t j = 0; j < COUNT_OF(SIZES); j++) call_kernel(job.arena, tilecast_kernel_at(bundle, i), SIZES[j]);
-    job_try(&job, write_header, bundle);
-    arena_destroy(job.arena);
-    tilecast_close(bundle);
-  }
-  tilecast_simulator_destroy(options.simulator);
+  if (trace_of_calls(header, 0) != trace_of_calls(header, TILECAST_OPEN_INTERPRET)) abort();
   free(header);
   return 0;
 }
