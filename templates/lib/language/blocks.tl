@@ -30,16 +30,18 @@ def advance(base, offsets):
 
 @triton.jit
 def _elements(block, checked):
-    """The pointers, and the mask for the axes in `checked`."""
+    """The pointers, and the mask for the axes in `checked`. What depends on the offsets is computed on scalars."""
     rank: tl.constexpr = len(block.block_shape)
-    pointers, inside = block.base, True
+    start, distances, inside = block.base, 0, True
     for axis, size in enumerate(block.block_shape):
         along = tl.reshape(tl.arange(0, size), [size if other == axis else 1 for other in range(rank)])
-        positions = block.offsets[axis].to(tl.int64) + along
-        pointers += positions * block.strides[axis]
+        offset = block.offsets[axis].to(tl.int64)
+        start += offset * block.strides[axis]
+        distances += along.to(tl.int64) * block.strides[axis]
         if checked is not None and axis in [other % rank for other in _several(checked)]:
-            inside &= (positions >= 0) & (positions < block.shape[axis])
-    return pointers, inside
+            first, end = [min(max(edge - offset, 0), size).to(tl.int32) for edge in (0, block.shape[axis])]
+            inside &= (along >= first) & (along < end)
+    return start + distances, inside
 
 
 @triton.jit

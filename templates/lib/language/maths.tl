@@ -7,6 +7,8 @@ import triton.language as tl
 
 LOG2_E = 1 / math.log(2)
 LN_2 = math.log(2)
+# (ln(1 + f) - f) / f^2, fitted for the least relative error of the logarithm.
+LOG_TAIL = (0.0870043784, -0.142674923, 0.149147689, -0.165775836, 0.199630633, -0.250013381, 0.333339095, -0.5)
 
 
 @triton.jit
@@ -132,12 +134,32 @@ def exp(x):
 
 @triton.jit
 def sigmoid(x):
-    return 1 / (1 + exp(-x))
+    """5 + 1.2 |x| ulp. The quarters keep the reciprocal of a large power from being flushed to zero."""
+    if x.dtype == tl.float64:
+        return 1 / (1 + exp(-x))
+    return 0.25 * _instruction("rcp.approx.ftz", fma(exp2(_float32(x, "sigmoid") * -LOG2_E), 0.25, 0.25))
 
 
 @triton.jit
-def _logarithm_parts(x):
-    """x as 2^exponent * m with m near 1, and ln(m). A zero, a negative number, infinity or NaN is the caller's."""
+def _quotient_factors(x, y):
+    """Two numbers whose product is x / y, as `div.full` has them, so that a sum can take the product unrounded."""
+    scale = tl.where(abs(y) > 2.0**126, 0.25, tl.where(abs(y) < 2.0**-126, 2.0**24, 1.0))
+    return x * scale, _instruction("rcp.approx.ftz", y * scale)
+
+
+@triton.jit
+def _log_of_one_plus(f):
+    """For 1 + f from sqrt(1/2) to sqrt(2)."""
+    if f.dtype == tl.float32:
+        return fma(f * _polynomial(f, LOG_TAIL), f, f)
+    # 2 atanh(s) = f - s (f - s^2 P(s^2)), with s = f / (2 + f).
+    s = f / (2 + f)
+    return fma(-s, fma(-(s * s), _polynomial(s * s, [2 / odd for odd in range(23, 1, -2)]), f), f)
+
+
+@triton.jit
+def _logarithm(x, combine):
+    """Splits x into 2^exponent * m with m near 1, and gives `combine(exponent, ln(m))`."""
     wide: tl.constexpr = x.dtype == tl.float64
     fraction: tl.constexpr = x.dtype.fp_mantissa_width
     tiny = x < 2.0 ** (-1022 if wide else -126)
@@ -145,29 +167,20 @@ def _logarithm_parts(x):
     root_half_bits: tl.constexpr = 0x3FE6A09E667F3BCD if wide else 0x3F3504F3
     exponent = (bits - root_half_bits) >> fraction
     f = (bits - (exponent << fraction)).to(x.dtype, bitcast=True) - 1
-    # ln(1 + f) = 2 atanh(s) = f - s (f - s^2 P(s^2)), with s = f / (2 + f).
-    s = f / (2 + f) if wide else f * _instruction("rcp.approx.ftz", 2 + f)
-    tail = fma(-(s * s), _polynomial(s * s, [2 / odd for odd in range(23 if wide else 9, 1, -2)]), f)
-    return (exponent - tl.where(tiny, fraction, 0)).to(x.dtype), fma(-s, tail, f)
-
-
-@triton.jit
-def _with_logarithm_limits(x, ordinary):
-    special = tl.where(x == 0, -math.inf, tl.where(x > 0, x, math.nan))
-    return tl.where((x > 0) & (x < math.inf), ordinary, special)
+    ordinary = combine((exponent - tl.where(tiny, fraction, 0)).to(x.dtype), _log_of_one_plus(f))
+    limit = tl.where(x == 0, -math.inf, tl.where(x > 0, x, math.nan))
+    return tl.where((x > 0) & (x < math.inf), ordinary, limit)
 
 
 @triton.jit
 def log(x):
     """2 ulp."""
     x = tl.to_tensor(x) if x.dtype == tl.float64 else _float32(x, "log")
-    exponent, rest = _logarithm_parts(x)
-    return _with_logarithm_limits(x, fma(exponent, LN_2, rest))
+    return _logarithm(x, lambda exponent, rest: fma(exponent, LN_2, rest))
 
 
 @triton.jit
 def log2(x):
     """2 ulp, and exact at powers of two."""
     x = tl.to_tensor(x) if x.dtype == tl.float64 else _float32(x, "log2")
-    exponent, rest = _logarithm_parts(x)
-    return _with_logarithm_limits(x, fma(rest, LOG2_E, exponent))
+    return _logarithm(x, lambda exponent, rest: fma(rest, LOG2_E, exponent))

@@ -54,31 +54,26 @@ def _positions(input, axis):
 
 
 @triton.jit
-def _better(beats, value, index, other, other_index):
-    """Ties go to the lowest index, and a NaN loses to any number, so the order of combining does not matter."""
-    tied = (value == other) | ((value != value) & (other != other))
-    wins = beats(value, other) | (tied & (index < other_index)) | ((other != other) & (value == value))
-    return tl.where(wins, value, other), tl.where(wins, index, other_index)
-
-
-@triton.jit
-def _extreme(input, axis, return_indices, keep_dims, pick, beats):
-    input = _without_bfloat16(input)
-    if return_indices:
-        return tl.reduce((input, _positions(input, axis)), axis, lambda *pairs: _better(beats, *pairs), keep_dims)
+def _extreme(input, axis, return_indices, keep_dims, pick):
+    """Ties go to the lowest index, and a NaN loses to any number."""
+    input = wide = _without_bfloat16(input)
     if input.dtype.primitive_bitwidth < 32:
-        input = input.to(tl.float32 if input.dtype.is_floating() else tl.int32)
-    return tl.reduce(input, axis, pick, keep_dims)
+        wide = input.to(tl.float32 if input.dtype.is_floating() else tl.int32)
+    if not return_indices:
+        return tl.reduce(wide, axis, pick, keep_dims)
+    best = tl.reduce(wide, axis, pick, True)
+    index = tl.reduce(tl.where(wide == best, _positions(input, axis), input.numel), axis, tl.minimum, keep_dims)
+    return tl.reshape(best, index.shape).to(input.dtype), tl.where(index < input.numel, index, 0)
 
 
 @triton.jit
 def max(input, axis=None, return_indices=False, return_indices_tie_break_left=True, keep_dims=False):
-    return _extreme(input, axis, return_indices, keep_dims, tl.maximum, lambda a, b: a > b)
+    return _extreme(input, axis, return_indices, keep_dims, tl.maximum)
 
 
 @triton.jit
 def min(input, axis=None, return_indices=False, return_indices_tie_break_left=True, keep_dims=False):
-    return _extreme(input, axis, return_indices, keep_dims, tl.minimum, lambda a, b: a < b)
+    return _extreme(input, axis, return_indices, keep_dims, tl.minimum)
 
 
 @triton.jit
