@@ -158,7 +158,7 @@ def command(*words: object) -> subprocess.CompletedProcess[str]:
 
 def compile_file(path: Path, function: str, result: Result, *more: object) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        options = ("--signature", result.signature, "-w", result.warps, "-o", Path(scratch, "kernel.ptx"))
+        options = ("--signature", result.signature, "-w", result.warps, "--fuse", "-o", Path(scratch, "kernel.ptx"))
         return command("compile", path, function, *options, *more)
 
 

@@ -39,9 +39,9 @@ Strings parameter_names(Job *job, Compilations *compilations, const CompileReque
 
 static const char *request_key(Arena *arena, const CompileRequest *request, size_t used) {
   Text key = {arena};
-  text_format(&key, "request %s:%s %s %d %d %d %d %d %d", request->path, request->kernel, request->target->name,
+  text_format(&key, "request %s:%s %s %d %d %d %d %d %d %d", request->path, request->kernel, request->target->name,
               request->num_warps, request->num_stages, request->cluster, request->min_blocks, request->max_registers,
-              request->dependent);
+              request->dependent, request->fuse);
   for (size_t i = 0; i < used; i++) {
     const Binding *binding = &request->bindings[i];
     const char *constant = yaml_quote(arena, constant_text(arena, binding->constant));

@@ -43,6 +43,7 @@ static CompileRequest start_request(const Lowering *lowering, const Launch *laun
   request.min_blocks = bounded_setting(lowering, launch->min_blocks, "min_blocks", 0, 32, 0);
   request.max_registers = bounded_setting(lowering, launch->max_registers, "max_registers", 0, 255, 0);
   request.dependent = is_dependent(lowering, launch);
+  request.fuse = launch->fuse && evaluate_condition(lowering->job, launch->fuse, lowering->scope, false);
   request.keep_ir = options->emit_ir;
   request.keep_llvm = options->emit_llvm;
   return request;

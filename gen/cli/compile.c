@@ -14,6 +14,7 @@ static const Option OPTIONS[] = {
     {"num-warps", 'w', "N", "warps in a block (default: 4)"},
     {"num-stages", 0, "N", "depth of the pipelines of loads"},
     {"cluster", 0, "N", "blocks in a cluster"},
+    {"fuse", 0, NULL, "round a product and its sum once, as Triton does"},
     {"target", 't', "TARGET", "such as sm_80, or Triton's cuda:80:32 (default: sm_90a)"},
     {"include", 'I', "FOLDER", "search this folder for imports; may be repeated"},
     {"emit", 0, "ir,llvm", "also write these forms, beside the output"},
@@ -122,6 +123,7 @@ static int run_compile(Job *job, CommandLine *line) {
                             .num_warps = (int)option_integer(job, line, "num-warps", 1, 32, 4),
                             .num_stages = (int)option_integer(job, line, "num-stages", 0, 32, 0),
                             .cluster = (int)option_integer(job, line, "cluster", 1, 16, 1),
+                            .fuse = option_given(line, "fuse"),
                             .keep_ir = dumps.emit_ir,
                             .keep_llvm = dumps.emit_llvm};
   request.target = choose_target(job, option_text(line, "target", "sm_90a"));

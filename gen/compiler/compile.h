@@ -56,6 +56,8 @@ typedef struct {
   int max_registers; // 0 for no limit.
   bool dependent;    // The launch may begin before its predecessor ends, so the kernel must wait for it.
 
+  bool fuse; // A product and the sum that takes it may be rounded once, as Triton does.
+
   bool keep_ir, keep_llvm;
 } CompileRequest;
 

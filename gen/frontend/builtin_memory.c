@@ -50,6 +50,18 @@ static const char *cache_qualifiers(Interpreter *self, const Value *pointer, con
                                                             : arena_format(self->arena, "%s.L1::%s", cache, priority);
 }
 
+// A tile such as [1, M, K] is loaded as the matrix that it is, so that a pipeline can take it.
+static Shape squeeze_to_matrix(Interpreter *self, Op *load) {
+  Builder *builder = &self->builder;
+  Shape shape = operand_of(load, ACCESS_POINTER)->type.shape, matrix = shape;
+  for (int axis = shape.rank; axis-- > 0;)
+    if (shape.sizes[axis] == 1 && matrix.rank > 2 && !load->per_thread) matrix = without_axis(matrix, axis);
+  builder->region->ops.count--;
+  FOR_EACH (operand, load->operands) *operand = build_reshape(builder, *operand, matrix);
+  PUSH(self->arena, builder->region->ops, load);
+  return shape;
+}
+
 static Object load(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
   if (given[0].kind == OBJECT_TUPLE)
@@ -60,7 +72,8 @@ static Object load(Interpreter *self, const Call *call) {
   op->text =
       cache_qualifiers(self, pointer, choose(self, given[5], "cache_modifier", ".ca .cg .cs .cv .nc", ""), given[6]);
   if (expect_truth(self, given[7], "volatile")) op->text = ".volatile";
-  return access_result(self, op);
+  Shape shape = squeeze_to_matrix(self, op);
+  return value_object(build_reshape(&self->builder, access_result(self, op).value, shape));
 }
 
 static Object store(Interpreter *self, const Call *call) {
@@ -123,6 +136,8 @@ static Object atomic(Interpreter *self, const Call *call) {
   const char *scope = element.space == SPACE_GLOBAL ? "gpu" : request->cluster > 1 ? "cluster" : "cta";
   op->text = arena_format(self->arena, ".%s.%s", order, choose(self, given[4], "scope", "cta cluster gpu sys", scope));
   op->constraints = operation;
+  op->number = call->variant == ATOMIC_ADD && element.space == SPACE_GLOBAL && element.dtype >= DTYPE_F16 &&
+               element.dtype <= DTYPE_F32 && request->target->capability >= 90;
   return access_result(self, op);
 }
 

@@ -147,6 +147,8 @@ void broadcast_together(Interpreter *self, Value **values, size_t count);
 bool common_element(Interpreter *self, Object first, Object second, Element *common);
 // Brings two operands to one type and shape.
 void promote(Interpreter *self, Object first, Object second, Value *values[2]);
+// Of two operands with one type and shape. It fuses products with sums where the launch asks for that.
+Value *build_arithmetic(Interpreter *self, OpCode code, Value *values[2]);
 Object binary_operation(Interpreter *self, Operator operation, Object left, Object right);
 Object unary_operation(Interpreter *self, Operator operation, Object operand);
 

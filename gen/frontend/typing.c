@@ -1,9 +1,9 @@
 // Triton's rules for values: the type of a literal, promotion, broadcasting, and the operators.
 #include "frontend/interpreter.h"
 
-#include <float.h>
 #include <math.h>
 
+#include <float.h>
 static bool is_fp8(Element element) {
   return !element.space && (element.dtype == DTYPE_E4M3 || element.dtype == DTYPE_E5M2);
 }
@@ -236,7 +236,7 @@ Object binary_operation(Interpreter *self, Operator operation, Object left, Obje
   Value *values[2];
   convert_both(self, left, right, arithmetic_element(self, operation, left, right), values);
   if (operation == OPERATOR_SHIFT_RIGHT) return value_object(shift_right(self, left, values));
-  return value_object(build_binary(&self->builder, CODES[operation], values[0], values[1]));
+  return value_object(build_arithmetic(self, CODES[operation], values));
 }
 
 Object unary_operation(Interpreter *self, Operator operation, Object operand) {

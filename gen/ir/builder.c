@@ -156,6 +156,13 @@ static Value *fold_cast(Builder *builder, const Value *value, Type type) {
 Value *build_cast(Builder *builder, Value *value, Element element) {
   if (same_element(value->type.element, element)) return value;
   Type type = with_element(value->type, element);
+  if (value->op && value->op->code == OP_TRANSPOSE && element_bytes(element) < element_bytes(value->type.element)) {
+    // Whatever moves between threads for a transposition is then the narrower type.
+    Value *transposed =
+        build(builder, OP_TRANSPOSE, type, OPERANDS(build_cast(builder, operand_of(value->op, 0), element)));
+    transposed->op->table = value->op->table;
+    return transposed;
+  }
   Value *folded = fold_cast(builder, value, type);
   return folded ? folded : build(builder, OP_CAST, type, OPERANDS(value));
 }
@@ -168,6 +175,8 @@ Value *build_bitcast(Builder *builder, Value *value, Element element) {
 }
 
 Value *build_reshape(Builder *builder, Value *value, Shape shape) {
+  if (value->op && value->op->code == OP_RESHAPE && same_shape(operand_of(value->op, 0)->type.shape, shape))
+    return operand_of(value->op, 0);
   if (same_shape(value->type.shape, shape)) return value;
   Type type = tile_type(builder, value->type.element, shape);
   if (is_constant(value)) return build_constant(builder, type, value->op->number);

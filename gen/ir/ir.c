@@ -13,6 +13,34 @@ Values *receivers_of(const Op *op) {
   return op->code == OP_LOOP ? &op->regions[0]->arguments : NULL;
 }
 
+OpCode simple_combiner(const Op *op) {
+  const Region *region = op->regions[0];
+  const Op *first = region->ops.items[0];
+  if (op->operands.count != 1 || region->ops.count != 2 || first->operands.count != 2) return OP_COUNT;
+  bool of_arguments =
+      operand_of(first, 0)->op == op && operand_of(first, 1)->op == op && operand_of(first, 0) != operand_of(first, 1);
+  bool commutes = first->code == OP_ADD || first->code == OP_MULTIPLY ||
+                  (first->code >= OP_AND && first->code <= OP_XOR) || first->code == OP_MINIMUM ||
+                  first->code == OP_MAXIMUM;
+  return of_arguments && commutes ? first->code : OP_COUNT;
+}
+
+// Where threads have many results, two lanes that combine take half of them each, which halves the shuffles every time.
+Layout reduced_layout(const Op *reduce, Layout layout) {
+  enum { FEWEST_RESULTS = 4, FEWEST_LANE_BITS = 3 };
+  Type type = operand_of(reduce, 0)->type;
+  uint32_t bits = axis_bits(type.shape, (int)reduce->number);
+  layout.registers &= ~bits;
+  bool shares = is_float(type) && simple_combiner(reduce) != OP_COUNT && held_by(layout) >= FEWEST_RESULTS &&
+                __builtin_popcount(lane_bits(layout) & bits) >= FEWEST_LANE_BITS;
+  for (int i = THREAD_BITS; i-- > 0;) {
+    if (layout.threads[i] == NO_BIT || !(bits >> layout.threads[i] & 1)) continue;
+    layout.threads[i] = NO_BIT;
+    if (shares && i < LANE_BITS && layout.registers) give_to_thread(&layout, i, log2_floor(layout.registers));
+  }
+  return layout;
+}
+
 static void collect_ops(Arena *arena, const Region *region, Ops *ops) {
   FOR_EACH (op, region->ops) {
     PUSH(arena, *ops, *op);

@@ -63,11 +63,12 @@ enum {
   X(OP_HISTOGRAM, "histogram", 2, TRAIT_REMOVABLE)      /* Of values under a mask. */                                  \
   X(OP_LOAD, "load", 3, TRAIT_ACCESS | TRAIT_REMOVABLE) /* `text` holds an access's PTX qualifiers. */                 \
   X(OP_STORE, "store", 3, TRAIT_ACCESS)                                                                                \
-  X(OP_ATOMIC, "atomic", VARIADIC, TRAIT_ACCESS) /* `constraints` names the PTX operation. */                          \
-  X(OP_SHARED, "shared", 0, TRAIT_REMOVABLE)     /* Allocates `number` bytes aligned to table[0]. */                   \
-  X(OP_DOT, "dot", 3, TRAIT_REMOVABLE)           /* Adds a `product`, while the next `number` operations run. */       \
-  X(OP_AWAIT, "await", 1, TRAIT_REMOVABLE)       /* The result of an asynchronous product, once it is there. */        \
-  X(OP_HOLD, "hold", 0, 0) /* Takes `number` bytes of the scratch memory until its OP_RELEASE. */                      \
+  X(OP_ATOMIC, "atomic", VARIADIC,                                                                                     \
+    TRAIT_ACCESS) /* `constraints` names the PTX operation; it has vector forms if `number`. */                        \
+  X(OP_SHARED, "shared", 0, TRAIT_REMOVABLE) /* Allocates `number` bytes aligned to table[0]. */                       \
+  X(OP_DOT, "dot", 3, TRAIT_REMOVABLE)       /* Adds a `product`, while the next `number` operations run. */           \
+  X(OP_AWAIT, "await", 1, TRAIT_REMOVABLE)   /* The result of an asynchronous product, once it is there. */            \
+  X(OP_HOLD, "hold", 0, 0)                   /* Takes `number` bytes of the scratch memory until its OP_RELEASE. */    \
   X(OP_RELEASE, "release", 1, 0)                                                                                       \
   X(OP_COPY, "copy", 3, TRAIT_ACCESS)    /* Starts a load into the `matrix` at its last operand. */                    \
   X(OP_WRITE, "write", 2, 0)             /* Puts a tile into the `matrix` at its first operand. */                     \
@@ -124,9 +125,11 @@ struct Op {
   Location at;
   Values operands, results;
   Region *regions[2];
-  Op *target;      // Of a jump.
-  bool per_thread; // It stands in thread code.
-  bool reverse;    // Of a scan.
+  Op *target;             // Of a jump.
+  bool per_thread;        // It stands in thread code.
+  bool reverse;           // Of a scan.
+  bool for_buffers;       // It guards the compiler's own buffers, and says nothing of the order of global accesses.
+  const Region *fuses_in; // Where a sum may take this product unrounded.
   int64_t number;
   const char *text, *constraints;
   const int *table;
@@ -166,6 +169,10 @@ static inline bool is_constant_bits(const Value *value, int64_t bits) {
 
 // The values that take an operation's operands as they are: those of a jump's target, or a loop's arguments. Else null.
 Values *receivers_of(const Op *op);
+// The one commutative operation that a reduction's region is, or OP_COUNT.
+OpCode simple_combiner(const Op *op);
+// The layout that a reduction leaves, in the bits of its operand.
+Layout reduced_layout(const Op *reduce, Layout layout);
 // Every operation under `region`, each before those in its own regions.
 Ops all_ops(Arena *arena, const Region *region);
 

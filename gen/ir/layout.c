@@ -6,6 +6,7 @@
 static Layout in_registers(uint32_t bits) {
   Layout layout = {bits};
   for (int i = 0; i < THREAD_BITS; i++) layout.threads[i] = NO_BIT;
+  for (int i = 0; i < PACKING_BITS; i++) layout.packing[i] = NO_BIT;
   return layout;
 }
 
@@ -17,12 +18,14 @@ uint32_t axis_bits(Shape shape, int axis) {
   return (shape.sizes[axis] - 1) * axis_stride(shape, axis);
 }
 
+void give_to_thread(Layout *layout, int thread_bit, int bit) {
+  layout->threads[thread_bit] = bit;
+  layout->registers &= ~(1U << bit);
+}
+
 // Hands `bits`, lowest first, to the thread bits from `*next` up to `end`.
 static void spread_bits(Layout *layout, uint32_t bits, int *next, int end) {
-  for (; bits && *next < end; bits &= bits - 1) {
-    layout->threads[(*next)++] = __builtin_ctz(bits);
-    layout->registers &= ~(bits & -bits);
-  }
+  for (; bits && *next < end; bits &= bits - 1) give_to_thread(layout, (*next)++, __builtin_ctz(bits));
 }
 
 Layout blocked_layout(Shape shape, int fastest_axis, int vector_bits, int threads) {
@@ -31,6 +34,7 @@ Layout blocked_layout(Shape shape, int fastest_axis, int vector_bits, int thread
   int next = 0;
   spread_bits(&layout, fastest & fastest << vector_bits, &next, log2_floor(threads));
   spread_bits(&layout, layout.registers & ~fastest, &next, log2_floor(threads));
+  for (int i = 0; fastest && i < vector_bits && i < PACKING_BITS; i++) layout.packing[i] = __builtin_ctz(fastest) + i;
   return layout;
 }
 
@@ -47,11 +51,26 @@ Layout map_layout(Layout layout, BitMap map) {
     if (layout.registers >> bit & 1 && map.to[bit] != NO_BIT) result.registers |= 1U << map.to[bit];
   for (int i = 0; i < THREAD_BITS; i++)
     if (layout.threads[i] != NO_BIT) result.threads[i] = map.to[layout.threads[i]];
+  for (int i = 0; i < PACKING_BITS; i++)
+    if (layout.packing[i] != NO_BIT && layout.registers >> layout.packing[i] & 1)
+      result.packing[i] = map.to[layout.packing[i]];
   return result;
 }
 
 bool same_layout(Layout first, Layout second) {
-  return memcmp(&first, &second, sizeof first) == 0;
+  return first.registers == second.registers && memcmp(first.threads, second.threads, sizeof first.threads) == 0;
+}
+
+int first_packed(Layout layout, uint32_t bits) {
+  for (int i = 0; i < PACKING_BITS; i++)
+    if (layout.packing[i] != NO_BIT && bits >> layout.packing[i] & 1) return layout.packing[i];
+  return bits ? __builtin_ctz(bits) : NO_BIT;
+}
+
+uint32_t lane_bits(Layout layout) {
+  uint32_t bits = 0;
+  for (int lane = 0; lane < LANE_BITS; lane++) bits |= layout.threads[lane] == NO_BIT ? 0 : 1U << layout.threads[lane];
+  return bits;
 }
 
 int thread_bit_of(Layout layout, int bit) {

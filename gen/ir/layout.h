@@ -9,11 +9,13 @@
 
 #include "ir/type.h"
 
-enum { WARP_SIZE = 32, LANE_BITS = 5, THREAD_BITS = 10, MOST_REGISTERS = 4096, NO_BIT = -1 };
+enum { WARP_SIZE = 32, LANE_BITS = 5, THREAD_BITS = 10, MOST_REGISTERS = 4096, NO_BIT = -1, PACKING_BITS = 4 };
 
 typedef struct {
   uint32_t registers;       // The index bits that vary inside a thread.
   int threads[THREAD_BITS]; // The lane's bits, then the warp's. Threads that differ only in NO_BIT hold copies.
+  // Register bits as instructions group them, starting with those inside a word. It is advice, and no part of equality.
+  int packing[PACKING_BITS];
 } Layout;
 
 // For each index bit of one tile, the bit that it is in another, or NO_BIT.
@@ -29,6 +31,10 @@ Layout blocked_layout(Shape shape, int fastest_axis, int vector_bits, int thread
 Layout row_per_thread_layout(Shape shape);
 Layout map_layout(Layout layout, BitMap map);
 bool same_layout(Layout first, Layout second);
+// The first in the order of packing among `bits`, which are registers; NO_BIT if there is none.
+int first_packed(Layout layout, uint32_t bits);
+uint32_t lane_bits(Layout layout);
+void give_to_thread(Layout *layout, int thread_bit, int bit);
 // Which bit of the thread number supplies index bit `bit`, or NO_BIT.
 int thread_bit_of(Layout layout, int bit);
 // The bits of the thread number that only make copies.
@@ -44,6 +50,9 @@ BitMap untransposing_map(Shape source, const int *order);
 int index_of_register(Layout layout, int number);
 int register_of_index(Layout layout, int index);
 int register_count(Type type, Layout layout);
+static inline int held_by(Layout layout) {
+  return 1 << __builtin_popcount(layout.registers);
+}
 const char *describe_layout(Arena *arena, Layout layout);
 
 #endif

@@ -16,11 +16,6 @@ Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype)
   return is_fp8 ? ENGINE_PLAIN : ENGINE_MMA;
 }
 
-static void give_to_thread(Layout *layout, int thread_bit, int bit) {
-  layout->threads[thread_bit] = bit;
-  layout->registers &= ~(1U << bit);
-}
-
 // Four lanes lie along one axis from bit `along`, and eight along the other from bit `across`.
 static void give_to_lanes(Layout *layout, int along, int across) {
   for (int lane = 0; lane < LANE_BITS; lane++)
@@ -40,6 +35,7 @@ Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, boo
   int row_start = log2_floor(result.sizes[1]), next_row = row_start + log2_floor(WARP_ROWS);
   int rows = result.sizes[0], columns = result.sizes[1];
   give_to_lanes(&layout, 1, row_start);
+  layout.packing[0] = 0, layout.packing[1] = row_start + 3;
   for (int warp = LANE_BITS; 1 << warp < kernel->threads; warp++) {
     bool by_rows = engine == ENGINE_WGMMA || whole_rows || rows >= columns || columns == WARP_COLUMNS;
     if (by_rows && rows > WARP_ROWS)
@@ -62,8 +58,12 @@ Layout fragment_layout(const Op *dot, DotOperand operand) {
       map.to[bit] += log2_floor(dot->product->depth);
   Layout layout = map_layout(dot->layout, map);
   if (dot->product->engine != ENGINE_PLAIN) {
-    int packed = log2_floor(4 / dtype_bytes(dot->product->dtype));
-    give_to_lanes(&layout, depth_start + packed, log2_floor(axis_stride(shape, 1 - depth_axis)));
+    int packed = log2_floor(4 / dtype_bytes(dot->product->dtype)),
+        across = log2_floor(axis_stride(shape, 1 - depth_axis));
+    give_to_lanes(&layout, depth_start + packed, across);
+    for (int i = 0; i < packed; i++) layout.packing[i] = depth_start + i;
+    layout.packing[packed] = operand == DOT_LEFT ? across + 3 : depth_start + packed + 2;
+    layout.packing[packed + 1] = depth_start + packed + 2;
   }
   layout.registers = element_count(shape) - 1;
   for (int i = 0; i < THREAD_BITS; i++)

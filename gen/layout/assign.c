@@ -1,33 +1,51 @@
-// Chooses a layout for every spread tile, so that as few as possible have to change layout.
+// Chooses a layout for every spread tile, so that the kernel's estimated cost is low.
 //
 // A tile is flexible if it can be computed afresh in any layout: a range, a constant, a broadcast, or arithmetic on
 // those. Addresses and masks mostly are. The other tiles fall into groups that arithmetic, loops and branches tie
-// together, and each group gets one layout. The largest groups choose first, from the needs of their loads and stores.
-// Each choice asks for operands in certain layouts; those requests pass through flexible tiles and become the wishes of
-// the smaller groups behind them. At the end a flexible tile is copied, and any other converted, once for each request.
+// together, and each group gets one layout: the cheapest of those that its accesses or its neighbours would like. The
+// largest groups choose first. Each choice asks for operands in certain layouts; those requests pass through flexible
+// tiles and become the wishes of the groups behind them. At the end a flexible tile is copied, and any other
+// converted, once for each request.
 #include "ir/matrix.h"
 #include "layout/passes.h"
 
 #include <stdlib.h>
 
-typedef enum { WISH_NONE, WISH_OF_USER, WISH_OF_PRODUCER, WISH_FIXED } Strength;
+enum { MOST_CANDIDATES = 8, TURNS_OF_A_LOOP = 8, MOST_WEIGHT = 4096 };
+
+typedef struct Tile Tile;
+
+// A tile of a group that is made in this layout, or wanted in it.
+
+typedef struct {
+  const Tile *tile;
+  Layout layout;
+  bool made;
+} Wish;
+
+typedef struct {
+  Op *op;
+  int weight; // How often it runs, by guess.
+} Work;
 
 typedef struct {
   Layout layout;
   Value *value; // The tile in that layout, once it is made.
 } Request;
 
-typedef struct Tile {
+struct Tile {
   Value *value;
   bool flexible;
+  int weight;
   VECTOR(Request) requests;
-  struct Tile *parent; // Toward the tile that stands for its group. The rest belongs to that tile.
-  Ops ops;             // Those that work in the group's layout if they can.
+  Ops transpositions;
+  Tile *parent;      // Toward the tile that stands for its group. The rest belongs to that tile.
+  VECTOR(Work) work; // The operations that work in the group's layout if they can.
   int last_use;
   Layout layout;
-  Strength wish;
-  bool chosen;
-} Tile;
+  VECTOR(Wish) wishes;
+  bool chosen, has_fixed_source;
+};
 
 typedef struct {
   Tile *tile;
@@ -38,6 +56,7 @@ typedef struct {
   Builder builder;
   Tile *tiles;
   VECTOR(Pending) pending;
+  int position;
 } Assigner;
 
 static Tile *tile_of(const Assigner *assigner, const Value *value) {
@@ -82,6 +101,7 @@ static void form_groups(Assigner *assigner, const Op *op) {
     if (!first && op->code == OP_REDUCE && is_grouped(assigner, operand)) first = operand;
     if (first) tie(assigner, first, operand);
   }
+  if (op->code == OP_ATOMIC) tie(assigner, result_of(op), operand_of(op, ACCESS_VALUE));
   if (keeps_layout(op) || op->code == OP_REDUCE)
     FOR_EACH (result, op->results) tie(assigner, result_of(op), *result);
 }
@@ -124,12 +144,12 @@ static Layout result_layout(const Assigner *assigner, const Op *op, const Value 
   if (op->code != OP_REDUCE) return op->layout;
   Shape shape = operand_of(op, 0)->type.shape, reduced = shape;
   reduced.sizes[op->number] = 1;
-  return map_layout(op->layout, narrowing_map(shape, reduced));
+  return map_layout(reduced_layout(op, op->layout), narrowing_map(shape, reduced));
 }
 
-static void wish(Tile *tile, Layout layout, Strength strength) {
+static void wish(Assigner *assigner, Tile *tile, Layout layout, bool made) {
   Tile *group = group_of(tile);
-  if (!group->chosen && strength > group->wish) group->layout = layout, group->wish = strength;
+  if (!group->chosen) PUSH(assigner->builder.job->arena, group->wishes, (Wish){tile, layout, made});
 }
 
 static Request *find_request(const Tile *tile, Layout layout) {
@@ -151,57 +171,121 @@ static void pass_on_requests(Assigner *assigner) {
     if (find_request(next.tile, next.layout)) continue;
     PUSH(assigner->builder.job->arena, next.tile->requests, (Request){next.layout});
     const Op *op = next.tile->value->op;
-    if (!next.tile->flexible) wish(next.tile, next.layout, WISH_OF_USER);
+    if (!next.tile->flexible) wish(assigner, next.tile, next.layout, false);
     for (size_t i = 0; next.tile->flexible && i < op->operands.count; i++)
       request_operand(assigner, op, i, next.layout);
   }
 }
 
+static Layout best_access_layout(const Assigner *assigner, const Op *access) {
+  return plain_layout(assigner, operand_of(access, 0)->type.shape,
+                      best_coalescing(access, assigner->builder.kernel->threads));
+}
+
+// The cost of an operation whose tiles are in `*layout`. An access moves to a layout of its own where that pays.
+static int64_t cost_at_best(const Assigner *assigner, const Op *op, Layout *layout) {
+  const Kernel *kernel = assigner->builder.kernel;
+  int64_t in_place = receivers_of(op) ? 0 : operation_cost(kernel, op, *layout);
+  if (!has_trait(op, TRAIT_ACCESS)) return in_place;
+  Layout own = best_access_layout(assigner, op);
+  int64_t apart = access_cost(op, own);
+  if (apart < in_place && op->code == OP_LOAD) apart += change_cost(kernel, result_of(op), own, *layout);
+  FOR_EACH (operand, op->operands)
+    if (apart < in_place && is_grouped(assigner, *operand)) apart += change_cost(kernel, *operand, *layout, own);
+  if (apart >= in_place) return in_place;
+  *layout = own;
+  return apart;
+}
+
 static void settle(Assigner *assigner, Op *op, Layout layout) {
-  int threads = assigner->builder.kernel->threads;
-  if (has_trait(op, TRAIT_ACCESS) && !is_coalesced_enough(op, layout, threads))
-    layout = plain_layout(assigner, operand_of(op, 0)->type.shape, best_coalescing(op, threads));
   op->layout = layout;
   for (size_t i = 0; i < op->operands.count; i++) request_operand(assigner, op, i, layout);
   pass_on_requests(assigner);
-  if ((op->code == OP_REDUCE || has_fixed_layout(op)) && is_spread(result_of(op)->type))
-    wish(tile_of(assigner, result_of(op)), result_layout(assigner, op, result_of(op)),
-         has_fixed_layout(op) ? WISH_FIXED : WISH_OF_PRODUCER);
+  if ((op->code != OP_REDUCE && !has_fixed_layout(op)) || !is_spread(result_of(op)->type)) return;
+  FOR_EACH (result, op->results) wish(assigner, tile_of(assigner, *result), result_layout(assigner, op, *result), true);
+  group_of(tile_of(assigner, result_of(op)))->has_fixed_source |= has_fixed_layout(op);
 }
 
-// The layout of the widest access among `ops`. Without one, the lanes go to the axis that is not being reduced.
-static Layout own_layout(const Assigner *assigner, Ops ops, Shape shape) {
-  Coalescing best = {-1};
-  int packed = 0;
-  FOR_EACH (item, ops) {
-    const Op *op = *item;
-    if (op->code == OP_MAP_PTX || op->code == OP_MAP_VOLATILE_PTX) packed = log2_floor(op->number);
-    if (!has_trait(op, TRAIT_ACCESS)) continue;
-    Coalescing wanted = best_coalescing(op, assigner->builder.kernel->threads);
-    if (wanted.axis >= 0 && (best.axis < 0 || wanted.vector_bits > best.vector_bits))
-      best = wanted, shape = operand_of(op, 0)->type.shape;
+static int64_t group_cost(const Assigner *assigner, const Tile *group, Layout layout) {
+  int64_t cost = 0;
+  FOR_EACH (work, group->work) cost += work->weight * cost_at_best(assigner, work->op, (Layout[]){layout});
+  FOR_EACH (each, group->wishes)
+    cost += each->tile->weight * change_cost(assigner->builder.kernel, each->tile->value,
+                                             each->made ? each->layout : layout, each->made ? layout : each->layout);
+  return cost;
+}
+
+typedef struct {
+  uint32_t packed; // Index bits that packed PTX needs in one thread.
+  int count;
+  Layout items[MOST_CANDIDATES];
+} Candidates;
+
+static void add_candidate(Candidates *candidates, Layout layout) {
+  for (int i = 0; i < candidates->count; i++)
+    if (same_layout(candidates->items[i], layout)) return;
+  if (candidates->count < MOST_CANDIDATES && !(candidates->packed & ~layout.registers))
+    candidates->items[candidates->count++] = layout;
+}
+
+static Layout staging_layout(const Assigner *assigner, const Matrix *matrix) {
+  int share = element_count(matrix->shape) / assigner->builder.kernel->threads,
+      widest = WIDEST_ACCESS / dtype_bytes(matrix->dtype);
+  return plain_layout(assigner, matrix->shape,
+                      (Coalescing){matrix->inner_axis, log2_floor((share < widest ? share : widest) | 1)});
+}
+
+static Candidates candidates_of(const Assigner *assigner, const Tile *group) {
+  Candidates candidates = {0};
+  FOR_EACH (work, group->work)
+    if (work->op->code == OP_MAP_PTX || work->op->code == OP_MAP_VOLATILE_PTX)
+      candidates.packed |= work->op->number - 1;
+  FOR_EACH (each, group->wishes) add_candidate(&candidates, each->layout);
+  FOR_EACH (work, group->work) {
+    if (has_trait(work->op, TRAIT_ACCESS)) add_candidate(&candidates, best_access_layout(assigner, work->op));
+    if (work->op->matrix) add_candidate(&candidates, staging_layout(assigner, work->op->matrix));
   }
-  if (best.vector_bits < packed) best.vector_bits = packed;
-  return plain_layout(assigner, shape, best);
+  Layout plain =
+      plain_layout(assigner, group->value->type.shape, (Coalescing){-1, __builtin_popcount(candidates.packed)});
+  candidates.packed = 0;
+  add_candidate(&candidates, plain);
+  return candidates;
 }
 
-// A user's wish often makes many copies of a small tile, which would multiply the work of a scan or a reduction.
-static bool suits_group(const Tile *group, int threads) {
-  bool costly = false;
-  FOR_EACH (op, group->ops) costly |= (*op)->code == OP_SCAN || (*op)->code == OP_REDUCE || (*op)->code == OP_ATOMIC;
-  int share = element_count(group->value->type.shape) / threads;
-  return group->wish > WISH_OF_USER ||
-         (group->wish && (!costly || register_count(group->value->type, group->layout) <= 2 * (share + 1)));
+static Layout cheapest_layout(const Assigner *assigner, const Tile *group) {
+  // A sum that wgmma is still computing cannot be moved.
+  FOR_EACH (each, group->wishes) {
+    const Op *source = each->tile->value->op;
+    if (source->code == OP_DOT && source->product->engine == ENGINE_WGMMA) return source->layout;
+  }
+  Candidates candidates = candidates_of(assigner, group);
+  int best = 0;
+  int64_t least = INT64_MAX;
+  for (int i = 0; i < candidates.count && candidates.count > 1; i++) {
+    int64_t cost = group_cost(assigner, group, candidates.items[i]);
+    if (cost < least) best = i, least = cost;
+  }
+  return candidates.items[best];
+}
+
+// A transposition is free in the layout that follows from its operand's.
+static void offer_transposed(Assigner *assigner, const Op *op, Layout layout) {
+  int order[MAX_RANK];
+  for (int axis = 0; axis < result_of(op)->type.shape.rank; axis++) order[op->table[axis]] = axis;
+  wish(assigner, tile_of(assigner, result_of(op)),
+       map_layout(layout, untransposing_map(result_of(op)->type.shape, order)), true);
 }
 
 static void choose(Assigner *assigner, Tile *group) {
-  if (!suits_group(group, assigner->builder.kernel->threads))
-    group->layout = own_layout(assigner, group->ops, group->value->type.shape);
+  group->layout = cheapest_layout(assigner, group);
   group->chosen = true;
-  FOR_EACH (item, group->ops) {
-    Op *op = *item;
+  FOR_EACH (op, group->transpositions) offer_transposed(assigner, *op, group->layout);
+  FOR_EACH (work, group->work) {
+    Op *op = work->op;
     const Values *receivers = receivers_of(op);
-    if (!receivers) settle(assigner, op, group->layout);
+    Layout layout = group->layout;
+    cost_at_best(assigner, op, &layout);
+    if (!receivers) settle(assigner, op, layout);
     for (size_t i = 0; receivers && i < receivers->count; i++)
       if (is_spread(operand_of(op, i)->type) && group_of(tile_of(assigner, receivers->items[i])) == group)
         request_operand(assigner, op, i, group->layout);
@@ -217,36 +301,56 @@ static const Value *first_spread(const Op *op) {
   return NULL;
 }
 
-static void join_group(Assigner *assigner, Op *op, const Value *member, int position) {
+static void join_group(Assigner *assigner, Work work, const Value *member) {
   Tile *group = group_of(tile_of(assigner, member));
-  PUSH(assigner->builder.job->arena, group->ops, op);
-  group->last_use = position;
+  PUSH(assigner->builder.job->arena, group->work, work);
+  group->last_use = assigner->position;
 }
 
-static void place_op(Assigner *assigner, Op *op, int position) {
+static void place_op(Assigner *assigner, Work work) {
+  Op *op = work.op;
   const Values *receivers = receivers_of(op);
   const Value *spread = first_spread(op);
   for (size_t i = 0; receivers && i < receivers->count; i++)
-    if (is_spread(operand_of(op, i)->type)) join_group(assigner, op, receivers->items[i], position);
+    if (is_spread(operand_of(op, i)->type)) join_group(assigner, work, receivers->items[i]);
   if (!spread || receivers || op->code == OP_IF || op->code == OP_SCOPE || is_flexible(assigner, op)) return;
+  if (op->code == OP_TRANSPOSE)
+    PUSH(assigner->builder.job->arena, group_of(tile_of(assigner, spread))->transpositions, op);
   const Value *anchor = anchor_of(assigner, op);
   if (anchor)
-    join_group(assigner, op, anchor, position);
+    join_group(assigner, work, anchor);
   else if (op->code == OP_ENTER || op->code == OP_LEAVE)
     settle(assigner, op, row_per_thread_layout(spread->type.shape));
   else if (has_fixed_layout(op))
     settle(assigner, op, op->layout);
+  else if (has_trait(op, TRAIT_ACCESS))
+    settle(assigner, op, best_access_layout(assigner, op));
   else
-    settle(assigner, op, own_layout(assigner, (Ops){&op, 1}, spread->type.shape));
+    settle(assigner, op, plain_layout(assigner, spread->type.shape, (Coalescing){-1}));
 }
 
-// Larger groups first, and among equals those that are used last, so that wishes flow toward the producers.
+static void place_region(Assigner *assigner, const Region *region, int weight) {
+  FOR_EACH (argument, region->arguments) tile_of(assigner, *argument)->weight = weight;
+  FOR_EACH (item, region->ops) {
+    Op *op = *item;
+    assigner->position++;
+    FOR_EACH (result, op->results) tile_of(assigner, *result)->weight = weight;
+    place_op(assigner, (Work){op, weight});
+    bool repeats = op->code == OP_LOOP && weight < MOST_WEIGHT;
+    for (int i = 0; i < 2 && op->regions[i]; i++)
+      place_region(assigner, op->regions[i], repeats ? weight * TURNS_OF_A_LOOP : weight);
+  }
+}
+
+// Larger groups first. Among equals, those whose layout is all but fixed, and then those that are used last, so that
+// wishes flow toward the producers.
 static int compare_groups(const void *first, const void *second) {
   const Tile *left = *(Tile *const *)first, *right = *(Tile *const *)second;
-  int larger = element_count(right->value->type.shape) - element_count(left->value->type.shape);
-  return larger                              ? larger
-         : left->last_use != right->last_use ? right->last_use - left->last_use
-                                             : left->value->id - right->value->id;
+  const int orders[] = {element_count(right->value->type.shape) - element_count(left->value->type.shape),
+                        right->has_fixed_source - left->has_fixed_source, right->last_use - left->last_use};
+  for (size_t i = 0; i < COUNT_OF(orders); i++)
+    if (orders[i]) return orders[i];
+  return left->value->id - right->value->id;
 }
 
 static void choose_all(Assigner *assigner, int tile_count) {
@@ -330,7 +434,7 @@ void assign_layouts(Job *job, Kernel *kernel) {
       FOR_EACH (argument, (*op)->regions[0]->arguments) tile_of(&assigner, *argument)->value = *argument;
     form_groups(&assigner, *op);
   }
-  for (size_t i = 0; i < ops.count; i++) place_op(&assigner, ops.items[i], (int)i);
+  place_region(&assigner, &kernel->body, 1);
   choose_all(&assigner, kernel->value_count);
   rewrite(&assigner, &kernel->body);
 }

@@ -1,10 +1,5 @@
-// Judges layouts by how well a load or a store uses the memory system in them.
+// Finds how many neighbours a load or a store can move at once.
 #include "layout/passes.h"
-
-enum {
-  SECTOR_BITS = 5, // Memory moves in sectors of 32 bytes.
-  SLACK_BITS = 2,  // A thread may take this many doublings of its instruction to cover its own neighbours.
-};
 
 static int running_axis(const Value *pointer) {
   int best = -1;
@@ -14,7 +9,7 @@ static int running_axis(const Value *pointer) {
 }
 
 static int vector_bits(const Op *access, int axis) {
-  return access->code == OP_ATOMIC ? 0 : widest_access(access, axis);
+  return access->code == OP_ATOMIC && !access->number ? 0 : widest_access(access, axis);
 }
 
 Coalescing best_coalescing(const Op *access, int threads) {
@@ -34,26 +29,12 @@ static int leading_register_bits(Layout layout, Shape shape, int axis) {
   return __builtin_ctz(~held);
 }
 
-bool is_coalesced_enough(const Op *access, Layout layout, int threads) {
-  const Value *pointer = operand_of(access, ACCESS_POINTER);
-  Shape shape = pointer->type.shape;
-  int axis = running_axis(pointer);
-  if (axis < 0 || element_count(shape) <= 2 * threads) return true;
-  int first = log2_floor(axis_stride(shape, axis)), covered = leading_register_bits(layout, shape, axis);
-  int run = pointer->facts->axes[axis].contiguity, step = log2_floor(dtype_bytes(pointer->type.element.dtype));
-  int slack = access->code == OP_LOAD ? SLACK_BITS + 1 : SLACK_BITS;
-  if (covered > vector_bits(access, axis) + slack) return false;
-  while (covered < run && thread_bit_of(layout, first + covered) < LANE_BITS) covered++;
-  return covered >= run || covered + step >= SECTOR_BITS;
-}
-
-Coalescing actual_coalescing(const Op *access) {
+Coalescing coalescing_in(const Op *access, Layout layout) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
   Coalescing actual = {running_axis(pointer)};
   if (actual.axis < 0) return actual;
   actual.vector_bits = vector_bits(access, actual.axis);
-  int held = pointer->type.local ? actual.vector_bits
-                                 : leading_register_bits(pointer->layout, pointer->type.shape, actual.axis);
+  int held = pointer->type.local ? actual.vector_bits : leading_register_bits(layout, pointer->type.shape, actual.axis);
   if (actual.vector_bits > held) actual.vector_bits = held;
   return actual;
 }

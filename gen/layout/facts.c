@@ -295,3 +295,10 @@ int widest_access(const Op *access, int axis) {
   while (run > 0 && divisibility_at(pointer, axis, run) < run + step) run--;
   return run;
 }
+
+uint32_t constant_bits(const Value *value) {
+  uint32_t bits = 0;
+  for (int axis = 0; is_spread(value->type) && axis < value->type.shape.rank; axis++)
+    bits |= ((1U << along(value, axis).constancy) - 1) * axis_stride(value->type.shape, axis);
+  return bits;
+}

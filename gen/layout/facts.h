@@ -23,4 +23,7 @@ void infer_facts(Job *job, Kernel *kernel);
 // The logarithm of how many neighbours along `axis` one instruction of a load or store could move, given the registers.
 int widest_access(const Op *access, int axis);
 
+// The index bits of a spread tile that make no difference to an element.
+uint32_t constant_bits(const Value *value);
+
 #endif

@@ -11,29 +11,19 @@
 
 typedef struct {
   Builder builder;
-  const Op **origins; // By value, the operation that an address starts from.
-  Ops recent;         // Accesses that may have run since the last barrier.
+  const Origins *origins;
+  Ops recent; // Accesses that may have run since the last barrier.
 } Orderer;
 
-static const Op *origin_of(const Orderer *orderer, const Value *value) {
-  return orderer->origins[value->id] ? orderer->origins[value->id] : value->op;
-}
-
-static void trace_origins(Orderer *orderer, const Op *op) {
-  const Values *receivers = receivers_of(op);
-  for (size_t i = 0; i < op->operands.count; i++) {
-    const Value *operand = operand_of(op, i), *taker = receivers           ? receivers->items[i]
-                                                       : op->results.count ? result_of(op)
-                                                                           : NULL;
-    if (taker && is_pointer(taker->type) && is_pointer(operand->type) && !orderer->origins[taker->id])
-      orderer->origins[taker->id] = origin_of(orderer, operand);
-  }
+static Origins origins_of(const Orderer *orderer, const Value *value) {
+  return orderer->origins[value->id];
 }
 
 static bool conflict(const Orderer *orderer, const Op *earlier, const Op *later) {
   const Value *first = operand_of(earlier, ACCESS_POINTER), *second = operand_of(later, ACCESS_POINTER);
   bool same_kind = earlier->code == later->code;
-  if (origin_of(orderer, first) != origin_of(orderer, second) || (same_kind && later->code != OP_STORE)) return false;
+  if (!(origins_of(orderer, first) & origins_of(orderer, second)) || (same_kind && later->code != OP_STORE))
+    return false;
   bool copied = earlier->code != OP_LOAD && later->code != OP_LOAD
                     ? false
                     : copy_bits(first->layout, orderer->builder.kernel->threads);
@@ -44,7 +34,7 @@ static void remember(Orderer *orderer, Op *access) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
   FOR_EACH (known, orderer->recent) {
     const Value *other = operand_of(*known, ACCESS_POINTER);
-    if ((*known)->code == access->code && origin_of(orderer, other) == origin_of(orderer, pointer) &&
+    if ((*known)->code == access->code && origins_of(orderer, other) == origins_of(orderer, pointer) &&
         same_layout(other->layout, pointer->layout))
       return;
   }
@@ -106,8 +96,6 @@ static void order_region(Orderer *orderer, Region *region) {
 }
 
 void order_accesses(Job *job, Kernel *kernel) {
-  Orderer orderer = {{job, kernel}, NEW_ARRAY(job->arena, const Op *, kernel->value_count)};
-  Ops ops = all_ops(job->arena, &kernel->body);
-  FOR_EACH (op, ops) trace_origins(&orderer, *op);
+  Orderer orderer = {{job, kernel}, trace_origins(job->arena, kernel)};
   order_region(&orderer, &kernel->body);
 }

@@ -3,23 +3,39 @@
 #define TILECAST_LAYOUT_PASSES_H
 
 #include "ir/builder.h"
+#include "ir/exchange.h"
 #include "layout/facts.h"
 
 // Runs all the passes.
 void plan_kernel(Job *job, Kernel *kernel);
 
+void carry_distances(Job *job, Kernel *kernel);
+
 // Makes loops copy the operands of their matrix products ahead of time. Needs the facts.
 void pipeline_loads(Job *job, Kernel *kernel);
 void plan_products(Job *job, Kernel *kernel);
 
-// For those two passes: which values become operands of a product, and the steps that a buffer goes through.
+// Adds a loop whose products are planned, and lets them run on from turn to turn if they can.
+void add_overlapping_loop(Builder builder, Op *loop);
+
+// For those passes: which values become operands of a product, and the steps that a buffer goes through.
 bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only);
 Value *hold_buffer(Builder *builder, int bytes);
 void publish_buffers(Builder *builder, bool for_wgmma);
+// Publishes all groups of copies but the `pending` latest.
+void await_copies(Builder *builder, int pending, bool for_wgmma);
 Op *add_ptx(Builder *builder, const char *text);
 
 // Gives every spread tile a layout, with an OP_CONVERT wherever two meet. Needs the facts.
 void assign_layouts(Job *job, Kernel *kernel);
+
+// Moves loads ahead of barriers. Needs the layouts.
+void hoist_loads(Job *job, Kernel *kernel);
+
+// By value, a bit for each tensor that an address may point into. One that is made from a number has UNKNOWN_ORIGIN.
+typedef uint64_t Origins;
+#define UNKNOWN_ORIGIN (1ULL << 63)
+const Origins *trace_origins(Arena *arena, const Kernel *kernel);
 
 // Adds barriers where tile code reads or overwrites global memory that other threads of its block have just touched.
 void order_accesses(Job *job, Kernel *kernel);
@@ -34,9 +50,12 @@ typedef struct {
 } Coalescing;
 
 Coalescing best_coalescing(const Op *access, int threads);
-// Whether an access in this layout wastes so little that a change of layout would cost more.
-bool is_coalesced_enough(const Op *access, Layout layout, int threads);
-// The neighbours that each instruction of an access moves in the layout of its operands.
-Coalescing actual_coalescing(const Op *access);
+// The neighbours that each instruction of an access moves in a layout.
+Coalescing coalescing_in(const Op *access, Layout layout);
+
+int64_t access_cost(const Op *access, Layout layout);
+int64_t operation_cost(const Kernel *kernel, const Op *op, Layout layout);
+// Of converting `value` between two layouts.
+int64_t change_cost(const Kernel *kernel, const Value *value, Layout from, Layout to);
 
 #endif

@@ -3,12 +3,14 @@
 // Whatever computes the loop's test and those loads' addresses is copied, with its own carried values, and runs
 // `stages - 1` turns early: first before the loop, then once in each turn. The loads become reads of shared memory.
 //
-// A loop is left alone if it writes memory, has a second way out, or computes an address from anything but arithmetic
-// and other loads.
+// A loop is left alone if it stores to a tensor that those loads read, has atomics, barriers or a second way out, or
+// computes an address from anything but arithmetic and other loads. As in Triton, tensors are taken not to overlap.
 #include "ir/builder.h"
 #include "ir/matrix.h"
 #include "layout/passes.h"
-#include "support/text.h"
+
+#include <limits.h>
+#include <string.h>
 
 enum { USUAL_STAGES = 3, NARROWEST_COPY = 4, SPARE_BYTES = 16 * 1024 };
 
@@ -21,7 +23,9 @@ typedef struct {
 typedef struct {
   Builder builder;
   const bool *feeds_product;
+  const Origins *origins;
   Op *loop, *test, *repeat;
+  Origins written;
   bool *inside, *early; // By value: defined in the loop's body; needed ahead of time.
   Value **clones;
   VECTOR(Copy) copies;
@@ -57,10 +61,37 @@ static bool has_simple_form(Pipeline *pipeline) {
     if ((*op)->target)
       FOR_EACH (other, all) target_inside |= *other == (*op)->target;
     ways_out += (*op)->target && !target_inside;
-    if (!has_trait(*op, TRAIT_REMOVABLE) && !is_jump(*op) && (*op)->code != OP_IF && (*op)->code != OP_SCOPE)
+    if ((*op)->code == OP_STORE)
+      pipeline->written |= pipeline->origins[operand_of(*op, ACCESS_POINTER)->id];
+    else if (!has_trait(*op, TRAIT_REMOVABLE) && !is_jump(*op) && (*op)->code != OP_IF && (*op)->code != OP_SCOPE)
       return false;
   }
   return ways_out == 2;
+}
+
+static bool may_load_early(const Pipeline *pipeline, const Op *op) {
+  if (op->code != OP_LOAD || strstr(op->text, "volatile")) return false;
+  Origins read = pipeline->origins[operand_of(op, ACCESS_POINTER)->id];
+  return !pipeline->written || !((read | pipeline->written) & UNKNOWN_ORIGIN || read & pipeline->written);
+}
+
+// The turns of a loop that counts up over a known distance, or else INT_MAX.
+static int64_t known_turns(const Pipeline *pipeline) {
+  const Op *test = operand_of(pipeline->test, 0)->op;
+  Values arguments = body_of(pipeline)->arguments;
+  for (size_t i = 0; test->code == OP_LESS && i < arguments.count; i++) {
+    const Value *start = operand_of(pipeline->loop, i), *stop = operand_of(test, 1);
+    const Op *next = operand_of(pipeline->repeat, i)->op;
+    if (arguments.items[i] != operand_of(test, 0) || next->code != OP_ADD || !is_constant(operand_of(next, 1)))
+      continue;
+    bool relative = stop->op->code == OP_ADD && operand_of(stop->op, 0) == start;
+    const Value *end = relative ? operand_of(stop->op, 1) : stop;
+    if (!is_constant(end) || !(relative || is_constant(start))) break;
+    int64_t step = operand_of(next, 1)->op->number, distance;
+    if (step <= 0 || __builtin_sub_overflow(end->op->number, relative ? 0 : start->op->number, &distance)) break;
+    return distance / step + (distance % step > 0);
+  }
+  return INT_MAX;
 }
 
 // Marks what `value` depends on in the loop, and says whether all of it can run early.
@@ -72,7 +103,7 @@ static bool mark_early(Pipeline *pipeline, Value *value) {
     if (!pipeline->inside[value->id] || pipeline->early[value->id]) continue;
     pipeline->early[value->id] = true;
     const Op *op = value->op;
-    if (op != pipeline->loop && !has_trait(op, TRAIT_PURE) && op->code != OP_LOAD) return false;
+    if (op != pipeline->loop && !has_trait(op, TRAIT_PURE) && !may_load_early(pipeline, op)) return false;
     for (size_t i = 0; i < op->operands.count; i++)
       if (op != pipeline->loop || body_of(pipeline)->arguments.items[i] == value)
         PUSH(pipeline->builder.job->arena, pending, operand_of(op == pipeline->loop ? pipeline->repeat : op, i));
@@ -86,7 +117,7 @@ static void consider_load(Pipeline *pipeline, Op *load) {
   bool fills_with_zero =
       is_constant_bits(operand_of(load, ACCESS_VALUE), 0) || is_constant_bits(operand_of(load, ACCESS_MASK), 1);
   if (!pipeline->feeds_product[result_of(load)->id] || type.shape.rank != 2 || !fills_with_zero ||
-      strstr(load->text, "volatile") || operand_of(load, ACCESS_POINTER)->type.element.space != SPACE_GLOBAL)
+      !may_load_early(pipeline, load) || operand_of(load, ACCESS_POINTER)->type.element.space != SPACE_GLOBAL)
     return;
   int axis = best_coalescing(load, pipeline->builder.kernel->threads).axis;
   if (axis < 0 || element_bytes(type.element) << widest_access(load, axis) < NARROWEST_COPY) return;
@@ -99,9 +130,13 @@ static void consider_load(Pipeline *pipeline, Op *load) {
 static bool choose_copies(Pipeline *pipeline) {
   const Kernel *kernel = pipeline->builder.kernel;
   Arena *arena = pipeline->builder.job->arena;
+  bool has_product = false;
+  FOR_EACH (op, body_of(pipeline)->ops)
+    has_product |= (*op)->code == OP_LOAD && pipeline->feeds_product[result_of(*op)->id];
+  if (!has_product || !has_simple_form(pipeline)) return false;
   FOR_EACH (op, body_of(pipeline)->ops)
     if ((*op)->code == OP_LOAD) consider_load(pipeline, *op);
-  if (!pipeline->copies.count || !has_simple_form(pipeline)) return false;
+  if (!pipeline->copies.count) return false;
   pipeline->inside = NEW_ARRAY(arena, bool, kernel->value_count),
   pipeline->early = NEW_ARRAY(arena, bool, kernel->value_count);
   pipeline->clones = NEW_ARRAY(arena, Value *, kernel->value_count);
@@ -116,6 +151,7 @@ static bool choose_copies(Pipeline *pipeline) {
                : kernel->request->num_stages ? kernel->request->num_stages
                                              : USUAL_STAGES;
   int most = (int)(kernel->request->target->shared_limit - SPARE_BYTES) / pipeline->stage_bytes;
+  if (most > known_turns(pipeline)) most = (int)known_turns(pipeline);
   pipeline->stages = wanted < most ? wanted : most;
   return possible && pipeline->stages > 1;
 }
@@ -227,10 +263,7 @@ static void rebuild_body(Pipeline *pipeline, Lead lead, Value *reading, Value *w
     if (staged)
       rebuilt->items[rebuilt->count - 1]->results = (*op)->results,
                                       result_of(*op)->op = rebuilt->items[rebuilt->count - 1];
-    if (*op == pipeline->test) {
-      add_ptx(builder, arena_format(arena, "cp.async.wait_group %d;", pipeline->stages - 2));
-      publish_buffers(builder, for_wgmma);
-    }
+    if (*op == pipeline->test) await_copies(builder, pipeline->stages - 2, for_wgmma);
     if (op != first_product) continue;
     size_t before = rebuilt->count;
     lead = run_ahead(pipeline, body, lead, writing);
@@ -246,20 +279,21 @@ static void rebuild_body(Pipeline *pipeline, Lead lead, Value *reading, Value *w
   PUSH(arena, *rebuilt, pipeline->repeat);
 }
 
-static void pipeline_region(Builder builder, const bool *feeds_product, Region *region) {
+static void pipeline_region(const Pipeline *blank, Region *region) {
+  Builder builder = blank->builder;
   Ops ops = region->ops;
   region->ops = (Ops){0};
   FOR_EACH (op, ops) {
     builder.region = region, builder.at = (*op)->at;
-    Pipeline pipeline = {builder, feeds_product, *op};
+    Pipeline pipeline = {builder, blank->feeds_product, blank->origins, *op};
     bool pipelined = (*op)->code == OP_LOOP && choose_copies(&pipeline);
     if (pipelined) {
+      (*op)->number = pipeline.stages;
       Lead lead = start_ahead(&pipeline);
       Value *reading = carry(&pipeline, integer(&builder, 0));
       rebuild_body(&pipeline, lead, reading, carry(&pipeline, integer(&builder, pipeline.stages - 1)));
     }
-    for (int i = 0; !pipelined && i < 2 && (*op)->regions[i]; i++)
-      pipeline_region(builder, feeds_product, (*op)->regions[i]);
+    for (int i = 0; !pipelined && i < 2 && (*op)->regions[i]; i++) pipeline_region(blank, (*op)->regions[i]);
     PUSH(builder.job->arena, region->ops, *op);
     if (!pipelined) continue;
     add_ptx(&builder, "cp.async.wait_group 0;");
@@ -268,5 +302,7 @@ static void pipeline_region(Builder builder, const bool *feeds_product, Region *
 }
 
 void pipeline_loads(Job *job, Kernel *kernel) {
-  pipeline_region((Builder){job, kernel}, values_feeding_products(job->arena, kernel, false), &kernel->body);
+  Pipeline blank = {
+      {job, kernel}, values_feeding_products(job->arena, kernel, false), trace_origins(job->arena, kernel)};
+  pipeline_region(&blank, &kernel->body);
 }

@@ -2,6 +2,7 @@
 #include "layout/passes.h"
 
 void plan_kernel(Job *job, Kernel *kernel) {
+  carry_distances(job, kernel);
   remove_dead_code(job, kernel);
   infer_facts(job, kernel);
   int values = kernel->value_count;
@@ -9,6 +10,7 @@ void plan_kernel(Job *job, Kernel *kernel) {
   plan_products(job, kernel);
   if (kernel->value_count != values) remove_dead_code(job, kernel), infer_facts(job, kernel);
   assign_layouts(job, kernel);
+  hoist_loads(job, kernel);
   order_accesses(job, kernel);
   verify_kernel(job, kernel, "the choice of layouts", true);
   limit_size(job, kernel);

@@ -113,27 +113,38 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
 }
 
 // Two 16-bit floats are rounded, added or multiplied by one instruction.
-static bool compute_pair(Lowering *self, const Op *op, int number, Register *results) {
+static bool compute_pair(Lowering *self, const Op *op, const int numbers[2], Register *results) {
   Type to = result_of(op)->type;
-  if (!is_half(to)) return false;
-  LLVMTypeRef half = register_type(self, to.element);
-  Register *first = operand_registers(self, op, 0) + number, packed[2];
-  if (op->code == OP_CAST && operand_of(op, 0)->type.element.dtype == DTYPE_F32) {
-    *packed =
-        pure_ptx(self, to.element.dtype == DTYPE_F16 ? "cvt.rn.f16x2.f32 $0, $2, $1;" : "cvt.rn.bf16x2.f32 $0, $2, $1;",
-                 "=r,f,f", first);
-  } else if (op->code >= OP_ADD && op->code <= OP_MULTIPLY) {
-    for (int i = 0; i < 2; i++) {
-      repack_registers(self, operand_registers(self, op, i) + number, 2, 2, self->i32, 4, &packed[i]);
-      packed[i] = LLVMBuildBitCast(self->builder, packed[i], LLVMVectorType(half, 2), "");
-    }
-    *packed = LLVMBuildBitCast(self->builder, INSTRUCTIONS[op->code][AS_FLOAT](self->builder, packed[0], packed[1], ""),
-                               self->i32, "");
-  } else {
-    return false;
+  bool rounds = op->code == OP_CAST && operand_of(op, 0)->type.element.dtype == DTYPE_F32;
+  bool fuses = op->code == OP_INTRINSIC && same_text(op->text, "llvm.fma");
+  if (!is_half(to) || !(rounds || fuses || (op->code >= OP_ADD && op->code <= OP_MULTIPLY))) return false;
+  LLVMTypeRef half = register_type(self, to.element), both = LLVMVectorType(half, 2);
+  Register pair[2], packed[MOST_OPERANDS] = {0}, result;
+  for (size_t i = 0; i < op->operands.count; i++) {
+    for (int side = 0; side < 2; side++) pair[side] = operand_registers(self, op, i)[numbers[side]];
+    if (rounds) break;
+    repack_registers(self, pair, 2, 2, self->i32, 4, &packed[i]);
+    packed[i] = LLVMBuildBitCast(self->builder, packed[i], both, "");
   }
-  repack_registers(self, packed, 1, 4, half, 2, results + number);
+  if (rounds)
+    result =
+        pure_ptx(self, to.element.dtype == DTYPE_F16 ? "cvt.rn.f16x2.f32 $0, $2, $1;" : "cvt.rn.bf16x2.f32 $0, $2, $1;",
+                 "=r,f,f", pair);
+  else if (fuses)
+    result = call_intrinsic(self, op->text, both, packed, MOST_OPERANDS);
+  else
+    result = INSTRUCTIONS[op->code][AS_FLOAT](self->builder, packed[0], packed[1], "");
+  result = LLVMBuildBitCast(self->builder, result, self->i32, "");
+  repack_registers(self, &result, 1, 4, half, 2, pair);
+  for (int side = 0; side < 2; side++) results[numbers[side]] = pair[side];
   return true;
+}
+
+// The bit of a register's number that tells the halves of a word apart.
+static int partner_bit(const Value *value) {
+  Layout layout = value->layout;
+  if (!is_spread(value->type) || !layout.registers) return 1;
+  return register_of_index(layout, 1 << first_packed(layout, layout.registers));
 }
 
 // A broadcast repeats registers, and then a register with one bit less in its number has the same operands.
@@ -149,11 +160,13 @@ static Register find_repeat(Lowering *self, const Op *op, int number, const Regi
 }
 
 void lower_elementwise(Lowering *self, const Op *op) {
-  int count = count_of(result_of(op));
+  int count = count_of(result_of(op)), partner = partner_bit(result_of(op));
   Register *results = define_registers(self, result_of(op)), operands[MOST_OPERANDS] = {0};
   for (int number = 0; number < count; number++) {
     if (results[number] || (results[number] = find_repeat(self, op, number, results))) continue;
-    if (number % 2 == 0 && number + 1 < count && compute_pair(self, op, number, results)) continue;
+    if (!(number & partner) && number + partner < count &&
+        compute_pair(self, op, (int[]){number, number + partner}, results))
+      continue;
     for (size_t i = 0; i < op->operands.count; i++) operands[i] = operand_registers(self, op, i)[number];
     results[number] = compute(self, op, operands);
   }

@@ -18,7 +18,7 @@ static const char EARLY_PASSES[] = "function(sroa,early-cse,simplifycfg," COMBIN
 static const char LATE_PASSES[] =
     "function(loop-mssa(licm<no-allowspeculation>,loop-rotate,licm,simple-loop-unswitch<nontrivial;trivial>),"
     "simplifycfg,loop(indvars,loop-deletion,loop-unroll-full),correlated-propagation,gvn,bdce,loop-unroll<O3>," COMBINE
-    ",adce,simplifycfg)";
+    ",div-rem-pairs,adce,simplifycfg)";
 
 // Short pointers make addresses in shared memory 32 bits wide.
 static void start_llvm(void) {

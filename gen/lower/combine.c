@@ -31,19 +31,6 @@ static Tiles combine_all(Combiner combiner, Tiles lower, Tiles upper) {
   return result;
 }
 
-// The one commutative operation that the combiner is, or OP_COUNT.
-static OpCode simple_operation(const Op *op) {
-  const Region *region = op->regions[0];
-  const Op *first = region->ops.items[0];
-  if (op->operands.count != 1 || region->ops.count != 2 || first->operands.count != 2) return OP_COUNT;
-  bool of_arguments =
-      operand_of(first, 0)->op == op && operand_of(first, 1)->op == op && operand_of(first, 0) != operand_of(first, 1);
-  bool commutes = first->code == OP_ADD || first->code == OP_MULTIPLY ||
-                  (first->code >= OP_AND && first->code <= OP_XOR) || first->code == OP_MINIMUM ||
-                  first->code == OP_MAXIMUM;
-  return of_arguments && commutes ? first->code : OP_COUNT;
-}
-
 static Layout without_bit(Layout layout, int bit) {
   int holder = thread_bit_of(layout, bit);
   if (holder != NO_BIT) layout.threads[holder] = NO_BIT;
@@ -85,18 +72,12 @@ static Layout within_warps(Layout layout, uint32_t bits) {
   return layout;
 }
 
-static uint32_t lane_bits(Layout layout) {
-  uint32_t bits = 0;
-  for (int lane = 0; lane < LANE_BITS; lane++) bits |= layout.threads[lane] == NO_BIT ? 0 : 1U << layout.threads[lane];
-  return bits;
-}
-
 // One instruction reduces 32-bit integers over a whole warp. Copies among the lanes matter only to a sum or a parity.
 static bool reduce_with_redux(Combiner combiner, Tiles *tiles, uint32_t bits) {
   static const char *const NAMES[OP_COUNT + 1] = {
       [OP_ADD] = "add", [OP_AND] = "and", [OP_OR] = "or", [OP_XOR] = "xor", [OP_MINIMUM] = "min", [OP_MAXIMUM] = "max"};
   Lowering *self = combiner.self;
-  OpCode code = simple_operation(combiner.op);
+  OpCode code = simple_combiner(combiner.op);
   Type type = {tiles->elements[0]};
   uint32_t lanes = lane_bits(tiles->layout);
   int needed = code == OP_ADD || code == OP_XOR ? LANE_BITS : 2;
@@ -115,22 +96,82 @@ static bool reduce_with_redux(Combiner combiner, Tiles *tiles, uint32_t bits) {
   return true;
 }
 
-static Tiles reduce_bits(Combiner combiner, Tiles tiles, uint32_t bits) {
-  while (bits) {
-    uint32_t in_registers = bits & tiles.layout.registers, in_lanes = bits & lane_bits(tiles.layout);
-    if (!in_registers && !in_lanes) {
+// Of two lanes, each keeps the half of the results that `kept` names and sends the other half.
+static Tiles combine_halves(Combiner combiner, Tiles tiles, int lane, int kept) {
+  Lowering *self = combiner.self;
+  Tiles halves[2];
+  split(self, tiles, kept, false, halves);
+  Register upper = any_thread_bit(self, 1U << lane), *own = halves[0].columns[0], *other = halves[1].columns[0];
+  for (int number = 0; number < held_by(halves[0].layout); number++) {
+    Register sent = LLVMBuildSelect(self->builder, upper, own[number], other[number], "");
+    own[number] = LLVMBuildSelect(self->builder, upper, other[number], own[number], "");
+    other[number] = shuffle(self, "bfly", sent, tiles.elements[0], int32(self, 1 << lane));
+  }
+  halves[0].layout.threads[lane] = kept;
+  return combine_all(combiner, halves[0], halves[1]);
+}
+
+static Tiles reduce_bit(Combiner combiner, Tiles tiles, int bit) {
+  Tiles halves[2];
+  split(combiner.self, tiles, bit, simple_combiner(combiner.op) == OP_COUNT, halves);
+  return combine_all(combiner, halves[0], halves[1]);
+}
+
+// A combiner that may not commute pairs neighbours. Others start from the farthest lanes and warps, as in Triton.
+static Tiles reduce_across_threads(Combiner combiner, Tiles tiles, uint32_t bits) {
+  Layout reduced = reduced_layout(combiner.op, tiles.layout);
+  for (bool crossed = false; bits;) {
+    uint32_t in_lanes = bits & lane_bits(tiles.layout), near = in_lanes | (bits & tiles.layout.registers);
+    if (!near) {
       tiles = convert_tiles(combiner.self, tiles, within_warps(tiles.layout, bits));
-    } else if (!in_registers && reduce_with_redux(combiner, &tiles, bits)) {
+      crossed = true;
+    } else if (near == in_lanes && reduce_with_redux(combiner, &tiles, bits)) {
       bits -= in_lanes;
     } else {
-      int bit = __builtin_ctz(in_registers ? in_registers : in_lanes);
-      Tiles halves[2];
-      split(combiner.self, tiles, bit, simple_operation(combiner.op) == OP_COUNT, halves);
-      tiles = combine_all(combiner, halves[0], halves[1]);
+      bool any_order = simple_combiner(combiner.op) != OP_COUNT;
+      int bit = any_order ? log2_floor(near) : __builtin_ctz(near), lane = thread_bit_of(tiles.layout, bit);
+      int kept = crossed ? NO_BIT : reduced.threads[lane];
+      tiles = kept == NO_BIT ? reduce_bit(combiner, tiles, bit) : combine_halves(combiner, tiles, lane, kept);
       bits -= 1U << bit;
     }
   }
   return tiles;
+}
+
+// A launch that fuses sums a thread's floats one after the other, as Triton does, so that each can take its product.
+static Tiles sum_in_turn(Combiner combiner, Tiles tiles, uint32_t bits) {
+  Lowering *self = combiner.self;
+  const Op *product = operand_of(combiner.op, 0)->op;
+  Layout layout = tiles.layout, terms = {bits};
+  layout.registers -= bits;
+  Tiles sums = new_tiles(self, tiles, layout);
+  for (int number = 0; number < held_by(layout); number++) {
+    for (int turn = 0; turn < held_by(terms); turn++) {
+      // Of two products, Triton rounds the second.
+      int index = index_of_register(layout, number) | index_of_register(terms, turn < 2 ? !turn : turn);
+      int term = register_of_index(tiles.layout, index);
+      Register *sum = &sums.columns[0][number];
+      if (!turn)
+        *sum = tiles.columns[0][term];
+      else if (product->fuses_in)
+        *sum = call_intrinsic(
+            self, "llvm.fma", LLVMTypeOf(*sum),
+            (Register[]){operand_registers(self, product, 0)[term], operand_registers(self, product, 1)[term], *sum},
+            3);
+      else
+        combine(combiner, sums, number, tiles, term, sums, number);
+    }
+  }
+  return sums;
+}
+
+static Tiles reduce_bits(Combiner combiner, Tiles tiles, uint32_t bits) {
+  uint32_t own = bits & tiles.layout.registers, others = bits - own;
+  bool in_turn = combiner.self->kernel->request->fuse && simple_combiner(combiner.op) == OP_ADD &&
+                 is_float(result_of(combiner.op)->type);
+  if (own && in_turn) tiles = sum_in_turn(combiner, tiles, own);
+  for (; own && !in_turn; own &= own - 1) tiles = reduce_bit(combiner, tiles, __builtin_ctz(own));
+  return reduce_across_threads(combiner, tiles, others);
 }
 
 // A register tile may have any size, so it is walked by strides and not by bits.

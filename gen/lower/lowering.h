@@ -3,13 +3,13 @@
 #ifndef TILECAST_LOWER_LOWERING_H
 #define TILECAST_LOWER_LOWERING_H
 
-#include "ir/ir.h"
+#include "ir/exchange.h"
 #include "support/text.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/DebugInfo.h>
 
-enum { ADDRESS_GENERIC = 0, ADDRESS_GLOBAL = 1, ADDRESS_SHARED = 3, WIDEST_ACCESS = 16 };
+enum { ADDRESS_GENERIC = 0, ADDRESS_GLOBAL = 1, ADDRESS_SHARED = 3 };
 
 typedef LLVMValueRef Register;
 
@@ -37,6 +37,7 @@ typedef struct {
   bool *used;           // By value.
   VECTOR(Landing) landings;
   int loop_depth;
+  bool synchronised; // A barrier has surely run since the innermost loop began its turn.
 
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
   size_t shared_bytes, slot_bytes, scratch_bytes, held_bytes;
@@ -64,9 +65,7 @@ static inline Register *operand_registers(const Lowering *self, const Op *op, si
 static inline int count_of(const Value *value) {
   return register_count(value->type, value->layout);
 }
-static inline int held_by(Layout layout) {
-  return 1 << __builtin_popcount(layout.registers);
-}
+
 static inline Register int32(const Lowering *self, int64_t number) {
   return LLVMConstInt(self->i32, (uint32_t)number, false);
 }
@@ -134,27 +133,15 @@ void lower_release(Lowering *self, const Op *op);
 void lower_gather(Lowering *self, const Op *op);
 void lower_histogram(Lowering *self, const Op *op);
 
-// convert.c
-// Where a tile lies in shared memory: each index bit contributes its offset, in elements, by exclusive or.
-typedef struct {
-  uint32_t vector; // Index bits that are registers and move in one access.
-  uint32_t rounds; // Those that are registers and take turns with the memory.
-  uint32_t offsets[MAX_TILE_BITS];
-  int size_bits;
-} Placement;
-
-// The addresses of the elements that a thread holds.
-typedef struct {
-  const Placement *placement;
-  Register memory, own;
-  uint32_t bytes, varying; // Of an element; the bits of an offset that depend on the thread.
-} Addresses;
-
-Addresses addresses_in(Lowering *self, const Placement *placement, Layout layout, Register memory, int bytes);
-Register address_of(Lowering *self, Addresses addresses, uint32_t index);
+// staged.c
 // Stores or loads the part of one column that belongs to a round.
 void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column, Register memory,
                  bool stores);
+void lower_copy(Lowering *self, const Op *op);
+void lower_write(Lowering *self, const Op *op);
+void lower_read(Lowering *self, const Op *op);
+
+// convert.c
 Tiles new_tiles(Lowering *self, Tiles like, Layout layout);
 Tiles tiles_of(Lowering *self, Values values);
 Tiles convert_tiles(Lowering *self, Tiles tiles, Layout layout);
@@ -169,9 +156,6 @@ void lower_reduce(Lowering *self, const Op *op);
 void lower_scan(Lowering *self, const Op *op);
 void lower_dot(Lowering *self, const Op *op);
 void lower_await(Lowering *self, const Op *op);
-void lower_copy(Lowering *self, const Op *op);
-void lower_write(Lowering *self, const Op *op);
-void lower_read(Lowering *self, const Op *op);
 void lower_print(Lowering *self, const Op *op);
 void lower_assert(Lowering *self, const Op *op);
 void start_line_information(Lowering *self);

@@ -37,16 +37,16 @@ static bool is_plain(Access access) {
   return is_known(access.mask, true) && !(access.qualifiers && *access.qualifiers) && access.space != SPACE_CLUSTER;
 }
 
+static const char *vector_suffix(Words words) {
+  return words.count == 4 ? ".v4" : words.count == 2 ? ".v2" : "";
+}
+
 // Such as "ld.global.cg.v4.b32".
 static const char *mnemonic(Lowering *self, const char *name, Access access, Words words) {
   const char *qualifiers = access.qualifiers ? access.qualifiers : "", *space = SPACE_NAMES[access.space];
   bool before_space = same_text(qualifiers, ".volatile");
   return arena_format(self->arena, "%s%s%s%s.b%d", name, before_space ? qualifiers : space,
-                      before_space ? space : qualifiers,
-                      words.count == 4   ? ".v4"
-                      : words.count == 2 ? ".v2"
-                                         : "",
-                      8 * words.bytes);
+                      before_space ? space : qualifiers, vector_suffix(words), 8 * words.bytes);
 }
 
 static const char *word_list(Words words) {
@@ -125,7 +125,7 @@ typedef struct {
 
 static Run run_of(const Op *op) {
   const Value *pointer = operand_of(op, ACCESS_POINTER);
-  Coalescing coalescing = actual_coalescing(op);
+  Coalescing coalescing = coalescing_in(op, pointer->layout);
   if (coalescing.axis < 0 || !coalescing.vector_bits) return (Run){1, 1};
   return (Run){1 << coalescing.vector_bits,
                register_of_index(pointer->layout, axis_stride(pointer->type.shape, coalescing.axis))};
@@ -172,8 +172,10 @@ void lower_load(Lowering *self, const Op *op) {
   Element pointer = operand_of(op, ACCESS_POINTER)->type.element;
   Run run = pointer.space == SPACE_PARAMETER ? (Run){1, 1} : run_of(op);
   Register *results = define_registers(self, result_of(op)), values[WIDEST_ACCESS] = {0};
+  int repeating = register_of_index(result_of(op)->layout, (int)constant_bits(result_of(op)));
   for (int number = 0; number < count_of(result_of(op)); number++) {
-    if (!starts_run(run, number)) continue;
+    if (number & repeating) results[number] = results[number & ~repeating];
+    if (number & repeating || !starts_run(run, number)) continue;
     Access access = access_at(self, op, number, run, values);
     if (pointer.space == SPACE_PARAMETER)
       values[0] = load_parameter(self, pointer.table, access, values[0]);
@@ -212,15 +214,35 @@ static Register call_atomic(Lowering *self, const Op *op, Access access, Registe
   return reinterpret(self, old, LLVMTypeOf(value));
 }
 
+// Adds neighbouring floats with one instruction, for a caller that does not want the old ones.
+static void add_vector(Lowering *self, const Op *op, Access access, const Register *values) {
+  Words words = words_of(self, access, values);
+  const char *type = strrchr(op->constraints, '.'), *pairs = element_bytes(access.element) == 2 ? "x2" : "";
+  const char *results = words.count == 4 ? "{r0, r1, r2, r3}" : words.count == 2 ? "{r0, r1}" : "r0";
+  const char *text = arena_format(self->arena, "{ .reg .b32 r<4>; @$%d atom%s.global.%.*s%s%s%s %s, [$%d], %s; }",
+                                  words.count + 1, op->text, (int)(type - op->constraints), op->constraints,
+                                  vector_suffix(words), type, pairs, results, words.count, word_list(words));
+  Register operands[COUNT_OF(words.items) + 2];
+  memcpy(operands, words.items, sizeof words.items);
+  operands[words.count] = access.pointer, operands[words.count + 1] = access.mask;
+  call_ptx(self, text, arena_format(self->arena, "%s,b", word_constraints(self, words, "", access.space)), false,
+           operands, NULL);
+}
+
 void lower_atomic(Lowering *self, const Op *op) {
   const Value *result = result_of(op);
-  Register *results = define_registers(self, result), acting = acts(self, op), value = NULL;
+  Run run = self->used[result->id] ? (Run){1, 1} : run_of(op);
+  Register *results = define_registers(self, result), acting = acts(self, op), values[WIDEST_ACCESS] = {0};
   for (int number = 0; number < count_of(result); number++) {
-    Access access = access_at(self, op, number, (Run){1, 1}, &value);
+    if (!starts_run(run, number)) continue;
+    Access access = access_at(self, op, number, run, values);
     access.mask = both(self, access.mask, acting);
-    results[number] = call_atomic(
-        self, op, access, value,
-        op->operands.count > ACCESS_REPLACEMENT ? operand_registers(self, op, ACCESS_REPLACEMENT)[number] : NULL);
+    Register replacement =
+        op->operands.count > ACCESS_REPLACEMENT ? operand_registers(self, op, ACCESS_REPLACEMENT)[number] : NULL;
+    if (run.count > 1)
+      add_vector(self, op, access, values);
+    else
+      results[number] = call_atomic(self, op, access, values[0], replacement);
   }
   if (self->used[result->id] && !is_known(acting, true))
     self->registers[result->id] = exchange_tiles(self, tiles_of(self, op->results), result->layout).columns[0];

@@ -154,8 +154,12 @@ static void lower_nested(Lowering *self, const Op *op) {
     jump(self, op, landing.start);
   PUSH(self->arena, self->landings, landing);
   self->loop_depth += op->code == OP_LOOP;
-  lower_region(self, op->regions[0], landing.start);
-  if (otherwise) lower_region(self, op->regions[1], otherwise);
+  bool synchronised = self->synchronised;
+  self->synchronised &= op->code != OP_LOOP;
+  for (int i = 0; i < 2 && op->regions[i]; i++) {
+    lower_region(self, op->regions[i], i ? otherwise : landing.start);
+    self->synchronised = synchronised;
+  }
   self->loop_depth -= op->code == OP_LOOP;
   self->landings.count--;
   LLVMMoveBasicBlockAfter(landing.end, LLVMGetLastBasicBlock(self->function));

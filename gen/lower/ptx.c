@@ -53,6 +53,7 @@ Register pure_ptx(Lowering *self, const char *text, const char *constraints, con
 
 void barrier(Lowering *self) {
   call_ptx(self, "bar.sync 0;", "", false, NULL, NULL);
+  self->synchronised = true;
 }
 
 Register shuffle(Lowering *self, const char *mode, Register value, Element element, Register lane) {

@@ -1,8 +1,8 @@
 // Plans a block's shared memory, and lowers the operations that are nothing but a use of it.
 //
-// The template's allocations and small one-time slots lie side by side. Behind them is one scratch area that all other
-// exchanges take in turn, each after a barrier that lets the last one's readers finish. The buffers of matrix products
-// hold the start of that area for as long as they live.
+// The template's allocations and a slot for each small exchange lie side by side. Behind them is one scratch area that
+// all other exchanges take in turn, each after a barrier that lets the last one's readers finish. The buffers of matrix
+// products hold the start of that area for as long as they live.
 #include "ir/matrix.h"
 #include "lower/lowering.h"
 
@@ -36,7 +36,8 @@ static Register take_scratch(Lowering *self, size_t bytes, int alignment) {
 }
 
 Register scratch_memory(Lowering *self, size_t bytes, int alignment) {
-  if (!self->loop_depth && self->slot_bytes + bytes <= MOST_SLOT_BYTES) {
+  if (self->slot_bytes + bytes <= MOST_SLOT_BYTES) {
+    if (self->loop_depth && !self->synchronised) barrier(self); // The last turn's readers may not have finished.
     self->slot_bytes += bytes;
     return allocate_shared(self, bytes, alignment);
   }

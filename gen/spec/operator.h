@@ -74,7 +74,7 @@ typedef struct {
   Location where; // Of `kernel`.
   const char *path, *function;
   const Expr *when, *grid[3];
-  const Expr *num_warps, *num_stages, *cluster, *min_blocks, *max_registers, *dependent;
+  const Expr *num_warps, *num_stages, *cluster, *min_blocks, *max_registers, *dependent, *fuse;
   const Expr *list; // The list argument that the tables run over.
   Exprs chunks;     // The items in one launch: rising sizes, of which a call takes the first that holds its list.
   VECTOR(LaunchValue) values;

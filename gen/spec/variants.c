@@ -59,7 +59,7 @@ Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *m
   yaml_check_keys(job, node, "a launch",
                   arena_format(job->arena,
                                "kernel grid when args num_warps num_stages cluster min_blocks "
-                               "max_registers dependent list chunk %s",
+                               "max_registers dependent fuse list chunk %s",
                                more_keys));
   Launch launch = {
       .when = read_expression(job, op, yaml_find(node, "when")),
@@ -69,6 +69,7 @@ Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *m
       .min_blocks = read_expression(job, op, yaml_find(node, "min_blocks")),
       .max_registers = read_expression(job, op, yaml_find(node, "max_registers")),
       .dependent = read_expression(job, op, yaml_find(node, "dependent")),
+      .fuse = read_expression(job, op, yaml_find(node, "fuse")),
   };
   read_kernel_reference(job, op, &launch, yaml_need(job, node, "kernel", "a launch"));
   const Yaml *grid = yaml_need(job, node, "grid", "a launch");

@@ -26,6 +26,7 @@ static uint64_t hash_launch(Arena *arena, uint64_t hash, const Launch *launch) {
                          launch->num_warps,     launch->num_stages, launch->cluster, launch->min_blocks,
                          launch->max_registers, launch->dependent,  launch->list};
   hash = hash_expressions(arena, hash_text(hash, launch->function), parts, COUNT_OF(parts));
+  hash = hash_expressions(arena, hash, &launch->fuse, launch->fuse != NULL);
   hash = hash_expressions(arena, hash, launch->chunks.items, launch->chunks.count);
   FOR_EACH (value, launch->values)
     hash = hash_expressions(arena, hash_text(hash, value->name) + value->kind,

@@ -56,6 +56,8 @@ static CompileRequest read_request(Rig *rig, const char *path, char *line) {
       request.max_registers = number;
     else if (same_text(name, "dependent"))
       request.dependent = number;
+    else if (same_text(name, "fuse"))
+      request.fuse = number;
     else
       PUSH(rig->arena, bindings, read_binding(name, value));
   }

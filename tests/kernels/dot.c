@@ -13,14 +13,18 @@ static const char TEMPLATE[] =
     "@triton.jit\n"
     "def kernel(a, b, c, turns, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, FORM: tl.constexpr):\n"
     "    total = tl.zeros((M, N), c.dtype.element_ty)\n"
-    "    for again in range(2):\n"
+    "    for again in (tl.static_range if 'unrolled' in FORM else range)(2):\n"
     "        for turn in range(turns):\n"
     "            x = tile(a, 0, turn * K, M if 'A' in FORM else 4 * K, M, K, 'A' in FORM, turn - again + 1)\n"
     "            y = tile(b, turn * K, 0, 4 * K if 'B' in FORM else N, K, N, 'B' in FORM, 1)\n"
     "            if 'chained' in FORM:\n"
     "                unit = (tl.arange(0, K)[:, None] == tl.arange(0, K)).to(x.dtype)\n"
     "                x = tl.dot(x, unit).to(x.dtype)\n"
-    "            if 'stacked' in FORM:\n"
+    "            if 'storing' in FORM:\n"
+    "                tl.store(c + tl.arange(0, M)[:, None] * N + tl.arange(0, N), total)\n"
+    "            if 'turned' in FORM:\n"
+    "                total += tl.dot(y.T, x.T).T\n"
+    "            elif 'stacked' in FORM:\n"
     "                both = tl.dot(x.reshape(2, M // 2, K), y.broadcast_to(2, K, N))\n"
     "                total += both.reshape(M, N)\n"
     "            else:\n"
@@ -45,18 +49,36 @@ typedef struct {
 } Case;
 
 static const Case CASES[] = {
-    {DTYPE_BF16, 64, 64, 64, 4, 3, "-"},       {DTYPE_BF16, 128, 128, 32, 8, 2, "B"},
-    {DTYPE_F16, 128, 32, 16, 4, 4, "A"},       {DTYPE_F16, 64, 128, 128, 8, 3, "AB"},
-    {DTYPE_BF16, 64, 64, 32, 8, 3, "-"},       {DTYPE_BF16, 64, 8, 32, 4, 3, "-"},
-    {DTYPE_BF16, 64, 32, 32, 4, 1, "-"},       {DTYPE_F16, 64, 16, 64, 16, 1, "AB"},
-    {DTYPE_BF16, 64, 32, 32, 4, 2, "chained"}, {DTYPE_BF16, 32, 64, 32, 2, 3, "-"},
-    {DTYPE_F16, 16, 8, 16, 1, 2, "AB"},        {DTYPE_F16, 16, 32, 32, 4, 1, "B chained"},
-    {DTYPE_F32, 64, 32, 32, 4, 3, "B"},        {DTYPE_F32, 64, 16, 8, 4, 2, "A"},
-    {DTYPE_F32, 32, 16, 16, 2, 3, "-"},        {DTYPE_E4M3, 64, 32, 128, 4, 3, "B"},
-    {DTYPE_E5M2, 64, 16, 32, 4, 2, "-"},       {DTYPE_E4M3, 16, 16, 32, 1, 3, "B"},
-    {DTYPE_I8, 64, 32, 64, 4, 3, "B"},         {DTYPE_I8, 32, 16, 32, 2, 2, "A"},
-    {DTYPE_F32, 32, 32, 16, 4, 3, "ieee"},     {DTYPE_F64, 16, 16, 8, 2, 2, "-"},
-    {DTYPE_F16, 4, 2, 8, 4, 3, "B"},           {DTYPE_BF16, 32, 16, 16, 4, 1, "stacked"},
+    {DTYPE_BF16, 64, 64, 64, 4, 3, "-"},
+    {DTYPE_BF16, 128, 128, 32, 8, 2, "B"},
+    {DTYPE_F16, 128, 32, 16, 4, 4, "A"},
+    {DTYPE_F16, 64, 128, 128, 8, 3, "AB"},
+    {DTYPE_BF16, 64, 64, 32, 8, 3, "-"},
+    {DTYPE_BF16, 64, 8, 32, 4, 3, "-"},
+    {DTYPE_BF16, 64, 32, 32, 4, 1, "-"},
+    {DTYPE_F16, 64, 16, 64, 16, 1, "AB"},
+    {DTYPE_BF16, 64, 32, 32, 4, 2, "chained"},
+    {DTYPE_BF16, 32, 64, 32, 2, 3, "-"},
+    {DTYPE_F16, 16, 8, 16, 1, 2, "AB"},
+    {DTYPE_F16, 16, 32, 32, 4, 1, "B chained"},
+    {DTYPE_F32, 64, 32, 32, 4, 3, "B"},
+    {DTYPE_F32, 64, 16, 8, 4, 2, "A"},
+    {DTYPE_F32, 32, 16, 16, 2, 3, "-"},
+    {DTYPE_E4M3, 64, 32, 128, 4, 3, "B"},
+    {DTYPE_E5M2, 64, 16, 32, 4, 2, "-"},
+    {DTYPE_E4M3, 16, 16, 32, 1, 3, "B"},
+    {DTYPE_I8, 64, 32, 64, 4, 3, "B"},
+    {DTYPE_I8, 32, 16, 32, 2, 2, "A"},
+    {DTYPE_F32, 32, 32, 16, 4, 3, "ieee"},
+    {DTYPE_F64, 16, 16, 8, 2, 2, "-"},
+    {DTYPE_F16, 4, 2, 8, 4, 3, "B"},
+    {DTYPE_BF16, 32, 16, 16, 4, 1, "stacked"},
+    {DTYPE_BF16, 128, 64, 32, 8, 2, "unrolled"},
+    {DTYPE_E4M3, 64, 32, 64, 4, 3, "B unrolled"},
+    {DTYPE_F16, 64, 32, 32, 4, 3, "storing"},
+    {DTYPE_BF16, 32, 64, 32, 2, 2, "turned storing"},
+    {DTYPE_F32, 16, 32, 16, 2, 1, "A ieee"},
+    {DTYPE_I8, 32, 32, 32, 4, 1, "turned"},
 };
 
 static DType sum_type(DType dtype) {

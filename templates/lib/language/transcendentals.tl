@@ -9,7 +9,8 @@ from .maths import LN_2, LOG2_E, _float32, _instruction, _polynomial, abs, fma, 
 
 # 2 / pi, 29 bits at a time, so that each piece times a float32 is exact in float64.
 TWO_OVER_PI = (0x145F306D, 0x19391054, 0x14FE13AB, 0x1D1F534D, 0x1B81B6C5, 0x05664F10, 0x1C820FF2)
-# Least-squares fits: log2(erfc(1 + t)) up to t = 3, and (atan(x) / x - 1) / x^2 in x^2 up to 1.
+# Least-squares fits: log2(erfc(1 + t)) up to t = 3, and (f(x) / x - 1) / x^2 in x^2, to 0.4 for tanh and 1 for atan.
+TANH = (-0.0060536985, 0.020968188, -0.0538449893, 0.133327328, -0.333333286)
 LOG_ERFC = (
     -2.82561532e-5,
     4.01984676e-4,
@@ -107,8 +108,12 @@ def _log1p(x):
 @triton.jit
 def _tanh(x):
     """5 ulp."""
-    grown = _expm1(2 * tl.minimum(abs(x), 20.0, tl.PropagateNan.ALL))
-    return _copysign(grown / (grown + 2), x)
+    if x.dtype == tl.float64:
+        grown = _expm1(2 * tl.minimum(abs(x), 20.0, tl.PropagateNan.ALL))
+        return _copysign(grown / (grown + 2), x)
+    square = _float32(x, "extra.libdevice.tanh") * x
+    far = fma(_instruction("rcp.approx.ftz", tl.exp2(abs(x) * (2 * LOG2_E)) + 1), -2, 1)
+    return tl.where(square < 0.4, fma(x * square, _polynomial(square, TANH), x), _copysign(far, x))
 
 
 @triton.jit

@@ -10,7 +10,7 @@ def copy(x, y, n):
 #  ptx 2: st.global.v4.b32
 #  shared: 0
 #= copy x=*bf16:16 y=*f32:16 n=i32:8
-#  ptx 1: ld.global.v4.b32
+#  ptx 2: ld.global.v2.b32
 #  ptx 2: st.global.v4.b32
 #  ir 0: convert
 #= copy x=*f32:8 y=*f32:16 n=i32:16
@@ -71,3 +71,17 @@ def look_up(y, table, CACHED: tl.constexpr):
 #= look_up y=*i64 table=i64[1000] CACHED=0
 #  ptx 0: cvta.param
 #  ptx 0: .local
+
+@triton.jit
+def accumulate(sums, scales):
+    offsets = tl.arange(0, 1024)
+    tl.atomic_add(sums + offsets, tl.load(scales + offsets // 32, cache_modifier=".ca"))
+
+#= accumulate sums=*f32:16 scales=*f32:16
+#  ptx 2: .add.v4.f32
+#  ptx 2: ld.global.ca
+#= accumulate sums=*bf16:16 scales=*f32:16
+#  ptx 1: .add.noftz.v4.bf16x2
+#  ptx 1: ld.global.ca
+#= accumulate sums=*f32:16 scales=*f32:16 target=sm_80
+#  ptx 8: .add.f32

@@ -20,7 +20,7 @@ def gathered_rows(x, rows, scales, y):
     tl.store(y + row[:, None] * 128 + columns, values - tl.max(values, 1)[:, None])
 
 #= gathered_rows x=*bf16:16 rows=*i64:16 scales=*f32:16 y=*bf16:16
-#  ir 0: convert
+#  ptx 5: shfl.sync.bfly
 #  shared: 0
 
 @triton.jit
@@ -47,3 +47,27 @@ def unused(x, n):
 #= unused x=*f32:16 n=i32
 #  ir 0: scan
 #  ptx 0: bar.sync
+
+@triton.jit
+def moving(x, y, n):
+    row = x + tl.arange(0, 64)
+    total = tl.zeros((32, 64), tl.float32)
+    for _ in range(n):
+        total += tl.load(row)[None, :]
+        row += 64
+    tl.store(y + tl.arange(0, 32)[:, None] * 64 + tl.arange(0, 64)[None, :], total)
+
+#= moving x=*f32:16 y=*f32:16 n=i32
+#  ir 0: convert
+
+@triton.jit
+def two_sums(x, y, n):
+    first, second = 0.0, 0.0
+    for start in tl.range(0, n, 1024, loop_unroll_factor=1):
+        values = tl.load(x + start + tl.arange(0, 1024))
+        first += tl.sum(values)
+        second += tl.max(values)
+    tl.store(y, first / second)
+
+#= two_sums x=*f32:16 y=*f32 n=i32
+#  ptx 3: bar.sync

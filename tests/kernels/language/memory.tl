@@ -49,3 +49,36 @@ def masks_and_bools_reach_memory(out, ramp, work):
     tl.store(flags + columns, tl.load(ramp + columns) % 3 == 0, mask=columns < 6)
     give(out, tl.load(flags + columns, mask=columns != 1, other=True), tl.load(ramp + 8 + (tl.arange(0, 1024) - 4) % 8).sum())
 # gives: 1 1 0 1 0 0 0 0 11744
+
+
+@triton.jit
+def neighbouring_floats_are_added_together(out, work):
+    columns = tl.arange(0, 1024)
+    floats, halves = work.to(tl.pointer_type(tl.float32)), (work + 1024).to(tl.pointer_type(tl.float16))
+    for _ in range(2):
+        tl.atomic_add(floats + columns, columns * 0.5, mask=columns < 1000)
+        tl.atomic_add(halves + columns, columns % 7, sem="relaxed")
+        tl.atomic_add(halves + tl.arange(0, 256), 1)
+    tl.debug_barrier()
+    give(out, tl.sum(tl.load(floats + columns)), tl.load(floats + 996 + tl.arange(0, 8)), tl.load(halves + 252 + tl.arange(0, 8)))
+# gives: 499500 996 997 998 999 0 0 0 0 2 4 6 8 8 10 12 0
+
+
+@triton.jit
+def a_load_starts_early_but_not_before_a_store(out, ramp, work):  # num_warps: 8
+    columns = tl.arange(0, 1024)
+    first = tl.sum(tl.load(ramp + columns))
+    tl.store(tl.where(first < 0, ramp, work) + columns, first)
+    second = tl.max(tl.load(ramp + 1024 + columns))
+    give(out, tl.min(tl.load(work + 1023 - columns)), second + tl.load(ramp + second))
+# gives: 523776 4094
+
+
+@triton.jit
+def a_loop_moves_whole_tiles(out, ramp):
+    pointers, indices = ramp + tl.arange(0, 4) * 100, tl.arange(0, 4)
+    for turn in range(tl.load(ramp + 5)):
+        pointers += turn
+        indices += -2
+    give(out, tl.load(pointers), indices)
+# gives: 10 110 210 310 -10 -9 -8 -7

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
+from triton import knobs
 from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import TensorWrapper
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -23,6 +24,7 @@ DIVISOR = 16  # Triton specialises addresses and integers on it.
 DEFAULT_WARPS = 4
 # Triton's launch options that op.yaml has too, with its names for them.
 OPTIONS = {"num_warps": "num_warps", "num_stages": "num_stages", "maxnreg": "max_registers", "launch_pdl": "dependent"}
+OPTIONS |= {"enable_fp_fusion": "fuse"}
 DTYPES = {"u1": "bool", "i1": "bool", "fp16": "f16", "fp32": "f32", "fp64": "f64", "fp8e4nv": "e4m3", "fp8e5": "e5m2"}
 DTYPES |= {"bf16": "bf16", "int1": "bool"}
 DTYPES |= {
@@ -131,7 +133,8 @@ def describe(call: Call) -> Launch:
     writable = written_parameters(kernel.fn, bound)
     for parameter in kernel.params:
         _add(launch, parameter, parameter.name, bound[parameter.name], parameter.name in writable)
-    given = {"num_warps": DEFAULT_WARPS} | {name: value for name, value in call.keywords.items() if value is not None}
+    given = {"num_warps": DEFAULT_WARPS, "enable_fp_fusion": knobs.language.default_fp_fusion}
+    given |= {name: value for name, value in call.keywords.items() if value is not None}
     launch.options = {name: _number(unwrap(given[name])) for name in OPTIONS if given.get(name)}
     if call.tuning and len(call.tuning.tuner.configs) > 1:
         launch.configurations = list(_configurations(call, call.tuning))

@@ -1,0 +1,60 @@
+"""Loads run ahead of matrix products wherever that is safe."""
+
+@triton.jit
+def square(base, start):
+    return base + (start + tl.arange(0, 64))[:, None] * 64 + tl.arange(0, 64)[None, :]
+
+@triton.jit
+def product(a, b, c, n):
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, n, 64):
+        total += tl.dot(tl.load(square(a, start)), tl.load(square(b, start)))
+    tl.store(square(c, 0), total.to(tl.bfloat16))
+
+#= product a=*bf16:16 b=*bf16:16 c=*bf16:16 n=i32
+#  ir 6: copy
+#  ptx: wgmma.wait_group.sync.aligned 1
+#  ptx 4: stmatrix
+#= product a=*bf16:16 b=*bf16:16 c=*bf16:16 n=i32 target=sm_80
+#  ptx: ldmatrix.sync.aligned.m8n8.x4.trans
+#  ptx 0: stmatrix
+#= product a=*bf16:16 b=*bf16:16 c=*bf16:16 n=128
+#  shared: 32768
+#= product a=*bf16:16 b=*bf16:16 c=*bf16:16 n=64
+#  ir 0: copy
+#  shared: 16384
+
+@triton.jit
+def storing(a, b, c, n, INTO: tl.constexpr):
+    target = c if INTO == 0 else a if INTO == 1 else tl.where(n > 64, c, a) if INTO == 2 else c.to(tl.uint64).to(c.dtype)
+    right = tl.load(square(b, 0))
+    for start in range(0, n, 64):
+        tl.store(square(target, start + 64), tl.dot(tl.load(square(a, start)), right).to(tl.bfloat16))
+
+#= storing a=*bf16:16 b=*bf16:16 c=*bf16:16 n=i32 INTO=0
+#  ir 3: copy
+#  ptx 0: wgmma.wait_group.sync.aligned 1
+#= storing a=*bf16:16 b=*bf16:16 c=*bf16:16 n=i32 INTO=1
+#  ir 0: copy
+#= storing a=*bf16:16 b=*bf16:16 c=*bf16:16 n=i32 INTO=2
+#  ir 0: copy
+#= storing a=*bf16:16 b=*bf16:16 c=*bf16:16 n=i32 INTO=3
+#  ir 0: copy
+
+@triton.jit
+def described(a, b, c, n):
+    left = tl.make_tensor_descriptor(a, [2, 64, n], [64 * n, n, 1], [1, 64, 64])
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, n, 64):
+        total += tl.dot(left.load([1, 0, start]).reshape(64, 64), tl.load(square(b, start)))
+    tl.store(square(c, 0), total)
+
+#= described a=*bf16:16 b=*bf16:16 c=*f32:16 n=i32:16
+#  ir 6: copy
+
+@triton.jit
+def operand_computed_once(a, b, c):
+    tl.store(square(c, 0), tl.dot(tl.load(square(a, 0)), tl.exp2(tl.load(square(b, 0))), input_precision="ieee"))
+
+#= operand_computed_once a=*f32:16 b=*f32:16 c=*f32:16 warps=16
+#  ptx 8: ex2.approx
