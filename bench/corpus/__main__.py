@@ -16,6 +16,7 @@ from bench.corpus.projects import PROJECTS
 from bench.corpus.recipe import RECIPES, SLOW
 
 SPAWN = multiprocessing.get_context("spawn")
+DEFINED = ("-D", "HAS_TRITON=True")  # vLLM finds that out by asking the drivers.
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -70,7 +71,7 @@ def _originals(options: argparse.Namespace) -> int:
     for kernel, result in chosen.items():
         *module, function = kernel.split(".")
         root = sources[module[0]]
-        done = trial.compile_file(root.joinpath(*module).with_suffix(".py"), function, result, "-I", root)
+        done = trial.compile_file(root.joinpath(*module).with_suffix(".py"), function, result, "-I", root, *DEFINED)
         if done.returncode:
             refused += 1
             print(f"{kernel}: {summary.cause(done.stdout)}")

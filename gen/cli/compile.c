@@ -17,6 +17,7 @@ static const Option OPTIONS[] = {
     {"fuse", 0, NULL, "round a product and its sum once, as Triton does"},
     {"target", 't', "TARGET", "such as sm_80, or Triton's cuda:80:32 (default: sm_90a)"},
     {"include", 'I', "FOLDER", "search this folder for imports; may be repeated"},
+    {"define", 'D', "NAME=VALUE", "the value of a module-level variable that host code would set; may be repeated"},
     {"emit", 0, "ir,llvm", "also write these forms, beside the output"},
     {0},
 };
@@ -96,6 +97,18 @@ static void bind_signature(Job *job, CompileRequest *request, const char *signat
   request->binding_count = entries.count;
 }
 
+static void define_globals(Job *job, CompileRequest *request, Strings definitions) {
+  Binding *globals = NEW_ARRAY(job->arena, Binding, definitions.count);
+  for (size_t i = 0; i < definitions.count; i++) {
+    const char *text = definitions.items[i], *equals = strchr(text, '='), *end = text + strlen(text);
+    const Source *source = arena_copy(job->arena, &(Source){"--define", text, strlen(text)}, sizeof(Source));
+    if (!equals || equals == text || !parse_value(job, make_entry(job, source, equals + 1, end), &globals[i].constant))
+      fail(job, (Location){source, 1, 1}, "expected NAME=VALUE, with a value such as 4, True, None or 'text'");
+    globals[i].name = make_entry(job, source, text, equals)->text;
+  }
+  request->globals = globals, request->global_count = definitions.count;
+}
+
 // What a caller of cuLaunchKernel must know.
 static void print_launch(const CompileRequest *request, const CompiledKernel *kernel) {
   printf("entry: %s\ntarget: %s\nthreads: %d\nshared_bytes: %zu\n", kernel->entry, request->target->name,
@@ -124,6 +137,7 @@ static int run_compile(Job *job, CommandLine *line) {
                             .num_stages = (int)option_integer(job, line, "num-stages", 0, 32, 0),
                             .cluster = (int)option_integer(job, line, "cluster", 1, 16, 1),
                             .fuse = option_given(line, "fuse"),
+                            .reads_environment = true,
                             .keep_ir = dumps.emit_ir,
                             .keep_llvm = dumps.emit_llvm};
   request.target = choose_target(job, option_text(line, "target", "sm_90a"));
@@ -133,6 +147,7 @@ static int run_compile(Job *job, CommandLine *line) {
     PUSH(job->arena, request.import_folders, *folder);
   }
   PUSH(job->arena, request.import_folders, templates_folder(job));
+  define_globals(job, &request, option_values(line, "define"));
   bind_signature(job, &request, option_text(line, "signature", NULL));
 
   CompiledKernel kernel = compile_kernel(job, &request);

@@ -49,6 +49,11 @@ typedef struct {
   const Binding *bindings;
   size_t binding_count;
 
+  // Constants that stand for the module-level variables of these names, whatever host code would assign to them.
+  const Binding *globals;
+  size_t global_count;
+  bool reads_environment; // `os.getenv` works. The result then depends on more than the request and the sources.
+
   int num_warps;
   int num_stages;    // 0 for the default.
   int cluster;       // Blocks in a cluster; 0 or 1 for none.

@@ -247,6 +247,13 @@ static Object real_function(Interpreter *self, const Call *call) {
   return whole ? convert_number(self, &(Call){&result, .name = call->name, .variant = OBJECT_INTEGER}) : result;
 }
 
+static Object environment_variable(Interpreter *self, const Call *call) {
+  if (!self->builder.kernel->request->reads_environment)
+    FAIL(self, "only `tilecast compile` reads the environment; a bundle must not depend on it");
+  const char *value = getenv(expect_string(self, call->arguments[0], "a variable's name"));
+  return value ? string_object(arena_string(self->arena, value)) : call->arguments[1];
+}
+
 static Object make_constexpr(Interpreter *self, const Call *call) {
   (void)self;
   return known(call->arguments[0]);
@@ -329,6 +336,7 @@ const Builtin PYTHON_BUILTINS[] = {
     {"int.bit_length", "self", bit_length},
     {"str.join", "self items", join},
     {"collections.namedtuple", "typename field_names defaults?", named_tuple},
+    {"os.getenv", "key default?", environment_variable},
     {"tl.constexpr", "value", make_constexpr},
     {"tc.is_constexpr", "value", is_constexpr},
     {"tl.static_assert", "cond msg?", static_assertion},

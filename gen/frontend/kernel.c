@@ -34,20 +34,9 @@ static const Binding *find_binding(const CompileRequest *request, const char *na
   return NULL;
 }
 
-static Object constant_object(Interpreter *self, Constant constant) {
-  switch (constant.kind) {
-  case CONSTANT_BOOL: return bool_object(constant.integer);
-  case CONSTANT_INTEGER: return integer_object(constant.integer);
-  case CONSTANT_FLOAT: return float_object(constant.real);
-  case CONSTANT_STRING: return string_object(constant.string);
-  case CONSTANT_DTYPE: return type_object(self->arena, scalar_type(constant.dtype));
-  default: return NONE;
-  }
-}
-
 static Object bind_parameter(Interpreter *self, const Node *parameter, const Binding *binding) {
   Kernel *kernel = self->builder.kernel;
-  if (binding->kind == BINDING_CONSTANT) return constant_object(self, binding->constant);
+  if (binding->kind == BINDING_CONSTANT) return constant_object(self->arena, binding->constant);
   if (is_constexpr_annotation(parameter->second))
     FAIL(self, "'%s' is a tl.constexpr, but its value is known only at run time", parameter->text);
   int number = (int)kernel->parameters.count;

@@ -11,6 +11,7 @@ static const struct {
     {"builtins", ""},
     {"collections", "collections."},
     {"math", "math.", "python_math.tl"},
+    {"os", "os.", "os.tl"},
     {"tilecast"},
     {"tilecast.language", "tc.", "thread.tl"},
     {"triton", NULL, "host.tl"},
@@ -181,12 +182,25 @@ static const Definition *choose_definition(Interpreter *self, Module *module, co
   }
   if (rival)
     fail(self->builder.job, possible->at,
-         "whether '%s' is this or the one on line %d depends on host code, which tilecast does not run", name,
-         rival->at.line);
+         "whether '%s' is this or the one on line %d depends on host code, which tilecast does not run; "
+         "capture the kernel, or give `compile` the deciding variable with -D",
+         name, rival->at.line);
   return possible;
 }
 
+static bool find_given(Interpreter *self, const Module *module, const char *name, Object *member) {
+  const CompileRequest *request = self->builder.kernel->request;
+  for (size_t i = request->global_count; i-- > 0 && !module->part_of_language;) {
+    if (!same_text(request->globals[i].name, name)) continue;
+    FOR_EACH (definition, module->definitions)
+      if (same_text(definition->name, name))
+        return *member = constant_object(self->arena, request->globals[i].constant), true;
+  }
+  return false;
+}
+
 static bool find_definition(Interpreter *self, Module *module, const char *name, Object *member) {
+  if (find_given(self, module, name, member)) return true;
   Trial trial = {self, module, choose_definition(self, module, name, false)};
   const Definition *fallback = choose_definition(self, module, name, true);
   if (!trial.definition && !fallback) return false;

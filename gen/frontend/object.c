@@ -22,6 +22,17 @@ bool find_language_dtype(const char *name, DType *dtype) {
   return false;
 }
 
+Object constant_object(Arena *arena, Constant constant) {
+  switch (constant.kind) {
+  case CONSTANT_BOOL: return bool_object(constant.integer);
+  case CONSTANT_INTEGER: return integer_object(constant.integer);
+  case CONSTANT_FLOAT: return float_object(constant.real);
+  case CONSTANT_STRING: return string_object(constant.string);
+  case CONSTANT_DTYPE: return type_object(arena, scalar_type(constant.dtype));
+  default: return NONE;
+  }
+}
+
 Object type_object(Arena *arena, Type type) {
   return (Object){OBJECT_TYPE, .type = arena_copy(arena, &type, sizeof type)};
 }

@@ -84,6 +84,7 @@ static inline Object tuple_of_one(const Object *item) {
 static inline Object as_tuple(const Object *object) {
   return object->kind == OBJECT_TUPLE ? *object : tuple_of_one(object);
 }
+Object constant_object(Arena *arena, Constant constant);
 Object type_object(Arena *arena, Type type);
 Object shape_object(Arena *arena, Shape shape);
 Object function_object(Arena *arena, Function function);

@@ -1,9 +1,9 @@
 // Triton's rules for values: the type of a literal, promotion, broadcasting, and the operators.
 #include "frontend/interpreter.h"
 
+#include <float.h>
 #include <math.h>
 
-#include <float.h>
 static bool is_fp8(Element element) {
   return !element.space && (element.dtype == DTYPE_E4M3 || element.dtype == DTYPE_E5M2);
 }

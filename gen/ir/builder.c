@@ -153,18 +153,18 @@ static Value *fold_cast(Builder *builder, const Value *value, Type type) {
   return fits ? build_constant(builder, type, (int64_t)real) : NULL;
 }
 
+// A narrowing cast goes before a transposition, so that fewer bytes move between threads.
 Value *build_cast(Builder *builder, Value *value, Element element) {
   if (same_element(value->type.element, element)) return value;
   Type type = with_element(value->type, element);
-  if (value->op && value->op->code == OP_TRANSPOSE && element_bytes(element) < element_bytes(value->type.element)) {
-    // Whatever moves between threads for a transposition is then the narrower type.
-    Value *transposed =
-        build(builder, OP_TRANSPOSE, type, OPERANDS(build_cast(builder, operand_of(value->op, 0), element)));
-    transposed->op->table = value->op->table;
-    return transposed;
-  }
   Value *folded = fold_cast(builder, value, type);
-  return folded ? folded : build(builder, OP_CAST, type, OPERANDS(value));
+  if (folded) return folded;
+  const Op *source = value->op;
+  if (!source || source->code != OP_TRANSPOSE || element_bytes(element) >= element_bytes(value->type.element))
+    return build(builder, OP_CAST, type, OPERANDS(value));
+  Value *transposed = build(builder, OP_TRANSPOSE, type, OPERANDS(build_cast(builder, operand_of(source, 0), element)));
+  transposed->op->table = source->table;
+  return transposed;
 }
 
 Value *build_bitcast(Builder *builder, Value *value, Element element) {

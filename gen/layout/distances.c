@@ -63,7 +63,7 @@ static void rewrite_region(Builder builder, Region *region) {
     Op *op = *item;
     builder.at = op->at;
     for (int i = 0; i < 2 && op->regions[i] && !op->per_thread; i++) rewrite_region(builder, op->regions[i]);
-    if (op->code == OP_LOOP && !op->per_thread && repeats_only_at_end(builder.job->arena, op))
+    if (op->code == OP_LOOP && op->regions[0] && !op->per_thread && repeats_only_at_end(builder.job->arena, op))
       rewrite_loop(builder, op, region);
     PUSH(builder.job->arena, region->ops, op);
   }

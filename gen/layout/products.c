@@ -124,8 +124,8 @@ static bool is_freshly_loaded(const Builder *builder, const Value *tile) {
   bool transposed;
   const Op *source = source_of(tile, &transposed);
   Ops ops = builder->region->ops;
-  for (size_t i = ops.count; source->code == OP_LOAD && i-- > 0 && ops.count - i < RECENT;)
-    if (ops.items[i] == source) return true;
+  for (size_t i = ops.count > RECENT ? ops.count - RECENT : 0; i < ops.count; i++)
+    if (ops.items[i] == source) return source->code == OP_LOAD;
   return false;
 }
 

@@ -173,6 +173,28 @@ TEST(compile_takes_tritons_signatures) {
   expect_failure(job, COMPILE "-s '*fp32, *fp32, i32, 1'", 1, "BLOCK");
 }
 
+#define CHOOSE "tilecast compile chosen.py put -s '*i32' -o put.ptx "
+
+TEST(compile_follows_the_environment_and_definitions) {
+  put(job, "chosen.py",
+      "import os\nimport triton\nimport triton.language as tl\n"
+      "if os.environ.get('CHOSEN_FAST', '0') == '1':\n    BASE = 7000\nelse:\n    BASE = 9000\n"
+      "WIDE = probe_the_driver()\n"
+      "if WIDE:\n    STEP = 11\nelse:\n    STEP = 22\n"
+      "@triton.jit\ndef put(x):\n    tl.store(x, BASE + STEP)\n");
+  expect_failure(job, CHOOSE, 1, "depends on host code");
+  expect_failure(job, CHOOSE "-D WIDE", 1, "expected NAME=VALUE");
+  succeed(job, CHOOSE "-D WIDE=True");
+  ASSERT_CONTAINS(get(job, "put.ptx"), "9011");
+  succeed(job, "CHOSEN_FAST=1 " CHOOSE "-D WIDE=False");
+  ASSERT_CONTAINS(get(job, "put.ptx"), "7022");
+  put(job, "chosen/op.yaml",
+      "arguments: {x: {role: out, dtype: i32, shape: [1]}}\nreference: {launch: {kernel: '../chosen.py:put', grid: "
+      "1}}\n");
+  put(job, "chosen.yaml", "model: chosen\nkernels: {put: {op: ./chosen}}\n");
+  expect_failure(job, "tilecast build chosen.yaml -o chosen.tcb", 1, "whether 'BASE' is this");
+}
+
 TEST(init_writes_to_a_file_or_to_standard_output) {
   put(job, "model/config.json", "{\"model_type\": \"new\", \"num_experts\": 8, \"num_experts_per_tok\": 2}");
   Outcome outcome = succeed(job, "tilecast init model/config.json");
@@ -199,6 +221,7 @@ int main(void) {
       CASE(cubins_come_with_register_counts),
       CASE(an_old_assembler_is_passed_over_and_a_refusal_is_reported),
       CASE(compile_takes_tritons_signatures),
+      CASE(compile_follows_the_environment_and_definitions),
       CASE(init_writes_to_a_file_or_to_standard_output),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

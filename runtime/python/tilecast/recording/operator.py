@@ -13,7 +13,8 @@ from tilecast.recording import formulas, samples
 from tilecast.recording.launch import DIVISOR, OPTIONS, Launch, is_plain
 from tilecast.recording.sources import ENDING, Sources, calls_dot
 
-# Triton fuses multiply-adds and orders sums in its own way. Narrow types may differ by two steps, and FP8 by one.
+# The order of a sum follows the layout, which may not be Triton's.
+# Narrow types may differ by two steps, and FP8 by one.
 TOLERANCES = {"f64": 1e-10, "f32": 1e-4, "f16": 2**-9, "bf16": 2**-6, "e4m3": 2**-3, "e5m2": 2**-2}
 # A matrix product's operands are rounded to a narrow type, where a last bit of difference may become a whole step.
 DOT_TOLERANCE = 2**-8

@@ -1,0 +1,6 @@
+"""What modules read of `os` to choose among their helpers. `getenv` is built in."""
+
+import os
+from collections import namedtuple
+
+environ = namedtuple("Environment", "get")(os.getenv)
