@@ -1,17 +1,6 @@
 // The bytecode interpreter. Reading a bundle has checked every slot, argument and jump that the code names.
 #include "evaluate.h"
 
-bool same_code(const Program *first, const Program *second) {
-  if (first->code.count != second->code.count) return false;
-  for (size_t i = 0; i < first->code.count; i++) {
-    const Bytecode *one = &first->code.items[i], *other = &second->code.items[i];
-    if (one->opcode != other->opcode || one->from_slot != other->from_slot || one->argument != other->argument ||
-        one->item != other->item || one->operand != other->operand)
-      return false;
-  }
-  return true;
-}
-
 static bool is_aligned(const tilecast_tensor *tensor, int64_t bytes) {
   if (is_power_of_2(bytes)) return !(tensor_alignment_bits(tensor) & (uint64_t)(bytes - 1));
   for (int i = 0; i < tensor->ndim - 1; i++)

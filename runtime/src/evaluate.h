@@ -6,6 +6,8 @@
 #include "model.h"
 #include "tensor.h"
 
+enum { MOST_TERMS = 64 };
+
 typedef struct {
   const tilecast_tensor *tensor;
   int64_t first, end;
@@ -20,6 +22,7 @@ struct Frame {
   Span spans[2]; // The latest of a tensor and of a list's item, since `overlaps` asks for each twice.
   const tilecast_tensor *tensors[MOST_ARGUMENTS]; // Null if absent; of a list, the first.
   int64_t slots[SLOT_COUNT];
+  int64_t quotients[MOST_TERMS]; // Machine code keeps them here, by term.
 };
 
 static inline void reset_frame(Frame *frame) {
@@ -29,7 +32,6 @@ static inline void reset_frame(Frame *frame) {
   frame->spans[0].tensor = frame->spans[1].tensor = NULL;
 }
 
-bool same_code(const Program *first, const Program *second);
 int64_t interpret(Frame *frame, const Program *program);
 
 static inline int64_t operand_of(const Frame *frame, const Bytecode *code) {

@@ -12,10 +12,20 @@
 // All code keeps the address of the call's frame here, and the bytecode's accumulator in RAX.
 #define FRAME_REGISTER RBX
 
+// What straight code has computed so far. A term's number is its index plus one, and 0 stands for an unknown value.
+typedef struct {
+  size_t count;
+  struct {
+    Opcode opcode;
+    int64_t left, right; // Terms. For CODE_LOAD, whether it is from a slot, and its operand.
+  } items[MOST_TERMS];
+} Terms;
+
 // Of the function being compiled.
 typedef struct {
   Assembler *assembler;
   const BundleSpecialisation *bound; // If set, the frame holds a call that fits it, so ranks and presence are known.
+  Terms *terms;                      // If set, a quotient is computed only the first time.
   Label give_up;
 } Native;
 

@@ -102,42 +102,22 @@ static void emit_parameter(Native *native, const BundleParameter *parameter) {
   }
 }
 
-static Operand place_of(const BundleLaunch *launch, const BundleParameter *parameter) {
-  return past(OF_DISPATCH(parameters), launch->queue_offset + parameter->offset);
-}
-
-static bool is_wide_value(const BundleParameter *parameter) {
-  return parameter->kind == PARAMETER_VALUE && parameter->dtype.bits == 64;
-}
-
-// Launches often pass the same values. False unless one that always runs before `launch` has computed this one.
-static bool emit_repeated(Native *native, const BundleLaunch *first, const BundleLaunch *launch,
-                          const BundleParameter *parameter) {
-  for (const BundleLaunch *earlier = first; earlier != launch && is_wide_value(parameter); earlier++)
-    FOR_ITEMS (other, earlier->parameters) {
-      if (program_given(&earlier->condition) || !is_wide_value(other) || !same_code(&other->value, &parameter->value))
-        continue;
-      x86_move(native->assembler, VALUE, place_of(earlier, other));
-      return true;
-    }
-  return false;
-}
-
-static void emit_launch(Native *native, const BundleLaunch *launches, size_t index) {
+static void emit_launch(Native *native, const BundleLaunch *launch, size_t index) {
   Assembler *assembler = native->assembler;
-  const BundleLaunch *launch = &launches[index];
   Operand grid = past(OF_DISPATCH(grids), index * sizeof(uint32_t[3]));
   Label skipped = {0};
   if (program_given(&launch->condition)) {
     x86_move(assembler, narrow(grid), immediate(0));
     emit_condition(native, &launch->condition, &skipped);
   }
+  size_t sure_terms = native->terms->count;
   emit_grid(native, launch, grid);
   FOR_ITEMS (parameter, launch->parameters) {
-    if (!emit_repeated(native, launches, launch, parameter)) emit_parameter(native, parameter);
-    x86_move(assembler, place_of(launch, parameter), VALUE);
+    emit_parameter(native, parameter);
+    x86_move(assembler, past(OF_DISPATCH(parameters), launch->queue_offset + parameter->offset), VALUE);
   }
   x86_place(assembler, &skipped);
+  if (program_given(&launch->condition)) native->terms->count = sure_terms;
 }
 
 static void emit_chosen(Native *native, const BundleVariant *variant) {
@@ -146,8 +126,11 @@ static void emit_chosen(Native *native, const BundleVariant *variant) {
     return;
   }
   x86_move(native->assembler, OF_DISPATCH(variant), immediate((int64_t)(uintptr_t)variant));
+  Terms terms = {0};
+  native->terms = &terms;
   emit_workspace(native, variant);
-  for (size_t i = 0; i < variant->launches.count; i++) emit_launch(native, variant->launches.items, i);
+  for (size_t i = 0; i < variant->launches.count; i++) emit_launch(native, &variant->launches.items[i], i);
+  native->terms = NULL;
   emit_success(native);
 }
 

@@ -31,6 +31,10 @@ static void emit_interpreted(Native *native, const Bytecode *code) {
   x86_branch_on_bits(assembler, narrow(in_register(RDX)), IF_UNEQUAL, in_register(RDX), &native->give_up);
 }
 
+static bool needs_divider(const Bytecode *code) {
+  return code->opcode >= CODE_DIVIDE && code->opcode <= CODE_CDIV && (code->from_slot || !is_power_of_2(code->operand));
+}
+
 static void emit_division_by_shift(Native *native, Opcode opcode, int64_t divisor) {
   Assembler *assembler = native->assembler;
   if (opcode == CODE_MODULO) {
@@ -47,7 +51,7 @@ static void emit_division_by_shift(Native *native, Opcode opcode, int64_t diviso
 // Gives up on a negative number, for which Python and the processor round differently.
 static void emit_division(Native *native, const Bytecode *code) {
   Assembler *assembler = native->assembler;
-  if (!code->from_slot && is_power_of_2(code->operand)) {
+  if (!needs_divider(code)) {
     emit_division_by_shift(native, code->opcode, code->operand);
     return;
   }
@@ -289,16 +293,61 @@ static void emit_code(Native *native, const Bytecode *code, size_t count, int de
   free(labels);
 }
 
+static int64_t term_for(Terms *terms, Opcode opcode, int64_t left, int64_t right) {
+  size_t i = 0;
+  while (i < terms->count &&
+         (terms->items[i].opcode != opcode || terms->items[i].left != left || terms->items[i].right != right))
+    i++;
+  if (i == MOST_TERMS) return 0;
+  if (i == terms->count) terms->items[terms->count++] = (__typeof__(*terms->items)){opcode, left, right};
+  return (int64_t)i + 1;
+}
+
+// `held` has the terms of the slots that code can write.
+static int64_t term_after(Terms *terms, const Bytecode *code, int64_t accumulator, int64_t *held) {
+  if (code->opcode == CODE_STORE) return held[code->operand] = accumulator;
+  if (code->opcode > CODE_STORE) return 0;
+  bool changes = code->from_slot && code->operand >= SLOT_LOOPS && code->operand < SLOT_DIMENSIONS;
+  int64_t operand = changes ? held[code->operand] : term_for(terms, CODE_LOAD, code->from_slot, code->operand);
+  if (code->opcode == CODE_LOAD) return operand;
+  return accumulator && operand ? term_for(terms, code->opcode, accumulator, operand) : 0;
+}
+
+// Definitions are written out wherever they are used, so grids and parameters repeat the same slow divisions.
+static void emit_reusing_quotients(Native *native, const Program *program) {
+  int64_t held[SLOT_DIMENSIONS] = {0}, term = 0;
+  FOR_ITEMS (code, program->code) {
+    int64_t earlier = (int64_t)native->terms->count;
+    term = term_after(native->terms, code, term, held);
+    Operand kept = MEMBER(FRAME_REGISTER, Frame, quotients);
+    kept.number += (term - 1) * (int64_t)sizeof(int64_t);
+    if (term && needs_divider(code) && term <= earlier) {
+      x86_move(native->assembler, ACCUMULATOR, kept);
+      continue;
+    }
+    emit_instruction(native, code, NULL, 0);
+    if (term && needs_divider(code)) x86_move(native->assembler, kept, ACCUMULATOR);
+  }
+}
+
+static bool skips(const Bytecode *code) {
+  return code->opcode >= CODE_JUMP && code->opcode <= CODE_LOOP;
+}
+
 void emit_value(Native *native, const Program *program) {
-  emit_code(native, program->code.items, program->code.count, 0);
+  bool straight = native->terms && program_given(program) && program->code.items->opcode == CODE_LOAD;
+  FOR_ITEMS (code, program->code) straight &= !skips(code);
+  if (straight)
+    emit_reusing_quotients(native, program);
+  else
+    emit_code(native, program->code.items, program->code.count, 0);
 }
 
 // Every path through it ends with its last instruction, outside any loop.
 static bool has_one_end(const Program *program) {
   for (size_t i = 0; i < program->code.count; i++) {
     const Bytecode *code = &program->code.items[i];
-    bool skips = code->opcode >= CODE_JUMP && code->opcode <= CODE_LOOP;
-    if (skips && i + 1 + (size_t)code->operand == program->code.count) return false;
+    if (skips(code) && i + 1 + (size_t)code->operand == program->code.count) return false;
   }
   return true;
 }

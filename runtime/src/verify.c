@@ -204,6 +204,17 @@ static tilecast_status verify_variant(const BundleModel *model, Signature signat
   return TILECAST_OK;
 }
 
+static bool same_code(const Program *first, const Program *second) {
+  if (first->code.count != second->code.count) return false;
+  for (size_t i = 0; i < first->code.count; i++) {
+    const Bytecode *one = &first->code.items[i], *other = &second->code.items[i];
+    if (one->opcode != other->opcode || one->from_slot != other->from_slot || one->argument != other->argument ||
+        one->item != other->item || one->operand != other->operand)
+      return false;
+  }
+  return true;
+}
+
 static void share_conditions(BundleSpecialisation *specialisation, BundleVariant *variant) {
   FOR_ITEMS (condition, variant->conditions) {
     size_t index = 0;

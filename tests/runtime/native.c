@@ -35,7 +35,12 @@ static void draft_launches(Draft *draft, size_t count, const char *value) {
     launch->cluster = (uint32_t[]){0, 3, 2}[i];
     if (i == 1) launch->condition = draft_program(draft, "columns > 16 or not present(z)");
     if (i == 2) launch->grid[2] = draft_program(draft, "65535 + (seed == 7)");
-    const char *parameters[] = {"x", "bias", "#1", "x_stride0", "derived + depth", "columns * 3"};
+    const char *parameters[] = {"x",
+                                "bias",
+                                "#1",
+                                "x_stride0",
+                                i ? "derived + depth * 7 // (rows + 2) + cdiv(columns, block)" : "columns // block",
+                                "columns * 3"};
     for (size_t j = 0; j < COUNT_OF(parameters); j++) draft_parameter(draft, parameters[j], DTYPE_I64);
     draft_parameter(draft, value, (DType[]){DTYPE_I32, DTYPE_U32, DTYPE_BOOL}[i]);
     draft_parameter(draft, i == 1 ? "seed" : "scale", DTYPE_I64);
