@@ -16,7 +16,7 @@ from bench.models import MINIMAX
 from bench.operators import concat, moe
 from bench.peers import sglang
 from bench.peers.release import MissingPeerError, import_tvm_ffi
-from bench.table import DEVICE, shipped
+from bench.table import DEVICE, shipped, shipped_target
 from tilecast import command
 
 BATCHES, CALLS = 21, 500  # A batch is too short to fill the GPU's queue, so the host never waits for it.
@@ -35,6 +35,12 @@ def _call_microseconds(calls: dict[str, Callable[[], Any]], count: int) -> dict[
     return {name: statistics.median(values) for name, values in times.items()}
 
 
+def _dependent_route() -> tilecast.Kernel:
+    constants = {"experts": 256, "topk": 8, "scoring": "sigmoid", "has_bias": True}
+    kernels = {"route": {"op": "moe_route", "with": constants, "sweep": {"dependent": True}}}
+    return tilecast.build({"kernels": kernels}, targets=[shipped_target()])["route"]
+
+
 def _calls() -> dict[str, Callable[[], Any]]:
     """Each routes one token, or does part of that."""
     from bench import floors
@@ -43,10 +49,12 @@ def _calls() -> dict[str, Callable[[], Any]]:
     logits, bias = inputs["logits"], inputs["bias"]
     bundle = shipped("minimax-m2")
     route, operator = bundle.route, tilecast.register(bundle).route.default
+    dependent = _dependent_route()
     weights, ids = out = route(logits, bias)
     calls = {
         "tilecast, allocating both outputs": lambda: route(logits, bias),
         "tilecast with `out=`": lambda: route(logits, bias, out=out),
+        "tilecast, allocating, built with `dependent: true`": lambda: dependent(logits, bias),
         "tilecast through `torch.ops`": lambda: operator(logits, bias),
         "`torch.sigmoid`, a built-in operator with one output": lambda: torch.sigmoid(logits),
         "Triton, an empty kernel with no arguments": floors.launch_nothing,

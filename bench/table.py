@@ -35,11 +35,13 @@ class Table:
     brief: bool = False
 
 
+def shipped_target() -> str:
+    return "sm_90a" if DEVICE == "cpu" or torch.cuda.get_device_capability() == (9, 0) else "sm_80"
+
+
 @functools.cache
 def shipped(spec: str) -> Any:
     """The bundle of a spec that ships with tilecast, with its tuning results."""
     import tilecast
 
-    return tilecast.build(
-        spec, targets=["sm_90a" if DEVICE == "cpu" or torch.cuda.get_device_capability() == (9, 0) else "sm_80"]
-    )
+    return tilecast.build(spec, targets=[shipped_target()])

@@ -1,11 +1,12 @@
-"""Outputs that a call allocates are ordinary tensors of PyTorch's own allocator."""
+"""The direct ways to read and allocate PyTorch's tensors. Outputs must be like any that PyTorch makes itself."""
 
 import weakref
 
 import pytest
 import torch
 
-from tilecast import arrays
+import tilecast
+from tilecast import _native, arrays
 
 
 def _traits(tensor):
@@ -47,6 +48,20 @@ def test_other_releases_allocate_through_python(toys, device, monkeypatch):
     x = torch.ones(3, 6, device=device).as_subclass(Unseen)
     assert not arrays.adapter_for(x).direct
     assert toys.affine(x).tolist() == [[2] * 6] * 3
+
+
+def test_a_tensor_without_memory_is_named(toys, device):
+    x = torch.ones(3, 6, device=device)
+    toys.affine(x)
+    with pytest.raises(tilecast.ArgumentError, match="'shift' must be a tensor that DLPack can describe"):
+        toys.affine(x, x[0].to_sparse())
+
+
+def test_lazy_views_are_seen(toys, device):
+    plain = torch.ones(2, dtype=torch.complex64, device=device)
+    toys.affine(torch.ones(1, 6, device=device))
+    assert _native.may_hold_lazy_views((plain, plain.imag)) != arrays.adapter_for(plain).direct
+    assert all(_native.may_hold_lazy_views((plain, other)) for other in (plain.conj(), plain.conj().imag, None))
 
 
 @pytest.mark.gpu

@@ -1,6 +1,8 @@
 // Turns the arguments of a Python call into the runtime's, and supplies the outputs and workspace that it lacks.
 #include "native.h"
 
+enum { BATCH = 64 }; // A list's items are viewed this many at a time.
+
 static bool refuse_keyword(const Kernel *kernel, PyObject *name) {
   PyObject *hint = PyObject_CallMethod((PyObject *)kernel, "_hint", "O", name);
   if (hint) refuse(kernel, "it has no argument %R%U", name, hint);
@@ -52,6 +54,16 @@ static bool gather_objects(Call *call, PyObject *arguments, PyObject *keywords) 
   return !call->objects[KEYWORD_OUT] || spread_out(call, call->objects[KEYWORD_OUT]);
 }
 
+static bool view_items(Call *call, int index, Py_ssize_t first, Py_ssize_t count) {
+  PyObject *objects[BATCH] = {0};
+  tilecast_tensor *tensors = call->lists[index] + first;
+  for (Py_ssize_t i = 0; i < count; i++) objects[i] = PyTuple_GetItem(call->owned[index], first + i);
+  const PyTypeObject *viewed = view_in_torch(call->kernel->owner->module, objects, (size_t)count, tensors);
+  for (Py_ssize_t i = 0; i < count; i++)
+    if (!view_tensor(call, objects[i], viewed, index, first + i, &tensors[i])) return false;
+  return true;
+}
+
 static bool convert_list(Call *call, int index, PyObject *object) {
   if (!is_sequence(object))
     return refuse(call->kernel, "'%s' must be a list or a tuple of tensors", call->kernel->parameters[index].name);
@@ -60,13 +72,13 @@ static bool convert_list(Call *call, int index, PyObject *object) {
   Py_ssize_t count = PyTuple_Size(items);
   tilecast_tensor *tensors = call->lists[index] = count <= UINT32_MAX ? PyMem_Malloc(count * sizeof *tensors) : NULL;
   if (!tensors) return PyErr_NoMemory();
-  for (Py_ssize_t item = 0; item < count; item++)
-    if (!view_tensor(call, PyTuple_GetItem(items, item), index, item, &tensors[item])) return false;
+  for (Py_ssize_t first = 0; first < count; first += BATCH)
+    if (!view_items(call, index, first, count - first < BATCH ? count - first : BATCH)) return false;
   call->values[index] = tilecast_list_value(tensors, (uint32_t)count);
   return true;
 }
 
-static bool convert(Call *call, int index, PyObject *object) {
+static bool convert(Call *call, int index, PyObject *object, const PyTypeObject *viewed) {
   const Parameter *parameter = &call->kernel->parameters[index];
   tilecast_value *value = &call->values[index];
   switch (parameter->kind) {
@@ -81,14 +93,14 @@ static bool convert(Call *call, int index, PyObject *object) {
     // For an optional output, a boolean says whether to allocate it.
     if (parameter->optional_output && PyBool_Check(object)) return true;
     *value = tilecast_tensor_value(&call->tensors[index]);
-    return view_tensor(call, object, index, -1, &call->tensors[index]);
+    return view_tensor(call, object, viewed, index, -1, &call->tensors[index]);
   }
 }
 
 static bool convert_workspace(Call *call, PyObject *object) {
   tilecast_tensor *tensor = &call->tensors[KEYWORD_WORKSPACE];
   int gpu = call->gpu;
-  if (!view_tensor(call, object, KEYWORD_WORKSPACE, -1, tensor)) return false;
+  if (!view_tensor(call, object, NULL, KEYWORD_WORKSPACE, -1, tensor)) return false;
   if (gpu >= 0 && tensor->device.id != gpu)
     return refuse(call->kernel, "'workspace' is on GPU %d, but must be on GPU %d", tensor->device.id, gpu);
   int64_t elements = 1;
@@ -126,8 +138,10 @@ bool begin_call(Call *call, Kernel *kernel, PyObject *arguments, PyObject *keywo
   clear_call(call, kernel);
   kernel->owner->calls++;
   if (!bundle_is_open(kernel->owner) || !gather_objects(call, arguments, keywords)) return false;
+  const PyTypeObject *viewed =
+      view_in_torch(kernel->owner->module, call->objects, (size_t)kernel->count, call->tensors);
   for (int i = 0; i < kernel->count; i++)
-    if (call->objects[i] && !convert(call, i, call->objects[i])) return false;
+    if (call->objects[i] && !convert(call, i, call->objects[i], viewed)) return false;
   PyObject *workspace = call->objects[KEYWORD_WORKSPACE], *variant = call->objects[KEYWORD_VARIANT];
   if ((workspace && !convert_workspace(call, workspace)) || (variant && !convert_variant(call, variant))) return false;
   call->entered = call->gpu >= 0 && enter_device(&kernel->owner->module->contexts, call->gpu);

@@ -34,6 +34,8 @@ typedef struct {
 // In the order of torch.c's symbols.
 typedef struct {
   int (*parallel_for)(int64_t begin, int64_t end, int64_t grain, void (*step)(int64_t, int64_t, void *), void *data);
+  void (*view)(const TorchTensor *tensor, tilecast_tensor *view);
+  bool (*is_negated)(const TorchTensor *tensor), (*is_conjugated)(const TorchTensor *tensor);
   int (*data_of)(TorchTensor *tensor, void **data);
   int8_t (*scalar_type)(const tilecast_dtype *dtype);
   TorchTensor (*empty)(TorchSizes sizes, void *allocator, uint64_t keys, int8_t type, uint16_t optional_format);
@@ -51,7 +53,7 @@ typedef struct {
 typedef struct {
   PyObject *type, *adapter;
   const DLPackExchange *exchange; // Null if its tensors go through capsules.
-  bool direct;                    // `allocate_in_torch` makes its tensors.
+  bool direct;                    // It is PyTorch's, and torch.c can read and make its tensors.
 } Library;
 
 typedef struct {
@@ -123,6 +125,9 @@ void leave_device(Contexts *contexts);
 
 // torch.c
 PyObject *connect_torch(PyObject *self, PyObject *arguments);
+PyObject *may_hold_lazy_views(PyObject *self, PyObject *tuple);
+// Views those of `objects`, which may be null, that have the type that it returns. That is null if this way fails.
+PyTypeObject *view_in_torch(const Module *module, PyObject *const *objects, size_t count, tilecast_tensor *views);
 // A contiguous tensor, on the GPU whose context is current if on any. Null, with no exception, if this way fails.
 PyObject *allocate_in_torch(const Torch *torch, bool on_gpu, const tilecast_shape *shape, void **data);
 
@@ -154,8 +159,9 @@ bool provide_workspace(Call *call);
 PyObject *call_results(const Call *call);
 
 // tensor.c
-// `item` is the tensor's place in a list, or -1.
-bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor);
+// `item` is the tensor's place in a list, or -1. If the object has `viewed_type`, `tensor` is only checked.
+bool view_tensor(Call *call, PyObject *object, const PyTypeObject *viewed_type, int index, Py_ssize_t item,
+                 tilecast_tensor *tensor);
 // Makes one of `shapes[index]`. Leaves it in `owned[index]` and its view in `tensors[index]`.
 bool allocate_tensor(Call *call, int index);
 bool find_stream(Call *call);

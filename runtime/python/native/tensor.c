@@ -70,12 +70,14 @@ static const char *name_of(const Kernel *kernel, int index) {
   return index == KEYWORD_WORKSPACE ? "workspace" : kernel->parameters[index].name;
 }
 
-bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor) {
+bool view_tensor(Call *call, PyObject *object, const PyTypeObject *viewed_type, int index, Py_ssize_t item,
+                 tilecast_tensor *tensor) {
   const Kernel *kernel = call->kernel;
   Library library = library_of(kernel->owner->module, object);
   bool written = index == KEYWORD_WORKSPACE || kernel->parameters[index].role != TILECAST_IN;
-  bool viewed = library.exchange ? library.exchange->view(object, tensor) == 0
-                                 : library.adapter && view_by_capsule(call, library.adapter, object, written, tensor);
+  bool viewed = Py_TYPE(object) == viewed_type ||
+                (library.exchange ? library.exchange->view(object, tensor) == 0
+                                  : library.adapter && view_by_capsule(call, library.adapter, object, written, tensor));
   const char *problem = viewed ? NULL : "must be a tensor that DLPack can describe";
   if (viewed && kernel->owner->simulator && tensor->device.type == TILECAST_CUDA)
     problem = "is on a GPU, but the bundle was loaded for the simulator, which takes tensors in host memory";
@@ -162,7 +164,7 @@ bool allocate_tensor(Call *call, int index) {
   PyObject *arguments = Py_NewRef(recipe->arguments);
   call->owned[index] = PyObject_Call(recipe->allocate, arguments, NULL);
   Py_DECREF(arguments);
-  return call->owned[index] && view_tensor(call, call->owned[index], index, -1, &call->tensors[index]);
+  return call->owned[index] && view_tensor(call, call->owned[index], NULL, index, -1, &call->tensors[index]);
 }
 
 bool find_stream(Call *call) {

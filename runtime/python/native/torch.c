@@ -1,7 +1,7 @@
-// Allocates PyTorch's tensors by the two functions that end torch.empty's long path, found in the loaded libraries.
+// Reads and allocates PyTorch's tensors by the functions that end its own longer paths, found in the loaded libraries.
 //
-// They are C++, and no part of PyTorch's stable interface. So arrays.py asks for this only in releases where it was
-// tested, and every failure leaves the tensor to the allocator that Python can call.
+// Most are C++, and no part of PyTorch's stable interface. So arrays.py asks for this only in releases where it was
+// tested, and every failure leaves the tensor to DLPack, or to the allocator that Python can call.
 #include "native.h"
 
 #include <dlfcn.h>
@@ -15,6 +15,9 @@ struct TorchTensor {
 // A mangled name spells the parameters' types, so a function whose parameters have changed is not found.
 static const char *const SYMBOLS[] = {
     "torch_parallel_for",
+    "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor",
+    "_ZN2at6native6is_negERKNS_6TensorE",
+    "_ZN2at6native7is_conjERKNS_6TensorE",
     "aoti_torch_get_data_ptr",
     "_ZN2at12toScalarTypeERK10DLDataType",
     ("_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
@@ -25,7 +28,7 @@ static const char *const SYMBOLS[] = {
 };
 _Static_assert(sizeof SYMBOLS == sizeof(TorchFunctions), "one symbol for each function");
 
-// (path of libtorch_python, dispatch keys of the host, and of CUDA) -> whether tensors can be allocated on the host
+// (path of libtorch_python, dispatch keys of the host, and of CUDA) -> whether the functions were found
 PyObject *connect_torch(PyObject *self, PyObject *arguments) {
   Torch *torch = &((Module *)PyModule_GetState(self))->torch;
   PyObject *path;
@@ -38,6 +41,58 @@ PyObject *connect_torch(PyObject *self, PyObject *arguments) {
   }
   memcpy(&torch->call, (const void *)found, sizeof found);
   return Py_NewRef(Py_True);
+}
+
+// C cannot catch what PyTorch throws. Its parallel loop does, and runs a single step on the calling thread.
+static bool guarded(const Torch *torch, void (*step)(int64_t, int64_t, void *), void *data) {
+  if (torch->call.parallel_for(0, 1, 1, step, data) == 0) return true;
+  PyErr_Clear();
+  return false;
+}
+
+// It follows the object's header.
+static const TorchTensor *tensor_in(PyObject *object) {
+  return (const TorchTensor *)(object + 1);
+}
+
+// Only the latest type is known without a look-up, which could run Python.
+static PyTypeObject *direct_type(const Module *module) {
+  return module->latest.direct ? (PyTypeObject *)module->latest.type : NULL;
+}
+
+// (tuple) -> False if all its items are certainly tensors that are neither negated nor conjugated by a flag
+PyObject *may_hold_lazy_views(PyObject *self, PyObject *tuple) {
+  const Module *module = PyModule_GetState(self);
+  const TorchFunctions *call = &module->torch.call;
+  Py_ssize_t count = PyTuple_Size(tuple);
+  for (Py_ssize_t i = 0; i < count; i++) {
+    PyObject *item = PyTuple_GetItem(tuple, i);
+    if (Py_TYPE(item) != direct_type(module) || call->is_negated(tensor_in(item)) ||
+        call->is_conjugated(tensor_in(item)))
+      return Py_NewRef(Py_True);
+  }
+  return count < 0 ? NULL : Py_NewRef(Py_False);
+}
+
+typedef struct {
+  const Torch *torch;
+  PyTypeObject *type;
+  PyObject *const *objects;
+  size_t count;
+  tilecast_tensor *views;
+} Batch;
+
+static void view(int64_t begin, int64_t end, void *data) {
+  (void)begin, (void)end;
+  const Batch *batch = data;
+  for (size_t i = 0; i < batch->count; i++)
+    if (batch->objects[i] && Py_TYPE(batch->objects[i]) == batch->type)
+      batch->torch->call.view(tensor_in(batch->objects[i]), &batch->views[i]);
+}
+
+PyTypeObject *view_in_torch(const Module *module, PyObject *const *objects, size_t count, tilecast_tensor *views) {
+  Batch batch = {&module->torch, direct_type(module), objects, count, views};
+  return batch.type && guarded(&module->torch, view, &batch) ? batch.type : NULL;
 }
 
 typedef struct {
@@ -62,9 +117,7 @@ static void allocate(int64_t begin, int64_t end, void *data) {
 PyObject *allocate_in_torch(const Torch *torch, bool on_gpu, const tilecast_shape *shape, void **data) {
   if (!torch->call.allocators[on_gpu]) return NULL;
   Request request = {torch, on_gpu, shape};
-  // C cannot catch what PyTorch throws when memory runs out. This runs one step on this thread, and catches it.
-  torch->call.parallel_for(0, 1, 1, allocate, &request);
-  if (!request.object) PyErr_Clear();
+  guarded(torch, allocate, &request);
   *data = request.data;
   return request.object;
 }

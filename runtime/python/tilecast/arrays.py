@@ -12,7 +12,7 @@ from tilecast.dtypes import BY_NAME, DTYPES
 
 Allocate = Callable[[tuple[int, ...], tuple[int, ...], Any], Any]  # Of a shape, its contiguous strides and a dtype.
 _CPU = 1  # DLPack's device type.
-_DIRECT_RELEASES = ("2.11.",)  # Of PyTorch: those in which the native module's own way to allocate was tested.
+_DIRECT_RELEASES = ("2.11.",)  # Of PyTorch: those in which the native module's direct ways were tested.
 
 
 class Adapter(NamedTuple):
@@ -21,7 +21,7 @@ class Adapter(NamedTuple):
     allocate_host: Allocate
     allocate_gpu: Allocate  # On the GPU whose context is current.
     dtypes: dict[int, Any]  # By DLPack's code * 256 + bits.
-    direct: bool = False  # The native module can allocate them without Python.
+    direct: bool = False  # The native module can read and allocate them by PyTorch's own functions.
 
 
 def adapter_for(tensor: Any) -> Adapter:
@@ -30,7 +30,7 @@ def adapter_for(tensor: Any) -> Adapter:
         raise TypeError(f"it is of type {kind.__name__}")
     exchange = getattr(kind, "__dlpack_c_exchange_api__", None)
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
-    if torch and isinstance(tensor, torch.Tensor):
+    if torch and issubclass(kind, torch.Tensor):
         if exchange is None:
             raise TypeError(f"PyTorch {torch.__version__} does not tell its stream through DLPack; 2.10 and later do")
         host, gpu = _torch_allocator(torch, "cpu"), _torch_allocator(torch, "cuda")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tilecast import _native
 from tilecast.bundle import Kernel
 from tilecast.specialise import kernel
 
@@ -17,7 +18,7 @@ def cat(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Any:
     concat = kernel("concat")
     unsure = isinstance(tensors, (list, tuple)) and len(tensors) > 0 and _may_be_lazy(tensors[0])
     # While it is traced the kernel is an operator, and the flags cannot be read.
-    if unsure and (not isinstance(concat, Kernel) or _any_lazy(tensors)):
+    if unsure and (not isinstance(concat, Kernel) or _native.may_hold_lazy_views(tuple(tensors))):
         tensors = [tensor.resolve_conj().resolve_neg() if _may_be_lazy(tensor) else tensor for tensor in tensors]
     return concat(tensors, dim) if out is None else concat(tensors, dim, out=out)
 
@@ -25,12 +26,3 @@ def cat(tensors: Sequence[Any], dim: int = 0, *, out: Any = None) -> Any:
 def _may_be_lazy(tensor: Any) -> bool:
     """PyTorch conjugates a complex tensor, and so negates its imaginary part, by flags that DLPack does not carry."""
     return hasattr(tensor, "resolve_neg") and str(tensor.dtype) in _COMPLEX_AND_PARTS
-
-
-def _any_lazy(tensors: Sequence[Any]) -> bool:
-    """Asking takes a fraction of the time that resolving does, even where that changes nothing."""
-    kind = type(tensors[0])
-    try:
-        return any(map(kind.is_neg, tensors)) or (tensors[0].is_complex() and any(map(kind.is_conj, tensors)))
-    except TypeError:  # Some are of another library.
-        return True
