@@ -1,4 +1,4 @@
-"""Top-k and top-p masking and sampling, on fp32 logits."""
+"""Top-k and top-p masking and sampling, on fp32 logits unless a table names another dtype."""
 
 import sys
 from collections.abc import Callable
@@ -17,6 +17,7 @@ VOCAB = 131072
 ROWS = (1, 16, 64, 256, 1024)
 CHECKED_ROWS = 16
 MASS_TOLERANCE = 1e-3
+DTYPE_NAMES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 Tensor = torch.Tensor
 # The k and p of each of a batch's equal parts, of which the last takes what is left over. None is off.
 Parts = list[tuple[int | None, float | None]]
@@ -107,7 +108,8 @@ def check_mask(result: Any, logits: Tensor, k: Tensor | None, p: Tensor | None, 
 
 
 def tilecast_sample(logits: Tensor, k: Tensor | None, p: Tensor, seed: Tensor, position: Tensor, **_: Any) -> Tensor:
-    return tilecast.kernel("sample", vocab=logits.shape[1], dtype="f32")(logits, k=k, p=p, seed=seed, position=position)
+    kernel = tilecast.kernel("sample", vocab=logits.shape[1], dtype=DTYPE_NAMES[logits.dtype])
+    return kernel(logits, k=k, p=p, seed=seed, position=position)
 
 
 def vllm_sample(requests: Tensor, temperature: Tensor, seed: Tensor, position: Tensor, **inputs: Any) -> Tensor:
@@ -182,6 +184,18 @@ def hard_table(name: str, parts: Parts, rows: int, function: Callable[..., Any])
     )
 
 
+def half_table(name: str, parts: Parts, dtype: torch.dtype, function: Callable[..., Any]) -> Table:
+    """Our time on 16-bit logits, which vLLM's kernel does not take."""
+    table = make_table(name, "Zipf", VOCAB, parts, {"tilecast": function})
+
+    def inputs(rows: int) -> Inputs:
+        wide = table.inputs(rows)
+        return wide | {"logits": wide["logits"].to(dtype)}
+
+    suffix = DTYPE_NAMES[dtype]
+    return replace(table, name=f"half_{name}_{suffix}", title=f"{table.title} in {suffix}", inputs=inputs)
+
+
 MASKS: dict[str, Callable[..., Any]] = {
     "tilecast": tilecast_mask,
     "vLLM": vllm_mask,
@@ -196,6 +210,10 @@ SAMPLERS: dict[str, Callable[..., Any]] = {
 
 TARGET_MASKS = {"mask_k": "topk_whole", "mask_p": "topp_whole", "mask_kp": "topk_topp_whole"}
 TARGET_SAMPLES: dict[str, Parts] = {"sample_p": [(None, 0.9)], "sample_kp": [(50, 0.9)]}
+OUR_CASES: list[tuple[str, Parts, Callable[..., Any]]] = [
+    *((name, SCENARIOS[scenario], tilecast_mask) for name, scenario in TARGET_MASKS.items()),
+    *((name, parts, tilecast_sample) for name, parts in TARGET_SAMPLES.items()),
+]
 
 TABLES = [
     *(make_table(name, "Zipf", VOCAB, SCENARIOS[scenario], MASKS) for name, scenario in TARGET_MASKS.items()),
@@ -207,10 +225,10 @@ TABLES = [
         for distribution, vocab in SCENARIO_LOGITS
         for scenario in SCENARIOS
     ),
+    *(hard_table(name, parts, rows, function) for name, parts, function in OUR_CASES for rows in (1, 1024)),
     *(
-        hard_table(name, SCENARIOS[key], rows, tilecast_mask)
-        for name, key in TARGET_MASKS.items()
-        for rows in (1, 1024)
+        half_table(name, parts, dtype, function)
+        for name, parts, function in OUR_CASES
+        for dtype in (torch.bfloat16, torch.float16)
     ),
-    *(hard_table(name, parts, rows, tilecast_sample) for name, parts in TARGET_SAMPLES.items() for rows in (1, 1024)),
 ]
