@@ -71,12 +71,3 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 00d917d95770bca7}
-  - kernel: mask
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 2eaff1f56647f6bc}
-  - kernel: sample
-    rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: e9e73837969e6942}
-      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: e9e73837969e6942}
-      - {when: "present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 105738dcc29bad7a}
-      - {when: "rows <= 30", variant: packed, sweep: {slice_bytes: 51200}, source: 105738dcc29bad7a}

@@ -30,13 +30,3 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b0e85faffb17e13e}
-  - kernel: mask
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: f539c2dd65359f7d}
-      - {variant: gathered, source: 9693a51c32144b0e}
-      - {when: "present(p)", variant: packed, sweep: {slice_bytes: 65536}, source: 5d5371b309202c7b}
-      - {when: "rows <= 56", variant: packed, sweep: {slice_bytes: 51200}, source: 5d5371b309202c7b}
-  - kernel: sample
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: a73612ecccfb84e7}
-      - {when: "rows <= 16", variant: packed, sweep: {slice_bytes: 51200}, source: e71f2ee3531cca41}

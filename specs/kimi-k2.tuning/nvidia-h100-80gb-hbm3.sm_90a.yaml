@@ -29,9 +29,3 @@ kernels:
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 50970f1537ee13e6}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 69aee7b7c24bb2b7}
-  - kernel: mask
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 186b4ba15c1b5711}
-  - kernel: sample
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: b2e5ab8b2c436a6d}

@@ -29,10 +29,3 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 4644b9b3d9b04bab}
-  - kernel: mask
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 7cae1b27e390ea08}
-  - kernel: sample
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 825f13617e03015e}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: eb3d8a1313f835c6}

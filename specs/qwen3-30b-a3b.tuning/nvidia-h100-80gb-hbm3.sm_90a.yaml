@@ -28,10 +28,3 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4b44690d76c3512a}
-  - kernel: mask
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 75ffe9ad4aa37403}
-  - kernel: sample
-    rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: aee719308fc47881}
-      - {when: "rows <= 16", variant: packed, sweep: {slice_bytes: 51200}, source: c35ecfd4ba21fc17}

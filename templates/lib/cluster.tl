@@ -121,19 +121,28 @@ def byte_size(dtype):
 
 
 @tc.thread
-def gather_blocks(link, x):
-    """Takes a scalar that is the same across each block. Lane r gets that of rank r, and further lanes get 0."""
+def begin_gather(link, x):
+    """The first half of `gather_blocks`, for a caller that has work to do while the messages travel."""
+    exchange = begin_exchange(link, tc.cluster_size() * byte_size(x.dtype))
+    if tc.cluster_size() > 1 and tc.thread_id() < tc.cluster_size():
+        send(exchange, tc.lane_id(), exchange.mailbox.to(tl.pointer_type(x.dtype)) + own_rank(), as_words(x))
+    return exchange
+
+
+@tc.thread
+def finish_gather(exchange, x):
     lane = tc.lane_id()
     if tc.cluster_size() > 1:
-        exchange = begin_exchange(link, tc.cluster_size() * byte_size(x.dtype))
-        mailbox = exchange.mailbox.to(tl.pointer_type(x.dtype))
-        if tc.thread_id() < tc.cluster_size():
-            send(exchange, lane, mailbox + own_rank(), as_words(x))
         finish_exchange(exchange)
-        return tl.load(mailbox + lane, mask=lane < tc.cluster_size(), other=0)
+        return tl.load(exchange.mailbox.to(tl.pointer_type(x.dtype)) + lane, mask=lane < tc.cluster_size(), other=0)
     else:
-        tc.barrier()
         return tl.where(lane == 0, x, 0)
+
+
+@tc.thread
+def gather_blocks(link, x):
+    """Takes a scalar that is the same across each block. Lane r gets that of rank r, and further lanes get 0."""
+    return finish_gather(begin_gather(link, x), x)
 
 
 @tc.thread
@@ -142,9 +151,10 @@ def begin_sums(link, DTYPE: tl.constexpr):
 
 
 @tc.thread
-def finish_sums(exchange, x):
+def finish_sums(exchange, x, SUM: tl.constexpr = None):
     """Takes a uint32 or uint64 for each lane, the same in every warp of a block, and gives its sum over the blocks.
-    A warp sends all its lanes to one block, since that travels as one packet."""
+    A warp sends all its lanes to one block, since that travels as one packet. With racks, SUM may be wider than x."""
+    TOTAL: tl.constexpr = x.dtype if SUM is None else SUM
     if tc.cluster_size() > 1:
         ADD: tl.constexpr = message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}")
         slot = (exchange.mailbox if exchange.rack is None else exchange.rack).to(
@@ -158,7 +168,7 @@ def finish_sums(exchange, x):
                 else:
                     send(exchange, rank, slot + own_rank() * LANES, as_words(x))
         finish_exchange(exchange)
-        x = tl.sum(tl.load(slot + tl.arange(0, 1 if exchange.rack is None else tc.cluster_size()) * LANES))
+        x = tl.sum(tl.load(slot + tl.arange(0, 1 if exchange.rack is None else tc.cluster_size()) * LANES).to(TOTAL))
     return x
 
 

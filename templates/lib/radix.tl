@@ -20,7 +20,7 @@ HISTOGRAM_WORDS = BINS + LANES
 CROWDED_LANES = 6
 
 # `bins` points to HISTOGRAM_WORDS uint32 of shared memory, and `groups` to a uint64 for each lane. Shared atomics are
-# native only for 32 bits, so where a bin can overflow, `carries` holds the high words. Otherwise it is None.
+# native only for 32 bits, so where a block's total can overflow, `carries` holds the high words, or else is None.
 Histogram = namedtuple("Histogram", ["bins", "carries", "groups"])
 # Where a running sum reaches a quota: the index, the weight there, and what is left of the quota before it.
 Found = namedtuple("Found", ["index", "weight", "quota"])
@@ -73,6 +73,10 @@ def tally_crowded(histogram, bins, weights):
     tally(histogram, bins, weights)
 
 
+def block_sum_type(histogram, SUM):
+    return tl.uint32 if histogram.carries is None else SUM
+
+
 @tc.thread
 def read_bin(histogram, bin, SUM: tl.constexpr):
     weight = tl.load(histogram.bins + bin).to(SUM)
@@ -85,26 +89,29 @@ def read_bin(histogram, bin, SUM: tl.constexpr):
 def sum_groups(link, histogram, SUM: tl.constexpr):
     """Lane g gets the cluster's sum of bins 32 * g to 32 * g + 31, as uint32 or uint64. Starts with a barrier."""
     TEAM: tl.constexpr = LANES // 4  # Lanes that add up one group.
-    groups = histogram.groups.to(tl.pointer_type(SUM))
+    OWN: tl.constexpr = block_sum_type(histogram, SUM)
+    groups = histogram.groups.to(tl.pointer_type(OWN))
     tc.barrier()
     for first in tl.static_range(0, BINS // 4, tc.num_threads()):
         thread = first + tc.thread_id()
         if thread < BINS // 4:
-            weight = tl.sum(read_bin(histogram, 4 * thread + tl.arange(0, 4), SUM))
+            weight = tl.sum(read_bin(histogram, 4 * thread + tl.arange(0, 4), OWN))
             for distance in doublings(TEAM):
                 weight += tc.shuffle_xor(weight, distance)
             if thread % TEAM == 0:
                 tl.store(groups + thread // TEAM, weight)
-    exchange = begin_sums(link, SUM)
-    return finish_sums(exchange, tl.load(groups + tc.lane_id()))
+    SENT: tl.constexpr = SUM if link.racks is None else OWN
+    exchange = begin_sums(link, SENT)
+    return finish_sums(exchange, tl.load(groups + tc.lane_id()).to(SENT), SUM)
 
 
 @tc.thread
 def sum_bins(link, histogram, group, SUM: tl.constexpr):
     """Lane b gets the cluster's sum of bin 32 * group + b."""
-    weight = read_bin(histogram, group * LANES + tc.lane_id(), SUM)
+    SENT: tl.constexpr = SUM if link.racks is None else block_sum_type(histogram, SUM)
+    weight = read_bin(histogram, group * LANES + tc.lane_id(), SENT)
     if tc.cluster_size() > 1:
-        weight = finish_sums(begin_sums(link, SUM), weight)
+        weight = finish_sums(begin_sums(link, SENT), weight, SUM)
     return weight
 
 

@@ -5,7 +5,7 @@ import triton.language as tl
 
 from lib.cluster import cluster_max, cluster_sum, own_rank
 from lib.order import key_to_float, order_key
-from lib.sampling.cut import find_cut, start_search
+from lib.sampling.cut import find_cut, open_search, start_search
 from lib.sampling.filters import INFINITY, LARGEST
 from lib.sampling.mass import make_scale, mass_of
 from lib.sampling.noise import LEAST_NOISE, TOKENS_PER_COUNTER, gumbel, noise_bound, random_words, tempered
@@ -133,7 +133,7 @@ def sample(
     row = open_row(logits + index * logits_stride0, LAYOUT)
     request = read_request(index, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB)
     filters = request.filters
-    search = start_search(row, filters.temperature, ROOMY)
+    search = start_search(open_search(row, ROOMY), filters.temperature)
     top = search.scale.top
 
     cut, token, logprob = keep_nothing(), 0, -INFINITY
@@ -141,7 +141,7 @@ def sample(
         if request.greedy:
             cut = keep_from(top)
         else:
-            cut = find_cut(search, filters, TIES)
+            cut = find_cut(search, filters, TIES, ROOMY)
         token = draw(search, cut, request)
         if request.greedy:
             cut = Cut(top, token)

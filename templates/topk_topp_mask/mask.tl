@@ -8,13 +8,20 @@ import tilecast.language as tc
 import triton.language as tl
 
 from lib.cluster import byte_size
-from lib.sampling.cut import find_cut, start_search
+from lib.sampling.cut import find_cut, open_search, start_search
 from lib.sampling.filters import INFINITY, any_filter, read_filters
 from lib.sampling.order import keep_nothing
 from lib.sampling.row import make_layout, open_row, read_kept, share_work, write_batch
 
 FEW_SURVIVORS = 256
 BLANK_BYTES = 16384
+
+
+@tc.thread
+def row_index():
+    """Everything waits for the filters at this index. If ptxas sees it widened, it multiplies, and for that loads their
+    pointer in a way that takes 20 ns more."""
+    return tc.asm("mov.b64 $0, {$1, 0};", tl.uint64, tl.program_id(0) // tc.cluster_size(), pure=True)
 
 
 @tc.thread
@@ -37,7 +44,7 @@ def start_erasing(row, blank):
     SIZE: tl.constexpr = BLANK_BYTES // ELEMENT_BYTES
     end = tl.minimum(row.first + row.layout.size, row.layout.vocab)
     if tc.lane_id() == 0:
-        for column in range(row.first + tc.warp_id() * SIZE, end, tc.num_warps() * SIZE):
+        for column in tl.range(row.first + tc.warp_id() * SIZE, end, tc.num_warps() * SIZE, loop_unroll_factor=1):
             size = tl.minimum(end - column, SIZE) * ELEMENT_BYTES
             tc.asm(
                 "cp.async.bulk.global.shared::cta.bulk_group [$0], [$1], $2;", None, row.source + column, blank, size
@@ -71,25 +78,26 @@ def mask(
     RESIDENT: tl.constexpr,
     WHOLE_VECTORS: tl.constexpr,
     ROOMY: tl.constexpr,
+    MAY_ERASE: tl.constexpr,
 ):
     LAYOUT: tl.constexpr = make_layout(
         VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size()
     )
-    ERASES: tl.constexpr = ROOMY and RESIDENT and WHOLE_VECTORS and tc.capability() >= 90
-    index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
+    ERASES: tl.constexpr = MAY_ERASE and RESIDENT and WHOLE_VECTORS and tc.capability() >= 90
+    index = row_index()
     filters = read_filters(k, p, min_p, index, VOCAB)
     if not any_filter(filters):
         return
-    row = open_row(logits + index * logits_stride0, LAYOUT)
+    row = open_row(logits + index.to(tl.int64) * logits_stride0, LAYOUT)
     blank = make_blank(logits.dtype.element_ty) if ERASES else None
-    search = start_search(row, filters.temperature, ROOMY)
-    row = search.row
+    opening = open_search(row, ROOMY)
     erasing = ERASES and (filters.k > 0) & (filters.k <= FEW_SURVIVORS)
     if erasing:
         start_erasing(row, blank)
-    cut = keep_nothing()
+    search = start_search(opening, filters.temperature)
+    row, cut = search.row, keep_nothing()
     if search.scale.top > -INFINITY:
-        cut = find_cut(search, filters, TIES)
+        cut = find_cut(search, filters, TIES, ROOMY)
 
     if erasing:
         write_survivors(row, cut)

@@ -10,7 +10,8 @@ arguments:
 
 # A cluster of `blocks` takes a row, in slices of about `slice_bytes`. They hold it in shared memory if `resident`, and
 # otherwise read it for each pass. A thread handles `batch` elements at a time, in vectors of `width`. A `roomy` block
-# has a multiprocessor to itself, and spends shared memory on latency.
+# has a multiprocessor to itself, and spends shared memory on latency. One that `may_erase` blanks the row for a small k
+# while it searches.
 variants:
   - name: spread
     when: vectors and rows * blocks <= multiprocessors and not present(k)
@@ -22,18 +23,34 @@ variants:
       min_blocks: occupancy
     define: &spread
       blocks: min(cdiv(row_bytes, slice_bytes), most_blocks)
-      resident: row_bytes <= blocks * 65536
+      resident: row_bytes <= blocks * max(slice_bytes, 65536)
       roomy: true
+      may_erase: false
       warps: 8 if resident else 32
       occupancy: 1
       whole_vectors: true
       width: vector
-      batch: 2 * vector if resident else 16
+      batch: 2 * vector if resident and cdiv(vocab, blocks * warps * 32 * vector) % 4 != 0 else 16 # Less padding.
     sweep: {slice_bytes: [16384, 32768]}
-  - name: gathered # Top-k does little with each element, so more than 8 blocks cost more in messages than they save.
+  - name: top_k # The code of `gathered`, without that of the other filters.
+    when: >-
+      (vectors or vocab % vector != 0) and rows * blocks <= multiprocessors
+      and present(k) and not present(p) and not present(min_p)
+    launch: *launch
+    define: &gathered
+      <<: *spread
+      # Top-k does little with each element, so more than 8 blocks cost more in messages than they save.
+      slice_bytes: clamp(cdiv(row_bytes, 8), 16384, most_bytes)
+      may_erase: true
+      whole_vectors: vocab % vector == 0
+      width: vector if whole_vectors else 1
+      batch: 2 * vector if resident and whole_vectors else 16
+    sweep: {most_bytes: [81920, 65536]}
+  - name: gathered
     when: vectors and rows * blocks <= multiprocessors
     launch: *launch
-    define: {<<: *spread, slice_bytes: "clamp(cdiv(row_bytes, 8), 16384, 65536)"}
+    define: *gathered
+    sweep: {most_bytes: [81920, 65536]}
   - name: packed
     when: vectors
     launch: *launch
@@ -51,7 +68,7 @@ variants:
     sweep: {slice_bytes: [16384, 32768]}
   - name: unaligned
     launch: *launch
-    define: {<<: *packed, whole_vectors: false, width: 1, batch: 16, slice_bytes: 65536}
+    define: {<<: *packed, whole_vectors: false, width: 1, slice_bytes: 65536}
 
 reference:
   launch: {kernel: reference.tl:mask, grid: rows, num_warps: 8}

@@ -28,22 +28,28 @@ def on_gpu(*values):
     return pytest.param(*values, marks=pytest.mark.gpu)
 
 
+def mask_by_each_variant(kernel, row, filters, skip):
+    """Some variants take only calls that leave out the filters which are off."""
+    tensors = filter_tensors([filters], row.device)
+    used = {name: values for name, values in tensors.items() if getattr(filters, name) != getattr(Filters(), name)}
+    calls = {variant: call for call in (used, tensors) for variant in usable_variants(kernel, row, **call)}
+    results = {variant: row.clone() for variant in calls if variant not in skip}
+    for variant, masked in results.items():
+        kernel(masked, **calls[variant], variant=variant)
+    return results
+
+
 def check_variants(kernel, logits, all_filters, ties="first", skip=()):
-    """Every variant whose guard holds for one row gets all rows, a few at a time, and must give the same bits."""
-    filters = filter_tensors(all_filters, logits.device)
-    first = None
-    for variant in usable_variants(kernel, logits[:1], **{name: values[:1] for name, values in filters.items()}):
-        if variant in skip:
-            continue
-        masked = logits.clone()
-        for row in range(len(logits)):
-            rows = slice(row, row + 1)
-            kernel(masked[rows], **{name: values[rows] for name, values in filters.items()}, variant=variant)
-        if first is None:
-            check_masked(logits, masked, all_filters, ties)
-            first = masked
-        assert torch.equal(bits_of(masked), bits_of(first)), variant
-    assert first is not None
+    """Every variant whose guard holds for a row must give the same bits. Returns the names of those that ran."""
+    ran = set()
+    for row, filters in zip(logits.split(1), all_filters, strict=True):
+        results = mask_by_each_variant(kernel, row, filters, skip)
+        first = next(iter(results.values()))
+        check_masked(row, first, [filters], ties)
+        for variant, masked in results.items():
+            assert torch.equal(bits_of(masked), bits_of(first)), (variant, filters)
+        ran |= results.keys()
+    return ran
 
 
 @pytest.mark.parametrize(
@@ -59,7 +65,17 @@ def check_variants(kernel, logits, all_filters, ties="first", skip=()):
 )
 def test_hard_rows(device, vocab, dtype, ties):
     logits, all_filters = hard_batch(vocab, DTYPES[dtype])
-    check_variants(mask_kernel(vocab, dtype, ties), logits.to(device), all_filters, ties)
+    ran = check_variants(mask_kernel(vocab, dtype, ties), logits.to(device), all_filters, ties)
+    assert ran >= {"top_k", "unaligned", "reference"}
+
+
+@pytest.mark.parametrize("finite", [1, 2, 16, 17, 127, 128, 129])
+def test_candidates_around_the_most_that_are_sorted(device, finite):
+    """With so few finite logits all are candidates. They tie in pairs."""
+    row = torch.full((1024,), -INF)
+    row[torch.randperm(1024, generator=torch.manual_seed(0))[:finite]] = torch.arange(finite) // 2 * 0.03
+    all_filters = [Filters(finite), Filters(finite // 2 + 1, 0.7), Filters(200, 0.999)]
+    check_variants(mask_kernel(1024), row.expand(3, -1).to(device), all_filters, skip=["reference", "unaligned"])
 
 
 @pytest.mark.parametrize("target", ["sm_90a", "sm_80"])

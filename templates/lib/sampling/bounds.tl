@@ -1,4 +1,7 @@
-"""The first window of a search, from one histogram. For real logits it has some hundred members at most."""
+"""The first window of a search, from one histogram. For real logits it has some hundred members at most.
+
+The histogram must be clear at the start.
+"""
 
 import tilecast.language as tc
 import triton.language as tl
@@ -42,7 +45,6 @@ def bound_among_ties(search, k, bound):
 def top_k_window(search, k, allowed):
     """k peaks are k elements, so the k-th highest peak bounds the cut from below, and closely while k is small."""
     top = search.scale.top
-    clear(search.histogram)
     for index in range(search.row.layout.peaks):
         distance = tl.maximum(top - read_peak(search.row, index), 0.0) + NEAREST
         bin = (distance.to(tl.int32, bitcast=True) - NEAREST_BITS) >> DISTANCE_SHIFT
@@ -84,7 +86,6 @@ def least_in_bins(scale, bins):
 def top_p_window(search, p, cut):
     """The bin of depth in which the mass that `cut` keeps reaches its share p. Returns it and the mass still due."""
     row, link, scale, histogram = search.row, search.link, search.scale, search.histogram
-    clear(histogram)
     for batch in range(row.layout.batches):
         if tc.any(may_keep(row, batch, cut)):
             x = read_kept(row, batch, cut)

@@ -30,7 +30,7 @@ def load_or(tensor, index, default):
 def read_filters(k, p, min_p, index, VOCAB: tl.constexpr):
     count = load_or(k, index, 0)
     return Filters(
-        tl.where(count < VOCAB, count, 0),
+        tl.where((count > 0) & (count < VOCAB), count, 0),
         load_or(p, index, 1.0),
         load_or(min_p, index, 0.0),
         tl.full([], 1, tl.float32),
@@ -39,7 +39,7 @@ def read_filters(k, p, min_p, index, VOCAB: tl.constexpr):
 
 @triton.jit
 def any_filter(filters):
-    return (filters.k > 0) | (filters.p < 1) | (filters.min_p > 0)
+    return (filters.k != 0) | (filters.p < 1) | (filters.min_p > 0)
 
 
 @triton.jit

@@ -9,6 +9,7 @@ from lib.order import key_to_float, order_key
 
 INFINITY = float("inf")
 LAST_COLUMN = 2**30  # Beyond any row.
+COLUMN_BITS = 31
 
 # A cut keeps the values above `value`, and those equal to it up to `column`. It never keeps NaN.
 Cut = namedtuple("Cut", ["value", "column"])
@@ -33,13 +34,13 @@ def choose_cut(condition, a, b):
 
 @tc.thread
 def place_of(value, column):
-    """A uint64 that rises along the order."""
-    return (~order_key(value)).to(tl.uint64) << 32 | column.to(tl.uint32).to(tl.uint64)
+    """A uint64 that rises along the order, for a column from 0 up. It has 63 bits, so a difference has a sign."""
+    return ((~order_key(value)).to(tl.uint64) << COLUMN_BITS) + column.to(tl.uint32).to(tl.uint64)
 
 
 @tc.thread
 def cut_at(place):
-    return Cut(key_to_float(~(place >> 32).to(tl.uint32)), place.to(tl.int32))
+    return Cut(key_to_float(~(place >> COLUMN_BITS).to(tl.uint32)), place.to(tl.int32) & ((1 << COLUMN_BITS) - 1))
 
 
 @tc.thread

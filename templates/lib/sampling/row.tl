@@ -178,18 +178,19 @@ def open_row(source, LAYOUT: tl.constexpr):
         tc.shared(tl.uint8, tc.num_threads()),
     )
     if LAYOUT.resident and LAYOUT.whole_vectors:
-        for vector in tl.static_range(LAYOUT.batches * LAYOUT.vectors):
-            fetch(row, vector_offsets(row, 0, vector), 16)
+        for batch in tl.static_range(LAYOUT.batches):
+            for vector in tl.static_range(LAYOUT.vectors):
+                fetch(row, vector_offsets(row, batch, vector), 16)
+            tc.copy_commit()
     elif LAYOUT.resident and DTYPE == tl.float32:
         for step in tl.range(LAYOUT.size // tc.num_threads(), loop_unroll_factor=LOADS_IN_FLIGHT):
             fetch(row, tc.tile([step * tc.num_threads() + tc.thread_id()]), 4)
+        tc.copy_commit()
     elif LAYOUT.resident:  # There is no asynchronous copy of two bytes.
         for first in range(0, LAYOUT.size, LOADS_IN_FLIGHT * tc.num_threads()):
             offsets = first + tl.arange(0, LOADS_IN_FLIGHT) * tc.num_threads() + tc.thread_id()
             inside = offsets < LAYOUT.size
             tl.store(held + offsets, read_source(row, offsets, inside), mask=inside)
-    if LAYOUT.resident:
-        tc.copy_commit()
     return row
 
 
@@ -197,11 +198,15 @@ def open_row(source, LAYOUT: tl.constexpr):
 def find_peaks(row):
     """The first pass. A peak is never NaN."""
     LAYOUT: tl.constexpr = row.layout
+    highest = -INFINITY
+    if LAYOUT.resident and LAYOUT.whole_vectors:
+        for batch in tl.static_range(LAYOUT.batches):  # Each as soon as it has arrived.
+            tc.copy_wait(LAYOUT.batches - 1 - batch)
+            highest = tl.maximum(highest, tl.max(read_batch(row, batch)))
+        return row._replace(peak=highest)
     if LAYOUT.resident:
         tc.copy_wait(0)
-        if not LAYOUT.whole_vectors:
-            tc.barrier()  # Other threads fetched this one's elements.
-    highest = -INFINITY
+        tc.barrier()  # Other threads fetched this one's elements.
     for index in range(LAYOUT.peaks):
         peak = -INFINITY
         for batch in range(index * LAYOUT.peak_batches, tl.minimum((index + 1) * LAYOUT.peak_batches, LAYOUT.batches)):
