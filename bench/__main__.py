@@ -46,7 +46,12 @@ def _merge(options: argparse.Namespace) -> int:
     if len({run["device"] for run in runs}) > 1:
         options.fail("these results come from different devices")
     tables = {table["name"]: table for run in runs for table in run["tables"]}
-    return _write(runs[-1] | {"tables": list(tables.values())}, options.output)
+    for pattern in options.tables:
+        if not fnmatch.filter(tables, pattern):
+            options.fail(f"no table is named {pattern}; there are {', '.join(tables)}")
+    chosen = {name: tables[name] for pattern in options.tables for name in fnmatch.filter(tables, pattern)}
+    versions = {name: version for run in runs for name, version in run["versions"].items()}
+    return _write(runs[-1] | {"versions": versions, "tables": list(chosen.values())}, options.output)
 
 
 def _host(_options: argparse.Namespace) -> int:
@@ -89,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
 
     merge = commands.add_parser("merge", help="join several runs; a later table replaces an earlier one")
     merge.add_argument("files", nargs="+", type=Path, metavar="RESULTS.json")
+    merge.add_argument("--tables", nargs="+", default=["*"], metavar="NAME", help="only these, in this order")
     merge.set_defaults(action=_merge)
 
     for command in (run, merge):

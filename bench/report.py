@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import Any
 
 Results = dict[str, Any]
-COLOURS = {"tilecast": "#d1495b", "vLLM": "#00798c", "SGLang": "#edae49", "FlashInfer": "#30638e", "PyTorch": "#8d96a3"}
+COLOURS = {
+    "tilecast": "#d1495b",
+    "vLLM": "#2a9d8f",
+    "SGLang": "#edae49",
+    "FlashInfer": "#30638e",
+    "PyTorch": "#8d96a3",
+    "torch.cat": "#8d96a3",
+    "DeepGEMM": "#7b4b94",
+    "floor": "black",
+}
 
 
 def is_ours(name: str) -> bool:
@@ -87,11 +96,21 @@ def plot(results: Results, path: Path) -> None:
     figure.savefig(path, dpi=80)
 
 
+def _label_times(axes: Any) -> None:
+    """In plain numbers, and between the powers of ten too where those are few."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
 def _plot_table(axes: Any, table: dict[str, Any]) -> None:
     ordered = all(isinstance(shape, int) for shape in table["shapes"])
     seen: list[str] = []
     for name, cells in table["rows"].items():
-        colour = COLOURS.get(name.split()[0].rstrip(","), "black" if name == "floor" else "#66a182")
+        colour = COLOURS.get(name.split()[0].rstrip(","), "#8c6d46")
         line = ":" if name == "floor" else "-" if colour not in seen else "--"
         marker = "_" if name == "floor" else "os^v"[seen.count(colour) % 4]
         seen.append(colour)
@@ -99,6 +118,7 @@ def _plot_table(axes: Any, table: dict[str, Any]) -> None:
         axes.plot(times, label=name, color=colour, linestyle=line if ordered else "", marker=marker, markersize=5)
     axes.set_xticks(range(len(table["shapes"])), map(str, table["shapes"]), rotation=0 if ordered else 25, fontsize=8)
     axes.set(xlabel=table["axis"], yscale="log")
+    _label_times(axes)
     axes.set_title(table["title"], fontsize=9, wrap=True)
     axes.legend(fontsize=7)
     axes.grid(alpha=0.3)
