@@ -137,22 +137,25 @@ static void each_target_gives_the_same_bits(void **state) {
   assert_int_equal(bits[0], bits[1]);
 }
 
+// Only the kernels see the distant rows: a tensor of the rig's would copy all the gaps to and from the host.
+static void check_distant_rows(Rig *rig, RouteConfig config, int64_t tokens, int64_t stride) {
+  const int64_t strides[] = {stride, 1}, row_bytes = config.router.experts * (int64_t)sizeof(float);
+  RouteCall call = make_route_call(rig, &config, tokens, BIAS_SMALL, false);
+  void *memory = NULL;
+  ASSERT_OK(device_allocate(rig->device, (tokens - 1) * stride * sizeof(float) + row_bytes, &memory));
+  for (int64_t token = 0; token < tokens; token++)
+    ASSERT_OK(device_upload(rig->device, (float *)memory + token * stride,
+                            tensor_at(call.logits, token * config.router.experts), row_bytes));
+  call.logits->view.data = memory;
+  call.logits->view.strides = strides;
+  check_variants(rig, build_router(rig, &config, ""), call);
+  device_free(rig->device, memory);
+}
+
 static void rows_may_lie_past_four_gigabytes(void **state) {
-  Rig *rig = *state;
-  rig_need_gpu(rig);
-  RouteConfig config = *MINIMAX;
-  config.narrow_logits = true;
-  RouteCall call = make_route_call(rig, &config, 18, BIAS_SMALL, false);
-  Tensor *far = rig_tensor(rig, (TensorLayout){DTYPE_BF16, 2, {18, 256}, {1 << 27, 1}});
-  for (int64_t index = 0; index < far->count; index++) tensor_set_bits(far, index, tensor_get_bits(call.logits, index));
-  call.logits = far;
-  const tilecast_kernel *kernel = build_router(rig, &config, "");
-  const char *variants[] = {"prefill", "unaligned", "reference"};
-  for (int index = 0; index < (int)COUNT_OF(variants); index++) {
-    ASSERT_OK(rig_launch(rig, kernel, variants[index], ARGS(ROUTE_ARGUMENTS(call))));
-    check_routes(&call, variants[index]);
-  }
-  rig_free_tensors(rig);
+  rig_need_gpu(*state);
+  check_distant_rows(*state, *MINIMAX, 10, 1 << 27);
+  check_distant_rows(*state, (RouteConfig){"mixtral", {8, 2, SOFTMAX}}, 130, 1 << 23);
 }
 
 static void impossible_routers_are_refused(void **state) {
