@@ -16,7 +16,7 @@ variants:
       grid: cdiv(m, rows) * cdiv(n, columns)
       num_warps: warps
       num_stages: stages
-    sweep: {rows: [128], columns: [256, 128], depth: [64], warps: [8, 4], stages: [3, 4]}
+    sweep: {rows: [128], columns: [256, 128], depth: [64], warps: [8, 4], stages: [4, 3]}
     constraints: [rows * columns <= 4096 * warps]
 reference:
   launch: {kernel: matmul.py:matmul, grid: "cdiv(m, 32) * cdiv(n, 32)", args: {ROWS: 32, COLUMNS: 32, DEPTH: 32}}

@@ -2,7 +2,6 @@
 //
 // A sum that nothing else reads is carried while it is still being computed, and awaited only after the loop. The next
 // copies overwrite the last turn's buffers, so each turn first starts its own product and then waits for the last one.
-// With three stages or more, the barrier behind that wait also publishes the next turn's copies, and is the only one.
 #include "layout/passes.h"
 
 static int uses_of(Ops ops, const Value *value) {
@@ -60,26 +59,18 @@ static void await_afterwards(Builder *builder, Op *loop, Ops inside, Op *await, 
 void add_overlapping_loop(Builder builder, Op *loop) {
   Arena *arena = builder.job->arena;
   const Op *first = leading_product(arena, loop);
-  int stages = (int)loop->number;
-  bool looks_ahead = first && stages > 2;
-  if (looks_ahead) await_copies(&builder, stages - 2, true);
   PUSH(arena, builder.region->ops, loop);
   if (!first) return;
   Region *outside = builder.region, *body = builder.region = loop->regions[0];
   Ops ops = body->ops, inside = all_ops(arena, body);
   body->ops = (Ops){0};
-  bool started = false;
   FOR_EACH (op, ops) {
     if ((*op)->code == OP_AWAIT)
       await_afterwards(&builder, loop, inside, *op, outside);
-    else if (started || !looks_ahead || !(*op)->for_buffers)
+    else
       PUSH(arena, body->ops, *op);
     if (*op != first) continue;
-    started = true;
     add_ptx(&builder, "wgmma.wait_group.sync.aligned 1;");
-    if (looks_ahead)
-      await_copies(&builder, stages - 3, true);
-    else
-      publish_buffers(&builder, false);
+    publish_buffers(&builder, false);
   }
 }

@@ -21,9 +21,7 @@ void add_overlapping_loop(Builder builder, Op *loop);
 // For those passes: which values become operands of a product, and the steps that a buffer goes through.
 bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only);
 Value *hold_buffer(Builder *builder, int bytes);
-void publish_buffers(Builder *builder, bool for_wgmma);
-// Publishes all groups of copies but the `pending` latest.
-void await_copies(Builder *builder, int pending, bool for_wgmma);
+void publish_buffers(Builder *builder, bool stored_for_wgmma);
 Op *add_ptx(Builder *builder, const char *text);
 
 // Gives every spread tile a layout, with an OP_CONVERT wherever two meet. Needs the facts.

@@ -2,7 +2,6 @@
 #include "ir/builder.h"
 #include "ir/matrix.h"
 #include "layout/passes.h"
-#include "support/text.h"
 
 typedef struct {
   Builder builder;
@@ -21,14 +20,9 @@ Value *hold_buffer(Builder *builder, int bytes) {
   return buffer;
 }
 
-void publish_buffers(Builder *builder, bool for_wgmma) {
-  if (for_wgmma) add_ptx(builder, "fence.proxy.async.shared::cta;");
+void publish_buffers(Builder *builder, bool stored_for_wgmma) {
+  if (stored_for_wgmma) add_ptx(builder, "fence.proxy.async.shared::cta;");
   add_op(builder, OP_BARRIER, NULL, 0)->for_buffers = true;
-}
-
-void await_copies(Builder *builder, int pending, bool for_wgmma) {
-  add_ptx(builder, arena_format(builder->job->arena, "cp.async.wait_group %d;", pending));
-  publish_buffers(builder, for_wgmma);
 }
 
 bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only) {
