@@ -3,7 +3,16 @@
 
 #include "support/arena.h"
 
-// `set` has a bit for each slot below the dimensions, and the code may read so many `dimensions`.
+// A set has a bit for each slot below the dimensions.
+static bool has(uint64_t set, int64_t slot) {
+  return slot >= 0 && slot < SLOT_DIMENSIONS && set >> slot & 1;
+}
+
+static uint64_t with(uint64_t set, int64_t slot) {
+  return slot >= 0 && slot < SLOT_DIMENSIONS ? set | UINT64_C(1) << slot : set;
+}
+
+// The code may read so many `dimensions`. The loader does not check a program that nothing runs, so it may be junk.
 static bool reads_only(const Bytecode *code, size_t count, uint64_t set, int64_t dimensions) {
   enum { LONGEST = 256 };
   uint64_t unset_at[LONGEST + 1] = {0}; // On some jump to there.
@@ -11,15 +20,21 @@ static bool reads_only(const Bytecode *code, size_t count, uint64_t set, int64_t
     Bytecode each = code[i];
     set &= ~unset_at[i];
     int64_t slot = each.from_slot ? each.operand : SLOT_CAPABILITY;
-    if (slot < SLOT_DIMENSIONS ? !(set >> slot & 1) : slot >= SLOT_DIMENSIONS + dimensions && slot < SLOT_ARGUMENTS)
+    if (slot < SLOT_DIMENSIONS ? !has(set, slot) : slot >= SLOT_DIMENSIONS + dimensions && slot < SLOT_ARGUMENTS)
       return false;
-    if (each.opcode >= CODE_PRESENT && each.opcode < CODE_CHUNK_BEGIN && !(set >> each.item & 1)) return false;
-    if (each.opcode == CODE_STORE) set |= UINT64_C(1) << each.operand;
-    if (each.opcode > CODE_STORE && each.opcode < CODE_LOOP) unset_at[i + 1 + each.operand] |= ~set;
-    if (each.opcode != CODE_LOOP) continue;
-    if (!(set >> each.argument & 1) || !reads_only(&code[i + 1], each.operand, set | 1U << each.item, dimensions))
+    if (each.opcode >= CODE_PRESENT && each.opcode < CODE_CHUNK_BEGIN && !has(set, each.item)) return false;
+    if (each.opcode == CODE_STORE) set = with(set, each.operand);
+    if (each.opcode <= CODE_STORE || each.opcode > CODE_LOOP) continue;
+    if ((uint64_t)each.operand >= count - i) return false;
+    size_t end = i + 1 + each.operand;
+    if (each.opcode != CODE_LOOP) {
+      unset_at[end] |= ~set;
+      continue;
+    }
+    if (!has(set, each.argument) || !reads_only(&code[i + 1], each.operand, with(set, each.item), dimensions))
       return false;
-    i += each.operand;
+    while (i + 1 < end)
+      if (unset_at[++i]) return false;
   }
   return count <= LONGEST;
 }
