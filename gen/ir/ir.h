@@ -129,6 +129,7 @@ struct Op {
   bool per_thread;        // It stands in thread code.
   bool reverse;           // Of a scan.
   bool for_buffers;       // It guards the compiler's own buffers, and says nothing of the order of global accesses.
+  bool speculative;       // It also runs for turns that never come, so no operand may make it undefined.
   const Region *fuses_in; // Where a sum may take this product unrounded.
   int64_t number;
   const char *text, *constraints;

@@ -89,6 +89,17 @@ static Register divide_floats(Lowering *self, Register *operands) {
   return pure_ptx(self, "div.full.f32 $0, $1, $2;", "=f,f,f", operands);
 }
 
+// LLVM takes a division as proof that the divisor is not zero, and would drop the loop's test on the strength of it.
+// Likewise a shift that is too long would spoil the mask that switches the turn off.
+static Register harmless_operand(Lowering *self, OpCode code, Register right) {
+  LLVMBuilderRef builder = self->builder;
+  LLVMTypeRef type = LLVMTypeOf(right);
+  if (code == OP_SHIFT_LEFT || code == OP_SHIFT_RIGHT)
+    return LLVMBuildAnd(builder, right, LLVMConstInt(type, LLVMGetIntTypeWidth(type) - 1, false), "");
+  if (code != OP_DIVIDE && code != OP_REMAINDER) return right;
+  return LLVMBuildSelect(builder, LLVMBuildIsNull(builder, right, ""), LLVMConstInt(type, 1, false), right, "");
+}
+
 static Register compute(Lowering *self, const Op *op, Register *operands) {
   Type from = operand_of(op, 0)->type, to = result_of(op)->type;
   int kind = kind_of(from);
@@ -109,6 +120,7 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
   if (op->code >= OP_LESS)
     return LLVMBuildICmp(self->builder, PREDICATES[op->code - OP_LESS][kind], operands[0], operands[1], "");
   if (op->code == OP_DIVIDE && to.element.dtype == DTYPE_F32) return divide_floats(self, operands);
+  if (op->speculative && kind != AS_FLOAT) operands[1] = harmless_operand(self, op->code, operands[1]);
   return (op->number ? LLVMBuildNSWAdd : INSTRUCTIONS[op->code][kind])(self->builder, operands[0], operands[1], "");
 }
 

@@ -58,3 +58,16 @@ def operand_computed_once(a, b, c):
 
 #= operand_computed_once a=*f32:16 b=*f32:16 c=*f32:16 warps=16
 #  ptx 8: ex2.approx
+
+@triton.jit
+def in_branch(a, b, c, n):
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, n, 64):
+        left, right = tl.load(square(a, start)), tl.load(square(b, start))
+        if start != 128:
+            total += tl.dot(left, right)
+    tl.store(square(c, 0), total)
+
+#= in_branch a=*bf16:16 b=*bf16:16 c=*f32:16 n=i32
+#  ir 6: copy
+#  ptx: fence.proxy.async

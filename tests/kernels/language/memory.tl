@@ -82,3 +82,14 @@ def a_loop_moves_whole_tiles(out, ramp):
         indices += -2
     give(out, tl.load(pointers), indices)
 # gives: 10 110 210 310 -10 -9 -8 -7
+
+
+@triton.jit
+def a_turn_that_never_comes_may_divide_by_zero(out, ramp):  # num_stages: 2
+    square = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+    turns, total = tl.load(ramp + 4), tl.zeros((16, 16), tl.float32)
+    for turn in range(turns):
+        tile = tl.load(ramp + 12 // (turns - turn) * 16 + square).to(tl.float32)
+        total += tl.dot(tile, (square % 17 == 0).to(tl.float32))
+    give(out, tl.min(total))
+# gives: 400
