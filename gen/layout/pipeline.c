@@ -242,19 +242,11 @@ static Lead start_ahead(Pipeline *pipeline) {
   return lead;
 }
 
-static bool has_wgmma(Arena *arena, const Region *region) {
-  Ops ops = all_ops(arena, region);
-  FOR_EACH (op, ops)
-    if ((*op)->code == OP_DOT && (*op)->product->engine == ENGINE_WGMMA) return true;
-  return false;
-}
-
 // The new copies come right after the first product, which counts them so that it can run while they are issued. They
 // go to the stage that the last turn read, which the barrier has freed.
 static void rebuild_body(Pipeline *pipeline, Lead lead, Value *reading, Value *writing) {
   Builder *builder = &pipeline->builder;
   Arena *arena = builder->job->arena;
-  bool for_wgmma = has_wgmma(arena, body_of(pipeline));
   Ops body = body_of(pipeline)->ops, *rebuilt = &(builder->region = body_of(pipeline))->ops;
   *rebuilt = (Ops){0};
   Op **first_product = body.items + body.count - 2;

@@ -70,4 +70,4 @@ def in_branch(a, b, c, n):
 
 #= in_branch a=*bf16:16 b=*bf16:16 c=*f32:16 n=i32
 #  ir 6: copy
-#  ptx: fence.proxy.async
+#  ptx: wgmma.mma_async
