@@ -160,9 +160,9 @@ def sglang_bf16(q: Tensor, cache: Tensor, weights: Tensor, blocks: Tensor, lengt
     return dsv4("candidate_scores").candidate_scores(q, cache, weights, blocks, lengths)
 
 
-def make_fp8(batch: str) -> Inputs:
+def make_fp8(context: int, batch: str) -> Inputs:
     """DeepGEMM's schedule, and the unpaged keys that its prefill kernel takes, are made outside the timing."""
-    inputs = make_inputs(batch, "fp8", heads=64)
+    inputs = make_inputs(batch, "fp8", min(context, CONTEXT), heads=64)
     pages, lengths = inputs["cache"][inputs["page_table"][0]], inputs["lengths"].view(len(inputs["page_table"]), -1)
     unpaged = (
         pages[:, : PAGE * 128].reshape(-1, 128).view(torch.float8_e4m3fn),
@@ -175,24 +175,25 @@ def make_fp8(batch: str) -> Inputs:
 
 
 def deepgemm_dense(
-    q: Tensor, weights: Tensor, cache: Tensor, page_table: Tensor, lengths: Tensor, **inputs: Any
+    q: Tensor, weights: Tensor, cache: Tensor, page_table: Tensor, lengths: Tensor, width: int, **inputs: Any
 ) -> Any:
     if len(page_table) == 1:
         return deepgemm.module().fp8_mqa_logits(q, inputs["unpaged"], weights, inputs["starts"], lengths)
     q, lengths = (tensor.unflatten(0, (len(page_table), -1)) for tensor in (q, lengths))
     pages = cache.view(len(cache), PAGE, 1, -1)
-    return deepgemm.module().fp8_paged_mqa_logits(q, pages, weights, lengths, page_table, inputs["schedule"](), CONTEXT)
+    return deepgemm.module().fp8_paged_mqa_logits(q, pages, weights, lengths, page_table, inputs["schedule"](), width)
 
 
 def scored_bytes(q: Tensor, cache: Tensor, width: int, **inputs: Any) -> int:
     """Each key that some row needs, once, and the scores."""
     requests = len(inputs["page_table"]) if "page_table" in inputs else 1
-    share = min(len(q) * width / (requests * CONTEXT), 1)
+    share = min(len(q) * width / (requests * int(inputs["lengths"].max())), 1)
     return int(cache.nbytes * share) + 4 * len(q) * width
 
 
-def make_scores(width: int, rows: int) -> Inputs:
+def make_scores(shape: str) -> Inputs:
     """Rounded to bf16, as the scorers leave them, so the cut falls inside a tie."""
+    rows, width = map(int, shape.split("/"))
     lengths = integers(rows, value=width)
     plan = functools.cache(lambda: dsv4("topk").plan_topk_v2(lengths))
     return {"scores": normal(rows, width).float(), "lengths": lengths, "counts": lengths // BLOCK, "plan": plan}
@@ -211,18 +212,23 @@ def check_published(result: Tensor, scores: Tensor, **_: Any) -> str | None:
     return check_best(result, keys)
 
 
-def sglang_select(deterministic: bool, scores: Tensor, lengths: Tensor, plan: Callable[[], Tensor], **_: Any) -> Tensor:
-    positions = lengths.new_empty(len(scores), TOPK)
+def sglang_select(
+    deterministic: bool, topk: int, scores: Tensor, lengths: Tensor, plan: Callable[[], Tensor], **_: Any
+) -> Tensor:
+    positions = lengths.new_empty(len(scores), topk)
     dsv4("topk").topk_transform_paged_v2(scores, lengths, None, positions, 1, plan(), deterministic=deterministic)
     return positions
 
 
-SELECTORS: dict[str, Callable[..., Any]] = {
-    "tilecast": lambda scores, lengths, **_: v41().index_select(scores, lengths),
-    "SGLang, any ties": partial(sglang_select, False),
-    "SGLang, lowest ties": partial(sglang_select, True),
-    "FlashInfer": lambda scores, **_: flashinfer.RELEASE.load("topk").top_k(scores, TOPK)[1],
-}
+def selectors(spec: str, topk: int) -> dict[str, Callable[..., Any]]:
+    return {
+        "tilecast": lambda scores, lengths, **_: shipped(spec).index_select(scores, lengths),
+        "SGLang, any ties": partial(sglang_select, False, topk),
+        "SGLang, lowest ties": partial(sglang_select, True, topk),
+        "FlashInfer": lambda scores, **_: flashinfer.RELEASE.load("topk").top_k(scores, topk)[1],
+    }
+
+
 PUBLISHERS: dict[str, Callable[..., Any]] = {
     "tilecast": lambda scores, lengths, **_: v41().index_publish(scores, lengths),
     "SGLang": lambda scores, lengths, counts, **_: dsv4("candidate_blocks").amax_topk_blocks(
@@ -301,15 +307,29 @@ def check_step(result: tuple[Tensor, Tensor | None], width: int, **inputs: Any) 
     return None if right else "these are not the best positions"
 
 
-def scorer_table(name: str, title: str, batches: Any, inputs: Callable[[Any], Inputs], contenders: Any) -> Table:
-    return Table(name, title, "rows / requests", batches, inputs, contenders, check_scores, scored_bytes, ["cache"])
+def scorer_table(name: str, title: str, shapes: Any, inputs: Callable[[Any], Inputs], contenders: Any) -> Table:
+    return Table(name, title, "rows / requests", shapes, inputs, contenders, check_scores, scored_bytes, ["cache"])
 
 
-def select_table(name: str, width: int, rows: tuple[int, ...]) -> Table:
+def fp8_table(name: str, context: int) -> Table:
+    return scorer_table(
+        name,
+        f"Indexer: dense scores, V3.2, FP8 cache, context {context}",
+        ("8 / 8", "16 / 8", "64 / 64", "1024 / 1"),
+        partial(make_fp8, context),
+        {"tilecast": partial(tilecast_dense, "deepseek-v3.2"), "DeepGEMM": deepgemm_dense},
+    )
+
+
+def select_table(name: str, spec: str, topk: int, shapes: list[str]) -> Table:
     def check(result: Tensor, scores: Tensor, **_: Any) -> str | None:
         return check_best(result, scores)
 
-    return Table(name, f"Indexer: top {TOPK} of {width}", "rows", rows, partial(make_scores, width), SELECTORS, check)
+    return Table(name, f"Indexer: top {topk}", "rows / scores", shapes, make_scores, selectors(spec, topk), check)
+
+
+def batches(width: int, *counts: int) -> list[str]:
+    return [f"{rows} / {width}" for rows in counts]
 
 
 def step_table(name: str, batch: str) -> Table:
@@ -367,13 +387,8 @@ TABLES = [
             "SGLang": sglang_paged,
         },
     ),
-    scorer_table(
-        "index_dense_fp8",
-        f"Indexer: dense scores, V3.2, FP8 cache, context {CONTEXT}",
-        ("8 / 8", "16 / 8", "64 / 64", "1024 / 1"),
-        make_fp8,
-        {"tilecast": partial(tilecast_dense, "deepseek-v3.2"), "DeepGEMM": deepgemm_dense},
-    ),
+    fp8_table("index_dense_fp8", 131072),
+    fp8_table("index_dense_fp8_short", 8192),
     Table(
         "index_capacity",
         "Indexer: dense scores of 8704 live keys in 8 rows, fill_tail false",
@@ -383,14 +398,18 @@ TABLES = [
         {"tilecast": DENSE, "SGLang": sglang_paged},
         check_scores,
     ),
-    select_table("index_select", 16384, (8, 48, 64, 1024)),
-    select_table("index_select_long", 131072, (8, 48, 64, 1024)),
+    select_table("index_select", "deepseek-v4.1", TOPK, batches(16384, 8, 48, 64, 1024)),
+    select_table("index_select_long", "deepseek-v4.1", TOPK, batches(131072, 8, 48, 64, 1024)),
+    select_table("index_select_widths", "deepseek-v4.1", TOPK, [f"8 / {1024 * n}" for n in (1, 4, 8, 32, 64, 256)]),
+    select_table(
+        "index_select_2048", "deepseek-v3.2", 2048, batches(16384, 8, 64, 1024) + batches(131072, 8, 64, 1024)
+    ),
     Table(
         "index_publish",
-        f"Indexer: publishing {CANDIDATES} blocks from 131072 scores",
-        "rows",
-        (8, 48, 64, 1024),
-        partial(make_scores, 131072),
+        f"Indexer: publishing {CANDIDATES} blocks",
+        "rows / scores",
+        batches(131072, 8, 48, 64, 1024),
+        make_scores,
         PUBLISHERS,
         check_published,
     ),

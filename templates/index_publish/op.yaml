@@ -18,7 +18,7 @@ variants:
   - name: best_blocks
     each: {alignment: [16, 4]}
     when: aligned(scores, alignment) and candidates > 1 and block_size <= 32
-    define: {maxima_stride: "4 * cdiv(capacity, 4 * block_size)"}
+    define: {maxima_stride: "4 * cdiv(capacity, 4 * block_size)", items: 512 // warps}
     workspace:
       maxima: {dtype: f32, shape: [rows, maxima_stride]}
     launch:
@@ -27,7 +27,7 @@ variants:
         num_warps: 8
         args: {short: candidates * block_size, group: block_size}
       - {kernel: publish.tl:publish_best, grid: rows, num_warps: warps, min_blocks: "1 if warps == 32 else 2"}
-    sweep: {warps: [32, 16], items: [16, 32], waves: [4, 1]}
+    sweep: {warps: [16, 32], waves: [4, 1]}
 
 reference:
   launch: {kernel: publish.tl:publish_plainly, grid: rows, num_warps: 8}

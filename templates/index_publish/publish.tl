@@ -4,8 +4,9 @@ import triton.language as tl
 import tilecast.language as tc
 
 from lib.indexer.addressing import read_length
-from lib.indexer.choose import Row, choose
+from lib.indexer.choose import choose
 from lib.indexer.plain_choose import choose_plainly
+from lib.indexer.sift import Row
 
 
 @tc.thread

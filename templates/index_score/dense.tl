@@ -13,7 +13,8 @@ import tilecast.language as tc
 from lib.indexer.addressing import Addressing, read_length, read_request
 from lib.indexer.cache import open_cache
 from lib.indexer.fragments import allocate_queries, finish_staging, stage_queries
-from lib.indexer.stream import Span, Team, begin, first_blocks, look_up, score_span, step_keys
+from lib.indexer.lookup import Span, first_blocks, look_up, step_keys
+from lib.indexer.stream import Team, begin, score_span
 from lib.scan import LANES, block_exclusive_sum
 
 DECODE_COST = 1  # Of a step's keys, where scoring them for one row costs 1.
@@ -45,10 +46,12 @@ def plan(requests, lengths, most, first_row, count, GROUP: tl.constexpr):
         longest = tl.where(together, tl.maximum(longest, tl.load(schedule.lengths + other)), longest)
     steps = tl.where(leads, tl.cdiv(longest, step_keys()), 0)
     cost = size + DECODE_COST
-    before, total = block_exclusive_sum(steps * cost)
+    # A block that goes on to another team must fill its pipeline again, which takes about as long as a step.
+    start_cost = tl.where(steps > 0 and i > 0, 1 + DECODE_COST, 0)
+    before, total = block_exclusive_sum(start_cost + steps * cost)
 
     share = tl.cdiv(total, tl.num_programs(0))
-    low = tl.program_id(0) * share - before
+    low = tl.program_id(0) * share - before - start_cost
     first, end = [tl.minimum(tl.cdiv(tl.maximum(bound, 0), cost), steps) for bound in (low, low + share)]
     tl.store(schedule.sizes + i, size)
     tl.store(schedule.firsts + i, first * step_keys())
@@ -76,12 +79,12 @@ def score(
     table_stride, table_rows, ratio, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, slab_rows,
     HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr,
     ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr, GROUP: tl.constexpr,
-    PAIRS: tl.constexpr,
+    PAIRS: tl.constexpr, STREAMING: tl.constexpr,
 ):
     """The grid's second axis runs over slabs of at most as many rows as a block has threads."""
     first_row = tl.program_id(1) * slab_rows
     count = tl.minimum(rows - first_row, slab_rows).to(tl.int32)
-    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE)
+    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, STREAMING)
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
     queries = allocate_queries(GROUP, CACHE_FORMAT, HEADS, ROUNDING, TARGET == "sm_90a")
     schedule = plan(requests, lengths, tl.minimum(max_length, capacity), first_row, count, GROUP)

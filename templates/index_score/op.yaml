@@ -19,18 +19,27 @@ variants:
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
     when: tensor_cores and table_matches and capacity <= 2**28 and rows <= 2**22
     define:
-      shared_bytes: (196608 if capability == 90 else 65536) // occupancy
-      group: clamp(shared_bytes // (heads * head_dim * sizeof(q)), 1, team_rows)
-      slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), round_down(32 * warps, group))), group)
+      # FP8 keys pass through shared memory, and the schedule takes five words a thread.
+      query_bytes: >-
+        (225 * 1024 // occupancy - 1024 - warps * (640 + (8192 if fp8 else 0))) if capability == 90
+        else 65536 // occupancy
+      group: clamp(query_bytes // (heads * (head_dim * sizeof(q) + 4)), 1, team_rows)
+      slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), round_down(32 * warps, group))), 1 if fp8 else group)
       slabs: cdiv(rows, max(slab_rows, 1))
-      occupancy: 16 // warps
+      occupancy: (8 if pairs else 12) // warps if fp8 else 16 // warps
       workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * cdiv(capacity, 64 * warps))
     launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy}
-    sweep: {warps: [8, 4], depth: [2, 4, 1], pairs: [true, false], team_rows: [6, 12]}
+    sweep:
+      warps: [12, 8, 4]
+      depth: [2, 4, 1]
+      pairs: [not fp8, fp8]
+      team_rows: [16 if fp8 else 6, 12]
+      streaming: [paged, false]
     constraints:
-      - depth * key_bytes in (128, 256)
-      - not pairs or (heads <= 32 and depth * key_bytes == 128)  # Two rows of sums must fit the registers too.
-      - warps == 8 or team_rows == 6
+      - not fp8 or (depth == 4 and team_rows == 16 and pairs == (warps == 8))
+      - fp8 or (depth * key_bytes in (128, 256) and warps < 12)
+      - fp8 or not pairs or (heads <= 32 and depth * key_bytes == 128)  # Two rows of sums must fit the registers too.
+      - fp8 or warps == 8 or team_rows == 6
 
 reference:
   launch:

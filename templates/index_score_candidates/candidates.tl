@@ -14,7 +14,8 @@ from lib.indexer.addressing import (
 )
 from lib.indexer.cache import open_cache
 from lib.indexer.fragments import allocate_queries, finish_staging, stage_queries
-from lib.indexer.stream import Span, Team, begin, first_blocks, look_up, score_span, step_keys
+from lib.indexer.lookup import Span, first_blocks, look_up, step_keys
+from lib.indexer.stream import Team, begin, score_span
 from lib.scan import block_max
 
 
@@ -42,9 +43,10 @@ def score(
     table_stride, table_rows, ratio, slot_count, lengths, max_length, blocks, blocks_stride0, scores, scores_stride0,
     width, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, BLOCK_SIZE: tl.constexpr, PAGE_SIZE: tl.constexpr,
     CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr,
+    STREAMING: tl.constexpr,
 ):
     row = tl.program_id(0).to(tl.int64)
-    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE)
+    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, STREAMING)
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
     queries = allocate_queries(1, CACHE_FORMAT, HEADS, ROUNDING, TARGET == "sm_90a")
     span = Span(

@@ -20,11 +20,11 @@ variants:
       steps: cdiv(width, 64 * warps)
       resident: occupancy * multiprocessors
       # One wave of blocks if that nearly fills the GPU, and otherwise several.
-      splits: min(steps, resident // rows if 0 < 8 * rows <= resident else cdiv(waves * resident, max(rows, 1)))
-      occupancy: 16 // warps
+      splits: min(steps, resident // rows if 0 < 8 * rows <= resident else cdiv(3 * resident, max(rows, 1)))
+      occupancy: (12 if fp8 else 16) // warps
     launch: {kernel: candidates.tl:score, grid: [rows, splits], num_warps: warps, min_blocks: occupancy}
-    sweep: {warps: [4, 8], depth: [4, 2, 1], waves: [3, 1]}
-    constraints: ["depth * key_bytes in (128, 256)"]
+    sweep: {warps: [4, 8], depth: [4, 2, 1], streaming: [false, true]}
+    constraints: ["depth == 4 if fp8 else depth * key_bytes in (128, 256)", paged or not streaming]
 
 reference:
   launch:

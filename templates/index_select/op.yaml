@@ -14,6 +14,7 @@ arguments:
   slots: {role: out, dtype: i32, shape: [rows, topk], optional: true}
 define:
   paged: true  # Slots may be wanted whatever format the keys were scored from.
+  least_warps: 8 if topk <= 1024 else 16
   most: min(table_keys if present(requests) else max_keys, max_keys if present(blocks) else width)
 require:
   - {that: width <= max_keys, else: "scores has {width} columns, more than 2^30"}
@@ -24,37 +25,25 @@ require:
 variants:
   - name: every_position
     when: width <= topk
-    launch: &launch {kernel: select.tl:select, grid: rows, num_warps: warps, min_blocks: "1 if warps == 32 else 2"}
-    define: {method: "'all'", warps: "clamp(topk // 128, 1, 16)", items: 16, group: 1, maxima: none, maxima_stride: 0}
-  # Two smaller blocks on a multiprocessor overlap one row's loads with another's selection.
-  - name: many_rows
-    when: aligned(scores, 16) and (width <= 32768 or present(blocks)) and rows > multiprocessors
-    launch: *launch
-    define: {method: "'direct'", warps: 16, items: 32, group: 1, maxima: none, maxima_stride: 0}
+    launch: {kernel: select.tl:select, grid: rows, num_warps: least_warps, args: {items: 0}}
+  # A block holds 16384 scores in registers, and reads any more twice.
+  - name: cluster
+    when: aligned(scores, 16) and topk <= 2048 and width > (16384 if 4 * rows <= multiprocessors else 49152)
+    launch: {kernel: select.tl:select, grid: rows * peers, cluster: peers, num_warps: warps, min_blocks: 2}
+    define: {items: 512 // warps}
+    sweep: {peers: [8, 4], warps: [8, 16]}
+    constraints: [warps >= least_warps]
   - name: direct
-    when: aligned(scores, 16) and (width <= 32768 or present(blocks))
-    launch: *launch
-    define: {method: "'direct'", group: 1, maxima: none, maxima_stride: 0}
-    sweep: {warps: [32, 16], items: [16, 32]}
-  - name: groups
-    when: aligned(scores, 16) and not present(blocks)
-    define: {method: "'groups'", maxima_stride: "4 * cdiv(width, 4 * group)"}
-    workspace:
-      maxima: {dtype: f32, shape: [rows, maxima_stride]}
-    launch:
-      - kernel: ../lib/indexer/maxima.tl:find_maxima
-        grid: [rows, "min(cdiv(32 * multiprocessors, max(rows, 1)), cdiv(maxima_stride, 256))"]
-        num_warps: 8
-        args: {short: 32 * warps * items}
-      - *launch
-    sweep: {warps: [32, 16], items: [16, 32], group: [16 if topk <= 1024 else 8, 8 if topk <= 1024 else 4]}
+    when: aligned(scores, 16)
+    launch: {kernel: select.tl:select, grid: rows, num_warps: warps, min_blocks: 2}
+    define: {items: 512 // warps}
+    sweep: {warps: [8, 16]}
+    constraints: [warps >= least_warps]
   - name: unaligned
-    launch: *launch
-    define: {method: "'direct'", warps: 32, items: 16, group: 1, maxima: none, maxima_stride: 0}
+    launch: {kernel: select.tl:select, grid: rows, num_warps: 16, args: {items: 16}}
 
 reference:
-  launch: {kernel: select.tl:select, grid: rows, num_warps: 8}
-  define: {method: "'plain'", items: 0, group: 1, maxima: none, maxima_stride: 0}
+  launch: {kernel: select.tl:select, grid: rows, num_warps: 8, args: {items: none}}
 
 examples:
   shapes: {rows: [8, 48, 64, 1024], width: [16384]}
@@ -64,14 +53,13 @@ examples:
   cases:
     rounded: {timed: true}
     unrounded: {timed: true, inputs: {scores: {normal: [0, 1]}}}
-    long: {timed: true, shapes: {rows: [8, 48, 256], width: [131072]}, inputs: {lengths: width}}
-    many: {shapes: {rows: [140], width: [topk + 8]}, vary: []}
+    long: {timed: true, shapes: {rows: [8, 24, 48, 256], width: [131072]}, inputs: {lengths: width}}
     ragged:
       shapes: {rows: [3], width: [5000]}
       inputs:
         scores: {normal: [0, 1], sprinkle: {values: [nan, inf, -inf, 0, -0.0], share: 0.1}}
         lengths: {choice: [-1, 65, width - 2, width - 1500, width + 5]}
-    ties: {shapes: {rows: [1], width: [40000]}, vary: [], inputs: {scores: {choice: [-1, 0, -0.0]}}}
+    ties: {shapes: {rows: [1], width: [20000]}, vary: [], inputs: {scores: {choice: [-1, 0, -0.0]}}}
     candidates:
       shapes: {rows: [3]}
       vary: [rows]

@@ -28,6 +28,8 @@ def hard_rows(width):
         normal.masked_fill(torch.rand(width) < 0.99, -INF),
         torch.where(torch.rand(width) < 0.2, special[torch.randint(7, (width,))], normal),
         torch.full((width,), NAN),
+        normal.index_fill(0, torch.tensor([width // 2]), 1e30),  # The cut is far below the best score.
+        normal + 9 * (torch.arange(width) % 1024 < 200),  # The winners share few groups, so the bound is loose.
     ]
 
 
@@ -50,11 +52,16 @@ def usable(kernel, device, **arguments):
     [
         (512, 500, "every_position"),
         (512, 2052, "direct"),
-        (512, 40000, "groups"),
+        (512, 7000, "direct"),
+        (512, 20000, "cluster"),
         (512, 1001, "unaligned"),
         on_gpu(512, 16384, "direct"),
-        on_gpu(512, 300000, "groups"),
-        on_gpu(2048, 163840, "groups"),
+        on_gpu(512, 300000, "cluster"),
+        on_gpu(2048, 16384, "direct"),
+        on_gpu(2048, 163840, "cluster"),
+        on_gpu(8192, 8000, "every_position"),
+        on_gpu(8192, 50000, "direct"),
+        on_gpu(1, 40000, "cluster"),
     ],
 )
 def test_select(device, topk, width, first):
@@ -66,13 +73,6 @@ def test_select(device, topk, width, first):
     assert names[0].startswith(first)
     for variant in names:
         assert kernel(scores, lengths, variant=variant).tolist() == expected, variant
-
-
-def test_select_from_more_rows_than_multiprocessors(device):
-    kernel, scores = tilecast.kernel("index_select", topk=512), torch.stack(hard_rows(1500) * 16)
-    lengths = torch.tensor([1499] * 9 + [3] * 135, dtype=torch.int32)
-    expected = [padded(oracle.select(row[:length], 512), 512) for row, length in zip(scores, lengths, strict=True)]
-    assert kernel(scores.to(device), lengths.to(device), variant="many_rows").tolist() == expected
 
 
 @pytest.mark.parametrize("table", ["page_table", "slot_table"])
@@ -121,9 +121,9 @@ def test_publish(device, candidates, block_size, width, first):
 
 
 def test_long_rows_skip_invisible_winners(device):
-    width = 33000
-    scores, table = torch.randn(2, width).bfloat16().float(), torch.arange(2 * 516).view(2, 516).int()
-    table[1, 400], scores[1, 400 * 64] = -1, 9
+    width = 17000
+    scores, table = torch.randn(2, width).bfloat16().float(), torch.arange(2 * 266).view(2, 266).int()
+    table[1, 200], scores[1, 200 * 64] = -1, 9
     addressing = oracle.to_device({"requests": torch.arange(2).int(), "page_table": table}, device)
     expected = [oracle.select(scores[row], 512, (table[row] >= 0).repeat_interleave(64)[:width]) for row in range(2)]
     kernel = tilecast.kernel("index_select", topk=512)

@@ -9,13 +9,18 @@ from .addressing import divide, remainder
 
 SCALE_GROUP = 32  # Elements that share a scale byte in FP4.
 
-# `stride` is the bytes from a page to the next. Unpaged keys count as pages of one key.
-Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE"])
+# `stride` is the bytes from a page to the next. Unpaged keys count as pages of one key. With STREAMING, keys that
+# have been read are the first to leave L2.
+Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE", "STREAMING"])
 
 
 @tc.thread
-def open_cache(cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr):
-    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, 1 if FORMAT == "bf16" else PAGE_SIZE)
+def open_cache(
+    cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
+    STREAMING: tl.constexpr = False,
+):
+    PAGE_KEYS: tl.constexpr = 1 if FORMAT == "bf16" else PAGE_SIZE
+    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, PAGE_KEYS, STREAMING)
 
 
 def key_bytes(FORMAT, HEAD_DIM):

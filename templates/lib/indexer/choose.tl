@@ -1,7 +1,8 @@
-"""The k largest of a row, in the order of their columns, by one block.
+"""The k largest of a row, in the order of their columns.
 
-The block holds a segment of the row in registers. Up to three histograms, each of the next digit of the values that
-are still in question, find the value at the cut. A row of several segments is read again for each pass.
+One block finds the exact cut in a pool of items that it holds in registers. A short row is its own pool, and sifting a
+longer one leaves little more than k items. A pool that is still too large, because thousands tie, is read again in
+chunks for each round.
 """
 
 from collections import namedtuple
@@ -9,164 +10,150 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.order import order_key
-from lib.scan import LANES, block_exclusive_sum, share_among_warps, warp_inclusive_sum
+from lib.cluster import own_rank
+from lib.scan import LANES, block_min
 
-DIGITS = ((20, 4096), (10, 1024), (0, 1024))  # The shift and the number of bins.
-LAST_DIGIT = 0x3FF
-LOWEST = 0xFF800000  # The rank of -inf.
-NIBBLES = 0x0F0F0F0F
+from .cut import (
+    BF16_STEP, LOWEST, NO_RANK, Cut, count_before, count_ranks, narrow, new_histogram, open_cut, rank_of, reuse,
+)
+from .sift import LIST_ITEMS, Sieve, sift_part, sift_together
 
-# Item i of a row is values[i], or where `gathered` element i % GROUP of group groups[i // GROUP].
-Row = namedtuple("Row", ["values", "count", "gathered", "groups", "GROUP"], defaults=[False, None, 1])
-# Everything of a rank below `rank` is chosen, and the first `ties` of that rank.
-Cut = namedtuple("Cut", ["rank", "ties"])
+TIED = 16  # Two counts share a word: of items above the cut, and from this bit up of those at it.
+
+# `count` of the `values`: those that `items` names if they are `listed`, and otherwise the first.
+Pool = namedtuple("Pool", ["values", "count", "listed", "items"])
+# A thread's run of a pool. It is `fine` if some value has more bits than a bf16, and `used` if the warp has any item.
+Chunk = namedtuple("Chunk", ["items", "ranks", "fine", "used"])
 
 
-@tc.thread
-def column_of(row, item):
-    """For an item below the row's count."""
-    if row.groups is not None:
-        if row.gathered:
-            item = tl.load(row.groups + (item.to(tl.uint32) // row.GROUP).to(tl.int32)) * row.GROUP + (
-                item & (row.GROUP - 1)
-            )
-    return item
+def per_thread(items, least=4):
+    """A power of two, for the block to have `items` or more."""
+    return least if least * tc.num_threads() >= items else per_thread(items, 2 * least)
 
 
 @tc.thread
-def warp_start(start, ITEMS: tl.constexpr):
-    return start + tc.warp_id() * (LANES * ITEMS)
+def load_chunk(pool, start, OWN: tl.constexpr):
+    first = tl.multiple_of(start, OWN) + OWN * tc.thread_id()
+    items = first + tl.arange(0, OWN)
+    present = tl.arange(0, OWN) < pool.count - first
+    values, ranks = tl.zeros([OWN], tl.float32), tl.full([OWN], NO_RANK, tl.uint32)
+    if OWN > 4 and not pool.listed and first + OWN <= pool.count:
+        values = tl.load(pool.values + first + tl.arange(0, OWN))
+        ranks = rank_of(values)
+    elif OWN <= 4 or first < pool.count:
+        if pool.items is not None:
+            items = tl.load(pool.items + first + tl.arange(0, OWN), first < pool.count and pool.listed, items)
+        values = tl.load(pool.values + items, present)
+        ranks = tl.where(present, rank_of(values), NO_RANK)
+    fine = tl.reduce_or(values.to(tl.uint32, bitcast=True), 0) % BF16_STEP != 0
+    return Chunk(items, ranks, fine, OWN <= 4 or start + OWN * LANES * tc.warp_id() < pool.count)
 
 
 @tc.thread
-def load_ranks(row, start, ITEMS: tl.constexpr):
-    """This thread's part of the segment from `start`, as numbers that rise where the values fall; and whether any of
-    them uses its last digit. A warp has a run of items, which its lanes take four at a time in turn."""
-    firsts = warp_start(start, ITEMS) + 4 * (tc.lane_id() + LANES * tl.arange(0, ITEMS // 4))
-    values = tl.full([ITEMS // 4, 4], -float("inf"), tl.float32)
-    if warp_start(start, ITEMS) + LANES * ITEMS <= row.count:
-        values = tl.load(row.values + tl.multiple_of(column_of(row, firsts), 4)[:, None] + tl.arange(0, 4))
-    elif warp_start(start, ITEMS) < row.count:
-        columns = column_of(row, tl.where(firsts < row.count, firsts, 0))[:, None] + tl.arange(0, 4)
-        values = tl.load(row.values + columns, mask=firsts[:, None] + tl.arange(0, 4) < row.count, other=-float("inf"))
-    values = tl.maximum(tl.ravel(values), -float("inf"))
-    return ~order_key(values), (tl.reduce_or(values.to(tl.uint32, bitcast=True), 0) & LAST_DIGIT) != 0
+def find_cut(pool, chunk, cut, histogram, CHUNKED: tl.constexpr):
+    """Narrows the cut until all in question are wanted, or are equal. `chunk` is the pool's first."""
+    OWN: tl.constexpr = chunk.items.shape[0]
+    while True:
+        if chunk.used:
+            count_ranks(histogram, cut, chunk.ranks)
+        fine = chunk.fine
+        if CHUNKED:
+            for start in tl.range(OWN * tc.num_threads(), pool.count, 4 * tc.num_threads(), loop_unroll_factor=1):
+                later = load_chunk(Pool(pool.values, pool.count, False, None), start, 4)
+                count_ranks(histogram, cut, later.ranks)
+                fine |= later.fine
+        step = tl.where(tc.barrier_any(fine), 1, BF16_STEP)
+        cut, spare = narrow(histogram, cut)
+        if spare == 0 or cut.span < step.to(tl.uint32):
+            break
+        reuse(histogram)
+    return cut
 
 
 @tc.thread
-def cleared_histogram(BINS: tl.constexpr):
-    """One more bin takes what is not to be counted."""
-    histogram = tc.shared(tl.int32, BINS + 4)
-    for first in tl.static_range(0, BINS, 4 * tc.num_threads()):
-        bins = first + 4 * tc.thread_id() + tl.arange(0, 4)
-        tl.store(histogram + bins, 0, mask=bins < BINS)
-    tl.store(histogram + BINS, 0, mask=tc.thread_id() == 0)
-    return histogram
-
-
-@tc.thread
-def find_bin(histogram, BINS: tl.constexpr, quota):
-    """The bin where the running sum reaches `quota`, how many of its items that takes, and how many it leaves."""
-    OWN: tl.constexpr = BINS // tc.num_threads()
-    result = tc.shared(tl.int32, 4)
-    counts = tl.load(histogram + tc.thread_id() * OWN + tl.arange(0, OWN))
-    total = tl.sum(counts)
-    warp_total = tc.redux_add(total)
-    quota -= tc.redux_add(tl.where(tc.lane_id() < tc.warp_id(), share_among_warps(warp_total), 0))
-    if 0 < quota and quota <= warp_total:
-        quota -= warp_inclusive_sum(total) - total
-        if 0 < quota and quota <= total:
-            running = tl.cumsum(counts, 0)
-            short = running < quota
-            bin = tc.thread_id() * OWN + tl.sum(short.to(tl.int32))
-            left = tl.min(tl.where(short, total, running)) - quota
-            tl.store(result + tl.arange(0, 4), tc.tile([bin, quota - tl.max(tl.where(short, running, 0)), left, 0]))
+def list_chunk(chunk, cut, chosen):
+    """Returns how many items it took above the cut, and how many at it."""
+    OWN: tl.constexpr = chunk.items.shape[0]
+    above, tied = tl.zeros([], tl.uint32), tl.zeros([], tl.uint32)
+    if chunk.used:
+        bits = 1 << tl.arange(0, OWN).to(tl.uint32)
+        above = tl.sum(tl.where(chunk.ranks < cut.first, bits, 0))
+        tied = tl.sum(tl.where(chunk.ranks <= cut.first + cut.span, bits, 0)) - above
+    before, total = count_before(tc.popcount(above) + (tc.popcount(tied) << TIED))
+    place = chosen + (before & (1 << TIED) - 1) + tl.minimum(before >> TIED, cut.quota)
+    room = cut.quota - (before >> TIED)
+    tied = tl.where(room > 0, tied, 0)
+    while tc.popcount(tied) > room and tied != 0:  # Only the thread in which the quota runs out.
+        tied ^= 0x80000000 >> tc.leading_zeros(tied).to(tl.uint32)
+    if chunk.used:
+        for i in tl.static_range(OWN):
+            wanted = (above | tied) >> i & 1 != 0
+            tl.store(place, chunk.items[i], mask=wanted)
+            place += wanted.to(tl.int32)
     tc.barrier()
-    found = tl.load(result + tl.arange(0, 4))
-    return found[0], found[1], found[2]
+    return total & (1 << TIED) - 1, tl.minimum(total >> TIED, cut.quota)
 
 
 @tc.thread
-def find_cut(row, ranks, fine, histograms, k, ITEMS: tl.constexpr):
-    """For 0 < k < count. Also returns `ranks`, which are the first segment's if that is the only one."""
-    SEGMENT: tl.constexpr = ITEMS * tc.num_threads()
-    rank, ties, settled = tl.to_tensor(0).to(tl.uint32), tl.to_tensor(k), tl.to_tensor(False)
-    tc.barrier()
-    for digit in tl.static_range(len(DIGITS)):
-        SHIFT: tl.constexpr = DIGITS[digit][0]
-        BINS: tl.constexpr = DIGITS[digit][1]
-        if not settled:
-            for start in tl.range(0, row.count, SEGMENT, loop_unroll_factor=1):
-                if row.count > SEGMENT:
-                    ranks, fine_here = load_ranks(row, start, ITEMS)
-                    fine |= fine_here
-                if warp_start(start, ITEMS) < row.count:
-                    tl.atomic_add(histograms[digit] + tl.minimum((ranks - rank) >> SHIFT, BINS).to(tl.int32), 1)
-            any_fine = tc.barrier_any(fine)
-            bin, ties, left = find_bin(histograms[digit], BINS, ties)
-            rank += bin.to(tl.uint32) << SHIFT
-            if left == 0:
-                rank, ties, settled = rank + (1 << SHIFT), 0, True
-            elif digit == 1 and not any_fine:  # As with scores rounded to bf16, the bin holds a single value.
-                rank, settled = tl.where(rank < 2**31, rank | LAST_DIGIT, rank), True
-    return Cut(rank, ties), ranks
-
-
-@tc.thread
-def mark(ranks, cut, marks):
-    """Bits for the items above the cut and for those at it. The warp trades them, so that thread t ends up with items
-    t * ITEMS onwards: four in the low half of each byte."""
-    VECTORS: tl.constexpr = ranks.shape[0] // 4
-    ranks = tl.reshape(ranks, VECTORS, 4)
-    bits = 1 << tl.arange(0, 4)
-    both = tl.sum(tl.where(ranks < cut.rank, bits, tl.where(ranks == cut.rank, bits << 4, 0)), 1)
-    tl.store(marks + (tc.warp_id() * VECTORS + tl.arange(0, VECTORS)) * LANES + tc.lane_id(), both.to(tl.uint8))
-    tc.sync_warp()
-    words = tl.load(marks.to(tl.pointer_type(tl.uint32)) + tc.thread_id() * (VECTORS // 4) + tl.arange(0, VECTORS // 4))
-    return words & NIBBLES, words >> 4 & NIBBLES
-
-
-@tc.thread
-def list_chosen(row, ranks, cut, chosen, ITEMS: tl.constexpr):
-    SEGMENT: tl.constexpr = ITEMS * tc.num_threads()
-    marks = tc.shared(tl.uint8, SEGMENT // 4)
-    taken, ties = 0, cut.ties
-    for start in tl.range(0, row.count, SEGMENT, loop_unroll_factor=1):
-        if row.count > SEGMENT:
-            ranks, _ = load_ranks(row, start, ITEMS)
-        above, tied = mark(ranks, cut, marks)
-        before, total = block_exclusive_sum(tl.sum(tc.popcount(above) + (tc.popcount(tied) << 16)).to(tl.uint32))
-        ties_before = (before >> 16).to(tl.int32)
-        place = taken + (before & 0xFFFF).to(tl.int32) + tl.minimum(ties_before, ties)
-        room = ties - ties_before
-        for word in tl.static_range(ITEMS // 16):
-            wanted = above[word] | tl.where(room > 0, tied[word], 0)
-            while wanted != 0:
-                bit = tc.trailing_zeros(wanted)
-                is_tie = (tied[word] >> bit.to(tl.uint32) & 1).to(tl.int32)
-                tl.store(chosen + place, start + tc.thread_id() * ITEMS + 16 * word + (bit >> 3) * 4 + (bit & 3))
-                place += 1
-                room -= is_tie
-                wanted &= (wanted - 1) & tl.where(room > 0, NIBBLES, above[word])
-        ties_taken = tl.minimum((total >> 16).to(tl.int32), ties)
-        taken += (total & 0xFFFF).to(tl.int32) + ties_taken
-        ties -= ties_taken
-        tc.barrier()
+def settle(pool, cut, histogram, chosen, K: tl.constexpr, OWN: tl.constexpr, CHUNKED: tl.constexpr):
+    """Finds the cut, and lists what it takes. Unless CHUNKED, the pool has at most OWN items for each thread."""
+    SIZE: tl.constexpr = OWN * tc.num_threads()
+    start, taken = 0, 0
+    while True:
+        chunk = load_chunk(pool, start, OWN)
+        if histogram is not None:
+            if start == 0 and pool.count > K:
+                if not pool.listed and 3 * K <= pool.count and pool.count <= SIZE:  # The cut is near the top.
+                    cut = open_cut(block_min(tl.min(chunk.ranks)), cut.last, K)
+                cut = find_cut(pool, chunk, cut, histogram, CHUNKED)
+        above, tied = list_chunk(chunk, cut, chosen + taken)
+        start, taken, cut = start + SIZE, taken + above + tied, cut._replace(quota=cut.quota - tied)
+        if not CHUNKED or start >= pool.count or taken == K:
+            break
     return taken
 
 
 @tc.thread
-def choose(row, k, chosen, ITEMS: tl.constexpr, TAKE_LOWEST: tl.constexpr):
-    """Lists in `chosen`, rising, the items with the k largest values, and returns how many they are. Ties go to the
-    lowest item. NaN counts as -inf, which is only taken with TAKE_LOWEST. With `k` None, all above -inf are taken.
-    A thread holds ITEMS values, 16 or 32. The list is complete for the whole block on return."""
-    ranks, fine = load_ranks(row, 0, ITEMS)
-    cut = Cut(tl.to_tensor(LOWEST), row.count if TAKE_LOWEST else tl.to_tensor(0))
-    if k is not None:
-        histograms = [cleared_histogram(bins) for _, bins in DIGITS]
-        if row.count > k:
-            cut, ranks = find_cut(row, ranks, fine, histograms, k, ITEMS)
-            if not TAKE_LOWEST and cut.rank >= LOWEST:
-                cut = Cut(tl.to_tensor(LOWEST), tl.to_tensor(0))
-    return list_chosen(row, ranks, cut, chosen, ITEMS)
+def sift(row, cut, K: tl.constexpr, ITEMS: tl.constexpr):
+    """The pool, and the cut that holds for it. Only the first block of a cluster gets them."""
+    SEGMENT: tl.constexpr = ITEMS * tc.num_threads()
+    GROUPS: tl.constexpr = per_thread(2 * K)
+    sieve = Sieve(new_histogram(), tc.shared(tl.uint8, SEGMENT // 4), tc.shared(tl.int32, LIST_ITEMS + LANES))
+    count, best, bound = LIST_ITEMS + 1, cut.first, cut.last
+    if row.count > SEGMENT if tc.cluster_size() > 1 else False:
+        count, best, bound = sift_together(row, sieve, cut.last, K, ITEMS, GROUPS)
+    elif row.count > LIST_ITEMS and own_rank() == 0:
+        if row.count <= SEGMENT // 2 if ITEMS > 16 else False:
+            count, best, bound = sift_part(row, 0, row.count, sieve, None, cut.last, K, ITEMS // 2, GROUPS, True)
+        else:
+            ONE: tl.constexpr = tc.cluster_size() > 1
+            count, best, bound = sift_part(row, 0, row.count, sieve, None, cut.last, K, ITEMS, GROUPS, ONE)
+    listed, first = count <= LIST_ITEMS, tl.minimum(best, bound)
+    # Threads read the list in whole runs.
+    tl.store(sieve.items + count + tc.thread_id(), 0, listed and tc.thread_id() < LANES and own_rank() == 0)
+    pool = Pool(row.values, tl.where(listed, count, row.count), listed, sieve.items)
+    return pool, Cut(first, bound - first, cut.quota, bound)
+
+
+@tc.thread
+def choose(row, K: tl.constexpr, chosen, ITEMS: tl.constexpr, TAKE_LOWEST: tl.constexpr):
+    """Lists in `chosen`, rising, the items with the K largest values, and returns how many they are. Ties go to the
+    lowest item. With TAKE_LOWEST no value may be NaN; without it, neither NaN nor -inf is taken.
+
+    The block has 256 threads or more, and each sifts ITEMS values at a time: 16, 32 or 64, or 0 for a row of at most K
+    items. The list is complete on return, for the whole block, or for the first block of a cluster."""
+    FEW: tl.constexpr = per_thread(min(2 * K, LIST_ITEMS))
+    MANY: tl.constexpr = per_thread(LIST_ITEMS) if ITEMS else FEW
+    last = tl.to_tensor(LOWEST if TAKE_LOWEST else LOWEST - 1)
+    pool, cut = Pool(row.values, row.count, False, None), Cut(tl.zeros([], tl.uint32), last, tl.to_tensor(K), last)
+    histogram = new_histogram() if ITEMS else None
+    if ITEMS and 2 * K <= LIST_ITEMS:
+        pool, cut = sift(row, cut, K, ITEMS)
+    taken = 0
+    if own_rank() == 0:
+        tc.barrier()
+        if pool.count <= FEW * tc.num_threads() if FEW < MANY else False:
+            taken = settle(pool, cut, histogram, chosen, K, FEW, False)
+        else:
+            taken = settle(pool, cut, histogram, chosen, K, MANY, True)
+    return taken

@@ -2,6 +2,8 @@
 
 The order of a dot product's terms is free. So lane 4g + t takes whatever its 16-byte loads bring of keys g and g + 8,
 without a trip through shared memory, and the queries are permuted once to match. In FP4 such a load is one scale group.
+FP8 keys take another way, in held.tl, and keep their order.
+
 The queries are B, a column for each head, and lie in shared memory as wgmma reads them.
 """
 
@@ -28,7 +30,7 @@ RawTile = namedtuple("RawTile", ["words", "scales"])
 
 def key_vectors(FORMAT):
     """Loads that a lane needs for one key."""
-    return 1 if FORMAT == "fp4" else 2 if FORMAT == "fp8" else 4
+    return 1 if FORMAT == "fp4" else 4
 
 
 def chunks(FORMAT):
@@ -54,6 +56,26 @@ def load_vector(p):
 
 
 @tc.thread
+def streaming_policy():
+    """A policy for L2 under which the stream of keys does not push out the tables and the scores."""
+    return tc.asm("createpolicy.fractional.L2::evict_first.b64 $0, 1.0;", tl.uint64, pure=True)
+
+
+@tc.thread
+def load_key(p, STREAMING: tl.constexpr):
+    if STREAMING:
+        return tc.asm("ld.global.ca.L2::cache_hint.v4.u32 $0, [$1], $2;", (tl.uint32, 4), p, streaming_policy())
+    else:
+        return load_vector(p)
+
+
+@tc.thread
+def pair_like_keys(words):
+    """A word decoded from FP4 pairs elements j and j + 4 of eight."""
+    return tc.tile([tc.permute_bytes(words[j // 2], words[j // 2 + 2], (0x5410, 0x7632)[j % 2]) for j in range(4)])
+
+
+@tc.thread
 def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0):
     """Copies `count` rows into shared memory. They may be used after `finish_staging` and a barrier."""
     GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
@@ -62,23 +84,31 @@ def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stri
     for task in tl.range(tc.warp_id(), count * GROUPS, tc.num_warps(), loop_unroll_factor=1):
         row, group = task // GROUPS, task % GROUPS
         head = (q + row * q_stride0 + (group * HEAD_GROUP + g) * q_stride1).to(tl.pointer_type(tl.uint8))
-        offsets = [64 * t + 16 * v if queries.FORMAT == "fp4" else 64 * v + 16 * t for v in range(CHUNKS // 4)]
-        vectors = [load_vector(head + offset) for offset in offsets]
-        weight = tl.load(weights + row * weights_stride0 + group * HEAD_GROUP + g)
-        for v in tl.static_range(CHUNKS // 4):
-            words = vectors[v]
-            if queries.FORMAT == "fp4":  # A decoded word pairs elements j and j + 4 of eight.
-                words = tc.tile(
-                    [tc.permute_bytes(words[j // 2], words[j // 2 + 2], (0x5410, 0x7632)[j % 2]) for j in range(4)]
-                )
-            tl.store(queries.words + (task * CHUNKS + 4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), words)
-        if t == 0:  # Ordered by the lane that will hold the head's dot product.
-            tl.store(queries.weights + row * queries.HEADS + g // 2 * 2 * GROUPS + 2 * group + g % 2, weight)
+        weight = weights + row * weights_stride0 + group * HEAD_GROUP + g
+        # Weights are ordered by the lane that will hold the head's dot product.
+        weight_place = queries.weights + row * queries.HEADS + g // 2 * 2 * GROUPS + 2 * group + g % 2
+        words = queries.words + task * (CHUNKS * CORE_WORDS)
+        if queries.FORMAT == "fp8":
+            for chunk in tl.static_range(0, CHUNKS, 4):
+                tc.copy_async(words + (chunk + t) * CORE_WORDS + 4 * g, head + 16 * (chunk + t), 16)
+            if t == 0:
+                tc.copy_async(weight_place, weight, 4)
+        else:
+            offsets = [64 * t + 16 * v if queries.FORMAT == "fp4" else 64 * v + 16 * t for v in range(CHUNKS // 4)]
+            vectors, value = [load_vector(head + offset) for offset in offsets], tl.load(weight)
+            for v in tl.static_range(CHUNKS // 4):
+                vector = pair_like_keys(vectors[v]) if queries.FORMAT == "fp4" else vectors[v]
+                tl.store(words + (4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), vector)
+            if t == 0:
+                tl.store(weight_place, value)
 
 
 @tc.thread
 def finish_staging(queries):
-    """It waits for the thread's loads too, so it belongs before those of the keys."""
+    """The fence waits for the thread's loads too, so it belongs before those of the keys."""
+    if queries.FORMAT == "fp8":
+        tc.copy_commit()
+        tc.copy_wait()
     if queries.descriptor is not None:
         tc.fence_async()
 
@@ -89,18 +119,12 @@ def load_tile(cache, payloads, scales):
     t = tc.lane_id() & 3
     start = cache.bytes + 16 * t
     keys = [start + payloads[half].to(tl.int64) * 4 for half in range(2)]
-    words = tc.tile([load_vector(key + 64 * v) for key in keys for v in range(key_vectors(cache.FORMAT))])
+    words = tc.tile([load_key(key + 64 * v, cache.STREAMING) for key in keys for v in range(key_vectors(cache.FORMAT))])
     if cache.FORMAT == "fp4":
-        return RawTile(
-            words, tc.tile([load_byte(cache.bytes + t + scales[half].to(tl.int64) * 4) for half in range(2)])
-        )
-    elif cache.FORMAT == "fp8":
-        offset = tl.where(t & 1, scales[1], scales[0])
-        return RawTile(
-            words, tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + offset.to(tl.int64), cache_modifier=".ca")
-        )
+        bytes = [load_byte(cache.bytes + t + scales[half].to(tl.int64) * 4) for half in range(2)]
+        return RawTile(words, tc.tile(bytes))
     else:
-        return RawTile(words, 1.0)
+        return RawTile(words, None)
 
 
 @tc.thread
@@ -148,27 +172,34 @@ def decode_tile(raw, FORMAT: tl.constexpr):
 
 
 @tc.thread
+def start_dot_products(queries, row, a, ROWS: tl.constexpr):
+    """With wgmma, as one committed group."""
+    CHUNKS: tl.constexpr = chunks(queries.FORMAT)
+    DTYPE: tl.constexpr = tl.float8e4nv if queries.FORMAT == "fp8" else tl.bfloat16
+    b = queries.descriptor + tl.to_tensor(row * (queries.HEADS * CHUNKS)).to(tl.uint32)
+    tc.wgmma_fence()
+    dots = tc.wgmma(a[0:4], b, None, DTYPE, ROWS * queries.HEADS)
+    for step in tl.static_range(1, CHUNKS // 2):
+        dots = tc.wgmma(a[4 * step : 4 * step + 4], b + step * (CORE_WORDS // 2), dots, DTYPE)
+    tc.wgmma_commit()
+    return dots
+
+
+@tc.thread
 def dot_products(queries, row, a, ROWS: tl.constexpr):
     """The D fragments of the tile's keys times the heads of ROWS rows, as [row, group of heads, key, head]."""
     CHUNKS: tl.constexpr = chunks(queries.FORMAT)
     GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
-    DTYPE: tl.constexpr = tl.float8e4nv if queries.FORMAT == "fp8" else tl.bfloat16
     if queries.descriptor is not None:
-        b = queries.descriptor + tl.to_tensor(row * (queries.HEADS * CHUNKS)).to(tl.uint32)
-        tc.wgmma_fence()
-        dots = tc.wgmma(a[0:4], b, None, DTYPE, ROWS * queries.HEADS)
-        for step in tl.static_range(1, CHUNKS // 2):
-            dots = tc.wgmma(a[4 * step : 4 * step + 4], b + step * (CORE_WORDS // 2), dots, DTYPE)
-        tc.wgmma_commit()
-        dots = tc.wgmma_wait(dots)
+        dots = tc.wgmma_wait(start_dot_products(queries, row, a, ROWS))
     else:
         lines = queries.words + row * (queries.HEADS * CHUNKS * 4) + 4 * tc.lane_id()
         dots = tl.zeros([ROWS * GROUPS, 4], tl.float32)
         for chunk in tl.static_range(0, CHUNKS, 4):
             for group in tl.static_range(ROWS * GROUPS):
                 b = tc.ldmatrix(lines + (group * CHUNKS + chunk) * CORE_WORDS)
-                dots[group] = tc.mma(a[2 * chunk : 2 * chunk + 4], b[0:2], dots[group], DTYPE)
-                dots[group] = tc.mma(a[2 * chunk + 4 : 2 * chunk + 8], b[2:4], dots[group], DTYPE)
+                dots[group] = tc.mma(a[2 * chunk : 2 * chunk + 4], b[0:2], dots[group], tl.bfloat16)
+                dots[group] = tc.mma(a[2 * chunk + 4 : 2 * chunk + 8], b[2:4], dots[group], tl.bfloat16)
     return tl.reshape(dots, ROWS, GROUPS, 2, 2)
 
 

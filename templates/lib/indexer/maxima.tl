@@ -20,4 +20,4 @@ def find_maxima(scores, scores_stride0, lengths, most, maxima, maxima_stride, SH
             values = tl.load(scores + row * scores_stride0 + columns)
         else:
             values = tl.load(scores + row * scores_stride0 + columns, mask=columns < length, other=-float("inf"))
-        tl.store(maxima + row * maxima_stride + group, tl.max(values))
+        tl.store(maxima + row * maxima_stride + group, tl.maximum(tl.max(values), -float("inf")))

@@ -11,12 +11,13 @@ arguments:
   slot_table: {when: paged, dtype: i32, shape: [num_requests, table_slots], optional: true}
   lengths: {dtype: i32, shape: [rows]}
 define:
+  fp8: cache_format == 'fp8'
   slot_count: min(size(cache, 0) * (page_size if paged else 1), 2**31 - 1)
   max_length: table_keys if paged else min(slot_count, max_keys)
   cache_stride: stride(cache, 0) * sizeof(cache)
   # The fast scorers find a key by a 32-bit count of words from the start of the cache.
   tensor_cores: >-
-    head_dim == 128 and heads % 8 == 0 and heads <= 64 and (cache_format != 'fp8' or target == 'sm_90a')
+    head_dim == 128 and heads % 8 == 0 and heads <= 64 and (not fp8 or target == 'sm_90a')
     and aligned(q, 16) and aligned(cache, 16) and slot_count > 0 and 0 <= cache_stride
     and size(cache, 0) * cache_stride <= 2**34 - page_bytes
   table_matches: (present(slot_table) and not present(page_table) if table == 'slots' else present(page_table) and not present(slot_table)) if paged else table == 'pages'
