@@ -1,4 +1,5 @@
 # The parts of check and tune that need no device. tests/python runs the commands themselves.
-foreach(suite safetensors distribution choose)
+foreach(suite safetensors distribution choose tunings)
   add_suite(${suite} test_${suite}.c LIBRARIES gen_tune)
 endforeach()
+target_compile_definitions(test_tunings PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
