@@ -139,6 +139,8 @@ const char *expect_string(Interpreter *self, Object object, const char *what) {
 }
 
 Element expect_element(Interpreter *self, Object object, const char *what) {
+  if (object.kind == OBJECT_STRING && strstr(object.string, "float8") == object.string)
+    FAIL(self, "tl.%s is not supported; the FP8 types are tl.float8e4nv and tl.float8e5", object.string);
   if (object.kind != OBJECT_TYPE) fail_expecting(self, object, what, "a type such as tl.float32");
   return object.type->element;
 }

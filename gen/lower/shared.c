@@ -61,7 +61,9 @@ size_t finish_shared(Lowering *self) {
   LLVMDeleteGlobal(self->scratch);
   const Target *target = self->kernel->request->target;
   if (self->shared_bytes > target->shared_limit)
-    fail(self->job, self->kernel->at, "the kernel needs %zu bytes of shared memory, but a block on %s can have %zu",
+    fail(self->job, self->kernel->at,
+         "the kernel needs %zu bytes of shared memory, but a block on %s can have %zu; use smaller tiles or fewer "
+         "num_stages",
          self->shared_bytes, target->name, target->shared_limit);
   return self->shared_bytes;
 }

@@ -60,7 +60,12 @@ def _store_block(block, value, boundary_check, cache_modifier, eviction_policy):
     tl.store(pointers, value, inside, cache_modifier=cache_modifier, eviction_policy=eviction_policy)
 
 
-Descriptor = namedtuple("Descriptor", "shape block_shape dtype load store")
+UNSUPPORTED = ("gather", "scatter", *[f"atomic_{name}" for name in ("add", "min", "max", "and", "or", "xor")])
+Descriptor = namedtuple("Descriptor", ("shape", "block_shape", "dtype", "load", "store", *UNSUPPORTED))
+
+
+def _refusal(name):
+    return lambda *arguments: tl.static_assert(False, f"a tensor descriptor's {name} is not supported")
 
 
 @triton.jit
@@ -76,6 +81,7 @@ def make_tensor_descriptor(base, shape, strides, block_shape, padding_option="ze
         base.dtype.element_ty,
         lambda offsets: _load_block(advance(block, offsets), axes, padding_option, None, None, False),
         lambda offsets, value: _store_block(advance(block, offsets), value, axes, None, None),
+        *[_refusal(name) for name in UNSUPPORTED],
     )
 
 

@@ -238,3 +238,15 @@ else:
 @triton.jit
 def kernel():
     tl.arange(0, SIZE)
+
+@triton.jit
+def unsupported(x, ATOMIC: tl.constexpr):
+    rows = tl.make_tensor_descriptor(x, [8, 8], [8, 1], [8, 8])
+    if ATOMIC:
+        rows.atomic_add([0, 0], rows.load([0, 0]))
+    rows.store([0, 0], rows.load([0, 0]).to(tl.float8e4b15))
+
+#= unsupported x=*f32:16 ATOMIC=1
+#  error: a tensor descriptor's atomic_add is not supported
+#= unsupported x=*f32:16 ATOMIC=0
+#  error: tl.float8e4b15 is not supported

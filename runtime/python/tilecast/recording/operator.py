@@ -189,7 +189,7 @@ class _Description:
         yield "    0"
 
     def _requirements(self) -> Iterator[str]:
-        yield "# To serve other sizes, make sure that the grid and the constants suit them, and delete this line."
+        yield "# To serve other sizes, check the grid, and replace this line with what the constants demand of them."
         yield f"- {{that: {self.sample} > 0, else: no recorded launch has these sizes; op.yaml says how to widen it}}"
         facts = list(self._specialisations())
         if facts:
