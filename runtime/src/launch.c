@@ -291,9 +291,11 @@ tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_ca
   TRY(bind_to_gpu(&dispatch, &context->gpu, NULL, WANT_VARIANT));
   if (!context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, context));
   NativePlan plan = dispatch.call->variant ? NULL : bound->specialisation->plan;
-  if (!plan || !plan(&bound->frame, &context->variants[bound->specialisation->first_variant]))
-    return choose_and_launch(&dispatch);
+  VariantState *states = &context->variants[bound->specialisation->first_variant];
+  if (!plan || !plan(&bound->frame, states)) return choose_and_launch(&dispatch);
   const BundleVariant *variant = dispatch.variant;
+  // The machine code has seen that the variant is loaded, perhaps by another thread. C must acquire that too.
+  (void)atomic_load_explicit(&states[variant - bound->specialisation->variants.items].readiness, memory_order_acquire);
   return !variant->launches.count
              ? TILECAST_OK
              : issue(&dispatch, variant->launches.items, variant->launches.count, dispatch.grids, dispatch.parameters);

@@ -26,6 +26,7 @@ typedef struct {
   Assembler *assembler;
   const BundleSpecialisation *bound; // If set, the frame holds a call that fits it, so ranks and presence are known.
   Terms *terms;                      // If set, a quotient is computed only the first time.
+  bool may_lack_outputs;             // Even required ones, as a query may. Only the C path has stand-ins for them.
   Label give_up;
 } Native;
 

@@ -231,6 +231,7 @@ static void emit_specialisation(Native *native, const BundleSpecialisation *sign
   }
   Binder binder = {native, signature, shapes_only};
   native->bound = signature;
+  native->may_lack_outputs = shapes_only;
   emit_arguments(&binder);
   emit_defaults(&binder, signature->checked_dimensions);
   emit_checks(&binder);

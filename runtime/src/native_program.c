@@ -204,6 +204,8 @@ static void emit_tensor(Native *native, const Bytecode *code, const BundleArgume
 static void emit_property(Native *native, const Bytecode *code) {
   Assembler *assembler = native->assembler;
   const BundleArgument *plain = plain_argument(native, code);
+  if (native->may_lack_outputs && native->bound->arguments.items[code->argument].role == TILECAST_OUT)
+    x86_branch(assembler, frame_tensor(code->argument), IF_EQUAL, immediate(0), &native->give_up);
   if (!is_inlined(code, plain)) {
     emit_interpreted(native, code);
     return;

@@ -238,6 +238,19 @@ static const tilecast_kernel *open_doubler(Draft *draft) {
   return rig_kernel(draft_open(draft, NULL), "k");
 }
 
+static void a_query_may_leave_out_an_output_that_a_requirement_reads(void **state) {
+  Draft *draft = *state;
+  draft_tensor(draft, "x", TILECAST_IN, DTYPE_F32, "rows");
+  draft_tensor(draft, "y", TILECAST_OUT, DTYPE_F32, "rows");
+  draft_require(draft, "aligned(y, 16) and numel(y) < 8", "y is odd");
+  const tilecast_kernel *kernel = rig_kernel(draft_open(draft, NULL), "k");
+  tilecast_tensor small = MADE_UP(draft, 4096, DTYPE_F32, 7), large = MADE_UP(draft, 4096, DTYPE_F32, 8);
+  tilecast_shape shapes[2];
+  ASSERT_OK(tilecast_output_shapes(kernel, &CALL(T(small)), shapes));
+  assert_int_equal(shapes[1].shape[0], 7);
+  ASSERT_REFUSED(tilecast_output_shapes(kernel, &CALL(T(large)), shapes), TILECAST_ERROR_ARGUMENT, "y is odd");
+}
+
 static void a_usual_call_runs_no_bytecode(void **state) {
   Draft *draft = *state;
   MockCuda *mock = mock_cuda_reset();
@@ -325,6 +338,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {DRAFT_TEST(calls_match_the_interpreter),
                                      DRAFT_TEST(properties_match_the_interpreter),
                                      DRAFT_TEST(faults_match_the_interpreter),
+                                     DRAFT_TEST(a_query_may_leave_out_an_output_that_a_requirement_reads),
                                      DRAFT_TEST(a_usual_call_runs_no_bytecode),
                                      DRAFT_TEST(a_process_may_forbid_executable_memory),
                                      DRAFT_TEST(threads_never_see_one_anothers_arguments)};
