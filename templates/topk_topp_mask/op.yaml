@@ -27,7 +27,7 @@ variants:
       roomy: true
       may_erase: false
       warps: 8 if resident else 32
-      occupancy: 1
+      occupancy: 2 if resident and sizeof(dtype) == 2 else 1 # Where two blocks must share, they need to fit.
       whole_vectors: true
       width: vector
       batch: 2 * vector if resident and cdiv(vocab, blocks * warps * 32 * vector) % 4 != 0 else 16 # Less padding.
