@@ -31,3 +31,12 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 3306f405ecfa2822}
+  - kernel: mask
+    rules:
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: bc475bd5a4e14ec9}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 5c3e64d95499d6fb}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8e831f6b149754d0}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: cd4f372334168944}

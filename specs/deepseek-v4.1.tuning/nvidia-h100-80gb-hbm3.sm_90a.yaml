@@ -35,3 +35,12 @@ kernels:
       - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: c023565b2590e70b}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 40770ae7f422ca3e}
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 92f17c47cf153348}
+  - kernel: mask
+    rules:
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: bc475bd5a4e14ec9}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 5c3e64d95499d6fb}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8e831f6b149754d0}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: cd4f372334168944}

@@ -30,3 +30,13 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b0e85faffb17e13e}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: f6d0149b71ae7268}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: b5f24c2e0114f428}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: a80f22e8d0fd4ec2}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 346b5dc306517589}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: fc9589ccf56a7741}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 0cee10aa6d2878d7}

@@ -32,3 +32,13 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: f29a00228efa2dee}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8445c50ffc62ed24}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: c188791c1a1e9d24}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: a8d51fa383903b2e}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 105a548aeecc78a5}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: d942419754beedb1}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 69ada7bf32eb8d87}

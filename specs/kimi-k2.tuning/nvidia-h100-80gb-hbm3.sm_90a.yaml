@@ -29,3 +29,11 @@ kernels:
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 50970f1537ee13e6}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 69aee7b7c24bb2b7}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0fb394a437de3b59}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 152e2321fcd72ca1}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: ebe50afb5e129781}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 19296926ae1b1080}

@@ -30,3 +30,13 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 22bceff82d5366f6}
+  - kernel: mask
+    rules:
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6df642a7ced4329b}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 1eac7efbe13118a9}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: da37539a3c58f503}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: da37539a3c58f503}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 52751754cb008f08}
+  - kernel: sample
+    rules:
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 39e3e0bd85425c04}

@@ -29,3 +29,12 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 4644b9b3d9b04bab}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 64086f7d5387c9e7}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 302762d54ac4b055}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: c7b5c4237d52922f}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 3176d9f792e0f7d4}
+  - kernel: sample
+    rules:
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 54ed8e64e914a540}

@@ -30,3 +30,14 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c17c550b12cfd6b9}
+  - kernel: mask
+    rules:
+      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: a730696647c1063a}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: a914f4336b54d73e}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 706c59ce927625cc}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: a730696647c1063a}
+  - kernel: sample
+    rules:
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: ad3a4eb40eb542b9}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: ad3a4eb40eb542b9}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: ad3a4eb40eb542b9}

@@ -28,3 +28,12 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4b44690d76c3512a}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 644a1d8540704672}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 0872ba4468e01cf2}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 14d56d658286a874}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0517c77837049b3f}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 4235afbbd32f7589}

@@ -31,3 +31,9 @@ kernels:
       - {when: "tokens <= 22", variant: clustered_32, sweep: {aligners: 32, expect_ties: true}, source: 8f58d9947d344785}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 8f58d9947d344785}
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: ec927d34f3a3fe65}
+  - kernel: mask
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 7d15edf90c9cb7ce}
+  - kernel: sample
+    rules:
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 78d2d8196cad0a0d}

@@ -32,3 +32,12 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: a6269b4980e9308a}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 411dcf9efc4cd023}
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: cffec5d9c1adc183}
+  - kernel: mask
+    rules:
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: d6ae07dddf9ebdb7}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 6b4ea7d45319153d}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 4fe0a014ca8b5eff}
+  - kernel: sample
+    rules:
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: c0617c4606619564}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6d184d0e2d9255d8}
