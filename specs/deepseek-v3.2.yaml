@@ -25,10 +25,16 @@ kernels:
     with: &indexer {heads: 64, head_dim: 128, topk: 2048, page_size: 64, cache_format: fp8, scale_format: ue8m0}
   index_score:
     with: *indexer
+    shapes: &batches  # Verification has two rows a request.
+      - {rows: 8, num_requests: 8}
+      - {rows: 16, num_requests: 8}
+      - {rows: 64, num_requests: 64}
+      - {rows: 1024, num_requests: 1}
   # For graphs, whose capacity is far above the live length.
   index_score_live:
     op: index_score
     with: {<<: *indexer, fill_tail: false}
+    shapes: *batches
   index_select:
     with: *indexer
   mask:

@@ -31,6 +31,26 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 3306f405ecfa2822}
+  - kernel: index_store
+    specialisation: "slots_dtype=i32"
+    rules:
+      - {variant: vectorised, sweep: {warps: 4}, source: ccbb438ccd8b550f}
+  - kernel: index_store
+    specialisation: "slots_dtype=i64"
+    rules:
+      - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
+  - kernel: index_score
+    rules:
+      - {when: "rows <= 64", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: 652b68e43911a46e}
+      - {variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: 652b68e43911a46e}
+  - kernel: index_score_live
+    rules:
+      - {when: "rows <= 64", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: a4b272aa1c5c5bdf}
+      - {variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: a4b272aa1c5c5bdf}
+  - kernel: index_select
+    rules:
+      - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}
+      - {variant: cluster, sweep: {peers: 4, warps: 16}, source: 3e9c2bb8a431deb0}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}

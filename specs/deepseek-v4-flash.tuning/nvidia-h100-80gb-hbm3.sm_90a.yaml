@@ -71,6 +71,24 @@ kernels:
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 00d917d95770bca7}
+  - kernel: index_store
+    specialisation: "slots_dtype=i32"
+    rules:
+      - {variant: vectorised, sweep: {warps: 4}, source: bf0364ecc2be3dcf}
+  - kernel: index_store
+    specialisation: "slots_dtype=i64"
+    rules:
+      - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 4ec525b4d67cda0a}
+  - kernel: index_score
+    rules:
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 4c37b6c28185f7cb}
+  - kernel: index_score_live
+    rules:
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 34592326e2741278}
+  - kernel: index_select
+    rules:
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: df3e3bcbf118834c}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: df3e3bcbf118834c}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}

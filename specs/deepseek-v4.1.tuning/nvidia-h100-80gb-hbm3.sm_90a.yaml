@@ -35,6 +35,47 @@ kernels:
       - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: c023565b2590e70b}
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 40770ae7f422ca3e}
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 92f17c47cf153348}
+  - kernel: index_store
+    specialisation: "slots_dtype=i32"
+    rules:
+      - {variant: vectorised, sweep: {warps: 2}, source: fc6253c87f1863aa}
+  - kernel: index_store
+    specialisation: "slots_dtype=i64"
+    rules:
+      - {when: "count <= 80", variant: vectorised, sweep: {warps: 4}, source: 9a2240610b452af3}
+      - {variant: vectorised, sweep: {warps: 2}, source: 9a2240610b452af3}
+  - kernel: index_score
+    specialisation: "cache_format=fp4"
+    rules:
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 6d67f25696d1e1cc}
+  - kernel: index_score
+    specialisation: "cache_format=bf16"
+    rules:
+      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 76f5659628231653}
+  - kernel: index_score_live
+    specialisation: "cache_format=fp4"
+    rules:
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 85e2298dd2329845}
+  - kernel: index_score_live
+    specialisation: "cache_format=bf16"
+    rules:
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: de5a6ffed569a320}
+  - kernel: index_publish
+    rules:
+      - {variant: every_block, source: 6cb89e27612c2b23}
+  - kernel: index_score_candidates
+    specialisation: "cache_format=fp4"
+    rules:
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, streaming: false}, source: 1d0d9219923f9eba}
+      - {when: "rows <= 288", variant: tensor_cores_pages, sweep: {warps: 4, depth: 4, streaming: true}, source: 1d0d9219923f9eba}
+  - kernel: index_score_candidates
+    specialisation: "cache_format=bf16"
+    rules:
+      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: cb6817c357899cf9}
+  - kernel: index_select
+    rules:
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 7fb823065af0ddf9}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 7fb823065af0ddf9}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}

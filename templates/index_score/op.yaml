@@ -24,22 +24,22 @@ variants:
         (225 * 1024 // occupancy - 1024 - warps * (640 + (8192 if fp8 else 0))) if capability == 90
         else 65536 // occupancy
       group: clamp(query_bytes // (heads * (head_dim * sizeof(q) + 4)), 1, team_rows)
-      slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), round_down(32 * warps, group))), 1 if fp8 else group)
+      slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), warps * round_down(32, group))), 1 if fp8 else group)
       slabs: cdiv(rows, max(slab_rows, 1))
-      occupancy: (8 if pairs else 12) // warps if fp8 else 16 // warps
-      workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * cdiv(capacity, 64 * warps))
+      occupancy: ((8 if pairs else 12) if fp8 else 16) // warps
+      workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * (cdiv(capacity, 64 * warps) + 1))
     launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy}
     sweep:
-      warps: [12, 8, 4]
+      warps: [8, 4, 12]
       depth: [2, 4, 1]
-      pairs: [not fp8, fp8]
-      team_rows: [16 if fp8 else 6, 12]
+      pairs: [true, false]
+      team_rows: [8 if fp8 else 6, 16 if fp8 else 12]
       streaming: [paged, false]
     constraints:
-      - not fp8 or (depth == 4 and team_rows == 16 and pairs == (warps == 8))
-      - fp8 or (depth * key_bytes in (128, 256) and warps < 12)
+      - not fp8 or (depth == 4 and warps == (8 if pairs else 12))
+      - not fp8 or (streaming and (team_rows == 16 or pairs))
+      - fp8 or (depth * key_bytes in (128, 256) and warps <= 8 and (warps == 8 or team_rows == 6))
       - fp8 or not pairs or (heads <= 32 and depth * key_bytes == 128)  # Two rows of sums must fit the registers too.
-      - fp8 or warps == 8 or team_rows == 6
 
 reference:
   launch:

@@ -22,11 +22,13 @@ def on_gpu(*values):
     return pytest.param(*values, marks=pytest.mark.gpu)
 
 
+def built_target(wanted):
+    return "sm_80" if torch.cuda.is_available() and torch.cuda.get_device_capability() != (9, 0) else wanted
+
+
 @functools.cache
 def built(op, target="sm_90a", **constants):
-    if torch.cuda.is_available() and torch.cuda.get_device_capability() != (9, 0):
-        target = "sm_80"
-    return tilecast.build({"kernels": {op: {"with": constants}}}, targets=[target])[op]
+    return tilecast.build({"kernels": {op: {"with": constants}}}, targets=[built_target(target)])[op]
 
 
 def dense_scores(kernel, arguments, capacity, variant=None):
@@ -111,6 +113,18 @@ def test_queries_on_the_grid_are_rounded_as_the_model_rounds_them(device):
     for row in range(2):
         assert torch.equal(candidates[row], dense[row, oracle.candidate_positions(blocks[row])])
         assert (dense[row] == problem.scores(row, range(504), "bf16")[0]).float().mean() > 0.99
+
+
+def test_fp8_scores_have_the_same_bits_in_every_launch(device):
+    problem = make_problem([1100, 1099, 65, 0, 700], [0, 0, 0, 1, 1], 1100, **V32)
+    damage_table(problem)
+    problem.addressing["requests"][-1] = 1
+    spec = {"kernels": {"index_score": {"with": V32, "sweep": {"warps": [12]}}}}
+    other = tilecast.build(spec, targets=[built_target("sm_90a")]).index_score
+    arguments, blocks = problem.arguments(device), torch.arange(138, device=device).int().repeat(5, 1)
+    expected = dense_scores(built("index_score", "sm_90a", **V32), arguments, 1104)
+    assert torch.equal(dense_scores(other, arguments, 1104), expected)
+    assert torch.equal(built("index_score_candidates", "sm_90a", **V32)(**arguments, blocks=blocks), expected)
 
 
 @pytest.mark.parametrize("scale_byte", [2, 3, 100, 128, 129, 200, 252])

@@ -23,8 +23,13 @@ def chunk_of(key, chunk):
 
 
 @tc.thread
-def fetch_step(cache, places, buffer):
-    """Starts the copies, four keys to an instruction, and returns the scales of the lane's own keys."""
+def load_scales(cache, places):
+    return tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + places.scales.to(tl.int64), cache_modifier=".cg")
+
+
+@tc.thread
+def fetch_keys(cache, places, buffer):
+    """Starts the copies, four keys to an instruction."""
     key, chunk = tc.lane_id() // KEY_CHUNKS, tc.lane_id() % KEY_CHUNKS
     targets = [buffer + chunk_of(first + key, chunk) for first in (0, 4)]
     for first in tl.static_range(0, WARP_KEYS, 4):
@@ -36,7 +41,6 @@ def fetch_step(cache, places, buffer):
         else:
             tc.copy_async(target, source, 16)
     tc.copy_commit()
-    return tl.load(cache.bytes.to(tl.pointer_type(tl.float32)) + places.scales.to(tl.int64), cache_modifier=".cg")
 
 
 @tc.thread
@@ -55,7 +59,9 @@ def take_fragments(buffer):
 def begin_steps(cache, places):
     SIZE: tl.constexpr = WARP_KEYS * KEY_BYTES
     buffer = tc.shared(tl.uint8, tc.num_warps() * SIZE, align=128) + tc.warp_id() * SIZE
-    return buffer, fetch_step(cache, places, buffer)
+    scales = load_scales(cache, places)
+    fetch_keys(cache, places, buffer)
+    return buffer, scales
 
 
 @tc.thread
@@ -79,9 +85,12 @@ def score_steps(cache, addressing, queries, span, stream, stop, team):
     for start in tl.range(span.first, stop, span.step, loop_unroll_factor=1):
         visible, columns, scales = ahead.places.visible, own_columns(start), later_scales
         ahead = advance(cache, addressing, span, start, ahead)
+        more = start + span.step < stop
+        if more:
+            later_scales = load_scales(cache, ahead.places)
         fragments = take_fragments(buffer)
-        if start + span.step < stop:
-            later_scales = fetch_step(cache, ahead.places, buffer)
+        if more:
+            fetch_keys(cache, ahead.places, buffer)
         for row in tl.range(team.size, loop_unroll_factor=1):
             end = span.end if team.ends is None else tl.load(team.ends + row)
             values = score_row(queries, row, fragments, 2 if team.PAIRS else 1) * scales
