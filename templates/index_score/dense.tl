@@ -48,14 +48,14 @@ def divide_up(x, divisor):
 
 @tc.thread
 def plan(requests, lengths, most, first_row, count, GROUP: tl.constexpr):
-    """Schedules `count` rows, a thread for each. Every key waits for this, so warps without rows keep out of it."""
+    """Schedules `count` rows, a thread for each. Every key waits for this, so one warp does it alone if it can."""
     schedule = Schedule(
         *[tc.shared(tl.int32, tc.num_threads()) for _ in range(5)], tc.shared(tl.uint32, tc.num_warps())
     )
     totals, lane, warps = tc.shared(tl.int32, tc.num_warps()), tc.lane_id(), tl.cdiv(count, warp_rows(GROUP))
     i = tc.warp_id() * warp_rows(GROUP) + lane
     present = lane < warp_rows(GROUP) and i < count
-    if tc.warp_id() < warps:
+    if tc.warp_id() == 0 or warps > 1:
         row = first_row + tl.minimum(i, count - 1)
         request, length = read_request(requests, row), read_length(lengths, row, most)
         size, longest = form_teams(tl.to_tensor(request), length, present, GROUP)
@@ -65,7 +65,7 @@ def plan(requests, lengths, most, first_row, count, GROUP: tl.constexpr):
         before, total = warp_inclusive_sum(team_cost) - steps * cost, tc.redux_add(team_cost)
         if warps > 1:
             tl.store(totals + tc.warp_id(), total, lane == 0)
-            tc.barrier(1, warps * LANES)
+            tc.barrier()
             total = tl.load(totals + lane, lane < warps)
             before, total = before + tc.redux_add(tl.where(lane < tc.warp_id(), total, 0)), tc.redux_add(total)
 

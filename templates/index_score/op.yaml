@@ -36,8 +36,7 @@ variants:
       team_rows: [8 if fp8 else 6, 16 if fp8 else 12]
       streaming: [paged, false]
     constraints:
-      - not fp8 or (depth == 4 and warps == (8 if pairs else 12))
-      - not fp8 or (streaming and (team_rows == 16 or pairs))
+      - not fp8 or (depth == 4 and pairs == (warps == 8) and (team_rows == 16 or pairs))
       - fp8 or (depth * key_bytes in (128, 256) and warps <= 8 and (warps == 8 or team_rows == 6))
       - fp8 or not pairs or (heads <= 32 and depth * key_bytes == 128)  # Two rows of sums must fit the registers too.
 
