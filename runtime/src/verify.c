@@ -92,6 +92,20 @@ static tilecast_status verify_dtype_rule(Signature signature, const BundleArgume
   return TILECAST_OK;
 }
 
+// Also of a scalar or an unused argument: whatever walks a signature then need not know which shapes mean something.
+static tilecast_status verify_shape(Signature signature, BundleArgument *argument) {
+  TRY(verify_optional(signature, &argument->rank));
+  TRY(verify_optional(signature, &argument->size));
+  FOR_ITEMS (axis, argument->axes) {
+    TRY(verify_optional(signature, &axis->size));
+    REQUIRE(axis->kind == AXIS_EXPRESSION  ? program_given(&axis->size)
+            : axis->kind == AXIS_DIMENSION ? axis->dimension < signature->dimensions.count
+                                           : axis->kind == AXIS_FREE && argument->role != TILECAST_OUT,
+            "an axis of '%s' has no size", argument->name);
+  }
+  return TILECAST_OK;
+}
+
 static tilecast_status verify_tensor(Signature signature, BundleArgument *argument) {
   bool output = argument->role == TILECAST_OUT;
   REQUIRE(!output || argument->kind == TILECAST_TENSOR, "the list '%s' cannot be an output", argument->name);
@@ -99,16 +113,6 @@ static tilecast_status verify_tensor(Signature signature, BundleArgument *argume
   REQUIRE(program_given(&argument->rank) == program_given(&argument->size) &&
               (argument->any_rank ? !output || program_given(&argument->rank) : !program_given(&argument->rank)),
           "'%s' must have a shape", argument->name);
-  TRY(verify_optional(signature, &argument->rank));
-  TRY(verify_optional(signature, &argument->size));
-  FOR_ITEMS (axis, argument->axes) {
-    if (axis->kind == AXIS_EXPRESSION)
-      TRY(verify_program(signature, &axis->size));
-    else
-      REQUIRE(axis->kind == AXIS_DIMENSION ? axis->dimension < signature->dimensions.count
-                                           : axis->kind == AXIS_FREE && !output,
-              "an axis of '%s' has no size", argument->name);
-  }
   if (argument->kind == TILECAST_TENSOR && argument->dtype_rule == DTYPE_RULE_FIXED)
     argument->plain_rank = (int)argument->axes.count;
   argument->misalignment = (uint32_t)element_bytes(argument->dtype) - 1;
@@ -123,6 +127,7 @@ static tilecast_status verify_argument(Signature signature, BundleArgument *argu
           "its specialisations disagree about the argument '%s'", argument->name);
   REQUIRE(argument->axes.count <= (argument->any_rank ? 0 : TILECAST_MAX_RANK), "'%s' has too many axes",
           argument->name);
+  TRY(verify_shape(signature, argument));
   if (argument->presence == TILECAST_UNUSED) return TILECAST_OK;
   if (argument->kind <= TILECAST_LIST) return verify_tensor(signature, argument);
   REQUIRE(argument->role == TILECAST_IN && is_plain_dtype(argument->dtype) &&
@@ -138,6 +143,7 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
                                          BundleParameter *parameter, uint64_t *size, uint64_t *count) {
   *size = sizeof(uint64_t);
   *count = 1;
+  TRY(verify_optional(signature, &parameter->value));
   if (parameter->kind == PARAMETER_WORKSPACE) {
     REQUIRE(parameter->index < variant->workspace.count, "a parameter names no workspace piece");
   } else if (parameter->kind == PARAMETER_ARGUMENT) {
@@ -151,7 +157,7 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
                 is_integer_dtype(parameter->dtype),
             "a computed parameter must be an integer");
     REQUIRE(parameter->kind == PARAMETER_VALUE || launch->list_capacity, "a column needs a launch over a list");
-    TRY(verify_program(signature, &parameter->value));
+    REQUIRE(program_given(&parameter->value), "a computed parameter has no value");
     *size = (uint64_t)element_bytes(parameter->dtype);
     if (parameter->kind == PARAMETER_COLUMN)
       *count = (uint64_t)launch->list_capacity * parameter->width;

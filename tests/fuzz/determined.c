@@ -5,14 +5,14 @@
 
 // A set has a bit for each slot below the dimensions.
 static bool has(uint64_t set, int64_t slot) {
-  return slot >= 0 && slot < SLOT_DIMENSIONS && set >> slot & 1;
+  return set >> slot & 1;
 }
 
 static uint64_t with(uint64_t set, int64_t slot) {
-  return slot >= 0 && slot < SLOT_DIMENSIONS ? set | UINT64_C(1) << slot : set;
+  return set | UINT64_C(1) << slot;
 }
 
-// The code may read so many `dimensions`. The loader does not check a program that nothing runs, so it may be junk.
+// The code may read so many `dimensions`.
 static bool reads_only(const Bytecode *code, size_t count, uint64_t set, int64_t dimensions) {
   enum { LONGEST = 256 };
   uint64_t unset_at[LONGEST + 1] = {0}; // On some jump to there.
@@ -25,7 +25,6 @@ static bool reads_only(const Bytecode *code, size_t count, uint64_t set, int64_t
     if (each.opcode >= CODE_PRESENT && each.opcode < CODE_CHUNK_BEGIN && !has(set, each.item)) return false;
     if (each.opcode == CODE_STORE) set = with(set, each.operand);
     if (each.opcode <= CODE_STORE || each.opcode > CODE_LOOP) continue;
-    if ((uint64_t)each.operand >= count - i) return false;
     size_t end = i + 1 + each.operand;
     if (each.opcode != CODE_LOOP) {
       unset_at[end] |= ~set;

@@ -125,6 +125,10 @@ static void an_inconsistent_model_is_refused(void **state) {
   REFUSES(launch->parameters.items[3].index, 1, "no workspace piece");
   REFUSES(specialisation->arguments.items[3].dtype_of, 4, "required input");
   REFUSES(specialisation->arguments.items[0].axes.items[1].dimension, 9, "has no size");
+  // Even in a program that nothing runs.
+  Program stray = {{&(Bytecode){CODE_LOAD, true, .operand = 1000}, 1}, "stray"};
+  REFUSES(specialisation->arguments.items[1].size, stray, "code is invalid");
+  REFUSES(launch->parameters.items[3].value, stray, "code is invalid");
   REFUSES(specialisation->variants.items->target, 2, "kernel 'k' is malformed");
 }
 
