@@ -41,12 +41,14 @@ kernels:
       - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
   - kernel: index_score
     rules:
-      - {when: "rows <= 64", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: 652b68e43911a46e}
-      - {variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: 652b68e43911a46e}
+      - {when: "rows <= 32", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: 37cb74c6e7eaf96d}
+      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: 37cb74c6e7eaf96d}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: true}, source: 37cb74c6e7eaf96d}
   - kernel: index_score_live
     rules:
-      - {when: "rows <= 64", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: a4b272aa1c5c5bdf}
-      - {variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: a4b272aa1c5c5bdf}
+      - {when: "rows <= 32", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: e40546e2d0db3872}
+      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: e40546e2d0db3872}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: true}, source: e40546e2d0db3872}
   - kernel: index_select
     rules:
       - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}

@@ -81,10 +81,10 @@ kernels:
       - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 4ec525b4d67cda0a}
   - kernel: index_score
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 4c37b6c28185f7cb}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 44064c2d019fe908}
   - kernel: index_score_live
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 34592326e2741278}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: bb2599739e309f79}
   - kernel: index_select
     rules:
       - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: df3e3bcbf118834c}

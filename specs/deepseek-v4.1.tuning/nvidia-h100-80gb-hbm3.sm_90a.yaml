@@ -47,19 +47,19 @@ kernels:
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 6d67f25696d1e1cc}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: f1ca7a546ef56a83}
   - kernel: index_score
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 76f5659628231653}
+      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: ec178a7c4144df5e}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 85e2298dd2329845}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 1a5a8b9299ec0230}
   - kernel: index_score_live
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: de5a6ffed569a320}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 2d9120dd1cdb26af}
   - kernel: index_publish
     rules:
       - {variant: every_block, source: 6cb89e27612c2b23}
