@@ -41,18 +41,20 @@ kernels:
       - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
   - kernel: index_score
     rules:
-      - {when: "rows <= 32", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: 37cb74c6e7eaf96d}
-      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: 37cb74c6e7eaf96d}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: true}, source: 37cb74c6e7eaf96d}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: b21206d7edc5b941}
+      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 201d28eae2a312d9}
+      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: ce24dc717202a45b}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: ce24dc717202a45b}
   - kernel: index_score_live
     rules:
-      - {when: "rows <= 32", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: true}, source: e40546e2d0db3872}
-      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 12, depth: 4, pairs: false, team_rows: 16, streaming: true}, source: e40546e2d0db3872}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: true}, source: e40546e2d0db3872}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: 6ceee024e03ec9ba}
+      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 3f2792710e5315da}
+      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: 3e852d725ab7ad8e}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 3e852d725ab7ad8e}
   - kernel: index_select
     rules:
-      - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}
-      - {variant: cluster, sweep: {peers: 4, warps: 16}, source: 3e9c2bb8a431deb0}
+      - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: fcff5a0b49a614ae}
+      - {variant: cluster, sweep: {peers: 4, warps: 16}, source: fcff5a0b49a614ae}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}

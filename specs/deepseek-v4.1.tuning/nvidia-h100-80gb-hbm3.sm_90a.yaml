@@ -47,35 +47,35 @@ kernels:
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: f1ca7a546ef56a83}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: d8a9cf9f87bc6aef}
   - kernel: index_score
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: ec178a7c4144df5e}
+      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 1f5d4a3b4f9c91a4}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 1a5a8b9299ec0230}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 6b8451ac5221387a}
   - kernel: index_score_live
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 2d9120dd1cdb26af}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: dab07736dffde287}
   - kernel: index_publish
     rules:
       - {variant: every_block, source: 6cb89e27612c2b23}
   - kernel: index_score_candidates
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, streaming: false}, source: 1d0d9219923f9eba}
-      - {when: "rows <= 288", variant: tensor_cores_pages, sweep: {warps: 4, depth: 4, streaming: true}, source: 1d0d9219923f9eba}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, streaming: false}, source: 0ef2b5542c3ceb12}
+      - {when: "rows <= 288", variant: tensor_cores_pages, sweep: {warps: 4, depth: 4, streaming: true}, source: 0ef2b5542c3ceb12}
   - kernel: index_score_candidates
     specialisation: "cache_format=bf16"
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: cb6817c357899cf9}
+      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 85860efa65c794c1}
   - kernel: index_select
     rules:
-      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 7fb823065af0ddf9}
-      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 7fb823065af0ddf9}
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 594d17cd48299c57}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 594d17cd48299c57}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}

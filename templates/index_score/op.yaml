@@ -14,6 +14,18 @@ require:
   - {that: 0 <= capacity <= max_keys, else: "capacity is {capacity}, outside 0 to 2^30"}
 
 variants:
+  - name: whole_pages # For decode and verification. More rows to a request are bound by the tensor cores.
+    each: {size: ["'few'", "'many'"]}
+    when: >-
+      fp8 and page_size % 64 == 0 and tensor_cores and present(page_table) and not present(slot_table)
+      and capacity <= 2**26 and rows <= min(32 if few else 256, 3 * num_requests)
+    define:
+      few: size == 'few'
+      group: clamp((220 * 1024 - warps * 640 - warpgroups * stages * 64 * 132) // (heads * (head_dim + 4)), 1, 8)
+      warps: 4 * warpgroups + 1
+      workers: min(max(multiprocessors, rows if few else 1), rows * (cdiv(capacity, 64) + 1))
+    launch: {kernel: paged.tl:score, grid: workers, num_warps: warps, min_blocks: 1}
+    sweep: {warpgroups: [4, 3], stages: [2, 3, 4], streaming: [true, false]}
   - name: tensor_cores
     each: {table: ["'pages'", "'slots'"]}
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
@@ -28,13 +40,15 @@ variants:
       slabs: cdiv(rows, max(slab_rows, 1))
       occupancy: ((8 if pairs else 12) if fp8 else 16) // warps
       workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * (cdiv(capacity, 64 * warps) + 1))
-    launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy}
+      # With more registers, ptxas gives every tile its own accumulators and puts off their sums.
+      registers: 200 if fp8 and pairs else 0
+    launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy, max_registers: registers}
     sweep:
       warps: [8, 4, 12]
       depth: [2, 4, 1]
       pairs: [true, false]
       team_rows: [8 if fp8 else 6, 16 if fp8 else 12]
-      streaming: [paged, false]
+      streaming: [cache_format == 'fp4', false]
     constraints:
       - not fp8 or (depth == 4 and pairs == (warps == 8) and (team_rows == 16 or pairs))
       - fp8 or (depth * key_bytes in (128, 256) and warps <= 8 and (warps == 8 or team_rows == 6))
@@ -71,7 +85,7 @@ examples:
   cases:
     long: {timed: true}
     ragged:
-      shapes: {rows: [9], num_requests: [2]}
+      shapes: {rows: [9], num_requests: [3]}
       let: &small {context: 600, capacity: 651, least_exponent: 120, exponents: 14}
       inputs: &ragged
         lengths: {integers: [-50, context + 200]}

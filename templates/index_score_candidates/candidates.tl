@@ -13,7 +13,7 @@ from lib.indexer.addressing import (
     remainder,
 )
 from lib.indexer.cache import open_cache
-from lib.indexer.fragments import allocate_queries, finish_staging, stage_queries
+from lib.indexer.fragments import allocate_queries, stage_queries
 from lib.indexer.lookup import Span, first_blocks, look_up, step_keys
 from lib.indexer.stream import Team, begin, score_span
 from lib.scan import block_max
@@ -62,8 +62,7 @@ def score(
     stage_queries(queries, 1, q + row * q_stride0, 0, q_stride1, weights + row * weights_stride0, 0)
     looked_up = look_up(addressing, span, ids)
     own_end = visible_end(span)
-    finish_staging(queries)
-    stream = begin(keys, addressing, looked_up, DEPTH)
+    stream = begin(keys, addressing, queries, looked_up, DEPTH)
     stop = block_max(own_end)
     scores += row * scores_stride0
     score_span(keys, addressing, queries, span, stream, stop, Team(scores, 0, 1, None, False))

@@ -11,6 +11,7 @@ from indexer_oracle import INF, make_problem, variants
 
 POISON = 12345.0
 V41, V32 = {}, {"cache_format": "fp8", "heads": 64}
+WHOLE_PAGES = ("whole_pages_few", "whole_pages_many")
 
 
 @pytest.fixture(autouse=True)
@@ -62,11 +63,11 @@ SCORERS = [
 @pytest.mark.parametrize(("constants", "target", "table"), SCORERS, ids=str)
 def test_dense_scores(device, constants, target, table):
     lengths = [590, 591, 65, 0, -7, 63, 2**31 - 1, 1, 513, 100, 100]
-    problem = make_problem(lengths, [0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0], 600, table, **constants)
+    problem = make_problem(lengths, [0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0], 600, table, **constants)
     damage_table(problem)
     kernel, arguments = built("index_score", target, **constants), problem.arguments(device)
     usable = variants(kernel, **arguments, capacity=701)
-    assert len(usable) == 2
+    assert len(usable) == (4 if constants == V32 and table == "page_table" else 2)
     for variant in usable:
         for row, scores in enumerate(dense_scores(kernel, arguments, 701, variant)):
             oracle.check_scores(problem, row, range(701), scores, oracle.bound(constants))
@@ -122,9 +123,51 @@ def test_fp8_scores_have_the_same_bits_in_every_launch(device):
     spec = {"kernels": {"index_score": {"with": V32, "sweep": {"warps": [12]}}}}
     other = tilecast.build(spec, targets=[built_target("sm_90a")]).index_score
     arguments, blocks = problem.arguments(device), torch.arange(138, device=device).int().repeat(5, 1)
-    expected = dense_scores(built("index_score", "sm_90a", **V32), arguments, 1104)
-    assert torch.equal(dense_scores(other, arguments, 1104), expected)
+    kernel = built("index_score", "sm_90a", **V32)
+    expected = dense_scores(kernel, arguments, 1104, "tensor_cores_pages")
+    assert torch.equal(dense_scores(other, arguments, 1104, "tensor_cores_pages"), expected)
+    for variant in WHOLE_PAGES:
+        assert torch.equal(dense_scores(kernel, arguments, 1104, variant), expected)
     assert torch.equal(built("index_score_candidates", "sm_90a", **V32)(**arguments, blocks=blocks), expected)
+
+
+@pytest.mark.parametrize(
+    ("variant", "page_size", "lengths", "requests"),
+    [
+        ("whole_pages_few", 64, [290000, 0, 700, 65], [0, 1, 2, 2]),
+        ("whole_pages_few", 128, [0] * 21 + [3000 - 64 * row for row in range(11)], [*range(21)] + [21] * 11),
+        ("whole_pages_many", 192, [row * 997 % 9000 for row in range(100)], [row * 2 // 3 for row in range(100)]),
+    ],
+    ids=["a long row", "a full warp of rows", "several teams a block"],
+)
+def test_whole_pages_go_round_the_ring(device, variant, page_size, lengths, requests):
+    """The contexts repeat a few pages, whose scores the general variant gives."""
+    constants, keys = {"cache_format": "fp8", "heads": 8, "page_size": page_size}, 3 * page_size
+    problem = make_problem([keys] * len(lengths), [0] * len(lengths), keys, **constants)
+    kernel, arguments = built("index_score", "sm_90a", **constants), problem.arguments(device)
+    known = dense_scores(kernel, arguments, keys, "tensor_cores_pages").cpu().view(len(lengths), 3, page_size)
+    oracle.check_scores(problem, 0, range(keys), known[0].flatten(), oracle.bound(constants))
+
+    choices = torch.randint(4, (len(requests), max(lengths) // page_size + 1))  # The fourth page is invisible.
+    table = torch.cat([problem.addressing["page_table"][0], torch.tensor([-1])])[choices]
+    long = {"page_table": table, "requests": torch.tensor(requests), "lengths": torch.tensor(lengths)}
+    arguments |= {name: tensor.int().to(device) for name, tensor in long.items()}
+    got = dense_scores(kernel, arguments, max(lengths), variant).cpu()
+    for row, length in enumerate(lengths):
+        pages = torch.cat([known[row], torch.full((1, page_size), -INF)])
+        assert torch.equal(got[row, :length], pages[choices[requests[row]]].flatten()[:length])
+        assert (got[row, length:] == -INF).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("variant", WHOLE_PAGES)
+def test_no_copy_overtakes_the_reads_of_a_busy_ring(variant):
+    """Large teams keep the ring full, so each buffer is refilled the moment that it is released."""
+    problem = make_problem([40000] * 32, [row // 8 for row in range(32)], 40000, **V32)
+    kernel, arguments = built("index_score", "sm_90a", **V32), problem.arguments("cuda")
+    arguments["page_table"] = arguments["page_table"].repeat(3, 1)
+    expected = dense_scores(kernel, arguments, 40000, "tensor_cores_pages")
+    assert all(torch.equal(dense_scores(kernel, arguments, 40000, variant), expected) for _ in range(500))
 
 
 @pytest.mark.parametrize("scale_byte", [2, 3, 100, 128, 129, 200, 252])

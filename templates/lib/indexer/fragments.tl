@@ -4,7 +4,8 @@ The order of a dot product's terms is free. So lane 4g + t takes whatever its 16
 without a trip through shared memory, and the queries are permuted once to match. In FP4 such a load is one scale group.
 FP8 keys take another way, in held.tl, and keep their order.
 
-The queries are B, a column for each head, and lie in shared memory as wgmma reads them.
+The queries are B, a column for each head, and lie in shared memory as wgmma reads them: in core matrices, or
+in FP8 as swizzled lines.
 """
 
 from collections import namedtuple
@@ -12,9 +13,14 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
+from lib.scan import LANES
+
+from .addressing import divide, remainder
+
 TILE_KEYS = 16
 HEAD_GROUP = 8  # Heads in one core matrix, which holds 16 bytes of each.
 CORE_WORDS = 32
+LINE_BYTES = 128  # Of a key or of a head in FP8.
 BF16_ONES = 0x3F803F80
 BF16_NEGATIVE_ZEROS = 0x80008000
 # E2M1 with its sign and its three other bits in these places of a bf16 is that number times 2^-126.
@@ -44,8 +50,10 @@ def weight_type(ROUNDING):
 
 @tc.thread
 def allocate_queries(ROWS, FORMAT, HEADS, ROUNDING, WARPGROUPS):
-    words = tc.shared(tl.uint32, ROWS * HEADS * chunks(FORMAT) * 4, align=128)
-    descriptor = tc.matrix_descriptor(words, 4 * CORE_WORDS, 4 * CORE_WORDS * chunks(FORMAT)) if WARPGROUPS else None
+    GROUP_BYTES: tl.constexpr = 4 * CORE_WORDS * chunks(FORMAT)
+    SWIZZLE: tl.constexpr = LINE_BYTES if FORMAT == "fp8" else 0
+    words = tc.shared(tl.uint32, ROWS * HEADS * chunks(FORMAT) * 4, align=GROUP_BYTES if SWIZZLE else 128)
+    descriptor = tc.matrix_descriptor(words, 4 * CORE_WORDS, GROUP_BYTES, SWIZZLE) if WARPGROUPS else None
     return Queries(words, tc.shared(weight_type(ROUNDING), ROWS * HEADS), descriptor, FORMAT, HEADS, ROUNDING)
 
 
@@ -76,36 +84,64 @@ def pair_like_keys(words):
 
 
 @tc.thread
-def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0):
-    """Copies `count` rows into shared memory. They may be used after `finish_staging` and a barrier."""
+def swizzled(line, chunk):
+    """The offset of 16 bytes. The same chunk of eight lines lies in different banks."""
+    return line * LINE_BYTES + (chunk ^ line % 8) * 16
+
+
+@tc.thread
+def weight_place(queries, row, group, g):
+    """Weights are ordered by the lane that will hold the head's dot product."""
+    return queries.weights + row * queries.HEADS + g // 2 * 2 * (queries.HEADS // HEAD_GROUP) + 2 * group + g % 2
+
+
+@tc.thread
+def copy_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0, WARPS: tl.constexpr):
+    """FP8 heads go as they are, a whole line at a time. The block's first WARPS warps do it."""
+    GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
+    line, chunk = tc.lane_id() >> 3, tc.lane_id() & 7
+    for task in tl.range(tc.warp_id(), count * GROUPS, WARPS, loop_unroll_factor=1):
+        row, group = divide(task, GROUPS), remainder(task, GROUPS)
+        heads = (q + row * q_stride0 + group * HEAD_GROUP * q_stride1).to(tl.pointer_type(tl.uint8))
+        lines = queries.words.to(tl.pointer_type(tl.uint8)) + task * (HEAD_GROUP * LINE_BYTES)
+        for g in (line, line + 4):
+            tc.copy_async(lines + swizzled(g, chunk), heads + g * q_stride1 + 16 * chunk, 16)
+    for i in tl.range(tc.thread_id(), count * queries.HEADS, WARPS * LANES, loop_unroll_factor=1):
+        row, head = divide(i, queries.HEADS), remainder(i, queries.HEADS)
+        place = weight_place(queries, row, divide(head, HEAD_GROUP), remainder(head, HEAD_GROUP))
+        tc.copy_async(place, weights + row * weights_stride0 + head, 4)
+
+
+@tc.thread
+def permute_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0):
     GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
     CHUNKS: tl.constexpr = chunks(queries.FORMAT)
     g, t = tc.lane_id() >> 2, tc.lane_id() & 3
     for task in tl.range(tc.warp_id(), count * GROUPS, tc.num_warps(), loop_unroll_factor=1):
         row, group = task // GROUPS, task % GROUPS
         head = (q + row * q_stride0 + (group * HEAD_GROUP + g) * q_stride1).to(tl.pointer_type(tl.uint8))
-        weight = weights + row * weights_stride0 + group * HEAD_GROUP + g
-        # Weights are ordered by the lane that will hold the head's dot product.
-        weight_place = queries.weights + row * queries.HEADS + g // 2 * 2 * GROUPS + 2 * group + g % 2
+        weight, place = weights + row * weights_stride0 + group * HEAD_GROUP + g, weight_place(queries, row, group, g)
         words = queries.words + task * (CHUNKS * CORE_WORDS)
-        if queries.FORMAT == "fp8":
-            for chunk in tl.static_range(0, CHUNKS, 4):
-                tc.copy_async(words + (chunk + t) * CORE_WORDS + 4 * g, head + 16 * (chunk + t), 16)
-            if t == 0:
-                tc.copy_async(weight_place, weight, 4)
-        else:
-            offsets = [64 * t + 16 * v if queries.FORMAT == "fp4" else 64 * v + 16 * t for v in range(CHUNKS // 4)]
-            vectors, value = [load_vector(head + offset) for offset in offsets], tl.load(weight)
-            for v in tl.static_range(CHUNKS // 4):
-                vector = pair_like_keys(vectors[v]) if queries.FORMAT == "fp4" else vectors[v]
-                tl.store(words + (4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), vector)
-            if t == 0:
-                tl.store(weight_place, value)
+        offsets = [64 * t + 16 * v if queries.FORMAT == "fp4" else 64 * v + 16 * t for v in range(CHUNKS // 4)]
+        vectors, value = [load_vector(head + offset) for offset in offsets], tl.load(weight)
+        for v in tl.static_range(CHUNKS // 4):
+            vector = pair_like_keys(vectors[v]) if queries.FORMAT == "fp4" else vectors[v]
+            tl.store(words + (4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), vector)
+        if t == 0:
+            tl.store(place, value)
+
+
+@tc.thread
+def stage_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0):
+    """Brings `count` rows into shared memory. They may be used after `finish_staging` and a barrier."""
+    if queries.FORMAT == "fp8":
+        copy_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0, tc.num_warps())
+    else:
+        permute_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0)
 
 
 @tc.thread
 def finish_staging(queries):
-    """The fence waits for the thread's loads too, so it belongs before those of the keys."""
     if queries.FORMAT == "fp8":
         tc.copy_commit()
         tc.copy_wait()
@@ -176,11 +212,12 @@ def start_dot_products(queries, row, a, ROWS: tl.constexpr):
     """With wgmma, as one committed group."""
     CHUNKS: tl.constexpr = chunks(queries.FORMAT)
     DTYPE: tl.constexpr = tl.float8e4nv if queries.FORMAT == "fp8" else tl.bfloat16
+    STEP: tl.constexpr = 2 if queries.FORMAT == "fp8" else CORE_WORDS // 2  # Two chunks on, in units of 16 bytes.
     b = queries.descriptor + tl.to_tensor(row * (queries.HEADS * CHUNKS)).to(tl.uint32)
     tc.wgmma_fence()
     dots = tc.wgmma(a[0:4], b, None, DTYPE, ROWS * queries.HEADS)
     for step in tl.static_range(1, CHUNKS // 2):
-        dots = tc.wgmma(a[4 * step : 4 * step + 4], b + step * (CORE_WORDS // 2), dots, DTYPE)
+        dots = tc.wgmma(a[4 * step : 4 * step + 4], b + step * STEP, dots, DTYPE)
     tc.wgmma_commit()
     return dots
 
@@ -226,13 +263,21 @@ def sum_rounded_terms(dots, weights):
 
 
 @tc.thread
-def sum_own_terms(dots, weights):
-    """This lane's parts of the sums of keys g and g + 8."""
-    positive = tl.maximum(dots, 0.0, propagate_nan=tl.PropagateNan.ALL)
+def sum_own_terms(dots, weights, FORMAT: tl.constexpr):
+    """This lane's parts of the sums of keys g and g + 8.
+
+    In FP8 they are doubled: its products cannot overflow, and an addition has twice the rate of a maximum."""
+    positive = dots + tl.abs(dots) if FORMAT == "fp8" else tl.maximum(dots, 0.0, propagate_nan=tl.PropagateNan.ALL)
     sums = positive[0, :, 0] * weights[0]
     for i in tl.static_range(1, weights.shape[0]):
         sums = tl.fma(positive[i // 2, :, i % 2], weights[i], sums)
     return sums
+
+
+@tc.thread
+def apply_scale(doubled, scale):
+    """An FP8 key's score."""
+    return doubled * (0.5 * scale)
 
 
 @tc.thread
@@ -255,4 +300,4 @@ def score_tile(queries, row, a, ROWS: tl.constexpr):
         total = keep(tc.tile([keep(sum_rounded_terms(dots[i], weights[i]), 1) for i in range(ROWS)]), 2)
         return tc.asm("cvt.rn.bf16x2.f32 $0, $1, $2;", tl.uint32, total, 0.0, pure=True).to(tl.float32, bitcast=True)
     else:
-        return trade(tc.tile([trade(sum_own_terms(dots[i], weights[i]), 1) for i in range(ROWS)]), 2)
+        return trade(tc.tile([trade(sum_own_terms(dots[i], weights[i], queries.FORMAT), 1) for i in range(ROWS)]), 2)

@@ -8,18 +8,12 @@ are copied, a whole line each, into the warp's own part of shared memory.
 import triton.language as tl
 import tilecast.language as tc
 
-from .fragments import HEAD_GROUP, TILE_KEYS, load_weights, start_dot_products, streaming_policy, sum_own_terms, trade
+from .fragments import (
+    HEAD_GROUP, LINE_BYTES, TILE_KEYS, apply_scale, load_weights, start_dot_products, sum_own_terms, swizzled, trade,
+)
 from .lookup import TILES, WARP_KEYS, advance, own_columns
 
-KEY_BYTES = 128
-KEY_CHUNKS = KEY_BYTES // 16
-COPY_WITH_POLICY = "cp.async.cg.shared.global.L2::cache_hint [$0], [$1], 16, $2;"
-
-
-@tc.thread
-def chunk_of(key, chunk):
-    """The offset of 16 bytes. The same chunk of eight keys lies in different banks."""
-    return key * KEY_BYTES + (chunk ^ key % KEY_CHUNKS) * 16
+KEY_CHUNKS = LINE_BYTES // 16
 
 
 @tc.thread
@@ -29,17 +23,13 @@ def load_scales(cache, places):
 
 @tc.thread
 def fetch_keys(cache, places, buffer):
-    """Starts the copies, four keys to an instruction."""
+    """Starts the copies, four keys to an instruction. They have no policy for L2, which ptxas can miscompile."""
     key, chunk = tc.lane_id() // KEY_CHUNKS, tc.lane_id() % KEY_CHUNKS
-    targets = [buffer + chunk_of(first + key, chunk) for first in (0, 4)]
+    targets = [buffer + swizzled(first + key, chunk) for first in (0, 4)]
     for first in tl.static_range(0, WARP_KEYS, 4):
         offset = tc.shuffle(places.payloads[first // 8 % 2], 4 * (first % 8 + key) + first // TILE_KEYS)
-        target = targets[first // 4 % 2] + first // 8 * 8 * KEY_BYTES
-        source = cache.bytes + 16 * chunk + offset.to(tl.int64) * 4
-        if cache.STREAMING:
-            tc.asm(COPY_WITH_POLICY, None, target, source, streaming_policy())
-        else:
-            tc.copy_async(target, source, 16)
+        target = targets[first // 4 % 2] + first // 8 * 8 * LINE_BYTES
+        tc.copy_async(target, cache.bytes + 16 * chunk + offset.to(tl.int64) * 4, 16)
     tc.copy_commit()
 
 
@@ -49,15 +39,15 @@ def take_fragments(buffer):
     tc.copy_wait()
     tc.sync_warp()
     key, half = tc.lane_id() % TILE_KEYS, tc.lane_id() // TILE_KEYS
-    lines = [buffer + chunk_of(key, chunk + half) for chunk in range(0, KEY_CHUNKS, 2)]
-    fragments = [tc.tile([tc.ldmatrix(line + tile * TILE_KEYS * KEY_BYTES) for line in lines]) for tile in range(TILES)]
+    lines = [buffer + swizzled(key, chunk + half) for chunk in range(0, KEY_CHUNKS, 2)]
+    fragments = [tc.tile([tc.ldmatrix(line + tile * TILE_KEYS * LINE_BYTES) for line in lines]) for tile in range(TILES)]
     tc.sync_warp()
     return fragments
 
 
 @tc.thread
 def begin_steps(cache, places):
-    SIZE: tl.constexpr = WARP_KEYS * KEY_BYTES
+    SIZE: tl.constexpr = WARP_KEYS * LINE_BYTES
     buffer = tc.shared(tl.uint8, tc.num_warps() * SIZE, align=128) + tc.warp_id() * SIZE
     scales = load_scales(cache, places)
     fetch_keys(cache, places, buffer)
@@ -73,7 +63,7 @@ def score_row(queries, row, fragments, RUNNING: tl.constexpr):
     for tile in tl.static_range(TILES):
         dots = tl.reshape(tc.wgmma_wait(running[0], len(running) - 1), queries.HEADS // HEAD_GROUP, 2, 2)
         # Without this tie to what follows, the sums are put off and every tile needs its own accumulators.
-        sums = sums + [tc.asm("", sum_own_terms(dots, weights))]
+        sums = sums + [tc.asm("", sum_own_terms(dots, weights, "fp8"))]
         running = running[1:] + [start_dot_products(queries, row, a, 1) for a in fragments[tile + RUNNING :][:1]]
     halves = [[trade(tc.tile([sums[tile][key], sums[tile + 1][key]]), 1) for tile in (0, 2)] for key in range(2)]
     return tc.tile([trade(tc.tile(half), 2) for half in halves])
@@ -93,6 +83,6 @@ def score_steps(cache, addressing, queries, span, stream, stop, team):
             fetch_keys(cache, ahead.places, buffer)
         for row in tl.range(team.size, loop_unroll_factor=1):
             end = span.end if team.ends is None else tl.load(team.ends + row)
-            values = score_row(queries, row, fragments, 2 if team.PAIRS else 1) * scales
+            values = apply_scale(score_row(queries, row, fragments, 2 if team.PAIRS else 1), scales)
             tl.store(team.scores + row * team.stride + columns, tl.where(visible, values, -float("inf")), columns < end)
     tc.copy_wait()  # Where there was no step to score.

@@ -5,13 +5,16 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from .fragments import TILE_KEYS, decode_tile, load_tile, score_tile
+from .fragments import TILE_KEYS, apply_scale, decode_tile, finish_staging, load_tile, score_tile
 from .held import begin_steps, score_steps
 from .lookup import TILES, WARP_KEYS, advance, first_ahead
 
 # The rows that share the keys. Row r is written up to `ends[r]`, which is in shared memory, or if `ends` is None up to
 # the span's end. With PAIRS, two products go through the tensor cores at once: of two rows, or in FP8 of two tiles.
 Team = namedtuple("Team", ["scores", "stride", "size", "ends", "PAIRS"])
+# A warp's A fragments, and of the key whose scores the lane stores: its column, whether it is visible, and its scale
+# if the fragments lack that.
+Tile = namedtuple("Tile", ["fragments", "column", "visible", "scale"])
 
 
 @tc.thread
@@ -21,23 +24,40 @@ def fetch(cache, places, tile: tl.constexpr):
 
 
 @tc.thread
-def begin(cache, addressing, looked_up, DEPTH: tl.constexpr):
-    """Starts the loads of the first DEPTH tiles, or in FP8 of a whole step."""
-    ahead = first_ahead(cache, addressing, looked_up)
+def begin(cache, addressing, queries, looked_up, DEPTH: tl.constexpr):
+    """Finishes staging the queries, and starts the loads of the first DEPTH tiles, or in FP8 of a whole step."""
     if cache.FORMAT == "fp8":
-        return ahead, begin_steps(cache, ahead.places)
+        ahead = first_ahead(cache, addressing, looked_up)
+        stream = ahead, begin_steps(cache, ahead.places)
+        finish_staging(queries)
+        return stream
     else:
+        finish_staging(queries)  # Its fence would wait for the keys too.
+        ahead = first_ahead(cache, addressing, looked_up)
         return ahead, [fetch(cache, ahead.places, tile) for tile in range(DEPTH)]
 
 
 @tc.thread
-def score_rows(queries, span, team, row, a, column, visible, ROWS: tl.constexpr):
+def score_rows(queries, span, team, row, tile, ROWS: tl.constexpr):
     second = tc.lane_id() >> 1 & 1
     own = row + second if ROWS == 2 else row
     end = span.end if team.ends is None else tl.load(team.ends + own)
-    value = score_tile(queries, row, a, ROWS)
-    target = team.scores + column + (second * team.stride if ROWS == 2 else 0) + row * team.stride
-    tl.store(target, tl.where(visible, value, -float("inf")), mask=column < end and second < ROWS)
+    value = score_tile(queries, row, tile.fragments, ROWS)
+    value = value if tile.scale is None else apply_scale(value, tile.scale)
+    target = team.scores + tile.column + (second * team.stride if ROWS == 2 else 0) + row * team.stride
+    tl.store(target, tl.where(tile.visible, value, -float("inf")), mask=tile.column < end and second < ROWS)
+
+
+@tc.thread
+def score_team(queries, span, team, tile):
+    if team.PAIRS:
+        for row in tl.range(0, team.size - 1, 2, loop_unroll_factor=1):
+            score_rows(queries, span, team, row, tile, 2)
+        if team.size & 1:
+            score_rows(queries, span, team, team.size - 1, tile, 1)
+    else:
+        for row in tl.range(team.size, loop_unroll_factor=1):
+            score_rows(queries, span, team, row, tile, 1)
 
 
 @tc.thread
@@ -51,15 +71,7 @@ def score_tiles(cache, addressing, queries, span, stream, stop, team):
         for tile in tl.static_range(TILES):
             keys = (decode_tile(ring[0], cache.FORMAT), start + stored + tile * TILE_KEYS)
             ring = ring[1:] + [fetch(cache, places if tile + DEPTH < TILES else ahead.places, (tile + DEPTH) % TILES)]
-            visible = (places.visible >> tile & 1) != 0
-            if team.PAIRS:
-                for row in tl.range(0, team.size - 1, 2, loop_unroll_factor=1):
-                    score_rows(queries, span, team, row, *keys, visible, 2)
-                if team.size & 1:
-                    score_rows(queries, span, team, team.size - 1, *keys, visible, 1)
-            else:
-                for row in tl.range(team.size, loop_unroll_factor=1):
-                    score_rows(queries, span, team, row, *keys, visible, 1)
+            score_team(queries, span, team, Tile(*keys, (places.visible >> tile & 1) != 0, None))
 
 
 @tc.thread

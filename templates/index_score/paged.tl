@@ -1,0 +1,89 @@
+"""Scores whole contexts of FP8 keys, a page at a time."""
+
+from collections import namedtuple
+
+import triton.language as tl
+import tilecast.language as tc
+
+from lib.indexer.addressing import Addressing
+from lib.indexer.cache import open_cache
+from lib.indexer.fragments import allocate_queries, copy_queries, finish_staging
+from lib.indexer.lookup import Span
+from lib.indexer.stream import Team
+from lib.scan import LANES
+
+from .ring import RUN_KEYS, allocate_ring, feed, look_up_runs, open_ring, score_runs, scoring_warps
+from .schedule import fill_tails, plan, read_team, take_seat, warp_rows
+
+SEATED, STAGED = 1, 2  # Barriers: of the whole block, and of the scoring warps.
+
+Call = namedtuple("Call", ["q", "q_stride0", "q_stride1", "weights", "weights_stride", "scores", "scores_stride"])
+
+
+@tc.thread
+def score_rows(call, ring, queries, span, turn, row, size, lengths, warp, LAST: tl.constexpr):
+    q, weights = call.q + row * call.q_stride0, call.weights + row * call.weights_stride
+    copy_queries(queries, size, q, call.q_stride0, call.q_stride1, weights, call.weights_stride, scoring_warps())
+    finish_staging(queries)
+    tc.barrier(STAGED, scoring_warps() * LANES)
+    team = Team(call.scores + row * call.scores_stride, call.scores_stride, size, lengths + row, False)
+    score_runs(ring, queries, span, turn, team, warp, LAST)
+
+
+@tc.thread
+def serve_one_team(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP):
+    """The team's blocks take its runs in turn. The feeder finds the team, and its first loads wait for nothing else."""
+    kept, seated, turn = tc.shared(tl.int32, LANES), tc.shared(tl.int32, 8), tl.to_tensor(0)
+    if warp == scoring_warps():
+        seat = take_seat(requests, lengths, most, count, GROUP, RUN_KEYS)
+        span = Span(seat.rank * RUN_KEYS, seat.blocks * RUN_KEYS, seat.longest, seat.request, None, None, 1)
+        entries = look_up_runs(addressing, span, span.first)
+        tl.store(kept + tc.lane_id(), seat.length)
+        fields = tc.tile([seat.row, seat.size, span.first, span.step, span.end, 0, 0, 0])
+        tl.store(seated + tl.arange(0, 8), fields, tc.lane_id() == 0)
+        tc.barrier(SEATED, tc.num_threads())
+        feed(ring, keys, addressing, span, turn, entries)
+    else:
+        open_ring(ring, warp)
+        tc.barrier(SEATED, tc.num_threads())
+        row, size, first, step, end = [tc.shuffle(tl.load(seated + i), 0) for i in range(5)]
+        score_rows(call, ring, queries, Span(first, step, end, None, None, None, 1), turn, row, size, kept, warp, True)
+    return kept
+
+
+@tc.thread
+def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP):
+    """The feeder runs on into the next team while the last is being scored."""
+    open_ring(ring, warp)
+    schedule, turn = plan(requests, lengths, most, 0, count, GROUP, RUN_KEYS), 0
+    for part in tl.range(tl.cdiv(count, warp_rows(GROUP)), loop_unroll_factor=1):
+        busy = tc.shuffle(tl.load(schedule.busy + part), 0)
+        while busy != 0:
+            row = part * warp_rows(GROUP) + tc.trailing_zeros(busy)
+            busy &= busy - 1
+            size, span = read_team(schedule, row, RUN_KEYS)
+            if warp == scoring_warps():
+                feed(ring, keys, addressing, span, turn, look_up_runs(addressing, span, span.first))
+            else:
+                score_rows(call, ring, queries, span, turn, row, size, schedule.lengths, warp, False)
+                tc.barrier(STAGED, scoring_warps() * LANES)
+            turn += tl.cdiv(span.end - span.first, RUN_KEYS)
+    return schedule.lengths
+
+
+@tc.thread
+def score(
+    q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, table_stride,
+    table_rows, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, HEADS: tl.constexpr,
+    HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, FILL_TAIL: tl.constexpr, FEW: tl.constexpr, GROUP: tl.constexpr,
+    STAGES: tl.constexpr, STREAMING: tl.constexpr,
+):
+    call = Call(q, q_stride0, q_stride1, weights, weights_stride0, scores, scores_stride0)
+    keys = open_cache(cache, cache_stride, "fp8", HEAD_DIM, PAGE_SIZE, STREAMING)
+    addressing = Addressing(page_table, None, table_stride, table_rows, 1, slot_count, PAGE_SIZE)
+    queries = allocate_queries(GROUP, "fp8", HEADS, "f32", True)
+    count, most, warp = rows.to(tl.int32), tl.minimum(max_length, capacity), tc.shuffle(tc.warp_id(), 0)
+    work = (call, allocate_ring(STAGES), keys, addressing, queries, requests, lengths, most, count, warp, GROUP)
+    clamped = (serve_one_team if FEW else serve_share)(*work)
+    if FILL_TAIL:
+        fill_tails(clamped, scores, scores_stride0, count, capacity.to(tl.int32))
