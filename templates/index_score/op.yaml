@@ -21,11 +21,12 @@ variants:
       and capacity <= 2**26 and rows <= min(32 if few else 256, 3 * num_requests)
     define:
       few: size == 'few'
-      group: clamp((220 * 1024 - warps * 640 - warpgroups * stages * 64 * 132) // (heads * (head_dim + 4)), 1, 8)
+      group: clamp((220 * 1024 - (0 if few else 4 * burst) - warps * 640 - warpgroups * stages * 64 * 132) // (heads * (head_dim + 4)), 1, 8)
       warps: 4 * warpgroups + 1
       workers: min(max(multiprocessors, rows if few else 1), rows * (cdiv(capacity, 64) + 1))
+      row_blocks: workers // max(rows, 1)
     launch: {kernel: paged.tl:score, grid: workers, num_warps: warps, min_blocks: 1}
-    sweep: {warpgroups: [4, 3], stages: [2, 3, 4], streaming: [true, false]}
+    sweep: {warpgroups: [4, 3], stages: [2, 3, 4], streaming: [true, false], in_flight: [16, 4], burst: [16384, 0]}
   - name: tensor_cores
     each: {table: ["'pages'", "'slots'"]}
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.

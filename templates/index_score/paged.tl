@@ -5,7 +5,7 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.indexer.addressing import Addressing
+from lib.indexer.addressing import Addressing, divide
 from lib.indexer.cache import open_cache
 from lib.indexer.fragments import allocate_queries, copy_queries, finish_staging
 from lib.indexer.lookup import Span
@@ -15,27 +15,47 @@ from lib.scan import LANES
 from .ring import RUN_KEYS, allocate_ring, feed, look_up_runs, open_ring, score_runs, scoring_warps
 from .schedule import fill_tails, plan, read_team, take_seat, warp_rows
 
-SEATED, STAGED = 1, 2  # Barriers: of the whole block, and of the scoring warps.
+SEATED, SCORERS = 1, 2  # Barriers: of the whole block, and of the scoring warps.
 
 Call = namedtuple("Call", ["q", "q_stride0", "q_stride1", "weights", "weights_stride", "scores", "scores_stride"])
 
 
 @tc.thread
-def score_rows(call, ring, queries, span, turn, row, size, lengths, warp, LAST: tl.constexpr):
+def open_team(call, queries, row, size, lengths):
+    """The scoring warps stage the team's queries."""
     q, weights = call.q + row * call.q_stride0, call.weights + row * call.weights_stride
     copy_queries(queries, size, q, call.q_stride0, call.q_stride1, weights, call.weights_stride, scoring_warps())
     finish_staging(queries)
-    tc.barrier(STAGED, scoring_warps() * LANES)
-    team = Team(call.scores + row * call.scores_stride, call.scores_stride, size, lengths + row, False)
-    score_runs(ring, queries, span, turn, team, warp, LAST)
+    tc.barrier(SCORERS, scoring_warps() * LANES)
+    return Team(call.scores + row * call.scores_stride, call.scores_stride, size, lengths + row, False)
 
 
 @tc.thread
-def serve_one_team(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP):
+def score_in_bursts(ring, queries, span, turn, team, warp, BURST: tl.constexpr):
+    """Gathers up to BURST scores in shared memory before it stores them. Memory takes longer over many small writes
+    among the reads."""
+    THREADS: tl.constexpr = scoring_warps() * LANES
+    gathered, width = tc.shared(tl.float32, BURST), divide(tl.to_tensor(BURST // RUN_KEYS), team.size.to(tl.uint32)) * RUN_KEYS
+    for first in tl.range(span.first, span.end, width, loop_unroll_factor=1):
+        part = span._replace(first=first, end=tl.minimum(first + width, span.end))
+        gathering = team._replace(scores=gathered - first, stride=width)
+        score_runs(ring, queries, part, turn + divide(first - span.first, RUN_KEYS), gathering, warp, False)
+        tc.barrier(SCORERS, THREADS)
+        for row in tl.range(team.size, loop_unroll_factor=1):
+            end = tl.minimum(part.end, tl.load(team.ends + row))
+            for start in tl.range(first, end, 4 * THREADS, loop_unroll_factor=1):
+                columns = start + tc.thread_id() + tl.arange(0, 4) * THREADS
+                values = tl.load(gathering.scores + row * width + columns, columns < end)
+                tl.store(team.scores + row * team.stride + columns, values, columns < end)
+        tc.barrier(SCORERS, THREADS)
+
+
+@tc.thread
+def serve_one_team(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP, row_blocks):
     """The team's blocks take its runs in turn. The feeder finds the team, and its first loads wait for nothing else."""
     kept, seated, turn = tc.shared(tl.int32, LANES), tc.shared(tl.int32, 8), tl.to_tensor(0)
     if warp == scoring_warps():
-        seat = take_seat(requests, lengths, most, count, GROUP, RUN_KEYS)
+        seat = take_seat(requests, lengths, most, count, row_blocks, GROUP, RUN_KEYS)
         span = Span(seat.rank * RUN_KEYS, seat.blocks * RUN_KEYS, seat.longest, seat.request, None, None, 1)
         entries = look_up_runs(addressing, span, span.first)
         tl.store(kept + tc.lane_id(), seat.length)
@@ -47,12 +67,13 @@ def serve_one_team(call, ring, keys, addressing, queries, requests, lengths, mos
         open_ring(ring, warp)
         tc.barrier(SEATED, tc.num_threads())
         row, size, first, step, end = [tc.shuffle(tl.load(seated + i), 0) for i in range(5)]
-        score_rows(call, ring, queries, Span(first, step, end, None, None, None, 1), turn, row, size, kept, warp, True)
+        team = open_team(call, queries, row, size, kept)
+        score_runs(ring, queries, Span(first, step, end, None, None, None, 1), turn, team, warp, True)
     return kept
 
 
 @tc.thread
-def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP):
+def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP, BURST):
     """The feeder runs on into the next team while the last is being scored."""
     open_ring(ring, warp)
     schedule, turn = plan(requests, lengths, most, 0, count, GROUP, RUN_KEYS), 0
@@ -65,8 +86,12 @@ def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, 
             if warp == scoring_warps():
                 feed(ring, keys, addressing, span, turn, look_up_runs(addressing, span, span.first))
             else:
-                score_rows(call, ring, queries, span, turn, row, size, schedule.lengths, warp, False)
-                tc.barrier(STAGED, scoring_warps() * LANES)
+                team = open_team(call, queries, row, size, schedule.lengths)
+                if BURST:
+                    score_in_bursts(ring, queries, span, turn, team, warp, BURST)
+                else:
+                    score_runs(ring, queries, span, turn, team, warp, False)
+                    tc.barrier(SCORERS, scoring_warps() * LANES)
             turn += tl.cdiv(span.end - span.first, RUN_KEYS)
     return schedule.lengths
 
@@ -74,16 +99,17 @@ def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, 
 @tc.thread
 def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, table_stride,
-    table_rows, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, HEADS: tl.constexpr,
+    table_rows, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, row_blocks,
+    HEADS: tl.constexpr,
     HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, FILL_TAIL: tl.constexpr, FEW: tl.constexpr, GROUP: tl.constexpr,
-    STAGES: tl.constexpr, STREAMING: tl.constexpr,
+    STAGES: tl.constexpr, IN_FLIGHT: tl.constexpr, BURST: tl.constexpr, STREAMING: tl.constexpr,
 ):
     call = Call(q, q_stride0, q_stride1, weights, weights_stride0, scores, scores_stride0)
     keys = open_cache(cache, cache_stride, "fp8", HEAD_DIM, PAGE_SIZE, STREAMING)
     addressing = Addressing(page_table, None, table_stride, table_rows, 1, slot_count, PAGE_SIZE)
     queries = allocate_queries(GROUP, "fp8", HEADS, "f32", True)
     count, most, warp = rows.to(tl.int32), tl.minimum(max_length, capacity), tc.shuffle(tc.warp_id(), 0)
-    work = (call, allocate_ring(STAGES), keys, addressing, queries, requests, lengths, most, count, warp, GROUP)
-    clamped = (serve_one_team if FEW else serve_share)(*work)
+    work = (call, allocate_ring(STAGES, IN_FLIGHT), keys, addressing, queries, requests, lengths, most, count, warp, GROUP)
+    clamped = serve_one_team(*work, row_blocks.to(tl.int32)) if FEW else serve_share(*work, BURST)
     if FILL_TAIL:
         fill_tails(clamped, scores, scores_stride0, count, capacity.to(tl.int32))

@@ -23,8 +23,8 @@ COPY_WITH_POLICY = (
 )
 
 # For each of SIZE buffers: its run, that run's first slot or -1, and mbarriers that say when it is filled and read.
-# The block's n-th run, counted over all its spans, is its `turn` n.
-Ring = namedtuple("Ring", ["runs", "slots", "filled", "read", "SIZE"])
+# The block's n-th run, counted over all its spans, is its `turn` n. At most IN_FLIGHT are on their way at once.
+Ring = namedtuple("Ring", ["runs", "slots", "filled", "read", "SIZE", "IN_FLIGHT"])
 
 
 def scoring_warps():
@@ -36,11 +36,11 @@ def warpgroups():
 
 
 @tc.thread
-def allocate_ring(STAGES: tl.constexpr):
+def allocate_ring(STAGES: tl.constexpr, IN_FLIGHT: tl.constexpr):
     """With STAGES buffers for each warpgroup."""
     SIZE: tl.constexpr = warpgroups() * STAGES
     runs, slots = tc.shared(tl.uint8, SIZE * RUN_BYTES, align=128), tc.shared(tl.int32, SIZE)
-    return Ring(runs, slots, tc.shared(tl.uint64, SIZE), tc.shared(tl.uint64, SIZE), SIZE)
+    return Ring(runs, slots, tc.shared(tl.uint64, SIZE), tc.shared(tl.uint64, SIZE), SIZE, IN_FLIGHT)
 
 
 @tc.thread
@@ -75,11 +75,21 @@ def fetch_run(ring, cache, buffer, slot):
     payloads, scales = locate(cache, tl.maximum(slot, 0))
     tl.store(ring.slots + buffer, slot)
     tc.mbarrier_expect(filled, tl.to_tensor(RUN_BYTES))
-    if cache.PAGE_SIZE == RUN_KEYS:
-        copy_keys(cache, run, payloads, RUN_BYTES, filled)
-    else:
-        copy_keys(cache, run, payloads, PAYLOAD_BYTES, filled)
-        copy_keys(cache, run + PAYLOAD_BYTES, scales, RUN_BYTES - PAYLOAD_BYTES, filled)
+    copy_keys(cache, run, payloads, PAYLOAD_BYTES, filled)
+    copy_keys(cache, run + PAYLOAD_BYTES, scales, RUN_BYTES - PAYLOAD_BYTES, filled)
+
+
+@tc.thread
+def wait_for_turn(ring, barriers, turn):
+    tc.mbarrier_wait(barriers + remainder(turn, ring.SIZE), divide(turn, ring.SIZE) & 1)
+
+
+@tc.thread
+def wait_for_room(ring, turn):
+    if turn >= ring.SIZE:
+        wait_for_turn(ring, ring.read, turn - ring.SIZE)
+    if ring.IN_FLIGHT < ring.SIZE:
+        wait_for_turn(ring, ring.filled, turn - ring.IN_FLIGHT)
 
 
 @tc.thread
@@ -92,8 +102,8 @@ def feed(ring, cache, addressing, span, turn, entries):
         start, first = first, first + LANES * span.step
         while start < tl.minimum(first, span.end):
             if start == own_start:
-                if turn >= ring.SIZE:
-                    tc.mbarrier_wait(ring.read + buffer, ~divide(turn, ring.SIZE) & 1)
+                if turn >= min(ring.SIZE, ring.IN_FLIGHT):
+                    wait_for_room(ring, turn)
                 fetch_run(ring, cache, buffer, slot)
             tc.sync_warp()
             start += span.step
@@ -132,7 +142,7 @@ def score_runs(ring, queries, span, turn, team, warp, LAST: tl.constexpr):
     for start in tl.range(span.first + skipped * span.step, span.end, warpgroups() * span.step, loop_unroll_factor=1):
         buffer = remainder(turn, ring.SIZE)
         run = ring.runs + buffer * RUN_BYTES
-        tc.mbarrier_wait(ring.filled + buffer, divide(turn, ring.SIZE) & 1)
+        wait_for_turn(ring, ring.filled, turn)
         scale = tl.load((run + PAYLOAD_BYTES).to(tl.pointer_type(tl.float32)) + key)
         tile = Tile(read_tile(run + first_key * LINE_BYTES), start + key, tl.load(ring.slots + buffer) >= 0, scale)
         if not LAST or start + ring.SIZE * span.step < span.end:

@@ -11,11 +11,10 @@ import tilecast.language as tc
 
 from lib.indexer.addressing import divide, read_length, read_request
 from lib.indexer.lookup import Span
-from lib.scan import LANES, doublings, running_count, warp_inclusive_sum
+from lib.scan import LANES, doublings, warp_inclusive_sum
 
 DECODE_COST = 1  # Of a step's keys, where scoring them for one row costs 1.
 SHORT_TEAM = 32  # Up to this many steps, charging for a team's start would more often push blocks into a second step.
-ROUNDER = 2.0**23  # Added to a small number, it leaves the nearest integer in the low bits.
 ROW_BITS = 6  # Enough for 0 to 32.
 
 # In shared memory, an entry for each row. A team's first row has its size and the columns that this block takes, and
@@ -98,20 +97,9 @@ def read_team(schedule, i, STEP: tl.constexpr):
 
 
 @tc.thread
-def take_seat(requests, lengths, most, count, GROUP: tl.constexpr, STEP: tl.constexpr):
-    """A quicker schedule for one warp to work out, for at most 32 rows and at least as many blocks. Each team gets a
-    block, and a part of the others in step with its cost."""
+def find_seat(first_block, leads, request, length, count):
+    """Takes a row for each lane, with the first block of the team that it leads."""
     lane = tc.lane_id()
-    present = lane < count
-    row = tl.minimum(lane, count - 1)
-    request, length = read_request(requests, row), tl.where(present, read_length(lengths, row, most), 0)
-    leads = leads_team(request, read_request(requests, tl.maximum(row - 1, 0)), present, GROUP) and present
-    leaders, cost = tc.ballot(leads), divide(length + STEP - 1, STEP) * tl.where(leads, 1 + DECODE_COST, 1)
-    spare = (tl.num_programs(0) - tc.popcount(leaders)).to(tl.float32)
-    share = spare * tc.rcp(tl.maximum(tc.redux_add(cost), 1).to(tl.float32))
-    whole_blocks = tl.fma((running_count(cost) - cost).to(tl.float32), share, ROUNDER).to(tl.int32, bitcast=True)
-    first_block = tc.popcount(leaders & tc.lanes_below()) + (whole_blocks & 0xFFFF)
-
     # A team's first block and its first row rise together, so one reduction finds both.
     begun, bounds = first_block <= tl.program_id(0), first_block << ROW_BITS | lane
     low = tc.redux_max(tl.where(leads and begun, bounds, 0))
@@ -119,6 +107,33 @@ def take_seat(requests, lengths, most, count, GROUP: tl.constexpr, STEP: tl.cons
     (row, end), (low, high) = [x & (1 << ROW_BITS) - 1 for x in (low, high)], [x >> ROW_BITS for x in (low, high)]
     longest = tc.redux_max(tl.where(row <= lane and lane < end, length, 0))
     return Seat(row, end - row, tc.shuffle(request, row), longest, tl.program_id(0) - low, high - low, length)
+
+
+@tc.thread
+def balance_blocks(leads, steps):
+    """Each team gets a block, and a part of the others in step with its cost."""
+    leaders, cost = tc.ballot(leads), steps * tl.where(leads, 1 + DECODE_COST, 1)
+    spare = (tl.num_programs(0) - tc.popcount(leaders)).to(tl.float32)
+    share = spare * tc.rcp(tl.maximum(tc.redux_add(cost), 1).to(tl.float32))
+    before = (warp_inclusive_sum(cost) - cost).to(tl.float32)
+    return tc.popcount(leaders & tc.lanes_below()) + (before * share).to(tl.int32)
+
+
+@tc.thread
+def take_seat(requests, lengths, most, count, row_blocks, GROUP: tl.constexpr, STEP: tl.constexpr):
+    """A quicker schedule, in which a block serves one team. One warp works it out, for at most 32 rows.
+
+    Each row brings `row_blocks` to its team, unless balancing them saves more time than it takes."""
+    lane = tc.lane_id()
+    present, row = lane < count, tl.minimum(lane, count - 1)
+    request, length = read_request(requests, row), tl.where(present, read_length(lengths, row, most), 0)
+    leads = leads_team(request, read_request(requests, tl.maximum(row - 1, 0)), present, GROUP) and present
+    steps, blocks = divide(length + STEP - 1, STEP), tl.num_programs(0)
+    uneven = tc.redux_max(steps) * blocks > (tc.redux_add(steps) + blocks) * row_blocks  # By over a step a block.
+    seat = find_seat(lane * row_blocks, leads, request, length, count)
+    if uneven:
+        seat = find_seat(balance_blocks(leads, steps), leads, request, length, count)
+    return seat
 
 
 @tc.thread

@@ -66,15 +66,6 @@ def warp_min(x):
 
 
 @tc.thread
-def running_count(count):
-    """The sum over this lane and those below it. The shuffle says whether there is such a lane, which saves a step."""
-    STEP: tl.constexpr = "{ .reg .pred p; .reg .b32 x; shfl.sync.up.b32 x|p, $0, $1, 0, -1; @p add.s32 $0, $0, x; }"
-    for distance in doublings(LANES):
-        count = tc.asm(STEP, count, distance)
-    return count
-
-
-@tc.thread
 def warp_inclusive_sum(x, LANES_USED: tl.constexpr = LANES):
     """The sum of `x` over this lane and those below it. Only the first LANES_USED lanes get the right sum."""
     for distance in doublings(LANES_USED):

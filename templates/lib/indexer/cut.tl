@@ -11,7 +11,7 @@ import tilecast.language as tc
 
 from lib.cluster import begin_sums, finish_sums
 from lib.order import order_key
-from lib.scan import LANES, running_count
+from lib.scan import LANES, doublings
 
 BIN_BITS = 10
 BINS = 1 << BIN_BITS
@@ -76,6 +76,15 @@ def count_ranks(histogram, cut, ranks):
     bins = tl.where(in_question(cut, ranks), (ranks - cut.first) >> bin_shift(cut), BINS)
     tl.atomic_add(histogram + bins.to(tl.int32), 1)
     tl.atomic_add(histogram + SUMS + (bins // LANES).to(tl.int32), 1)
+
+
+@tc.thread
+def running_count(count):
+    """The sum over this lane and those below it. The shuffle says whether there is such a lane, which saves a step."""
+    STEP: tl.constexpr = "{ .reg .pred p; .reg .b32 x; shfl.sync.up.b32 x|p, $0, $1, 0, -1; @p add.s32 $0, $0, x; }"
+    for distance in doublings(LANES):
+        count = tc.asm(STEP, count, distance)
+    return count
 
 
 @tc.thread
