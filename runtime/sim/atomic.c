@@ -128,7 +128,14 @@ HANDLER(fence) {
   warp->fenced = true;
 }
 
-HANDLER(proxy_fence) {}
+HANDLER(alias_fence) {}
+
+HANDLER(proxy_fence) {
+  if (op->space == SPACE_GLOBAL) return;
+  uint32_t warps = warp->machine->warp_count;
+  memcpy(warp->clocks + warps, warp->clocks, warps * sizeof *warp->clocks);
+  warp->clocks[warps + warp->agent] = warp->now = sim_tick(warp, warp->now);
+}
 
 #define WHERE ".$order?.$scope?.global|$shared?.L2::cache_hint?"
 #define BITWISE ".$logic|exch.b32|b64"
@@ -148,6 +155,7 @@ const Instruction sim_atomic_instructions[] = {
     {"red" WHERE HALVES, "ae?l", reduce, .prepare = prepare_atomic},
     {"fence.sc|$order?.mbarrier_init|sync_restrict::shared::cta|sync_restrict::shared::cluster?.$scope", "", fence},
     {"membar.cta|gl|sys", "", fence},
-    {"fence|membar.proxy.alias|async.global|$shared?", "", proxy_fence},
+    {"fence|membar.proxy.alias", "", alias_fence},
+    {"fence|membar.proxy.async.global|$shared?", "", proxy_fence},
     {0},
 };

@@ -78,14 +78,20 @@ static Stamp stamp_on(const Warp *warp, int lane, const Mbarrier *barrier) {
   return make_stamp(warp, barrier->agent, barrier->now, lane) & ~(Stamp)STAMP_STRONG;
 }
 
-static void deliver(Warp *warp, int lane, Access to, const void *data, uint64_t barrier_address) {
+static void deliver(Warp *warp, int lane, Access to, const void *data, uint64_t barrier_address, bool bulk) {
   Place place = sim_locate(warp, lane, to);
   Mbarrier *barrier = sim_find_mbarrier(warp, lane, to.space, barrier_address);
   if (!place.block || barrier < place.block->mbarriers || barrier >= place.block->mbarriers + MAX_MBARRIERS)
     sim_fault(warp, lane, SIM_ILLEGAL, "the destination and its mbarrier must be in one block's shared memory");
+  if (bulk) sim_require_proxy_fence(warp, lane, place.block, place.offset, to.size, true);
   Stamp stamp = stamp_on(warp, lane, barrier) | (warp->op->combine ? STAMP_STRONG : 0);
   if (to.size) sim_write_shared(warp, place.block, place.offset, data, to.size, stamp);
   sim_complete_bytes(warp, lane, barrier, to.size);
+}
+
+static void read_source(Warp *warp, int lane, Place from, uint32_t size, Stamp stamp) {
+  sim_require_proxy_fence(warp, lane, from.block, from.offset, size, false);
+  sim_note_read(warp, from.block, from.offset, size, stamp);
 }
 
 static uint64_t in_block(uint64_t address, uint32_t rank) {
@@ -101,11 +107,11 @@ HANDLER(bulk_to_shared) {
     Space source = op->variant == FROM_SHARED ? SPACE_SHARED : SPACE_GLOBAL;
     Place from = sim_locate(warp, lane, bulk_access(warp, op, lane, source, 2));
     uint64_t barrier = address_at(warp, op, 5, lane);
-    if (from.block) sim_note_read(warp, from.block, from.offset, to.size, stamp_now(warp, lane));
-    if (op->variant != MULTICAST) deliver(warp, lane, to, from.host, barrier);
+    if (from.block) read_source(warp, lane, from, to.size, stamp_now(warp, lane) | STAMP_COPIED);
+    if (op->variant != MULTICAST) deliver(warp, lane, to, from.host, barrier, true);
     for (uint32_t rank = 0; op->variant == MULTICAST && rank < SIM_MAX_CLUSTER; rank++) {
       to.address = in_block(to.address, rank);
-      if (row(warp, op, 7)[lane] >> rank & 1) deliver(warp, lane, to, from.host, in_block(barrier, rank));
+      if (row(warp, op, 7)[lane] >> rank & 1) deliver(warp, lane, to, from.host, in_block(barrier, rank), true);
     }
   }
   warp->machine->counts.global_instructions += op->variant != FROM_SHARED;
@@ -128,7 +134,7 @@ HANDLER(bulk_to_global) {
     if (!access.size) continue;
     Place to = sim_locate(warp, lane, access),
           from = locate_own(warp, lane, bulk_access(warp, op, lane, SPACE_SHARED, 2));
-    sim_note_read(warp, from.block, from.offset, access.size, stamp_in_flight(warp, lane));
+    read_source(warp, lane, from, access.size, stamp_in_flight(warp, lane));
     sim_hold(warp, QUEUE_BULK, lane, from.offset, access.size);
     if (op->combine)
       combine_into(op, to.host, from.host, access.size, true);
@@ -155,7 +161,7 @@ HANDLER(store_remote) {
     }
     // Unlike a copy's, a store's completion releases what its thread did before.
     sim_publish(warp, sim_find_mbarrier(warp, lane, op->space, barrier)->gathered);
-    deliver(warp, lane, to, op->combine ? combined : data, barrier);
+    deliver(warp, lane, to, op->combine ? combined : data, barrier, false);
   }
   warp->machine->counts.shared_instructions++;
 }

@@ -302,6 +302,7 @@ void sim_read_instruction(Reader *reader, Token first) {
   op->operands = op->slots ? reader->body.slots.items + reader->body.slots.count - op->slots : NULL;
   if ((*row)->prepare && !(*row)->prepare(op)) refuse(&decoder, "wrong operands or modifiers for", decoder.opcode);
   reader->body.entry->uses_mbarriers |= !strncmp((*row)->pattern, "mbarrier.init", strlen("mbarrier.init"));
+  reader->body.entry->uses_proxy_fences |= strstr((*row)->pattern, ".proxy.async") != NULL;
   add_op(reader, *op, decoder.opcode.line);
 }
 

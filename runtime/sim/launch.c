@@ -82,7 +82,8 @@ static void build_machine(Machine *machine) {
   const SimModule *module = entry->module;
   machine->warps_per_block = (machine->launch->threads + LANES - 1) / LANES;
   machine->warp_count = machine->block_count * machine->warps_per_block;
-  machine->agent_capacity = machine->warp_count + (entry->uses_mbarriers ? machine->block_count * MAX_MBARRIERS : 0);
+  machine->warp_clocks = machine->warp_count * (entry->uses_proxy_fences ? 2 : 1);
+  machine->agent_capacity = machine->warp_clocks + (entry->uses_mbarriers ? machine->block_count * MAX_MBARRIERS : 0);
   machine->shared_end = entry->dynamic_start + machine->launch->shared_bytes;
   machine->module_data = sim_allocate(&machine->pool, module->data.count, 1);
   if (module->data.count) memcpy(machine->module_data, module->data.items, module->data.count);
@@ -111,7 +112,8 @@ static void start_warp(Warp *warp) {
 static void start_cluster(Machine *machine, uint64_t index) {
   const uint32_t *grid = machine->launch->grid;
   sim_forget_accesses(machine);
-  machine->agent_count = machine->live_warps = machine->warp_count;
+  machine->agent_count = machine->warp_clocks;
+  machine->live_warps = machine->warp_count;
   machine->cluster_phase = machine->cluster_arrived = machine->failed_polls = 0;
   for (uint32_t rank = 0; rank < machine->block_count; rank++) {
     Block *block = &machine->blocks[rank];

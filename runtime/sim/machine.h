@@ -35,6 +35,7 @@ typedef struct {
 
 // Happens-before is tracked with vector clocks. An agent is a warp, or an mbarrier standing for the copies that
 // complete on it. `clocks[a]` is a time before which everything that agent `a` did is ordered before what comes next.
+// In a kernel with proxy fences, `clocks[warp_count + a]` says the same of warp `a` with such a fence in between.
 struct Warp {
   uint8_t *banks[2]; // Registers and constants.
   const Op *op;      // The one being run.
@@ -106,7 +107,7 @@ struct Machine {
   Warp *warps;
   uint32_t block_count, warps_per_block, warp_count, live_warps;
   uint32_t shared_end;
-  uint32_t agent_count, agent_capacity;
+  uint32_t warp_clocks, agent_count, agent_capacity; // The mbarriers' clocks follow those of the warps.
   uint32_t birth;              // No clock of this cluster is earlier, and none of the last one as late.
   uint32_t *released;          // What fences and releasing writes have published.
   uint32_t cluster_phase;      // How many cluster barriers are complete.

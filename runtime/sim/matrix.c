@@ -191,6 +191,7 @@ static void read_core(Warp *warp, Descriptor matrix, bool transposed, uint32_t o
   for (uint32_t line = 0; line < 8; line++) {
     uint32_t address = chunk_address(matrix, transposed, outer, inner, line);
     Place place = sim_locate(warp, 0, (Access){SPACE_SHARED, address, CHUNK, CHUNK});
+    sim_require_proxy_fence(warp, 0, place.block, place.offset, CHUNK, false);
     sim_note_read(warp, place.block, place.offset, CHUNK, stamp);
     sim_hold(warp, QUEUE_MATRIX, 0, place.offset, CHUNK);
     memcpy(words + 4 * line, place.host, CHUNK);

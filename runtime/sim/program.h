@@ -211,7 +211,7 @@ struct SimEntry {
   uint32_t dynamic_start; // The shared address at which dynamic shared memory begins.
   uint32_t static_shared_bytes;
   uint32_t max_threads, required_threads, required_cluster; // 0 if not stated.
-  bool uses_mbarriers, reads_time;
+  bool uses_mbarriers, uses_proxy_fences, reads_time;
 };
 
 typedef struct {

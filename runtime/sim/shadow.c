@@ -17,6 +17,10 @@ INLINE int lane_of(Stamp stamp) {
   return (int)((stamp >> STAMP_LANE) % LANES);
 }
 
+INLINE const Op *op_of(const Machine *machine, Stamp stamp) {
+  return machine->entry->ops + (stamp >> STAMP_OP) % MAX_OPS;
+}
+
 INLINE uint32_t writer_bit(uint32_t agent) {
   return 1U << agent % 32;
 }
@@ -51,7 +55,7 @@ static _Noreturn void report(Warp *warp, uint32_t offset, Stamp now, bool writes
     if (other->block != warp->block) sim_say(result, " of block %u", other->block->id[0]);
     sim_say(result, " at ");
   }
-  sim_say_op(machine, machine->entry->ops + (earlier >> STAMP_OP) % MAX_OPS);
+  sim_say_op(machine, op_of(machine, earlier));
   sim_end_fault(warp, lane_of(now), asynchronous && !writes ? SIM_UNWRITTEN : SIM_RACE);
 }
 
@@ -190,6 +194,31 @@ void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes 
   }
 }
 
+// An access that is not ordered at all is left to be reported as a race.
+INLINE void require_fence_after(Warp *warp, uint32_t offset, Stamp now, Stamp earlier, const char *verb) {
+  const Machine *machine = warp->machine;
+  uint32_t agent = agent_of(earlier), time = time_of(earlier);
+  if (agent >= machine->warp_count || earlier & STAMP_COPIED || time < machine->birth) return;
+  if (machine->entry->uses_proxy_fences && time < warp->clocks[machine->warp_count + agent]) return;
+  if (!is_ordered(warp, earlier, now)) return;
+  SimResult *result = sim_begin_fault(warp);
+  sim_say(result, "race in shared memory at offset %u: no fence.proxy.async orders this after the %s by thread %u at ",
+          offset - SHARED_START, verb, machine->warps[agent].index * LANES + lane_of(earlier));
+  sim_say_op(machine, op_of(machine, earlier));
+  sim_end_fault(warp, lane_of(now), SIM_RACE);
+}
+
+void sim_require_proxy_fence(Warp *warp, int lane, Block *block, uint32_t offset, uint32_t size, bool writes) {
+  Stamp now = stamp_now(warp, lane);
+  for (uint32_t end = offset + size; offset < end; offset += 4) {
+    const Cell *word = &block->word_cells[offset / 4], *cells = word->split ? &block->byte_cells[offset] : word;
+    for (const Cell *cell = cells; cell < cells + (word->split ? 4 : 1); cell++) {
+      require_fence_after(warp, offset, now, cell->write, "write");
+      for (int i = 0; writes && i < 2; i++) require_fence_after(warp, offset, now, cell->reads[i], "read");
+    }
+  }
+}
+
 static void land_cell(Cell *cell, Stamp landed) {
   Stamp *stamps[] = {&cell->write, &cell->reads[0], &cell->reads[1]};
   for (size_t i = 0; i < COUNT_OF(stamps); i++)
@@ -199,7 +228,7 @@ static void land_cell(Cell *cell, Stamp landed) {
 void sim_land(Warp *warp, const Transfer *transfer) {
   Block *block = warp->block;
   Stamp landed = (Stamp)warp->now << STAMP_TIME | (Stamp)(transfer->op - warp->machine->entry->ops) << STAMP_OP |
-                 warp->agent << STAMP_AGENT | transfer->lane << STAMP_LANE;
+                 warp->agent << STAMP_AGENT | transfer->lane << STAMP_LANE | STAMP_COPIED;
   for (uint32_t offset = transfer->offset; offset < transfer->offset + transfer->size; offset += 4) {
     Cell *word = &block->word_cells[offset / 4];
     if (!word->split)

@@ -10,6 +10,7 @@ enum { STAMP_LANE = 3, STAMP_AGENT = 8, STAMP_OP = 19, STAMP_TIME = 38 };
 enum {
   STAMP_STRONG = 1,  // Atomic, relaxed or volatile. Two such accesses never race.
   STAMP_SEVERAL = 2, // Other lanes of the warp did the same.
+  STAMP_COPIED = 4,  // By an asynchronous instruction, which needs no proxy fence after its wait.
 };
 
 // The time of an asynchronous access that has not been waited for, which is ordered before nothing.
@@ -46,6 +47,9 @@ void sim_write_lanes(Warp *warp, const uint32_t *offsets, const uint8_t *data, u
 
 // For atomic updates of whole words. The caller changes the memory.
 void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask);
+
+// Comes before an access by a bulk copy or wgmma, which ordinary accesses only precede by way of a proxy fence.
+void sim_require_proxy_fence(Warp *warp, int lane, Block *block, uint32_t offset, uint32_t size, bool writes);
 
 // Turns the warp's accesses in flight into ordinary ones, made now.
 void sim_land(Warp *warp, const Transfer *transfer);

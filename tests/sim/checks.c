@@ -15,6 +15,7 @@ typedef struct {
 } Plant;
 
 #define SYNC "bar.sync 0;"
+#define PROXY "fence.proxy.async.shared::cta;"
 #define CLUSTER_SYNC "barrier.cluster.arrive; barrier.cluster.wait;"
 #define FILL "st.shared.u32 [%slot], %t;"
 #define CLEAR "st.shared.u32 [%slot], 0;" SYNC
@@ -27,6 +28,7 @@ typedef struct {
 #define SEND "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r1], %t, [%r3+512];"
 #define BULK_LOAD \
   "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 256, [%smem+512];"
+#define BULK_STORE "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256; cp.async.bulk.commit_group;"
 #define COPY "cp.async.ca.shared.global [%slot], [%in], 4; cp.async.commit_group;"
 #define WGMMA                                                                                            \
   "shr.u32 %r1, %smem, 4; cvt.u64.u32 %d1, %r1; or.b64 %d1, %d1, 0x80000; wgmma.fence.sync.aligned;"     \
@@ -147,12 +149,18 @@ static const Plant plants[] = {
                                                  "ld.shared::cluster.u32 %r2, [%r1+256];" CLUSTER_SYNC,
      SEND "st.shared.u32 [%slot+256], 1;", "st.shared.u32 [%slot+256], 1;" SEND, SIM_RACE, "race", 2,
      .or_status = SIM_UNWRITTEN},
-    {"source of a bulk store reused",
-     FILL SYNC FIRST
-     "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256; cp.async.bulk.commit_group; #" SYNC FILL,
-     "", "cp.async.bulk.wait_group.read 0;", SIM_RACE, "asynchronous read"},
-    {"operand of wgmma reused", FILL SYNC WGMMA "#" SYNC FILL, "", "wgmma.wait_group.sync.aligned 0;", SIM_RACE,
+    {"source of a bulk store reused", FILL PROXY SYNC FIRST BULK_STORE "#" SYNC FILL, "",
+     "cp.async.bulk.wait_group.read 0;", SIM_RACE, "asynchronous read"},
+    {"operand of wgmma reused", FILL PROXY SYNC WGMMA "#" SYNC FILL, "", "wgmma.wait_group.sync.aligned 0;", SIM_RACE,
      "asynchronous read"},
+    {"stores for wgmma without a proxy fence", FILL "#" SYNC WGMMA, "", PROXY, SIM_RACE, "no fence.proxy.async"},
+    {"proxy fence before the stores", "#" SYNC WGMMA, PROXY FILL, FILL PROXY, SIM_RACE, "after the write"},
+    {"proxy fence for global memory", FILL "fence.proxy.async#;" SYNC WGMMA, ".global", "", SIM_RACE, "no fence.proxy"},
+    {"one thread's proxy fence before the barrier", FIRST FILL "#" BULK_STORE, "@%p0 " PROXY SYNC, SYNC "@%p0 " PROXY,
+     SIM_RACE, "no fence.proxy.async"},
+    {"bulk copy over what was read",
+     MBARRIER(1) FILL PROXY SYNC "ld.shared.u32 %r1, [%slot]; #" SYNC EXPECT("256") BULK_LOAD WAIT, "", PROXY, SIM_RACE,
+     "no fence.proxy.async orders this after the read"},
 
     {"endless loop", "mov.u32 %r1, 0; again: add.u32 %r1, %r1, 2; setp.ne.u32 %p1, %r1, #; @%p1 bra again;", "101",
      "100", SIM_LIMIT, "instruction limit"},
