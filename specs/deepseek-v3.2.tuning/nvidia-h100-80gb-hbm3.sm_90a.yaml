@@ -41,20 +41,20 @@ kernels:
       - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
   - kernel: index_score
     rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: b21206d7edc5b941}
-      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 201d28eae2a312d9}
-      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: ce24dc717202a45b}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: ce24dc717202a45b}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: e3eb975d1dce06d0}
+      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 66b3bd9f0f8d8fd3}
+      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: 0420ee2ad344d4fd}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 0420ee2ad344d4fd}
   - kernel: index_score_live
     rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: 6ceee024e03ec9ba}
-      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 3f2792710e5315da}
-      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: 3e852d725ab7ad8e}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 3e852d725ab7ad8e}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: 8e6254bafa754b0d}
+      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 6287bffb033e2874}
+      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: a06be449dc7cab38}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: a06be449dc7cab38}
   - kernel: index_select
     rules:
-      - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: fcff5a0b49a614ae}
-      - {variant: cluster, sweep: {peers: 4, warps: 16}, source: fcff5a0b49a614ae}
+      - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}
+      - {variant: cluster, sweep: {peers: 4, warps: 16}, source: 3e9c2bb8a431deb0}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}

@@ -81,14 +81,14 @@ kernels:
       - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 4ec525b4d67cda0a}
   - kernel: index_score
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 80997f9fd6b23556}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: d62cf6062029b7e2}
   - kernel: index_score_live
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 38ac1e225be07bc9}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: c80173d0dda967bd}
   - kernel: index_select
     rules:
-      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 7777a7587a18b3fe}
-      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 7777a7587a18b3fe}
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: df3e3bcbf118834c}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: df3e3bcbf118834c}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}

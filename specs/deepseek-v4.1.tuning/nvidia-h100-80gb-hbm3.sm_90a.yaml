@@ -47,19 +47,19 @@ kernels:
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: d8a9cf9f87bc6aef}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: a7409878c44a705b}
   - kernel: index_score
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 1f5d4a3b4f9c91a4}
+      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: a3b78b05fc87b868}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 6b8451ac5221387a}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 7071ade32ab7518e}
   - kernel: index_score_live
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: dab07736dffde287}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: e884b83b7cc4a473}
   - kernel: index_publish
     rules:
       - {variant: every_block, source: 6cb89e27612c2b23}
@@ -74,8 +74,8 @@ kernels:
       - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 85860efa65c794c1}
   - kernel: index_select
     rules:
-      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 594d17cd48299c57}
-      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 594d17cd48299c57}
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 7fb823065af0ddf9}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 7fb823065af0ddf9}
   - kernel: mask
     rules:
       - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 3fe2dbc176b3c743}
