@@ -167,7 +167,11 @@ def test_no_copy_overtakes_the_reads_of_a_busy_ring(variant):
     kernel, arguments = built("index_score", "sm_90a", **V32), problem.arguments("cuda")
     arguments["page_table"] = arguments["page_table"].repeat(3, 1)
     expected = dense_scores(kernel, arguments, 40000, "tensor_cores_pages")
-    assert all(torch.equal(dense_scores(kernel, arguments, 40000, variant), expected) for _ in range(500))
+    ballast = torch.empty(2**28, dtype=torch.uint8, device="cuda")
+    for _ in range(200):
+        scores = torch.full_like(expected, POISON)
+        ballast.zero_()  # Stores are slowest when L2 is full of other writes.
+        assert torch.equal(kernel(**arguments, capacity=40000, scores=scores, variant=variant), expected)
 
 
 @pytest.mark.parametrize("scale_byte", [2, 3, 100, 128, 129, 200, 252])
