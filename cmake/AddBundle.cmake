@@ -1,7 +1,8 @@
 # tilecast_add_bundle(TARGET SPEC FILE [NAME PREFIX] [TARGETS sm_90a ...] [PTX_ONLY])
 #
 # Makes the static library TARGET, which embeds the bundle generated from the spec and links libtilecast. Its header is
-# PREFIX.h, where PREFIX defaults to TARGET. It is rebuilt when the spec, an operator, a template or tilecast changes.
+# PREFIX.h, where PREFIX defaults to TARGET. It is rebuilt when the spec, its tuning, an operator, a template or
+# tilecast changes.
 function(tilecast_add_bundle target)
   cmake_parse_arguments(PARSE_ARGV 1 bundle "PTX_ONLY" "SPEC;NAME" "TARGETS")
   if(NOT bundle_SPEC OR bundle_UNPARSED_ARGUMENTS)
@@ -31,9 +32,14 @@ function(tilecast_add_bundle target)
     set(source "${stem}.cpp")
   endif()
   file(MAKE_DIRECTORY "${folder}")
+  # The depfile cannot name a tuning file that comes later. This list is rewritten only when it changes.
+  get_filename_component(spec_folder "${spec}" DIRECTORY)
+  get_filename_component(spec_stem "${spec}" NAME_WLE)
+  file(GLOB tunings CONFIGURE_DEPENDS "${spec_folder}/${spec_stem}.tuning/*.yaml")
+  file(CONFIGURE OUTPUT "${stem}.tunings" CONTENT "@tunings@" @ONLY)
   add_custom_command(OUTPUT "${stem}.tcb"
                      COMMAND ${command} build "${spec}" -o "${stem}.tcb" --depfile "${stem}.d" --quiet ${options}
-                     DEPENDS "${spec}" ${command} DEPFILE "${stem}.d" VERBATIM)
+                     DEPENDS "${spec}" "${stem}.tunings" ${command} DEPFILE "${stem}.d" VERBATIM)
   add_custom_command(OUTPUT "${source}" "${stem}.h"
                      COMMAND ${command} embed "${stem}.tcb" -o "${source}" --header "${stem}.h"
                      DEPENDS "${stem}.tcb" VERBATIM)
