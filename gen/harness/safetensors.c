@@ -126,7 +126,7 @@ TensorFile parse_safetensors(Job *job, const Source *source) {
 }
 
 TensorFile read_safetensors(Job *job, const char *path) {
-  return parse_safetensors(job, read_source(job, path, LARGEST_FILE, NOWHERE));
+  return parse_safetensors(job, map_source(job, path, LARGEST_FILE, NOWHERE));
 }
 
 const StoredTensor *find_stored_tensor(const TensorFile *file, const char *name) {

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,6 +31,25 @@ Source *read_source(Job *job, const char *path, size_t limit, Location wanted_at
   if (expected > limit || text.size > limit) fail(job, wanted_at, "%s is over the limit of %zu bytes", path, limit);
   Source *source = NEW(job->arena, Source);
   *source = (Source){arena_string(job->arena, path), text.data, text.size};
+  return source;
+}
+
+static void unmap_source(void *mapped) {
+  const Source *source = mapped;
+  munmap((void *)source->text, source->size);
+}
+
+Source *map_source(Job *job, const char *path, size_t limit, Location wanted_at) {
+  struct stat status;
+  bool mappable = stat(path, &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size <= limit;
+  int file = mappable ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+  if (file < 0) return read_source(job, path, limit, wanted_at);
+  void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (bytes == MAP_FAILED) return read_source(job, path, limit, wanted_at);
+  Source *source = NEW(job->arena, Source);
+  *source = (Source){arena_string(job->arena, path), bytes, (size_t)status.st_size};
+  arena_defer(job->arena, unmap_source, source);
   return source;
 }
 

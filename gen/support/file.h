@@ -7,6 +7,9 @@
 // Reads a file of at most `limit` bytes. A failure is reported at `wanted_at`, the place that names the file.
 Source *read_source(Job *job, const char *path, size_t limit, Location wanted_at);
 
+// The same for a file that may be huge, whose bytes are only read when they are used. No zero follows them.
+Source *map_source(Job *job, const char *path, size_t limit, Location wanted_at);
+
 // Writes under a temporary name and renames, so that a failure or a kill leaves any old file whole.
 void write_file(Job *job, const char *path, const void *data, size_t size);
 

@@ -105,6 +105,13 @@ def test_spec(tmp_path, name):
     assert message in refusal("build", tmp_path / "spec.yaml", "-j", 1, "-o", tmp_path / "out.tcb")
 
 
+def test_a_huge_file_of_another_kind_is_no_tensor_file(tmp_path):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(4 << 30)
+    spec = write_spec(tmp_path, "affine", "width: 8")
+    assert "not a safetensors file" in refusal("check", spec, "--device", "sim", "--expect", tmp_path / "huge")
+
+
 @pytest.mark.parametrize("command", ["check --sweep", "tune"])
 def test_sweep(tmp_path, command):
     spec = write_spec(tmp_path, "planted", more=f"sweep: {{block: {WIDTHS}, unused: {WIDTHS}}}")
