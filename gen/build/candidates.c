@@ -46,15 +46,14 @@ static bool has_value(Constants values, Constant value) {
   return false;
 }
 
-// A word that names nothing is a string, if the operator's own values are strings.
+// A value is read as one of the operator's own kind. So a word that names nothing is a string, or "on" and "off".
 static Constant evaluate_axis_value(Job *job, const Expr *value, const ExprScope *scope, ConstantKind kind) {
-  if (kind == CONSTANT_STRING && value->kind == EXPR_NAME && !find_expr_symbol(scope, value->name))
-    return (Constant){CONSTANT_STRING, .string = value->name};
+  bool is_word = value->kind == EXPR_NAME && !find_expr_symbol(scope, value->name);
+  if (is_word && (kind == CONSTANT_STRING || kind == CONSTANT_BOOL))
+    return yaml_constant(job, &(Yaml){YAML_TEXT, value->where, value->name}, kind);
   Constant result = evaluate_expression(job, value, scope);
-  if (kind == CONSTANT_INTEGER && result.kind == CONSTANT_FLOAT) {
-    Yaml number = {YAML_TEXT, value->where, constant_text(job->arena, result)};
-    return yaml_constant(job, &number, CONSTANT_INTEGER);
-  }
+  if ((kind == CONSTANT_INTEGER && result.kind == CONSTANT_FLOAT) || (kind == CONSTANT_BOOL && result.kind != kind))
+    return yaml_constant(job, &(Yaml){YAML_TEXT, value->where, constant_text(job->arena, result)}, kind);
   return result;
 }
 

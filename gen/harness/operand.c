@@ -89,8 +89,8 @@ void add_operand(Job *job, Example *example, Operand operand) {
   operand.count = 1;
   for (int axis = 0; axis < operand.rank; axis++) {
     if (operand.shape[axis] < 0)
-      fail(job, place_of(example, operand.value), "axis %d of '%s' has the size %lld", axis, operand.name,
-           (long long)operand.shape[axis]);
+      fail(job, place_of(example, operand.value), "axis %d of '%s' has the size %lld in the shape {%s}", axis,
+           operand.name, (long long)operand.shape[axis], shape_text(job->arena, example->shape));
     operand.count = bounded(job, example, &operand, (__int128)operand.count * operand.shape[axis]);
   }
   choose_strides(job, example, &operand);

@@ -60,6 +60,7 @@ static Shapes read_combinations(Job *job, const Yaml *map, const ExprScope *cons
   YamlEntries entries = yaml_entries(job, map);
   FOR_EACH (entry, entries) {
     check_count(job, entries.count, MOST_VARIABLES, "variables", entry->key->where);
+    if (entry->value->kind == YAML_NULL) continue;
     const char *name = variable_name(job, entry->key, known);
     YamlList values = yaml_items(job, entry->value);
     if (!values.count) fail(job, entry->key->where, "'%s' needs at least one value", name);
@@ -67,7 +68,10 @@ static Shapes read_combinations(Job *job, const Yaml *map, const ExprScope *cons
     Shapes grown = {0};
     FOR_EACH (shape, shapes)
       FOR_EACH (value, values) {
-        int64_t integer = evaluate_integer(job, yaml_expression(job, *value), constants);
+        const Expr *size = yaml_expression(job, *value);
+        int64_t integer = size->kind == EXPR_CONSTANT && size->constant.kind == CONSTANT_FLOAT
+                              ? yaml_integer(job, *value, INT64_MIN, INT64_MAX)
+                              : evaluate_integer(job, size, constants);
         add_shape(job->arena, &grown, shape_with(job->arena, *shape, name, integer));
       }
     shapes = grown;

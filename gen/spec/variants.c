@@ -88,6 +88,7 @@ SweepAxes read_sweep(Job *job, const Yaml *node) {
   YamlEntries entries = yaml_entries(job, node);
   SweepAxes axes = {0};
   FOR_EACH (entry, entries) {
+    if (entry->value->kind == YAML_NULL) continue;
     SweepAxis axis = {yaml_name(job, entry->key), entry->key->where};
     YamlList values = yaml_items(job, entry->value);
     if (!values.count) fail(job, axis.where, "'%s' needs at least one value", axis.name);

@@ -14,8 +14,8 @@ static const struct {
 } DTYPES[DTYPE_COUNT] = {
     [DTYPE_BOOL] = {1, {"bool", "i1", "u1", "int1"}},
     [DTYPE_I8] = {1, {"i8", "int8"}},
-    [DTYPE_I16] = {2, {"i16", "int16"}},
-    [DTYPE_I32] = {4, {"i32", "int32"}},
+    [DTYPE_I16] = {2, {"i16", "int16", "torch.short"}},
+    [DTYPE_I32] = {4, {"i32", "int32", "torch.int"}},
     [DTYPE_I64] = {8, {"i64", "int64", "long"}},
     [DTYPE_U8] = {1, {"u8", "uint8"}},
     [DTYPE_U16] = {2, {"u16", "uint16"}},
@@ -25,7 +25,7 @@ static const struct {
     [DTYPE_E5M2] = {1, {"e5m2", "f8_e5m2", "fp8e5", "float8_e5m2", "float8e5"}},
     [DTYPE_F16] = {2, {"f16", "fp16", "float16", "half"}},
     [DTYPE_BF16] = {2, {"bf16", "bfloat16"}},
-    [DTYPE_F32] = {4, {"f32", "fp32", "float32"}},
+    [DTYPE_F32] = {4, {"f32", "fp32", "float32", "torch.float"}},
     [DTYPE_F64] = {8, {"f64", "fp64", "float64", "double"}},
 };
 
@@ -39,11 +39,12 @@ int dtype_bytes(DType dtype) {
 
 bool dtype_parse(const char *text, DType *dtype) {
   static const char *const MODULES[] = {"torch.", "tl.", "np.", "numpy."};
+  const char *whole = text; // A name such as "float" has another width in each module.
   for (size_t i = 0; i < sizeof MODULES / sizeof *MODULES; i++)
     if (strncasecmp(text, MODULES[i], strlen(MODULES[i])) == 0) text += strlen(MODULES[i]);
   for (DType each = 0; each < DTYPE_COUNT; each++)
     for (int i = 0; i < MOST_SPELLINGS && DTYPES[each].names[i]; i++)
-      if (strcasecmp(text, DTYPES[each].names[i]) == 0) {
+      if (strcasecmp(text, DTYPES[each].names[i]) == 0 || strcasecmp(whole, DTYPES[each].names[i]) == 0) {
         *dtype = each;
         return true;
       }
