@@ -183,13 +183,10 @@ HANDLER(convert_pair) {
   put(warp, op, 0, result, mask);
 }
 
-HANDLER(run_rounded) {
-  sim_with_rounding(op->inner, warp, op, mask);
-}
-
 static bool rounds(Op *op) {
   op->inner = op->run;
-  if (op->rounding != ROUND_NEAREST && !(op->flags & INTEGRAL) && bits_of(op->types[0]) >= 32) op->run = run_rounded;
+  if (op->rounding != ROUND_NEAREST && !(op->flags & INTEGRAL) && bits_of(op->types[0]) >= 32)
+    op->run = sim_run_rounded;
   return true;
 }
 

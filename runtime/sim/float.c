@@ -165,13 +165,9 @@ DOUBLE_HANDLER(minimum_double, extreme_double(a, b, false))
 DOUBLE_HANDLER(maximum_double, extreme_double(a, b, true))
 DOUBLE_HANDLER(copy_sign_double, copysign(b, a))
 
-HANDLER(run_rounded) {
-  sim_with_rounding(op->inner, warp, op, mask);
-}
-
 static bool rounds(Op *op) {
   op->inner = op->run;
-  if (op->rounding != ROUND_NEAREST) op->run = run_rounded;
+  if (op->rounding != ROUND_NEAREST) op->run = sim_run_rounded;
   return true;
 }
 

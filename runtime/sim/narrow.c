@@ -64,9 +64,9 @@ void sim_encode(const Op *op, Type type, float *restrict values, uint32_t *restr
   }
 }
 
-void sim_with_rounding(Handler *handler, Warp *warp, const Op *op, Lanes mask) {
+void sim_run_rounded(Warp *warp, const Op *op, Lanes mask) {
   static const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD, FE_TONEAREST};
-  Handler *volatile opaque = handler; // So that its arithmetic cannot be inlined and moved past the change of mode.
+  Handler *volatile opaque = op->inner; // So that its arithmetic cannot be inlined and moved past the change of mode.
   (void)fesetround(modes[op->rounding]);
   opaque(warp, op, mask);
   (void)fesetround(FE_TONEAREST);

@@ -105,7 +105,7 @@ void sim_decode(const uint32_t *words, Type type, int part, float *values);
 // Rounds to one element of `type`, in the low bits of `codes`, under the op's rounding, ftz, sat, relu and satfinite.
 // Clamps `values` on the way.
 void sim_encode(const Op *op, Type type, float *values, uint32_t *codes);
-// Runs `handler` with the host rounding as the op asks.
-void sim_with_rounding(Handler *handler, Warp *warp, const Op *op, Lanes mask);
+// Runs `op->inner` with the host rounding as the op asks.
+void sim_run_rounded(Warp *warp, const Op *op, Lanes mask);
 
 #endif
