@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from tilecast import _native
 from tilecast.dtypes import name_of_numbers
-from tilecast.errors import hint
+from tilecast.errors import ArgumentError, hint
 from tilecast.signature import Presence, Role, read_specialisation
 
 
@@ -137,7 +137,7 @@ _open: dict[tuple[int, str, str | None], Bundle] = {}
 def chosen_device(device: str | None) -> str:
     chosen = device or os.environ.get("TILECAST_DEVICE") or "cuda"
     if chosen not in ("cuda", "sim"):
-        raise ValueError(f"the device must be 'cuda' or 'sim', not {chosen!r}; each call runs on its tensors' GPU")
+        raise ArgumentError(f"the device must be 'cuda' or 'sim', not {chosen!r}; each call runs on its tensors' GPU")
     return chosen
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tilecast.bundle import Bundle, Kernel
+from tilecast.errors import ArgumentError
 
 DEFAULT_BUDGET = 256 << 20
 _SCORE_BYTES = 4
@@ -43,7 +44,7 @@ class Indexer:
 
     def __init__(self, bundle: Bundle, *, budget: int = DEFAULT_BUDGET) -> None:
         if budget <= 0:
-            raise ValueError(f"the budget must be a positive number of bytes, not {budget}")
+            raise ArgumentError(f"the budget must be a positive number of bytes, not {budget}")
         self.bundle, self.budget = bundle, budget
         self._score = getattr(bundle, "index_score_live", None) or bundle["index_score"]
         self._select = bundle["index_select"]
@@ -91,7 +92,7 @@ class Indexer:
             ("blocks", blocks),
         ):
             if tensor is not None and len(tensor) != rows:
-                raise ValueError(f"{name} has {len(tensor)} rows, but q has {rows}")
+                raise ArgumentError(f"{name} has {len(tensor)} rows, but q has {rows}")
         if blocks is None:
             score, held = self._score, _keys_held(keys, q)
             width = held if capacity is None else min(capacity, held)
@@ -132,7 +133,7 @@ def tail_rows(tensor: torch.Tensor, counts: Sequence[int], tails: int | Sequence
     """
     tails = [tails] * len(counts) if isinstance(tails, int) else tails
     if len(tails) != len(counts) or min((*counts, *tails), default=0) < 0 or sum(counts) != len(tensor):
-        raise ValueError(f"counts {list(counts)} and tails {list(tails)} do not describe {len(tensor)} rows")
+        raise ArgumentError(f"counts {list(counts)} and tails {list(tails)} do not describe {len(tensor)} rows")
     if not counts:
         return tensor
     parts = [part[max(len(part) - tail, 0) :] for part, tail in zip(tensor.split(list(counts)), tails, strict=True)]
@@ -173,7 +174,7 @@ def _keys_held(keys: Keys, q: torch.Tensor) -> int:
         key_bytes = head_dim + 4 if q.dtype == torch.float8_e4m3fn else head_dim // 2 + head_dim // 32
         return keys.page_table.shape[-1] * (keys.cache.shape[-1] // max(key_bytes, 1))
     if keys.slot_table is None:
-        raise ValueError("a paged cache needs requests, and page_table or slot_table")
+        raise ArgumentError("a paged cache needs requests, and page_table or slot_table")
     return _divide_up(keys.slot_table.shape[-1], max(keys.ratio, 1))
 
 

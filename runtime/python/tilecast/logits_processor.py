@@ -3,6 +3,7 @@
 import torch
 from transformers import LogitsProcessor
 
+from tilecast.errors import ArgumentError
 from tilecast.sampling import apply_top_k_top_p
 
 
@@ -16,11 +17,11 @@ class TopKTopPLogitsProcessor(LogitsProcessor):
 
     def __init__(self, top_k: int = 0, top_p: float = 1.0, temperature: float = 1.0) -> None:
         if not isinstance(top_k, int) or top_k < 0:
-            raise ValueError(f"top_k must be a positive integer, or 0 for none, not {top_k!r}")
+            raise ArgumentError(f"top_k must be a positive integer, or 0 for none, not {top_k!r}")
         if not 0 <= top_p <= 1:
-            raise ValueError(f"top_p must be from 0 to 1, not {top_p!r}")
+            raise ArgumentError(f"top_p must be from 0 to 1, not {top_p!r}")
         if not temperature > 0:
-            raise ValueError(f"temperature must be positive, not {temperature!r}")
+            raise ArgumentError(f"temperature must be positive, not {temperature!r}")
         self.top_k, self.top_p, self.temperature = top_k, top_p, temperature
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:

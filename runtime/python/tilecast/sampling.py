@@ -3,6 +3,7 @@
 import torch
 
 from tilecast.bundle import chosen_device
+from tilecast.errors import ArgumentError
 from tilecast.specialise import kernel
 
 _KERNEL_DTYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
@@ -25,9 +26,9 @@ def apply_top_k_top_p(
     its kernel, through the cache. Tensors that no kernel takes, such as those on the CPU, are sorted by PyTorch.
     """
     if logits.ndim != 2 or not logits.is_floating_point():
-        raise ValueError(f"logits must be floats of shape [rows, vocab], not {logits.dtype} of {list(logits.shape)}")
+        raise ArgumentError(f"logits must be floats of shape [rows, vocab], not {logits.dtype} of {list(logits.shape)}")
     if ties not in ("first", "all"):
-        raise ValueError(f"ties must be 'first' or 'all', not {ties!r}")
+        raise ArgumentError(f"ties must be 'first' or 'all', not {ties!r}")
     vocab = logits.shape[1]
     if k is not None and k.dtype != torch.int32:
         k = k.long().clamp(0, vocab)  # So that a huge k stays off in 32 bits.
@@ -49,7 +50,7 @@ def _per_row(name: str, values: torch.Tensor | None, logits: torch.Tensor, dtype
     if values is None:
         return None
     if values.shape != logits.shape[:1]:
-        raise ValueError(f"{name} must have shape [{len(logits)}], an entry for each row, not {list(values.shape)}")
+        raise ArgumentError(f"{name} must have shape [{len(logits)}], an entry for each row, not {list(values.shape)}")
     if values.dtype != dtype or values.device != logits.device:
         values = values.to(logits.device, dtype)
     return values.contiguous()

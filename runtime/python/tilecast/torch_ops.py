@@ -11,6 +11,7 @@ import torch
 from tilecast import shapes
 from tilecast.bundle import Bundle, Kernel
 from tilecast.dtypes import BY_NAME
+from tilecast.errors import ArgumentError
 from tilecast.signature import Argument, Kind, Presence, Role
 from tilecast.specialise import built_kernel
 
@@ -35,7 +36,7 @@ def register(bundle: Bundle, namespace: str | None = None) -> Any:
                 _Operator(kernel).define(library, namespace)
             _libraries[namespace] = (bundle, library)
         elif _libraries[namespace][0] is not bundle:
-            raise ValueError(f"torch.ops.{namespace} already holds the kernels of {_libraries[namespace][0].path}")
+            raise ArgumentError(f"torch.ops.{namespace} already holds the kernels of {_libraries[namespace][0].path}")
     return getattr(torch.ops, namespace)
 
 

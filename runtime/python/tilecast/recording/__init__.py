@@ -23,7 +23,7 @@ from typing import Any
 
 import torch
 
-from tilecast.errors import Error
+from tilecast.errors import ArgumentError, Error
 from tilecast.recording import hooks, samples
 from tilecast.recording.launch import Launch, UnrecordableError, describe
 from tilecast.recording.operator import Operator
@@ -149,5 +149,5 @@ def capture(
     `module.name` must contain.
     """
     if samples < 1:
-        raise ValueError(f"samples must be at least 1, not {samples}")
+        raise ArgumentError(f"samples must be at least 1, not {samples}")
     return Capture(Path(folder).absolute(), samples, sample_bytes, only)
