@@ -41,16 +41,16 @@ kernels:
       - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
   - kernel: index_score
     rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: e3eb975d1dce06d0}
-      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 66b3bd9f0f8d8fd3}
-      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: 0420ee2ad344d4fd}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 0420ee2ad344d4fd}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: 317294804a7f48f3}
+      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: 44b19ab992b9dccd}
+      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: 44b19ab992b9dccd}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 579b61f3a90ff2e5}
   - kernel: index_score_live
     rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true}, source: 8e6254bafa754b0d}
-      - {variant: whole_pages_many, sweep: {warpgroups: 3, stages: 2, streaming: true}, source: 6287bffb033e2874}
-      - {when: "rows <= 256", variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 8, streaming: false}, source: a06be449dc7cab38}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: a06be449dc7cab38}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: f274c117259d0470}
+      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: 5564c69f5ca2ad4e}
+      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: 5564c69f5ca2ad4e}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 7aa8b2cb4a002d60}
   - kernel: index_select
     rules:
       - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}

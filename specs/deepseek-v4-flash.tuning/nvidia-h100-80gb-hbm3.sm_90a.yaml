@@ -81,10 +81,10 @@ kernels:
       - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 4ec525b4d67cda0a}
   - kernel: index_score
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: d62cf6062029b7e2}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: f7885321f62c373e}
   - kernel: index_score_live
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: c80173d0dda967bd}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: bb6136f7f19b39f1}
   - kernel: index_select
     rules:
       - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: df3e3bcbf118834c}

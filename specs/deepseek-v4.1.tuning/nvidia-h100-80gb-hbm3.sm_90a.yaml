@@ -47,31 +47,31 @@ kernels:
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: a7409878c44a705b}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 632beb389d4d7997}
   - kernel: index_score
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: a3b78b05fc87b868}
+      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: af8930ffbc64991c}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 7071ade32ab7518e}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 5995799c4c5a4d02}
   - kernel: index_score_live
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: e884b83b7cc4a473}
+      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: d8bad83b833d003f}
   - kernel: index_publish
     rules:
       - {variant: every_block, source: 6cb89e27612c2b23}
   - kernel: index_score_candidates
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, streaming: false}, source: 0ef2b5542c3ceb12}
-      - {when: "rows <= 288", variant: tensor_cores_pages, sweep: {warps: 4, depth: 4, streaming: true}, source: 0ef2b5542c3ceb12}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, streaming: false}, source: 20977360a74b88ac}
+      - {when: "rows <= 288", variant: tensor_cores_pages, sweep: {warps: 4, depth: 4, streaming: true}, source: 20977360a74b88ac}
   - kernel: index_score_candidates
     specialisation: "cache_format=bf16"
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 85860efa65c794c1}
+      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 20689c8a2daa98a7}
   - kernel: index_select
     rules:
       - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 7fb823065af0ddf9}

@@ -21,12 +21,19 @@ variants:
       and capacity <= 2**26 and rows <= min(32 if few else 256, 3 * num_requests)
     define:
       few: size == 'few'
-      group: clamp((220 * 1024 - (0 if few else 4 * burst) - warps * 640 - warpgroups * stages * 64 * 132) // (heads * (head_dim + 4)), 1, 8)
       warps: 4 * warpgroups + 1
+      # The rest of shared memory is the ring, the scores of a burst, and the schedule's five words a thread.
+      query_bytes: 220 * 1024 - warpgroups * stages * 64 * (head_dim + 4) - 4 * burst - warps * 640
+      group: clamp(query_bytes // (heads * (head_dim + 4)), 1, 8)
       workers: min(max(multiprocessors, rows if few else 1), rows * (cdiv(capacity, 64) + 1))
       row_blocks: workers // max(rows, 1)
     launch: {kernel: paged.tl:score, grid: workers, num_warps: warps, min_blocks: 1}
-    sweep: {warpgroups: [4, 3], stages: [2, 3, 4], streaming: [true, false], in_flight: [16, 4], burst: [16384, 0]}
+    sweep:
+      warpgroups: [4, 3]
+      stages: [2, 3]
+      streaming: [few, not few]
+      burst: [0 if few else 16384, 0 if few else 4096]
+    constraints: [few or burst >= 64 * group]  # A burst holds a run for each row of a team.
   - name: tensor_cores
     each: {table: ["'pages'", "'slots'"]}
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
@@ -43,7 +50,12 @@ variants:
       workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * (cdiv(capacity, 64 * warps) + 1))
       # With more registers, ptxas gives every tile its own accumulators and puts off their sums.
       registers: 200 if fp8 and pairs else 0
-    launch: {kernel: dense.tl:score, grid: [workers, slabs], num_warps: warps, min_blocks: occupancy, max_registers: registers}
+    launch:
+      kernel: dense.tl:score
+      grid: [workers, slabs]
+      num_warps: warps
+      min_blocks: occupancy
+      max_registers: registers
     sweep:
       warps: [8, 4, 12]
       depth: [2, 4, 1]

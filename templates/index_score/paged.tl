@@ -1,4 +1,7 @@
-"""Scores whole contexts of FP8 keys, a page at a time."""
+"""Scores whole contexts of FP8 keys that lie in whole pages.
+
+With few rows the time to the first key counts, so a block serves one team. With more, it takes a share of all teams.
+"""
 
 from collections import namedtuple
 
@@ -7,7 +10,7 @@ import tilecast.language as tc
 
 from lib.indexer.addressing import Addressing, divide
 from lib.indexer.cache import open_cache
-from lib.indexer.fragments import allocate_queries, copy_queries, finish_staging
+from lib.indexer.fragments import allocate_queries, copy_queries, finish_staging, l2_policy
 from lib.indexer.lookup import Span
 from lib.indexer.stream import Team
 from lib.scan import LANES
@@ -16,8 +19,13 @@ from .ring import RUN_KEYS, allocate_ring, feed, look_up_runs, open_ring, score_
 from .schedule import fill_tails, plan, read_team, take_seat, warp_rows
 
 SEATED, SCORERS = 1, 2  # Barriers: of the whole block, and of the scoring warps.
+STORE_WITH_POLICY = "@$3 st.global.L2::cache_hint.f32 [$0], $1, $2;"
 
 Call = namedtuple("Call", ["q", "q_stride0", "q_stride1", "weights", "weights_stride", "scores", "scores_stride"])
+
+
+def scoring_threads():
+    return scoring_warps() * LANES
 
 
 @tc.thread
@@ -26,28 +34,36 @@ def open_team(call, queries, row, size, lengths):
     q, weights = call.q + row * call.q_stride0, call.weights + row * call.weights_stride
     copy_queries(queries, size, q, call.q_stride0, call.q_stride1, weights, call.weights_stride, scoring_warps())
     finish_staging(queries)
-    tc.barrier(SCORERS, scoring_warps() * LANES)
+    tc.barrier(SCORERS, scoring_threads())
     return Team(call.scores + row * call.scores_stride, call.scores_stride, size, lengths + row, False)
 
 
 @tc.thread
+def store_burst(team, gathering, span):
+    """From shared memory. The scores stay in L2 for as long as they can, since selection reads them next."""
+    for row in tl.range(team.size, loop_unroll_factor=1):
+        end = tl.minimum(span.end, tl.load(team.ends + row))
+        for start in tl.range(span.first, end, 4 * scoring_threads(), loop_unroll_factor=1):
+            columns = start + tc.thread_id() + tl.arange(0, 4) * scoring_threads()
+            values = tl.load(gathering.scores + row * gathering.stride + columns, columns < end)
+            policy = l2_policy("last")
+            for i in tl.static_range(4):
+                target = team.scores + row * team.stride + columns[i]
+                tc.asm(STORE_WITH_POLICY, None, target, values[i], policy, columns[i] < end)
+
+
+@tc.thread
 def score_in_bursts(ring, queries, span, turn, team, warp, BURST: tl.constexpr):
-    """Gathers up to BURST scores in shared memory before it stores them. Memory takes longer over many small writes
-    among the reads."""
-    THREADS: tl.constexpr = scoring_warps() * LANES
-    gathered, width = tc.shared(tl.float32, BURST), divide(tl.to_tensor(BURST // RUN_KEYS), team.size.to(tl.uint32)) * RUN_KEYS
+    """Gathers up to BURST scores before it stores them. Many small writes among its reads slow the memory down."""
+    gathered = tc.shared(tl.float32, BURST)
+    width = divide(tl.to_tensor(BURST // RUN_KEYS), team.size.to(tl.uint32)) * RUN_KEYS
     for first in tl.range(span.first, span.end, width, loop_unroll_factor=1):
         part = span._replace(first=first, end=tl.minimum(first + width, span.end))
         gathering = team._replace(scores=gathered - first, stride=width)
         score_runs(ring, queries, part, turn + divide(first - span.first, RUN_KEYS), gathering, warp, False)
-        tc.barrier(SCORERS, THREADS)
-        for row in tl.range(team.size, loop_unroll_factor=1):
-            end = tl.minimum(part.end, tl.load(team.ends + row))
-            for start in tl.range(first, end, 4 * THREADS, loop_unroll_factor=1):
-                columns = start + tc.thread_id() + tl.arange(0, 4) * THREADS
-                values = tl.load(gathering.scores + row * width + columns, columns < end)
-                tl.store(team.scores + row * team.stride + columns, values, columns < end)
-        tc.barrier(SCORERS, THREADS)
+        tc.barrier(SCORERS, scoring_threads())
+        store_burst(team, gathering, part)
+        tc.barrier(SCORERS, scoring_threads())
 
 
 @tc.thread
@@ -87,11 +103,7 @@ def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, 
                 feed(ring, keys, addressing, span, turn, look_up_runs(addressing, span, span.first))
             else:
                 team = open_team(call, queries, row, size, schedule.lengths)
-                if BURST:
-                    score_in_bursts(ring, queries, span, turn, team, warp, BURST)
-                else:
-                    score_runs(ring, queries, span, turn, team, warp, False)
-                    tc.barrier(SCORERS, scoring_warps() * LANES)
+                score_in_bursts(ring, queries, span, turn, team, warp, BURST)
             turn += tl.cdiv(span.end - span.first, RUN_KEYS)
     return schedule.lengths
 
@@ -100,16 +112,15 @@ def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, 
 def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, table_stride,
     table_rows, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, row_blocks,
-    HEADS: tl.constexpr,
-    HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, FILL_TAIL: tl.constexpr, FEW: tl.constexpr, GROUP: tl.constexpr,
-    STAGES: tl.constexpr, IN_FLIGHT: tl.constexpr, BURST: tl.constexpr, STREAMING: tl.constexpr,
+    HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, FILL_TAIL: tl.constexpr, FEW: tl.constexpr,
+    GROUP: tl.constexpr, STAGES: tl.constexpr, BURST: tl.constexpr, STREAMING: tl.constexpr,
 ):
     call = Call(q, q_stride0, q_stride1, weights, weights_stride0, scores, scores_stride0)
     keys = open_cache(cache, cache_stride, "fp8", HEAD_DIM, PAGE_SIZE, STREAMING)
     addressing = Addressing(page_table, None, table_stride, table_rows, 1, slot_count, PAGE_SIZE)
     queries = allocate_queries(GROUP, "fp8", HEADS, "f32", True)
     count, most, warp = rows.to(tl.int32), tl.minimum(max_length, capacity), tc.shuffle(tc.warp_id(), 0)
-    work = (call, allocate_ring(STAGES, IN_FLIGHT), keys, addressing, queries, requests, lengths, most, count, warp, GROUP)
+    work = (call, allocate_ring(STAGES), keys, addressing, queries, requests, lengths, most, count, warp, GROUP)
     clamped = serve_one_team(*work, row_blocks.to(tl.int32)) if FEW else serve_share(*work, BURST)
     if FILL_TAIL:
         fill_tails(clamped, scores, scores_stride0, count, capacity.to(tl.int32))

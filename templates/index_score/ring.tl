@@ -11,7 +11,7 @@ import tilecast.language as tc
 
 from lib.indexer.addressing import divide, entry_to_slot, read_entry, remainder
 from lib.indexer.cache import locate
-from lib.indexer.fragments import LINE_BYTES, TILE_KEYS, streaming_policy
+from lib.indexer.fragments import LINE_BYTES, TILE_KEYS, l2_policy
 from lib.indexer.stream import Tile, score_team
 from lib.scan import LANES
 
@@ -23,8 +23,8 @@ COPY_WITH_POLICY = (
 )
 
 # For each of SIZE buffers: its run, that run's first slot or -1, and mbarriers that say when it is filled and read.
-# The block's n-th run, counted over all its spans, is its `turn` n. At most IN_FLIGHT are on their way at once.
-Ring = namedtuple("Ring", ["runs", "slots", "filled", "read", "SIZE", "IN_FLIGHT"])
+# The block's n-th run, counted over all its spans, is its `turn` n.
+Ring = namedtuple("Ring", ["runs", "slots", "filled", "read", "SIZE"])
 
 
 def scoring_warps():
@@ -36,11 +36,11 @@ def warpgroups():
 
 
 @tc.thread
-def allocate_ring(STAGES: tl.constexpr, IN_FLIGHT: tl.constexpr):
+def allocate_ring(STAGES: tl.constexpr):
     """With STAGES buffers for each warpgroup."""
     SIZE: tl.constexpr = warpgroups() * STAGES
     runs, slots = tc.shared(tl.uint8, SIZE * RUN_BYTES, align=128), tc.shared(tl.int32, SIZE)
-    return Ring(runs, slots, tc.shared(tl.uint64, SIZE), tc.shared(tl.uint64, SIZE), SIZE, IN_FLIGHT)
+    return Ring(runs, slots, tc.shared(tl.uint64, SIZE), tc.shared(tl.uint64, SIZE), SIZE)
 
 
 @tc.thread
@@ -63,7 +63,7 @@ def look_up_runs(addressing, span, first):
 @tc.thread
 def copy_keys(cache, to, source, bytes: tl.constexpr, filled):
     if cache.STREAMING:
-        tc.asm(COPY_WITH_POLICY, None, to, source, bytes, filled, streaming_policy())
+        tc.asm(COPY_WITH_POLICY, None, to, source, bytes, filled, l2_policy("first"))
     else:
         tc.copy_bulk(to, source, tl.to_tensor(bytes), filled)
 
@@ -85,14 +85,6 @@ def wait_for_turn(ring, barriers, turn):
 
 
 @tc.thread
-def wait_for_room(ring, turn):
-    if turn >= ring.SIZE:
-        wait_for_turn(ring, ring.read, turn - ring.SIZE)
-    if ring.IN_FLIGHT < ring.SIZE:
-        wait_for_turn(ring, ring.filled, turn - ring.IN_FLIGHT)
-
-
-@tc.thread
 def feed(ring, cache, addressing, span, turn, entries):
     """The feeder's work for a span. `entries` are those of its first runs."""
     first, turn = span.first, turn + tc.lane_id()
@@ -102,8 +94,8 @@ def feed(ring, cache, addressing, span, turn, entries):
         start, first = first, first + LANES * span.step
         while start < tl.minimum(first, span.end):
             if start == own_start:
-                if turn >= min(ring.SIZE, ring.IN_FLIGHT):
-                    wait_for_room(ring, turn)
+                if turn >= ring.SIZE:
+                    wait_for_turn(ring, ring.read, turn - ring.SIZE)
                 fetch_run(ring, cache, buffer, slot)
             tc.sync_warp()
             start += span.step

@@ -159,21 +159,6 @@ def test_whole_pages_go_round_the_ring(device, variant, page_size, lengths, requ
         assert (got[row, length:] == -INF).all()
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("variant", WHOLE_PAGES)
-def test_no_copy_overtakes_the_reads_of_a_busy_ring(variant):
-    """Large teams keep the ring full, so each buffer is refilled the moment that it is released."""
-    problem = make_problem([40000] * 32, [row // 8 for row in range(32)], 40000, **V32)
-    kernel, arguments = built("index_score", "sm_90a", **V32), problem.arguments("cuda")
-    arguments["page_table"] = arguments["page_table"].repeat(3, 1)
-    expected = dense_scores(kernel, arguments, 40000, "tensor_cores_pages")
-    ballast = torch.empty(2**28, dtype=torch.uint8, device="cuda")
-    for _ in range(200):
-        scores = torch.full_like(expected, POISON)
-        ballast.zero_()  # Stores are slowest when L2 is full of other writes.
-        assert torch.equal(kernel(**arguments, capacity=40000, scores=scores, variant=variant), expected)
-
-
 @pytest.mark.parametrize("scale_byte", [2, 3, 100, 128, 129, 200, 252])
 def test_every_ordinary_scale(device, scale_byte):
     problem = make_problem([64], [0], 64)

@@ -64,15 +64,15 @@ def load_vector(p):
 
 
 @tc.thread
-def streaming_policy():
-    """A policy for L2 under which the stream of keys does not push out the tables and the scores."""
-    return tc.asm("createpolicy.fractional.L2::evict_first.b64 $0, 1.0;", tl.uint64, pure=True)
+def l2_policy(LEAVES: tl.constexpr):
+    """For lines that are the "first" or the "last" to leave L2. Streamed keys must not push out tables and scores."""
+    return tc.asm(f"createpolicy.fractional.L2::evict_{LEAVES}.b64 $0, 1.0;", tl.uint64, pure=True)
 
 
 @tc.thread
 def load_key(p, STREAMING: tl.constexpr):
     if STREAMING:
-        return tc.asm("ld.global.ca.L2::cache_hint.v4.u32 $0, [$1], $2;", (tl.uint32, 4), p, streaming_policy())
+        return tc.asm("ld.global.ca.L2::cache_hint.v4.u32 $0, [$1], $2;", (tl.uint32, 4), p, l2_policy("first"))
     else:
         return load_vector(p)
 
