@@ -70,7 +70,18 @@ static Barrier *arrive(Warp *warp, const Op *op, int slot, bool counted, Lanes m
   return barrier;
 }
 
+// An aligned barrier promises that all who wait stand at one instruction.
+static void check_alignment(Warp *warp, const Barrier *barrier) {
+  if (!barrier->waiting) return;
+  const Op *other = warp->block->warps[first_lane(barrier->waiting)].op;
+  if (other == warp->op || (other->flow == FLOW_ANY_COPY && warp->op->flow == FLOW_ANY_COPY)) return;
+  sim_say(sim_begin_fault(warp), "warps meet at this aligned barrier from different branches; another waits at ");
+  sim_say_op(warp->machine, other);
+  sim_end_fault(warp, first_lane(warp->live), SIM_ILLEGAL);
+}
+
 static void wait_at(Warp *warp, Barrier *barrier) {
+  check_alignment(warp, barrier);
   barrier->waiting |= 1U << warp->index;
   warp->state = WARP_AT_BARRIER;
   warp->yields = true;

@@ -152,15 +152,16 @@ def sync_warp(mask=ALL_LANES):
 
 @triton.jit
 def barrier(id=0, threads=None):
+    """Without `threads`, every warp must come to this same call. With it, warps may meet from different branches."""
     if threads is None:
         tc.asm("bar.sync $0;", None, id)
     else:
-        tc.asm("bar.sync $0, $1;", None, id, threads)
+        tc.asm("barrier.sync $0, $1;", None, id, threads)
 
 
 @triton.jit
 def barrier_arrive(id, threads):
-    tc.asm("bar.arrive $0, $1;", None, id, threads)
+    tc.asm("barrier.arrive $0, $1;", None, id, threads)
 
 
 @triton.jit
