@@ -41,15 +41,15 @@ kernels:
       - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
   - kernel: index_score
     rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: 317294804a7f48f3}
-      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: 44b19ab992b9dccd}
-      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: 44b19ab992b9dccd}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: 277f30455710c10c}
+      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: f642e60a62681277}
+      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: f642e60a62681277}
       - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 579b61f3a90ff2e5}
   - kernel: index_score_live
     rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: f274c117259d0470}
-      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: 5564c69f5ca2ad4e}
-      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: 5564c69f5ca2ad4e}
+      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: 0b9fa0e8348f3be1}
+      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: d3f156f3c338bea0}
+      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: d3f156f3c338bea0}
       - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 7aa8b2cb4a002d60}
   - kernel: index_select
     rules:

@@ -49,7 +49,7 @@ def open_ring(ring, warp):
     if warp < warpgroups() and tc.lane_id() == 0:  # The lanes of a warp could only do this one after another.
         for first in tl.static_range(0, ring.SIZE, warpgroups()):
             tc.mbarrier_init(ring.filled + first + warp, 1)
-            tc.mbarrier_init(ring.read + first + warp, GROUP_WARPS)
+            tc.mbarrier_init(ring.read + first + warp, GROUP_WARPS * LANES)
         tc.fence_async()
 
 
@@ -119,9 +119,7 @@ def read_tile(keys):
 def release(ring, buffer):
     """Without the fence the next copy can overtake the warp's reads, which are slow while tensor cores are busy."""
     tc.fence_async()
-    tc.sync_warp()
-    if tc.lane_id() == 0:
-        tc.mbarrier_arrive(ring.read + buffer)
+    tc.mbarrier_arrive(ring.read + buffer)
 
 
 @tc.thread
