@@ -61,6 +61,13 @@ def _host(_options: argparse.Namespace) -> int:
     return 0
 
 
+def _generator(_options: argparse.Namespace) -> int:
+    from bench.generator import markdown
+
+    print(markdown())
+    return 0
+
+
 def _write(results: dict[str, Any], folder: Path) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
@@ -100,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (run, merge):
         command.add_argument("-o", "--output", type=Path, default=Path("build/bench"), help="default: %(default)s")
     commands.add_parser("host", help="time a call from Python").set_defaults(action=_host)
+    commands.add_parser("generator", help="time builds of growing size").set_defaults(action=_generator)
     return parser
 
 

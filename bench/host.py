@@ -62,6 +62,7 @@ def _calls() -> dict[str, Callable[[], Any]]:
     try:
         nothing = import_tvm_ffi().get_global_func("testing.nop")
         warp = sglang.RELEASE.load("kernels.ops.moe.moe_route_warp").moe_route_warp
+        warp(logits, bias, 8)  # It loads its compiled code now.
     except MissingPeerError:
         return calls
     return calls | {

@@ -115,7 +115,9 @@ def _plot_table(axes: Any, table: dict[str, Any]) -> None:
         marker = "_" if name == "floor" else "os^v"[seen.count(colour) % 4]
         seen.append(colour)
         times = [cell.get("microseconds", math.nan) for cell in cells]
-        axes.plot(times, label=name, color=colour, linestyle=line if ordered else "", marker=marker, markersize=5)
+        aside = 0 if ordered else 0.08 * (len(seen) - (len(table["rows"]) + 1) / 2)  # So that no point hides another.
+        style = {"color": colour, "linestyle": line if ordered else "", "marker": marker, "markersize": 5}
+        axes.plot([column + aside for column in range(len(times))], times, label=name, **style)
     axes.set_xticks(range(len(table["shapes"])), map(str, table["shapes"]), rotation=0 if ordered else 25, fontsize=8)
     axes.set(xlabel=table["axis"], yscale="log")
     _label_times(axes)
