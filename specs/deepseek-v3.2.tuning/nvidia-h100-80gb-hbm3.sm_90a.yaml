@@ -44,13 +44,13 @@ kernels:
       - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: 277f30455710c10c}
       - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: f642e60a62681277}
       - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: f642e60a62681277}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 579b61f3a90ff2e5}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: c00d8bd03632c1f6}
   - kernel: index_score_live
     rules:
       - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: 0b9fa0e8348f3be1}
       - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: d3f156f3c338bea0}
       - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: d3f156f3c338bea0}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: 7aa8b2cb4a002d60}
+      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: ada1a0a7aed014e9}
   - kernel: index_select
     rules:
       - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}

@@ -1,7 +1,7 @@
 """The stream of FP8 keys that lie in whole pages, for teams of few rows, where memory bounds the time.
 
-A run is 64 neighbouring keys with their scales. The block's last warp, the feeder, copies runs into a ring of buffers in
-shared memory. The warpgroups before it take turns, and score each run as soon as it has come, as a tile for each warp.
+A run is 64 neighbouring keys with their scales. The block's last warp, the feeder, copies runs into a ring of buffers
+in shared memory. The warpgroups before it take turns, and score each run as soon as it has come, a tile for each warp.
 """
 
 from collections import namedtuple

@@ -131,20 +131,27 @@ def test_fp8_scores_have_the_same_bits_in_every_launch(device):
     assert torch.equal(built("index_score_candidates", "sm_90a", **V32)(**arguments, blocks=blocks), expected)
 
 
-@pytest.mark.parametrize(
-    ("variant", "page_size", "lengths", "requests"),
-    [
-        ("whole_pages_few", 64, [290000, 0, 700, 65], [0, 1, 2, 2]),
-        ("whole_pages_few", 128, [0] * 21 + [3000 - 64 * row for row in range(11)], [*range(21)] + [21] * 11),
-        ("whole_pages_many", 192, [row * 997 % 9000 for row in range(100)], [row * 2 // 3 for row in range(100)]),
-    ],
-    ids=["a long row", "a full warp of rows", "several teams a block"],
-)
-def test_whole_pages_go_round_the_ring(device, variant, page_size, lengths, requests):
+RINGS = {
+    "a long row": ("whole_pages_few", {}, 64, [290000, 0, 700, 65], [0, 1, 2, 2]),
+    "even rows": ("whole_pages_few", {"warpgroups": 3}, 64, [9000, 8999, 8900, 9000, 9001], [0, 0, 1, 2, 2]),
+    "32 rows": ("whole_pages_few", {}, 128, [0] * 21 + [*range(3000, 2300, -64)], [*range(21)] + [21] * 11),
+    "several teams and bursts a block": (
+        "whole_pages_many",
+        {"warpgroups": 3, "burst": 640},
+        192,
+        [row * 997 % 9000 for row in range(100)],
+        [row * 2 // 3 for row in range(100)],
+    ),
+}
+
+
+@pytest.mark.parametrize(("variant", "sweep", "page_size", "lengths", "requests"), RINGS.values(), ids=RINGS)
+def test_whole_pages_go_round_the_ring(device, variant, sweep, page_size, lengths, requests):
     """The contexts repeat a few pages, whose scores the general variant gives."""
     constants, keys = {"cache_format": "fp8", "heads": 8, "page_size": page_size}, 3 * page_size
     problem = make_problem([keys] * len(lengths), [0] * len(lengths), keys, **constants)
-    kernel, arguments = built("index_score", "sm_90a", **constants), problem.arguments(device)
+    spec = {"kernels": {"index_score": {"with": constants, "sweep": sweep}}}
+    kernel, arguments = tilecast.build(spec, targets=[built_target("sm_90a")]).index_score, problem.arguments(device)
     known = dense_scores(kernel, arguments, keys, "tensor_cores_pages").cpu().view(len(lengths), 3, page_size)
     oracle.check_scores(problem, 0, range(keys), known[0].flatten(), oracle.bound(constants))
 

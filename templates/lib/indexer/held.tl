@@ -40,7 +40,7 @@ def take_fragments(buffer):
     tc.sync_warp()
     key, half = tc.lane_id() % TILE_KEYS, tc.lane_id() // TILE_KEYS
     lines = [buffer + swizzled(key, chunk + half) for chunk in range(0, KEY_CHUNKS, 2)]
-    fragments = [tc.tile([tc.ldmatrix(line + tile * TILE_KEYS * LINE_BYTES) for line in lines]) for tile in range(TILES)]
+    fragments = [tc.tile([tc.ldmatrix(line + i * TILE_KEYS * LINE_BYTES) for line in lines]) for i in range(TILES)]
     tc.sync_warp()
     return fragments
 
