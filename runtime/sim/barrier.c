@@ -74,7 +74,7 @@ static Barrier *arrive(Warp *warp, const Op *op, int slot, bool counted, Lanes m
 static void check_alignment(Warp *warp, const Barrier *barrier) {
   if (!barrier->waiting) return;
   const Op *other = warp->block->warps[first_lane(barrier->waiting)].op;
-  if (other == warp->op || (other->flow == FLOW_ANY_COPY && warp->op->flow == FLOW_ANY_COPY)) return;
+  if (other == warp->op || !((other->flags | warp->op->flags) & ALIGNED)) return;
   sim_say(sim_begin_fault(warp), "warps meet at this aligned barrier from different branches; another waits at ");
   sim_say_op(warp->machine, other);
   sim_end_fault(warp, first_lane(warp->live), SIM_ILLEGAL);
@@ -167,20 +167,31 @@ void sim_retire_warp(Warp *warp) {
 }
 
 // Without `.aligned`, a warp's lanes may arrive at different copies of the instruction.
+// `bar` is short for `barrier.aligned`.
+static bool prepare_aligned(Op *op) {
+  op->flags |= ALIGNED;
+  return true;
+}
+
 static bool prepare_unaligned(Op *op) {
   if (op->flags & ALIGNED) op->flow = FLOW_WARP;
   return true;
 }
 
+#define REDUCE(how, type, operands)                                                                \
+  {"bar.cta?.red." how "." type, operands, block_reduce, FLOW_WARP, .prepare = prepare_aligned}, { \
+    "barrier.cta?.red." how ".aligned?." type, operands, block_reduce, FLOW_WARP                   \
+  }
+
 const Instruction sim_barrier_instructions[] = {
     {"bar.warp.sync", "i", warp_barrier, FLOW_MEMBERS},
-    {"bar.cta?.sync", "i?i", block_barrier, FLOW_WARP},
+    {"bar.cta?.sync", "i?i", block_barrier, FLOW_WARP, .prepare = prepare_aligned},
     {"barrier.cta?.sync.aligned?", "i?i", block_barrier, FLOW_ANY_COPY, .prepare = prepare_unaligned},
     {"bar|barrier.cta?.arrive.aligned?", "ii", block_arrive, FLOW_WARP},
-    {"bar|barrier.cta?.red.popc.aligned?.u32", "Tip", block_reduce, FLOW_WARP},
-    {"bar|barrier.cta?.red.popc.aligned?.u32", "Tiip", block_reduce, FLOW_WARP},
-    {"bar|barrier.cta?.red.and|or.aligned?.pred", "Tip", block_reduce, FLOW_WARP},
-    {"bar|barrier.cta?.red.and|or.aligned?.pred", "Tiip", block_reduce, FLOW_WARP},
+    REDUCE("popc", "u32", "Tip"),
+    REDUCE("popc", "u32", "Tiip"),
+    REDUCE("and|or", "pred", "Tip"),
+    REDUCE("and|or", "pred", "Tiip"),
     {"barrier.cluster.arrive.release|relaxed?.aligned?", "", cluster_arrive, FLOW_ANY_COPY,
      .prepare = prepare_unaligned},
     {"barrier.cluster.wait.acquire?.aligned?", "", cluster_wait, FLOW_ANY_COPY, .prepare = prepare_unaligned},

@@ -10,7 +10,7 @@ enum { STAMP_LANE = 3, STAMP_AGENT = 8, STAMP_OP = 19, STAMP_TIME = 38 };
 enum {
   STAMP_STRONG = 1,  // Atomic, relaxed or volatile. Two such accesses never race.
   STAMP_SEVERAL = 2, // Other lanes of the warp did the same.
-  STAMP_COPIED = 4,  // By an asynchronous instruction, which needs no proxy fence after its wait.
+  STAMP_COPIED = 4,  // By an asynchronous instruction, after whose wait no proxy fence is demanded.
 };
 
 // The time of an asynchronous access that has not been waited for, which is ordered before nothing.

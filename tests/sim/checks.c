@@ -165,6 +165,10 @@ static const Plant plants[] = {
     {"warps meet from two branches",
      "setp.lt.u32 %p1, %t, 32; @%p1 bra other; barrier.sync 1, 64; bra done; other: #.sync 1, 64; done:", "bar",
      "barrier", SIM_ILLEGAL, "from different branches"},
+    {"warps vote from two branches",
+     "setp.lt.u32 %p1, %t, 32; @%p1 bra other; barrier.red.popc.u32 %r1, 1, 64, %p1; bra done;"
+     "other: #.red.popc.u32 %r1, 1, 64, %p1; done:",
+     "bar", "barrier", SIM_ILLEGAL, "from different branches"},
     {"endless loop", "mov.u32 %r1, 0; again: add.u32 %r1, %r1, 2; setp.ne.u32 %p1, %r1, #; @%p1 bra again;", "101",
      "100", SIM_LIMIT, "instruction limit"},
     {"trap", "setp.eq.u32 %p1, %t, #; @%p1 trap;", "40", "64", SIM_TRAP, "thread 40"},
