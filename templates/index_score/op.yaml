@@ -18,13 +18,14 @@ variants:
     each: {size: ["'few'", "'many'"]}
     when: >-
       fp8 and page_size % 64 == 0 and tensor_cores and present(page_table) and not present(slot_table)
-      and capacity <= 2**26 and rows <= min(32 if few else 256, 3 * num_requests)
+      and capacity <= 2**26 and rows <= min(most_rows, 3 * num_requests)
     define:
       few: size == 'few'
       warps: 4 * warpgroups + 1
       # The rest of shared memory is the ring, the scores of a burst, and the schedule's five words a thread.
       query_bytes: 220 * 1024 - warpgroups * stages * 64 * (head_dim + 4) - 4 * burst - warps * 640
       group: clamp(query_bytes // (heads * (head_dim + 4)), 1, 8)
+      most_rows: 32 if few else min(256, warps * round_down(32, group))  # A thread schedules each.
       workers: min(max(multiprocessors, rows if few else 1), rows * (cdiv(capacity, 64) + 1))
       row_blocks: workers // max(rows, 1)
     launch: {kernel: paged.tl:score, grid: workers, num_warps: warps, min_blocks: 1}
@@ -33,7 +34,9 @@ variants:
       stages: [2, 3]
       streaming: [few, not few]
       burst: [0 if few else 16384, 0 if few else 4096]
-    constraints: [few or burst >= 64 * group]  # A burst holds a run for each row of a team.
+    constraints:
+      - warpgroups >= 1 and stages >= 1
+      - few or burst >= 64 * group  # A burst holds a run for each row of a team.
   - name: tensor_cores
     each: {table: ["'pages'", "'slots'"]}
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.

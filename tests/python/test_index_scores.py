@@ -166,6 +166,15 @@ def test_whole_pages_go_round_the_ring(device, variant, sweep, page_size, length
         assert (got[row, length:] == -INF).all()
 
 
+def test_whole_pages_take_no_more_rows_than_their_warps_can_schedule(device):
+    spec = {"kernels": {"index_score": {"with": V32, "sweep": {"warpgroups": 1}}}}
+    kernel = tilecast.build(spec, targets=[built_target("sm_90a")]).index_score
+    for rows in (160, 161):
+        arguments = make_problem([1] * rows, [*range(rows)], 64, **V32).arguments(device)
+        assert ("whole_pages_many" in variants(kernel, **arguments, capacity=1)) == (rows == 160)
+        assert dense_scores(kernel, arguments, 1).ne(POISON).all()
+
+
 @pytest.mark.parametrize("scale_byte", [2, 3, 100, 128, 129, 200, 252])
 def test_every_ordinary_scale(device, scale_byte):
     problem = make_problem([64], [0], 64)
