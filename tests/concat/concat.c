@@ -25,11 +25,12 @@ typedef struct {
 static int setup(void **state) {
   if (rig_setup(state) != 0) return -1;
   Rig *rig = *state;
+  Suite *suite = NEW(rig->arena, Suite);
+  *suite = (Suite){rig, NULL, {1}};
+  *state = suite; // The teardown runs even if the build fails.
   tilecast_bundle *bundle = rig_build_file(rig, rig_source_path(rig, "specs/concat.yaml"));
   ASSERT_OK(tilecast_prepare(bundle));
-  Suite *suite = NEW(rig->arena, Suite);
-  *suite = (Suite){rig, rig_kernel(bundle, "concat"), {1}};
-  *state = suite;
+  suite->kernel = rig_kernel(bundle, "concat");
   return 0;
 }
 
