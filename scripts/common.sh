@@ -96,6 +96,12 @@ has_python_headers() {
   new_python && [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]
 }
 
+want_sanitizers() {
+  want libcmocka-dev has_header cmocka.h
+  want clang-19 has clang-19
+  want libclang-rt-19-dev compgen -G '/usr/lib/llvm-19/lib/clang/19/lib/*/libclang_rt.asan*'
+}
+
 want_test_tools() {
   want libcmocka-dev has_header cmocka.h
   want pkg-config has pkg-config

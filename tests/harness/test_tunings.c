@@ -3,9 +3,9 @@
 #include "support/file.h"
 #include "tune/tuning_file.h"
 
-// The default variants are left out, since they would take most of the time.
+// The default variants and ptxas are left out, since they would take most of the time.
 static void check_tuning(Job *job, void *path) {
-  Plan *plan = plan_build(job, read_spec(job, path, SOURCE_FOLDER "/templates"), &(BuildOptions){0});
+  Plan *plan = plan_build(job, read_spec(job, path, SOURCE_FOLDER "/templates"), &(BuildOptions){.ptx_only = true});
   FOR_EACH (kernel, plan->kernels)
     FOR_EACH (instance, (*kernel)->instances) (*instance)->candidates.count = 0;
   apply_tuning(job, plan);
