@@ -226,7 +226,12 @@ static void measure(Job *job, void *data) {
 
 double time_variant(Trial *trial, const char *variant, double hopeless) {
   if (is_simulated(trial->session)) return (double)trial->instructions;
-  if (!trial->rotation) trial->rotation = make_rotation(trial);
+  if (!trial->rotation) {
+    trial->rotation = make_rotation(trial);
+    // Later variants start with what their own run left in L2. Starting with the last copy there instead costs a kernel
+    // that streams its inputs 6 % on an H100, however long it is warmed up.
+    run_variant(trial, variant);
+  }
   const Rotation *rotation = trial->rotation;
   tilecast_call *calls = NEW_ARRAY(trial->job->arena, tilecast_call, rotation->copies);
   for (int copy = 0; copy < rotation->copies; copy++)

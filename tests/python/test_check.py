@@ -160,6 +160,18 @@ def test_bench_on_a_gpu_lies_near_its_floor(tmp_path):
     assert 0.8 < result["time"] / result["floor"] < 4
 
 
+@pytest.mark.gpu
+def test_the_variant_that_is_timed_first_has_no_handicap(tmp_path):
+    """The two are the same code, which loads its keys with L2's lowest priority."""
+    constants = "heads: 64, cache_format: fp8, fill_tail: false"
+    sweep = "sweep: {warpgroups: 4, stages: 2, kept_scores: 1, burst: 18432}"
+    shapes = "shapes: {rows: [8], num_requests: [8], context: [65536]}"
+    spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates" / "index_score", constants, f"{sweep}, {shapes}")
+    report = tilecast("bench", spec, "--sweep", "--variant", "whole_pages_few", "--json")
+    first, second = (result["time"] for result in json.loads(report.stdout)["results"])
+    assert first == pytest.approx(second, rel=0.025)
+
+
 def test_the_harness_compares_and_copies_with_its_own_kernel(tmp_path):
     """On the simulator the harness never launches it, and a GPU's checks are only as good as it is."""
     spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates" / "lib" / "tools")
