@@ -26,10 +26,10 @@ kernels:
   index_score:
     with: *indexer
     shapes: &batches  # Verification has two rows a request.
-      - {rows: 8, num_requests: 8}
-      - {rows: 16, num_requests: 8}
-      - {rows: 64, num_requests: 64}
-      - {rows: 1024, num_requests: 1}
+      - {rows: 8, num_requests: 8, context: [8192, 131072]}
+      - {rows: 16, num_requests: 8, context: [8192, 131072]}
+      - {rows: 64, num_requests: 64, context: [8192, 131072]}
+      - {rows: 1024, num_requests: 1, context: [8192, 131072]}
   # For graphs, whose capacity is far above the live length.
   index_score_live:
     op: index_score

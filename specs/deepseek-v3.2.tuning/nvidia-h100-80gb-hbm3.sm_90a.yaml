@@ -39,19 +39,6 @@ kernels:
     specialisation: "slots_dtype=i64"
     rules:
       - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
-  # The scorers' rules were chosen from timings at 8192 keys too, where `tune` times only 131072.
-  - kernel: index_score
-    rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: 56c6036ac4239784}
-      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: 476acbe510b163a3}
-      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: 476acbe510b163a3}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: c00d8bd03632c1f6}
-  - kernel: index_score_live
-    rules:
-      - {variant: whole_pages_few, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 0}, source: e5792a55db628511}
-      - {when: "capacity <= 32768", variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: true, burst: 4096}, source: 90a6c03dad89539c}
-      - {variant: whole_pages_many, sweep: {warpgroups: 4, stages: 2, streaming: false, burst: 16384}, source: 90a6c03dad89539c}
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 4, pairs: true, team_rows: 16, streaming: false}, source: ada1a0a7aed014e9}
   - kernel: index_select
     rules:
       - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}

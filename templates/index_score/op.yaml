@@ -22,9 +22,10 @@ variants:
     define:
       few: size == 'few'
       warps: 4 * warpgroups + 1
-      # The rest of shared memory is the ring, the scores of a burst, and the schedule's five words a thread.
-      query_bytes: 220 * 1024 - warpgroups * stages * 64 * (head_dim + 4) - 4 * burst - warps * 640
-      group: clamp(query_bytes // (heads * (head_dim + 4)), 1, 8)
+      # The rest of shared memory is the ring, and the schedule's five words a thread.
+      query_bytes: 220 * 1024 - warpgroups * stages * 64 * (head_dim + 4) - warps * 640
+      burst_rows: cdiv(4 * burst, heads * head_dim) # A burst's scores lie after the queries, in the room of more rows.
+      group: clamp(query_bytes // (heads * (head_dim + 4)) - burst_rows, 1, 8)
       most_rows: 32 if few else min(256, warps * round_down(32, group))  # A thread schedules each.
       workers: min(max(multiprocessors, rows if few else 1), rows * (cdiv(capacity, 64) + 1))
       row_blocks: workers // max(rows, 1)
@@ -32,8 +33,8 @@ variants:
     sweep:
       warpgroups: [4, 3]
       stages: [2, 3]
-      streaming: [few, not few]
-      burst: [0 if few else 16384, 0 if few else 4096]
+      kept_scores: [2**22, 0]
+      burst: [0 if few else 18432, 0 if few else 4096]
     constraints:
       - warpgroups >= 1 and stages >= 1
       - few or burst >= 64 * group  # A burst holds a run for each row of a team.
@@ -63,7 +64,7 @@ variants:
       warps: [8, 4, 12]
       depth: [2, 4, 1]
       pairs: [true, false]
-      team_rows: [8 if fp8 else 6, 16 if fp8 else 12]
+      team_rows: [16 if fp8 else 6, 8 if fp8 else 12]
       streaming: [cache_format == 'fp4', false]
     constraints:
       - not fp8 or (depth == 4 and pairs == (warps == 8) and (team_rows == 16 or pairs))

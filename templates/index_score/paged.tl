@@ -10,7 +10,7 @@ import tilecast.language as tc
 
 from lib.indexer.addressing import Addressing, divide
 from lib.indexer.cache import open_cache
-from lib.indexer.fragments import allocate_queries, copy_queries, finish_staging, l2_policy
+from lib.indexer.fragments import LINE_BYTES, allocate_queries, copy_queries, finish_staging, l2_policy
 from lib.indexer.lookup import Span
 from lib.indexer.stream import Team
 from lib.scan import LANES
@@ -53,10 +53,12 @@ def store_burst(team, gathering, span):
 
 
 @tc.thread
-def score_in_bursts(ring, queries, span, turn, team, warp, BURST: tl.constexpr):
-    """Gathers up to BURST scores before it stores them. Many small writes among its reads slow the memory down."""
-    gathered = tc.shared(tl.float32, BURST)
-    width = divide(tl.to_tensor(BURST // RUN_KEYS), team.size.to(tl.uint32)) * RUN_KEYS
+def score_in_bursts(ring, queries, span, turn, team, warp, ROWS: tl.constexpr):
+    """Many small writes among its reads slow the memory down. So the scores gather in what the team leaves of the
+    room for ROWS queries, and are stored when that is full."""
+    ROW_WORDS: tl.constexpr = queries.HEADS * LINE_BYTES // 4
+    gathered = (queries.words + team.size * ROW_WORDS).to(tl.pointer_type(tl.float32))
+    width = divide((ROWS - team.size) * (ROW_WORDS // RUN_KEYS), team.size.to(tl.uint32)) * RUN_KEYS
     for first in tl.range(span.first, span.end, width, loop_unroll_factor=1):
         part = span._replace(first=first, end=tl.minimum(first + width, span.end))
         gathering = team._replace(scores=gathered - first, stride=width)
@@ -89,8 +91,18 @@ def serve_one_team(call, ring, keys, addressing, queries, requests, lengths, mos
 
 
 @tc.thread
-def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP, BURST):
-    """The feeder runs on into the next team while the last is being scored."""
+def count_runs(lengths, count):
+    own = 0
+    for row in tl.range(tc.lane_id(), count, LANES, loop_unroll_factor=1):
+        own += divide(tl.load(lengths + row), RUN_KEYS)
+    return tc.redux_add(own)
+
+
+@tc.thread
+def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP, ROWS, KEPT):
+    """The feeder runs on into the next team while the last is being scored.
+
+    Up to KEPT scores, the keys leave L2 first, so that the scores can stay. With more, that slows the reads."""
     open_ring(ring, warp)
     schedule, turn = plan(requests, lengths, most, 0, count, GROUP, RUN_KEYS), 0
     for part in tl.range(tl.cdiv(count, warp_rows(GROUP)), loop_unroll_factor=1):
@@ -100,10 +112,12 @@ def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, 
             busy &= busy - 1
             size, span = read_team(schedule, row, RUN_KEYS)
             if warp == scoring_warps():
-                feed(ring, keys, addressing, span, turn, look_up_runs(addressing, span, span.first))
+                entries = look_up_runs(addressing, span, span.first)
+                streaming = count_runs(schedule.lengths, count) <= KEPT // RUN_KEYS
+                feed(ring, keys._replace(STREAMING=streaming), addressing, span, turn, entries)
             else:
                 team = open_team(call, queries, row, size, schedule.lengths)
-                score_in_bursts(ring, queries, span, turn, team, warp, BURST)
+                score_in_bursts(ring, queries, span, turn, team, warp, ROWS)
             turn += tl.cdiv(span.end - span.first, RUN_KEYS)
     return schedule.lengths
 
@@ -113,14 +127,17 @@ def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, table_stride,
     table_rows, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, row_blocks,
     HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, FILL_TAIL: tl.constexpr, FEW: tl.constexpr,
-    GROUP: tl.constexpr, STAGES: tl.constexpr, BURST: tl.constexpr, STREAMING: tl.constexpr,
+    GROUP: tl.constexpr, STAGES: tl.constexpr, BURST_ROWS: tl.constexpr, KEPT_SCORES: tl.constexpr,
 ):
     call = Call(q, q_stride0, q_stride1, weights, weights_stride0, scores, scores_stride0)
-    keys = open_cache(cache, cache_stride, "fp8", HEAD_DIM, PAGE_SIZE, STREAMING)
+    keys = open_cache(cache, cache_stride, "fp8", HEAD_DIM, PAGE_SIZE, KEPT_SCORES > 0)
     addressing = Addressing(page_table, None, table_stride, table_rows, 1, slot_count, PAGE_SIZE)
-    queries = allocate_queries(GROUP, "fp8", HEADS, "f32", True)
+    queries = allocate_queries(GROUP + BURST_ROWS, "fp8", HEADS, "f32", True)
     count, most, warp = rows.to(tl.int32), tl.minimum(max_length, capacity), tc.shuffle(tc.warp_id(), 0)
     work = (call, allocate_ring(STAGES), keys, addressing, queries, requests, lengths, most, count, warp, GROUP)
-    clamped = serve_one_team(*work, row_blocks.to(tl.int32)) if FEW else serve_share(*work, BURST)
+    if FEW:
+        clamped = serve_one_team(*work, row_blocks.to(tl.int32))
+    else:
+        clamped = serve_share(*work, GROUP + BURST_ROWS, KEPT_SCORES)
     if FILL_TAIL:
         fill_tails(clamped, scores, scores_stride0, count, capacity.to(tl.int32))

@@ -166,6 +166,24 @@ def test_whole_pages_go_round_the_ring(device, variant, sweep, page_size, length
         assert (got[row, length:] == -INF).all()
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("variant", WHOLE_PAGES)
+def test_no_copy_overtakes_the_reads_of_a_buffer(device, variant):
+    """Without the ring's fence, four in ten launches of `whole_pages_few` went wrong at this shape on an H100."""
+    requests, pages = 8, 2048
+    problem = make_problem([64] * 3 * requests, [row // 3 for row in range(3 * requests)], 4096, **V32)
+    kernel, arguments = built("index_score", "sm_90a", **V32), problem.arguments(device)
+    arguments["cache"] = arguments["cache"][arguments["page_table"][0].repeat(requests * pages // 64)]
+    arguments["page_table"] = torch.randperm(requests * pages, device=device).int().view(requests, pages)
+    arguments["lengths"].fill_(64 * pages)
+    expected = dense_scores(kernel, arguments, 64 * pages, "tensor_cores_pages")
+    square = torch.randn(4096, 4096, device=device).bfloat16()
+    for launch in range(200):
+        if launch % 2:
+            square @ square
+        assert torch.equal(dense_scores(kernel, arguments, 64 * pages, variant), expected)
+
+
 def test_whole_pages_take_no_more_rows_than_their_warps_can_schedule(device):
     spec = {"kernels": {"index_score": {"with": V32, "sweep": {"warpgroups": 1}}}}
     kernel = tilecast.build(spec, targets=[built_target("sm_90a")]).index_score
