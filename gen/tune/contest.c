@@ -18,10 +18,20 @@ const char *label_of(const Instance *instance) {
   return instance->signature.label ? instance->signature.label : "";
 }
 
-double result_time(const Result *result) {
+static double later_median(const Result *result) {
   const double *times = result->times;
-  if (result->rounds < TIMING_ROUNDS) return times[0];
   return fmax(fmin(times[1], times[2]), fmin(fmax(times[1], times[2]), times[3]));
+}
+
+double entry_time(const Contest *contest, const Entry *entry, size_t station) {
+  const Result *own = &entry->results[station];
+  if (own->rounds < TIMING_ROUNDS) return own->times[0];
+  double first = 0, later = 0;
+  FOR_EACH (other, contest->entries) {
+    const Result *result = &other->results[station];
+    if (result->rounds == TIMING_ROUNDS) first += result->times[0], later += later_median(result);
+  }
+  return later > 0 ? round(later_median(own) * first / later * 1000) / 1000 : 0;
 }
 
 int failed_at(const Contest *contest, const Entry *entry) {
@@ -37,9 +47,8 @@ bool is_skipped(const Contest *contest, size_t station) {
 double best_time(const Contest *contest, size_t station) {
   double best = INFINITY;
   FOR_EACH (entry, contest->entries) {
-    const Result *result = &entry->results[station];
-    if (result->status == STATUS_OK && result_time(result) < best && failed_at(contest, entry) < 0)
-      best = result_time(result);
+    double time = entry->results[station].status == STATUS_OK ? entry_time(contest, entry, station) : INFINITY;
+    if (time < best && failed_at(contest, entry) < 0) best = time;
   }
   return best;
 }
@@ -105,9 +114,21 @@ static Features features_of(Arena *arena, const Example *example) {
   return features;
 }
 
+// Of two features that tell the same points apart, rules test the earlier. That should be one that the shapes name, not
+// one that only follows from them in the examples, as a cache's size does from the number of requests.
+static Features named_first(Arena *arena, Features features, Shape shape) {
+  Features ordered = {0};
+  FOR_EACH (feature, features)
+    FOR_EACH (variable, shape)
+      if (same_text(variable->name, feature->name)) add_feature(arena, &ordered, *feature);
+  FOR_EACH (feature, features) add_feature(arena, &ordered, *feature);
+  return ordered;
+}
+
 static void add_station(Job *job, Contest *contest, Station station, const Example *example) {
   station.origin = example->origin;
-  station.features = features_of(job->arena, example);
+  const Station *first = contest->stations.count ? contest->stations.items : &station;
+  station.features = named_first(job->arena, features_of(job->arena, example), first->point.shape);
   station.hash = hash_example(job->arena, example) + station.timed;
   station.shape = station.point.shape;
   if (station.file)

@@ -97,8 +97,9 @@ static inline bool is_simulator(Machine machine) {
   return strcmp(machine.gpu, SIMULATOR_NAME) == 0;
 }
 const char *label_of(const Instance *instance);
-// The median of the later rounds, if there are any.
-double result_time(const Result *result);
+// That of the first round, or the median of the later ones, divided by how much slower those were for all who ran them.
+// A GPU at its power limit loses a tenth of its speed there, which must not favour the candidates that were left out.
+double entry_time(const Contest *contest, const Entry *entry, size_t station);
 // The station at which it was disqualified, or -1.
 int failed_at(const Contest *contest, const Entry *entry);
 bool is_skipped(const Contest *contest, size_t station);

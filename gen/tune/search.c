@@ -13,7 +13,7 @@ static const double UNKNOWN_LOSS = 4;
 static double least_loss(const Contest *contest, const Entry *entry, const double *best) {
   double loss = UNKNOWN_LOSS;
   for (size_t i = 0; i < contest->stations.count && failed_at(contest, entry) < 0; i++)
-    if (entry->results[i].rounds && best[i] > 0) loss = fmin(loss, result_time(&entry->results[i]) / best[i]);
+    if (entry->results[i].rounds && best[i] > 0) loss = fmin(loss, entry_time(contest, entry, i) / best[i]);
   return loss;
 }
 

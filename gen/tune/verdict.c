@@ -63,12 +63,12 @@ static void fill_standings(Verdict *verdict) {
     bool eligible = is_eligible(contest, entry);
     FOR_EACH (station, verdict->stations) {
       const Result *result = &entry->results[*station];
-      *times++ = !eligible ? INFINITY : result->status == STATUS_OK ? result_time(result) : NAN;
+      *times++ = !eligible ? INFINITY : result->status == STATUS_OK ? entry_time(contest, entry, *station) : NAN;
     }
   }
   FOR_EACH (station, verdict->stations) {
     const Entry *untuned = default_at(contest, *station);
-    *times++ = is_eligible(contest, untuned) ? result_time(&untuned->results[*station]) : INFINITY;
+    *times++ = is_eligible(contest, untuned) ? entry_time(contest, untuned, *station) : INFINITY;
     FOR_EACH (feature, contest->stations.items[*station].features) *features++ = feature->value;
   }
 }
@@ -111,10 +111,10 @@ static TunedKernel rules_of(const Verdict *verdict) {
 
 // The report
 
-static json_t *timing_json(const Entry *entry, size_t station) {
+static json_t *timing_json(const Contest *contest, const Entry *entry, size_t station) {
   const Result *result = &entry->results[station];
   return json_pack("{so so*}", "candidate", json_any_text(entry->candidate.name), "time",
-                   result->status == STATUS_OK ? json_real(result_time(result)) : NULL);
+                   result->status == STATUS_OK ? json_real(entry_time(contest, entry, station)) : NULL);
 }
 
 static json_t *point_json(const Verdict *verdict, size_t point) {
@@ -126,7 +126,7 @@ static json_t *point_json(const Verdict *verdict, size_t point) {
   FOR_EACH (entry, contest->entries) {
     double time = verdict->standings.times[(entry - contest->entries.items) * verdict->stations.count + point];
     if (!isfinite(time)) continue;
-    if (time < result_time(&best->results[station])) best = entry;
+    if (time < entry_time(contest, best, station)) best = entry;
     json_object_set_new(times, entry->candidate.name, json_real(time));
     const json_t *known = json_object_get(variants, entry->candidate.variant->name);
     if (!known || time < json_number_value(known))
@@ -135,9 +135,9 @@ static json_t *point_json(const Verdict *verdict, size_t point) {
   const Entry *tuned = entry_of(contest, picked_at(&verdict->standings, verdict->picks, point));
   if (!tuned) tuned = untuned;
   return json_pack("{so so so so so so so}", "case", json_any_text(contest->stations.items[station].origin), "shape",
-                   shape_json(contest->stations.items[station].shape), "default", timing_json(untuned, station),
-                   "tuned", timing_json(tuned, station), "best", timing_json(best, station), "variants", variants,
-                   "times", times);
+                   shape_json(contest->stations.items[station].shape), "default",
+                   timing_json(contest, untuned, station), "tuned", timing_json(contest, tuned, station), "best",
+                   timing_json(contest, best, station), "variants", variants, "times", times);
 }
 
 static json_t *failure_json(const Contest *contest, const Entry *entry, size_t index) {
