@@ -271,4 +271,4 @@ def test_fault_on_a_gpu_costs_only_its_candidate(tmp_path):
     (run,) = json.loads(tilecast("tune", spec, "--json").stdout)["runs"]
     (kernel,) = run["kernels"]
     assert run["gpu_timings"] and [failure["status"] for failure in kernel["failures"]] == ["wrong", "fault", "wrong"]
-    assert all(rule["candidate"].startswith(("honest", "reference")) for rule in kernel["rules"])
+    assert [point["tuned"]["candidate"].startswith(("honest", "reference")) for point in kernel["points"]] == [True] * 4
