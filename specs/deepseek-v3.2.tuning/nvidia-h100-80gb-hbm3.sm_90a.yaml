@@ -34,11 +34,12 @@ kernels:
   - kernel: index_store
     specialisation: "slots_dtype=i32"
     rules:
-      - {variant: vectorised, sweep: {warps: 4}, source: ccbb438ccd8b550f}
+      - {variant: vectorised, sweep: {warps: 4}, source: a5ad923323929c06}
   - kernel: index_store
     specialisation: "slots_dtype=i64"
     rules:
-      - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: b7a1d497ba4ef84a}
+      - {when: "count <= 1408", variant: vectorised, sweep: {warps: 2}, source: cedcb86365912acf}
+  # The scorers keep their defaults, which choose by the live lengths. Rules could tell contexts apart only by capacity.
   - kernel: index_select
     rules:
       - {when: "rows <= 18", variant: cluster, sweep: {peers: 8, warps: 16}, source: 3e9c2bb8a431deb0}

@@ -74,17 +74,17 @@ kernels:
   - kernel: index_store
     specialisation: "slots_dtype=i32"
     rules:
-      - {variant: vectorised, sweep: {warps: 4}, source: bf0364ecc2be3dcf}
+      - {variant: vectorised, sweep: {warps: 4}, source: 4a823718eef843b6}
   - kernel: index_store
     specialisation: "slots_dtype=i64"
     rules:
-      - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 4ec525b4d67cda0a}
+      - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 1c381fab3160887f}
   - kernel: index_score
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: f7885321f62c373e}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 8000ed5fb66801ff}
   - kernel: index_score_live
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: bb6136f7f19b39f1}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 498c1e789d916f7e}
   - kernel: index_select
     rules:
       - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: df3e3bcbf118834c}

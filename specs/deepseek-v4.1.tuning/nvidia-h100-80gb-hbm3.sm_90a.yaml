@@ -38,40 +38,47 @@ kernels:
   - kernel: index_store
     specialisation: "slots_dtype=i32"
     rules:
-      - {variant: vectorised, sweep: {warps: 2}, source: fc6253c87f1863aa}
+      - {variant: vectorised, sweep: {warps: 2}, source: b64f6b9666bb718f}
   - kernel: index_store
     specialisation: "slots_dtype=i64"
     rules:
-      - {when: "count <= 80", variant: vectorised, sweep: {warps: 4}, source: 9a2240610b452af3}
-      - {variant: vectorised, sweep: {warps: 2}, source: 9a2240610b452af3}
+      - {when: "count <= 80", variant: vectorised, sweep: {warps: 4}, source: a135fca1537f14ca}
+      - {variant: vectorised, sweep: {warps: 2}, source: a135fca1537f14ca}
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 632beb389d4d7997}
+      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: ce97add56b679cf2}
+      - {when: "rows <= 56", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 6, streaming: true}, source: ce97add56b679cf2}
+      - {variant: tensor_cores_pages, sweep: {staged: true, warps: 8, depth: 4, pairs: true, team_rows: 12, streaming: false}, source: 9deae765288faa9e}
   - kernel: index_score
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 48", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: af8930ffbc64991c}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 960c65be68f3bc17}
+      - {when: "rows <= 224", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: 960c65be68f3bc17}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 960c65be68f3bc17}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 5995799c4c5a4d02}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 4db339a10c52ad25}
+      - {when: "num_requests <= 10", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 12, streaming: true}, source: 4db339a10c52ad25}
   - kernel: index_score_live
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 20", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: d8bad83b833d003f}
+      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 0475f323280d3a56}
+      - {when: "rows <= 320", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: 0475f323280d3a56}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 0475f323280d3a56}
   - kernel: index_publish
     rules:
       - {variant: every_block, source: 6cb89e27612c2b23}
   - kernel: index_score_candidates
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {warps: 8, depth: 2, streaming: false}, source: 20977360a74b88ac}
-      - {when: "rows <= 288", variant: tensor_cores_pages, sweep: {warps: 4, depth: 4, streaming: true}, source: 20977360a74b88ac}
+      - {when: "rows <= 12", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, streaming: true}, source: 22e514a9fab2320d}
+      - {when: "rows <= 128", variant: tensor_cores_pages, sweep: {warps: 4, depth: 2, streaming: true}, source: 22e514a9fab2320d}
   - kernel: index_score_candidates
     specialisation: "cache_format=bf16"
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 20689c8a2daa98a7}
+      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 1b594e455bbb6e9c}
   - kernel: index_select
     rules:
       - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 7fb823065af0ddf9}

@@ -60,10 +60,11 @@ def score(
     )
     ids = first_blocks(span)
     stage_queries(queries, 1, q + row * q_stride0, 0, q_stride1, weights + row * weights_stride0, 0)
-    looked_up = look_up(addressing, span, ids)
-    own_end = visible_end(span)
-    stream = begin(keys, addressing, queries, looked_up, DEPTH)
-    stop = block_max(own_end)
+    stream = begin(keys, addressing, queries, look_up(addressing, span, ids), DEPTH)
+    tc.barrier()
+    stop = span.end
+    if span.length < span.end:  # A longer context fills the list, so the search would find nothing to skip.
+        stop = block_max(visible_end(span))
     scores += row * scores_stride0
     score_span(keys, addressing, queries, span, stream, stop, Team(scores, 0, 1, None, False))
 

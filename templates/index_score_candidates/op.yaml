@@ -24,7 +24,7 @@ variants:
       occupancy: (12 if fp8 else 16) // warps
     launch: {kernel: candidates.tl:score, grid: [rows, splits], num_warps: warps, min_blocks: occupancy}
     sweep: {warps: [4, 8], depth: [4, 2, 1], streaming: [false, true]}
-    constraints: ["depth == 4 if fp8 else depth * key_bytes in (128, 256)", paged or not streaming]
+    constraints: ["depth == 4 if fp8 else depth * key_bytes in (64, 128, 256)", paged or not streaming]
 
 reference:
   launch:

@@ -94,6 +94,15 @@ def test_candidate_scores(device, constants, target, table):
             )
 
 
+def test_a_long_context_may_list_few_candidates(device):
+    problem = make_problem([600, 591], [0, 0], 600)
+    blocks = torch.full((2, 70), -1, dtype=torch.int32)
+    blocks[0, 0], blocks[1, 69] = 74, 73
+    scores = built("index_score_candidates")(**problem.arguments(device), blocks=blocks.to(device))
+    for row in range(2):
+        oracle.check_scores(problem, row, oracle.candidate_positions(blocks[row]), scores[row], 2**-6)
+
+
 @pytest.mark.parametrize(
     ("constants", "target"), [({"heads": 5, "head_dim": 64, "rounding": "f32"}, "sm_90a"), (V32, "sm_89")], ids=str
 )
@@ -182,6 +191,25 @@ def test_no_copy_overtakes_the_reads_of_a_buffer(device, variant):
         if launch % 2:
             square @ square
         assert torch.equal(dense_scores(kernel, arguments, 64 * pages, variant), expected)
+
+
+@pytest.mark.parametrize(("keys", "launches"), [(150_000, 1), on_gpu(3_000_000, 100)])
+def test_staged_keys_give_the_bits_of_those_in_registers(device, keys, launches):
+    """Blocks take several steps and teams. Pages end inside tiles, and every fourth is invisible."""
+    constants = {"heads": 8, "page_size": 20, "fill_tail": False}
+    problem = make_problem([60] * 5, [0] * 5, 60, **constants)
+    pages = torch.cat([problem.addressing["page_table"][0, :3], torch.tensor([-1])])
+    long = {
+        "page_table": pages[torch.randint(4, (4, keys // 20))],
+        "requests": torch.tensor([0, 1, 2, 2, 3]),
+        "lengths": torch.tensor([keys, 7, keys // 50, keys // 50 - 1, 700]),
+    }
+    arguments = problem.arguments(device) | {name: tensor.int().to(device) for name, tensor in long.items()}
+    spec = {"kernels": {"index_score": {"with": constants, "sweep": {"staged": False}}}}
+    expected = dense_scores(tilecast.build(spec, targets=[built_target("sm_90a")]).index_score, arguments, keys)
+    assert 0.7 < expected[0].isfinite().float().mean() < 0.8
+    for _ in range(launches):
+        assert torch.equal(dense_scores(built("index_score", **constants), arguments, keys), expected)
 
 
 def test_whole_pages_take_no_more_rows_than_their_warps_can_schedule(device):

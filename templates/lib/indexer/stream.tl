@@ -8,6 +8,7 @@ import tilecast.language as tc
 from .fragments import TILE_KEYS, apply_scale, decode_tile, finish_staging, load_tile, score_tile
 from .held import begin_steps, score_steps
 from .lookup import TILES, WARP_KEYS, advance, first_ahead
+from .staged import copy_tile, next_step, open_stage, take_tile
 
 # The rows that share the keys. Row r is written up to `ends[r]`, which is in shared memory, or if `ends` is None up to
 # the span's end. With PAIRS, two products go through the tensor cores at once: of two rows, or in FP8 of two tiles.
@@ -25,7 +26,7 @@ def fetch(cache, places, tile: tl.constexpr):
 
 @tc.thread
 def begin(cache, addressing, queries, looked_up, DEPTH: tl.constexpr):
-    """Finishes staging the queries, and starts the loads of the first DEPTH tiles, or in FP8 of a whole step."""
+    """Finishes staging the queries, and starts to bring DEPTH tiles into registers or a step into shared memory."""
     if cache.FORMAT == "fp8":
         ahead = first_ahead(cache, addressing, looked_up)
         stream = ahead, begin_steps(cache, ahead.places)
@@ -34,7 +35,10 @@ def begin(cache, addressing, queries, looked_up, DEPTH: tl.constexpr):
     else:
         finish_staging(queries)  # Its fence would wait for the keys too.
         ahead = first_ahead(cache, addressing, looked_up)
-        return ahead, [fetch(cache, ahead.places, tile) for tile in range(DEPTH)]
+        if cache.STAGED:
+            return ahead, open_stage(cache, ahead.places)
+        else:
+            return ahead, [fetch(cache, ahead.places, tile) for tile in range(DEPTH)]
 
 
 @tc.thread
@@ -61,20 +65,45 @@ def score_team(queries, span, team, tile):
 
 
 @tc.thread
+def stored_column():
+    """Of a step's first tile."""
+    return tc.warp_id() * WARP_KEYS + (tc.lane_id() >> 2) + 8 * (tc.lane_id() & 1)
+
+
+@tc.thread
 def score_tiles(cache, addressing, queries, span, stream, stop, team):
     ahead, ring = stream
     DEPTH: tl.constexpr = len(ring)
-    stored = tc.warp_id() * WARP_KEYS + (tc.lane_id() >> 2) + 8 * (tc.lane_id() & 1)
+    stored = stored_column()
     for start in tl.range(span.first, stop, span.step, loop_unroll_factor=1):
         places = ahead.places
         ahead = advance(cache, addressing, span, start, ahead)
         for tile in tl.static_range(TILES):
             keys = (decode_tile(ring[0], cache.FORMAT), start + stored + tile * TILE_KEYS)
             ring = ring[1:] + [fetch(cache, places if tile + DEPTH < TILES else ahead.places, (tile + DEPTH) % TILES)]
+            if DEPTH < TILES:
+                tc.sync_warp()  # Or ptxas moves these loads down to their use.
             score_team(queries, span, team, Tile(*keys, (places.visible >> tile & 1) != 0, None))
+
+
+@tc.thread
+def score_staged(cache, addressing, queries, span, stream, stop, team):
+    ahead, stage = stream
+    stored = stored_column()
+    for start in tl.range(span.first, stop, span.step, loop_unroll_factor=1):
+        visible = ahead.places.visible
+        ahead = advance(cache, addressing, span, start, ahead)
+        for tile in tl.static_range(TILES):
+            raw = take_tile(stage, tile)
+            copy_tile(stage, cache, ahead.places, tile)
+            keys = (decode_tile(raw, cache.FORMAT), start + stored + tile * TILE_KEYS)
+            score_team(queries, span, team, Tile(*keys, (visible >> tile & 1) != 0, None))
+        stage = next_step(stage)
+    tc.copy_wait()
 
 
 @tc.thread
 def score_span(cache, addressing, queries, span, stream, stop, team):
     """Scores the span's steps that start below `stop`."""
-    (score_steps if cache.FORMAT == "fp8" else score_tiles)(cache, addressing, queries, span, stream, stop, team)
+    score: tl.constexpr = score_steps if cache.FORMAT == "fp8" else score_staged if cache.STAGED else score_tiles
+    score(cache, addressing, queries, span, stream, stop, team)
