@@ -121,5 +121,5 @@ make_python_environment() {
 # install_python_groups GROUP...: of pyproject.toml, into that environment.
 install_python_groups() {
   [[ $PYTHON == "$(realpath -m "$BUILD/venv")/bin/python" ]] || return 0
-  "$BUILD/venv/bin/uv" pip install --quiet --native-tls --python "$PYTHON" "${@/#/--group=}"
+  "$BUILD/venv/bin/uv" pip install --quiet --system-certs --python "$PYTHON" "${@/#/--group=}"
 }
