@@ -100,6 +100,33 @@ def test_kernel_builds_once_for_each_set_of_constants(spec, builds, device):
     assert builds() == 2
 
 
+def test_kernel_takes_a_relative_path_from_the_working_directory_of_each_call(spec, builds, device, monkeypatch):
+    other = shutil.copytree(spec.parent, spec.parent.with_name("other"))
+    edit(other / "affine/op.yaml", "default: 2", "default: 3")
+    for folder, scale in ((spec.parent, 2), (other, 3)):
+        monkeypatch.chdir(folder / "affine")
+        assert tilecast.kernel(".", width=1)(torch.ones(1, 1, device=device)).item() == scale
+
+
+def test_a_bundle_stays_loaded_until_its_last_holder_closes_it(spec, builds):
+    edit(spec, "width: 6", "width: 6, scale: 21")
+    first = build(spec)
+    second = tilecast.load(first.path, device="sim")
+    first.close()
+    assert second.affine(ONES).max() == 21
+    second.close()
+    with pytest.raises(tilecast.Error, match="closed"):
+        second.affine(ONES)
+    assert (build(spec).affine(ONES).max(), builds()) == (21, 1)
+
+
+def test_no_close_takes_a_kernel_from_the_package(spec, builds, device):
+    op = str(spec.parent / "affine")
+    for _ in range(3):
+        tilecast.kernel(op, width=9).bundle.close()
+    assert tilecast.kernel(op, width=9)(torch.ones(1, 9, device=device)).sum() == 18
+
+
 def test_errors_carry_the_command_s_message(spec, builds):
     edit(spec, "width", "widht")
     with pytest.raises(tilecast.BuildError, match=r"(?s)spec.yaml:3:\d+.*width"):

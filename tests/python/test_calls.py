@@ -197,6 +197,6 @@ def test_a_closed_bundle_refuses_calls_and_can_be_loaded_again(toys):
     assert bundle.affine.choose(x).target == "sm_80"
     bundle.close()
     bundle.close()
-    with pytest.raises(ValueError, match="closed"):
+    with pytest.raises(tilecast.ArgumentError, match="closed"):
         bundle.affine(x)
     assert tilecast.load(toys.path, device="sim", target="sm_80").affine(x).sum() == 12

@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 bool bundle_is_open(Bundle *bundle) {
-  if (!bundle->bundle) PyErr_SetString(PyExc_ValueError, "the bundle is closed");
-  return bundle->bundle;
+  if (bundle->bundle) return true;
+  return raise_error(bundle->module, TILECAST_ERROR_ARGUMENT, PyUnicode_FromString("the bundle is closed"));
 }
 
 // To the process's own standard output, where a GPU prints too.

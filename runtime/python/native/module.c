@@ -3,7 +3,7 @@
 
 #include <stdarg.h>
 
-static bool raise_error(Module *module, tilecast_status status, PyObject *message) {
+bool raise_error(Module *module, tilecast_status status, PyObject *message) {
   PyObject *error = message ? PyObject_CallFunction(module->error_for, "iO", (int)status, message) : NULL;
   if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
   Py_XDECREF(error);

@@ -108,6 +108,8 @@ typedef struct {
 extern const PyType_Spec BUNDLE_SPEC, KERNEL_SPEC;
 // Raises the runtime's last error unless `status` is success.
 bool succeeded(Module *module, tilecast_status status);
+// Raises the exception for `status`, takes over `message` and returns false.
+bool raise_error(Module *module, tilecast_status status, PyObject *message);
 // Raises an ArgumentError, whose message ends with that of the exception already set, if any. Returns false.
 bool refuse(const Kernel *kernel, const char *format, ...);
 // Takes the reference to `item`. After a failure the list is null, and stays so.

@@ -1,6 +1,7 @@
 """Loading a bundle, and calling its kernels."""
 
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +97,8 @@ class Bundle:
 
     def __init__(self, path: Path, device: str, target: str | None) -> None:
         self.path, self.device, self.target = path, device, target
+        self._holders = 0
+        self._kept = False  # The package itself relies on it, so no `close` unloads it.
         self._handle = _native.Bundle(os.fsencode(path), device == "sim", target)
         self.model, self.checksum, count = self._handle.describe()
         self._kernels = {kernel.name: kernel for kernel in (Kernel(self, index) for index in range(count))}
@@ -115,10 +118,16 @@ class Bundle:
         self._handle.prepare(-1 if gpu is None else gpu)
 
     def close(self) -> None:
-        """Unloads it. Its launches must have finished, and graphs that captured them must not run again."""
-        self._handle.close()
-        for key in [key for key, bundle in _open.items() if bundle is self]:
-            del _open[key]
+        """Undoes one `load` or `build`, and the last unloads the bundle.
+
+        Its launches must then have finished, and graphs that captured them must not run again.
+        """
+        with _lock:
+            if self._holders <= 1 and not self._kept:
+                self._handle.close()
+                for key in [key for key, bundle in _open.items() if bundle is self]:
+                    del _open[key]
+            self._holders -= 1
 
     def _missing(self, name: str) -> str:
         return f"{self.path} has no kernel '{name}'{hint(name, self._kernels)}"
@@ -132,6 +141,8 @@ class Bundle:
 
 # A stream or a graph may still need a bundle that Python has dropped, so each stays open until it is closed.
 _open: dict[tuple[int, str, str | None], Bundle] = {}
+_lock = threading.Lock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def chosen_device(device: str | None) -> str:
@@ -145,8 +156,18 @@ def load(path: str | os.PathLike[str], *, device: str | None = None, target: str
     """Opens a bundle. A bundle is code: load only those you trust.
 
     `device` is "cuda" or "sim", by default $TILECAST_DEVICE or else "cuda". `target`, such as "sm_80", overrides the
-    nearest one that the GPU can run. Loading the same contents again gives the same object.
+    nearest one that the GPU can run. Loading the same contents again gives the same object, which stays loaded
+    until each `load` has had its `close`.
     """
     device = chosen_device(device)
     bundle = Bundle(Path(path), device, target)
-    return _open.setdefault((bundle.checksum, device, target), bundle)
+    with _lock:
+        shared = _open.setdefault((bundle.checksum, device, target), bundle)
+        shared._holders += 1
+    return shared
+
+
+def keep_loaded(bundle: Bundle) -> Bundle:
+    """For a bundle whose kernels the package hands out for the rest of the process."""
+    bundle._kept = True
+    return bundle

@@ -71,6 +71,13 @@ def build(spec: Spec, *, targets: Sequence[str] = (), device: str | None = None)
         raise BuildError(f"cannot build into {cache_folder()}, which TILECAST_CACHE can move: {error}") from error
 
 
+def anchored_operator(op: str | os.PathLike[str]) -> str:
+    """A spec's `op`, with a relative path taken from the working directory. A shipped operator's name stays."""
+    if isinstance(op, str) and os.sep not in op and not op.startswith("."):
+        return op
+    return os.fspath(op) if os.path.isabs(op) else os.path.join(os.getcwd(), op)
+
+
 def _make_request(spec: Spec, targets: Sequence[str]) -> _Request:
     root = cache_folder() / FORMAT
     path = _store_spec(root, spec) if isinstance(spec, Mapping) else _find_spec(Path(spec))

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tilecast.bundle import Kernel, chosen_device
-from tilecast.cache import build
+from tilecast.bundle import Kernel, chosen_device, keep_loaded
+from tilecast.cache import anchored_operator, build
 
 # By compute capability. Any later GPU runs the PTX for sm_80.
 _TARGETS = {(8, 0): "sm_80", (8, 6): "sm_86", (8, 9): "sm_89", (9, 0): "sm_90a"}
@@ -28,10 +28,15 @@ def kernel(op: str, /, **constants: Any) -> Callable[..., Any]:
     return built_kernel(op, **constants)
 
 
-@functools.lru_cache(maxsize=None, typed=True)
 def built_kernel(op: str, /, **constants: Any) -> Kernel:
+    # A relative path names another operator in another working directory.
+    return _built_once(anchored_operator(op), **constants)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def _built_once(op: str, /, **constants: Any) -> Kernel:
     name = re.sub(r"\W|^(?=\d)", "_", os.path.basename(os.path.abspath(op)), flags=re.ASCII)
-    return build({"kernels": {name: {"op": op, "with": constants}}}, targets=_local_targets())[name]
+    return keep_loaded(build({"kernels": {name: {"op": op, "with": constants}}}, targets=_local_targets()))[name]
 
 
 def _local_targets() -> list[str]:

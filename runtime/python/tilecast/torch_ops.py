@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tilecast import shapes
-from tilecast.bundle import Bundle, Kernel
+from tilecast.bundle import Bundle, Kernel, keep_loaded
 from tilecast.dtypes import BY_NAME
 from tilecast.errors import ArgumentError
 from tilecast.signature import Argument, Kind, Presence, Role
@@ -34,7 +34,7 @@ def register(bundle: Bundle, namespace: str | None = None) -> Any:
             library = torch.library.Library(namespace, "FRAGMENT")
             for kernel in bundle:
                 _Operator(kernel).define(library, namespace)
-            _libraries[namespace] = (bundle, library)
+            _libraries[namespace] = (keep_loaded(bundle), library)
         elif _libraries[namespace][0] is not bundle:
             raise ArgumentError(f"torch.ops.{namespace} already holds the kernels of {_libraries[namespace][0].path}")
     return getattr(torch.ops, namespace)
