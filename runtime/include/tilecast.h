@@ -118,7 +118,7 @@ enum {
   TILECAST_OPEN_BORROW = 1,   // Do not copy the memory: the caller keeps it unchanged until the bundle is closed.
   TILECAST_OPEN_PTX_ONLY = 2, // Ignore cubins, and let the driver compile the PTX.
   TILECAST_OPEN_LAZY = 4,     // Load a variant when a call first takes it, rather than all at the first launch.
-  TILECAST_OPEN_INTERPRET = 8 // Never ask for executable memory. Dispatch then takes several times as long.
+  TILECAST_OPEN_INTERPRET = 8 // Has no effect: dispatch is always interpreted.
 };
 
 typedef struct tilecast_options {

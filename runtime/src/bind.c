@@ -1,4 +1,4 @@
-// Checks a call against a kernel's signature. misfit.c words the failures, and native_bind.c is the fast path.
+// Checks a call against a kernel's signature. misfit.c words the failures.
 #include "bind.h"
 
 #include "tensor.h"

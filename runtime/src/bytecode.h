@@ -106,23 +106,10 @@ typedef struct {
        item != item##_end; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-typedef struct Frame Frame; // See evaluate.h.
-
-typedef struct {
-  int64_t value;
-  int fault; // An ArithmeticFault.
-} Evaluation;
-
-// Machine code. A fault from it means only that the interpreter must be asked.
-typedef Evaluation (*NativeProgram)(Frame *frame);
-
 // Zeroed, it is "not given".
-typedef struct Program {
+typedef struct {
   ARRAY(Bytecode) code;
   const char *text; // The expression after folding.
-  // Computed on reading.
-  struct Program *next; // Of its specialisation.
-  NativeProgram native; // May be null.
 } Program;
 
 static inline bool program_given(const Program *program) {

@@ -174,26 +174,20 @@ static tilecast_status configure(Driver *driver, Function *function, const Bundl
 
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   const CudaDriver *cuda = (CudaDriver *)driver;
+  const BundleLaunch *plan = request->plan;
   CudaLaunchAttribute attributes[2];
-  CudaLaunchConfig config = {.block = {1, 1, 1}, .stream = request->stream, .attributes = attributes};
-  size_t bytes;
-  const void *packed[] = {(void *)CUDA_PACKED_PARAMETERS, NULL, (void *)CUDA_PACKED_BYTES, &bytes, NULL};
-  const uint32_t *grid = request->grids;
-  for (const BundleLaunch *plan = request->plans, *end = plan + request->count; plan != end; plan++, grid += 3) {
-    if (!has_blocks(grid)) continue;
-    for (int i = 0; i < 3; i++) config.grid[i] = grid[i];
-    config.block[0] = plan->threads;
-    config.shared_bytes = plan->shared_bytes;
-    config.attribute_count = 0;
-    if (plan->cluster > 1) add_attribute(&config, CUDA_LAUNCH_CLUSTER, plan->cluster);
-    if (plan->dependent && request->may_depend) add_attribute(&config, CUDA_LAUNCH_DEPENDENT, 1);
-    packed[1] = request->parameters + plan->queue_offset;
-    bytes = plan->parameter_bytes;
-    const void *entry = request->functions[plan->module].entry;
-    TRY(cuda_check(cuda, cuda->call.cuLaunchKernelEx(&config, entry, NULL, bytes ? (void **)packed : NULL),
-                   "cannot launch"));
-  }
-  return TILECAST_OK;
+  CudaLaunchConfig config = {.grid = {request->grid[0], request->grid[1], request->grid[2]},
+                             .block = {plan->threads, 1, 1},
+                             .shared_bytes = plan->shared_bytes,
+                             .stream = request->stream,
+                             .attributes = attributes};
+  if (plan->cluster > 1) add_attribute(&config, CUDA_LAUNCH_CLUSTER, plan->cluster);
+  if (plan->dependent && request->may_depend) add_attribute(&config, CUDA_LAUNCH_DEPENDENT, 1);
+
+  size_t bytes = plan->parameter_bytes;
+  const void *packed[] = {(void *)CUDA_PACKED_PARAMETERS, request->parameters, (void *)CUDA_PACKED_BYTES, &bytes, NULL};
+  int result = cuda->call.cuLaunchKernelEx(&config, request->entry, NULL, bytes ? (void **)packed : NULL);
+  return cuda_check(cuda, result, "cannot launch");
 }
 
 static void unload(Driver *driver, const Gpu *gpu, const Function *functions, size_t count) {

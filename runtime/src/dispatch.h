@@ -18,9 +18,6 @@ typedef struct {
   const BundleVariant *variant;
   BoundCall bound;
   Workspace workspace;
-  // The queue that machine code fills. Each value is stored as 8 bytes, of which the next overwrites what is too much.
-  uint32_t grids[MOST_QUEUED_LAUNCHES * 3];
-  _Alignas(uint64_t) char parameters[MOST_QUEUED_BYTES + sizeof(uint64_t)];
 } Dispatch;
 
 // Finds the context, unless shapes alone are wanted and need none, and binds the call.

@@ -27,24 +27,18 @@ typedef struct {
   size_t bytes;
 } Workspace;
 
-// Launches to issue in order. One whose grid has no blocks is skipped.
 typedef struct {
-  const BundleLaunch *plans;
-  size_t count;
-  const uint32_t *grids;     // Three numbers for each.
-  const char *parameters;    // Each one's begin at its `queue_offset`, laid out as its entry takes them.
-  const Function *functions; // By module.
-  bool may_depend;           // The target has dependent launch.
+  const BundleLaunch *plan;
+  uint32_t grid[3];       // It has blocks.
+  const char *parameters; // Laid out as the entry takes them.
+  const void *entry;
+  bool may_depend; // The target has dependent launch.
   void *stream;
   // For the simulator, which wants to know what memory a kernel may touch.
   const BoundCall *bound;
   const BundleVariant *variant;
   const Workspace *workspace;
 } LaunchRequest;
-
-static inline bool has_blocks(const uint32_t *grid) {
-  return grid[0] && grid[1] && grid[2];
-}
 
 // An implementation embeds this as its first member.
 typedef struct Driver Driver;

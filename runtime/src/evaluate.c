@@ -1,6 +1,15 @@
 // The bytecode interpreter. Reading a bundle has checked every slot, argument and jump that the code names.
 #include "evaluate.h"
 
+typedef struct {
+  int64_t value;
+  ArithmeticFault fault;
+} Evaluation;
+
+static bool is_power_of_2(int64_t number) {
+  return number > 0 && (number & (number - 1)) == 0;
+}
+
 static bool is_aligned(const tilecast_tensor *tensor, int64_t bytes) {
   if (is_power_of_2(bytes)) return !(tensor_alignment_bits(tensor) & (uint64_t)(bytes - 1));
   for (int i = 0; i < tensor->ndim - 1; i++)
@@ -70,8 +79,8 @@ static Evaluation run_loop(Frame *frame, const Bytecode *loop, int64_t begin) {
   return outcome;
 }
 
-__attribute__((always_inline)) static inline Evaluation step(Frame *frame, const Bytecode *code, Opcode opcode,
-                                                             int64_t value) {
+__attribute__((noinline)) static Evaluation run_rare(Frame *frame, const Bytecode *code, int64_t value) {
+  Opcode opcode = code->opcode;
   bool chunked = frame->chunk_list == code->argument;
   if (opcode == CODE_LOOP) return run_loop(frame, code, value);
   if (opcode == CODE_CHUNK_BEGIN) return (Evaluation){chunked ? frame->chunk_begin : 0};
@@ -79,25 +88,7 @@ __attribute__((always_inline)) static inline Evaluation step(Frame *frame, const
     return (Evaluation){chunked ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument]};
   ArithmeticFault fault = opcode < CODE_STORE ? checked_arithmetic(opcode, value, operand_of(frame, code), &value)
                                               : inspect(frame, code, opcode, operand_of(frame, code), &value);
-  return (Evaluation){value, (int)fault};
-}
-
-__attribute__((noinline)) static Evaluation run_rare(Frame *frame, const Bytecode *code, int64_t value) {
-  return step(frame, code, code->opcode, value);
-}
-
-// Those that loops over a list call for each item have a function each, which need not tell the opcodes apart.
-#define OWN_STEPS(X) X(CODE_GCD) X(CODE_STRIDE) X(CODE_CONTIGUOUS) X(CODE_FIRST_BYTE) X(CODE_END_BYTE)
-#define DEFINE_STEP(opcode)                                                            \
-  static Evaluation step_##opcode(Frame *frame, const Bytecode *code, int64_t value) { \
-    return step(frame, code, opcode, value);                                           \
-  }
-#define LIST_STEP(opcode) [opcode] = step_##opcode,
-OWN_STEPS(DEFINE_STEP)
-
-Step step_for(Opcode opcode) {
-  static const Step STEPS[CODE_COUNT] = {OWN_STEPS(LIST_STEP)};
-  return STEPS[opcode] ? STEPS[opcode] : run_rare;
+  return (Evaluation){value, fault};
 }
 
 // Each handler jumps straight to the next one, which costs less than a switch in a loop. The commonest

@@ -6,14 +6,12 @@
 #include "model.h"
 #include "tensor.h"
 
-enum { MOST_TERMS = 64 };
-
 typedef struct {
   const tilecast_tensor *tensor;
   int64_t first, end;
 } Span;
 
-struct Frame {
+typedef struct {
   // The first fault and where it was. A program that faults gives 0, so several can run before anyone looks.
   ArithmeticFault fault;
   const Program *faulty;
@@ -22,8 +20,7 @@ struct Frame {
   Span spans[2]; // The latest of a tensor and of a list's item, since `overlaps` asks for each twice.
   const tilecast_tensor *tensors[MOST_ARGUMENTS]; // Null if absent; of a list, the first.
   int64_t slots[SLOT_COUNT];
-  int64_t quotients[MOST_TERMS]; // Machine code keeps them here, by term.
-};
+} Frame;
 
 static inline void reset_frame(Frame *frame) {
   frame->fault = FAULT_NONE;
@@ -38,14 +35,6 @@ static inline int64_t operand_of(const Frame *frame, const Bytecode *code) {
   return code->from_slot ? frame->slots[code->operand] : code->operand;
 }
 
-static inline bool is_power_of_2(int64_t number) {
-  return number > 0 && (number & (number - 1)) == 0;
-}
-
-// One instruction that is not a load, a store or a jump, for machine code to call.
-typedef Evaluation (*Step)(Frame *frame, const Bytecode *code, int64_t accumulator);
-Step step_for(Opcode opcode);
-
 static inline bool is_one_load(const Program *program) {
   return program->code.count == 1 && program->code.items->opcode == CODE_LOAD;
 }
@@ -59,10 +48,7 @@ static inline int64_t literal_of(const Program *program) {
 }
 
 static inline int64_t evaluate(Frame *frame, const Program *program) {
-  if (!program->native)
-    return is_one_load(program) ? operand_of(frame, program->code.items) : interpret(frame, program);
-  Evaluation outcome = program->native(frame);
-  return outcome.fault ? interpret(frame, program) : outcome.value;
+  return is_one_load(program) ? operand_of(frame, program->code.items) : interpret(frame, program);
 }
 
 #endif

@@ -28,8 +28,7 @@ static inline tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, St
   bound->frame.slots[SLOT_SHARED_LIMIT] = gpu->shared_limit;
   bound->frame.slots[SLOT_CAPABILITY] = gpu->capability;
   reset_frame(&bound->frame);
-  NativeBind bind = want == WANT_VARIANT ? bound->kernel->bind : bound->kernel->bind_for_shapes;
-  return bind && bind(&bound->frame, dispatch->call) ? TILECAST_OK : bind_call(bound, dispatch->call);
+  return bind_call(bound, dispatch->call);
 }
 
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
@@ -104,23 +103,21 @@ typedef struct {
   size_t count;
   Carry carries[MOST_PARAMETERS];
   // Every value is stored as 8 bytes, of which the next value overwrites what is too much.
-  _Alignas(uint64_t) char bytes[MOST_QUEUED_BYTES + MOST_PARAMETER_BYTES + sizeof(uint64_t)];
+  _Alignas(uint64_t) char bytes[MOST_PARAMETER_BYTES + sizeof(uint64_t)];
 } Launcher;
 
-static inline tilecast_status issue(const Dispatch *dispatch, const BundleLaunch *launches, size_t count,
-                                    const uint32_t *grids, const char *parameters) {
+static tilecast_status issue(const Dispatch *dispatch, const BundleLaunch *launch, const int64_t *grid,
+                             const char *parameters) {
   const Context *context = dispatch->context;
-  bool may_depend = context->target->capability >= DEPENDENT_CAPABILITY;
-  LaunchRequest request = {launches,
-                           count,
-                           grids,
-                           parameters,
-                           context->functions,
-                           may_depend,
-                           dispatch->call->stream,
-                           &dispatch->bound,
-                           dispatch->variant,
-                           &dispatch->workspace};
+  LaunchRequest request = {.plan = launch,
+                           .grid = {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
+                           .parameters = parameters,
+                           .entry = context->functions[launch->module].entry,
+                           .may_depend = context->target->capability >= DEPENDENT_CAPABILITY,
+                           .stream = dispatch->call->stream,
+                           .bound = &dispatch->bound,
+                           .variant = dispatch->variant,
+                           .workspace = &dispatch->workspace};
   Driver *driver = dispatch->kernel->bundle->driver;
   tilecast_status status = driver->launch(driver, &request);
   if (status == TILECAST_OK) return status;
@@ -196,8 +193,7 @@ static tilecast_status pack_parameter(Dispatch *dispatch, const BundleParameter 
 static tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
   Carry *carry = launcher->carries;
   FOR_ITEMS (parameter, launch->parameters)
-    TRY(pack_parameter(launcher->dispatch, parameter, launcher->bytes + launch->queue_offset + parameter->offset,
-                       carry++));
+    TRY(pack_parameter(launcher->dispatch, parameter, launcher->bytes + parameter->offset, carry++));
   return check_fault(&launcher->dispatch->bound);
 }
 
@@ -223,8 +219,7 @@ static tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launc
   // The first launch's parameters fail before anything has run, so they need no rehearsal.
   if (launcher->count++ || !launcher->rehearsal) TRY(pack_parameters(launcher, launch));
   if (launcher->rehearsal) return TILECAST_OK;
-  return issue(dispatch, launch, 1, (uint32_t[]){(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
-               launcher->bytes);
+  return issue(dispatch, launch, grid, launcher->bytes);
 }
 
 static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
@@ -275,7 +270,7 @@ static bool has_one_launch(const Dispatch *dispatch) {
 }
 
 // A call that is refused must have written nothing, so all its launches are checked before the first is issued.
-__attribute__((noinline)) static tilecast_status choose_and_launch(Dispatch *dispatch) {
+static tilecast_status choose_and_launch(Dispatch *dispatch) {
   TRY(choose_variant(dispatch));
   if (dispatch->workspace.bytes) TRY(check_workspace(dispatch));
   size_t count;
@@ -285,18 +280,7 @@ __attribute__((noinline)) static tilecast_status choose_and_launch(Dispatch *dis
 
 tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {
   Dispatch dispatch;
-  BoundCall *bound = &dispatch.bound;
-  TRY(take_call(&dispatch, kernel, call, true));
-  Context *context = dispatch.context;
-  TRY(bind_to_gpu(&dispatch, &context->gpu, NULL, WANT_VARIANT));
-  if (!context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, context));
-  NativePlan plan = dispatch.call->variant ? NULL : bound->specialisation->plan;
-  VariantState *states = &context->variants[bound->specialisation->first_variant];
-  if (!plan || !plan(&bound->frame, states)) return choose_and_launch(&dispatch);
-  const BundleVariant *variant = dispatch.variant;
-  // The machine code has seen that the variant is loaded, perhaps by another thread. C must acquire that too.
-  (void)atomic_load_explicit(&states[variant - bound->specialisation->variants.items].readiness, memory_order_acquire);
-  return !variant->launches.count
-             ? TILECAST_OK
-             : issue(&dispatch, variant->launches.items, variant->launches.count, dispatch.grids, dispatch.parameters);
+  TRY(begin_dispatch(&dispatch, kernel, call, NULL, WANT_VARIANT));
+  if (!dispatch.context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, dispatch.context));
+  return choose_and_launch(&dispatch);
 }

@@ -12,8 +12,6 @@ enum {
   MOST_WORKSPACE_PIECES = 32,
   MOST_PARAMETERS = 256,
   MOST_SHARED_CONDITIONS = 64,
-  MOST_QUEUED_LAUNCHES = 8,
-  MOST_QUEUED_BYTES = 2048,
   MOST_PARAMETER_BYTES = 32764,
   WORKSPACE_ALIGNMENT = 16, // What a kernel may assume of a piece's address.
 };
@@ -80,9 +78,7 @@ typedef struct {
   double default_real;
 
   // Computed on reading.
-  int plain_rank;        // For one tensor of a fixed dtype and a fixed rank; else 0.
-  uint32_t misalignment; // The bits that such a tensor's address must lack.
-  int64_t absent_value;  // What its slot holds when a call leaves it out.
+  int64_t absent_value; // What its slot holds when a call leaves it out.
 } BundleArgument;
 
 // A dimension that no tensor of a call gives takes its default, or else 0. Defaults are computed in order, and may read
@@ -137,7 +133,6 @@ typedef struct {
 
   // Computed on reading.
   uint32_t parameter_bytes;
-  uint32_t queue_offset; // Where they lie among those of the variant's launches; at most MOST_QUEUED_BYTES.
 } BundleLaunch;
 
 typedef struct {
@@ -163,13 +158,7 @@ typedef struct {
   // Computed on reading.
   uint64_t shared_conditions; // A bit for each of the specialisation's `conditions` that the guard has.
   bool own_conditions;        // It has others too, for which those had no room.
-  bool queueable;             // The parameters of all its launches can be held at once.
 } BundleVariant;
-
-// Machine code, or null. Each gives false to leave the call to the C path. See native.h.
-typedef struct VariantState VariantState;
-typedef bool (*NativeBind)(Frame *frame, const tilecast_call *call);
-typedef bool (*NativePlan)(Frame *frame, const VariantState *states);
 
 typedef struct {
   const char *name, *value;
@@ -194,8 +183,6 @@ typedef struct {
   // Guards repeat one another's conditions, so a call computes each of these at most once.
   const Program *conditions[MOST_SHARED_CONDITIONS];
   size_t condition_count;
-  Program *programs; // The first of all that are worth compiling.
-  NativePlan plan;
 } BundleSpecialisation;
 
 typedef struct {
@@ -204,9 +191,6 @@ typedef struct {
   bool hidden;
   ARRAY(BundleSpecialisation) specialisations;
   Blob metadata; // Opaque to the runtime.
-  // Computed on reading.
-  NativeBind bind;
-  NativeBind bind_for_shapes; // Takes a call without its outputs, and looks at no tensor's memory.
 } BundleKernel;
 
 typedef struct {

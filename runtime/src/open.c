@@ -1,5 +1,5 @@
 // Opens and closes bundles, and finds their kernels.
-#include "native.h"
+#include "open_bundle.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,7 +44,6 @@ static tilecast_status fill_bundle(tilecast_bundle *bundle, const void *data, si
   bundle->lazy = bundle->simulated || (options->flags & TILECAST_OPEN_LAZY);
   bundle->ptx_only = options->flags & TILECAST_OPEN_PTX_ONLY;
   if (options->target) TRY(force_target(bundle, options->target));
-  if (!(options->flags & TILECAST_OPEN_INTERPRET)) native_bundle(bundle);
   return list_kernels(bundle);
 }
 
@@ -147,7 +146,6 @@ void tilecast_close(tilecast_bundle *bundle) {
   release_contexts(bundle);
   if (!bundle->simulated) free(bundle->driver);
   pthread_mutex_destroy(&bundle->lock);
-  x86_close(&bundle->machine_code);
   pool_release(&bundle->pool);
   free(bundle->bytes);
   free(bundle);

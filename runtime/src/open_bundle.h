@@ -4,7 +4,6 @@
 
 #include "driver.h"
 #include "format.h"
-#include "x86.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,11 +17,10 @@ typedef enum {
   VARIANT_UNSCHEDULABLE,
 } VariantReadiness;
 
-// Machine code reads both fields.
-struct VariantState {
+typedef struct {
   _Atomic uint32_t readiness;
-  uint32_t offered; // Dispatch may take it without being forced.
-};
+  bool offered; // Dispatch may take it without being forced.
+} VariantState;
 
 // Launches read a context without a lock: it is complete before it is linked in, and stays until the bundle is closed.
 typedef struct Context Context;
@@ -59,7 +57,6 @@ struct tilecast_bundle {
   size_t listed_kernels;
   void *bytes; // Null if they are borrowed.
   Pool pool;
-  Assembler machine_code;
   pthread_mutex_t lock; // For all that changes after opening.
 };
 

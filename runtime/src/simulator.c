@@ -109,24 +109,18 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
     most += (size_t)tensor_count(request->bound, i);
   SimRegion *regions = malloc(most * sizeof *regions);
   if (!regions) return REFUSE_NO_MEMORY();
-  size_t region_count = list_regions(request, regions);
+  const BundleLaunch *plan = request->plan;
+  SimLaunch run = {.grid = {request->grid[0], request->grid[1], request->grid[2]},
+                   .threads = plan->threads,
+                   .cluster = plan->cluster,
+                   .shared_bytes = plan->shared_bytes,
+                   .parameters = request->parameters,
+                   .parameter_bytes = plan->parameter_bytes,
+                   .regions = regions,
+                   .region_count = list_regions(request, regions)};
   bool captured = request->stream && request->stream == simulator->capturing;
-  tilecast_status status = TILECAST_OK;
-  for (size_t i = 0; i < request->count && status == TILECAST_OK; i++) {
-    const BundleLaunch *plan = &request->plans[i];
-    const uint32_t *grid = &request->grids[3 * i];
-    if (!has_blocks(grid)) continue;
-    SimLaunch run = {.grid = {grid[0], grid[1], grid[2]},
-                     .threads = plan->threads,
-                     .cluster = plan->cluster,
-                     .shared_bytes = plan->shared_bytes,
-                     .parameters = request->parameters + plan->queue_offset,
-                     .parameter_bytes = plan->parameter_bytes,
-                     .regions = regions,
-                     .region_count = region_count};
-    const SimEntry *entry = request->functions[plan->module].entry;
-    status = captured ? simulator->record(request->stream, entry, &run) : simulator_run(simulator, entry, run);
-  }
+  tilecast_status status = captured ? simulator->record(request->stream, request->entry, &run)
+                                    : simulator_run(simulator, request->entry, run);
   free(regions);
   return status;
 }

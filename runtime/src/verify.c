@@ -60,9 +60,6 @@ static tilecast_status verify_optional(Signature signature, Program *program) {
   REQUIRE(!program_given(program) ||
               (program->text && is_valid_code(signature, program->code.items, program->code.count, 0)),
           "an expression's code is invalid");
-  if (!program_given(program) || is_one_load(program)) return TILECAST_OK;
-  program->next = signature->programs;
-  signature->programs = program;
   return TILECAST_OK;
 }
 
@@ -113,9 +110,6 @@ static tilecast_status verify_tensor(Signature signature, BundleArgument *argume
   REQUIRE(program_given(&argument->rank) == program_given(&argument->size) &&
               (argument->any_rank ? !output || program_given(&argument->rank) : !program_given(&argument->rank)),
           "'%s' must have a shape", argument->name);
-  if (argument->kind == TILECAST_TENSOR && argument->dtype_rule == DTYPE_RULE_FIXED)
-    argument->plain_rank = (int)argument->axes.count;
-  argument->misalignment = (uint32_t)element_bytes(argument->dtype) - 1;
   return verify_dtype_rule(signature, argument);
 }
 
@@ -235,17 +229,6 @@ static void share_conditions(BundleSpecialisation *specialisation, BundleVariant
   }
 }
 
-// False if the parameters of its launches cannot be held at once.
-static bool place_in_queue(const BundleVariant *variant) {
-  uint32_t end = 0;
-  FOR_ITEMS (launch, variant->launches) {
-    launch->queue_offset = end;
-    end += launch->parameter_bytes + -launch->parameter_bytes % sizeof(uint64_t);
-    if (launch->list_capacity || end > MOST_QUEUED_BYTES) return false;
-  }
-  return variant->launches.count <= MOST_QUEUED_LAUNCHES;
-}
-
 static tilecast_status verify_signature(Signature signature, Signature first) {
   REQUIRE(signature->arguments.count <= MOST_ARGUMENTS, "it has more than %d arguments", MOST_ARGUMENTS);
   REQUIRE(signature->dimensions.count <= MOST_DIMENSIONS, "it has more than %d dimensions", MOST_DIMENSIONS);
@@ -272,7 +255,6 @@ static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *ker
     FOR_ITEMS (variant, each->variants) {
       TRY(verify_variant(model, each, variant));
       share_conditions(each, variant);
-      variant->queueable = place_in_queue(variant);
     }
     each->first_variant = model->variant_count;
     model->variant_count += each->variants.count;

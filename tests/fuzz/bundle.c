@@ -1,11 +1,9 @@
 // The bundle loader, and dispatch over whatever it accepts. The size and the checksum are repaired first, so that
-// changes reach the decoder. No sanitizer sees into dispatch's machine code, so it is held to the interpreter instead.
+// changes reach the decoder.
 #include "bundle/embed.h"
-#include "determined.h"
 #include "format.h"
 #include "fuzz.h"
 #include "simulator.h"
-#include "support/hash.h"
 
 #include <stdlib.h>
 
@@ -15,21 +13,10 @@ static tilecast_status load(Driver *driver, const BundleModule *module, const Bu
   return TILECAST_OK;
 }
 
-// The simulator's count of instructions holds a hash of all that the calls gave.
-static void trace(tilecast_simulator *simulator, const void *data, size_t size) {
-  simulator->instructions = hash_bytes(simulator->instructions, data, size);
-}
-
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
-  tilecast_simulator *simulator = (tilecast_simulator *)driver;
-  for (size_t i = 0; i < request->count; i++) {
-    const BundleLaunch *plan = &request->plans[i];
-    if (!has_blocks(&request->grids[3 * i])) continue;
-    trace(simulator, &plan->module, sizeof plan->module);
-    trace(simulator, &request->grids[3 * i], sizeof(uint32_t[3]));
-    FOR_EACH (parameter, plan->parameters)
-      trace(simulator, request->parameters + plan->queue_offset + parameter->offset, parameter->bytes);
-  }
+  (void)driver;
+  if (!request->grid[0] || !request->grid[1] || !request->grid[2]) abort();
+  if (request->plan->parameter_bytes > MOST_PARAMETER_BYTES) abort();
   return TILECAST_OK;
 }
 
@@ -83,21 +70,17 @@ static tilecast_value input_for(Arena *arena, size_t index, const tilecast_argum
   return tensors_of(arena, index, info->kind, shape, look);
 }
 
-static void call_kernel(Arena *arena, tilecast_simulator *simulator, const tilecast_kernel *kernel, Look look) {
+static void call_kernel(Arena *arena, const tilecast_kernel *kernel, Look look) {
   size_t count = tilecast_describe_kernel(kernel)->argument_count, bytes;
   tilecast_value values[MOST_ARGUMENTS];
   tilecast_shape shapes[MOST_ARGUMENTS];
   for (size_t i = 0; i < count; i++) values[i] = input_for(arena, i, tilecast_describe_argument(kernel, 0, i), look);
   tilecast_call call = {sizeof call, values, count, .workspace = (void *)4096, SIZE_MAX};
-  tilecast_status statuses[3] = {tilecast_output_shapes(kernel, &call, shapes)};
-  for (size_t i = 0; statuses[0] == TILECAST_OK && i < count; i++) {
-    if (shapes[i].ndim < 0) continue;
-    trace(simulator, shapes[i].shape, shapes[i].ndim * sizeof(int64_t));
-    values[i] = tensors_of(arena, i, TILECAST_TENSOR, &shapes[i], look);
-  }
-  statuses[1] = tilecast_explain(kernel, &call, read_verdict, NULL);
-  statuses[2] = tilecast_launch(kernel, &call);
-  trace(simulator, statuses, sizeof statuses);
+  bool has_shapes = tilecast_output_shapes(kernel, &call, shapes) == TILECAST_OK;
+  for (size_t i = 0; has_shapes && i < count; i++)
+    if (shapes[i].ndim >= 0) values[i] = tensors_of(arena, i, TILECAST_TENSOR, &shapes[i], look);
+  tilecast_explain(kernel, &call, read_verdict, NULL);
+  tilecast_launch(kernel, &call);
   const tilecast_dimension_info *first = tilecast_describe_dimension(kernel, 0, 0);
   if (first && !look.padding)
     tilecast_workspace_bound(kernel, &(tilecast_bound){first->name, look.size % 100}, 1, &bytes);
@@ -107,10 +90,9 @@ static void write_header(Job *job, void *bundle) {
   embedding_header(job, bundle, 1, "fuzz");
 }
 
-// 0 for a bundle that is refused, or whose results are not determined.
-static uint64_t trace_of_calls(const BundleHeader *header, uint64_t flags) {
+static void open_and_call(const BundleHeader *header) {
   static const Look LOOKS[] = {{0}, {1}, {8}, {INT32_MAX}, {8, 16}, {33, 1, 8}};
-  tilecast_options options = {sizeof options, .flags = TILECAST_OPEN_BORROW | flags};
+  tilecast_options options = {sizeof options, .flags = TILECAST_OPEN_BORROW};
   if (tilecast_simulator_create(NULL, &options.simulator) != TILECAST_OK) abort();
   options.simulator->driver.load = load;
   options.simulator->driver.launch = launch;
@@ -118,16 +100,12 @@ static uint64_t trace_of_calls(const BundleHeader *header, uint64_t flags) {
   if (tilecast_open_memory(header, header->size, &options, &bundle) == TILECAST_OK) {
     Job job = {arena_create()};
     for (size_t i = 0; i < tilecast_kernel_count(bundle); i++)
-      for (size_t j = 0; j < COUNT_OF(LOOKS); j++)
-        call_kernel(job.arena, options.simulator, tilecast_kernel_at(bundle, i), LOOKS[j]);
-    if (!flags) job_try(&job, write_header, bundle);
-    if (!model_is_determined(model_of_bundle(bundle))) options.simulator->instructions = 0;
+      for (size_t j = 0; j < COUNT_OF(LOOKS); j++) call_kernel(job.arena, tilecast_kernel_at(bundle, i), LOOKS[j]);
+    job_try(&job, write_header, bundle);
     arena_destroy(job.arena);
     tilecast_close(bundle);
   }
-  uint64_t hash = tilecast_simulator_instructions(options.simulator);
   tilecast_simulator_destroy(options.simulator);
-  return hash;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -136,7 +114,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   memcpy(header, data, size);
   header->size = size;
   header->checksum = bundle_checksum(header + 1, size - sizeof *header);
-  if (trace_of_calls(header, 0) != trace_of_calls(header, TILECAST_OPEN_INTERPRET)) abort();
+  open_and_call(header);
   free(header);
   return 0;
 }

@@ -1,10 +1,10 @@
 // The expression language. Whatever compiles must pass the loader's checks, and mean the same once printed and read
 // again.
 #include "bundle/bundle.h"
+#include "evaluate.h"
 #include "expr/expr.h"
 #include "format.h"
 #include "fuzz.h"
-#include "native.h"
 
 #include <stdlib.h>
 
@@ -39,7 +39,6 @@ static void verify(BundleRequirement *requirement) {
     abort();
 }
 
-// As machine code and on the interpreter.
 static int64_t value_of(BundleRequirement *requirement) {
   verify(requirement);
   static const int64_t SHAPE[] = {3, 4, 0};
@@ -51,15 +50,7 @@ static int64_t value_of(BundleRequirement *requirement) {
                  .chunk_list = -1,
                  .tensors = {tensors + 1, tensors},
                  .slots = {132, [SLOT_DIMENSIONS] = 3, [SLOT_ARGUMENTS + 1] = 3}};
-  Assembler assembler;
-  x86_open(&assembler);
-  NativeProgram native = native_program(&assembler, &requirement->condition);
-  if (!x86_seal(&assembler) || !native) abort();
-  Evaluation outcome = native(&frame);
-  x86_close(&assembler);
-  int64_t value = interpret(&frame, &requirement->condition);
-  if (!outcome.fault && (frame.fault || outcome.value != value)) abort();
-  return value;
+  return interpret(&frame, &requirement->condition);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -3,7 +3,6 @@
 // Its one kernel is written in PTX, so that a failure here is never the compiler's.
 #include "draft.h"
 
-#include <limits.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -222,27 +221,14 @@ static void eight_threads_and_two_contexts_share_a_bundle(void **state) {
 }
 
 typedef struct {
-  int64_t host, code, device;
+  int64_t host, device;
 } Usage;
-
-// Dispatch's machine code is mapped, so the heap does not show it.
-static int64_t executable_bytes(void) {
-  FILE *maps = fopen("/proc/self/maps", "r");
-  if (!maps) FAIL("cannot read the mappings");
-  int64_t bytes = 0;
-  for (char line[PATH_MAX + 128], *rest; fgets(line, sizeof line, maps);) {
-    uint64_t first = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
-    if (rest[strlen(" rw")] == 'x') bytes += (int64_t)(end - first);
-  }
-  fclose(maps);
-  return bytes;
-}
 
 static Usage usage(Rig *rig) {
   struct mallinfo2 heap = mallinfo2();
   size_t unused = 0;
   if (rig->on_gpu) ASSERT_OK(device_free_bytes(rig->device, &unused));
-  return (Usage){(int64_t)(heap.uordblks + heap.hblkhd), executable_bytes(), -(int64_t)unused};
+  return (Usage){(int64_t)(heap.uordblks + heap.hblkhd), -(int64_t)unused};
 }
 
 static void churn(Rig *rig, Blob bytes, int calls, int cycles) {
@@ -269,7 +255,6 @@ static void launches_and_reopening_leak_nothing(void **state) {
   Usage after = usage(rig);
   print_message("%d calls and %d cycles: the heap grew by %lld bytes, and the GPU's memory by %lld.\n", calls, CYCLES,
                 (long long)(after.host - before.host), (long long)(after.device - before.device));
-  assert_int_equal(after.code, before.code);
   assert_true(after.host - before.host < MARGIN && after.device <= before.device);
 }
 

@@ -1,6 +1,6 @@
 // The expression language: its meaning against Python's, its errors, and folding against the bytecode.
 #include "draft.h"
-#include "native.h"
+#include "evaluate.h"
 
 typedef struct {
   Draft *draft;
@@ -215,29 +215,13 @@ static const char *random_expression(Arena *arena, Random *random, int depth) {
   return text.data;
 }
 
-// Runs it as machine code and on the interpreter, which must agree. Counts whether the machine code finished alone.
-static int64_t run_both_ways(Frame *frame, Program program, int *finished) {
-  Assembler assembler;
-  x86_open(&assembler);
-  program.native = native_program(&assembler, &program);
-  assert_true(x86_seal(&assembler) && program.native);
-  Evaluation outcome = program.native(frame);
-  int64_t value = interpret(frame, &program);
-  if (!outcome.fault && (frame->fault || outcome.value != value))
-    FAIL("%s is %lld, but its machine code gave %lld", program.text, (long long)value, (long long)outcome.value);
-  assert_int_equal(evaluate(frame, &program), value);
-  *finished += !outcome.fault;
-  x86_close(&assembler);
-  return value;
-}
-
 // The same text is folded with its names as constants, and run as bytecode with them as dimensions; so is its printed
 // form.
 static void bytecode_agrees_with_folding(void **state) {
   static const char *const NAMES[] = {"a", "b", "c"};
   Draft *draft = *state;
   Random random = {1};
-  int compared = 0, finished = 0;
+  int compared = 0;
   for (int round = 0; round < 5000; round++) {
     Attempt attempt = {draft, random_expression(draft->job.arena, &random, 4)};
     Frame frame = {0};
@@ -247,14 +231,14 @@ static void bytecode_agrees_with_folding(void **state) {
     assert_string_equal(draft_program(draft, attempt.program.text).text, attempt.program.text);
     for (int i = 0; i < 3; i++)
       define_integer(draft, NAMES[i], frame.slots[SLOT_DIMENSIONS + i] = random_between(&random, -20, 40));
-    int64_t value = run_both_ways(&frame, attempt.program, &finished);
+    int64_t value = evaluate(&frame, &attempt.program);
     if (!job_try(&draft->job, evaluate_body, &attempt)) continue;
     if (frame.fault || value != attempt.value.integer)
       FAIL("%s is %lld, but its bytecode gave %lld", attempt.text, (long long)attempt.value.integer, (long long)value);
     assert_int_equal(evaluate_integer(&draft->job, draft_parse(draft, attempt.program.text), &draft->scope), value);
     compared++;
   }
-  assert_true(compared > 3000 && finished > 3000);
+  assert_true(compared > 3000);
 }
 
 static void tensors_and_lists_are_read_at_run_time(void **state) {
@@ -308,9 +292,8 @@ static void tensors_and_lists_are_read_at_run_time(void **state) {
                    .chunk_list = -1,
                    .tensors = {&x, inputs},
                    .slots = {[SLOT_DIMENSIONS] = 3, [SLOT_ARGUMENTS + 1] = 3}};
-    int finished = 0;
-    int64_t value = run_both_ways(&frame, draft_program(draft, CASES[i].text), &finished);
-    assert_int_equal(finished, !CASES[i].fault);
+    Program program = draft_program(draft, CASES[i].text);
+    int64_t value = evaluate(&frame, &program);
     if (value != CASES[i].value || frame.fault != CASES[i].fault)
       FAIL("%s gave %lld with fault %d", CASES[i].text, (long long)value, frame.fault);
   }
