@@ -193,17 +193,51 @@ static size_t add_parameter_bytes(size_t bytes, const Binding *binding) {
   return (bytes + alignment - 1) / alignment * alignment + size;
 }
 
-void bind_parameters(Job *job, const LaunchSite *site, Strings parameters, CompileRequest *request,
+// Whether the operator's author declared the name as a value for kernels, as `block` is for `BLOCK: tl.constexpr`.
+static bool is_declared_setting(const Binder *binder, size_t index) {
+  Offer source = binder->offers.items[index];
+  if (source.kind != OFFER_SYMBOL) return source.kind == OFFER_LAUNCH_VALUE;
+  const char *name = source.symbol->name;
+  bool declared = source.symbol->kind == SYMBOL_DEFINITION;
+  FOR_EACH (constant, binder->site->facts->instance->constants) declared |= same_text(constant->name, name);
+  FOR_EACH (axis, binder->site->variant->sweep) declared |= same_text(axis->name, name);
+  return declared;
+}
+
+static bool has_twin(DeclaredParameters parameters, const DeclaredParameter *parameter) {
+  FOR_EACH (other, parameters)
+    if (other != parameter && strcasecmp(other->name, parameter->name) == 0) return true;
+  return false;
+}
+
+// The offer that a parameter takes, or -1. Letter case is passed over only where that has one reading: a kernel with
+// both `n` and `N` means two things by them.
+static int find_offer(const Binder *binder, DeclaredParameters parameters, const DeclaredParameter *parameter) {
+  const char *name = parameter->name;
+  int index = find_name(binder->names, name);
+  if (index >= 0 && same_text(binder->names.items[index], name)) return index;
+  if (has_twin(parameters, parameter)) return -1;
+  bool is_setting = index >= 0 && parameter->is_constexpr && is_declared_setting(binder, (size_t)index);
+  if (index >= 0 && (!parameter->has_default || is_setting)) return index;
+  FOR_EACH (offered, binder->names)
+    if (strcasecmp(*offered, name) == 0)
+      fail(binder->job, parameter->where,
+           "'%s' may mean '%s' or %s; give its value under the launch's 'args', as in {%s: %s}", name, *offered,
+           index < 0 ? "another name that differs only in letter case" : "its own default", name, *offered);
+  return -1;
+}
+
+void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parameters, CompileRequest *request,
                      LoweredLaunch *lowered) {
   Binder binder = {job, site};
   collect_offers(&binder);
   VECTOR(Binding) bindings = {0};
   size_t bytes = 0;
-  FOR_EACH (name, parameters) {
-    int index = find_name(binder.names, *name);
+  FOR_EACH (parameter, parameters) {
+    int index = find_offer(&binder, parameters, parameter);
     if (index < 0 || !binder.offers.count) continue;
     Bound bound = bind_offer(&binder, binder.offers.items[index]);
-    bound.binding.name = bound.parameter.name = *name;
+    bound.binding.name = bound.parameter.name = parameter->name;
     bytes = add_parameter_bytes(bytes, &bound.binding);
     PUSH(job->arena, bindings, bound.binding);
     PUSH(job->arena, lowered->available, bound.parameter);
@@ -212,11 +246,8 @@ void bind_parameters(Job *job, const LaunchSite *site, Strings parameters, Compi
     fail(job, site->launch->where, "with a chunk of %" PRId64 " the parameters take %zu bytes, over the limit of %d",
          site->chunk, bytes, MOST_PARAMETER_BYTES);
   // A parameter without a value may have a default. If not, the compiler suggests the nearest of these spare names.
-  if (bindings.count < parameters.count) {
-    FOR_EACH (name, binder.names) {
-      if (find_name(parameters, *name) < 0) PUSH(job->arena, bindings, (Binding){*name, BINDING_CONSTANT});
-    }
-  }
+  if (bindings.count < parameters.count)
+    FOR_EACH (name, binder.names) PUSH(job->arena, bindings, (Binding){*name, BINDING_CONSTANT});
   request->bindings = bindings.items;
   request->binding_count = bindings.count;
 }

@@ -15,7 +15,7 @@ typedef struct {
 } LaunchSite;
 
 // Sets the request's bindings. The first `lowered->available.count` are those that parameters take.
-void bind_parameters(Job *job, const LaunchSite *site, Strings parameters, CompileRequest *request,
+void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parameters, CompileRequest *request,
                      LoweredLaunch *lowered);
 
 #endif

@@ -27,14 +27,14 @@ Compilations *create_compilations(Job *job) {
   return compilations;
 }
 
-Strings parameter_names(Job *job, Compilations *compilations, const CompileRequest *request) {
+DeclaredParameters requested_parameters(Job *job, Compilations *compilations, const CompileRequest *request) {
   void **slot =
       name_slot(job, compilations->known, arena_format(job->arena, "names %s:%s", request->path, request->kernel));
   if (!*slot) {
-    Strings names = kernel_parameter_names(job, request);
-    *slot = arena_copy(job->arena, &names, sizeof names);
+    DeclaredParameters parameters = declared_parameters(job, request);
+    *slot = arena_copy(job->arena, &parameters, sizeof parameters);
   }
-  return *(Strings *)*slot;
+  return *(DeclaredParameters *)*slot;
 }
 
 static const char *request_key(Arena *arena, const CompileRequest *request, size_t used) {

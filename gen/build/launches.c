@@ -104,7 +104,7 @@ static void add_launch(Lowering *lowering, const Launch *launch, const Expr *con
   }
   for (size_t i = 0; i < COUNT_OF(launch->grid) && launch->grid[i]; i++)
     lowered.packed.grid[i] = compile_expression(job, launch->grid[i], site.scope);
-  bind_parameters(job, &site, parameter_names(job, compilations, &request), &request, &lowered);
+  bind_parameters(job, &site, requested_parameters(job, compilations, &request), &request, &lowered);
   lowered.compilation = request_compilation(job, compilations, &request, lowered.available.count);
   if (!lowered.compilation->title) lowered.compilation->title = compilation_title(lowering, launch);
   lowered.compilation->required |= !lowering->candidate->may_fail;

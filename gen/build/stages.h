@@ -62,8 +62,8 @@ typedef struct {
 } Compilation;
 
 Compilations *create_compilations(Job *job);
-// The names of the parameters of the request's kernel. Each kernel is parsed once.
-Strings parameter_names(Job *job, Compilations *compilations, const CompileRequest *request);
+// The parameters of the request's kernel. Each kernel is parsed once.
+DeclaredParameters requested_parameters(Job *job, Compilations *compilations, const CompileRequest *request);
 // The compilation of an equal request, if there is one. Only the first `used` bindings count.
 Compilation *request_compilation(Job *job, Compilations *compilations, const CompileRequest *request, size_t used);
 // Compiles, dumps and assembles whatever is new. It may leave some undone once a required one has failed.

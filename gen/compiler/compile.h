@@ -45,7 +45,7 @@ typedef struct {
   Strings import_folders;
   const Target *target;
 
-  // Parameters find their bindings by name: exactly first, then regardless of letter case. Spare ones are ignored.
+  // Parameters find their bindings by their exact names. Spare ones are ignored.
   const Binding *bindings;
   size_t binding_count;
 
@@ -77,7 +77,16 @@ typedef struct {
   VECTOR(const Source *) sources; // Every file that was read.
 } CompiledKernel;
 
-// The names of the kernel's parameters, in order. It reads only the request's path, kernel and import folders.
+typedef struct {
+  const char *name;
+  Location where;
+  bool is_constexpr, has_default;
+} DeclaredParameter;
+typedef VECTOR(DeclaredParameter) DeclaredParameters;
+
+// The kernel's parameters in order, and their names alone. These read only the request's path, kernel and import
+// folders.
+DeclaredParameters declared_parameters(Job *job, const CompileRequest *request);
 Strings kernel_parameter_names(Job *job, const CompileRequest *request);
 
 // Safe on many threads at once, each with its own job. The result lives in the job's arena.

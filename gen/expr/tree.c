@@ -97,16 +97,25 @@ int device_slot(const char *name) {
   return -1;
 }
 
-static const ExprSymbol *search(const ExprScope *scope, const char *name, int (*compare)(const char *, const char *)) {
+static const ExprSymbol *find_exact_symbol(const ExprScope *scope, const char *name) {
   for (; scope; scope = scope->parent)
     for (size_t i = scope->symbols.count; i-- > 0;)
-      if (compare(name, scope->symbols.items[i].name) == 0) return &scope->symbols.items[i];
+      if (strcmp(name, scope->symbols.items[i].name) == 0) return &scope->symbols.items[i];
   return NULL;
 }
 
+// Another spelling counts only if the scope has just one.
 const ExprSymbol *find_expr_symbol(const ExprScope *scope, const char *name) {
-  const ExprSymbol *exact = search(scope, name, strcmp);
-  return exact ? exact : search(scope, name, strcasecmp);
+  const ExprSymbol *exact = find_exact_symbol(scope, name);
+  if (exact) return exact;
+  const char *spelling = NULL;
+  for (const ExprScope *each = scope; each; each = each->parent)
+    FOR_EACH (symbol, each->symbols) {
+      if (strcasecmp(name, symbol->name) != 0) continue;
+      if (spelling && strcmp(spelling, symbol->name) != 0) return NULL;
+      spelling = symbol->name;
+    }
+  return spelling ? find_exact_symbol(scope, spelling) : NULL;
 }
 
 const ExprSymbol *find_stride_symbol(Arena *arena, const ExprScope *scope, const char *name, int *axis) {
@@ -139,7 +148,7 @@ int loop_depth(const ExprScope *scope) {
 
 const ExprScope *loop_scope(Job *job, const ExprScope *scope, const char *variable, const Expr *source) {
   // Definitions are folded where they are used, so a variable that hid a name would change their meaning.
-  const ExprSymbol *hidden = search(scope, variable, strcmp);
+  const ExprSymbol *hidden = find_exact_symbol(scope, variable);
   if (hidden && !hidden->loop_depth)
     fail(job, source->where, "the loop's variable '%s' hides another name; rename it", variable);
   ExprSymbol symbol = {variable, SYMBOL_DIMENSION, .loop_depth = loop_depth(scope) + 1};

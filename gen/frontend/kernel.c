@@ -2,8 +2,6 @@
 #include "frontend/frontend.h"
 #include "frontend/interpreter.h"
 
-#include <strings.h>
-
 enum { MOST_NOTES = 8 };
 
 static void start(Interpreter *self, Job *job, const CompileRequest *request) {
@@ -29,8 +27,6 @@ static Object find_kernel(Interpreter *self) {
 static const Binding *find_binding(const CompileRequest *request, const char *name) {
   for (size_t i = 0; i < request->binding_count; i++)
     if (same_text(request->bindings[i].name, name)) return &request->bindings[i];
-  for (size_t i = 0; i < request->binding_count; i++)
-    if (strcasecmp(request->bindings[i].name, name) == 0) return &request->bindings[i];
   return NULL;
 }
 
@@ -117,11 +113,22 @@ Kernel *translate_kernel(Job *job, const CompileRequest *request, CompiledKernel
   return self->builder.kernel;
 }
 
-Strings kernel_parameter_names(Job *job, const CompileRequest *request) {
+DeclaredParameters declared_parameters(Job *job, const CompileRequest *request) {
   Interpreter self;
   start(&self, job, request);
   Nodes parameters = parameters_of(&self, find_kernel(&self).function);
+  DeclaredParameters declared = {0};
+  FOR_EACH (item, parameters) {
+    const Node *parameter = *item;
+    bool is_constexpr = is_constexpr_annotation(parameter->second);
+    PUSH(job->arena, declared, (DeclaredParameter){parameter->text, parameter->at, is_constexpr, parameter->first});
+  }
+  return declared;
+}
+
+Strings kernel_parameter_names(Job *job, const CompileRequest *request) {
+  DeclaredParameters parameters = declared_parameters(job, request);
   Strings names = {0};
-  FOR_EACH (parameter, parameters) PUSH(job->arena, names, (*parameter)->text);
+  FOR_EACH (parameter, parameters) PUSH(job->arena, names, parameter->name);
   return names;
 }

@@ -47,12 +47,20 @@ static int64_t evaluate_program(Job *job, const Example *example, Program progra
   return evaluate_integer(job, parse_expression(job, program.text, where), example->scope);
 }
 
+// The variable that gives a dimension or a scalar its value. That of the kernel's `n` does not serve its `N`.
+static const ExprSymbol *variable_for(const Example *example, const char *name) {
+  const ExprSymbol *symbol = find_expr_symbol(example->scope, name);
+  if (!symbol || same_text(symbol->name, name)) return symbol;
+  bool is_constant = find_expr_symbol(&example->subject->constants, symbol->name) == symbol;
+  return is_constant || is_signature_name(example->subject->signature, symbol->name) ? NULL : symbol;
+}
+
 static int64_t axis_size(Job *job, const Example *example, const Operand *operand, const BundleAxis *axis) {
   Location where = place_of(example, operand->value);
   if (axis->kind == AXIS_EXPRESSION) return evaluate_program(job, example, axis->size, where);
   if (axis->kind == AXIS_FREE) fail(job, where, "the example must give '%s' a shape", operand->name);
   const BundleDimension *dimension = &example->subject->signature->dimensions.items[axis->dimension];
-  const ExprSymbol *symbol = find_expr_symbol(example->scope, dimension->name);
+  const ExprSymbol *symbol = variable_for(example, dimension->name);
   if (symbol) return symbol->constant.integer;
   if (!program_given(&dimension->default_value))
     fail(job, where, "'%s' of %s needs a size for '%s': give one under 'shapes'", operand->name,
@@ -129,7 +137,7 @@ void set_scalar(Job *job, Example *example, size_t index, Number number) {
 static void choose_scalar(Job *job, Example *example, size_t index) {
   const BundleArgument *argument = argument_at(example, index);
   const Yaml *value = value_of(example, argument);
-  const ExprSymbol *variable = find_expr_symbol(example->scope, argument->name);
+  const ExprSymbol *variable = variable_for(example, argument->name);
   if (value && !is_word(value, "absent") && !find_variable(example->shape, argument->name))
     set_scalar(job, example, index, read_number(job, value, example->scope));
   else if (variable && variable->constant.kind == CONSTANT_INTEGER)
@@ -205,7 +213,7 @@ static bool has_chosen_size(const Example *example, const Operand *operand) {
     FOR_EACH (other, example->operands)
       FOR_EACH (other_axis, argument_at(example, other->argument)->axes)
         from_input |= other_axis->kind == AXIS_DIMENSION && other_axis->dimension == axis->dimension;
-    if (!from_input && find_expr_symbol(example->scope, dimension->name)) return true;
+    if (!from_input && variable_for(example, dimension->name)) return true;
   }
   return yaml_find(operand->value, "shape");
 }

@@ -22,6 +22,10 @@ int find_dimension(const BundleSpecialisation *signature, const char *name) {
   return -1;
 }
 
+bool is_signature_name(const BundleSpecialisation *signature, const char *name) {
+  return find_argument(signature, name) >= 0 || find_dimension(signature, name) >= 0;
+}
+
 const char *subject_title(Arena *arena, const Subject *subject) {
   const char *label = subject->signature->label;
   return label && *label ? arena_format(arena, "%s (%s)", subject->kernel_name, label) : subject->kernel_name;
@@ -63,7 +67,10 @@ static YamlEntries merge_entries(Job *job, const Subject *subject, const Yaml *n
 }
 
 static void add_variable(Job *job, Subject *subject, const char *name) {
-  if (find_name(subject->variables, name) < 0) PUSH(job->arena, subject->variables, name);
+  int index = find_name(subject->variables, name);
+  bool is_distinct =
+      index >= 0 && !same_text(subject->variables.items[index], name) && is_signature_name(subject->signature, name);
+  if (index < 0 || is_distinct) PUSH(job->arena, subject->variables, name);
   if (subject->examples)
     check_count(job, subject->variables.count, MOST_VARIABLES, "variables", subject->examples->where);
 }

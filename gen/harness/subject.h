@@ -66,6 +66,7 @@ const char *compare_kernel_name(Arena *arena, const Subject *subject, size_t arg
 // Positions in the signature, or -1.
 int find_argument(const BundleSpecialisation *signature, const char *name);
 int find_dimension(const BundleSpecialisation *signature, const char *name);
+bool is_signature_name(const BundleSpecialisation *signature, const char *name);
 
 // An argument that the kernel writes.
 static inline bool is_result(const BundleArgument *argument) {

@@ -79,13 +79,18 @@ void check_version(Job *job, const Yaml *root, int newest);
 // Where the text of a scalar begins, past any opening quote.
 Location yaml_text_location(const Yaml *node);
 
-// The position of `name` in `names`, exactly or else regardless of letter case; -1 if it is not there.
+// The position of `name` in `names`, exactly or else regardless of letter case. It is -1 if the name is not there, or
+// if several other spellings are.
 static inline int find_name(Strings names, const char *name) {
   for (size_t i = 0; i < names.count; i++)
     if (same_text(names.items[i], name)) return (int)i;
-  for (size_t i = 0; i < names.count; i++)
-    if (strcasecmp(names.items[i], name) == 0) return (int)i;
-  return -1;
+  int found = -1;
+  for (size_t i = 0; i < names.count; i++) {
+    if (strcasecmp(names.items[i], name) != 0) continue;
+    if (found < 0) found = (int)i;
+    if (!same_text(names.items[found], names.items[i])) return -1;
+  }
+  return found;
 }
 
 // Ends a message about an unknown name: the nearest of `names`, or else all of them, called `plural`.

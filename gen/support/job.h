@@ -24,12 +24,15 @@ typedef struct {
 
 #define NOWHERE ((Location){0})
 
+typedef struct PathUse PathUse;
+
 // Start one as `Job job = {arena_create()}`.
 typedef struct {
   Arena *arena;
   const char *error; // The whole message after a failure, without a final newline.
   jmp_buf *escape;
   bool quiet;
+  PathUse *paths; // Those that it has used, latest first. See support/paths.h.
 } Job;
 
 // Runs `body`, and returns false with `job->error` set if it failed. Calls may nest.

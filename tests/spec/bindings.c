@@ -73,6 +73,19 @@ TEST(without_a_guard_only_the_signature_is_assumed) {
   assert_string_equal(bound(job, "WIDTH, DTYPE, mode, half, capability, NUM_WARPS", "", ""), "6, bf16, fast, 3, 90, 4");
 }
 
+TEST(letter_case_is_passed_over_only_where_that_has_one_reading) {
+  assert_string_equal(bound(job, "width, WIDTH=9", "", ""), "6");
+  assert_string_equal(bound(job, "ROWS: tl.constexpr = 9, rows=1", "", ""), "i64 from 0");
+  assert_string_equal(bound(job, "width, WIDTH", "", "args: {WIDTH: 2},"), "6, 2");
+  assert_string_equal(bound(job, "WARPS: tl.constexpr = 9, HALF: tl.constexpr = 9", "sweep: {warps: [2]},", ""),
+                      "2, 3");
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "width, WIDTH", "", "")), "is named 'WIDTH'");
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "ROWS=9", "", "")), "may mean 'rows' or its own default");
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "CLUSTER: tl.constexpr = 9", "", "")), "or its own default");
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "Width", "", "args: {WIDTH: 2},")), "only in letter case");
+  ASSERT_CONTAINS(compile_error(job, plan_launch(job, "n", "define: {WIDTH: 2},", "args: {n: Width + 1},")), "'Width'");
+}
+
 TEST(guards_become_facts) {
   assert_string_equal(bound(job, "x, x_stride0, total", "when: 'aligned(x, 16) and rows <= 10',", ""),
                       "*bf16:16, i64:8, i64:6 from 0 to 60");
@@ -196,6 +209,7 @@ TEST(the_source_hash_follows_the_template) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       CASE(without_a_guard_only_the_signature_is_assumed),
+      CASE(letter_case_is_passed_over_only_where_that_has_one_reading),
       CASE(guards_become_facts),
       CASE(an_extra_guard_gives_no_facts),
       CASE(args_rename_and_retype),
