@@ -9,6 +9,7 @@
 #include "support/hash.h"
 #include "support/names.h"
 #include "support/parallel.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 #include <inttypes.h>
@@ -17,7 +18,7 @@
 #include <unistd.h>
 
 struct Compilations {
-  NameTable *known; // Parameter names, compilations, modules and the titles of dumps.
+  NameTable *known; // Parameter names, compilations, modules, paths and the titles of dumps.
   VECTOR(Compilation *) all;
 };
 
@@ -67,6 +68,8 @@ struct Pass {
   const char *verb;
   // Works in the worker's job, and copies its results to `kept` while it holds `lock`.
   void (*work)(Job *job, Pass *pass, Compilation *compilation);
+  Job *owner;
+  NameTable *known;
   Arena *kept;
   const char *ptxas;
   bool shows_progress;
@@ -116,6 +119,18 @@ static void try_turn(Job *job, void *data) {
   turn->pass->work(job, turn->pass, turn->compilation);
 }
 
+// Most compilations use the same paths, so each use is kept once.
+static void keep_paths(Pass *pass, const Job *worker) {
+  for (const PathUse *use = worker->paths; use; use = use->earlier) {
+    const char *key =
+        arena_format(pass->kept, "path %d %" PRIu64 " %" PRId64 " %s", use->role, use->inode, use->changed, use->path);
+    void **slot = name_slot(pass->owner, pass->known, key);
+    if (*slot) continue;
+    adopt_path(pass->owner, use);
+    *slot = pass->owner->paths;
+  }
+}
+
 static void take_turn(void *data, size_t index) {
   Pass *pass = data;
   pthread_mutex_lock(&pass->lock);
@@ -127,6 +142,7 @@ static void take_turn(void *data, size_t index) {
   bool succeeded = job_try(&job, try_turn, &(Turn){pass, compilation});
   pthread_mutex_lock(&pass->lock);
   compilation->done = true;
+  if (!pass->ptxas) keep_paths(pass, &job);
   if (!succeeded)
     *(compilation->module ? &compilation->module->error : &compilation->error) = keep_text(pass, job.error);
   if (!succeeded && compilation->required && index < pass->end) pass->end = index;
@@ -138,6 +154,8 @@ static void take_turn(void *data, size_t index) {
 
 // Returns false if a required compilation failed.
 static bool run_pass(Job *job, const Plan *plan, Pass *pass) {
+  pass->owner = job;
+  pass->known = plan->compilations->known;
   pass->kept = job->arena;
   pass->end = pass->queue.count;
   pass->shows_progress = plan->options.progress && pass->queue.count && isatty(STDERR_FILENO);
@@ -166,6 +184,7 @@ static void write_dumps(Job *job, Plan *plan, const Compilation *compilation) {
   for (size_t i = 0; i < COUNT_OF(dumps); i++) {
     if (!dumps[i].wanted || !dumps[i].text) continue;
     const char *path = arena_format(job->arena, "%s/%s.%s", options->emit_folder, title, dumps[i].ending);
+    check_output(job, path);
     write_file(job, path, dumps[i].text, strlen(dumps[i].text));
   }
 }

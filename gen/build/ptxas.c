@@ -1,4 +1,4 @@
-// Runs ptxas in a temporary folder, and reads its report.
+// Runs ptxas and reads its report. Its files are in memory, so a killed build leaves nothing behind.
 #include "build/ptxas.h"
 
 #include "support/file.h"
@@ -6,18 +6,18 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { MOST_OUTPUT_BYTES = 1 << 30 };
 
-// A cubin records its input's name, so the names are fixed and only the folder varies.
-#define INPUT "kernel.ptx"
-#define OUTPUT "kernel.cubin"
-#define REPORT "report"
+// The descriptors that ptxas gets. A cubin may record its input's name, so they are fixed.
+enum { OUTPUT_DESCRIPTOR = 3 };
+#define INPUT "/proc/self/fd/0"
+#define OUTPUT "/proc/self/fd/3"
 
 static bool is_program(const char *path) {
   return is_file(path) && access(path, X_OK) == 0;
@@ -39,39 +39,36 @@ const char *find_ptxas(Job *job) {
   return NULL;
 }
 
-typedef struct {
-  const char *folder, *input, *output, *report;
-} Scratch;
-
-static void remove_scratch(void *data) {
-  const Scratch *scratch = data;
-  unlink(scratch->input);
-  unlink(scratch->output);
-  unlink(scratch->report);
-  rmdir(scratch->folder);
+static void close_descriptor(void *file) {
+  close(*(int *)file);
 }
 
 // It goes with the job's arena.
-static const Scratch *make_scratch(Job *job) {
-  Arena *arena = job->arena;
-  const char *base = getenv("TMPDIR");
-  if (!base || !is_folder(base)) base = "/tmp";
-  char *folder = arena_format(arena, "%s/tilecast-XXXXXX", base);
-  if (!mkdtemp(folder)) fail(job, NOWHERE, "cannot make a folder for ptxas in %s: %s", base, strerror(errno));
-  Scratch *scratch = NEW(arena, Scratch);
-  *scratch = (Scratch){folder, path_join(arena, folder, INPUT), path_join(arena, folder, OUTPUT),
-                       path_join(arena, folder, REPORT)};
-  arena_defer(arena, remove_scratch, scratch);
-  return scratch;
+static int memory_file(Job *job) {
+  int file = memfd_create("ptxas", MFD_CLOEXEC);
+  if (file < 0) fail(job, NOWHERE, "cannot make a file for ptxas: %s", strerror(errno));
+  arena_defer(job->arena, close_descriptor, arena_copy(job->arena, &file, sizeof file));
+  return file;
 }
 
+static const Source *read_back(Job *job, int file, Location where) {
+  return read_source(job, arena_format(job->arena, "/proc/self/fd/%d", file), MOST_OUTPUT_BYTES, where);
+}
+
+typedef struct {
+  int input, report, output;
+} Files;
+
 // Returns the status that `waitpid` gives.
-static int run_in(Job *job, const char *folder, const char *const *words) {
+static int run_with(Job *job, Files files, const char *const *words) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, REPORT, O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  // A cubin records the date of any source file that ptxas finds from its working directory. Here it finds none.
+  posix_spawn_file_actions_addchdir_np(&actions, "/proc/self/fd");
+  posix_spawn_file_actions_adddup2(&actions, files.input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, files.report, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, files.report, STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, files.output, OUTPUT_DESCRIPTOR);
   pid_t child = 0;
   int status = 0, cause = posix_spawn(&child, words[0], &actions, NULL, (char *const *)words, environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -92,11 +89,15 @@ static uint32_t number_before(const char *report, const char *phrase) {
 }
 
 Assembly assemble(Job *job, const char *ptxas, const char *target, const char *ptx, Location where) {
-  const Scratch *scratch = make_scratch(job);
-  write_file(job, scratch->input, ptx, strlen(ptx));
+  Files files = {0};
+  files.input = memory_file(job);
+  files.report = memory_file(job);
+  files.output = memory_file(job);
+  if (pwrite(files.input, ptx, strlen(ptx), 0) != (ssize_t)strlen(ptx))
+    fail(job, NOWHERE, "cannot write the input of ptxas: %s", strerror(errno));
   const char *const words[] = {ptxas, "-v", "-lineinfo", "--gpu-name", target, "-o", OUTPUT, INPUT, NULL};
-  int status = run_in(job, scratch->folder, words);
-  const char *report = read_source(job, scratch->report, MOST_OUTPUT_BYTES, where)->text;
+  int status = run_with(job, files, words);
+  const char *report = read_back(job, files.report, where)->text;
   if (status && (strstr(report, "Unsupported .version") || strstr(report, "not defined for option")))
     return (Assembly){0};
   if (WIFSIGNALED(status))
@@ -104,7 +105,7 @@ Assembly assemble(Job *job, const char *ptxas, const char *target, const char *p
   if (status)
     fail(job, where, "ptxas refuses this kernel's PTX, which --emit ptx writes out:\n%s",
          join_text(job->arena, split_text(job->arena, report, "\n"), "\n"));
-  const Source *cubin = read_source(job, scratch->output, MOST_OUTPUT_BYTES, where);
+  const Source *cubin = read_back(job, files.output, where);
   return (Assembly){
       {cubin->text, cubin->size}, number_before(report, " registers"), number_before(report, " bytes spill stores")};
 }

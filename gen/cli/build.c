@@ -2,7 +2,10 @@
 #include "cli/commands.h"
 #include "cli/pipeline.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
+
+#include <inttypes.h>
 
 static const Option OPTIONS[] = {
     {"output", 'o', "BUNDLE", "the file to write; an old one stays whole unless the build succeeds", true},
@@ -13,6 +16,7 @@ static const Option OPTIONS[] = {
     {"emit", 0, "ir,llvm,ptx", "also write these forms of every compiled kernel"},
     {"emit-dir", 0, "FOLDER", "where --emit writes (default: the bundle's name, ending in .emit)"},
     {"depfile", 0, "FILE", "write every file that was read, as a Make rule"},
+    {"paths", 0, "FILE", "write every path that was read or looked for, for a cache"},
     {"quiet", 'q', NULL, "print only warnings and errors"},
     {0},
 };
@@ -35,6 +39,18 @@ static void write_depfile(Job *job, const char *path, const char *output, String
   }
   text_append(&rule, "\n");
   write_file(job, path, rule.data, rule.size);
+}
+
+// "ROLE INODE CHANGED PATH" for each use, with a zero byte after it.
+static void write_paths(Job *job, const char *path) {
+  static const char *const ROLES[] = {[PATH_PROBED] = "probed", [PATH_READ] = "read", [PATH_LISTED] = "listed"};
+  Text text = {job->arena};
+  for (const PathUse *use = job->paths; use; use = use->earlier) {
+    if (use->role == PATH_CLAIMED) continue;
+    text_format(&text, "%s %" PRIu64 " %" PRId64 " %s", ROLES[use->role], use->inode, use->changed, use->path);
+    text_write(&text, "", 1);
+  }
+  write_file(job, path, text.data, text.size);
 }
 
 static const char *counted(Arena *arena, size_t count, const char *noun) {
@@ -76,11 +92,12 @@ static int run_build(Job *job, CommandLine *line) {
 
   Plan *plan = plan_spec_file(job, line->operands.items[0], &options);
   Blob bundle = finish_plan(job, plan);
-  protect_inputs(job, output, plan->files);
-  if (depfile) {
-    protect_inputs(job, depfile, plan->files);
-    write_depfile(job, depfile, output, plan->files);
-  }
+  const char *paths = option_text(line, "paths", NULL);
+  claim_output(job, output);
+  if (depfile) claim_output(job, depfile);
+  if (paths) claim_output(job, paths);
+  if (depfile) write_depfile(job, depfile, output, plan->files);
+  if (paths) write_paths(job, paths);
   write_file(job, output, bundle.data, bundle.size);
   if (options.progress) print_summary(job, plan, output, bundle.size);
   return 0;

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/pipeline.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 #include <ctype.h>
@@ -125,7 +126,9 @@ static void print_launch(const CompileRequest *request, const CompiledKernel *ke
 static void write_dump(Job *job, const char *output, const char *ending, const char *text) {
   if (!text) return;
   const char *name = arena_format(job->arena, "%s.%s", path_stem(job->arena, output), ending);
-  write_file(job, path_join(job->arena, path_folder(job->arena, output), name), text, strlen(text));
+  const char *path = path_join(job->arena, path_folder(job->arena, output), name);
+  claim_output(job, path);
+  write_file(job, path, text, strlen(text));
 }
 
 static int run_compile(Job *job, CommandLine *line) {
@@ -141,7 +144,7 @@ static int run_compile(Job *job, CommandLine *line) {
                             .keep_ir = dumps.emit_ir,
                             .keep_llvm = dumps.emit_llvm};
   request.target = choose_target(job, option_text(line, "target", "sm_90a"));
-  Strings folders = option_values(line, "include"), inputs = {0};
+  Strings folders = option_values(line, "include");
   FOR_EACH (folder, folders) {
     if (!is_folder(*folder)) fail(job, NOWHERE, "-I %s: there is no such folder", *folder);
     PUSH(job->arena, request.import_folders, *folder);
@@ -152,8 +155,7 @@ static int run_compile(Job *job, CommandLine *line) {
 
   CompiledKernel kernel = compile_kernel(job, &request);
   const char *output = option_text(line, "output", NULL);
-  FOR_EACH (source, kernel.sources) PUSH(job->arena, inputs, (*source)->path);
-  protect_inputs(job, output, inputs);
+  claim_output(job, output);
   write_dump(job, output, "ir", kernel.ir);
   write_dump(job, output, "ll", kernel.llvm);
   write_file(job, output, kernel.ptx, strlen(kernel.ptx));

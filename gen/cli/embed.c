@@ -5,6 +5,7 @@
 #include "format.h"
 #include "harness/session.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 static const Option OPTIONS[] = {
@@ -18,10 +19,10 @@ static int run_embed(Job *job, CommandLine *line) {
   const char *source_path = option_text(line, "output", NULL), *header_path = option_text(line, "header", NULL);
   const char *name = option_text(line, "name", path_stem(job->arena, header_path));
   if (same_text(source_path, header_path)) fail_usage(job, line, "the source and the header need files of their own");
-  protect_inputs(job, source_path, line->operands);
-  protect_inputs(job, header_path, line->operands);
 
   const Source *file = read_source(job, line->operands.items[0], MOST_BUNDLE_BYTES, NOWHERE);
+  claim_output(job, source_path);
+  claim_output(job, header_path);
   tilecast_bundle *bundle;
   if (tilecast_open_memory(file->text, file->size, NULL, &bundle) != TILECAST_OK)
     fail(job, NOWHERE, "%s: %s", file->path, tilecast_last_error());

@@ -2,7 +2,6 @@
 #include "cli/pipeline.h"
 
 #include "harness/embed.h"
-#include "support/file.h"
 #include "support/text.h"
 #include "tune/tuning_file.h"
 
@@ -40,13 +39,5 @@ void choose_dumps(Job *job, CommandLine *line, BuildOptions *options) {
       options->emit_ptx = true;
     else
       fail_usage(job, line, "--emit takes ir, llvm and ptx, not '%s'", *kind);
-  }
-}
-
-void protect_inputs(Job *job, const char *output, Strings inputs) {
-  const char *resolved = real_path(job->arena, output);
-  FOR_EACH (input, inputs) {
-    if (is_file(output) && same_text(resolved, real_path(job->arena, *input)))
-      fail(job, NOWHERE, "%s is one of the inputs; name another file for the output", output);
   }
 }

@@ -22,7 +22,5 @@ Blob finish_plan(Job *job, Plan *plan);
 
 // Reads --emit.
 void choose_dumps(Job *job, CommandLine *line, BuildOptions *options);
-// Fails if writing `output` would replace one of `inputs`.
-void protect_inputs(Job *job, const char *output, Strings inputs);
 
 #endif

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/running.h"
 #include "harness/replay.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 enum { FIXED_OPERANDS = 3 };
@@ -19,12 +20,12 @@ static int run_once(Job *job, CommandLine *line) {
   Strings assignments = {line->operands.items + FIXED_OPERANDS, line->operands.count - FIXED_OPERANDS};
   FOR_EACH (assignment, assignments)
     if (!strchr(*assignment, '=')) fail_usage(job, line, "expected NAME=VALUE, not '%s'", *assignment);
-  protect_inputs(job, option_text(line, "output", NULL), (Strings){line->operands.items, FIXED_OPERANDS});
   Session *session = open_device(job, line);
   // Nothing can be skipped here, so the simulator takes as long as it needs.
   if (!option_given(line, "limit")) session->options.instruction_limit = 0;
   load_spec_or_bundle(job, line, session, operands[0]);
   TensorFile input = read_safetensors(job, operands[2]);
+  claim_output(job, option_text(line, "output", NULL));
   Eligibilities variants = {0};
   Trial *trial = start_trial(job, session, recorded_example(job, session, operands[1], &input, assignments, &variants),
                              option_given(line, "record") ? POISON : 0);

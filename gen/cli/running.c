@@ -2,6 +2,7 @@
 #include "cli/running.h"
 
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 #include <errno.h>
@@ -108,6 +109,7 @@ static Blob build_for_session(Job *job, CommandLine *line, const Session *sessio
 
 void load_spec_or_bundle(Job *job, CommandLine *line, Session *session, const char *path) {
   session->folder = path_folder(job->arena, path);
+  note_path(job, PATH_READ, path);
   tilecast_status status = load_bundle_file(session, path);
   const char *ending = strrchr(path, '.');
   if (status == TILECAST_ERROR_BUNDLE && !(ending && same_text(ending, ".tcb"))) {

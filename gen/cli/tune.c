@@ -4,11 +4,13 @@
 #include "cli/running.h"
 #include "harness/timing.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 #include "tune/summary.h"
 #include "tune/tuning_file.h"
 #include "tune/worker.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 enum { REPORT_VERSION = 1, MOST_SHARDS = 1 << 20, LONGEST_BUDGET = 1 << 24 };
@@ -68,6 +70,41 @@ static const char *log_path(Job *job, const CommandLine *line, const Spec *spec,
                       (long long)options->shard_count);
 }
 
+static const char *page_path(Job *job, const CommandLine *line, const Spec *spec) {
+  return option_text(line, "html", path_join(job->arena, tuning_folder(job->arena, spec->path), "report.html"));
+}
+
+// Whether the file lies in the spec's tuning folder and has this ending, which says what it holds there.
+static bool is_reserved(Job *job, const Spec *spec, const char *path, const char *ending) {
+  Arena *arena = job->arena;
+  const char *location = output_location(arena, path);
+  const char *folder = real_path(arena, tuning_folder(arena, spec->path));
+  const char *dot = strrchr(location, '.');
+  return dot && same_text(dot, ending) && same_text(path_folder(arena, location), folder);
+}
+
+// A page replaces only a page, so that it cannot take the place of a file that this sweep happens not to read.
+static bool holds_other_text(Job *job, const char *path) {
+  if (!is_file(path)) return false;
+  FILE *file = fopen(path, "rb");
+  if (!file) fail(job, NOWHERE, "cannot read %s: %s", path, strerror(errno));
+  int first = fgetc(file);
+  fclose(file);
+  return first != EOF && first != '<';
+}
+
+// Found out now, not after the sweep.
+static void claim_outputs(Job *job, const CommandLine *line, const Spec *spec, const char *log) {
+  const char *page = page_path(job, line, spec);
+  if (is_reserved(job, spec, log, TUNING_EXTENSION))
+    fail(job, NOWHERE, "%s is the place of a tuning file; name another file for the log", log);
+  if (is_reserved(job, spec, page, TUNING_EXTENSION) || is_reserved(job, spec, page, ".jsonl"))
+    fail(job, NOWHERE, "%s is the place of a tuning file or a log; name another file for the page", page);
+  claim_output(job, log);
+  claim_output(job, page);
+  if (holds_other_text(job, page)) fail(job, NOWHERE, "%s holds no HTML; name another file for the page", page);
+}
+
 static void warn_of_stale(const Sweep *sweep, const Log *log) {
   if (sweep->stale)
     fprintf(stderr, "warning: %zu results in %s are stale and not used: their templates or examples have changed\n",
@@ -106,13 +143,13 @@ static void publish(Job *job, const CommandLine *line, const Spec *spec, json_t 
   const json_t *report =
       json_keep(job->arena, json_pack("{si so sO}", "version", REPORT_VERSION, "model",
                                       json_any_text(spec->model ? spec->model : spec->path), "runs", runs));
-  const char *path =
-      option_text(line, "html", arena_format(job->arena, "%s/report.html", tuning_folder(job->arena, spec->path)));
+  const char *path = page_path(job, line, spec);
   const char *page = render_page(job->arena, report);
   if (option_given(line, "json"))
     puts(json_to_text(job->arena, report, JSON_INDENT(1) | JSON_REAL_PRECISION(TIME_DIGITS)));
   else
     print_summary(job->arena, report);
+  check_output(job, path);
   write_file(job, path, page, strlen(page));
   if (!option_given(line, "json")) printf("Wrote %s\n", path);
 }
@@ -120,16 +157,16 @@ static void publish(Job *job, const CommandLine *line, const Spec *spec, json_t 
 static int run_tune(Job *job, CommandLine *line) {
   TuneOptions options = tune_options(job, line);
   const Spec *spec = read_spec(job, line->operands.items[0], templates_folder(job));
-  const char *page = option_text(line, "html", NULL);
-  if (page) protect_inputs(job, page, spec->files), protect_inputs(job, page, line->operands);
-  Log *log = open_log(job, log_path(job, line, spec, &options));
+  const char *log_file = log_path(job, line, spec, &options);
+  if (!option_given(line, "shard")) make_tuning_folder(job, spec);
+  claim_outputs(job, line, spec, log_file);
+  Log *log = open_log(job, log_file);
   if (option_given(line, "shard")) {
     const Sweep *sweep = measure_here(job, line, spec, &options, log);
     printf("%zu results were measured and %zu resumed. Join %s with the other shards' logs by --merge.\n",
            sweep->measured, sweep->resumed, log->path);
     return 0;
   }
-  make_tuning_folder(job, spec);
   json_t *runs = json_keep(job->arena, json_array());
   if (option_given(line, "merge"))
     merge_logs(job, line, spec, &options, log, runs);

@@ -1,6 +1,7 @@
 // Imports and module-level names. A name is evaluated when a kernel first reaches it, so host code never is.
 #include "frontend/interpreter.h"
 #include "support/file.h"
+#include "support/paths.h"
 
 enum { LARGEST_SOURCE = 16 << 20 };
 
@@ -48,7 +49,7 @@ Module *load_template(Interpreter *self, const char *name, const char *path, Loc
 static const char *find_language_file(Interpreter *self, const char *file) {
   FOR_EACH (folder, self->builder.kernel->request->import_folders) {
     const char *path = arena_format(self->arena, "%s/lib/language/%s", *folder, file);
-    if (is_file(path)) return path;
+    if (probe_file(self->builder.job, path)) return path;
   }
   FAIL(self, "cannot find lib/language/%s in the templates folder; the installation is incomplete", file);
 }
@@ -72,12 +73,12 @@ static Module *find_in_folder(Interpreter *self, const char *folder, const char 
   for (char *dot = stem + strlen(folder); (dot = strchr(dot, '.'));) *dot = '/';
   for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
     const char *path = arena_format(self->arena, "%s%s", stem, ENDINGS[i]);
-    if (!is_file(path)) continue;
+    if (!probe_file(self->builder.job, path)) continue;
     Module *module = load_template(self, name, path, self->builder.at);
     if (*ENDINGS[i] == '/') module->folder = stem;
     return module;
   }
-  return is_folder(stem) ? add_module(self, (Module){name, stem}) : NULL;
+  return probe_folder(self->builder.job, stem) ? add_module(self, (Module){name, stem}) : NULL;
 }
 
 // A module that cannot be found is an error only once a kernel needs something from it.

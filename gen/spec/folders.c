@@ -2,6 +2,7 @@
 #include "spec/reader.h"
 #include "spec/spec.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 #include <stdlib.h>
@@ -14,13 +15,13 @@ const char *templates_folder(Job *job) {
   Arena *arena = job->arena;
   const char *chosen = getenv("TILECAST_TEMPLATES");
   if (chosen && *chosen) {
-    if (!is_folder(chosen)) fail(job, NOWHERE, "TILECAST_TEMPLATES is '%s', which is no folder", chosen);
+    if (!probe_folder(job, chosen)) fail(job, NOWHERE, "TILECAST_TEMPLATES is '%s', which is no folder", chosen);
     return real_path(arena, chosen);
   }
   const char *home = path_folder(arena, real_path(arena, "/proc/self/exe"));
   for (size_t i = 0; i < COUNT_OF(TEMPLATE_PLACES); i++) {
     const char *place = path_join(arena, home, TEMPLATE_PLACES[i]);
-    if (is_folder(place)) return real_path(arena, place);
+    if (probe_folder(job, place)) return real_path(arena, place);
   }
   fail(job, NOWHERE, "cannot find tilecast's templates folder from %s; set TILECAST_TEMPLATES to it", home);
 }
@@ -38,8 +39,8 @@ Strings shipped_operators(Arena *arena, const char *templates) {
 }
 
 static const char *find_own_operator(Job *job, const char *path, Location where) {
-  if (is_operator(job->arena, path)) return path;
-  if (is_file(path) && same_text(path_name(path), "op.yaml")) return path_folder(job->arena, path);
+  if (probe_file(job, path_join(job->arena, path, "op.yaml"))) return path;
+  if (probe_file(job, path) && same_text(path_name(path), "op.yaml")) return path_folder(job->arena, path);
   fail(job, where, "%s is no operator: %s", path, is_folder(path) ? "it has no op.yaml" : "there is no such folder");
 }
 
@@ -49,6 +50,7 @@ const char *find_operator(Job *job, const char *name, const char *base_folder, c
   Arena *arena = job->arena;
   const char *own = path_join(arena, base_folder, name);
   if (strchr(name, '/') || name[0] == '.') return find_own_operator(job, own, where);
+  note_path(job, PATH_LISTED, templates);
   Strings names = shipped_operators(arena, templates);
   int index = find_name(names, name);
   if (index >= 0 && names.count) return path_join(arena, templates, names.items[index]);
@@ -61,9 +63,9 @@ const char *find_operator(Job *job, const char *name, const char *base_folder, c
 const char *resolve_path(Job *job, const char *templates, const char *path, Location where) {
   static const char UP[] = "../";
   const char *found = path_join(job->arena, path_folder(job->arena, where.source->path), path);
-  if (!is_file(found) && strncmp(path, UP, strlen(UP)) == 0) {
+  if (!probe_file(job, found) && strncmp(path, UP, strlen(UP)) == 0) {
     const char *shipped = path_join(job->arena, templates, path + strlen(UP));
-    if (is_file(shipped)) found = shipped;
+    if (probe_file(job, shipped)) found = shipped;
   }
   return real_path(job->arena, found);
 }

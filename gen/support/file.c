@@ -1,6 +1,7 @@
 // Whole files and paths.
 #include "support/file.h"
 
+#include "support/paths.h"
 #include "support/text.h"
 
 #include <dirent.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 Source *read_source(Job *job, const char *path, size_t limit, Location wanted_at) {
+  note_path(job, PATH_READ, path);
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) fail(job, wanted_at, "cannot read %s: %s", path, strerror(errno));
   // A regular file is read into one allocation; a pipe has no size and grows.
@@ -40,6 +42,7 @@ static void unmap_source(void *mapped) {
 }
 
 Source *map_source(Job *job, const char *path, size_t limit, Location wanted_at) {
+  note_path(job, PATH_READ, path);
   struct stat status;
   bool mappable = stat(path, &status) == 0 && S_ISREG(status.st_mode) && (size_t)status.st_size <= limit;
   int file = mappable ? open(path, O_RDONLY | O_CLOEXEC) : -1;

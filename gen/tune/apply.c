@@ -1,5 +1,6 @@
 // Puts the rules of a spec's tuning files ahead of its default variants, and leaves out those that are stale.
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 #include "tune/hashes.h"
 #include "tune/tuning_file.h"
@@ -78,8 +79,9 @@ static void drop_if_stale(Job *job, Plan *plan, const Applied *applied) {
     if (belongs(applied, candidate)) candidate->error = cause;
 }
 
-static Strings tuning_files(Arena *arena, const char *folder) {
-  Strings names = list_folder(arena, folder), paths = {0};
+static Strings tuning_files(Job *job, const char *folder) {
+  Arena *arena = job->arena;
+  Strings names = probe_names(job, folder), paths = {0};
   FOR_EACH (name, names) {
     const char *dot = strrchr(*name, '.');
     if (dot && same_text(dot, TUNING_EXTENSION)) PUSH(arena, paths, path_join(arena, folder, *name));
@@ -99,7 +101,7 @@ static void apply_file(Job *job, Plan *plan, const Tuning *tuning, AppliedList *
 }
 
 void apply_tuning(Job *job, Plan *plan) {
-  Strings paths = tuning_files(job->arena, tuning_folder(job->arena, plan->spec->path));
+  Strings paths = tuning_files(job, tuning_folder(job->arena, plan->spec->path));
   Tuning *tunings = NEW_ARRAY(job->arena, Tuning, paths.count);
   for (size_t i = 0; i < paths.count; i++) {
     note_file(job, plan, paths.items[i]);

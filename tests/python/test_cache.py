@@ -1,6 +1,7 @@
 """tilecast.build and its cache."""
 
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -60,6 +61,94 @@ def test_a_new_tuning_file_is_read(spec, builds):
     (spec.with_suffix(".tuning") / "gpu.sm_90a.yaml").write_text("version: 99")
     with pytest.raises(tilecast.BuildError, match=r"gpu\.sm_90a\.yaml"):
         build(spec)
+
+
+def import_offset(spec, statement):
+    edit(spec.parent / "affine/affine.tl", "* scale", "* scale + OFFSET")
+    edit(spec.parent / "affine/affine.tl", "import triton\n", f"import triton\n{statement}\n")
+
+
+def test_a_new_file_that_an_import_prefers_rebuilds(spec, builds):
+    import_offset(spec, "try:\n    from extra import OFFSET\nexcept ImportError:\n    OFFSET = 0")
+    assert build(spec).affine(ONES).max() == 2
+    for offset, name in enumerate(["extra.py", "extra/__init__.py", "extra.tl"], start=1):
+        (spec.parent / "affine" / name).parent.mkdir(exist_ok=True)
+        (spec.parent / "affine" / name).write_text(f"OFFSET = {offset}\n")
+        assert [build(spec).affine(ONES).max() for _ in range(2)] == [2 + offset] * 2
+    assert builds() == 4
+
+
+@pytest.mark.parametrize("linked", ["affine", "affine/affine.tl"])
+def test_a_link_that_leads_elsewhere_rebuilds(spec, builds, tmp_path, linked):
+    copies = [shutil.copytree(spec.parent, tmp_path / name) for name in ("first", "second")]
+    edit(copies[1] / "affine/affine.tl", "* scale", "* scale + 10")
+    link = spec.parent / linked
+    link.rename(tmp_path / "original")
+    for copy, expected in zip(copies, (2, 12), strict=True):
+        link.unlink(missing_ok=True)
+        link.symlink_to(copy / linked)
+        assert build(spec).affine(ONES).max() == expected
+
+
+def test_a_relative_templates_folder_follows_the_working_directory(spec, builds, tmp_path, monkeypatch):
+    import_offset(spec, "from extra import OFFSET")
+    monkeypatch.setenv("TILECAST_TEMPLATES", "templates")
+    for offset in (1, 2):
+        templates = tmp_path / str(offset) / "templates"
+        shutil.copytree(command.HOME / "share/tilecast/templates/lib", templates / "lib")
+        (templates / "extra.tl").write_text(f"OFFSET = {offset}\n")
+        monkeypatch.chdir(templates.parent)
+        assert build(spec).affine(ONES).max() == 2 + offset
+
+
+def test_a_file_that_is_replaced_during_a_build_is_read_by_the_next(spec, builds, tmp_path):
+    template = spec.parent / "affine/affine.tl"
+    (tmp_path / "newer").write_text(template.read_text().replace("* scale", "* scale + 10"))
+    edit(tmp_path / "counted", "exec ", "")
+    with (tmp_path / "counted").open("a") as wrapper:
+        wrapper.write(f'mv "{tmp_path}/newer" "{template}" 2>/dev/null || true\n')
+    assert [build(spec).affine(ONES).max() for _ in range(2)] == [2, 12]
+
+
+def test_the_entries_that_were_used_longest_ago_are_evicted(spec, builds, monkeypatch):
+    def scaled(scale):
+        return build({"kernels": {"k": {"op": spec.parent / "affine", "with": {"width": 6, "scale": scale}}}})
+
+    first, second = scaled(31), scaled(32)
+    used = sum(max(file.stat().st_size, 4096) for file in first.path.parents[1].glob("*/*") if file.suffix != ".lock")
+    monkeypatch.setenv("TILECAST_CACHE_LIMIT", f"{used // 1024 + 2} KiB")
+    abandoned = first.path.with_name("killed.tmp")
+    abandoned.touch()
+    os.utime(abandoned, (0, 0))
+    scaled(31)
+    third = scaled(33)
+    assert [file.exists() for file in (first.path, second.path, third.path, abandoned)] == [True, False, True, False]
+    assert (second.k(ONES).max(), scaled(32).k(ONES).max(), builds()) == (32, 32, 4)
+    monkeypatch.setenv("TILECAST_CACHE_LIMIT", "plenty")
+    with pytest.raises(tilecast.BuildError, match="TILECAST_CACHE_LIMIT"):
+        scaled(34)
+
+
+FORKS_WHILE_BUILDING = """
+import os, sys, threading, time, tilecast
+threading.Thread(target=tilecast.build, args=sys.argv[1:2], kwargs={"targets": "sm_90a", "device": "sim"}).start()
+while not os.path.exists(sys.argv[2]):
+    time.sleep(0.01)
+if not os.fork():
+    print(tilecast.build(sys.argv[1], targets="sm_90a", device="sim").checksum, flush=True)
+    sys.stdin.read()
+os._exit(0)
+"""
+
+
+def test_a_builder_that_forks_and_dies_blocks_nobody_and_leaves_no_folder(spec, builds, tmp_path):
+    started = tmp_path / "started"
+    edit(tmp_path / "counted", "exec ", f'[ -e "{started}" ] || {{ touch "{started}"; exec sleep 5; }}\nexec ')
+    words = [sys.executable, "-c", FORKS_WHILE_BUILDING, spec, started]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as builder:
+        assert select.select([builder.stdout], [], [], 60)[0]
+        assert int(builder.stdout.readline()) == build(spec).checksum
+    assert not [path for path in (tmp_path / "cache").glob("*/*/*") if path.is_dir()]
 
 
 def test_going_back_finds_the_earlier_bundle(spec, builds):

@@ -258,11 +258,26 @@ def test_own_tensors_are_timed(tmp_path):
 def test_other_files_are_no_logs(tmp_path):
     spec = write_spec(tmp_path, "planted")
     text = spec.read_text()
-    assert "no log of tilecast tune" in tilecast("tune", spec, "--log", spec, status=1).stderr
+    assert "one of the inputs" in tilecast("tune", spec, "--log", spec, status=1).stderr
+    assert "no log of" in tilecast("tune", spec, "--log", shutil.copy(spec, tmp_path / "copy"), status=1).stderr
     assert spec.read_text() == text
     (tmp_path / "newer").write_text('{"version":2}\n')
     assert "newer tilecast" in tilecast("tune", spec, "--merge", tmp_path / "newer", status=1).stderr
     tilecast("tune", spec, "--shard", "4/3", status=2)
+
+
+def test_the_page_and_the_log_replace_no_other_file(plain, tmp_path):
+    shutil.copytree(OPERATORS / "planted", tmp_path / "op")
+    spec = write_spec(tmp_path, tmp_path / "op")
+    folder = shutil.copytree(plain[0].with_suffix(".tuning"), spec.with_suffix(".tuning"))
+    (tmp_path / "helper.py").write_text("ONE = 1\n")
+    (tmp_path / "link").symlink_to(folder)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    for page in [*before.keys() - {folder / "report.html"}, tmp_path / "link/new.yaml"]:
+        tilecast("tune", spec, "--html", page, *SIMULATOR, status=1)
+    tilecast("tune", spec, "--log", folder / "new.yaml", *SIMULATOR, status=1)
+    tilecast("tune", spec, "--log", tmp_path / "both", "--html", tmp_path / "op/../both", *SIMULATOR, status=1)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
 @pytest.mark.gpu

@@ -98,6 +98,8 @@ TEST(an_input_is_never_the_output) {
   succeed(job, "tilecast new scale && cp -r scale copy");
   expect_failure(job, BUILD " -o scale/spec.yaml", 1, "is one of the inputs");
   expect_failure(job, BUILD " -o b.tcb --depfile scale/kernel.tl", 1, "is one of the inputs");
+  expect_failure(job, BUILD " -o b.tcb --depfile ./b.tcb", 1, "files of their own");
+  expect_failure(job, BUILD " -o b.tcb && tilecast embed b.tcb -o b.h --header scale/../b.h", 1, "files of their own");
   expect_failure(job, BUILD " -o missing/b.tcb", 1, "there is no folder missing");
   succeed(job, "diff -r scale copy");
 }
@@ -139,6 +141,12 @@ TEST(cubins_come_with_register_counts) {
   assert_in_range(
       json_integer_value(inspect(job, "b.tcb", "kernels/0/specialisations/0/variants/0/launches/0/registers")), 8, 255);
   assert_true(json_integer_value(inspect(job, "b.tcb", "modules/0/cubin_bytes")) > 0);
+}
+
+TEST(a_killed_build_leaves_nothing) {
+  put(job, "killer", "#!/bin/sh\nkill -9 $PPID\n");
+  succeed(job, "chmod +x killer && tilecast new scale && mkdir tmp");
+  succeed(job, "! TMPDIR=tmp TILECAST_PTXAS=killer tilecast build scale/spec.yaml -o tmp/b.tcb -j 1 && rmdir tmp");
 }
 
 TEST(an_old_assembler_is_passed_over_and_a_refusal_is_reported) {
@@ -219,6 +227,7 @@ int main(void) {
       CASE(dumps_and_the_depfile),
       CASE(inspect_reports_the_bundle),
       CASE(cubins_come_with_register_counts),
+      CASE(a_killed_build_leaves_nothing),
       CASE(an_old_assembler_is_passed_over_and_a_refusal_is_reported),
       CASE(compile_takes_tritons_signatures),
       CASE(compile_follows_the_environment_and_definitions),

@@ -1,42 +1,53 @@
 """Builds bundles into a cache that many processes can share.
 
-Which files a build reads is known only after it ran, so there are two levels:
+Which paths decide a build is known only after it ran, so there are two levels:
 
-    requests/R.json   for a request R (the spec, the options, the tools): the files that its last build read
-    bundles/B.tcb     where B is the hash of R and of those files' contents
+    requests/R.json   for a request R (the spec, the options, the tools): the paths that its last build used
+    bundles/B.tcb     where B is the hash of R and of what lies at those paths
 
-Both appear by rename, so a reader needs no lock and a killed build leaves nothing half written. The lock only saves
-processes that start together from all doing the same work.
+The paths include those where the build looked and found nothing, since a new file there would change it.
 """
 
-import contextlib
-import fcntl
 import hashlib
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
-import tempfile
-import time
+import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilecast import command
+from tilecast import cache_files, command
 from tilecast.bundle import Bundle, load
 from tilecast.dtypes import dtype_name
 from tilecast.errors import BuildError, BundleError
 
 FORMAT = "v1"
 Spec = str | os.PathLike[str] | Mapping[str, Any]
+# A mapping reaches the command through this file, and messages call it by the second name.
+_STANDARD_INPUT, _MAPPING_NAME = "/dev/stdin", "<spec>"
+
+# A fork in the middle of starting the command would hold its pipes open for as long as the child lives.
+_starting = threading.Lock()
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
+
+
+class _Use(NamedTuple):
+    """A record of `tilecast build --paths`."""
+
+    role: str
+    inode: int
+    changed: int
+    path: str
 
 
 class _Request(NamedTuple):
     root: Path
-    spec: Path
+    spec: str
+    text: bytes  # Of a mapping.
     options: list[str]
     key: str
 
@@ -44,8 +55,9 @@ class _Request(NamedTuple):
     def record(self) -> Path:
         return self.root / "requests" / f"{self.key}.json"
 
-    def bundle(self, files: Sequence[str]) -> Path:
-        return self.root / "bundles" / f"{_digest([self.key, *(_file_digest(Path(file)) for file in files)])}.tcb"
+    def bundle(self, paths: Sequence[Sequence[str]]) -> Path:
+        states = [(path, _state(role, path)) for role, path in paths]
+        return self.root / "bundles" / f"{_digest([self.key, states])}.tcb"
 
 
 def cache_folder() -> Path:
@@ -65,7 +77,7 @@ def build(spec: Spec, *, targets: Sequence[str] = (), device: str | None = None)
         if found is not None:
             return found
         _refuse_during_capture(request)
-        with _locked(request.record.with_suffix(".lock")):
+        with cache_files.locked(request.record.with_suffix(".lock")):
             return _look_up(request, device) or _build(request, device)
     except OSError as error:
         raise BuildError(f"cannot build into {cache_folder()}, which TILECAST_CACHE can move: {error}") from error
@@ -79,41 +91,47 @@ def anchored_operator(op: str | os.PathLike[str]) -> str:
 
 
 def _make_request(spec: Spec, targets: Sequence[str]) -> _Request:
-    root = cache_folder() / FORMAT
-    path = _store_spec(root, spec) if isinstance(spec, Mapping) else _find_spec(Path(spec))
+    path, text = (_STANDARD_INPUT, _spec_text(spec)) if isinstance(spec, Mapping) else (_find_spec(Path(spec)), "")
     options = [word for target in targets for word in ("--target", target)]
-    # No earlier build can have listed a tuning file that is new.
-    tunings = sorted(file.name for file in path.with_suffix(".tuning").glob("*.yaml"))
-    tools = [_tool_identity(tool) for tool in (command.executable(), shutil.which("ptxas")) if tool]
-    settings = [os.environ.get(name) for name in ("TILECAST_TEMPLATES", "TILECAST_PTXAS", "CUDA_HOME")]
-    return _Request(root, path, options, _digest([str(path), _file_digest(path), tunings, options, tools, settings]))
+    tools = [_tool_identity(tool) for tool in (command.executable(), _assembler()) if tool]
+    settings = [os.environ.get(name) for name in ("TILECAST_TEMPLATES", "TILECAST_PTXAS")]
+    key = _digest([path, text, options, tools, settings])
+    return _Request(cache_folder() / FORMAT, path, text.encode(), options, key)
 
 
-def _find_spec(path: Path) -> Path:
+def _find_spec(path: Path) -> str:
     shipped = command.HOME / "share/tilecast/specs"
     for candidate in (path, shipped / path, shipped / f"{path}.yaml"):
         if candidate.is_file():
-            return candidate.absolute()
+            return str(candidate.absolute())
     names = ", ".join(sorted(file.stem for file in shipped.glob("*.yaml")))
     raise BuildError(f"there is no spec {path}; the shipped ones are {names}")
 
 
-def _store_spec(root: Path, spec: Mapping[str, Any]) -> Path:
-    """Writes the mapping as JSON, which is YAML too."""
-    text = json.dumps({"model": "python", **_plain(spec)}, indent=1, ensure_ascii=False).encode()
-    path = root / "specs" / _digest(text.hex()) / "spec.yaml"
-    if not path.is_file() or path.read_bytes() != text:
-        _write(path, text)
-    return path
+def _assembler() -> str | None:
+    """The ptxas that the command will find."""
+    chosen = os.environ.get("TILECAST_PTXAS")
+    if chosen:
+        return shutil.which(os.path.join(os.curdir, chosen))
+    toolkit = os.path.join(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "bin")
+    folders = [*filter(None, os.environ.get("PATH", "").split(os.pathsep)), toolkit]
+    return shutil.which("ptxas", path=os.pathsep.join(folders))
 
 
-def _plain(value: Any, key: object = None) -> Any:
+def _spec_text(spec: Mapping[str, Any]) -> str:
+    """The mapping as JSON, which is YAML too."""
+    return json.dumps({"model": "python", **_plain(spec, ())}, indent=1, ensure_ascii=False)
+
+
+def _plain(value: Any, keys: tuple[str, ...]) -> Any:
+    """`keys` lead to the value from the top of the spec."""
     if isinstance(value, Mapping):
-        return {name: _plain(item, name) for name, item in value.items()}
+        return {name: _plain(item, (*keys, str(name).lower())) for name, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, os.PathLike) or (key == "op" and isinstance(value, str) and os.sep in value):
-        return os.path.abspath(value)
+        return [_plain(item, keys) for item in value]
+    names_operator = keys[:1] == ("kernels",) and keys[2:] == ("op",)
+    if isinstance(value, os.PathLike) or (names_operator and isinstance(value, str)):
+        return anchored_operator(value)
     if value is None or isinstance(value, str | int | float):
         return value
     if not isinstance(value, type) and hasattr(value, "item"):
@@ -128,88 +146,90 @@ def _look_up(request: _Request, device: str | None) -> Bundle | None:
     except (OSError, ValueError, TypeError):
         return None
     try:
-        return load(path, device=device)
+        bundle = load(path, device=device)
     except BundleError:
         return None
+    cache_files.mark_used(path, request.record)
+    return bundle
 
 
 def _refuse_during_capture(request: _Request) -> None:
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         raise BuildError(
-            f"{request.spec} would be built while a CUDA graph is being captured: "
+            f"{request.spec.replace(_STANDARD_INPUT, 'a kernel')} would be built while a CUDA graph is being captured: "
             "make one call with the same constants before the capture"
         )
 
 
 def _build(request: _Request, device: str | None) -> Bundle:
-    with tempfile.TemporaryDirectory(dir=request.record.parent) as scratch:
-        output, depfile = Path(scratch, "bundle.tcb"), Path(scratch, "bundle.d")
-        words = [
-            command.executable(),
-            "build",
-            request.spec,
-            "--quiet",
-            "-o",
-            output,
-            "--depfile",
-            depfile,
-            *request.options,
-        ]
-        while True:
-            started = time.time_ns()
-            result = subprocess.run(
-                list(map(str, words)), capture_output=True, text=True, errors="replace", check=False
-            )
-            if result.returncode != 0:
-                raise BuildError(result.stderr.strip() or f"tilecast build ended with status {result.returncode}")
-            files = _dependencies(os.fsdecode(depfile.read_bytes()))
-            path = request.bundle(files)
-            # A file that was saved meanwhile would lend its new hash to a bundle of its old text.
-            if not any(_changed_between(file, started, time.time_ns()) for file in files):
-                break
-        if result.stderr.strip():
-            warnings.warn(result.stderr.strip(), stacklevel=3)
-        path.parent.mkdir(exist_ok=True)
+    limit = cache_files.size_limit()
+    while True:
+        path = _add_entry(request)
+        cache_files.evict(request.root, limit, spared={path, request.record})
+        try:
+            return load(path, device=device)
+        except BundleError:
+            if path.exists():  # Otherwise another process has just evicted it.
+                raise
+
+
+def _add_entry(request: _Request) -> Path:
+    with cache_files.unfinished(request.root / "bundles") as output:
+        uses = _run_command(request, output)
+        paths = sorted({(use.role, use.path) for use in uses})
+        path = request.bundle(paths)
+        # A file that was saved meanwhile would lend its new hash to a bundle of its old text. Such a bundle gets a name
+        # that no request leads to.
+        if not all(map(_is_unchanged, uses)):
+            path = output.with_suffix(".tcb")
         output.replace(path)
-    _write(request.record, json.dumps(files).encode())
-    return load(path, device=device)
+    with cache_files.unfinished(request.record.parent) as record:
+        record.write_text(json.dumps(paths))
+        record.replace(request.record)
+    return path
 
 
-def _dependencies(rule: str) -> list[str]:
-    """The files after the colon of a Make rule."""
-    words = re.findall(r"(?:\\[ \t#]|\S)+", rule.replace("\\\n", " "), re.ASCII)
-    first = next(index for index, word in enumerate(words) if word.endswith(":")) + 1
-    return [os.path.abspath(re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$")) for word in words[first:]]
+def _run_command(request: _Request, output: Path) -> list[_Use]:
+    words = [str(command.executable().absolute()), "build", request.spec, "--quiet", *request.options]
+    words += ["-o", str(output), "--paths", "/dev/stdout"]
+    with _starting:
+        process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    with process:
+        try:
+            listing, errors = process.communicate(request.text)
+        finally:
+            process.kill()
+    message = errors.decode(errors="replace").strip().replace(_STANDARD_INPUT, _MAPPING_NAME)
+    if process.returncode != 0:
+        raise BuildError(message or f"tilecast build ended with status {process.returncode}")
+    if message:
+        warnings.warn(message, stacklevel=5)
+    records = [record.split(" ", 3) for record in os.fsdecode(listing).split("\0")[:-1]]
+    uses = [_Use(role, int(inode), int(changed), path) for role, inode, changed, path in records]
+    return [use for use in uses if use.path != _STANDARD_INPUT]
 
 
-def _changed_between(file: str, start: int, end: int) -> bool:
-    return os.path.exists(file) and start <= os.stat(file).st_mtime_ns <= end
+def _state(role: str, path: str) -> object:
+    """All that a build can have learnt from the path."""
+    if os.path.isdir(path):
+        return "folder", os.path.realpath(path), sorted(os.listdir(path)) if role == "listed" else None
+    if os.path.isfile(path):
+        contents = hashlib.sha256(Path(path).read_bytes()).hexdigest() if role == "read" else None
+        return "file", os.path.realpath(path), contents
+    return None
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        # Some network file systems have no locks. There every process builds, which is slower but still right.
-        with contextlib.suppress(OSError):
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
-def _write(path: Path, contents: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        Path(scratch, "new").write_bytes(contents)
-        Path(scratch, "new").replace(path)
+def _is_unchanged(use: _Use) -> bool:
+    try:
+        status = os.stat(use.path)
+    except OSError:
+        return not use.inode
+    return status.st_ino == use.inode and (use.role == "probed" or status.st_ctime_ns == use.changed)
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:40]
-
-
-def _file_digest(path: Path) -> str | None:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
 
 
 def _tool_identity(path: str | Path) -> tuple[str, int, int]:

@@ -31,11 +31,13 @@ def _end_with_parent() -> None:
 
 def measure_shard(folder: str, arguments: list[str], known: bytes) -> tuple[bytes, str | None]:
     """Runs on a worker. Resumes from the `known` log, and returns the longer log and any error."""
-    with tempfile.TemporaryDirectory() as scratch:
-        log = Path(scratch) / "log.jsonl"
-        log.write_bytes(known)
+    # The file has no name, so a lost worker leaves nothing behind.
+    with tempfile.TemporaryFile() as log:
+        log.write(known)
+        log.flush()
         done = subprocess.run(
-            [executable(), "tune", *arguments, "--log", log],
+            [executable(), "tune", *arguments, "--log", f"/proc/self/fd/{log.fileno()}"],
+            pass_fds=[log.fileno()],
             cwd=folder,
             capture_output=True,
             text=True,
@@ -44,7 +46,8 @@ def measure_shard(folder: str, arguments: list[str], known: bytes) -> tuple[byte
         )
         if done.returncode < 0:
             raise ChildProcessError(f"tilecast tune was ended by signal {-done.returncode}")
-        return log.read_bytes(), done.stderr.strip() if done.returncode else None
+        log.seek(0)
+        return log.read(), done.stderr.strip() if done.returncode else None
 
 
 def _parse(words: list[str] | None) -> tuple[argparse.Namespace, list[str]]:
