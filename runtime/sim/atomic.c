@@ -114,18 +114,36 @@ static bool prepare_atomic(Op *op) {
   return op->vector * bits_of(op->types[0]) <= 8 * MAX_ATOMIC_BYTES;
 }
 
+static Scope widest_scope(uint32_t flags) {
+  return flags & BLOCK_SCOPE ? SCOPE_BLOCK : SCOPE_CLUSTER;
+}
+
+static uint32_t *released_in(const Warp *warp, Scope scope) {
+  return scope == SCOPE_BLOCK ? warp->block->released : warp->machine->released;
+}
+
 void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes) {
   Machine *machine = warp->machine;
   if (machine->shared_end == SHARED_START) return;
-  if (reads && flags & ACQUIRE) sim_join_clocks(machine, warp->clocks, machine->released);
-  warp->polled |= reads;
-  if (writes && (flags & RELEASE || warp->fenced)) sim_publish(warp, machine->released);
+  for (Scope scope = 0; scope <= widest_scope(flags); scope++) {
+    if (reads && flags & ACQUIRE) sim_join_clocks(machine, warp->clocks, released_in(warp, scope));
+    warp->polled[scope] |= reads;
+  }
+  for (Scope scope = 0; writes && scope <= widest_scope(flags); scope++)
+    if (flags & RELEASE || warp->fenced[scope]) sim_publish(warp, released_in(warp, scope));
 }
 
+// A fence that names neither direction has both.
 HANDLER(fence) {
-  if (warp->polled) sim_join_clocks(warp->machine, warp->clocks, warp->machine->released);
-  warp->polled = false;
-  warp->fenced = true;
+  bool acquires = op->flags & ACQUIRE || !(op->flags & RELEASE);
+  bool releases = op->flags & RELEASE || !(op->flags & ACQUIRE);
+  for (Scope scope = 0; scope <= widest_scope(op->flags); scope++) {
+    warp->fenced[scope] |= releases;
+    if (!acquires) continue;
+    if (warp->polled[scope]) sim_join_clocks(warp->machine, warp->clocks, released_in(warp, scope));
+    warp->polled[scope] = false;
+    sim_join_clocks(warp->machine, warp->clocks, warp->observed[scope]);
+  }
 }
 
 HANDLER(alias_fence) {}

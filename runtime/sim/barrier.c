@@ -120,7 +120,8 @@ HANDLER(cluster_arrive) {
   Machine *machine = warp->machine;
   if (warp->cluster_arrivals != warp->cluster_waits)
     sim_fault(warp, first_lane(mask), SIM_ILLEGAL, "a second arrival at the cluster barrier without a wait between");
-  if (!(op->flags & RELAXED) || warp->fenced) sim_publish(warp, machine->cluster_clocks[warp->cluster_arrivals % 2]);
+  if (!(op->flags & RELAXED) || warp->fenced[SCOPE_CLUSTER])
+    sim_publish(warp, machine->cluster_clocks[warp->cluster_arrivals % 2]);
   warp->cluster_arrivals++;
   machine->cluster_arrived++;
   machine->counts.barrier_instructions++;

@@ -81,12 +81,18 @@ static Stamp stamp_on(const Warp *warp, int lane, const Mbarrier *barrier) {
 static void deliver(Warp *warp, int lane, Access to, const void *data, uint64_t barrier_address, bool bulk) {
   Place place = sim_locate(warp, lane, to);
   Mbarrier *barrier = sim_find_mbarrier(warp, lane, to.space, barrier_address);
-  if (!place.block || barrier < place.block->mbarriers || barrier >= place.block->mbarriers + MAX_MBARRIERS)
+  if (barrier->owner != place.block)
     sim_fault(warp, lane, SIM_ILLEGAL, "the destination and its mbarrier must be in one block's shared memory");
   if (bulk) sim_require_proxy_fence(warp, lane, place.block, place.offset, to.size, true);
   Stamp stamp = stamp_on(warp, lane, barrier) | (warp->op->combine ? STAMP_STRONG : 0);
   if (to.size) sim_write_shared(warp, place.block, place.offset, data, to.size, stamp);
+  if (barrier->owner != warp->block) barrier->sender = warp->op;
   sim_complete_bytes(warp, lane, barrier, to.size);
+}
+
+static void require_other_block(Warp *warp, int lane, Access to, const char *what) {
+  if (sim_locate(warp, lane, to).block == warp->block)
+    sim_fault(warp, lane, SIM_ILLEGAL, "%s is undefined for the block's own shared memory", what);
 }
 
 static void read_source(Warp *warp, int lane, Place from, uint32_t size, Stamp stamp) {
@@ -107,6 +113,7 @@ HANDLER(bulk_to_shared) {
     Space source = op->variant == FROM_SHARED ? SPACE_SHARED : SPACE_GLOBAL;
     Place from = sim_locate(warp, lane, bulk_access(warp, op, lane, source, 2));
     uint64_t barrier = address_at(warp, op, 5, lane);
+    if (op->variant == FROM_SHARED) require_other_block(warp, lane, to, "a bulk copy within shared memory");
     if (from.block) read_source(warp, lane, from, to.size, stamp_now(warp, lane) | STAMP_COPIED);
     if (op->variant != MULTICAST) deliver(warp, lane, to, from.host, barrier, true);
     for (uint32_t rank = 0; op->variant == MULTICAST && rank < SIM_MAX_CLUSTER; rank++) {
@@ -147,21 +154,25 @@ HANDLER(bulk_to_global) {
 // st.async and red.async.
 HANDLER(store_remote) {
   uint32_t element = bits_of(op->types[0]) / 8, size = element * op->vector;
+  if (warp->machine->block_count == 1)
+    sim_fault(warp, first_lane(mask), SIM_ILLEGAL, "st.async and red.async are undefined in a cluster of one block");
   FOR_LANES(mask) {
     uint8_t data[32], combined[8];
-    uint64_t barrier = address_at(warp, op, 2 + op->vector, lane);
+    uint64_t barrier_address = address_at(warp, op, 2 + op->vector, lane);
     for (int i = 0; i < op->vector; i++) {
       uint64_t value = wide(row(warp, op, 2 + i), lane);
       memcpy(data + i * element, &value, element);
     }
     Access to = {op->space ? SPACE_SHARED : SPACE_GENERIC, address_at(warp, op, 0, lane), size, size, true, true};
     if (op->combine) {
+      require_other_block(warp, lane, to, "red.async");
       sim_read(warp, lane, sim_locate(warp, lane, to), combined, size);
       combine_into(op, combined, data, size, false);
     }
     // Unlike a copy's, a store's completion releases what its thread did before.
-    sim_publish(warp, sim_find_mbarrier(warp, lane, op->space, barrier)->gathered);
-    deliver(warp, lane, to, op->combine ? combined : data, barrier, false);
+    Mbarrier *barrier = sim_find_mbarrier(warp, lane, op->space, barrier_address);
+    sim_publish(warp, barrier->gathered[scope_between(warp, barrier)]);
+    deliver(warp, lane, to, op->combine ? combined : data, barrier_address, false);
   }
   warp->machine->counts.shared_instructions++;
 }

@@ -63,6 +63,7 @@ static void build_block(Machine *machine, uint32_t rank) {
   block->shared = sim_allocate(pool, machine->shared_end, 1);
   block->word_cells = sim_allocate(pool, machine->shared_end / 4 + 1, sizeof(Cell));
   block->exit_clocks = new_clocks(machine);
+  block->released = new_clocks(machine);
   for (int i = 0; i < NAMED_BARRIERS; i++) block->barriers[i].clocks = new_clocks(machine);
   for (uint32_t i = 0; i < machine->warps_per_block; i++) {
     Warp *warp = &block->warps[i];
@@ -71,6 +72,7 @@ static void build_block(Machine *machine, uint32_t rank) {
     warp->machine = machine;
     warp->block = block;
     warp->clocks = new_clocks(machine);
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) warp->observed[scope] = new_clocks(machine);
     warp->agent = warp - machine->warps;
     warp->index = i;
     warp->frames = sim_allocate(pool, LANES, entry->local_bytes);
@@ -101,7 +103,7 @@ static void start_warp(Warp *warp) {
   warp->paths[0] = (Path){machine->entry->ops, warp->live};
   warp->path_count = 1;
   warp->state = WARP_READY;
-  warp->fenced = warp->polled = false;
+  for (Scope scope = 0; scope < SCOPE_COUNT; scope++) warp->fenced[scope] = warp->polled[scope] = false;
   warp->cluster_arrivals = warp->cluster_waits = warp->diverged_turns = 0;
   warp->issued = 0;
   warp->now = machine->birth;

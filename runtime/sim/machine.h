@@ -21,6 +21,9 @@ typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_AT_CLUSTER_BARRIER, WARP_EXITED
 
 typedef enum { QUEUE_COPY, QUEUE_BULK, QUEUE_MATRIX, QUEUE_COUNT } QueueKind;
 
+// How far a release, an acquire or a fence reaches. Between two blocks, both sides must reach over the cluster.
+typedef enum { SCOPE_BLOCK, SCOPE_CLUSTER, SCOPE_COUNT } Scope;
+
 // Shared memory that an asynchronous instruction holds until its group is waited for.
 typedef struct {
   const Op *op;
@@ -42,13 +45,14 @@ struct Warp {
   Machine *machine;
   Block *block;
   uint32_t *clocks;
+  uint32_t *observed[SCOPE_COUNT]; // What its relaxed waits on mbarriers leave for a fence to acquire.
   uint32_t agent, now;
   uint32_t index; // In its block.
   Lanes live, carry;
   WarpState state;
-  bool yields; // Its turn ends after this op.
-  bool fenced; // It has run a fence, so its relaxed writes release.
-  bool polled; // It has made a relaxed read, so its next fence acquires.
+  bool yields;              // Its turn ends after this op.
+  bool fenced[SCOPE_COUNT]; // It has run a fence, so its relaxed writes release.
+  bool polled[SCOPE_COUNT]; // It has made a relaxed read, so its next fence acquires.
   uint32_t cluster_arrivals, cluster_waits;
   uint32_t diverged_turns;
   uint64_t issued;
@@ -68,10 +72,13 @@ typedef struct {
 
 typedef struct {
   uint32_t offset, agent, now;
+  const Block *owner;
   bool valid;
   int64_t phase;
   int64_t expected, pending, bytes;
-  uint32_t *gathered, *clocks; // Of the current phase, and of those that are complete.
+  const Op *sender, *last_sender; // What brought bytes from another block, in the current phase and in the last.
+  // Of the current phase, and of those that are complete. The owner's part needs no more than SCOPE_BLOCK.
+  uint32_t *gathered[SCOPE_COUNT], *clocks[SCOPE_COUNT];
 } Mbarrier;
 
 // The latest access to a block's shared memory from another block.
@@ -88,6 +95,7 @@ struct Block {
   uint8_t *shared; // Indexed by shared address, as are the cells.
   Cell *word_cells, *byte_cells;
   uint32_t *exit_clocks;
+  uint32_t *released; // What its fences and releasing writes have published.
   Barrier barriers[NAMED_BARRIERS];
   Mbarrier mbarriers[MAX_MBARRIERS];
   int mbarrier_count;
@@ -109,12 +117,17 @@ struct Machine {
   uint32_t shared_end;
   uint32_t warp_clocks, agent_count, agent_capacity; // The mbarriers' clocks follow those of the warps.
   uint32_t birth;              // No clock of this cluster is earlier, and none of the last one as late.
-  uint32_t *released;          // What fences and releasing writes have published.
+  uint32_t *released;          // What fences and releasing writes have published beyond their block.
   uint32_t cluster_phase;      // How many cluster barriers are complete.
   uint32_t cluster_arrived;    // Live warps that have arrived at the next.
   uint32_t *cluster_clocks[2]; // By the parity of the phase.
   uint32_t failed_polls;       // Waits for an mbarrier that failed since any warp last got on with its work.
 };
+
+// The scope at which the warp synchronises with those that wait on the mbarrier.
+static inline Scope scope_between(const Warp *warp, const Mbarrier *barrier) {
+  return barrier->owner == warp->block ? SCOPE_BLOCK : SCOPE_CLUSTER;
+}
 
 // launch.c
 uint64_t sim_random(Machine *machine);

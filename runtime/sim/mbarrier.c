@@ -30,12 +30,14 @@ static Mbarrier *add_mbarrier(Warp *warp, int lane, Place place) {
   if (place.block->mbarrier_count == MAX_MBARRIERS)
     sim_fault(warp, lane, SIM_LIMIT, "the simulator allows a block %d mbarriers", MAX_MBARRIERS);
   Mbarrier *barrier = &place.block->mbarriers[place.block->mbarrier_count++];
-  uint32_t *clocks = barrier->clocks
-                         ? barrier->clocks
-                         : sim_allocate(&machine->pool, 2 * (size_t)machine->agent_capacity, sizeof(uint32_t));
-  memset(clocks, 0, 2 * sizeof(uint32_t) * machine->agent_capacity);
-  *barrier = (Mbarrier){place.offset, machine->agent_count++, machine->birth,
-                        .gathered = clocks + machine->agent_capacity, .clocks = clocks};
+  size_t agents = machine->agent_capacity, words = 2 * agents * SCOPE_COUNT;
+  uint32_t *clocks = barrier->clocks[0] ? barrier->clocks[0] : sim_allocate(&machine->pool, words, sizeof(uint32_t));
+  memset(clocks, 0, words * sizeof(uint32_t));
+  *barrier = (Mbarrier){place.offset, machine->agent_count++, machine->birth, place.block};
+  for (Scope scope = 0; scope < SCOPE_COUNT; scope++, clocks += 2 * agents) {
+    barrier->clocks[scope] = clocks;
+    barrier->gathered[scope] = clocks + agents;
+  }
   return barrier;
 }
 
@@ -50,6 +52,7 @@ HANDLER(initialise) {
     if (!barrier) barrier = add_mbarrier(warp, lane, place);
     barrier->valid = true;
     barrier->phase = barrier->bytes = 0;
+    barrier->sender = barrier->last_sender = NULL;
     barrier->pending = barrier->expected = (int64_t)count;
   }
 }
@@ -71,8 +74,12 @@ static void advance(Warp *warp, int lane, Mbarrier *barrier) {
   if (barrier->bytes > MAX_COUNT || barrier->bytes < -MAX_COUNT)
     sim_fault(warp, lane, SIM_ILLEGAL, "an mbarrier can track at most %d bytes", MAX_COUNT);
   if (barrier->pending || barrier->bytes) return;
-  barrier->gathered[barrier->agent] = barrier->now = sim_tick(warp, barrier->now);
-  sim_join_clocks(warp->machine, barrier->clocks, barrier->gathered);
+  barrier->now = sim_tick(warp, barrier->now);
+  barrier->gathered[barrier->sender ? SCOPE_CLUSTER : SCOPE_BLOCK][barrier->agent] = barrier->now;
+  for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+    sim_join_clocks(warp->machine, barrier->clocks[scope], barrier->gathered[scope]);
+  barrier->last_sender = barrier->sender;
+  barrier->sender = NULL;
   barrier->pending = barrier->expected;
   barrier->phase++;
 }
@@ -82,12 +89,18 @@ void sim_complete_bytes(Warp *warp, int lane, Mbarrier *barrier, int64_t bytes) 
   advance(warp, lane, barrier);
 }
 
+static Scope scope_of(const Op *op) {
+  return op->flags & CLUSTER_SCOPE ? SCOPE_CLUSTER : SCOPE_BLOCK;
+}
+
 HANDLER(arrive) {
   const Mbarrier *last = NULL;
   FOR_LANES(mask) {
     Mbarrier *barrier = operand(warp, op, 1, lane);
     uint32_t value = row(warp, op, 3)[lane], count = op->given == 3 && !(op->flags & EXPECT_BYTES) ? value : 1;
-    if (barrier != last && (!(op->flags & RELAXED) || warp->fenced)) sim_publish(warp, barrier->gathered);
+    Scope needed = scope_between(warp, barrier);
+    bool releases = scope_of(op) >= needed && (!(op->flags & RELAXED) || warp->fenced[needed]);
+    if (barrier != last && releases) sim_publish(warp, barrier->gathered[needed]);
     last = barrier;
     row(warp, op, 0)[lane] = (uint32_t)barrier->phase;
     row(warp, op, 0)[LANES + lane] = 0;
@@ -110,10 +123,20 @@ HANDLER(arrive_after_copies) {
   sim_wait_groups(warp, QUEUE_COPY, mask, -1);
   FOR_LANES(mask) {
     Mbarrier *barrier = operand(warp, op, 0, lane);
-    sim_publish(warp, barrier->gathered);
+    sim_publish(warp, barrier->gathered[SCOPE_BLOCK]);
     barrier->pending -= (op->flags & NO_INCREMENT) != 0;
     advance(warp, lane, barrier);
   }
+}
+
+static void acquire_phase(Warp *warp, const Op *op, int lane, const Mbarrier *barrier) {
+  if (barrier->last_sender && scope_of(op) == SCOPE_BLOCK) {
+    sim_say(sim_begin_fault(warp), "this wait needs the scope .cluster, since another block sent it data at ");
+    sim_say_op(warp->machine, barrier->last_sender);
+    sim_end_fault(warp, lane, SIM_RACE);
+  }
+  for (Scope scope = 0; scope <= scope_of(op); scope++)
+    sim_join_clocks(warp->machine, op->flags & RELAXED ? warp->observed[scope] : warp->clocks, barrier->clocks[scope]);
 }
 
 HANDLER(test_phase) {
@@ -124,7 +147,7 @@ HANDLER(test_phase) {
     uint32_t asked = row(warp, op, 3)[lane];
     if (op->flags & PARITY ? (asked & 1) == (barrier->phase & 1) : asked == (uint32_t)barrier->phase) continue;
     complete |= lane_bit[lane];
-    if (barrier != last) sim_join_clocks(warp->machine, warp->clocks, barrier->clocks);
+    if (barrier != last) acquire_phase(warp, op, lane, barrier);
     last = barrier;
   }
   put_predicate(warp, op, 0, complete, mask);

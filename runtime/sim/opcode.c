@@ -59,6 +59,8 @@ static const struct {
     {"acq_rel", ACQUIRE | RELEASE},
     {"relaxed", RELAXED},
     {"volatile", RELAXED},
+    {"cta", BLOCK_SCOPE},
+    {"cluster", CLUSTER_SCOPE},
     {"aligned", ALIGNED},
     {"parity", PARITY},
     {"expect_tx", EXPECT_BYTES},

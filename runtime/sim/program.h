@@ -71,8 +71,10 @@ enum {
   PARITY = 1 << 15,
   EXPECT_BYTES = 1 << 16,
   NO_INCREMENT = 1 << 17,
-  INTEGRAL = 1 << 18, // Rounds to a whole number.
-  CLUSTER_WIDE = 1 << 19,
+  INTEGRAL = 1 << 18,      // Rounds to a whole number.
+  CLUSTER_WIDE = 1 << 19,  // The address may be in another block.
+  BLOCK_SCOPE = 1 << 20,   // .cta, which an mbarrier has by default.
+  CLUSTER_SCOPE = 1 << 21, // Every other access has at least this by default.
   STRONG = ACQUIRE | RELEASE | RELAXED,
 };
 

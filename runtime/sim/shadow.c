@@ -244,12 +244,15 @@ uint32_t sim_tick(Warp *warp, uint32_t time) {
 }
 
 static void clear(Machine *machine) {
-  for (Warp *warp = machine->warps; warp < machine->warps + machine->warp_count; warp++)
-    memset(warp->met, 0, sizeof warp->met);
   size_t clock_bytes = machine->agent_capacity * sizeof(uint32_t);
+  for (Warp *warp = machine->warps; warp < machine->warps + machine->warp_count; warp++) {
+    memset(warp->met, 0, sizeof warp->met);
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) memset(warp->observed[scope], 0, clock_bytes);
+  }
   for (Block *block = machine->blocks; block < machine->blocks + machine->block_count; block++) {
     memset(block->word_cells, 0, (machine->shared_end / 4 + 1) * sizeof(Cell));
     memset(block->exit_clocks, 0, clock_bytes);
+    memset(block->released, 0, clock_bytes);
     for (int i = 0; i < NAMED_BARRIERS; i++) memset(block->barriers[i].clocks, 0, clock_bytes);
   }
   memset(machine->released, 0, clock_bytes);

@@ -3,9 +3,10 @@
 A cluster barrier orders all of global memory, which is slow. Here a message is a store into the receiver's shared
 memory that counts its bytes off the receiver's mbarrier, and a block waits only for the bytes it expects.
 
-Every thread of the cluster takes part in every exchange, and every block sends something to every block. So no block
+Every thread of the cluster takes part in every exchange, and every block sends something to every other. So no block
 gets more than one exchange ahead of another, and two mbarriers used in turn are enough. Each exchange clears the next
-one's mailbox, for messages that add to it. The first exchange cannot have those.
+one's mailbox, for messages that add to it. The first exchange cannot have those. PTX lets a block send itself a store
+(`st.async`), but not an addition (`red.async`).
 """
 
 from collections import namedtuple
@@ -147,7 +148,8 @@ def gather_blocks(link, x):
 
 @tc.thread
 def begin_sums(link, DTYPE: tl.constexpr):
-    return begin_exchange(link, tc.cluster_size() * LANES * byte_size(DTYPE))
+    SENDERS: tl.constexpr = tc.cluster_size() - 1 if link.racks is None else tc.cluster_size()
+    return begin_exchange(link, SENDERS * LANES * byte_size(DTYPE))
 
 
 @tc.thread
@@ -162,13 +164,16 @@ def finish_sums(exchange, x, SUM: tl.constexpr = None):
         ) + tc.lane_id()
         for first in tl.static_range(0, tc.cluster_size(), tc.num_warps()):
             rank = first + tc.warp_id()
-            if rank < tc.cluster_size():
-                if exchange.rack is None:
+            if exchange.rack is None:
+                if (rank < tc.cluster_size()) & (rank != own_rank()):
                     tc.asm(ADD, None, slot, x, exchange.barrier, rank)
-                else:
-                    send(exchange, rank, slot + own_rank() * LANES, as_words(x))
+            elif rank < tc.cluster_size():
+                send(exchange, rank, slot + own_rank() * LANES, as_words(x))
         finish_exchange(exchange)
-        x = tl.sum(tl.load(slot + tl.arange(0, 1 if exchange.rack is None else tc.cluster_size()) * LANES).to(TOTAL))
+        if exchange.rack is None:
+            x += tl.load(slot)
+        else:
+            x = tl.sum(tl.load(slot + tl.arange(0, tc.cluster_size()) * LANES).to(TOTAL))
     return x
 
 

@@ -23,7 +23,22 @@ typedef struct {
 #define PEER "xor.b32 %r2, %block, 1; mapa.shared::cluster.u32 %r1, %slot, %r2;"
 #define FIRST "setp.eq.u32 %p0, %t, 0;"
 #define MBARRIER(count) FIRST "@%p0 mbarrier.init.shared.b64 [%smem+512], " #count ";"
-#define WAIT "wait: mbarrier.try_wait.parity.shared.b64 %p1, [%smem+512], 0; @!%p1 bra wait;"
+#define WAIT_AS(order) "wait: mbarrier.try_wait.parity" order ".shared.b64 %p1, [%smem+512], 0; @!%p1 bra wait;"
+#define WAIT WAIT_AS("")
+#define CLUSTER_WAIT WAIT_AS(".acquire.cluster")
+// Of the block whose rank differs in these bits: the thread's slot in %r1, and the start of shared memory in %r3.
+#define RANK(bits) \
+  "xor.b32 %r2, %block, " bits "; mapa.shared::cluster.u32 %r1, %slot, %r2; mapa.shared::cluster.u32 %r3, %smem, %r2;"
+#define ADD "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u32 [%r1], %t, [%r3+512];"
+#define BULK_SEND \
+  "@%p0 cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%r3+256], [%smem], 256, [%r3+512];"
+#define READ_PEER "ld.shared::cluster.u32 %r4, [%r1];"
+#define FLAG(release, acquire)                                        \
+  CLEAR CLUSTER_SYNC FIRST RANK(                                      \
+      "1") "@%p0 st.shared::cluster.u32 [%r3+4], 1;"                  \
+           "@%p0 st.release" release ".shared::cluster.u32 [%r3], 1;" \
+           "spin: ld.acquire" acquire ".shared.u32 %r4, [%smem];"     \
+           "setp.eq.u32 %p1, %r4, 0; @%p1 bra spin; ld.shared.u32 %r4, [%smem+4];" CLUSTER_SYNC
 #define EXPECT(bytes) "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%smem+512], " bytes ";"
 #define SEND "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r1], %t, [%r3+512];"
 #define BULK_LOAD \
@@ -143,12 +158,45 @@ static const Plant plants[] = {
      MBARRIER(1) CLUSTER_SYNC EXPECT("256") PEER "mapa.shared::cluster.u32 %r3, %smem, %r2;"
                                                  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 "
                                                  "[%r1], %t, [%r3+512]; # ld.shared.u32 %r1, [%slot];" CLUSTER_SYNC,
-     "", WAIT, SIM_UNWRITTEN, "shared memory", 2},
+     "", CLUSTER_WAIT, SIM_UNWRITTEN, "shared memory", 2},
     {"write after a remote store",
-     MBARRIER(1) CLUSTER_SYNC EXPECT("256") PEER "mapa.shared::cluster.u32 %r3, %smem, %r2; #" WAIT
+     MBARRIER(1) CLUSTER_SYNC EXPECT("256") PEER "mapa.shared::cluster.u32 %r3, %smem, %r2; #" CLUSTER_WAIT
                                                  "ld.shared::cluster.u32 %r2, [%r1+256];" CLUSTER_SYNC,
      SEND "st.shared.u32 [%slot+256], 1;", "st.shared.u32 [%slot+256], 1;" SEND, SIM_RACE, "race", 2,
      .or_status = SIM_UNWRITTEN},
+    {"red.async to the own block", CLEAR MBARRIER(1) CLUSTER_SYNC EXPECT("256") RANK("#") ADD CLUSTER_WAIT, "0", "1",
+     SIM_ILLEGAL, "red.async is undefined for the block's own", 2},
+    {"bulk copy to the own block",
+     FILL PROXY MBARRIER(1) CLUSTER_SYNC EXPECT("256") RANK("#") BULK_SEND CLUSTER_WAIT CLUSTER_SYNC, "0", "1",
+     SIM_ILLEGAL, "undefined for the block's own", 2},
+    {"st.async without a cluster", MBARRIER(1) SYNC "mov.u32 %r1, %slot; mov.u32 %r3, %smem; #", SEND, "", SIM_ILLEGAL,
+     "a cluster of one block"},
+    {"only a block's own st.async needs no cluster scope", MBARRIER(1) CLUSTER_SYNC EXPECT("256") RANK("#") SEND WAIT,
+     "1", "0", SIM_RACE, "needs the scope .cluster", 2},
+    {"block-scope wait for st.async", MBARRIER(1) CLUSTER_SYNC EXPECT("256") RANK("1") SEND WAIT_AS(".acquire#"),
+     ".cta", ".cluster", SIM_RACE, "needs the scope .cluster", 2},
+    {"block-scope wait for red.async", CLEAR MBARRIER(1) CLUSTER_SYNC EXPECT("256") RANK("1") ADD "#", WAIT,
+     CLUSTER_WAIT, SIM_RACE, "needs the scope .cluster", 2},
+    {"block-scope wait for another block's bulk copy",
+     FILL PROXY MBARRIER(1) CLUSTER_SYNC EXPECT("256") RANK("1") BULK_SEND "#" CLUSTER_SYNC, WAIT, CLUSTER_WAIT,
+     SIM_RACE, "needs the scope .cluster", 2},
+    {"relaxed wait with too narrow a fence",
+     MBARRIER(1) CLUSTER_SYNC EXPECT("256") RANK("1")
+         SEND WAIT_AS(".relaxed.cluster") "fence.#; ld.shared.u32 %r4, [%slot];",
+     "acq_rel.cta", "acquire.sync_restrict::shared::cluster.cluster", SIM_UNWRITTEN, "without a wait", 2},
+    {"block-scope arrival at another block",
+     MBARRIER(64) CLUSTER_SYNC FILL RANK(
+         "1") "mbarrier.arrive.release#.shared::cluster.b64 _, [%r3+512];" CLUSTER_WAIT READ_PEER CLUSTER_SYNC,
+     ".cta", ".cluster", SIM_RACE, "of block", 2},
+    {"block-scope wait for another block's arrival",
+     MBARRIER(64) CLUSTER_SYNC FILL RANK(
+         "1") "mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%r3+512]; #" READ_PEER CLUSTER_SYNC,
+     WAIT, CLUSTER_WAIT, SIM_RACE, "of block", 2},
+    {"block-scope release to another block", FLAG("#", ".cluster"), ".cta", ".cluster", SIM_RACE, "of block", 2},
+    {"block-scope acquire from another block", FLAG(".gpu", "#"), ".cta", ".cluster", SIM_RACE, "of block", 2},
+    {"block-scope fence before a relaxed cluster arrival",
+     FILL RANK("1") "fence.acq_rel#; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" READ_PEER CLUSTER_SYNC,
+     ".cta", ".cluster", SIM_RACE, "of block", 2},
     {"source of a bulk store reused", FILL PROXY SYNC FIRST BULK_STORE "#" SYNC FILL, "",
      "cp.async.bulk.wait_group.read 0;", SIM_RACE, "asynchronous read"},
     {"operand of wgmma reused", FILL PROXY SYNC WGMMA "#" SYNC FILL, "", "wgmma.wait_group.sync.aligned 0;", SIM_RACE,

@@ -66,9 +66,11 @@ def mbarrier_expect(b, bytes):
 
 @triton.jit
 def mbarrier_wait(b, parity):
-    """Waits for the end of the phase with this parity; the first phase has 0."""
+    """Waits for the end of the phase with this parity; the first phase has 0. In a cluster other blocks may have a
+    part in the phase, so the wait acquires at that scope."""
     verb: tl.constexpr = "try" if tc.capability() >= 90 else "test"
-    while not tc.asm(f"mbarrier.{verb}_wait.parity.shared.b64 $0, [$1], $2;", tl.int1, b, parity.to(tl.int32)):
+    scope: tl.constexpr = ".acquire.cluster" if tc.cluster_size() > 1 else ""
+    while not tc.asm(f"mbarrier.{verb}_wait.parity{scope}.shared.b64 $0, [$1], $2;", tl.int1, b, parity.to(tl.int32)):
         pass
 
 
