@@ -28,8 +28,8 @@ def scale_for(amax, SCALE_FORMAT: tl.constexpr):
 
 @triton.jit
 def to_fp8(x, scale):
-    """The clamp also turns NaN into -448, as vLLM's does."""
-    return tl.minimum(tl.maximum(tl.div_rn(x, scale), -FP8_LARGEST), FP8_LARGEST).to(tl.float8e4nv)
+    """The conversion saturates and keeps NaN, which a clamp before it would lose."""
+    return tl.div_rn(x, scale).to(tl.float8e4nv)
 
 
 @tc.thread

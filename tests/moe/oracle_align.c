@@ -65,7 +65,7 @@ double expected_fp8(const double *values, bool power_of_two, double *quantised) 
   for (int column = 0; column < FP8_GROUP; column++) {
     double quotient = fmin(fmax((float)(values[column] / scale), -FP8_LARGEST), FP8_LARGEST);
     double step = exp2(floor(log2(fmax(fabs(quotient), FP8_LEAST_NORMAL))) - 3);
-    quantised[column] = nearbyint(quotient / step) * step;
+    quantised[column] = isnan(values[column]) ? NAN : nearbyint(quotient / step) * step;
   }
   return scale;
 }

@@ -62,9 +62,11 @@ static void check_quantisation(const Fusion *fusion, const FusedCall *call, cons
       values[column] = tensor_get(call->hidden, group * FP8_GROUP + column);
     if (expected_fp8(values, fusion->power_of_two, expected) != tensor_get(call->hidden_scales, group))
       FAIL("variant %s: the scale of group %ld is wrong", variant, (long)group);
-    for (int column = 0; column < FP8_GROUP; column++)
-      if (tensor_get(call->hidden_fp8, group * FP8_GROUP + column) != expected[column])
+    for (int column = 0; column < FP8_GROUP; column++) {
+      double found = tensor_get(call->hidden_fp8, group * FP8_GROUP + column);
+      if (isnan(expected[column]) ? !isnan(found) : found != expected[column])
         FAIL("variant %s: column %d of group %ld is not %g", variant, column, (long)group, expected[column]);
+    }
   }
 }
 
