@@ -20,32 +20,34 @@ constants:
   id_dtype: {values: [i32, i64], default: i32}
 
 define:
-  group_size: experts // groups
+  # Groups of one expert are no groups, and nor are those that are all kept.
+  grouped: groups < experts and topk_groups < groups
+  ranked_groups: groups if grouped else 1
+  kept_groups: topk_groups if grouped else 1
+  group_size: experts // ranked_groups
   # How warp.tl spreads a row over a warp. `most_rows` is what its lanes and their registers can take at once.
-  group_lanes: max(32 // next_power_of_2(groups), 1)
+  group_lanes: max(32 // next_power_of_2(ranked_groups), 1)
   lane_experts: cdiv(group_size, group_lanes)
   held_experts: 1 if hash and scoring != 'softmax' else lane_experts
   most_rows: min(32 // next_power_of_2(topk), max(32 // held_experts, 1))
   batch_rows: min(2 if held_experts <= 4 else 1, most_rows)
   prefill_rows: min(4 if held_experts <= 4 else 2, most_rows)
-  fits_warp: groups <= 32 and lane_experts <= 32 and tokens <= 2**30
+  fits_warp: ranked_groups <= 32 and lane_experts <= 32 and tokens <= 2**30
   vectors: aligned(logits, 16) and (not has_bias or hash or aligned(bias, 16)) and short_strides
     and (not has_image_bias or aligned(image_bias, 16))
   rank_rows: tokens // max(ranks, 1) if data_parallel else 0
   short_strides: logits_stride0 >= 0 and logits_stride0 < 2**28
   # In thread.tl a token waits for experts * topk comparisons in a row, which only a large enough batch repays.
   by_thread: fits_thread and (experts * topk)**2 // 2 <= tokens <= 2**30 and vectors and whole_pieces
-  fits_thread: experts <= 16 and topk <= 4 and groups == 1 and not hash
+  fits_thread: experts <= 16 and topk <= 4 and not grouped and not hash
   whole_pieces: aligned(weights, piece_bytes) and aligned(ids, piece_bytes)
   piece_bytes: gcd(4 * (topk + shared_experts), 16)
 
 require:
   - {that: experts % groups == 0, else: "{experts} experts do not form {groups} equal groups"}
   - {that: topk_groups <= groups, else: "topk_groups is {topk_groups}, but there are only {groups} groups"}
-  - that: hash or topk <= topk_groups * group_size
-    else: "topk is {topk}, but only {topk_groups * group_size} experts can be chosen"
-  - that: groups == 1 or not has_bias or group_size >= 2
-    else: "with a bias a group is ranked by its best two experts, but each group has {group_size}"
+  - that: hash or topk <= kept_groups * group_size
+    else: "topk is {topk}, but only {kept_groups * group_size} experts can be chosen"
   - {that: not has_image_bias or (has_bias and not hash), else: "has_image_bias needs has_bias, and no hash"}
   - that: not data_parallel or (ranks > 0 and tokens % max(ranks, 1) == 0)
     else: "{tokens} rows do not form {ranks} equal parts, one for each entry of rank_tokens"

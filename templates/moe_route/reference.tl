@@ -70,17 +70,17 @@ def route(
     logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
     vocab, image_bias, first_image_id, last_image_id, rank_tokens, rank_rows, weights, weights_stride0, ids,
     ids_stride0, packed, packed_stride0, tokens, EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr,
-    HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr,
+    HAS_BIAS: tl.constexpr, RANKED_GROUPS: tl.constexpr, KEPT_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr,
     EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr, HASH: tl.constexpr,
 ):
-    GROUP_SIZE: tl.constexpr = EXPERTS // GROUPS
+    GROUP_SIZE: tl.constexpr = EXPERTS // RANKED_GROUPS
     token = tl.program_id(0).to(tl.int64)
     row = logits + token * logits_stride0
     slot = tl.arange(0, triton.next_power_of_2(TOPK))
-    group = tl.arange(0, triton.next_power_of_2(GROUPS))[:, None]
+    group = tl.arange(0, triton.next_power_of_2(RANKED_GROUPS))[:, None]
     member = tl.arange(0, triton.next_power_of_2(GROUP_SIZE))[None, :]
     expert = group * GROUP_SIZE + member
-    exists = (group < GROUPS) & (member < GROUP_SIZE)
+    exists = (group < RANKED_GROUPS) & (member < GROUP_SIZE)
 
     logit = tl.load(row + expert, mask=exists, other=-float("inf")).to(tl.float32)
     peak = tl.max(logit)
@@ -102,8 +102,8 @@ def route(
             offset = bias_of(token, tl.load(bias + expert, mask=exists).to(tl.float32), images, expert, exists)
             key = score(logit, peak, inverse, SCORING) + offset
         rank = tl.where(exists, rank_of(key), UNAVAILABLE)
-        if TOPK_GROUPS < GROUPS:
-            rank = keep_best_groups(rank, GROUPS, TOPK_GROUPS, HAS_BIAS)
+        if KEPT_GROUPS < RANKED_GROUPS:
+            rank = keep_best_groups(rank, RANKED_GROUPS, KEPT_GROUPS, HAS_BIAS)
         chosen = best_experts(rank, expert, slot, EXPERTS, TOPK)
 
     used = live & (chosen >= 0)

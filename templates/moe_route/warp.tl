@@ -236,12 +236,12 @@ def route(
     logits, logits_stride0, bias, scale, shared_weight, valid_tokens, is_padding, token_ids, table, table_stride0,
     vocab, image_bias, first_image_id, last_image_id, rank_tokens, rank_rows, weights, weights_stride0, ids,
     ids_stride0, packed, packed_stride0, tokens, EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr,
-    HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr,
+    HAS_BIAS: tl.constexpr, RANKED_GROUPS: tl.constexpr, KEPT_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr,
     EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr, HASH: tl.constexpr, ROWS: tl.constexpr,
     LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr, CROWDED: tl.constexpr, DEPENDENT: tl.constexpr,
 ):
     ROUTER: tl.constexpr = Router(
-        EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
+        EXPERTS, TOPK, SCORING, HAS_BIAS, RANKED_GROUPS, KEPT_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
         LANE_EXPERTS, EXPECT_TIES, CROWDED,
     )
     inputs = Inputs(

@@ -82,16 +82,16 @@ def route_align(
     ids_stride0, packed, packed_stride0, tokens, id_count, lowest_id, num_experts, expert_map, ignore_invalid,
     sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse, hidden, hidden_stride0,
     hidden_fp8, hidden_fp8_stride0, hidden_scales, hidden_scales_stride0, hidden_scales_stride1, width,
-    EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr, GROUPS: tl.constexpr,
-    TOPK_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr, SHARED_EXPERTS: tl.constexpr,
-    HASH: tl.constexpr, ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr, EXPECT_TIES: tl.constexpr,
-    MOST_BUCKETS: tl.constexpr, SLOTS: tl.constexpr, PER_THREAD: tl.constexpr, RANKERS: tl.constexpr,
-    QUANTIZE: tl.constexpr, SCALE_FORMAT: tl.constexpr, LIMIT: tl.constexpr, ALIGNERS: tl.constexpr,
-    DEPENDENT: tl.constexpr,
+    EXPERTS: tl.constexpr, TOPK: tl.constexpr, SCORING: tl.constexpr, HAS_BIAS: tl.constexpr,
+    RANKED_GROUPS: tl.constexpr, KEPT_GROUPS: tl.constexpr, RENORMALIZE: tl.constexpr, EPSILON: tl.constexpr,
+    SHARED_EXPERTS: tl.constexpr, HASH: tl.constexpr, ROWS: tl.constexpr, LANE_EXPERTS: tl.constexpr,
+    EXPECT_TIES: tl.constexpr, MOST_BUCKETS: tl.constexpr, SLOTS: tl.constexpr, PER_THREAD: tl.constexpr,
+    RANKERS: tl.constexpr, QUANTIZE: tl.constexpr, SCALE_FORMAT: tl.constexpr, LIMIT: tl.constexpr,
+    ALIGNERS: tl.constexpr, DEPENDENT: tl.constexpr,
 ):
     ROUTER: tl.constexpr = Router(
-        EXPERTS, TOPK, SCORING, HAS_BIAS, GROUPS, TOPK_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, ROWS,
-        LANE_EXPERTS, EXPECT_TIES, False,
+        EXPERTS, TOPK, SCORING, HAS_BIAS, RANKED_GROUPS, KEPT_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH,
+        ROWS, LANE_EXPERTS, EXPECT_TIES, False,
     )
     MOST_IDS: tl.constexpr = LIMIT * (TOPK + SHARED_EXPERTS)
     if DEPENDENT:

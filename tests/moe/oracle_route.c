@@ -87,7 +87,7 @@ static void drop_groups(const Router *router, const RoutedRow *row, Experts *exp
 }
 
 static const char *judge_ranking(const Router *router, const RoutedRow *row, Experts *experts) {
-  if (router->groups) drop_groups(router, row, experts);
+  if (router->groups && router->groups < router->experts) drop_groups(router, row, experts);
   for (int slot = 0; slot < router->topk; slot++) {
     if (row->ids[slot] < 0 || row->ids[slot] >= router->experts) return "an id is out of range";
     int chosen = (int)row->ids[slot];

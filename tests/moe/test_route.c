@@ -24,6 +24,8 @@ static const RouteConfig CONFIGS[] = {
     {"odd_groups", {60, 12, SOFTMAX, .has_bias = true, .groups = 5, .topk_groups = 1}},
     {"pairs", {64, 5, SQRT_SOFTPLUS, .has_bias = true, .keep_raw = true, .groups = 32, .topk_groups = 3}},
     {"many_groups", {80, 4, SIGMOID, .groups = 40, .topk_groups = 2}},
+    {"groups_of_one", {8, 3, SIGMOID, .has_bias = true, .groups = 8, .topk_groups = 2}},
+    {"every_group_kept", {24, 4, SOFTMAX, .has_bias = true, .groups = 3, .topk_groups = 3}},
     {"largest", {1024, 32, SOFTMAX, .shared_experts = 2, .epsilon = 0.5}, .half_logits = true},
     {"all_chosen", {31, 31, SIGMOID}},
     {"few_biased", {8, 3, SOFTMAX, .has_bias = true, .shared_experts = 1}, .wide_ids = true, .engine_options = true},
@@ -164,7 +166,6 @@ static void impossible_routers_are_refused(void **state) {
       {"experts: 10, topk: 2, groups: 4", "do not form 4 equal groups"},
       {"experts: 16, topk: 5, groups: 4, topk_groups: 1", "only 4 experts can be chosen"},
       {"experts: 16, topk: 2, groups: 4, topk_groups: 5", "only 4 groups"},
-      {"experts: 4, topk: 2, groups: 4, topk_groups: 2, has_bias: true", "best two experts"},
       {"experts: 16, topk: 2, has_image_bias: true", "needs has_bias"},
       {"experts: 1025, topk: 2", "1024"},
   };

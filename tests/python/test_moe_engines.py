@@ -97,6 +97,13 @@ def test_both_engines_route_in_groups(logits, bias):
     assert_routes(gate, expected)
 
 
+def test_groups_of_one_expert_are_no_groups(logits, bias):
+    expected = best(logits.sigmoid(), logits.sigmoid() + bias, 3)
+    assert_routes(vllm.grouped_topk(logits, logits, 3, True, EXPERTS, 2, "sigmoid", 1.0, bias), expected)
+    gate = sglang.moe_fused_gate(logits, bias, 3, "softmax", num_expert_group=EXPERTS, topk_group=2)
+    assert_routes(gate, best((logits + bias).softmax(1), logits + bias, 3))
+
+
 @pytest.mark.parametrize(("applied", "scale", "shared"), [(True, 4.0, 1.0), (False, 1.0, 0.25)])
 def test_sglang_shared_experts_and_padding(logits, bias, applied, scale, shared):
     valid = torch.tensor(6, dtype=torch.int32, device=logits.device)

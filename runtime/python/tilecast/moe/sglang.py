@@ -38,7 +38,8 @@ def moe_fused_gate(
             raise ArgumentError("input_ids needs bias, bias_alt and bias_alt_token_id")
         image_bias, image_ids = bias_alt, (bias_alt_token_id, bias_alt_token_id)
     scoring, routed = scoring_func.lower(), topk - num_fused_shared_experts
-    groups, topk_groups = (num_expert_group, topk_group) if num_expert_group > 1 else (1, 1)
+    grouped = num_expert_group > 1 and num_expert_group != scores.shape[-1]  # Groups of one expert are no groups.
+    groups, topk_groups = (num_expert_group, topk_group) if grouped else (1, 1)
     factor = 1.0 if routed_scaling_factor is None else routed_scaling_factor
     if scoring == "softmax":
         # SGLang adds this bias to the logits, where moe_route's goes onto the scores.
@@ -77,8 +78,8 @@ def moe_fused_gate(
 
 def _in_best_groups(logits: Tensor, groups: int, topk_groups: int) -> Tensor:
     """NaN, which ranks last, outside the groups whose best two logits have the largest sums."""
-    if logits.shape[-1] % groups or logits.shape[-1] < 2 * groups:
-        raise ArgumentError(f"{logits.shape[-1]} experts do not form {groups} equal groups of two or more")
+    if logits.shape[-1] % groups:
+        raise ArgumentError(f"{logits.shape[-1]} experts do not form {groups} equal groups")
     grouped = logits.float().unflatten(-1, (groups, -1))
     sums = grouped.nan_to_num(-torch.inf).topk(2).values.sum(-1)
     best = route(sums, topk_groups, "softmax", id_dtype=torch.int64)[1]
