@@ -84,7 +84,7 @@ static inline size_t example_bytes(const Example *example) {
   return example->input_bytes + example->result_bytes;
 }
 static inline size_t operand_width(const Operand *operand) {
-  return operand->dtype.bits / 8;
+  return (size_t)operand->dtype.bits * operand->dtype.lanes / 8;
 }
 // In bytes from the first element, for the element at `index` in row-major order.
 ptrdiff_t element_offset(const Operand *operand, int64_t index);

@@ -15,6 +15,10 @@ static const Yaml *stored_layout(Job *job, const TensorFile *file, const char *n
 }
 
 static void add_stored(Job *job, Example *example, size_t index, const char *name, const StoredTensor *stored) {
+  if (stored->dtype.bits * stored->dtype.lanes % 8)
+    fail(job, NOWHERE,
+         "%s: no kernel can take '%s', whose elements of %d bits do not pair up into bytes along its rows",
+         example->file->path, stored->name, stored->dtype.bits);
   Operand operand = start_operand(example, index);
   operand.value = stored_layout(job, example->file, name);
   operand.name = name;

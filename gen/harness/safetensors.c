@@ -27,6 +27,12 @@ static const struct {
     {"U64", TILECAST_UINT, 64},
     {"F8_E4M3", TILECAST_FLOAT8_E4M3, 8},
     {"F8_E5M2", TILECAST_FLOAT8_E5M2, 8},
+    {"F8_E4M3FNUZ", TILECAST_FLOAT8_E4M3FNUZ, 8},
+    {"F8_E5M2FNUZ", TILECAST_FLOAT8_E5M2FNUZ, 8},
+    {"F8_E8M0", TILECAST_FLOAT8_E8M0, 8},
+    {"F6_E2M3", TILECAST_FLOAT6_E2M3, 6},
+    {"F6_E3M2", TILECAST_FLOAT6_E3M2, 6},
+    {"F4", TILECAST_FLOAT4_E2M1, 4},
     {"F16", TILECAST_FLOAT, 16},
     {"BF16", TILECAST_BFLOAT, 16},
     {"F32", TILECAST_FLOAT, 32},
@@ -53,6 +59,18 @@ static tilecast_dtype read_dtype(const Reader *reader, const char *name, const j
   fail(reader->job, reader->file, "tensor '%s' has dtype '%s', which tilecast does not read", name, text);
 }
 
+static const char *stored_name(tilecast_dtype dtype) {
+  for (size_t i = 0; i < COUNT_OF(STORED_TYPES); i++)
+    if (STORED_TYPES[i].code == dtype.code && STORED_TYPES[i].bits == dtype.bits) return STORED_TYPES[i].name;
+  return "unknown";
+}
+
+static void pair_up_nibbles(StoredTensor *tensor) {
+  if (tensor->dtype.bits != 4 || !tensor->rank || tensor->shape[tensor->rank - 1] % 2) return;
+  tensor->dtype.lanes = 2;
+  tensor->shape[tensor->rank - 1] /= 2;
+}
+
 // Sets the shape and the size in bytes. Strides must not overflow either, even where a zero makes the tensor empty.
 static void read_shape(const Reader *reader, const json_t *entry, StoredTensor *tensor) {
   const json_t *shape = json_object_get(entry, "shape");
@@ -60,16 +78,20 @@ static void read_shape(const Reader *reader, const json_t *entry, StoredTensor *
     fail(reader->job, reader->file, "tensor '%s' needs a shape of at most %d dimensions", tensor->name,
          TILECAST_MAX_RANK);
   tensor->rank = (int)json_array_size(shape);
-  int64_t bytes = tensor->dtype.bits / 8;
+  int64_t bits = tensor->dtype.bits;
   bool empty = false;
   for (int i = 0; i < tensor->rank; i++) {
     const json_t *extent = json_array_get(shape, i);
     tensor->shape[i] = json_integer_value(extent);
     empty |= tensor->shape[i] == 0;
-    if (!is_size(extent) || (tensor->shape[i] && __builtin_mul_overflow(bytes, tensor->shape[i], &bytes)))
+    if (!is_size(extent) || (tensor->shape[i] && __builtin_mul_overflow(bits, tensor->shape[i], &bits)))
       fail(reader->job, reader->file, "dimension %d of tensor '%s' is not a possible size", i, tensor->name);
   }
-  tensor->size = empty ? 0 : (size_t)bytes;
+  if (!empty && bits % 8)
+    fail(reader->job, reader->file, "tensor '%s' of dtype '%s' ends within a byte", tensor->name,
+         stored_name(tensor->dtype));
+  tensor->size = empty ? 0 : (size_t)bits / 8;
+  pair_up_nibbles(tensor);
 }
 
 static StoredTensor read_tensor(const Reader *reader, const char *name, const json_t *entry) {
@@ -142,15 +164,10 @@ static int by_falling_width(const void *left, const void *right) {
   return difference ? difference : strcmp(first->name, second->name);
 }
 
-static const char *stored_name(tilecast_dtype dtype) {
-  for (size_t i = 0; i < COUNT_OF(STORED_TYPES); i++)
-    if (STORED_TYPES[i].code == dtype.code && STORED_TYPES[i].bits == dtype.bits) return STORED_TYPES[i].name;
-  return "unknown";
-}
-
 static json_t *describe_tensor(const StoredTensor *tensor, size_t offset) {
   json_t *shape = json_array();
-  for (int i = 0; i < tensor->rank; i++) json_array_append_new(shape, json_integer(tensor->shape[i]));
+  for (int i = 0; i < tensor->rank; i++)
+    json_array_append_new(shape, json_integer(tensor->shape[i] * (i == tensor->rank - 1 ? tensor->dtype.lanes : 1)));
   return json_pack("{ss so s[II]}", "dtype", stored_name(tensor->dtype), "shape", shape, "data_offsets",
                    (json_int_t)offset, (json_int_t)offset + (json_int_t)tensor->size);
 }

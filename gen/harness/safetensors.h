@@ -5,7 +5,8 @@
 #include "support/job.h"
 #include "tilecast.h"
 
-// Contiguous, and at any alignment.
+// Contiguous, and at any alignment. Where F4 has rows of an even length, its elements are pairs, as in PyTorch: the
+// dtype has two lanes, and the last size is half the file's.
 typedef struct {
   const char *name;
   tilecast_dtype dtype;

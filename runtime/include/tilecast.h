@@ -19,7 +19,7 @@ extern "C" {
 #define TILECAST_API __attribute__((visibility("default")))
 #define TILECAST_MAX_RANK 8
 // Rises with each release that adds to this header.
-#define TILECAST_API_VERSION 1
+#define TILECAST_API_VERSION 2
 
 // Status
 
@@ -56,12 +56,18 @@ enum {
   TILECAST_COMPLEX = 5,
   TILECAST_BOOL = 6,
   TILECAST_FLOAT8_E4M3 = 10,
-  TILECAST_FLOAT8_E5M2 = 12
+  TILECAST_FLOAT8_E4M3FNUZ = 11,
+  TILECAST_FLOAT8_E5M2 = 12,
+  TILECAST_FLOAT8_E5M2FNUZ = 13,
+  TILECAST_FLOAT8_E8M0 = 14,
+  TILECAST_FLOAT6_E2M3 = 15,
+  TILECAST_FLOAT6_E3M2 = 16,
+  TILECAST_FLOAT4_E2M1 = 17
 };
 
 typedef struct tilecast_dtype {
   uint8_t code, bits;
-  uint16_t lanes; // 1
+  uint16_t lanes; // 1, or 2 for pairs of FP4
 } tilecast_dtype;
 
 // The simulator takes tensors in host memory, and CUDA the other kinds.
@@ -187,6 +193,7 @@ typedef struct tilecast_argument_info {
   const char *shape[TILECAST_MAX_RANK];
   int64_t default_integer;
   double default_real;
+  int32_t split_rows; // Not 0 if a call may split the last axis into several. From API version 2.
 } tilecast_argument_info;
 
 typedef struct tilecast_dimension_info {

@@ -42,6 +42,20 @@ static void reads_tensors_and_notes(void **state) {
   arena_destroy(job.arena);
 }
 
+static void counts_elements_of_less_than_a_byte(void **state) {
+  (void)state;
+  Job job = {arena_create()};
+  Reading reading = {make_file(job.arena, "{\"pairs\":{\"dtype\":\"F4\",\"shape\":[1,4],\"data_offsets\":[0,2]},"
+                                          "\"odd\":{\"dtype\":\"F4\",\"shape\":[2,3],\"data_offsets\":[2,5]},"
+                                          "\"six\":{\"dtype\":\"F6_E3M2\",\"shape\":[4],\"data_offsets\":[5,8]}}")};
+  assert_true(job_try(&job, parse, &reading));
+  const StoredTensor *pairs = find_stored_tensor(&reading.file, "pairs"),
+                     *odd = find_stored_tensor(&reading.file, "odd");
+  assert_true(pairs->dtype.lanes == 2 && pairs->shape[1] == 2 && odd->dtype.lanes == 1 && odd->shape[1] == 3);
+  assert_int_equal(find_stored_tensor(&reading.file, "six")->dtype.code, TILECAST_FLOAT6_E3M2);
+  arena_destroy(job.arena);
+}
+
 static void refuses_every_truncation(void **state) {
   (void)state;
   Job job = {arena_create()};
@@ -53,7 +67,8 @@ static void refuses_every_truncation(void **state) {
 static void names_what_is_wrong(void **state) {
   (void)state;
   static const char *const CASES[][2] = {
-      {"\"dtype\":\"F4\",\"shape\":[1],\"data_offsets\":[0,1]", "dtype 'F4'"},
+      {"\"dtype\":\"F4\",\"shape\":[1],\"data_offsets\":[0,1]", "dtype 'F4' ends within a byte"},
+      {"\"dtype\":\"F5\",\"shape\":[1],\"data_offsets\":[0,1]", "dtype 'F5'"},
       {"\"dtype\":\"U8\",\"shape\":[-1],\"data_offsets\":[0,1]", "not a possible size"},
       {"\"dtype\":\"U8\",\"shape\":[0,4294967296,4294967296],\"data_offsets\":[0,0]", "not a possible size"},
       {"\"dtype\":\"U8\",\"shape\":[1,1,1,1,1,1,1,1,1],\"data_offsets\":[0,1]", "at most 8 dimensions"},
@@ -75,6 +90,7 @@ static void names_what_is_wrong(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(reads_tensors_and_notes),
+      cmocka_unit_test(counts_elements_of_less_than_a_byte),
       cmocka_unit_test(refuses_every_truncation),
       cmocka_unit_test(names_what_is_wrong),
   };

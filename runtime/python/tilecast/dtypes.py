@@ -22,6 +22,7 @@ DTYPES = (
     DType("e5m2", "float8_e5m2", 12, 8),
     DType("e5m2fnuz", "float8_e5m2fnuz", 13, 8),
     DType("e8m0", "float8_e8m0fnu", 14, 8),
+    DType("e2m1x2", "float4_e2m1fn_x2", 17, 4),  # In pairs.
 )
 BY_NAME = {name: dtype for dtype in DTYPES for name in (dtype.name, dtype.framework_name)}
 _BY_NUMBERS = {(dtype.code, dtype.bits): dtype for dtype in DTYPES}
