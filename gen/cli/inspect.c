@@ -18,7 +18,8 @@ const char *role_name(tilecast_role role) {
 }
 
 const char *stride_rule_name(StrideRule rule) {
-  return rule == STRIDES_ROWS ? "rows" : rule == STRIDES_ANY ? "any" : "contiguous";
+  static const char *const NAMES[] = {"rows", "any", "contiguous", "split_rows"};
+  return NAMES[rule];
 }
 
 const char *argument_dtype_text(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument) {

@@ -54,9 +54,14 @@ static void read_tensor(Job *job, Operator *op, Argument *argument, const Yaml *
     argument->dtype = read_dtype_expression(job, op, dtype);
   else if (argument->role == TILECAST_OUT)
     fail(job, dtype->where, "an output's dtype must be known; name the input whose dtype it shares");
-  if (strides) argument->strides = (StrideRule)yaml_choice(job, strides, "rows any contiguous");
+  if (strides) argument->strides = (StrideRule)yaml_choice(job, strides, "rows any contiguous split_rows");
   argument->optional = read_expression(job, op, yaml_find(node, "optional"));
-  read_shape(job, op, argument, yaml_need(job, node, "shape", "a tensor argument"));
+  const Yaml *shape = yaml_need(job, node, "shape", "a tensor argument");
+  read_shape(job, op, argument, shape);
+  bool plain_input = argument->kind == TILECAST_TENSOR && argument->role != TILECAST_OUT;
+  if (argument->strides == STRIDES_SPLIT_ROWS &&
+      !(plain_input && shape->kind == YAML_LIST && yaml_items(job, shape).count))
+    fail(job, strides->where, "split_rows is for one input or in-place tensor whose shape is a list of sizes");
 }
 
 static void read_scalar(Job *job, const Operator *op, Argument *argument, const Yaml *node) {

@@ -44,14 +44,33 @@ static bool fit_axes(BoundCall *bound, const BundleArgument *argument, size_t in
 static inline MisfitKind fit_strides(const BundleArgument *argument, const tilecast_tensor *tensor) {
   int last = tensor->ndim - 1;
   if (!tensor->strides || last < 0) return MISFIT_NONE;
-  if (argument->strides == STRIDES_ROWS && tensor->strides[last] != 1 && tensor->shape[last] > 1 &&
-      !tensor_is_empty(tensor))
+  bool in_rows = argument->strides == STRIDES_ROWS || argument->strides == STRIDES_SPLIT_ROWS;
+  if (in_rows && tensor->strides[last] != 1 && tensor->shape[last] > 1 && !tensor_is_empty(tensor))
     return MISFIT_STRIDES;
   if (argument->strides == STRIDES_CONTIGUOUS && !tensor_is_contiguous(tensor)) return MISFIT_STRIDES;
-  if (argument->role != TILECAST_IN)
-    for (int i = 0; i <= last; i++)
-      if (tensor->strides[i] == 0 && tensor->shape[i] > 1 && !tensor_is_empty(tensor)) return MISFIT_ALIASED;
-  return MISFIT_NONE;
+  return argument->role != TILECAST_IN && tensor_may_overlap_itself(tensor) ? MISFIT_ALIASED : MISFIT_NONE;
+}
+
+// [pages, 64, 132] becomes [pages, 8448]. Where the last axes are not contiguous together, the row gets a stride of 0.
+static bool join_rows(const tilecast_tensor *tensor, int rank, JoinedRows *joined) {
+  int last = rank - 1;
+  tilecast_tensor row = {.ndim = tensor->ndim - last,
+                         .shape = tensor->shape + last,
+                         .strides = tensor->strides ? tensor->strides + last : NULL};
+  for (int i = 0; i < last; i++) {
+    joined->shape[i] = tensor->shape[i];
+    joined->strides[i] = tensor_stride(tensor, i);
+  }
+  joined->strides[last] = tensor_is_contiguous(&row);
+  joined->tensor = *tensor;
+  joined->tensor.ndim = rank;
+  joined->tensor.shape = joined->shape;
+  joined->tensor.strides = joined->strides;
+  return tensor_elements(&row, &joined->shape[last]);
+}
+
+static inline bool has_split_rows(const BundleArgument *argument, const tilecast_tensor *tensor) {
+  return argument->strides == STRIDES_SPLIT_ROWS && (size_t)tensor->ndim > argument->axes.count;
 }
 
 static inline MisfitKind fit_memory(const BoundCall *bound, const tilecast_tensor *tensor) {
@@ -73,6 +92,10 @@ static MisfitKind fit_tensor(BoundCall *bound, const BundleArgument *argument, s
   if ((uint32_t)tensor->ndim > TILECAST_MAX_RANK || (!tensor->shape && tensor->ndim)) return MISFIT_MALFORMED;
   for (int i = 0; i < tensor->ndim; i++)
     if (tensor->shape[i] < 0) return MISFIT_MALFORMED;
+  if (has_split_rows(argument, tensor)) {
+    if (!join_rows(tensor, (int)argument->axes.count, &bound->joined[index])) return MISFIT_SHAPE;
+    tensor = &bound->joined[index].tensor;
+  }
   if (argument->any_rank)
     bound->computed_shapes |= (uint64_t)program_given(&argument->rank) << index;
   else if ((size_t)tensor->ndim != argument->axes.count || !fit_axes(bound, argument, index, tensor->shape))
@@ -100,7 +123,7 @@ static MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, 
     if (misfit) return misfit;
   }
   Frame *frame = &bound->frame;
-  frame->tensors[index] = tensors;
+  frame->tensors[index] = has_split_rows(argument, tensors) ? &bound->joined[index].tensor : tensors;
   if (argument->kind == TILECAST_TENSOR) {
     frame->slots[SLOT_ARGUMENTS + index] = tensors->data ? (int64_t)tensor_address(tensors) : EMPTY_TENSOR_ADDRESS;
   } else {

@@ -11,6 +11,12 @@ typedef struct {
   tilecast_shape shapes[MOST_ARGUMENTS];
 } StandIns;
 
+// A tensor whose rows came split over several axes, seen with the declared ones.
+typedef struct {
+  tilecast_tensor tensor;
+  int64_t shape[TILECAST_MAX_RANK], strides[TILECAST_MAX_RANK];
+} JoinedRows;
+
 typedef enum {
   WANT_VARIANT,
   WANT_SHAPES,
@@ -29,6 +35,7 @@ typedef struct {
   uint64_t computed_shapes;  // A bit for each argument whose shape can be checked only once all dimensions are known.
   uint32_t item;             // Of the list that is being checked.
   Frame frame;
+  JoinedRows joined[MOST_ARGUMENTS];
 } BoundCall;
 
 // Fills in `checked_dimensions` and its neighbours, once the signature's programs are verified.

@@ -15,7 +15,8 @@ static tilecast_argument_info describe_argument(const BundleSpecialisation *spec
                                  argument->presence,
                                  .dtype_of = -1,
                                  .default_integer = argument->default_integer,
-                                 .default_real = argument->default_real};
+                                 .default_real = argument->default_real,
+                                 .split_rows = argument->strides == STRIDES_SPLIT_ROWS};
   if (argument->presence == TILECAST_UNUSED) return info;
   bool scalar = argument->kind > TILECAST_LIST;
   if (scalar || argument->dtype_rule == DTYPE_RULE_FIXED) info.dtype = argument->dtype;

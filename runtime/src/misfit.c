@@ -125,9 +125,9 @@ static void add_tensor_misfit(Message *message, BoundCall *bound, const tilecast
                 TILECAST_MAX_RANK, tensor->ndim);
     break;
   case MISFIT_STRIDES:
-    add_strides(message,
-                argument->strides == STRIDES_ROWS ? "must be contiguous in its last axis" : "must be contiguous",
-                tensor);
+    message_add(message, "must be contiguous");
+    if (argument->strides == STRIDES_SPLIT_ROWS) message_add(message, " from axis %zu on", argument->axes.count - 1);
+    add_strides(message, argument->strides == STRIDES_ROWS ? " in its last axis" : "", tensor);
     break;
   case MISFIT_ALIASED: add_strides(message, "is written, so its elements must not share memory", tensor); break;
   case MISFIT_DEVICE:

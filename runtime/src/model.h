@@ -51,7 +51,12 @@ typedef struct {
   Program size;
 } BundleAxis;
 
-typedef enum { STRIDES_ROWS, STRIDES_ANY, STRIDES_CONTIGUOUS } StrideRule; // ROWS: the last axis is contiguous.
+typedef enum {
+  STRIDES_ROWS, // The last axis is contiguous.
+  STRIDES_ANY,
+  STRIDES_CONTIGUOUS,
+  STRIDES_SPLIT_ROWS, // As ROWS, and a call may split the last axis into several that are contiguous together.
+} StrideRule;
 
 typedef enum {
   DTYPE_RULE_FIXED, // `dtype`

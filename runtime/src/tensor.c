@@ -7,20 +7,34 @@
 
 static const struct {
   uint8_t code, bits;
-  char name[6];
+  char name[9];
 } DTYPE_NAMES[] = {
-    {TILECAST_BOOL, 8, "bool"},    {TILECAST_INT, 8, "i8"},           {TILECAST_INT, 16, "i16"},
-    {TILECAST_INT, 32, "i32"},     {TILECAST_INT, 64, "i64"},         {TILECAST_UINT, 8, "u8"},
-    {TILECAST_UINT, 16, "u16"},    {TILECAST_UINT, 32, "u32"},        {TILECAST_UINT, 64, "u64"},
-    {TILECAST_FLOAT, 16, "f16"},   {TILECAST_FLOAT, 32, "f32"},       {TILECAST_FLOAT, 64, "f64"},
-    {TILECAST_BFLOAT, 16, "bf16"}, {TILECAST_FLOAT8_E4M3, 8, "e4m3"}, {TILECAST_FLOAT8_E5M2, 8, "e5m2"},
-    {TILECAST_COMPLEX, 64, "c64"}, {TILECAST_COMPLEX, 128, "c128"},
+    {TILECAST_BOOL, 8, "bool"},
+    {TILECAST_INT, 8, "i8"},
+    {TILECAST_INT, 16, "i16"},
+    {TILECAST_INT, 32, "i32"},
+    {TILECAST_INT, 64, "i64"},
+    {TILECAST_UINT, 8, "u8"},
+    {TILECAST_UINT, 16, "u16"},
+    {TILECAST_UINT, 32, "u32"},
+    {TILECAST_UINT, 64, "u64"},
+    {TILECAST_FLOAT, 16, "f16"},
+    {TILECAST_FLOAT, 32, "f32"},
+    {TILECAST_FLOAT, 64, "f64"},
+    {TILECAST_BFLOAT, 16, "bf16"},
+    {TILECAST_FLOAT8_E4M3, 8, "e4m3"},
+    {TILECAST_FLOAT8_E5M2, 8, "e5m2"},
+    {TILECAST_COMPLEX, 64, "c64"},
+    {TILECAST_COMPLEX, 128, "c128"},
+    {TILECAST_FLOAT8_E4M3FNUZ, 8, "e4m3fnuz"},
+    {TILECAST_FLOAT8_E5M2FNUZ, 8, "e5m2fnuz"},
+    {TILECAST_FLOAT8_E8M0, 8, "e8m0"},
 };
 
 const char *tilecast_dtype_name(tilecast_dtype dtype) {
   for (size_t i = 0; i < sizeof DTYPE_NAMES / sizeof *DTYPE_NAMES; i++)
     if (same_dtype(dtype, (tilecast_dtype){DTYPE_NAMES[i].code, DTYPE_NAMES[i].bits, 1})) return DTYPE_NAMES[i].name;
-  return NULL;
+  return same_dtype(dtype, (tilecast_dtype){TILECAST_FLOAT4_E2M1, 4, 2}) ? "e2m1x2" : NULL;
 }
 
 int64_t narrow_real_bits(tilecast_dtype dtype, double value) {
@@ -59,6 +73,25 @@ bool tensor_is_contiguous(const tilecast_tensor *tensor) {
   for (int i = tensor->strides ? tensor->ndim : 0; i-- > 0; expected *= (uint64_t)tensor->shape[i])
     if (tensor->shape[i] != 1 && (uint64_t)tensor->strides[i] != expected) return tensor_is_empty(tensor);
   return true;
+}
+
+static uint64_t magnitude(int64_t value) {
+  return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+bool tensor_may_overlap_itself(const tilecast_tensor *tensor) {
+  for (int axis = 0; tensor->strides && axis < tensor->ndim; axis++) {
+    uint64_t stride = magnitude(tensor->strides[axis]), reach = 0;
+    bool overflow = false;
+    for (int inner = 0; inner < tensor->ndim; inner++) {
+      uint64_t step = magnitude(tensor->strides[inner]), extent;
+      if (inner == axis || step > stride) continue;
+      overflow |= __builtin_mul_overflow(step, (uint64_t)tensor->shape[inner] - 1, &extent);
+      overflow |= __builtin_add_overflow(reach, extent, &reach);
+    }
+    if (tensor->shape[axis] > 1 && (overflow || reach >= stride)) return !tensor_is_empty(tensor);
+  }
+  return false;
 }
 
 bool tensor_elements(const tilecast_tensor *tensor, int64_t *count) {

@@ -60,6 +60,8 @@ static inline uint64_t tensor_alignment_bits(const tilecast_tensor *tensor) {
 
 bool tensor_is_empty(const tilecast_tensor *tensor);
 bool tensor_is_contiguous(const tilecast_tensor *tensor);
+// False if the axes nest: each stride passes all that the axes with smaller strides reach.
+bool tensor_may_overlap_itself(const tilecast_tensor *tensor);
 // These two return false on overflow.
 bool tensor_elements(const tilecast_tensor *tensor, int64_t *count);
 // The addresses from its lowest byte to past its highest; both 0 if it is empty or has no data.

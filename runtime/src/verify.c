@@ -106,7 +106,10 @@ static tilecast_status verify_shape(Signature signature, BundleArgument *argumen
 static tilecast_status verify_tensor(Signature signature, BundleArgument *argument) {
   bool output = argument->role == TILECAST_OUT;
   REQUIRE(!output || argument->kind == TILECAST_TENSOR, "the list '%s' cannot be an output", argument->name);
-  REQUIRE(argument->strides <= STRIDES_CONTIGUOUS, "'%s' has an unknown rule for strides", argument->name);
+  REQUIRE(argument->strides <= STRIDES_SPLIT_ROWS, "'%s' has an unknown rule for strides", argument->name);
+  REQUIRE(argument->strides != STRIDES_SPLIT_ROWS ||
+              (argument->kind == TILECAST_TENSOR && !output && !argument->any_rank && argument->axes.count),
+          "the rows of '%s' cannot be split", argument->name);
   REQUIRE(program_given(&argument->rank) == program_given(&argument->size) &&
               (argument->any_rank ? !output || program_given(&argument->rank) : !program_given(&argument->rank)),
           "'%s' must have a shape", argument->name);

@@ -112,6 +112,10 @@ static void a_wrong_call_names_the_argument(void **state) {
   REFUSES(call, "aligned to its 4-byte elements");
   logits = good, ids.strides = (int64_t[]){0, 1};
   REFUSES(call, "'ids' is written, so its elements must not share memory");
+  ids.strides = (int64_t[]){ids.shape[1] - 1, 1};
+  REFUSES(call, "'ids' is written, so its elements must not share memory");
+  ids.strides = (int64_t[]){1 - ids.shape[1], 1};
+  REFUSES(call, "'ids' is written, so its elements must not share memory");
   call.struct_size = 0;
   REFUSES(call, "set struct_size");
   assert_int_equal(mock->launch_count, 0);

@@ -20,9 +20,9 @@ static PyObject *describe_specialisation(const tilecast_kernel *kernel, size_t s
   PyObject *arguments = PyList_New(0), *dimensions = PyList_New(0);
   const tilecast_argument_info *argument;
   for (size_t i = 0; (argument = tilecast_describe_argument(kernel, specialisation, i)); i++)
-    append(&arguments, Py_BuildValue("siii(ii)iNN", argument->name, argument->kind, argument->role, argument->presence,
+    append(&arguments, Py_BuildValue("siii(ii)iNNi", argument->name, argument->kind, argument->role, argument->presence,
                                      argument->dtype.code, argument->dtype.bits, argument->dtype_of,
-                                     describe_shape(argument), describe_default(argument)));
+                                     describe_shape(argument), describe_default(argument), argument->split_rows));
   const tilecast_dimension_info *dimension;
   for (size_t i = 0; (dimension = tilecast_describe_dimension(kernel, specialisation, i)); i++)
     append(&dimensions, Py_BuildValue("szz", dimension->name, dimension->default_value, dimension->minimum));

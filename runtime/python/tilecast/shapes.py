@@ -45,6 +45,14 @@ def _first(value: Any) -> Any:
     return value[0] if isinstance(value, list | tuple) else value
 
 
+def _sizes(argument: Argument, tensor: Any) -> tuple[Any, ...]:
+    """The tensor's shape, with split rows joined."""
+    last = len(argument.shape or ()) - 1
+    if argument.split_rows and tensor.ndim > last + 1:
+        return (*tensor.shape[:last], math.prod(tensor.shape[last:]))
+    return tuple(tensor.shape)
+
+
 def make_functions(minimum: Callable[[Any, Any], Any], maximum: Callable[[Any, Any], Any]) -> Functions:
     """The expression language's functions, over a minimum and a maximum that keep symbols symbolic."""
 
@@ -91,7 +99,7 @@ class _Call:
             value = values.get(argument.name)
             self.names[argument.name] = argument.default if value is None else value
             if value is not None and argument.kind in (Kind.TENSOR, Kind.LIST) and isinstance(argument.shape, tuple):
-                for axis, size in zip(argument.shape, _first(value).shape, strict=True):
+                for axis, size in zip(argument.shape, _sizes(argument, _first(value)), strict=True):
                     if axis in self.defaults:
                         self.names.setdefault(axis, size)
 
@@ -157,9 +165,10 @@ def _misfit(argument: Argument, value: Any) -> str | None:
     tensor = _first(value)
     if argument.dtype and dtype_name(tensor.dtype) != argument.dtype:
         return f"must be {argument.dtype}, not {dtype_name(tensor.dtype)}"
+    sizes = _sizes(argument, tensor)
     if isinstance(argument.shape, tuple) and (
-        len(argument.shape) != tensor.ndim
-        or any(axis.isdigit() and size != int(axis) for axis, size in zip(argument.shape, tensor.shape, strict=True))
+        len(argument.shape) != len(sizes)
+        or any(axis.isdigit() and size != int(axis) for axis, size in zip(argument.shape, sizes, strict=True))
     ):
         return f"must have shape [{', '.join(argument.shape)}], not {list(tensor.shape)}"
     return None

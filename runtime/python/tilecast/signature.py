@@ -34,6 +34,7 @@ class Argument(NamedTuple):
     dtype_of: str | None  # The argument whose dtype it shares.
     shape: tuple[str, ...] | str | None  # An expression for each axis; or one for the whole shape; or any shape.
     default: int | float | None
+    split_rows: bool = False  # A call may split the last axis into several.
 
 
 class Dimension(NamedTuple):
@@ -62,8 +63,9 @@ def read_specialisation(arguments: list[Any], dimensions: list[Any]) -> Speciali
                 arguments[dtype_of][0] if dtype_of >= 0 else None,
                 tuple(shape) if isinstance(shape, list) else shape,
                 default,
+                bool(split_rows),
             )
-            for name, kind, role, presence, dtype, dtype_of, shape, default in arguments
+            for name, kind, role, presence, dtype, dtype_of, shape, default, split_rows in arguments
         ),
         tuple(Dimension(*fields) for fields in dimensions),
     )
