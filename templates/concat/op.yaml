@@ -62,7 +62,7 @@ define:
 require:
   - that: axes > 0
     else: "input {model} has rank 0, so it has no axis to join along"
-  - that: -axes <= axis < axes
+  - that: -axes <= axis < axes or all(shapeless for item in inputs)
     else: "axis {axis} is out of range for inputs of rank {axes}: expected {-axes} to {axes - 1}"
   - that: all(rank(item) == axes or shapeless for item in inputs)
     else: "input {index(item)} has rank {rank(item)}, but input {model} has rank {axes}"

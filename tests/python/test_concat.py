@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from safetensors.numpy import load_file, save_file
 
@@ -298,3 +299,29 @@ def test_a_wrong_list_is_named_even_if_its_output_could_not_be_allocated(device)
     one = torch.zeros(1, 1, device=device)
     with pytest.raises(tilecast.ArgumentError, match="input 1 has size 1 on axis 0"):
         tilecast.cat([one.expand(2**24, 1), one.expand(1, 2**24)], 1)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -2, 9])
+def test_inputs_that_all_have_the_shape_0_join_on_any_axis(concat, device, axis):
+    empty = torch.zeros(0, device=device)
+    assert concat([empty, empty], axis).shape == (0,)
+
+
+def test_an_output_whose_rows_overlap_is_refused(concat, device):
+    inputs, buffer = [torch.ones(3, 2, device=device)] * 2, torch.zeros(12, device=device)
+    with pytest.raises(tilecast.ArgumentError, match="must not share memory"):
+        concat(inputs, 1, out=buffer.as_strided((3, 4), (3, 1)))
+
+
+@pytest.mark.parametrize("name", ["float8_e8m0fnu", "float8_e4m3fnuz", "float8_e5m2fnuz", "float4_e2m1fn_x2"])
+def test_files_and_tensors_of_narrow_floats(concat, device, request, tmp_path, name):
+    parts = [torch.randint(256, (3, width), dtype=torch.uint8) for width in (2, 5)]
+    inputs = {f"inputs.{index}": part.view(getattr(torch, name)) for index, part in enumerate(parts)}
+    source, result, bundle = tmp_path / "in.safetensors", tmp_path / "out.safetensors", tmp_path / "concat.tcb"
+    safetensors.torch.save_file(inputs, source)
+    commands.tilecast("build", request.config.rootpath / "specs/concat.yaml", "-o", bundle, "--ptx-only")
+    commands.tilecast("run", bundle, "concat", source, "-o", result, "axis=1", "--device", "sim")
+    called = concat([tensor.to(device) for tensor in inputs.values()], 1)
+    for joined in (safetensors.torch.load_file(result)["output"], called):
+        assert joined.dtype == getattr(torch, name)
+        assert torch.equal(joined.view(torch.uint8).cpu(), torch.cat(parts, 1))
