@@ -1,13 +1,19 @@
 version: 1
 description: Picks each row's candidate blocks from its dense scores.
-include: [../lib/indexer/constants.yaml]
+include: [../lib/indexer/constants.yaml, ../lib/indexer/addressing.yaml]
 
 arguments:
   scores: {dtype: f32, shape: [rows, capacity]}
   lengths: {dtype: i32, shape: [rows]}
   blocks: {role: out, dtype: i32, shape: [rows, candidates]}
+  # Only the table's width counts: it clamps the lengths as it does in the scorer.
+  requests: {dtype: i32, shape: [rows], optional: true}
+  page_table: {dtype: i32, shape: [num_requests, table_pages], optional: true}
+  slot_table: {dtype: i32, shape: [num_requests, table_slots], optional: true}
+  ratio: {scalar: i32, default: 1}
 define:
-  most: capacity
+  paged: true  # A table may come whatever format the keys were scored from.
+  most: min(capacity, table_keys) if present(requests) else capacity
 require:
   - {that: capacity <= max_keys, else: "scores has {capacity} columns, more than 2^30"}
 

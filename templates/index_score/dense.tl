@@ -18,12 +18,12 @@ def score(
     table_stride, table_rows, ratio, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, slab_rows,
     HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr,
     ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr, GROUP: tl.constexpr,
-    PAIRS: tl.constexpr, STREAMING: tl.constexpr, STAGED: tl.constexpr,
+    PAIRS: tl.constexpr, STREAMING: tl.constexpr, STAGED: tl.constexpr, FAR: tl.constexpr,
 ):
     """The grid's second axis runs over slabs of at most as many rows as its warps can schedule."""
     first_row = tl.program_id(1) * slab_rows
     count = tl.minimum(rows - first_row, slab_rows).to(tl.int32)
-    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, STREAMING, STAGED)
+    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, STREAMING, STAGED, FAR)
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
     queries = allocate_queries(GROUP, CACHE_FORMAT, HEADS, ROUNDING, TARGET == "sm_90a")
     schedule = plan(requests, lengths, tl.minimum(max_length, capacity), first_row, count, GROUP, step_keys())

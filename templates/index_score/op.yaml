@@ -29,7 +29,12 @@ variants:
       most_rows: 32 if few else min(256, warps * round_down(32, group))  # A thread schedules each.
       workers: min(max(multiprocessors, rows if few else 1), rows * (cdiv(capacity, 64) + 1))
       row_blocks: workers // max(rows, 1)
-    launch: {kernel: paged.tl:score, grid: workers, num_warps: warps, min_blocks: 1}
+    launch:
+      - {kernel: paged.tl:score, grid: workers, num_warps: warps, min_blocks: 1}
+      - &past_the_table
+        when: not fill_tail and capacity > max_length
+        kernel: overhang.tl:fill_overhang
+        grid: rows
     sweep:
       warpgroups: [4, 3]
       stages: [2, 3]
@@ -39,7 +44,7 @@ variants:
       - warpgroups >= 1 and stages >= 1
       - few or burst >= 64 * group  # A burst holds a run for each row of a team.
   - name: tensor_cores
-    each: {table: ["'pages'", "'slots'"]}
+    each: {table: ["'pages'", "'slots'", "'far_pages'", "'far_slots'"]}
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
     when: tensor_cores and table_matches and capacity <= 2**28 and rows <= 2**22
     define:
@@ -55,11 +60,12 @@ variants:
       # With more registers, ptxas gives every tile its own accumulators and puts off their sums.
       registers: 200 if fp8 and pairs else 0
     launch:
-      kernel: dense.tl:score
-      grid: [workers, slabs]
-      num_warps: warps
-      min_blocks: occupancy
-      max_registers: registers
+      - kernel: dense.tl:score
+        grid: [workers, slabs]
+        num_warps: warps
+        min_blocks: occupancy
+        max_registers: registers
+      - *past_the_table
     sweep:
       staged: [heads <= 32, heads > 32] # With more heads, its room is better spent on the rows of a team.
       warps: [8, 4, 12]
@@ -75,9 +81,10 @@ variants:
 
 reference:
   launch:
-    kernel: ../lib/indexer/plain_score.tl:score
-    grid: [rows, plain_grid]
-    args: {blocks: none, blocks_stride: 0, width: capacity, expected: none, mismatches: none}
+    - kernel: ../lib/indexer/plain_score.tl:score
+      grid: [rows, plain_grid]
+      args: {blocks: none, blocks_stride: 0, width: capacity, expected: none, mismatches: none}
+    - *past_the_table
 
 examples:
   shapes:

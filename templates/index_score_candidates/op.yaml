@@ -14,7 +14,7 @@ require:
 
 variants:
   - name: tensor_cores
-    each: {table: ["'pages'", "'slots'"]}
+    each: {table: ["'pages'", "'slots'", "'far_pages'", "'far_slots'"]}
     when: tensor_cores and table_matches
     define:
       steps: cdiv(width, 64 * warps)

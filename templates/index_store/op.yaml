@@ -6,7 +6,7 @@ arguments:
   keys: {dtype: bf16, shape: [count, head_dim]}
   slots: {dtype: [i32, i64], shape: [count]}
   cache:
-    - {when: paged, role: in_place, dtype: u8, shape: [pages, page_bytes]}
+    - {when: paged, role: in_place, dtype: u8, shape: [pages, page_bytes], strides: split_rows}
     - {role: in_place, dtype: bf16, shape: [stored, head_dim]}
 define:
   slot_count: min(size(cache, 0) * (page_size if paged else 1), 2**31 - 1)

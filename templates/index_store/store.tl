@@ -3,7 +3,7 @@
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.indexer.cache import SCALE_GROUP, locate, open_cache
+from lib.indexer.cache import NAN_SCALE, SCALE_GROUP, locate, open_cache
 from lib.scan import doublings
 
 ELEMENTS = 8
@@ -20,6 +20,13 @@ def largest_magnitude(x, LANES: tl.constexpr):
     for distance in doublings(LANES):
         amax = tl.maximum(amax, tc.shuffle_xor(amax, distance))
     return amax
+
+
+@tc.thread
+def has_nan(x, LANES: tl.constexpr):
+    """Over this lane and the LANES - 1 above it."""
+    lanes = tc.ballot(tl.max((x != x).to(tl.int32)))
+    return (lanes >> tc.lane_id().to(tl.uint32) & (1 << LANES) - 1) != 0
 
 
 @tc.thread
@@ -61,7 +68,8 @@ def store(
         exponent = exponent_above(tl.maximum(tl.div_rn(largest_magnitude(x, GROUP_LANES), 6.0), LEAST_AMAX))
         codes = encode_e2m1(x * power_of_two(254 - exponent))
         tl.store(payload + part * 4 + tl.arange(0, 4), (codes[0::2] | codes[1::2] << 4).to(tl.uint8), mask=wanted)
-        tl.store(scales + part // GROUP_LANES, exponent.to(tl.uint8), mask=wanted and part % GROUP_LANES == 0)
+        scale_byte = tl.where(has_nan(x, GROUP_LANES), NAN_SCALE, exponent).to(tl.uint8)
+        tl.store(scales + part // GROUP_LANES, scale_byte, mask=wanted and part % GROUP_LANES == 0)
     elif CACHE_FORMAT == "fp8":
         x = key.to(tl.float32)
         scale = tl.div_rn(tl.maximum(largest_magnitude(x, LANES), LEAST_AMAX), 448.0)

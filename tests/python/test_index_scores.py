@@ -221,10 +221,12 @@ def test_whole_pages_take_no_more_rows_than_their_warps_can_schedule(device):
         assert dense_scores(kernel, arguments, 1).ne(POISON).all()
 
 
-@pytest.mark.parametrize("scale_byte", [2, 3, 100, 128, 129, 200, 252])
-def test_every_ordinary_scale(device, scale_byte):
+@pytest.mark.parametrize("scale_byte", [0, 1, 2, 3, 100, 128, 129, 200, 252, 253, 254])
+def test_every_scale(device, scale_byte):
     problem = make_problem([64], [0], 64)
     payload, scales = torch.randint(256, (192, 64)).byte(), torch.full((192, 4), scale_byte).byte()
+    if scale_byte > 252:
+        payload &= 0xBB  # Larger codes would pass the range of bf16.
     problem.cache, problem.keys = oracle.to_pages(payload, scales, 64), oracle.decode(payload, scales, "fp4")
     problem.q *= 2.0 ** ((127 - scale_byte) // 2)
     for variant in ("tensor_cores_pages", "reference"):
@@ -239,7 +241,9 @@ def test_without_fill_tail_nothing_past_a_length_is_written(device):
         for row, scores in enumerate(dense_scores(kernel, arguments, 1000, variant)):
             length = problem.length(row)
             oracle.check_scores(problem, row, range(length), scores[:length], 2**-6)
-            assert (scores[length:] == POISON).all()
+            past_the_table = max(int(problem.lengths[row]), length)
+            assert (scores[length:past_the_table] == -INF).all()
+            assert (scores[past_the_table:] == POISON).all()
 
 
 def test_more_rows_than_one_schedule_holds(device):

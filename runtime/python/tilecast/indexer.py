@@ -1,5 +1,6 @@
 """DeepSeek's sparse-attention indexer for an engine, on PyTorch tensors: one call for each layer."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -166,13 +167,13 @@ def _scoring(
 
 
 def _keys_held(keys: Keys, q: torch.Tensor) -> int:
-    """Past this many columns the scorer writes nothing, so nothing may be read."""
+    """No key is visible past this many columns."""
     if keys.cache.dtype != torch.uint8:
         return len(keys.cache)
     if keys.page_table is not None:
         head_dim = q.shape[-1]
         key_bytes = head_dim + 4 if q.dtype == torch.float8_e4m3fn else head_dim // 2 + head_dim // 32
-        return keys.page_table.shape[-1] * (keys.cache.shape[-1] // max(key_bytes, 1))
+        return keys.page_table.shape[-1] * (math.prod(keys.cache.shape[1:]) // max(key_bytes, 1))
     if keys.slot_table is None:
         raise ArgumentError("a paged cache needs requests, and page_table or slot_table")
     return _divide_up(keys.slot_table.shape[-1], max(keys.ratio, 1))

@@ -8,19 +8,21 @@ import tilecast.language as tc
 from .addressing import divide, remainder
 
 SCALE_GROUP = 32  # Elements that share a scale byte in FP4.
+NAN_SCALE = 0xFF  # E2M1 has no NaN, so this scale byte makes one of its whole group.
 
 # `stride` is the bytes from a page to the next. Unpaged keys count as pages of one key. With STREAMING, keys that
-# have been read are the first to leave L2. STAGED keys, which are FP4, pass through shared memory.
-Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE", "STREAMING", "STAGED"])
+# have been read are the first to leave L2. STAGED keys, which are FP4, pass through shared memory. A FAR cache spans
+# more words than 32 bits can count.
+Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE", "STREAMING", "STAGED", "FAR"])
 
 
 @tc.thread
 def open_cache(
     cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    STREAMING: tl.constexpr = False, STAGED: tl.constexpr = False,
+    STREAMING: tl.constexpr = False, STAGED: tl.constexpr = False, FAR: tl.constexpr = False,
 ):
     PAGE_KEYS: tl.constexpr = 1 if FORMAT == "bf16" else PAGE_SIZE
-    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, PAGE_KEYS, STREAMING, STAGED)
+    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, PAGE_KEYS, STREAMING, STAGED, FAR)
 
 
 def key_bytes(FORMAT, HEAD_DIM):

@@ -16,12 +16,14 @@ import tilecast.language as tc
 from lib.scan import LANES
 
 from .addressing import divide, remainder
+from .cache import NAN_SCALE
 
 TILE_KEYS = 16
 HEAD_GROUP = 8  # Heads in one core matrix, which holds 16 bytes of each.
 CORE_WORDS = 32
 LINE_BYTES = 128  # Of a key or of a head in FP8.
 BF16_ONES = 0x3F803F80
+BF16_NANS = 0x7FC07FC0
 BF16_NEGATIVE_ZEROS = 0x80008000
 # E2M1 with its sign and its three other bits in these places of a bf16 is that number times 2^-126.
 E2M1_BITS = 0x81C081C0
@@ -203,7 +205,8 @@ def decode_tile(raw, FORMAT: tl.constexpr):
         first = tl.minimum(raw.scales, ONE_STEP_EXPONENT)
         keys = multiply_pairs(codes, power_pair(first + 126)[:, None])
         if tc.any(tl.max(raw.scales) > ONE_STEP_EXPONENT):
-            keys = multiply_pairs(keys, power_pair(raw.scales - first + 127)[:, None])
+            rest = tl.where(raw.scales == NAN_SCALE, BF16_NANS, power_pair(raw.scales - first + 127))
+            keys = multiply_pairs(keys, rest[:, None])
     return tl.ravel(tl.trans(keys))
 
 

@@ -4,7 +4,7 @@ import triton.language as tl
 import tilecast.language as tc
 
 from .addressing import Addressing, candidate_position, find_slot, read_block, read_length, read_request
-from .cache import SCALE_GROUP, locate, open_cache
+from .cache import NAN_SCALE, SCALE_GROUP, locate, open_cache
 
 
 @tc.thread
@@ -23,7 +23,8 @@ def load_key(cache, slot):
     if cache.FORMAT == "fp4":
         codes = tl.load(payload + element // 2).to(tl.int32) >> element % 2 * 4 & 15
         exponents = tl.load(scales + element // SCALE_GROUP).to(tl.int32)
-        return decode_e2m1(codes) * tl.maximum(exponents << 23, 1 << 22).to(tl.float32, bitcast=True), 1.0
+        powers = tl.maximum(exponents << 23, 1 << 22).to(tl.float32, bitcast=True)
+        return decode_e2m1(codes) * tl.where(exponents == NAN_SCALE, float("nan"), powers), 1.0
     elif cache.FORMAT == "fp8":
         scale = tc.bitcast(tl.load(scales + tl.arange(0, 4)), tl.float32)[0]
         return tl.load(payload + element).to(tl.float8e4nv, bitcast=True).to(tl.float32), scale

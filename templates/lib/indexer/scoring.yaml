@@ -4,7 +4,7 @@ arguments:
   q: {dtype: "e4m3 if cache_format == 'fp8' else bf16", shape: [rows, heads, head_dim]}
   weights: {dtype: "f32 if cache_format == 'fp8' else bf16", shape: [rows, heads]}
   cache:
-    - {when: paged, dtype: u8, shape: [pages, page_bytes]}
+    - {when: paged, dtype: u8, shape: [pages, page_bytes], strides: split_rows}
     - {dtype: bf16, shape: [stored, head_dim]}
   requests: {when: paged, dtype: i32, shape: [rows]}
   page_table: {when: paged, dtype: i32, shape: [num_requests, table_pages], optional: true}
@@ -15,11 +15,17 @@ define:
   slot_count: min(size(cache, 0) * (page_size if paged else 1), 2**31 - 1)
   max_length: table_keys if paged else min(slot_count, max_keys)
   cache_stride: stride(cache, 0) * sizeof(cache)
-  # The fast scorers find a key by a 32-bit count of words from the start of the cache.
   tensor_cores: >-
     head_dim == 128 and heads % 8 == 0 and heads <= 64 and (not fp8 or target == 'sm_90a')
     and aligned(q, 16) and aligned(cache, 16) and slot_count > 0 and 0 <= cache_stride
-    and size(cache, 0) * cache_stride <= 2**34 - page_bytes
-  table_matches: (present(slot_table) and not present(page_table) if table == 'slots' else present(page_table) and not present(slot_table)) if paged else table == 'pages'
+  # Of a variant that is repeated for each `table`. Unless it is `far`, it finds a key by a 32-bit count of words.
+  far: table == 'far_pages' or table == 'far_slots'
+  by_slots: table == 'slots' or table == 'far_slots'
+  span_matches: >-
+    size(cache, 0) * cache_stride > 2**34 - page_bytes if far else size(cache, 0) * cache_stride <= 2**34 - page_bytes
+  table_matches: has_own_table and span_matches
+  has_own_table: >-
+    (present(slot_table) and not present(page_table) if by_slots else present(page_table) and not present(slot_table))
+    if paged else not by_slots
 require:
   - {that: heads * head_dim <= 16384, else: "{heads} heads of {head_dim} are more than the 16384 elements that a query may have"}
