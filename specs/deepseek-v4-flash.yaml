@@ -23,14 +23,18 @@ kernels:
   route_align:
     op: moe_route_align
     with: *routing
+  # On Hopper, vLLM and SGLang keep the cache in FP8. A call's tensors pick the format.
   index_store:
-    with: &indexer {heads: 64, head_dim: 128, topk: 512, page_size: 64, cache_format: fp4}
+    with: &cached
+      <<: &indexer {heads: 64, head_dim: 128, topk: 512, page_size: 64}
+      cache_format: [fp4, fp8]
+      scale_format: ue8m0
   index_score:
-    with: *indexer
+    with: *cached
   # For graphs, whose capacity is far above the live length.
   index_score_live:
     op: index_score
-    with: {<<: *indexer, fill_tail: false}
+    with: {<<: *cached, fill_tail: false}
   index_select:
     with: *indexer
   mask:

@@ -19,11 +19,15 @@ kernels:
   route_align:
     op: moe_route_align
     with: *routing
+  # On Hopper, vLLM keeps the cache in FP8. A call's tensors pick the format.
   index_store:
-    with: &indexer {heads: 32, head_dim: 128, topk: 512, candidates: 2048, block_size: 8, page_size: 64, cache_format: fp4}
+    with: &cached
+      <<: &indexer {heads: 32, head_dim: 128, topk: 512, candidates: 2048, block_size: 8, page_size: 64}
+      cache_format: [fp4, fp8]
+      scale_format: ue8m0
   # Prefill may pass one request's bf16 keys in place of the paged cache.
   index_score:
-    with: &scoring {<<: *indexer, cache_format: [fp4, bf16]}
+    with: &scoring {<<: *cached, cache_format: [fp4, fp8, bf16]}
   # For graphs, whose capacity is far above the live length.
   index_score_live:
     op: index_score

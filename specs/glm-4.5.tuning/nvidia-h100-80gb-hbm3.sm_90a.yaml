@@ -8,13 +8,13 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 9d769ed838fed517}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 7178bb5c91d977c8}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: d28e7433f59cff8c}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 6d0b5fe7a8bd55c7}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4096", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 680873da50510dc7}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 18a0c2858e2d6d18}
+      - {when: "tokens <= 4096", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 9dd2609aeb8838ac}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: d95b639939006427}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 99059af8c0c950de}
@@ -25,18 +25,18 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 2d0eaf9b172b06ca}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: f7d6065d0622b8e7}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b0e85faffb17e13e}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 6a4afac625de2c23}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: f6d0149b71ae7268}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: b5f24c2e0114f428}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: a80f22e8d0fd4ec2}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 346b5dc306517589}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: eaa87580dde8af41}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: f70a580cd8557474}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 44c68d0cddbe86b9}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: c39bb110aac892ca}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: fc9589ccf56a7741}
-      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 0cee10aa6d2878d7}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: c8fc2145c863a28e}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 51a0399e7cd72f36}

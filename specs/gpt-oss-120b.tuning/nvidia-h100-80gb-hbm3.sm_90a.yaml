@@ -8,14 +8,14 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 001f3fed33c7f764}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 1fbe6e5d659a4058}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 83b3105760650ff7}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 30795bee023e7547}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: dfbdbaa977f6b974}
-      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 2beb103d8d292088}
-      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true, crowded: true}, source: 2beb103d8d292088}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 8776cbf6c9a5cb17}
+      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 6e5e22634f68eaa7}
+      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true, crowded: true}, source: 6e5e22634f68eaa7}
   - kernel: align
     rules:
       - {variant: tiny, source: a01c837cf5855b89}
@@ -27,18 +27,18 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: f0aaa313fc20379a}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 9404356b09f12137}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: f29a00228efa2dee}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: be5932fef1db41d3}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8445c50ffc62ed24}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: c188791c1a1e9d24}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: a8d51fa383903b2e}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 105a548aeecc78a5}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 1fd1a186004692b1}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6bc6093bef7db158}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 190a1f668ca9be29}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 3cebf5b22223a51a}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: d942419754beedb1}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 69ada7bf32eb8d87}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 10cfdfe7e632e4ba}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 9b1b5316f9132bc2}

@@ -8,12 +8,12 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 256", variant: unaligned, source: e8c71437c3365490}
-      - {variant: few_experts, sweep: {warps: 2}, source: 4a026608ddc029e7}
+      - {when: "tokens <= 256", variant: unaligned, source: 5a0e369b7353075f}
+      - {variant: few_experts, sweep: {warps: 2}, source: 75716f575f26db50}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: few_experts, sweep: {warps: 4}, source: e201ac3db306376d}
+      - {variant: few_experts, sweep: {warps: 4}, source: 2976393b4976d65a}
   - kernel: align
     rules:
       - {variant: tiny, source: b2a2d1ae8af58e15}
@@ -25,18 +25,18 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 8ab09df4ac379492}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 33c02ae0143b56ef}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 22bceff82d5366f6}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 07898f1bf5377b9b}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6df642a7ced4329b}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 1eac7efbe13118a9}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: da37539a3c58f503}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: da37539a3c58f503}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 52751754cb008f08}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 38705d96c01ecc2e}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6aed66c86b84c9e5}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 3dc91ab1e1904720}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 3dc91ab1e1904720}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 443fe9891b79c07b}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 39e3e0bd85425c04}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: b89884dad9655549}

@@ -8,12 +8,12 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: fddd3971f9207d95}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 49cb6ad5b42579a6}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: d61e92209e7df68b}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 6fbb945fd41e0133}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 9ddacf63f9193790}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 519f5ccaba13d34c}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
@@ -24,17 +24,17 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b83bdc86676775e9}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b1faff82915f1938}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 4644b9b3d9b04bab}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: e0f10107bd6207ae}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 64086f7d5387c9e7}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 302762d54ac4b055}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: c7b5c4237d52922f}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 3176d9f792e0f7d4}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 1f1e317f03d9c892}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: bf7d754526205df9}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: e8e9344602f48794}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 1efd9323a4becf9f}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 54ed8e64e914a540}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 9bd6057f651256e5}

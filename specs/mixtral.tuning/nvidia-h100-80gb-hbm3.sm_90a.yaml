@@ -8,11 +8,11 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: few_experts, sweep: {warps: 4}, source: 240d5404364a066c}
+      - {variant: few_experts, sweep: {warps: 4}, source: 732f89f7a15247f3}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: few_experts, sweep: {warps: 4}, source: 00732e64126ad7f0}
+      - {variant: few_experts, sweep: {warps: 4}, source: 6d0009add48bc8bf}
   - kernel: align
     rules:
       - {variant: tiny, source: 41876ce6aca3765e}
@@ -25,19 +25,19 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: bd973b8c243abbd3}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: cd32a38cc1714fb6}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c17c550b12cfd6b9}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 46b7f9ecb23c3508}
   - kernel: mask
     rules:
-      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: a730696647c1063a}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: a914f4336b54d73e}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 706c59ce927625cc}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: a730696647c1063a}
+      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: 00cd9b1df70ac179}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 57063f69e2c40a1a}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: f2590253f627f8a1}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: 00cd9b1df70ac179}
   - kernel: sample
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: ad3a4eb40eb542b9}
-      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: ad3a4eb40eb542b9}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: ad3a4eb40eb542b9}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: bcbe386e680bbd30}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: bcbe386e680bbd30}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: bcbe386e680bbd30}

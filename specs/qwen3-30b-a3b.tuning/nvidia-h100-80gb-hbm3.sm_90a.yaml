@@ -8,11 +8,11 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: b6e60da7c39bf730}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 98c125453fb6dcb3}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 3cab18be6ac51a60}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 98cdacee0cdaed13}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 5dedd2f955fb6222}
@@ -23,17 +23,17 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c70c3caf3a002616}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: bfd32db4171d7ffb}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4b44690d76c3512a}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c267f6e063ef29a7}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 644a1d8540704672}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 0872ba4468e01cf2}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 14d56d658286a874}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 13358a7d1bfcb04b}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 1f314dc26998d1e6}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 6a01e31dd0a605b3}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0517c77837049b3f}
-      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 4235afbbd32f7589}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9392b9f452ea4424}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: e4bbd11861725498}

@@ -8,11 +8,11 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 3e49c470bf1c837b}
+      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: e61a94eca9905c78}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 1a905ed03b42e7bb}
+      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 2e87af31d76b56d8}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 14172d8b01104b2b}
@@ -23,21 +23,21 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 230f6c1efd9513f6}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 923e2642ac4fb6b1}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 17126f5fa413d269}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: e01f3d5c4f8dc67b}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 85d0676679d7a36a}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 06a6d8b98dcac4dc}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: a6269b4980e9308a}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 411dcf9efc4cd023}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: cffec5d9c1adc183}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 13ed11b84ab6f527}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: d282540f775d175c}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: e4bad7820b8e853e}
   - kernel: mask
     rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: d6ae07dddf9ebdb7}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 6b4ea7d45319153d}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 4fe0a014ca8b5eff}
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: bcb82d0a25fe3e8a}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 8459ceb09b7093f9}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 9373c8ed29581fdc}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: c0617c4606619564}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6d184d0e2d9255d8}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 36cc4fe01e403cab}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: f7448a69ba8cd065}
