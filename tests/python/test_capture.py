@@ -110,9 +110,10 @@ def test_each_specialisation_is_an_operator(tmp_path, device):
 
 def test_a_closure_keeps_its_values(tmp_path):
     """The interpreter cannot launch one."""
+    from tilecast.recording.options import Semantics
     from tilecast.recording.sources import Sources
 
-    sources = Sources()
+    sources = Sources(Semantics())
     for amount in (1234, 5678):
         template = sources.add_function(kernels.adder(amount).fn)
         (tmp_path / "add.tl").write_text(template.text())

@@ -4,6 +4,7 @@
 |---|---|
 | `hooks` | Sees each launch, with the autotuner above it |
 | `launch` | Sorts a launch's arguments as Triton does |
+| `options` | Sorts a launch's options, and Triton's knobs |
 | `writes` | Finds the pointers that a kernel may write through |
 | `sources` | Copies the kernel and what it reaches into templates |
 | `samples` | Stores tensors before and after |

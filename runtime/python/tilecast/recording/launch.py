@@ -18,13 +18,11 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilecast.dtypes import BY_NAME
 from tilecast.recording.hooks import Call, Tuning
+from tilecast.recording.options import OPTIONS, Semantics, semantics_of, unfollowed
 from tilecast.recording.writes import written_parameters
 
 DIVISOR = 16  # Triton specialises addresses and integers on it.
 DEFAULT_WARPS = 4
-# Triton's launch options that op.yaml has too, with its names for them.
-OPTIONS = {"num_warps": "num_warps", "num_stages": "num_stages", "maxnreg": "max_registers", "launch_pdl": "dependent"}
-OPTIONS |= {"enable_fp_fusion": "fuse"}
 DTYPES = {"u1": "bool", "i1": "bool", "fp16": "f16", "fp32": "f32", "fp64": "f64", "fp8e4nv": "e4m3", "fp8e5": "e5m2"}
 DTYPES |= {"bf16": "bf16", "int1": "bool"}
 DTYPES |= {
@@ -83,6 +81,7 @@ class Configuration(NamedTuple):
 class Launch:
     function: Any
     parameters: list[str]
+    semantics: Semantics
     tensors: dict[str, Tensor] = field(default_factory=dict)
     values: dict[str, torch.Tensor] = field(default_factory=dict)
     pointers: dict[str, Pointer] = field(default_factory=dict)
@@ -105,6 +104,7 @@ class Launch:
             tuple((name, _identity(value)) for name, value in self.constants.items()),
             tuple(self.groups.items()),
             tuple(self.options.items()),
+            self.semantics,
             repr([configuration.settings for configuration in self.configurations]),
         )
 
@@ -128,8 +128,10 @@ def unwrap(value: Any) -> Any:
 
 def describe(call: Call) -> Launch:
     kernel = call.kernel
+    if settings := list(unfollowed(call)):
+        raise UnrecordableError(f"an operator cannot follow {' or '.join(settings)}, which may change the result")
     bound = _bind(kernel, call.arguments, call.keywords)
-    launch = Launch(kernel.fn, list(bound), grid=_grid(call.grid, bound))
+    launch = Launch(kernel.fn, list(bound), semantics_of(call), grid=_grid(call.grid, bound))
     writable = written_parameters(kernel.fn, bound)
     for parameter in kernel.params:
         _add(launch, parameter, parameter.name, bound[parameter.name], parameter.name in writable)

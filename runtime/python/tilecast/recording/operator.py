@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from tilecast.recording import formulas, samples
-from tilecast.recording.launch import DIVISOR, OPTIONS, Launch, is_plain
+from tilecast.recording.launch import DIVISOR, Launch, is_plain
+from tilecast.recording.options import OPTIONS
 from tilecast.recording.sources import ENDING, Sources, calls_dot
 
 # The order of a sum follows the layout, which may not be Triton's.
@@ -38,7 +39,7 @@ class Operator:
         self.launches: list[Launch] = []
         self.written: set[str] = set()
         self.scales: dict[str, float] = {}  # The root mean square of what was written to each float tensor.
-        sources = Sources()
+        sources = Sources(first.semantics)
         self.home = sources.add_function(first.function).name + ENDING  # The file of the kernel itself.
         self.entry = _add_entry(sources, first)
         self.files = sources.files()

@@ -1,7 +1,8 @@
 """Copies a kernel and the functions that it reaches into templates, one for each Python module.
 
-A function's text stays as it is, below its decorators. Each module-level name that it uses is written with the value
-that it has in the running program, so no host code has to be understood.
+A function's text stays as it is, below its decorators, but for the calls whose meaning Triton's settings change. Each
+module-level name that it uses is written with the value that it has in the running program, so no host code has to be
+understood.
 """
 
 import ast
@@ -11,10 +12,10 @@ import math
 import re
 import sys
 import textwrap
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
@@ -23,10 +24,27 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import ConstexprFunction, JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from tilecast.recording.options import Semantics
+
 LANGUAGE = (tl, tl.math, libdevice, cuda, cuda.libdevice, triton)
 ENDING = ".tl"
 # An import of one of these would not find our file.
 RESERVED = ("builtins", "collections", "lib", "math", "tilecast", "triton")
+_JIT = "@triton.jit\n"
+# What stands in for Triton's functions where its settings change them.
+_DROPPED_ASSERT = """def device_assert(cond, msg="", mask=None):
+    # The launch had no `debug`, and then Triton checks no assertion.
+    pass
+"""
+_PRECISE_DOT = """def dot(
+    input, other, acc=None, input_precision=None, allow_tf32=None, max_num_imprecise_acc=None, out_dtype=None
+):
+    # The launch had this default precision, which outranks `allow_tf32`.
+    precision: triton.language.constexpr = {precision!r} if input_precision is None else input_precision
+    return triton.language.dot(
+        input, other, acc, precision, max_num_imprecise_acc=max_num_imprecise_acc, out_dtype=out_dtype
+    )
+"""
 
 
 def python_function(value: Any) -> Any:
@@ -50,6 +68,29 @@ def look_up(function: Any, node: ast.AST) -> Any:
 def _text(function: Any) -> str:
     source = textwrap.dedent(inspect.getsource(function))
     return "".join(source.splitlines(keepends=True)[ast.parse(source).body[0].lineno - 1 :]).rstrip() + "\n"
+
+
+class _Edit(NamedTuple):
+    """Replaces the text between two places. Each is a line from 1 and a column in bytes, as in `ast`."""
+
+    start: tuple[int, int]
+    end: tuple[int, int]
+    text: str
+
+
+def _start(node: ast.stmt | ast.expr) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def _end(node: ast.stmt | ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
+def _edited(text: str, edits: list[_Edit]) -> str:
+    lines = text.encode().splitlines(keepends=True)
+    for (first, begin), (last, end), new in sorted(edits, reverse=True):
+        lines[first - 1 : last] = [lines[first - 1][:begin] + new.encode() + lines[last - 1][end:]]
+    return b"".join(lines).decode()
 
 
 def calls_dot(text: str) -> bool:
@@ -85,8 +126,11 @@ class Template:
 
 
 class Sources:
-    def __init__(self) -> None:
+    def __init__(self, semantics: Semantics) -> None:
         self._templates: dict[Hashable, Template] = {}
+        self._stand_ins = {} if semantics.asserts else {"device_assert": _DROPPED_ASSERT}
+        if semantics.dot_precision:
+            self._stand_ins["dot"] = _PRECISE_DOT.format(precision=semantics.dot_precision)
 
     def files(self) -> dict[str, str]:
         return {template.name + ENDING: template.text() for template in self._templates.values()}
@@ -100,16 +144,42 @@ class Sources:
             self._templates[key] = Template(name, origin, {"triton": "import triton"})
         return self._templates[key]
 
-    def add_function(self, function: Any, decorator: str = "@triton.jit\n") -> Template:
+    def add_function(self, function: Any, decorator: str = _JIT) -> Template:
         """A closure gets a template of its own, as does the second function of one name."""
         name = function.__code__.co_name
         template = self.new_template(function if function.__closure__ else function.__module__, function.__module__)
         if template.functions.get(name, (function,))[0] is not function or self._hides(function, template):
             template = self.new_template(function, function.__module__)
         if name not in template.functions:
-            template.functions[name] = (function, decorator + _text(function))
+            text = _text(function)
+            edits = list(self._edits(function, template, ast.parse(text))) if decorator == _JIT else []
+            template.functions[name] = (function, decorator + _edited(text, edits))
             self._bind_names(function, template)
         return template
+
+    def _stand_in(self, value: Any) -> str | None:
+        """The dotted name of what replaces one of Triton's functions, if anything does."""
+        origin = getattr(value, "__module__", None), getattr(value, "__name__", None)
+        for name, text in self._stand_ins.items():
+            # Triton's interpreter replaces the module's functions, but not those that were imported from it.
+            if value is getattr(tl, name) or origin == (tl.core.__name__, name):
+                template = self.new_template(Semantics, "settings")
+                template.origin = "Triton's settings"
+                template.functions[name] = (None, _JIT + text)
+                return f"{template.name}.{name}"
+        return None
+
+    def _edits(self, function: Any, template: Template, node: ast.AST) -> Iterator[_Edit]:
+        """Points `assert` and `tl.NAME` at their stand-ins. A bare name gets its own from its import."""
+        if isinstance(node, ast.Assert) and (path := self._stand_in(tl.device_assert)):
+            yield _Edit(_start(node), _start(node.test), f"{self._import(template, path)}(")
+            yield from self._edits(function, template, node.test)
+            yield _Edit(_end(node.test), _end(node), ")")
+        elif isinstance(node, ast.Attribute) and (path := self._stand_in(look_up(function, node))):
+            yield _Edit(_start(node), _end(node), self._import(template, path))
+        else:
+            for child in ast.iter_child_nodes(node):
+                yield from self._edits(function, template, child)
 
     @staticmethod
     def _hides(function: Any, template: Template) -> bool:
@@ -156,7 +226,7 @@ class Sources:
         value = value.value if isinstance(value, tl.constexpr) else value
         if not callable(value):
             return None
-        if path := _language_name(value):
+        if path := self._stand_in(value) or _language_name(value):
             return path
         function: Any = python_function(value) or value
         module = sys.modules.get(getattr(function, "__module__", None) or "")
@@ -166,7 +236,7 @@ class Sources:
             return None
         is_device_code = isinstance(value, JITFunction | InterpretedFunction)
         try:
-            home = self.add_function(function, "@triton.jit\n" if is_device_code else "@triton.constexpr_function\n")
+            home = self.add_function(function, _JIT if is_device_code else "@triton.constexpr_function\n")
         except (OSError, SyntaxError) as error:
             raise _HostValueError("function without a source") from error
         return f"{home.name}.{function.__code__.co_name}"
