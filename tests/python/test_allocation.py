@@ -1,4 +1,4 @@
-"""The direct ways to read and allocate PyTorch's tensors. Outputs must be like any that PyTorch makes itself."""
+"""Allocating PyTorch's tensors. Outputs must be like any that PyTorch makes itself."""
 
 import weakref
 
@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import tilecast
-from tilecast import _native, arrays
 
 
 def _traits(tensor):
@@ -14,10 +13,6 @@ def _traits(tensor):
     kind = type(tensor), tensor.dtype, tensor.device, str(torch._C._dispatch_keys(tensor)), tensor.is_inference()
     layout = tensor.shape, tensor.stride(), tensor.storage_offset(), storage.nbytes(), storage.resizable()
     return kind, layout, tensor._base, tensor.requires_grad, tensor._use_count()
-
-
-def test_the_tested_release_takes_the_direct_way():
-    assert arrays.adapter_for(torch.zeros(1)).direct == torch.__version__.startswith("2.11.")
 
 
 @pytest.mark.parametrize("inference", [False, True])
@@ -40,28 +35,11 @@ def test_a_lack_of_memory_raises_and_does_no_harm(toys, device):
     assert toys.affine(x).tolist() == [[2] * 6]
 
 
-def test_other_releases_allocate_through_python(toys, device, monkeypatch):
-    class Unseen(torch.Tensor):
-        """Each type of tensor is looked at once."""
-
-    monkeypatch.setattr(arrays, "_DIRECT_RELEASES", ())
-    x = torch.ones(3, 6, device=device).as_subclass(Unseen)
-    assert not arrays.adapter_for(x).direct
-    assert toys.affine(x).tolist() == [[2] * 6] * 3
-
-
 def test_a_tensor_without_memory_is_named(toys, device):
     x = torch.ones(3, 6, device=device)
     toys.affine(x)
     with pytest.raises(tilecast.ArgumentError, match="'shift' must be a tensor that DLPack can describe"):
         toys.affine(x, x[0].to_sparse())
-
-
-def test_lazy_views_are_seen(toys, device):
-    plain = torch.ones(2, dtype=torch.complex64, device=device)
-    toys.affine(torch.ones(1, 6, device=device))
-    assert _native.may_hold_lazy_views((plain, plain.imag)) != arrays.adapter_for(plain).direct
-    assert all(_native.may_hold_lazy_views((plain, other)) for other in (plain.conj(), plain.conj().imag, None))
 
 
 @pytest.mark.gpu

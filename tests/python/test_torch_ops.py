@@ -101,3 +101,29 @@ def test_a_namespace_holds_one_bundle(toys):
     assert tilecast.register(toys, "toys") is tilecast.register(toys, "toys") is torch.ops.toys
     with pytest.raises(ValueError, match="already holds"):
         tilecast.register(tilecast.load(toys.path, target="sm_80"), "toys")
+
+
+def test_a_bundle_that_was_closed_can_be_registered_again(toys, device):
+    for _ in range(2):
+        bundle = tilecast.load(toys.path, target="sm_80")
+        assert tilecast.register(bundle).affine(torch.ones(1, 6, device=device)).sum().item() == 12
+        bundle.close()
+
+
+def test_a_traced_kernel_returns_its_optional_output(toy_folder, backend, device):
+    op = str(toy_folder / "affine")
+
+    @torch.compile(fullgraph=True, backend=backend)
+    def both(x, largest):
+        return tilecast.kernel(op, width=4, dtype=x.dtype)(x, largest=largest)
+
+    y, largest = both(torch.ones(2, 4, device=device), torch.zeros(2, device=device))
+    assert (y.tolist(), largest.tolist()) == ([[2] * 4] * 2, [2, 2])
+
+
+def test_a_compiled_forward_pass_runs_and_its_backward_pass_is_refused(ops, backend, device):
+    x = torch.ones(2, 6, device=device, requires_grad=True)
+    y = torch.compile(lambda x: ops.affine(x) + x, fullgraph=True, backend=backend)(x)
+    assert y.tolist() == [[3] * 6] * 2
+    with pytest.raises(tilecast.ArgumentError, match=r"affine: .* no derivative"):
+        y.sum().backward()

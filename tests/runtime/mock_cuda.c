@@ -6,7 +6,14 @@
 #include <string.h>
 
 enum { MOST_MODULES = 4096 };
-enum { INVALID_VALUE = 1, INVALID_DEVICE = 101, INVALID_HANDLE = 400, PLAIN_SHARED_BYTES = 49152, PLAIN_CLUSTER = 8 };
+enum {
+  INVALID_VALUE = 1,
+  NOT_INITIALISED = 3,
+  INVALID_DEVICE = 101,
+  INVALID_HANDLE = 400,
+  PLAIN_SHARED_BYTES = 49152,
+  PLAIN_CLUSTER = 8
+};
 
 typedef struct {
   MockContext *context;
@@ -18,6 +25,7 @@ typedef struct {
 static MockCuda mock;
 static Module modules[MOST_MODULES]; // Never reused, so that a stale handle stays stale.
 static _Atomic int module_count;
+static _Atomic bool initialised;
 static _Thread_local MockContext *current;
 
 MockCuda *mock_cuda_reset(void) {
@@ -27,7 +35,21 @@ MockCuda *mock_cuda_reset(void) {
   return &mock;
 }
 
+bool mock_cuda_is_used(int device) {
+  const MockContext *primary = &mock.contexts[2 * device];
+  return primary->retains || primary->modules;
+}
+
+int mock_cuda_latest_device(void) {
+  return mock.launches[mock.launch_count - 1].device;
+}
+
+void *mock_cuda_latest_stream(void) {
+  return mock.launches[mock.launch_count - 1].stream;
+}
+
 int cuInit(unsigned flags) {
+  initialised = true;
   if (!mock.name) mock_cuda_reset(); // In a program that does not know it is mocked.
   return flags ? INVALID_VALUE : mock.init_result;
 }
@@ -71,7 +93,9 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
+  if (!initialised) return NOT_INITIALISED;
   *context = &mock.contexts[2 * device];
+  mock.contexts[2 * device].retains++;
   return CUDA_OK;
 }
 
@@ -179,7 +203,8 @@ int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void 
                          config->block[0],
                          config->shared_bytes,
                          cluster ? *cluster : 0,
-                         config->stream};
+                         config->stream,
+                         current->device};
   memcpy(launch->entry, module->entry, sizeof launch->entry);
   if (!extra) return CUDA_OK;
   if (extra[0] != (void *)CUDA_PACKED_PARAMETERS || extra[2] != (void *)CUDA_PACKED_BYTES || extra[4])

@@ -11,7 +11,7 @@ enum { MOCK_CONTEXTS = 4, MOCK_LAUNCHES = 16 };
 typedef struct {
   unsigned long long id; // 0 once destroyed.
   int device;
-  _Atomic int modules;
+  _Atomic int modules, retains;
 } MockContext;
 
 typedef struct {
@@ -19,6 +19,7 @@ typedef struct {
   bool from_cubin, dependent;
   unsigned grid[3], threads, shared_bytes, cluster;
   void *stream;
+  int device;
   // Each parameter's first bytes.
   union {
     int64_t i64[8];
@@ -43,6 +44,11 @@ typedef struct {
 
 // Makes it an H100, with its first context current on this thread.
 MockCuda *mock_cuda_reset(void);
+
+// For tests in Python. A GPU is used once its primary context is retained or holds a module.
+bool mock_cuda_is_used(int device);
+int mock_cuda_latest_device(void);
+void *mock_cuda_latest_stream(void);
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator
 #define DECLARE_FUNCTION(name, ...) int name(__VA_ARGS__);

@@ -68,9 +68,11 @@ static PyObject *prepare_bundle(PyObject *self, PyObject *arguments) {
   Bundle *bundle = (Bundle *)self;
   int gpu;
   if (!PyArg_ParseTuple(arguments, "i", &gpu) || !bundle_is_open(bundle)) return NULL;
-  bool entered = gpu >= 0 && !bundle->simulator && enter_device(&bundle->module->contexts, gpu);
-  tilecast_status status = tilecast_prepare(bundle->bundle);
-  if (entered) leave_device(&bundle->module->contexts);
+  Contexts *contexts = &bundle->module->contexts;
+  Visit visit = {0};
+  tilecast_status status = gpu >= 0 && !bundle->simulator ? enter_device(contexts, gpu, &visit) : TILECAST_OK;
+  if (status == TILECAST_OK) status = tilecast_prepare(bundle->bundle);
+  leave_device(contexts, &visit);
   return succeeded(bundle->module, status) ? Py_NewRef(Py_None) : NULL;
 }
 

@@ -1,8 +1,6 @@
 // Turns the arguments of a Python call into the runtime's, and supplies the outputs and workspace that it lacks.
 #include "native.h"
 
-enum { BATCH = 64 }; // A list's items are viewed this many at a time.
-
 static bool refuse_keyword(const Kernel *kernel, PyObject *name) {
   PyObject *hint = PyObject_CallMethod((PyObject *)kernel, "_hint", "O", name);
   if (hint) refuse(kernel, "it has no argument %R%U", name, hint);
@@ -54,16 +52,6 @@ static bool gather_objects(Call *call, PyObject *arguments, PyObject *keywords) 
   return !call->objects[KEYWORD_OUT] || spread_out(call, call->objects[KEYWORD_OUT]);
 }
 
-static bool view_items(Call *call, int index, Py_ssize_t first, Py_ssize_t count) {
-  PyObject *objects[BATCH] = {0};
-  tilecast_tensor *tensors = call->lists[index] + first;
-  for (Py_ssize_t i = 0; i < count; i++) objects[i] = PyTuple_GetItem(call->owned[index], first + i);
-  const PyTypeObject *viewed = view_in_torch(call->kernel->owner->module, objects, (size_t)count, tensors);
-  for (Py_ssize_t i = 0; i < count; i++)
-    if (!view_tensor(call, objects[i], viewed, index, first + i, &tensors[i])) return false;
-  return true;
-}
-
 static bool convert_list(Call *call, int index, PyObject *object) {
   if (!is_sequence(object))
     return refuse(call->kernel, "'%s' must be a list or a tuple of tensors", call->kernel->parameters[index].name);
@@ -72,35 +60,37 @@ static bool convert_list(Call *call, int index, PyObject *object) {
   Py_ssize_t count = PyTuple_Size(items);
   tilecast_tensor *tensors = call->lists[index] = count <= UINT32_MAX ? PyMem_Malloc(count * sizeof *tensors) : NULL;
   if (!tensors) return PyErr_NoMemory();
-  for (Py_ssize_t first = 0; first < count; first += BATCH)
-    if (!view_items(call, index, first, count - first < BATCH ? count - first : BATCH)) return false;
+  for (Py_ssize_t i = 0; i < count; i++)
+    if (!view_tensor(call, PyTuple_GetItem(items, i), index, i, &tensors[i])) return false;
   call->values[index] = tilecast_list_value(tensors, (uint32_t)count);
   return true;
 }
 
-static bool convert(Call *call, int index, PyObject *object, const PyTypeObject *viewed) {
+static bool convert(Call *call, int index, PyObject *object) {
   const Parameter *parameter = &call->kernel->parameters[index];
   tilecast_value *value = &call->values[index];
   switch (parameter->kind) {
   case TILECAST_LIST: return convert_list(call, index, object);
   case TILECAST_INTEGER:
+    if (!admit_scalar(call, object)) return false;
     *value = tilecast_integer_value(PyLong_AsLongLong(object));
     return !PyErr_Occurred() || refuse(call->kernel, "'%s' must be an integer of at most 64 bits", parameter->name);
   case TILECAST_REAL:
+    if (!admit_scalar(call, object)) return false;
     *value = tilecast_real_value(PyFloat_AsDouble(object));
     return !PyErr_Occurred() || refuse(call->kernel, "'%s' must be a number", parameter->name);
   default:
     // For an optional output, a boolean says whether to allocate it.
     if (parameter->optional_output && PyBool_Check(object)) return true;
     *value = tilecast_tensor_value(&call->tensors[index]);
-    return view_tensor(call, object, viewed, index, -1, &call->tensors[index]);
+    return view_tensor(call, object, index, -1, &call->tensors[index]);
   }
 }
 
 static bool convert_workspace(Call *call, PyObject *object) {
   tilecast_tensor *tensor = &call->tensors[KEYWORD_WORKSPACE];
   int gpu = call->gpu;
-  if (!view_tensor(call, object, NULL, KEYWORD_WORKSPACE, -1, tensor)) return false;
+  if (!view_tensor(call, object, KEYWORD_WORKSPACE, -1, tensor)) return false;
   if (gpu >= 0 && tensor->device.id != gpu)
     return refuse(call->kernel, "'workspace' is on GPU %d, but must be on GPU %d", tensor->device.id, gpu);
   int64_t elements = 1;
@@ -128,24 +118,27 @@ static void clear_call(Call *call, Kernel *kernel) {
     call->values[i] = tilecast_tensor_value(NULL);
   }
   for (int i = KEYWORD_OUT; i < KEYWORD_END; i++) call->objects[i] = call->owned[i] = NULL;
-  call->keep = call->library.adapter = NULL;
-  call->gpu = -1;
-  call->entered = false;
+  call->keep = call->first = call->written = NULL;
+  call->gpu = call->grad_enabled = -1;
+  call->visit = (Visit){0};
+  call->stream_owner = NULL;
+  call->asked = NULL;
+  call->diverted = false;
   call->call = (tilecast_call){sizeof call->call, call->values, (size_t)kernel->count};
 }
 
-bool begin_call(Call *call, Kernel *kernel, PyObject *arguments, PyObject *keywords) {
+bool begin_call(Call *call, Kernel *kernel, Purpose purpose, PyObject *arguments, PyObject *keywords) {
   clear_call(call, kernel);
+  call->purpose = purpose;
   kernel->owner->calls++;
   if (!bundle_is_open(kernel->owner) || !gather_objects(call, arguments, keywords)) return false;
-  const PyTypeObject *viewed =
-      view_in_torch(kernel->owner->module, call->objects, (size_t)kernel->count, call->tensors);
+  if (!read_given_stream(call)) return false;
   for (int i = 0; i < kernel->count; i++)
-    if (call->objects[i] && !convert(call, i, call->objects[i], viewed)) return false;
+    if (call->objects[i] && !convert(call, i, call->objects[i])) return false;
   PyObject *workspace = call->objects[KEYWORD_WORKSPACE], *variant = call->objects[KEYWORD_VARIANT];
   if ((workspace && !convert_workspace(call, workspace)) || (variant && !convert_variant(call, variant))) return false;
-  call->entered = call->gpu >= 0 && enter_device(&kernel->owner->module->contexts, call->gpu);
-  return find_stream(call);
+  Module *module = kernel->owner->module;
+  return call->gpu < 0 || succeeded(module, enter_device(&module->contexts, call->gpu, &call->visit));
 }
 
 void end_call(Call *call) {
@@ -156,7 +149,8 @@ void end_call(Call *call) {
   }
   for (int i = KEYWORD_OUT; i < KEYWORD_END; i++) Py_XDECREF(call->owned[i]);
   Py_XDECREF(call->keep);
-  if (call->entered) leave_device(&bundle->module->contexts);
+  Py_XDECREF(call->written);
+  leave_device(&bundle->module->contexts, &call->visit);
   bundle->calls--;
 }
 

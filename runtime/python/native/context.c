@@ -2,31 +2,28 @@
 // GPU, and a new thread has no context at all.
 #include "native.h"
 
-#include <dlfcn.h>
-
-static void find_driver(Contexts *contexts) {
-  contexts->searched = true;
-  void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!driver) return;
-  *(void **)&contexts->current_device = dlsym(driver, "cuCtxGetDevice");
-  *(void **)&contexts->retain_primary = dlsym(driver, "cuDevicePrimaryCtxRetain");
-  *(void **)&contexts->push = dlsym(driver, "cuCtxPushCurrent_v2");
-  *(void **)&contexts->pop = dlsym(driver, "cuCtxPopCurrent_v2");
+// The reference is kept for good: frameworks never let go of a primary context either.
+static tilecast_status retain_primary(Contexts *contexts, int gpu) {
+  const CudaDriver *cuda = (CudaDriver *)contexts->driver;
+  int device;
+  if (gpu >= MOST_DEVICES || cuda->call.cuDeviceGet(&device, gpu) != CUDA_OK)
+    return REFUSE(TILECAST_ERROR_NO_DEVICE, "there is no GPU %d; check nvidia-smi and CUDA_VISIBLE_DEVICES", gpu);
+  int result = cuda->call.cuDevicePrimaryCtxRetain(&contexts->primaries[gpu], device);
+  return cuda_check(cuda, result, "cannot get the GPU's primary context");
 }
 
-// When this cannot help it does nothing, and the runtime then reports what is wrong.
-bool enter_device(Contexts *contexts, int device) {
-  if (!contexts->searched) find_driver(contexts);
-  if (!contexts->current_device || device >= MOST_DEVICES) return false;
-  int current = -1;
-  if (contexts->current_device(&current) == 0 && current == device) return false;
-  // The reference is kept for good: frameworks never let go of a primary context either.
-  void **primary = &contexts->primaries[device];
-  if (!*primary && contexts->retain_primary(primary, device) != 0) return false;
-  return contexts->push(*primary) == 0;
+tilecast_status enter_device(Contexts *contexts, int gpu, Visit *visit) {
+  if (!contexts->driver) TRY(cuda_driver_create(&contexts->driver));
+  const CudaDriver *cuda = (CudaDriver *)contexts->driver;
+  TRY(cuda_check(cuda, cuda->call.cuCtxGetCurrent(&visit->previous), "cannot find the current CUDA context"));
+  int current;
+  if (visit->previous && cuda->call.cuCtxGetDevice(&current) == CUDA_OK && current == gpu) return TILECAST_OK;
+  if (gpu >= MOST_DEVICES || !contexts->primaries[gpu]) TRY(retain_primary(contexts, gpu));
+  TRY(cuda_check(cuda, cuda->call.cuCtxSetCurrent(contexts->primaries[gpu]), "cannot use the GPU's primary context"));
+  visit->entered = true;
+  return TILECAST_OK;
 }
 
-void leave_device(Contexts *contexts) {
-  void *context;
-  contexts->pop(&context);
+void leave_device(const Contexts *contexts, const Visit *visit) {
+  if (visit->entered) ((CudaDriver *)contexts->driver)->call.cuCtxSetCurrent(visit->previous);
 }

@@ -64,16 +64,17 @@ static void free_kernel(PyObject *self) {
   Py_XDECREF((PyObject *)kernel->owner);
   Py_XDECREF(kernel->name);
   Py_XDECREF(kernel->keywords);
-  for (int i = 0; i < KEYWORD_END; i++) Py_XDECREF(kernel->recipes[i].arguments);
   ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
   Py_DECREF(type);
 }
 
-static PyObject *with_call(PyObject *self, PyObject *arguments, PyObject *keywords, PyObject *(*action)(Call *)) {
+// Gives NotImplemented if the call is diverted.
+static PyObject *with_call(PyObject *self, Purpose purpose, PyObject *arguments, PyObject *keywords,
+                           PyObject *(*action)(Call *)) {
   Call call;
-  PyObject *result = begin_call(&call, (Kernel *)self, arguments, keywords) ? action(&call) : NULL;
+  PyObject *result = begin_call(&call, (Kernel *)self, purpose, arguments, keywords) ? action(&call) : NULL;
   end_call(&call);
-  return result;
+  return call.diverted ? Py_NewRef(Py_NotImplemented) : result;
 }
 
 // The driver blocks while the GPU's queue is full, and the simulator runs the whole kernel.
@@ -95,7 +96,7 @@ static PyObject *launch(Call *call) {
     if (!provide_workspace(call)) return NULL;
     status = launch_unlocked(call);
   }
-  return succeeded(kernel->owner->module, status) ? call_results(call) : NULL;
+  return succeeded(kernel->owner->module, status) && increment_versions(call) ? call_results(call) : NULL;
 }
 
 // [(name, (code, bits), shape)]
@@ -136,19 +137,33 @@ static PyObject *explain(Call *call) {
 }
 
 static PyObject *launch_method(PyObject *self, PyObject *arguments, PyObject *keywords) {
-  return with_call(self, arguments, keywords, launch);
+  return with_call(self, LAUNCH, arguments, keywords, launch);
+}
+
+static PyObject *launch_if_plain_method(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  return with_call(self, LAUNCH_IF_PLAIN, arguments, keywords, launch);
+}
+
+static PyObject *call_method(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  PyObject *result = launch_if_plain_method(self, arguments, keywords);
+  if (result != Py_NotImplemented) return result;
+  Py_DECREF(result);
+  PyObject *through_torch = PyObject_GetAttrString(self, "_call_through_torch");
+  result = through_torch ? PyObject_Call(through_torch, arguments, keywords) : NULL;
+  Py_XDECREF(through_torch);
+  return result;
 }
 
 static PyObject *outputs_method(PyObject *self, PyObject *arguments, PyObject *keywords) {
-  return with_call(self, arguments, keywords, list_outputs);
+  return with_call(self, ASK, arguments, keywords, list_outputs);
 }
 
 static PyObject *choose_method(PyObject *self, PyObject *arguments, PyObject *keywords) {
-  return with_call(self, arguments, keywords, choose);
+  return with_call(self, ASK, arguments, keywords, choose);
 }
 
 static PyObject *explain_method(PyObject *self, PyObject *arguments, PyObject *keywords) {
-  return with_call(self, arguments, keywords, explain);
+  return with_call(self, ASK, arguments, keywords, explain);
 }
 
 // _workspace_bound({name: highest})
@@ -180,6 +195,7 @@ static PyObject *describe_method(PyObject *self, PyObject *unused) {
 #define TAKES_CALL(function) (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
 
 static const PyMethodDef METHODS[] = {
+    {"_launch", TAKES_CALL(launch_method)},      {"_launch_if_plain", TAKES_CALL(launch_if_plain_method)},
     {"_outputs", TAKES_CALL(outputs_method)},    {"_choose", TAKES_CALL(choose_method)},
     {"_explain", TAKES_CALL(explain_method)},    {"_workspace_bound", workspace_bound_method, METH_VARARGS},
     {"_describe", describe_method, METH_NOARGS}, {0},
@@ -188,7 +204,7 @@ static const PyMethodDef METHODS[] = {
 static const PyType_Slot SLOTS[] = {
     {Py_tp_new, new_kernel},
     {Py_tp_dealloc, free_kernel},
-    {Py_tp_call, launch_method},
+    {Py_tp_call, call_method},
     {Py_tp_methods, (void *)METHODS},
     {0},
 };

@@ -65,9 +65,7 @@ static int start_module(PyObject *self) {
 PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef_Slot slots[] = {{Py_mod_exec, start_module}, {0}};
-  static PyMethodDef functions[] = {
-      {"connect_torch", connect_torch, METH_VARARGS}, {"may_hold_lazy_views", may_hold_lazy_views, METH_O}, {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilecast._native", .m_size = sizeof(Module),
-                                   .m_methods = functions, .m_slots = slots};
+                                   .m_slots = slots};
   return PyModuleDef_Init(&definition);
 }

@@ -8,6 +8,7 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
+#include "cuda_api.h"
 #include "dlpack.h"
 #include "model.h"
 
@@ -15,45 +16,23 @@
 
 enum { MOST_DEVICES = 64 };
 
-// The driver's context functions, found on first use. All are null without a driver.
 typedef struct {
-  bool searched;
-  int (*current_device)(int *device);
-  int (*retain_primary)(void **context, int device);
-  int (*push)(void *context);
-  int (*pop)(void **context);
+  Driver *driver; // CUDA's, from the first use of a GPU.
   void *primaries[MOST_DEVICES];
 } Contexts;
 
-typedef struct TorchTensor TorchTensor;
+// What to undo after a call on a GPU whose context was not current.
 typedef struct {
-  const int64_t *items;
-  size_t count;
-} TorchSizes;
-
-// In the order of torch.c's symbols.
-typedef struct {
-  int (*parallel_for)(int64_t begin, int64_t end, int64_t grain, void (*step)(int64_t, int64_t, void *), void *data);
-  void (*view)(const TorchTensor *tensor, tilecast_tensor *view);
-  bool (*is_negated)(const TorchTensor *tensor), (*is_conjugated)(const TorchTensor *tensor);
-  int (*data_of)(TorchTensor *tensor, void **data);
-  int8_t (*scalar_type)(const tilecast_dtype *dtype);
-  TorchTensor (*empty)(TorchSizes sizes, void *allocator, uint64_t keys, int8_t type, uint16_t optional_format);
-  PyObject *(*wrap)(TorchTensor *moved);
-  void *(*allocators[2])(void);
-} TorchFunctions;
-
-// Pairs are for the host and for a GPU.
-typedef struct {
-  TorchFunctions call;
-  unsigned long long keys[2];
-} Torch;
+  bool entered;
+  void *previous;
+} Visit;
 
 // A type of tensor. Its objects are borrowed from the module's table, which never drops an entry.
 typedef struct {
   PyObject *type, *adapter;
   const DLPackExchange *exchange; // Null if its tensors go through capsules.
-  bool direct;                    // It is PyTorch's, and torch.c can read and make its tensors.
+  PyObject *torch;                // `arrays.TorchProbes`, or null unless the type is PyTorch's.
+  bool subclass;                  // It overrides what PyTorch's operators do.
 } Library;
 
 typedef struct {
@@ -62,7 +41,6 @@ typedef struct {
   PyObject *adapter_for; // Makes one from a tensor.
   PyObject *error_for;   // Makes an exception from a status and a message.
   Contexts contexts;
-  Torch torch;
 } Module;
 
 typedef struct {
@@ -73,13 +51,6 @@ typedef struct {
   Py_ssize_t calls; // In progress; they run without the interpreter's lock.
   bool on_gpu;      // It has been launched there, so a stream or a graph may need it after its last reference is gone.
 } Bundle;
-
-// How a tensor was last allocated. The next call usually wants the same, and making the arguments takes time.
-typedef struct {
-  tilecast_shape shape;
-  PyObject *adapter, *allocate; // Borrowed.
-  PyObject *arguments;
-} Recipe;
 
 typedef struct {
   const char *name;
@@ -101,7 +72,6 @@ typedef struct {
   uint8_t inputs[MOST_ARGUMENTS];  // What positional arguments stand for.
   uint8_t outputs[MOST_ARGUMENTS]; // What the items of `out` stand for: the outputs that are not optional.
   Parameter parameters[MOST_ARGUMENTS];
-  Recipe recipes[KEYWORD_END]; // By argument, and the workspace.
 } Kernel;
 
 // module.c
@@ -121,24 +91,23 @@ Bundle *as_bundle(PyObject *object);
 bool bundle_is_open(Bundle *bundle);
 
 // context.c
-// Makes a context of `device` current unless one is, and says whether `leave_device` must undo that.
-bool enter_device(Contexts *contexts, int device);
-void leave_device(Contexts *contexts);
-
-// torch.c
-PyObject *connect_torch(PyObject *self, PyObject *arguments);
-PyObject *may_hold_lazy_views(PyObject *self, PyObject *tuple);
-// Views those of `objects`, which may be null, that have the type that it returns. That is null if this way fails.
-PyTypeObject *view_in_torch(const Module *module, PyObject *const *objects, size_t count, tilecast_tensor *views);
-// A contiguous tensor, on the GPU whose context is current if on any. Null, with no exception, if this way fails.
-PyObject *allocate_in_torch(const Torch *torch, bool on_gpu, const tilecast_shape *shape, void **data);
+// Makes a context of `gpu` current unless one is. No other GPU is touched. `visit` starts as zero.
+tilecast_status enter_device(Contexts *contexts, int gpu, Visit *visit);
+void leave_device(const Contexts *contexts, const Visit *visit);
 
 // signature.c
 PyObject *describe_kernel(const tilecast_kernel *kernel);
 
+typedef enum {
+  ASK,             // A question about the call.
+  LAUNCH_IF_PLAIN, // Unless PyTorch must see the call.
+  LAUNCH,          // PyTorch has seen it.
+} Purpose;
+
 // call.c: a call's arguments, converted for the runtime.
 typedef struct {
   Kernel *kernel;
+  Purpose purpose;
   PyObject *objects[KEYWORD_END];       // Borrowed; null if not given.
   PyObject *owned[KEYWORD_END];         // Tensors that the call allocated.
   tilecast_tensor *lists[KEYWORD_END];  // On the heap.
@@ -146,14 +115,19 @@ typedef struct {
   tilecast_shape shapes[KEYWORD_END];   // Likewise, of those to allocate.
   tilecast_value values[MOST_ARGUMENTS];
   PyObject *keep;  // Null, or a list of what owns the memory behind those tensors.
-  Library library; // The first tensor's, which allocates and knows the stream.
+  PyObject *first; // Borrowed: the first tensor, whose library allocates.
   int gpu;         // The first CUDA tensor's device, or -1.
-  bool entered;
+  Visit visit;
+  const char *stream_owner;    // The argument that settled the stream, or null.
+  const DLPackExchange *asked; // The latest library to tell its stream.
+  int grad_enabled;            // -1 until the first of PyTorch's tensors.
+  bool diverted;               // It failed, with no exception, because PyTorch must see it.
+  PyObject *written, *torch;   // Null, or a list of PyTorch's tensors that it writes, and their library's probes.
   tilecast_call call;
 } Call;
 
 // `end_call` must follow, even after a failure.
-bool begin_call(Call *call, Kernel *kernel, PyObject *arguments, PyObject *keywords);
+bool begin_call(Call *call, Kernel *kernel, Purpose purpose, PyObject *arguments, PyObject *keywords);
 void end_call(Call *call);
 bool allocate_outputs(Call *call);
 bool provide_workspace(Call *call);
@@ -161,12 +135,25 @@ bool provide_workspace(Call *call);
 PyObject *call_results(const Call *call);
 
 // tensor.c
-// `item` is the tensor's place in a list, or -1. If the object has `viewed_type`, `tensor` is only checked.
-bool view_tensor(Call *call, PyObject *object, const PyTypeObject *viewed_type, int index, Py_ssize_t item,
-                 tilecast_tensor *tensor);
+// `item` is the tensor's place in a list, or -1.
+bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor);
+// Of an object given as a number, which may be a tensor of one element.
+bool admit_scalar(Call *call, PyObject *object);
 // Makes one of `shapes[index]`. Leaves it in `owned[index]` and its view in `tensors[index]`.
 bool allocate_tensor(Call *call, int index);
-bool find_stream(Call *call);
 PyObject *integer_tuple(const int64_t *values, int count);
+
+// stream.c
+bool read_given_stream(Call *call);
+bool needs_stream(const Call *call, const tilecast_tensor *tensor);
+bool take_exchange_stream(Call *call, const DLPackExchange *exchange, const char *name, const tilecast_tensor *tensor);
+// `told` is a handle or None.
+bool take_told_stream(Call *call, PyObject *told, const char *name);
+
+// torch.c. The first two may divert the call, before and after DLPack describes the tensor.
+bool admit_torch_object(Call *call, const Library *library, PyObject *object);
+bool admit_torch_view(Call *call, const Library *library, PyObject *object, const tilecast_tensor *tensor);
+bool note_torch_write(Call *call, const Library *library, PyObject *object);
+bool increment_versions(const Call *call);
 
 #endif

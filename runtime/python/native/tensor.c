@@ -2,7 +2,7 @@
 #include "native.h"
 
 // The fields of arrays.Adapter.
-enum { ADAPTER_EXCHANGE, ADAPTER_EXPORT, ADAPTER_ALLOCATE_HOST, ADAPTER_ALLOCATE_GPU, ADAPTER_DTYPES, ADAPTER_DIRECT };
+enum { ADAPTER_EXCHANGE, ADAPTER_EXPORT, ADAPTER_ALLOCATE, ADAPTER_DTYPES, ADAPTER_TORCH, ADAPTER_SUBCLASS };
 
 // Borrowed.
 static PyObject *adapter_of(Module *module, PyObject *object) {
@@ -32,8 +32,10 @@ static Library library_of(Module *module, PyObject *object) {
   if (module->latest.type == type) return module->latest;
   PyObject *adapter = adapter_of(module, object);
   if (!adapter) return (Library){0};
-  return module->latest =
-             (Library){type, adapter, exchange_of(adapter), PyTuple_GetItem(adapter, ADAPTER_DIRECT) == Py_True};
+  PyObject *torch = PyTuple_GetItem(adapter, ADAPTER_TORCH);
+  bool subclass = PyTuple_GetItem(adapter, ADAPTER_SUBCLASS) == Py_True;
+  module->latest = (Library){type, adapter, exchange_of(adapter), torch == Py_None ? NULL : torch, subclass};
+  return module->latest;
 }
 
 static bool read_capsule(PyObject *capsule, bool written, tilecast_tensor *tensor) {
@@ -51,16 +53,17 @@ static bool read_capsule(PyObject *capsule, bool written, tilecast_tensor *tenso
   return true;
 }
 
-// The capsule is never marked as consumed, so it releases the tensor when the call drops it.
-static bool view_by_capsule(Call *call, PyObject *adapter, PyObject *object, bool written, tilecast_tensor *tensor) {
-  PyObject *stream = call->objects[KEYWORD_STREAM] ? call->objects[KEYWORD_STREAM] : Py_None;
-  PyObject *exported = PyObject_CallFunctionObjArgs(PyTuple_GetItem(adapter, ADAPTER_EXPORT), object, stream, NULL);
+// The capsule is never marked as consumed, so it releases the tensor when the call drops it. `stream` is borrowed.
+static bool view_by_capsule(Call *call, PyObject *adapter, PyObject *object, bool written, tilecast_tensor *tensor,
+                            PyObject **stream) {
+  PyObject *given = call->objects[KEYWORD_STREAM] ? call->objects[KEYWORD_STREAM] : Py_None;
+  PyObject *exported = PyObject_CallFunctionObjArgs(PyTuple_GetItem(adapter, ADAPTER_EXPORT), object, given, NULL);
   if (!exported) return false;
   if (!call->keep) call->keep = PyList_New(0);
   PyObject *capsule;
   int code = -1;
   bool viewed = call->keep && PyList_Append(call->keep, exported) == 0 &&
-                PyArg_ParseTuple(exported, "O|i", &capsule, &code) && read_capsule(capsule, written, tensor);
+                PyArg_ParseTuple(exported, "OO|i", &capsule, stream, &code) && read_capsule(capsule, written, tensor);
   if (viewed && code >= 0) tensor->dtype.code = (uint8_t)code;
   Py_DECREF(exported);
   return viewed;
@@ -70,24 +73,51 @@ static const char *name_of(const Kernel *kernel, int index) {
   return index == KEYWORD_WORKSPACE ? "workspace" : kernel->parameters[index].name;
 }
 
-bool view_tensor(Call *call, PyObject *object, const PyTypeObject *viewed_type, int index, Py_ssize_t item,
-                 tilecast_tensor *tensor) {
+static const char *misplacement(const Bundle *bundle, const tilecast_tensor *tensor) {
+  if (bundle->simulator && tensor->device.type == TILECAST_CUDA)
+    return "is on a GPU, but the bundle was loaded for the simulator, which takes tensors in host memory";
+  if (!bundle->simulator && tensor->device.type == TILECAST_CPU)
+    return "is in host memory, but must be on a CUDA device, unless the bundle is loaded with device='sim'";
+  return NULL;
+}
+
+static bool is_written(const Kernel *kernel, int index) {
+  return index == KEYWORD_WORKSPACE || kernel->parameters[index].role != TILECAST_IN;
+}
+
+static bool describe(Call *call, const Library *library, PyObject *object, int index, tilecast_tensor *tensor,
+                     PyObject **stream) {
+  if (library->exchange) return library->exchange->view(object, tensor) == 0;
+  return library->adapter &&
+         view_by_capsule(call, library->adapter, object, is_written(call->kernel, index), tensor, stream);
+}
+
+bool view_tensor(Call *call, PyObject *object, int index, Py_ssize_t item, tilecast_tensor *tensor) {
   const Kernel *kernel = call->kernel;
+  const char *name = name_of(kernel, index);
   Library library = library_of(kernel->owner->module, object);
-  bool written = index == KEYWORD_WORKSPACE || kernel->parameters[index].role != TILECAST_IN;
-  bool viewed = Py_TYPE(object) == viewed_type ||
-                (library.exchange ? library.exchange->view(object, tensor) == 0
-                                  : library.adapter && view_by_capsule(call, library.adapter, object, written, tensor));
-  const char *problem = viewed ? NULL : "must be a tensor that DLPack can describe";
-  if (viewed && kernel->owner->simulator && tensor->device.type == TILECAST_CUDA)
-    problem = "is on a GPU, but the bundle was loaded for the simulator, which takes tensors in host memory";
-  if (viewed && !kernel->owner->simulator && tensor->device.type == TILECAST_CPU)
-    problem = "is in host memory, but must be on a CUDA device, unless the bundle is loaded with device='sim'";
-  if (problem && item < 0) return refuse(kernel, "'%s' %s", name_of(kernel, index), problem);
-  if (problem) return refuse(kernel, "'%s[%zd]' %s", name_of(kernel, index), item, problem);
-  if (!call->library.adapter) call->library = library;
+  if (library.torch && !admit_torch_object(call, &library, object)) return false;
+
+  PyObject *stream = Py_None;
+  bool viewed = describe(call, &library, object, index, tensor, &stream) &&
+                (!library.torch || admit_torch_view(call, &library, object, tensor));
+  if (call->diverted) return false;
+  const char *problem = viewed ? misplacement(kernel->owner, tensor) : "must be a tensor that DLPack can describe";
+  if (problem && item < 0) return refuse(kernel, "'%s' %s", name, problem);
+  if (problem) return refuse(kernel, "'%s[%zd]' %s", name, item, problem);
+
+  if (!call->first) call->first = object;
   if (call->gpu < 0 && tensor->device.type == TILECAST_CUDA) call->gpu = tensor->device.id;
-  return true;
+  if (library.torch && is_written(kernel, index) && !note_torch_write(call, &library, object)) return false;
+  if (!needs_stream(call, tensor)) return true;
+  return library.exchange ? take_exchange_stream(call, library.exchange, name, tensor)
+                          : take_told_stream(call, stream, name);
+}
+
+bool admit_scalar(Call *call, PyObject *object) {
+  if (PyLong_Check(object) || PyFloat_Check(object) || !PyObject_HasAttrString(object, "requires_grad")) return true;
+  Library library = library_of(call->kernel->owner->module, object);
+  return library.adapter && (!library.torch || admit_torch_object(call, &library, object));
 }
 
 PyObject *integer_tuple(const int64_t *values, int count) {
@@ -116,63 +146,25 @@ static PyObject *framework_dtype(PyObject *adapter, tilecast_dtype dtype) {
   return found;
 }
 
-static bool same_shape(const tilecast_shape *left, const tilecast_shape *right) {
-  bool same =
-      left->ndim == right->ndim && left->dtype.code == right->dtype.code && left->dtype.bits == right->dtype.bits;
-  for (int axis = 0; same && axis < left->ndim; axis++) same = left->shape[axis] == right->shape[axis];
-  return same;
-}
-
-static bool write_recipe(Kernel *kernel, int index, PyObject *adapter, const tilecast_shape *shape) {
-  PyObject *dtype = framework_dtype(adapter, shape->dtype);
+bool allocate_tensor(Call *call, int index) {
+  const Kernel *kernel = call->kernel;
+  const char *name = name_of(kernel, index);
+  const tilecast_shape *shape = &call->shapes[index];
+  if (!call->first) return refuse(kernel, "pass '%s': no other tensor tells where to allocate it", name);
+  Library library = library_of(kernel->owner->module, call->first);
+  PyObject *dtype = library.adapter ? framework_dtype(library.adapter, shape->dtype) : NULL;
   if (!dtype) {
     const char *dtype_name = tilecast_dtype_name(shape->dtype);
-    return refuse(kernel, "pass '%s': the first tensor's library cannot allocate %s", name_of(kernel, index),
+    return refuse(kernel, "pass '%s': the first tensor's library cannot allocate %s", name,
                   dtype_name ? dtype_name : "its type");
   }
-  PyObject *arguments =
-      Py_BuildValue("NNO", integer_tuple(shape->shape, shape->ndim), contiguous_strides(shape), dtype);
-  if (!arguments) return false;
-  int allocator = kernel->owner->simulator ? ADAPTER_ALLOCATE_HOST : ADAPTER_ALLOCATE_GPU;
-  Py_XDECREF(kernel->recipes[index].arguments);
-  kernel->recipes[index] = (Recipe){*shape, adapter, PyTuple_GetItem(adapter, allocator), arguments};
-  return true;
-}
-
-static bool allocate_directly(Call *call, int index) {
-  const Bundle *bundle = call->kernel->owner;
-  const tilecast_shape *shape = &call->shapes[index];
-  bool on_gpu = !bundle->simulator;
-  if (!call->library.direct || (on_gpu && call->gpu < 0)) return false;
-  void *data = NULL;
-  call->owned[index] = allocate_in_torch(&bundle->module->torch, on_gpu, shape, &data);
-  tilecast_device device = {on_gpu ? TILECAST_CUDA : TILECAST_CPU, on_gpu ? call->gpu : 0};
-  call->tensors[index] = (tilecast_tensor){data, device, shape->ndim, shape->dtype, shape->shape};
-  return call->owned[index];
-}
-
-bool allocate_tensor(Call *call, int index) {
-  Kernel *kernel = call->kernel;
-  const tilecast_shape *shape = &call->shapes[index];
-  PyObject *adapter = call->library.adapter;
-  if (!adapter) return refuse(kernel, "pass '%s': no other tensor tells where to allocate it", name_of(kernel, index));
-  if (allocate_directly(call, index)) return true;
-  const Recipe *recipe = &kernel->recipes[index];
-  bool known = recipe->adapter == adapter && same_shape(&recipe->shape, shape);
-  if (!known && !write_recipe(kernel, index, adapter, shape)) return false;
-  // The allocator may let another thread run, and that may replace the recipe.
-  PyObject *arguments = Py_NewRef(recipe->arguments);
-  call->owned[index] = PyObject_Call(recipe->allocate, arguments, NULL);
-  Py_DECREF(arguments);
-  return call->owned[index] && view_tensor(call, call->owned[index], NULL, index, -1, &call->tensors[index]);
-}
-
-bool find_stream(Call *call) {
-  PyObject *given = call->objects[KEYWORD_STREAM];
-  if (given) {
-    call->call.stream = PyLong_AsVoidPtr(given);
-    return !PyErr_Occurred() || refuse(call->kernel, "'stream' must be a CUDA stream's handle as an integer");
-  }
-  const DLPackExchange *exchange = call->gpu >= 0 ? call->library.exchange : NULL;
-  return !exchange || exchange->current_stream(TILECAST_CUDA, call->gpu, &call->call.stream) == 0;
+  PyObject *object =
+      PyObject_CallFunction(PyTuple_GetItem(library.adapter, ADAPTER_ALLOCATE), "OiNNO", call->first, call->gpu,
+                            integer_tuple(shape->shape, shape->ndim), contiguous_strides(shape), dtype);
+  call->owned[index] = object;
+  if (!object) return false;
+  PyObject *stream;
+  library = library_of(kernel->owner->module, object);
+  return describe(call, &library, object, index, &call->tensors[index], &stream) ||
+         refuse(kernel, "pass '%s': the first tensor's library allocates nothing that a kernel can write", name);
 }

@@ -1,123 +1,102 @@
-// Reads and allocates PyTorch's tensors by the functions that end its own longer paths, found in the loaded libraries.
+// Tells which calls PyTorch must see, and tells PyTorch what the others wrote.
 //
-// Most are C++, and no part of PyTorch's stable interface. So arrays.py asks for this only in releases where it was
-// tested, and every failure leaves the tensor to DLPack, or to the allocator that Python can call.
+// DLPack describes a tensor's memory, and nothing of gradients, tracing or lazy views. So this asks PyTorch's Python
+// functions, which arrays.py hands over. A call that is more than its memory goes to torch_ops.py.
 #include "native.h"
 
-#include <dlfcn.h>
-#include <string.h>
-
-// at::TensorBase is one pointer. The padding makes C return it through memory, as C++ does.
-struct TorchTensor {
-  void *implementation, *padding[2];
+// The fields of arrays.TorchProbes.
+enum {
+  PROBE_INTERCEPTORS,
+  PROBE_FORWARD_AD,
+  PROBE_DUAL_LEVEL,
+  PROBE_GRAD_ENABLED,
+  PROBE_REQUIRES_GRAD,
+  PROBE_IS_NEG,
+  PROBE_IS_CONJ,
+  PROBE_INCREMENT_VERSION,
 };
 
-// A mangled name spells the parameters' types, so a function whose parameters have changed is not found.
-static const char *const SYMBOLS[] = {
-    "torch_parallel_for",
-    "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor",
-    "_ZN2at6native6is_negERKNS_6TensorE",
-    "_ZN2at6native7is_conjERKNS_6TensorE",
-    "aoti_torch_get_data_ptr",
-    "_ZN2at12toScalarTypeERK10DLDataType",
-    ("_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
-     "St8optionalINS1_12MemoryFormatEE"),
-    "_Z16THPVariable_WrapON2at10TensorBaseE",
-    "_ZN3c1015GetCPUAllocatorEv",
-    "_ZN2at4cuda22getCUDADeviceAllocatorEv",
-};
-_Static_assert(sizeof SYMBOLS == sizeof(TorchFunctions), "one symbol for each function");
+// No view begins this many bytes into its storage.
+static const uintptr_t OFFSET_LIMIT = (uintptr_t)1 << 40;
 
-// (path of libtorch_python, dispatch keys of the host, and of CUDA) -> whether the functions were found
-PyObject *connect_torch(PyObject *self, PyObject *arguments) {
-  Torch *torch = &((Module *)PyModule_GetState(self))->torch;
-  PyObject *path;
-  if (!PyArg_ParseTuple(arguments, "SKK", &path, &torch->keys[false], &torch->keys[true])) return NULL;
-  void *library = dlopen(PyBytes_AsString(path), RTLD_LAZY | RTLD_NOLOAD), *found[sizeof SYMBOLS / sizeof *SYMBOLS];
-  size_t count = sizeof found / sizeof *found;
-  for (size_t i = 0; i < count; i++) {
-    found[i] = library ? dlsym(library, SYMBOLS[i]) : NULL;
-    if (!found[i] && i < count - 1) return Py_NewRef(Py_False); // A build for the host alone lacks the last.
+// These give 1 or 0, or -1 after a failure. This one takes the reference.
+static int truth_of(PyObject *result) {
+  int truth = result ? PyObject_IsTrue(result) : -1;
+  Py_XDECREF(result);
+  return truth;
+}
+
+// `tensor` is null for a question about the thread.
+static int ask(PyObject *probes, int probe, PyObject *tensor) {
+  return truth_of(PyObject_CallFunctionObjArgs(PyTuple_GetItem(probes, probe), tensor, NULL));
+}
+
+static int is_in_dual_level(PyObject *probes) {
+  PyObject *module = PyTuple_GetItem(probes, PROBE_FORWARD_AD);
+  PyObject *level = PyObject_GetAttr(module, PyTuple_GetItem(probes, PROBE_DUAL_LEVEL));
+  if (!level) return -1;
+  bool entered = PyLong_AsLong(level) >= 0;
+  Py_DECREF(level);
+  return entered;
+}
+
+static int is_intercepted(PyObject *probes) {
+  PyObject *interceptors = PyTuple_GetItem(probes, PROBE_INTERCEPTORS);
+  int active = is_in_dual_level(probes);
+  for (Py_ssize_t i = PyTuple_Size(interceptors); i-- && !active;)
+    active = truth_of(PyObject_CallNoArgs(PyTuple_GetItem(interceptors, i)));
+  return active;
+}
+
+// Whether the call may go on, given the answer to "must PyTorch see it?".
+static bool go_on_unless(Call *call, int answer) {
+  call->diverted = answer > 0;
+  return answer == 0;
+}
+
+bool admit_torch_object(Call *call, const Library *library, PyObject *object) {
+  PyObject *probes = library->torch;
+  if (call->purpose != LAUNCH_IF_PLAIN) return true;
+  if (!go_on_unless(call, library->subclass)) return false;
+  if (call->grad_enabled < 0) {
+    if (!go_on_unless(call, is_intercepted(probes))) return false;
+    call->grad_enabled = ask(probes, PROBE_GRAD_ENABLED, NULL);
+    if (call->grad_enabled < 0) return false;
   }
-  memcpy(&torch->call, (const void *)found, sizeof found);
-  return Py_NewRef(Py_True);
+  if (!call->grad_enabled) return true;
+  return go_on_unless(call, truth_of(PyObject_GetAttr(object, PyTuple_GetItem(probes, PROBE_REQUIRES_GRAD))));
 }
 
-// C cannot catch what PyTorch throws. Its parallel loop does, and runs a single step on the calling thread.
-static bool guarded(const Torch *torch, void (*step)(int64_t, int64_t, void *), void *data) {
-  if (torch->call.parallel_for(0, 1, 1, step, data) == 0) return true;
-  PyErr_Clear();
-  return false;
+// A tensor without memory gives its offset for an address: null, or 8 for `x[2:]` of four-byte elements.
+static int lacks_memory(PyObject *object, const tilecast_tensor *tensor) {
+  uintptr_t address = (uintptr_t)tensor->data + tensor->byte_offset;
+  if (address >= OFFSET_LIMIT) return false;
+  for (int axis = 0; axis < tensor->ndim; axis++)
+    if (!tensor->shape[axis]) return false;
+  PyObject *offset = PyObject_CallMethod(object, "storage_offset", NULL);
+  if (!offset) return -1;
+  size_t element_bytes = (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;
+  bool is_offset = address == PyLong_AsSize_t(offset) * element_bytes;
+  Py_DECREF(offset);
+  return is_offset;
 }
 
-// It follows the object's header.
-static const TorchTensor *tensor_in(PyObject *object) {
-  return (const TorchTensor *)(object + 1);
-}
-
-// Only the latest type is known without a look-up, which could run Python.
-static PyTypeObject *direct_type(const Module *module) {
-  return module->latest.direct ? (PyTypeObject *)module->latest.type : NULL;
-}
-
-// (tuple) -> False if all its items are certainly tensors that are neither negated nor conjugated by a flag
-PyObject *may_hold_lazy_views(PyObject *self, PyObject *tuple) {
-  const Module *module = PyModule_GetState(self);
-  const TorchFunctions *call = &module->torch.call;
-  Py_ssize_t count = PyTuple_Size(tuple);
-  for (Py_ssize_t i = 0; i < count; i++) {
-    PyObject *item = PyTuple_GetItem(tuple, i);
-    if (Py_TYPE(item) != direct_type(module) || call->is_negated(tensor_in(item)) ||
-        call->is_conjugated(tensor_in(item)))
-      return Py_NewRef(Py_True);
+bool admit_torch_view(Call *call, const Library *library, PyObject *object, const tilecast_tensor *tensor) {
+  int hollow = lacks_memory(object, tensor);
+  if (call->purpose != LAUNCH_IF_PLAIN) {
+    if (hollow > 0) PyErr_SetString(PyExc_BufferError, "it has no memory: it is fake, functional, lazy or freed");
+    return hollow == 0;
   }
-  return count < 0 ? NULL : Py_NewRef(Py_False);
+  if (!go_on_unless(call, hollow) || !go_on_unless(call, ask(library->torch, PROBE_IS_NEG, object))) return false;
+  return tensor->dtype.code != TILECAST_COMPLEX || go_on_unless(call, ask(library->torch, PROBE_IS_CONJ, object));
 }
 
-typedef struct {
-  const Torch *torch;
-  PyTypeObject *type;
-  PyObject *const *objects;
-  size_t count;
-  tilecast_tensor *views;
-} Batch;
-
-static void view(int64_t begin, int64_t end, void *data) {
-  (void)begin, (void)end;
-  const Batch *batch = data;
-  for (size_t i = 0; i < batch->count; i++)
-    if (batch->objects[i] && Py_TYPE(batch->objects[i]) == batch->type)
-      batch->torch->call.view(tensor_in(batch->objects[i]), &batch->views[i]);
+bool note_torch_write(Call *call, const Library *library, PyObject *object) {
+  call->torch = library->torch;
+  if (!call->written) call->written = PyList_New(0);
+  return call->written && PyList_Append(call->written, object) == 0;
 }
 
-PyTypeObject *view_in_torch(const Module *module, PyObject *const *objects, size_t count, tilecast_tensor *views) {
-  Batch batch = {&module->torch, direct_type(module), objects, count, views};
-  return batch.type && guarded(&module->torch, view, &batch) ? batch.type : NULL;
-}
-
-typedef struct {
-  const Torch *torch;
-  bool on_gpu;
-  const tilecast_shape *shape;
-  void *data;
-  PyObject *object;
-} Request;
-
-static void allocate(int64_t begin, int64_t end, void *data) {
-  (void)begin, (void)end;
-  Request *request = data;
-  const TorchFunctions *call = &request->torch->call;
-  const tilecast_shape *shape = request->shape;
-  TorchTensor tensor = call->empty((TorchSizes){shape->shape, (size_t)shape->ndim}, call->allocators[request->on_gpu](),
-                                   request->torch->keys[request->on_gpu], call->scalar_type(&shape->dtype), 0);
-  call->data_of(&tensor, &request->data);
-  request->object = call->wrap(&tensor);
-}
-
-PyObject *allocate_in_torch(const Torch *torch, bool on_gpu, const tilecast_shape *shape, void **data) {
-  if (!torch->call.allocators[on_gpu]) return NULL;
-  Request request = {torch, on_gpu, shape};
-  guarded(torch, allocate, &request);
-  *data = request.data;
-  return request.object;
+bool increment_versions(const Call *call) {
+  return !call->written || ask(call->torch, PROBE_INCREMENT_VERSION, call->written) >= 0;
 }

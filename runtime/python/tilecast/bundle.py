@@ -80,6 +80,12 @@ class Kernel(_native.Kernel):
             if (argument.role is Role.OUT) == outputs and self.presences(index) != {Presence.UNUSED}
         ]
 
+    def _call_through_torch(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Where the native module sends a call that PyTorch must see."""
+        from tilecast.torch_ops import call_as_operator
+
+        return call_as_operator(self, arguments, keywords)
+
     def _hint(self, name: str) -> str:
         return hint(name, [*self._names(False), *self._names(True), "out", "workspace", "stream", "variant"])
 

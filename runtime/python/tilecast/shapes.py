@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from tilecast.dtypes import dtype_name
@@ -190,13 +190,13 @@ def choose_specialisation(
 
 
 def output_shapes(
-    specialisation: Specialisation, values: Mapping[str, Any], functions: Functions
+    specialisation: Specialisation, values: Mapping[str, Any], functions: Functions, wanted: Collection[str]
 ) -> dict[str, tuple[str, tuple[Any, ...]]]:
-    """The dtype and shape of each required output."""
+    """The dtype and shape of each wanted output that the specialisation has."""
     call = _Call(specialisation, values, functions)
     outputs = {}
     for argument in specialisation.arguments:
-        if argument.role is Role.OUT and argument.presence is Presence.REQUIRED:
+        if argument.name in wanted and argument.presence is not Presence.UNUSED:
             shape = argument.shape
             sizes = map(call.compute, shape) if isinstance(shape, tuple) else call.compute(shape or "_")
             dtype = argument.dtype or dtype_name(_first(values[argument.dtype_of or argument.name]).dtype)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from tilecast.arrays import is_traced
 from tilecast.bundle import Kernel, chosen_device, keep_loaded
 from tilecast.cache import anchored_operator, build
 
@@ -21,7 +22,7 @@ def kernel(op: str, /, **constants: Any) -> Callable[..., Any]:
     "sim". Later ones are a look-up. Under torch.compile it is the same kernel as a PyTorch operator.
     """
     torch = sys.modules.get("torch")
-    if torch and torch.compiler.is_compiling():
+    if torch and is_traced(torch):
         from tilecast.torch_ops import traced_kernel
 
         return traced_kernel(op, constants)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from tilecast.arrays import is_traced
 from tilecast.errors import ArgumentError
 from tilecast.moe import Alignment, Routes, Tensor, _empty_alignment, align, route
 
@@ -139,7 +140,7 @@ def _kept_rows(topk_ids: Tensor, num_experts: int, expert_map: Tensor | None) ->
 
 def _count_to(count: int, device: torch.device) -> Tensor:
     """0 to count - 1, without a launch once a call as large has been made outside a graph."""
-    if torch.compiler.is_compiling():
+    if is_traced(torch):
         return torch.arange(count, dtype=torch.int32, device=device)
     size = 1 << max(count - 1, 0xFFFF).bit_length()
     if (device, size) not in _counting:
