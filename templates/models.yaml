@@ -1,152 +1,182 @@
-# What `tilecast init` knows: how configs spell things, what each model type implies, and which kernels a model gets.
-# docs/init.md describes the format. The routers and config classes of the transformers package are the authority.
+# How `tilecast init` reads a config: the ways to spell each value, the keys to watch, and the kernels that a model gets.
+# families.yaml adds what each model's code settles. docs/init.md describes both formats.
 version: 1
 
 # Maps inside a config that hold the language model's keys.
-sections: [thinker_config, text_config, language_config, llm_config, ffn_config]
+sections: [thinker_config, text_config, language_config, llm_config, ffn_config, moe]
 
 values:
   vocab: {type: int, keys: [vocab_size]}
 
+  # Experts that return their input. The router chooses among them too.
   zero_experts: {type: int, keys: [zero_expert_num]}
-  experts: {type: int, keys: [n_routed_experts, num_local_experts, num_experts, moe_num_experts]}
+  experts:
+    type: int
+    keys: [n_routed_experts, num_local_experts, num_experts, moe_num_experts, n_experts]
+    plus: zero_experts
   topk:
     type: int
-    keys: [num_experts_per_tok, num_experts_per_token, experts_per_token, moe_top_k, moe_topk, moe_k, top_k_experts]
+    keys:
+      [num_experts_per_tok, num_experts_per_token, experts_per_token, n_experts_per_tok, moe_top_k, moe_topk, moe_k,
+       top_k_experts, moe_router_topk]
+  lettered_moe_layers: {type: int, keys: [hybrid_override_pattern], count: "*E*"}
+  moe_layers: {type: int, keys: [layers_block_type], count: moe, else: lettered_moe_layers}
   sparse:
     type: bool
-    keys: [enable_moe_block]
-    else: experts > 1 if experts != none else topk != none
-  method: {type: string, keys: [topk_method]}
-  scoring:
-    type: string
-    keys: [scoring_func, score_function, score_func, moe_router_activation, moe_router_activation_func, expert_selection_fn]
-    words: {sqrtsoftplus: sqrt_softplus}
-    assume: "'softmax'"
+    keys: [enable_moe_block, use_moe, is_moe]
+    else: experts > 1 if experts != none else topk != none and topk > 0
   has_bias:
     type: bool
-    keys: [use_routing_bias, use_expert_bias, use_moe_router_bias, moe_router_enable_expert_bias]
-    assume: method == 'noaux_tc'
-  groups: {type: int, keys: [n_group, num_expert_group], assume: 1}
-  topk_groups: {type: int, keys: [topk_group], else: 1 if groups == 1 else none}
-  norm_order: {type: float, keys: [moe_normalize_expert_weights]}
-  renormalize: {type: bool, keys: [norm_topk_prob, moe_renormalize, norm_expert_weight, route_norm], assume: true}
-  epsilon: {type: float, assume: 0}
+    keys:
+      - use_expert_bias
+      - use_routing_bias
+      - use_moe_router_bias
+      - use_load_balancing_bias
+      - moe_router_enable_expert_bias
+      - router_enable_expert_bias
+      - router_bias_correction
+      - moe_gate_bias
+      - topk_method: {noaux_tc: true, greedy: false, gready: false, group_limited_greedy: false}  # DeepSeek spells both.
+  scoring:
+    type: string
+    keys:
+      [scoring_func, score_function, score_func, router_score_func, router_score_function,
+       moe_router_score_func, moe_router_activation, moe_router_activation_func, moe_gate_act, expert_selection_fn]
+    words: {sqrtsoftplus: sqrt_softplus, softmax: softmax, sigmoid: sigmoid}
+  ranks_groups:
+    type: bool
+    keys:
+      - use_grouped_topk
+      - topk_method: {noaux_tc: true, group_limited_greedy: true}
+  needs_groups:
+    type: bool
+    keys:
+      - topk_method: {group_limited_greedy: true}
+  groups:
+    type: int
+    keys:
+      - n_group
+      - num_expert_group
+      - num_expert_groups
+      - &greedy {topk_method: {greedy: 1, gready: 1}}
+      - &ungrouped {use_grouped_topk: {false: 1}}
+    words: {0: 1}
+    else: none if needs_groups else 1
+  topk_groups:
+    type: int
+    keys: [topk_group, num_expert_groups_per_tok, *greedy, *ungrouped]
+    words: {0: 1}
+    else: 1 if groups == 1 else none
+  renormalize:
+    type: bool
+    keys:
+      - norm_topk_prob
+      - moe_renormalize
+      - norm_expert_weight
+      - route_norm
+      - renorm_strategy: {weights: true}
+      - moe_normalize_expert_weights: {1: true, 1.0: true, "null": false, false: false}  # The order of a norm.
+  # The engines add nothing to the sum that they divide by.
+  epsilon: {type: float, else: 0}
   scale:
     type: float
-    keys: [routed_scaling_factor, moe_router_scaling_factor, moe_routed_scaling_factor, router_scaling_factor, route_scale]
-    assume: 1
+    keys:
+      [routed_scaling_factor, moe_router_scaling_factor, moe_routed_scaling_factor, router_scaling_factor, route_scale,
+       routed_scale]
+    unused: 1
   listed_hash_layers: {type: int, keys: [mlp_layer_types], count: hash_moe}
-  hash_layers: {type: int, keys: [num_hash_layers], else: listed_hash_layers}
+  hash_layers: {type: int, keys: [num_hash_layers, n_hash_layers], else: listed_hash_layers}
+  vision_layers: {type: int, keys: [vision_n_layers, vision_config.num_hidden_layers]}
+  has_image_bias: {type: bool}
+  other_experts: {type: int, keys: [mova_num_experts, mtp_num_experts, mtp_n_routed_experts, dspark_n_routed_experts]}
+
   softcap: {type: float, keys: [moe_router_logit_softcapping]}
+  even_groups: {type: int, keys: [router_n_groups], else: 0}
   # Why moe_route cannot stand in for the model's router.
-  odd_router: {type: string}
+  odd_router:
+    type: string
+    else: >-
+      'caps its logits with tanh' if softcap else
+      'takes the same number of experts from every group (router_n_groups)' if even_groups > 1 else none
+
+  # Experts with FP8 weights in blocks take their inputs quantised in groups as wide as a block.
+  weight_format:
+    type: string
+    keys:
+      - quantization_config.quant_method: {fp8: fp8, fbgemm_fp8: fp8}
+      - quantization_config.quant_algo: {fp8: fp8}
+      - quantization.qformat_weight: {fp8_e4m3: fp8}
+  expert_format: {type: string, keys: [expert_dtype], else: weight_format}
+  weight_block: {type: int, keys: [quantization_config.weight_block_size.1]}
+  input_scheme: {type: string, keys: [quantization_config.activation_scheme]}
+  fp8_blocks: {type: bool, else: expert_format == 'fp8' and weight_block == 128 and input_scheme != 'static'}
+  # The same in the words of compressed-tensors. With a second scheme, the experts' is not known.
+  input_type: {type: string, keys: [quantization_config.config_groups.group_0.input_activations.type]}
+  input_bits: {type: int, keys: [quantization_config.config_groups.group_0.input_activations.num_bits]}
+  input_group: {type: int, keys: [quantization_config.config_groups.group_0.input_activations.group_size]}
+  second_scheme: {type: int, keys: [quantization_config.config_groups.group_1.weights.num_bits]}
+  fp8_inputs: {type: bool, else: input_type == 'float' and input_bits == 8}
+  fp8_groups: {type: bool, else: fp8_inputs and input_group == 128 and not second_scheme}
+  quantize: {type: bool, else: fp8_blocks or fp8_groups}
+  input_scale_format: {type: string, keys: [quantization_config.scale_fmt], words: {float: f32, float32: f32}}
 
   index_heads: {type: int, keys: [index_n_heads]}
   index_head_dim: {type: int, keys: [index_head_dim]}
   index_topk: {type: int, keys: [index_topk]}
   candidates: {type: int, keys: [candidate_topk_blocks]}
   block_size: {type: int, keys: [candidate_block_size]}
-  cache_format: {type: string, assume: "'fp4' if candidates else 'fp8'"}
-  scale_format: {type: string, keys: [quantization_config.scale_fmt]}
+  # The engines fix these two in a model's code, however its weights are quantised.
+  cache_format: {type: strings}
+  scale_format: {type: string, else: "'f32' if cache_format in ('fp4', 'bf16') else none"}
+  # Why the indexer's operators cannot stand in for the model's.
   odd_indexer: {type: string}
 
-families:
-  - model_types:
-      [mixtral, minimax, gpt_oss, aria_text, jetmoe, granitemoe, granitemoe_swa, granitemoehybrid, granitemoeshared,
-       hunyuan_v1_moe, qwen3_5_moe, qwen3_5_moe_text, qwen3_vl_moe, qwen3_vl_moe_text]
-    implies: &softmax
-      sparse: experts == none or experts > 1
-      scoring: "'softmax'"
-      has_bias: false
-      groups: 1
-      topk_groups: 1
-      renormalize: true
-      epsilon: 0
-      scale: 1
-  - model_types: [qwen2_moe, qwen3_moe, olmoe, flex_olmo]
-    implies: &softmax_as_configured {<<: *softmax, renormalize: null}
-    assume: {renormalize: false}
-  - model_types: [qwen3_next, qwen3_omni_moe_text, qwen4_exp_text, mellum]
-    implies: *softmax_as_configured
-  - model_types: [jamba]
-    implies: {<<: *softmax, renormalize: false}
-  - model_types: [dbrx]
-    implies:
-      <<: *softmax
-      renormalize: norm_order != none
-      odd_router: none if norm_order in (none, 1) else 'normalises its weights by another norm than their sum'
-  - model_types: [cohere2_moe]
-    implies: {<<: *softmax, scoring: null, renormalize: scoring == 'softmax' or given == none or given}
-  - model_types: [ernie4_5_moe, ernie4_5_vl_moe_text]
-    implies: {<<: *softmax, has_bias: true}
-  - model_types: [longcat_flash]
-    implies: {<<: *softmax, experts: given and given + (zero_experts or 0), has_bias: true, renormalize: false, scale: null}
-  - model_types: [deepseek_v2, deepseek_ocr2_text]
-    implies:
-      <<: *softmax
-      groups: given if method == 'group_limited_greedy' else 1
-      topk_groups: given if method == 'group_limited_greedy' else 1
-      renormalize: false
-      scale: null
-  - model_types: [mistral4]
-    implies:
-      <<: *softmax_as_configured
-      groups: null
-      topk_groups: null
-      epsilon: 1e-20
-      scale: null
-      odd_router: none if groups == topk_groups else 'ranks groups by two experts each, without a bias'
+# A key that matches, that no value reads and that is not harmless stops the kernels of its part.
+watched:
+  indexer: ["index_*", "*indexer*", "*_index_topk*", "candidate_*", "sparse_*", "*_sparse_att*", dsa, "dsa_*", "*_dsa"]
+  router:
+    ["*expert*", "*moe*", "*rout*", "*topk*", "*top_k_*", "*_top_k", "*scoring*", "*score_*", "renorm*", "*_renorm*",
+     "*hash_layer*", "gate_*", "*gating_func*", n_group, "group_limited*", multi_gate, "*capacity*", "*load_balanc*"]
 
-  - model_types: [llama4, llama4_text]
-    implies: {<<: *softmax, scoring: "'sigmoid'", renormalize: false}
-  - model_types: [minimax_m2]
-    implies: &sigmoid {<<: *softmax, scoring: "'sigmoid'", has_bias: true}
-  - model_types: [step3p5, step3p7, minimax_m3_vl_text]
-    implies: {<<: *sigmoid, scale: null}
-  - model_types: [laguna]
-    implies: {<<: *sigmoid, scale: null, odd_router: "'caps its logits with tanh' if softcap else none"}
-  - model_types: [afmoe, hy_v3]
-    implies: {<<: *sigmoid, epsilon: 1e-20, scale: null}
-  - model_types: [lfm2_moe]
-    implies: {<<: *sigmoid, has_bias: null, renormalize: null, epsilon: 1e-6, scale: null}
-    assume: {has_bias: true}
-  - model_types:
-      [deepseek_v3, kimi_k2, kimi_linear, glm4_moe, glm4_moe_lite, glm4v_moe_text, axk1, dots1, exaone_moe, mimo_v2_flash,
-       nemotron_h, solar_open]
-    implies: &grouped {<<: *sigmoid, groups: null, topk_groups: null, renormalize: null, epsilon: 1e-20, scale: null}
-  - model_types: [deepseek_v32, glm_moe_dsa, axk2, hy_v4]
-    implies: {<<: *grouped, cache_format: "'fp8'"}
-  - model_types: [glm5_next_text]
-    implies: {<<: *grouped, odd_indexer: "'pools its keys'"}
-  - model_types: [deepseek_v4]
-    implies: &deepseek_v4 {<<: *sigmoid, scoring: null, epsilon: 1e-20, scale: null, cache_format: "'fp4'"}
-    assume: {scoring: "'sqrt_softplus'", scale: 1.5, hash_layers: 3}
-  - model_types: [deepseek_v41]
-    implies: *deepseek_v4
-    assume: {scoring: "'sqrt_softplus'", scale: 1.5}
-
-  - model_types: [gemma4_text, diffusion_gemma_text]
-    implies: {odd_router: "'multiplies each weight by a scale of its expert'"}
-  - model_types: [phimoe]
-    implies: {odd_router: "'weighs experts with a sparse mixer'"}
-  - model_types: [inkling_text]
-    implies: {odd_router: "'normalises routed and shared experts together'"}
-  - model_types: [zaya]
-    implies: {odd_router: "'may choose to skip the experts'"}
-  - model_types: [openai_privacy_filter]
-    implies: {<<: *softmax, scale: topk and 1 / topk}
-  - model_types: [doge]
-    implies: {sparse: false}
+harmless:
+  # Other networks, and what is no part of one.
+  ["vision_*", "*_vision_config", "visual*", "audio_*", "talker_*", "code2wav_*", "quantization*", compression_config,
+   auto_map, id2label, label2id, "base_model_*_plan", candidate_resolutions, linear_attn_config, "sparse_pred*",
+   # The experts' sizes, and what they do.
+   "*intermediate_size*", "*hidden_size", "*latent_size", "*hidden_dim", "*inner_dim", "*share*_expert*", "*swiglu*",
+   moe_expert_output_rms_norm, latent_moe_use_norm, use_mixed_mlp_moe, zero_expert_type, enable_moe_fp32_combine,
+   moe_apply_router_weight_on_input, inference_moe_w13_interleaved,
+   # Which layers have experts.
+   "moe_layer*", "*_moe_layer*", "moe_every_n_layer*", moe_start_layer, "expert_layer_*", route_every_n, start_layer,
+   first_k_dense_replace,
+   # The precision of the logits.
+   "*router_dtype", router_fp32,
+   # Training.
+   "*loss*", "*jitter*", "*dropout*", "*update_rate*", load_balance_coeff, output_router_logits,
+   # The router of a draft layer or of attention, which has a note.
+   mova_num_experts_per_tok, mtp_num_experts_per_tok, dspark_num_experts_per_tok,
+   # Which layers run the indexer, and how its queries and keys are made.
+   indexer_types, index_topk_freq, index_topk_pattern, index_skip_topk_offset, "index_share_*", "*_source_layer_id*",
+   "index*_rope_*", "index*_norm_*", indexer_rotate_activation_enabled, compress_rates, rope_parameters]
 
 notes:
-  - {when: sparse and odd_router, say: "this model's router {odd_router}, which moe_route cannot do, so the spec has no routing kernels"}
-  - {when: index_topk and odd_indexer, say: "this model's indexer {odd_indexer}, so the spec has no indexer kernels"}
-  - {when: vocab == none, say: "the config has no vocab_size, so the spec has no sampling kernels"}
+  - when: sparse and odd_router
+    say: this model's router {odd_router}, which moe_route cannot do, so the spec has no routing kernels
+  - when: sparse and other_experts
+    say: the spec has no kernels for this model's second router, of {other_experts} experts, in its attention or draft layers
+  - when: sparse and has_image_bias and hash_layers
+    say: this model's hash layers route image tokens by a bias, which route_hash cannot do, so it serves text alone
+  - when: sparse and not (quantize or fp8_blocks or fp8_groups) and (fp8_inputs or weight_format == 'fp8')
+    say: route_align does not quantize, as the config does not give its experts FP8 inputs in groups of 128
+  - when: odd_indexer
+    say: this model's indexer {odd_indexer}, so the spec has no indexer kernels
+  - when: vocab == none
+    say: the config has no vocab_size, so the spec has no sampling kernels; give it with --set vocab=VALUE
 
 kernels:
   route:
     op: moe_route
+    part: router
     when: sparse and not odd_router
     comment: Picks each token's experts and their weights.
     with:
@@ -158,8 +188,15 @@ kernels:
     comment: For the layers that look their experts up by token id.
     like: route
     with: {hash: true, has_bias: false}
+  route_images:
+    op: moe_route
+    when: has_image_bias and has_bias
+    comment: For batches with image tokens, which have a bias of their own.
+    like: route
+    with: {has_image_bias: true}
   align:
     op: moe_align
+    part: router
     when: sparse
     comment: Sorts the routed tokens into blocks of one expert each.
     with: {experts: experts}
@@ -168,6 +205,9 @@ kernels:
     op: moe_route_align
     comment: Routing and alignment in one call.
     like: route
+    with:
+      quantize: true if quantize else none
+      scale_format: input_scale_format if quantize else none
   mask:
     op: topk_topp_mask
     when: vocab != none
@@ -180,35 +220,44 @@ kernels:
     with: *logits
 
   index_store:
-    when: &dense_indexer index_topk and not odd_indexer
+    part: indexer
+    when: &dense_indexer (index_topk or index_heads) and not odd_indexer
     comment: Writes indexer keys into the paged cache.
-    with: &indexer
-      heads: index_heads
-      head_dim: index_head_dim
-      topk: index_topk
-      candidates: candidates if candidates else none
-      block_size: block_size if candidates else none
+    with: &cached
+      <<: &indexer
+        heads: index_heads
+        head_dim: index_head_dim
+        topk: index_topk
+        candidates: candidates if candidates else none
+        block_size: block_size if candidates else none
       cache_format: cache_format
-      scale_format: scale_format if cache_format == 'fp8' else none
-      rounding: "'f32' if cache_format == 'fp8' else none"
+      scale_format: scale_format
   index_score:
+    part: indexer
     when: *dense_indexer
     comment: Scores every key of the context.
-    with: *indexer
+    with: *cached
   index_score_live:
     op: index_score
     comment: The same, but it leaves columns past a row's length unwritten, as graphs with a large capacity need.
     like: index_score
     with: {fill_tail: false}
   index_publish:
+    part: indexer
     when: &candidate_indexer index_topk and not odd_indexer and candidates
     comment: Picks the candidate blocks that later layers score.
-    with: &candidates {<<: *indexer, candidates: candidates, block_size: block_size}
+    with: {<<: *indexer, candidates: candidates, block_size: block_size}
   index_score_candidates:
+    part: indexer
     when: *candidate_indexer
     comment: Scores only the candidate blocks.
-    with: *candidates
+    with: {<<: *cached, candidates: candidates, block_size: block_size}
   index_select:
+    part: indexer
     when: *dense_indexer
     comment: Picks the positions that attention reads.
-    with: *indexer
+    # It reads no cache. With FP8 alone it names the format as the shipped specs do, whose tuning then fits it.
+    with:
+      <<: *indexer
+      cache_format: cache_format if cache_format == 'fp8' else none
+      scale_format: scale_format if cache_format == 'fp8' else none

@@ -7,6 +7,7 @@
 
 static const Option OPTIONS[] = {
     {"output", 'o', "SPEC", "the file to write (default: standard output)"},
+    {"set", 0, "NAME=VALUE", "settle a value, or replace a key of the config; may be repeated"},
     {"force", 'f', NULL, "replace the file if it holds something else"},
     {0},
 };
@@ -22,7 +23,7 @@ static int run_init(Job *job, CommandLine *line) {
   const char *path = line->operands.items[0], *output = option_text(line, "output", NULL);
   if (is_folder(path)) path = path_join(job->arena, path, "config.json");
   const Source *config = read_text_file(job, same_text(path, "-") ? "/dev/stdin" : path, NOWHERE);
-  DraftSpec draft = draft_spec(job, config, templates_folder(job));
+  DraftSpec draft = draft_spec(job, config, templates_folder(job), option_values(line, "set"));
   if (output && !option_given(line, "force")) check_replaceable(job, output, draft.text);
   FOR_EACH (note, draft.notes) fprintf(stderr, "note: %s\n", *note);
   if (output)

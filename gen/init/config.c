@@ -1,203 +1,269 @@
-// Reads a config by the rules of models.yaml.
-//
-// JSON goes through the YAML reader, which gives every value a place for messages and takes what people and Python
-// write beyond the standard: comments, trailing commas, NaN and Infinity.
+// Settles each value of models.yaml: by a setting, the family's code, the config's keys or its class's defaults.
 #include "init/config.h"
 
-#include "support/text.h"
+#include "init/family.h"
+
+#include <fnmatch.h>
 
 typedef struct {
   Job *job;
-  ModelConfig *config;
-  YamlList sections; // Outermost first.
-  const Yaml *family;
-  const char *family_type;
-} ConfigReader;
+  ConfigKeys *keys;
+  Family family;
+  ModelConfig *config; // With the earlier values.
+  const Yaml *rule;
+  ConstantKind kind;
+  ModelValue value;
+  bool unused; // A key is null, or false in place of a number, and so overrides its class's default.
+} ValueReader;
 
-static void blank(char *start, const char *end) {
-  for (; start < end; start++)
-    if (*start != '\n') *start = ' ';
+static bool is_none(Constant value) {
+  return value.kind == CONSTANT_NONE;
 }
 
-// YAML knows only comments that begin with #. Spaces take the place of the others, so that positions stay.
-static const Source *without_comments(Job *job, const Source *source) {
-  char *text = arena_substring(job->arena, source->text, source->size);
-  bool in_string = false;
-  for (char *each = text; *each; each++) {
-    const char *closing = in_string || strncmp(each, "/*", 2) != 0 ? NULL : strstr(each + 2, "*/");
-    if (in_string && *each == '\\' && each[1])
-      each++;
-    else if (*each == '"')
-      in_string = !in_string;
-    else if (!in_string && (*each == '#' || strncmp(each, "//", 2) == 0))
-      blank(each, each + strcspn(each, "\r\n"));
-    else if (closing)
-      blank(each, closing + 2);
-    else if (!in_string && strncmp(each, "/*", 2) == 0)
-      break;
-  }
-  const char *start = text + strspn(text, " \t\r\n");
-  if (*start != '{') return source;
-  blank(text, start); // A tab may not begin a YAML document.
-  return arena_copy(job->arena, &(Source){source->path, text, source->size}, sizeof(Source));
+static const char *quoted(Arena *arena, Constant value) {
+  return yaml_quote(arena, constant_text(arena, value));
 }
 
-static void find_sections(ConfigReader *reader, const Yaml *map, YamlList names) {
-  PUSH(reader->job->arena, reader->sections, map);
-  FOR_EACH (name, names) {
-    const Yaml *inner = yaml_find(map, yaml_text(reader->job, *name));
-    if (!inner || inner->kind != YAML_MAP) continue;
-    find_sections(reader, inner, names);
-    return;
-  }
+static void add_conflict(Arena *arena, ModelValue *value, const char *cause) {
+  if (value->conflict) return;
+  value->conflict = arena_format(arena, "%s; settle it with --set %s=VALUE", cause, value->name);
 }
 
-static void find_family(ConfigReader *reader, YamlList families) {
+static Constant read_scalar(const ValueReader *reader, const Yaml *node) {
   Job *job = reader->job;
-  FOR_EACH (section, reader->sections) {
-    const Yaml *type = yaml_find(*section, "model_type");
-    if (!type || !*yaml_text(job, type)) continue;
-    if (!reader->config->model_type) reader->config->model_type = type->text;
-    FOR_EACH (family, families) {
-      yaml_check_keys(job, *family, "a family", "model_types implies assume");
-      YamlList members = yaml_items(job, yaml_find(*family, "model_types"));
-      FOR_EACH (member, members) {
-        if (strcasecmp(yaml_text(job, *member), type->text) == 0)
-          reader->family = *family, reader->family_type = (*member)->text;
-      }
-    }
-  }
-  reader->config->known = reader->family != NULL;
+  const Yaml *word = node->text ? yaml_find(yaml_find(reader->rule, "words"), node->text) : NULL;
+  if (word) return yaml_constant(job, word, reader->kind);
+  Constant value = yaml_constant(job, node, reader->kind);
+  // The rules may add two counts.
+  if (value.kind == CONSTANT_INTEGER) yaml_integer(job, node, INT32_MIN, INT32_MAX);
+  return value;
 }
 
-// A key may be a path, as in quantization_config.scale_fmt.
-static const Yaml *find_key(Arena *arena, const Yaml *section, const char *key) {
-  Strings steps = split_text(arena, key, ".");
-  FOR_EACH (step, steps) section = yaml_find(section, *step);
-  return section;
+static Constant count_matches(YamlList layers, const char *pattern) {
+  Constant count = {CONSTANT_INTEGER};
+  FOR_EACH (layer, layers) count.integer += (*layer)->text && fnmatch(pattern, (*layer)->text, 0) == 0;
+  return count;
 }
 
 // Some configs give a value for each layer.
-static Constant read_value(Job *job, const Yaml *rule, ConstantKind kind, const Yaml *node, const char *key) {
+static Constant read_layers(ValueReader *reader, const Yaml *node, const char *key) {
+  Job *job = reader->job;
   YamlList layers = yaml_items(job, node);
-  const Yaml *counted = yaml_find(rule, "count");
-  Constant value = {counted ? CONSTANT_INTEGER : CONSTANT_NONE};
+  const Yaml *counted = yaml_find(reader->rule, "count");
+  if (counted) return count_matches(layers, yaml_text(job, counted));
+  Constant first = {CONSTANT_NONE};
   FOR_EACH (layer, layers) {
-    if (counted) {
-      value.integer += (*layer)->text && strcasecmp((*layer)->text, yaml_text(job, counted)) == 0;
-      continue;
+    Constant each = (*layer)->kind == YAML_NULL ? (Constant){CONSTANT_NONE} : read_scalar(reader, *layer);
+    if (layer == layers.items)
+      first = each;
+    else if (!same_constant(each, first))
+      add_conflict(job->arena, &reader->value,
+                   arena_format(job->arena, "%s differs between layers, and a spec has one value", key));
+  }
+  return first;
+}
+
+// A spelling is a key, or {key: table} with the value that each of the key's words stands for.
+static YamlEntry split_spelling(const Yaml *spelling) {
+  bool has_table = spelling->kind == YAML_MAP && spelling->entries.count == 1;
+  return has_table ? spelling->entries.items[0] : (YamlEntry){spelling};
+}
+
+static Constant read_key(ValueReader *reader, const Yaml *node, const char *key, const Yaml *table) {
+  const Yaml *meaning = node->text ? yaml_find(table, node->text) : NULL;
+  if (table && !meaning) return (Constant){CONSTANT_NONE};
+  mark_understood(reader->keys, node);
+  if (meaning) return yaml_constant(reader->job, meaning, reader->kind);
+  if (node->kind == YAML_NULL || (reader->kind != CONSTANT_BOOL && is_word(node, "false"))) {
+    reader->unused = true;
+    return (Constant){CONSTANT_NONE};
+  }
+  return read_layers(reader, node, key);
+}
+
+// The keys of one section must agree.
+static void read_section(ValueReader *reader, const Yaml *section) {
+  Job *job = reader->job;
+  ModelValue *value = &reader->value;
+  YamlList spellings = yaml_items(job, yaml_find(reader->rule, "keys"));
+  FOR_EACH (each, spellings) {
+    YamlEntry spelling = split_spelling(*each);
+    const char *key = yaml_text(job, spelling.key);
+    const Yaml *node = find_config_key(reader->keys, section, key);
+    if (!node || matches_any(job, key, yaml_find(reader->family.rules, "ignores"))) continue;
+    Constant found = read_key(reader, node, key, spelling.value);
+    if (is_none(found)) continue;
+    if (is_none(value->value)) {
+      value->value = found;
+      value->where = node->where;
+      value->origin = key;
+    } else if (!same_constant(found, value->value)) {
+      add_conflict(job->arena, value,
+                   arena_format(job->arena, "%s is %s by %s, but %s by %s", value->name,
+                                quoted(job->arena, value->value), value->origin, quoted(job->arena, found), key));
     }
-    const Yaml *word = (*layer)->text ? yaml_find(yaml_find(rule, "words"), (*layer)->text) : NULL;
-    Constant each = yaml_constant(job, word ? word : *layer, kind);
-    if (layer != layers.items && !same_constant(each, value))
-      fail(job, (*layer)->where,
-           "%s differs between layers; make a spec from a config with one value, then add a kernel for each other",
-           key);
-    value = each;
-  }
-  return value;
-}
-
-// The first of the keys in the section. A later one that disagrees is a doubt.
-static void read_keys(const ConfigReader *reader, const Yaml *rule, ConstantKind kind, const Yaml *section,
-                      ModelValue *value) {
-  Job *job = reader->job;
-  YamlList keys = yaml_items(job, yaml_find(rule, "keys"));
-  FOR_EACH (each, keys) {
-    const char *key = yaml_text(job, *each);
-    const Yaml *node = find_key(job->arena, section, key);
-    if (!node) continue;
-    Constant found = read_value(job, rule, kind, node, key);
-    if (value->value.kind == CONSTANT_NONE)
-      value->value = found, value->where = node->where, value->origin = key;
-    else if (!same_constant(found, value->value))
-      value->doubt = arena_format(job->arena, "%s is taken from %s, though %s says %s", value->name, value->origin, key,
-                                  yaml_quote(job->arena, constant_text(job->arena, found)));
   }
 }
 
-// Rules see the earlier values, and what the config says of this one as `given`.
-static Constant apply_rule(const ConfigReader *reader, const Yaml *node, ConstantKind kind, Constant given) {
-  ExprSymbol symbol = {"given", SYMBOL_CONSTANT, given};
-  ExprScope scope = {&reader->config->scope, {&symbol, 1, 1}};
-  Constant value = evaluate_expression(reader->job, yaml_expression(reader->job, node), &scope);
-  if (kind == CONSTANT_FLOAT && value.kind == CONSTANT_INTEGER) return (Constant){kind, .real = (double)value.integer};
-  if (kind == CONSTANT_BOOL && value.kind == CONSTANT_INTEGER) return (Constant){kind, .integer = value.integer != 0};
+// The innermost section that has the value decides. The others are read too, so that their keys count as understood.
+static void read_keys(ValueReader *reader) {
+  YamlList sections = reader->keys->sections;
+  ModelValue blank = reader->value;
+  for (size_t i = sections.count; i--;) {
+    ValueReader trial = *reader;
+    trial.value = blank;
+    read_section(&trial, sections.items[i]);
+    if (is_none(reader->value.value) && !reader->value.conflict) *reader = trial;
+  }
+}
+
+// A rule sees the earlier values, and takes on their conflicts.
+static Constant apply_rule(ValueReader *reader, const Yaml *node) {
+  const Expr *expression = yaml_expression(reader->job, node);
+  if (!reader->value.conflict) reader->value.conflict = find_conflict(reader->config, expression);
+  Constant value = evaluate_expression(reader->job, expression, &reader->config->scope);
+  if (value.kind != CONSTANT_INTEGER) return value;
+  if (reader->kind == CONSTANT_FLOAT) return (Constant){CONSTANT_FLOAT, .real = (double)value.integer};
+  if (reader->kind == CONSTANT_BOOL) return (Constant){CONSTANT_BOOL, .integer = value.integer != 0};
   return value;
 }
 
-static void apply_implication(const ConfigReader *reader, const Yaml *implied, ConstantKind kind, ModelValue *value) {
-  Arena *arena = reader->job->arena;
-  Constant given = value->value;
-  value->value = apply_rule(reader, implied, kind, given);
-  if (given.kind != CONSTANT_NONE && same_constant(given, value->value)) return;
-  if (given.kind != CONSTANT_NONE && !strstr(implied->text, "given"))
-    value->doubt = arena_format(arena, "%s is %s, as in every %s model, though %s says %s", value->name,
-                                constant_text(arena, value->value), reader->family_type, value->origin,
-                                yaml_quote(arena, constant_text(arena, given)));
-  value->origin = arena_format(arena, "implied by model_type %s", reader->family_type);
+static const Yaml *family_rule(const ValueReader *reader, const char *part) {
+  return yaml_find(yaml_find(reader->family.rules, part), reader->value.name);
 }
 
-static void fill_gap(const ConfigReader *reader, const Yaml *rule, ConstantKind kind, ModelValue *value) {
+static void apply_implication(ValueReader *reader) {
   Arena *arena = reader->job->arena;
-  const Yaml *fallback = yaml_find(rule, "else"),
-             *assumed = yaml_find(yaml_find(reader->family, "assume"), value->name);
-  if (!assumed) assumed = yaml_find(rule, "assume");
-  if (fallback) value->value = apply_rule(reader, fallback, kind, value->value);
-  if (value->value.kind != CONSTANT_NONE || !assumed) return;
-  value->value = apply_rule(reader, assumed, kind, value->value);
-  value->origin = "assumed";
-  YamlList keys = yaml_items(reader->job, yaml_find(rule, "keys"));
-  value->doubt =
-      arena_format(arena, "assumed %s: %s, as the config has no %s", value->name, constant_text(arena, value->value),
-                   keys.count ? arena_format(arena, "%s or its like", keys.items[0]->text) : "key for it");
+  ModelValue *value = &reader->value;
+  const Yaml *rule = family_rule(reader, "implies");
+  Constant implied = rule ? apply_rule(reader, rule) : (Constant){CONSTANT_NONE};
+  if (is_none(implied)) return;
+  if (is_none(value->value)) {
+    value->value = implied;
+    value->origin = arena_format(arena, "implied by %s", reader->family.reason);
+  } else if (!same_constant(implied, value->value)) {
+    add_conflict(arena, value,
+                 arena_format(arena, "%s is %s by %s, but %s in the code of %s", value->name,
+                              quoted(arena, value->value), value->origin, quoted(arena, implied),
+                              reader->family.reason));
+  }
 }
 
-static ModelValue resolve_value(const ConfigReader *reader, YamlEntry entry) {
-  Job *job = reader->job;
+static void fill_gap(ValueReader *reader) {
+  const Yaml *rule = reader->unused ? yaml_find(reader->rule, "unused") : family_rule(reader, "defaults");
+  if (rule && !reader->unused)
+    reader->value.origin = arena_format(reader->job->arena, "the default of %s", reader->family.reason);
+  if (!rule) rule = yaml_find(reader->rule, "else");
+  if (rule) reader->value.value = apply_rule(reader, rule);
+}
+
+static void add_extra(ValueReader *reader) {
+  const Yaml *rule = yaml_find(reader->rule, "plus");
+  ModelValue *value = &reader->value;
+  if (!rule || value->value.kind != CONSTANT_INTEGER) return;
+  Constant extra = apply_rule(reader, rule);
+  if (extra.kind != CONSTANT_INTEGER || !extra.integer) return;
+  value->value.integer += extra.integer;
+  if (value->origin) value->origin = arena_format(reader->job->arena, "%s, plus %s", value->origin, rule->text);
+}
+
+// The keys that a setting replaces may hold anything.
+static void apply_setting(ValueReader *reader, const Yaml *setting) {
+  ConfigKeys *keys = reader->keys;
+  YamlList spellings = yaml_items(reader->job, yaml_find(reader->rule, "keys"));
+  FOR_EACH (section, keys->sections) {
+    FOR_EACH (each, spellings) {
+      YamlEntry spelling = split_spelling(*each);
+      const Yaml *node = find_config_key(keys, *section, yaml_text(reader->job, spelling.key));
+      if (node && !spelling.value) mark_understood(keys, node);
+      if (node && spelling.value) read_key(reader, node, spelling.key->text, spelling.value);
+    }
+  }
+  mark_understood(keys, setting);
+  if (setting->kind != YAML_NULL) reader->value.value = read_scalar(reader, setting);
+  reader->value.where = setting->where;
+  reader->value.origin = "--set";
+}
+
+static ModelValue resolve_value(ConfigKeys *keys, Family family, ModelConfig *config, YamlEntry entry) {
+  static const ConstantKind KINDS[] = {CONSTANT_BOOL, CONSTANT_INTEGER, CONSTANT_FLOAT, CONSTANT_STRING,
+                                       CONSTANT_STRING};
+  Job *job = keys->job;
   const Yaml *rule = entry.value;
-  yaml_check_keys(job, rule, "a value", "type keys words count else assume");
-  ConstantKind kind = (ConstantKind)(CONSTANT_BOOL + yaml_choice(job, yaml_need(job, rule, "type", "a value"),
-                                                                 "bool int float string"));
-  ModelValue value = {yaml_name(job, entry.key), .where = {reader->config->source}};
-  YamlList keys = yaml_items(job, yaml_find(rule, "keys"));
-  Strings names = {0};
-  FOR_EACH (key, keys) PUSH(job->arena, names, yaml_text(job, *key));
-  value.keys = join_text(job->arena, names, ", ");
-  for (size_t i = reader->sections.count; i-- && value.value.kind == CONSTANT_NONE;)
-    read_keys(reader, rule, kind, reader->sections.items[i], &value);
-  const Yaml *implied = yaml_find(yaml_find(reader->family, "implies"), value.name);
-  if (implied)
-    apply_implication(reader, implied, kind, &value);
-  else if (value.value.kind == CONSTANT_NONE)
-    fill_gap(reader, rule, kind, &value);
-  return value;
+  yaml_check_keys(job, rule, "a value", "type keys words count plus unused else");
+  const Yaml *type = yaml_need(job, rule, "type", "a value");
+  ValueReader reader = {job,    keys, family,
+                        config, rule, KINDS[yaml_choice(job, type, "bool int float string strings")]};
+  reader.value =
+      (ModelValue){yaml_name(job, entry.key), .is_list = is_word(type, "strings"), .where = {config->source}};
+  YamlList spellings = yaml_items(job, yaml_find(rule, "keys"));
+  if (spellings.count) reader.value.key = yaml_text(job, split_spelling(spellings.items[0]).key);
+
+  const Yaml *setting = find_setting(keys, reader.value.name);
+  if (setting) {
+    apply_setting(&reader, setting);
+    return reader.value;
+  }
+  read_keys(&reader);
+  apply_implication(&reader);
+  if (is_none(reader.value.value)) fill_gap(&reader);
+  add_extra(&reader);
+  return reader.value;
 }
 
-static void check_family(const ConfigReader *reader, YamlEntries values) {
-  static const char *const PARTS[] = {"implies", "assume"};
-  Strings names = {0};
-  FOR_EACH (entry, values) PUSH(reader->job->arena, names, entry->key->text);
-  for (size_t i = 0; i < COUNT_OF(PARTS); i++) {
-    const Yaml *part = yaml_find(reader->family, PARTS[i]);
-    if (part) yaml_check_keys(reader->job, part, "a family's values", join_text(reader->job->arena, names, " "));
+static void add_value(Job *job, ModelConfig *config, ModelValue value) {
+  PUSH(job->arena, config->values, value);
+  PUSH(job->arena, config->scope.symbols, (ExprSymbol){value.name, SYMBOL_CONSTANT, value.value});
+}
+
+// Where a config names two families, each may fill the other's gaps, but they must not disagree.
+static ModelValue reconcile(Arena *arena, Families families, ModelValue first, ModelValue second) {
+  if (is_none(first.value)) return second;
+  if (!first.conflict) first.conflict = second.conflict;
+  if (is_none(second.value) || same_constant(first.value, second.value)) return first;
+  add_conflict(arena, &first,
+               arena_format(arena, "%s is %s for %s, but %s for %s", first.name, quoted(arena, first.value),
+                            families.first.reason, quoted(arena, second.value), families.second.reason));
+  return first;
+}
+
+static void check_families(Job *job, YamlList families, Strings value_names) {
+  static const char *const PARTS[] = {"implies", "defaults"};
+  const char *names = join_text(job->arena, value_names, " ");
+  FOR_EACH (family, families) {
+    yaml_check_keys(job, *family, "a family", "names marks implies defaults ignores");
+    for (size_t i = 0; i < COUNT_OF(PARTS); i++) {
+      const Yaml *part = yaml_find(*family, PARTS[i]);
+      if (part) yaml_check_keys(job, part, "a family's values", names);
+    }
   }
 }
 
-ModelConfig read_config(Job *job, const Source *source, const Yaml *rules) {
-  const Yaml *root = yaml_parse(job, without_comments(job, source));
-  if (root->kind != YAML_MAP) fail(job, root->where, "expected a model's config.json, which is a JSON object");
-  ModelConfig config = {source};
-  ConfigReader reader = {job, &config};
-  find_sections(&reader, root, yaml_items(job, yaml_find(rules, "sections")));
-  find_family(&reader, yaml_items(job, yaml_find(rules, "families")));
+static const char *outermost_type(const ConfigKeys *keys) {
+  FOR_EACH (section, keys->sections) {
+    const Yaml *type = yaml_find(*section, "model_type");
+    if (type && *yaml_text(keys->job, type)) return type->text;
+  }
+  return NULL;
+}
+
+ModelConfig read_config(Job *job, const Source *source, const Yaml *rules, YamlList families, Strings settings) {
   YamlEntries values = yaml_entries(job, yaml_find(rules, "values"));
-  check_family(&reader, values);
+  Strings names = {0};
+  FOR_EACH (entry, values) PUSH(job->arena, names, entry->key->text);
+  check_families(job, families, names);
+
+  ConfigKeys keys = read_config_keys(job, source, yaml_items(job, yaml_find(rules, "sections")), settings);
+  Families found = find_families(&keys, families);
+  ModelConfig config = {source, outermost_type(&keys), found.first.rules != NULL};
   FOR_EACH (entry, values) {
-    ModelValue value = resolve_value(&reader, *entry);
-    PUSH(job->arena, config.values, value);
-    PUSH(job->arena, config.scope.symbols, (ExprSymbol){value.name, SYMBOL_CONSTANT, value.value});
+    ModelValue value = resolve_value(&keys, found.first, &config, *entry);
+    if (found.second.rules)
+      value = reconcile(job->arena, found, value, resolve_value(&keys, found.second, &config, *entry));
+    add_value(job, &config, value);
   }
+  config.strange_keys = find_strange_keys(&keys, rules, yaml_find(found.first.rules, "ignores"));
+  check_settings(&keys, names);
   return config;
 }
 
@@ -206,4 +272,12 @@ const ModelValue *named_value(const ModelConfig *config, const Expr *expression)
     if (expression->kind == EXPR_NAME && same_text(value->name, expression->name)) return value;
   }
   return NULL;
+}
+
+const char *find_conflict(const ModelConfig *config, const Expr *expression) {
+  const ModelValue *value = named_value(config, expression);
+  const char *conflict = value ? value->conflict : NULL;
+  for (int i = 0; !conflict && i < expression->operand_count; i++)
+    conflict = find_conflict(config, expression->operands[i]);
+  return conflict;
 }

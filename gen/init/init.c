@@ -1,4 +1,4 @@
-// Writes the spec: each kernel of models.yaml that the model needs and whose operator exists.
+// Writes the spec: each kernel of models.yaml that the model needs, if the config settles all of its values.
 #include "init/init.h"
 
 #include "build/build.h"
@@ -8,13 +8,20 @@
 
 enum { RULES_VERSION = 1 };
 
+// A reason to leave kernels out.
+typedef struct {
+  const char *cause;
+  Strings kernels;
+} Omission;
+
 typedef struct {
   Job *job;
   const char *templates;
   const ModelConfig *config;
   YamlEntries kernels;
   Strings written, notes;
-  bool assumes;
+  VECTOR(Omission) omissions;
+  bool lacks_values;
   Text body;
 } Drafter;
 
@@ -25,27 +32,73 @@ static bool contains(Strings texts, const char *text) {
   return false;
 }
 
-static void note_doubts(Drafter *drafter, const Expr *expression) {
-  const ModelValue *value = named_value(drafter->config, expression);
-  if (value && value->doubt && !contains(drafter->notes, value->doubt)) {
-    PUSH(drafter->job->arena, drafter->notes, value->doubt);
-    drafter->assumes = true;
+static Omission *omission_for(Drafter *drafter, const char *cause) {
+  FOR_EACH (omission, drafter->omissions) {
+    if (same_text(omission->cause, cause)) return omission;
   }
-  for (int i = 0; i < expression->operand_count; i++) note_doubts(drafter, expression->operands[i]);
+  PUSH(drafter->job->arena, drafter->omissions, (Omission){cause});
+  return &drafter->omissions.items[drafter->omissions.count - 1];
+}
+
+static void leave_out(Drafter *drafter, const char *kernel, const char *cause) {
+  Omission *omission = omission_for(drafter, cause);
+  if (!contains(omission->kernels, kernel)) PUSH(drafter->job->arena, omission->kernels, kernel);
+}
+
+static bool is_left_out(const Drafter *drafter, const char *kernel) {
+  FOR_EACH (omission, drafter->omissions) {
+    if (contains(omission->kernels, kernel)) return true;
+  }
+  return false;
 }
 
 static bool holds(const Drafter *drafter, const Expr *condition) {
   return !condition || constant_is_true(evaluate_expression(drafter->job, condition, &drafter->config->scope));
 }
 
+static const char *missing_cause(Arena *arena, const ModelValue *value) {
+  const char *where =
+      value->key ? arena_format(arena, "the config has no %s or its like", value->key) : "configs have no key for it";
+  return arena_format(arena, "%s is missing, as %s; give it with --set %s=VALUE", value->name, where, value->name);
+}
+
 // A value that is named alone is needed. Any other expression may be None, which leaves its key out.
-static Constant evaluate_entry(Drafter *drafter, const char *kernel, const Expr *expression) {
-  const ModelValue *value = named_value(drafter->config, expression);
-  if (value && value->value.kind == CONSTANT_NONE)
-    fail(drafter->job, value->where, "kernel '%s' needs %s, but the config has %s %s", kernel, value->name,
-         strchr(value->keys, ',') ? "none of" : "no", value->keys);
-  note_doubts(drafter, expression);
-  return evaluate_expression(drafter->job, expression, &drafter->config->scope);
+static void check_entries(Drafter *drafter, const char *kernel, const Yaml *map) {
+  Job *job = drafter->job;
+  YamlEntries entries = yaml_entries(job, map);
+  FOR_EACH (entry, entries) {
+    if (entry->value->kind == YAML_LIST) continue;
+    const Expr *expression = yaml_expression(job, entry->value);
+    const ModelValue *value = named_value(drafter->config, expression);
+    const char *conflict = find_conflict(drafter->config, expression);
+    if (conflict) {
+      leave_out(drafter, kernel, conflict);
+    } else if (value && value->value.kind == CONSTANT_NONE) {
+      leave_out(drafter, kernel, missing_cause(job->arena, value));
+      drafter->lacks_values = true;
+    }
+  }
+}
+
+static const char *strange_cause(Arena *arena, const StrangeKey *strange) {
+  const char *key = yaml_quote(arena, strange->entry.key->text);
+  return arena_format(arena, "init does not understand the key %s; if it does not change the %s, pass --set %s=ignore",
+                      key, strange->part, key);
+}
+
+// Leaves the kernel out for each reason that there is, so that one run names them all.
+static void check_kernel(Drafter *drafter, const char *kernel, const Yaml *rules) {
+  Job *job = drafter->job;
+  const Yaml *like = yaml_find(rules, "like");
+  FOR_EACH (omission, drafter->omissions) {
+    if (like && contains(omission->kernels, like->text)) leave_out(drafter, kernel, omission->cause);
+  }
+  FOR_EACH (strange, drafter->config->strange_keys) {
+    if (is_word(yaml_find(rules, "part"), strange->part))
+      leave_out(drafter, kernel, strange_cause(job->arena, strange));
+  }
+  check_entries(drafter, kernel, yaml_find(rules, "with"));
+  check_entries(drafter, kernel, yaml_find(rules, "shapes"));
 }
 
 // The operator's declaration of a constant or a scalar, as a rule; one without a name if it has neither.
@@ -73,9 +126,23 @@ static const char *value_text(Arena *arena, Constant value) {
   return arena_format(arena, "%.*s.0%s", (int)(exponent - text), text, exponent);
 }
 
-// The operator's own default goes without saying, unless it is in doubt or replaces an inherited value.
-static void write_constant(Drafter *drafter, Text *lines, const char *kernel, const ConstantRule *rule,
-                           const Yaml *node, bool inherits) {
+static Constants read_values(Job *job, const ConstantRule *rule, Constant value, bool is_list, Location where) {
+  const char *text = constant_text(job->arena, value);
+  Strings pieces = is_list ? split_text(job->arena, text, "[], ") : (Strings){&text, 1, 1};
+  if (!pieces.count) fail(job, where, "%s needs at least one value", rule->name);
+  Constants values = {0};
+  FOR_EACH (piece, pieces) PUSH(job->arena, values, read_constant(job, rule, &(Yaml){YAML_TEXT, where, *piece}));
+  return values;
+}
+
+static const char *values_text(Arena *arena, Constants values) {
+  Strings texts = {0};
+  FOR_EACH (value, values) PUSH(arena, texts, value_text(arena, *value));
+  return texts.count == 1 ? texts.items[0] : arena_format(arena, "[%s]", join_text(arena, texts, ", "));
+}
+
+// The operator's own default goes without saying, unless it replaces an inherited value.
+static void write_constant(Drafter *drafter, Text *lines, const ConstantRule *rule, const Yaml *node, bool inherits) {
   Job *job = drafter->job;
   if (node->kind == YAML_LIST) {
     text_format(lines, "      %s: %s\n", rule->name, yaml_format(job->arena, node));
@@ -83,13 +150,14 @@ static void write_constant(Drafter *drafter, Text *lines, const char *kernel, co
   }
   const Expr *expression = yaml_expression(job, node);
   const ModelValue *source = named_value(drafter->config, expression);
-  Constant value = evaluate_entry(drafter, kernel, expression);
+  Constant value = evaluate_expression(job, expression, &drafter->config->scope);
   if (value.kind == CONSTANT_NONE) return;
   Location where = source ? source->where : (Location){drafter->config->source};
-  value = read_constant(job, rule, &(Yaml){YAML_TEXT, where, constant_text(job->arena, value)});
-  bool is_default = rule->defaults.count == 1 && same_constant(rule->defaults.items[0], value);
-  if (is_default && !inherits && !(source && source->doubt)) return;
-  const char *line = arena_format(job->arena, "%s: %s", rule->name, value_text(job->arena, value));
+  Constants values = read_values(job, rule, value, source && source->is_list, where);
+  bool is_default =
+      values.count == 1 && rule->defaults.count == 1 && same_constant(rule->defaults.items[0], values.items[0]);
+  if (is_default && !inherits) return;
+  const char *line = arena_format(job->arena, "%s: %s", rule->name, values_text(job->arena, values));
   if (source && source->origin)
     text_format(lines, "      %-24s # %s\n", line, source->origin);
   else
@@ -111,7 +179,7 @@ static void write_with(Drafter *drafter, const char *kernel, const Operator *op,
   Text lines = {job->arena};
   FOR_EACH (entry, entries) {
     ConstantRule rule = find_rule(job, op, entry->key->text);
-    if (rule.name) write_constant(drafter, &lines, kernel, &rule, entry->value, like != NULL);
+    if (rule.name) write_constant(drafter, &lines, &rule, entry->value, like != NULL);
   }
   if (like && !lines.size)
     text_format(&drafter->body, "    with: *%s\n", like->text);
@@ -124,12 +192,12 @@ static void write_with(Drafter *drafter, const char *kernel, const Operator *op,
   text_append(&drafter->body, text_string(&lines));
 }
 
-static void write_shapes(Drafter *drafter, const char *kernel, const Yaml *shapes) {
+static void write_shapes(Drafter *drafter, const Yaml *shapes) {
   Job *job = drafter->job;
   YamlEntries entries = yaml_entries(job, shapes);
   if (entries.count) text_append(&drafter->body, "    shapes:\n");
   FOR_EACH (entry, entries) {
-    Constant value = evaluate_entry(drafter, kernel, yaml_expression(job, entry->value));
+    Constant value = evaluate_expression(job, yaml_expression(job, entry->value), &drafter->config->scope);
     text_format(&drafter->body, "      %s: [%s]\n", entry->key->text, constant_text(job->arena, value));
   }
 }
@@ -137,18 +205,23 @@ static void write_shapes(Drafter *drafter, const char *kernel, const Yaml *shape
 static void write_kernel(Drafter *drafter, YamlEntry entry) {
   Job *job = drafter->job;
   const Yaml *rules = entry.value;
-  yaml_check_keys(job, rules, "a kernel", "op when comment like with shapes");
+  yaml_check_keys(job, rules, "a kernel", "op part when comment like with shapes");
   const Yaml *op = yaml_find(rules, "op"), *like = yaml_find(rules, "like"), *comment = yaml_find(rules, "comment");
   const char *name = yaml_name(job, entry.key), *op_name = op ? yaml_text(job, op) : name;
   const char *folder = path_join(job->arena, drafter->templates, op_name);
   const Expr *when = yaml_expression(job, yaml_find(rules, "when"));
-  if (!is_file(path_join(job->arena, folder, "op.yaml")) || !holds(drafter, when)) return;
-  if (like && !contains(drafter->written, yaml_text(job, like))) return;
-  if (when) note_doubts(drafter, when);
+  if (!is_file(path_join(job->arena, folder, "op.yaml"))) return;
+  if (like && !contains(drafter->written, yaml_text(job, like)) && !is_left_out(drafter, like->text)) return;
+  const char *conflict = when ? find_conflict(drafter->config, when) : NULL;
+  if (conflict) leave_out(drafter, name, conflict);
+  if (!holds(drafter, when)) return;
+  check_kernel(drafter, name, rules);
+  if (is_left_out(drafter, name)) return;
+
   if (comment) text_format(&drafter->body, "  # %s\n", yaml_text(job, comment));
   text_format(&drafter->body, "  %s:\n    op: %s\n", name, op_name);
   write_with(drafter, name, read_operator(job, folder, drafter->templates, entry.key->where), rules);
-  write_shapes(drafter, name, yaml_find(rules, "shapes"));
+  write_shapes(drafter, yaml_find(rules, "shapes"));
   PUSH(job->arena, drafter->written, name);
 }
 
@@ -169,15 +242,26 @@ static void add_note(Drafter *drafter, const Yaml *rule) {
   PUSH(job->arena, drafter->notes, note.data);
 }
 
-static Strings all_notes(const Drafter *drafter) {
+static Strings all_notes(Drafter *drafter) {
   Arena *arena = drafter->job->arena;
-  const char *type = drafter->config->model_type;
+  const ModelConfig *config = drafter->config;
   Strings notes = {0};
-  if (drafter->assumes && !drafter->config->known) {
+  if (drafter->lacks_values && !config->known) {
+    const char *type = config->model_type;
     const char *cause = type ? arena_format(arena, "model_type %s is unknown", yaml_quote(arena, type))
                              : "the config has no model_type";
-    PUSH(arena, notes,
-         arena_format(arena, "%s, so the spec follows the keys alone; compare it with the model's code", cause));
+    PUSH(arena, notes, arena_format(arena, "%s, so look up what is missing in the model's code", cause));
+  }
+  FOR_EACH (omission, drafter->omissions) {
+    const char *kernels = join_text(arena, omission->kernels, ", ");
+    PUSH(arena, notes, arena_format(arena, "left out %s: %s", kernels, omission->cause));
+  }
+  // A strange key that stopped no kernel may be the only sign of a router or an indexer.
+  FOR_EACH (strange, config->strange_keys) {
+    if (omission_for(drafter, strange_cause(arena, strange))->kernels.count) continue;
+    const char *note = arena_format(arena, "init does not understand the key %s, and writes no %s for it",
+                                    yaml_quote(arena, strange->entry.key->text), strange->part);
+    if (!contains(notes, note)) PUSH(arena, notes, note);
   }
   FOR_EACH (note, drafter->notes) PUSH(arena, notes, *note);
   return notes;
@@ -194,19 +278,27 @@ static const char *assemble_text(const Drafter *drafter, Strings notes) {
   return text.data;
 }
 
-DraftSpec draft_spec(Job *job, const Source *config, const char *templates) {
-  const Yaml *rules = yaml_read(job, path_join(job->arena, templates, "models.yaml"), NOWHERE);
+static const Yaml *read_rules(Job *job, const char *templates, const char *name, const char *keys) {
+  const Yaml *rules = yaml_read(job, path_join(job->arena, templates, name), NOWHERE);
   check_version(job, rules, RULES_VERSION);
-  yaml_check_keys(job, rules, "models.yaml", "version sections values families notes kernels");
-  ModelConfig model = read_config(job, config, rules);
+  yaml_check_keys(job, rules, name, keys);
+  return rules;
+}
+
+DraftSpec draft_spec(Job *job, const Source *config, const char *templates, Strings settings) {
+  const Yaml *rules =
+      read_rules(job, templates, "models.yaml", "version sections values watched harmless notes kernels");
+  const Yaml *families = read_rules(job, templates, "families.yaml", "version common families");
+  ModelConfig model = read_config(job, config, rules, yaml_items(job, yaml_find(families, "families")), settings);
   Drafter drafter = {job, templates, &model, yaml_entries(job, yaml_find(rules, "kernels")), .body = {job->arena}};
   FOR_EACH (entry, drafter.kernels) write_kernel(&drafter, *entry);
   YamlList notes = yaml_items(job, yaml_find(rules, "notes"));
   FOR_EACH (note, notes) add_note(&drafter, *note);
   DraftSpec draft = {.notes = all_notes(&drafter)};
   if (!drafter.written.count)
-    fail(job, (Location){config}, "nothing in this config calls for a kernel%s%s", draft.notes.count ? ": " : "",
-         join_text(job->arena, draft.notes, "; "));
+    fail(job, (Location){config}, "%s%s%s",
+         drafter.omissions.count ? "no kernel can be written" : "nothing in this config calls for a kernel",
+         draft.notes.count ? "\nnote: " : "", join_text(job->arena, draft.notes, "\nnote: "));
   draft.text = assemble_text(&drafter, draft.notes);
   Source *written = NEW(job->arena, Source);
   *written = (Source){arena_format(job->arena, "the spec for %s", config->path), draft.text, strlen(draft.text)};

@@ -1,4 +1,4 @@
-// From a Hugging Face config to a model spec. All knowledge of models and operators is in the templates' models.yaml.
+// From a Hugging Face config to a model spec. All knowledge of models is in models.yaml and families.yaml.
 #ifndef TILECAST_INIT_INIT_H
 #define TILECAST_INIT_INIT_H
 
@@ -6,10 +6,10 @@
 
 typedef struct {
   const char *text;
-  Strings notes; // Assumptions and omissions, which the text has as comments too.
+  Strings notes; // What was left out and why, which the text has as comments too.
 } DraftSpec;
 
-// The draft has been read back and planned, so its values suit its operators.
-DraftSpec draft_spec(Job *job, const Source *config, const char *templates);
+// Each setting is NAME=VALUE. The draft has been read back and planned, so its values suit its operators.
+DraftSpec draft_spec(Job *job, const Source *config, const char *templates, Strings settings);
 
 #endif

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static void draft(Job *job, void *source) {
-  draft_spec(job, decode_text(job, source), TEMPLATES);
+  draft_spec(job, decode_text(job, source), TEMPLATES, (Strings){0});
 }
 
 static bool blames(const char *error, const char *prefix) {

@@ -1,14 +1,17 @@
 """`tilecast init` on configs that transformers writes, against the MoE blocks that it builds from them."""
 
+import dataclasses
 import importlib
 import inspect
+import json
 import re
 import subprocess
 
 import pytest
 import torch
 import yaml
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from tilecast import command
 
@@ -33,6 +36,8 @@ MODEL_TYPES = """
     longcat_flash mellum mimo_v2_flash minimax minimax_m2 minimax_m3_vl_text mixtral nemotron_h olmoe qwen2_moe
     qwen3_5_moe_text qwen3_moe qwen3_next qwen3_omni_moe_text qwen3_vl_moe_text qwen4_exp_text solar_open step3p5
 """
+# Here transformers ignores norm_topk_prob, and the engines obey it.
+DISPUTED = {"cohere2_moe", "deepseek_v2", "deepseek_v4"}
 SCORES = {
     "softmax": lambda logits: logits.softmax(-1),
     "sigmoid": torch.sigmoid,
@@ -40,9 +45,11 @@ SCORES = {
 }
 
 
-def init(config, folder):
-    config.to_json_file(folder / "config.json")
-    result = subprocess.run([command.executable(), "init", folder], capture_output=True, text=True, check=True)
+def init(config, folder, *options):
+    text = json.dumps(config) if isinstance(config, dict) else config.to_json_string()
+    (folder / "config.json").write_text(text)
+    words = [command.executable(), "init", folder, *options]
+    result = subprocess.run(words, capture_output=True, text=True, check=True)
     return yaml.safe_load(result.stdout)["kernels"], result.stderr
 
 
@@ -56,6 +63,8 @@ def small_config(model_type, flip):
             setattr(config, key, not default)
     if flip and hasattr(config, "topk_method"):
         config.topk_method = "group_limited_greedy"
+    elif hasattr(config, "topk_method") or model_type == "axk2":
+        config.n_group = config.topk_group = None
     config.num_attention_heads = config.num_key_value_heads = 1
     return config
 
@@ -100,6 +109,10 @@ def test_the_spec_routes_as_the_model_does(model_type, flip, tmp_path):
     torch.manual_seed(0)
     config = small_config(model_type, flip)
     kernels, notes = init(config, tmp_path)
+    if flip and model_type in DISPUTED:
+        assert "route" not in kernels
+        assert "by norm_topk_prob" in notes
+        kernels, notes = init(config, tmp_path, "--set", f"renormalize={not config.norm_topk_prob}")
     block, bias = moe_block(config)
     logits = torch.randn(TOKENS, EXPERTS)
     expected = block(logits[None])
@@ -108,7 +121,27 @@ def test_the_spec_routes_as_the_model_does(model_type, flip, tmp_path):
     assert kernels["route_align"]["with"] == kernels["route"]["with"]
     assert kernels["align"]["with"] == {"experts": EXPERTS}
     assert ("route_hash" in kernels) == (model_type == "deepseek_v4")
-    assert "assumed" not in notes
+    assert "left out route" not in notes
+
+
+@pytest.mark.parametrize("model_type", [*MODEL_TYPES.split(), "aria_text", "dbrx", "jetmoe", "llama4_text", "mistral4"])
+def test_a_key_that_is_left_out_has_its_class_s_default(model_type, tmp_path):
+    settings = ["--set", "scale=2.446"] if model_type == "kimi_linear" else []  # The engines' class has another.
+    expected, _ = init(AutoConfig.for_model(model_type), tmp_path, *settings)
+    assert init({"model_type": model_type}, tmp_path, *settings)[0] == expected
+    if architecture := MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(model_type):
+        assert init({"model_type": "new", "architectures": [architecture]}, tmp_path, *settings)[0] == expected
+
+
+def test_every_language_model_with_experts_is_known(tmp_path):
+    checked = []
+    for model_type, config_class in CONFIG_MAPPING.items():
+        fields = {field.name for field in dataclasses.fields(config_class)}
+        if "vocab_size" in fields and fields & {"num_experts", "num_local_experts", "n_routed_experts"}:
+            _, notes = init({"model_type": model_type, "vocab_size": 9, "num_experts": 16, "moe_k": 2}, tmp_path)
+            assert "is unknown" not in notes
+            checked.append(model_type)
+    assert len(checked) > 50
 
 
 @pytest.mark.parametrize(
@@ -138,9 +171,15 @@ def test_the_indexer_comes_from_its_keys(tmp_path):
     indexer = {"index_n_heads": 16, "index_head_dim": 64, "index_topk": 100}
     blocks = {"candidate_topk_blocks": 50, "candidate_block_size": 4}
     config = PreTrainedConfig(vocab_size=100, **indexer, **blocks)
-    kernels, _ = init(config, tmp_path)
-    expected = {"heads": 16, "head_dim": 64, "topk": 100, "candidates": 50, "block_size": 4, "cache_format": "fp4"}
-    for name in ("store", "score", "publish", "score_candidates", "select"):
+    kernels, notes = init(config, tmp_path)
+    assert "index_store" not in kernels
+    assert "--set cache_format=" in notes
+    kernels, _ = init(config, tmp_path, "--set", "cache_format=bf16")
+    expected = {"heads": 16, "head_dim": 64, "topk": 100, "candidates": 50, "block_size": 4}
+    for name in ("publish", "select"):
+        assert kernels[f"index_{name}"]["with"] == expected
+    expected["cache_format"] = "bf16"
+    for name in ("store", "score", "score_candidates"):
         assert kernels[f"index_{name}"]["with"] == expected
     assert kernels["index_score_live"]["with"] == expected | {"fill_tail": False}
 

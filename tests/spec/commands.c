@@ -205,8 +205,11 @@ TEST(compile_follows_the_environment_and_definitions) {
 
 TEST(init_writes_to_a_file_or_to_standard_output) {
   put(job, "model/config.json", "{\"model_type\": \"new\", \"num_experts\": 8, \"num_experts_per_tok\": 2}");
+  Outcome settled = succeed(job, "tilecast init model --set model_type=mixtral --set topk=3");
+  ASSERT_CONTAINS(settled.out, "topk: 3");
+  assert_string_equal(settled.errors, "");
   Outcome outcome = succeed(job, "tilecast init model/config.json");
-  ASSERT_CONTAINS(outcome.errors, "note: assumed scoring: softmax");
+  ASSERT_CONTAINS(outcome.errors, "note: left out route, route_align: scoring is missing");
   succeed(job, "tilecast init model -o s.yaml && tilecast init - -o s.yaml < model/config.json");
   assert_string_equal(get(job, "s.yaml"), outcome.out);
   expect_failure(job, "echo '# mine' >> s.yaml && tilecast init model -o s.yaml", 1, "--force replaces it");

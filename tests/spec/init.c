@@ -1,10 +1,17 @@
-// Specs from configs: what keys and model types give, and what is assumed or missing.
+// Specs from configs: what keys and model types give, and what is left out.
 #include "fixture.h"
 
 #include "init/init.h"
 
+// Settings may follow the config, as in "{...} @topk=2 @scale=1".
 static DraftSpec draft(Job *job, const char *config) {
-  return draft_spec(job, decode_text(job, text_source(job, "config.json", config)), TEMPLATES);
+  Strings pieces = split_text(job->arena, config, "@");
+  Strings settings = {pieces.items + 1, pieces.count - 1};
+  return draft_spec(job, decode_text(job, text_source(job, "config.json", pieces.items[0])), TEMPLATES, settings);
+}
+
+static const char *notes_of(Job *job, const char *config) {
+  return join_text(job->arena, draft(job, config).notes, "\n");
 }
 
 static void try_drafting(Job *job, void *config) {
@@ -73,6 +80,10 @@ TEST(hash_layers_get_a_kernel) {
 TEST(a_dense_model_gets_no_moe_kernels) {
   static const char *const CONFIGS[] = {
       "{'model_type': 'qwen3', 'vocab_size': 9, 'top_k': 50}",
+      "{'model_type': 'nemotron_h', 'vocab_size': 9, 'hybrid_override_pattern': 'M-M*-'}",
+      "{'model_type': 'nemotron_h', 'vocab_size': 9, 'layers_block_type': ['mamba', 'mlp']}",
+      "{'model_type': 'deepseek_v2', 'vocab_size': 9, 'n_routed_experts': null}",
+      "{'model_type': 'doge', 'vocab_size': 9, 'num_experts': 16384}",
       "{'model_type': 'granitemoehybrid', 'vocab_size': 9, 'num_local_experts': 0, 'num_experts_per_tok': 0}"};
   for (size_t i = 0; i < COUNT_OF(CONFIGS); i++) {
     assert_true(!values_of(job, CONFIGS[i], "route") && !values_of(job, CONFIGS[i], "align") &&
@@ -82,44 +93,112 @@ TEST(a_dense_model_gets_no_moe_kernels) {
   }
 }
 
-TEST(an_unknown_model_names_each_assumption) {
-  const char *config = "{'model_type': \"new\\nkernels: 1\", 'num_experts': 64, 'moe_top_k': [4, 4], 'scoring_func': "
-                       "'Sigmoid', 'topk_method': 'noaux_tc'}";
-  expect_values(job, config, "route", "experts=64 topk=4 scoring=sigmoid has_bias=true renormalize=true");
-  DraftSpec result = draft(job, config);
-  const char *notes = join_text(job->arena, result.notes, "\n");
-  ASSERT_CONTAINS(notes, "is unknown");
-  ASSERT_CONTAINS(notes, "assumed renormalize: true");
-  ASSERT_CONTAINS(notes, "assumed has_bias: true");
-  ASSERT_CONTAINS(notes, "no vocab_size");
-  assert_null(strstr(notes, "scoring"));
-  FOR_EACH (note, result.notes) ASSERT_CONTAINS(result.text, *note);
+static void expect_left_out(Job *job, const char *config, const char *kernel, const char *cause) {
+  assert_null(values_of(job, config, kernel));
+  ASSERT_CONTAINS(notes_of(job, config), cause);
+  ASSERT_CONTAINS(draft(job, config).text, cause);
 }
 
-TEST(disagreements_and_odd_routers_are_noted) {
-  ASSERT_CONTAINS(
-      draft(job,
-            "{'model_type': 'mixtral', 'num_local_experts': 8, 'num_experts_per_tok': 2, 'scoring_func': 'sigmoid'}")
-          .text,
-      "scoring is softmax, as in every mixtral model, though scoring_func says sigmoid");
-  ASSERT_CONTAINS(draft(job, "{'num_local_experts': 8, 'num_experts': 16, 'moe_k': 2}").text,
-                  "though num_experts says 16");
-  const char *odd = "{'model_type': 'phimoe', 'num_local_experts': 16, 'num_experts_per_tok': 2}";
-  assert_true(!values_of(job, odd, "route") && !values_of(job, odd, "route_align") && values_of(job, odd, "align"));
-  ASSERT_CONTAINS(draft(job, odd).text, "which moe_route cannot do");
+#define UNKNOWN "{'model_type': \"new\\nkernels: 1\", 'vocab_size': 9, 'num_experts': 64, 'moe_top_k': [4, 4]"
+#define MIXTRAL "{'model_type': 'mixtral', "
+
+TEST(an_unknown_model_needs_every_value) {
+  static const char *const CAUSES[] = {"is unknown",
+                                       "--set scoring=", "--set has_bias=", "--set renormalize=", "--set scale="};
+  for (size_t i = 0; i < COUNT_OF(CAUSES); i++) expect_left_out(job, UNKNOWN "}", "route", CAUSES[i]);
+  assert_null(values_of(job, UNKNOWN "}", "route_align"));
+  expect_values(job, UNKNOWN "}", "align", "experts=64");
+  const char *complete =
+      UNKNOWN ", 'scoring_func': 'Sigmoid', 'topk_method': 'noaux_tc', 'norm_topk_prob': false, 'route_scale': 2.5}";
+  expect_values(job, complete, "route", "experts=64 topk=4 scoring=sigmoid has_bias=true renormalize=false scale=2.5");
+  assert_string_equal(notes_of(job, complete), "");
+  expect_left_out(job, UNKNOWN ", 'topk_method': 'group_limited_greedy'}", "route", "--set groups=");
+  expect_left_out(job, UNKNOWN ", 'n_group': 4}", "route", "--set topk_groups=");
+  expect_left_out(job, "{'vocab_size': 9, 'num_experts': 8}", "align", "the config has no num_experts_per_tok");
+  expect_left_out(job, "{'vocab_size': 9, 'moe_k': 2}", "align", "--set experts=");
 }
 
-TEST(missing_and_wrong_values_are_errors) {
+TEST(settings_settle_values_and_replace_keys) {
+  const char *settled = UNKNOWN "} @scoring=sigmoid @has_bias=no @ Norm_Topk_Prob = true @scale=3 @scale=2.5";
+  expect_values(job, settled, "route", "scoring=sigmoid has_bias=false renormalize=true scale=2.5");
+  assert_string_equal(notes_of(job, settled), "");
+  expect_values(job, UNKNOWN "} @model_type=sarvam_mla", "route", "scoring=sigmoid has_bias=true scale=2.5");
+  expect_values(job, MIXTRAL "'num_experts': 'many'} @experts=4 @scoring=sigmoid", "route",
+                "experts=4 scoring=sigmoid");
+  expect_values(job, "{'model_type': 'deepseek_v2', 'moe_k': 2, 'topk_method': 'new'} @topk_method=noaux_tc", "route",
+                "has_bias=true");
+  expect_values(job, "{'model_type': 'axk2'} @cache_format=fp8 @scale_format=f32", "index_store", "cache_format=fp8");
+}
+
+TEST(a_conflict_leaves_the_kernel_out_until_it_is_settled) {
+  static const char *const CASES[][3] = {
+      {MIXTRAL "'scoring_func': 'sigmoid'}", "sigmoid by scoring_func, but softmax in the code of", "scoring=softmax"},
+      {MIXTRAL "'num_local_experts': 8, 'num_experts': 16}", "but 16 by num_experts", "experts=8"},
+      {MIXTRAL "'moe_k': [2, 1]}", "moe_k differs between layers", "topk=1"},
+      {MIXTRAL "'architectures': ['JambaForCausalLM'], 'num_experts': 8, 'vocab_size': 9}",
+       "false for architecture Jamba", "renormalize=1"},
+      {"{'model_type': 'deepseek_v3', 'topk_method': 'greedy', 'n_group': 1, 'topk_group': 1}", "by topk_method",
+       "has_bias=false"},
+      {"{'model_type': 'deepseek_v2', 'moe_k': 2, 'norm_topk_prob': true}", "by norm_topk_prob", "renormalize=true"},
+      {"{'model_type': 'qwen3_moe', 'norm_topk_prob': null}", "renormalize is missing", "renormalize=false"},
+  };
+  for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+    expect_left_out(job, CASES[i][0], "route", CASES[i][1]);
+    assert_null(values_of(job, CASES[i][0], "route_align"));
+    assert_string_equal(notes_of(job, arena_format(job->arena, "%s @%s", CASES[i][0], CASES[i][2])), "");
+  }
+}
+
+TEST(a_strange_key_is_never_passed_over) {
+  static const char *const CASES[][3] = {
+      {MIXTRAL "'router_temperature': 2}", "route", "router_temperature"},
+      {MIXTRAL "'Use_Expert_Choice': false}", "align", "Use_Expert_Choice"},
+      {MIXTRAL "'topk_method': 'sinkhorn'}", "route", "topk_method"},
+      {MIXTRAL "'blocks': [{'ffn': {'num_experts': 4}}]}", "route", "num_experts"},
+      {"{'dim': 8, 'vocab_size': 9, 'moe': {'num_experts': 8, 'moe_k': 2, 'noise': 1}}", "route", "noise"},
+      {"{'model_type': 'dbrx', 'ffn_config': {'moe_normalize_expert_weights': 2}}", "route",
+       "moe_normalize_expert_weights"},
+      {"{'model_type': 'deepseek_v32', 'index_kpool': 4}", "index_score_live", "index_kpool"},
+      {"{'vocab_size': 9, 'moe_args': {'num_experts': 8}}", "route", "moe_args"},
+      {"{'vocab_size': 9, 'text_config': {'indexer_budget': 2048}}", "index_score", "indexer_budget"},
+  };
+  for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+    expect_left_out(job, CASES[i][0], CASES[i][1], CASES[i][2]);
+    assert_string_equal(notes_of(job, arena_format(job->arena, "%s @%s=ignore", CASES[i][0], CASES[i][2])), "");
+  }
+  assert_non_null(values_of(job, "{'model_type': 'deepseek_v32', 'index_kpool': 4}", "route"));
+  assert_string_equal(notes_of(job, MIXTRAL "'router_aux_loss_coef': 1, 'router_new': null, 'top_k': 50, "
+                                            "'rescale_prenorm_residual': true, 'vision_config': {'moe_k': 1}}"),
+                      "");
+}
+
+TEST(odd_routers_and_indexers_are_named) {
+  static const char *const CASES[][3] = {
+      {"{'model_type': 'phimoe'}", "route_align", "sparse mixer"},
+      {"{'model_type': 'axk2', 'n_group': 2, 'topk_group': 1}", "route", "dropped groups"},
+      {"{'model_type': 'qwen3_moe', 'router_n_groups': 8}", "route", "from every group"},
+      {"{'model_type': 'laguna', 'moe_router_logit_softcapping': 30}", "route", "tanh"},
+      {"{'model_type': 'minimax_m3', 'sparse_attention_config': {}}", "index_score", "indexer picks blocks"},
+      {"{'model_type': 'glm5_next', 'index_topk': 8}", "index_score", "pools its keys"},
+  };
+  for (size_t i = 0; i < COUNT_OF(CASES); i++) expect_left_out(job, CASES[i][0], CASES[i][1], CASES[i][2]);
+  expect_values(job, CASES[0][0], "align", "experts=16");
+}
+
+TEST(wrong_values_and_settings_are_errors) {
   static const char *const CASES[][2] = {
-      {"{'num_experts': 8}", "kernel 'route' needs topk, but the config has none of num_experts_per_tok"},
-      {"{'num_experts_per_tok': 2}", "needs experts"},
-      {"{'model_type': 'mixtral', 'vocab_size': 9}", "needs experts"},
-      {"{'num_experts': 8, 'moe_k': 2, 'n_group': 4}", "needs topk_groups, but the config has no topk_group"},
       {"{'num_experts': 'many', 'moe_k': 2}", "config.json:1:17: error: expected a whole number"},
-      {"{'num_experts': 4096, 'moe_k': 2}", "config.json:1:17: error: experts must be at most 1024"},
-      {"{'num_experts': 8, 'moe_k': 2, 'scoring_func': 'relu'}", "config.json:1:48: error: scoring cannot be 'relu'"},
-      {"{'num_experts': 8, 'moe_k': [2, 1]}", "moe_k differs between layers"},
-      {"{'num_experts': 8, 'moe_k': 2, 'n_group': 3, 'topk_group': 1}", "do not form 3 equal groups"},
+      {"{'num_experts': 4096, 'model_type': 'mixtral'}", "config.json:1:17: error: experts must be at most 1024"},
+      {"{'scoring_func': 'relu', 'model_type': 'deepseek_v4'}", "config.json:1:18: error: scoring cannot be 'relu'"},
+      {"{'model_type': 'deepseek_v3', 'n_group': 3, 'topk_group': 1}", "do not form 3 equal groups"},
+      {"{'num_experts': 8}", "no kernel can be written"},
+      {GLM "@scoring", "expected NAME=VALUE"},
+      {GLM "@=1", "expected NAME=VALUE"},
+      {GLM "@scorng=sigmoid", "did you mean 'scoring'?"},
+      {GLM "@scoring=relu", "--set:1:9: error: scoring cannot be 'relu'"},
+      {GLM "@topk_method=sinkhorn", "does not understand topk_method=sinkhorn"},
+      {GLM "@router_absent=ignore", "does not understand router_absent=ignore"},
+      {GLM "@model_type=heron", "no family named 'heron'"},
       {"{'vocab_size': 1, 'vocab_size': 2}", "duplicate key"},
       {"{}", "nothing in this config calls for a kernel"},
       {"[1]", "a JSON object"},
@@ -143,9 +222,12 @@ int main(void) {
       CASE(a_model_type_implies_what_the_keys_leave_out),
       CASE(hash_layers_get_a_kernel),
       CASE(a_dense_model_gets_no_moe_kernels),
-      CASE(an_unknown_model_names_each_assumption),
-      CASE(disagreements_and_odd_routers_are_noted),
-      CASE(missing_and_wrong_values_are_errors),
+      CASE(an_unknown_model_needs_every_value),
+      CASE(settings_settle_values_and_replace_keys),
+      CASE(a_conflict_leaves_the_kernel_out_until_it_is_settled),
+      CASE(a_strange_key_is_never_passed_over),
+      CASE(odd_routers_and_indexers_are_named),
+      CASE(wrong_values_and_settings_are_errors),
       CASE(configs_as_people_write_them),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

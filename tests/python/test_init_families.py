@@ -1,0 +1,140 @@
+"""`tilecast init` on families that only vLLM or SGLang run, on quantised models, and against the shipped specs."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tilecast import command
+
+SPECS = Path(__file__).resolve().parents[2] / "specs"
+SIZES = {"vocab_size": 100, "num_experts": 64, "num_experts_per_tok": 4}
+GROUPS = {"n_group": 8, "topk_group": 2}
+NOAUX = {"topk_method": "noaux_tc", "scoring_func": "sigmoid", "norm_topk_prob": True, "routed_scaling_factor": 2}
+OPERATOR_DEFAULTS = {"has_bias": False, "groups": 1, "renormalize": True, "scale": 1}
+FP8_BLOCKS = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+FP8_GROUPS = {"input_activations": {"type": "float", "num_bits": 8, "group_size": 128}}
+
+
+def init(config, *options):
+    words = [command.executable(), "init", "-", *options]
+    result = subprocess.run(words, input=json.dumps(config), capture_output=True, text=True, check=True)
+    kernels = yaml.safe_load(result.stdout)["kernels"]
+    return {name: kernel["with"] for name, kernel in kernels.items()}, result.stderr
+
+
+def model(name, **keys):
+    return SIZES | ({"architectures": [name]} if name[0].isupper() else {"model_type": name}) | keys
+
+
+# Scoring, bias, groups, renormalising and scale, as the engines' model files have them.
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (model("deepseek_v2", **NOAUX, **GROUPS), ("sigmoid", True, 8, True, 2)),
+        (model("deepseek_vl_v2", language_config=model("deepseek_v2", **NOAUX)), ("sigmoid", True, 1, True, 2)),
+        (model("DeepseekForCausalLM"), ("softmax", False, 1, False, 1)),
+        (model("DeepseekV4ForCausalLM", model_type="new", **GROUPS), ("sqrt_softplus", True, 1, True, 1.5)),
+        (model("sarvam_mla"), ("sigmoid", True, 1, True, 2.5)),
+        (model("SarvamMoEForCausalLM", **GROUPS), ("sigmoid", True, 8, True, 2.5)),
+        (model("step5", moe_router_scaling_factor=3), ("sigmoid", True, 1, True, 3)),
+        (model("step3_text"), ("softmax", False, 1, False, 1)),
+        (model("hunyuan_image_3_moe", n_group=False, routed_scaling_factor=False), ("softmax", False, 1, True, 1)),
+        (model("interns1_pro", norm_topk_prob=True, router_n_groups=-1), ("softmax", False, 1, True, 1)),
+        (model("bailing_moe", norm_topk_prob=False, n_group=0, topk_group=0), ("softmax", False, 1, False, 1)),
+        (model("PanguUltraMoEForCausalLM", norm_topk_prob=True, route_scale=2.5), ("sigmoid", False, 1, True, 2.5)),
+        (model("minicpm5_moe", topk_method="greedy"), ("sigmoid", True, 1, True, 3.66)),
+        (model("MiniCPMForCausalLM"), ("softmax", False, 1, True, 1)),
+        (model("ergo", moe_routed_scaling_factor=None), ("sigmoid", True, 1, True, 1)),
+        (model("AliceAIForCausalLM"), ("sigmoid", True, 1, True, 1)),
+        (model("GigaChat35ForCausalLM"), ("sigmoid", True, 1, True, 2.5)),
+        (model("xing4_0"), ("sigmoid", True, 1, True, 2)),
+        (model("minimax_m3_vl", text_config=model("minimax_m2")), ("sigmoid", True, 1, True, 2)),
+        (model("deepseek_v3", n_group=None, topk_group=None), ("sigmoid", True, 1, True, 2.5)),
+        ({"dim": 8, "moe": SIZES | {"num_expert_groups": 1, "routed_scale": 2}}, ("softmax", False, 1, True, 2)),
+    ],
+)
+def test_routers(config, expected):
+    route = OPERATOR_DEFAULTS | init(config)[0]["route"]
+    assert (route["experts"], route["topk"]) == (64, 4)
+    assert tuple(route[name] for name in ("scoring", "has_bias", "groups", "renormalize", "scale")) == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [
+        (model("flint"), "has_bias"),
+        (model("beam", **GROUPS), "scale"),
+        (model("beam", routed_scaling_factor=1), "groups"),
+        (model("kimi_linear"), "scale"),
+        (model("bailing_moe", norm_topk_prob=True, moe_router_enable_expert_bias=True), "scoring"),
+        (model("hunyuan_v1_moe", num_experts_per_tok=1), "renormalize"),
+    ],
+)
+def test_what_implementations_dispute_must_be_set(config, name):
+    kernels, notes = init(config)
+    assert "route" not in kernels
+    assert f"--set {name}=" in notes
+
+
+@pytest.mark.parametrize(
+    ("keys", "experts"), [({}, 320), ({"zero_expert_num": 8}, 72), ({"zero_expert_num": None}, 64)]
+)
+def test_zero_experts_are_routed_to(keys, experts):
+    assert init(model("LongcatFlashForCausalLM", **keys))[0]["route"]["experts"] == experts
+
+
+def test_image_tokens_get_their_own_bias():
+    kernels, _ = init(model("deepseek_v41", vision_config={"num_hidden_layers": 2}))
+    assert kernels["route_images"] == kernels["route"] | {"has_image_bias": True}
+    assert "route_images" not in init(model("deepseek_v41"))[0]
+    assert "route_images" not in init(model("deepseek_v3", vision_config={"num_hidden_layers": 2}))[0]
+
+
+@pytest.mark.parametrize(
+    ("quantization", "added"),
+    [
+        (FP8_BLOCKS, {"quantize": True}),
+        (FP8_BLOCKS | {"scale_fmt": "ue8m0"}, {"quantize": True, "scale_format": "ue8m0"}),
+        ({"config_groups": {"group_0": FP8_GROUPS}}, {"quantize": True}),
+        ({"config_groups": {"group_0": FP8_GROUPS, "group_1": {"weights": {"num_bits": 4}}}}, {}),
+        (FP8_BLOCKS | {"weight_block_size": [1, 32]}, {}),
+        ({"quant_method": "fp8", "activation_scheme": "static"}, {}),
+    ],
+)
+def test_fp8_blocks_set_quantize(quantization, added):
+    config = model("qwen3_moe", quantization_config=quantization)
+    kernels, notes = init(config)
+    assert kernels["route_align"] == kernels["route"] | added
+    assert ("does not quantize" in notes) == (not added)
+    assert init(config, "--set", "quantize=false")[0]["route_align"] == kernels["route"]
+
+
+def test_fp4_experts_in_an_fp8_model_are_not_quantized_for():
+    kernels, _ = init(model("deepseek_v4", expert_dtype="fp4", quantization_config=FP8_BLOCKS))
+    assert "quantize" not in kernels["route_align"]
+
+
+@pytest.mark.parametrize(
+    ("model_type", "formats"),
+    [("deepseek_v32", "fp8"), ("glm_moe_dsa", "fp8"), ("hy_v4", "fp8"), ("deepseek_v4", ["fp4", "fp8"])],
+)
+def test_the_engines_fix_the_indexer_s_cache(model_type, formats):
+    kernels, _ = init({"model_type": model_type, "quantization_config": {"scale_fmt": "float"}})
+    for name in ("index_store", "index_score"):
+        assert (kernels[name]["cache_format"], kernels[name]["scale_format"]) == (formats, "ue8m0")
+
+
+@pytest.mark.parametrize(
+    ("model_type", "spec"),
+    [("deepseek_v3", "deepseek-v3"), ("deepseek_v32", "deepseek-v3.2"), ("minimax_m2", "minimax-m2")],
+)
+def test_a_shipped_model_gets_the_shipped_constants(model_type, spec):
+    kernels, _ = init({"model_type": model_type})
+    shipped = yaml.safe_load((SPECS / f"{spec}.yaml").read_text().replace("1e-20", "1.0e-20"))["kernels"]
+    assert kernels.keys() == shipped.keys()
+    defaults = {"head_dim": 128, "page_size": 64}
+    for name, constants in kernels.items():
+        assert defaults | constants == defaults | shipped[name]["with"]
