@@ -156,6 +156,14 @@ static void lower(Job *job, Subject *subject) {
   if (!subject->candidate->lowered && !job_try(job, try_lowering, subject)) record_failure(job, subject, job->error);
 }
 
+static void lower_again(Job *job, Subject *subject) {
+  bool assumes_more = false;
+  FOR_EACH (launch, subject->candidate->lowered->launches)
+    assumes_more |= launch->provisional && launch->compilation->result.disjoint.count;
+  if (assumes_more) subject->candidate->lowered = NULL;
+  lower(job, subject);
+}
+
 static void collect_results(Job *job, Subject *subject) {
   Candidate *candidate = subject->candidate;
   candidate->source_hash = HASH_START;
@@ -166,13 +174,17 @@ static void collect_results(Job *job, Subject *subject) {
       record_failure(job, subject, error);
       return;
     }
+    if (compilation->request.may_overlap) continue;
     candidate->source_hash = hash_bytes(candidate->source_hash, &compilation->source_hash, sizeof(uint64_t));
   }
 }
 
 void compile_plan(Job *job, Plan *plan) {
   visit_candidates(job, plan, lower);
-  run_compilations(job, plan);
+  if (run_compilations(job, plan)) {
+    visit_candidates(job, plan, lower_again);
+    run_compilations(job, plan);
+  }
   visit_candidates(job, plan, collect_results);
 }
 

@@ -40,9 +40,9 @@ DeclaredParameters requested_parameters(Job *job, Compilations *compilations, co
 
 static const char *request_key(Arena *arena, const CompileRequest *request, size_t used) {
   Text key = {arena};
-  text_format(&key, "request %s:%s %s %d %d %d %d %d %d %d", request->path, request->kernel, request->target->name,
+  text_format(&key, "request %s:%s %s %d %d %d %d %d %d %d %d", request->path, request->kernel, request->target->name,
               request->num_warps, request->num_stages, request->cluster, request->min_blocks, request->max_registers,
-              request->dependent, request->fuse);
+              request->dependent, request->fuse, request->may_overlap);
   for (size_t i = 0; i < used; i++) {
     const Binding *binding = &request->bindings[i];
     const char *constant = yaml_quote(arena, constant_text(arena, binding->constant));
@@ -96,6 +96,7 @@ static void compile_one(Job *job, Pass *pass, Compilation *compilation) {
   *kept = (CompiledKernel){keep_text(pass, result.ptx), keep_text(pass, result.entry), keep_text(pass, result.ir),
                            keep_text(pass, result.llvm), .shared_bytes = result.shared_bytes};
   FOR_EACH (index, result.parameters) PUSH(pass->kept, kept->parameters, *index);
+  FOR_EACH (pair, result.disjoint) PUSH(pass->kept, kept->disjoint, *pair);
   FOR_EACH (source, result.sources) {
     PUSH(pass->kept, kept->sources,
          arena_copy(pass->kept, &(Source){keep_text(pass, (*source)->path)}, sizeof(Source)));
@@ -198,27 +199,28 @@ static Module *find_module(Job *job, Compilations *compilations, const Compilati
   return *slot;
 }
 
-static void assemble_modules(Job *job, Plan *plan) {
+static bool assemble_modules(Job *job, Plan *plan) {
   Pass pass = {"assembling", assemble_one, .ptxas = plan->options.ptx_only ? NULL : find_ptxas(job)};
-  if (!pass.ptxas) return;
+  if (!pass.ptxas) return true;
   FOR_EACH (each, plan->compilations->all) {
     Module *module = (*each)->module;
     if (!module || module->assembled) continue;
     module->assembled = true;
     PUSH(job->arena, pass.queue, *each);
   }
-  if (!run_pass(job, plan, &pass)) return;
+  if (!run_pass(job, plan, &pass)) return false;
   FOR_EACH (each, pass.queue) {
     if ((*each)->module->error || (*each)->module->packed.cubin.size) continue;
     PUSH(job->arena, plan->warnings,
          arena_format(job->arena,
                       "warning: %s is too old for the PTX for %s, so the driver will compile that on loading",
                       pass.ptxas, (*each)->request.target->name));
-    return;
+    break;
   }
+  return true;
 }
 
-void run_compilations(Job *job, Plan *plan) {
+bool run_compilations(Job *job, Plan *plan) {
   Pass pass = {"compiling", compile_one};
   FOR_EACH (each, plan->compilations->all) {
     if (!(*each)->done) PUSH(job->arena, pass.queue, *each);
@@ -230,5 +232,5 @@ void run_compilations(Job *job, Plan *plan) {
     FOR_EACH (source, (*each)->result.sources) note_file(job, plan, (*source)->path);
     write_dumps(job, plan, *each);
   }
-  if (succeeded) assemble_modules(job, plan);
+  return succeeded && assemble_modules(job, plan);
 }

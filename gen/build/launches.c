@@ -86,6 +86,33 @@ static uint32_t list_argument(const Lowering *lowering, const Expr *list) {
   return symbol->index;
 }
 
+static void request_launch(Lowering *lowering, const Launch *launch, const CompileRequest *request,
+                           LoweredLaunch *lowered) {
+  Compilation *compilation =
+      request_compilation(lowering->job, lowering->plan->compilations, request, lowered->available.count);
+  if (!compilation->title) compilation->title = compilation_title(lowering, launch);
+  compilation->required |= !lowering->candidate->may_fail;
+  lowered->compilation = compilation;
+  lowered->provisional = !compilation->done;
+}
+
+// The condition that breaks what the compiled code assumes of its tensors, or null. Workspace overlaps nothing.
+static const Expr *overlap_condition(const Lowering *lowering, const LoweredLaunch *lowered, Location where) {
+  Job *job = lowering->job;
+  const Argument *arguments = lowering->instance->arguments.items;
+  const Expr *any = NULL;
+  FOR_EACH (pair, lowered->compilation->result.disjoint) {
+    BundleParameter read = lowered->available.items[pair->read], written = lowered->available.items[pair->written];
+    if (read.kind != written.kind) continue;
+    if (read.kind == PARAMETER_WORKSPACE && read.index == written.index) return parse_expression(job, "true", where);
+    if (read.kind == PARAMETER_WORKSPACE) continue;
+    const char *text =
+        arena_format(job->arena, "overlaps(%s, %s)", arguments[read.index].name, arguments[written.index].name);
+    any = combine(job, EXPR_OR, any, parse_expression(job, text, where));
+  }
+  return any;
+}
+
 // `condition` is null or folded.
 static void add_launch(Lowering *lowering, const Launch *launch, const Expr *condition, int64_t chunk) {
   Job *job = lowering->job;
@@ -105,9 +132,19 @@ static void add_launch(Lowering *lowering, const Launch *launch, const Expr *con
   for (size_t i = 0; i < COUNT_OF(launch->grid) && launch->grid[i]; i++)
     lowered.packed.grid[i] = compile_expression(job, launch->grid[i], site.scope);
   bind_parameters(job, &site, requested_parameters(job, compilations, &request), &request, &lowered);
-  lowered.compilation = request_compilation(job, compilations, &request, lowered.available.count);
-  if (!lowered.compilation->title) lowered.compilation->title = compilation_title(lowering, launch);
-  lowered.compilation->required |= !lowering->candidate->may_fail;
+  request_launch(lowering, launch, &request, &lowered);
+
+  // Code that assumes tensors apart gets a twin that does not, for the calls in which they overlap.
+  const Expr *overlap = overlap_condition(lowering, &lowered, launch->where);
+  if (overlap) {
+    LoweredLaunch twin = lowered;
+    request.may_overlap = true;
+    request_launch(lowering, launch, &request, &twin);
+    twin.packed.condition = compile_expression(job, combine(job, EXPR_AND, condition, overlap), site.scope);
+    PUSH(job->arena, lowering->lowered->launches, twin);
+    const Expr *apart = combine(job, EXPR_EQUAL, overlap, parse_expression(job, "false", launch->where));
+    lowered.packed.condition = compile_expression(job, combine(job, EXPR_AND, condition, apart), site.scope);
+  }
   PUSH(job->arena, lowering->lowered->launches, lowered);
 }
 

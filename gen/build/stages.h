@@ -66,8 +66,8 @@ Compilations *create_compilations(Job *job);
 DeclaredParameters requested_parameters(Job *job, Compilations *compilations, const CompileRequest *request);
 // The compilation of an equal request, if there is one. Only the first `used` bindings count.
 Compilation *request_compilation(Job *job, Compilations *compilations, const CompileRequest *request, size_t used);
-// Compiles, dumps and assembles whatever is new. It may leave some undone once a required one has failed.
-void run_compilations(Job *job, Plan *plan);
+// Compiles, dumps and assembles whatever is new. It stops and returns false once a required compilation fails.
+bool run_compilations(Job *job, Plan *plan);
 
 // launches.c
 
@@ -75,6 +75,7 @@ typedef struct {
   BundleLaunch packed;               // All but what the compiler decides.
   VECTOR(BundleParameter) available; // One for each binding that a parameter takes.
   Compilation *compilation;
+  bool provisional; // It was lowered before the compiler could say what the code assumes.
 } LoweredLaunch;
 
 struct Lowered {

@@ -16,6 +16,7 @@ static const Option OPTIONS[] = {
     {"num-stages", 0, "N", "depth of the pipelines of loads"},
     {"cluster", 0, "N", "blocks in a cluster"},
     {"fuse", 0, NULL, "round a product and its sum once, as Triton does"},
+    {"disjoint", 0, NULL, "promise that no tensor that is written overlaps another, so that more loops are pipelined"},
     {"target", 't', "TARGET", "such as sm_80, or Triton's cuda:80:32 (default: sm_90a)"},
     {"include", 'I', "FOLDER", "search this folder for imports; may be repeated"},
     {"define", 'D', "NAME=VALUE", "the value of a module-level variable that host code would set; may be repeated"},
@@ -154,6 +155,10 @@ static int run_compile(Job *job, CommandLine *line) {
   bind_signature(job, &request, option_text(line, "signature", NULL));
 
   CompiledKernel kernel = compile_kernel(job, &request);
+  if (kernel.disjoint.count && !option_given(line, "disjoint")) {
+    request.may_overlap = true;
+    kernel = compile_kernel(job, &request);
+  }
   const char *output = option_text(line, "output", NULL);
   claim_output(job, output);
   write_dump(job, output, "ir", kernel.ir);

@@ -14,7 +14,7 @@ CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
   plan_kernel(job, kernel);
   if (request->keep_ir) compiled.ir = dump_kernel(job->arena, kernel);
   generate_ptx(job, kernel, &compiled);
-  compiled.entry = kernel->name;
+  compiled.disjoint = kernel->disjoint;
   FOR_EACH (binding, kernel->parameters) PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));
   return compiled;
 }

@@ -40,7 +40,6 @@ typedef struct {
   const char *path;   // The template file.
   const char *kernel; // The function in it.
   Location wanted_at; // The place that names the two, for when either is missing.
-  const char *entry;  // The name in the PTX, an identifier; null for the function's own.
   // Searched for imports after the template's own folder. One of them must be the templates folder, with its lib/.
   Strings import_folders;
   const Target *target;
@@ -61,20 +60,28 @@ typedef struct {
   int max_registers; // 0 for no limit.
   bool dependent;    // The launch may begin before its predecessor ends, so the kernel must wait for it.
 
-  bool fuse; // A product and the sum that takes it may be rounded once, as Triton does.
+  bool fuse;        // A product and the sum that takes it may be rounded once, as Triton does.
+  bool may_overlap; // Any two pointers may reach the same memory. Otherwise see `CompiledKernel.disjoint`.
 
   bool keep_ir, keep_llvm;
 } CompileRequest;
+
+// Two pointers, each as an index into the request's bindings.
+typedef struct {
+  size_t read, written;
+} PointerPair;
+typedef VECTOR(PointerPair) PointerPairs;
 
 typedef struct {
   // Line information names each file relative to the import folder that holds it, or else to the template's folder,
   // so the text does not depend on where the sources lie.
   const char *ptx;
-  const char *entry;
+  const char *entry;              // The function's name, changed where PTX does not allow it.
   const char *ir, *llvm;          // Text dumps, if the request kept them.
   VECTOR(size_t) parameters;      // The PTX parameters in order, each as an index into the request's bindings.
   size_t shared_bytes;            // Dynamic shared memory to give each block.
   VECTOR(const Source *) sources; // Every file that was read.
+  PointerPairs disjoint;          // The code is right only if the tensors of each pair do not overlap.
 } CompiledKernel;
 
 typedef struct {

@@ -40,11 +40,19 @@ static Product plan_product(Interpreter *self, Value *operands[2], Shape shape, 
                    dtype, depth};
 }
 
+// Other products sum in full precision, which is all that the keyword can ask for.
+static int imprecise_depth(Interpreter *self, const Product *product, Object given) {
+  if (given.kind == OBJECT_NONE || !sums_imprecisely(product)) return 0;
+  int most = (int)expect_integer(self, given, "max_num_imprecise_acc", 0, product->depth);
+  return most < STEP_BYTES ? STEP_BYTES : most / STEP_BYTES * STEP_BYTES;
+}
+
 static Object dot(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
   Value *operands[3] = {to_value(self, given[DOT_LEFT]), to_value(self, given[DOT_RIGHT])};
   Shape shape = product_shape(self, operands[0]->type, operands[1]->type);
   Product product = plan_product(self, operands, shape, needs_all_bits(self, given[3], given[4]));
+  product.imprecise_depth = imprecise_depth(self, &product, given[5]);
   Element sum = {!dtype_is_float(product.dtype) ? DTYPE_I32 : product.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32};
   if (product.engine == ENGINE_PLAIN) product.dtype = sum.dtype;
   for (int i = 0; i < 2; i++) operands[i] = to_element(self, value_object(operands[i]), (Element){product.dtype});

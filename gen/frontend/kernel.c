@@ -6,8 +6,7 @@ enum { MOST_NOTES = 8 };
 
 static void start(Interpreter *self, Job *job, const CompileRequest *request) {
   Kernel *kernel = NEW(job->arena, Kernel);
-  *kernel =
-      (Kernel){request, request->entry ? request->entry : request->kernel, .threads = request->num_warps * WARP_SIZE};
+  *kernel = (Kernel){request, .threads = request->num_warps * WARP_SIZE};
   *self = (Interpreter){{job, kernel, &kernel->body, request->wanted_at},
                         job->arena,
                         .reachable = true,

@@ -2,6 +2,8 @@
 // shapes and conditions; the rest of the folding is LLVM's.
 #include "ir/builder.h"
 
+#include "ir/matrix.h"
+
 #include <math.h>
 
 enum { MOST_OPERATIONS = 500000 };
@@ -111,10 +113,11 @@ static Value *fold_identity(OpCode code, Value *value, Value *constant) {
   return one && code == OP_OR && is_bool(value->type) ? constant : NULL;
 }
 
-// As in Triton, a sum with a fresh product becomes that product's accumulator.
+// As in Triton, a sum with a fresh product becomes that product's accumulator, unless that would lose bits.
 static Value *fold_into_product(Builder *builder, const Value *product, Value *sum) {
   const Op *dot = product->op;
-  if (dot->code != OP_DOT || !is_constant_bits(operand_of(dot, 2), 0)) return NULL;
+  if (dot->code != OP_DOT || !is_constant_bits(operand_of(dot, DOT_SUM), 0) || sums_imprecisely(dot->product))
+    return NULL;
   Value *result = build(builder, OP_DOT, product->type, OPERANDS(operand_of(dot, 0), operand_of(dot, 1), sum));
   result->op->product = dot->product;
   return result;

@@ -72,7 +72,7 @@ static void print_ops(Printer *printer, const Region *region) {
 
 const char *dump_kernel(Arena *arena, const Kernel *kernel) {
   Printer printer = {{arena}, NEW_ARRAY(arena, int, kernel->value_count)};
-  text_format(&printer.text, "kernel %s, %d threads {\n", kernel->name, kernel->threads);
+  text_format(&printer.text, "kernel %s, %d threads {\n", kernel->request->kernel, kernel->threads);
   print_ops(&printer, &kernel->body);
   text_append(&printer.text, "}\n");
   return printer.text.data;

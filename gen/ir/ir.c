@@ -1,11 +1,17 @@
 // The table of operations, and walks over them.
 #include "ir/ir.h"
 
+#include "support/text.h"
+
 const OpInfo OP_INFO[OP_COUNT] = {
 #define AS_INFO(code, ...) [code] = {__VA_ARGS__},
     OPERATIONS(AS_INFO)
 #undef AS_INFO
 };
+
+bool is_volatile(const Op *load) {
+  return same_text(load->text, ".volatile") || same_text(load->text, ".cv");
+}
 
 Values *receivers_of(const Op *op) {
   if (op->code == OP_EXIT) return &op->target->results;
@@ -52,4 +58,23 @@ Ops all_ops(Arena *arena, const Region *region) {
   Ops ops = {0};
   collect_ops(arena, region, &ops);
   return ops;
+}
+
+static bool mark_operands(const Op *op, bool *marks) {
+  const Values *receivers = receivers_of(op);
+  bool any_result = false, changed = false;
+  FOR_EACH (result, op->results) any_result |= marks[(*result)->id];
+  for (size_t i = 0; i < op->operands.count; i++) {
+    bool *mark = &marks[operand_of(op, i)->id];
+    if (!*mark && (receivers ? marks[receivers->items[i]->id] : any_result)) changed = *mark = true;
+  }
+  return changed;
+}
+
+void mark_sources(Arena *arena, const Kernel *kernel, bool *marks) {
+  Ops ops = all_ops(arena, &kernel->body);
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (size_t i = ops.count; i-- > 0;) changed |= mark_operands(ops.items[i], marks);
+  }
 }

@@ -43,6 +43,7 @@ enum {
   X(OP_SELECT, "select", 3, TRAIT_ARITHMETIC)                                                                          \
   X(OP_CAST, "cast", 1, TRAIT_ARITHMETIC)                                                                              \
   X(OP_BITCAST, "bitcast", 1, TRAIT_ARITHMETIC)                                                                        \
+  X(OP_CHECK_SIGN, "check_sign", 1, TRAIT_ARITHMETIC)      /* Its operand, or a trap if that is negative. */           \
   X(OP_HINT, "hint", 1, TRAIT_ARITHMETIC)                  /* The author's word: Hint `number`, by axis in `table`. */ \
   X(OP_INTRINSIC, "intrinsic", VARIADIC, TRAIT_ARITHMETIC) /* LLVM's intrinsic `text`, on its result's type. */        \
   X(OP_MAP_PTX, "map_ptx", VARIADIC, TRAIT_ARITHMETIC) /* `text` and `constraints`, on `number` elements at once. */   \
@@ -130,6 +131,8 @@ struct Op {
   bool reverse;           // Of a scan.
   bool for_buffers;       // It guards the compiler's own buffers, and says nothing of the order of global accesses.
   bool speculative;       // It also runs for turns that never come, so no operand may make it undefined.
+  bool read_once;         // Of a load whose tile has copies: the first reads, and gives the value to the others.
+  bool result_used;       // Known once accesses have been ordered.
   const Region *fuses_in; // Where a sum may take this product unrounded.
   int64_t number;
   const char *text, *constraints;
@@ -141,9 +144,9 @@ struct Op {
 
 typedef struct {
   const CompileRequest *request;
-  const char *name;
   Location at;
   Region body;
+  PointerPairs disjoint;
   VECTOR(const Binding *) parameters;
   int threads;
   int value_count, op_count;
@@ -168,6 +171,8 @@ static inline bool is_constant_bits(const Value *value, int64_t bits) {
   return is_constant(value) && value->op->number == bits;
 }
 
+// Whether a load asks for the latest value of memory that others may be writing.
+bool is_volatile(const Op *load);
 // The values that take an operation's operands as they are: those of a jump's target, or a loop's arguments. Else null.
 Values *receivers_of(const Op *op);
 // The one commutative operation that a reduction's region is, or OP_COUNT.
@@ -176,6 +181,8 @@ OpCode simple_combiner(const Op *op);
 Layout reduced_layout(const Op *reduce, Layout layout);
 // Every operation under `region`, each before those in its own regions.
 Ops all_ops(Arena *arena, const Region *region);
+// Given some values in `marks`, by id, also marks all that they are computed from.
+void mark_sources(Arena *arena, const Kernel *kernel, bool *marks);
 
 const char *dump_kernel(Arena *arena, const Kernel *kernel);
 // Fails with an internal error that names `stage` if the kernel breaks a rule of the IR.

@@ -23,7 +23,14 @@ struct Product {
   DType dtype;
   int depth;
   const Matrix *staged[2]; // Set where an operand is a pointer to this in place of a tile.
+  // wgmma keeps only about 14 bits of a sum of FP8 products. If this is not 0, it starts afresh after that much depth,
+  // and the parts are added in float32.
+  int imprecise_depth;
 };
+
+static inline bool sums_imprecisely(const Product *product) {
+  return product->engine == ENGINE_WGMMA && dtype_is_float(product->dtype) && dtype_bytes(product->dtype) == 1;
+}
 
 Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype);
 // With `whole_rows`, warps split the rows before the columns, so that the result can be another product's left operand.

@@ -1,20 +1,20 @@
 // Infers contiguity, divisibility and constancy, forward from the guards' facts.
 //
 // What a loop carries or a branch merges starts from its first source and only ever weakens, so passes repeat until
-// nothing changes. As in Triton, index arithmetic is taken not to wrap in the middle of a run.
+// nothing changes. tests/compiler/facts.c holds every rule to a brute-force evaluation.
 #include "layout/facts.h"
 
-enum { ANY_DIVISOR = 40, WIDEST_ACCESS_BITS = 4 };
+#include <string.h>
 
-static int least(int first, int second) {
-  return first < second ? first : second;
-}
-static int most(int first, int second) {
-  return first > second ? first : second;
-}
-static int trailing_zeros(int64_t number) {
-  return number ? least(__builtin_ctzll(number), ANY_DIVISOR) : ANY_DIVISOR;
-}
+enum { WIDEST_ACCESS_BITS = 4 };
+
+typedef struct {
+  Arena *arena;
+  const Kernel *kernel;
+  Presumption presumption;
+  Ops hints;
+} Inference;
+
 static int step_bits(Type type) {
   return is_pointer(type) ? log2_floor(dtype_bytes(type.element.dtype)) : 0;
 }
@@ -29,22 +29,25 @@ static int divisibility_at(const Value *value, int axis, int run) {
   return most(known, value->facts->divisibility);
 }
 
-static Facts uniform_facts(Type type, int divisibility, bool maybe_negative) {
-  Facts facts = {.divisibility = divisibility, .maybe_negative = maybe_negative};
+static Facts uniform_facts(Type type, int divisibility) {
+  Facts facts = {.divisibility = divisibility};
   for (int axis = 0; axis < type.shape.rank; axis++)
     facts.axes[axis] = (AxisFacts){0, divisibility, trailing_zeros(type.shape.sizes[axis])};
   return facts;
 }
 
-// An address is always aligned to its element.
-static Facts no_facts(Type type) {
-  return (Facts){.divisibility = step_bits(type)};
+static Facts no_facts(void) {
+  return (Facts){0};
 }
 
 // How long the runs are over which `rising` stays between two multiples of `fixed`'s divisor.
 static int run_between_multiples(const Value *rising, const Value *fixed, int axis) {
   int run = least(along(rising, axis).contiguity, along(fixed, axis).constancy);
   return least(least(run, divisibility_at(rising, axis, run)), fixed->facts->divisibility);
+}
+
+int division_run(const Op *division, int axis) {
+  return run_between_multiples(operand_of(division, 0), operand_of(division, 1), axis);
 }
 
 // `x & c` keeps runs that lie under c's trailing ones, and flattens those under its trailing zeros.
@@ -58,7 +61,7 @@ static void mask_along(const Value *value, const Value *mask, int axis, AxisFact
 static void binary_along(const Op *op, int axis, AxisFacts *facts) {
   const Value *left = operand_of(op, 0), *right = operand_of(op, 1);
   AxisFacts first = along(left, axis), second = along(right, axis);
-  int between = left->facts->maybe_negative ? 0 : run_between_multiples(left, right, axis);
+  int between = left->facts->interval.lowest < 0 ? 0 : division_run(op, axis);
   switch (op->code) {
   case OP_ADD:
   case OP_OFFSET: facts->contiguity = least(first.constancy, second.contiguity); // Falls through.
@@ -101,24 +104,27 @@ static int binary_divisibility(const Op *op) {
 
 // Both of two values, each over runs in which the choice between them stays the same.
 static Facts either_facts(const Value *first, const Value *second, const Value *choice) {
-  Facts facts = {.divisibility = least(first->facts->divisibility, second->facts->divisibility),
-                 .maybe_negative = first->facts->maybe_negative || second->facts->maybe_negative};
+  Facts facts = {.divisibility = least(first->facts->divisibility, second->facts->divisibility)};
   for (int axis = 0; axis < first->type.shape.rank; axis++) {
     int steady = choice ? along(choice, axis).constancy : ANY_DIVISOR;
     int run = least(least(along(first, axis).contiguity, along(second, axis).contiguity), steady);
     facts.axes[axis] = (AxisFacts){run, least(divisibility_at(first, axis, run), divisibility_at(second, axis, run)),
-                                   least(least(along(first, axis).constancy, along(second, axis).constancy), steady)};
+                                   least(least(along(first, axis).constancy, along(second, axis).constancy), steady),
+                                   most(along(first, axis).reach, along(second, axis).reach)};
   }
   return facts;
 }
 
-// Equal operands give equal results.
+// Equal operands give equal results. Values that are loaded or scaled have none of their operands' runs.
 static Facts elementwise_facts(const Op *op, Type type) {
-  Facts facts = uniform_facts(type, step_bits(type), false);
+  Facts facts = uniform_facts(type, 0);
+  bool may_keep_runs = op->code != OP_LOAD && op->code != OP_MULTIPLY && op->code != OP_SHIFT_LEFT;
   FOR_EACH (operand, op->operands) {
-    facts.maybe_negative |= op->code != OP_LOAD && (*operand)->facts->maybe_negative;
-    for (int axis = 0; axis < type.shape.rank; axis++)
-      facts.axes[axis].constancy = least(facts.axes[axis].constancy, along(*operand, axis).constancy);
+    for (int axis = 0; axis < type.shape.rank; axis++) {
+      AxisFacts *known = &facts.axes[axis];
+      known->constancy = least(known->constancy, along(*operand, axis).constancy);
+      if (may_keep_runs) known->reach = most(known->reach, along(*operand, axis).reach);
+    }
   }
   return facts;
 }
@@ -127,9 +133,6 @@ static Facts binary_facts(const Op *op, Type type) {
   Facts facts = elementwise_facts(op, type);
   if (is_float(operand_of(op, 0)->type) || (op->code != OP_OFFSET && is_pointer(operand_of(op, 0)->type))) return facts;
   facts.divisibility = binary_divisibility(op);
-  if (op->code == OP_DIVIDE || op->code == OP_REMAINDER)
-    facts.maybe_negative = operand_of(op, 0)->facts->maybe_negative;
-  facts.maybe_negative |= op->code == OP_SUBTRACT && is_signed(type);
   for (int axis = 0; axis < type.shape.rank; axis++) binary_along(op, axis, &facts.axes[axis]);
   return facts;
 }
@@ -138,35 +141,28 @@ static Facts cast_facts(const Op *op, Type type) {
   const Value *source = operand_of(op, 0);
   Facts facts = elementwise_facts(op, type);
   if (is_float(source->type) || is_float(type) || is_bool(source->type) || is_bool(type)) return facts;
-  if (step_bits(type) == step_bits(source->type) && element_bytes(type.element) >= 4) return *source->facts;
-  facts.divisibility = most(facts.divisibility, source->facts->divisibility);
+  bool both_wide = element_bytes(type.element) >= 4 && element_bytes(source->type.element) >= 4;
+  if (step_bits(type) == step_bits(source->type) && both_wide) return *source->facts;
+  facts.divisibility = source->facts->divisibility;
   return facts;
 }
 
-static Facts hint_facts(const Op *op, Type type) {
-  Facts facts = *operand_of(op, 0)->facts;
-  if (!type.shape.rank && op->number == HINT_MULTIPLE_OF)
-    facts.divisibility = most(facts.divisibility, trailing_zeros(op->table[0]));
-  for (int axis = 0; axis < type.shape.rank; axis++) {
-    AxisFacts *known = &facts.axes[axis];
-    int promised = trailing_zeros(op->table[axis]), run = least(promised, trailing_zeros(type.shape.sizes[axis]));
-    if (op->number == HINT_MULTIPLE_OF) known->divisibility = most(known->divisibility, promised);
-    if (op->number == HINT_CONTIGUOUS) known->contiguity = most(known->contiguity, run);
-    if (op->number == HINT_CONSTANT) known->constancy = most(known->constancy, run);
-  }
-  return facts;
+// The facts of an axis that is cut into aligned pieces of 2^longest.
+static AxisFacts shortened(const Value *value, int axis, int longest) {
+  AxisFacts known = along(value, axis);
+  int run = least(known.contiguity, longest);
+  return (AxisFacts){run, divisibility_at(value, axis, run), least(known.constancy, longest),
+                     least(known.reach, longest)};
 }
 
 // A run survives a reshape on the axis that has the same stride.
 static Facts reshape_facts(const Value *source, Type type) {
-  Facts facts = {.divisibility = source->facts->divisibility, .maybe_negative = source->facts->maybe_negative};
+  Facts facts = {.divisibility = source->facts->divisibility};
   Shape from = source->type.shape;
   for (int axis = 0; axis < type.shape.rank; axis++) {
     for (int old = 0; old < from.rank; old++) {
       if (from.sizes[old] == 1 || axis_stride(from, old) != axis_stride(type.shape, axis)) continue;
-      int longest = trailing_zeros(type.shape.sizes[axis]), run = least(along(source, old).contiguity, longest);
-      facts.axes[axis] =
-          (AxisFacts){run, divisibility_at(source, old, run), least(along(source, old).constancy, longest)};
+      facts.axes[axis] = shortened(source, old, trailing_zeros(type.shape.sizes[axis]));
     }
   }
   return facts;
@@ -174,7 +170,7 @@ static Facts reshape_facts(const Value *source, Type type) {
 
 static Facts spread_facts(const Op *op, Type type) {
   const Value *source = operand_of(op, 0);
-  Facts facts = uniform_facts(type, source->facts->divisibility, source->facts->maybe_negative);
+  Facts facts = uniform_facts(type, source->facts->divisibility);
   for (int axis = 0; axis < source->type.shape.rank; axis++) {
     int old = op->code == OP_TRANSPOSE ? op->table[axis] : axis;
     if (source->type.shape.sizes[old] > 1) facts.axes[axis] = along(source, old);
@@ -184,7 +180,7 @@ static Facts spread_facts(const Op *op, Type type) {
 
 // A thread keeps the facts of its row.
 static Facts enter_facts(const Value *source, Type type) {
-  Facts facts = {.divisibility = source->facts->divisibility, .maybe_negative = source->facts->maybe_negative};
+  Facts facts = {.divisibility = source->facts->divisibility};
   for (int axis = 0; axis < type.shape.rank; axis++) facts.axes[axis] = along(source, axis + 1);
   return facts;
 }
@@ -193,98 +189,118 @@ static Facts enter_facts(const Value *source, Type type) {
 static Facts pick_facts(const Op *op, Type type) {
   const Value *source = operand_of(op, 0);
   Facts facts = {.divisibility = ANY_DIVISOR};
-  FOR_EACH (operand, op->operands) {
-    facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
-    facts.maybe_negative |= (*operand)->facts->maybe_negative;
-  }
+  FOR_EACH (operand, op->operands) facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
   if (op->operands.count > 1 || type.shape.rank > 1 || !source->type.shape.rank) return facts;
   int count = element_count(type.shape), last = source->type.shape.rank - 1, aligned = trailing_zeros(op->table[0]);
   for (int i = 1; i < count; i++)
     if (op->table[i] != op->table[0] + i) return facts;
   if (!type.shape.rank) return facts.divisibility = divisibility_at(source, last, aligned), facts;
-  int longest = least(aligned, trailing_zeros(count)), run = least(along(source, last).contiguity, longest);
-  facts.axes[0] = (AxisFacts){run, divisibility_at(source, last, run), least(along(source, last).constancy, longest)};
+  facts.axes[0] = shortened(source, last, least(aligned, trailing_zeros(count)));
   return facts;
 }
 
 // A remote pointer is a local one, its first operand, at the same offset in the block that its last operand names.
-static Facts remote_facts(const Op *op, Type type) {
+static Facts remote_facts(const Op *op) {
   const Value *local = operand_of(op, 0);
   return local->type.element.space == SPACE_SHARED ? either_facts(local, local, operand_of(op, op->operands.count - 1))
-                                                   : no_facts(type);
+                                                   : no_facts();
 }
 
 static Facts parameter_facts(const Binding *binding, Type type) {
   int divisibility = binding->kind == BINDING_ARRAY ? 3 : binding->divisor ? trailing_zeros(binding->divisor) : 0;
-  return uniform_facts(type, most(divisibility, step_bits(type)), binding->bounded && binding->lowest < 0);
+  return uniform_facts(type, most(divisibility, step_bits(type)));
 }
 
-static Facts result_facts(const Kernel *kernel, const Op *op, Type type) {
-  int run = type.shape.rank ? trailing_zeros(type.shape.sizes[0]) : 0;
+// A size that is no power of two is several runs, each of which starts one run's length after the last.
+static Facts arange_facts(const Op *op, Type type) {
+  int run = trailing_zeros(type.shape.sizes[0]), start = trailing_zeros(op->number);
+  int divisibility = is_power_of_two(type.shape.sizes[0]) ? start : least(start, run);
+  return (Facts){{{run, divisibility, .reach = log2_floor(2 * type.shape.sizes[0] - 1)}}};
+}
+
+static Facts result_facts(const Inference *inference, const Op *op, Type type) {
   switch (op->code) {
-  case OP_CONSTANT:
-    return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->number), is_signed(type) && op->number < 0);
-  case OP_PARAMETER: return parameter_facts(kernel->parameters.items[op->number], type);
-  case OP_SHARED: return uniform_facts(type, trailing_zeros(op->table[0]), false);
-  case OP_ARANGE: {
-    int start = trailing_zeros(op->number),
-        divisibility = is_power_of_two(type.shape.sizes[0]) ? start : least(start, run);
-    return (Facts){{{run, divisibility}}, run ? 0 : divisibility, op->number < 0};
-  }
+  case OP_CONSTANT: return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->number));
+  case OP_PARAMETER: return parameter_facts(inference->kernel->parameters.items[op->number], type);
+  case OP_SHARED: return uniform_facts(type, trailing_zeros(op->table[0]));
+  case OP_ARANGE: return arange_facts(op, type);
   case OP_SELECT: return either_facts(operand_of(op, 1), operand_of(op, 2), operand_of(op, 0));
   case OP_CAST:
   case OP_BITCAST: return cast_facts(op, type);
-  case OP_HINT: return hint_facts(op, type);
+  case OP_HINT: return hinted_facts(op, inference->hints);
+  case OP_CHECK_SIGN: return *operand_of(op, 0)->facts;
   case OP_RESHAPE: return reshape_facts(operand_of(op, 0), type);
   case OP_BROADCAST:
   case OP_TRANSPOSE: return spread_facts(op, type);
   case OP_ENTER: return enter_facts(operand_of(op, 0), type);
   case OP_PICK: return pick_facts(op, type);
-  case OP_LOAD: return elementwise_facts(op, type);
-  case OP_MAP_PTX:
-    return type.element.space == SPACE_CLUSTER && op->operands.count ? remote_facts(op, type) : no_facts(type);
+  case OP_LOAD: return is_volatile(op) ? no_facts() : elementwise_facts(op, type);
+  case OP_MAP_PTX: return type.element.space == SPACE_CLUSTER && op->operands.count ? remote_facts(op) : no_facts();
   default: break;
   }
   if (op->code >= OP_ADD && op->code <= OP_OFFSET) return binary_facts(op, type);
-  return has_trait(op, TRAIT_ARITHMETIC) ? elementwise_facts(op, type) : no_facts(type);
+  return has_trait(op, TRAIT_ARITHMETIC) ? elementwise_facts(op, type) : no_facts();
+}
+
+static bool same_facts(const Facts *first, const Facts *second) {
+  return first->divisibility == second->divisibility && first->interval.lowest == second->interval.lowest &&
+         first->interval.highest == second->interval.highest && !memcmp(first->axes, second->axes, sizeof first->axes);
 }
 
 // Returns whether the facts changed. What holds at every element of some axis holds for the whole value.
-static bool set_facts(Arena *arena, Value *value, Facts facts) {
-  int rank = value->type.shape.rank;
-  for (int axis = 0; axis < rank; axis++)
-    if (!facts.axes[axis].contiguity) facts.divisibility = most(facts.divisibility, facts.axes[axis].divisibility);
-  bool same = value->facts && value->facts->divisibility == facts.divisibility &&
-              value->facts->maybe_negative == facts.maybe_negative;
-  for (int axis = 0; axis < rank; axis++) {
-    AxisFacts *known = &facts.axes[axis];
+static bool set_facts(const Inference *inference, Value *value, Facts facts, Interval interval) {
+  AxisFacts *end = facts.axes + value->type.shape.rank;
+  for (const AxisFacts *known = facts.axes; known < end; known++)
+    if (!known->contiguity) facts.divisibility = most(facts.divisibility, known->divisibility);
+  for (AxisFacts *known = facts.axes; known < end; known++) {
     known->divisibility = most(known->divisibility, facts.divisibility);
-    same = same && known->contiguity == along(value, axis).contiguity &&
-           known->constancy == along(value, axis).constancy && known->divisibility == along(value, axis).divisibility;
+    known->reach = most(known->reach, known->contiguity);
   }
-  if (!same) value->facts = arena_copy(arena, &facts, sizeof facts);
-  return !same;
+  facts.interval = interval;
+  if (value->facts && same_facts(value->facts, &facts)) return false;
+  value->facts = arena_copy(inference->arena, &facts, sizeof facts);
+  return true;
 }
 
-static bool infer_op(Arena *arena, const Kernel *kernel, const Op *op) {
+static bool receive(const Inference *inference, const Op *jump, Value *receiver, const Value *given) {
+  Interval next = given->facts->interval;
+  if (!receiver->facts) return set_facts(inference, receiver, *given->facts, next);
+  Interval known = receiver->facts->interval;
+  Interval both = jump->code == OP_REPEAT ? widen_interval(known, next, receiver->type, inference->presumption)
+                                          : join_intervals(known, next);
+  return set_facts(inference, receiver, either_facts(receiver, given, NULL), both);
+}
+
+// Returns whether the facts of what a jump passes changed. Nothing is known inside or after a reduction or a scan.
+static bool infer_op(const Inference *inference, const Op *op) {
   bool changed = false;
   const Values *receivers = op->target && has_trait(op->target, TRAIT_REMOVABLE) ? NULL : receivers_of(op);
-  for (size_t i = 0; receivers && i < receivers->count; i++) {
-    Value *receiver = receivers->items[i], *given = operand_of(op, i);
-    changed |= set_facts(arena, receiver, receiver->facts ? either_facts(receiver, given, NULL) : *given->facts);
-  }
+  for (size_t i = 0; receivers && i < receivers->count; i++)
+    changed |= receive(inference, op, receivers->items[i], operand_of(op, i));
   if (op->regions[0] && !has_trait(op, TRAIT_REMOVABLE)) return changed;
-  FOR_EACH (result, op->results) set_facts(arena, *result, result_facts(kernel, op, (*result)->type));
+  FOR_EACH (result, op->results) {
+    Type type = (*result)->type;
+    set_facts(inference, *result, result_facts(inference, op, type),
+              result_interval(inference->kernel, op, type, inference->presumption));
+  }
   if (op->regions[0])
-    FOR_EACH (argument, op->regions[0]->arguments) set_facts(arena, *argument, no_facts((*argument)->type));
+    FOR_EACH (argument, op->regions[0]->arguments)
+      set_facts(inference, *argument, no_facts(), whole_interval((*argument)->type));
   return changed;
 }
 
-void infer_facts(Job *job, Kernel *kernel) {
+void infer_facts(Job *job, Kernel *kernel, Presumption presumption) {
+  Inference inference = {job->arena, kernel, presumption};
   Ops ops = all_ops(job->arena, &kernel->body);
+  FOR_EACH (op, ops) {
+    if ((*op)->code == OP_HINT) PUSH(job->arena, inference.hints, *op);
+    const Values *receivers = receivers_of(*op);
+    if (receivers)
+      FOR_EACH (receiver, *receivers) (*receiver)->facts = NULL;
+  }
   for (bool changed = true; changed;) {
     changed = false;
-    FOR_EACH (op, ops) changed |= infer_op(job->arena, kernel, *op) && (*op)->code == OP_REPEAT;
+    FOR_EACH (op, ops) changed |= infer_op(&inference, *op) && (*op)->code == OP_REPEAT;
   }
 }
 

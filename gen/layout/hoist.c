@@ -4,8 +4,6 @@
 // store, no other load, no branch and none of the author's own barriers or PTX, and stops where registers are scarce.
 #include "layout/passes.h"
 
-#include <string.h>
-
 enum { FARTHEST = 256, ALWAYS_WORDS = 2, WORDS_BESIDE_PRODUCTS = 96, REGISTER_FILE = 65536 };
 
 typedef struct {
@@ -23,7 +21,7 @@ typedef struct {
   int most_words;
 } Hoister;
 
-static bool has_barrier(const Kernel *kernel, const Op *op) {
+bool has_barrier(const Kernel *kernel, const Op *op) {
   if (op->code == OP_HOLD || op->code == OP_BARRIER) return true;
   if (!op->operands.count || !is_spread(operand_of(op, 0)->type)) return false;
   const Value *source = operand_of(op, 0);
@@ -117,7 +115,7 @@ static void hoist(Hoister *hoister, Step *steps, int position, int most_words) {
 }
 
 static bool may_start_early(const Op *op) {
-  return op->code == OP_LOAD && !op->per_thread && !strstr(op->text, "volatile") &&
+  return op->code == OP_LOAD && !op->per_thread && !is_volatile(op) &&
          operand_of(op, ACCESS_POINTER)->type.element.space == SPACE_GLOBAL;
 }
 

@@ -23,6 +23,7 @@ static bool can_run_on(const Op *loop, Ops inside, const Op *await) {
   const Op *dot = operand_of(await, 0)->op, *repeat = body->ops.items[body->ops.count - 1];
   const Value *sum = operand_of(dot, DOT_SUM);
   int index = position_of(body->arguments, sum), exits = 0;
+  if (dot->product->imprecise_depth) return false;
   if (index < 0 || !dot->product->staged[DOT_LEFT] || operand_of(repeat, index) != result_of(await)) return false;
   FOR_EACH (op, inside) exits += (*op)->code == OP_EXIT && (*op)->target == loop ? uses_of((Ops){op, 1}, sum) : 0;
   OpCode start = operand_of(loop, index)->op->code;

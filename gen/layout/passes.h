@@ -11,6 +11,9 @@ void plan_kernel(Job *job, Kernel *kernel);
 
 void carry_distances(Job *job, Kernel *kernel);
 
+// Adds an OP_CHECK_SIGN before some divisions, so that their results keep their runs. Needs the facts, and renews them.
+void check_dividends(Job *job, Kernel *kernel);
+
 // Makes loops copy the operands of their matrix products ahead of time. Needs the facts.
 void pipeline_loads(Job *job, Kernel *kernel);
 void plan_products(Job *job, Kernel *kernel);
@@ -27,12 +30,16 @@ Op *add_ptx(Builder *builder, const char *text);
 // Gives every spread tile a layout, with an OP_CONVERT wherever two meet. Needs the facts.
 void assign_layouts(Job *job, Kernel *kernel);
 
+// Whether the operation's code surely has a barrier of the whole block. Needs the layouts.
+bool has_barrier(const Kernel *kernel, const Op *op);
+
 // Moves loads ahead of barriers. Needs the layouts.
 void hoist_loads(Job *job, Kernel *kernel);
 
 // By value, a bit for each tensor that an address may point into. One that is made from a number has UNKNOWN_ORIGIN.
 typedef uint64_t Origins;
 #define UNKNOWN_ORIGIN (1ULL << 63)
+Origins parameter_origin(size_t index);
 const Origins *trace_origins(Arena *arena, const Kernel *kernel);
 
 // Adds barriers where tile code reads or overwrites global memory that other threads of its block have just touched.

@@ -4,14 +4,14 @@
 // `stages - 1` turns early: first before the loop, then once in each turn. The loads become reads of shared memory.
 //
 // A loop is left alone if it stores to a tensor that those loads read, has atomics, barriers or a second way out, or
-// computes an address from anything but arithmetic and other loads. As in Triton, tensors are taken not to overlap.
+// computes an address from anything but arithmetic and other loads. What it loads early and what it stores are taken
+// not to overlap, and the kernel's `disjoint` says so to whoever launches it.
 #include "ir/builder.h"
 #include "ir/matrix.h"
 #include "layout/passes.h"
 #include "support/text.h"
 
 #include <limits.h>
-#include <string.h>
 
 enum { USUAL_STAGES = 3, NARROWEST_COPY = 4, SPARE_BYTES = 16 * 1024 };
 
@@ -71,7 +71,7 @@ static bool has_simple_form(Pipeline *pipeline) {
 }
 
 static bool may_load_early(const Pipeline *pipeline, const Op *op) {
-  if (op->code != OP_LOAD || strstr(op->text, "volatile")) return false;
+  if (op->code != OP_LOAD || is_volatile(op)) return false;
   Origins read = pipeline->origins[operand_of(op, ACCESS_POINTER)->id];
   return !pipeline->written || !((read | pipeline->written) & UNKNOWN_ORIGIN || read & pipeline->written);
 }
@@ -157,6 +157,22 @@ static bool choose_copies(Pipeline *pipeline) {
   return possible && pipeline->stages > 1;
 }
 
+static void assume_disjoint(Pipeline *pipeline, const Op *load) {
+  Kernel *kernel = pipeline->builder.kernel;
+  Origins read = pipeline->origins[operand_of(load, ACCESS_POINTER)->id];
+  const Binding **parameters = kernel->parameters.items, *first = kernel->request->bindings;
+  for (size_t source = 0; source < kernel->parameters.count; source++) {
+    for (size_t target = 0; read & parameter_origin(source) && target < kernel->parameters.count; target++) {
+      bool are_tensors = parameters[source]->kind == BINDING_POINTER && parameters[target]->kind == BINDING_POINTER;
+      PointerPair pair = {parameters[source] - first, parameters[target] - first};
+      bool known = false;
+      FOR_EACH (other, kernel->disjoint) known |= other->read == pair.read && other->written == pair.written;
+      if (are_tensors && !known && pipeline->written & parameter_origin(target))
+        PUSH(pipeline->builder.job->arena, kernel->disjoint, pair);
+    }
+  }
+}
+
 static Value *clone_of(const Pipeline *pipeline, Value *value) {
   return pipeline->inside[value->id] ? pipeline->clones[value->id] : value;
 }
@@ -229,6 +245,9 @@ static Value *carry(Pipeline *pipeline, Value *initial) {
 
 static Lead start_ahead(Pipeline *pipeline) {
   Builder *builder = &pipeline->builder;
+  FOR_EACH (copy, pipeline->copies) assume_disjoint(pipeline, copy->load);
+  FOR_EACH (op, body_of(pipeline)->ops)
+    if ((*op)->code == OP_LOAD && pipeline->early[result_of(*op)->id]) assume_disjoint(pipeline, *op);
   pipeline->buffers = hold_buffer(builder, pipeline->stages * pipeline->stage_bytes);
   Lead lead = {.running = build_constant(builder, scalar_type(DTYPE_BOOL), true)};
   for (size_t i = 0; i < pipeline->loop->operands.count; i++)
@@ -294,7 +313,6 @@ static void pipeline_region(const Pipeline *blank, Region *region) {
     Pipeline pipeline = {builder, blank->feeds_product, blank->origins, *op};
     bool pipelined = (*op)->code == OP_LOOP && choose_copies(&pipeline);
     if (pipelined) {
-
       Lead lead = start_ahead(&pipeline);
       Value *reading = carry(&pipeline, integer(&builder, 0));
       rebuild_body(&pipeline, lead, reading, carry(&pipeline, integer(&builder, pipeline.stages - 1)));

@@ -4,11 +4,15 @@
 void plan_kernel(Job *job, Kernel *kernel) {
   carry_distances(job, kernel);
   remove_dead_code(job, kernel);
-  infer_facts(job, kernel);
+  infer_facts(job, kernel, PRESUME_NOTHING);
+  check_dividends(job, kernel);
   int values = kernel->value_count;
   pipeline_loads(job, kernel);
   plan_products(job, kernel);
-  if (kernel->value_count != values) remove_dead_code(job, kernel), infer_facts(job, kernel);
+  if (kernel->value_count != values) {
+    remove_dead_code(job, kernel);
+    infer_facts(job, kernel, PRESUME_NOTHING);
+  }
   assign_layouts(job, kernel);
   hoist_loads(job, kernel);
   order_accesses(job, kernel);

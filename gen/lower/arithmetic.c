@@ -100,11 +100,23 @@ static Register harmless_operand(Lowering *self, OpCode code, Register right) {
   return LLVMBuildSelect(builder, LLVMBuildIsNull(builder, right, ""), LLVMConstInt(type, 1, false), right, "");
 }
 
+// The mask changes nothing, and tells LLVM that the result is not negative.
+static Register check_sign(Lowering *self, Register value) {
+  int bits = (int)LLVMGetIntTypeWidth(LLVMTypeOf(value));
+  const char *text = arena_format(self->arena,
+                                  "{ .reg .pred negative_dividend; setp.lt.s%d negative_dividend, $1, 0; "
+                                  "@negative_dividend trap; mov.b%d $0, $1; }",
+                                  bits, bits);
+  Register checked = pure_ptx(self, text, bits == 32 ? "=r,r" : "=l,l", &value);
+  return LLVMBuildAnd(self->builder, checked, LLVMConstInt(LLVMTypeOf(value), INT64_MAX >> (64 - bits), false), "");
+}
+
 static Register compute(Lowering *self, const Op *op, Register *operands) {
   Type from = operand_of(op, 0)->type, to = result_of(op)->type;
   int kind = kind_of(from);
   switch (op->code) {
   case OP_HINT: return operands[0];
+  case OP_CHECK_SIGN: return check_sign(self, operands[0]);
   case OP_CAST: return cast(self, operands[0], from, to);
   case OP_BITCAST: return reinterpret(self, operands[0], register_type(self, to.element));
   case OP_OFFSET: return move_pointer(self, op, operands[0], operands[1]);

@@ -3,11 +3,14 @@
 #include "lower/lowering.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Config/llvm-config.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
 
 static const char TRIPLE[] = "nvptx64-nvidia-cuda";
 
@@ -20,8 +23,15 @@ static const char LATE_PASSES[] =
     "simplifycfg,loop(indvars,loop-deletion,loop-unroll-full),correlated-propagation,gvn,bdce,loop-unroll<O3>," COMBINE
     ",div-rem-pairs,adce,simplifycfg)";
 
+// LLVM cannot go on after these, and would abort without a word about whose fault it is.
+static void stop_on_fatal_error(const char *reason) {
+  fprintf(stderr, "internal error: LLVM cannot compile a kernel: %s\nThis is a fault in tilecast.\n", reason);
+  _exit(1);
+}
+
 // Short pointers make addresses in shared memory 32 bits wide.
 static void start_llvm(void) {
+  LLVMInstallFatalErrorHandler(stop_on_fatal_error);
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
@@ -93,12 +103,25 @@ static LLVMTypeRef parameter_type(const Lowering *self, const Binding *binding) 
   return binding->dtype == DTYPE_BOOL ? integer_type(self, 1) : register_type(self, (Element){binding->dtype});
 }
 
+// PTX takes only ASCII names, and not those that ptxas or this compiler use: `größe` is gr_c3_b6_c3_9fe, `_` is
+// __kernel.
+static const char *entry_name(Arena *arena, const char *function) {
+  static const char *const TAKEN[] = {"_",       "A7",     "WARP_SZ",         "function_name",   "inlined_at",
+                                      "vprintf", "format", "tilecast_shared", "tilecast_scratch"};
+  Text name = {arena};
+  for (const unsigned char *byte = (const unsigned char *)function; *byte; byte++)
+    text_format(&name, *byte > '~' ? "_%02x" : "%c", *byte);
+  for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
+    if (same_text(function, TAKEN[i])) text_append(&name, "_kernel");
+  return name.data;
+}
+
 static void declare_kernel(Lowering *self) {
   const Kernel *kernel = self->kernel;
   LLVMTypeRef *types = NEW_ARRAY(self->arena, LLVMTypeRef, kernel->parameters.count);
   for (size_t i = 0; i < kernel->parameters.count; i++) types[i] = parameter_type(self, kernel->parameters.items[i]);
   self->function =
-      LLVMAddFunction(self->module, kernel->name,
+      LLVMAddFunction(self->module, self->entry,
                       LLVMFunctionType(LLVMVoidTypeInContext(self->context), types, kernel->parameters.count, false));
   LLVMSetFunctionCallConv(self->function, LLVMPTXKernelCallConv);
   add_attribute(self, self->function, LLVMAttributeFunctionIndex, "convergent", 0);
@@ -120,10 +143,6 @@ static void declare_kernel(Lowering *self) {
 static void define_kernel(Lowering *self) {
   const Kernel *kernel = self->kernel;
   self->registers = NEW_ARRAY(self->arena, Register *, kernel->value_count);
-  self->used = NEW_ARRAY(self->arena, bool, kernel->value_count);
-  Ops ops = all_ops(self->arena, &kernel->body);
-  FOR_EACH (op, ops)
-    FOR_EACH (operand, (*op)->operands) self->used[(*operand)->id] = true;
   start_line_information(self);
   declare_shared(self);
   LLVMPositionBuilderAtEnd(self->builder, new_block(self));
@@ -141,21 +160,6 @@ static void run_passes(Lowering *self, LLVMTargetMachineRef machine, const char 
   if (error) fail_internal(self->job, self->kernel->at, "LLVM's passes failed: %s", LLVMGetErrorMessage(error));
 }
 
-// LLVM 22.1's licm moves a term across a comparison but keeps its `samesign` flag, which may then be false and turn
-// a mask off. Comparisons that are made afresh carry no flag.
-static void forget_same_signs(Lowering *self) {
-  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(self->function); block; block = LLVMGetNextBasicBlock(block)) {
-    for (LLVMValueRef old = LLVMGetFirstInstruction(block), next; old; old = next) {
-      next = LLVMGetNextInstruction(old);
-      if (!LLVMIsAICmpInst(old)) continue;
-      LLVMPositionBuilderBefore(self->builder, old);
-      LLVMReplaceAllUsesWith(old, LLVMBuildICmp(self->builder, LLVMGetICmpPredicate(old), LLVMGetOperand(old, 0),
-                                                LLVMGetOperand(old, 1), ""));
-      LLVMInstructionEraseFromParent(old);
-    }
-  }
-}
-
 static void optimise(Lowering *self, LLVMTargetMachineRef machine) {
   char *message = NULL;
   bool broken = LLVMVerifyModule(self->module, LLVMReturnStatusAction, &message);
@@ -164,6 +168,7 @@ static void optimise(Lowering *self, LLVMTargetMachineRef machine) {
   run_passes(self, machine, EARLY_PASSES);
   if (LLVM_VERSION_MAJOR >= 20) forget_same_signs(self);
   run_passes(self, machine, LATE_PASSES);
+  hide_half_bitcasts(self);
 }
 
 static const char *emit(Lowering *self, LLVMTargetMachineRef machine) {
@@ -179,7 +184,8 @@ static const char *emit(Lowering *self, LLVMTargetMachineRef machine) {
 
 void generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled) {
   Lowering *self = NEW(job->arena, Lowering);
-  *self = (Lowering){job, job->arena, kernel};
+  compiled->entry = entry_name(job->arena, kernel->request->kernel);
+  *self = (Lowering){job, job->arena, kernel, compiled->entry};
   job->error = NULL;
   LLVMTargetMachineRef machine = start_module(self);
   declare_kernel(self);

@@ -164,14 +164,14 @@ static void update_all(Lowering *self, const Value *sums, const char *text) {
   call_updating(self, &instruction);
 }
 
-static void multiply_on_tensor_cores(Lowering *self, const Op *op) {
+static void multiply_on_tensor_cores(Lowering *self, const Op *op, int first_k, int end_k) {
   const Value *result = result_of(op);
   bool wgmma = op->product->engine == ENGINE_WGMMA;
   int all_columns = result->type.shape.sizes[1], columns = 8;
   while (wgmma && columns < WIDEST_WGMMA && columns < all_columns && result->layout.registers & columns) columns *= 2;
   Register descriptors[2] = {first_descriptor(self, op, DOT_LEFT), first_descriptor(self, op, DOT_RIGHT)};
   VECTOR(Instruction) instructions = {0};
-  for (int k = 0; k < op->product->depth; k += STEP_BYTES / dtype_bytes(op->product->dtype)) {
+  for (int k = first_k; k < end_k; k += STEP_BYTES / dtype_bytes(op->product->dtype)) {
     for (int number = 0; number < count_of(result); number++) {
       int index = index_of_register(result->layout, number), row = index / all_columns, column = index % all_columns;
       if (row % 16 || column % columns) continue;
@@ -197,9 +197,30 @@ static void copy_sums(Lowering *self, const Op *op, size_t operand) {
          count_of(result_of(op)) * sizeof(Register));
 }
 
+static void multiply_in_parts(Lowering *self, const Op *op) {
+  const Product *product = op->product;
+  const Value *result = result_of(op);
+  size_t bytes = count_of(result) * sizeof(Register);
+  Register *parts = registers_of(self, result), *sums = arena_copy(self->arena, parts, bytes);
+  for (int k = 0; k < product->depth; k += product->imprecise_depth) {
+    int end = k + product->imprecise_depth;
+    for (int number = 0; number < count_of(result); number++) parts[number] = LLVMConstNull(LLVMTypeOf(sums[number]));
+    multiply_on_tensor_cores(self, op, k, end < product->depth ? end : product->depth);
+    update_all(self, result, "wgmma.wait_group.sync.aligned 0;");
+    for (int number = 0; number < count_of(result); number++)
+      sums[number] = LLVMBuildFAdd(self->builder, sums[number], parts[number], "");
+  }
+  memcpy(parts, sums, bytes);
+}
+
 void lower_dot(Lowering *self, const Op *op) {
   copy_sums(self, op, DOT_SUM);
-  (op->product->engine == ENGINE_PLAIN ? multiply_plainly : multiply_on_tensor_cores)(self, op);
+  if (op->product->engine == ENGINE_PLAIN)
+    multiply_plainly(self, op);
+  else if (op->product->imprecise_depth)
+    multiply_in_parts(self, op);
+  else
+    multiply_on_tensor_cores(self, op, 0, op->product->depth);
 }
 
 void lower_await(Lowering *self, const Op *op) {

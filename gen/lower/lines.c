@@ -40,7 +40,7 @@ void start_line_information(Lowering *self) {
                                  false, false, "", 0, "", 0);
   LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(self->debug, file, NULL, 0, LLVMDIFlagZero);
   self->subprogram =
-      LLVMDIBuilderCreateFunction(self->debug, file, kernel->name, strlen(kernel->name), "", 0, file, kernel->at.line,
+      LLVMDIBuilderCreateFunction(self->debug, file, self->entry, strlen(self->entry), "", 0, file, kernel->at.line,
                                   type, false, true, kernel->at.line, LLVMDIFlagZero, true);
   LLVMSetSubprogram(self->function, self->subprogram);
   PUSH(self->arena, self->scopes, (SourceScope){kernel->at.source, self->subprogram});

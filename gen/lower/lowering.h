@@ -27,6 +27,7 @@ typedef struct {
   Job *job;
   Arena *arena;
   const Kernel *kernel;
+  const char *entry;
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMBuilderRef builder;
@@ -34,7 +35,6 @@ typedef struct {
   LLVMTypeRef i1, i32, i64;
   Register thread;
   Register **registers; // By value.
-  bool *used;           // By value.
   VECTOR(Landing) landings;
   int loop_depth;
   bool synchronised; // A barrier has surely run since the innermost loop began its turn.
@@ -147,6 +147,10 @@ Tiles tiles_of(Lowering *self, Values values);
 Tiles convert_tiles(Lowering *self, Tiles tiles, Layout layout);
 // Always goes through shared memory, and reads only the first copy.
 Tiles exchange_tiles(Lowering *self, Tiles tiles, Layout layout);
+
+// workarounds.c
+void forget_same_signs(Lowering *self);
+void hide_half_bitcasts(Lowering *self);
 
 // The other files
 void lower_ops(Lowering *self, Ops ops);

@@ -149,7 +149,7 @@ static Register load_parameter_through_l1(Lowering *self, int table, Access acce
   const char *text = arena_format(self->arena,
                                   "{ .reg .b64 at; mov.b64 at, %s_param_%d; cvta.param.u64 at, at; "
                                   "mad.wide.u32 at, $1, 1, at; ld.b%d $0, [at]; }",
-                                  self->kernel->name, table, 8 * words.bytes);
+                                  self->entry, table, 8 * words.bytes);
   const char *constraints = arena_format(self->arena, "=%s,r", word_constraint(words.bytes));
   Register word = pure_ptx(self, text, constraints, &offset), value;
   repack_registers(self, &word, 1, words.bytes, register_type(self, access.element), words.bytes, &value);
@@ -168,21 +168,29 @@ static Register load_parameter(Lowering *self, int table, Access access, Registe
   return LLVMBuildSelect(self->builder, access.mask, loaded, other, "");
 }
 
+static void share_with_copies(Lowering *self, const Op *op) {
+  const Value *result = result_of(op);
+  self->registers[result->id] = exchange_tiles(self, tiles_of(self, op->results), result->layout).columns[0];
+}
+
 void lower_load(Lowering *self, const Op *op) {
   Element pointer = operand_of(op, ACCESS_POINTER)->type.element;
   Run run = pointer.space == SPACE_PARAMETER ? (Run){1, 1} : run_of(op);
   Register *results = define_registers(self, result_of(op)), values[WIDEST_ACCESS] = {0};
+  Register reading = op->read_once ? is_first_copy(self, result_of(op)->layout) : always(self);
   int repeating = register_of_index(result_of(op)->layout, (int)constant_bits(result_of(op)));
   for (int number = 0; number < count_of(result_of(op)); number++) {
     if (number & repeating) results[number] = results[number & ~repeating];
     if (number & repeating || !starts_run(run, number)) continue;
     Access access = access_at(self, op, number, run, values);
+    access.mask = both(self, access.mask, reading);
     if (pointer.space == SPACE_PARAMETER)
       values[0] = load_parameter(self, pointer.table, access, values[0]);
     else
       load_vector(self, access, values);
     for (int i = 0; i < run.count; i++) results[number + i * run.stride] = values[i];
   }
+  if (op->read_once) share_with_copies(self, op);
 }
 
 static Register acts(Lowering *self, const Op *op) {
@@ -231,7 +239,7 @@ static void add_vector(Lowering *self, const Op *op, Access access, const Regist
 
 void lower_atomic(Lowering *self, const Op *op) {
   const Value *result = result_of(op);
-  Run run = self->used[result->id] ? (Run){1, 1} : run_of(op);
+  Run run = op->result_used ? (Run){1, 1} : run_of(op);
   Register *results = define_registers(self, result), acting = acts(self, op), values[WIDEST_ACCESS] = {0};
   for (int number = 0; number < count_of(result); number++) {
     if (!starts_run(run, number)) continue;
@@ -244,6 +252,5 @@ void lower_atomic(Lowering *self, const Op *op) {
     else
       results[number] = call_atomic(self, op, access, values[0], replacement);
   }
-  if (self->used[result->id] && !is_known(acting, true))
-    self->registers[result->id] = exchange_tiles(self, tiles_of(self, op->results), result->layout).columns[0];
+  if (op->result_used && !is_known(acting, true)) share_with_copies(self, op);
 }

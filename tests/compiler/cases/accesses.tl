@@ -85,3 +85,29 @@ def accumulate(sums, scales):
 #  ptx 1: ld.global.ca
 #= accumulate sums=*f32:16 scales=*f32:16 target=sm_80
 #  ptx 8: .add.f32
+
+@triton.jit
+def by_program(x, y, n, FACTOR: tl.constexpr):
+    offsets = (tl.program_id(0) * FACTOR + tl.arange(0, 512)) % n
+    tl.store(y + tl.arange(0, 512), tl.load(x + offsets, cache_modifier=".ca"))
+
+#= by_program x=*f32:16 y=*f32:16 n=i32:16 FACTOR=512
+#  ptx 1: ld.global.ca.v4.b32
+#  ir 1: check_sign
+#= by_program x=*f32:16 y=*f32:16 n=i32:16 FACTOR=1000000000
+#  ptx 4: ld.global.ca.b32
+#  ir 0: check_sign
+#= by_program x=*f32:16 y=*f32:16 n=i32:16 FACTOR=-512
+#  ptx 4: ld.global.ca.b32
+#  ir 0: check_sign
+
+@triton.jit
+def hinted_rows(x, y, n, pitch):
+    rows = tl.max_contiguous(tl.multiple_of(tl.arange(0, 16) % n, 16), 16)
+    tile = tl.load(x + rows[:, None] * pitch + tl.arange(0, 64)[None, :], cache_modifier=".ca")
+    tl.store(y + tl.arange(0, 1024), tl.reshape(tile, (1024,)))
+
+#= hinted_rows x=*f16:16 y=*f16:16 n=i32 pitch=i32
+#  ptx 8: ld.global.ca.b16
+#= hinted_rows x=*f16:16 y=*f16:16 n=i32 pitch=i32:8
+#  ptx 1: ld.global.ca.v4.b32

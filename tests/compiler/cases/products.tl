@@ -71,3 +71,25 @@ def in_branch(a, b, c, n):
 #= in_branch a=*bf16:16 b=*bf16:16 c=*f32:16 n=i32
 #  ir 6: copy
 #  ptx: wgmma.mma_async
+
+@triton.jit
+def fp8(a, b, c, n, EVERY: tl.constexpr):
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, n, 64):
+        left, right = tl.load(square(a, start)), tl.trans(tl.load(square(b, start)))
+        if EVERY == -1:
+            total += tl.dot(left, right)
+        else:
+            total = tl.dot(left, right, total, max_num_imprecise_acc=EVERY or None)
+    tl.store(square(c, 0), total)
+
+#= fp8 a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 EVERY=0
+#  ptx 0: add.rn.f32
+#= fp8 a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 EVERY=-1
+#  ptx 32: add.rn.f32
+#= fp8 a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 EVERY=64
+#  ptx 32: add.rn.f32
+#= fp8 a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 EVERY=32
+#  ptx 64: add.rn.f32
+#= fp8 a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 EVERY=128
+#  error: max_num_imprecise_acc
