@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -93,8 +94,7 @@ Assembly assemble(Job *job, const char *ptxas, const char *target, const char *p
   files.input = memory_file(job);
   files.report = memory_file(job);
   files.output = memory_file(job);
-  if (pwrite(files.input, ptx, strlen(ptx), 0) != (ssize_t)strlen(ptx))
-    fail(job, NOWHERE, "cannot write the input of ptxas: %s", strerror(errno));
+  if (dprintf(files.input, "%s", ptx) < 0) fail(job, NOWHERE, "cannot write the input of ptxas: %s", strerror(errno));
   const char *const words[] = {ptxas, "-v", "-lineinfo", "--gpu-name", target, "-o", OUTPUT, INPUT, NULL};
   int status = run_with(job, files, words);
   const char *report = read_back(job, files.report, where)->text;

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 static const Option OPTIONS[] = {
@@ -24,6 +25,7 @@ static int run_init(Job *job, CommandLine *line) {
   if (is_folder(path)) path = path_join(job->arena, path, "config.json");
   const Source *config = read_text_file(job, same_text(path, "-") ? "/dev/stdin" : path, NOWHERE);
   DraftSpec draft = draft_spec(job, config, templates_folder(job), option_values(line, "set"));
+  if (output) claim_output(job, output);
   if (output && !option_given(line, "force")) check_replaceable(job, output, draft.text);
   FOR_EACH (note, draft.notes) fprintf(stderr, "note: %s\n", *note);
   if (output)

@@ -91,6 +91,7 @@ Session *open_device(Job *job, CommandLine *line) {
 static Blob build_for_session(Job *job, CommandLine *line, const Session *session, const char *path) {
   BuildOptions options = build_options(job, line);
   options.ptx_only |= is_simulated(session);
+  options.keeps_rejected = true;
   options.targets = (Strings){0};
   const Spec *spec = read_spec(job, path, templates_folder(job));
   PUSH(job->arena, options.targets, target_for(job, spec, session->info->capability, session->options.target));

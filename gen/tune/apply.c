@@ -1,15 +1,15 @@
-// Puts the rules of a spec's tuning files ahead of its default variants, and leaves out those that are stale.
-#include "support/file.h"
-#include "support/paths.h"
+// Puts the rules of a spec's tuning files, or of a shipped spec's, ahead of its defaults, and leaves out stale ones.
 #include "support/text.h"
 #include "tune/hashes.h"
-#include "tune/tuning_file.h"
+#include "tune/rejections.h"
+#include "tune/shipped.h"
 
 // The rules of one specialisation from one file, which stand or fall together: each range assumes those before it.
 typedef struct {
   const TunedKernel *kernel;
   Instance *instance;
   Machine machine;
+  bool borrowed; // From a shipped spec, which is not the user's to tune again.
 } Applied;
 typedef VECTOR(Applied) AppliedList;
 
@@ -42,7 +42,7 @@ static bool add_rules(Job *job, Plan *plan, const Applied *applied) {
     const char *refusal = make_candidate(job, applied->instance, find_target(job, applied->machine.target, NOWHERE),
                                          rule->variant, rule->settings, &candidate);
     if (refusal) {
-      warn_stale(job, plan, applied->kernel, refusal);
+      if (!applied->borrowed) warn_stale(job, plan, applied->kernel, refusal);
       return false;
     }
     candidate.name = candidate_name(job->arena, &candidate);
@@ -74,46 +74,62 @@ static void drop_if_stale(Job *job, Plan *plan, const Applied *applied) {
     rule++;
   }
   if (!cause) return;
-  warn_stale(job, plan, applied->kernel, cause);
+  if (!applied->borrowed) warn_stale(job, plan, applied->kernel, cause);
   FOR_EACH (candidate, applied->instance->candidates)
     if (belongs(applied, candidate)) candidate->error = cause;
 }
 
-static Strings tuning_files(Job *job, const char *folder) {
-  Arena *arena = job->arena;
-  Strings names = probe_names(job, folder), paths = {0};
-  FOR_EACH (name, names) {
-    const char *dot = strrchr(*name, '.');
-    if (dot && same_text(dot, TUNING_EXTENSION)) PUSH(arena, paths, path_join(arena, folder, *name));
-  }
-  return paths;
+static void apply_kernel(Job *job, Plan *plan, Applied applied, AppliedList *list) {
+  // A copy of its own, by which its candidates are found again.
+  applied.machine.gpu = arena_string(job->arena, applied.machine.gpu);
+  if (applied.instance && add_rules(job, plan, &applied)) PUSH(job->arena, *list, applied);
 }
 
-static void apply_file(Job *job, Plan *plan, const Tuning *tuning, AppliedList *list) {
-  bool built = false;
-  FOR_EACH (target, plan->targets) built |= same_text((*target)->name, tuning->machine.target);
-  FOR_EACH (kernel, tuning->kernels) {
-    Applied applied = {kernel, built ? find_instance(job, plan, kernel) : NULL, tuning->machine};
-    // A copy of its own, by which its candidates are found again.
-    applied.machine.gpu = arena_string(job->arena, tuning->machine.gpu);
-    if (applied.instance && add_rules(job, plan, &applied)) PUSH(job->arena, *list, applied);
+// The files for the plan's targets. An untuned GPU takes the first model's rules. Each file goes to the front, so those
+// of the target's own architecture are applied last, and in reverse.
+static Tunings in_order_of_use(Job *job, const Plan *plan, Tunings tunings) {
+  Tunings ordered = {0};
+  for (int native = 0; native <= 1; native++)
+    for (size_t i = tunings.count; i--;)
+      FOR_EACH (target, plan->targets) {
+        Machine machine = tunings.items[i].machine;
+        if (same_text((*target)->name, machine.target) && (machine.capability == (*target)->capability) == native)
+          PUSH(job->arena, ordered, tunings.items[i]);
+      }
+  return ordered;
+}
+
+// The simulator's rules serve no GPU, so they do not count.
+static bool has_own_rules(Tunings own, const Instance *instance, const char *target) {
+  FOR_EACH (tuning, own)
+    if (!is_simulator(tuning->machine) && same_text(tuning->machine.target, target) && find_tuned(tuning, instance))
+      return true;
+  return false;
+}
+
+static void apply_loan(Job *job, Plan *plan, const Loan *loan, Tunings own, AppliedList *list) {
+  Tunings ordered = in_order_of_use(job, plan, loan->tunings);
+  FOR_EACH (tuning, ordered) {
+    const TunedKernel *kernel = find_tuned(tuning, loan->twin);
+    if (!kernel || has_own_rules(own, loan->instance, tuning->machine.target)) continue;
+    note_file(job, plan, tuning->source->path);
+    apply_kernel(job, plan, (Applied){kernel, loan->instance, tuning->machine, .borrowed = true}, list);
   }
 }
 
 void apply_tuning(Job *job, Plan *plan) {
-  Strings paths = tuning_files(job, tuning_folder(job->arena, plan->spec->path));
-  Tuning *tunings = NEW_ARRAY(job->arena, Tuning, paths.count);
-  for (size_t i = 0; i < paths.count; i++) {
-    note_file(job, plan, paths.items[i]);
-    tunings[i] = parse_tuning(job, yaml_read(job, paths.items[i], NOWHERE));
-  }
-  // An untuned GPU takes the first model's rules. Each file goes to the front, so those of the target's own
-  // architecture are applied last, and in reverse.
+  Tunings own = read_tunings(job, plan->spec->path);
+  FOR_EACH (tuning, own) note_file(job, plan, tuning->source->path);
+  Loans loans = find_loans(job, plan);
   AppliedList list = {0};
-  for (int native = 0; native <= 1; native++)
-    for (size_t i = paths.count; i--;)
-      if ((tunings[i].machine.capability == find_target(job, tunings[i].machine.target, NOWHERE)->capability) == native)
-        apply_file(job, plan, &tunings[i], &list);
+  FOR_EACH (loan, loans) apply_loan(job, plan, loan, own, &list);
+  Tunings ordered = in_order_of_use(job, plan, own);
+  FOR_EACH (tuning, ordered)
+    FOR_EACH (kernel, tuning->kernels)
+      if (kernel->rules.count)
+        apply_kernel(job, plan, (Applied){kernel, find_instance(job, plan, kernel), tuning->machine}, &list);
   if (list.count) compile_plan(job, plan);
   FOR_EACH (applied, list) drop_if_stale(job, plan, applied);
+  drop_rejected(job, plan, own);
+  FOR_EACH (loan, loans) drop_rejected(job, plan, loan->tunings);
 }

@@ -53,6 +53,7 @@ typedef struct {
 typedef struct {
   Candidate candidate; // Once entered, as it was compiled.
   bool is_default, entered, resumed;
+  bool rejected;   // See `settle_rejections`.
   uint64_t source; // See `source_of`.
   uint64_t code;   // Equal for candidates that launch the same PTX in the same way.
   Result *results; // One for each station.

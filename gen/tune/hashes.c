@@ -73,6 +73,10 @@ static uint64_t hash_node(Arena *arena, uint64_t hash, const Yaml *node) {
   return hash_text(hash, node ? yaml_format(arena, node) : "");
 }
 
+uint64_t hash_reference(Arena *arena, const Contest *contest) {
+  return hash_node(arena, contest->entries.items[contest->reference].source, contest->subject->compare);
+}
+
 uint64_t hash_example(Arena *arena, const Example *example) {
   uint64_t hash =
       hash_node(arena, hash_bytes(HASH_START, &example->seed, sizeof example->seed), example->subject->compare);

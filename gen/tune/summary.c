@@ -89,6 +89,8 @@ static void print_kernel(Arena *arena, const json_t *kernel) {
     if (failure_index == MOST_FAILURES_SHOWN)
       printf("  The page lists %zu more failures.\n", failure_count - failure_index);
   }
+  size_t rejected = json_array_size(json_object_get(kernel, "rejected"));
+  if (rejected) printf("  %zu rejected by this sweep or an earlier one: no bundle will hold them.\n", rejected);
   FOR_JSON_ITEMS (point, json_object_get(kernel, "skipped"))
     printf("  skipped as too large: %s %s\n", json_text_at(point, "case"), point_shape(arena, point));
 }
@@ -99,7 +101,7 @@ void print_summary(Arena *arena, const json_t *report) {
     size_t rules = 0;
     FOR_JSON_ITEMS (kernel, json_object_get(run, "kernels")) {
       print_kernel(arena, kernel);
-      rules += json_array_size(json_object_get(kernel, "rules"));
+      rules += json_array_size(json_object_get(kernel, "rules")) + json_array_size(json_object_get(kernel, "rejected"));
     }
     printf("\n%lld results were measured and %lld taken from the log.\n", count_at(run, "measured"),
            count_at(run, "resumed"));

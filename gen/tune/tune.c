@@ -67,5 +67,5 @@ Sweep *recall_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptio
 
 void finish_sweep(Job *job, const Sweep *sweep, json_t *runs) {
   Tuning tuning = conclude_sweep(job, sweep, runs);
-  if (tuning.kernels.count) update_tuning_file(job, sweep->plan->spec, &tuning);
+  if (tuning.kernels.count) update_tuning_file(job, sweep->plan, &tuning);
 }

@@ -1,7 +1,8 @@
-// Writes and reads tuning files.
+// Finds and reads tuning files.
 #include "tune/tuning_file.h"
 
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 #include <ctype.h>
@@ -18,14 +19,19 @@ const char *tuning_path(Arena *arena, const char *spec_path, Machine machine) {
   return arena_format(arena, "%s/%s.%s" TUNING_EXTENSION, tuning_folder(arena, spec_path), name, machine.target);
 }
 
-// Reading
+static const char *optional_text(Job *job, const Yaml *map, const char *key) {
+  const Yaml *node = yaml_find(map, key);
+  return node ? yaml_text(job, node) : NULL;
+}
 
-static TuningRule parse_rule(Job *job, const Yaml *node) {
-  yaml_check_keys(job, node, "a rule", "when variant sweep source");
-  const Yaml *source = yaml_find(node, "source");
-  TuningRule rule = {node->where, yaml_expression(job, yaml_find(node, "when")),
-                     yaml_name(job, yaml_need(job, node, "variant", "a rule")),
-                     .source = source ? yaml_text(job, source) : NULL};
+static TuningRule parse_rule(Job *job, const Yaml *node, const char *what, const char *keys) {
+  yaml_check_keys(job, node, what, keys);
+  TuningRule rule = {node->where,
+                     yaml_expression(job, yaml_find(node, "when")),
+                     yaml_name(job, yaml_need(job, node, "variant", what)),
+                     .source = optional_text(job, node, "source"),
+                     .reason = optional_text(job, node, "reason"),
+                     .reference = optional_text(job, node, "reference")};
   YamlEntries settings = yaml_entries(job, yaml_find(node, "sweep"));
   FOR_EACH (setting, settings)
     PUSH(job->arena, rule.settings,
@@ -35,12 +41,16 @@ static TuningRule parse_rule(Job *job, const Yaml *node) {
 }
 
 static TunedKernel parse_kernel(Job *job, const Yaml *node) {
-  yaml_check_keys(job, node, "a tuned kernel", "kernel specialisation rules");
+  yaml_check_keys(job, node, "a tuned kernel", "kernel specialisation rules rejected");
   const Yaml *specialisation = yaml_find(node, "specialisation");
   TunedKernel kernel = {node->where, yaml_text(job, yaml_need(job, node, "kernel", "a tuned kernel")),
                         specialisation ? yaml_text(job, specialisation) : ""};
   YamlList rules = yaml_items(job, yaml_find(node, "rules"));
-  FOR_EACH (rule, rules) PUSH(job->arena, kernel.rules, parse_rule(job, *rule));
+  FOR_EACH (rule, rules) PUSH(job->arena, kernel.rules, parse_rule(job, *rule, "a rule", "when variant sweep source"));
+  YamlList rejections = yaml_items(job, yaml_find(node, "rejected"));
+  FOR_EACH (rejection, rejections)
+    PUSH(job->arena, kernel.rejections,
+         parse_rule(job, *rejection, "a rejection", "variant sweep source reference reason"));
   return kernel;
 }
 
@@ -59,55 +69,27 @@ Tuning parse_tuning(Job *job, const Yaml *root) {
   return tuning;
 }
 
-// Writing
-
-static const char *quoted_expression(Job *job, const Expr *expression) {
-  return yaml_quote(job->arena, expression_text(job->arena, expression));
-}
-
-static void write_rule(Job *job, Text *text, const TuningRule *rule) {
-  text_append(text, "      - {");
-  if (rule->when) text_format(text, "when: %s, ", quoted_expression(job, rule->when));
-  text_format(text, "variant: %s", rule->variant);
-  FOR_EACH (setting, rule->settings) {
-    const char *value = setting->value.kind == CONSTANT_STRING
-                            ? quoted_expression(job, constant_expression(job, setting->value, NOWHERE))
-                            : constant_text(job->arena, setting->value);
-    text_format(text, "%s%s: %s", setting == rule->settings.items ? ", sweep: {" : ", ", setting->name, value);
+Tunings read_tunings(Job *job, const char *spec_path) {
+  const char *folder = tuning_folder(job->arena, spec_path);
+  Strings names = probe_names(job, folder);
+  Tunings tunings = {0};
+  FOR_EACH (name, names) {
+    const char *dot = strrchr(*name, '.');
+    if (!dot || !same_text(dot, TUNING_EXTENSION)) continue;
+    const Yaml *root = yaml_read(job, path_join(job->arena, folder, *name), NOWHERE);
+    Tuning tuning = parse_tuning(job, root);
+    tuning.source = root->where.source;
+    PUSH(job->arena, tunings, tuning);
   }
-  if (rule->settings.count) text_append(text, "}");
-  if (rule->source) text_format(text, ", source: %s", yaml_quote(job->arena, rule->source));
-  text_append(text, "}\n");
+  return tunings;
 }
 
-static void write_kernel(Job *job, Text *text, const TunedKernel *kernel) {
-  text_format(text, "  - kernel: %s\n", yaml_quote(job->arena, kernel->kernel));
-  if (*kernel->specialisation)
-    text_format(text, "    specialisation: %s\n", yaml_quote(job->arena, kernel->specialisation));
-  text_append(text, "    rules:\n");
-  FOR_EACH (rule, kernel->rules) write_rule(job, text, rule);
-}
-
-static bool has_kernel(const Tuning *tuning, const char *name) {
+const TunedKernel *find_tuned(const Tuning *tuning, const Instance *instance) {
   FOR_EACH (kernel, tuning->kernels)
-    if (same_text(kernel->kernel, name)) return true;
-  return false;
+    if (is_entry_of(kernel, instance)) return kernel;
+  return NULL;
 }
 
-void update_tuning_file(Job *job, const Spec *spec, const Tuning *tuning) {
-  Machine machine = tuning->machine;
-  const char *path = tuning_path(job->arena, spec->path, machine);
-  Tuning old = is_file(path) ? parse_tuning(job, yaml_read(job, path, NOWHERE)) : (Tuning){0};
-  Text text = {job->arena};
-  text_append(
-      &text, "# Written by `tilecast tune`. A call takes the first rule whose range and whose variant's guard hold.\n");
-  if (is_simulator(machine))
-    text_append(&text,
-                "# Ranked by the simulator's instruction counts. These are no GPU timings, and no GPU uses them.\n");
-  text_format(&text, "version: %d\ngpu: %s\ncapability: %d\ndriver: %d\ntarget: %s\nkernels:\n", TUNING_VERSION,
-              yaml_quote(job->arena, machine.gpu), machine.capability, machine.driver, machine.target);
-  FOR_EACH (named, spec->kernels)
-    FOR_EACH (kernel, (has_kernel(tuning, named->name) ? tuning : &old)->kernels)
-      if (same_text(kernel->kernel, named->name)) write_kernel(job, &text, kernel);
-  write_file(job, path, text.data, text.size);
+bool is_entry_of(const TunedKernel *kernel, const Instance *instance) {
+  return same_text(kernel->kernel, instance->kernel->name) && same_text(kernel->specialisation, label_of(instance));
 }

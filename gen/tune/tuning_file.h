@@ -6,37 +6,59 @@
 
 #include "tune/contest.h"
 
-enum { TUNING_VERSION = 1 };
+// A file without rejections is written as version 1, which earlier releases read.
+enum { TUNING_VERSION = 2 };
 #define TUNING_EXTENSION ".yaml"
 
+// A user's comments at one part of a file.
+typedef struct {
+  Strings above, beside;
+} Remarks;
+
+// It names a candidate, to be taken or, as a rejection, never to be shipped.
 typedef struct {
   Location where;
   const Expr *when; // Null for always.
   const char *variant;
   Settings settings;
   const char *source; // Null if the rule holds for any.
+  // Of a rejection: what went wrong, and the hash of what the candidate was compared with. Either may be null.
+  const char *reason, *reference;
+  Remarks remarks;
 } TuningRule;
 typedef VECTOR(TuningRule) TuningRules;
 
 typedef struct {
   Location where;
   const char *kernel, *specialisation;
-  TuningRules rules;
+  TuningRules rules, rejections;
+  Remarks remarks;
 } TunedKernel;
+typedef VECTOR(TunedKernel) TunedKernels;
 
 typedef struct {
   Machine machine;
-  VECTOR(TunedKernel) kernels;
+  TunedKernels kernels;
+  const Source *source; // Set by `read_tunings`.
 } Tuning;
+typedef VECTOR(Tuning) Tunings;
 
 const char *tuning_folder(Arena *arena, const char *spec_path);
 const char *tuning_path(Arena *arena, const char *spec_path, Machine machine);
 
 Tuning parse_tuning(Job *job, const Yaml *root);
-// Replaces the kernels that `tuning` has in the machine's file, and keeps the others that the spec still names.
-void update_tuning_file(Job *job, const Spec *spec, const Tuning *tuning);
+// The files of a spec, in the order of their names.
+Tunings read_tunings(Job *job, const char *spec_path);
+// Null if the file has no entry for the instance.
+const TunedKernel *find_tuned(const Tuning *tuning, const Instance *instance);
+bool is_entry_of(const TunedKernel *kernel, const Instance *instance);
 
-// Adds the rules of the spec's tuning files to a plan, and compiles it. Stale rules are left out with a warning.
+// Replaces the specialisations that `tuning` has in the machine's file, and keeps the others that the spec still has.
+// Every comment stays.
+void update_tuning_file(Job *job, const Plan *plan, const Tuning *tuning);
+
+// Adds the rules of the spec's tuning files to a plan, and compiles it. Stale rules and rejected
+// candidates are left out with a warning.
 void apply_tuning(Job *job, Plan *plan);
 
 #endif

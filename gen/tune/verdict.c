@@ -5,6 +5,7 @@
 #include "support/text.h"
 #include "tune/choose.h"
 #include "tune/hashes.h"
+#include "tune/rejections.h"
 
 #include <math.h>
 
@@ -21,7 +22,7 @@ static bool is_eligible(const Contest *contest, const Entry *entry) {
   for (size_t i = 0; i < contest->stations.count; i++)
     if (!is_skipped(contest, i) && entry->results[i].status != STATUS_OK && entry->results[i].status != STATUS_EXCLUDED)
       return false;
-  return true;
+  return !entry->rejected;
 }
 
 static void collect_stations(Verdict *verdict) {
@@ -43,7 +44,7 @@ static void collect_stations(Verdict *verdict) {
 
 static const Entry *default_at(const Contest *contest, size_t station) {
   const Entry *entry = contest->entries.items;
-  while (entry->results[station].status == STATUS_EXCLUDED) entry++;
+  while (entry->rejected || entry->results[station].status == STATUS_EXCLUDED) entry++;
   return entry;
 }
 
@@ -101,6 +102,7 @@ static TunedKernel rules_of(const Verdict *verdict) {
     if (untuned && kernel.rules.count) break;
     // The first default as a rule changes nothing, but keeps this GPU from taking another model's rules.
     const Entry *entry = &verdict->contest->entries.items[untuned ? 0 : pick->candidate];
+    while (entry->rejected) entry++;
     const char *range = range_text(verdict, pick);
     PUSH(job->arena, kernel.rules,
          (TuningRule){NOWHERE, *range ? parse_expression(job, range, NOWHERE) : NULL, entry->candidate.variant->name,
@@ -158,9 +160,11 @@ static json_t *contest_json(const Verdict *verdict) {
                                            entry ? json_any_text(entry->candidate.name) : NULL));
   }
   for (size_t i = 0; i < verdict->stations.count; i++) json_array_append_new(points, point_json(verdict, i));
+  json_t *rejected = json_array();
   int passed = 0;
   FOR_EACH (entry, contest->entries) {
     passed += is_eligible(contest, entry);
+    if (entry->rejected) json_array_append_new(rejected, json_any_text(entry->candidate.name));
     if (failed_at(contest, entry) >= 0)
       json_array_append_new(failures, failure_json(contest, entry, failed_at(contest, entry)));
   }
@@ -170,21 +174,26 @@ static json_t *contest_json(const Verdict *verdict) {
       json_array_append_new(
           skipped, json_pack("{so so}", "case", json_any_text(station->origin), "shape", shape_json(station->shape)));
   }
-  return json_pack("{ss so si si so so so so}", "kernel", contest->subject->kernel_name, "specialisation",
+  return json_pack("{ss so si si so so so so so}", "kernel", contest->subject->kernel_name, "specialisation",
                    json_any_text(label_of(contest->instance)), "candidates", (int)contest->entries.count, "passed",
-                   passed, "rules", rules, "points", points, "failures", failures, "skipped", skipped);
+                   passed, "rules", rules, "points", points, "failures", failures, "skipped", skipped, "rejected",
+                   rejected);
 }
 
 Tuning conclude_sweep(Job *job, const Sweep *sweep, json_t *runs) {
   Machine machine = sweep->machine;
   Tuning tuning = {machine};
   json_t *kernels = json_keep(job->arena, json_array());
+  Tunings earlier = read_tunings(job, sweep->plan->spec->path);
   FOR_EACH (contest, sweep->contests) {
     Verdict verdict = {job, *contest};
     collect_stations(&verdict);
+    TuningRules rejections = settle_rejections(job, sweep, *contest, earlier);
     fill_standings(&verdict);
     verdict.picks = choose_picks(job->arena, &verdict.standings);
-    if (verdict.picks.count) PUSH(job->arena, tuning.kernels, rules_of(&verdict));
+    TunedKernel tuned = rules_of(&verdict);
+    tuned.rejections = rejections;
+    if (tuned.rules.count || rejections.count) PUSH(job->arena, tuning.kernels, tuned);
     json_array_append_new(kernels, contest_json(&verdict));
   }
   json_array_append_new(runs, json_pack("{so si ss sb ss so sI sI sI sO}", "gpu", json_any_text(machine.gpu), "driver",

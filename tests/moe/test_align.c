@@ -12,7 +12,9 @@ typedef struct {
 } Aligner;
 
 static Aligner build_aligner(Rig *rig, Aligner aligner) {
-  const char *spec = "kernels: {align: {op: moe_align, with: {experts: %d, convention: %s, id_dtype: %s}}}";
+  // A sweep of its own keeps the shipped tunings out.
+  const char *spec =
+      "kernels: {align: {op: moe_align, with: {experts: %d, convention: %s, id_dtype: %s}, sweep: {dependent: false}}}";
   const char *convention = aligner.vllm ? "vllm" : "sglang";
   aligner.kernel =
       rig_kernel(rig_build(rig, spec, aligner.experts, convention, aligner.wide_ids ? "i64" : "i32"), "align");

@@ -36,6 +36,8 @@ static const RouteConfig CONFIGS[] = {
 static const RouteConfig *const MINIMAX = &CONFIGS[0];
 
 static const tilecast_kernel *build_router(Rig *rig, const RouteConfig *config, const char *sweep) {
+  // A sweep of its own keeps the shipped tunings out.
+  if (!*sweep) sweep = "dependent: false";
   const char *spec = "kernels: {route: {op: moe_route, with: {%s}, sweep: {%s}}}";
   return rig_kernel(rig_build(rig, spec, route_constants(rig, config), sweep), "route");
 }

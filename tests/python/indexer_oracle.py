@@ -179,4 +179,6 @@ def select(scores, topk, visible=None):
 
 
 def variants(kernel, **arguments):
-    return [verdict.variant for verdict in kernel.explain(**arguments) if verdict.holds]
+    """The operator's own, without the candidates that a shipped tuning adds."""
+    names = dict.fromkeys(verdict.variant for verdict in kernel.explain(**arguments) if verdict.holds)
+    return [name for name in names if "[" not in name]

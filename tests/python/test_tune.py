@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -59,7 +60,8 @@ def test_no_planted_candidate_wins(plain):
     assert "was not written" in failures["tempting[kind=skips]"]["reason"]
     assert failures["tempting[kind=loses_nan]"]["case"] == "special"
     assert "no_such_name" in failures["tempting[kind=broken]"]["reason"]
-    assert "tempting" not in winners(spec)
+    rules, rejections = winners(spec).split("rejected:")
+    assert "tempting" not in rules and rejections.count("variant: tempting") == 5
     assert not run["gpu_timings"] and "no GPU timings" in winners(spec)
 
 
@@ -187,7 +189,7 @@ def test_worker_that_stalls_or_crashes_costs_only_its_candidate(plain, tmp_path,
     if how == "crash":
         time.sleep(0.3)
         os.kill(children(sweep.pid)[0], signal.SIGSEGV)
-    assert sweep.wait() == 0 and winners(spec) == winners(plain[0])
+    assert sweep.wait() == 0 and winners(spec) == winners(plain[0]).replace("hang on", f"{status} on")
     assert [record["status"] for record in records(spec) if "hangs" in record["candidate"]] == [status]
 
 
@@ -278,6 +280,138 @@ def test_the_page_and_the_log_replace_no_other_file(plain, tmp_path):
     tilecast("tune", spec, "--log", folder / "new.yaml", *SIMULATOR, status=1)
     tilecast("tune", spec, "--log", tmp_path / "both", "--html", tmp_path / "op/../both", *SIMULATOR, status=1)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def shipped(spec, *words):
+    """The names of the variants in the spec's bundle, for each kernel."""
+    tilecast("build", spec, "-o", spec.with_suffix(".tcb"), "--ptx-only", *words)
+    report = json.loads(tilecast("inspect", spec.with_suffix(".tcb"), "--json").stdout)
+    return {
+        kernel["name"]: [variant["name"] for each in kernel["specialisations"] for variant in each["variants"]]
+        for kernel in report["kernels"]
+        if not kernel.get("hidden")
+    }
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.fixture
+def rejected(tmp_path):
+    """A tuned spec whose default variant `fast` is wrong from 5 rows on, where no call is timed."""
+    (tmp_path / "op").mkdir()
+    (tmp_path / "op/k.tl").write_text("""import triton
+import triton.language as tl
+@triton.jit
+def k(x, y, BAD: tl.constexpr):
+    row = tl.program_id(0)
+    tl.store(y + row, tl.load(x + row) + (row >= BAD))
+""")
+    (tmp_path / "op/op.yaml").write_text("""arguments:
+  x: {dtype: i32, shape: [rows]}
+  y: {role: out, dtype: i32, shape: [rows]}
+variants:
+  - {name: fast, launch: {kernel: "k.tl:k", grid: rows, num_warps: warps, args: {BAD: 4}}, sweep: {warps: [1, 2]}}
+reference: {launch: {kernel: "k.tl:k", grid: rows, args: {BAD: 1000}}}
+examples: {shapes: {rows: [1]}, cases: {usual: {timed: true}, odd: {shapes: {rows: [8]}}}}
+""")
+    spec = write_spec(tmp_path, tmp_path / "op")
+    assert tune(spec)["kernels"][0]["rejected"] == ["fast[warps=1]", "fast[warps=2]"]
+    return spec
+
+
+def test_a_wrong_variant_is_in_no_bundle(rejected):
+    assert "fast[warps=1] of kernel 'k' is rejected" in tilecast("build", rejected, "-o", os.devnull).stderr
+    assert set(shipped(rejected)["k"]) == {"reference"}
+    assert shipped(rejected, "--target", "sm_80") == {"k": ["reference"]}
+    edit(rejected, "k: {", "renamed: {sweep: {warps: 2, dependent: true}, ")
+    assert shipped(rejected) == {"renamed": ["reference"]}
+
+
+def test_check_still_shows_a_rejected_variant_failing(rejected):
+    assert "fast" in tilecast("check", rejected, *SIMULATOR, status=1).stdout
+    assert [name for name, _ in dispatched(rejected, "--shape", "rows=8")] == ["reference"]
+
+
+def test_a_sweep_that_misses_the_fault_does_not_lift_a_rejection(rejected):
+    edit(rejected.parent / "op/op.yaml", "rows: [8]", "rows: [2]")
+    (rejected.with_suffix(".tuning") / "log.jsonl").unlink()
+    (kernel,) = tune(rejected)["kernels"]
+    assert not kernel["failures"] and kernel["points"][0]["tuned"]["candidate"] == "reference"
+    assert set(shipped(rejected)["k"]) == {"reference"}
+
+
+@pytest.mark.parametrize(("old", "new"), [("BAD: 4", "BAD: 1000"), ("BAD: 1000", "BAD: 4")])
+def test_mending_the_variant_or_the_reference_lifts_a_rejection(rejected, old, new):
+    edit(rejected.parent / "op/op.yaml", old, new)
+    assert set(shipped(rejected)["k"]) == {"reference"}
+    assert not tune(rejected)["kernels"][0]["rejected"]
+    assert "version: 1" in winners(rejected) and "fast" in shipped(rejected)["k"]
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-16", "\r\n")])
+def test_every_comment_outlives_a_sweep(tmp_path, encoding, newline):
+    spec = write_spec(tmp_path, "planted", more="shapes: {width: [8]}, sweep: {block: 32, warps: 1, unused: 0}")
+    edit(spec, "  k: {", "  b: &both {")
+    spec.write_text(spec.read_text() + "  k: *both\n")
+    spec.with_suffix(".tuning").mkdir()
+    kept = """  # 4 é
+  - kernel: b  # 5
+    rules:
+      # 6
+      - {when: "width <= 64", variant: honest}  # 7
+"""
+    text = f"""# 1 ünïcödé
+gpu: "no # comment"  # 2
+capability: 90
+target: sm_90a
+kernels: # 3
+{kept}  - kernel: k
+    rules:
+      - {{variant: honest, sweep: {{block: 32, warps: 1, unused: 0}}}} # 8
+      - variant: reference # 9
+        when: >- # 10
+          width > 1
+  - {{kernel: gone, rules: [{{variant: honest}}]}} # 11
+# 12"""
+    (spec.with_suffix(".tuning") / "simulator.sm_90a.yaml").write_text(text, encoding, newline=newline)
+    tune(spec, "--kernel", "k")
+    first = winners(spec)
+    assert sorted(map(int, re.findall(r"# (\d+)", first))) == [*range(1, 13)] and "# comment" not in first
+    assert kept in first and re.search(r"variant: honest.*source.*  # 8\n", first)
+    tune(spec, "--kernel", "k")
+    assert winners(spec) == first
+
+
+def test_a_kernel_with_a_shipped_spec_s_constants_gets_its_tuning(tmp_path, monkeypatch):
+    templates = tmp_path / "share/templates"
+    shutil.copytree(OPERATORS.parents[2] / "templates/lib", templates / "lib")
+    shutil.copytree(OPERATORS / "planted", templates / "planted")
+    monkeypatch.setenv("TILECAST_TEMPLATES", str(templates))
+    more = "shapes: {width: [8]}, sweep: {block: [128, 32], unused: 0}"
+    lender = write_spec(tmp_path / "share/specs", templates / "planted", more=more)
+    tune(lender)
+    rules = lender.with_suffix(".tuning") / "simulator.sm_90a.yaml"
+    edit(rules, "gpu: simulator", "gpu: Big One")
+    tuned, untuned = shipped(lender)["k"], ["honest", "reference"]
+    assert tuned != untuned
+    spec = tmp_path / "own.yaml"
+    spec.write_text("""targets: [sm_90a]
+kernels:
+  same: {op: planted, with: {tolerance: 0.0}}
+  other: {op: planted, with: {tolerance: 0.5}}
+  chosen: {op: planted, sweep: {warps: 4}}
+  declined: {op: planted}
+""")
+    spec.with_suffix(".tuning").mkdir()
+    own = "{gpu: Small One, capability: 90, target: sm_90a, kernels: [{kernel: declined, rules: []}]}"
+    (spec.with_suffix(".tuning") / "small.yaml").write_text(own)
+    assert shipped(spec) == {"same": tuned, "other": untuned, "chosen": untuned, "declined": untuned}
+    edit(templates / "planted/planted.tl", "2 * values + 1, mask", "1 + 2 * values, mask")
+    assert not tilecast("build", spec, "-q", "-o", os.devnull).stderr
+    assert shipped(spec)["same"] == untuned
 
 
 @pytest.mark.gpu

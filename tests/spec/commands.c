@@ -214,6 +214,7 @@ TEST(init_writes_to_a_file_or_to_standard_output) {
   assert_string_equal(get(job, "s.yaml"), outcome.out);
   expect_failure(job, "echo '# mine' >> s.yaml && tilecast init model -o s.yaml", 1, "--force replaces it");
   ASSERT_CONTAINS(get(job, "s.yaml"), "# mine");
+  expect_failure(job, "tilecast init model -o model/config.json --force", 1, "is one of the inputs");
   succeed(job, "tilecast init model -o s.yaml --force");
   assert_string_equal(get(job, "s.yaml"), outcome.out);
 }
