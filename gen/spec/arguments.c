@@ -59,9 +59,9 @@ static void read_tensor(Job *job, Operator *op, Argument *argument, const Yaml *
   const Yaml *shape = yaml_need(job, node, "shape", "a tensor argument");
   read_shape(job, op, argument, shape);
   bool plain_input = argument->kind == TILECAST_TENSOR && argument->role != TILECAST_OUT;
-  if (argument->strides == STRIDES_SPLIT_ROWS &&
-      !(plain_input && shape->kind == YAML_LIST && yaml_items(job, shape).count))
-    fail(job, strides->where, "split_rows is for one input or in-place tensor whose shape is a list of sizes");
+  bool has_axes = shape->kind == YAML_LIST && yaml_items(job, shape).count;
+  if (argument->strides == STRIDES_SPLIT_ROWS && !(plain_input && has_axes))
+    fail(job, shape->where, "split_rows is for one input or in-place tensor whose shape is a list of sizes");
 }
 
 static void read_scalar(Job *job, const Operator *op, Argument *argument, const Yaml *node) {

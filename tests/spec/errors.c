@@ -76,6 +76,8 @@ TEST(mistakes_in_operators) {
   static const Mistake MISTAKES[] = {
       {CONSTANTS ARGUMENTS, "an operator needs 'reference'"},
       {CONSTANTS REFERENCE, "an operator needs 'arguments'"},
+      {WITH_ARGUMENTS("y: {role: out, dtype: f32, shape: [rows], strides: split_rows}"), "split_rows is for one input"},
+      {WITH_ARGUMENTS("y: {dtype: f32, shape: any, strides: split_rows}"), "split_rows is for one input"},
       {CONSTANTS ARGUMENTS REFERENCE "dimensions: {a: {default: b}, b: {default: rows}}\n",
        "4:27: error: the default of 'a' reads 'b', which must be listed before it"},
       {CONSTANTS ARGUMENTS REFERENCE "dimensions: {a: {default: a + 1}}\n", "the default of 'a' reads 'a'"},
