@@ -79,33 +79,29 @@ static Evaluation run_loop(Frame *frame, const Bytecode *loop, int64_t begin) {
   return outcome;
 }
 
-__attribute__((noinline)) static Evaluation run_rare(Frame *frame, const Bytecode *code, int64_t value) {
-  Opcode opcode = code->opcode;
-  bool chunked = frame->chunk_list == code->argument;
-  if (opcode == CODE_LOOP) return run_loop(frame, code, value);
-  if (opcode == CODE_CHUNK_BEGIN) return (Evaluation){chunked ? frame->chunk_begin : 0};
-  if (opcode == CODE_CHUNK_END)
-    return (Evaluation){chunked ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + code->argument]};
-  ArithmeticFault fault = opcode < CODE_STORE ? checked_arithmetic(opcode, value, operand_of(frame, code), &value)
-                                              : inspect(frame, code, opcode, operand_of(frame, code), &value);
-  return (Evaluation){value, fault};
+static int64_t chunk_begin(const Frame *frame, uint8_t list) {
+  return frame->chunk_list == list ? frame->chunk_begin : 0;
 }
 
-// Each handler jumps straight to the next one, which costs less than a switch in a loop. The commonest
-// opcodes have a handler each, so that they are told apart only once.
-// clang-format off
-#define COMMON_ARITHMETIC(X) \
-  X(CODE_ADD) X(CODE_SUBTRACT) X(CODE_MULTIPLY) X(CODE_DIVIDE) X(CODE_MODULO) X(CODE_CDIV) X(CODE_MIN) X(CODE_MAX) \
-  X(CODE_EQUAL) X(CODE_NOT_EQUAL) X(CODE_LESS) X(CODE_LESS_EQUAL) X(CODE_GREATER) X(CODE_GREATER_EQUAL)
-#define COMMON_PROPERTIES(X) X(CODE_PRESENT) X(CODE_RANK) X(CODE_SIZE) X(CODE_STRIDE)
-#define RARE(X) \
-  X(CODE_POWER) X(CODE_SHIFT_LEFT) X(CODE_SHIFT_RIGHT) X(CODE_AND) X(CODE_OR) X(CODE_XOR) X(CODE_GCD) \
-  X(CODE_NEXT_POWER_OF_2) X(CODE_LOG2) X(CODE_NUMEL) X(CODE_ELEMENT_BYTES) X(CODE_ADDRESS) X(CODE_ALIGNED) \
-  X(CODE_CONTIGUOUS) X(CODE_FIRST_BYTE) X(CODE_END_BYTE) X(CODE_CHUNK_BEGIN) X(CODE_CHUNK_END) X(CODE_LOOP)
-#define CONTROL(X) X(CODE_LOAD) X(CODE_STORE) X(CODE_JUMP) X(CODE_JUMP_IF_ZERO) X(CODE_JUMP_UNLESS_ZERO)
+static int64_t chunk_end(const Frame *frame, uint8_t list) {
+  return frame->chunk_list == list ? frame->chunk_end : frame->slots[SLOT_ARGUMENTS + list];
+}
 
-#define OWN_HANDLER(opcode) [opcode] = &&on_##opcode,
-#define RARE_HANDLER(opcode) [opcode] = &&on_rare,
+// Each opcode has a handler that jumps straight to the next one, which costs less than a switch in a loop.
+// clang-format off
+#define ARITHMETIC_CODES(X) \
+  X(CODE_ADD) X(CODE_SUBTRACT) X(CODE_MULTIPLY) X(CODE_DIVIDE) X(CODE_MODULO) X(CODE_CDIV) X(CODE_POWER) \
+  X(CODE_SHIFT_LEFT) X(CODE_SHIFT_RIGHT) X(CODE_AND) X(CODE_OR) X(CODE_XOR) X(CODE_MIN) X(CODE_MAX) X(CODE_GCD) \
+  X(CODE_EQUAL) X(CODE_NOT_EQUAL) X(CODE_LESS) X(CODE_LESS_EQUAL) X(CODE_GREATER) X(CODE_GREATER_EQUAL) \
+  X(CODE_NEXT_POWER_OF_2) X(CODE_LOG2)
+#define PROPERTY_CODES(X) \
+  X(CODE_PRESENT) X(CODE_RANK) X(CODE_SIZE) X(CODE_STRIDE) X(CODE_NUMEL) X(CODE_ELEMENT_BYTES) X(CODE_ADDRESS) \
+  X(CODE_ALIGNED) X(CODE_CONTIGUOUS) X(CODE_FIRST_BYTE) X(CODE_END_BYTE)
+#define OTHER_CODES(X) \
+  X(CODE_LOAD) X(CODE_STORE) X(CODE_JUMP) X(CODE_JUMP_IF_ZERO) X(CODE_JUMP_UNLESS_ZERO) X(CODE_LOOP) \
+  X(CODE_CHUNK_BEGIN) X(CODE_CHUNK_END)
+
+#define HANDLER(opcode) [opcode] = &&on_##opcode,
 #define NEXT(skipped) \
   do { \
     code += 1 + (skipped); \
@@ -120,23 +116,25 @@ __attribute__((noinline)) static Evaluation run_rare(Frame *frame, const Bytecod
 
 static Evaluation run(Frame *frame, const Bytecode *code, const Bytecode *end) {
   static const void *const HANDLERS[CODE_COUNT] = {
-      CONTROL(OWN_HANDLER) COMMON_ARITHMETIC(OWN_HANDLER) COMMON_PROPERTIES(OWN_HANDLER) RARE(RARE_HANDLER)};
+      ARITHMETIC_CODES(HANDLER) PROPERTY_CODES(HANDLER) OTHER_CODES(HANDLER)};
   int64_t value = 0;
   ArithmeticFault fault;
   if (code < end && code->opcode == CODE_LOAD) goto on_CODE_LOAD; // As nearly all code begins.
   NEXT(-1);
-  COMMON_ARITHMETIC(ARITHMETIC)
-  COMMON_PROPERTIES(PROPERTY)
+  ARITHMETIC_CODES(ARITHMETIC)
+  PROPERTY_CODES(PROPERTY)
 on_CODE_LOAD: value = operand_of(frame, code); NEXT(0);
 on_CODE_STORE: frame->slots[code->operand] = value; NEXT(0);
 on_CODE_JUMP: NEXT(code->operand);
 on_CODE_JUMP_IF_ZERO: NEXT(value ? 0 : code->operand);
 on_CODE_JUMP_UNLESS_ZERO: NEXT(value ? code->operand : 0);
-on_rare:;
-  Evaluation outcome = run_rare(frame, code, value);
+on_CODE_CHUNK_BEGIN: value = chunk_begin(frame, code->argument); NEXT(0);
+on_CODE_CHUNK_END: value = chunk_end(frame, code->argument); NEXT(0);
+on_CODE_LOOP:;
+  Evaluation outcome = run_loop(frame, code, value);
   if (outcome.fault) return (Evaluation){0, outcome.fault};
   value = outcome.value;
-  NEXT(code->opcode == CODE_LOOP ? code->operand : 0);
+  NEXT(code->operand);
 }
 // clang-format on
 
