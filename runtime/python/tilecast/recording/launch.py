@@ -137,6 +137,8 @@ def describe(call: Call) -> Launch:
         _add(launch, parameter, parameter.name, bound[parameter.name], parameter.name in writable)
     given = {"num_warps": DEFAULT_WARPS, "enable_fp_fusion": knobs.language.default_fp_fusion}
     given |= {name: value for name, value in call.keywords.items() if value is not None}
+    if getattr(knobs.language, "force_disable_fp_fusion", False):  # Triton 3.6 lacks this knob.
+        given["enable_fp_fusion"] = False
     launch.options = {name: _number(unwrap(given[name])) for name in OPTIONS if given.get(name)}
     if call.tuning and len(call.tuning.tuner.configs) > 1:
         launch.configurations = list(_configurations(call, call.tuning))

@@ -14,9 +14,11 @@ from tilecast.recording.hooks import Call
 OPTIONS = {"num_warps": "num_warps", "num_stages": "num_stages", "maxnreg": "max_registers", "launch_pdl": "dependent"}
 OPTIONS |= {"enable_fp_fusion": "fuse"}
 _IN_SEMANTICS = {"debug", "allowed_dot_input_precisions"}
-# These choose a layout, add a check, or are overwritten by Triton. The last three are for AMD's GPUs.
+# These choose a layout or a schedule, add a check, or are overwritten by Triton. The last three are for AMD's GPUs.
 _HARMLESS = {
     "num_ctas",
+    "min_shared_mem",
+    "sched4reg",
     "ptx_version",
     "sanitize_overflow",
     "supported_fp8_dtypes",
