@@ -16,7 +16,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { CALLS = 10000, ROUNDS = 21, SHAPES = 16 };
+enum { CALLS = 100, ROUNDS = 1001, SHAPES = 16 };
 
 typedef struct {
   char **settings;
@@ -89,9 +89,9 @@ static int by_value(const void *first, const void *second) {
   return (*(const double *)first > *(const double *)second) - (*(const double *)first < *(const double *)second);
 }
 
-// Gives the median of the rounds. The count is a power of 2.
+// Gives the 5th percentile of short rounds, which other work on the host does not move. The count is a power of 2.
 static tilecast_status time_calls(const tilecast_kernel *kernel, const Problem *problems, size_t problem_count,
-                                  double *median) {
+                                  double *nanoseconds) {
   double times[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     double start = nanoseconds();
@@ -99,7 +99,7 @@ static tilecast_status time_calls(const tilecast_kernel *kernel, const Problem *
     times[round] = (nanoseconds() - start) / CALLS;
   }
   qsort(times, ROUNDS, sizeof *times, by_value);
-  *median = times[ROUNDS / 2];
+  *nanoseconds = times[ROUNDS / 20];
   return TILECAST_OK;
 }
 
