@@ -38,7 +38,8 @@ function(tilecast_add_bundle target)
   file(GLOB tunings CONFIGURE_DEPENDS "${spec_folder}/${spec_stem}.tuning/*.yaml")
   file(CONFIGURE OUTPUT "${stem}.tunings" CONTENT "@tunings@" @ONLY)
   add_custom_command(OUTPUT "${stem}.tcb"
-                     COMMAND ${command} build "${spec}" -o "${stem}.tcb" --depfile "${stem}.d" --quiet ${options}
+                     COMMAND ${command} build "${spec}" -o "${stem}.tcb" --depfile "${stem}.d" --depfile-folders
+                             --quiet ${options}
                      DEPENDS "${spec}" "${stem}.tunings" ${command} DEPFILE "${stem}.d" VERBATIM)
   add_custom_command(OUTPUT "${source}" "${stem}.h"
                      COMMAND ${command} embed "${stem}.tcb" -o "${source}" --header "${stem}.h"

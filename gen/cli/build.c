@@ -16,6 +16,7 @@ static const Option OPTIONS[] = {
     {"emit", 0, "ir,llvm,ptx", "also write these forms of every compiled kernel"},
     {"emit-dir", 0, "FOLDER", "where --emit writes (default: the bundle's name, ending in .emit)"},
     {"depfile", 0, "FILE", "write every file that was read, as a Make rule"},
+    {"depfile-folders", 0, NULL, "name there too the folders where a new file would change the build"},
     {"paths", 0, "FILE", "write every path that was read or looked for, for a cache"},
     {"quiet", 'q', NULL, "print only warnings and errors"},
     {0},
@@ -27,6 +28,26 @@ static void append_make_path(Text *text, const char *path) {
     if (*path == '$') text_append(text, "$");
     text_write(text, path, 1);
   }
+}
+
+// A folder's date changes when a file appears in it, so it stands for the files that were looked for there in vain.
+// Those above the output are left out: building changes them, so the rule would never be up to date.
+static Strings with_searched_folders(Job *job, Strings files, const char *output) {
+  const char *location = output_location(job->arena, output);
+  Strings all = {0};
+  FOR_EACH (file, files) PUSH(job->arena, all, *file);
+  for (const PathUse *use = job->paths; use; use = use->earlier) {
+    if (use->role != PATH_PROBED || use->inode) continue;
+    const char *folder = path_folder(job->arena, use->path);
+    while (!is_folder(folder)) folder = path_folder(job->arena, folder);
+    folder = real_path(job->arena, folder);
+    size_t length = strlen(folder);
+    if (strncmp(location, folder, length) == 0 && location[length] == '/') continue;
+    bool known = false;
+    FOR_EACH (other, all) known |= same_text(*other, folder);
+    if (!known) PUSH(job->arena, all, folder);
+  }
+  return all;
 }
 
 static void write_depfile(Job *job, const char *path, const char *output, Strings files) {
@@ -86,6 +107,7 @@ static int run_build(Job *job, CommandLine *line) {
         line, "emit-dir", path_join(arena, folder, arena_format(arena, "%s.emit", path_stem(arena, output))));
   else if (option_given(line, "emit-dir"))
     fail_usage(job, line, "--emit-dir needs --emit");
+  if (option_given(line, "depfile-folders") && !depfile) fail_usage(job, line, "--depfile-folders needs --depfile");
   // Found out now, not after the compilations.
   if (!is_folder(folder)) fail(job, NOWHERE, "cannot write %s: there is no folder %s", output, folder);
   if (is_folder(output)) fail(job, NOWHERE, "cannot write %s: it is a folder", output);
@@ -96,7 +118,9 @@ static int run_build(Job *job, CommandLine *line) {
   claim_output(job, output);
   if (depfile) claim_output(job, depfile);
   if (paths) claim_output(job, paths);
-  if (depfile) write_depfile(job, depfile, output, plan->files);
+  Strings sources =
+      option_given(line, "depfile-folders") ? with_searched_folders(job, plan->files, output) : plan->files;
+  if (depfile) write_depfile(job, depfile, output, sources);
   if (paths) write_paths(job, paths);
   write_file(job, output, bundle.data, bundle.size);
   if (options.progress) print_summary(job, plan, output, bundle.size);

@@ -117,6 +117,14 @@ TEST(dumps_and_the_depfile) {
   ASSERT_CONTAINS(rule, "/a\\ b/scale/kernel.tl");
 }
 
+TEST(the_depfile_can_name_the_folders_that_were_searched) {
+  succeed(job, "tilecast new scale && mkdir scale/parts && mv scale/kernel.tl scale/parts/real.py");
+  put(job, "scale/kernel.tl", "from parts.real import *\n");
+  succeed(job, BUILD " -o b.tcb --depfile b.d --depfile-folders");
+  succeed(job, "grep -E '/parts( .)?$' b.d");
+  succeed(job, BUILD " -o scale/parts/b.tcb --depfile b.d --depfile-folders && ! grep -E '/parts( .)?$' b.d");
+}
+
 TEST(inspect_reports_the_bundle) {
   put(job, "s.yaml",
       "model: \"a \\\"b\\\"\\n*/\"\nkernels: {k: {op: starter, with: {width: 8, scale: 2, dtype: [f32, f16]}}}\n");
@@ -229,6 +237,7 @@ int main(void) {
       CASE(an_output_keeps_its_links_and_permissions),
       CASE(an_input_is_never_the_output),
       CASE(dumps_and_the_depfile),
+      CASE(the_depfile_can_name_the_folders_that_were_searched),
       CASE(inspect_reports_the_bundle),
       CASE(cubins_come_with_register_counts),
       CASE(a_killed_build_leaves_nothing),
