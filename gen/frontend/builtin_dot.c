@@ -20,6 +20,7 @@ static bool needs_all_bits(Interpreter *self, Object precision, Object allow_tf3
   if (precision.kind == OBJECT_NONE)
     return allow_tf32.kind != OBJECT_NONE && !expect_truth(self, allow_tf32, "allow_tf32");
   const char *name = expect_string(self, precision, "input_precision");
+  if (allow_tf32.kind != OBJECT_NONE) FAIL(self, "tl.dot takes input_precision or allow_tf32, but not both");
   if (!same_text(name, "tf32") && !same_text(name, "tf32x3") && !same_text(name, "ieee"))
     FAIL(self, "input_precision is 'tf32', 'tf32x3' or 'ieee', not '%s'", name);
   return !same_text(name, "tf32");
@@ -47,6 +48,25 @@ static int imprecise_depth(Interpreter *self, const Product *product, Object giv
   return most < STEP_BYTES ? STEP_BYTES : most / STEP_BYTES * STEP_BYTES;
 }
 
+// As in Triton, only float16 and FP8 operands let `out_dtype` choose the result's type.
+static Element result_element(Interpreter *self, DType operands, Element sum, Object out_dtype) {
+  if (out_dtype.kind == OBJECT_NONE || !dtype_is_float(operands)) return sum;
+  Element wanted = expect_element(self, out_dtype, "out_dtype");
+  bool chooses = operands == DTYPE_F16 || dtype_bytes(operands) == 1;
+  if (!is_float((Type){wanted}) || (wanted.dtype == DTYPE_BF16 && !chooses))
+    FAIL(self, "tl.dot of %s cannot have the out_dtype %s; cast its result", language_dtype_name(operands),
+         object_text(self->arena, out_dtype));
+  return chooses ? wanted : sum;
+}
+
+static void check_summand(Interpreter *self, Object summand, Element sum, const char *what) {
+  if (summand.kind != OBJECT_VALUE) return;
+  Element element = summand.value->type.element;
+  if (element_bytes(element) > element_bytes(sum) || (dtype_is_float(element.dtype) && !dtype_is_float(sum.dtype)))
+    FAIL(self, "this tl.dot sums in %s, which cannot hold %s of %s", language_dtype_name(sum.dtype), what,
+         language_dtype_name(element.dtype));
+}
+
 static Object dot(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
   Value *operands[3] = {to_value(self, given[DOT_LEFT]), to_value(self, given[DOT_RIGHT])};
@@ -54,16 +74,16 @@ static Object dot(Interpreter *self, const Call *call) {
   Product product = plan_product(self, operands, shape, needs_all_bits(self, given[3], given[4]));
   product.imprecise_depth = imprecise_depth(self, &product, given[5]);
   Element sum = {!dtype_is_float(product.dtype) ? DTYPE_I32 : product.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32};
+  Element wanted = result_element(self, operands[0]->type.element.dtype, sum, given[6]);
+  check_summand(self, given[DOT_LEFT], sum, "operands");
+  check_summand(self, given[DOT_SUM], sum, "an acc");
   if (product.engine == ENGINE_PLAIN) product.dtype = sum.dtype;
   for (int i = 0; i < 2; i++) operands[i] = to_element(self, value_object(operands[i]), (Element){product.dtype});
   operands[DOT_SUM] =
       broadcast_to(self, to_element(self, given[DOT_SUM].kind ? given[DOT_SUM] : integer_object(0), sum), shape);
   Value *result = build(&self->builder, OP_DOT, operands[DOT_SUM]->type, operands, 3);
   result->op->product = arena_copy(self->arena, &product, sizeof product);
-  bool narrowed =
-      given[6].kind && sum.dtype == DTYPE_F32 && dtype_bytes(to_value(self, given[DOT_LEFT])->type.element.dtype) < 4;
-  return value_object(narrowed ? to_element(self, value_object(result), expect_element(self, given[6], "out_dtype"))
-                               : result);
+  return value_object(to_element(self, value_object(result), wanted));
 }
 
 const Builtin DOT_BUILTINS[] = {

@@ -21,13 +21,25 @@ static Value *expect_pointer(Interpreter *self, const Call *call, bool writes) {
 }
 
 // A bool is one byte in memory.
-static Element stored_element(const Value *pointer) {
-  return (Element){pointer->type.element.dtype == DTYPE_BOOL ? DTYPE_I8 : pointer->type.element.dtype};
+static Value *as_stored(Interpreter *self, const Value *pointer, Object data) {
+  Value *value = to_element(self, data, (Element){pointer->type.element.dtype});
+  return is_bool(value->type) ? build_cast(&self->builder, value, (Element){DTYPE_I8}) : value;
+}
+
+static void refuse_for_block(Interpreter *self, Object argument, const char *keyword) {
+  if (argument.kind != OBJECT_NONE)
+    FAIL(self, "a block pointer takes no '%s'; use boundary_check, or a tile of pointers", keyword);
+}
+
+// An axis may stand alone, so 0 counts as given.
+static void refuse_for_pointers(Interpreter *self, Object argument, const char *keyword) {
+  if (is_numeric(argument) || expect_truth(self, argument, keyword))
+    FAIL(self, "'%s' is for block pointers; ordinary pointers take a mask", keyword);
 }
 
 static Op *add_access(Interpreter *self, OpCode code, Value *pointer, Object mask, const Object *data, size_t count) {
   Value *operands[4] = {pointer, to_condition(self, mask.kind ? mask : bool_object(true))};
-  for (size_t i = 0; i < count; i++) operands[ACCESS_VALUE + i] = to_element(self, data[i], stored_element(pointer));
+  for (size_t i = 0; i < count; i++) operands[ACCESS_VALUE + i] = as_stored(self, pointer, data[i]);
   broadcast_together(self, operands, ACCESS_VALUE + count);
   return add_op(&self->builder, code, operands, ACCESS_VALUE + count);
 }
@@ -64,8 +76,13 @@ static Shape squeeze_to_matrix(Interpreter *self, Op *load) {
 
 static Object load(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
-  if (given[0].kind == OBJECT_TUPLE)
+  if (given[0].kind == OBJECT_TUPLE) {
+    refuse_for_block(self, given[1], "mask");
+    refuse_for_block(self, given[2], "other");
     return call_library(self, "_load_block", (Object[]){given[0], given[3], given[4], given[5], given[6], given[7]}, 6);
+  }
+  refuse_for_pointers(self, given[3], "boundary_check");
+  refuse_for_pointers(self, given[4], "padding_option");
   Value *pointer = expect_pointer(self, call, false);
   Object other = given[2].kind ? given[2] : integer_object(0);
   Op *op = add_access(self, OP_LOAD, pointer, given[1], &other, 1);
@@ -78,8 +95,11 @@ static Object load(Interpreter *self, const Call *call) {
 
 static Object store(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
-  if (given[0].kind == OBJECT_TUPLE)
+  if (given[0].kind == OBJECT_TUPLE) {
+    refuse_for_block(self, given[2], "mask");
     return call_library(self, "_store_block", (Object[]){given[0], given[1], given[3], given[4], given[5]}, 5);
+  }
+  refuse_for_pointers(self, given[3], "boundary_check");
   Value *pointer = expect_pointer(self, call, true);
   Op *op = add_access(self, OP_STORE, pointer, given[2], &given[1], 1);
   if (element_count(operand_of(op, ACCESS_POINTER)->type.shape) != element_count(pointer->type.shape))

@@ -272,12 +272,15 @@ static Object static_assertion(Interpreter *self, const Call *call) {
 
 static Object static_print(Interpreter *self, const Call *call) {
   enum { GLANCES_A_PRINTED_BYTE = 8 };
+  Object values = call->arguments[0];
+  const char *separator = call->arguments[1].kind ? expect_string(self, call->arguments[1], "sep") : " ";
+  const char *end = call->arguments[2].kind ? expect_string(self, call->arguments[2], "end") : "\n";
   Text line = {self->arena};
-  FOR_EACH (argument, call->given)
-    if (!argument->name && line.size <= LONGEST_STRING)
-      text_format(&line, "%s%s", line.size ? " " : "", object_text(self->arena, argument->object));
+  for (size_t i = 0; i < values.count && line.size <= LONGEST_STRING; i++)
+    text_format(&line, "%s%s", i ? separator : "", object_text(self->arena, values.items[i]));
+  text_append(&line, end);
   take_glances(self, line.size * GLANCES_A_PRINTED_BYTE);
-  fprintf(stderr, "%s\n", text_string(&line));
+  fputs(text_string(&line), stderr);
   return NONE;
 }
 
@@ -340,7 +343,7 @@ const Builtin PYTHON_BUILTINS[] = {
     {"tl.constexpr", "value", make_constexpr},
     {"tc.is_constexpr", "value", is_constexpr},
     {"tl.static_assert", "cond msg?", static_assertion},
-    {"tl.static_print", "...", static_print},
+    {"tl.static_print", "*values sep? end? file? flush?", static_print},
     DTYPE_IS("floating", DTYPE_E4M3, DTYPE_F64),
     DTYPE_IS("standard_floating", DTYPE_F16, DTYPE_F64),
     DTYPE_IS("fp8", DTYPE_E4M3, DTYPE_E5M2),

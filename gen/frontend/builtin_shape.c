@@ -5,6 +5,7 @@ static Object arange(Interpreter *self, const Call *call) {
   int64_t start = expect_integer(self, call->arguments[0], "the start of tl.arange", INT32_MIN, INT32_MAX - 1);
   int64_t end =
       expect_integer(self, call->arguments[1], "the end of tl.arange", start + 1, start + (1 << MAX_TILE_BITS));
+  if (end - 1 > INT32_MAX) FAIL(self, "tl.arange counts in int32, which does not reach this end; add an int64 to it");
   Shape shape = checked_shape(self, (Shape){1, {(int)(end - start)}});
   Value *value = build(&self->builder, OP_ARANGE, tile_type(&self->builder, (Element){DTYPE_I32}, shape), NULL, 0);
   value->op->number = start;

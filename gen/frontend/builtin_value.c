@@ -1,14 +1,26 @@
 // Built-ins on single elements: casts, selection, hints, positions, and printing.
 #include "frontend/interpreter.h"
 
+static Object convert_with_rounding(Interpreter *self, Value *value, Element element, const char *rounding) {
+  bool toward_zero = same_text(rounding, "rtz");
+  if (!toward_zero && !same_text(rounding, "rtne"))
+    FAIL(self, "fp_downcast_rounding is 'rtne' or 'rtz', not '%s'", rounding);
+  Object source = value_object(value), dtype = type_object(self->arena, (Type){element});
+  if (same_element(value->type.element, element)) return source;
+  if (toward_zero) return call_library(self, "_round_toward_zero", (Object[]){source, dtype}, 2);
+  if (is_float(value->type) && !is_float((Type){element}))
+    FAIL(self, "fp_downcast_rounding is for casts between floats; a cast to an integer rounds toward zero");
+  return value_object(to_element(self, source, element));
+}
+
 static Object cast(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
   Element element = expect_element(self, given[1], "dtype");
-  const char *rounding = given[2].kind ? expect_string(self, given[2], "fp_downcast_rounding") : "rtne";
-  if (same_text(rounding, "rtz")) return call_library(self, "_round_toward_zero", given, 2);
-  if (!same_text(rounding, "rtne")) FAIL(self, "fp_downcast_rounding is 'rtne' or 'rtz', not '%s'", rounding);
   Value *value = to_value(self, given[0]);
-  if (!expect_truth(self, given[3], "bitcast") || element.space || is_pointer(value->type))
+  bool keeps_bits = expect_truth(self, given[3], "bitcast");
+  if (given[2].kind && !keeps_bits)
+    return convert_with_rounding(self, value, element, expect_string(self, given[2], "fp_downcast_rounding"));
+  if (!keeps_bits || element.space || is_pointer(value->type))
     return value_object(to_element(self, value_object(value), element));
   if (dtype_bits(element.dtype) != dtype_bits(value->type.element.dtype))
     FAIL(self, "a bitcast keeps the width, but %s and %s differ", language_dtype_name(value->type.element.dtype),
@@ -19,6 +31,9 @@ static Object cast(Interpreter *self, const Call *call) {
 static Object pointer_type(Interpreter *self, const Call *call) {
   Element element = expect_element(self, call->arguments[0], "a pointer's element type");
   if (element.space) FAIL(self, "pointers to pointers are not supported; load a tl.uint64 and cast it");
+  if (call->variant == SPACE_GLOBAL && call->arguments[1].kind &&
+      !equal_objects(known(call->arguments[1]), integer_object(1)))
+    FAIL(self, "address_space must be 1, for global memory; tc.shared gives pointers to shared memory");
   return type_object(self->arena, (Type){{element.dtype, call->variant}});
 }
 

@@ -133,7 +133,8 @@ static Object run_body(Interpreter *self, const Function *function, const Object
   if (!self->reachable) FAIL(self, "%s never returns", function->name);
   Object result = frame->variables.items[0].object;
   if (result.kind == OBJECT_UNUSABLE) FAIL(self, "%s %s", RESULT, result.string);
-  return result;
+  bool between_kernel_functions = function->level == LEVEL_TILE && self->frame && self->frame->level != LEVEL_HOST;
+  return between_kernel_functions ? with_own_types(self, result) : result;
 }
 
 static Object run_as_threads(Interpreter *self, const Function *function, Object *arguments) {

@@ -43,6 +43,13 @@ static Integer fold_integers(Interpreter *self, Operator operation, Integer left
   return result;
 }
 
+// It is exact, and has the divisor's sign.
+static double float_modulo(double left, double right) {
+  double rest = fmod(left, right);
+  if (rest == 0) return copysign(0, right);
+  return (rest < 0) == (right < 0) ? rest : rest + right;
+}
+
 static Object fold_floats(Interpreter *self, Operator operation, Object first, Object second) {
   double left = as_double(first), right = as_double(second);
   switch (operation) {
@@ -50,8 +57,8 @@ static Object fold_floats(Interpreter *self, Operator operation, Object first, O
   case OPERATOR_SUBTRACT: return float_object(left - right);
   case OPERATOR_MULTIPLY: return float_object(left * right);
   case OPERATOR_DIVIDE: return float_object(left / right);
-  case OPERATOR_FLOOR_DIVIDE: return float_object(floor(left / right));
-  case OPERATOR_MODULO: return float_object(left - floor(left / right) * right);
+  case OPERATOR_FLOOR_DIVIDE: return float_object(round((left - float_modulo(left, right)) / right));
+  case OPERATOR_MODULO: return float_object(float_modulo(left, right));
   case OPERATOR_POWER: return float_object(pow(left, right));
   default: fail_operands(self, operation, first, second);
   }

@@ -110,11 +110,10 @@ static Object eval_comprehension(Interpreter *self, const Node *node) {
   return checked_tuple(self, items);
 }
 
-static Object eval_format(Interpreter *self, const Node *node) {
-  Text text = {self->arena};
-  FOR_EACH (piece, node->items)
-    extend_string(self, &text, object_text(self->arena, paid_for(self, eval(self, *piece))));
-  return string_object(text_string(&text));
+static Object eval_named(Interpreter *self, const Node *node) {
+  Object object = eval(self, node->first);
+  set_variable(self, node->text, object);
+  return object;
 }
 
 // What is known cuts short as in Python; run-time values combine elementwise.
@@ -200,6 +199,7 @@ static Object eval_node(Interpreter *self, const Node *node) {
   case NODE_FLOAT: return float_object(node->real);
   case NODE_STRING: return string_object(node->text);
   case NODE_FORMAT: return eval_format(self, node);
+  case NODE_NAMED: return eval_named(self, node);
   case NODE_TUPLE: return eval_tuple(self, node);
   case NODE_COMPREHENSION: return eval_comprehension(self, node);
   case NODE_LAMBDA:

@@ -33,12 +33,20 @@ static bool is_nullable(Object object) {
   return object.kind == OBJECT_VALUE && object.value->nullable;
 }
 
+// In `small if test else 300`, the 300 must not take an int8's type.
+static Object typed_unless_held(Interpreter *self, Object number, Object other) {
+  bool held = other.kind != OBJECT_VALUE || fits_element(number, other.value->type.element);
+  return held ? number : with_own_types(self, number);
+}
+
 Object unify(Interpreter *self, Object first, Object second, int first_id) {
   if (first.kind == OBJECT_UNUSABLE || second.kind == OBJECT_UNUSABLE)
     return first.kind == OBJECT_UNUSABLE ? first : second;
   if (first.kind == OBJECT_TUPLE && second.kind == OBJECT_TUPLE && first.count == second.count)
     return unify_tuples(self, first, second, first_id);
   if (same_leaf(first, second) && (first.kind != OBJECT_VALUE || first.value->id < first_id)) return first;
+  first = typed_unless_held(self, first, second);
+  second = typed_unless_held(self, second, first);
   Element element;
   Shape shape;
   if (is_numeric(first) && is_numeric(second) && common_element(self, first, second, &element) &&

@@ -109,6 +109,9 @@ Variables copy_variables(Interpreter *self, Variables variables);
 // The items of a tuple or of a range with known bounds.
 Object items_of(Interpreter *self, Object iterable);
 
+// format.c
+Object eval_format(Interpreter *self, const Node *node);
+
 // budget.c
 // Counts against the limits on time, memory and depth.
 void take_step(Interpreter *self);
@@ -138,6 +141,10 @@ Shape checked_shape(Interpreter *self, Shape shape);
 
 // typing.c: Triton's rules, for values.
 Value *to_value(Interpreter *self, Object object);
+// Gives a number, or each number in a tuple, its own type, as Triton does with what is returned or assigned.
+Object with_own_types(Interpreter *self, Object object);
+// False for an integer that is known and out of the element's range.
+bool fits_element(Object object, Element element);
 // A value with these elements, through a cast if need be.
 Value *to_element(Interpreter *self, Object object, Element element);
 Value *to_condition(Interpreter *self, Object object);

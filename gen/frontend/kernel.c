@@ -1,6 +1,6 @@
 // Finds a kernel in its template, binds its parameters and runs it.
+#include "frontend/flow.h"
 #include "frontend/frontend.h"
-#include "frontend/interpreter.h"
 
 enum { MOST_NOTES = 8 };
 
@@ -45,6 +45,17 @@ static Object bind_parameter(Interpreter *self, const Node *parameter, const Bin
   return value_object(value);
 }
 
+// As in Triton, `stride: tl.int64` makes a number that wide. An annotation never narrows one.
+static Object widen_as_annotated(Interpreter *self, Object argument, const Node *annotation) {
+  Element annotated = {0}, common;
+  bool names_dtype =
+      annotation && annotation->kind == NODE_ATTRIBUTE && find_language_dtype(annotation->text, &annotated.dtype);
+  if (!names_dtype || !is_numeric(argument) || !fits_element(argument, annotated)) return argument;
+  bool widens = common_element(self, argument, blank_of(self, (Type){annotated}, false), &common) &&
+                same_element(common, annotated);
+  return widens ? value_object(to_element(self, argument, annotated)) : argument;
+}
+
 static Variables bind_parameters(Interpreter *self, Function *function) {
   const CompileRequest *request = self->builder.kernel->request;
   Nodes parameters = parameters_of(self, function);
@@ -53,7 +64,10 @@ static Variables bind_parameters(Interpreter *self, Function *function) {
     const Node *parameter = *item;
     const Binding *binding = find_binding(request, parameter->text);
     self->builder.at = parameter->at;
-    if (binding) PUSH(self->arena, arguments, (Variable){parameter->text, bind_parameter(self, parameter, binding)});
+    if (binding) {
+      Object argument = widen_as_annotated(self, bind_parameter(self, parameter, binding), parameter->second);
+      PUSH(self->arena, arguments, (Variable){parameter->text, argument});
+    }
     if (binding || parameter->first) continue;
     Strings names = {0};
     for (size_t i = 0; i < request->binding_count; i++) PUSH(self->arena, names, request->bindings[i].name);

@@ -2,9 +2,27 @@
 //
 // What a loop carries is found by trial. The body runs with a guess, and again with a wider one whenever a turn ends
 // with a variable that the guess did not cover, such as a sum that starts as 0 and becomes a tile.
+#include "frontend/counter.h"
 #include "frontend/flow.h"
 
 enum { MOST_GUESSES = 8 };
+
+static void declare_target(Interpreter *self, const Node *target) {
+  if (target->kind == NODE_NAME && !variable_named(self, self->frame->variables, target->text))
+    set_variable(self, target->text, unusable("is not set on every path to here"));
+  if (target->kind == NODE_TUPLE)
+    FOR_EACH (item, target->items) declare_target(self, *item);
+}
+
+// A name that a loop sets is local even where no turn has set it, so it never falls back on the module's.
+static void declare_locals(Interpreter *self, const Node *statement) {
+  take_glances(self, 1);
+  if (statement->kind == NODE_FOR) declare_target(self, statement->first);
+  if (statement->kind == NODE_ASSIGN)
+    FOR_EACH (target, statement->items) declare_target(self, *target);
+  FOR_EACH (inner, statement->body) declare_locals(self, *inner);
+  FOR_EACH (inner, statement->otherwise) declare_locals(self, *inner);
+}
 
 static void run_static_turn(Interpreter *self, const Node *loop) {
   Junction next = open_junction(self);
@@ -16,6 +34,7 @@ static void run_static_turn(Interpreter *self, const Node *loop) {
 }
 
 static void unroll_for(Interpreter *self, const Node *loop, Object items) {
+  if (!items.count) declare_locals(self, loop);
   for (size_t i = 0; i < items.count && self->reachable; i++) {
     assign(self, loop->first, items.items[i], true);
     run_static_turn(self, loop);
@@ -51,8 +70,8 @@ static bool assigns(Interpreter *self, Nodes statements, const char *name) {
 
 typedef struct {
   const Node *node;
-  const char *counter; // A hidden variable of a `for`.
-  Value *stop, *step;
+  const Counter *counter;        // Of a `for`.
+  const char *position, *helper; // The hidden variables that hold its Count.
   Op *op;
   Variables before, patterns;
   Junction repeats;
@@ -69,16 +88,18 @@ static void leave_unless(Interpreter *self, Object condition) {
   end_branch(self, &branch);
 }
 
-// As in Triton, a step that is not known is taken to be positive.
+static void set_count(Interpreter *self, const Loop *loop, Count count) {
+  set_variable(self, loop->position, value_object(count.position));
+  if (loop->helper) set_variable(self, loop->helper, value_object(count.helper));
+}
+
 static void count_turn(Interpreter *self, const Loop *loop) {
-  Value *position = variable_named(self, self->frame->variables, loop->counter)->object.value;
-  bool falling = is_constant(loop->step) && is_signed(loop->step->type) && loop->step->op->number < 0;
-  leave_unless(self, value_object(build_binary(&self->builder, OP_LESS, falling ? loop->stop : position,
-                                               falling ? position : loop->stop)));
-  Value *next = build(&self->builder, OP_ADD, position->type, OPERANDS(position, loop->step));
-  next->op->number = is_signed(position->type);
-  set_variable(self, loop->counter, value_object(next));
-  assign(self, loop->node->first, value_object(position), true);
+  Builder *builder = &self->builder;
+  Count count = {variable_named(self, self->frame->variables, loop->position)->object.value};
+  if (loop->helper) count.helper = variable_named(self, self->frame->variables, loop->helper)->object.value;
+  leave_unless(self, value_object(test_count(builder, loop->counter, count)));
+  set_count(self, loop, next_count(builder, loop->counter, count));
+  assign(self, loop->node->first, value_object(build_cast(builder, count.position, loop->counter->variable)), true);
 }
 
 static void try_body(Interpreter *self, Loop *loop) {
@@ -119,16 +140,17 @@ static void make_first_guess(Interpreter *self, Loop *loop) {
   loop->patterns = copy_variables(self, loop->before);
   FOR_EACH (pattern, loop->patterns) {
     Object *object = &pattern->object;
+    bool hidden = pattern->name == loop->position || pattern->name == loop->helper;
     if (loop->counter && names(loop->node->first, pattern->name))
       *object = unusable("counted the turns of a loop that has ended");
-    else if (object->kind == OBJECT_VALUE &&
-             (pattern->name == loop->counter || assigns(self, loop->node->body, pattern->name)))
+    else if (object->kind == OBJECT_VALUE && (hidden || assigns(self, loop->node->body, pattern->name)))
       *object = blank_of(self, object->value->type, object->value->nullable);
   }
 }
 
 static void run_loop(Interpreter *self, Loop *loop) {
   Frame *frame = self->frame;
+  declare_locals(self, loop->node);
   loop->before = frame->variables;
   loop->repeats = open_junction(self);
   make_first_guess(self, loop);
@@ -149,27 +171,23 @@ static void run_loop(Interpreter *self, Loop *loop) {
   frame->continues = NULL;
 }
 
+static void forget_variable(Interpreter *self, const char *name) {
+  Variables *variables = &self->frame->variables;
+  Variable *variable = variable_named(self, *variables, name);
+  if (variable) *variable = variables->items[--variables->count];
+}
+
 static void run_for(Interpreter *self, const Node *node, const Range *range) {
-  const Object given[] = {range->start, range->stop, range->step};
-  Value *bounds[3];
-  Element element = {DTYPE_I32};
-  for (int i = 0; i < 3; i++) {
-    bounds[i] = to_value(self, given[i]);
-    if (!is_integer(bounds[i]->type) || element_count(bounds[i]->type.shape) > 1)
-      FAIL(self, "a range takes integers, not %s", DESCRIBE(self, given[i]));
-    common_element(self, blank_of(self, (Type){element}, false), value_object(bounds[i]), &element);
-  }
-  for (int i = 0; i < 3; i++)
-    bounds[i] = build_cast(&self->builder, build_reshape(&self->builder, bounds[i], (Shape){0}), element);
-  Loop loop = {node, arena_format(self->arena, "the counter on line %d", node->at.line), bounds[1], bounds[2],
-               new_op(&self->builder, OP_LOOP)};
+  Counter counter = plan_counter(self, range);
+  Loop loop = {node, &counter, .op = new_op(&self->builder, OP_LOOP)};
   loop.op->number = range->stages;
   loop.op->table = &range->unroll_factor;
-  PUSH(self->arena, self->frame->variables, (Variable){loop.counter, value_object(bounds[0])});
+  loop.position = arena_format(self->arena, "the counter on line %d", node->at.line);
+  if (counter.first.helper) loop.helper = arena_format(self->arena, "the test on line %d", node->at.line);
+  set_count(self, &loop, counter.first);
   run_loop(self, &loop);
-  Variables *after = &self->frame->variables;
-  Variable *counter = variable_named(self, *after, loop.counter);
-  if (counter) *counter = after->items[--after->count];
+  if (loop.helper) forget_variable(self, loop.helper);
+  forget_variable(self, loop.position);
 }
 
 static bool is_static(const Interpreter *self, const Range *range) {

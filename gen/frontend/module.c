@@ -33,8 +33,21 @@ static Module *add_module(Interpreter *self, Module module) {
   return added;
 }
 
+// As in Python, CR and CR LF both end a line, inside strings too.
+static const Source *with_plain_line_ends(Arena *arena, const Source *stored) {
+  if (!memchr(stored->text, '\r', stored->size)) return stored;
+  char *text = NEW_ARRAY(arena, char, stored->size + 1);
+  size_t size = 0;
+  for (size_t i = 0; i < stored->size; i++) {
+    char byte = stored->text[i];
+    if (byte == '\r' && stored->text[i + 1] == '\n') continue;
+    text[size++] = byte == '\r' ? (char)'\n' : byte;
+  }
+  return arena_copy(arena, &(Source){stored->path, text, size}, sizeof(Source));
+}
+
 static void read_module(Interpreter *self, Module *module, const char *path, Location wanted_at) {
-  module->source = read_source(self->builder.job, path, LARGEST_SOURCE, wanted_at);
+  module->source = with_plain_line_ends(self->arena, read_source(self->builder.job, path, LARGEST_SOURCE, wanted_at));
   module->definitions = parse_module(self->builder.job, module->source);
 }
 

@@ -29,6 +29,7 @@ typedef struct Range Range;
 
 struct Object {
   ObjectKind kind;
+  bool typed; // A number that keeps its own type beside a tile, where a bare one would give way.
   union {
     Integer integer;
     double real;
@@ -95,6 +96,9 @@ static inline bool is_whole_number(Object object) {
 static inline bool is_number(Object object) {
   return is_whole_number(object) || object.kind == OBJECT_FLOAT;
 }
+static inline bool is_bare_number(Object object) {
+  return is_number(object) && !object.typed;
+}
 static inline bool is_numeric(Object object) {
   return is_number(object) || object.kind == OBJECT_VALUE;
 }
@@ -102,7 +106,7 @@ static inline double as_double(Object number) {
   return number.kind == OBJECT_FLOAT ? number.real : (double)number.integer;
 }
 
-// The number behind a scalar that the IR has folded; any other object as it is.
+// The bare number behind a typed one or a scalar that the IR has folded; any other object as it is.
 Object known(Object object);
 // Python's `==` for what is known, and identity for values.
 bool equal_objects(Object first, Object second);

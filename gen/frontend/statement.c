@@ -30,6 +30,8 @@ void assign(Interpreter *self, const Node *target, Object object, bool keep_know
 static void execute_assignment(Interpreter *self, const Node *node) {
   Object object = eval(self, node->first);
   bool annotated = is_constexpr_annotation(node->second);
+  bool in_triton_code = self->frame->level == LEVEL_TILE && !self->frame->module->part_of_language;
+  if (in_triton_code && !annotated) object = with_own_types(self, object);
   FOR_EACH (target, node->items)
     assign(self, *target, annotated ? known(object) : object, annotated || self->frame->level == LEVEL_HOST);
 }

@@ -13,6 +13,10 @@ static bool holds(DType dtype, Integer integer) {
   return integer < (Integer)1 << bits && integer >= (dtype_is_signed_integer(dtype) ? -((Integer)1 << bits) : 0);
 }
 
+bool fits_element(Object object, Element element) {
+  return object.kind != OBJECT_INTEGER || dtype_is_float(element.dtype) || holds(element.dtype, object.integer);
+}
+
 static DType literal_dtype(Interpreter *self, Object number) {
   static const DType CHOICES[] = {DTYPE_I32, DTYPE_U32, DTYPE_I64, DTYPE_U64};
   if (number.kind == OBJECT_BOOL) return DTYPE_BOOL;
@@ -33,6 +37,23 @@ static Element element_of(Interpreter *self, Object object) {
 
 Value *to_value(Interpreter *self, Object object) {
   return to_element(self, object, element_of(self, object));
+}
+
+Object with_own_types(Interpreter *self, Object object) {
+  if (object.kind == OBJECT_FLOAT && literal_dtype(self, object) == DTYPE_F32) object.real = (float)object.real;
+  bool too_wide = !fits_element(object, (Element){DTYPE_I64}) && !fits_element(object, (Element){DTYPE_U64});
+  object.typed = is_number(object) && !too_wide;
+  if (object.kind != OBJECT_TUPLE) return object;
+  take_glances(self, object.count);
+  Object *items = NEW_ARRAY(self->arena, Object, object.count);
+  for (size_t i = 0; i < object.count; i++) items[i] = with_own_types(self, object.items[i]);
+  object.items = items;
+  return object;
+}
+
+// A compile-time function computes with Python's numbers, whatever it is given.
+static Object as_operand(Interpreter *self, Object object) {
+  return object.typed && self->frame->level != LEVEL_HOST ? value_object(to_value(self, object)) : object;
 }
 
 static Value *cast_pointer(Interpreter *self, Value *value, Element element) {
@@ -124,9 +145,9 @@ static DType promoted(DType first, DType second) {
 bool common_element(Interpreter *self, Object first, Object second, Element *common) {
   Element left = element_of(self, first), right = element_of(self, second);
   if (left.space || right.space) return *common = left, same_element(left, right);
-  if (is_number(first) && !is_number(second) && kind_rank(left.dtype) <= kind_rank(right.dtype))
+  if (is_bare_number(first) && !is_bare_number(second) && kind_rank(left.dtype) <= kind_rank(right.dtype))
     *common = right;
-  else if (is_number(second) && !is_number(first) && kind_rank(right.dtype) <= kind_rank(left.dtype))
+  else if (is_bare_number(second) && !is_bare_number(first) && kind_rank(right.dtype) <= kind_rank(left.dtype))
     *common = left;
   else
     *common = (Element){promoted(left.dtype, right.dtype)};
@@ -143,8 +164,7 @@ static Element expect_common_element(Interpreter *self, Object first, Object sec
 static void convert_both(Interpreter *self, Object first, Object second, Element element, Value *values[2]) {
   const Object operands[] = {first, second};
   for (int i = 0; i < 2; i++) {
-    if (operands[i].kind == OBJECT_INTEGER && !dtype_is_float(element.dtype) &&
-        !holds(element.dtype, operands[i].integer))
+    if (!operands[i].typed && !fits_element(operands[i], element))
       FAIL(self, "%s is out of range for %s; cast one side", DESCRIBE(self, operands[i]),
            language_dtype_name(element.dtype));
     values[i] = to_element(self, operands[i], element);
@@ -228,6 +248,10 @@ Object binary_operation(Interpreter *self, Operator operation, Object left, Obje
                                                [OPERATOR_DIVIDE] = OP_DIVIDE,
                                                [OPERATOR_FLOOR_DIVIDE] = OP_DIVIDE,
                                                [OPERATOR_MODULO] = OP_REMAINDER};
+  if (is_comparison(operation) && is_whole_number(left) && is_whole_number(right))
+    return fold_binary(self, operation, left, right);
+  left = as_operand(self, left);
+  right = as_operand(self, right);
   if (!is_numeric(left) || !is_numeric(right) || operation == OPERATOR_POWER || (is_number(left) && is_number(right)))
     return fold_binary(self, operation, known(left), known(right));
   if (is_comparison(operation)) return value_object(compare(self, operation, left, right));
@@ -240,6 +264,7 @@ Object binary_operation(Interpreter *self, Operator operation, Object left, Obje
 }
 
 Object unary_operation(Interpreter *self, Operator operation, Object operand) {
+  operand = as_operand(self, operand);
   if (operation == OPERATOR_NOT && known(operand).kind != OBJECT_VALUE)
     return bool_object(!expect_truth(self, operand, "this"));
   if (operation == OPERATOR_NEGATE && operand.kind == OBJECT_FLOAT) return float_object(-operand.real);

@@ -237,6 +237,16 @@ static Node *parse_operand(Parser *parser, int lowest) {
   return new_operation(parser, operation, at, parse_operations(parser, precedence(operation)), NULL);
 }
 
+// The middle of `a < f() < c` runs once. This makes it keep its value, and gives the name under which it does.
+static Node *keep_value(Parser *parser, Node *operand) {
+  if (operand->kind == NODE_NAME) return operand;
+  Node *name = new_node(parser, NODE_NAME, operand->at);
+  name->text = arena_format(parser->job->arena, "the operand at %d:%d", operand->at.line, operand->at.column);
+  Node *expression = arena_copy(parser->job->arena, operand, sizeof *operand);
+  *operand = (Node){NODE_NAMED, .at = name->at, .text = name->text, .first = expression};
+  return name;
+}
+
 // operations = operand (operator operations)*, where `a < b < c` means `a < b and b < c`
 static Node *parse_operations(Parser *parser, int lowest) {
   int depth = parser->depth;
@@ -253,7 +263,7 @@ static Node *parse_operations(Parser *parser, int lowest) {
     Node *right =
         parse_operations(parser, operation == OPERATOR_POWER ? precedence(OPERATOR_NEGATE) : precedence(operation) + 1);
     bool compares = precedence(operation) == precedence(OPERATOR_LESS), chained = compares && compared;
-    Node *node = new_operation(parser, operation, at, chained ? compared : left, right);
+    Node *node = new_operation(parser, operation, at, chained ? keep_value(parser, compared) : left, right);
     if (negated) node = new_operation(parser, OPERATOR_NOT, at, node, NULL);
     left = chained ? new_operation(parser, OPERATOR_AND, at, left, node) : node;
     compared = compares ? right : NULL;

@@ -64,7 +64,11 @@ static const char *add_field(Parser *parser, Node *format, const char *open, con
   char *labelled = strstr(source, "=)");
   if (labelled) *labelled = ' ';
   Parser inner = {parser->job, tokenize(parser->job, source, strlen(source), format->at), parser->depth};
-  PUSH(parser->job->arena, format->items, parse_single(&inner));
+  Node *field = new_node(parser, NODE_FIELD, format->at);
+  field->first = parse_single(&inner);
+  const char *colon = stop ? memchr(stop, ':', (size_t)(close - stop)) : NULL;
+  field->text = colon ? arena_substring(parser->job->arena, colon + 1, (size_t)(close - colon - 1)) : "";
+  PUSH(parser->job->arena, format->items, field);
   return close;
 }
 

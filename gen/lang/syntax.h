@@ -49,6 +49,8 @@ typedef enum {
   NODE_FLOAT,         // real
   NODE_STRING,        // text
   NODE_FORMAT,        // items, joined as text
+  NODE_FIELD,         // {first:text} in an f-string
+  NODE_NAMED,         // (text := first), for the middle of a chain of comparisons
   NODE_ELLIPSIS,      //
   NODE_TUPLE,         // items; a list too
   NODE_COMPREHENSION, // [first for items], where an item is a NODE_FOR or a condition

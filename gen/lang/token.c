@@ -1,4 +1,5 @@
 // The lexer. Indentation becomes INDENT and DEDENT tokens, and line ends inside brackets vanish, as in Python.
+// Lines end in LF alone.
 #include "lang/token.h"
 
 #include "support/text.h"
@@ -7,12 +8,17 @@
 
 enum { TAB_WIDTH = 8, MOST_TOKENS = 500000, LONGEST_NAME = 1000 };
 
+// Two lines must compare alike in both measures, or else their blocks would depend on the width of a tab.
+typedef struct {
+  int columns, characters;
+} Indent;
+
 typedef struct {
   Job *job;
   const char *next, *end;
   Location at;
   VECTOR(Token) tokens;
-  VECTOR(int) indents;
+  VECTOR(Indent) indents;
   VECTOR(Token) brackets; // Those still open.
   size_t formatted_bytes; // Each may become a token when its f-string is parsed.
 } Lexer;
@@ -31,7 +37,19 @@ static void advance(Lexer *lexer, int count) {
   }
 }
 
+// Text that is pasted from a web page brings these along, and they would pass for part of a name.
+static void refuse_invisible(Lexer *lexer, const char *word, Location at) {
+  static const char *const CHARACTERS[][2] = {{"\u00A0", "a no-break space"},
+                                              {"\u200B", "a zero-width space"},
+                                              {"\u3000", "an ideographic space"},
+                                              {"\uFEFF", "a byte-order mark"}};
+  for (size_t i = 0; i < COUNT_OF(CHARACTERS); i++)
+    if (strstr(word, CHARACTERS[i][0]))
+      fail(lexer->job, at, "there is %s here, which Python does not allow; type this line again", CHARACTERS[i][1]);
+}
+
 static void add_token(Lexer *lexer, TokenKind kind, const char *text, Location at) {
+  if (kind == TOKEN_NAME || kind == TOKEN_NUMBER) refuse_invisible(lexer, text, at);
   if (kind == TOKEN_NAME && strlen(text) > LONGEST_NAME)
     fail(lexer->job, at, "a name has at most %d bytes", LONGEST_NAME);
   if (lexer->tokens.count + lexer->formatted_bytes >= MOST_TOKENS)
@@ -57,7 +75,7 @@ static void skip_string(Lexer *lexer, bool formatted, Location start) {
     char byte = peek(lexer, 0);
     if (!byte || (byte == '\n' && length == 1 && !braces)) fail(lexer->job, start, "this string is never closed");
     if (byte == '\\' && peek(lexer, 1) != '{')
-      advance(lexer, peek(lexer, 1) == '\r' ? 2 : 1);
+      advance(lexer, 1);
     else if (inner)
       inner = byte == inner ? 0 : inner;
     else if (braces && is_quote(byte))
@@ -131,39 +149,49 @@ static void track_bracket(Lexer *lexer, Token token) {
     fail(lexer->job, token.at, "this '%s' does not match the '%s' on line %d", token.text, open.text, open.at.line);
 }
 
-static int current_indent(const Lexer *lexer) {
-  return lexer->indents.count ? lexer->indents.items[lexer->indents.count - 1] : 0;
+static Indent current_indent(const Lexer *lexer) {
+  return lexer->indents.count ? lexer->indents.items[lexer->indents.count - 1] : (Indent){0};
 }
 
-static void indent_to(Lexer *lexer, int width) {
-  if (width > current_indent(lexer)) {
-    PUSH(lexer->job->arena, lexer->indents, width);
-    add_token(lexer, TOKEN_INDENT, "an indented line", lexer->at);
-  }
-  for (; width < current_indent(lexer); lexer->indents.count--)
+static void indent_to(Lexer *lexer, Indent width) {
+  bool dedented = false;
+  for (; width.columns < current_indent(lexer).columns; lexer->indents.count--) {
     add_token(lexer, TOKEN_DEDENT, "the end of the block", lexer->at);
-  if (width != current_indent(lexer)) fail(lexer->job, lexer->at, "this line's indentation matches no outer block");
+    dedented = true;
+  }
+  Indent outer = current_indent(lexer);
+  bool deeper = width.columns > outer.columns;
+  if (deeper && dedented) fail(lexer->job, lexer->at, "this line's indentation matches no outer block");
+  if (deeper ? width.characters <= outer.characters : width.characters != outer.characters)
+    fail(lexer->job, lexer->at,
+         "this line's block depends on the width of a tab; indent with tabs or with spaces, not both");
+  if (!deeper) return;
+  PUSH(lexer->job->arena, lexer->indents, width);
+  add_token(lexer, TOKEN_INDENT, "an indented line", lexer->at);
 }
 
 // Returns how wide the blanks before a comment or a token are.
-static int skip_blanks(Lexer *lexer) {
-  int width = 0;
-  for (char byte; (byte = peek(lexer, 0)) && strchr(" \t\r\f", byte); advance(lexer, 1))
-    width = byte == '\t' ? (width / TAB_WIDTH + 1) * TAB_WIDTH : width + (byte == ' ');
+static Indent skip_blanks(Lexer *lexer) {
+  Indent width = {0};
+  for (char byte; (byte = peek(lexer, 0)) && strchr(" \t\f", byte); advance(lexer, 1)) {
+    width.columns += byte == '\t' ? TAB_WIDTH - width.columns % TAB_WIDTH : 1;
+    width.characters++;
+    if (byte == '\f') width = (Indent){0};
+  }
   if (peek(lexer, 0) == '#')
     while (lexer->next < lexer->end && *lexer->next != '\n') advance(lexer, 1);
   return width;
 }
 
 static void read_logical_line(Lexer *lexer) {
-  int width = skip_blanks(lexer);
+  Indent width = skip_blanks(lexer);
   if (lexer->next == lexer->end || *lexer->next == '\n') return;
   indent_to(lexer, width);
   for (; lexer->next < lexer->end && (*lexer->next != '\n' || lexer->brackets.count); skip_blanks(lexer)) {
     if (*lexer->next == '\n') {
       advance(lexer, 1);
-    } else if (*lexer->next == '\\' && (peek(lexer, 1) == '\n' || peek(lexer, 1) == '\r')) {
-      advance(lexer, peek(lexer, 1) == '\r' ? 3 : 2);
+    } else if (*lexer->next == '\\' && peek(lexer, 1) == '\n') {
+      advance(lexer, 2);
     } else {
       const char *start = lexer->next;
       Location at = lexer->at;
@@ -181,7 +209,7 @@ const Token *tokenize(Job *job, const char *text, size_t size, Location start) {
   if (size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0) lexer.next += 3;
   for (; lexer.next < lexer.end; advance(&lexer, 1)) read_logical_line(&lexer);
   FOR_EACH (open, lexer.brackets) fail(job, open->at, "this '%s' is never closed", open->text);
-  indent_to(&lexer, 0);
+  indent_to(&lexer, (Indent){0});
   add_token(&lexer, TOKEN_END, "the end of the file", lexer.at);
   return lexer.tokens.items;
 }

@@ -12,7 +12,7 @@ static const BuildBinary INSTRUCTIONS[OP_COUNT][3] = {
     [OP_SUBTRACT] = {LLVMBuildSub, LLVMBuildSub, LLVMBuildFSub},
     [OP_MULTIPLY] = {LLVMBuildMul, LLVMBuildMul, LLVMBuildFMul},
     [OP_DIVIDE] = {LLVMBuildUDiv, LLVMBuildSDiv, LLVMBuildFDiv},
-    [OP_REMAINDER] = {LLVMBuildURem, LLVMBuildSRem, LLVMBuildFRem},
+    [OP_REMAINDER] = {LLVMBuildURem, LLVMBuildSRem},
     [OP_AND] = {LLVMBuildAnd, LLVMBuildAnd},
     [OP_OR] = {LLVMBuildOr, LLVMBuildOr},
     [OP_XOR] = {LLVMBuildXor, LLVMBuildXor},
@@ -43,11 +43,11 @@ static Register widen_half(Lowering *self, Register value, DType dtype) {
 
 // LLVM's own conversion is poison out of range, where the instruction saturates.
 static Register float_to_integer(Lowering *self, Register value, DType from, Type to) {
-  int bytes = element_bytes(to.element) < 2 ? 2 : element_bytes(to.element);
+  int bytes = element_bytes(to.element);
   const char *text =
       arena_format(self->arena, "cvt.rzi.%c%d.f%d $0, $1;", is_signed(to) ? 's' : 'u', 8 * bytes, dtype_bits(from));
   const char *constraints = arena_format(self->arena, "=%c,%c",
-                                         bytes == 2   ? 'h'
+                                         bytes <= 2   ? 'h'
                                          : bytes == 4 ? 'r'
                                                       : 'l',
                                          from == DTYPE_F32 ? 'f' : 'd');
@@ -132,8 +132,10 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
   if (op->code >= OP_LESS)
     return LLVMBuildICmp(self->builder, PREDICATES[op->code - OP_LESS][kind], operands[0], operands[1], "");
   if (op->code == OP_DIVIDE && to.element.dtype == DTYPE_F32) return divide_floats(self, operands);
+  if (op->code == OP_REMAINDER && kind == AS_FLOAT) return float_remainder(self, operands[0], operands[1]);
   if (op->speculative && kind != AS_FLOAT) operands[1] = harmless_operand(self, op->code, operands[1]);
-  return (op->number ? LLVMBuildNSWAdd : INSTRUCTIONS[op->code][kind])(self->builder, operands[0], operands[1], "");
+  bool cannot_wrap = op->number && !op->speculative;
+  return (cannot_wrap ? LLVMBuildNSWAdd : INSTRUCTIONS[op->code][kind])(self->builder, operands[0], operands[1], "");
 }
 
 // Two 16-bit floats are rounded, added or multiplied by one instruction.

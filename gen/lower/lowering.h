@@ -94,6 +94,9 @@ Register any_thread_bit(Lowering *self, uint32_t bits);
 // Whether this thread is the one among those with copies that acts for them.
 Register is_first_copy(Lowering *self, Layout layout);
 
+// remainder.c
+Register float_remainder(Lowering *self, Register dividend, Register given_divisor);
+
 // ptx.c
 // Operands are reinterpreted to suit their constraints; results come as those give them.
 void call_ptx(Lowering *self, const char *text, const char *constraints, bool pure, const Register *operands,

@@ -25,6 +25,7 @@ def make_block_ptr(base, shape, strides, offsets, block_shape, order):
 
 @triton.jit
 def advance(base, offsets):
+    tl.static_assert(len(_several(offsets)) == len(base.offsets), "a block needs one offset for each of its axes")
     return base._replace(offsets=[old + step for old, step in zip(base.offsets, _several(offsets))])
 
 
@@ -32,13 +33,15 @@ def advance(base, offsets):
 def _elements(block, checked):
     """The pointers, and the mask for the axes in `checked`. What depends on the offsets is computed on scalars."""
     rank: tl.constexpr = len(block.block_shape)
+    axes: tl.constexpr = () if checked is None else _several(checked)
+    tl.static_assert(all(-rank <= axis < rank for axis in axes), f"boundary_check is {axes}, but the block has {rank} axes")
     start, distances, inside = block.base, 0, True
     for axis, size in enumerate(block.block_shape):
         along = tl.reshape(tl.arange(0, size), [size if other == axis else 1 for other in range(rank)])
         offset = block.offsets[axis].to(tl.int64)
         start += offset * block.strides[axis]
         distances += along.to(tl.int64) * block.strides[axis]
-        if checked is not None and axis in [other % rank for other in _several(checked)]:
+        if axis in [other % rank for other in axes]:
             first, end = [min(max(edge - offset, 0), size).to(tl.int32) for edge in (0, block.shape[axis])]
             inside &= (along >= first) & (along < end)
     return start + distances, inside
@@ -47,6 +50,7 @@ def _elements(block, checked):
 @triton.jit
 def _load_block(block, boundary_check, padding_option, cache_modifier, eviction_policy, volatile):
     tl.static_assert(padding_option in (None, "", "zero", "nan"), "padding_option is 'zero' or 'nan'")
+    tl.static_assert(padding_option != "nan" or block.dtype.element_ty.is_floating(), "integers cannot be padded with NaN")
     pointers, inside = _elements(block, boundary_check)
     other: tl.constexpr = math.nan if padding_option == "nan" else 0
     return tl.load(
@@ -72,7 +76,7 @@ def _refusal(name):
 def make_tensor_descriptor(base, shape, strides, block_shape, padding_option="zero"):
     """Ordinary masked accesses, with the 16-byte alignment that a descriptor promises."""
     unit: tl.constexpr = 16 // base.dtype.element_ty.itemsize
-    strides = [tl.multiple_of(stride, unit) for stride in strides[:-1]] + [1]
+    strides = [tl.multiple_of(stride, unit) for stride in strides[:-1]] + [strides[-1]]
     block = make_block_ptr(tl.multiple_of(base, 16), shape, strides, [0] * len(shape), block_shape, None)
     axes = tuple(range(len(shape)))
     return Descriptor(

@@ -54,6 +54,10 @@ def cosh(x):
     return half * 0.5 * half + exp(-abs(x)) * 0.5
 
 
+def fmod(x, y):
+    return tl.to_tensor(x) % tl.to_tensor(y)
+
+
 def trunc(x):
     return tl._intrinsic("llvm.trunc", x)
 

@@ -35,7 +35,7 @@ def _polynomial(x, coefficients):
     """`coefficients` fall from the highest power."""
     total = tl.full(x.shape, coefficients[0], x.dtype)
     for coefficient in coefficients[1:]:
-        total = fma(total, x, coefficient)
+        total = _fma(total, x, coefficient)
     return total
 
 
@@ -50,9 +50,15 @@ def abs(x):
 
 
 @triton.jit
-def fma(x, y, z):
+def _fma(x, y, z):
+    """A literal takes the tiles' type, so a float64 coefficient keeps all its bits."""
     dtype: tl.constexpr = (x * y + z).dtype
     return tl._intrinsic("llvm.fma", *[_float(tl.full(term.shape, term, dtype), "fma") for term in (x, y, z)])
+
+
+@triton.jit
+def fma(x, y, z):
+    return _fma(tl.to_tensor(x), tl.to_tensor(y), tl.to_tensor(z))
 
 
 @triton.jit
@@ -72,6 +78,7 @@ def clamp(x, min, max, propagate_nan=False):
 
 @triton.jit
 def umulhi(x, y):
+    x, y = tl.to_tensor(x), tl.to_tensor(y)
     bits: tl.constexpr = (x * y).dtype.int_bitwidth
     tl.static_assert(bits >= 32, "tl.umulhi needs integers of 32 or 64 bits")
     dtype: tl.constexpr = (x * y).dtype
@@ -83,6 +90,7 @@ def umulhi(x, y):
 
 @triton.jit
 def fdiv(x, y, ieee_rounding=False):
+    x, y = tl.to_tensor(x), tl.to_tensor(y)
     return div_rn(x, y) if ieee_rounding else x / y
 
 
@@ -137,7 +145,7 @@ def sigmoid(x):
     """5 + 1.2 |x| ulp. The quarters keep the reciprocal of a large power from being flushed to zero."""
     if x.dtype == tl.float64:
         return 1 / (1 + exp(-x))
-    return 0.25 * _instruction("rcp.approx.ftz", fma(exp2(_float32(x, "sigmoid") * -LOG2_E), 0.25, 0.25))
+    return 0.25 * _instruction("rcp.approx.ftz", _fma(exp2(_float32(x, "sigmoid") * -LOG2_E), 0.25, 0.25))
 
 
 @triton.jit
@@ -151,10 +159,10 @@ def _quotient_factors(x, y):
 def _log_of_one_plus(f):
     """For 1 + f from sqrt(1/2) to sqrt(2)."""
     if f.dtype == tl.float32:
-        return fma(f * _polynomial(f, LOG_TAIL), f, f)
+        return _fma(f * _polynomial(f, LOG_TAIL), f, f)
     # 2 atanh(s) = f - s (f - s^2 P(s^2)), with s = f / (2 + f).
     s = f / (2 + f)
-    return fma(-s, fma(-(s * s), _polynomial(s * s, [2 / odd for odd in range(23, 1, -2)]), f), f)
+    return _fma(-s, _fma(-(s * s), _polynomial(s * s, [2 / odd for odd in range(23, 1, -2)]), f), f)
 
 
 @triton.jit
@@ -176,11 +184,11 @@ def _logarithm(x, combine):
 def log(x):
     """2 ulp."""
     x = tl.to_tensor(x) if x.dtype == tl.float64 else _float32(x, "log")
-    return _logarithm(x, lambda exponent, rest: fma(exponent, LN_2, rest))
+    return _logarithm(x, lambda exponent, rest: _fma(exponent, LN_2, rest))
 
 
 @triton.jit
 def log2(x):
     """2 ulp, and exact at powers of two."""
     x = tl.to_tensor(x) if x.dtype == tl.float64 else _float32(x, "log2")
-    return _logarithm(x, lambda exponent, rest: fma(rest, LOG2_E, exponent))
+    return _logarithm(x, lambda exponent, rest: _fma(rest, LOG2_E, exponent))

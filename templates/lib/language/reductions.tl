@@ -88,6 +88,7 @@ def argmin(input, axis, tie_break_left=True, keep_dims=False):
 
 @triton.jit
 def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
+    """The result has the shape of `x`, whatever `keep_dims` says."""
     axis: tl.constexpr = 0 if dim is None else dim
-    powers = tl.exp(x - max(x, axis, keep_dims=keep_dims))
-    return powers / sum(powers, axis, keep_dims=keep_dims)
+    powers = tl.exp(x - max(x, axis, keep_dims=True))
+    return tl.fdiv(powers, sum(powers, axis, keep_dims=True), ieee_rounding)

@@ -102,7 +102,7 @@ def interleave(a, b):
 
 @triton.jit
 def cat(input, other, can_reorder=False):
-    tl.static_assert(len(input.shape) == 1, "tl.cat joins two tiles of one dimension")
+    tl.static_assert(len(input.shape) == 1 and other.shape == input.shape, "tl.cat joins two tiles of one dimension and one length")
     return ravel(tl.where(tl.arange(0, 2)[:, None] == 0, input, other))
 
 
@@ -128,7 +128,7 @@ def _float_atomic_extreme(largest, pointer, val, mask, sem, scope):
     signed: tl.constexpr = tl.int32 if dtype == tl.float32 else tl.int64
     unsigned: tl.constexpr = tl.uint32 if dtype == tl.float32 else tl.uint64
     bits = val.to(dtype).to(signed, bitcast=True)
-    active = True if mask is None else mask
+    active = True if mask is None else mask.to(tl.int1)
     rising = (tl.atomic_max if largest else tl.atomic_min)(
         pointer.to(tl.pointer_type(signed)), bits, active & (bits >= 0), sem, scope
     )

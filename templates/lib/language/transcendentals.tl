@@ -5,7 +5,7 @@ import math
 import triton
 import triton.language as tl
 
-from .maths import LN_2, LOG2_E, _float32, _instruction, _polynomial, abs, fma, log
+from .maths import LN_2, LOG2_E, _float32, _fma, _instruction, _polynomial, abs, log
 
 # 2 / pi, 29 bits at a time, so that each piece times a float32 is exact in float64.
 TWO_OVER_PI = (0x145F306D, 0x19391054, 0x14FE13AB, 0x1D1F534D, 0x1B81B6C5, 0x05664F10, 0x1C820FF2)
@@ -75,7 +75,7 @@ def _exp2_double(x, low=0):
 @triton.jit
 def _exp_double(x):
     log2_e_rest: tl.constexpr = 2.0355273740931033e-17
-    return _exp2_double(x * LOG2_E, fma(x, LOG2_E, 0 - x * LOG2_E) + x * log2_e_rest)
+    return _exp2_double(x * LOG2_E, _fma(x, LOG2_E, 0 - x * LOG2_E) + x * log2_e_rest)
 
 
 @triton.jit
@@ -86,7 +86,7 @@ def _exp_accurate(x):
     leading: tl.constexpr = 1.4426950216293335
     bounded = tl.clamp(x, -110.0, 110.0, tl.PropagateNan.ALL)
     whole = _rint(bounded * leading)
-    fraction = fma(bounded, LOG2_E - leading, fma(bounded, leading, -whole))
+    fraction = _fma(bounded, LOG2_E - leading, _fma(bounded, leading, -whole))
     return _times_power_of_two(_instruction("ex2.approx.ftz", fraction), whole.to(tl.int32))
 
 
@@ -94,7 +94,7 @@ def _exp_accurate(x):
 def _expm1(x):
     """4 ulp."""
     terms: tl.constexpr = 18 if x.dtype == tl.float64 else 10
-    near_zero = fma(x * x, _polynomial(x, _series(lambda n: 1 / _factorial(n + 2), terms)), x)
+    near_zero = _fma(x * x, _polynomial(x, _series(lambda n: 1 / _factorial(n + 2), terms)), x)
     return tl.where(abs(x) < 1, near_zero, _exp_accurate(x) - 1)
 
 
@@ -112,8 +112,8 @@ def _tanh(x):
         grown = _expm1(2 * tl.minimum(abs(x), 20.0, tl.PropagateNan.ALL))
         return _copysign(grown / (grown + 2), x)
     square = _float32(x, "extra.libdevice.tanh") * x
-    far = fma(_instruction("rcp.approx.ftz", tl.exp2(abs(x) * (2 * LOG2_E)) + 1), -2, 1)
-    return tl.where(square < 0.4, fma(x * square, _polynomial(square, TANH), x), _copysign(far, x))
+    far = _fma(_instruction("rcp.approx.ftz", tl.exp2(abs(x) * (2 * LOG2_E)) + 1), -2, 1)
+    return tl.where(square < 0.4, _fma(x * square, _polynomial(square, TANH), x), _copysign(far, x))
 
 
 @triton.jit
@@ -133,7 +133,7 @@ def _quarter_turns(x):
 @triton.jit
 def _sine_after(quarters, rest):
     square = rest * rest
-    sine = fma(rest * square, _polynomial(square, _series(lambda n: -((-1) ** n) / _factorial(2 * n + 3), 4)), rest)
+    sine = _fma(rest * square, _polynomial(square, _series(lambda n: -((-1) ** n) / _factorial(2 * n + 3), 4)), rest)
     cosine = _polynomial(square, _series(lambda n: (-1) ** n / _factorial(2 * n), 6))
     return tl.where(quarters & 1, cosine, sine) * tl.where(quarters & 2, -1.0, 1.0)
 
@@ -167,7 +167,7 @@ def _atan2(y, x):
     steep = abs(y) > abs(x)
     ratio = tl.div_rn(tl.where(steep, abs(x), abs(y)), tl.where(steep, abs(y), abs(x)))
     ratio = tl.where(abs(x) == abs(y), tl.where(x == 0, 0.0, 1.0), ratio)
-    angle = fma(ratio * ratio * ratio, _polynomial(ratio * ratio, ARCTANGENT), ratio)
+    angle = _fma(ratio * ratio * ratio, _polynomial(ratio * ratio, ARCTANGENT), ratio)
     angle = tl.where(steep, math.pi / 2 - angle, angle)
     return _copysign(tl.where(x.to(tl.int32, bitcast=True) < 0, math.pi - angle, angle), y)
 
