@@ -91,7 +91,7 @@ static int by_value(const void *first, const void *second) {
 
 // Gives the 5th percentile of short rounds, which other work on the host does not move. The count is a power of 2.
 static tilecast_status time_calls(const tilecast_kernel *kernel, const Problem *problems, size_t problem_count,
-                                  double *nanoseconds) {
+                                  double *cost) {
   double times[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     double start = nanoseconds();
@@ -99,7 +99,7 @@ static tilecast_status time_calls(const tilecast_kernel *kernel, const Problem *
     times[round] = (nanoseconds() - start) / CALLS;
   }
   qsort(times, ROUNDS, sizeof *times, by_value);
-  *nanoseconds = times[ROUNDS / 20];
+  *cost = times[ROUNDS / 20];
   return TILECAST_OK;
 }
 
