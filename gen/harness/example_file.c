@@ -41,10 +41,23 @@ static void add_stored_argument(Job *job, Example *example, size_t index, const 
   }
 }
 
+// A misspelt one would be left out of the comparison, and the check would pass.
+static void check_expected_name(Job *job, const Example *example, const char *name) {
+  Strings results = {0};
+  FOR_EACH (operand, example->operands) {
+    if (!is_result(argument_at(example, operand->argument))) continue;
+    if (same_text(operand->name, name)) return;
+    PUSH(job->arena, results, operand->name);
+  }
+  fail(job, NOWHERE, "%s: '" EXPECTED_PREFIX "%s' names no result of this call of %s%s", example->file->path, name,
+       example->subject->kernel_name, did_you_mean(job->arena, name, results));
+}
+
 // A tensor that no argument takes is most likely a misspelt optional one, or a list's item after a gap.
 static void check_all_taken(Job *job, const Example *example, const TensorFile *file) {
   FOR_EACH (stored, file->tensors) {
     bool taken = strncmp(stored->name, EXPECTED_PREFIX, strlen(EXPECTED_PREFIX)) == 0;
+    if (taken) check_expected_name(job, example, stored->name + strlen(EXPECTED_PREFIX));
     FOR_EACH (operand, example->operands) taken |= operand->stored == stored;
     if (taken) continue;
     Strings names = {0};

@@ -186,3 +186,11 @@ def test_the_harness_compares_and_copies_with_its_own_kernel(tmp_path):
     save_file({"first": first, "second": 0 * first}, tmp_path / "in")
     tilecast("run", spec, "k", tmp_path / "in", "-o", tmp_path / "out")
     assert np.array_equal(load_file(tmp_path / "out")["second"], first)
+
+
+@pytest.mark.parametrize("name", ["expected.Y", "expected.x"])
+def test_a_recorded_result_that_would_not_be_compared_is_refused(tmp_path, name):
+    x = np.ones((1, 8), np.float32)
+    save_file({"x": x, "y": 2 * x + 1, name: 0 * x}, tmp_path / "call")
+    done = tilecast("check", write_spec(tmp_path, "planted"), "--expect", tmp_path / "call", *SIMULATOR, status=1)
+    assert f"'{name}' names no result" in done.stderr
