@@ -74,14 +74,13 @@ static void skip_string(Lexer *lexer, bool formatted, Location start) {
   for (advance(lexer, length);; advance(lexer, 1)) {
     char byte = peek(lexer, 0);
     if (!byte || (byte == '\n' && length == 1 && !braces)) fail(lexer->job, start, "this string is never closed");
-    if (byte == '\\' && peek(lexer, 1) != '{')
+    bool doubled_brace = formatted && byte == '{' && !braces && peek(lexer, 1) == '{';
+    if (doubled_brace || (byte == '\\' && peek(lexer, 1) != '{'))
       advance(lexer, 1);
     else if (inner)
       inner = byte == inner ? 0 : inner;
     else if (braces && is_quote(byte))
       inner = byte;
-    else if (formatted && byte == '{' && !braces && peek(lexer, 1) == '{')
-      advance(lexer, 1);
     else if (formatted && byte == '{')
       braces++;
     else if (braces && byte == '}')
