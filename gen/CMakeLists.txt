@@ -15,7 +15,7 @@ endfunction()
 add_stage(gen_support support)
 target_link_libraries(gen_support PUBLIC m Threads::Threads)
 
-add_stage(gen_compiler compiler lang frontend ir layout lower)
+add_stage(gen_compiler compiler compiler/*)
 target_link_libraries(gen_compiler PUBLIC gen_support PRIVATE llvm)
 
 add_stage(gen_expr expr)

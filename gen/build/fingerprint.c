@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "lang/token.h"
+#include "compiler/syntax/token.h"
 #include "support/hash.h"
 #include "support/text.h"
 

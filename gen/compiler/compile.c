@@ -1,9 +1,9 @@
 // The compiler's pipeline.
 #include "compiler/compile.h"
 
-#include "frontend/frontend.h"
-#include "layout/passes.h"
-#include "lower/lower.h"
+#include "compiler/frontend/frontend.h"
+#include "compiler/nvptx/lower.h"
+#include "compiler/passes/passes.h"
 
 CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
   if (request->num_warps < 1 || request->num_warps > WARP_SIZE)

@@ -1,6 +1,6 @@
 // Holds the analyses of integers and addresses to a brute-force evaluation of random expressions.
-#include "layout/addresses.h"
-#include "layout/passes.h"
+#include "compiler/analysis/addresses.h"
+#include "compiler/passes/passes.h"
 #include "rig.h"
 
 enum { ROUNDS = 4000, STEPS = 24, ROWS = 4, COLUMNS = 16, COUNT = ROWS * COLUMNS, PARAMETERS = 3 };

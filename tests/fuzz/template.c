@@ -1,7 +1,7 @@
 // The compiler from a template's text to IR with layouts. Any error but an internal one is fine.
-#include "frontend/frontend.h"
+#include "compiler/frontend/frontend.h"
 #include "fuzz.h"
-#include "layout/passes.h"
+#include "compiler/passes/passes.h"
 #include "support/text.h"
 
 #include <stdlib.h>

@@ -1,0 +1,148 @@
+// Interval arithmetic on integers that wrap. A result that may not fit its type can be any value of that type.
+#include "compiler/analysis/facts.h"
+
+typedef __int128 Wide;
+
+enum { SMALL = 100 };
+
+static Wide lesser(Wide first, Wide second) {
+  return first < second ? first : second;
+}
+static Wide greater(Wide first, Wide second) {
+  return first > second ? first : second;
+}
+static Interval interval_of(const Op *op, size_t index) {
+  return operand_of(op, index)->facts->interval;
+}
+
+Interval whole_interval(Type type) {
+  if (!is_integer(type)) return (Interval){INT64_MIN, INT64_MAX};
+  Wide count = (Wide)1 << dtype_bits(type.element.dtype);
+  return is_signed(type) ? (Interval){-count / 2, count / 2 - 1} : (Interval){0, count - 1};
+}
+
+Interval join_intervals(Interval first, Interval second) {
+  return (Interval){lesser(first.lowest, second.lowest), greater(first.highest, second.highest)};
+}
+
+Interval widen_interval(Interval known, Interval next, Type type, Presumption presumption) {
+  Interval whole = whole_interval(type);
+  if (next.lowest < known.lowest) known.lowest = next.lowest >= 0 ? 0 : whole.lowest;
+  if (next.highest > known.highest)
+    known.highest = presumption & PRESUME_SMALL ? greater(known.highest, SMALL) : whole.highest;
+  return known;
+}
+
+static Interval product(Interval first, Interval second, Type type) {
+  const Wide left[] = {first.lowest, first.highest}, right[] = {second.lowest, second.highest};
+  Interval result = {0};
+  for (int i = 0; i < 4; i++) {
+    Wide corner;
+    if (__builtin_mul_overflow(left[i / 2], right[i % 2], &corner)) return whole_interval(type);
+    result = i ? join_intervals(result, (Interval){corner, corner}) : (Interval){corner, corner};
+  }
+  return result;
+}
+
+// A divisor of zero is undefined, so one that is not negative is at least 1.
+static Interval quotient(Interval dividend, Interval divisor) {
+  Interval toward_zero = join_intervals(dividend, (Interval){0, 0});
+  if (divisor.lowest < 0) return join_intervals(toward_zero, (Interval){-dividend.highest, -dividend.lowest});
+  Wide smallest = greater(divisor.lowest, 1);
+  return (Interval){toward_zero.lowest / smallest, toward_zero.highest / smallest};
+}
+
+// It has the dividend's sign, and is smaller than both operands.
+static Interval remainder_of(Interval dividend, Interval divisor) {
+  Wide largest = greater(greater(-divisor.lowest, divisor.highest) - 1, 0);
+  return (Interval){greater(lesser(dividend.lowest, 0), -largest), lesser(greater(dividend.highest, 0), largest)};
+}
+
+// `x & y` is at most whichever of them is not negative. `x | y` and `x ^ y` are at most `x + y` if neither is.
+static Interval bitwise(OpCode code, Interval first, Interval second, Type type) {
+  if (first.lowest >= 0 && second.lowest >= 0)
+    return (Interval){0, code == OP_AND ? lesser(first.highest, second.highest)
+                                        : lesser(first.highest + second.highest, whole_interval(type).highest)};
+  if (code != OP_AND || (first.lowest < 0 && second.lowest < 0)) return whole_interval(type);
+  return (Interval){0, first.lowest >= 0 ? first.highest : second.highest};
+}
+
+static Interval shifted(OpCode code, Interval value, Interval distance, Type type) {
+  if (distance.lowest < 0 || distance.highest >= dtype_bits(type.element.dtype)) return whole_interval(type);
+  int nearest = (int)distance.lowest, farthest = (int)distance.highest;
+  if (code == OP_SHIFT_LEFT) return product(value, (Interval){(Wide)1 << nearest, (Wide)1 << farthest}, type);
+  return join_intervals((Interval){value.lowest >> nearest, value.highest >> nearest},
+                        (Interval){value.lowest >> farthest, value.highest >> farthest});
+}
+
+static Interval sum(const Op *op, Interval first, Interval second, Type type) {
+  Interval result = {first.lowest + second.lowest, first.highest + second.highest}, whole = whole_interval(type);
+  bool cannot_wrap = op->number;
+  if (!cannot_wrap) return result;
+  return (Interval){greater(result.lowest, whole.lowest), lesser(result.highest, whole.highest)};
+}
+
+static Interval binary_interval(const Op *op, Type type, Presumption presumption) {
+  Interval first = interval_of(op, 0), second = interval_of(op, 1);
+  switch (op->code) {
+  case OP_ADD: return sum(op, first, second, type);
+  case OP_SUBTRACT: return (Interval){first.lowest - second.highest, first.highest - second.lowest};
+  case OP_MULTIPLY: return product(first, second, type);
+  case OP_DIVIDE:
+    if (presumption & PRESUME_POSITIVE && second.highest > 0) second.lowest = greater(second.lowest, 1);
+    return quotient(first, second);
+  case OP_REMAINDER: return remainder_of(first, second);
+  case OP_SHIFT_LEFT:
+  case OP_SHIFT_RIGHT: return shifted(op->code, first, second, type);
+  case OP_MINIMUM: return (Interval){lesser(first.lowest, second.lowest), lesser(first.highest, second.highest)};
+  case OP_MAXIMUM: return (Interval){greater(first.lowest, second.lowest), greater(first.highest, second.highest)};
+  default: return bitwise(op->code, first, second, type);
+  }
+}
+
+// An input that may be large: a parameter or a position in the grid.
+static Interval input_interval(Interval known, Presumption presumption) {
+  if (presumption & PRESUME_POSITIVE && known.highest >= 0) known.lowest = greater(known.lowest, 0);
+  if (presumption & PRESUME_SMALL) known.highest = lesser(known.highest, greater(known.lowest, SMALL));
+  return known;
+}
+
+// A binding's bounds are int64s, which say nothing of the upper half of a uint64.
+static Interval parameter_interval(const Binding *binding, Type type) {
+  bool bounded = binding->bounded && type.element.dtype != DTYPE_U64;
+  return bounded ? (Interval){binding->lowest, binding->highest} : whole_interval(type);
+}
+
+static Interval unwrapped_interval(const Kernel *kernel, const Op *op, Type type, Presumption presumption) {
+  if (op->code >= OP_ADD && op->code <= OP_MAXIMUM) return binary_interval(op, type, presumption);
+  switch (op->code) {
+  case OP_CONSTANT: return (Interval){op->number, op->number};
+  case OP_ARANGE: return (Interval){op->number, op->number + type.shape.sizes[0] - 1};
+  case OP_SPECIAL: return input_interval((Interval){0, op->number - 1}, presumption);
+  case OP_PARAMETER: return input_interval(parameter_interval(kernel->parameters.items[op->number], type), presumption);
+  case OP_SELECT: return join_intervals(interval_of(op, 1), interval_of(op, 2));
+  case OP_CHECK_SIGN: return (Interval){greater(interval_of(op, 0).lowest, 0), greater(interval_of(op, 0).highest, 0)};
+  case OP_CAST:
+  case OP_BITCAST:
+  case OP_HINT:
+  case OP_BROADCAST:
+  case OP_RESHAPE:
+  case OP_TRANSPOSE:
+  case OP_ENTER: return is_integer(operand_of(op, 0)->type) ? interval_of(op, 0) : whole_interval(type);
+  case OP_PICK: {
+    Interval all = interval_of(op, 0);
+    FOR_EACH (operand, op->operands) all = join_intervals(all, (*operand)->facts->interval);
+    return all;
+  }
+  default: return whole_interval(type);
+  }
+}
+
+Interval result_interval(const Kernel *kernel, const Op *op, Type type, Presumption presumption) {
+  Interval whole = whole_interval(type);
+  if (!is_integer(type) || is_bool(type)) return whole;
+  Interval result = unwrapped_interval(kernel, op, type, presumption);
+  if (presumption & PRESUME_FITTING && result.lowest <= whole.highest)
+    result.highest = lesser(result.highest, whole.highest);
+  return result.lowest >= whole.lowest && result.highest <= whole.highest ? result : whole;
+}

@@ -1,0 +1,99 @@
+// Attributes of modules, values, types and tuples.
+#include "compiler/frontend/interpreter.h"
+
+static Object method(Interpreter *self, Object function, Object subject) {
+  function.self = arena_copy(self->arena, &subject, sizeof subject);
+  return function;
+}
+
+static bool find_builtin_method(Interpreter *self, const char *prefix, const char *name, Object subject,
+                                Object *found) {
+  const Builtin *builtin = find_builtin(prefix, name);
+  if (builtin)
+    *found = method(self, function_object(self->arena, (Function){builtin->name, .builtin = builtin}), subject);
+  return builtin;
+}
+
+static Object module_attribute(Interpreter *self, Module *module, const char *name) {
+  Object member;
+  if (find_member(self, module, name, &member)) return member;
+  if (module->missing)
+    FAIL(self, "'%s' comes from the module '%s', which is neither beside the template nor in an import folder", name,
+         module->name);
+  Strings names = {0};
+  list_members(self, module, &names);
+  const char *hint = did_you_mean(self->arena, name, names);
+  if (module->part_of_language) FAIL(self, "'%s.%s' does not exist or is not supported%s", module->name, name, hint);
+  FAIL(self, "'%s' is not defined in '%s'%s", name, module->name, hint);
+}
+
+static bool find_shape_attribute(Interpreter *self, Type type, const char *name, Object *found) {
+  if (same_text(name, "shape"))
+    *found = shape_object(self->arena, type.shape);
+  else if (same_text(name, "numel"))
+    *found = integer_object(element_count(type.shape));
+  else
+    return false;
+  return true;
+}
+
+// Every function of `tl` is also a method of its first argument.
+static Object value_attribute(Interpreter *self, Object subject, const char *name) {
+  Type type = to_value(self, subject)->type;
+  Object found;
+  if (find_shape_attribute(self, type, name, &found)) return found;
+  if (same_text(name, "dtype")) return type_object(self->arena, (Type){type.element});
+  if (same_text(name, "type")) return type_object(self->arena, type);
+  if (same_text(name, "T")) return call_library(self, "trans", &subject, 1);
+  found = library_member(self, same_text(name, "to") ? "cast" : name);
+  if (found.kind != OBJECT_FUNCTION) FAIL(self, "a tile has no attribute '%s'", name);
+  return method(self, found, subject);
+}
+
+static bool find_type_attribute(Interpreter *self, Object subject, const char *name, Object *found) {
+  static const int MANTISSA_BITS[DTYPE_COUNT] = {
+      [DTYPE_E4M3] = 3, [DTYPE_E5M2] = 2, [DTYPE_F16] = 10, [DTYPE_BF16] = 7, [DTYPE_F32] = 23, [DTYPE_F64] = 52};
+  Type type = *subject.type;
+  DType dtype = type.element.dtype;
+  int bits = is_pointer(type) ? 8 * element_bytes(type.element) : dtype_bits(dtype);
+  if (same_text(name, "scalar") || (same_text(name, "element_ty") && type.shape.rank))
+    *found = type_object(self->arena, (Type){type.element});
+  else if (same_text(name, "element_ty") && is_pointer(type))
+    *found = type_object(self->arena, scalar_type(dtype));
+  else if (same_text(name, "primitive_bitwidth") || same_text(name, "int_bitwidth"))
+    *found = integer_object(bits);
+  else if (same_text(name, "itemsize"))
+    *found = integer_object(element_bytes(type.element));
+  else if (same_text(name, "fp_mantissa_width") && is_float(type))
+    *found = integer_object(MANTISSA_BITS[dtype]);
+  else if (same_text(name, "name"))
+    *found = string_object(object_text(self->arena, subject));
+  else
+    return find_shape_attribute(self, type, name, found) || find_builtin_method(self, "dtype.", name, subject, found);
+  return true;
+}
+
+static bool find_tuple_attribute(Interpreter *self, Object tuple, const char *name, Object *found) {
+  if (tuple.fields) take_glances(self, tuple.count);
+  for (size_t i = 0; tuple.fields && i < tuple.count; i++)
+    if (same_text(tuple.fields->items[i], name)) return *found = tuple.items[i], true;
+  if (!tuple.fields || !same_text(name, "advance")) return find_builtin_method(self, "tuple.", name, tuple, found);
+  *found = method(self, library_member(self, name), tuple);
+  return true;
+}
+
+Object get_attribute(Interpreter *self, Object object, const char *name) {
+  Object found;
+  if (object.kind == OBJECT_MODULE) return module_attribute(self, object.module, name);
+  if (object.kind == OBJECT_TYPE && find_type_attribute(self, object, name, &found)) return found;
+  if (object.kind == OBJECT_TUPLE && find_tuple_attribute(self, object, name, &found)) return found;
+  if (object.kind == OBJECT_STRING && find_builtin_method(self, "str.", name, object, &found)) return found;
+  if (known(object).kind == OBJECT_INTEGER && find_builtin_method(self, "int.", name, known(object), &found))
+    return found;
+  // Triton wraps what is known in a `constexpr`, whose `value` is the thing itself.
+  if (object.kind != OBJECT_VALUE && same_text(name, "value")) return object;
+  if (is_numeric(object)) return value_attribute(self, object, name);
+  Strings names = object.kind == OBJECT_TUPLE && object.fields ? *object.fields : (Strings){0};
+  if (object.kind == OBJECT_TYPE) list_builtins(self->arena, "dtype.", &names);
+  FAIL(self, "%s has no attribute '%s'%s", DESCRIBE(self, object), name, did_you_mean(self->arena, name, names));
+}

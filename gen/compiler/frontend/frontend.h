@@ -1,0 +1,11 @@
+// Turns a template's kernel into IR by running it: whatever is known is computed, every call is inlined, and the rest
+// leaves operations behind.
+#ifndef TILECAST_COMPILER_FRONTEND_FRONTEND_H
+#define TILECAST_COMPILER_FRONTEND_FRONTEND_H
+
+#include "compiler/ir/ir.h"
+
+// Also records in `compiled` the files that were read.
+Kernel *translate_kernel(Job *job, const CompileRequest *request, CompiledKernel *compiled);
+
+#endif

@@ -1,0 +1,41 @@
+// Makes operations, folding those whose result is already known.
+//
+// An integer constant's `number` is its value, extended by its type's sign. A float's is its bits.
+#ifndef TILECAST_COMPILER_IR_BUILDER_H
+#define TILECAST_COMPILER_IR_BUILDER_H
+
+#include "compiler/ir/ir.h"
+
+typedef struct {
+  Job *job;
+  Kernel *kernel;
+  Region *region; // New operations go to its end.
+  Location at;
+  bool per_thread;
+} Builder;
+
+// The type of a tile of this shape at the builder's level.
+Type tile_type(const Builder *builder, Element element, Shape shape);
+
+Value *new_value(Builder *builder, Type type, Op *op);
+Op *new_op(Builder *builder, OpCode code);
+Op *add_op(Builder *builder, OpCode code, Value *const *operands, size_t count);
+Value *add_result(Builder *builder, Op *op, Type type);
+// An operation with one result.
+Value *build(Builder *builder, OpCode code, Type type, Value *const *operands, size_t count);
+#define OPERANDS(...) (Value *const[]){__VA_ARGS__}, sizeof((Value *const[]){__VA_ARGS__}) / sizeof(Value *)
+
+Value *build_constant(Builder *builder, Type type, int64_t number);
+Value *build_float(Builder *builder, Type type, double number);
+Value *build_binary(Builder *builder, OpCode code, Value *left, Value *right);
+Value *build_select(Builder *builder, Value *condition, Value *chosen, Value *otherwise);
+Value *build_cast(Builder *builder, Value *value, Element element);
+Value *build_bitcast(Builder *builder, Value *value, Element element);
+Value *build_reshape(Builder *builder, Value *value, Shape shape);
+// Adds leading axes as needed.
+Value *build_broadcast(Builder *builder, Value *value, Shape shape);
+Value *build_pick(Builder *builder, Values sources, Shape shape, const int *table);
+
+double constant_as_float(const Value *value);
+
+#endif

@@ -1,0 +1,45 @@
+// Matrix products: which hardware computes one, the layouts of its fragments, and matrices in shared memory.
+#ifndef TILECAST_COMPILER_IR_MATRIX_H
+#define TILECAST_COMPILER_IR_MATRIX_H
+
+#include "compiler/ir/ir.h"
+
+// An instruction's K is 32 bytes. Buffers are aligned to the period of the widest swizzle.
+enum { STEP_BYTES = 32, BUFFER_ALIGNMENT = 1024 };
+
+typedef enum { DOT_LEFT, DOT_RIGHT, DOT_SUM } DotOperand;
+typedef enum { ENGINE_PLAIN, ENGINE_MMA, ENGINE_WGMMA } Engine;
+
+// A matrix in shared memory, as wgmma wants it and ldmatrix reads it without bank conflicts: panels at most 128 bytes
+// wide along the inner axis, in which a row's 16-byte pieces are swizzled by the row's number.
+struct Matrix {
+  Shape shape;
+  int inner_axis;
+  DType dtype;
+};
+
+struct Product {
+  Engine engine;
+  DType dtype;
+  int depth;
+  const Matrix *staged[2]; // Set where an operand is a pointer to this in place of a tile.
+  // wgmma keeps only about 14 bits of a sum of FP8 products. If this is not 0, it starts afresh after that much depth,
+  // and the parts are added in float32.
+  int imprecise_depth;
+};
+
+static inline bool sums_imprecisely(const Product *product) {
+  return product->engine == ENGINE_WGMMA && dtype_is_float(product->dtype) && dtype_bytes(product->dtype) == 1;
+}
+
+Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype);
+// With `whole_rows`, warps split the rows before the columns, so that the result can be another product's left operand.
+Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, bool whole_rows);
+Layout fragment_layout(const Op *dot, DotOperand operand);
+
+int panel_bytes(const Matrix *matrix);
+int matrix_bytes(const Matrix *matrix);
+// The byte offset of the element with this row-major index. It is linear under exclusive or.
+uint32_t matrix_offset(const Matrix *matrix, uint32_t index, bool swizzled);
+
+#endif

@@ -1,0 +1,77 @@
+// Lets a pipelined loop's wgmma run on into the next turn, so that tensor cores do not idle at the loop's barrier.
+//
+// A sum that nothing else reads is carried while it is still being computed, and awaited only after the loop. The next
+// copies overwrite the last turn's buffers, so each turn first starts its own product and then waits for the last one.
+#include "compiler/passes/passes.h"
+
+static int uses_of(Ops ops, const Value *value) {
+  int uses = 0;
+  FOR_EACH (op, ops)
+    FOR_EACH (operand, (*op)->operands) uses += *operand == value;
+  return uses;
+}
+
+static int position_of(Values values, const Value *value) {
+  for (size_t i = 0; i < values.count; i++)
+    if (values.items[i] == value) return (int)i;
+  return -1;
+}
+
+// Whether the product reads only buffers, and its sum goes from a fresh start around the loop and out of it.
+static bool can_run_on(const Op *loop, Ops inside, const Op *await) {
+  const Region *body = loop->regions[0];
+  const Op *dot = operand_of(await, 0)->op, *repeat = body->ops.items[body->ops.count - 1];
+  const Value *sum = operand_of(dot, DOT_SUM);
+  int index = position_of(body->arguments, sum), exits = 0;
+  if (dot->product->imprecise_depth) return false;
+  if (index < 0 || !dot->product->staged[DOT_LEFT] || operand_of(repeat, index) != result_of(await)) return false;
+  FOR_EACH (op, inside) exits += (*op)->code == OP_EXIT && (*op)->target == loop ? uses_of((Ops){op, 1}, sum) : 0;
+  OpCode start = operand_of(loop, index)->op->code;
+  return (start == OP_CONSTANT || start == OP_AWAIT) && exits == 1 && uses_of(inside, sum) == 2 &&
+         uses_of(inside, result_of(await)) == 1;
+}
+
+// The product that the copies follow, if it is the first of a loop whose products can all run on.
+static const Op *leading_product(Arena *arena, const Op *loop) {
+  Ops inside = all_ops(arena, loop->regions[0]);
+  const Op *first = NULL;
+  FOR_EACH (op, inside) {
+    if ((*op)->code == OP_HOLD || ((*op)->code == OP_AWAIT && !can_run_on(loop, inside, *op))) return NULL;
+    if ((*op)->code == OP_DOT && !first) first = *op;
+  }
+  return first && first->number && first->product->engine == ENGINE_WGMMA ? first : NULL;
+}
+
+// Moves an OP_AWAIT from the loop's body to behind the loop.
+static void await_afterwards(Builder *builder, Op *loop, Ops inside, Op *await, Region *outside) {
+  Op *repeat = inside.items[inside.count - 1];
+  const Value *sum = operand_of(operand_of(await, 0)->op, DOT_SUM);
+  repeat->operands.items[position_of(repeat->operands, result_of(await))] = operand_of(await, 0);
+  FOR_EACH (op, inside) {
+    int index = (*op)->code == OP_EXIT && (*op)->target == loop ? position_of((*op)->operands, sum) : -1;
+    if (index < 0) continue;
+    Value **result = &loop->results.items[index];
+    (await->results.items[0] = *result)->op = await;
+    await->operands.items[0] = *result = new_value(builder, sum->type, loop);
+  }
+  PUSH(builder->job->arena, outside->ops, await);
+}
+
+void add_overlapping_loop(Builder builder, Op *loop) {
+  Arena *arena = builder.job->arena;
+  const Op *first = leading_product(arena, loop);
+  PUSH(arena, builder.region->ops, loop);
+  if (!first) return;
+  Region *outside = builder.region, *body = builder.region = loop->regions[0];
+  Ops ops = body->ops, inside = all_ops(arena, body);
+  body->ops = (Ops){0};
+  FOR_EACH (op, ops) {
+    if ((*op)->code == OP_AWAIT)
+      await_afterwards(&builder, loop, inside, *op, outside);
+    else
+      PUSH(arena, body->ops, *op);
+    if (*op != first) continue;
+    add_ptx(&builder, "wgmma.wait_group.sync.aligned 1;");
+    publish_buffers(&builder, false);
+  }
+}

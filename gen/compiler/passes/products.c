@@ -1,0 +1,197 @@
+// Readies matrix products for their hardware: fixes their layouts, and gives wgmma its operands in shared memory.
+#include "compiler/ir/builder.h"
+#include "compiler/ir/matrix.h"
+#include "compiler/passes/passes.h"
+
+typedef struct {
+  Builder builder;
+  bool chained; // Some product feeds another, as in attention.
+} Planner;
+
+Op *add_ptx(Builder *builder, const char *text) {
+  Op *op = add_op(builder, OP_VOLATILE_PTX, NULL, 0);
+  op->text = text, op->constraints = "", op->for_buffers = true;
+  return op;
+}
+
+Value *hold_buffer(Builder *builder, int bytes) {
+  Value *buffer = build(builder, OP_HOLD, (Type){{DTYPE_U8, SPACE_SHARED}}, NULL, 0);
+  buffer->op->number = bytes;
+  return buffer;
+}
+
+void publish_buffers(Builder *builder, bool stored_for_wgmma) {
+  if (stored_for_wgmma) add_ptx(builder, "fence.proxy.async.shared::cta;");
+  add_op(builder, OP_BARRIER, NULL, 0)->for_buffers = true;
+}
+
+bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only) {
+  bool *feeds = NEW_ARRAY(arena, bool, kernel->value_count);
+  Ops ops = all_ops(arena, &kernel->body);
+  for (size_t i = ops.count; i-- > 0;) {
+    const Op *op = ops.items[i];
+    bool passes_on = op->results.count && feeds[result_of(op)->id] &&
+                     (has_trait(op, TRAIT_ELEMENTWISE) || op->code == OP_TRANSPOSE || op->code == OP_RESHAPE);
+    for (size_t k = 0; k < op->operands.count; k++)
+      feeds[operand_of(op, k)->id] |= passes_on || (op->code == OP_DOT && k <= (left_only ? DOT_LEFT : DOT_RIGHT));
+  }
+  return feeds;
+}
+
+// wgmma transposes only 16-bit elements, and its narrowest swizzled panel is one step wide.
+static bool suits_wgmma(const Matrix *matrix, DotOperand operand) {
+  return panel_bytes(matrix) >= STEP_BYTES &&
+         (matrix->inner_axis == 1 - (int)operand || dtype_bytes(matrix->dtype) == 2);
+}
+
+// Follows an operand back through transpositions, and says whether they add up to one.
+static const Op *source_of(const Value *value, bool *transposed) {
+  for (*transposed = false; value->op->code == OP_TRANSPOSE && value->type.shape.rank == 2;
+       value = operand_of(value->op, 0))
+    *transposed ^= value->op->table[0];
+  return value->op;
+}
+
+static bool use_staged(Arena *arena, Op *dot, Product *product, DotOperand operand) {
+  bool transposed;
+  const Op *source = source_of(operand_of(dot, operand), &transposed);
+  if (source->code != OP_READ) return false;
+  Matrix matrix = {operand_of(dot, operand)->type.shape, source->matrix->inner_axis ^ transposed, product->dtype};
+  if (!suits_wgmma(&matrix, operand)) return false;
+  product->staged[operand] = arena_copy(arena, &matrix, sizeof matrix);
+  dot->operands.items[operand] = operand_of(source, 0);
+  return true;
+}
+
+static const Matrix *plan_matrix(Builder *builder, const Op *dot, DotOperand operand) {
+  bool transposed;
+  const Op *source = source_of(operand_of(dot, operand), &transposed);
+  Matrix matrix = {operand_of(dot, operand)->type.shape, !transposed, dot->product->dtype};
+  if (source->code == OP_LOAD)
+    matrix.inner_axis = (best_coalescing(source, builder->kernel->threads).axis != 0) ^ transposed;
+  if (dot->product->engine == ENGINE_WGMMA && !suits_wgmma(&matrix, operand)) matrix.inner_axis = 1 - (int)operand;
+  return arena_copy(builder->job->arena, &matrix, sizeof matrix);
+}
+
+// Writes each operand that has a matrix into one buffer and replaces it with its address. Gives the buffer, or null.
+static Value *write_operands(Builder *builder, Op *dot, const Matrix *matrices[2]) {
+  int offsets[3] = {0};
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++)
+    offsets[i + 1] = offsets[i] + (matrices[i] ? matrix_bytes(matrices[i]) : 0);
+  if (!offsets[2]) return NULL;
+  Value *buffer = hold_buffer(builder, offsets[2]);
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++) {
+    if (!matrices[i]) continue;
+    Value *start =
+        build_binary(builder, OP_OFFSET, buffer, build_constant(builder, scalar_type(DTYPE_I32), offsets[i]));
+    add_op(builder, OP_WRITE, OPERANDS(start, operand_of(dot, i)))->matrix = matrices[i];
+    dot->operands.items[i] = start;
+  }
+  publish_buffers(builder, dot->product->engine == ENGINE_WGMMA);
+  return buffer;
+}
+
+// A thread needs whole rows and columns, too many to keep. Read from a buffer just before, they pass through registers.
+static void plan_plain(Builder *builder, Op *dot) {
+  enum { MOST_BYTES = 32 * 1024 };
+  const Matrix *matrices[2] = {0};
+  for (int i = DOT_LEFT; i <= DOT_RIGHT && result_of(dot)->type.shape.rank == 2; i++) {
+    bool transposed;
+    const Matrix *matrix = plan_matrix(builder, dot, i);
+    if (source_of(operand_of(dot, i), &transposed)->code != OP_READ && matrix_bytes(matrix) <= MOST_BYTES)
+      matrices[i] = matrix;
+  }
+  Value *held = write_operands(builder, dot, matrices);
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++) {
+    if (!matrices[i]) continue;
+    Value **operand = &dot->operands.items[i];
+    *operand = build(builder, OP_READ, (Type){{matrices[i]->dtype}, matrices[i]->shape}, operand, 1);
+    (*operand)->op->matrix = matrices[i];
+  }
+  PUSH(builder->job->arena, builder->region->ops, dot);
+  if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
+}
+
+// A left operand may stay in registers, which is best unless it has only just been loaded.
+static bool is_freshly_loaded(const Builder *builder, const Value *tile) {
+  enum { RECENT = 256 };
+  bool transposed;
+  const Op *source = source_of(tile, &transposed);
+  Ops ops = builder->region->ops;
+  for (size_t i = ops.count > RECENT ? ops.count - RECENT : 0; i < ops.count; i++)
+    if (ops.items[i] == source) return source->code == OP_LOAD;
+  return false;
+}
+
+static Value *stage_for_wgmma(Builder *builder, Op *dot, Product *product) {
+  const Matrix *matrices[2] = {0};
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++)
+    if (!use_staged(builder->job->arena, dot, product, i) &&
+        (i == DOT_RIGHT || is_freshly_loaded(builder, operand_of(dot, i))))
+      product->staged[i] = matrices[i] = plan_matrix(builder, dot, i);
+  return write_operands(builder, dot, matrices);
+}
+
+static void await_all(Builder *builder, Ops *awaits) {
+  FOR_EACH (await, *awaits) PUSH(builder->job->arena, builder->region->ops, *await);
+  awaits->count = 0;
+}
+
+static bool must_await(const Op *op, Ops awaits) {
+  bool needs = !has_trait(op, TRAIT_PURE) && op->code != OP_READ && op->code != OP_DOT;
+  FOR_EACH (await, awaits)
+    FOR_EACH (operand, op->operands) needs |= (*operand)->op == *await;
+  return needs;
+}
+
+// The product's result moves to an OP_AWAIT, which comes after any copies that follow so that they overlap with it. One
+// that reads only a pipeline's buffers runs on beside the next products.
+static Op **plan_wgmma(Builder *builder, Op **position, Ops *awaits) {
+  Arena *arena = builder->job->arena;
+  Op *dot = *position, *await = new_op(builder, OP_AWAIT);
+  Product *product = arena_copy(arena, dot->product, sizeof *product);
+  dot->product = product;
+  Value *held = stage_for_wgmma(builder, dot, product);
+  await->results = dot->results, await->layout = dot->layout;
+  result_of(await)->op = await;
+  dot->results = (Values){0};
+  PUSH(arena, await->operands, add_result(builder, dot, result_of(await)->type));
+  PUSH(arena, builder->region->ops, dot);
+  for (int64_t left = dot->number; left > 0; left--) PUSH(arena, builder->region->ops, *++position);
+  PUSH(arena, *awaits, await);
+  if (held || !product->staged[DOT_LEFT]) await_all(builder, awaits);
+  if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
+  return position;
+}
+
+static void plan_region(Planner *planner, Region *region) {
+  Builder *builder = &planner->builder;
+  Ops ops = region->ops, awaits = {0};
+  region->ops = (Ops){0};
+  FOR_EACH (position, ops) {
+    Op *op = *position;
+    for (int i = 0; i < 2 && op->regions[i]; i++) plan_region(planner, op->regions[i]);
+    builder->region = region, builder->at = op->at;
+    if (must_await(op, awaits)) await_all(builder, &awaits);
+    if (op->code == OP_DOT)
+      op->layout =
+          accumulator_layout(builder->kernel, op->product->engine, result_of(op)->type.shape, planner->chained);
+    if (op->code == OP_DOT && op->product->engine == ENGINE_WGMMA)
+      position = plan_wgmma(builder, position, &awaits);
+    else if (op->code == OP_DOT && op->product->engine == ENGINE_PLAIN)
+      plan_plain(builder, op);
+    else if (op->code == OP_LOOP)
+      add_overlapping_loop(*builder, op);
+    else
+      PUSH(builder->job->arena, region->ops, op);
+  }
+  await_all(builder, &awaits);
+}
+
+void plan_products(Job *job, Kernel *kernel) {
+  Planner planner = {{job, kernel}};
+  const bool *feeds_left = values_feeding_products(job->arena, kernel, true);
+  Ops ops = all_ops(job->arena, &kernel->body);
+  FOR_EACH (op, ops) planner.chained |= (*op)->code == OP_DOT && feeds_left[result_of(*op)->id];
+  plan_region(&planner, &kernel->body);
+}
