@@ -13,7 +13,7 @@ function(add_stage name)
 endfunction()
 
 add_stage(gen_support support)
-target_link_libraries(gen_support PUBLIC m Threads::Threads)
+target_link_libraries(gen_support PUBLIC m Threads::Threads ${JANSSON_LIBRARY})
 
 add_stage(gen_compiler compiler compiler/*)
 target_link_libraries(gen_compiler PUBLIC gen_support PRIVATE llvm)
@@ -33,13 +33,22 @@ target_link_libraries(gen_build PUBLIC gen_spec gen_bundle gen_compiler)
 add_stage(gen_init init)
 target_link_libraries(gen_init PUBLIC gen_build)
 
-add_stage(gen_harness harness)
-target_link_libraries(gen_harness PUBLIC gen_build ${JANSSON_LIBRARY})
+add_stage(gen_tensors tensors)
+target_link_libraries(gen_tensors PUBLIC gen_build)
+
+add_stage(gen_runner runner)
+target_link_libraries(gen_runner PUBLIC gen_tensors)
+
+add_stage(gen_check check)
+target_link_libraries(gen_check PUBLIC gen_runner)
+
+add_stage(gen_timing timing)
+target_link_libraries(gen_timing PUBLIC gen_check)
 
 add_stage(gen_tune tune)
-target_link_libraries(gen_tune PUBLIC gen_harness)
+target_link_libraries(gen_tune PUBLIC gen_timing)
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(tilecast_command ${command_sources})
 set_target_properties(tilecast_command PROPERTIES OUTPUT_NAME tilecast RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(tilecast_command PRIVATE gen_tune gen_init ${JANSSON_LIBRARY})
+target_link_libraries(tilecast_command PRIVATE gen_tune gen_init)

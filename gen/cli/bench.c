@@ -1,5 +1,5 @@
 // tilecast bench: the time of each kernel at its shapes, beside its floor.
-#include "harness/bench.h"
+#include "timing/bench.h"
 #include "cli/commands.h"
 #include "cli/running.h"
 

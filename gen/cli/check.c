@@ -1,5 +1,5 @@
 // tilecast check: every variant against the reference, or against recorded results.
-#include "harness/check.h"
+#include "check/check.h"
 #include "cli/commands.h"
 #include "cli/running.h"
 

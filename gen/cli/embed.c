@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/pipeline.h"
 #include "format.h"
-#include "harness/session.h"
+#include "runner/session.h"
 #include "support/file.h"
 #include "support/paths.h"
 #include "support/text.h"

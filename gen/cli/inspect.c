@@ -2,7 +2,7 @@
 #include "cli/inspect.h"
 
 #include "cli/commands.h"
-#include "harness/session.h"
+#include "runner/session.h"
 #include "spec/operator.h"
 #include "support/text.h"
 

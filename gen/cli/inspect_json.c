@@ -1,6 +1,6 @@
 // tilecast inspect --json: what a bundle holds, for programs. Keys may be added within a version, but none is removed.
 #include "cli/inspect.h"
-#include "harness/json.h"
+#include "support/json.h"
 #include "support/text.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // The steps from a spec file to a bundle that every command shares.
 #include "cli/pipeline.h"
 
-#include "harness/embed.h"
+#include "check/embed.h"
 #include "support/text.h"
 #include "tune/tuning_file.h"
 

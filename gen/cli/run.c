@@ -1,7 +1,7 @@
 // tilecast run: one call on tensors from a file.
 #include "cli/commands.h"
 #include "cli/running.h"
-#include "harness/replay.h"
+#include "runner/replay.h"
 #include "support/paths.h"
 #include "support/text.h"
 

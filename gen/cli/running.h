@@ -2,8 +2,8 @@
 #ifndef TILECAST_CLI_RUNNING_H
 #define TILECAST_CLI_RUNNING_H
 
+#include "check/points.h"
 #include "cli/pipeline.h"
-#include "harness/points.h"
 
 // Rows for option tables.
 #define DEVICE_OPTIONS                                                                                          \

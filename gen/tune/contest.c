@@ -1,8 +1,8 @@
 // Expands a spec into contests, and compiles their entries.
 #include "tune/contest.h"
 
-#include "harness/embed.h"
-#include "harness/replay.h"
+#include "check/embed.h"
+#include "runner/replay.h"
 #include "support/text.h"
 #include "tune/hashes.h"
 

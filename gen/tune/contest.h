@@ -3,7 +3,7 @@
 #define TILECAST_TUNE_CONTEST_H
 
 #include "build/build.h"
-#include "harness/points.h"
+#include "check/points.h"
 
 #include <string.h>
 

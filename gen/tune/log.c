@@ -1,9 +1,9 @@
 // Writes, reads and merges logs.
 #include "tune/log.h"
 
-#include "harness/timing.h"
 #include "support/file.h"
 #include "support/text.h"
+#include "timing/timing.h"
 #include "tune/hashes.h"
 
 #include <errno.h>

@@ -1,11 +1,11 @@
 // A worker's walk over stations and candidates.
 #include "tune/measure.h"
 
-#include "harness/judge.h"
-#include "harness/replay.h"
-#include "harness/report.h"
-#include "harness/timing.h"
+#include "check/judge.h"
+#include "runner/replay.h"
+#include "runner/report.h"
 #include "support/text.h"
+#include "timing/timing.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 // The report as an HTML page with inline SVG charts. It has no scripts and loads nothing.
 #include "tune/summary.h"
 
-#include "harness/timing.h"
 #include "support/text.h"
+#include "timing/timing.h"
 
 #include <math.h>
 

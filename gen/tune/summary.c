@@ -1,9 +1,9 @@
 // The report on the terminal.
 #include "tune/summary.h"
 
-#include "harness/report.h"
-#include "harness/timing.h"
+#include "runner/report.h"
 #include "support/text.h"
+#include "timing/timing.h"
 #include "tune/contest.h"
 
 enum { MOST_FAILURES_SHOWN = 10 };

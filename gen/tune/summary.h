@@ -2,7 +2,7 @@
 #ifndef TILECAST_TUNE_SUMMARY_H
 #define TILECAST_TUNE_SUMMARY_H
 
-#include "harness/json.h"
+#include "support/json.h"
 
 void print_summary(Arena *arena, const json_t *report);
 const char *render_page(Arena *arena, const json_t *report);

@@ -1,8 +1,8 @@
 // Turns each contest's results into standings, its picks into rules, and both into the report.
 #include "tune/verdict.h"
 
-#include "harness/timing.h"
 #include "support/text.h"
+#include "timing/timing.h"
 #include "tune/choose.h"
 #include "tune/hashes.h"
 #include "tune/rejections.h"

@@ -2,7 +2,7 @@
 // stalls.
 #include "tune/worker.h"
 
-#include "harness/report.h"
+#include "runner/report.h"
 #include "support/text.h"
 #include "tune/measure.h"
 

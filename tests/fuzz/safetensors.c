@@ -1,5 +1,5 @@
 // The safetensors reader. Whatever it accepts must lie inside the file and have the size of its shape.
-#include "harness/safetensors.h"
+#include "tensors/safetensors.h"
 #include "fuzz.h"
 
 #include <stdlib.h>

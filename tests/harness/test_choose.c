@@ -1,5 +1,5 @@
 // Choosing few ranges from a table of times.
-#include "harness/distribution.h"
+#include "tensors/distribution.h"
 #include "tune/choose.h"
 
 #include <math.h>

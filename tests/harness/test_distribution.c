@@ -1,5 +1,5 @@
 // The distributions of example tensors.
-#include "harness/distribution.h"
+#include "tensors/distribution.h"
 
 #include <math.h>
 #include <setjmp.h>

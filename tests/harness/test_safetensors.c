@@ -1,6 +1,6 @@
 // Reading safetensors files, above all damaged ones. tests/python exchanges files with the format's own library.
-#include "harness/safetensors.h"
 #include "support/text.h"
+#include "tensors/safetensors.h"
 
 #include <stdarg.h>
 #include <stddef.h>

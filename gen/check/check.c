@@ -1,0 +1,150 @@
+// Walks a subject's points, checks each variant whose guard holds, and reports.
+#include "check/check.h"
+
+#include "check/judge.h"
+#include "runner/replay.h"
+#include "runner/report.h"
+#include "support/text.h"
+
+enum { MOST_FAILURES_SHOWN = 3 }; // For each variant.
+// Guards bound sizes near 2^31 too, and an example at such an edge takes gigabytes and seconds.
+enum { LARGEST_DERIVED_EXAMPLE = 256 << 20 };
+
+typedef struct {
+  const char *name;
+  size_t runs, failures;
+} Tally;
+
+typedef struct {
+  Job *job;
+  Session *session;
+  const Subject *subject;
+  const Selection *selection;
+  CheckOptions options;
+
+  Point point;
+  VECTOR(Tally) tallies;
+  Skips skips;
+  size_t examples, failures;
+} Checker;
+
+static Tally *tally_of(Checker *checker, const char *name) {
+  FOR_EACH (tally, checker->tallies)
+    if (same_text(tally->name, name)) return tally;
+  PUSH(checker->job->arena, checker->tallies, (Tally){arena_string(checker->job->arena, name)});
+  return &checker->tallies.items[checker->tallies.count - 1];
+}
+
+static void count_outcome(Checker *checker, const Trial *trial, const char *variant, Outcome outcome) {
+  Arena *arena = trial->job->arena;
+  Tally *tally = tally_of(checker, variant);
+  tally->runs++;
+  if (outcome.kind == OUTCOME_OK) return;
+  checker->failures++;
+  if (tally->failures++ >= MOST_FAILURES_SHOWN && !checker->options.verbose) return;
+  clear_progress();
+  printf("FAILED %s, variant %s, on %s\n  %s\n", subject_title(arena, checker->subject), variant,
+         example_title(arena, trial->example), outcome.reason);
+}
+
+static void check_variants(Checker *checker, Trial *trial, Eligibilities variants, bool with_reference) {
+  FOR_EACH (variant, variants) {
+    if (checker->session->broken || !variant->holds || !selects_variant(checker->selection, variant->name)) continue;
+    if (with_reference || !same_text(variant->name, REFERENCE_VARIANT))
+      count_outcome(checker, trial, variant->name, check_variant(trial, variant->name));
+  }
+}
+
+static void check_recorded(Checker *checker, Job *job, const Example *example, Eligibilities variants) {
+  Trial *trial = start_trial(job, checker->session, example, POISON);
+  if (!expect_recorded(trial, example->file))
+    fail(job, NOWHERE,
+         "%s records no result of %s: an output has its own name, and an in-place result '" EXPECTED_PREFIX "NAME'",
+         example->file->path, example->subject->kernel_name);
+  checker->examples++;
+  check_variants(checker, trial, variants, true);
+}
+
+static void check_point(Job *scratch, void *data) {
+  Checker *checker = data;
+  Eligibilities variants = {0};
+  const Example *example = example_at(scratch, checker->session, checker->subject, checker->point, &variants);
+  if (!example) return;
+  FOR_EACH (variant, variants)
+    if (selects_variant(checker->selection, variant->name)) tally_of(checker, variant->name);
+  if (example->file) {
+    if (example_fits(checker->session, example))
+      check_recorded(checker, scratch, example, variants);
+    else
+      add_skip(&checker->skips, example, false);
+    return;
+  }
+  if (checker->point.derived && !checker->options.large && example_bytes(example) > LARGEST_DERIVED_EXAMPLE) {
+    add_skip(&checker->skips, example, false);
+    return;
+  }
+  Outcome outcome;
+  Trial *trial = start_unless_too_large(scratch, checker->session, example, &checker->skips, &outcome);
+  if (!trial) return;
+  checker->examples++;
+  if (checker->options.verbose)
+    printf("%s: %s\n", subject_title(scratch->arena, checker->subject), example_title(scratch->arena, example));
+  count_outcome(checker, trial, REFERENCE_VARIANT, outcome.kind == OUTCOME_OK ? check_reference(trial) : outcome);
+  if (outcome.kind == OUTCOME_OK) check_variants(checker, trial, variants, false);
+}
+
+static void print_summary(const Checker *checker) {
+  Arena *arena = checker->job->arena;
+  clear_progress();
+  printf("%s: %s, %zu example%s\n", subject_title(arena, checker->subject),
+         checker->failures   ? "FAILED"
+         : checker->examples ? "ok"
+                             : "NOT CHECKED",
+         checker->examples, checker->examples == 1 ? "" : "s");
+  Table table = {arena, .indent = "  "};
+  FOR_EACH (tally, checker->tallies) {
+    add_cell(&table, "%s", tally->name);
+    if (tally->failures)
+      add_cell(&table, "failed %zu of %zu", tally->failures, tally->runs);
+    else if (tally->runs)
+      add_cell(&table, "passed %zu", tally->runs);
+    else
+      add_cell(&table, "not checked: its guard holds for no example that ran");
+    end_row(&table);
+  }
+  print_table(&table, 2);
+  print_skips(&checker->skips, stdout);
+  if (checker->session->broken) printf("The GPU cannot go on after that failure, so the check ends here.\n");
+}
+
+static size_t check_subject(Job *job, Session *session, const Subject *subject, const Selection *selection,
+                            CheckOptions options) {
+  Checker checker = {job, session, subject, selection, options, .skips = {job->arena}};
+  Points points = declared_points(job, subject, selection);
+  if (!points.count) return 0;
+  if (!selection->shapes.count) add_derived_points(job, session, subject, &points);
+  for (size_t i = 0; i < points.count && !session->broken; i++) {
+    if (!options.verbose) show_progress(subject_title(job->arena, subject), i, points.count);
+    checker.point = points.items[i];
+    run_scratch(job, check_point, &checker);
+  }
+  print_summary(&checker);
+  return checker.examples ? checker.failures : 1;
+}
+
+size_t check_subjects(Job *job, Session *session, Subjects subjects, const Selection *selection, CheckOptions options) {
+  size_t failures = 0;
+  FOR_EACH (subject, subjects)
+    if (!session->broken) failures += check_subject(job, session, *subject, selection, options);
+  return failures;
+}
+
+size_t check_recording(Job *job, Session *session, const TensorFile *file, const Selection *selection) {
+  Eligibilities variants = {0};
+  const Example *example = recorded_example(job, session, recorded_kernel(job, session, file, selection->kernels), file,
+                                            (Strings){0}, &variants);
+  Checker checker = {job, session, example->subject, selection, .skips = {job->arena}};
+  check_recorded(&checker, job, example, variants);
+  print_summary(&checker);
+  return checker.tallies.count ? checker.failures : 1;
+}

@@ -1,0 +1,227 @@
+// Compares results. Slabs that are equal never leave the device; only those that differ are read element by element.
+#include "check/judge.h"
+
+#include "support/parallel.h"
+#include "support/text.h"
+
+#include <math.h>
+
+enum { ELEMENTS_PER_TASK = 1 << 16, LARGEST_ALWAYS_READ = 32 << 20 };
+
+// In falling order of importance to a reader.
+typedef enum { FLAW_UNWRITTEN, FLAW_OVERWRITTEN, FLAW_DIFFERENT, FLAW_FOR_KERNEL, FLAW_NONE } Flaw;
+
+typedef struct {
+  int64_t count[FLAW_NONE], first[FLAW_NONE];
+} Flaws;
+
+typedef struct {
+  const Operand *operand;
+  const Rule *rule;
+  bool repetition; // `actual` is the reference again, on OTHER_POISON.
+  const char *expected, *actual;
+  DType dtype;
+  int lanes;
+  Flaws *parts;
+} Comparison;
+
+static bool is_all(const char *bytes, size_t count, uint8_t byte) {
+  return !count || ((uint8_t)bytes[0] == byte && memcmp(bytes, bytes + 1, count - 1) == 0);
+}
+
+static uint64_t bits_at(const char *element, DType dtype) {
+  uint64_t bits = 0;
+  memcpy(&bits, element, dtype_bytes(dtype));
+  return bits;
+}
+
+static bool within_tolerance(const Comparison *comparison, const char *expected, const char *actual) {
+  DType dtype = comparison->dtype;
+  for (int offset = 0; offset < comparison->lanes * dtype_bytes(dtype); offset += dtype_bytes(dtype)) {
+    double right = float_from_bits(dtype, bits_at(expected + offset, dtype));
+    double given = float_from_bits(dtype, bits_at(actual + offset, dtype));
+    if (right == given || (isnan(right) && isnan(given))) continue;
+    double allowed = comparison->rule->absolute + comparison->rule->relative * fabs(right);
+    if (!isfinite(right) || !(fabs(given - right) <= allowed)) return false;
+  }
+  return true;
+}
+
+// For two elements whose bits differ.
+static Flaw classify(const Comparison *comparison, const char *expected, const char *actual) {
+  const Rule *rule = comparison->rule;
+  size_t width = operand_width(comparison->operand);
+  bool output = comparison->operand->role == TILECAST_OUT;
+  bool left_by_reference = output && is_all(expected, width, POISON);
+  if (comparison->repetition && left_by_reference && is_all(actual, width, OTHER_POISON))
+    return rule->partial ? FLAW_NONE : FLAW_UNWRITTEN;
+  if (left_by_reference && rule->partial) return rule->unwritten_free ? FLAW_NONE : FLAW_OVERWRITTEN;
+  // One byte equals the poison by chance too often to be called unwritten where the rule allows a difference.
+  if (output && is_all(actual, width, POISON) && (width > 1 || rule->kind == RULE_BITS)) return FLAW_UNWRITTEN;
+  if (rule->kind == RULE_KERNEL) return FLAW_FOR_KERNEL;
+  bool close = rule->kind == RULE_TOLERANCE && dtype_is_float(comparison->dtype) &&
+               within_tolerance(comparison, expected, actual);
+  return close ? FLAW_NONE : FLAW_DIFFERENT;
+}
+
+static void compare_part(void *data, size_t task) {
+  const Comparison *comparison = data;
+  const Operand *operand = comparison->operand;
+  Flaws *flaws = &comparison->parts[task];
+  size_t width = operand_width(operand);
+  bool contiguous = is_contiguous(operand);
+  int64_t first = (int64_t)task * ELEMENTS_PER_TASK;
+  for (int64_t index = first; index < first + ELEMENTS_PER_TASK && index < operand->count; index++) {
+    size_t offset = operand->start + (contiguous ? index * width : (size_t)element_offset(operand, index));
+    const char *expected = comparison->expected + offset, *actual = comparison->actual + offset;
+    Flaw flaw = memcmp(expected, actual, width) == 0 ? FLAW_NONE : classify(comparison, expected, actual);
+    if (flaw != FLAW_NONE && !flaws->count[flaw]++) flaws->first[flaw] = index;
+  }
+}
+
+static Flaws find_flaws(Comparison *comparison) {
+  size_t tasks = (comparison->operand->count + ELEMENTS_PER_TASK - 1) / ELEMENTS_PER_TASK;
+  Arena *scratch = arena_create();
+  comparison->parts = NEW_ARRAY(scratch, Flaws, tasks);
+  parallel_for(tasks, 0, compare_part, comparison);
+  Flaws total = {0};
+  for (size_t task = 0; task < tasks; task++)
+    for (Flaw flaw = 0; flaw < FLAW_NONE; flaw++) {
+      if (!total.count[flaw]) total.first[flaw] = comparison->parts[task].first[flaw];
+      total.count[flaw] += comparison->parts[task].count[flaw];
+    }
+  arena_destroy(scratch);
+  return total;
+}
+
+// Whether the sentinels and the gaps between rows still hold poison.
+static bool surroundings_intact(const Operand *operand, const char *slab) {
+  size_t end = operand->span + operand->span_bytes;
+  if (!is_all(slab + operand->region, operand->span - operand->region, POISON) ||
+      !is_all(slab + end, operand->region + operand->region_bytes - end, POISON))
+    return false;
+  if (!operand->count || is_contiguous(operand)) return true;
+  Arena *scratch = arena_create();
+  char *span = arena_copy(scratch, slab + operand->span, operand->span_bytes);
+  int64_t run = operand->strides[operand->rank - 1] == 1 ? operand->shape[operand->rank - 1] : 1;
+  for (int64_t index = 0; index < operand->count; index += run)
+    memset(span + (operand->start - operand->span) + element_offset(operand, index), POISON,
+           run * operand_width(operand));
+  bool intact = is_all(span, operand->span_bytes, POISON);
+  arena_destroy(scratch);
+  return intact;
+}
+
+// Messages
+
+static const char *element_name(Arena *arena, const Operand *operand, int64_t index) {
+  const char *indices = "";
+  for (int axis = operand->rank - 1; axis >= 0; index /= operand->shape[axis--])
+    indices = arena_format(arena, "%s%lld%s", axis ? ", " : "", (long long)(index % operand->shape[axis]), indices);
+  return arena_format(arena, "%s[%s]", operand->name, indices);
+}
+
+static const char *element_value(Arena *arena, const Comparison *comparison, const char *slab, int64_t index) {
+  DType dtype = comparison->dtype;
+  uint64_t bits = bits_at(slab + comparison->operand->start + element_offset(comparison->operand, index), dtype);
+  int spare = 64 - 8 * dtype_bytes(dtype);
+  if (dtype_is_float(dtype))
+    return arena_format(arena, "%.9g (0x%0*llx)", float_from_bits(dtype, bits), 2 * dtype_bytes(dtype),
+                        (unsigned long long)bits);
+  if (dtype_is_signed_integer(dtype))
+    return arena_format(arena, "%lld", (long long)((int64_t)(bits << spare) >> spare));
+  return arena_format(arena, "%llu", (unsigned long long)bits);
+}
+
+static Outcome describe_flaw(Arena *arena, const Comparison *comparison, const Flaws *flaws, Flaw flaw) {
+  const Operand *operand = comparison->operand;
+  int64_t index = flaws->first[flaw];
+  const char *actual = element_value(arena, comparison, comparison->actual, index);
+  const char *expected = element_value(arena, comparison, comparison->expected, index);
+  const char *what = flaw == FLAW_UNWRITTEN     ? "was not written"
+                     : flaw == FLAW_OVERWRITTEN ? "was written, but must be left alone"
+                     : comparison->repetition
+                         ? arena_format(arena, "is %s in one run and %s in the next", expected, actual)
+                         : arena_format(arena, "is %s, not %s", actual, expected);
+  return (Outcome){OUTCOME_WRONG,
+                   arena_format(arena, "%s %s (%lld of %lld elements)", element_name(arena, operand, index), what,
+                                (long long)flaws->count[flaw], (long long)operand->count)};
+}
+
+// Judging
+
+static Outcome ask_comparing_kernel(Trial *trial, const Comparison *comparison, const Flaws *flaws) {
+  Arena *arena = trial->job->arena;
+  Outcome outcome = run_helper(
+      trial, compare_kernel_name(arena, trial->example->subject, comparison->operand->argument), trial->actual);
+  if (outcome.kind != OUTCOME_OK)
+    return (Outcome){OUTCOME_FAULT, arena_format(arena, "in the comparing kernel: %s", outcome.reason)};
+  uint32_t mismatches = 0;
+  require(trial->job, device_download(trial->session->device, &mismatches, trial->flags, sizeof mismatches));
+  if (!mismatches) return outcome;
+  return (Outcome){OUTCOME_WRONG,
+                   arena_format(arena, "the comparing kernel finds %u wrong; the first difference: %s", mismatches,
+                                describe_flaw(arena, comparison, flaws, FLAW_FOR_KERNEL).reason)};
+}
+
+static Outcome judge_operand(Trial *trial, Comparison *comparison) {
+  const Operand *operand = comparison->operand;
+  Arena *arena = trial->job->arena;
+  if (!surroundings_intact(operand, comparison->repetition ? comparison->expected : comparison->actual))
+    return (Outcome){OUTCOME_WRONG, arena_format(arena, "wrote outside '%s'", operand->name)};
+  if (trial->unrecorded && trial->unrecorded[operand->argument]) return (Outcome){OUTCOME_OK};
+  comparison->dtype = operand_lanes(operand, &comparison->lanes);
+  Flaws flaws = find_flaws(comparison);
+  for (Flaw flaw = 0; flaw < FLAW_FOR_KERNEL; flaw++)
+    if (flaws.count[flaw]) return describe_flaw(arena, comparison, &flaws, flaw);
+  return flaws.count[FLAW_FOR_KERNEL] ? ask_comparing_kernel(trial, comparison, &flaws) : (Outcome){OUTCOME_OK};
+}
+
+static Outcome judge(Trial *trial, bool repetition) {
+  const Example *example = trial->example;
+  // A reference that strays does so in both of its runs, so its sentinels are read even if the two agree.
+  bool on_host = repetition && example->result_bytes <= LARGEST_ALWAYS_READ;
+  if (!on_host && !device_differs(trial, trial->expected, trial->actual, example->result_bytes))
+    return (Outcome){OUTCOME_OK};
+  const char *expected = download_expected(trial), *actual = download_actual(trial);
+  FOR_EACH (operand, example->operands) {
+    if (operand->role == TILECAST_IN) continue;
+    Comparison comparison = {operand, &example->subject->rules[operand->argument], repetition, expected, actual};
+    Outcome outcome = judge_operand(trial, &comparison);
+    if (outcome.kind != OUTCOME_OK) return outcome;
+  }
+  return (Outcome){OUTCOME_OK};
+}
+
+Outcome check_variant(Trial *trial, const char *variant) {
+  Outcome outcome = run_variant(trial, variant);
+  return outcome.kind == OUTCOME_OK ? judge(trial, false) : outcome;
+}
+
+Outcome check_reference(Trial *trial) {
+  Outcome outcome = repeat_reference(trial);
+  return outcome.kind == OUTCOME_OK ? judge(trial, true) : outcome;
+}
+
+size_t expect_recorded(Trial *trial, const TensorFile *file) {
+  const Example *example = trial->example;
+  Job *job = trial->job;
+  require(job, device_copy(trial->session->device, trial->expected, trial->initial, example->result_bytes,
+                           trial->session->stream));
+  trial->unrecorded = NEW_ARRAY(job->arena, bool, example->subject->signature->arguments.count);
+  size_t count = 0;
+  FOR_EACH (operand, example->operands) {
+    if (operand->role == TILECAST_IN) continue;
+    const StoredTensor *stored =
+        find_stored_tensor(file, arena_format(job->arena, EXPECTED_PREFIX "%s", operand->name));
+    if (!stored && operand->role == TILECAST_OUT) stored = operand->stored;
+    trial->unrecorded[operand->argument] = !stored;
+    if (!stored) continue;
+    if (memcmp(&stored->dtype, &operand->dtype, sizeof stored->dtype) != 0 || stored->rank != operand->rank ||
+        memcmp(stored->shape, operand->shape, operand->rank * sizeof *stored->shape) != 0)
+      fail(job, NOWHERE, "%s: '%s' has not the dtype and shape of '%s'", file->path, stored->name, operand->name);
+    upload_operand(trial, operand, trial->expected, stored->data, operand->count);
+    count++;
+  }
+  return count;
+}

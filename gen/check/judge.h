@@ -1,0 +1,17 @@
+// Decides whether a run's results are right, as strictly as the operator's `compare` says.
+#ifndef TILECAST_CHECK_JUDGE_H
+#define TILECAST_CHECK_JUDGE_H
+
+#include "runner/trial.h"
+
+// Runs a variant and compares `actual` with `expected`.
+Outcome check_variant(Trial *trial, const char *variant);
+
+// After `run_reference`: runs the reference again, and compares the two runs.
+Outcome check_reference(Trial *trial);
+
+// Takes `expected` from a file's recorded results instead of the reference. Results that the file lacks are not
+// compared. Returns how many it has.
+size_t expect_recorded(Trial *trial, const TensorFile *file);
+
+#endif

@@ -1,0 +1,44 @@
+// Which examples a command runs: those that the operator and the spec declare, and those that `check` adds to reach
+// both sides of every guard.
+#ifndef TILECAST_CHECK_POINTS_H
+#define TILECAST_CHECK_POINTS_H
+
+#include "runner/trial.h"
+
+typedef struct {
+  const char *name;
+  VECTOR(int64_t) values;
+} ShapeChoice;
+
+// What the command line narrows a run to. An empty list allows everything.
+typedef struct {
+  Strings kernels, cases, variants;
+  VECTOR(ShapeChoice) shapes; // These replace a variable's values in every kernel that has it.
+  bool timed_only;            // Unless cases are named.
+} Selection;
+
+typedef struct {
+  const Case *example_case;
+  Shape shape;
+  Placement placement;
+  bool derived; // Made up by the harness, so the kernel may well refuse it.
+} Point;
+typedef VECTOR(Point) Points;
+
+// Fails if the selection names a case, a variable or a variant that none of the subjects has.
+void check_selection(Job *job, const Selection *selection, Subjects subjects);
+// A variant's name selects all of its candidates, such as "name[warps=4]", too.
+bool selects_variant(const Selection *selection, const char *name);
+
+Points declared_points(Job *job, const Subject *subject, const Selection *selection);
+// Adds sizes on both sides of each bound and divisor, empty problems, and misaligned, padded and transposed tensors.
+void add_derived_points(Job *job, const Session *session, const Subject *subject, Points *points);
+
+// The points, and between neighbours each last size before dispatch turns to another variant.
+Points with_turning_points(Job *job, const Session *session, const Subject *subject, Points points);
+
+// The admitted example of a point, or null if its case or another specialisation rules it out. Fails if the kernel
+// refuses it.
+Example *example_at(Job *job, const Session *session, const Subject *subject, Point point, Eligibilities *variants);
+
+#endif

@@ -1,0 +1,37 @@
+// Asks the runtime whether it takes an example, and which variants could serve it. Nothing runs.
+#include "runner/trial.h"
+
+typedef struct {
+  Arena *arena;
+  Eligibilities variants;
+} Poll;
+
+// Tuned variants may share a name, and then their code.
+static void note_verdict(void *user, const tilecast_verdict *verdict) {
+  Poll *poll = user;
+  FOR_EACH (known, poll->variants)
+    if (same_text(known->name, verdict->variant)) {
+      known->holds |= verdict->holds != 0;
+      known->chosen |= verdict->chosen != 0;
+      return;
+    }
+  PUSH(poll->arena, poll->variants,
+       (Eligibility){arena_string(poll->arena, verdict->variant), verdict->holds, verdict->chosen});
+}
+
+const char *admit_example(Job *job, const Session *session, Example *example, Eligibilities *variants) {
+  const tilecast_kernel *kernel = session_kernel(job, session, example->subject->kernel_name);
+  *variants = (Eligibilities){0};
+  const char *refusal = place_example(job, example, kernel, session->info->location);
+  if (refusal) return refusal;
+  tilecast_call call = example_call(job->arena, example, session->info->location, NULL);
+  tilecast_choice choice = {sizeof choice};
+  tilecast_status status = tilecast_choose(kernel, &call, &choice);
+  if (status == TILECAST_ERROR_ARGUMENT) return arena_string(job->arena, tilecast_last_error());
+  require(job, status);
+  if (choice.specialisation != example->subject->specialisation) return NULL;
+  Poll poll = {job->arena};
+  require(job, tilecast_explain(kernel, &call, note_verdict, &poll));
+  *variants = poll.variants;
+  return NULL;
+}

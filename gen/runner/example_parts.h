@@ -1,0 +1,22 @@
+// What the files that make examples share.
+#ifndef TILECAST_RUNNER_EXAMPLE_PARTS_H
+#define TILECAST_RUNNER_EXAMPLE_PARTS_H
+
+#include "runner/example.h"
+
+static inline const BundleArgument *argument_at(const Example *example, size_t index) {
+  return &example->subject->signature->arguments.items[index];
+}
+static inline bool is_scalar(const BundleArgument *argument) {
+  return argument->kind == TILECAST_INTEGER || argument->kind == TILECAST_REAL;
+}
+
+Example *start_example(Job *job, const Subject *subject, const char *origin);
+void set_scalar(Job *job, Example *example, size_t index, Number number);
+Operand start_operand(const Example *example, size_t index);
+// Gives an operand whose dtype and shape are set its strides and its place, and adds it.
+void add_operand(Job *job, Example *example, Operand operand);
+// Where to report a mistake in a value, which may be null.
+Location place_of(const Example *example, const Yaml *value);
+
+#endif

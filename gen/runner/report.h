@@ -1,0 +1,45 @@
+// What check, bench and tune print alike: tables, progress, and the examples that were too large to run.
+#ifndef TILECAST_RUNNER_REPORT_H
+#define TILECAST_RUNNER_REPORT_H
+
+#include "runner/trial.h"
+
+#include <stdio.h>
+
+// Start one as `Table table = {arena}`.
+typedef struct {
+  Arena *arena;
+  const char *indent;
+  VECTOR(Strings) rows;
+  Strings open_row;
+} Table;
+
+__attribute__((format(printf, 2, 3))) void add_cell(Table *table, const char *format, ...);
+void end_row(Table *table);
+// To standard output. The first `text_columns` are aligned left, and the others right.
+void print_table(const Table *table, size_t text_columns);
+
+// One line on standard error that rewrites itself, if that is a terminal.
+void show_progress(const char *what, size_t done, size_t total);
+void clear_progress(void);
+
+typedef struct {
+  const Case *example_case;
+  const char *origin, *shape;
+  size_t bytes;
+  bool too_slow;
+} Skip;
+
+// Start one as `Skips skips = {arena}`.
+typedef struct {
+  Arena *arena;
+  VECTOR(Skip) list;
+} Skips;
+
+// Starts the trial and runs the reference, unless the example is too large for the device. On the simulator that is
+// so once the reference reaches the instruction limit, here or on an example of the same case that is no larger.
+Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference);
+void add_skip(Skips *skips, const Example *example, bool too_slow);
+void print_skips(const Skips *skips, FILE *stream);
+
+#endif

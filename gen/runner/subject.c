@@ -1,0 +1,292 @@
+// Reads an operator's `examples` and `compare`, and carries them through a bundle as one YAML document.
+#include "runner/subject.h"
+
+#include "spec/operator.h"
+#include "support/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { METADATA_VERSION = 1, MOST_CASES = 256 };
+#define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor recorded"
+
+int find_argument(const BundleSpecialisation *signature, const char *name) {
+  for (size_t i = 0; i < signature->arguments.count; i++)
+    if (same_text(signature->arguments.items[i].name, name)) return (int)i;
+  return -1;
+}
+
+int find_dimension(const BundleSpecialisation *signature, const char *name) {
+  for (size_t i = 0; i < signature->dimensions.count; i++)
+    if (same_text(signature->dimensions.items[i].name, name)) return (int)i;
+  return -1;
+}
+
+bool is_signature_name(const BundleSpecialisation *signature, const char *name) {
+  return find_argument(signature, name) >= 0 || find_dimension(signature, name) >= 0;
+}
+
+const char *subject_title(Arena *arena, const Subject *subject) {
+  const char *label = subject->signature->label;
+  return label && *label ? arena_format(arena, "%s (%s)", subject->kernel_name, label) : subject->kernel_name;
+}
+
+const char *prepare_kernel_name(Arena *arena, const Subject *subject, const Case *example_case) {
+  return arena_format(arena, "%s.%zu.prepare.%s", subject->kernel_name, subject->specialisation, example_case->name);
+}
+
+const char *compare_kernel_name(Arena *arena, const Subject *subject, size_t argument) {
+  size_t first = 0;
+  while (subject->rules[first].launch != subject->rules[argument].launch) first++;
+  return arena_format(arena, "%s.%zu.compare.%s", subject->kernel_name, subject->specialisation,
+                      subject->signature->arguments.items[first].name);
+}
+
+// Cases
+
+static const Yaml *inherited(const Subject *subject, const Yaml *node, const char *key) {
+  const Yaml *own = yaml_find(node, key);
+  return own ? own : yaml_find(subject->examples, key);
+}
+
+// The inherited entries under `key`, replaced name by name by the case's own, and then its others.
+static YamlEntries merge_entries(Job *job, const Subject *subject, const Yaml *node, const char *key) {
+  YamlEntries merged = {0}, base = yaml_entries(job, yaml_find(subject->examples, key));
+  YamlEntries own = yaml_entries(job, yaml_find(node, key));
+  FOR_EACH (entry, base) PUSH(job->arena, merged, *entry);
+  FOR_EACH (entry, own) {
+    check_count(job, merged.count, MOST_VARIABLES, "entries", entry->key->where);
+    size_t place = 0;
+    while (place < merged.count && !same_text(merged.items[place].key->text, entry->key->text)) place++;
+    if (place < merged.count)
+      merged.items[place] = *entry;
+    else
+      PUSH(job->arena, merged, *entry);
+  }
+  return merged;
+}
+
+static void add_variable(Job *job, Subject *subject, const char *name) {
+  int index = find_name(subject->variables, name);
+  bool is_distinct =
+      index >= 0 && !same_text(subject->variables.items[index], name) && is_signature_name(subject->signature, name);
+  if (index < 0 || is_distinct) PUSH(job->arena, subject->variables, name);
+  if (subject->examples)
+    check_count(job, subject->variables.count, MOST_VARIABLES, "variables", subject->examples->where);
+}
+
+// Returns the number of the node's own shapes.
+static size_t collect_variables(Job *job, Subject *subject, const Yaml *node) {
+  Shapes shapes = read_shapes(job, yaml_find(node, "shapes"), &subject->constants, NULL);
+  FOR_EACH (shape, shapes)
+    FOR_EACH (variable, *shape) add_variable(job, subject, variable->name);
+  YamlEntries let = yaml_entries(job, yaml_find(node, "let"));
+  FOR_EACH (entry, let) add_variable(job, subject, yaml_name(job, entry->key));
+  return shapes.count;
+}
+
+static Shapes case_shapes(Job *job, const Subject *subject, const Yaml *node) {
+  const Yaml *own = yaml_find(node, "shapes");
+  Shapes shapes = read_shapes(job, inherited(subject, node, "shapes"), &subject->constants, &subject->variables);
+  if (own) return shapes;
+  shapes =
+      override_shapes(job, shapes, read_shapes(job, subject->spec_shapes, &subject->constants, &subject->variables));
+  // A shape's variable hides a `let` or a scalar's value of the same name, but a case that sets one itself means it.
+  YamlEntries let = yaml_entries(job, yaml_find(node, "let")), inputs = yaml_entries(job, yaml_find(node, "inputs"));
+  FOR_EACH (entry, inputs) shapes = shapes_without(job->arena, shapes, entry->key->text);
+  FOR_EACH (entry, let) shapes = shapes_without(job->arena, shapes, entry->key->text);
+  return shapes;
+}
+
+static void check_argument_name(Job *job, const Subject *subject, const Yaml *key, bool results_only) {
+  Strings names = {0};
+  FOR_EACH (argument, subject->signature->arguments)
+    if (!results_only || argument->role != TILECAST_IN) PUSH(job->arena, names, argument->name);
+  FOR_EACH (name, names)
+    if (same_text(*name, yaml_text(job, key))) return;
+  fail(job, key->where, "the operator has no %s '%s'%s", results_only ? "output" : "argument", key->text,
+       did_you_mean(job->arena, key->text, names));
+}
+
+static void check_rotated_names(Job *job, const Subject *subject, const Yaml *rotate) {
+  if (!rotate || is_word(rotate, "all")) return;
+  FOR_EACH (entry, rotate->entries) check_argument_name(job, subject, entry->key, false);
+  YamlList items = rotate->kind == YAML_MAP ? (YamlList){0} : yaml_items(job, rotate);
+  FOR_EACH (item, items) check_argument_name(job, subject, *item, false);
+}
+
+static Case read_case(Job *job, const Subject *subject, const char *name, Location where, const Yaml *node) {
+  const Yaml *timed = inherited(subject, node, "timed");
+  Case result = {
+      .name = name,
+      .where = where,
+      .timed = timed && yaml_bool(job, timed),
+      .shapes = case_shapes(job, subject, node),
+      .let = merge_entries(job, subject, node, "let"),
+      .inputs = merge_entries(job, subject, node, "inputs"),
+      .when = inherited(subject, node, "when"),
+      .prepare = inherited(subject, node, "prepare"),
+      .vary = inherited(subject, node, "vary"),
+      .rotate = inherited(subject, node, "rotate"),
+      .floor = inherited(subject, node, "floor"),
+      .recorded = inherited(subject, node, "recorded"),
+  };
+  if (result.recorded) {
+    yaml_text(job, result.recorded);
+    if (result.inputs.count || result.let.count || result.prepare || yaml_find(node, "shapes"))
+      fail(job, result.recorded->where, "a recorded case takes no 'shapes', 'let', 'inputs' or 'prepare'");
+    result.shapes = read_shapes(job, NULL, &subject->constants, NULL);
+  }
+  FOR_EACH (entry, result.inputs) check_argument_name(job, subject, entry->key, false);
+  check_rotated_names(job, subject, result.rotate);
+  YamlList varied = yaml_items(job, result.vary);
+  FOR_EACH (item, varied)
+    if (find_name(subject->variables, yaml_name(job, *item)) < 0)
+      fail(job, (*item)->where, "there is no variable '%s'%s", (*item)->text,
+           did_you_mean(job->arena, (*item)->text, subject->variables));
+  return result;
+}
+
+static void read_cases(Job *job, Subject *subject) {
+  if (subject->examples) yaml_check_keys(job, subject->examples, "examples", CASE_KEYS " cases");
+  YamlEntries cases = yaml_entries(job, yaml_find(subject->examples, "cases"));
+  FOR_EACH (dimension, subject->signature->dimensions) add_variable(job, subject, dimension->name);
+  FOR_EACH (argument, subject->signature->arguments)
+    if (argument->kind == TILECAST_INTEGER) add_variable(job, subject, argument->name);
+  collect_variables(job, subject, subject->examples);
+  size_t own_shapes = 0, shapes = 0;
+  FOR_EACH (entry, cases) {
+    check_count(job, cases.count, MOST_CASES, "cases", entry->key->where);
+    if (entry->value->kind != YAML_NULL) yaml_check_keys(job, entry->value, "a case", CASE_KEYS);
+    own_shapes += collect_variables(job, subject, entry->value);
+    check_count(job, own_shapes, MOST_SHAPES, "shapes", entry->key->where);
+  }
+  FOR_EACH (entry, cases) {
+    Case read = read_case(job, subject, yaml_name(job, entry->key), entry->key->where, entry->value);
+    check_count(job, shapes += read.shapes.count, MOST_SHAPES, "shapes", entry->key->where);
+    PUSH(job->arena, subject->cases, read);
+  }
+  if (cases.count) return;
+  Case only = read_case(job, subject, "default", subject->examples ? subject->examples->where : NOWHERE, NULL);
+  only.timed = true;
+  PUSH(job->arena, subject->cases, only);
+}
+
+// Rules
+
+static double read_tolerance(Job *job, const Subject *subject, const Yaml *node) {
+  if (!node) return 0;
+  Constant value = evaluate_expression(job, yaml_expression(job, node), &subject->constants);
+  double real = value.kind == CONSTANT_FLOAT ? value.real : value.kind == CONSTANT_INTEGER ? (double)value.integer : -1;
+  if (!isfinite(real) || real < 0) fail(job, node->where, "a tolerance is a finite number, 0 or more");
+  return real;
+}
+
+static Rule read_rule(Job *job, const Subject *subject, const Yaml *node) {
+  Rule rule = {RULE_BITS};
+  if (node->kind != YAML_MAP) {
+    yaml_choice(job, node, "bits");
+    return rule;
+  }
+  const Yaml *partial = yaml_find(node, "partial"), *unwritten = yaml_find(node, "unwritten");
+  rule.partial =
+      partial && constant_is_true(evaluate_expression(job, yaml_expression(job, partial), &subject->constants));
+  rule.unwritten_free = unwritten && yaml_choice(job, unwritten, "same free") == 1 && rule.partial;
+  if (yaml_find(node, "kernel")) {
+    rule.kind = RULE_KERNEL;
+    rule.launch = node;
+    return rule;
+  }
+  yaml_check_keys(job, node, "a comparison rule", "absolute relative kernel " RULE_KEYS);
+  rule.absolute = read_tolerance(job, subject, yaml_find(node, "absolute"));
+  rule.relative = read_tolerance(job, subject, yaml_find(node, "relative"));
+  if (yaml_find(node, "absolute") || yaml_find(node, "relative")) rule.kind = RULE_TOLERANCE;
+  return rule;
+}
+
+static bool is_single_rule(const Subject *subject, const Yaml *node) {
+  static const char *const KEYS[] = {"absolute", "relative", "kernel", "partial", "unwritten"};
+  for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+    if (yaml_find(node, KEYS[i]) && find_argument(subject->signature, KEYS[i]) < 0) return true;
+  return node->kind != YAML_MAP;
+}
+
+static void read_rules(Job *job, Subject *subject) {
+  size_t count = subject->signature->arguments.count;
+  const Yaml *compare = subject->compare;
+  subject->rules = NEW_ARRAY(job->arena, Rule, count);
+  if (!compare) return;
+  bool single = is_single_rule(subject, compare);
+  if (!single)
+    FOR_EACH (entry, compare->entries) check_argument_name(job, subject, entry->key, true);
+  for (size_t i = 0; i < count; i++) {
+    const BundleArgument *argument = &subject->signature->arguments.items[i];
+    const Yaml *node = single ? compare : yaml_find(compare, argument->name);
+    if (node && is_result(argument)) subject->rules[i] = read_rule(job, subject, node);
+  }
+}
+
+void read_examples(Job *job, Subject *subject) {
+  read_cases(job, subject);
+  read_rules(job, subject);
+}
+
+// Metadata
+
+// In the order of ConstantKind.
+#define CONSTANT_KINDS "none bool integer float string dtype"
+
+// As [KIND, VALUE], since the text alone does not tell a string from a dtype or 1.0 from 1.
+static void encode_constant(Text *text, const char *name, Constant constant) {
+  const char *kind = CONSTANT_KINDS;
+  for (ConstantKind i = 0; i < constant.kind; i++) kind = strchr(kind, ' ') + 1;
+  text_format(text, "  %s: [%.*s, ", yaml_quote(text->arena, name), (int)strcspn(kind, " "), kind);
+  if (constant.kind == CONSTANT_FLOAT)
+    text_format(text, "%.17g", constant.real);
+  else if (constant.kind == CONSTANT_STRING)
+    text_append(text, yaml_quote(text->arena, constant.string));
+  else
+    text_append(text, constant_text(text->arena, constant));
+  text_append(text, "]\n");
+}
+
+static Constant decode_constant(Job *job, const Yaml *node) {
+  if (node->items.count != 2) fail(job, node->where, "a constant is [KIND, VALUE]");
+  ConstantKind kind = yaml_choice(job, node->items.items[0], CONSTANT_KINDS);
+  if (kind == CONSTANT_FLOAT) return (Constant){kind, .real = strtod(yaml_text(job, node->items.items[1]), NULL)};
+  return yaml_constant(job, node->items.items[1], kind);
+}
+
+Blob encode_subject(Arena *arena, const Subject *subject) {
+  Text text = {arena};
+  text_format(&text, "version: %d\nconstants:\n", METADATA_VERSION);
+  FOR_EACH (symbol, subject->constants.symbols) encode_constant(&text, symbol->name, symbol->constant);
+  if (subject->examples) text_format(&text, "examples: %s\n", yaml_format(arena, subject->examples));
+  if (subject->compare) text_format(&text, "compare: %s\n", yaml_format(arena, subject->compare));
+  if (subject->spec_shapes) text_format(&text, "shapes: %s\n", yaml_format(arena, subject->spec_shapes));
+  bool has_files = false;
+  FOR_EACH (example_case, subject->cases) has_files |= example_case->recorded != NULL;
+  if (has_files) text_format(&text, "op: %s\n", yaml_quote(arena, subject->op));
+  return (Blob){text.data, text.size};
+}
+
+Subject *decode_subject(Job *job, const BundleKernel *kernel, size_t specialisation) {
+  Subject *subject = NEW(job->arena, Subject);
+  *subject = (Subject){kernel->name, specialisation, &kernel->specialisations.items[specialisation]};
+  Blob blob = subject->signature->metadata;
+  Source *source = NEW(job->arena, Source);
+  *source =
+      (Source){arena_format(job->arena, "<the examples of %s>", kernel->name), blob.size ? blob.data : "", blob.size};
+  const Yaml *root = yaml_parse(job, source);
+  check_version(job, root, METADATA_VERSION);
+  YamlEntries constants = yaml_entries(job, yaml_find(root, "constants"));
+  FOR_EACH (entry, constants)
+    define_constant(job->arena, &subject->constants, entry->key->text, decode_constant(job, entry->value));
+  subject->examples = yaml_find(root, "examples");
+  subject->compare = yaml_find(root, "compare");
+  subject->spec_shapes = yaml_find(root, "shapes");
+  subject->op = yaml_find(root, "op") ? yaml_text(job, yaml_find(root, "op")) : ".";
+  subject->folder = ".";
+  read_examples(job, subject);
+  return subject;
+}

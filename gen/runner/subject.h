@@ -1,0 +1,76 @@
+// What check, bench and tune know of one specialisation: its signature, its example cases and its comparison rules.
+#ifndef TILECAST_RUNNER_SUBJECT_H
+#define TILECAST_RUNNER_SUBJECT_H
+
+#include "tensors/shape.h"
+
+// One entry of `examples.cases`, with what it inherits filled in. A null node is a key that was left out.
+typedef struct {
+  const char *name;
+  Location where;
+  bool timed;
+  Shapes shapes;
+  YamlEntries let, inputs;
+  const Yaml *when, *prepare, *vary, *rotate, *floor, *recorded;
+} Case;
+
+typedef enum { RULE_BITS, RULE_TOLERANCE, RULE_KERNEL } RuleKind;
+
+typedef struct {
+  RuleKind kind;
+  double absolute, relative;
+  const Yaml *launch; // Of a comparing kernel. Arguments may share one.
+  bool partial, unwritten_free;
+} Rule;
+
+// The keys of a rule that stand beside those of a comparing kernel's launch.
+#define RULE_KEYS "partial unwritten"
+
+#define REFERENCE_VARIANT "reference"
+
+// What the hidden kernels take beside the operator's own arguments. The first two are prefixes.
+#define EXPECTED_ARGUMENT "expected_"
+#define ORIGINAL_ARGUMENT "original_"
+#define MISMATCHES_ARGUMENT "mismatches"
+#define SEED_ARGUMENT "example_seed"
+
+typedef struct {
+  const char *kernel_name;
+  size_t specialisation;
+  const BundleSpecialisation *signature;
+  ExprScope constants;
+  const Yaml *examples, *compare, *spec_shapes;
+  // Recorded cases name files in the operator's folder, `op`, which is relative to the spec's or the bundle's.
+  const char *op, *folder;
+
+  // Set by `read_examples`.
+  VECTOR(Case) cases;
+  Rule *rules;       // One for each argument.
+  Strings variables; // Every name that a shape may set.
+} Subject;
+typedef VECTOR(Subject *) Subjects;
+
+// Fills the rest of a subject whose first part is set.
+void read_examples(Job *job, Subject *subject);
+
+// A subject's first part as a specialisation's metadata, and back.
+Blob encode_subject(Arena *arena, const Subject *subject);
+Subject *decode_subject(Job *job, const BundleKernel *kernel, size_t specialisation);
+
+// "route" or "route (dtype=bf16)".
+const char *subject_title(Arena *arena, const Subject *subject);
+// The hidden kernel that prepares a case's inputs, or that compares an argument.
+const char *prepare_kernel_name(Arena *arena, const Subject *subject, const Case *example_case);
+const char *compare_kernel_name(Arena *arena, const Subject *subject, size_t argument);
+
+// Positions in the signature, or -1.
+int find_argument(const BundleSpecialisation *signature, const char *name);
+int find_dimension(const BundleSpecialisation *signature, const char *name);
+bool is_signature_name(const BundleSpecialisation *signature, const char *name);
+
+// An argument that the kernel writes.
+static inline bool is_result(const BundleArgument *argument) {
+  return argument->role != TILECAST_IN && argument->presence != TILECAST_UNUSED;
+}
+
+#endif

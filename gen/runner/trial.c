@@ -1,0 +1,291 @@
+// Fills an example's slabs on the device and runs variants on them.
+#include "runner/trial.h"
+
+#include "support/text.h"
+#include "tensors/value.h"
+
+enum {
+  SLABS_PER_INPUT = 2,
+  SLABS_PER_RESULT = 3,
+  LARGEST_SIMULATED_EXAMPLE = 24 << 20,
+  // A variant that needs this many times the reference's instruction limit is taken to hang.
+  HANG_FACTOR = 8,
+};
+
+static size_t trial_bytes(const Example *example) {
+  return SLABS_PER_INPUT * example->input_bytes + SLABS_PER_RESULT * example->result_bytes + SENTINEL_BYTES;
+}
+
+bool example_fits(const Session *session, const Example *example) {
+  if (is_simulated(session)) return example_bytes(example) <= LARGEST_SIMULATED_EXAMPLE;
+  size_t free_bytes = 0;
+  return device_free_bytes(session->device, &free_bytes) == TILECAST_OK && trial_bytes(example) < free_bytes / 4 * 3;
+}
+
+// Filling
+
+static void copy_on_device(const Trial *trial, char *to, const char *from, size_t bytes) {
+  if (bytes) require(trial->job, device_copy(trial->session->device, to, from, bytes, trial->session->stream));
+}
+
+static void fill_on_device(const Trial *trial, char *to, uint8_t byte, size_t bytes) {
+  if (bytes) require(trial->job, device_fill(trial->session->device, to, byte, bytes, trial->session->stream));
+}
+
+void upload_operand(Trial *trial, const Operand *operand, char *slab, const char *elements, int64_t count) {
+  size_t width = operand_width(operand);
+  if (!operand->count) return;
+  if (is_contiguous(operand)) {
+    char *start = slab + operand->start;
+    require(trial->job, device_upload(trial->session->device, start, elements, count * width));
+    for (size_t done = count * width, total = operand->span_bytes; done < total; done *= 2)
+      copy_on_device(trial, start + done, start, done < total - done ? done : total - done);
+    return;
+  }
+  char *image = arena_allocate(trial->job->arena, operand->span_bytes, 1),
+       *first = image + (operand->start - operand->span);
+  memset(image, POISON, operand->span_bytes);
+  int64_t run = operand->strides[operand->rank - 1] == 1 ? operand->shape[operand->rank - 1] : 1;
+  for (int64_t index = 0; index < operand->count; index += run)
+    memcpy(first + element_offset(operand, index), elements + index % count * width, run * width);
+  require(trial->job, device_upload(trial->session->device, slab + operand->span, image, operand->span_bytes));
+}
+
+typedef struct {
+  Trial trial;
+  const Operand *operand;
+} Filling;
+
+static void draw_operand(Job *scratch, void *data) {
+  Filling *filling = data;
+  const Operand *operand = filling->operand;
+  filling->trial.job = scratch;
+  char *slab = operand->role == TILECAST_IN ? filling->trial.inputs : filling->trial.initial;
+  if (operand->stored) {
+    upload_operand(&filling->trial, operand, slab, operand->stored->data, operand->count);
+    return;
+  }
+  int lanes = 0;
+  DType dtype = operand_lanes(operand, &lanes);
+  Distribution distribution = operand->distribution;
+  int64_t columns = operand->rank ? operand->shape[operand->rank - 1] : 1;
+  int64_t rows = distribution_period(&distribution, operand->count / columns, columns);
+  if (distribution.kind == DISTRIBUTION_FORMULA)
+    distribution.parameters = evaluate_formula(scratch, operand->value, operand->scope, rows, columns * lanes);
+  char *elements = arena_allocate(scratch->arena, rows * columns, operand_width(operand));
+  draw_elements(&distribution, dtype, rows, columns * lanes, elements);
+  upload_operand(&filling->trial, operand, slab, elements, rows * columns);
+}
+
+static void limit_instructions(const Trial *trial, uint64_t factor) {
+  const Session *session = trial->session;
+  if (is_simulated(session))
+    tilecast_simulator_set_limit(session->info->simulator, factor * session->options.instruction_limit);
+}
+
+Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t blank) {
+  Trial *trial = NEW(job->arena, Trial);
+  *trial = (Trial){job, session, example, session_kernel(job, session, example->subject->kernel_name)};
+  trial->inputs = session_allocate(job, session, trial_bytes(example));
+  trial->pristine_inputs = trial->inputs + example->input_bytes;
+  trial->initial = trial->pristine_inputs + example->input_bytes;
+  trial->expected = trial->initial + example->result_bytes;
+  trial->actual = trial->expected + example->result_bytes;
+  trial->flags = trial->actual + example->result_bytes;
+  fill_on_device(trial, trial->inputs, POISON, example->input_bytes);
+  fill_on_device(trial, trial->initial, POISON, example->result_bytes);
+  FOR_EACH (operand, example->operands) {
+    if (operand->role == TILECAST_OUT && blank != POISON)
+      fill_on_device(trial, trial->initial + operand->span, blank, operand->span_bytes);
+    if (operand->role != TILECAST_OUT && operand->count) run_scratch(job, draw_operand, &(Filling){*trial, operand});
+  }
+  if (example->example_case && example->example_case->prepare) {
+    Outcome outcome =
+        run_helper(trial, prepare_kernel_name(job->arena, example->subject, example->example_case), trial->initial);
+    if (outcome.kind != OUTCOME_OK)
+      fail(job, NOWHERE, "preparing %s: %s", example_title(job->arena, example), outcome.reason);
+  }
+  copy_on_device(trial, trial->pristine_inputs, trial->inputs, example->input_bytes);
+  return trial;
+}
+
+// Running
+
+static Outcome finish_launch(Trial *trial, tilecast_status status) {
+  Arena *arena = trial->job->arena;
+  if (status == TILECAST_OK) status = session_wait(trial->session);
+  if (status == TILECAST_OK) return (Outcome){OUTCOME_OK};
+  if (status == TILECAST_ERROR_LIMIT && !is_simulated(trial->session))
+    return (Outcome){OUTCOME_HANG, arena_format(arena, "still running after %g s", trial->session->options.time_limit)};
+  OutcomeKind kind = status == TILECAST_ERROR_LIMIT        ? OUTCOME_HANG
+                     : status == TILECAST_ERROR_NO_VARIANT ? OUTCOME_REFUSED
+                                                           : OUTCOME_FAULT;
+  return (Outcome){kind, arena_string(arena, tilecast_last_error())};
+}
+
+static tilecast_value counter_value(const Trial *trial) {
+  static const int64_t ONE = 1;
+  tilecast_tensor *tensor = NEW(trial->job->arena, tilecast_tensor);
+  *tensor = (tilecast_tensor){trial->flags, trial->session->info->location, 1, {TILECAST_INT, 32, 1}, &ONE};
+  return tilecast_tensor_value(tensor);
+}
+
+// The argument of the example that a helper's argument names after `prefix`, or -1.
+static int prefixed_argument(const Trial *trial, const char *name, const char *prefix) {
+  if (strncmp(name, prefix, strlen(prefix)) != 0) return -1;
+  return find_argument(trial->example->subject->signature, name + strlen(prefix));
+}
+
+static const tilecast_value *values_on(const Trial *trial, char *results) {
+  Arena *arena = trial->job->arena;
+  char **addresses = slab_addresses(arena, trial->example, trial->inputs, results);
+  return example_call(arena, trial->example, trial->session->info->location, addresses).arguments;
+}
+
+static tilecast_value helper_value(const Trial *trial, const char *name, char *results) {
+  int index = prefixed_argument(trial, name, "");
+  if (index >= 0) return values_on(trial, results)[index];
+  if ((index = prefixed_argument(trial, name, EXPECTED_ARGUMENT)) >= 0) return values_on(trial, trial->expected)[index];
+  if ((index = prefixed_argument(trial, name, ORIGINAL_ARGUMENT)) >= 0) return values_on(trial, trial->initial)[index];
+  if (same_text(name, MISMATCHES_ARGUMENT)) return counter_value(trial);
+  if (same_text(name, SEED_ARGUMENT)) return tilecast_integer_value((int64_t)trial->example->seed);
+  const ExprSymbol *variable = find_expr_symbol(trial->example->scope, name);
+  return tilecast_integer_value(variable ? variable->constant.integer : 0);
+}
+
+Outcome run_helper(Trial *trial, const char *name, char *results) {
+  const tilecast_kernel *kernel = session_kernel(trial->job, trial->session, name);
+  size_t count = tilecast_describe_kernel(kernel)->argument_count;
+  tilecast_value *values = NEW_ARRAY(trial->job->arena, tilecast_value, count);
+  for (size_t i = 0; i < count; i++)
+    values[i] = helper_value(trial, tilecast_describe_argument(kernel, 0, i)->name, results);
+  fill_on_device(trial, trial->flags, 0, SENTINEL_BYTES);
+  limit_instructions(trial, 0);
+  return finish_launch(
+      trial, tilecast_launch(kernel, &(tilecast_call){sizeof(tilecast_call), values, count, trial->session->stream}));
+}
+
+tilecast_status launch_tool(const Trial *trial, const char *first, const char *second, size_t bytes, char *differs) {
+  tilecast_device location = trial->session->info->location;
+  tilecast_dtype word = {TILECAST_UINT, 32, 1};
+  int64_t words = (int64_t)(bytes / sizeof(uint32_t)), one = 1;
+  tilecast_tensor tensors[] = {{(void *)first, location, 1, word, &words},
+                               {(void *)second, location, 1, word, &words},
+                               {differs, location, 1, word, &one}};
+  tilecast_value values[COUNT_OF(tensors)];
+  for (size_t i = 0; i < COUNT_OF(tensors); i++) values[i] = tilecast_tensor_value(&tensors[i]);
+  return tilecast_launch(
+      session_kernel(trial->job, trial->session, TOOLS_KERNEL),
+      &(tilecast_call){sizeof(tilecast_call), values, COUNT_OF(values) - !differs, trial->session->stream});
+}
+
+bool device_differs(Trial *trial, const char *first, const char *second, size_t bytes) {
+  if (is_simulated(trial->session) || !bytes) return bytes && memcmp(first, second, bytes) != 0;
+  uint32_t differs = 0;
+  fill_on_device(trial, trial->flags, 0, sizeof differs);
+  require(trial->job, launch_tool(trial, first, second, bytes, trial->flags));
+  require(trial->job, device_download(trial->session->device, &differs, trial->flags, sizeof differs));
+  return differs;
+}
+
+static const char *download_slab(const Trial *trial, char **host, const char *slab) {
+  if (is_simulated(trial->session)) return slab;
+  if (!*host) *host = arena_allocate(trial->job->arena, trial->example->result_bytes, 1);
+  require(trial->job, device_download(trial->session->device, *host, slab, trial->example->result_bytes));
+  return *host;
+}
+
+const char *download_actual(Trial *trial) {
+  return download_slab(trial, &trial->host_actual, trial->actual);
+}
+
+const char *download_expected(Trial *trial) {
+  return trial->host_expected ? trial->host_expected : download_slab(trial, &trial->host_expected, trial->expected);
+}
+
+tilecast_status trial_call(Trial *trial, const char *variant, char *const *addresses, tilecast_call *call) {
+  *call = example_call(trial->job->arena, trial->example, trial->session->info->location, addresses);
+  call->variant = variant;
+  call->stream = trial->session->stream;
+  size_t bytes = 0;
+  tilecast_status status = tilecast_workspace_size(trial->kernel, call, &bytes);
+  if (status != TILECAST_OK || !bytes) return status;
+  if (bytes > trial->workspace_capacity) {
+    trial->workspace_capacity = bytes > 2 * trial->workspace_capacity ? bytes : 2 * trial->workspace_capacity;
+    trial->workspace =
+        session_allocate(trial->job, trial->session, trial->workspace_capacity + 2 * (size_t)SENTINEL_BYTES) +
+        SENTINEL_BYTES;
+  }
+  call->workspace = trial->workspace;
+  call->workspace_bytes = bytes;
+  return TILECAST_OK;
+}
+
+static bool holds_only(const Trial *trial, const char *sentinel, uint8_t byte) {
+  uint8_t bytes[SENTINEL_BYTES];
+  require(trial->job, device_download(trial->session->device, bytes, sentinel, sizeof bytes));
+  return bytes[0] == byte && memcmp(bytes, bytes + 1, sizeof bytes - 1) == 0;
+}
+
+// Names the input that a run changed, if any, and puts it back.
+static const char *restore_inputs(Trial *trial) {
+  const Example *example = trial->example;
+  if (!device_differs(trial, trial->inputs, trial->pristine_inputs, example->input_bytes)) return NULL;
+  const char *name = "";
+  FOR_EACH (operand, example->operands)
+    if (!*name && operand->role == TILECAST_IN &&
+        device_differs(trial, trial->inputs + operand->region, trial->pristine_inputs + operand->region,
+                       operand->region_bytes))
+      name = operand->name;
+  copy_on_device(trial, trial->inputs, trial->pristine_inputs, example->input_bytes);
+  return arena_format(trial->job->arena, "wrote to the input '%s' or next to it", name);
+}
+
+static uint64_t instructions_so_far(const Trial *trial) {
+  return is_simulated(trial->session) ? tilecast_simulator_instructions(trial->session->info->simulator) : 0;
+}
+
+static Outcome run_poisoned(Trial *trial, const char *variant, uint8_t poison) {
+  const Example *example = trial->example;
+  tilecast_call call;
+  tilecast_status status =
+      trial_call(trial, variant, slab_addresses(trial->job->arena, example, trial->inputs, trial->actual), &call);
+  if (status != TILECAST_OK) return finish_launch(trial, status);
+  copy_on_device(trial, trial->actual, trial->initial, example->result_bytes);
+  FOR_EACH (operand, example->operands)
+    if (operand->role == TILECAST_OUT && poison != POISON)
+      fill_on_device(trial, trial->actual + operand->span, poison, operand->span_bytes);
+  // Not the poison of the outputs, or a result made of it would look unwritten.
+  uint8_t other = poison == POISON ? OTHER_POISON : POISON;
+  char *workspace = call.workspace;
+  if (workspace)
+    fill_on_device(trial, workspace - SENTINEL_BYTES, other, call.workspace_bytes + 2 * (size_t)SENTINEL_BYTES);
+
+  uint64_t before = instructions_so_far(trial);
+  Outcome outcome = finish_launch(trial, tilecast_launch(trial->kernel, &call));
+  trial->instructions = instructions_so_far(trial) - before;
+  if (trial->session->broken) return outcome;
+  const char *overwritten = restore_inputs(trial);
+  if (outcome.kind != OUTCOME_OK) return outcome;
+  if (workspace && !(holds_only(trial, workspace - SENTINEL_BYTES, other) &&
+                     holds_only(trial, workspace + call.workspace_bytes, other)))
+    overwritten = "wrote outside its workspace";
+  return (Outcome){overwritten ? OUTCOME_WRONG : OUTCOME_OK, overwritten};
+}
+
+Outcome run_variant(Trial *trial, const char *variant) {
+  limit_instructions(trial, HANG_FACTOR);
+  return run_poisoned(trial, variant, POISON);
+}
+
+Outcome run_reference(Trial *trial) {
+  limit_instructions(trial, 1);
+  Outcome outcome = run_poisoned(trial, REFERENCE_VARIANT, POISON);
+  if (outcome.kind == OUTCOME_OK) copy_on_device(trial, trial->expected, trial->actual, trial->example->result_bytes);
+  return outcome;
+}
+
+Outcome repeat_reference(Trial *trial) {
+  limit_instructions(trial, HANG_FACTOR);
+  return run_poisoned(trial, REFERENCE_VARIANT, OTHER_POISON);
+}

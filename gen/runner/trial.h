@@ -1,0 +1,85 @@
+// An example in device memory, on which variants run and are compared with the reference.
+#ifndef TILECAST_RUNNER_TRIAL_H
+#define TILECAST_RUNNER_TRIAL_H
+
+#include "runner/example.h"
+#include "runner/session.h"
+
+// What outputs, workspaces, padding and sentinels hold before a run. In every float type it is far from ordinary
+// results, and as an index it is far out of range.
+enum { POISON = 0x7B, OTHER_POISON = 0xD5 };
+
+typedef enum {
+  OUTCOME_OK,
+  OUTCOME_WRONG,
+  OUTCOME_FAULT,
+  OUTCOME_HANG,
+  OUTCOME_REFUSED, // The guard does not hold.
+} OutcomeKind;
+
+typedef struct {
+  OutcomeKind kind;
+  const char *reason;
+} Outcome;
+
+typedef struct Rotation Rotation;
+
+typedef struct {
+  Job *job; // Its arena holds the device memory.
+  Session *session;
+  const Example *example;
+  const tilecast_kernel *kernel;
+
+  // Slabs on the device.
+  char *inputs, *pristine_inputs;
+  char *initial;           // The results before a run: poison, and the in-place arguments' values.
+  char *expected, *actual; // The results after the reference, and after the latest run.
+  char *flags;             // A few words for the answers of helper kernels.
+  char *workspace;         // Between sentinels.
+  size_t workspace_capacity;
+
+  char *host_expected, *host_actual; // Downloaded when needed.
+  bool *unrecorded;                  // For each argument, if `expected` comes from a file that lacks it.
+  uint64_t instructions;             // Of the latest run on the simulator.
+  Rotation *rotation;
+} Trial;
+
+// The variants of the target in use, in dispatch order, and whether each may run this call.
+typedef struct {
+  const char *name;
+  bool holds, chosen;
+} Eligibility;
+typedef VECTOR(Eligibility) Eligibilities;
+
+// Places the example and asks every guard. Returns why the kernel refuses the call, or null. If another specialisation
+// takes the call, there is no refusal and no variant.
+const char *admit_example(Job *job, const Session *session, Example *example, Eligibilities *variants);
+// Whether the device has the room, or the simulator the speed, for an admitted example.
+bool example_fits(const Session *session, const Example *example);
+
+// Allocates the slabs and fills the inputs. Outputs start as bytes of `blank`.
+Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t blank);
+
+// The call of a variant, or with null of the one that dispatch picks, on the trial's stream and workspace.
+tilecast_status trial_call(Trial *trial, const char *variant, char *const *addresses, tilecast_call *call);
+// Runs it into `actual`, and checks that it wrote to neither an input nor the workspace's surroundings.
+Outcome run_variant(Trial *trial, const char *variant);
+// The same for the reference, whose results become `expected`.
+Outcome run_reference(Trial *trial);
+// After `run_reference`: runs it again on other poison, which shows what it leaves unwritten or does not repeat.
+Outcome repeat_reference(Trial *trial);
+
+// Whether two stretches of device memory differ. Both start and end on multiples of 16 bytes.
+bool device_differs(Trial *trial, const char *first, const char *second, size_t bytes);
+// Queues the kernel behind that, which sets `*differs`. Without `differs` it copies, and with no bytes it is empty.
+tilecast_status launch_tool(const Trial *trial, const char *first, const char *second, size_t bytes, char *differs);
+// A results slab that the host can read, good until the next run.
+const char *download_actual(Trial *trial);
+const char *download_expected(Trial *trial);
+// Launches a hidden kernel that takes the example's arguments, with the results in the given slab.
+Outcome run_helper(Trial *trial, const char *name, char *results);
+
+// Puts contiguous elements in an operand's place, repeating them if there are fewer than it holds.
+void upload_operand(Trial *trial, const Operand *operand, char *slab, const char *elements, int64_t count);
+
+#endif

@@ -1,0 +1,207 @@
+// Times a subject's points and prints them as tables or as JSON.
+#include "timing/bench.h"
+
+#include "check/judge.h"
+#include "runner/report.h"
+#include "support/json.h"
+#include "support/text.h"
+#include "timing/timing.h"
+
+enum { REPORT_VERSION = 1 };
+// Among many variants, one whose first call is slower than the best by this factor and this margin is timed in haste.
+static const double HOPELESS_FACTOR = 2, LAUNCH_MICROSECONDS = 10;
+
+typedef struct {
+  const char *variant;
+  bool chosen;
+  double time;
+  const char *error;
+} Timing;
+
+typedef struct {
+  Point point;
+  Floor floor;
+  VECTOR(Timing) timings;
+  double best;
+} Row;
+
+typedef struct {
+  Job *job;
+  Session *session;
+  const Subject *subject;
+  const Selection *selection;
+  BenchOptions options;
+
+  Point point;
+  VECTOR(Row) rows;
+  Skips skips;
+  size_t failures;
+} Bench;
+
+static bool compares_variants(const Bench *bench) {
+  return bench->options.every_variant || bench->selection->variants.count;
+}
+
+static void add_timing(Bench *bench, Row *row, Trial *trial, const Eligibility *variant, Outcome outcome) {
+  Arena *arena = bench->job->arena;
+  Timing timing = {arena_string(arena, variant->name), variant->chosen};
+  if (outcome.kind == OUTCOME_OK) {
+    timing.time = time_variant(trial, variant->name, row->best ? HOPELESS_FACTOR * row->best + LAUNCH_MICROSECONDS : 0);
+    if (!row->best || timing.time < row->best) row->best = timing.time;
+  } else {
+    timing.error = arena_string(arena, outcome.reason);
+    bench->failures++;
+    clear_progress();
+    fprintf(stderr, "FAILED %s, variant %s, on %s\n  %s\n", subject_title(arena, bench->subject), variant->name,
+            example_title(arena, trial->example), outcome.reason);
+  }
+  PUSH(arena, row->timings, timing);
+}
+
+static Trial *start_bench_trial(Job *scratch, Bench *bench, const Example *example) {
+  if (bench->options.unchecked) {
+    if (example_fits(bench->session, example)) return start_trial(scratch, bench->session, example, POISON);
+    add_skip(&bench->skips, example, false);
+    return NULL;
+  }
+  Outcome outcome;
+  Trial *trial = start_unless_too_large(scratch, bench->session, example, &bench->skips, &outcome);
+  if (trial && outcome.kind != OUTCOME_OK)
+    fail(scratch, NOWHERE, "the reference of %s fails on %s: %s", subject_title(scratch->arena, bench->subject),
+         example_title(scratch->arena, example), outcome.reason);
+  return trial;
+}
+
+static void bench_point(Job *scratch, void *data) {
+  Bench *bench = data;
+  Eligibilities variants = {0};
+  const Example *example = example_at(scratch, bench->session, bench->subject, bench->point, &variants);
+  Trial *trial = example ? start_bench_trial(scratch, bench, example) : NULL;
+  if (!trial) return;
+  Row row = {bench->point, time_floor(trial)};
+  FOR_EACH (variant, variants) {
+    bool wanted =
+        compares_variants(bench) ? variant->holds && selects_variant(bench->selection, variant->name) : variant->chosen;
+    if (wanted && !bench->session->broken)
+      add_timing(bench, &row, trial, variant,
+                 bench->options.unchecked ? run_variant(trial, variant->name) : check_variant(trial, variant->name));
+  }
+  PUSH(bench->job->arena, bench->rows, row);
+}
+
+// Tables
+
+static void print_rows(const Bench *bench) {
+  Arena *arena = bench->job->arena;
+  bool timed = !is_simulated(bench->session);
+  Table table = {arena, "  "};
+  const char *const headings[] = {"case", "shape", "variant", time_unit(!timed), "floor", "ratio", "GB/s"};
+  for (size_t i = 0; i < (timed ? COUNT_OF(headings) : 4); i++) add_cell(&table, "%s", headings[i]);
+  end_row(&table);
+  FOR_EACH (row, bench->rows)
+    FOR_EACH (timing, row->timings) {
+      add_cell(&table, "%s", row->point.example_case->name);
+      add_cell(&table, "%s", shape_text(arena, row->point.shape));
+      add_cell(&table, "%s", timing->variant);
+      add_cell(&table, "%s", timing->error ? "FAILED" : time_text(arena, timing->time));
+      if (timed && !timing->error && timing->time > 0) {
+        add_cell(&table, "%s", time_text(arena, row->floor.time));
+        add_cell(&table, "%.2f", timing->time / row->floor.time);
+        if (row->floor.bytes) add_cell(&table, "%.0f", row->floor.bytes / timing->time / 1000);
+      }
+      end_row(&table);
+    }
+  print_table(&table, 3);
+}
+
+static const char *grid_cell(Arena *arena, const Row *row, const char *variant) {
+  FOR_EACH (timing, row->timings)
+    if (same_text(timing->variant, variant))
+      return timing->error
+                 ? "FAILED"
+                 : arena_format(arena, "%s%s", timing->time == row->best ? "*" : "", time_text(arena, timing->time));
+  return "-";
+}
+
+// Variants down and shapes across, for rows of one case.
+static void print_grid(const Bench *bench, const Row *rows, size_t count) {
+  Arena *arena = bench->job->arena;
+  Table table = {arena, "  "};
+  Strings variants = {0};
+  for (size_t i = 0; i < count; i++)
+    FOR_EACH (timing, rows[i].timings)
+      if (find_name(variants, timing->variant) < 0) PUSH(arena, variants, timing->variant);
+  printf("  case %s, in %s; * is the best\n", rows->point.example_case->name, time_unit(is_simulated(bench->session)));
+  FOR_EACH (variable, rows->point.shape) {
+    add_cell(&table, "%s", variable->name);
+    for (size_t i = 0; i < count; i++) {
+      const Variable *own = find_variable(rows[i].point.shape, variable->name);
+      add_cell(&table, "%s", own ? arena_format(arena, "%lld", (long long)own->value) : "");
+    }
+    end_row(&table);
+  }
+  FOR_EACH (variant, variants) {
+    add_cell(&table, "%s", *variant);
+    for (size_t i = 0; i < count; i++) add_cell(&table, "%s", grid_cell(arena, &rows[i], *variant));
+    end_row(&table);
+  }
+  if (!is_simulated(bench->session)) {
+    add_cell(&table, "floor");
+    for (size_t i = 0; i < count; i++) add_cell(&table, "%s", time_text(arena, rows[i].floor.time));
+    end_row(&table);
+  }
+  print_table(&table, 1);
+}
+
+static void print_bench(const Bench *bench) {
+  printf("%s\n", subject_title(bench->job->arena, bench->subject));
+  if (!compares_variants(bench) && bench->rows.count) print_rows(bench);
+  for (size_t first = 0, end = 0; compares_variants(bench) && first < bench->rows.count; first = end) {
+    const Row *rows = bench->rows.items;
+    while (end < bench->rows.count && rows[end].point.example_case == rows[first].point.example_case) end++;
+    print_grid(bench, rows + first, end - first);
+  }
+  print_skips(&bench->skips, stdout);
+  fflush(stdout);
+}
+
+static void append_json(const Bench *bench, json_t *report) {
+  const char *label = bench->subject->signature->label;
+  FOR_EACH (row, bench->rows)
+    FOR_EACH (timing, row->timings)
+      json_array_append_new(json_object_get(report, "results"),
+                            json_pack("{ss ss ss so ss sb so* ss* so* sf}", "kernel", bench->subject->kernel_name,
+                                      "specialisation", label ? label : "", "case", row->point.example_case->name,
+                                      "shape", shape_json(row->point.shape), "variant", timing->variant, "dispatched",
+                                      timing->chosen, "time", timing->error ? NULL : json_real(timing->time), "error",
+                                      timing->error, "floor", row->floor.time ? json_real(row->floor.time) : NULL,
+                                      "bytes", row->floor.bytes));
+  FOR_EACH (skip, bench->skips.list)
+    json_array_append_new(json_object_get(report, "skipped"),
+                          json_pack("{ss ss ss ss}", "kernel", bench->subject->kernel_name, "specialisation",
+                                    label ? label : "", "case", skip->origin, "shape", skip->shape));
+}
+
+size_t bench_subjects(Job *job, Session *session, Subjects subjects, const Selection *selection, BenchOptions options) {
+  json_t *report = json_keep(job->arena, json_pack("{si ss si ss s[] s[]}", "version", REPORT_VERSION, "device",
+                                                   session->info->name, "driver", session->info->driver_version, "unit",
+                                                   time_unit(is_simulated(session)), "results", "skipped"));
+  size_t failures = 0;
+  FOR_EACH (subject, subjects) {
+    Bench bench = {job, session, *subject, selection, options, .skips = {job->arena}};
+    Points points = declared_points(job, *subject, selection);
+    for (size_t i = 0; i < points.count && !session->broken; i++) {
+      show_progress(subject_title(job->arena, *subject), i, points.count);
+      bench.point = points.items[i];
+      run_scratch(job, bench_point, &bench);
+    }
+    clear_progress();
+    if (options.json)
+      append_json(&bench, report);
+    else if (bench.rows.count || bench.skips.list.count)
+      print_bench(&bench);
+    failures += bench.failures;
+  }
+  if (options.json) puts(json_to_text(job->arena, report, JSON_INDENT(1) | JSON_REAL_PRECISION(TIME_DIGITS)));
+  return failures;
+}
