@@ -8,8 +8,8 @@
 //
 // There are two figures: for one call repeated, and for 16 calls in turn whose first NAME counts down from its VALUE.
 // The runtime keeps nothing from one call to the next, so they differ only by the processor's caches and predictions.
-#include "cuda_api.h"
-#include "open_bundle.h"
+#include "device/cuda_api.h"
+#include "dispatch/open_bundle.h"
 
 #include <stdio.h>
 #include <stdlib.h>

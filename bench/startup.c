@@ -4,7 +4,7 @@
 //
 // The program starts itself several times, and tells each child when it did so. Half of them load every variant at the
 // first launch, as is the default, and half only the one that they take.
-#include "device.h"
+#include "device/device.h"
 
 #include <spawn.h>
 #include <stdio.h>

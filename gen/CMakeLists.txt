@@ -21,7 +21,8 @@ target_link_libraries(gen_compiler PUBLIC gen_support PRIVATE llvm)
 add_stage(gen_expr expr)
 target_link_libraries(gen_expr PUBLIC gen_support)
 
-add_stage(gen_bundle bundle)
+# The writer of bundles links without LLVM, so that the runtime's tests can use it.
+add_stage(gen_bundle build/bundle)
 target_link_libraries(gen_bundle PUBLIC gen_support tilecast_static)
 
 add_stage(gen_spec spec)

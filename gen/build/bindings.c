@@ -2,7 +2,7 @@
 // other constants or other launches does no harm.
 #include "build/bindings.h"
 
-#include "bundle/bundle.h"
+#include "build/bundle/bundle.h"
 #include "support/text.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 // The build's three steps.
+#include "build/bundle/bundle.h"
 #include "build/stages.h"
-#include "bundle/bundle.h"
 #include "support/file.h"
 #include "support/hash.h"
 #include "support/text.h"

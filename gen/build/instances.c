@@ -1,7 +1,7 @@
 // Expands a kernel's `with` lists into instances, and gives each its scope and its signature.
+#include "build/bundle/bundle.h"
 #include "build/facts.h"
 #include "build/stages.h"
-#include "bundle/bundle.h"
 #include "support/hash.h"
 #include "support/text.h"
 

@@ -2,7 +2,7 @@
 #ifndef TILECAST_BUILD_PTXAS_H
 #define TILECAST_BUILD_PTXAS_H
 
-#include "model.h"
+#include "bundle/model.h"
 #include "support/job.h"
 
 typedef struct {

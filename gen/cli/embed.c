@@ -1,8 +1,8 @@
 // tilecast embed: a bundle becomes C source and a header of typed wrappers.
-#include "bundle/embed.h"
+#include "build/bundle/embed.h"
+#include "bundle/format.h"
 #include "cli/commands.h"
 #include "cli/pipeline.h"
-#include "format.h"
 #include "runner/session.h"
 #include "support/file.h"
 #include "support/paths.h"

@@ -2,7 +2,7 @@
 #ifndef TILECAST_CLI_INSPECT_H
 #define TILECAST_CLI_INSPECT_H
 
-#include "model.h"
+#include "bundle/model.h"
 #include "support/job.h"
 
 const char *role_name(tilecast_role role);

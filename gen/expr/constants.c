@@ -1,5 +1,5 @@
 // Operators and functions applied to constants.
-#include "arithmetic.h"
+#include "bundle/arithmetic.h"
 #include "expr/tree.h"
 #include "support/text.h"
 

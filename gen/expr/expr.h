@@ -15,7 +15,7 @@
 #ifndef TILECAST_EXPR_EXPR_H
 #define TILECAST_EXPR_EXPR_H
 
-#include "model.h"
+#include "bundle/model.h"
 #include "support/constant.h"
 #include "support/job.h"
 

@@ -1,7 +1,7 @@
 // Works out an example's tensors and scalars from a case, and adds the outputs that a kernel asks for.
 #include "runner/example_parts.h"
 
-#include "bundle/bundle.h"
+#include "build/bundle/bundle.h"
 #include "spec/operator.h"
 #include "support/file.h"
 #include "support/hash.h"

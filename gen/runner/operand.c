@@ -1,5 +1,5 @@
 // Lays tensors out in their slabs, between sentinels, and makes a call of them.
-#include "bundle/bundle.h"
+#include "build/bundle/bundle.h"
 #include "runner/example_parts.h"
 #include "tensors/value.h"
 

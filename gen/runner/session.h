@@ -2,7 +2,7 @@
 #ifndef TILECAST_RUNNER_SESSION_H
 #define TILECAST_RUNNER_SESSION_H
 
-#include "device.h"
+#include "device/device.h"
 #include "runner/subject.h"
 
 // The hidden kernel of the harness's own, from templates/lib/tools.

@@ -1,9 +1,9 @@
 // The bundle loader, and dispatch over whatever it accepts. The size and the checksum are repaired first, so that
 // changes reach the decoder.
-#include "bundle/embed.h"
-#include "format.h"
+#include "build/bundle/embed.h"
+#include "bundle/format.h"
+#include "device/simulator.h"
 #include "fuzz.h"
-#include "simulator.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 // The expression language. Whatever compiles must pass the loader's checks, and mean the same once printed and read
 // again.
-#include "bundle/bundle.h"
-#include "evaluate.h"
+#include "build/bundle/bundle.h"
+#include "bundle/evaluate.h"
+#include "bundle/format.h"
 #include "expr/expr.h"
-#include "format.h"
 #include "fuzz.h"
 
 #include <stdlib.h>

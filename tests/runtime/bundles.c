@@ -1,7 +1,7 @@
 // The bundle format: what is written is read back, and whatever is damaged, newer or inconsistent is refused.
-#include "bundle/embed.h"
+#include "build/bundle/embed.h"
+#include "bundle/format.h"
 #include "draft.h"
-#include "format.h"
 #include "support/file.h"
 
 static Rig *rig; // For its folder and the source tree.

@@ -1,5 +1,5 @@
 // Holds tilecast's own declarations of CUDA's and DLPack's types to the official headers, where those are installed.
-#include "cuda_api.h"
+#include "device/cuda_api.h"
 
 #define SAME_VALUE(name, value, official) _Static_assert((long)(name) == (long)(official), #official);
 #define SAME_FIELD(ours, field, theirs, their_field) \

@@ -1,6 +1,6 @@
 // The expression language: its meaning against Python's, its errors, and folding against the bytecode.
+#include "bundle/evaluate.h"
 #include "draft.h"
-#include "evaluate.h"
 
 typedef struct {
   Draft *draft;

@@ -2,7 +2,7 @@
 #ifndef TILECAST_TESTS_MOCK_CUDA_H
 #define TILECAST_TESTS_MOCK_CUDA_H
 
-#include "cuda_api.h"
+#include "device/cuda_api.h"
 
 #include <stdatomic.h>
 

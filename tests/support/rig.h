@@ -9,8 +9,8 @@
 #ifndef TILECAST_TESTS_RIG_H
 #define TILECAST_TESTS_RIG_H
 
-#include "bundle/bundle.h"
-#include "device.h"
+#include "build/bundle/bundle.h"
+#include "device/device.h"
 #include "support/text.h"
 
 #include <setjmp.h>

@@ -8,9 +8,9 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
-#include "cuda_api.h"
+#include "bundle/model.h"
+#include "device/cuda_api.h"
 #include "dlpack.h"
-#include "model.h"
 
 #include <stdbool.h>
 

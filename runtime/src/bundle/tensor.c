@@ -1,0 +1,117 @@
+// Names of dtypes, and the geometry of tensors.
+#include "bundle/tensor.h"
+
+#include "common/minifloat.h"
+
+#include <inttypes.h>
+
+static const struct {
+  uint8_t code, bits;
+  char name[9];
+} DTYPE_NAMES[] = {
+    {TILECAST_BOOL, 8, "bool"},
+    {TILECAST_INT, 8, "i8"},
+    {TILECAST_INT, 16, "i16"},
+    {TILECAST_INT, 32, "i32"},
+    {TILECAST_INT, 64, "i64"},
+    {TILECAST_UINT, 8, "u8"},
+    {TILECAST_UINT, 16, "u16"},
+    {TILECAST_UINT, 32, "u32"},
+    {TILECAST_UINT, 64, "u64"},
+    {TILECAST_FLOAT, 16, "f16"},
+    {TILECAST_FLOAT, 32, "f32"},
+    {TILECAST_FLOAT, 64, "f64"},
+    {TILECAST_BFLOAT, 16, "bf16"},
+    {TILECAST_FLOAT8_E4M3, 8, "e4m3"},
+    {TILECAST_FLOAT8_E5M2, 8, "e5m2"},
+    {TILECAST_COMPLEX, 64, "c64"},
+    {TILECAST_COMPLEX, 128, "c128"},
+    {TILECAST_FLOAT8_E4M3FNUZ, 8, "e4m3fnuz"},
+    {TILECAST_FLOAT8_E5M2FNUZ, 8, "e5m2fnuz"},
+    {TILECAST_FLOAT8_E8M0, 8, "e8m0"},
+};
+
+const char *tilecast_dtype_name(tilecast_dtype dtype) {
+  for (size_t i = 0; i < sizeof DTYPE_NAMES / sizeof *DTYPE_NAMES; i++)
+    if (same_dtype(dtype, (tilecast_dtype){DTYPE_NAMES[i].code, DTYPE_NAMES[i].bits, 1})) return DTYPE_NAMES[i].name;
+  return same_dtype(dtype, (tilecast_dtype){TILECAST_FLOAT4_E2M1, 4, 2}) ? "e2m1x2" : NULL;
+}
+
+int64_t narrow_real_bits(tilecast_dtype dtype, double value) {
+  if (dtype.bits == 16)
+    return minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
+  return minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
+}
+
+void message_add_dtype(Message *message, tilecast_dtype dtype) {
+  if (tilecast_dtype_name(dtype))
+    message_add(message, "%s", tilecast_dtype_name(dtype));
+  else
+    message_add(message, "the dtype (code %d, bits %d, lanes %d)", dtype.code, dtype.bits, dtype.lanes);
+}
+
+void message_add_numbers(Message *message, const int64_t *numbers, int count) {
+  message_add(message, "[");
+  for (int i = 0; i < count; i++) message_add(message, "%s%" PRId64, i ? ", " : "", numbers[i]);
+  message_add(message, "]");
+}
+
+int64_t contiguous_stride(const tilecast_tensor *tensor, int axis) {
+  uint64_t stride = 1;
+  for (int i = axis + 1; i < tensor->ndim; i++) stride *= (uint64_t)tensor->shape[i];
+  return (int64_t)stride;
+}
+
+bool tensor_is_empty(const tilecast_tensor *tensor) {
+  for (int i = 0; i < tensor->ndim; i++)
+    if (tensor->shape[i] == 0) return true;
+  return false;
+}
+
+bool tensor_is_contiguous(const tilecast_tensor *tensor) {
+  uint64_t expected = 1;
+  for (int i = tensor->strides ? tensor->ndim : 0; i-- > 0; expected *= (uint64_t)tensor->shape[i])
+    if (tensor->shape[i] != 1 && (uint64_t)tensor->strides[i] != expected) return tensor_is_empty(tensor);
+  return true;
+}
+
+static uint64_t magnitude(int64_t value) {
+  return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+bool tensor_may_overlap_itself(const tilecast_tensor *tensor) {
+  for (int axis = 0; tensor->strides && axis < tensor->ndim; axis++) {
+    uint64_t stride = magnitude(tensor->strides[axis]), reach = 0;
+    bool overflow = false;
+    for (int inner = 0; inner < tensor->ndim; inner++) {
+      uint64_t step = magnitude(tensor->strides[inner]), extent;
+      if (inner == axis || step > stride) continue;
+      overflow |= __builtin_mul_overflow(step, (uint64_t)tensor->shape[inner] - 1, &extent);
+      overflow |= __builtin_add_overflow(reach, extent, &reach);
+    }
+    if (tensor->shape[axis] > 1 && (overflow || reach >= stride)) return !tensor_is_empty(tensor);
+  }
+  return false;
+}
+
+bool tensor_elements(const tilecast_tensor *tensor, int64_t *count) {
+  bool overflow = false;
+  *count = 1;
+  for (int i = 0; i < tensor->ndim; i++) overflow |= __builtin_mul_overflow(*count, tensor->shape[i], count);
+  return !overflow || tensor_is_empty(tensor);
+}
+
+bool tensor_span(const tilecast_tensor *tensor, int64_t *first, int64_t *end) {
+  *first = *end = 0;
+  if (!tensor->data || tensor_is_empty(tensor)) return true;
+  *first = *end = (int64_t)tensor_address(tensor);
+  bool overflow = __builtin_add_overflow(*end, element_bytes(tensor->dtype), end);
+  for (int i = 0; i < tensor->ndim; i++) {
+    int64_t reach;
+    overflow |= __builtin_mul_overflow(tensor->shape[i] - 1, tensor_stride(tensor, i), &reach);
+    overflow |= __builtin_mul_overflow(reach, element_bytes(tensor->dtype), &reach);
+    int64_t *side = reach < 0 ? first : end;
+    overflow |= __builtin_add_overflow(*side, reach, side);
+  }
+  return !overflow;
+}

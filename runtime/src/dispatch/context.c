@@ -1,0 +1,155 @@
+// Settles what a bundle can run in one context, and loads it there. All of this is off the path of a warm launch.
+#include "dispatch/open_bundle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CLUSTER_CAPABILITY = 90 };
+
+tilecast_status start_driver(tilecast_bundle *bundle) {
+  Driver *driver, *none = NULL;
+  TRY(cuda_driver_create(&driver));
+  if (!atomic_compare_exchange_strong(&bundle->driver, &none, driver)) free(driver);
+  return TILECAST_OK;
+}
+
+static bool can_run(const Gpu *gpu, const BundleTarget *target) {
+  return target->exact ? target->capability == (uint32_t)gpu->capability
+                       : target->capability <= (uint32_t)gpu->capability;
+}
+
+static tilecast_status pick_target(const tilecast_bundle *bundle, Context *context) {
+  Message offered = {0};
+  FOR_ITEMS (target, bundle->model.targets) {
+    if (bundle->forced_target && target != bundle->forced_target) continue;
+    message_add(&offered, "%s%s", offered.size ? ", " : "", target->name);
+    const BundleTarget *best = context->target;
+    bool nearer =
+        !best || target->capability > best->capability || (target->capability == best->capability && target->exact);
+    if (nearer && can_run(&context->gpu, target)) context->target = target;
+  }
+  if (context->target) return TILECAST_OK;
+  return REFUSE(
+      TILECAST_ERROR_UNSUPPORTED, "the GPU (%s, sm_%d) cannot run code for %s; %s", context->gpu.name,
+      context->gpu.capability, offered.text,
+      bundle->forced_target
+          ? "force another target, or none"
+          : "add a target that is no newer than the GPU, and has no 'a', to the spec's targets and build again");
+}
+
+uint32_t variant_shared_bytes(const BundleVariant *variant) {
+  uint32_t most = 0;
+  FOR_ITEMS (launch, variant->launches) most = launch->shared_bytes > most ? launch->shared_bytes : most;
+  return most;
+}
+
+uint32_t variant_cluster(const BundleVariant *variant) {
+  uint32_t most = 1;
+  FOR_ITEMS (launch, variant->launches) most = launch->cluster > most ? launch->cluster : most;
+  return most;
+}
+
+// The GPU model whose tuned variants this context takes, or null.
+static const char *tuned_model(const Context *context, const BundleSpecialisation *specialisation, uint32_t target) {
+  const char *first = NULL;
+  FOR_ITEMS (variant, specialisation->variants) {
+    if (variant->target != target || !variant->gpu) continue;
+    if (strcmp(variant->gpu, context->gpu.name) == 0) return variant->gpu;
+    if (!first && strcmp(variant->gpu, SIMULATOR_NAME) != 0) first = variant->gpu;
+  }
+  return context->target->capability == (uint32_t)context->gpu.capability ? first : NULL;
+}
+
+static VariantReadiness first_readiness(const Gpu *gpu, const BundleVariant *variant, uint32_t target) {
+  if (variant->target != target) return VARIANT_OTHER_TARGET;
+  if (variant_shared_bytes(variant) > (uint32_t)gpu->shared_limit) return VARIANT_TOO_MUCH_SHARED;
+  return variant_cluster(variant) > 1 && gpu->capability < CLUSTER_CAPABILITY ? VARIANT_UNSCHEDULABLE
+                                                                              : VARIANT_UNLOADED;
+}
+
+static void offer_variants(Context *context, const BundleSpecialisation *specialisation, uint32_t target) {
+  const char *model = tuned_model(context, specialisation, target);
+  VariantState *state = &context->variants[specialisation->first_variant];
+  FOR_ITEMS (variant, specialisation->variants) {
+    state->readiness = first_readiness(&context->gpu, variant, target);
+    state->offered = variant->target == target && !variant->forced_only &&
+                     (!variant->gpu || (model && strcmp(variant->gpu, model) == 0));
+    state++;
+  }
+}
+
+static tilecast_status link_context(tilecast_bundle *bundle, uint64_t id, Context **result) {
+  for (*result = bundle->contexts; *result; *result = (*result)->next)
+    if ((*result)->gpu.context_id == id) return TILECAST_OK;
+  const BundleModel *model = &bundle->model;
+  Context draft = {bundle->contexts};
+  TRY(bundle->driver->describe(bundle->driver, &draft.gpu));
+  draft.gpu.context_id = id;
+  TRY(pick_target(bundle, &draft));
+  draft.variants = pool_allocate(&bundle->pool, model->variant_count, sizeof *draft.variants);
+  draft.functions = pool_allocate(&bundle->pool, model->modules.count, sizeof *draft.functions);
+  *result = pool_allocate(&bundle->pool, 1, sizeof draft);
+  if (!draft.variants || !draft.functions || !*result) return REFUSE_NO_MEMORY();
+  FOR_ITEMS (kernel, model->kernels)
+    FOR_ITEMS (specialisation, kernel->specialisations)
+      offer_variants(&draft, specialisation, (uint32_t)(draft.target - model->targets.items));
+  bundle->contexts = memcpy(*result, &draft, sizeof draft);
+  return TILECAST_OK;
+}
+
+tilecast_status add_context(tilecast_bundle *bundle, uint64_t id, Context **context) {
+  pthread_mutex_lock(&bundle->lock);
+  tilecast_status status = link_context(bundle, id, context);
+  pthread_mutex_unlock(&bundle->lock);
+  return status;
+}
+
+static tilecast_status load_launches(const tilecast_bundle *bundle, Context *context, const BundleVariant *variant,
+                                     VariantState *state) {
+  Driver *driver = bundle->driver;
+  // Machine code runs only within its major version.
+  bool native = !bundle->ptx_only && context->target->capability / 10 == (uint32_t)context->gpu.capability / 10;
+  bool schedulable = true;
+  FOR_ITEMS (launch, variant->launches) {
+    const BundleModule *module = &bundle->model.modules.items[launch->module];
+    Function *function = &context->functions[launch->module];
+    if (!function->module) TRY(driver->load(driver, module, context->target, native && module->cubin.size, function));
+    TRY(driver->configure(driver, function, launch, &schedulable));
+    if (!schedulable) break;
+  }
+  state->readiness = schedulable ? VARIANT_READY : VARIANT_UNSCHEDULABLE;
+  return TILECAST_OK;
+}
+
+tilecast_status load_variant(const tilecast_kernel *kernel, Context *context, const BundleVariant *variant,
+                             VariantState *state) {
+  pthread_mutex_lock(&kernel->bundle->lock);
+  tilecast_status status =
+      state->readiness == VARIANT_UNLOADED ? load_launches(kernel->bundle, context, variant, state) : TILECAST_OK;
+  pthread_mutex_unlock(&kernel->bundle->lock);
+  return status == TILECAST_OK
+             ? status
+             : REFUSE(status, "%s, variant %s: %s", kernel->model->name, variant->name, tilecast_last_error());
+}
+
+tilecast_status prepare_context(tilecast_bundle *bundle, Context *context) {
+  for (const tilecast_kernel *kernel = bundle->kernels; kernel < bundle->kernels + bundle->listed_kernels; kernel++)
+    FOR_ITEMS (specialisation, kernel->model->specialisations)
+      for (size_t i = 0; i < specialisation->variants.count; i++)
+        TRY(load_variant(kernel, context, &specialisation->variants.items[i],
+                         &context->variants[specialisation->first_variant + i]));
+  context->prepared = true;
+  return TILECAST_OK;
+}
+
+tilecast_status tilecast_prepare(tilecast_bundle *bundle) {
+  if (!bundle) return REFUSE(TILECAST_ERROR_ARGUMENT, "the bundle is null");
+  Context *context;
+  TRY(current_context(bundle, NULL, &context));
+  return prepare_context(bundle, context);
+}
+
+void release_contexts(tilecast_bundle *bundle) {
+  for (const Context *context = bundle->contexts; context; context = context->next)
+    bundle->driver->unload(bundle->driver, &context->gpu, context->functions, bundle->model.modules.count);
+}
