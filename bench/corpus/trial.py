@@ -19,11 +19,12 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 import tilecast
 from bench import timing
 from bench.corpus.recipe import RECIPES
+from tilecast.capture import formulas
+from tilecast.capture.hooks import Call, without_repeats
+from tilecast.capture.launch import DIVISOR, Launch, is_plain
+from tilecast.capture.operator import Operator
+from tilecast.capture.recorder import Capture, CaptureWarning
 from tilecast.command import executable
-from tilecast.recording import Capture, CaptureWarning, formulas
-from tilecast.recording.hooks import Call, without_repeats
-from tilecast.recording.launch import DIVISOR, Launch, is_plain
-from tilecast.recording.operator import Operator
 
 ROTATED_BYTES = 200 << 20  # Four times an H100's L2 cache.
 FEWEST_CALLS, MOST_CALLS, REPLAYS = 8, 32, 5

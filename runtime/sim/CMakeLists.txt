@@ -1,5 +1,5 @@
 # The simulator, as objects that libtilecast takes in. Include it as "sim/sim.h".
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tilecast_sim OBJECT ${sources})
 set_target_properties(tilecast_sim PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(tilecast_sim PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/..>)

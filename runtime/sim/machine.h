@@ -129,10 +129,10 @@ static inline Scope scope_between(const Warp *warp, const Mbarrier *barrier) {
   return barrier->owner == warp->block ? SCOPE_BLOCK : SCOPE_CLUSTER;
 }
 
-// launch.c
+// execute/launch.c
 uint64_t sim_random(Machine *machine);
 
-// fault.c: ends the launch, blaming the op that the warp is running.
+// check/fault.c: ends the launch, blaming the op that the warp is running.
 __attribute__((format(printf, 4, 5))) _Noreturn void sim_fault(Warp *warp, int lane, SimStatus status,
                                                                const char *format, ...);
 // The same in steps, for a message that names a second place.
@@ -140,22 +140,22 @@ SimResult *sim_begin_fault(const Warp *warp);
 void sim_say_op(const Machine *machine, const Op *op);
 _Noreturn void sim_end_fault(Warp *warp, int lane, SimStatus status);
 
-// special.c
+// execute/special.c
 void sim_fill_specials(Warp *warp);
 
-// warp.c
+// execute/warp.c
 void sim_run_warp(Warp *warp, int64_t budget);
 
-// barrier.c
+// execute/barrier.c
 void sim_join_clocks(const Machine *machine, uint32_t *into, const uint32_t *from);
 void sim_publish(Warp *warp, uint32_t *into); // Orders all that the warp has done before whoever joins `into`.
 
 void sim_retire_warp(Warp *warp);
 
-// atomic.c: what a relaxed, acquiring or releasing access orders.
+// execute/atomic.c: what a relaxed, acquiring or releasing access orders.
 void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes);
 
-// copy.c
+// execute/copy.c
 void sim_hold(Warp *warp, QueueKind kind, int lane, uint32_t offset, uint32_t size);
 void sim_commit_group(Warp *warp, QueueKind kind, Lanes mask);
 void sim_wait_groups(Warp *warp, QueueKind kind, Lanes mask, int64_t left); // -1 takes uncommitted ones too.

@@ -157,7 +157,7 @@ struct Op {
 // One form of an instruction.
 //
 // `pattern` lists the words of the opcode: `a|b` is a choice, `?` ends an optional word, and `$name` is a class of
-// words from opcode.c. Types match in order, other modifiers in any order.
+// words from ptx/opcode.c. Types match in order, other modifiers in any order.
 //
 // `signature` has a letter an operand, a capital for a destination:
 //   t u v  of the first, second and third type     w  twice as wide as the first type

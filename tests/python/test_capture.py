@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 import tilecast
 from commands import tilecast as command
 
-CaptureWarning = pytest.importorskip("tilecast.recording", reason="needs Triton").CaptureWarning
+CaptureWarning = pytest.importorskip("tilecast.capture.recorder", reason="needs Triton").CaptureWarning
 interpreted = mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(not torch.cuda.is_available())))
 with interpreted:
     import captured_kernels as kernels
@@ -110,8 +110,8 @@ def test_each_specialisation_is_an_operator(tmp_path, device):
 
 def test_a_closure_keeps_its_values(tmp_path):
     """The interpreter cannot launch one."""
-    from tilecast.recording.options import Semantics
-    from tilecast.recording.sources import Sources
+    from tilecast.capture.options import Semantics
+    from tilecast.capture.sources import Sources
 
     sources = Sources(Semantics())
     for amount in (1234, 5678):

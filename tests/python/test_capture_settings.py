@@ -9,7 +9,7 @@ import torch
 import tilecast
 from commands import tilecast as command
 
-CaptureWarning = pytest.importorskip("tilecast.recording", reason="needs Triton").CaptureWarning
+CaptureWarning = pytest.importorskip("tilecast.capture.recorder", reason="needs Triton").CaptureWarning
 interpreted = mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(not torch.cuda.is_available())))
 with interpreted:
     import captured_settings as kernels
@@ -55,8 +55,8 @@ def test_products_have_the_default_precision_of_their_launch(tmp_path, device, m
 @pytest.mark.parametrize(("asserts", "precision"), [(True, None), (False, "ieee")])
 def test_imported_functions_follow_the_settings(tmp_path, asserts, precision):
     """The interpreter cannot launch such a kernel."""
-    from tilecast.recording.options import Semantics
-    from tilecast.recording.sources import Sources
+    from tilecast.capture.options import Semantics
+    from tilecast.capture.sources import Sources
 
     sources = Sources(Semantics(asserts, precision))
     sources.add_function(kernels.imported.fn)

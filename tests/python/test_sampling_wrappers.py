@@ -11,7 +11,7 @@ from sampling_oracle import Filters, check_masked, filter_tensors, hard_batch
 def no_kernels(monkeypatch):
     """As on a machine without the simulator switched on, where tensors in host memory are PyTorch's."""
     monkeypatch.setenv("TILECAST_DEVICE", "cuda")
-    monkeypatch.setattr("tilecast.sampling.kernel", None)
+    monkeypatch.setattr("tilecast.operators.sampling.kernel", None)
 
 
 @pytest.mark.usefixtures("no_kernels")

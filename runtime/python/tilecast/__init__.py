@@ -9,8 +9,9 @@ from typing import Any
 from tilecast._native import version as __version__
 from tilecast.bundle import Bundle, Kernel, load
 from tilecast.cache import build
-from tilecast.concat import cat
+from tilecast.capture import capture
 from tilecast.errors import ArgumentError, BuildError, BundleError, DeviceError, Error, KernelError
+from tilecast.operators.concat import cat
 from tilecast.specialise import kernel
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "KernelError",
     "__version__",
     "build",
+    "capture",
     "cat",
     "kernel",
     "load",
@@ -32,9 +34,8 @@ __all__ = [
 # Names whose modules import PyTorch, and so are imported on first use.
 _LAZY = {
     "Indexer": "indexer",
-    "TopKTopPLogitsProcessor": "logits_processor",
-    "apply_top_k_top_p": "sampling",
-    "capture": "recording",
+    "TopKTopPLogitsProcessor": "operators.logits_processor",
+    "apply_top_k_top_p": "operators.sampling",
     "register": "torch_ops",
 }
 
