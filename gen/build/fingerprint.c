@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/syntax/token.h"
+#include "support/file.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -91,7 +92,7 @@ uint64_t fingerprint_kernel(Job *job, const CompiledKernel *kernel, const char *
   Outline outline = {job->arena};
   FOR_EACH (source, kernel->sources) {
     // The language's own library is part of the compiler, whose changes leave a tuning standing.
-    if (strstr((*source)->path, "/lib/language/")) continue;
+    if (same_text(path_name(path_folder(job->arena, (*source)->path)), "language")) continue;
     for (const Token *token = tokenize(job, (*source)->text, (*source)->size, (Location){*source, 1, 1});
          token->kind != TOKEN_END;) {
       Block block = {token, end_of_block(token)};

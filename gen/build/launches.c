@@ -37,6 +37,7 @@ static CompileRequest start_request(const Lowering *lowering, const Launch *laun
   const BuildOptions *options = &lowering->plan->options;
   CompileRequest request = {launch->path, launch->function, launch->where, .target = lowering->candidate->target};
   PUSH(lowering->job->arena, request.import_folders, lowering->plan->spec->templates);
+  request.import_aliases = lowering->instance->kernel->op->aliases;
   request.num_warps = bounded_setting(lowering, launch->num_warps, "num_warps", 1, 32, DEFAULT_WARPS);
   request.num_stages = bounded_setting(lowering, launch->num_stages, "num_stages", 0, 32, 0);
   request.cluster = bounded_setting(lowering, launch->cluster, "cluster", 1, 16, 1);

@@ -127,7 +127,7 @@ static void embed_instance(Job *job, Plan *plan, const PlannedKernel *kernel, si
 
 static void add_tools(Job *job, Plan *plan) {
   Spec *spec = arena_copy(job->arena, plan->spec, sizeof *spec);
-  const char *folder = arena_format(job->arena, "%s/lib/tools", spec->templates);
+  const char *folder = arena_format(job->arena, "%s/_tools", spec->templates);
   SpecKernel tools = {TOOLS_KERNEL, .op = read_operator(job, folder, spec->templates, NOWHERE)};
   spec->kernels.items = arena_copy(job->arena, &tools, sizeof tools);
   spec->kernels.count = spec->kernels.capacity = 1;

@@ -2,6 +2,7 @@
 #ifndef TILECAST_COMPILER_COMPILE_H
 #define TILECAST_COMPILER_COMPILE_H
 
+#include "support/aliases.h"
 #include "support/constant.h"
 #include "support/job.h"
 
@@ -40,8 +41,9 @@ typedef struct {
   const char *path;   // The template file.
   const char *kernel; // The function in it.
   Location wanted_at; // The place that names the two, for when either is missing.
-  // Searched for imports after the template's own folder. One of them must be the templates folder, with its lib/.
+  // Searched for imports after the template's own folder. One of them must be the templates folder, with its language/.
   Strings import_folders;
+  Aliases import_aliases; // Other names for paths in those folders.
   const Target *target;
 
   // Parameters find their bindings by their exact names. Spare ones are ignored.

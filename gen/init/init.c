@@ -208,9 +208,7 @@ static void write_kernel(Drafter *drafter, YamlEntry entry) {
   yaml_check_keys(job, rules, "a kernel", "op part when comment like with shapes");
   const Yaml *op = yaml_find(rules, "op"), *like = yaml_find(rules, "like"), *comment = yaml_find(rules, "comment");
   const char *name = yaml_name(job, entry.key), *op_name = op ? yaml_text(job, op) : name;
-  const char *folder = path_join(job->arena, drafter->templates, op_name);
   const Expr *when = yaml_expression(job, yaml_find(rules, "when"));
-  if (!is_file(path_join(job->arena, folder, "op.yaml"))) return;
   if (like && !contains(drafter->written, yaml_text(job, like)) && !is_left_out(drafter, like->text)) return;
   const char *conflict = when ? find_conflict(drafter->config, when) : NULL;
   if (conflict) leave_out(drafter, name, conflict);
@@ -220,6 +218,7 @@ static void write_kernel(Drafter *drafter, YamlEntry entry) {
 
   if (comment) text_format(&drafter->body, "  # %s\n", yaml_text(job, comment));
   text_format(&drafter->body, "  %s:\n    op: %s\n", name, op_name);
+  const char *folder = find_operator(job, op_name, ".", drafter->templates, entry.key->where);
   write_with(drafter, name, read_operator(job, folder, drafter->templates, entry.key->where), rules);
   write_shapes(drafter, yaml_find(rules, "shapes"));
   PUSH(job->arena, drafter->written, name);

@@ -30,12 +30,35 @@ static bool is_operator(Arena *arena, const char *folder) {
   return is_file(path_join(arena, folder, "op.yaml"));
 }
 
-Strings shipped_operators(Arena *arena, const char *templates) {
-  Strings entries = list_folder(arena, templates), names = {0};
+// An operator lies in the templates folder, or in a family's folder there. A name that begins with _ is not offered.
+Aliases shipped_operators(Job *job, const char *templates) {
+  Arena *arena = job->arena;
+  Aliases operators = {0};
+  Strings entries = probe_names(job, templates);
   FOR_EACH (entry, entries) {
-    if (is_operator(arena, path_join(arena, templates, *entry))) PUSH(arena, names, *entry);
+    const char *folder = path_join(arena, templates, *entry);
+    if (**entry == '_' || !is_folder(folder)) continue;
+    if (is_operator(arena, folder)) {
+      PUSH(arena, operators, (Alias){*entry, *entry});
+      continue;
+    }
+    Strings members = probe_names(job, folder);
+    FOR_EACH (member, members) {
+      if (is_operator(arena, path_join(arena, folder, *member)))
+        PUSH(arena, operators, (Alias){*member, path_join(arena, *entry, *member)});
+    }
   }
-  return names;
+  return operators;
+}
+
+Aliases template_aliases(Job *job, const char *templates) {
+  Aliases aliases = {0};
+  const char *table = path_join(job->arena, templates, "moved.yaml");
+  YamlEntries moves = yaml_entries(job, probe_file(job, table) ? yaml_read(job, table, NOWHERE) : NULL);
+  FOR_EACH (move, moves) PUSH(job->arena, aliases, (Alias){yaml_text(job, move->key), yaml_text(job, move->value)});
+  Aliases operators = shipped_operators(job, templates);
+  FOR_EACH (shipped, operators) PUSH(job->arena, aliases, *shipped);
+  return aliases;
 }
 
 static const char *find_own_operator(Job *job, const char *path, Location where) {
@@ -50,22 +73,28 @@ const char *find_operator(Job *job, const char *name, const char *base_folder, c
   Arena *arena = job->arena;
   const char *own = path_join(arena, base_folder, name);
   if (strchr(name, '/') || name[0] == '.') return find_own_operator(job, own, where);
-  note_path(job, PATH_LISTED, templates);
-  Strings names = shipped_operators(arena, templates);
-  int index = find_name(names, name);
-  if (index >= 0 && names.count) return path_join(arena, templates, names.items[index]);
+  Aliases operators = shipped_operators(job, templates);
+  Strings names = {0};
+  FOR_EACH (shipped, operators) {
+    if (same_text(shipped->name, name)) return path_join(arena, templates, shipped->path);
+    PUSH(arena, names, shipped->name);
+  }
   if (is_operator(arena, own))
     fail(job, where, "no shipped operator is named '%s'; for the folder of that name, write './%s'", name, name);
   fail(job, where, "unknown operator '%s'%s", name, suggest_name(arena, name, names, "shipped operators"));
 }
 
-// The second place lets a copy of a shipped operator keep its references to its former neighbours.
-const char *resolve_path(Job *job, const char *templates, const char *path, Location where) {
+// The second place lets a copy of a shipped operator keep its references to its former neighbours. Both
+// "../moe_route/op.yaml" and "../../moe/moe_route/op.yaml" find the shipped file, wherever the copy lies.
+const char *resolve_path(Job *job, const Operator *op, const char *path, Location where) {
   static const char UP[] = "../";
-  const char *found = path_join(job->arena, path_folder(job->arena, where.source->path), path);
-  if (!probe_file(job, found) && strncmp(path, UP, strlen(UP)) == 0) {
-    const char *shipped = path_join(job->arena, templates, path + strlen(UP));
+  Arena *arena = job->arena;
+  const char *found = path_join(arena, path_folder(arena, where.source->path), path);
+  const char *inside = path;
+  while (strncmp(inside, UP, strlen(UP)) == 0) inside += strlen(UP);
+  if (!probe_file(job, found) && inside != path) {
+    const char *shipped = path_join(arena, op->templates, expand_alias(arena, op->aliases, inside));
     if (probe_file(job, shipped)) found = shipped;
   }
-  return real_path(job->arena, found);
+  return real_path(arena, found);
 }

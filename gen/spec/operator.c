@@ -88,7 +88,7 @@ static void gather_sections(Job *job, Operator *op, Sections *sections, const Ya
   PUSH(job->arena, op->files, real_path(job->arena, root->where.source->path));
   YamlList includes = yaml_items(job, yaml_find(root, "include"));
   FOR_EACH (node, includes) {
-    const char *path = resolve_path(job, op->templates, yaml_text(job, *node), (*node)->where);
+    const char *path = resolve_path(job, op, yaml_text(job, *node), (*node)->where);
     if (was_read(op, path)) continue;
     if (!is_file(path)) fail(job, (*node)->where, "there is no file %s to include", path);
     check_count(job, op->files.count, MOST_FILES, "included files", (*node)->where);
@@ -113,6 +113,7 @@ static Requirement read_requirement(Job *job, const Operator *op, const Yaml *no
 static const Operator *parse_operator(Job *job, const Yaml *root, const char *name, const char *templates) {
   Operator *op = NEW(job->arena, Operator);
   *op = (Operator){name, templates, root, yaml_find(root, "examples"), yaml_find(root, "compare")};
+  op->aliases = template_aliases(job, templates);
   Sections sections = {0};
   gather_sections(job, op, &sections, root);
   FOR_EACH (entry, sections.constants) read_constant_rule(job, op, *entry);

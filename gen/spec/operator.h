@@ -6,6 +6,7 @@
 
 #include "expr/expr.h"
 #include "spec/tree.h"
+#include "support/aliases.h"
 
 enum { OPERATOR_VERSION = 1, MOST_COMBINATIONS = 4096 };
 
@@ -114,6 +115,7 @@ typedef struct {
   const Yaml *root;
   const Yaml *examples, *compare; // Null if left out. The harness reads them.
   Strings files;                  // op.yaml and what it includes.
+  Aliases aliases;                // For paths and imports that lead into `templates`.
   VECTOR(ConstantRule) constants;
   Definitions definitions;
   VECTOR(Requirement) requirements;
@@ -122,8 +124,10 @@ typedef struct {
   VECTOR(Variant) variants; // In dispatch order, the reference last.
 } Operator;
 
-// The names of the shipped operators, sorted.
-Strings shipped_operators(Arena *arena, const char *templates);
+// Each shipped operator's name, and its folder relative to `templates`.
+Aliases shipped_operators(Job *job, const char *templates);
+// The entries of moved.yaml, and then the shipped operators.
+Aliases template_aliases(Job *job, const char *templates);
 // `name` is a shipped operator, or a folder relative to `base_folder`. Returns the folder.
 const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where);
 const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at);

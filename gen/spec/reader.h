@@ -20,7 +20,7 @@ Exprs read_expressions(Job *job, const Operator *op, const Yaml *node);
 const Expr *read_dtype_expression(Job *job, const Operator *op, const Yaml *node);
 
 // A file that a YAML node names, relative to the node's own file.
-const char *resolve_path(Job *job, const char *templates, const char *path, Location where);
+const char *resolve_path(Job *job, const Operator *op, const char *path, Location where);
 
 Constants read_constant_list(Job *job, const ConstantRule *rule, const Yaml *node);
 void read_constant_rule(Job *job, Operator *op, YamlEntry entry);

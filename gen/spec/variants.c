@@ -38,8 +38,7 @@ static void read_kernel_reference(Job *job, const Operator *op, Launch *launch, 
   if (!colon || colon == text || !colon[1]) fail(job, node->where, "expected FILE:FUNCTION, not '%s'", text);
   launch->where = node->where;
   launch->function = colon + 1;
-  launch->path =
-      resolve_path(job, op->templates, arena_substring(job->arena, text, (size_t)(colon - text)), node->where);
+  launch->path = resolve_path(job, op, arena_substring(job->arena, text, (size_t)(colon - text)), node->where);
 }
 
 static void read_tables(Job *job, const Operator *op, Launch *launch, const Yaml *node) {

@@ -81,10 +81,10 @@ static bool is_nearer(const Lender *lender, const Lender *other) {
 }
 
 static bool uses_shipped_operator(Arena *arena, const Plan *plan) {
-  const char *templates = real_path(arena, plan->spec->templates);
+  const char *prefix = arena_format(arena, "%s/", real_path(arena, plan->spec->templates));
   FOR_EACH (kernel, plan->kernels) {
-    const char *folder = path_folder(arena, (*kernel)->spec->op->files.items[0]);
-    if (!(*kernel)->hidden && same_text(path_folder(arena, folder), templates)) return true;
+    const char *file = (*kernel)->spec->op->files.items[0];
+    if (!(*kernel)->hidden && strncmp(file, prefix, strlen(prefix)) == 0) return true;
   }
   return false;
 }

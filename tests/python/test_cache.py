@@ -95,7 +95,8 @@ def test_a_relative_templates_folder_follows_the_working_directory(spec, builds,
     monkeypatch.setenv("TILECAST_TEMPLATES", "templates")
     for offset in (1, 2):
         templates = tmp_path / str(offset) / "templates"
-        shutil.copytree(command.HOME / "share/tilecast/templates/lib", templates / "lib")
+        for part in ("language", "_tools"):
+            shutil.copytree(command.HOME / "share/tilecast/templates" / part, templates / part)
         (templates / "extra.tl").write_text(f"OFFSET = {offset}\n")
         monkeypatch.chdir(templates.parent)
         assert build(spec).affine(ONES).max() == 2 + offset

@@ -166,7 +166,7 @@ def test_the_variant_that_is_timed_first_has_no_handicap(tmp_path):
     constants = "heads: 64, cache_format: fp8, fill_tail: false"
     sweep = "sweep: {warpgroups: 4, stages: 2, kept_scores: 1, burst: 18432}"
     shapes = "shapes: {rows: [8], num_requests: [8], context: [65536]}"
-    spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates" / "index_score", constants, f"{sweep}, {shapes}")
+    spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates/indexer/index_score", constants, f"{sweep}, {shapes}")
     report = tilecast("bench", spec, "--sweep", "--variant", "whole_pages_few", "--json")
     first, second = (result["time"] for result in json.loads(report.stdout)["results"])
     assert first == pytest.approx(second, rel=0.025)
@@ -174,7 +174,7 @@ def test_the_variant_that_is_timed_first_has_no_handicap(tmp_path):
 
 def test_the_harness_compares_and_copies_with_its_own_kernel(tmp_path):
     """On the simulator the harness never launches it, and a GPU's checks are only as good as it is."""
-    spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates" / "lib" / "tools")
+    spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates/_tools")
     first = np.arange(2052, dtype=np.uint32)
     for changed in (None, 0, 2051):
         second = first.copy()

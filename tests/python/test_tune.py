@@ -126,7 +126,7 @@ def retimed(spec, times):
 
 def scorer_spec(folder, shapes):
     sweep = "sweep: {staged: false, warps: 8, depth: [2, 4], pairs: false, team_rows: 6, streaming: [true, false]}"
-    return write_spec(folder, OPERATORS.parents[2] / "templates" / "index_score", "heads: 8", f"{sweep}, {shapes}")
+    return write_spec(folder, OPERATORS.parents[2] / "templates/indexer/index_score", "heads: 8", f"{sweep}, {shapes}")
 
 
 def test_a_gpu_that_slows_down_does_not_favour_those_timed_once(tmp_path):
@@ -387,7 +387,8 @@ kernels: # 3
 
 def test_a_kernel_with_a_shipped_spec_s_constants_gets_its_tuning(tmp_path, monkeypatch):
     templates = tmp_path / "share/templates"
-    shutil.copytree(OPERATORS.parents[2] / "templates/lib", templates / "lib")
+    shutil.copytree(OPERATORS.parents[2] / "templates/language", templates / "language")
+    shutil.copytree(OPERATORS.parents[2] / "templates/_tools", templates / "_tools")
     shutil.copytree(OPERATORS / "planted", templates / "planted")
     monkeypatch.setenv("TILECAST_TEMPLATES", str(templates))
     more = "shapes: {width: [8]}, sweep: {block: [128, 32], unused: 0}"

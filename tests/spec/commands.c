@@ -58,11 +58,12 @@ TEST(a_new_operator_builds_and_passes_its_check) {
 }
 
 TEST(a_copy_of_every_shipped_operator_plans) {
-  Strings names = shipped_operators(job->arena, TEMPLATES);
-  assert_true(names.count > 1);
-  FOR_EACH (name, names) {
-    succeed(job, arena_format(job->arena, "tilecast new my_%s --from %s", *name, *name));
-    const Spec *spec = read_spec(job, arena_format(job->arena, "my_%s/spec.yaml", *name), TEMPLATES);
+  Aliases operators = shipped_operators(job, TEMPLATES);
+  assert_true(operators.count > 1);
+  FOR_EACH (shipped, operators) {
+    const char *name = shipped->name;
+    succeed(job, arena_format(job->arena, "tilecast new my_%s --from %s", name, name));
+    const Spec *spec = read_spec(job, arena_format(job->arena, "my_%s/spec.yaml", name), TEMPLATES);
     plan_build(job, spec, &(BuildOptions){0});
     FOR_EACH (variant, spec->kernels.items[0].op->variants) {
       FOR_EACH (launch, variant->launches) assert_true(is_file(launch->path));

@@ -1,4 +1,4 @@
-// Finds built-ins by name. Most of `tl` and `tc` is not here but written in the language, under templates/lib/language.
+// Finds built-ins by name. Most of `tl` and `tc` is not here but written in the language, under templates/language.
 #include "compiler/frontend/interpreter.h"
 
 static const Builtin *const TABLES[] = {PYTHON_BUILTINS,     SHAPE_BUILTINS, VALUE_BUILTINS, MEMORY_BUILTINS,

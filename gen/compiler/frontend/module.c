@@ -5,7 +5,7 @@
 
 enum { LARGEST_SOURCE = 16 << 20 };
 
-// The modules that are part of the language: their built-ins, and their file under lib/language.
+// The modules that are part of the language: their built-ins, and their file under templates/language.
 static const struct {
   const char *name, *builtins, *file;
 } LANGUAGE_MODULES[] = {
@@ -61,10 +61,10 @@ Module *load_template(Interpreter *self, const char *name, const char *path, Loc
 
 static const char *find_language_file(Interpreter *self, const char *file) {
   FOR_EACH (folder, self->builder.kernel->request->import_folders) {
-    const char *path = arena_format(self->arena, "%s/lib/language/%s", *folder, file);
+    const char *path = arena_format(self->arena, "%s/language/%s", *folder, file);
     if (probe_file(self->builder.job, path)) return path;
   }
-  FAIL(self, "cannot find lib/language/%s in the templates folder; the installation is incomplete", file);
+  FAIL(self, "cannot find language/%s in the templates folder; the installation is incomplete", file);
 }
 
 static Module *find_language_module(Interpreter *self, const char *name) {
@@ -105,8 +105,10 @@ Module *import_module(Interpreter *self, const Module *importer, const char *nam
   if (module && dots) module->part_of_language |= importer->part_of_language;
   const CompileRequest *request = self->builder.kernel->request;
   if (!module && !dots) module = find_in_folder(self, path_folder(self->arena, request->path), name, name);
+  const char *path = join_text(self->arena, split_text(self->arena, name, "."), "/");
+  const char *expanded = expand_alias(self->arena, request->import_aliases, path);
   FOR_EACH (searched, request->import_folders)
-    if (!module && !dots) module = find_in_folder(self, *searched, name, name);
+    if (!module && !dots) module = find_in_folder(self, *searched, expanded, name);
   return module ? module : add_module(self, (Module){name, .missing = true});
 }
 

@@ -1,0 +1,81 @@
+"""Quantises keys and writes them to their slots of the cache. Neighbouring lanes share a key, eight elements each."""
+
+import triton.language as tl
+import tilecast.language as tc
+
+from indexer.cache import NAN_SCALE, SCALE_GROUP, locate, open_cache
+from lib.scan import doublings
+
+ELEMENTS = 8
+LEAST_AMAX = 1e-4
+LARGEST_BF16 = 3.3895313892515355e38
+# Halfway between E2M1's neighbouring magnitudes 0, 0.5, 1, 1.5, 2, 3, 4 and 6.
+E2M1_MIDPOINTS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0)
+
+
+@tc.thread
+def largest_magnitude(x, LANES: tl.constexpr):
+    """Over groups of LANES lanes. NaN is ignored, and infinity counts as the largest finite number."""
+    amax = tl.minimum(tl.maximum(tl.max(tl.abs(x)), 0.0), LARGEST_BF16)
+    for distance in doublings(LANES):
+        amax = tl.maximum(amax, tc.shuffle_xor(amax, distance))
+    return amax
+
+
+@tc.thread
+def has_nan(x, LANES: tl.constexpr):
+    """Over this lane and the LANES - 1 above it."""
+    lanes = tc.ballot(tl.max((x != x).to(tl.int32)))
+    return (lanes >> tc.lane_id().to(tl.uint32) & (1 << LANES) - 1) != 0
+
+
+@tc.thread
+def exponent_above(x):
+    """The biased exponent of the least power of two that is at least x."""
+    return (x.to(tl.int32, bitcast=True) + 0x7FFFFF) >> 23
+
+
+@tc.thread
+def power_of_two(exponent):
+    return (exponent << 23).to(tl.float32, bitcast=True)
+
+
+@tc.thread
+def encode_e2m1(x):
+    """Ties go to the even code. What rounds to zero has no sign."""
+    code = tl.zeros(x.shape, tl.int32)
+    for below in tl.static_range(len(E2M1_MIDPOINTS)):
+        code += (tl.abs(x) >= E2M1_MIDPOINTS[below] if below % 2 else tl.abs(x) > E2M1_MIDPOINTS[below]).to(tl.int32)
+    return tl.where((x < 0) & (code != 0), code + 8, code)
+
+
+@tc.thread
+def store(
+    keys, keys_stride0, slots, count, cache, cache_stride, slot_count, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
+    CACHE_FORMAT: tl.constexpr, SCALE_FORMAT: tl.constexpr,
+):
+    LANES: tl.constexpr = HEAD_DIM // ELEMENTS
+    index = tl.program_id(0).to(tl.int64) * (tc.num_threads() // LANES) + tc.thread_id() // LANES
+    part = tc.thread_id() % LANES
+    elements = part * ELEMENTS + tl.arange(0, ELEMENTS)
+    slot = tl.load(slots + index, mask=index < count, other=-1)
+    key = tl.load(keys + index * keys_stride0 + elements, mask=index < count)
+    wanted = 0 <= slot and slot < slot_count
+    payload, scales = locate(open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE), slot.to(tl.int32))
+    if CACHE_FORMAT == "fp4":
+        GROUP_LANES: tl.constexpr = SCALE_GROUP // ELEMENTS
+        x = key.to(tl.float32)
+        exponent = exponent_above(tl.maximum(tl.div_rn(largest_magnitude(x, GROUP_LANES), 6.0), LEAST_AMAX))
+        codes = encode_e2m1(x * power_of_two(254 - exponent))
+        tl.store(payload + part * 4 + tl.arange(0, 4), (codes[0::2] | codes[1::2] << 4).to(tl.uint8), mask=wanted)
+        scale_byte = tl.where(has_nan(x, GROUP_LANES), NAN_SCALE, exponent).to(tl.uint8)
+        tl.store(scales + part // GROUP_LANES, scale_byte, mask=wanted and part % GROUP_LANES == 0)
+    elif CACHE_FORMAT == "fp8":
+        x = key.to(tl.float32)
+        scale = tl.div_rn(tl.maximum(largest_magnitude(x, LANES), LEAST_AMAX), 448.0)
+        if SCALE_FORMAT == "ue8m0":
+            scale = power_of_two(exponent_above(scale))
+        tl.store(payload + elements, tl.div_rn(x, scale).to(tl.float8e4nv).to(tl.uint8, bitcast=True), mask=wanted)
+        tl.store(scales + tl.arange(0, 4), tc.bitcast(tc.tile([scale]), tl.uint8), mask=wanted and part == 0)
+    else:
+        tl.store(payload.to(tl.pointer_type(tl.bfloat16)) + elements, key, mask=wanted)

@@ -1,0 +1,109 @@
+"""Where min-p, top-k and top-p cut a row that a cluster of blocks holds.
+
+bounds.tl finds a window of the order around a cut, window.tl narrows it if it is too full, and candidates.tl or few.tl
+finds the cut among its members. With a small k they include all that top-k keeps, and so settle top-p too.
+"""
+
+from collections import namedtuple
+
+import tilecast.language as tc
+import triton.language as tl
+
+from lib.cluster import await_peers, begin_gather, finish_gather, open_link
+from lib.order import key_to_float, order_key
+from lib.radix import HISTOGRAM_WORDS, Histogram, clear
+from .bounds import top_k_window, top_p_window
+from .candidates import CANDIDATES, select, share_candidates
+from .few import FEW, cut_sorted, pad_candidates, sort_candidates
+from .filters import least_allowed
+from .mass import WEIGHTS_PER_WORD, make_scale
+from .order import Window, keep_from, keep_nothing, place_of
+from .row import find_peaks
+from .window import Search, narrow, take_census
+from lib.scan import LANES, block_max, warp_max
+
+MEMBERS_PER_ROW = 2048  # Lists have about this much room in all. A fuller window is read from the row again.
+LEAST_ROOM = 512  # A window of ties lies in one block.
+
+# A search that has no scale yet, since the key of each block's top is still on its way to the others.
+Opening = namedtuple("Opening", ["search", "exchange", "own_top"])
+
+
+@tc.thread
+def open_search(row, ROOMY: tl.constexpr):
+    """Finds the row's peaks. Afterwards the whole block has read its slice, and the histogram is clear."""
+    LAYOUT: tl.constexpr = row.layout
+    ROOM: tl.constexpr = max(MEMBERS_PER_ROW // tc.cluster_size(), LEAST_ROOM)
+    bins = tc.shared(tl.uint32, max(HISTOGRAM_WORDS, 2 * CANDIDATES))
+    carries = tc.shared(tl.uint32, HISTOGRAM_WORDS) if LAYOUT.size > WEIGHTS_PER_WORD else None
+    histogram = Histogram(bins, carries, tc.shared(tl.uint64, LANES))
+    members = tc.shared(tl.uint16 if LAYOUT.size <= 1 << 16 else tl.uint32, ROOM)
+    member_count = tc.shared(tl.int32, 1)
+    if tc.thread_id() == 0:
+        tl.store(member_count, 0)
+
+    link = open_link(ROOMY)
+    clear(histogram)
+    row = find_peaks(row)
+    await_peers()
+    own_top = block_max(order_key(row.peak))
+    search = Search(row, link, None, histogram, members, ROOM, member_count)
+    return Opening(search, begin_gather(link, own_top), own_top)
+
+
+@tc.thread
+def start_search(opening, temperature):
+    """Finds the row's top. A row with nothing above -inf has the top -inf."""
+    top = key_to_float(warp_max(finish_gather(opening.exchange, opening.own_top)))
+    return opening.search._replace(scale=make_scale(top, temperature))
+
+
+@tc.thread
+def close_in(search, window, quota, shift, by_mass):
+    """Narrows the window until its members can be candidates. Their masses are their weights << `shift`."""
+    narrowed = False
+    while True:
+        census = take_census(search, window)
+        if not by_mass:
+            quota = tl.minimum(quota, census.total.to(tl.uint64))
+        if (census.total <= CANDIDATES) & (census.fullest <= search.member_room):
+            break
+        weights = ((quota - 1) >> shift) + 1
+        window, weights_left = narrow(search, window, census, weights, by_mass)
+        quota -= (weights - weights_left) << shift
+        narrowed = True
+    return window, census, quota, narrowed
+
+
+@tc.thread
+def find_cut(search, filters, TIES: tl.constexpr, ROOMY: tl.constexpr):
+    """The cut of a row whose top is above -inf. Top-k and top-p take turns in one loop, which halves the code.
+    Only a ROOMY block has the registers to sort few candidates."""
+    cut = keep_from(least_allowed(filters, search.scale.top))
+    needs_k, needs_p = filters.k > 0, filters.p < 1
+    count, has_all_kept = 0, False  # Of the candidates.
+    while needs_k | needs_p:
+        window, quota, few = Window(keep_nothing(), cut), tl.zeros([], tl.uint64), False
+        if not has_all_kept:
+            if needs_k:
+                window, quota, shift = top_k_window(search, filters.k, cut.value), filters.k.to(tl.uint64), quota
+            else:
+                if filters.k > 0:
+                    clear(search.histogram)
+                window, quota, shift = top_p_window(search, filters.p, cut)
+            window, census, quota, narrowed = close_in(search, window, quota, shift, not needs_k)
+            count, has_all_kept, few = census.total, ~narrowed, needs_k & (census.total <= FEW)
+            if ROOMY and few:
+                pad_candidates(search, count)
+            share_candidates(search, census)
+        if ROOMY and few:
+            cut = sort_candidates(search, count, quota.to(tl.int32))
+        else:
+            cut = select(search, count, window, quota, filters.p, not needs_k)
+        if TIES == "all" and needs_k:
+            cut = keep_from(cut.value)
+            has_all_kept &= place_of(*cut) <= place_of(*window.end)
+        if ROOMY and few & has_all_kept & needs_p:
+            return cut_sorted(search, count, cut, filters.p)
+        needs_k, needs_p = False, needs_k & needs_p
+    return cut

@@ -1,0 +1,217 @@
+"""One block's slice of a row of logits, which it passes over in batches.
+
+A resident slice is read from global memory once and then lives in shared memory. A streamed one is read again by each
+pass. Either way the first pass leaves peaks, each the maximum of some of a thread's elements, by which later passes
+skip the batches that hold nothing for them. With a small k that is nearly all of them.
+"""
+
+from collections import namedtuple
+
+import tilecast.language as tc
+import triton.language as tl
+
+from lib.cluster import own_rank
+from .order import INFINITY, apply_cut, least_kept
+from lib.scan import LANES
+
+LOADS_IN_FLIGHT = 16
+MOST_PEAKS = 8192  # For one block.
+
+# A thread takes `batches` times `vectors` vectors of `width` elements, `step` elements apart, of a slice of `size`.
+# With `whole_vectors`, each is 16 aligned bytes and none crosses the row's end. Each run of `peak_batches` batches
+# shares one of the thread's `peaks`.
+Layout = namedtuple(
+    "Layout",
+    ["vocab", "width", "vectors", "batches", "step", "size", "resident", "whole_vectors", "peak_batches", "peaks"],
+)
+
+# `source` is the whole row, and `first` the slice's first column. `held` is the resident copy. `thread` is the one
+# whose elements are meant, and `peak` their maximum. With several peaks for each thread, they are in `peaks`.
+# `owners` is room for share_work.
+Row = namedtuple("Row", ["layout", "source", "first", "held", "thread", "peak", "peaks", "owners"])
+# A lane's share of its warp's work: batches `first`, `first + stride`, ... of `row`.
+Share = namedtuple("Share", ["row", "first", "stride"])
+
+
+def ceiling(a, b):
+    return (a + b - 1) // b
+
+
+def make_layout(vocab, width, batch, resident, whole_vectors, threads, blocks):
+    """Batches hold at most `batch` elements, and are evened out so that little lies beyond the row's end."""
+    steps = ceiling(vocab, blocks * threads * width)
+    batches = ceiling(steps, batch // width)
+    vectors = ceiling(steps, batches)
+    peak_batches = batches if resident else ceiling(batches, MOST_PEAKS // threads)
+    step, peaks = threads * width, ceiling(batches, peak_batches)
+    size = batches * vectors * step
+    return Layout(vocab, width, vectors, batches, step, size, resident, whole_vectors, peak_batches, peaks)
+
+
+def batch_size(layout):
+    return layout.vectors * layout.width
+
+
+@tc.thread
+def vector_offsets(row, batch, vector):
+    """Of one of the thread's vectors, from the start of the slice."""
+    LAYOUT: tl.constexpr = row.layout
+    return (batch * LAYOUT.vectors + vector) * LAYOUT.step + row.thread * LAYOUT.width + tl.arange(0, LAYOUT.width)
+
+
+@tc.thread
+def batch_columns(row, batch):
+    return row.first + tc.tile([vector_offsets(row, batch, vector) for vector in range(row.layout.vectors)])
+
+
+@tc.thread
+def share_work(row, cut):
+    """Where the cut keeps elements of only a few of a warp's threads, all its lanes divide those threads' batches."""
+    owners = row.owners + tc.warp_id() * LANES
+    lane = tc.lane_id()
+    is_owner = row.peak >= cut.value
+    owner_bits = tc.ballot(is_owner)
+    count = tc.popcount(owner_bits).to(tl.int32)
+    owner, first, stride = lane, 0, 1
+    if count <= LANES // 2:
+        if is_owner:
+            tl.store(owners + tc.popcount(owner_bits & tc.lanes_below()), lane.to(tl.uint8))
+        tc.sync_warp()
+        slot_bits = 32 - tc.leading_zeros(tl.maximum(count, 1) - 1).to(tl.int32)
+        slot = lane & ((1 << slot_bits) - 1)
+        owner = tl.load(owners + slot, mask=slot < count, other=0).to(tl.int32)
+        first, stride = tl.where(slot < count, lane >> slot_bits, row.layout.batches), LANES >> slot_bits
+    return Share(row._replace(thread=tc.warp_id() * LANES + owner, peak=tc.shuffle(row.peak, owner)), first, stride)
+
+
+@tc.thread
+def element_offset(share, first_batch, element):
+    """Of the lane's n-th element, counting through its share of the batches from `first_batch` on."""
+    LAYOUT: tl.constexpr = share.row.layout
+    element = element.to(tl.uint32)
+    batch = first_batch + (element // batch_size(LAYOUT)).to(tl.int32) * share.stride
+    vector = (element % batch_size(LAYOUT) // LAYOUT.width).to(tl.int32)
+    return vector_offsets(share.row, batch, vector)[0] + (element % LAYOUT.width).to(tl.int32)
+
+
+@tc.thread
+def in_row(row, offsets):
+    if row.layout.size * tc.cluster_size() == row.layout.vocab:
+        return tl.full(offsets.shape, True, tl.int1)
+    else:
+        return row.first + offsets < row.layout.vocab
+
+
+@tc.thread
+def read_source(row, offsets, wanted=True):
+    return tl.load(row.source + row.first + offsets, mask=in_row(row, offsets) & wanted, other=-INFINITY)
+
+
+@tc.thread
+def read(row, offsets, wanted=True):
+    """Elements as float32, and -inf beyond the row. Unless `wanted`, they may be -inf too."""
+    if row.layout.resident:
+        return tl.load(row.held + offsets).to(tl.float32)
+    else:
+        return read_source(row, offsets, wanted).to(tl.float32)
+
+
+@tc.thread
+def read_batch(row, batch, wanted=True):
+    return tc.tile([read(row, vector_offsets(row, batch, vector), wanted) for vector in range(row.layout.vectors)])
+
+
+@tc.thread
+def write_batch(row, target, batch, x, SPARSE: tl.constexpr = False):
+    """Stores a batch in the row that starts at `target`. With SPARSE it leaves out vectors of nothing but -inf."""
+    WIDTH: tl.constexpr = row.layout.width
+    for vector in tl.static_range(row.layout.vectors):
+        offsets = vector_offsets(row, batch, vector)
+        values = x[vector * WIDTH : (vector + 1) * WIDTH]
+        wanted = tl.max(values) > -INFINITY if SPARSE else True
+        tl.store(target + row.first + offsets, values.to(target.dtype.element_ty), mask=in_row(row, offsets) & wanted)
+
+
+@tc.thread
+def read_peak(row, index):
+    if row.layout.peaks == 1:
+        return row.peak
+    else:
+        return tl.load(row.peaks + index * tc.num_threads() + row.thread)
+
+
+@tc.thread
+def may_keep(row, batch, cut):
+    """False only if the cut keeps none of this thread's elements of the batch."""
+    return read_peak(row, batch // row.layout.peak_batches) >= least_kept(cut, batch_columns(row, batch)[0])
+
+
+@tc.thread
+def read_kept(row, batch, cut):
+    """A batch with -inf for what the cut drops."""
+    return apply_cut(cut, read_batch(row, batch, may_keep(row, batch, cut)), batch_columns(row, batch))
+
+
+@tc.thread
+def fetch(row, offsets, BYTES: tl.constexpr):
+    """Starts to copy one aligned vector into the resident slice."""
+    if in_row(row, offsets)[0]:
+        tc.copy_async(row.held + offsets[0], row.source + row.first + offsets[0], BYTES)
+    else:
+        tl.store(row.held + offsets, -INFINITY)
+
+
+@tc.thread
+def open_row(source, LAYOUT: tl.constexpr):
+    """Starts to read a resident slice."""
+    DTYPE: tl.constexpr = source.dtype.element_ty
+    held = tc.shared(DTYPE, LAYOUT.size) if LAYOUT.resident else None
+    peaks = tc.shared(tl.float32, LAYOUT.peaks * tc.num_threads()) if LAYOUT.peaks > 1 else None
+    row = Row(
+        LAYOUT,
+        source,
+        own_rank() * LAYOUT.size,
+        held,
+        tc.thread_id(),
+        None,
+        peaks,
+        tc.shared(tl.uint8, tc.num_threads()),
+    )
+    if LAYOUT.resident and LAYOUT.whole_vectors:
+        for batch in tl.static_range(LAYOUT.batches):
+            for vector in tl.static_range(LAYOUT.vectors):
+                fetch(row, vector_offsets(row, batch, vector), 16)
+            tc.copy_commit()
+    elif LAYOUT.resident and DTYPE == tl.float32:
+        for step in tl.range(LAYOUT.size // tc.num_threads(), loop_unroll_factor=LOADS_IN_FLIGHT):
+            fetch(row, tc.tile([step * tc.num_threads() + tc.thread_id()]), 4)
+        tc.copy_commit()
+    elif LAYOUT.resident:  # There is no asynchronous copy of two bytes.
+        for first in range(0, LAYOUT.size, LOADS_IN_FLIGHT * tc.num_threads()):
+            offsets = first + tl.arange(0, LOADS_IN_FLIGHT) * tc.num_threads() + tc.thread_id()
+            inside = offsets < LAYOUT.size
+            tl.store(held + offsets, read_source(row, offsets, inside), mask=inside)
+    return row
+
+
+@tc.thread
+def find_peaks(row):
+    """The first pass. A peak is never NaN."""
+    LAYOUT: tl.constexpr = row.layout
+    highest = -INFINITY
+    if LAYOUT.resident and LAYOUT.whole_vectors:
+        for batch in tl.static_range(LAYOUT.batches):  # Each as soon as it has arrived.
+            tc.copy_wait(LAYOUT.batches - 1 - batch)
+            highest = tl.maximum(highest, tl.max(read_batch(row, batch)))
+        return row._replace(peak=highest)
+    if LAYOUT.resident:
+        tc.copy_wait(0)
+        tc.barrier()  # Other threads fetched this one's elements.
+    for index in range(LAYOUT.peaks):
+        peak = -INFINITY
+        for batch in range(index * LAYOUT.peak_batches, tl.minimum((index + 1) * LAYOUT.peak_batches, LAYOUT.batches)):
+            peak = tl.maximum(peak, tl.max(read_batch(row, batch)))
+        if LAYOUT.peaks > 1:
+            tl.store(row.peaks + index * tc.num_threads() + tc.thread_id(), peak)
+        highest = tl.maximum(highest, peak)
+    return row._replace(peak=highest)
