@@ -8,14 +8,14 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: da8cbfe3223dae67}
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 6506c7c0157c0f7c}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 6506c7c0157c0f7c}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: c978103a99a75d8b}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 1ccb61da467f4dd0}
+      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 1ccb61da467f4dd0}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 5da795c1260c0827}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 229f72ffb5b1f957}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 5be179af03adc9bb}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: b56dd8c338164dc3}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
@@ -26,17 +26,17 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 7f44e3ab050356c3}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 5c318d8320fce2b0}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 0c2462d9841bdcbf}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 8236f2c2c3a9b496}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: fb6dfd695383d62e}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 9c81f307413bfb5d}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: d446c13b427ad520}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6c716642be8db0e1}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: de11412d2cb7365d}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 72a4e14133181cd9}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: a1d23c73bfde2ab7}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6b8539bbf1809491}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 4617ff5908ec66cc}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e59f658bbe308ed0}

@@ -8,54 +8,54 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: eac545a700cea996}
-      - {when: "tokens <= 5632", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 393861c3a06cbffd}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 558422b7cd7ba9a2}
+      - {when: "tokens <= 5632", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 4823927e4a85d219}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: c834d395ec2c9420}
-      - {when: "tokens <= 8192", variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: bd589d45340661fc}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false, crowded: false}, source: bd589d45340661fc}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 047a30bfe72bb22c}
+      - {when: "tokens <= 8192", variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: 12a24c6372572350}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false, crowded: false}, source: 12a24c6372572350}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {when: "tokens <= 384", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 0ec4f344aa5a6e4a}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: c9f5bda51853d536}
+      - {when: "tokens <= 384", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 14d3ac16327110f2}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 298135c520d55aee}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {when: "tokens <= 448", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 5012c8121edb40cd}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 5b28e7e2be6c366d}
+      - {when: "tokens <= 448", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 260cdbef3a581615}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: eb551bdce8a9cbe5}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {when: "tokens <= 416", variant: decode, sweep: {warps: 4, expect_ties: true}, source: a66ec1fe1bf17f59}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 12db7f10402cead1}
+      - {when: "tokens <= 416", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 7a4f8bcccca61b01}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 748e51e4a84d7169}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {when: "tokens <= 480", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 62b28b90369b9622}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: d4505d9efdb6a5be}
+      - {when: "tokens <= 480", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 1c42ced3b69aa96a}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 77ae79ac72916116}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 183a6da941331424}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: daa1e0ed6ec9b098}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 4d227219b729d9dc}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: a619992e5e3084e0}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 4b82e47592eb867b}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 513d3707ffed8c03}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 77a0bab4fc2989f3}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 67ec2ed8bc3457ab}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 20dbda57b7bf2b37}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 4efbaf5ae2e9d107}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 8c8f493605b3886f}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 1f0d438e485daf0f}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 65c938b263d38b6c}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 9f6192e71b483210}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: a3a9474a6db25b04}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 60be62016aa2e838}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
@@ -66,37 +66,37 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: aaf960d8c3a40a2c}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 9c047dcb3bcb24a7}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 5d44c4a25d1d22b2}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d9ed852b8aa330e3}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i32"
     rules:
-      - {variant: vectorised, sweep: {warps: 4}, source: eb020fb779a78145}
+      - {variant: vectorised, sweep: {warps: 4}, source: f2f7a9130d6debdb}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i64"
     rules:
-      - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: d2b90e69c6f8e294}
+      - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 476a21811e4f7456}
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: eea91bf94188146c}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 6139a0ed2641d09f}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 47529596ec83a456}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 5c6b2882aa1c613d}
   - kernel: index_select
     rules:
-      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: f5c4e1bc95b23f39}
-      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: f5c4e1bc95b23f39}
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 62e7da6057320e8c}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 62e7da6057320e8c}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: fb6dfd695383d62e}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 9c81f307413bfb5d}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: d446c13b427ad520}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6c716642be8db0e1}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: de11412d2cb7365d}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 72a4e14133181cd9}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: a1d23c73bfde2ab7}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6b8539bbf1809491}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 4617ff5908ec66cc}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e59f658bbe308ed0}

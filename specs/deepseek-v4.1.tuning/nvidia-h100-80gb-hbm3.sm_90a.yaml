@@ -8,12 +8,12 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 71bca5670ea08b82}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 69ccade53f946336}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: bcd36b60857cb88c}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: 5196f83ceab05470}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 6373b9e793373dc0}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: 954dd6e4bc21cbdc}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 50f4fce609b878b2}
@@ -25,70 +25,70 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 1fe399cce9c15e94}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: d1bfef4eb1ec1a95}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 644165a288dd6e35}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 654064ef2bfc5a1b}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: c5f953c27fb3edd0}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: faade59b0d72aaea}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: dfd4a528b9631dea}
-      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 88f2559758fec1b6}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 469643cad3e81575}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: "38ee7554e7863095"}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: e16ec728c004ce47}
+      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 7e9a8025373ebcc3}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 671c9ca92c7cefc6}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: d877b99d12041530}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i32"
     rules:
-      - {variant: vectorised, sweep: {warps: 2}, source: a856b3d2c17bb2fc}
+      - {variant: vectorised, sweep: {warps: 2}, source: e23caebb8ab86fe6}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i64"
     rules:
-      - {when: "count <= 80", variant: vectorised, sweep: {warps: 4}, source: a01b6793316ee481}
-      - {variant: vectorised, sweep: {warps: 2}, source: a01b6793316ee481}
+      - {when: "count <= 80", variant: vectorised, sweep: {warps: 4}, source: 549a7d549884252f}
+      - {variant: vectorised, sweep: {warps: 2}, source: 549a7d549884252f}
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: f792ced789268b19}
-      - {when: "rows <= 56", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 6, streaming: true}, source: f792ced789268b19}
-      - {variant: tensor_cores_pages, sweep: {staged: true, warps: 8, depth: 4, pairs: true, team_rows: 12, streaming: false}, source: 93b00613f04811e4}
+      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 3bc7ab2669e9faa2}
+      - {when: "rows <= 56", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 6, streaming: true}, source: 3bc7ab2669e9faa2}
+      - {variant: tensor_cores_pages, sweep: {staged: true, warps: 8, depth: 4, pairs: true, team_rows: 12, streaming: false}, source: dd2e7622e4dfbf6f}
   - kernel: index_score
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 042bfbe87b3b9754}
-      - {when: "rows <= 224", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: 042bfbe87b3b9754}
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 042bfbe87b3b9754}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: c76fe86f1761ac69}
+      - {when: "rows <= 224", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: c76fe86f1761ac69}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: c76fe86f1761ac69}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: f6d3cb3b1f7a4619}
-      - {when: "num_requests <= 10", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 12, streaming: true}, source: f6d3cb3b1f7a4619}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: e88cd9593470d74e}
+      - {when: "num_requests <= 10", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 12, streaming: true}, source: e88cd9593470d74e}
   - kernel: index_score_live
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 38982a60a6e25b28}
-      - {when: "rows <= 320", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: 38982a60a6e25b28}
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 38982a60a6e25b28}
+      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 016a5db0e28ed6fd}
+      - {when: "rows <= 320", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: 016a5db0e28ed6fd}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 016a5db0e28ed6fd}
   - kernel: index_publish
     rules:
-      - {variant: every_block, source: 4ddce41f269643fe}
+      - {variant: every_block, source: 1e0bf07433a616eb}
   - kernel: index_score_candidates
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 12", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, streaming: true}, source: c7fe1d5f6ad2af9b}
-      - {when: "rows <= 128", variant: tensor_cores_pages, sweep: {warps: 4, depth: 2, streaming: true}, source: c7fe1d5f6ad2af9b}
+      - {when: "rows <= 12", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, streaming: true}, source: 1b65d4295358cd68}
+      - {when: "rows <= 128", variant: tensor_cores_pages, sweep: {warps: 4, depth: 2, streaming: true}, source: 1b65d4295358cd68}
   - kernel: index_score_candidates
     specialisation: "cache_format=bf16"
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 45b50b0a51da9440}
+      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 3ec93a4a235f59a1}
   - kernel: index_select
     rules:
-      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 561dc045cce0a8f8}
-      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 561dc045cce0a8f8}
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 3677342328bb1239}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 3677342328bb1239}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: fb6dfd695383d62e}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 9c81f307413bfb5d}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: d446c13b427ad520}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6c716642be8db0e1}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: de11412d2cb7365d}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 72a4e14133181cd9}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: a1d23c73bfde2ab7}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6b8539bbf1809491}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 4617ff5908ec66cc}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e59f658bbe308ed0}

@@ -8,13 +8,13 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: d28e7433f59cff8c}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 6d0b5fe7a8bd55c7}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 4f03468742b6edf0}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: ec7504a0e0e2ef13}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4096", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 9dd2609aeb8838ac}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: d95b639939006427}
+      - {when: "tokens <= 4096", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: fe605112f48262e0}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 39ca6130db858223}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 99059af8c0c950de}
@@ -25,18 +25,18 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: f7d6065d0622b8e7}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 49fe6b2231e1b0f4}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 6a4afac625de2c23}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: f2208c35594277ca}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: eaa87580dde8af41}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: f70a580cd8557474}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 44c68d0cddbe86b9}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: c39bb110aac892ca}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0ed3348074564af2}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 3899a632c3d0af74}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 47c5199b004a41f4}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: e10b344be2d9ebff}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: c8fc2145c863a28e}
-      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 51a0399e7cd72f36}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: aecd84cb98a43fc5}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 766e792c48f3299b}

@@ -8,14 +8,14 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 83b3105760650ff7}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 30795bee023e7547}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 08c16e28a1fdf09b}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 65761352b3072963}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 8776cbf6c9a5cb17}
-      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 6e5e22634f68eaa7}
-      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true, crowded: true}, source: 6e5e22634f68eaa7}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 605e889c6ddf606b}
+      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 10ca5416b8b8bfd3}
+      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true, crowded: true}, source: 10ca5416b8b8bfd3}
   - kernel: align
     rules:
       - {variant: tiny, source: a01c837cf5855b89}
@@ -27,18 +27,18 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 9404356b09f12137}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 04273c97abc70762}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: be5932fef1db41d3}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 5f3737dcd19c2894}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 1fd1a186004692b1}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6bc6093bef7db158}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 190a1f668ca9be29}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 3cebf5b22223a51a}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 5edaffd87444ba76}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: ad555761daf8ec58}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 26db45376c8abeb8}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 68ce254863742653}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 10cfdfe7e632e4ba}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 9b1b5316f9132bc2}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: af4d21e3bfe40f5d}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 5c3364b675cc4fe3}

@@ -8,12 +8,12 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 256", variant: unaligned, source: 5a0e369b7353075f}
-      - {variant: few_experts, sweep: {warps: 2}, source: 75716f575f26db50}
+      - {when: "tokens <= 256", variant: unaligned, source: b2f23044d546d7c3}
+      - {variant: few_experts, sweep: {warps: 2}, source: 92b17d74dfac076a}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: few_experts, sweep: {warps: 4}, source: 2976393b4976d65a}
+      - {variant: few_experts, sweep: {warps: 4}, source: cf9ccd6ada2186f8}
   - kernel: align
     rules:
       - {variant: tiny, source: b2a2d1ae8af58e15}
@@ -25,18 +25,18 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 33c02ae0143b56ef}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: e39c6d4d9b5c832a}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 07898f1bf5377b9b}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: e3ae16e05047ba6c}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 38705d96c01ecc2e}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6aed66c86b84c9e5}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 3dc91ab1e1904720}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 3dc91ab1e1904720}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 443fe9891b79c07b}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 37ca37cdbd45f619}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: ac7cb4ee570004e5}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 6b822defc5983441}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 6b822defc5983441}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 339763b9acc8dbd2}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: b89884dad9655549}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6f6390612c0154f8}

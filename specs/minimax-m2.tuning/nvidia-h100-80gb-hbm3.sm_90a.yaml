@@ -8,12 +8,12 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 49cb6ad5b42579a6}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: a63ca3ab52afd76a}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 9ddacf63f9193790}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 519f5ccaba13d34c}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 64e62119a7717844}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: a4a3cc592b4c05f8}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
@@ -24,17 +24,17 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b1faff82915f1938}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 72d04dad3dba913b}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: e0f10107bd6207ae}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: ad6dbd5e0af8c2e7}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 1f1e317f03d9c892}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: bf7d754526205df9}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: e8e9344602f48794}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 1efd9323a4becf9f}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: e575aa9f3e417a4d}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 010cc36b119b98f9}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: a97a3fb27f1fa545}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 1f464dc76ab06126}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 9bd6057f651256e5}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 63b9128091913e0c}

@@ -8,11 +8,11 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: few_experts, sweep: {warps: 4}, source: 732f89f7a15247f3}
+      - {variant: few_experts, sweep: {warps: 4}, source: c8474efb89d1ccd1}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: few_experts, sweep: {warps: 4}, source: 6d0009add48bc8bf}
+      - {variant: few_experts, sweep: {warps: 4}, source: 36f889bf5469e711}
   - kernel: align
     rules:
       - {variant: tiny, source: 41876ce6aca3765e}
@@ -25,19 +25,19 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: cd32a38cc1714fb6}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 83f53db49ed6aaeb}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 46b7f9ecb23c3508}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 0d2b222108b06db7}
   - kernel: mask
     rules:
-      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: 00cd9b1df70ac179}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 57063f69e2c40a1a}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: f2590253f627f8a1}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: 00cd9b1df70ac179}
+      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: 5d9277cb0980d894}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 5f1770707250631a}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: ffd17ff92b80359e}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: 5d9277cb0980d894}
   - kernel: sample
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: bcbe386e680bbd30}
-      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: bcbe386e680bbd30}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: bcbe386e680bbd30}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 8c2e73f14f52733d}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: 8c2e73f14f52733d}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: 8c2e73f14f52733d}

@@ -8,11 +8,11 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 98c125453fb6dcb3}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 236fcb370a277f0f}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 98cdacee0cdaed13}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 780c1d0151a5847f}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 5dedd2f955fb6222}
@@ -23,17 +23,17 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: bfd32db4171d7ffb}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: fd004ace4ac6b5c6}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c267f6e063ef29a7}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 21781e0a030f7fb8}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 13358a7d1bfcb04b}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 1f314dc26998d1e6}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 6a01e31dd0a605b3}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 284f3b5934d8e1a0}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 60c09be855140ce6}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 30583aea740b22aa}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9392b9f452ea4424}
-      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: e4bbd11861725498}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 79e9627836ae139b}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: b1987300f4c68d95}

@@ -8,11 +8,11 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: e61a94eca9905c78}
+      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 98dcb820d0df749c}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 2e87af31d76b56d8}
+      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 9a8ea272e6f6badc}
   - kernel: align
     rules:
       - {variant: few_32, sweep: {warps: 4}, source: 14172d8b01104b2b}
@@ -23,21 +23,21 @@ kernels:
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: e01f3d5c4f8dc67b}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 85d0676679d7a36a}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 06a6d8b98dcac4dc}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b8de992e370f5db4}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: adc01fb8ce5cda5f}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: cf831092f3b26a47}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 13ed11b84ab6f527}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: d282540f775d175c}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: e4bad7820b8e853e}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d9f66d73d0634c8a}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 366014d0d36f1e13}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 901d70129abd6c33}
   - kernel: mask
     rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: bcb82d0a25fe3e8a}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 8459ceb09b7093f9}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 9373c8ed29581fdc}
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: 36d3a6909fba501d}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: c5e91cd686ebcef9}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: a4735a1d8559fd55}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 36cc4fe01e403cab}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: f7448a69ba8cd065}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 6a268c9a867e22a8}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 36ebfc1f694dad4c}
