@@ -2,8 +2,6 @@
 #include "build/stages.h"
 #include "support/text.h"
 
-enum { FIRST_CAPABILITY_WITH_CLUSTERS = 90 };
-
 typedef struct {
   const char *name;
   Constants values;
@@ -13,6 +11,7 @@ typedef VECTOR(Axis) Axes;
 static ExprScope *variant_scope(Job *job, const Instance *instance, const Variant *variant, const Target *target) {
   ExprScope *scope = NEW(job->arena, ExprScope);
   scope->parent = &instance->scope;
+  scope->target = target;
   const Setting built_in[] = {{"capability", integer_constant(target->capability)},
                               {"target", {CONSTANT_STRING, .string = target->name}}};
   for (size_t i = 0; i < COUNT_OF(built_in); i++) {
@@ -104,7 +103,7 @@ static const char *find_obstacle(Job *job, const Instance *instance, const Candi
     if (evaluate_condition(job, *constraint, scope, true)) continue;
     return arena_format(job->arena, "it breaks the constraint %s", expression_text(job->arena, *constraint));
   }
-  if (candidate->target->capability < FIRST_CAPABILITY_WITH_CLUSTERS && needs_clusters(job, variant, scope))
+  if (!target_supports(candidate->target, FEATURE_CLUSTERS) && needs_clusters(job, variant, scope))
     return "the target has no clusters";
   return NULL;
 }

@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-enum { WARP_THREADS = 32, DEFAULT_WARPS = 4, FIRST_CAPABILITY_WITH_DEPENDENT_LAUNCH = 90 };
+enum { WARP_THREADS = 32, DEFAULT_WARPS = 4 };
 
 typedef struct {
   Job *job;
@@ -30,7 +30,7 @@ static bool is_dependent(const Lowering *lowering, const Launch *launch) {
   const Expr *wanted =
       launch->dependent ? launch->dependent : parse_expression(lowering->job, DEPENDENT_AXIS, launch->where);
   return evaluate_condition(lowering->job, wanted, lowering->scope, false) &&
-         lowering->candidate->target->capability >= FIRST_CAPABILITY_WITH_DEPENDENT_LAUNCH;
+         target_supports(lowering->candidate->target, FEATURE_DEPENDENT_LAUNCH);
 }
 
 static CompileRequest start_request(const Lowering *lowering, const Launch *launch) {
@@ -40,7 +40,7 @@ static CompileRequest start_request(const Lowering *lowering, const Launch *laun
   request.import_aliases = lowering->instance->kernel->op->aliases;
   request.num_warps = bounded_setting(lowering, launch->num_warps, "num_warps", 1, 32, DEFAULT_WARPS);
   request.num_stages = bounded_setting(lowering, launch->num_stages, "num_stages", 0, 32, 0);
-  request.cluster = bounded_setting(lowering, launch->cluster, "cluster", 1, 16, 1);
+  request.cluster = bounded_setting(lowering, launch->cluster, "cluster", 1, TARGET_MAX_CLUSTER, 1);
   request.min_blocks = bounded_setting(lowering, launch->min_blocks, "min_blocks", 0, 32, 0);
   request.max_registers = bounded_setting(lowering, launch->max_registers, "max_registers", 0, 255, 0);
   request.dependent = is_dependent(lowering, launch);

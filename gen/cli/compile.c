@@ -139,7 +139,7 @@ static int run_compile(Job *job, CommandLine *line) {
                             line->operands.items[1],
                             .num_warps = (int)option_integer(job, line, "num-warps", 1, 32, 4),
                             .num_stages = (int)option_integer(job, line, "num-stages", 0, 32, 0),
-                            .cluster = (int)option_integer(job, line, "cluster", 1, 16, 1),
+                            .cluster = (int)option_integer(job, line, "cluster", 1, TARGET_MAX_CLUSTER, 1),
                             .fuse = option_given(line, "fuse"),
                             .reads_environment = true,
                             .keep_ir = dumps.emit_ir,

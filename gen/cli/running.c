@@ -64,10 +64,13 @@ Selection selection_options(Job *job, CommandLine *line) {
 const char *target_for(Job *job, const Spec *spec, int capability, const char *wanted) {
   if (wanted) return wanted;
   const Target *best = NULL;
+  int64_t best_fit = 0;
   FOR_EACH (listed, spec->targets) {
     const Target *target = find_target(job, listed->name, listed->where);
-    bool runs = target->exact ? target->capability == capability : target->capability <= capability;
-    if (runs && (!best || target->capability + target->exact > best->capability + best->exact)) best = target;
+    int64_t fit = target_fit(target->capability, target->exact, capability);
+    if (fit <= best_fit) continue;
+    best_fit = fit;
+    best = target;
   }
   if (!best)
     fail(job, NOWHERE, "%s has no target that a GPU of capability %d.%d can run; give one with --target", spec->path,

@@ -5,17 +5,7 @@
 #include "support/aliases.h"
 #include "support/constant.h"
 #include "support/job.h"
-
-typedef struct {
-  const char *name;    // "sm_90a"
-  int capability;      // 90
-  bool exact;          // The "a" suffix: the code runs on that architecture alone.
-  int ptx_version;     // 81 for PTX ISA 8.1
-  size_t shared_limit; // Bytes of shared memory that one block can have.
-} Target;
-
-// Fails at `where`, naming the targets that exist.
-const Target *find_target(Job *job, const char *name, Location where);
+#include "support/target.h"
 
 typedef enum {
   BINDING_CONSTANT, // Folded into the code. An absent tensor is the constant None.

@@ -11,6 +11,7 @@
 //   lists       len(xs) xs[i] chunk(xs) index(item); sum prod min max all any over
 //               `E for item in xs if C`, `E for item in chunk(xs)` and `E for d in range(a, b)`
 //   the GPU     multiprocessors shared_limit capability
+//   the target  supports('feature') cluster_limit(), inside a variant
 //   literals    true false none (True, False, None), 'text', and dtypes by name (bf16), unless the scope has the name
 #ifndef TILECAST_EXPR_EXPR_H
 #define TILECAST_EXPR_EXPR_H
@@ -18,6 +19,7 @@
 #include "bundle/model.h"
 #include "support/constant.h"
 #include "support/job.h"
+#include "support/target.h"
 
 typedef enum {
   EXPR_CONSTANT, // `constant`
@@ -99,6 +101,7 @@ typedef struct ExprScope ExprScope;
 struct ExprScope {
   const ExprScope *parent;
   VECTOR(ExprSymbol) symbols;
+  const Target *target; // Set in a variant's scope, for it and those inside it.
 };
 
 const ExprSymbol *find_expr_symbol(const ExprScope *scope, const char *name);

@@ -264,6 +264,20 @@ static const Expr *fold_tensor_call(Folder *folder, Expr call) {
   return new_expr(job, call);
 }
 
+// These are functions rather than names, so that they can neither hide an operator's name nor bind a parameter.
+static const Expr *fold_target_call(const Folder *folder, const Expr *call) {
+  Job *job = folder->job;
+  const ExprScope *scope = folder->scope;
+  while (scope && !scope->target) scope = scope->parent;
+  if (!scope) fail(job, call->where, "%s asks about the target, which is known only inside a variant", call->name);
+  if (is_call_of(call, "cluster_limit")) return integer_expr(job, scope->target->cluster_limit, call->where);
+  const Expr *name = call->operands[0];
+  if (!is_constant(name) || name->constant.kind != CONSTANT_STRING)
+    fail(job, name->where, "supports takes a feature's name in quotes, not %s", text_of(folder, name));
+  TargetFeature feature = find_feature(job, name->constant.string, name->where);
+  return boolean_expr(job, target_supports(scope->target, feature), call->where);
+}
+
 static _Noreturn void fail_unknown_function(Job *job, const Expr *call) {
   if (find_expr_reduction(call->name))
     fail(job, call->where, "%s takes a loop, as in %s(numel(t) for t in inputs)", call->name, call->name);
@@ -283,6 +297,7 @@ static const Expr *fold_call(Folder *folder, const Expr *node) {
          node->operand_count);
   Expr call = *node;
   for (int i = 0; i < count; i++) call.operands[i] = fold_as(folder, node->operands[i], function->operands[i]);
+  if (is_call_of(node, "supports") || is_call_of(node, "cluster_limit")) return fold_target_call(folder, &call);
   return function->operands[0] == 'n' ? fold_numeric_call(folder, &call) : fold_tensor_call(folder, call);
 }
 

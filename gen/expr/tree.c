@@ -57,6 +57,8 @@ static const ExprFunction FUNCTIONS[] = {
     {"index", "t"},
     {"len", "l"},
     {"chunk", "l"},
+    {"supports", "n"},
+    {"cluster_limit", ""},
 };
 
 static const ExprReduction REDUCTIONS[] = {

@@ -88,8 +88,11 @@ static tilecast_dtype choose_dtype(Job *job, const Example *example, size_t inde
   if (argument->dtype_rule == DTYPE_RULE_FIXED) return argument->dtype;
   const Yaml *node = yaml_find(value_of(example, argument), "dtype");
   if (!node) return runtime_dtype(DTYPE_F32);
-  if (is_word(node, "complex64") || is_word(node, "c64")) return (tilecast_dtype){TILECAST_COMPLEX, 64, 1};
-  if (is_word(node, "complex128") || is_word(node, "c128")) return (tilecast_dtype){TILECAST_COMPLEX, 128, 1};
+  for (int row = DTYPE_COUNT; row < DTYPE_ROWS; row++) {
+    const DTypeInfo *info = &DTYPE_TABLE[row];
+    bool can_be_stored = info->dlpack.code == TILECAST_COMPLEX && info->safetensors;
+    if (can_be_stored && (is_word(node, info->name) || is_word(node, info->framework))) return info->dlpack;
+  }
   return runtime_dtype(yaml_dtype(job, node));
 }
 

@@ -2,30 +2,14 @@
 #ifndef TILECAST_SUPPORT_DTYPE_H
 #define TILECAST_SUPPORT_DTYPE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/dtypes.h"
 
-typedef enum {
-  DTYPE_BOOL, // One bit in a register, one byte in memory.
-  DTYPE_I8,
-  DTYPE_I16,
-  DTYPE_I32,
-  DTYPE_I64,
-  DTYPE_U8,
-  DTYPE_U16,
-  DTYPE_U32,
-  DTYPE_U64,
-  DTYPE_E4M3,
-  DTYPE_E5M2,
-  DTYPE_F16,
-  DTYPE_BF16,
-  DTYPE_F32,
-  DTYPE_F64,
-  DTYPE_COUNT
-} DType;
-
-const char *dtype_name(DType dtype);
-int dtype_bytes(DType dtype);
+static inline const char *dtype_name(DType dtype) {
+  return DTYPE_TABLE[dtype].name;
+}
+static inline int dtype_bytes(DType dtype) {
+  return DTYPE_TABLE[dtype].dlpack.bits / 8;
+}
 static inline int dtype_bits(DType dtype) {
   return dtype == DTYPE_BOOL ? 1 : 8 * dtype_bytes(dtype);
 }

@@ -1,6 +1,7 @@
 // Reads and writes safetensors files. Every number in a header is checked before it is used.
 #include "tensors/safetensors.h"
 
+#include "common/dtypes.h"
 #include "support/file.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -10,36 +11,6 @@
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 16 << 20 };
 #define LARGEST_FILE ((size_t)64 << 30)
 #define NOTES_KEY "__metadata__"
-
-// C128 is not in the format's own list, which has no element of 16 bytes.
-static const struct {
-  const char *name;
-  uint8_t code, bits;
-} STORED_TYPES[] = {
-    {"BOOL", TILECAST_BOOL, 8},
-    {"I8", TILECAST_INT, 8},
-    {"I16", TILECAST_INT, 16},
-    {"I32", TILECAST_INT, 32},
-    {"I64", TILECAST_INT, 64},
-    {"U8", TILECAST_UINT, 8},
-    {"U16", TILECAST_UINT, 16},
-    {"U32", TILECAST_UINT, 32},
-    {"U64", TILECAST_UINT, 64},
-    {"F8_E4M3", TILECAST_FLOAT8_E4M3, 8},
-    {"F8_E5M2", TILECAST_FLOAT8_E5M2, 8},
-    {"F8_E4M3FNUZ", TILECAST_FLOAT8_E4M3FNUZ, 8},
-    {"F8_E5M2FNUZ", TILECAST_FLOAT8_E5M2FNUZ, 8},
-    {"F8_E8M0", TILECAST_FLOAT8_E8M0, 8},
-    {"F6_E2M3", TILECAST_FLOAT6_E2M3, 6},
-    {"F6_E3M2", TILECAST_FLOAT6_E3M2, 6},
-    {"F4", TILECAST_FLOAT4_E2M1, 4},
-    {"F16", TILECAST_FLOAT, 16},
-    {"BF16", TILECAST_BFLOAT, 16},
-    {"F32", TILECAST_FLOAT, 32},
-    {"F64", TILECAST_FLOAT, 64},
-    {"C64", TILECAST_COMPLEX, 64},
-    {"C128", TILECAST_COMPLEX, 128},
-};
 
 typedef struct {
   Job *job;
@@ -54,15 +25,14 @@ static bool is_size(const json_t *value) {
 
 static tilecast_dtype read_dtype(const Reader *reader, const char *name, const json_t *entry) {
   const char *text = json_text_at(entry, "dtype");
-  for (size_t i = 0; i < COUNT_OF(STORED_TYPES); i++)
-    if (same_text(text, STORED_TYPES[i].name)) return (tilecast_dtype){STORED_TYPES[i].code, STORED_TYPES[i].bits, 1};
+  for (const DTypeInfo *info = DTYPE_TABLE; info < DTYPE_TABLE + DTYPE_ROWS; info++)
+    if (info->safetensors && same_text(text, info->safetensors)) return info->dlpack;
   fail(reader->job, reader->file, "tensor '%s' has dtype '%s', which tilecast does not read", name, text);
 }
 
 static const char *stored_name(tilecast_dtype dtype) {
-  for (size_t i = 0; i < COUNT_OF(STORED_TYPES); i++)
-    if (STORED_TYPES[i].code == dtype.code && STORED_TYPES[i].bits == dtype.bits) return STORED_TYPES[i].name;
-  return "unknown";
+  const DTypeInfo *info = find_dtype_info(dtype);
+  return info && info->safetensors ? info->safetensors : "unknown";
 }
 
 static void pair_up_nibbles(StoredTensor *tensor) {

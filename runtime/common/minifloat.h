@@ -1,4 +1,4 @@
-// Floating-point formats narrower than float, converted on the host. Shared by the simulator and the generator.
+// Floating-point formats narrower than float, converted on the host. Shared by the runtime and the generator.
 #ifndef TILECAST_COMMON_MINIFLOAT_H
 #define TILECAST_COMMON_MINIFLOAT_H
 
@@ -10,11 +10,6 @@ typedef struct {
   int exponent_bits, mantissa_bits;
   bool has_infinity; // Without it, only the all-ones code is NaN and the top exponent holds ordinary values.
 } Minifloat;
-
-#define MINIFLOAT_F16 ((Minifloat){5, 10, true})
-#define MINIFLOAT_BF16 ((Minifloat){8, 7, true})
-#define MINIFLOAT_E4M3 ((Minifloat){4, 3, false})
-#define MINIFLOAT_E5M2 ((Minifloat){5, 2, true})
 
 static inline uint32_t minifloat_nan(Minifloat format) {
   return (1U << (format.exponent_bits + format.mantissa_bits)) - 1;

@@ -5,6 +5,8 @@
 #ifndef TILECAST_SIM_SIM_H
 #define TILECAST_SIM_SIM_H
 
+#include "common/targets.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -13,8 +15,6 @@
 enum {
   SIM_MULTIPROCESSORS = 132,
   SIM_MAX_THREADS = 1024,
-  SIM_MAX_CLUSTER = 16,
-  SIM_MAX_SHARED_BYTES = 232448,
   SIM_MAX_PARAMETER_BYTES = 32764,
 };
 

@@ -123,6 +123,7 @@ static void mistakes_are_named_and_placed(void **state) {
       {"cdv(rows, 2)", "unknown function 'cdv'; did you mean 'cdiv'?"},
       {"rows && 1", "op.yaml:1:6: error: unexpected '&&'; did you mean 'and'?"},
       {"rows 2", "expected an operator, not '2'"},
+      {"supports('clusters')", "known only inside a variant"},
       {"(rows", "expected ')'"},
       {"1 if rows", "expected 'else'"},
       {"rows \xC3\x97 2", "not '\xC3\x97'"},

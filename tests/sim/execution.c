@@ -245,13 +245,13 @@ static void launches_that_a_gpu_refuses_are_refused(void **state) {
     SimLaunch launch;
     const char *message;
   } rows[] = {
-      {{{2, 2, 2}, 128, 2, SIM_MAX_SHARED_BYTES, parameters, sizeof parameters}, ""},
+      {{{2, 2, 2}, 128, 2, TARGET_MAX_SHARED_BYTES, parameters, sizeof parameters}, ""},
       {{{0, 1, 1}, 128}, "grid"},
       {{{1, 65536, 1}, 128}, "grid"},
       {{{1, 1, 1}, 160}, "not 1 to 128"},
       {{{3, 1, 1}, 128, 2}, "divide"},
       {{{17, 1, 1}, 128, 17}, "at most 16"},
-      {{{1, 1, 1}, 128, 1, SIM_MAX_SHARED_BYTES + 1}, "shared memory"},
+      {{{1, 1, 1}, 128, 1, TARGET_MAX_SHARED_BYTES + 1}, "shared memory"},
       {{{1, 1, 1}, 128, 1, 0, parameters, 8}, "it takes 32760"},
   };
   SimResult result;

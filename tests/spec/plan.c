@@ -111,6 +111,15 @@ TEST(variants_that_cannot_match_are_dropped) {
   assert_string_equal(candidates_for(job, candidates, "sm_80"), "ampere() by_2() reference()");
 }
 
+TEST(a_variant_asks_about_its_target_without_hiding_a_name) {
+  const char *op = "constants: {supports: 3, cluster_limit: 2}\n" VECTOR_ARGUMENT REFERENCE "variants:\n"
+                   "- {name: products, when: n > supports and supports('wgmma'), " LAUNCH "}\n"
+                   "- {name: alone, when: n > 1 and cluster_limit() < cluster_limit, " LAUNCH "}\n";
+  Candidates candidates = first_instance(plan_texts(job, op, PLAIN_SPEC))->candidates;
+  assert_string_equal(candidates_for(job, candidates, "sm_90a"), "products() reference()");
+  assert_string_equal(candidates_for(job, candidates, "sm_80"), "alone() reference()");
+}
+
 static const char SWEPT[] = VECTOR_ARGUMENT REFERENCE
     "variants: [{name: v, sweep: {warps: [8, 2], rows: [4, 1]}, constraints: warps * rows <= 8, " LAUNCH "}]\n";
 
@@ -186,6 +195,7 @@ int main(void) {
       CASE(derived_defaults_follow_earlier_constants),
       CASE(signatures),
       CASE(variants_that_cannot_match_are_dropped),
+      CASE(a_variant_asks_about_its_target_without_hiding_a_name),
       CASE(sweeps_obey_constraints),
       CASE(a_spec_replaces_sweep_values),
       CASE(candidates_by_name),

@@ -75,12 +75,7 @@ Blob serialise_bundle(Job *job, const BundleModel *model) {
 }
 
 tilecast_dtype runtime_dtype(DType dtype) {
-  uint8_t code = dtype_is_float(dtype) ? TILECAST_FLOAT : dtype_is_signed_integer(dtype) ? TILECAST_INT : TILECAST_UINT;
-  if (dtype == DTYPE_BOOL) code = TILECAST_BOOL;
-  if (dtype == DTYPE_BF16) code = TILECAST_BFLOAT;
-  if (dtype == DTYPE_E4M3) code = TILECAST_FLOAT8_E4M3;
-  if (dtype == DTYPE_E5M2) code = TILECAST_FLOAT8_E5M2;
-  return (tilecast_dtype){code, (uint8_t)(8 * dtype_bytes(dtype)), 1};
+  return DTYPE_TABLE[dtype].dlpack;
 }
 
 bool generator_dtype(tilecast_dtype dtype, DType *result) {

@@ -51,8 +51,6 @@ static Object value_attribute(Interpreter *self, Object subject, const char *nam
 }
 
 static bool find_type_attribute(Interpreter *self, Object subject, const char *name, Object *found) {
-  static const int MANTISSA_BITS[DTYPE_COUNT] = {
-      [DTYPE_E4M3] = 3, [DTYPE_E5M2] = 2, [DTYPE_F16] = 10, [DTYPE_BF16] = 7, [DTYPE_F32] = 23, [DTYPE_F64] = 52};
   Type type = *subject.type;
   DType dtype = type.element.dtype;
   int bits = is_pointer(type) ? 8 * element_bytes(type.element) : dtype_bits(dtype);
@@ -65,7 +63,7 @@ static bool find_type_attribute(Interpreter *self, Object subject, const char *n
   else if (same_text(name, "itemsize"))
     *found = integer_object(element_bytes(type.element));
   else if (same_text(name, "fp_mantissa_width") && is_float(type))
-    *found = integer_object(MANTISSA_BITS[dtype]);
+    *found = integer_object(DTYPE_TABLE[dtype].format.mantissa_bits);
   else if (same_text(name, "name"))
     *found = string_object(object_text(self->arena, subject));
   else

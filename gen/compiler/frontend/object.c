@@ -6,22 +6,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-// The name in `tl`, and what Triton prints.
-static const char *const DTYPE_NAMES[DTYPE_COUNT][2] = {
-    [DTYPE_BOOL] = {"int1", "int1"},          [DTYPE_I8] = {"int8", "int8"},        [DTYPE_I16] = {"int16", "int16"},
-    [DTYPE_I32] = {"int32", "int32"},         [DTYPE_I64] = {"int64", "int64"},     [DTYPE_U8] = {"uint8", "uint8"},
-    [DTYPE_U16] = {"uint16", "uint16"},       [DTYPE_U32] = {"uint32", "uint32"},   [DTYPE_U64] = {"uint64", "uint64"},
-    [DTYPE_E4M3] = {"float8e4nv", "fp8e4nv"}, [DTYPE_E5M2] = {"float8e5", "fp8e5"}, [DTYPE_F16] = {"float16", "fp16"},
-    [DTYPE_BF16] = {"bfloat16", "bf16"},      [DTYPE_F32] = {"float32", "fp32"},    [DTYPE_F64] = {"float64", "fp64"},
-};
-
 const char *language_dtype_name(DType dtype) {
-  return DTYPE_NAMES[dtype][0];
+  return DTYPE_TABLE[dtype].triton;
 }
 
 bool find_language_dtype(const char *name, DType *dtype) {
   for (*dtype = 0; *dtype < DTYPE_COUNT; ++*dtype)
-    if (same_text(name, DTYPE_NAMES[*dtype][0])) return true;
+    if (same_text(name, DTYPE_TABLE[*dtype].triton)) return true;
   return false;
 }
 
@@ -113,7 +104,7 @@ const char *object_text(Arena *arena, Object object) {
   case OBJECT_VALUE: return describe_type(arena, object.value->type);
   case OBJECT_TYPE:
     if (is_pointer(*object.type) || object.type->shape.rank) return describe_type(arena, *object.type);
-    return DTYPE_NAMES[object.type->element.dtype][1];
+    return DTYPE_TABLE[object.type->element.dtype].triton_short;
   case OBJECT_TUPLE: return tuple_text(arena, object);
   case OBJECT_FUNCTION: return object.function->name;
   case OBJECT_MODULE: return object.module->name;

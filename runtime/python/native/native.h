@@ -37,9 +37,8 @@ typedef struct {
 
 typedef struct {
   Library latest;
-  PyObject *adapters;    // From a tensor's type to its `arrays.Adapter`.
-  PyObject *adapter_for; // Makes one from a tensor.
-  PyObject *error_for;   // Makes an exception from a status and a message.
+  PyObject *adapters;  // From a tensor's type to its `arrays.Adapter`.
+  PyObject *error_for; // Makes an exception from a status and a message.
   Contexts contexts;
 } Module;
 
@@ -94,6 +93,9 @@ bool bundle_is_open(Bundle *bundle);
 // Makes a context of `gpu` current unless one is. No other GPU is touched. `visit` starts as zero.
 tilecast_status enter_device(Contexts *contexts, int gpu, Visit *visit);
 void leave_device(const Contexts *contexts, const Visit *visit);
+
+// tables.c
+bool add_tables(PyObject *module);
 
 // signature.c
 PyObject *describe_kernel(const tilecast_kernel *kernel);

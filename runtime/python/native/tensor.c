@@ -9,7 +9,9 @@ static PyObject *adapter_of(Module *module, PyObject *object) {
   PyObject *type = (PyObject *)Py_TYPE(object);
   PyObject *adapter = PyDict_GetItemWithError(module->adapters, type);
   if (adapter || PyErr_Occurred()) return adapter;
-  PyObject *made = PyObject_CallFunctionObjArgs(module->adapter_for, object, NULL);
+  PyObject *arrays = PyImport_ImportModule("tilecast.arrays");
+  PyObject *made = arrays ? PyObject_CallMethod(arrays, "adapter_for", "(O)", object) : NULL;
+  Py_XDECREF(arrays);
   if (!made) return NULL;
   // Another thread may have made one meanwhile, and be using it.
   adapter = PyObject_CallMethod(module->adapters, "setdefault", "OO", type, made);

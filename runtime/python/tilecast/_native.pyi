@@ -1,6 +1,8 @@
 from typing import Any, Self
 
 version: str
+dtypes: list[tuple[Any, ...]]
+targets: list[tuple[str, int, bool]]
 
 class Bundle:
     def __new__(cls, path: bytes, simulated: bool, target: str | None, /) -> Self: ...

@@ -1,30 +1,23 @@
-"""Element types: tilecast's names, the frameworks' names and DLPack's numbers."""
+"""Element types, from the table that the runtime reads."""
 
 from typing import Any, NamedTuple
+
+from tilecast import _native
 
 
 class DType(NamedTuple):
     name: str
     framework_name: str  # The same in PyTorch, NumPy and ml_dtypes.
-    code: int
+    code: int  # DLPack's, as are the bits.
     bits: int
+    safetensors_name: str | None
+    triton_name: str | None  # What Triton prints. None for a type that kernels cannot compute in.
+    mantissa_bits: int  # 0 unless kernels compute in it as a float.
 
 
-DTYPES = (
-    *(DType(f"i{bits}", f"int{bits}", 0, bits) for bits in (8, 16, 32, 64)),
-    *(DType(f"u{bits}", f"uint{bits}", 1, bits) for bits in (8, 16, 32, 64)),
-    *(DType(f"f{bits}", f"float{bits}", 2, bits) for bits in (16, 32, 64)),
-    *(DType(f"c{bits}", f"complex{bits}", 5, bits) for bits in (32, 64, 128)),
-    DType("bf16", "bfloat16", 4, 16),
-    DType("bool", "bool", 6, 8),
-    DType("e4m3", "float8_e4m3fn", 10, 8),
-    DType("e4m3fnuz", "float8_e4m3fnuz", 11, 8),
-    DType("e5m2", "float8_e5m2", 12, 8),
-    DType("e5m2fnuz", "float8_e5m2fnuz", 13, 8),
-    DType("e8m0", "float8_e8m0fnu", 14, 8),
-    DType("e2m1x2", "float4_e2m1fn_x2", 17, 4),  # In pairs.
-)
+DTYPES = tuple(map(DType._make, _native.dtypes))
 BY_NAME = {name: dtype for dtype in DTYPES for name in (dtype.name, dtype.framework_name)}
+BY_TRITON_NAME = {dtype.triton_name: dtype for dtype in DTYPES if dtype.triton_name}
 _BY_NUMBERS = {(dtype.code, dtype.bits): dtype for dtype in DTYPES}
 
 

@@ -10,9 +10,7 @@ from typing import Any
 from tilecast.arrays import is_traced
 from tilecast.bundle import Kernel, chosen_device, keep_loaded
 from tilecast.cache import anchored_operator, build
-
-# By compute capability. Any later GPU runs the PTX for sm_80.
-_TARGETS = {(8, 0): "sm_80", (8, 6): "sm_86", (8, 9): "sm_89", (9, 0): "sm_90a"}
+from tilecast.targets import SIMULATED, own_target
 
 
 def kernel(op: str, /, **constants: Any) -> Callable[..., Any]:
@@ -42,7 +40,7 @@ def _built_once(op: str, /, **constants: Any) -> Kernel:
 
 def _local_targets() -> list[str]:
     if chosen_device(None) == "sim":
-        return ["sm_90a"]
+        return [SIMULATED.name]
     torch = sys.modules.get("torch")
     capabilities = {torch.cuda.get_device_capability(gpu) for gpu in range(torch.cuda.device_count())} if torch else ()
-    return sorted({_TARGETS.get(capability, "sm_80") for capability in capabilities})
+    return sorted({own_target(*capability).name for capability in capabilities})

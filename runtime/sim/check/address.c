@@ -85,7 +85,7 @@ static Block *visit_block(Warp *warp, int lane, Access access, uint32_t rank) {
 
 static Place locate_shared(Warp *warp, int lane, Access access) {
   uint32_t address = access.address, rank = address >> RANK_SHIFT, offset = address % (1U << RANK_SHIFT);
-  bool remote = rank && rank <= SIM_MAX_CLUSTER;
+  bool remote = rank && rank <= TARGET_MAX_CLUSTER;
   check_bounds(warp, lane, access, "shared memory", (int64_t)(int32_t)(remote ? offset : address) - SHARED_START,
                warp->machine->shared_end - SHARED_START);
   Block *block = remote ? visit_block(warp, lane, access, rank - 1) : warp->block;

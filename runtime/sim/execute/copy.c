@@ -116,7 +116,7 @@ HANDLER(bulk_to_shared) {
     if (op->variant == FROM_SHARED) require_other_block(warp, lane, to, "a bulk copy within shared memory");
     if (from.block) read_source(warp, lane, from, to.size, stamp_now(warp, lane) | STAMP_COPIED);
     if (op->variant != MULTICAST) deliver(warp, lane, to, from.host, barrier, true);
-    for (uint32_t rank = 0; op->variant == MULTICAST && rank < SIM_MAX_CLUSTER; rank++) {
+    for (uint32_t rank = 0; op->variant == MULTICAST && rank < TARGET_MAX_CLUSTER; rank++) {
       to.address = in_block(to.address, rank);
       if (row(warp, op, 7)[lane] >> rank & 1) deliver(warp, lane, to, from.host, in_block(barrier, rank), true);
     }

@@ -39,12 +39,12 @@ static void check_launch(Machine *machine) {
   require(machine, threads && threads <= most, "a block has %u threads, not 1 to %u", threads, most);
   require(machine, !entry->required_threads || threads == entry->required_threads,
           "a block has %u threads, but the kernel requires %u", threads, entry->required_threads);
-  require(machine, cluster <= SIM_MAX_CLUSTER && grid[0] % cluster == 0,
-          "a cluster of %u blocks must be at most %d and divide the grid's %u", cluster, SIM_MAX_CLUSTER, grid[0]);
+  require(machine, cluster <= TARGET_MAX_CLUSTER && grid[0] % cluster == 0,
+          "a cluster of %u blocks must be at most %d and divide the grid's %u", cluster, TARGET_MAX_CLUSTER, grid[0]);
   require(machine, !entry->required_cluster || cluster == entry->required_cluster,
           "a cluster has %u blocks, but the kernel requires %u", cluster, entry->required_cluster);
-  require(machine, shared <= SIM_MAX_SHARED_BYTES, "%" PRIu64 " bytes of shared memory are over the limit of %d",
-          shared, SIM_MAX_SHARED_BYTES);
+  require(machine, shared <= TARGET_MAX_SHARED_BYTES, "%" PRIu64 " bytes of shared memory are over the limit of %d",
+          shared, TARGET_MAX_SHARED_BYTES);
   require(machine,
           launch->parameter_bytes >= entry->parameter_bytes && launch->parameter_bytes <= SIM_MAX_PARAMETER_BYTES,
           "%zu bytes of parameters were given, but it takes %u", launch->parameter_bytes, entry->parameter_bytes);

@@ -171,7 +171,7 @@ HANDLER(is_in_space) {
 
 // A rank that no cluster has gives an address that no access passes with.
 static uint32_t map_address(uint32_t address, uint32_t rank) {
-  return address % (1U << RANK_SHIFT) | (rank < SIM_MAX_CLUSTER ? rank + 1 : 127) << RANK_SHIFT;
+  return address % (1U << RANK_SHIFT) | (rank < TARGET_MAX_CLUSTER ? rank + 1 : 127) << RANK_SHIFT;
 }
 
 WORD_HANDLER(map_narrow, map_address(a, b))

@@ -79,7 +79,7 @@ static void read_shared(Reader *reader, bool external) {
     uint32_t *end = reader->scope ? &reader->body.shared_end : &reader->shared_end;
     if (reader->scope && reader->body.entry->dynamic_start)
       sim_refuse(reader, variable.name.line, "static shared memory is declared after dynamic shared memory was used");
-    place(reader, &variable, SPACE_SHARED, end, SHARED_START + SIM_MAX_SHARED_BYTES);
+    place(reader, &variable, SPACE_SHARED, end, SHARED_START + TARGET_MAX_SHARED_BYTES);
   } else {
     if (variable.alignment > reader->dynamic_alignment) reader->dynamic_alignment = variable.alignment;
     sim_define(reader, reader->scope, variable.name,

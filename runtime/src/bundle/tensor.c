@@ -1,46 +1,18 @@
 // Names of dtypes, and the geometry of tensors.
 #include "bundle/tensor.h"
 
-#include "common/minifloat.h"
+#include "common/dtypes.h"
 
 #include <inttypes.h>
 
-static const struct {
-  uint8_t code, bits;
-  char name[9];
-} DTYPE_NAMES[] = {
-    {TILECAST_BOOL, 8, "bool"},
-    {TILECAST_INT, 8, "i8"},
-    {TILECAST_INT, 16, "i16"},
-    {TILECAST_INT, 32, "i32"},
-    {TILECAST_INT, 64, "i64"},
-    {TILECAST_UINT, 8, "u8"},
-    {TILECAST_UINT, 16, "u16"},
-    {TILECAST_UINT, 32, "u32"},
-    {TILECAST_UINT, 64, "u64"},
-    {TILECAST_FLOAT, 16, "f16"},
-    {TILECAST_FLOAT, 32, "f32"},
-    {TILECAST_FLOAT, 64, "f64"},
-    {TILECAST_BFLOAT, 16, "bf16"},
-    {TILECAST_FLOAT8_E4M3, 8, "e4m3"},
-    {TILECAST_FLOAT8_E5M2, 8, "e5m2"},
-    {TILECAST_COMPLEX, 64, "c64"},
-    {TILECAST_COMPLEX, 128, "c128"},
-    {TILECAST_FLOAT8_E4M3FNUZ, 8, "e4m3fnuz"},
-    {TILECAST_FLOAT8_E5M2FNUZ, 8, "e5m2fnuz"},
-    {TILECAST_FLOAT8_E8M0, 8, "e8m0"},
-};
-
 const char *tilecast_dtype_name(tilecast_dtype dtype) {
-  for (size_t i = 0; i < sizeof DTYPE_NAMES / sizeof *DTYPE_NAMES; i++)
-    if (same_dtype(dtype, (tilecast_dtype){DTYPE_NAMES[i].code, DTYPE_NAMES[i].bits, 1})) return DTYPE_NAMES[i].name;
-  return same_dtype(dtype, (tilecast_dtype){TILECAST_FLOAT4_E2M1, 4, 2}) ? "e2m1x2" : NULL;
+  const DTypeInfo *info = find_dtype_info(dtype);
+  return info ? info->name : NULL;
 }
 
 int64_t narrow_real_bits(tilecast_dtype dtype, double value) {
-  if (dtype.bits == 16)
-    return minifloat_encode(dtype.code == TILECAST_BFLOAT ? MINIFLOAT_BF16 : MINIFLOAT_F16, value, false);
-  return minifloat_encode(dtype.code == TILECAST_FLOAT8_E4M3 ? MINIFLOAT_E4M3 : MINIFLOAT_E5M2, value, true);
+  const DTypeInfo *info = find_dtype_info(dtype);
+  return minifloat_encode(info->format, value, dtype.bits == 8);
 }
 
 void message_add_dtype(Message *message, tilecast_dtype dtype) {

@@ -1,8 +1,10 @@
 // Checks a decoded model once, so that dispatch can follow its indices and run its bytecode without looking.
 #include "bundle/evaluate.h"
 #include "bundle/format.h"
+#include "common/dtypes.h"
+#include "common/targets.h"
 
-enum { MOST_THREADS = 1024, MOST_CLUSTER = 16, MOST_SHARED_BYTES = 1 << 24 };
+enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 1 << 24 };
 
 #define REQUIRE(condition, ...)                                          \
   do {                                                                   \
@@ -67,8 +69,10 @@ static tilecast_status verify_program(Signature signature, Program *program) {
   return verify_optional(signature, program);
 }
 
+// Kernels compute in it.
 static bool is_plain_dtype(tilecast_dtype dtype) {
-  return tilecast_dtype_name(dtype) && dtype.code != TILECAST_COMPLEX;
+  const DTypeInfo *info = find_dtype_info(dtype);
+  return info && info->triton;
 }
 
 static tilecast_status verify_dtype_rule(Signature signature, const BundleArgument *argument) {
@@ -185,7 +189,7 @@ static tilecast_status verify_launch(const BundleModel *model, Signature signatu
                                      BundleLaunch *launch) {
   REQUIRE(launch->module < model->modules.count && model->modules.items[launch->module].target == variant->target,
           "a launch names no module of its target");
-  REQUIRE(launch->threads >= 1 && launch->threads <= MOST_THREADS && launch->cluster <= MOST_CLUSTER &&
+  REQUIRE(launch->threads >= 1 && launch->threads <= MOST_THREADS && launch->cluster <= TARGET_MAX_CLUSTER &&
               launch->shared_bytes <= MOST_SHARED_BYTES,
           "a launch's block, cluster or shared memory has an impossible size");
   REQUIRE(!launch->list_capacity || kind_of(signature, launch->list) == TILECAST_LIST, "a launch is over no list");

@@ -13,17 +13,12 @@ static tilecast_status current(Driver *driver, const tilecast_call *call, uint64
   return TILECAST_OK;
 }
 
-static int shared_limit_of(int capability) {
-  if (capability >= 90) return SIM_MAX_SHARED_BYTES;
-  return (capability == 80 || capability == 87 ? 163 : 99) * 1024;
-}
-
 static tilecast_status describe(Driver *driver, Gpu *gpu) {
   const tilecast_simulator_options *options = &((tilecast_simulator *)driver)->options;
   *gpu = (Gpu){SIMULATOR_NAME,
                options->capability,
                options->multiprocessors,
-               shared_limit_of(options->capability),
+               (int)nearest_target(options->capability)->shared_limit,
                {TILECAST_CPU}};
   return TILECAST_OK;
 }
@@ -53,8 +48,9 @@ static tilecast_status load(Driver *driver, const BundleModule *module, const Bu
 }
 
 static tilecast_status configure(Driver *driver, Function *function, const BundleLaunch *launch, bool *schedulable) {
-  (void)driver, (void)function;
-  *schedulable = launch->cluster <= SIM_MAX_CLUSTER;
+  (void)function;
+  const Target *limits = nearest_target(((tilecast_simulator *)driver)->options.capability);
+  *schedulable = launch->cluster <= (uint32_t)limits->cluster_limit;
   return TILECAST_OK;
 }
 

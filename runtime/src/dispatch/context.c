@@ -1,10 +1,9 @@
 // Settles what a bundle can run in one context, and loads it there. All of this is off the path of a warm launch.
+#include "common/targets.h"
 #include "dispatch/open_bundle.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { CLUSTER_CAPABILITY = 90 };
 
 tilecast_status start_driver(tilecast_bundle *bundle) {
   Driver *driver, *none = NULL;
@@ -13,20 +12,16 @@ tilecast_status start_driver(tilecast_bundle *bundle) {
   return TILECAST_OK;
 }
 
-static bool can_run(const Gpu *gpu, const BundleTarget *target) {
-  return target->exact ? target->capability == (uint32_t)gpu->capability
-                       : target->capability <= (uint32_t)gpu->capability;
-}
-
 static tilecast_status pick_target(const tilecast_bundle *bundle, Context *context) {
   Message offered = {0};
+  int64_t best_fit = 0;
   FOR_ITEMS (target, bundle->model.targets) {
     if (bundle->forced_target && target != bundle->forced_target) continue;
     message_add(&offered, "%s%s", offered.size ? ", " : "", target->name);
-    const BundleTarget *best = context->target;
-    bool nearer =
-        !best || target->capability > best->capability || (target->capability == best->capability && target->exact);
-    if (nearer && can_run(&context->gpu, target)) context->target = target;
+    int64_t fit = target_fit(target->capability, target->exact, context->gpu.capability);
+    if (fit <= best_fit) continue;
+    best_fit = fit;
+    context->target = target;
   }
   if (context->target) return TILECAST_OK;
   return REFUSE(
@@ -63,8 +58,8 @@ static const char *tuned_model(const Context *context, const BundleSpecialisatio
 static VariantReadiness first_readiness(const Gpu *gpu, const BundleVariant *variant, uint32_t target) {
   if (variant->target != target) return VARIANT_OTHER_TARGET;
   if (variant_shared_bytes(variant) > (uint32_t)gpu->shared_limit) return VARIANT_TOO_MUCH_SHARED;
-  return variant_cluster(variant) > 1 && gpu->capability < CLUSTER_CAPABILITY ? VARIANT_UNSCHEDULABLE
-                                                                              : VARIANT_UNLOADED;
+  if (variant_cluster(variant) > (uint32_t)nearest_target(gpu->capability)->cluster_limit) return VARIANT_UNSCHEDULABLE;
+  return VARIANT_UNLOADED;
 }
 
 static void offer_variants(Context *context, const BundleSpecialisation *specialisation, uint32_t target) {
@@ -86,6 +81,7 @@ static tilecast_status link_context(tilecast_bundle *bundle, uint64_t id, Contex
   TRY(bundle->driver->describe(bundle->driver, &draft.gpu));
   draft.gpu.context_id = id;
   TRY(pick_target(bundle, &draft));
+  draft.may_depend = target_supports(nearest_target((int)draft.target->capability), FEATURE_DEPENDENT_LAUNCH);
   draft.variants = pool_allocate(&bundle->pool, model->variant_count, sizeof *draft.variants);
   draft.functions = pool_allocate(&bundle->pool, model->modules.count, sizeof *draft.functions);
   *result = pool_allocate(&bundle->pool, 1, sizeof draft);

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-enum { DEPENDENT_CAPABILITY = 90 };
-
 static inline tilecast_status take_call(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
                                         bool needs_gpu) {
   if (!kernel || !call) return REFUSE(TILECAST_ERROR_ARGUMENT, "the kernel or the call is null");
@@ -113,7 +111,7 @@ static tilecast_status issue(const Dispatch *dispatch, const BundleLaunch *launc
                            .grid = {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
                            .parameters = parameters,
                            .entry = context->functions[launch->module].entry,
-                           .may_depend = context->target->capability >= DEPENDENT_CAPABILITY,
+                           .may_depend = context->may_depend,
                            .stream = dispatch->call->stream,
                            .signature = dispatch->bound.specialisation,
                            .frame = &dispatch->bound.frame,

@@ -28,6 +28,7 @@ struct Context {
   Context *next;
   Gpu gpu;
   const BundleTarget *target;
+  bool may_depend; // The target has dependent launch.
   _Atomic bool prepared;
   VariantState *variants; // All the bundle's.
   Function *functions;    // One for each module.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import triton.language as tl
 
-from tilecast.capture.launch import DTYPES
+from tilecast.dtypes import BY_TRITON_NAME
 
 MOST_FACTORS = 3
 MOST_PRODUCTS = 20_000
@@ -22,7 +22,7 @@ class Term(NamedTuple):
 
 def constant(value: Any) -> str:
     if isinstance(value, tl.dtype):
-        return DTYPES[str(value)]
+        return BY_TRITON_NAME[str(value)].name
     return f"'{value}'" if isinstance(value, str) else repr(value).lower()
 
 

@@ -19,18 +19,11 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from tilecast.capture.hooks import Call, Tuning
 from tilecast.capture.options import OPTIONS, Semantics, semantics_of, unfollowed
 from tilecast.capture.writes import written_parameters
-from tilecast.dtypes import BY_NAME
+from tilecast.dtypes import BY_NAME, BY_TRITON_NAME
 
 DIVISOR = 16  # Triton specialises addresses and integers on it.
 DEFAULT_WARPS = 4
-DTYPES = {"u1": "bool", "i1": "bool", "fp16": "f16", "fp32": "f32", "fp64": "f64", "fp8e4nv": "e4m3", "fp8e5": "e5m2"}
-DTYPES |= {"bf16": "bf16", "int1": "bool"}
-DTYPES |= {
-    spelling: f"{sign[0]}{bits}"
-    for sign in ("int", "uint")
-    for bits in (8, 16, 32, 64)
-    for spelling in (f"{sign}{bits}", f"{sign[0]}{bits}")
-}
+_BOOLEANS = ("u1", "i1")  # How a signature spells a bool.
 
 
 class UnrecordableError(Exception):
@@ -198,10 +191,10 @@ def _descriptor_parts(descriptor: Any) -> tuple[Any, ...]:
 
 def _dtype(name: str, dtype: Any) -> str:
     spelling = str(dtype).removeprefix("torch.")
-    known = BY_NAME[spelling].name if spelling in BY_NAME else DTYPES.get(spelling)
-    if known not in DTYPES.values():
+    known = BY_NAME["bool"] if spelling in _BOOLEANS else BY_NAME.get(spelling, BY_TRITON_NAME.get(spelling))
+    if not known or not known.triton_name:
         raise UnrecordableError(f"'{name}' is of {dtype}, which kernels cannot use")
-    return str(known)
+    return known.name
 
 
 def _add_tensor(launch: Launch, parameter: Any, name: str, value: Any) -> None:
@@ -258,7 +251,7 @@ def is_plain(value: Any) -> bool:
     if isinstance(value, str):
         return value.isprintable() and not set(value) & set("'\\{}")
     if isinstance(value, tl.dtype):
-        return str(value) in DTYPES
+        return str(value) in BY_TRITON_NAME
     if isinstance(value, int):
         return -(2**63) < value < 2**63
     return value is None or (isinstance(value, float) and math.isfinite(value))

@@ -13,12 +13,19 @@ from tilecast.capture import formulas, samples
 from tilecast.capture.launch import DIVISOR, Launch, is_plain
 from tilecast.capture.options import OPTIONS
 from tilecast.capture.sources import ENDING, Sources, calls_dot
+from tilecast.dtypes import BY_NAME
 
 # The order of a sum follows the layout, which may not be Triton's.
-# Narrow types may differ by two steps, and FP8 by one.
-TOLERANCES = {"f64": 1e-10, "f32": 1e-4, "f16": 2**-9, "bf16": 2**-6, "e4m3": 2**-3, "e5m2": 2**-2}
+WIDE_TOLERANCES = {"f64": 1e-10, "f32": 1e-4}
 # A matrix product's operands are rounded to a narrow type, where a last bit of difference may become a whole step.
 DOT_TOLERANCE = 2**-8
+
+
+def _tolerance(name: str) -> float:
+    """A 16-bit type may differ by two steps, and FP8 by one. A step of bf16, with 7 bits of mantissa, is 2**-7."""
+    dtype = BY_NAME[name]
+    steps = 1 if dtype.bits == 8 else 2
+    return WIDE_TOLERANCES.get(name, steps * 2**-dtype.mantissa_bits)
 
 
 def _quote(expression: str) -> str:
@@ -287,5 +294,5 @@ class _Description:
 
     def _rules(self) -> Iterator[str]:
         for name, scale in self.operator.scales.items():
-            relative = max(TOLERANCES[self.first.tensors[name].dtype], DOT_TOLERANCE * self.operator.has_dot)
+            relative = max(_tolerance(self.first.tensors[name].dtype), DOT_TOLERANCE * self.operator.has_dot)
             yield f"{name}: {{relative: {relative:.3g}, absolute: {relative * scale:.3g}}}"

@@ -15,6 +15,7 @@ from tilecast.capture import hooks, samples
 from tilecast.capture.launch import Launch, UnrecordableError, describe
 from tilecast.capture.operator import Operator
 from tilecast.errors import Error
+from tilecast.targets import SIMULATED, nearest_target
 
 
 class CaptureWarning(UserWarning):
@@ -119,7 +120,6 @@ def _numbered(stem: str, count: int) -> list[str]:
 
 def _target() -> str:
     """The nearest target to the GPU that ran the launches."""
-    capability = torch.cuda.get_device_capability() if torch.cuda.is_initialized() else (9, 0)
-    return {(8, 0): "sm_80", (8, 6): "sm_86", (8, 7): "sm_86", (8, 9): "sm_89", (9, 0): "sm_90a"}.get(
-        capability, "sm_90"
-    )
+    if not torch.cuda.is_initialized():
+        return SIMULATED.name
+    return nearest_target(*torch.cuda.get_device_capability()).name

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from tilecast.capture.launch import Launch, UnrecordableError
+from tilecast.dtypes import BY_NAME
 
-STORED_NAMES = {"e4m3": "F8_E4M3", "e5m2": "F8_E5M2"}
 HEADER_ALIGNMENT = 8
 LOWEST_ADDRESS = 1 << 32
 
@@ -97,7 +97,7 @@ def write(
     end = 0
     for key, name, tensor in entries:
         dtype, start, end = launch.tensors[name].dtype, end, end + tensor.nbytes
-        stored = STORED_NAMES.get(dtype, dtype.upper())
+        stored = BY_NAME[dtype].safetensors_name
         header[key] = {"dtype": stored, "shape": list(tensor.shape), "data_offsets": [start, end]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % HEADER_ALIGNMENT)

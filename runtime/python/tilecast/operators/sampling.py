@@ -3,10 +3,11 @@
 import torch
 
 from tilecast.bundle import chosen_device
+from tilecast.dtypes import dtype_name
 from tilecast.errors import ArgumentError
 from tilecast.specialise import kernel
 
-_KERNEL_DTYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+_KERNEL_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 _LARGEST_VOCAB = 1 << 20
 
 
@@ -42,7 +43,7 @@ def apply_top_k_top_p(
     if not has_kernels or logits.dtype not in _KERNEL_DTYPES or vocab > _LARGEST_VOCAB:
         return logits.copy_(_mask_by_sorting(logits, k, p, min_p, ties))
     rows = logits if logits.stride(1) == 1 else logits.contiguous()
-    kernel("topk_topp_mask", vocab=vocab, dtype=_KERNEL_DTYPES[logits.dtype], ties=ties)(rows, k, p, min_p)
+    kernel("topk_topp_mask", vocab=vocab, dtype=dtype_name(logits.dtype), ties=ties)(rows, k, p, min_p)
     return logits if rows is logits else logits.copy_(rows)
 
 

@@ -1,0 +1,24 @@
+// Finds targets and features by the names that users give them.
+#include "support/target.h"
+
+#include "support/text.h"
+
+#include <strings.h>
+
+const Target *find_target(Job *job, const char *name, Location where) {
+  Text known = {job->arena};
+  for (int row = 0; row < TARGET_ROWS; row++) {
+    if (strcasecmp(name, TARGET_TABLE[row].name) == 0) return &TARGET_TABLE[row];
+    text_format(&known, "%s%s", row ? ", " : "", TARGET_TABLE[row].name);
+  }
+  fail(job, where, "unknown target '%s'; the targets are %s", name, known.data);
+}
+
+TargetFeature find_feature(Job *job, const char *name, Location where) {
+  Text known = {job->arena};
+  for (TargetFeature feature = 0; feature < FEATURE_COUNT; feature++) {
+    if (same_text(name, FEATURE_NAMES[feature])) return feature;
+    text_format(&known, "%s%s", feature ? ", " : "", FEATURE_NAMES[feature]);
+  }
+  fail(job, where, "unknown feature '%s'; the features are %s", name, known.data);
+}

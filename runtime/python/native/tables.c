@@ -1,0 +1,32 @@
+// Hands the tables of dtypes and of targets to dtypes.py and targets.py.
+#include "common/dtypes.h"
+#include "common/targets.h"
+#include "native.h"
+
+static PyObject *list_dtypes(void) {
+  PyObject *rows = PyList_New(0);
+  for (const DTypeInfo *info = DTYPE_TABLE; info < DTYPE_TABLE + DTYPE_ROWS; info++) {
+    if (!info->name) continue;
+    append(&rows, Py_BuildValue("ssiizzi", info->name, info->framework, info->dlpack.code, info->dlpack.bits,
+                                info->safetensors, info->triton_short, info->format.mantissa_bits));
+  }
+  return rows;
+}
+
+static PyObject *list_targets(void) {
+  PyObject *rows = PyList_New(0);
+  for (const Target *target = TARGET_TABLE; target < TARGET_TABLE + TARGET_ROWS; target++)
+    append(&rows, Py_BuildValue("siN", target->name, target->capability, PyBool_FromLong(target->exact)));
+  return rows;
+}
+
+// Takes the reference to `rows`, which is null after a failure.
+static bool add_table(PyObject *module, const char *name, PyObject *rows) {
+  bool added = PyModule_AddObjectRef(module, name, rows) == 0;
+  Py_XDECREF(rows);
+  return added;
+}
+
+bool add_tables(PyObject *module) {
+  return add_table(module, "dtypes", list_dtypes()) && add_table(module, "targets", list_targets());
+}
