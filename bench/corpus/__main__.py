@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import triton
 
@@ -16,6 +17,7 @@ from bench.corpus.projects import PROJECTS
 from bench.corpus.recipe import RECIPES, SLOW
 
 SPAWN = multiprocessing.get_context("spawn")
+SIGNATURES = Path(__file__).with_name("signatures.json")  # As `run` writes it.
 DEFINED = ("-D", "HAS_TRITON=True")  # vLLM finds that out by asking the drivers.
 
 
@@ -50,10 +52,18 @@ def _run(options: argparse.Namespace) -> int:
         "errors": {name: error for part in parts for name, error in part["errors"].items()},
     }
     (options.output / "results.json").write_text(json.dumps(run, indent=1) + "\n")
+    (options.output / SIGNATURES.name).write_text(_signatures(run["results"]))
     (options.output / "results.md").write_text(summary.markdown(run))
     print(summary.markdown(run))
     failed = run["errors"] or any(process.exitcode for process in workers)
     return int(bool(failed) or any(row["status"] == "wrong" for part in parts for row in part["results"]))
+
+
+def _signatures(results: list[dict[str, Any]]) -> str:
+    """What it takes to compile the kernels without a GPU, one a line."""
+    keys = ("kernel", "recipe", "operator", "status", "warps", "signature")
+    rows = [json.dumps({key: row[key] for key in keys}) for row in results if row["signature"]]
+    return '{"results": [\n' + ",\n".join(rows) + "\n]}\n"
 
 
 def _fetch(_options: argparse.Namespace) -> int:
@@ -66,15 +76,21 @@ def _fetch(_options: argparse.Namespace) -> int:
 def _originals(options: argparse.Namespace) -> int:
     """A capture holds only what a kernel reaches. This compiles the files as they are, within their packages."""
     results = [trial.Result(**row) for row in json.loads(options.results.read_text())["results"]]
-    chosen = {result.kernel: result for result in results if result.signature and result.status != "refused"}
+    chosen = {
+        f"{result.recipe}.{result.operator}": result
+        for result in results
+        if result.signature and result.status != "refused"
+    }
     sources, refused = {project.package: project.sources for project in PROJECTS}, 0
-    for kernel, result in chosen.items():
-        *module, function = kernel.split(".")
+    for name, result in chosen.items():
+        *module, function = result.kernel.split(".")
         root = sources[module[0]]
-        done = trial.compile_file(root.joinpath(*module).with_suffix(".py"), function, result, "-I", root, *DEFINED)
+        path = root.joinpath(*module).with_suffix(".py")
+        output = options.ptx and options.ptx / f"{name}.ptx"
+        done = trial.compile_file(path, function, result, "-I", root, *DEFINED, output=output)
         if done.returncode:
             refused += 1
-            print(f"{kernel}: {summary.cause(done.stdout)}")
+            print(f"{result.kernel}: {summary.cause(done.stdout)}")
     print(f"{len(chosen) - refused} of {len(chosen)} compile from their own files")
     return 0
 
@@ -95,7 +111,8 @@ def _parser() -> argparse.ArgumentParser:
     run.set_defaults(action=_run)
 
     originals = commands.add_parser("originals", help="compile a run's kernels from the releases' own files")
-    originals.add_argument("results", type=Path, metavar="RESULTS.json")
+    originals.add_argument("results", type=Path, metavar="RESULTS.json", nargs="?", default=SIGNATURES)
+    originals.add_argument("--ptx", type=Path, metavar="FOLDER", help="keep the PTX in this folder, which must exist")
     originals.set_defaults(action=_originals)
     return parser
 

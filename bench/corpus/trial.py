@@ -157,10 +157,12 @@ def command(*words: object) -> subprocess.CompletedProcess[str]:
     return subprocess.run(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
 
 
-def compile_file(path: Path, function: str, result: Result, *more: object) -> subprocess.CompletedProcess[str]:
+def compile_file(
+    path: Path, function: str, result: Result, *more: object, output: Path | None = None
+) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        options = ("--signature", result.signature, "-w", result.warps, "--fuse", "-o", Path(scratch, "kernel.ptx"))
-        return command("compile", path, function, *options, *more)
+        options = ("--signature", result.signature, "-w", result.warps, "--fuse", "--disjoint")
+        return command("compile", path, function, *options, "-o", output or Path(scratch, "kernel.ptx"), *more)
 
 
 def _signature(launch: Launch) -> str:
