@@ -18,7 +18,7 @@ typedef struct {
   bool ptx_only;           // Make no cubins, even where ptxas is found.
   bool progress;           // Show it on standard error, if that is a terminal.
   const char *emit_folder; // Receives the dumps below, one of each for every distinct compilation.
-  bool emit_ir, emit_llvm, emit_ptx;
+  bool emit_ir, emit_passes, emit_llvm, emit_ptx;
   bool keeps_rejected; // A default that a sweep found wrong stays for calls that force it, so that it can be examined.
 } BuildOptions;
 

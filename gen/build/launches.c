@@ -46,6 +46,7 @@ static CompileRequest start_request(const Lowering *lowering, const Launch *laun
   request.dependent = is_dependent(lowering, launch);
   request.fuse = launch->fuse && evaluate_condition(lowering->job, launch->fuse, lowering->scope, false);
   request.keep_ir = options->emit_ir;
+  request.keep_passes = options->emit_passes;
   request.keep_llvm = options->emit_llvm;
   return request;
 }

@@ -143,6 +143,7 @@ static int run_compile(Job *job, CommandLine *line) {
                             .fuse = option_given(line, "fuse"),
                             .reads_environment = true,
                             .keep_ir = dumps.emit_ir,
+                            .keep_passes = dumps.emit_passes,
                             .keep_llvm = dumps.emit_llvm};
   request.target = choose_target(job, option_text(line, "target", "sm_90a"));
   Strings folders = option_values(line, "include");

@@ -33,11 +33,13 @@ void choose_dumps(Job *job, CommandLine *line, BuildOptions *options) {
   FOR_EACH (kind, kinds) {
     if (strcasecmp(*kind, "ir") == 0)
       options->emit_ir = true;
+    else if (strcasecmp(*kind, "passes") == 0)
+      options->emit_ir = options->emit_passes = true;
     else if (strcasecmp(*kind, "llvm") == 0)
       options->emit_llvm = true;
     else if (strcasecmp(*kind, "ptx") == 0)
       options->emit_ptx = true;
     else
-      fail_usage(job, line, "--emit takes ir, llvm and ptx, not '%s'", *kind);
+      fail_usage(job, line, "--emit takes ir, passes, llvm and ptx, not '%s'", *kind);
   }
 }

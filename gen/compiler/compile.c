@@ -10,9 +10,7 @@ CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
     fail(job, request->wanted_at, "num_warps must be from 1 to %d, not %d", WARP_SIZE, request->num_warps);
   CompiledKernel compiled = {0};
   Kernel *kernel = translate_kernel(job, request, &compiled);
-  verify_kernel(job, kernel, "translation", false);
-  plan_kernel(job, kernel);
-  if (request->keep_ir) compiled.ir = dump_kernel(job->arena, kernel);
+  compiled.ir = run_passes(job, kernel);
   generate_ptx(job, kernel, &compiled);
   compiled.disjoint = kernel->disjoint;
   FOR_EACH (binding, kernel->parameters) PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));

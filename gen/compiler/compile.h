@@ -56,6 +56,7 @@ typedef struct {
   bool may_overlap; // Any two pointers may reach the same memory. Otherwise see `CompiledKernel.disjoint`.
 
   bool keep_ir, keep_llvm;
+  bool keep_passes; // The dump of the IR shows it after every pass, not only the last.
 } CompileRequest;
 
 // Two pointers, each as an index into the request's bindings.

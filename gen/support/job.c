@@ -41,10 +41,18 @@ static bool continues_character(char byte) {
   return (byte & 0xC0) == 0x80;
 }
 
+const char *line_start(Location where) {
+  const char *line = where.source->text;
+  for (int number = 1; line && number < where.line; number++) {
+    line = strchr(line, '\n');
+    if (line) line++;
+  }
+  return line;
+}
+
 // Columns count characters. A very long line is cut to the part around the caret.
 static void append_excerpt(Text *text, Location where) {
-  const char *line = where.source->text;
-  for (int number = 1; line && number < where.line; number++) line = (line = strchr(line, '\n')) ? line + 1 : NULL;
+  const char *line = line_start(where);
   if (!line) return;
   const char *end = line + strcspn(line, "\r\n"), *caret = line;
   for (int column = 1; column < where.column && caret < end; column++)

@@ -54,6 +54,9 @@ __attribute__((format(printf, 3, 4))) _Noreturn void fail_internal(Job *job, Loc
 // Fails with a finished message, such as another job's error.
 _Noreturn void fail_verbatim(Job *job, const char *message);
 
+// In the source's text; null if it has no such line.
+const char *line_start(Location where);
+
 // "file:line:column: label: message", the line and a caret.
 const char *describe_at(Arena *arena, Location where, const char *label, const char *message);
 

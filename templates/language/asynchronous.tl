@@ -16,12 +16,6 @@ def launch_dependents():
 
 
 @triton.jit
-def wait_for_predecessor():
-    if tc.capability() >= 90:
-        tc.asm("griddepcontrol.wait;")
-
-
-@triton.jit
 def prefetch(p):
     tc.asm("prefetch.global.L2 [$0];", None, p)
 

@@ -86,6 +86,15 @@ static long occurrences(const char *text, const char *part) {
   return count;
 }
 
+// The dump's comments quote the template.
+static const char *without_comments(Arena *arena, const char *dump) {
+  Text text = {arena};
+  Strings lines = split_text(arena, dump, "\n");
+  FOR_EACH (line, lines)
+    if ((*line)[strspn(*line, " ")] != '#') text_format(&text, "%s\n", *line);
+  return text.data;
+}
+
 static bool holds(Rig *rig, const Case *test, const char *check) {
   const char *wanted = strstr(check, ": ") + 2;
   if (strncmp(check, "error", 5) == 0) {
@@ -97,7 +106,8 @@ static bool holds(Rig *rig, const Case *test, const char *check) {
   if (test->error) return false;
   if (strncmp(check, "shared", 6) == 0) return test->compiled.shared_bytes == strtoul(wanted, NULL, 10);
   const char *count = check + strcspn(check, " :");
-  long found = occurrences(*check == 'i' ? test->compiled.ir : test->compiled.ptx, wanted);
+  long found =
+      occurrences(*check == 'i' ? without_comments(rig->arena, test->compiled.ir) : test->compiled.ptx, wanted);
   return *count == ':' ? found > 0 : found == strtol(count, NULL, 10);
 }
 

@@ -1,6 +1,6 @@
 // Holds the analyses of integers and addresses to a brute-force evaluation of random expressions.
 #include "compiler/analysis/addresses.h"
-#include "compiler/passes/passes.h"
+#include "compiler/ir/builder.h"
 #include "rig.h"
 
 enum { ROUNDS = 4000, STEPS = 24, ROWS = 4, COLUMNS = 16, COUNT = ROWS * COLUMNS, PARAMETERS = 3 };
@@ -49,7 +49,7 @@ static Known parameter(World *world, Binding binding, int64_t number) {
   Builder *builder = &world->builder;
   Element element = {binding.dtype, binding.kind == BINDING_POINTER ? SPACE_GLOBAL : SPACE_NONE};
   Value *value = build(builder, OP_PARAMETER, (Type){element}, NULL, 0);
-  value->op->number = (int64_t)builder->kernel->parameters.count;
+  value->op->parameter = (int)builder->kernel->parameters.count;
   PUSH(builder->job->arena, builder->kernel->parameters, arena_copy(builder->job->arena, &binding, sizeof binding));
   return uniform(build_broadcast(builder, value, SHAPE), number);
 }
@@ -59,9 +59,9 @@ static void add_range(World *world, Shape shape, int divisor) {
   Builder *builder = &world->builder;
   int count = element_count(shape);
   Value *range = build(builder, OP_ARANGE, (Type){{DTYPE_I32}, {1, {count}}}, NULL, 0);
-  range->op->number = PICK(world, ((int[]){0, 0, 0, 4, 16, 3}));
+  range->op->start = PICK(world, ((int[]){0, 0, 0, 4, 16, 3}));
   Known known = {build_broadcast(builder, build_reshape(builder, range, shape), SHAPE)};
-  for (int i = 0; i < COUNT; i++) known.elements[i] = range->op->number + i / divisor % count;
+  for (int i = 0; i < COUNT; i++) known.elements[i] = range->op->start + i / divisor % count;
   keep(world, known);
 }
 
@@ -204,7 +204,7 @@ static void try_round(int seed, Tally *tally) {
   for (int i = 0; i < STEPS; i++) pointers[i] = address(&world, i % 3 ? pointers[i - i % 3] : base, any_known(&world));
   for (int i = 0; i < STEPS; i++) keep(&world, pointers[i]);
 
-  infer_facts(&job, &kernel, PRESUME_NOTHING);
+  infer_facts(&job, &kernel);
   FOR_EACH (known, world.known) {
     const char *fact = broken_fact(known);
     if (fact)

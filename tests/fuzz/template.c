@@ -20,8 +20,7 @@ static void compile(Job *job, void *path) {
                             .num_warps = 2};
   PUSH(job->arena, request.import_folders, TEMPLATES);
   Kernel *kernel = translate_kernel(job, &request, &(CompiledKernel){0});
-  verify_kernel(job, kernel, "translation", false);
-  plan_kernel(job, kernel);
+  run_passes(job, kernel);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

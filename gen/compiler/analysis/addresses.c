@@ -69,11 +69,11 @@ static bool add_opaque(Addresses *addresses, Sum *sum, const Value *value, uint6
 static bool add_binary(Addresses *addresses, Sum *sum, const Op *op, uint64_t factor, BitMap bits) {
   const Value *left = operand_of(op, 0), *right = operand_of(op, 1);
   if (op->code == OP_MULTIPLY && is_constant(left))
-    return add_value(addresses, sum, right, factor * (uint64_t)left->op->number, bits);
+    return add_value(addresses, sum, right, factor * (uint64_t)left->op->bits, bits);
   if (op->code == OP_MULTIPLY && is_constant(right))
-    return add_value(addresses, sum, left, factor * (uint64_t)right->op->number, bits);
-  if (op->code == OP_SHIFT_LEFT && is_constant(right) && (uint64_t)right->op->number < EXACT_BITS)
-    return add_value(addresses, sum, left, factor << right->op->number, bits);
+    return add_value(addresses, sum, left, factor * (uint64_t)right->op->bits, bits);
+  if (op->code == OP_SHIFT_LEFT && is_constant(right) && (uint64_t)right->op->bits < EXACT_BITS)
+    return add_value(addresses, sum, left, factor << right->op->bits, bits);
   if (op->code == OP_MULTIPLY || op->code == OP_SHIFT_LEFT) return add_opaque(addresses, sum, result_of(op), factor);
   uint64_t scale = op->code == OP_OFFSET ? (uint64_t)dtype_bytes(left->type.element.dtype) : 1;
   uint64_t right_factor = op->code == OP_SUBTRACT ? -factor : factor * scale;
@@ -85,7 +85,7 @@ static bool add_value(Addresses *addresses, Sum *sum, const Value *value, uint64
   const Op *op = value->op;
   if (++addresses->visits > MOST_VISITS) return false;
   if (op->code == OP_CONSTANT || op->code == OP_ARANGE) {
-    sum->constant += factor * (uint64_t)op->number;
+    sum->constant += factor * (uint64_t)(op->code == OP_ARANGE ? op->start : op->bits);
     for (int bit = 0; op->code == OP_ARANGE && bit < MAX_TILE_BITS; bit++)
       if (bits.to[bit] != NO_BIT) sum->steps[bit] += factor << bits.to[bit];
     return true;
@@ -102,7 +102,7 @@ static bool add_value(Addresses *addresses, Sum *sum, const Value *value, uint64
   case OP_BROADCAST:
     if (source->type.shape.rank) bits = followed_by(bits, narrowing_map(value->type.shape, source->type.shape));
     break;
-  case OP_TRANSPOSE: bits = followed_by(bits, untransposing_map(source->type.shape, op->table)); break;
+  case OP_TRANSPOSE: bits = followed_by(bits, untransposing_map(source->type.shape, op->order)); break;
   case OP_HINT: // A scalar's hint is worth more than its parts.
   case OP_RESHAPE:
     if (!value->type.shape.rank) return add_opaque(addresses, sum, value, factor);
@@ -136,10 +136,10 @@ static bool same_scalar(Addresses *addresses, const Value *first, const Value *s
   const Op *one = first->op, *other = second->op;
   bool comparable =
       one->code == OP_CONSTANT || one->code == OP_SPECIAL || (one->code >= OP_ADD && one->code <= OP_HINT);
-  if (!comparable || one->code != other->code || one->number != other->number || !same_type(first->type, second->type))
-    return false;
-  if (++addresses->visits > MOST_VISITS || (one->code == OP_SPECIAL && !same_text(one->text, other->text)))
-    return false;
+  if (!comparable || one->code != other->code || !same_type(first->type, second->type)) return false;
+  if (one->code == OP_CONSTANT) return one->bits == other->bits;
+  if (one->code == OP_SPECIAL) return same_text(one->special.name, other->special.name);
+  if (++addresses->visits > MOST_VISITS) return false;
   for (size_t i = 0; i < one->operands.count; i++)
     if (!same_scalar(addresses, operand_of(one, i), operand_of(other, i))) return false;
   return true;

@@ -54,8 +54,8 @@ int division_run(const Op *division, int axis) {
 static void mask_along(const Value *value, const Value *mask, int axis, AxisFacts *facts) {
   int run = least(along(value, axis).contiguity, along(value, axis).divisibility);
   if (!is_constant(mask)) return;
-  facts->contiguity = facts->divisibility = least(run, trailing_zeros(~mask->op->number));
-  facts->constancy = most(facts->constancy, least(run, trailing_zeros(mask->op->number)));
+  facts->contiguity = facts->divisibility = least(run, trailing_zeros(~mask->op->bits));
+  facts->constancy = most(facts->constancy, least(run, trailing_zeros(mask->op->bits)));
 }
 
 static void binary_along(const Op *op, int axis, AxisFacts *facts) {
@@ -76,9 +76,9 @@ static void binary_along(const Op *op, int axis, AxisFacts *facts) {
     facts->divisibility = least(divisibility_at(left, axis, between), right->facts->divisibility);
     break;
   case OP_SHIFT_RIGHT:
-    if (is_constant(right) && right->op->number >= 0 && right->op->number < ANY_DIVISOR)
+    if (is_constant(right) && right->op->bits >= 0 && right->op->bits < ANY_DIVISOR)
       facts->constancy =
-          most(facts->constancy, least(least(first.contiguity, first.divisibility), (int)right->op->number));
+          most(facts->constancy, least(least(first.contiguity, first.divisibility), (int)right->op->bits));
     break;
   case OP_AND: mask_along(left, right, axis, facts); break;
   case OP_LESS: facts->constancy = most(facts->constancy, run_between_multiples(left, right, axis)); break;
@@ -90,14 +90,14 @@ static void binary_along(const Op *op, int axis, AxisFacts *facts) {
 static int binary_divisibility(const Op *op) {
   const Value *right = operand_of(op, 1);
   int first = operand_of(op, 0)->facts->divisibility, second = right->facts->divisibility;
-  int shift = is_constant(right) && right->op->number >= 0 && right->op->number < 64 ? (int)right->op->number : -1;
+  int shift = is_constant(right) && right->op->bits >= 0 && right->op->bits < 64 ? (int)right->op->bits : -1;
   switch (op->code) {
   case OP_OFFSET: return least(first, second + step_bits(result_of(op)->type));
   case OP_MULTIPLY: return least(first + second, ANY_DIVISOR);
   case OP_AND: return most(first, second);
   case OP_SHIFT_LEFT: return least(first + most(shift, 0), ANY_DIVISOR);
   case OP_SHIFT_RIGHT: return shift < 0 ? 0 : most(first - shift, 0);
-  case OP_DIVIDE: return is_constant(right) && is_power_of_two(right->op->number) ? most(first - second, 0) : 0;
+  case OP_DIVIDE: return is_constant(right) && is_power_of_two(right->op->bits) ? most(first - second, 0) : 0;
   default: return is_bool(result_of(op)->type) ? 0 : least(first, second);
   }
 }
@@ -172,7 +172,7 @@ static Facts spread_facts(const Op *op, Type type) {
   const Value *source = operand_of(op, 0);
   Facts facts = uniform_facts(type, source->facts->divisibility);
   for (int axis = 0; axis < source->type.shape.rank; axis++) {
-    int old = op->code == OP_TRANSPOSE ? op->table[axis] : axis;
+    int old = op->code == OP_TRANSPOSE ? op->order[axis] : axis;
     if (source->type.shape.sizes[old] > 1) facts.axes[axis] = along(source, old);
   }
   return facts;
@@ -191,9 +191,9 @@ static Facts pick_facts(const Op *op, Type type) {
   Facts facts = {.divisibility = ANY_DIVISOR};
   FOR_EACH (operand, op->operands) facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
   if (op->operands.count > 1 || type.shape.rank > 1 || !source->type.shape.rank) return facts;
-  int count = element_count(type.shape), last = source->type.shape.rank - 1, aligned = trailing_zeros(op->table[0]);
+  int count = element_count(type.shape), last = source->type.shape.rank - 1, aligned = trailing_zeros(op->picks[0]);
   for (int i = 1; i < count; i++)
-    if (op->table[i] != op->table[0] + i) return facts;
+    if (op->picks[i] != op->picks[0] + i) return facts;
   if (!type.shape.rank) return facts.divisibility = divisibility_at(source, last, aligned), facts;
   facts.axes[0] = shortened(source, last, least(aligned, trailing_zeros(count)));
   return facts;
@@ -213,16 +213,16 @@ static Facts parameter_facts(const Binding *binding, Type type) {
 
 // A size that is no power of two is several runs, each of which starts one run's length after the last.
 static Facts arange_facts(const Op *op, Type type) {
-  int run = trailing_zeros(type.shape.sizes[0]), start = trailing_zeros(op->number);
+  int run = trailing_zeros(type.shape.sizes[0]), start = trailing_zeros(op->start);
   int divisibility = is_power_of_two(type.shape.sizes[0]) ? start : least(start, run);
   return (Facts){{{run, divisibility, .reach = log2_floor(2 * type.shape.sizes[0] - 1)}}};
 }
 
 static Facts result_facts(const Inference *inference, const Op *op, Type type) {
   switch (op->code) {
-  case OP_CONSTANT: return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->number));
-  case OP_PARAMETER: return parameter_facts(inference->kernel->parameters.items[op->number], type);
-  case OP_SHARED: return uniform_facts(type, trailing_zeros(op->table[0]));
+  case OP_CONSTANT: return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->bits));
+  case OP_PARAMETER: return parameter_facts(inference->kernel->parameters.items[op->parameter], type);
+  case OP_SHARED: return uniform_facts(type, trailing_zeros(op->allocation.alignment));
   case OP_ARANGE: return arange_facts(op, type);
   case OP_SELECT: return either_facts(operand_of(op, 1), operand_of(op, 2), operand_of(op, 0));
   case OP_CAST:
@@ -289,7 +289,7 @@ static bool infer_op(const Inference *inference, const Op *op) {
   return changed;
 }
 
-void infer_facts(Job *job, Kernel *kernel, Presumption presumption) {
+void infer_facts_presuming(Job *job, Kernel *kernel, Presumption presumption) {
   Inference inference = {job->arena, kernel, presumption};
   Ops ops = all_ops(job->arena, &kernel->body);
   FOR_EACH (op, ops) {
@@ -302,6 +302,10 @@ void infer_facts(Job *job, Kernel *kernel, Presumption presumption) {
     changed = false;
     FOR_EACH (op, ops) changed |= infer_op(&inference, *op) && (*op)->code == OP_REPEAT;
   }
+}
+
+void infer_facts(Job *job, Kernel *kernel) {
+  infer_facts_presuming(job, kernel, PRESUME_NOTHING);
 }
 
 int widest_access(const Op *access, int axis) {

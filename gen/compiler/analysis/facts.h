@@ -35,8 +35,9 @@ static inline int trailing_zeros(int64_t number) {
   return number ? least(__builtin_ctzll(number), ANY_DIVISOR) : ANY_DIVISOR;
 }
 
-// Sets `facts` on every value.
-void infer_facts(Job *job, Kernel *kernel, Presumption presumption);
+// These set `facts` on every value.
+void infer_facts(Job *job, Kernel *kernel);
+void infer_facts_presuming(Job *job, Kernel *kernel, Presumption presumption);
 
 // What an OP_HINT adds to the facts of its operand. `hints` are all those of the kernel.
 Facts hinted_facts(const Op *hint, Ops hints);

@@ -15,8 +15,8 @@ static int meant_run(const Op *hint, Ops hints, int axis) {
   const Value *value = unhinted(operand_of(hint, 0));
   int whole_axis = log2_floor(2 * value->type.shape.sizes[axis] - 1), promised = -1;
   FOR_EACH (other, hints) {
-    if ((*other)->number != HINT_CONTIGUOUS || unhinted(operand_of(*other, 0)) != value) continue;
-    int length = (*other)->table[axis];
+    if ((*other)->hint.kind != HINT_CONTIGUOUS || unhinted(operand_of(*other, 0)) != value) continue;
+    int length = (*other)->hint.by_axis[axis];
     promised = most(promised, is_power_of_two(length) ? least(log2_floor(length), whole_axis) : whole_axis);
   }
   return promised >= 0 ? promised : value->facts->axes[axis].reach;
@@ -29,9 +29,9 @@ static void add_multiples(Facts *facts, const Op *hint, Ops hints) {
     if (meant_run(hint, hints, axis)) running_axes++, running = axis;
   AxisFacts *known = &facts->axes[running];
   if (running_axes == 1 && known->contiguity >= meant_run(hint, hints, running))
-    known->divisibility = most(known->divisibility, trailing_zeros(hint->table[running]));
+    known->divisibility = most(known->divisibility, trailing_zeros(hint->hint.by_axis[running]));
   for (int axis = 0; !running_axes && axis < most(rank, 1); axis++)
-    facts->divisibility = most(facts->divisibility, trailing_zeros(hint->table[axis]));
+    facts->divisibility = most(facts->divisibility, trailing_zeros(hint->hint.by_axis[axis]));
 }
 
 Facts hinted_facts(const Op *hint, Ops hints) {
@@ -39,12 +39,12 @@ Facts hinted_facts(const Op *hint, Ops hints) {
   Facts facts = *operand_of(hint, 0)->facts;
   for (int axis = 0; axis < shape.rank; axis++) {
     AxisFacts *known = &facts.axes[axis];
-    int run = least(trailing_zeros(hint->table[axis]), trailing_zeros(shape.sizes[axis]));
-    if (hint->number == HINT_CONTIGUOUS) known->contiguity = most(known->contiguity, run);
-    if (hint->number == HINT_CONSTANT) known->constancy = most(known->constancy, run);
+    int run = least(trailing_zeros(hint->hint.by_axis[axis]), trailing_zeros(shape.sizes[axis]));
+    if (hint->hint.kind == HINT_CONTIGUOUS) known->contiguity = most(known->contiguity, run);
+    if (hint->hint.kind == HINT_CONSTANT) known->constancy = most(known->constancy, run);
   }
   // An earlier `multiple_of` may have waited for this hint's runs.
   for (const Op *each = hint; each->code == OP_HINT; each = operand_of(each, 0)->op)
-    if (each->number == HINT_MULTIPLE_OF) add_multiples(&facts, each, hints);
+    if (each->hint.kind == HINT_MULTIPLE_OF) add_multiples(&facts, each, hints);
   return facts;
 }

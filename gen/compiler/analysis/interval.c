@@ -1,18 +1,17 @@
 // Interval arithmetic on integers that wrap. A result that may not fit its type can be any value of that type.
 #include "compiler/analysis/facts.h"
 
+#include <string.h>
+
 typedef __int128 Wide;
 
-enum { SMALL = 100 };
+enum { SMALL = 100, DEEPEST_ESTIMATE = 8 };
 
 static Wide lesser(Wide first, Wide second) {
   return first < second ? first : second;
 }
 static Wide greater(Wide first, Wide second) {
   return first > second ? first : second;
-}
-static Interval interval_of(const Op *op, size_t index) {
-  return operand_of(op, index)->facts->interval;
 }
 
 Interval whole_interval(Type type) {
@@ -77,13 +76,11 @@ static Interval shifted(OpCode code, Interval value, Interval distance, Type typ
 
 static Interval sum(const Op *op, Interval first, Interval second, Type type) {
   Interval result = {first.lowest + second.lowest, first.highest + second.highest}, whole = whole_interval(type);
-  bool cannot_wrap = op->number;
-  if (!cannot_wrap) return result;
+  if (!op->cannot_wrap) return result;
   return (Interval){greater(result.lowest, whole.lowest), lesser(result.highest, whole.highest)};
 }
 
-static Interval binary_interval(const Op *op, Type type, Presumption presumption) {
-  Interval first = interval_of(op, 0), second = interval_of(op, 1);
+static Interval binary_interval(const Op *op, Type type, Interval first, Interval second, Presumption presumption) {
   switch (op->code) {
   case OP_ADD: return sum(op, first, second, type);
   case OP_SUBTRACT: return (Interval){first.lowest - second.highest, first.highest - second.lowest};
@@ -113,36 +110,68 @@ static Interval parameter_interval(const Binding *binding, Type type) {
   return bounded ? (Interval){binding->lowest, binding->highest} : whole_interval(type);
 }
 
-static Interval unwrapped_interval(const Kernel *kernel, const Op *op, Type type, Presumption presumption) {
-  if (op->code >= OP_ADD && op->code <= OP_MAXIMUM) return binary_interval(op, type, presumption);
+// Where the intervals of operands come from.
+typedef struct {
+  const Kernel *kernel;
+  Presumption presumption;
+  bool has_facts;
+  int depth; // Without facts, how many operations further back to look.
+} Inputs;
+
+static Interval wrapped_interval(Inputs inputs, const Op *op, Type type);
+
+static Interval interval_of(Inputs inputs, const Op *op, size_t index) {
+  const Value *operand = operand_of(op, index);
+  if (inputs.has_facts) return operand->facts->interval;
+  return inputs.depth-- ? wrapped_interval(inputs, operand->op, operand->type) : whole_interval(operand->type);
+}
+
+static Interval unwrapped_interval(Inputs inputs, const Op *op, Type type) {
+  Presumption presumption = inputs.presumption;
+  if (op->code >= OP_ADD && op->code <= OP_MAXIMUM)
+    return binary_interval(op, type, interval_of(inputs, op, 0), interval_of(inputs, op, 1), presumption);
   switch (op->code) {
-  case OP_CONSTANT: return (Interval){op->number, op->number};
-  case OP_ARANGE: return (Interval){op->number, op->number + type.shape.sizes[0] - 1};
-  case OP_SPECIAL: return input_interval((Interval){0, op->number - 1}, presumption);
-  case OP_PARAMETER: return input_interval(parameter_interval(kernel->parameters.items[op->number], type), presumption);
-  case OP_SELECT: return join_intervals(interval_of(op, 1), interval_of(op, 2));
-  case OP_CHECK_SIGN: return (Interval){greater(interval_of(op, 0).lowest, 0), greater(interval_of(op, 0).highest, 0)};
+  case OP_CONSTANT: return (Interval){op->bits, op->bits};
+  case OP_ARANGE: return (Interval){op->start, op->start + type.shape.sizes[0] - 1};
+  case OP_SPECIAL: {
+    bool counts_blocks = strstr(op->special.name, "nctaid");
+    return input_interval((Interval){counts_blocks, op->special.end - 1}, presumption);
+  }
+  case OP_PARAMETER:
+    return input_interval(parameter_interval(inputs.kernel->parameters.items[op->parameter], type), presumption);
+  case OP_SELECT: return join_intervals(interval_of(inputs, op, 1), interval_of(inputs, op, 2));
+  case OP_CHECK_SIGN:
+    return (Interval){greater(interval_of(inputs, op, 0).lowest, 0), greater(interval_of(inputs, op, 0).highest, 0)};
   case OP_CAST:
   case OP_BITCAST:
   case OP_HINT:
   case OP_BROADCAST:
   case OP_RESHAPE:
   case OP_TRANSPOSE:
-  case OP_ENTER: return is_integer(operand_of(op, 0)->type) ? interval_of(op, 0) : whole_interval(type);
+  case OP_ENTER: return is_integer(operand_of(op, 0)->type) ? interval_of(inputs, op, 0) : whole_interval(type);
   case OP_PICK: {
-    Interval all = interval_of(op, 0);
-    FOR_EACH (operand, op->operands) all = join_intervals(all, (*operand)->facts->interval);
+    if (!inputs.has_facts) return whole_interval(type);
+    Interval all = interval_of(inputs, op, 0);
+    for (size_t i = 1; i < op->operands.count; i++) all = join_intervals(all, interval_of(inputs, op, i));
     return all;
   }
   default: return whole_interval(type);
   }
 }
 
-Interval result_interval(const Kernel *kernel, const Op *op, Type type, Presumption presumption) {
+static Interval wrapped_interval(Inputs inputs, const Op *op, Type type) {
   Interval whole = whole_interval(type);
   if (!is_integer(type) || is_bool(type)) return whole;
-  Interval result = unwrapped_interval(kernel, op, type, presumption);
-  if (presumption & PRESUME_FITTING && result.lowest <= whole.highest)
+  Interval result = unwrapped_interval(inputs, op, type);
+  if (inputs.presumption & PRESUME_FITTING && result.lowest <= whole.highest)
     result.highest = lesser(result.highest, whole.highest);
   return result.lowest >= whole.lowest && result.highest <= whole.highest ? result : whole;
+}
+
+Interval result_interval(const Kernel *kernel, const Op *op, Type type, Presumption presumption) {
+  return wrapped_interval((Inputs){kernel, presumption, .has_facts = true}, op, type);
+}
+
+Interval estimate_interval(const Kernel *kernel, const Value *value) {
+  return wrapped_interval((Inputs){kernel, PRESUME_NOTHING, .depth = DEEPEST_ESTIMATE}, value->op, value->type);
 }

@@ -24,5 +24,7 @@ Interval join_intervals(Interval first, Interval second);
 Interval widen_interval(Interval known, Interval next, Type type, Presumption presumption);
 // Of a result of `op`, from the facts of its operands.
 Interval result_interval(const Kernel *kernel, const Op *op, Type type, Presumption presumption);
+// Of a value that has no facts yet, judged by the last few operations that lead to it.
+Interval estimate_interval(const Kernel *kernel, const Value *value);
 
 #endif

@@ -9,7 +9,7 @@ Origins parameter_origin(size_t index) {
 }
 
 static Origins origin_of(const Kernel *kernel, const Op *op, const Value *address) {
-  if (op->code == OP_PARAMETER && !kernel->request->may_overlap) return parameter_origin(op->number);
+  if (op->code == OP_PARAMETER && !kernel->request->may_overlap) return parameter_origin(op->parameter);
   return op->code == OP_SHARED ? 1ULL << address->id % ORIGIN_BITS : UNKNOWN_ORIGIN;
 }
 

@@ -39,7 +39,7 @@ static Object results_like(Interpreter *self, Object given, Values results, Shap
 
 static Op *add_combining(Interpreter *self, OpCode code, Values values, int axis, Object function) {
   Op *op = add_op(&self->builder, code, values.items, values.count);
-  op->number = axis;
+  op->along.axis = axis;
   build_combiner(self, op, function);
   Shape shape = code == OP_REDUCE ? without_axis(values.items[0]->type.shape, axis) : values.items[0]->type.shape;
   FOR_EACH (value, values) add_result(&self->builder, op, tile_type(&self->builder, (*value)->type.element, shape));
@@ -65,7 +65,7 @@ static Object scan(Interpreter *self, const Call *call) {
   Values values = operands_of(self, as_tuple(&call->arguments[0]));
   Shape shape = values.items[0]->type.shape;
   Op *op = add_combining(self, OP_SCAN, values, expect_axis(self, call->arguments[1], shape.rank), call->arguments[2]);
-  op->reverse = expect_truth(self, call->arguments[3], "reverse");
+  op->along.reverse = expect_truth(self, call->arguments[3], "reverse");
   return results_like(self, call->arguments[0], op->results, shape);
 }
 
@@ -80,7 +80,7 @@ static Object gather(Interpreter *self, const Call *call) {
   indices = build_cast(&self->builder, indices, (Element){DTYPE_I32});
   Value *result =
       build(&self->builder, OP_GATHER, with_element(indices->type, source->type.element), OPERANDS(source, indices));
-  result->op->number = axis;
+  result->op->along.axis = axis;
   return value_object(result);
 }
 

@@ -34,11 +34,9 @@ static Product plan_product(Interpreter *self, Value *operands[2], Shape shape, 
          language_dtype_name(other));
   int depth = operands[0]->type.shape.sizes[shape.rank - 1];
   // FP8 is exact in float16, which serves where no instruction takes it.
-  if (both_fp8 && (dtype != other || choose_engine(self->builder.kernel, shape, depth, dtype) == ENGINE_PLAIN))
-    dtype = DTYPE_F16;
-  return (Product){dtype == DTYPE_F32 && all_bits ? ENGINE_PLAIN
-                                                  : choose_engine(self->builder.kernel, shape, depth, dtype),
-                   dtype, depth};
+  if (both_fp8 && (dtype != other || !has_tensor_cores(self->builder.kernel, shape, depth, dtype))) dtype = DTYPE_F16;
+  bool exact = (dtype == DTYPE_F32 && all_bits) || !has_tensor_cores(self->builder.kernel, shape, depth, dtype);
+  return (Product){dtype, depth, exact};
 }
 
 // Other products sum in full precision, which is all that the keyword can ask for.
@@ -77,7 +75,7 @@ static Object dot(Interpreter *self, const Call *call) {
   Element wanted = result_element(self, operands[0]->type.element.dtype, sum, given[6]);
   check_summand(self, given[DOT_LEFT], sum, "operands");
   check_summand(self, given[DOT_SUM], sum, "an acc");
-  if (product.engine == ENGINE_PLAIN) product.dtype = sum.dtype;
+  if (product.exact) product.dtype = sum.dtype;
   for (int i = 0; i < 2; i++) operands[i] = to_element(self, value_object(operands[i]), (Element){product.dtype});
   operands[DOT_SUM] =
       broadcast_to(self, to_element(self, given[DOT_SUM].kind ? given[DOT_SUM] : integer_object(0), sum), shape);

@@ -1,14 +1,23 @@
 // Built-ins for memory: loads, stores, atomics, shared allocations and the barrier.
 #include "compiler/frontend/interpreter.h"
 
-// One of `choices`, which have spaces between them; `otherwise` if the argument is left out or empty.
-static const char *choose(Interpreter *self, Object given, const char *what, const char *choices,
-                          const char *otherwise) {
+enum {
+  ANY_CHOICE = -1,
+  LOAD_CACHES = 1 << CACHE_CA | 1 << CACHE_CG | 1 << CACHE_CS | 1 << CACHE_CV | 1 << CACHE_NC,
+  STORE_CACHES = 1 << CACHE_WB | 1 << CACHE_CG | 1 << CACHE_CS | 1 << CACHE_WT,
+};
+
+// The index of a string among those `names` that have a bit in `allowed`; `otherwise` if it is left out or empty.
+static int choose(Interpreter *self, Object given, const char *what, const char *const *names, int allowed,
+                  int otherwise) {
   if (given.kind == OBJECT_NONE || !*expect_string(self, given, what)) return otherwise;
-  if (!strstr(arena_format(self->arena, " %s ", choices), arena_format(self->arena, " %s ", given.string)) ||
-      strchr(given.string, ' '))
-    FAIL(self, "%s must be one of: %s; not '%s'", what, choices, given.string);
-  return given.string;
+  Strings choices = {0};
+  for (int i = 0; names[i]; i++) {
+    if (!(allowed >> i & 1) || !*names[i]) continue;
+    if (same_text(names[i], given.string)) return i;
+    PUSH(self->arena, choices, names[i]);
+  }
+  FAIL(self, "%s must be one of: %s; not '%s'", what, join_text(self->arena, choices, " "), given.string);
 }
 
 static Value *expect_pointer(Interpreter *self, const Call *call, bool writes) {
@@ -50,16 +59,9 @@ static Object access_result(Interpreter *self, Op *op) {
       build_cast(&self->builder, result, (Element){operand_of(op, ACCESS_POINTER)->type.element.dtype}));
 }
 
-// PTX takes a cache operator or an eviction priority but not both, except that `.nc` goes with either.
-static const char *cache_qualifiers(Interpreter *self, const Value *pointer, const char *cache, Object eviction) {
-  const char *priority =
-      choose(self, eviction, "eviction_policy", "evict_first evict_last evict_normal no_allocate", "");
-  // A kernel that starts before its predecessor ends has no data that stays unchanged throughout.
-  if (same_text(cache, ".nc") && self->builder.kernel->request->dependent) cache = "";
-  if (pointer->type.element.space == SPACE_PARAMETER && same_text(cache, ".ca")) return cache;
-  if (pointer->type.element.space != SPACE_GLOBAL) return "";
-  return !*priority || (*cache && !same_text(cache, ".nc")) ? cache
-                                                            : arena_format(self->arena, "%s.L1::%s", cache, priority);
+static AccessOptions access_options(Interpreter *self, Object cache, int allowed_caches, Object eviction) {
+  return (AccessOptions){choose(self, cache, "cache_modifier", CACHE_NAMES, allowed_caches, CACHE_DEFAULT),
+                         choose(self, eviction, "eviction_policy", EVICTION_NAMES, ANY_CHOICE, EVICT_DEFAULT)};
 }
 
 // A tile such as [1, M, K] is loaded as the matrix that it is, so that a pipeline can take it.
@@ -86,9 +88,8 @@ static Object load(Interpreter *self, const Call *call) {
   Value *pointer = expect_pointer(self, call, false);
   Object other = given[2].kind ? given[2] : integer_object(0);
   Op *op = add_access(self, OP_LOAD, pointer, given[1], &other, 1);
-  op->text =
-      cache_qualifiers(self, pointer, choose(self, given[5], "cache_modifier", ".ca .cg .cs .cv .nc", ""), given[6]);
-  if (expect_truth(self, given[7], "volatile")) op->text = ".volatile";
+  op->access = access_options(self, given[5], LOAD_CACHES, given[6]);
+  op->access.is_volatile = expect_truth(self, given[7], "volatile");
   Shape shape = squeeze_to_matrix(self, op);
   return value_object(build_reshape(&self->builder, access_result(self, op).value, shape));
 }
@@ -106,34 +107,15 @@ static Object store(Interpreter *self, const Call *call) {
     FAIL(self, "a value or mask of shape %s cannot be stored through pointers of shape %s",
          describe_shape(self->arena, operand_of(op, ACCESS_VALUE)->type.shape),
          describe_shape(self->arena, pointer->type.shape));
-  op->text = cache_qualifiers(self, pointer, choose(self, given[4], "cache_modifier", ".wb .cg .cs .wt", ""), given[5]);
+  op->access = access_options(self, given[4], STORE_CACHES, given[5]);
   return NONE;
 }
 
-typedef enum {
-  ATOMIC_ADD,
-  ATOMIC_MIN,
-  ATOMIC_MAX,
-  ATOMIC_AND,
-  ATOMIC_OR,
-  ATOMIC_XOR,
-  ATOMIC_EXCHANGE,
-  ATOMIC_COMPARE
-} Atomic;
-
-// The PTX operation with its type, or null if there is none.
-static const char *atomic_operation(Interpreter *self, Atomic kind, DType dtype) {
-  static const char *const NAMES[] = {"add", "min", "max", "and", "or", "xor", "exch", "cas"};
+static bool atomic_exists(AtomicKind kind, DType dtype) {
   int bits = dtype_bits(dtype);
-  bool is_real = dtype_is_float(dtype);
-  if (kind == ATOMIC_ADD && is_real && bits == 16) return dtype == DTYPE_F16 ? "add.noftz.f16" : "add.noftz.bf16";
-  if (bits < (kind == ATOMIC_COMPARE ? 16 : 32) || (is_real && kind != ATOMIC_ADD && kind < ATOMIC_EXCHANGE))
-    return NULL;
-  const char *letter = kind > ATOMIC_MAX                                      ? "b"
-                       : is_real                                              ? "f"
-                       : kind != ATOMIC_ADD && dtype_is_signed_integer(dtype) ? "s"
-                                                                              : "u";
-  return arena_format(self->arena, "%s.%s%d", NAMES[kind], letter, bits);
+  if (kind == ATOMIC_COMPARE) return bits >= 16;
+  if (!dtype_is_float(dtype) || kind == ATOMIC_EXCHANGE) return bits >= 32;
+  return kind == ATOMIC_ADD && bits >= 16;
 }
 
 static Object atomic(Interpreter *self, const Call *call) {
@@ -148,16 +130,16 @@ static Object atomic(Interpreter *self, const Call *call) {
     return call_library(
         self, "_float_atomic_extreme",
         (Object[]){bool_object(call->variant == ATOMIC_MAX), given[0], given[1], given[2], given[3], given[4]}, 6);
-  const char *operation = atomic_operation(self, call->variant, element.dtype);
-  if (!operation) FAIL(self, "%s does not exist for %s", call->name, language_dtype_name(element.dtype));
+  if (!atomic_exists(call->variant, element.dtype))
+    FAIL(self, "%s does not exist for %s", call->name, language_dtype_name(element.dtype));
   Op *op = add_access(self, OP_ATOMIC, pointer, compares ? NONE : given[2], &given[1], 1 + compares);
-  const char *order = choose(self, given[3], "sem", "relaxed acquire release acq_rel",
-                             element.space == SPACE_GLOBAL ? "acq_rel" : "relaxed");
-  const char *scope = element.space == SPACE_GLOBAL ? "gpu" : request->cluster > 1 ? "cluster" : "cta";
-  op->text = arena_format(self->arena, ".%s.%s", order, choose(self, given[4], "scope", "cta cluster gpu sys", scope));
-  op->constraints = operation;
-  op->number = call->variant == ATOMIC_ADD && element.space == SPACE_GLOBAL && element.dtype >= DTYPE_F16 &&
-               element.dtype <= DTYPE_F32 && request->target->capability >= 90;
+  bool is_global = element.space == SPACE_GLOBAL;
+  MemoryScope nearest = request->cluster > 1 ? SCOPE_CLUSTER : SCOPE_BLOCK;
+  op->atomic.kind = call->variant;
+  op->atomic.order = choose(self, given[3], "sem", ORDER_NAMES, ANY_CHOICE, is_global ? ORDER_BOTH : ORDER_RELAXED);
+  op->atomic.scope = choose(self, given[4], "scope", SCOPE_NAMES, ANY_CHOICE, is_global ? SCOPE_GPU : nearest);
+  bool adds_floats = call->variant == ATOMIC_ADD && dtype_is_float(element.dtype) && element.dtype != DTYPE_F64;
+  op->atomic.has_vectors = adds_floats && is_global && request->target->capability >= 90;
   return access_result(self, op);
 }
 
@@ -171,14 +153,20 @@ static Object shared(Interpreter *self, const Call *call) {
                                           : USUAL_ALIGNMENT;
   if (!is_power_of_two(alignment)) FAIL(self, "align must be a power of two, not %d", alignment);
   Value *pointer = build(&self->builder, OP_SHARED, (Type){{element.dtype, SPACE_SHARED}}, NULL, 0);
-  pointer->op->number = count * dtype_bytes(element.dtype);
-  pointer->op->table = arena_copy(self->arena, &alignment, sizeof alignment);
+  pointer->op->allocation.bytes = count * dtype_bytes(element.dtype);
+  pointer->op->allocation.alignment = alignment;
   return value_object(pointer);
 }
 
 static Object barrier(Interpreter *self, const Call *call) {
   (void)call;
   add_op(&self->builder, OP_BARRIER, NULL, 0);
+  return NONE;
+}
+
+static Object wait_for_predecessor(Interpreter *self, const Call *call) {
+  (void)call;
+  if (self->builder.kernel->request->target->capability >= 90) add_op(&self->builder, OP_WAIT_PREDECESSOR, NULL, 0);
   return NONE;
 }
 
@@ -196,5 +184,6 @@ const Builtin MEMORY_BUILTINS[] = {
     {"tl.atomic_cas", "pointer cmp val sem? scope?", atomic, ATOMIC_COMPARE},
     {"tc.shared", "dtype count align?", shared},
     {"tl.debug_barrier", "", barrier},
+    {"tc.wait_for_predecessor", "", wait_for_predecessor},
     {0},
 };

@@ -73,9 +73,9 @@ static Object map_ptx(Interpreter *self, const Call *call) {
   }
   Strings pieces = {0};
   for (int i = 0; i < inputs + outputs; i++) PUSH(self->arena, pieces, arena_format(self->arena, "${%d}", i));
-  op->number = pack;
-  op->text = substitute(self, expect_string(self, given[0], "the PTX"), pieces);
-  op->constraints = check_constraints(self, expect_string(self, given[1], "constraints"), outputs, inputs);
+  op->ptx.pack = pack;
+  op->ptx.text = substitute(self, expect_string(self, given[0], "the PTX"), pieces);
+  op->ptx.constraints = check_constraints(self, expect_string(self, given[1], "constraints"), outputs, inputs);
   return given[3].kind == OBJECT_TUPLE ? tuple_object(results) : value_object(result_of(op));
 }
 
@@ -147,8 +147,8 @@ static Object thread_ptx(Interpreter *self, const Call *call) {
   Op *op = add_op(&self->builder, expect_truth(self, call->arguments[3], "pure") ? OP_PTX : OP_VOLATILE_PTX,
                   values.items, values.count);
   Objects made = add_results(self, op, results, &operands);
-  op->text = substitute(self, template, operands.pieces);
-  op->constraints = text_string(&operands.constraints);
+  op->ptx.text = substitute(self, template, operands.pieces);
+  op->ptx.constraints = text_string(&operands.constraints);
   return several ? tuple_object(made) : made.count ? made.items[0] : NONE;
 }
 

@@ -8,7 +8,7 @@ static Object arange(Interpreter *self, const Call *call) {
   if (end - 1 > INT32_MAX) FAIL(self, "tl.arange counts in int32, which does not reach this end; add an int64 to it");
   Shape shape = checked_shape(self, (Shape){1, {(int)(end - start)}});
   Value *value = build(&self->builder, OP_ARANGE, tile_type(&self->builder, (Element){DTYPE_I32}, shape), NULL, 0);
-  value->op->number = start;
+  value->op->start = start;
   return value_object(value);
 }
 
@@ -65,7 +65,7 @@ static Object permute(Interpreter *self, const Call *call) {
   }
   if (type.shape.rank < 2) return value_object(value);
   Value *result = build(&self->builder, OP_TRANSPOSE, type, OPERANDS(value));
-  result->op->table = order;
+  result->op->order = order;
   return value_object(result);
 }
 

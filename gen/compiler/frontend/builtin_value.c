@@ -50,7 +50,7 @@ static Object where(Interpreter *self, const Call *call) {
 
 static Value *build_intrinsic(Interpreter *self, const char *name, Value **operands, size_t count) {
   Value *result = build(&self->builder, OP_INTRINSIC, operands[0]->type, operands, count);
-  result->op->text = name;
+  result->op->intrinsic = name;
   return result;
 }
 
@@ -91,8 +91,8 @@ static Object special_register(Interpreter *self, const Call *call) {
   require_language(self, call);
   if (expect_truth(self, call->arguments[2], "per_thread")) require_thread_level(self, "a thread's position");
   Value *value = build(&self->builder, OP_SPECIAL, scalar_type(DTYPE_I32), NULL, 0);
-  value->op->text = call->arguments[0].string;
-  value->op->number = (int64_t)call->arguments[1].integer;
+  value->op->special.name = call->arguments[0].string;
+  value->op->special.end = (int64_t)call->arguments[1].integer;
   return value_object(value);
 }
 
@@ -117,8 +117,8 @@ static Object hint(Interpreter *self, const Call *call) {
     table[i] = (int)expect_integer(self, promises.items[i], "each value", 1, INT32_MAX);
   if (is_constant(value)) return call->arguments[0];
   Value *result = build(&self->builder, OP_HINT, value->type, OPERANDS(value));
-  result->op->number = call->variant;
-  result->op->table = table;
+  result->op->hint.kind = call->variant;
+  result->op->hint.by_axis = table;
   result->nullable = value->nullable;
   // Triton marks the value itself, so kernels rely on a hint whose result they drop.
   FOR_EACH (variable, self->frame->variables)
@@ -129,14 +129,14 @@ static Object hint(Interpreter *self, const Call *call) {
 static Object device_print(Interpreter *self, const Call *call) {
   const char *prefix = expect_string(self, call->arguments[0], "the first argument");
   Object given = call->arguments[1];
-  if (!given.count) add_op(&self->builder, OP_PRINT, NULL, 0)->text = prefix;
+  if (!given.count) add_op(&self->builder, OP_PRINT, NULL, 0)->message.text = prefix;
   for (size_t i = 0; i < given.count; i++) {
     Value *value = to_value(self, given.items[i]);
     bool hexadecimal = expect_truth(self, call->arguments[2], "hex");
     if (is_float(value->type) && !hexadecimal) value = to_element(self, given.items[i], (Element){DTYPE_F64});
     Op *op = add_op(&self->builder, OP_PRINT, OPERANDS(value));
-    op->text = given.count > 1 ? arena_format(self->arena, "%s (operand %zu)", prefix, i) : prefix;
-    op->number = hexadecimal;
+    op->message.text = given.count > 1 ? arena_format(self->arena, "%s (operand %zu)", prefix, i) : prefix;
+    op->message.hexadecimal = hexadecimal;
   }
   return NONE;
 }

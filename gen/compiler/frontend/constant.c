@@ -96,7 +96,8 @@ static Object fold_sequences(Interpreter *self, Operator operation, Object left,
   bool joins = operation == OPERATOR_ADD && right.kind == OBJECT_TUPLE,
        repeats = operation == OPERATOR_MULTIPLY && is_whole_number(right);
   if (left.kind != OBJECT_TUPLE || !(joins || repeats)) fail_operands(self, operation, left, right);
-  for (Integer turn = 0; turn < (joins ? 1 : right.integer) && left.count && items.count <= LONGEST_TUPLE; turn++)
+  for (Integer iteration = 0; iteration < (joins ? 1 : right.integer) && left.count && items.count <= LONGEST_TUPLE;
+       iteration++)
     for (size_t i = 0; i < left.count; i++) PUSH(self->arena, items, left.items[i]);
   for (size_t i = 0; joins && i < right.count; i++) PUSH(self->arena, items, right.items[i]);
   return checked_tuple(self, items);

@@ -1,77 +1,15 @@
-// Counts the turns of a `range` as Python does, in integers of a fixed width.
+// Counts the iterations of a `range` as Python does, in integers of a fixed width.
 //
 // The plain test, `position < stop`, needs a step whose sign is known and a last step that cannot wrap. Where that is
 // not proven, a second count that cannot wrap runs beside the position and takes the test. Where that would need a
 // division at run time, the counter looks ahead: it asks `position < stop - step` before it steps.
 #include "compiler/frontend/counter.h"
 
+#include "compiler/analysis/interval.h"
 #include "compiler/frontend/flow.h"
-
-enum { DEEPEST_PROOF = 8 };
-
-typedef struct {
-  Integer lowest, highest;
-} Interval;
-
-static Interval whole_type(Type type) {
-  Integer end = (Integer)1 << (dtype_bits(type.element.dtype) - is_signed(type));
-  return (Interval){is_signed(type) ? -end : 0, end - 1};
-}
 
 static Element unsigned_like(Type type) {
   return (Element){element_bytes(type.element) == 4 ? DTYPE_U32 : DTYPE_U64};
-}
-
-static Integer least(Integer first, Integer second) {
-  return first < second ? first : second;
-}
-static Integer most(Integer first, Integer second) {
-  return first > second ? first : second;
-}
-
-// The result of an operation without wrapping, or `unknown`.
-static Interval combine_intervals(OpCode code, Interval left, Interval right, Interval unknown) {
-  bool natural = left.lowest >= 0 && right.lowest >= 0;
-  Integer product;
-  switch (code) {
-  case OP_ADD: return (Interval){left.lowest + right.lowest, left.highest + right.highest};
-  case OP_SUBTRACT: return (Interval){left.lowest - right.highest, left.highest - right.lowest};
-  case OP_MINIMUM: return (Interval){least(left.lowest, right.lowest), least(left.highest, right.highest)};
-  case OP_MAXIMUM: return (Interval){most(left.lowest, right.lowest), most(left.highest, right.highest)};
-  case OP_AND: return right.lowest >= 0 ? (Interval){0, right.highest} : unknown;
-  case OP_MULTIPLY:
-    if (!natural || __builtin_mul_overflow(left.highest, right.highest, &product)) return unknown;
-    return (Interval){left.lowest * right.lowest, product};
-  case OP_DIVIDE:
-    if (right.lowest < 1) return unknown;
-    return (Interval){least(left.lowest, 0) / right.lowest, most(left.highest, 0) / right.lowest};
-  case OP_SHIFT_RIGHT:
-    if (right.lowest < 0 || right.lowest >= 64) return unknown;
-    return (Interval){least(left.lowest, 0) >> right.lowest, most(left.highest, 0) >> right.lowest};
-  default: return unknown;
-  }
-}
-
-// Where an integer lies, judged by the last `depth` operations that lead to it.
-static Interval interval_of(const Kernel *kernel, const Value *value, int depth) {
-  const Op *op = value->op;
-  Interval whole = whole_type(value->type), found = whole;
-  if (op->code == OP_CONSTANT) {
-    found.lowest = found.highest = is_signed(value->type) ? (Integer)op->number : (Integer)(uint64_t)op->number;
-  } else if (op->code == OP_SPECIAL) {
-    found = (Interval){strstr(op->text, "nctaid") ? 1 : 0, op->number - 1};
-  } else if (op->code == OP_PARAMETER) {
-    const Binding *binding = kernel->parameters.items[op->number];
-    if (binding->bounded && is_signed(value->type)) found = (Interval){binding->lowest, binding->highest};
-  } else if (depth && (op->code == OP_CAST || op->code == OP_HINT)) {
-    if (is_integer(operand_of(op, 0)->type) && !is_bool(value->type))
-      found = interval_of(kernel, operand_of(op, 0), depth - 1);
-  } else if (depth && op->code >= OP_ADD && op->code <= OP_MAXIMUM) {
-    Interval left = interval_of(kernel, operand_of(op, 0), depth - 1);
-    Interval right = interval_of(kernel, operand_of(op, 1), depth - 1);
-    found = combine_intervals(op->code, left, right, whole);
-  }
-  return found.lowest >= whole.lowest && found.highest <= whole.highest ? found : whole;
 }
 
 // As in range(first, first + 128, 32), where the counter ends on the stop itself.
@@ -79,12 +17,13 @@ static bool lands_on_stop(const Value *start, const Value *stop, const Value *st
   const Op *sum = stop->op;
   if (sum->code != OP_ADD || operand_of(sum, 0) != start || !is_constant(operand_of(sum, 1)) || !is_constant(step))
     return false;
-  int64_t distance = operand_of(sum, 1)->op->number;
-  return distance > 0 && step->op->number > 0 && distance % step->op->number == 0;
+  int64_t distance = operand_of(sum, 1)->op->bits;
+  return distance > 0 && step->op->bits > 0 && distance % step->op->bits == 0;
 }
 
 // An exclusive or with all ones reverses the order of integers, so a falling counter is compared as a rising one.
-// In 8 bits range(0, 126, 50) has the limit 76: the turns at 0 and 50 have a successor, and the turn at 100 has none.
+// In 8 bits range(0, 126, 50) has the limit 76: the iterations at 0 and 50 have a successor, and the iteration at 100
+// has none.
 static void look_ahead(Builder *builder, Counter *counter, Value *stop, Value *falls) {
   Type type = stop->type;
   counter->method = COUNT_AHEAD;
@@ -97,7 +36,7 @@ static void look_ahead(Builder *builder, Counter *counter, Value *stop, Value *f
 
   // The limit is end - stride, or the type's lowest value where that would wrap.
   Value *stride = build_select(builder, falls, build_binary(builder, OP_SUBTRACT, zero, counter->step), counter->step);
-  Value *lowest = build_constant(builder, type, (int64_t)whole_type(type).lowest);
+  Value *lowest = build_constant(builder, type, (int64_t)whole_interval(type).lowest);
   Value *lowest_end = build_binary(builder, OP_ADD, lowest, stride);
   counter->limit = build_binary(builder, OP_SUBTRACT, build_binary(builder, OP_MAXIMUM, end, lowest_end), stride);
 }
@@ -109,9 +48,9 @@ static void count_beside(Counter *counter, Value *first, Value *step, Value *lim
   counter->limit = limit;
 }
 
-// A signed position that rises from zero or above has a bit to spare. In thread code, whose loops are often a turn or
-// two, the test drops the sign, and LLVM merges the two counts. ptxas does not unroll such a loop, which tile code
-// needs to keep several loads in flight, so there the test is `position - stop < 0`.
+// A signed position that rises from zero or above has a bit to spare. In thread code, whose loops are often an
+// iteration or two, the test drops the sign, and LLVM merges the two counts. ptxas does not unroll such a loop, which
+// tile code needs to keep several loads in flight, so there the test is `position - stop < 0`.
 static void count_from_natural(Builder *builder, Counter *counter, Value *stop) {
   Value *start = counter->first.position, *zero = build_constant(builder, stop->type, 0);
   if (builder->per_thread) {
@@ -126,7 +65,7 @@ static void count_from_natural(Builder *builder, Counter *counter, Value *stop) 
 }
 
 // For a constant step of `stride` or its negative. Any distance fits the unsigned type.
-static void count_turns(Builder *builder, Counter *counter, Value *stop, Integer stride) {
+static void count_iterations(Builder *builder, Counter *counter, Value *stop, Integer stride) {
   Type type = {unsigned_like(stop->type)};
   Value *low = counter->falling ? stop : counter->first.position;
   Value *high = counter->falling ? counter->first.position : stop;
@@ -134,9 +73,9 @@ static void count_turns(Builder *builder, Counter *counter, Value *stop, Integer
   Value *distance = build_cast(builder, build_binary(builder, OP_SUBTRACT, high, low), type.element);
   Value *farthest = build_binary(builder, OP_SUBTRACT, distance, one);
   Value *steps = build_binary(builder, OP_DIVIDE, farthest, build_constant(builder, type, (int64_t)stride));
-  Value *turns = build_binary(builder, OP_ADD, steps, one);
+  Value *iterations = build_binary(builder, OP_ADD, steps, one);
   Value *zero = build_constant(builder, type, 0), *enters = build_binary(builder, OP_LESS, low, high);
-  count_beside(counter, zero, one, build_select(builder, enters, turns, zero));
+  count_beside(counter, zero, one, build_select(builder, enters, iterations, zero));
 }
 
 Counter plan_counter(Interpreter *self, const Range *range) {
@@ -152,7 +91,7 @@ Counter plan_counter(Interpreter *self, const Range *range) {
       FAIL(self, "a range takes integers, not %s", DESCRIBE(self, given[i]));
     common_element(self, blank_of(self, (Type){variable}, false), value_object(part), &variable);
     parts[i] = build_reshape(builder, part, (Shape){0});
-    spans[i] = interval_of(builder->kernel, parts[i], DEEPEST_PROOF);
+    spans[i] = estimate_interval(builder->kernel, parts[i]);
   }
 
   // An unsigned counter could not reach the end of range(n, -1, -1).
@@ -162,7 +101,7 @@ Counter plan_counter(Interpreter *self, const Range *range) {
   Value *start = build_cast(builder, parts[START], element), *step = build_cast(builder, parts[STEP], element);
   Counter counter = {COUNT_PLAINLY, variable, {start}, step, stop, spans[STEP].highest < 0};
 
-  Interval whole = whole_type(stop->type);
+  Interval whole = whole_interval(stop->type);
   bool rises_safely = spans[STEP].lowest > 0 && spans[STOP].highest - 1 + spans[STEP].highest <= whole.highest;
   bool falls_safely = counter.falling && spans[STOP].lowest + 1 + spans[STEP].lowest >= whole.lowest;
   if (rises_safely || falls_safely || lands_on_stop(start, stop, parts[STEP])) return counter;
@@ -170,7 +109,7 @@ Counter plan_counter(Interpreter *self, const Range *range) {
   if (is_signed(stop->type) && spans[START].lowest >= 0 && spans[STEP].lowest > 0) {
     count_from_natural(builder, &counter, stop);
   } else if (is_constant(parts[STEP])) {
-    count_turns(builder, &counter, stop, counter.falling ? -spans[STEP].lowest : spans[STEP].lowest);
+    count_iterations(builder, &counter, stop, counter.falling ? -spans[STEP].lowest : spans[STEP].lowest);
   } else {
     Value *falls = spans[STEP].lowest >= 0
                        ? build_constant(builder, scalar_type(DTYPE_BOOL), false)
@@ -190,7 +129,7 @@ Value *test_count(Builder *builder, const Counter *counter, Count count) {
 Count next_count(Builder *builder, const Counter *counter, Count count) {
   // The sum may count as one that cannot wrap: where it does wrap, nothing uses it.
   Count next = {build(builder, OP_ADD, count.position->type, OPERANDS(count.position, counter->step))};
-  next.position->op->number = is_signed(count.position->type);
+  if (next.position->op->code == OP_ADD) next.position->op->cannot_wrap = is_signed(count.position->type);
   if (counter->method == COUNT_BESIDE) {
     next.helper = build_binary(builder, OP_ADD, count.helper, counter->helper_step);
   } else if (counter->method == COUNT_AHEAD) {

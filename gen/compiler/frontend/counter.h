@@ -6,10 +6,11 @@
 
 typedef enum { COUNT_PLAINLY, COUNT_BESIDE, COUNT_AHEAD } Counting;
 
-// What a counter carries from turn to turn.
+// What a counter carries from one iteration to the next.
 typedef struct {
   Value *position;
-  Value *helper; // Null, a second count that rises to the limit, or whether this turn is due; in the order of Counting.
+  Value *helper; // Null, a second count that rises to the limit, or whether this iteration is due; in the order of
+                 // Counting.
 } Count;
 
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
 } Counter;
 
 Counter plan_counter(Interpreter *self, const Range *range);
-// Whether the loop has a turn at this count.
+// Whether the loop has an iteration at this count.
 Value *test_count(Builder *builder, const Counter *counter, Count count);
 Count next_count(Builder *builder, const Counter *counter, Count count);
 

@@ -15,6 +15,8 @@ Variable *variable_named(Interpreter *self, Variables variables, const char *nam
 }
 
 void set_variable(Interpreter *self, const char *name, Object object) {
+  if (object.kind == OBJECT_VALUE && !object.value->name && !self->frame->module->part_of_language)
+    object.value->name = name;
   Variable *variable = variable_named(self, self->frame->variables, name);
   if (variable)
     variable->object = object;

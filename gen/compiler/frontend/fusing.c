@@ -10,11 +10,12 @@ static Value *negated(Builder *builder, Value *value) {
 static Value *fuse_or_build(Builder *builder, OpCode code, Value *values[2]) {
   for (int side = 0; side < 2 && (code == OP_ADD || code == OP_SUBTRACT); side++) {
     const Op *product = values[side]->op;
-    if (product->fuses_in != builder->region || values[!side]->op->code == OP_DOT) continue;
+    if (product->code != OP_MULTIPLY || product->fuses_in != builder->region || values[!side]->op->code == OP_DOT)
+      continue;
     Value *terms[] = {operand_of(product, 0), operand_of(product, 1), values[!side]};
     if (code == OP_SUBTRACT) terms[side ? 0 : 2] = negated(builder, terms[side ? 0 : 2]);
     Value *sum = build(builder, OP_INTRINSIC, values[0]->type, terms, COUNT_OF(terms));
-    sum->op->text = "llvm.fma";
+    sum->op->intrinsic = "llvm.fma";
     return sum;
   }
   Value *result = build_binary(builder, code, values[0], values[1]);

@@ -38,8 +38,8 @@ static Object bind_parameter(Interpreter *self, const Node *parameter, const Bin
   Element element = {binding->dtype, binding->kind == BINDING_POINTER ? SPACE_GLOBAL : SPACE_NONE};
   if (binding->kind == BINDING_ARRAY) element = (Element){binding->dtype, SPACE_PARAMETER, number};
   Value *value = build(&self->builder, OP_PARAMETER, (Type){element}, NULL, 0);
-  value->op->number = number;
-  value->op->text = parameter->text;
+  value->op->parameter = number;
+  value->name = parameter->text;
   value->nullable = binding->nullable;
   PUSH(self->arena, kernel->parameters, binding);
   return value_object(value);
@@ -77,20 +77,6 @@ static Variables bind_parameters(Interpreter *self, Function *function) {
   return arguments;
 }
 
-// A dependent launch may start early, so it waits at once unless the kernel says where.
-static void wait_for_predecessor(Interpreter *self) {
-  static const char WAIT[] = "griddepcontrol.wait;";
-  Kernel *kernel = self->builder.kernel;
-  if (!kernel->request->dependent || kernel->request->target->capability < 90) return;
-  Ops ops = all_ops(self->arena, &kernel->body), *body = &kernel->body.ops;
-  FOR_EACH (op, ops)
-    if ((*op)->code == OP_VOLATILE_PTX && strstr((*op)->text, WAIT)) return;
-  Op *wait = add_op(&self->builder, OP_VOLATILE_PTX, NULL, 0);
-  wait->text = WAIT, wait->constraints = "";
-  memmove(body->items + 1, body->items, (body->count - 1) * sizeof wait);
-  body->items[0] = wait;
-}
-
 static void translate(Job *job, void *data) {
   (void)job;
   Interpreter *self = data;
@@ -99,7 +85,6 @@ static void translate(Job *job, void *data) {
   self->builder.at = self->builder.kernel->at = kernel.function->node->at;
   self->builder.per_thread = kernel.function->level == LEVEL_THREAD;
   call_object(self, kernel, arguments);
-  wait_for_predecessor(self);
 }
 
 // The frames are as they were at the failure.

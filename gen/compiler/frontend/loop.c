@@ -1,7 +1,7 @@
 // Loops: unrolled when they are static, and an OP_LOOP otherwise.
 //
-// What a loop carries is found by trial. The body runs with a guess, and again with a wider one whenever a turn ends
-// with a variable that the guess did not cover, such as a sum that starts as 0 and becomes a tile.
+// What a loop carries is found by trial. The body runs with a guess, and again with a wider one whenever an iteration
+// ends with a variable that the guess did not cover, such as a sum that starts as 0 and becomes a tile.
 #include "compiler/frontend/counter.h"
 #include "compiler/frontend/flow.h"
 
@@ -14,7 +14,7 @@ static void declare_target(Interpreter *self, const Node *target) {
     FOR_EACH (item, target->items) declare_target(self, *item);
 }
 
-// A name that a loop sets is local even where no turn has set it, so it never falls back on the module's.
+// A name that a loop sets is local even where no iteration has set it, so it never falls back on the module's.
 static void declare_locals(Interpreter *self, const Node *statement) {
   take_glances(self, 1);
   if (statement->kind == NODE_FOR) declare_target(self, statement->first);
@@ -24,7 +24,7 @@ static void declare_locals(Interpreter *self, const Node *statement) {
   FOR_EACH (inner, statement->otherwise) declare_locals(self, *inner);
 }
 
-static void run_static_turn(Interpreter *self, const Node *loop) {
+static void run_static_iteration(Interpreter *self, const Node *loop) {
   Junction next = open_junction(self);
   take_step(self);
   self->frame->continues = &next;
@@ -37,14 +37,14 @@ static void unroll_for(Interpreter *self, const Node *loop, Object items) {
   if (!items.count) declare_locals(self, loop);
   for (size_t i = 0; i < items.count && self->reachable; i++) {
     assign(self, loop->first, items.items[i], true);
-    run_static_turn(self, loop);
+    run_static_iteration(self, loop);
   }
 }
 
 static void unroll_while(Interpreter *self, const Node *loop) {
   while (self->reachable &&
          expect_truth(self, eval(self, loop->first), "the test of a loop in a compile-time function"))
-    run_static_turn(self, loop);
+    run_static_iteration(self, loop);
 }
 
 static bool names(const Node *target, const char *name) {
@@ -93,7 +93,7 @@ static void set_count(Interpreter *self, const Loop *loop, Count count) {
   if (loop->helper) set_variable(self, loop->helper, value_object(count.helper));
 }
 
-static void count_turn(Interpreter *self, const Loop *loop) {
+static void count_iteration(Interpreter *self, const Loop *loop) {
   Builder *builder = &self->builder;
   Count count = {variable_named(self, self->frame->variables, loop->position)->object.value};
   if (loop->helper) count.helper = variable_named(self, self->frame->variables, loop->helper)->object.value;
@@ -106,13 +106,16 @@ static void try_body(Interpreter *self, Loop *loop) {
   Frame *frame = self->frame;
   Region *body = self->builder.region = loop->op->regions[0] = NEW(self->arena, Region);
   frame->variables = copy_variables(self, loop->patterns);
-  FOR_EACH (variable, frame->variables)
+  FOR_EACH (variable, frame->variables) {
     variable->object = fill_blanks(self, variable->object, loop->op, &body->arguments);
+    if (variable->object.kind == OBJECT_VALUE && variable->object.value->op == loop->op)
+      variable->object.value->name = variable->name;
+  }
   frame->continues = &loop->repeats;
   self->reachable = true;
   set_location(self, loop->node->at);
   if (loop->counter)
-    count_turn(self, loop);
+    count_iteration(self, loop);
   else
     leave_unless(self, eval(self, loop->node->first));
   execute_all(self, loop->node->body);
@@ -142,7 +145,7 @@ static void make_first_guess(Interpreter *self, Loop *loop) {
     Object *object = &pattern->object;
     bool hidden = pattern->name == loop->position || pattern->name == loop->helper;
     if (loop->counter && names(loop->node->first, pattern->name))
-      *object = unusable("counted the turns of a loop that has ended");
+      *object = unusable("counted the iterations of a loop that has ended");
     else if (object->kind == OBJECT_VALUE && (hidden || assigns(self, loop->node->body, pattern->name)))
       *object = blank_of(self, object->value->type, object->value->nullable);
   }
@@ -159,7 +162,8 @@ static void run_loop(Interpreter *self, Loop *loop) {
   for (int guess = 0;; guess++) {
     try_body(self, loop);
     if (!widen_guess(self, loop)) break;
-    if (guess == MOST_GUESSES) FAIL(self, "the types of this loop's variables keep changing from turn to turn");
+    if (guess == MOST_GUESSES)
+      FAIL(self, "the types of this loop's variables keep changing from one iteration to the next");
     loop->repeats.edges.count = frame->breaks->edges.count = 0;
     frame->returns->edges.count = returns;
   }
@@ -180,10 +184,10 @@ static void forget_variable(Interpreter *self, const char *name) {
 static void run_for(Interpreter *self, const Node *node, const Range *range) {
   Counter counter = plan_counter(self, range);
   Loop loop = {node, &counter, .op = new_op(&self->builder, OP_LOOP)};
-  loop.op->number = range->stages;
-  loop.op->table = &range->unroll_factor;
-  loop.position = arena_format(self->arena, "the counter on line %d", node->at.line);
-  if (counter.first.helper) loop.helper = arena_format(self->arena, "the test on line %d", node->at.line);
+  loop.op->loop.stages = range->stages;
+  loop.op->loop.unroll_factor = range->unroll_factor;
+  loop.position = arena_format(self->arena, "counter@%d", node->at.line);
+  if (counter.first.helper) loop.helper = arena_format(self->arena, "test@%d", node->at.line);
   set_count(self, &loop, counter.first);
   run_loop(self, &loop);
   if (loop.helper) forget_variable(self, loop.helper);

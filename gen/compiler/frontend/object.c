@@ -44,7 +44,7 @@ Object known(Object object) {
   object.typed = false;
   if (object.kind != OBJECT_VALUE || !is_constant(object.value) || object.value->type.shape.rank) return object;
   Type type = object.value->type;
-  int64_t number = object.value->op->number;
+  int64_t number = object.value->op->bits;
   if (is_float(type)) return float_object(constant_as_float(object.value));
   if (is_bool(type)) return bool_object(number);
   return is_pointer(type) ? object : integer_object(is_signed(type) ? (Integer)number : (Integer)(uint64_t)number);

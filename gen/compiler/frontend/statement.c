@@ -61,7 +61,7 @@ static void execute_if(Interpreter *self, const Node *node) {
 
 void assert_at_run_time(Interpreter *self, Object condition, const char *message) {
   Value *holds = to_condition(self, condition);
-  if (!is_constant_bits(holds, 1)) add_op(&self->builder, OP_ASSERT, OPERANDS(holds))->text = message;
+  if (!is_constant_bits(holds, 1)) add_op(&self->builder, OP_ASSERT, OPERANDS(holds))->message.text = message;
 }
 
 static void execute_assert(Interpreter *self, const Node *node) {

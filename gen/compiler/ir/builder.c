@@ -47,7 +47,7 @@ Value *build_constant(Builder *builder, Type type, int64_t number) {
   int unused = is_pointer(type) ? 0 : 64 - dtype_bits(type.element.dtype);
   uint64_t top = (uint64_t)number << unused;
   Value *value = build(builder, OP_CONSTANT, type, NULL, 0);
-  value->op->number = is_signed(type) ? (int64_t)top >> unused : (int64_t)(top >> unused);
+  value->op->bits = is_signed(type) ? (int64_t)top >> unused : (int64_t)(top >> unused);
   return value;
 }
 
@@ -56,7 +56,7 @@ Value *build_float(Builder *builder, Type type, double number) {
 }
 
 double constant_as_float(const Value *value) {
-  int64_t number = value->op->number;
+  int64_t number = value->op->bits;
   if (is_float(value->type)) return float_from_bits(value->type.element.dtype, number);
   return is_signed(value->type) ? (double)number : (double)(uint64_t)number;
 }
@@ -119,7 +119,7 @@ static Value *fold_into_product(Builder *builder, const Value *product, Value *s
   if (dot->code != OP_DOT || !is_constant_bits(operand_of(dot, DOT_SUM), 0) || sums_imprecisely(dot->product))
     return NULL;
   Value *result = build(builder, OP_DOT, product->type, OPERANDS(operand_of(dot, 0), operand_of(dot, 1), sum));
-  result->op->product = dot->product;
+  result->op->product = arena_copy(builder->job->arena, dot->product, sizeof *dot->product);
   return result;
 }
 
@@ -131,7 +131,7 @@ Value *build_binary(Builder *builder, OpCode code, Value *left, Value *right) {
   int64_t number;
   if (is_float(left->type)) {
     if (known) folded = fold_floats(builder, code, type, constant_as_float(left), constant_as_float(right));
-  } else if (known && fold_integers(code, left->type, left->op->number, right->op->number, &number)) {
+  } else if (known && fold_integers(code, left->type, left->op->bits, right->op->bits, &number)) {
     folded = build_constant(builder, type, number);
   } else {
     folded = commutes && is_constant(left) ? fold_identity(code, right, left) : fold_identity(code, left, right);
@@ -142,7 +142,7 @@ Value *build_binary(Builder *builder, OpCode code, Value *left, Value *right) {
 }
 
 Value *build_select(Builder *builder, Value *condition, Value *chosen, Value *otherwise) {
-  if (is_constant(condition)) return condition->op->number ? chosen : otherwise;
+  if (is_constant(condition)) return condition->op->bits ? chosen : otherwise;
   return build(builder, OP_SELECT, chosen->type, OPERANDS(condition, chosen, otherwise));
 }
 
@@ -150,7 +150,7 @@ static Value *fold_cast(Builder *builder, const Value *value, Type type) {
   if (!is_constant(value) || is_pointer(value->type) || is_pointer(type)) return NULL;
   double real = constant_as_float(value);
   if (is_bool(type)) return build_constant(builder, type, real != 0);
-  if (is_integer(value->type) && is_integer(type)) return build_constant(builder, type, value->op->number);
+  if (is_integer(value->type) && is_integer(type)) return build_constant(builder, type, value->op->bits);
   if (is_float(type)) return is_float(value->type) || fabs(real) < 0x1p53 ? build_float(builder, type, real) : NULL;
   bool fits = real >= 0 && real < ldexp(1, dtype_bits(type.element.dtype) - 1);
   return fits ? build_constant(builder, type, (int64_t)real) : NULL;
@@ -166,14 +166,14 @@ Value *build_cast(Builder *builder, Value *value, Element element) {
   if (!source || source->code != OP_TRANSPOSE || element_bytes(element) >= element_bytes(value->type.element))
     return build(builder, OP_CAST, type, OPERANDS(value));
   Value *transposed = build(builder, OP_TRANSPOSE, type, OPERANDS(build_cast(builder, operand_of(source, 0), element)));
-  transposed->op->table = source->table;
+  transposed->op->order = source->order;
   return transposed;
 }
 
 Value *build_bitcast(Builder *builder, Value *value, Element element) {
   if (same_element(value->type.element, element)) return value;
   Type type = with_element(value->type, element);
-  if (is_constant(value) && !is_pointer(type)) return build_constant(builder, type, value->op->number);
+  if (is_constant(value) && !is_pointer(type)) return build_constant(builder, type, value->op->bits);
   return build(builder, OP_BITCAST, type, OPERANDS(value));
 }
 
@@ -182,7 +182,7 @@ Value *build_reshape(Builder *builder, Value *value, Shape shape) {
     return operand_of(value->op, 0);
   if (same_shape(value->type.shape, shape)) return value;
   Type type = tile_type(builder, value->type.element, shape);
-  if (is_constant(value)) return build_constant(builder, type, value->op->number);
+  if (is_constant(value)) return build_constant(builder, type, value->op->bits);
   return build(builder, value->type.shape.rank ? OP_RESHAPE : OP_BROADCAST, type, OPERANDS(value));
 }
 
@@ -204,15 +204,15 @@ static Value *pick_one(Builder *builder, Values sources, int index) {
     const Op *op = (*source)->op;
     Type type = {(*source)->type.element};
     if (!(*source)->type.shape.rank) return *source;
-    if (op->code == OP_CONSTANT) return build_constant(builder, type, op->number);
-    if (op->code == OP_ARANGE) return build_constant(builder, type, op->number + index);
+    if (op->code == OP_CONSTANT) return build_constant(builder, type, op->bits);
+    if (op->code == OP_ARANGE) return build_constant(builder, type, op->start + index);
     if (op->code != OP_PICK) {
       Value *value = build(builder, OP_PICK, type, source, 1);
-      value->op->table = arena_copy(builder->job->arena, &index, sizeof index);
+      value->op->picks = arena_copy(builder->job->arena, &index, sizeof index);
       return value;
     }
     sources = op->operands;
-    index = op->table[index];
+    index = op->picks[index];
   }
 }
 
@@ -220,6 +220,6 @@ Value *build_pick(Builder *builder, Values sources, Shape shape, const int *tabl
   if (!shape.rank) return pick_one(builder, sources, table[0]);
   Type type = tile_type(builder, sources.items[0]->type.element, shape);
   Value *value = build(builder, OP_PICK, type, sources.items, sources.count);
-  value->op->table = table;
+  value->op->picks = table;
   return value;
 }

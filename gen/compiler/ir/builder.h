@@ -1,6 +1,6 @@
 // Makes operations, folding those whose result is already known.
 //
-// An integer constant's `number` is its value, extended by its type's sign. A float's is its bits.
+// An integer constant's `bits` are extended by its type's sign.
 #ifndef TILECAST_COMPILER_IR_BUILDER_H
 #define TILECAST_COMPILER_IR_BUILDER_H
 

@@ -1,46 +1,139 @@
-// The IR as text, for `--emit ir` and for tests. Values are numbered in the order in which they appear.
+// The IR as text, for `--emit` and for tests. Each line of the template stands above the operations that come from it.
+//
+// A value has the name of the first variable that held it, and otherwise a number. `%x.2` is the second with that name.
 #include "compiler/ir/builder.h"
+#include "support/file.h"
+#include "support/names.h"
 #include "support/text.h"
 
 #include <inttypes.h>
 
 typedef struct {
+  Job job;
   Text text;
-  int *numbers, count;
+  const char **names; // By value.
+  NameTable *uses;    // How many values have each name.
+  int unnamed;
+  Location latest;
   VECTOR(const Op *) enclosing;
 } Printer;
 
+static const char *new_name(Printer *printer, const Value *value) {
+  Arena *arena = printer->text.arena;
+  if (!value->name) return arena_format(arena, "%d", printer->unnamed++);
+  void **slot = name_slot(&printer->job, printer->uses, value->name);
+  if (!*slot) *slot = NEW(arena, int);
+  int uses = ++*(int *)*slot;
+  return uses == 1 ? value->name : arena_format(arena, "%s.%d", value->name, uses);
+}
+
 static void print_definitions(Printer *printer, Values values) {
+  Text *text = &printer->text;
   FOR_EACH (item, values) {
     const Value *value = *item;
-    printer->numbers[value->id] = printer->count++;
-    text_format(&printer->text, "%s%%%d: %s", item == values.items ? "" : ", ", printer->numbers[value->id],
-                describe_type(printer->text.arena, value->type));
+    printer->names[value->id] = new_name(printer, value);
+    if (item != values.items) text_append(text, ", ");
+    text_format(text, "%%%s: %s", printer->names[value->id], describe_type(text->arena, value->type));
     if (value->type.local)
-      text_append(&printer->text, " <local>");
+      text_append(text, " <local>");
     else if (!same_layout(value->layout, private_layout(value->type)))
-      text_format(&printer->text, " <%s>", describe_layout(printer->text.arena, value->layout));
+      text_format(text, " <%s>", describe_layout(text->arena, value->layout));
   }
 }
 
-static int table_length(const Op *op) {
-  if (op->code == OP_PICK) return element_count(result_of(op)->type.shape);
-  return op->code == OP_TRANSPOSE || op->code == OP_HINT ? result_of(op)->type.shape.rank : 0;
+static void print_list(Text *text, const int *items, int count) {
+  text_append(text, " [");
+  for (int i = 0; i < count; i++) text_format(text, "%s%d", i ? ", " : "", items[i]);
+  text_append(text, "]");
 }
 
-static void print_attributes(Printer *printer, const Op *op) {
+static void print_word(Text *text, bool present, const char *word) {
+  if (present) text_format(text, " %s", word);
+}
+
+static void print_first_line(Text *text, const char *string) {
+  text_format(text, " \"%.*s\"", (int)strcspn(string, "\n"), string);
+}
+
+static void print_access(Text *text, AccessOptions access) {
+  print_word(text, access.cache != CACHE_DEFAULT, CACHE_NAMES[access.cache]);
+  print_word(text, access.eviction != EVICT_DEFAULT, EVICTION_NAMES[access.eviction]);
+  print_word(text, access.is_volatile, "volatile");
+  print_word(text, access.read_once, "once");
+}
+
+static void print_attributes(Text *text, const Op *op) {
+  Type type = op->results.count ? result_of(op)->type : (Type){0};
+  if (has_trait(op, TRAIT_PTX)) print_first_line(text, op->ptx.text);
+  switch (op->code) {
+  case OP_CONSTANT:
+    if (is_float(type))
+      text_format(text, " %.9g", constant_as_float(result_of(op)));
+    else
+      text_format(text, " %" PRId64, op->bits);
+    break;
+  case OP_PARAMETER: text_format(text, " %d", op->parameter); break;
+  case OP_SPECIAL: text_format(text, " %s", op->special.name); break;
+  case OP_ARANGE: text_format(text, " from %" PRId64, op->start); break;
+  case OP_ADD: print_word(text, op->cannot_wrap, "nowrap"); break;
+  case OP_HINT:
+    text_format(text, " %s", HINT_NAMES[op->hint.kind]);
+    print_list(text, op->hint.by_axis, type.shape.rank ? type.shape.rank : 1);
+    break;
+  case OP_INTRINSIC: text_format(text, " %s", op->intrinsic); break;
+  case OP_TRANSPOSE: print_list(text, op->order, type.shape.rank); break;
+  case OP_PICK: print_list(text, op->picks, element_count(type.shape)); break;
+  case OP_REDUCE:
+  case OP_SCAN:
+  case OP_GATHER:
+    text_format(text, " axis=%d", op->along.axis);
+    print_word(text, op->along.reverse, "reverse");
+    break;
+  case OP_LOAD:
+  case OP_STORE: print_access(text, op->access); break;
+  case OP_ATOMIC:
+    text_format(text, " %s %s %s", ATOMIC_NAMES[op->atomic.kind], ORDER_NAMES[op->atomic.order],
+                SCOPE_NAMES[op->atomic.scope]);
+    break;
+  case OP_SHARED:
+  case OP_HOLD: text_format(text, " bytes=%" PRId64, op->allocation.bytes); break;
+  case OP_DOT: print_word(text, op->product->engine != ENGINE_PLAIN, ENGINE_NAMES[op->product->engine]); break;
+  case OP_WAIT_PRODUCTS:
+  case OP_WAIT_COPIES: text_format(text, " pending=%d", op->pending); break;
+  case OP_PRINT:
+  case OP_ASSERT: print_first_line(text, op->message.text); break;
+  default: break;
+  }
+}
+
+static void print_source_line(Printer *printer, Location at, int indent) {
+  if (!at.source || !at.line || (at.source == printer->latest.source && at.line == printer->latest.line)) return;
+  printer->latest = at;
+  const char *line = line_start(at);
+  if (!line) return;
+  line += strspn(line, " \t");
+  int length = (int)strcspn(line, "\r\n");
+  text_format(&printer->text, "%*s# %s:%d: %.*s\n", indent, "", path_name(at.source->path), at.line, length, line);
+}
+
+static void print_ops(Printer *printer, const Region *region);
+
+// A jump names its target by the depth that stands before the target's region.
+static void print_regions(Printer *printer, const Op *op, int indent) {
   Text *text = &printer->text;
-  if (op->code == OP_CONSTANT && is_float(result_of(op)->type))
-    text_format(text, " %.9g", constant_as_float(result_of(op)));
-  else if (op->code == OP_CONSTANT || op->number)
-    text_format(text, " %" PRId64, op->number);
-  if (op->text && *op->text) text_format(text, " \"%.*s\"", (int)strcspn(op->text, "\n"), op->text);
-  if (op->constraints) text_format(text, " \"%s\"", op->constraints);
-  if (op->reverse) text_append(text, " reverse");
-  for (int i = 0, count = table_length(op); i < count; i++)
-    text_format(text, "%s%d%s", i ? ", " : " [", op->table[i], i + 1 == count ? "]" : "");
-  for (size_t depth = 0; op->target && depth < printer->enclosing.count; depth++)
-    if (printer->enclosing.items[depth] == op->target) text_format(text, " @%zu", depth);
+  for (int i = 0; i < 2 && op->regions[i]; i++) {
+    if (i)
+      text_append(text, " else {");
+    else
+      text_format(text, " @%zu {", printer->enclosing.count);
+    if (op->regions[i]->arguments.count) text_append(text, " ");
+    print_definitions(printer, op->regions[i]->arguments);
+    text_append(text, "\n");
+    PUSH(text->arena, printer->enclosing, op);
+    print_ops(printer, op->regions[i]);
+    printer->enclosing.count--;
+    text_format(text, "%*s}", indent, "");
+  }
 }
 
 static void print_ops(Printer *printer, const Region *region) {
@@ -48,30 +141,23 @@ static void print_ops(Printer *printer, const Region *region) {
   int indent = 2 + 2 * (int)printer->enclosing.count;
   FOR_EACH (item, region->ops) {
     const Op *op = *item;
+    if (op->code != OP_PARAMETER) print_source_line(printer, op->at, indent);
     text_format(text, "%*s", indent, "");
     print_definitions(printer, op->results);
     text_format(text, "%s%s", op->results.count ? " = " : "", OP_INFO[op->code].name);
-    print_attributes(printer, op);
+    print_attributes(text, op);
+    for (size_t depth = 0; op->target && depth < printer->enclosing.count; depth++)
+      if (printer->enclosing.items[depth] == op->target) text_format(text, " @%zu", depth);
     FOR_EACH (operand, op->operands)
-      text_format(text, "%s %%%d", operand == op->operands.items ? "" : ",", printer->numbers[(*operand)->id]);
-    for (int i = 0; i < 2 && op->regions[i]; i++) {
-      if (i)
-        text_append(text, " else {");
-      else
-        text_format(text, " @%zu { ", printer->enclosing.count);
-      print_definitions(printer, op->regions[i]->arguments);
-      text_append(text, "\n");
-      PUSH(text->arena, printer->enclosing, op);
-      print_ops(printer, op->regions[i]);
-      printer->enclosing.count--;
-      text_format(text, "%*s}", indent, "");
-    }
+      text_format(text, "%s %%%s", operand == op->operands.items ? "" : ",", printer->names[(*operand)->id]);
+    print_regions(printer, op, indent);
     text_append(text, "\n");
   }
 }
 
 const char *dump_kernel(Arena *arena, const Kernel *kernel) {
-  Printer printer = {{arena}, NEW_ARRAY(arena, int, kernel->value_count)};
+  Printer printer = {{arena}, {arena}, NEW_ARRAY(arena, const char *, kernel->value_count)};
+  printer.uses = create_name_table(&printer.job);
   text_format(&printer.text, "kernel %s, %d threads {\n", kernel->request->kernel, kernel->threads);
   print_ops(&printer, &kernel->body);
   text_append(&printer.text, "}\n");

@@ -1,16 +1,22 @@
 // The table of operations, and walks over them.
 #include "compiler/ir/ir.h"
 
-#include "support/text.h"
-
 const OpInfo OP_INFO[OP_COUNT] = {
 #define AS_INFO(code, ...) [code] = {__VA_ARGS__},
     OPERATIONS(AS_INFO)
 #undef AS_INFO
 };
 
+const char *const HINT_NAMES[] = {"multiple_of", "max_contiguous", "max_constancy", NULL};
+const char *const CACHE_NAMES[] = {"", ".ca", ".cg", ".cs", ".cv", ".nc", ".wb", ".wt", NULL};
+const char *const EVICTION_NAMES[] = {"", "evict_first", "evict_last", "evict_normal", "no_allocate", NULL};
+const char *const ATOMIC_NAMES[] = {"add", "min", "max", "and", "or", "xor", "exch", "cas", NULL};
+const char *const ORDER_NAMES[] = {"relaxed", "acquire", "release", "acq_rel", NULL};
+const char *const SCOPE_NAMES[] = {"cta", "cluster", "gpu", "sys", NULL};
+const char *const ENGINE_NAMES[] = {"plain", "mma", "wgmma", NULL};
+
 bool is_volatile(const Op *load) {
-  return same_text(load->text, ".volatile") || same_text(load->text, ".cv");
+  return load->access.is_volatile || load->access.cache == CACHE_CV;
 }
 
 Values *receivers_of(const Op *op) {
@@ -35,7 +41,7 @@ OpCode simple_combiner(const Op *op) {
 Layout reduced_layout(const Op *reduce, Layout layout) {
   enum { FEWEST_RESULTS = 4, FEWEST_LANE_BITS = 3 };
   Type type = operand_of(reduce, 0)->type;
-  uint32_t bits = axis_bits(type.shape, (int)reduce->number);
+  uint32_t bits = axis_bits(type.shape, reduce->along.axis);
   layout.registers &= ~bits;
   bool shares = is_float(type) && simple_combiner(reduce) != OP_COUNT && held_by(layout) >= FEWEST_RESULTS &&
                 __builtin_popcount(lane_bits(layout) & bits) >= FEWEST_LANE_BITS;

@@ -8,7 +8,6 @@
 enum { STEP_BYTES = 32, BUFFER_ALIGNMENT = 1024 };
 
 typedef enum { DOT_LEFT, DOT_RIGHT, DOT_SUM } DotOperand;
-typedef enum { ENGINE_PLAIN, ENGINE_MMA, ENGINE_WGMMA } Engine;
 
 // A matrix in shared memory, as wgmma wants it and ldmatrix reads it without bank conflicts: panels at most 128 bytes
 // wide along the inner axis, in which a row's 16-byte pieces are swizzled by the row's number.
@@ -18,21 +17,14 @@ struct Matrix {
   DType dtype;
 };
 
-struct Product {
-  Engine engine;
-  DType dtype;
-  int depth;
-  const Matrix *staged[2]; // Set where an operand is a pointer to this in place of a tile.
-  // wgmma keeps only about 14 bits of a sum of FP8 products. If this is not 0, it starts afresh after that much depth,
-  // and the parts are added in float32.
-  int imprecise_depth;
-};
-
 static inline bool sums_imprecisely(const Product *product) {
-  return product->engine == ENGINE_WGMMA && dtype_is_float(product->dtype) && dtype_bytes(product->dtype) == 1;
+  return dtype_is_float(product->dtype) && dtype_bytes(product->dtype) == 1;
 }
 
 Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype);
+static inline bool has_tensor_cores(const Kernel *kernel, Shape result, int depth, DType dtype) {
+  return choose_engine(kernel, result, depth, dtype) != ENGINE_PLAIN;
+}
 // With `whole_rows`, warps split the rows before the columns, so that the result can be another product's left operand.
 Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, bool whole_rows);
 Layout fragment_layout(const Op *dot, DotOperand operand);

@@ -9,7 +9,7 @@ static int running_axis(const Value *pointer) {
 }
 
 static int vector_bits(const Op *access, int axis) {
-  return access->code == OP_ATOMIC && !access->number ? 0 : widest_access(access, axis);
+  return access->code == OP_ATOMIC && !access->atomic.has_vectors ? 0 : widest_access(access, axis);
 }
 
 Coalescing best_coalescing(const Op *access, int threads) {

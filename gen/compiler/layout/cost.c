@@ -39,7 +39,7 @@ int64_t access_cost(const Op *access, Layout layout) {
 
 // Registers combine, then lanes by shuffles, and then warps through shared memory.
 static int64_t combining_cost(const Op *op, Layout layout) {
-  uint32_t bits = axis_bits(operand_of(op, 0)->type.shape, (int)op->number);
+  uint32_t bits = axis_bits(operand_of(op, 0)->type.shape, op->along.axis);
   int lanes = __builtin_popcount(lane_bits(layout) & bits),
       warps = __builtin_popcount(bits & ~layout.registers) - lanes;
   int64_t before = held_by(layout) >> __builtin_popcount(layout.registers & bits),
@@ -62,6 +62,10 @@ int64_t operation_cost(const Kernel *kernel, const Op *op, Layout layout) {
     return plan_move(kernel->request->target, &placement, layout, dtype_bytes(op->matrix->dtype), op->code == OP_WRITE)
         .cost;
   }
-  default: return (int64_t)held_by(layout) * (op->text || op->code == OP_DIVIDE ? FUNCTION_COST : 1);
+  case OP_DIVIDE:
+  case OP_INTRINSIC:
+  case OP_MAP_PTX:
+  case OP_MAP_VOLATILE_PTX: return (int64_t)held_by(layout) * FUNCTION_COST;
+  default: return held_by(layout);
   }
 }

@@ -90,7 +90,7 @@ static Register divide_floats(Lowering *self, Register *operands) {
 }
 
 // LLVM takes a division as proof that the divisor is not zero, and would drop the loop's test on the strength of it.
-// Likewise a shift that is too long would spoil the mask that switches the turn off.
+// Likewise a shift that is too long would spoil the mask that switches the iteration off.
 static Register harmless_operand(Lowering *self, OpCode code, Register right) {
   LLVMBuilderRef builder = self->builder;
   LLVMTypeRef type = LLVMTypeOf(right);
@@ -121,7 +121,8 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
   case OP_BITCAST: return reinterpret(self, operands[0], register_type(self, to.element));
   case OP_OFFSET: return move_pointer(self, op, operands[0], operands[1]);
   case OP_SELECT: return LLVMBuildSelect(self->builder, operands[0], operands[1], operands[2], "");
-  case OP_INTRINSIC: return call_intrinsic(self, op->text, LLVMTypeOf(operands[0]), operands, (int)op->operands.count);
+  case OP_INTRINSIC:
+    return call_intrinsic(self, op->intrinsic, LLVMTypeOf(operands[0]), operands, (int)op->operands.count);
   case OP_MINIMUM:
   case OP_MAXIMUM:
     return call_intrinsic(self, EXTREMES[op->code - OP_MINIMUM][kind], LLVMTypeOf(operands[0]), operands, 2);
@@ -134,7 +135,7 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
   if (op->code == OP_DIVIDE && to.element.dtype == DTYPE_F32) return divide_floats(self, operands);
   if (op->code == OP_REMAINDER && kind == AS_FLOAT) return float_remainder(self, operands[0], operands[1]);
   if (op->speculative && kind != AS_FLOAT) operands[1] = harmless_operand(self, op->code, operands[1]);
-  bool cannot_wrap = op->number && !op->speculative;
+  bool cannot_wrap = op->code == OP_ADD && op->cannot_wrap && !op->speculative;
   return (cannot_wrap ? LLVMBuildNSWAdd : INSTRUCTIONS[op->code][kind])(self->builder, operands[0], operands[1], "");
 }
 
@@ -142,7 +143,7 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
 static bool compute_pair(Lowering *self, const Op *op, const int numbers[2], Register *results) {
   Type to = result_of(op)->type;
   bool rounds = op->code == OP_CAST && operand_of(op, 0)->type.element.dtype == DTYPE_F32;
-  bool fuses = op->code == OP_INTRINSIC && same_text(op->text, "llvm.fma");
+  bool fuses = op->code == OP_INTRINSIC && same_text(op->intrinsic, "llvm.fma");
   if (!is_half(to) || !(rounds || fuses || (op->code >= OP_ADD && op->code <= OP_MULTIPLY))) return false;
   LLVMTypeRef half = register_type(self, to.element), both = LLVMVectorType(half, 2);
   Register pair[2], packed[MOST_OPERANDS] = {0}, result;
@@ -157,7 +158,7 @@ static bool compute_pair(Lowering *self, const Op *op, const int numbers[2], Reg
         pure_ptx(self, to.element.dtype == DTYPE_F16 ? "cvt.rn.f16x2.f32 $0, $2, $1;" : "cvt.rn.bf16x2.f32 $0, $2, $1;",
                  "=r,f,f", pair);
   else if (fuses)
-    result = call_intrinsic(self, op->text, both, packed, MOST_OPERANDS);
+    result = call_intrinsic(self, op->intrinsic, both, packed, MOST_OPERANDS);
   else
     result = INSTRUCTIONS[op->code][AS_FLOAT](self->builder, packed[0], packed[1], "");
   result = LLVMBuildBitCast(self->builder, result, self->i32, "");

@@ -153,7 +153,7 @@ static void define_kernel(Lowering *self) {
   LLVMDIBuilderFinalize(self->debug);
 }
 
-static void run_passes(Lowering *self, LLVMTargetMachineRef machine, const char *passes) {
+static void run_llvm_passes(Lowering *self, LLVMTargetMachineRef machine, const char *passes) {
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   LLVMErrorRef error = LLVMRunPasses(self->module, passes, machine, options);
   LLVMDisposePassBuilderOptions(options);
@@ -165,9 +165,9 @@ static void optimise(Lowering *self, LLVMTargetMachineRef machine) {
   bool broken = LLVMVerifyModule(self->module, LLVMReturnStatusAction, &message);
   const char *complaint = take_message(self, message);
   if (broken) fail_internal(self->job, self->kernel->at, "LLVM refuses the kernel: %s", complaint);
-  run_passes(self, machine, EARLY_PASSES);
+  run_llvm_passes(self, machine, EARLY_PASSES);
   if (LLVM_VERSION_MAJOR >= 20) forget_same_signs(self);
-  run_passes(self, machine, LATE_PASSES);
+  run_llvm_passes(self, machine, LATE_PASSES);
   hide_half_bitcasts(self);
 }
 

@@ -139,21 +139,21 @@ static Tiles reduce_across_threads(Combiner combiner, Tiles tiles, uint32_t bits
 }
 
 // A launch that fuses sums a thread's floats one after the other, as Triton does, so that each can take its product.
-static Tiles sum_in_turn(Combiner combiner, Tiles tiles, uint32_t bits) {
+static Tiles sum_sequentially(Combiner combiner, Tiles tiles, uint32_t bits) {
   Lowering *self = combiner.self;
   const Op *product = operand_of(combiner.op, 0)->op;
   Layout layout = tiles.layout, terms = {bits};
   layout.registers -= bits;
   Tiles sums = new_tiles(self, tiles, layout);
   for (int number = 0; number < held_by(layout); number++) {
-    for (int turn = 0; turn < held_by(terms); turn++) {
+    for (int iteration = 0; iteration < held_by(terms); iteration++) {
       // Of two products, Triton rounds the second.
-      int index = index_of_register(layout, number) | index_of_register(terms, turn < 2 ? !turn : turn);
+      int index = index_of_register(layout, number) | index_of_register(terms, iteration < 2 ? !iteration : iteration);
       int term = register_of_index(tiles.layout, index);
       Register *sum = &sums.columns[0][number];
-      if (!turn)
+      if (!iteration)
         *sum = tiles.columns[0][term];
-      else if (product->fuses_in)
+      else if (product->code == OP_MULTIPLY && product->fuses_in)
         *sum = call_intrinsic(
             self, "llvm.fma", LLVMTypeOf(*sum),
             (Register[]){operand_registers(self, product, 0)[term], operand_registers(self, product, 1)[term], *sum},
@@ -167,10 +167,10 @@ static Tiles sum_in_turn(Combiner combiner, Tiles tiles, uint32_t bits) {
 
 static Tiles reduce_bits(Combiner combiner, Tiles tiles, uint32_t bits) {
   uint32_t own = bits & tiles.layout.registers, others = bits - own;
-  bool in_turn = combiner.self->kernel->request->fuse && simple_combiner(combiner.op) == OP_ADD &&
-                 is_float(result_of(combiner.op)->type);
-  if (own && in_turn) tiles = sum_in_turn(combiner, tiles, own);
-  for (; own && !in_turn; own &= own - 1) tiles = reduce_bit(combiner, tiles, __builtin_ctz(own));
+  bool sequential = combiner.self->kernel->request->fuse && simple_combiner(combiner.op) == OP_ADD &&
+                    is_float(result_of(combiner.op)->type);
+  if (own && sequential) tiles = sum_sequentially(combiner, tiles, own);
+  for (; own && !sequential; own &= own - 1) tiles = reduce_bit(combiner, tiles, __builtin_ctz(own));
   return reduce_across_threads(combiner, tiles, others);
 }
 
@@ -186,7 +186,7 @@ static Tiles copy_register_tiles(Lowering *self, const Op *op) {
 static Tiles reduce_registers(Combiner combiner) {
   const Op *op = combiner.op;
   Shape shape = operand_of(op, 0)->type.shape;
-  int stride = axis_stride(shape, (int)op->number), size = shape.sizes[op->number];
+  int stride = axis_stride(shape, op->along.axis), size = shape.sizes[op->along.axis];
   Tiles tiles = copy_register_tiles(combiner.self, op);
   for (int number = 0; number < element_count(shape) / size; number++) {
     int first = number / stride * size * stride + number % stride;
@@ -209,13 +209,13 @@ void lower_reduce(Lowering *self, const Op *op) {
   define_results(self, op,
                  type.local
                      ? reduce_registers(combiner)
-                     : reduce_bits(combiner, tiles_of(self, op->operands), axis_bits(type.shape, (int)op->number)));
+                     : reduce_bits(combiner, tiles_of(self, op->operands), axis_bits(type.shape, op->along.axis)));
 }
 
 // `tiles` combined after `carry`, except where no element along `bits` comes earlier.
 static Tiles apply_carry(Combiner combiner, Tiles carry, Tiles tiles, uint32_t bits) {
   Lowering *self = combiner.self;
-  uint32_t threads = 0, first = combiner.op->reverse ? UINT32_MAX : 0;
+  uint32_t threads = 0, first = combiner.op->along.reverse ? UINT32_MAX : 0;
   for (int i = 0; i < THREAD_BITS; i++)
     threads |= (uint32_t)(tiles.layout.threads[i] != NO_BIT && bits >> tiles.layout.threads[i] & 1) << i;
   Register own = threads ? LLVMBuildAnd(self->builder, self->thread, int32(self, threads), "") : int32(self, 0);
@@ -248,7 +248,7 @@ static Tiles join_halves(Lowering *self, const Tiles halves[2], Layout layout, i
 // the pairs scanned, so the order of operands is kept and the combiner need not commute.
 static Tiles carries(Combiner combiner, Tiles tiles, uint32_t bits) {
   Lowering *self = combiner.self;
-  int bit = __builtin_ctz(bits), early = combiner.op->reverse;
+  int bit = __builtin_ctz(bits), early = combiner.op->along.reverse;
   if (thread_bit_of(tiles.layout, bit) >= LANE_BITS)
     return convert_tiles(self, carries(combiner, convert_tiles(self, tiles, within_warps(tiles.layout, bits)), bits),
                          tiles.layout);
@@ -263,12 +263,12 @@ static Tiles carries(Combiner combiner, Tiles tiles, uint32_t bits) {
 static Tiles scan_registers(Combiner combiner) {
   const Op *op = combiner.op;
   Shape shape = operand_of(op, 0)->type.shape;
-  int stride = axis_stride(shape, (int)op->number), count = element_count(shape);
+  int stride = axis_stride(shape, op->along.axis), count = element_count(shape);
   Tiles tiles = copy_register_tiles(combiner.self, op);
   for (int step = 0; step < count; step++) {
-    int number = op->reverse ? count - 1 - step : step;
-    if (step / stride % shape.sizes[op->number])
-      combine(combiner, tiles, op->reverse ? number + stride : number - stride, tiles, number, tiles, number);
+    int number = op->along.reverse ? count - 1 - step : step;
+    if (step / stride % shape.sizes[op->along.axis])
+      combine(combiner, tiles, op->along.reverse ? number + stride : number - stride, tiles, number, tiles, number);
   }
   return tiles;
 }
@@ -277,6 +277,6 @@ void lower_scan(Lowering *self, const Op *op) {
   Type type = operand_of(op, 0)->type;
   Combiner combiner = {self, op};
   Tiles tiles = type.local ? scan_registers(combiner) : tiles_of(self, op->operands);
-  uint32_t bits = type.local ? 0 : axis_bits(type.shape, (int)op->number);
+  uint32_t bits = type.local ? 0 : axis_bits(type.shape, op->along.axis);
   define_results(self, op, bits ? apply_carry(combiner, carries(combiner, tiles, bits), tiles, bits) : tiles);
 }

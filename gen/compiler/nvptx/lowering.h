@@ -37,7 +37,7 @@ typedef struct {
   Register **registers; // By value.
   VECTOR(Landing) landings;
   int loop_depth;
-  bool synchronised; // A barrier has surely run since the innermost loop began its turn.
+  bool synchronised; // A barrier has surely run since the innermost loop began its iteration.
 
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
   size_t shared_bytes, slot_bytes, scratch_bytes, held_bytes;

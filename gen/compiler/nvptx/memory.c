@@ -135,11 +135,27 @@ static bool starts_run(Run run, int number) {
   return number / run.stride % run.count == 0;
 }
 
+// PTX takes a cache operator or an eviction priority but not both, except that `.nc` goes with either.
+static const char *qualifiers_of(const Lowering *self, const Op *op) {
+  if (op->code == OP_ATOMIC)
+    return arena_format(self->arena, ".%s.%s", ORDER_NAMES[op->atomic.order], SCOPE_NAMES[op->atomic.scope]);
+  if (op->access.is_volatile) return ".volatile";
+  if (operand_of(op, ACCESS_POINTER)->type.element.space != SPACE_GLOBAL) return "";
+  CacheModifier cache = op->access.cache;
+  // A kernel that starts before its predecessor ends has no data that stays unchanged throughout.
+  if (cache == CACHE_NC && self->kernel->request->dependent) cache = CACHE_DEFAULT;
+  if (op->access.eviction == EVICT_DEFAULT || (cache != CACHE_DEFAULT && cache != CACHE_NC)) return CACHE_NAMES[cache];
+  return arena_format(self->arena, "%s.L1::%s", CACHE_NAMES[cache], EVICTION_NAMES[op->access.eviction]);
+}
+
 static Access access_at(Lowering *self, const Op *op, int number, Run run, Register *values) {
   for (int i = 0; i < run.count; i++) values[i] = operand_registers(self, op, ACCESS_VALUE)[number + i * run.stride];
-  return (Access){
-      operand_of(op, ACCESS_POINTER)->type.element.space,  operand_of(op, ACCESS_VALUE)->type.element,       run.count,
-      operand_registers(self, op, ACCESS_POINTER)[number], operand_registers(self, op, ACCESS_MASK)[number], op->text};
+  return (Access){.space = operand_of(op, ACCESS_POINTER)->type.element.space,
+                  .element = operand_of(op, ACCESS_VALUE)->type.element,
+                  .count = run.count,
+                  .pointer = operand_registers(self, op, ACCESS_POINTER)[number],
+                  .mask = operand_registers(self, op, ACCESS_MASK)[number],
+                  .qualifiers = qualifiers_of(self, op)};
 }
 
 // By its generic address a parameter is read through the L1 cache, and not the constant one. LLVM would copy the table
@@ -157,9 +173,10 @@ static Register load_parameter_through_l1(Lowering *self, int table, Access acce
 }
 
 // A masked-off load reads the table's start instead.
-static Register load_parameter(Lowering *self, int table, Access access, Register other) {
+static Register load_parameter(Lowering *self, const Op *op, Access access, Register other) {
+  int table = operand_of(op, ACCESS_POINTER)->type.element.table;
   Register offset = LLVMBuildSelect(self->builder, access.mask, access.pointer, int32(self, 0), "");
-  if (access.qualifiers && same_text(access.qualifiers, ".ca"))
+  if (op->access.cache == CACHE_CA)
     return LLVMBuildSelect(self->builder, access.mask, load_parameter_through_l1(self, table, access, offset), other,
                            "");
   Register loaded = LLVMBuildLoad2(self->builder, LLVMTypeOf(other),
@@ -177,7 +194,7 @@ void lower_load(Lowering *self, const Op *op) {
   Element pointer = operand_of(op, ACCESS_POINTER)->type.element;
   Run run = pointer.space == SPACE_PARAMETER ? (Run){1, 1} : run_of(op);
   Register *results = define_registers(self, result_of(op)), values[WIDEST_ACCESS] = {0};
-  Register reading = op->read_once ? is_first_copy(self, result_of(op)->layout) : always(self);
+  Register reading = op->access.read_once ? is_first_copy(self, result_of(op)->layout) : always(self);
   int repeating = register_of_index(result_of(op)->layout, (int)constant_bits(result_of(op)));
   for (int number = 0; number < count_of(result_of(op)); number++) {
     if (number & repeating) results[number] = results[number & ~repeating];
@@ -185,12 +202,12 @@ void lower_load(Lowering *self, const Op *op) {
     Access access = access_at(self, op, number, run, values);
     access.mask = both(self, access.mask, reading);
     if (pointer.space == SPACE_PARAMETER)
-      values[0] = load_parameter(self, pointer.table, access, values[0]);
+      values[0] = load_parameter(self, op, access, values[0]);
     else
       load_vector(self, access, values);
     for (int i = 0; i < run.count; i++) results[number + i * run.stride] = values[i];
   }
-  if (op->read_once) share_with_copies(self, op);
+  if (op->access.read_once) share_with_copies(self, op);
 }
 
 static Register acts(Lowering *self, const Op *op) {
@@ -208,12 +225,33 @@ void lower_store(Lowering *self, const Op *op) {
   }
 }
 
+// Such as "add", or "add.noftz" for 16-bit floats, whose sums PTX has only with subnormals.
+static const char *atomic_operation(const Op *op) {
+  Type type = result_of(op)->type;
+  bool adds_halves = op->atomic.kind == ATOMIC_ADD && is_float(type) && element_bytes(type.element) == 2;
+  return adds_halves ? "add.noftz" : ATOMIC_NAMES[op->atomic.kind];
+}
+
+// Such as ".f32".
+static const char *atomic_type(const Lowering *self, const Op *op) {
+  Type type = result_of(op)->type;
+  const char *prefix = "u";
+  if (op->atomic.kind > ATOMIC_MAX)
+    prefix = "b";
+  else if (is_float(type))
+    prefix = type.element.dtype == DTYPE_BF16 ? "bf" : "f";
+  else if (op->atomic.kind != ATOMIC_ADD && is_signed(type))
+    prefix = "s";
+  return arena_format(self->arena, ".%s%d", prefix, dtype_bits(type.element.dtype));
+}
+
 // A masked-off atomic gives zero.
 static Register call_atomic(Lowering *self, const Op *op, Access access, Register value, Register replacement) {
   bool masked = !is_known(access.mask, true);
   const char *word = word_constraint(element_bytes(access.element));
-  const char *text = arena_format(self->arena, "%satom%s%s.%s $0, [$1], $2%s;", predicate(self, masked, 4), op->text,
-                                  SPACE_NAMES[access.space], op->constraints, replacement ? ", $3" : "");
+  const char *text =
+      arena_format(self->arena, "%satom%s%s.%s%s $0, [$1], $2%s;", predicate(self, masked, 4), access.qualifiers,
+                   SPACE_NAMES[access.space], atomic_operation(op), atomic_type(self, op), replacement ? ", $3" : "");
   const char *constraints = arena_format(self->arena, "=%s,%s,%s,%s%s", word, address_constraint(access.space), word,
                                          word, masked ? ",b,0" : "");
   Register old = NULL;
@@ -225,11 +263,11 @@ static Register call_atomic(Lowering *self, const Op *op, Access access, Registe
 // Adds neighbouring floats with one instruction, for a caller that does not want the old ones.
 static void add_vector(Lowering *self, const Op *op, Access access, const Register *values) {
   Words words = words_of(self, access, values);
-  const char *type = strrchr(op->constraints, '.'), *pairs = element_bytes(access.element) == 2 ? "x2" : "";
+  const char *type = atomic_type(self, op), *pairs = element_bytes(access.element) == 2 ? "x2" : "";
   const char *results = words.count == 4 ? "{r0, r1, r2, r3}" : words.count == 2 ? "{r0, r1}" : "r0";
-  const char *text = arena_format(self->arena, "{ .reg .b32 r<4>; @$%d atom%s.global.%.*s%s%s%s %s, [$%d], %s; }",
-                                  words.count + 1, op->text, (int)(type - op->constraints), op->constraints,
-                                  vector_suffix(words), type, pairs, results, words.count, word_list(words));
+  const char *text = arena_format(self->arena, "{ .reg .b32 r<4>; @$%d atom%s.global.%s%s%s%s %s, [$%d], %s; }",
+                                  words.count + 1, access.qualifiers, atomic_operation(op), vector_suffix(words), type,
+                                  pairs, results, words.count, word_list(words));
   Register operands[COUNT_OF(words.items) + 2];
   memcpy(operands, words.items, sizeof words.items);
   operands[words.count] = access.pointer, operands[words.count + 1] = access.mask;
@@ -239,7 +277,7 @@ static void add_vector(Lowering *self, const Op *op, Access access, const Regist
 
 void lower_atomic(Lowering *self, const Op *op) {
   const Value *result = result_of(op);
-  Run run = op->result_used ? (Run){1, 1} : run_of(op);
+  Run run = op->atomic.result_used ? (Run){1, 1} : run_of(op);
   Register *results = define_registers(self, result), acting = acts(self, op), values[WIDEST_ACCESS] = {0};
   for (int number = 0; number < count_of(result); number++) {
     if (!starts_run(run, number)) continue;
@@ -252,5 +290,5 @@ void lower_atomic(Lowering *self, const Op *op) {
     else
       results[number] = call_atomic(self, op, access, values[0], replacement);
   }
-  if (op->result_used && !is_known(acting, true)) share_with_copies(self, op);
+  if (op->atomic.result_used && !is_known(acting, true)) share_with_copies(self, op);
 }

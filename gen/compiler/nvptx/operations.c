@@ -12,14 +12,14 @@ static void fill(Lowering *self, const Op *op, Register value) {
 
 static void lower_constant(Lowering *self, const Op *op) {
   fill(self, op,
-       reinterpret(self, LLVMConstInt(self->i64, op->number, false), register_type(self, result_of(op)->type.element)));
+       reinterpret(self, LLVMConstInt(self->i64, op->bits, false), register_type(self, result_of(op)->type.element)));
 }
 
 // A size that a guard bounds is narrowed and widened again, which tells LLVM and ptxas alike that its top half is
 // known.
 static void lower_parameter(Lowering *self, const Op *op) {
-  const Binding *binding = self->kernel->parameters.items[op->number];
-  Register value = binding->kind == BINDING_ARRAY ? int32(self, 0) : LLVMGetParam(self->function, op->number);
+  const Binding *binding = self->kernel->parameters.items[op->parameter];
+  Register value = binding->kind == BINDING_ARRAY ? int32(self, 0) : LLVMGetParam(self->function, op->parameter);
   if (is_bool(result_of(op)->type)) value = LLVMBuildIsNotNull(self->builder, value, "");
   if (binding->bounded && LLVMTypeOf(value) == self->i64 && binding->lowest >= 0 && binding->highest <= UINT32_MAX) {
     value = reinterpret(self, reinterpret(self, value, self->i32), self->i64);
@@ -36,10 +36,11 @@ static void lower_parameter(Lowering *self, const Op *op) {
 }
 
 static void lower_special(Lowering *self, const Op *op) {
-  fill(self, op, same_text(op->text, "tid.x") ? self->thread : special_register(self, op->text, op->number));
+  fill(self, op,
+       same_text(op->special.name, "tid.x") ? self->thread : special_register(self, op->special.name, op->special.end));
 }
 static void lower_shared(Lowering *self, const Op *op) {
-  fill(self, op, allocate_shared(self, op->number, op->table[0]));
+  fill(self, op, allocate_shared(self, op->allocation.bytes, op->allocation.alignment));
 }
 
 static void lower_barrier(Lowering *self, const Op *op) {
@@ -47,12 +48,25 @@ static void lower_barrier(Lowering *self, const Op *op) {
   barrier(self);
 }
 
+static void lower_synchronisation(Lowering *self, const Op *op) {
+  static const char *const INSTRUCTIONS[OP_COUNT] = {
+      [OP_WAIT_PREDECESSOR] = "griddepcontrol.wait",       [OP_WAIT_PRODUCTS] = "wgmma.wait_group.sync.aligned",
+      [OP_COMMIT_COPIES] = "cp.async.commit_group",        [OP_WAIT_COPIES] = "cp.async.wait_group",
+      [OP_FENCE_WRITES] = "fence.proxy.async.shared::cta",
+  };
+  Text text = {self->arena};
+  text_append(&text, INSTRUCTIONS[op->code]);
+  if (op->code == OP_WAIT_PRODUCTS || op->code == OP_WAIT_COPIES) text_format(&text, " %d", op->pending);
+  text_append(&text, ";");
+  call_ptx(self, text.data, "", false, NULL, NULL);
+}
+
 static void lower_arange(Lowering *self, const Op *op) {
   const Value *result = result_of(op);
   Register own = thread_index(self, result->layout), *results = define_registers(self, result);
   for (int number = 0; number < count_of(result); number++)
     results[number] =
-        LLVMBuildNSWAdd(self->builder, own, int32(self, op->number + index_of_register(result->layout, number)), "");
+        LLVMBuildNSWAdd(self->builder, own, int32(self, op->start + index_of_register(result->layout, number)), "");
 }
 
 static void lower_alias(Lowering *self, const Op *op) {
@@ -67,7 +81,7 @@ static void lower_rearrangement(Lowering *self, const Op *op) {
   for (int number = 0; number < count_of(result); number++) {
     int index = index_of_register(result->layout, number), source_index = 0;
     for (int axis = from.rank; axis-- > 0; index /= to.sizes[axis]) {
-      int old = op->code == OP_TRANSPOSE ? op->table[axis] : axis;
+      int old = op->code == OP_TRANSPOSE ? op->order[axis] : axis;
       source_index += index % to.sizes[axis] % from.sizes[old] * axis_stride(from, old);
     }
     results[number] = registers_of(self, source)[register_of_index(source->layout, source_index)];
@@ -77,7 +91,7 @@ static void lower_rearrangement(Lowering *self, const Op *op) {
 static void lower_pick(Lowering *self, const Op *op) {
   Register *results = define_registers(self, result_of(op));
   for (int number = 0; number < count_of(result_of(op)); number++) {
-    int index = op->table[number];
+    int index = op->picks[number];
     Value **source = op->operands.items;
     for (; index >= count_of(*source); source++) index -= count_of(*source);
     results[number] = registers_of(self, *source)[index];
@@ -134,8 +148,8 @@ static void lower_jump(Lowering *self, const Op *op) {
   const Landing *landing = self->landings.items;
   while (landing->op != op->target) landing++;
   LLVMValueRef branch = jump(self, op, op->code == OP_EXIT ? landing->end : landing->start);
-  if (op->code == OP_REPEAT && op->target->table && op->target->table[0])
-    set_unrolling(self, branch, op->target->table[0]);
+  if (op->code == OP_REPEAT && op->target->loop.unroll_factor)
+    set_unrolling(self, branch, op->target->loop.unroll_factor);
 }
 
 static void lower_region(Lowering *self, const Region *region, LLVMBasicBlockRef block) {
@@ -200,6 +214,12 @@ static void (*const LOWERINGS[OP_COUNT])(Lowering *, const Op *) = {
     [OP_WRITE] = lower_write,
     [OP_READ] = lower_read,
     [OP_BARRIER] = lower_barrier,
+    [OP_PUBLISH] = lower_barrier,
+    [OP_WAIT_PREDECESSOR] = lower_synchronisation,
+    [OP_WAIT_PRODUCTS] = lower_synchronisation,
+    [OP_COMMIT_COPIES] = lower_synchronisation,
+    [OP_WAIT_COPIES] = lower_synchronisation,
+    [OP_FENCE_WRITES] = lower_synchronisation,
     [OP_PRINT] = lower_print,
     [OP_ASSERT] = lower_assert,
     [OP_IF] = lower_nested,

@@ -73,7 +73,7 @@ static void print_if(Lowering *self, Register condition, Message *message, bool 
 
 static void add_element(Lowering *self, Message *message, const Op *op, Register element) {
   Type type = operand_of(op, 0)->type;
-  if (op->number || is_pointer(type))
+  if (op->message.hexadecimal || is_pointer(type))
     add_argument(self, message, " 0x%llx", element);
   else if (is_signed(type))
     add_argument(self, message, " %lld", LLVMBuildIntCast2(self->builder, element, self->i64, true, ""));
@@ -86,7 +86,7 @@ void lower_print(Lowering *self, const Op *op) {
   for (int number = 0; number < (value ? count_of(value) : 1); number++) {
     Message message = start_message(self, op);
     if (value) add_index(self, &message, value, number);
-    add_text(&message, op->text);
+    add_text(&message, op->message.text);
     if (value) add_element(self, &message, op, registers_of(self, value)[number]);
     print_if(self, op->per_thread ? always(self) : is_first_copy(self, value ? value->layout : op->layout), &message,
              false);
@@ -98,6 +98,6 @@ void lower_assert(Lowering *self, const Op *op) {
   for (int number = 0; number < count_of(operand_of(op, 0)); number++)
     holds = LLVMBuildAnd(self->builder, holds, operand_registers(self, op, 0)[number], "");
   Message message = start_message(self, op);
-  add_text(&message, arena_format(self->arena, "line %d: %s", op->at.line, op->text));
+  add_text(&message, arena_format(self->arena, "line %d: %s", op->at.line, op->message.text));
   print_if(self, LLVMBuildNot(self->builder, holds, ""), &message, true);
 }

@@ -74,7 +74,7 @@ static int word_bytes(Element element, int pack) {
 }
 
 void lower_map_ptx(Lowering *self, const Op *op) {
-  int count = count_of(result_of(op)), pack = (int)op->number;
+  int count = count_of(result_of(op)), pack = op->ptx.pack;
   Register *operands = NEW_ARRAY(self->arena, Register, pack * op->operands.count),
            *results = NEW_ARRAY(self->arena, Register, pack * op->results.count);
   Register *group = NEW_ARRAY(self->arena, Register, pack);
@@ -88,7 +88,7 @@ void lower_map_ptx(Lowering *self, const Op *op) {
                        next);
       next += pack * bytes / word;
     }
-    call_ptx(self, op->text, op->constraints, op->code == OP_MAP_PTX, operands, next = results);
+    call_ptx(self, op->ptx.text, op->ptx.constraints, op->code == OP_MAP_PTX, operands, next = results);
     FOR_EACH (result, op->results) {
       Element element = (*result)->type.element;
       int bytes = element_bytes(element), word = word_bytes(element, pack);
@@ -103,8 +103,8 @@ void lower_thread_ptx(Lowering *self, const Op *op) {
   VECTOR(Register) operands = {0};
   FOR_EACH (operand, op->operands)
     for (int i = 0; i < count_of(*operand); i++) PUSH(self->arena, operands, registers_of(self, *operand)[i]);
-  Register *results = NEW_ARRAY(self->arena, Register, strlen(op->constraints));
-  call_ptx(self, op->text, op->constraints, op->code == OP_PTX, operands.items, results);
+  Register *results = NEW_ARRAY(self->arena, Register, strlen(op->ptx.constraints));
+  call_ptx(self, op->ptx.text, op->ptx.constraints, op->code == OP_PTX, operands.items, results);
   FOR_EACH (result, op->results) {
     Register *registers = define_registers(self, *result);
     for (int i = 0; i < count_of(*result); i++)

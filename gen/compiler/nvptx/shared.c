@@ -37,7 +37,7 @@ static Register take_scratch(Lowering *self, size_t bytes, int alignment) {
 
 Register scratch_memory(Lowering *self, size_t bytes, int alignment) {
   if (self->slot_bytes + bytes <= MOST_SLOT_BYTES) {
-    if (self->loop_depth && !self->synchronised) barrier(self); // The last turn's readers may not have finished.
+    if (self->loop_depth && !self->synchronised) barrier(self); // The last iteration's readers may not have finished.
     self->slot_bytes += bytes;
     return allocate_shared(self, bytes, alignment);
   }
@@ -47,12 +47,12 @@ Register scratch_memory(Lowering *self, size_t bytes, int alignment) {
 
 void lower_hold(Lowering *self, const Op *op) {
   barrier(self);
-  *define_registers(self, result_of(op)) = take_scratch(self, op->number, BUFFER_ALIGNMENT);
-  self->held_bytes += op->number;
+  *define_registers(self, result_of(op)) = take_scratch(self, op->allocation.bytes, BUFFER_ALIGNMENT);
+  self->held_bytes += op->allocation.bytes;
 }
 
 void lower_release(Lowering *self, const Op *op) {
-  self->held_bytes -= operand_of(op, 0)->op->number;
+  self->held_bytes -= operand_of(op, 0)->op->allocation.bytes;
 }
 
 size_t finish_shared(Lowering *self) {
@@ -79,8 +79,8 @@ static Register element_index(Lowering *self, Layout layout, int number) {
 
 static void gather_registers(Lowering *self, const Op *op) {
   Shape shape = operand_of(op, 0)->type.shape;
-  int stride = axis_stride(shape, (int)op->number), size = shape.sizes[op->number],
-      wanted = result_of(op)->type.shape.sizes[op->number];
+  int stride = axis_stride(shape, op->along.axis), size = shape.sizes[op->along.axis],
+      wanted = result_of(op)->type.shape.sizes[op->along.axis];
   Register *source = operand_registers(self, op, 0), *indices = operand_registers(self, op, 1),
            *results = define_registers(self, result_of(op));
   for (int number = 0; number < count_of(result_of(op)); number++) {
@@ -110,7 +110,7 @@ void lower_gather(Lowering *self, const Op *op) {
                                 is_first_copy(self, source->layout)),
                  &registers_of(self, source)[number]);
   barrier(self);
-  int axis = (int)op->number, stride = axis_stride(source->type.shape, axis), size = source->type.shape.sizes[axis];
+  int axis = op->along.axis, stride = axis_stride(source->type.shape, axis), size = source->type.shape.sizes[axis];
   Register *results = define_registers(self, result);
   for (int number = 0; number < count_of(result); number++) {
     Register own = element_index(self, result->layout, number),

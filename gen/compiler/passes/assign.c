@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_CANDIDATES = 8, TURNS_OF_A_LOOP = 8, MOST_WEIGHT = 4096 };
+enum { MOST_CANDIDATES = 8, ITERATIONS_OF_A_LOOP = 8, MOST_WEIGHT = 4096 };
 
 typedef struct Tile Tile;
 
@@ -82,7 +82,7 @@ static void tie(Assigner *assigner, const Value *first, const Value *second) {
 static bool is_flexible(const Assigner *assigner, const Op *op) {
   if (!has_trait(op, TRAIT_PURE) || op->results.count != 1 || !is_spread(result_of(op)->type)) return false;
   // Packed PTX may care which elements meet in a register.
-  bool flexible = op->code != OP_MAP_PTX || op->number == 1;
+  bool flexible = op->code != OP_MAP_PTX || op->ptx.pack == 1;
   FOR_EACH (operand, op->operands) flexible &= op->code == OP_BROADCAST || !is_grouped(assigner, *operand);
   return flexible;
 }
@@ -132,7 +132,7 @@ static Layout operand_layout(const Assigner *assigner, const Op *op, size_t inde
   if (receivers_of(op)) return group_of(tile_of(assigner, receivers_of(op)->items[index]))->layout;
   if (op->code == OP_DOT && index != DOT_SUM) return fragment_layout(op, index);
   if (op->code == OP_BROADCAST) return map_layout(layout, narrowing_map(result_of(op)->type.shape, shape));
-  if (op->code == OP_TRANSPOSE) return map_layout(layout, untransposing_map(shape, op->table));
+  if (op->code == OP_TRANSPOSE) return map_layout(layout, untransposing_map(shape, op->order));
   if (op->code == OP_GATHER && index == 0 && element_count(shape) != element_count(result_of(op)->type.shape))
     return plain_layout(assigner, shape, (Coalescing){-1});
   return layout;
@@ -143,7 +143,7 @@ static Layout result_layout(const Assigner *assigner, const Op *op, const Value 
   if (op->code == OP_HISTOGRAM) return group_of(tile_of(assigner, result))->layout;
   if (op->code != OP_REDUCE) return op->layout;
   Shape shape = operand_of(op, 0)->type.shape, reduced = shape;
-  reduced.sizes[op->number] = 1;
+  reduced.sizes[op->along.axis] = 1;
   return map_layout(reduced_layout(op, op->layout), narrowing_map(shape, reduced));
 }
 
@@ -239,11 +239,11 @@ static Candidates candidates_of(const Assigner *assigner, const Tile *group) {
   Candidates candidates = {0};
   FOR_EACH (work, group->work)
     if (work->op->code == OP_MAP_PTX || work->op->code == OP_MAP_VOLATILE_PTX)
-      candidates.packed |= work->op->number - 1;
+      candidates.packed |= work->op->ptx.pack - 1;
   FOR_EACH (each, group->wishes) add_candidate(&candidates, each->layout);
   FOR_EACH (work, group->work) {
     if (has_trait(work->op, TRAIT_ACCESS)) add_candidate(&candidates, best_access_layout(assigner, work->op));
-    if (work->op->matrix) add_candidate(&candidates, staging_layout(assigner, work->op->matrix));
+    if (has_trait(work->op, TRAIT_MATRIX)) add_candidate(&candidates, staging_layout(assigner, work->op->matrix));
   }
   Layout plain =
       plain_layout(assigner, group->value->type.shape, (Coalescing){-1, __builtin_popcount(candidates.packed)});
@@ -271,7 +271,7 @@ static Layout cheapest_layout(const Assigner *assigner, const Tile *group) {
 // A transposition is free in the layout that follows from its operand's.
 static void offer_transposed(Assigner *assigner, const Op *op, Layout layout) {
   int order[MAX_RANK];
-  for (int axis = 0; axis < result_of(op)->type.shape.rank; axis++) order[op->table[axis]] = axis;
+  for (int axis = 0; axis < result_of(op)->type.shape.rank; axis++) order[op->order[axis]] = axis;
   wish(assigner, tile_of(assigner, result_of(op)),
        map_layout(layout, untransposing_map(result_of(op)->type.shape, order)), true);
 }
@@ -338,7 +338,7 @@ static void place_region(Assigner *assigner, const Region *region, int weight) {
     place_op(assigner, (Work){op, weight});
     bool repeats = op->code == OP_LOOP && weight < MOST_WEIGHT;
     for (int i = 0; i < 2 && op->regions[i]; i++)
-      place_region(assigner, op->regions[i], repeats ? weight * TURNS_OF_A_LOOP : weight);
+      place_region(assigner, op->regions[i], repeats ? weight * ITERATIONS_OF_A_LOOP : weight);
   }
 }
 
@@ -369,6 +369,7 @@ static Value *laid_out(Assigner *assigner, Value *value, const Value *original, 
          describe_shape(assigner->builder.job->arena, value->type.shape), MOST_REGISTERS);
   value->layout = layout;
   value->facts = original->facts;
+  value->name = original->name;
   return value;
 }
 

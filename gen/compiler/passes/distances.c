@@ -1,11 +1,11 @@
 // Where a loop moves a whole tile of addresses or indices by one amount, has it carry only the distance.
 //
-// The tile is then its first value plus a scalar, which takes no registers between turns and fits any layout.
+// The tile is then its first value plus a scalar, which takes no registers between iterations and fits any layout.
 #include "compiler/passes/passes.h"
 
 // The value that every element of `step` has, or null.
 static Value *scalar_of(Builder *builder, const Value *step) {
-  if (is_constant(step)) return build_constant(builder, (Type){step->type.element}, step->op->number);
+  if (is_constant(step)) return build_constant(builder, (Type){step->type.element}, step->op->bits);
   while (step->op->code == OP_BROADCAST || step->op->code == OP_RESHAPE || step->op->code == OP_CAST) {
     Value *source = operand_of(step->op, 0);
     if (step->op->code == OP_CAST) {

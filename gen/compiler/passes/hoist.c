@@ -22,14 +22,15 @@ typedef struct {
 } Hoister;
 
 bool has_barrier(const Kernel *kernel, const Op *op) {
-  if (op->code == OP_HOLD || op->code == OP_BARRIER) return true;
+  if (op->code == OP_HOLD || op->code == OP_BARRIER || op->code == OP_PUBLISH) return true;
+  if (op->code == OP_LOAD) return op->access.read_once;
   if (!op->operands.count || !is_spread(operand_of(op, 0)->type)) return false;
   const Value *source = operand_of(op, 0);
   if (op->code == OP_CONVERT)
     return needs_exchange(kernel->request->target,
                           (Conversion){source->layout, result_of(op)->layout, element_bytes(source->type.element), 1});
   return (op->code == OP_REDUCE || op->code == OP_SCAN) &&
-         axis_bits(source->type.shape, (int)op->number) & ~source->layout.registers & ~lane_bits(source->layout);
+         axis_bits(source->type.shape, op->along.axis) & ~source->layout.registers & ~lane_bits(source->layout);
 }
 
 // What is computed from ranges and scalars alone, such as an address, takes next to no registers.
@@ -70,8 +71,7 @@ static Step *measure(Hoister *hoister, const Region *region, int outer) {
 
 static bool can_pass(const Op *op) {
   if (op->per_thread || op->code == OP_LOAD) return false;
-  return has_trait(op, TRAIT_REMOVABLE) || op->for_buffers || op->code == OP_HOLD || op->code == OP_RELEASE ||
-         op->code == OP_WRITE || op->code == OP_COPY;
+  return has_trait(op, TRAIT_REMOVABLE) || has_trait(op, TRAIT_BUFFER);
 }
 
 static bool is_needed(const Hoister *hoister, const Op *op, const Op *load) {

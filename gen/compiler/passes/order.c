@@ -13,7 +13,6 @@
 #include "compiler/analysis/addresses.h"
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
-#include "support/text.h"
 
 #include <limits.h>
 
@@ -60,7 +59,7 @@ static bool has_copies(const Orderer *orderer, const Op *access) {
 
 // Only the first copy of a tile stores.
 static bool repeats_in_threads(const Orderer *orderer, const Op *access) {
-  return access->code == OP_LOAD && !access->read_once && has_copies(orderer, access);
+  return access->code == OP_LOAD && !access->access.read_once && has_copies(orderer, access);
 }
 static bool runs_in_first_thread(const Orderer *orderer, const Op *access) {
   return element_count(pointer_of(access)->type.shape) == 1 && !repeats_in_threads(orderer, access);
@@ -70,8 +69,9 @@ static bool runs_in_first_thread(const Orderer *orderer, const Op *access) {
 static bool commute(const Op *first, const Op *second) {
   if (first->code != second->code || first->code == OP_STORE) return false;
   if (first->code == OP_LOAD) return true;
-  bool replaces = strstr(first->constraints, "exch") || strstr(first->constraints, "cas");
-  return !replaces && same_text(first->constraints, second->constraints) && !first->result_used && !second->result_used;
+  Atomic one = first->atomic, other = second->atomic;
+  bool alike = one.kind == other.kind && same_element(result_of(first)->type.element, result_of(second)->type.element);
+  return alike && one.kind < ATOMIC_EXCHANGE && !one.result_used && !other.result_used;
 }
 
 static bool conflict(const Orderer *orderer, Earlier earlier, const Op *later) {
@@ -84,8 +84,8 @@ static bool conflict(const Orderer *orderer, Earlier earlier, const Op *later) {
          repeats_in_threads(orderer, later);
 }
 
-static bool synchronises(const Op *op, const char *side) {
-  return op->code == OP_ATOMIC && (strstr(op->text, side) || strstr(op->text, "acq_rel"));
+static bool synchronises(const Op *op, MemoryOrder side) {
+  return op->code == OP_ATOMIC && (op->atomic.order == side || op->atomic.order == ORDER_BOTH);
 }
 
 // One thread's atomic acquires or releases for the whole block, which takes a barrier on that side of it. A lock or a
@@ -93,8 +93,8 @@ static bool synchronises(const Op *op, const char *side) {
 static bool is_fenced(const Orderer *orderer, const Op *earlier, const Op *later) {
   bool first_alone = runs_in_first_thread(orderer, earlier), second_alone = runs_in_first_thread(orderer, later);
   if (first_alone && second_alone) return false;
-  if (synchronises(earlier, "acquire") && (later->code != OP_ATOMIC || first_alone)) return true;
-  if (!synchronises(later, "release")) return false;
+  if (synchronises(earlier, ORDER_ACQUIRE) && (later->code != OP_ATOMIC || first_alone)) return true;
+  if (!synchronises(later, ORDER_RELEASE)) return false;
   return earlier->code == OP_STORE || (second_alone && origins_of(orderer, earlier) & orderer->written);
 }
 
@@ -173,7 +173,7 @@ static void order_region(Orderer *orderer, Region *region, Pending at_start) {
     }
     PUSH(builder->job->arena, region->ops, op);
     if (is_ordered_access(op)) remember(orderer, op);
-    if (op->read_once || has_barrier(builder->kernel, op)) orderer->pending.count = 0;
+    if (has_barrier(builder->kernel, op)) orderer->pending.count = 0;
     if (is_jump(op)) follow_jump(orderer, op);
     if (op->regions[0] && !op->per_thread && !has_trait(op, TRAIT_REMOVABLE)) order_nested(orderer, op);
   }
@@ -188,14 +188,15 @@ static void survey(Orderer *orderer) {
   FOR_EACH (op, ops) {
     if ((*op)->code == OP_STORE || (*op)->code == OP_ATOMIC) orderer->written |= origins_of(orderer, *op);
     if ((*op)->code == OP_IF && !(*op)->per_thread) steers[operand_of(*op, 0)->id] = true;
-    FOR_EACH (operand, (*op)->operands) (*operand)->op->result_used = true;
+    FOR_EACH (operand, (*op)->operands)
+      if ((*operand)->op->code == OP_ATOMIC) (*operand)->op->atomic.result_used = true;
   }
   mark_sources(arena, kernel, steers);
   FOR_EACH (item, ops) {
     Op *op = *item;
     if (op->code != OP_LOAD || op->per_thread || !has_copies(orderer, op)) continue;
     bool is_global = pointer_of(op)->type.element.space == SPACE_GLOBAL;
-    op->read_once =
+    op->access.read_once =
         is_volatile(op) || (is_global && steers[result_of(op)->id] && origins_of(orderer, op) & orderer->written);
   }
 }

@@ -1,7 +1,8 @@
-// Lets a pipelined loop's wgmma run on into the next turn, so that tensor cores do not idle at the loop's barrier.
+// Lets a pipelined loop's wgmma run on into the next iteration, so that tensor cores do not idle at the loop's barrier.
 //
 // A sum that nothing else reads is carried while it is still being computed, and awaited only after the loop. The next
-// copies overwrite the last turn's buffers, so each turn first starts its own product and then waits for the last one.
+// copies overwrite the last iteration's buffers, so each iteration first starts its own product and then waits for the
+// last one.
 #include "compiler/passes/passes.h"
 
 static int uses_of(Ops ops, const Value *value) {
@@ -39,7 +40,7 @@ static const Op *leading_product(Arena *arena, const Op *loop) {
     if ((*op)->code == OP_HOLD || ((*op)->code == OP_AWAIT && !can_run_on(loop, inside, *op))) return NULL;
     if ((*op)->code == OP_DOT && !first) first = *op;
   }
-  return first && first->number && first->product->engine == ENGINE_WGMMA ? first : NULL;
+  return first && first->product->overlapped && first->product->engine == ENGINE_WGMMA ? first : NULL;
 }
 
 // Moves an OP_AWAIT from the loop's body to behind the loop.
@@ -71,7 +72,7 @@ void add_overlapping_loop(Builder builder, Op *loop) {
     else
       PUSH(arena, body->ops, *op);
     if (*op != first) continue;
-    add_ptx(&builder, "wgmma.wait_group.sync.aligned 1;");
-    publish_buffers(&builder, false);
+    add_op(&builder, OP_WAIT_PRODUCTS, NULL, 0)->pending = 1;
+    add_op(&builder, OP_PUBLISH, NULL, 0);
   }
 }

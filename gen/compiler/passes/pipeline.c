@@ -1,7 +1,8 @@
 // Runs a loop's loads ahead of its matrix products, as asynchronous copies into a ring of buffers.
 //
 // Whatever computes the loop's test and those loads' addresses is copied, with its own carried values, and runs
-// `stages - 1` turns early: first before the loop, then once in each turn. The loads become reads of shared memory.
+// `stages - 1` iterations early: first before the loop, then once in each iteration. The loads become reads of shared
+// memory.
 //
 // A loop is left alone if it stores to a tensor that those loads read, has atomics, barriers or a second way out, or
 // computes an address from anything but arithmetic and other loads. What it loads early and what it stores are taken
@@ -9,7 +10,6 @@
 #include "compiler/ir/builder.h"
 #include "compiler/ir/matrix.h"
 #include "compiler/passes/passes.h"
-#include "support/text.h"
 
 #include <limits.h>
 
@@ -34,7 +34,7 @@ typedef struct {
   Value *buffers;
 } Pipeline;
 
-// What runs ahead, between two turns.
+// What runs ahead, between two iterations.
 typedef struct {
   Values carried; // For each of the loop's arguments, or null.
   Value *running;
@@ -76,8 +76,8 @@ static bool may_load_early(const Pipeline *pipeline, const Op *op) {
   return !pipeline->written || !((read | pipeline->written) & UNKNOWN_ORIGIN || read & pipeline->written);
 }
 
-// The turns of a loop that counts up over a known distance, or else INT_MAX.
-static int64_t known_turns(const Pipeline *pipeline) {
+// The iterations of a loop that counts up over a known distance, or else INT_MAX.
+static int64_t known_iterations(const Pipeline *pipeline) {
   const Op *test = operand_of(pipeline->test, 0)->op;
   Values arguments = body_of(pipeline)->arguments;
   for (size_t i = 0; test->code == OP_LESS && i < arguments.count; i++) {
@@ -88,8 +88,8 @@ static int64_t known_turns(const Pipeline *pipeline) {
     bool relative = stop->op->code == OP_ADD && operand_of(stop->op, 0) == start;
     const Value *end = relative ? operand_of(stop->op, 1) : stop;
     if (!is_constant(end) || !(relative || is_constant(start))) break;
-    int64_t step = operand_of(next, 1)->op->number, distance;
-    if (step <= 0 || __builtin_sub_overflow(end->op->number, relative ? 0 : start->op->number, &distance)) break;
+    int64_t step = operand_of(next, 1)->op->bits, distance;
+    if (step <= 0 || __builtin_sub_overflow(end->op->bits, relative ? 0 : start->op->bits, &distance)) break;
     return distance / step + (distance % step > 0);
   }
   return INT_MAX;
@@ -148,11 +148,10 @@ static bool choose_copies(Pipeline *pipeline) {
   FOR_EACH (copy, pipeline->copies)
     possible = possible && mark_early(pipeline, operand_of(copy->load, ACCESS_POINTER)) &&
                mark_early(pipeline, operand_of(copy->load, ACCESS_MASK));
-  int wanted = pipeline->loop->number        ? (int)pipeline->loop->number
-               : kernel->request->num_stages ? kernel->request->num_stages
-                                             : USUAL_STAGES;
+  int wanted = pipeline->loop->loop.stages;
+  if (!wanted) wanted = kernel->request->num_stages ? kernel->request->num_stages : USUAL_STAGES;
   int most = (int)(kernel->request->target->shared_limit - SPARE_BYTES) / pipeline->stage_bytes;
-  if (most > known_turns(pipeline)) most = (int)known_turns(pipeline);
+  if (most > known_iterations(pipeline)) most = (int)known_iterations(pipeline);
   pipeline->stages = wanted < most ? wanted : most;
   return possible && pipeline->stages > 1;
 }
@@ -180,7 +179,7 @@ static Value *integer(Builder *builder, int number) {
   return build_constant(builder, scalar_type(DTYPE_I32), number);
 }
 
-// Past the loop's last turn nothing is read.
+// Past the loop's last iteration nothing is read.
 static Value *running_mask(Pipeline *pipeline, const Op *load, Value *running) {
   Value *mask = clone_of(pipeline, operand_of(load, ACCESS_MASK));
   return build_binary(&pipeline->builder, OP_AND, mask, build_broadcast(&pipeline->builder, running, mask->type.shape));
@@ -209,7 +208,7 @@ static Value *buffer_at(Pipeline *pipeline, Value *stage, const Copy *copy) {
                       build_binary(builder, OP_ADD, start, integer(builder, copy->offset)));
 }
 
-// One early turn, whose copies go to the buffers of `stage`.
+// One early iteration, whose copies go to the buffers of `stage`.
 static Lead run_ahead(Pipeline *pipeline, Ops body, Lead lead, Value *stage) {
   Builder *builder = &pipeline->builder;
   for (size_t i = 0; i < lead.carried.count; i++)
@@ -227,7 +226,7 @@ static Lead run_ahead(Pipeline *pipeline, Ops body, Lead lead, Value *stage) {
     add_op(builder, OP_COPY, OPERANDS(clone_of(pipeline, operand_of(copy->load, ACCESS_POINTER)), mask, buffer))
         ->matrix = copy->matrix;
   }
-  add_ptx(builder, "cp.async.commit_group;");
+  add_op(builder, OP_COMMIT_COPIES, NULL, 0);
   Lead next = {.running = lead.running};
   for (size_t i = 0; i < lead.carried.count; i++)
     PUSH(builder->job->arena, next.carried,
@@ -261,8 +260,16 @@ static Lead start_ahead(Pipeline *pipeline) {
   return lead;
 }
 
+// The load's result now comes from its buffer.
+static void read_from_buffer(Pipeline *pipeline, const Copy *copy, Value *stage) {
+  Op *read = add_op(&pipeline->builder, OP_READ, OPERANDS(buffer_at(pipeline, stage, copy)));
+  read->matrix = copy->matrix;
+  read->results = copy->load->results;
+  result_of(read)->op = read;
+}
+
 // The new copies come right after the first product, which counts them so that it can run while they are issued. They
-// go to the stage that the last turn read, which the barrier has freed.
+// go to the stage that the last iteration read, which the barrier has freed.
 static void rebuild_body(Pipeline *pipeline, Lead lead, Value *reading, Value *writing) {
   Builder *builder = &pipeline->builder;
   Arena *arena = builder->job->arena;
@@ -275,24 +282,20 @@ static void rebuild_body(Pipeline *pipeline, Lead lead, Value *reading, Value *w
     const Copy *staged = NULL;
     FOR_EACH (copy, pipeline->copies)
       if (copy->load == *op) staged = copy;
-    if (!staged)
-      PUSH(arena, *rebuilt, *op);
-    else
-      build(builder, OP_READ, result_of(*op)->type, OPERANDS(buffer_at(pipeline, reading, staged)))->op->matrix =
-          staged->matrix;
     if (staged)
-      rebuilt->items[rebuilt->count - 1]->results = (*op)->results,
-                                      result_of(*op)->op = rebuilt->items[rebuilt->count - 1];
+      read_from_buffer(pipeline, staged, reading);
+    else
+      PUSH(arena, *rebuilt, *op);
     // Like CUTLASS and Triton, this puts no proxy fence between finished copies and wgmma. One would slow a large
     // product by 8 %.
     if (*op == pipeline->test) {
-      add_ptx(builder, arena_format(arena, "cp.async.wait_group %d;", pipeline->stages - 2));
-      publish_buffers(builder, false);
+      add_op(builder, OP_WAIT_COPIES, NULL, 0)->pending = pipeline->stages - 2;
+      add_op(builder, OP_PUBLISH, NULL, 0);
     }
     if (op != first_product) continue;
     size_t before = rebuilt->count;
     lead = run_ahead(pipeline, body, lead, writing);
-    if ((*op)->code == OP_DOT) (*op)->number = (int64_t)(rebuilt->count - before);
+    if ((*op)->code == OP_DOT) (*op)->product->overlapped = (int)(rebuilt->count - before);
   }
   Value *next = build_binary(builder, OP_ADD, reading, integer(builder, 1));
   Value *wraps = build_binary(builder, OP_EQUAL, next, integer(builder, pipeline->stages));
@@ -320,7 +323,7 @@ static void pipeline_region(const Pipeline *blank, Region *region) {
     for (int i = 0; !pipelined && i < 2 && (*op)->regions[i]; i++) pipeline_region(blank, (*op)->regions[i]);
     PUSH(builder.job->arena, region->ops, *op);
     if (!pipelined) continue;
-    add_ptx(&builder, "cp.async.wait_group 0;");
+    add_op(&builder, OP_WAIT_COPIES, NULL, 0);
     add_op(&builder, OP_RELEASE, OPERANDS(pipeline.buffers));
   }
 }

@@ -8,21 +8,10 @@ typedef struct {
   bool chained; // Some product feeds another, as in attention.
 } Planner;
 
-Op *add_ptx(Builder *builder, const char *text) {
-  Op *op = add_op(builder, OP_VOLATILE_PTX, NULL, 0);
-  op->text = text, op->constraints = "", op->for_buffers = true;
-  return op;
-}
-
 Value *hold_buffer(Builder *builder, int bytes) {
   Value *buffer = build(builder, OP_HOLD, (Type){{DTYPE_U8, SPACE_SHARED}}, NULL, 0);
-  buffer->op->number = bytes;
+  buffer->op->allocation.bytes = bytes;
   return buffer;
-}
-
-void publish_buffers(Builder *builder, bool stored_for_wgmma) {
-  if (stored_for_wgmma) add_ptx(builder, "fence.proxy.async.shared::cta;");
-  add_op(builder, OP_BARRIER, NULL, 0)->for_buffers = true;
 }
 
 bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only) {
@@ -48,7 +37,7 @@ static bool suits_wgmma(const Matrix *matrix, DotOperand operand) {
 static const Op *source_of(const Value *value, bool *transposed) {
   for (*transposed = false; value->op->code == OP_TRANSPOSE && value->type.shape.rank == 2;
        value = operand_of(value->op, 0))
-    *transposed ^= value->op->table[0];
+    *transposed ^= value->op->order[0];
   return value->op;
 }
 
@@ -87,7 +76,8 @@ static Value *write_operands(Builder *builder, Op *dot, const Matrix *matrices[2
     add_op(builder, OP_WRITE, OPERANDS(start, operand_of(dot, i)))->matrix = matrices[i];
     dot->operands.items[i] = start;
   }
-  publish_buffers(builder, dot->product->engine == ENGINE_WGMMA);
+  if (dot->product->engine == ENGINE_WGMMA) add_op(builder, OP_FENCE_WRITES, NULL, 0);
+  add_op(builder, OP_PUBLISH, NULL, 0);
   return buffer;
 }
 
@@ -149,19 +139,26 @@ static bool must_await(const Op *op, Ops awaits) {
 static Op **plan_wgmma(Builder *builder, Op **position, Ops *awaits) {
   Arena *arena = builder->job->arena;
   Op *dot = *position, *await = new_op(builder, OP_AWAIT);
-  Product *product = arena_copy(arena, dot->product, sizeof *product);
-  dot->product = product;
+  Product *product = dot->product;
   Value *held = stage_for_wgmma(builder, dot, product);
   await->results = dot->results, await->layout = dot->layout;
   result_of(await)->op = await;
   dot->results = (Values){0};
   PUSH(arena, await->operands, add_result(builder, dot, result_of(await)->type));
   PUSH(arena, builder->region->ops, dot);
-  for (int64_t left = dot->number; left > 0; left--) PUSH(arena, builder->region->ops, *++position);
+  for (int left = product->overlapped; left > 0; left--) PUSH(arena, builder->region->ops, *++position);
   PUSH(arena, *awaits, await);
   if (held || !product->staged[DOT_LEFT]) await_all(builder, awaits);
   if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
   return position;
+}
+
+static void choose_hardware(const Planner *planner, Op *dot) {
+  const Kernel *kernel = planner->builder.kernel;
+  Product *product = dot->product;
+  Shape shape = result_of(dot)->type.shape;
+  product->engine = product->exact ? ENGINE_PLAIN : choose_engine(kernel, shape, product->depth, product->dtype);
+  dot->layout = accumulator_layout(kernel, product->engine, shape, planner->chained);
 }
 
 static void plan_region(Planner *planner, Region *region) {
@@ -173,9 +170,7 @@ static void plan_region(Planner *planner, Region *region) {
     for (int i = 0; i < 2 && op->regions[i]; i++) plan_region(planner, op->regions[i]);
     builder->region = region, builder->at = op->at;
     if (must_await(op, awaits)) await_all(builder, &awaits);
-    if (op->code == OP_DOT)
-      op->layout =
-          accumulator_layout(builder->kernel, op->product->engine, result_of(op)->type.shape, planner->chained);
+    if (op->code == OP_DOT) choose_hardware(planner, op);
     if (op->code == OP_DOT && op->product->engine == ENGINE_WGMMA)
       position = plan_wgmma(builder, position, &awaits);
     else if (op->code == OP_DOT && op->product->engine == ENGINE_PLAIN)
@@ -192,6 +187,14 @@ void plan_products(Job *job, Kernel *kernel) {
   Planner planner = {{job, kernel}};
   const bool *feeds_left = values_feeding_products(job->arena, kernel, true);
   Ops ops = all_ops(job->arena, &kernel->body);
-  FOR_EACH (op, ops) planner.chained |= (*op)->code == OP_DOT && feeds_left[result_of(*op)->id];
+  bool has_products = false;
+  FOR_EACH (op, ops) {
+    if ((*op)->code != OP_DOT) continue;
+    has_products = true;
+    planner.chained |= feeds_left[result_of(*op)->id];
+  }
+  if (!has_products) return;
   plan_region(&planner, &kernel->body);
+  remove_dead_code(job, kernel);
+  infer_facts(job, kernel);
 }

@@ -46,7 +46,7 @@ static Ops looped_product_loads(Arena *arena, const Kernel *kernel, Ops ops) {
 
 static Ops with_positive_dividends(Builder *builder, Ops divisions, Presumption presumption) {
   Ops kept = {0};
-  if (divisions.count) infer_facts(builder->job, builder->kernel, presumption);
+  if (divisions.count) infer_facts_presuming(builder->job, builder->kernel, presumption);
   FOR_EACH (op, divisions)
     if (operand_of(*op, 0)->facts->interval.lowest >= 0) PUSH(builder->job->arena, kept, *op);
   return kept;
@@ -89,5 +89,5 @@ void check_dividends(Job *job, Kernel *kernel) {
   want_checks(&checker, divisions, accesses, PRESUME_NOTHING);
   want_checks(&checker, divisions, looped_product_loads(job->arena, kernel, ops), PRESUME_POSITIVE);
   add_checks(&checker, &kernel->body);
-  infer_facts(job, kernel, PRESUME_NOTHING);
+  infer_facts(job, kernel);
 }

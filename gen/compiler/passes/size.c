@@ -29,7 +29,9 @@ static int64_t instructions_of(const Op *op) {
   if (FREE[op->code]) return 1;
   int64_t count = most_registers(op->results, op->code == OP_PICK ? 1 : most_registers(op->operands, 1));
   if (op->code == OP_LOOP) count += INSTRUCTIONS_A_LOOP;
-  if (op->text) count *= 1 + (int64_t)strlen(op->text) / BYTES_AN_INSTRUCTION;
+  if (has_trait(op, TRAIT_PTX)) count *= 1 + (int64_t)strlen(op->ptx.text) / BYTES_AN_INSTRUCTION;
+  if (op->code == OP_PRINT || op->code == OP_ASSERT)
+    count *= 1 + (int64_t)strlen(op->message.text) / BYTES_AN_INSTRUCTION;
   if (op->code != OP_DOT) return count;
   return count * op->product->depth / (op->product->engine == ENGINE_PLAIN ? 1 : PRODUCTS_AN_INSTRUCTION);
 }
@@ -39,7 +41,7 @@ static void count_region(Tally *tally, const Region *region, int64_t copies) {
     const Op *op = *item;
     int64_t count = instructions_of(op), inner = copies;
     tally->instructions += count * copies;
-    if (op->code == OP_LOOP && op->table && op->table[0]) inner *= op->table[0];
+    if (op->code == OP_LOOP && op->loop.unroll_factor) inner *= op->loop.unroll_factor;
     if (op->code == OP_REDUCE || op->code == OP_SCAN) inner *= count;
     if (tally->instructions > MOST_INSTRUCTIONS || inner > MOST_INSTRUCTIONS)
       fail(tally->job, op->at,
@@ -49,7 +51,7 @@ static void count_region(Tally *tally, const Region *region, int64_t copies) {
   }
 }
 
-void limit_size(Job *job, const Kernel *kernel) {
+void limit_size(Job *job, Kernel *kernel) {
   Tally tally = {job};
   count_region(&tally, &kernel->body, 1);
 }

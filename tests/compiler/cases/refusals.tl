@@ -2,7 +2,7 @@
 
 #---
 #= kernel p=*f32 n=i32
-#  error: 'count' counted the turns of a loop that has ended
+#  error: 'count' counted the iterations of a loop that has ended
 count = tl.constexpr(77)
 @triton.jit
 def kernel(p, n):

@@ -1,0 +1,16 @@
+// A dependent launch may start before the kernel ahead of it has ended, so it waits at once unless it says where.
+//
+//   load %x    =>    wait_predecessor
+//                    load %x
+#include "compiler/passes/passes.h"
+
+void await_predecessor(Job *job, Kernel *kernel) {
+  if (!kernel->request->dependent || kernel->request->target->capability < 90) return;
+  Ops all = all_ops(job->arena, &kernel->body);
+  FOR_EACH (op, all)
+    if ((*op)->code == OP_WAIT_PREDECESSOR) return;
+  Ops body = kernel->body.ops;
+  kernel->body.ops = (Ops){0};
+  add_op(&(Builder){job, kernel, &kernel->body, kernel->at}, OP_WAIT_PREDECESSOR, NULL, 0);
+  FOR_EACH (op, body) PUSH(job->arena, kernel->body.ops, *op);
+}
