@@ -26,7 +26,7 @@ dimensions:
   contiguous_inputs: {default: "all(contiguous(item) for item in inputs)"}
   in_rows: {default: "(contiguous_inputs or all(item_in_rows for item in inputs)) and output_in_rows"}
   # The widest access, up to 16 bytes, to which every row of every tensor is aligned.
-  unit: {default: "gcd(target | target_pitch, min(item_unit for item in inputs))"}
+  unit: {default: "gcd(target | target_pitch, min(min(item_unit for item in inputs if numel(item)), 16))"}
   row_bits: {default: "log2(next_power_of_2(widest // unit))"}
   # The same for the inputs' last axis, for the variant that takes any strides.
   input_run:
@@ -37,7 +37,7 @@ define:
   shapeless: rank(item) == 1 and size(item, 0) == 0
   width: numel(item) // rows * element_bytes
   pitch: stride(item, row_axis) * element_bytes if rows > 1 and numel(item) else 0
-  item_unit: gcd(address(item) | width | (0 if contiguous_inputs else pitch), 16) if numel(item) else 16
+  item_unit: gcd(width | address(item) if contiguous_inputs else width | address(item) | pitch, 16)
   slots: rows * cdiv(width + 16 - unit, 16) if numel(item) else 0
   item_in_rows: >-
     contiguous(item) or all(size(item, d) == 1 or stride(item, d) == (stride(item, row_axis) if d < along else 1)
@@ -67,8 +67,8 @@ require:
   - that: all(rank(item) == axes or shapeless for item in inputs)
     else: "input {index(item)} has rank {rank(item)}, but input {model} has rank {axes}"
   - that: >-
-      all(all(d == along or size(item, d) == size(inputs[model], d) for d in range(axes))
-      for item in inputs if not shapeless)
+      all(all(size(item, d) == size(inputs[model], d) for item in inputs if rank(item) == axes)
+      for d in range(axes) if d != along)
     else: input {index(item)} has size {size(item, d)} on axis {d}, but input {model} has size {size(inputs[model], d)}
   - that: all(not overlaps(output, item) for item in inputs)
     else: "the output overlaps input {index(item)}"

@@ -66,24 +66,23 @@ bool tensor_may_overlap_itself(const tilecast_tensor *tensor) {
   return false;
 }
 
-bool tensor_elements(const tilecast_tensor *tensor, int64_t *count) {
-  bool overflow = false;
-  *count = 1;
-  for (int i = 0; i < tensor->ndim; i++) overflow |= __builtin_mul_overflow(*count, tensor->shape[i], count);
-  return !overflow || tensor_is_empty(tensor);
-}
-
 bool tensor_span(const tilecast_tensor *tensor, int64_t *first, int64_t *end) {
   *first = *end = 0;
   if (!tensor->data || tensor_is_empty(tensor)) return true;
-  *first = *end = (int64_t)tensor_address(tensor);
-  bool overflow = __builtin_add_overflow(*end, element_bytes(tensor->dtype), end);
+  int64_t bytes = element_bytes(tensor->dtype);
+  int64_t low = (int64_t)tensor_address(tensor);
+  int64_t high;
+  bool overflow = __builtin_add_overflow(low, bytes, &high);
   for (int i = 0; i < tensor->ndim; i++) {
     int64_t reach;
     overflow |= __builtin_mul_overflow(tensor->shape[i] - 1, tensor_stride(tensor, i), &reach);
-    overflow |= __builtin_mul_overflow(reach, element_bytes(tensor->dtype), &reach);
-    int64_t *side = reach < 0 ? first : end;
-    overflow |= __builtin_add_overflow(*side, reach, side);
+    overflow |= __builtin_mul_overflow(reach, bytes, &reach);
+    if (reach < 0)
+      overflow |= __builtin_add_overflow(low, reach, &low);
+    else
+      overflow |= __builtin_add_overflow(high, reach, &high);
   }
+  *first = low;
+  *end = high;
   return !overflow;
 }

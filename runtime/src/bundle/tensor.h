@@ -62,8 +62,16 @@ bool tensor_is_empty(const tilecast_tensor *tensor);
 bool tensor_is_contiguous(const tilecast_tensor *tensor);
 // False if the axes nest: each stride passes all that the axes with smaller strides reach.
 bool tensor_may_overlap_itself(const tilecast_tensor *tensor);
+
 // These two return false on overflow.
-bool tensor_elements(const tilecast_tensor *tensor, int64_t *count);
+static inline bool tensor_elements(const tilecast_tensor *tensor, int64_t *count) {
+  bool overflow = false;
+  int64_t product = 1;
+  for (int i = 0; i < tensor->ndim; i++) overflow |= __builtin_mul_overflow(product, tensor->shape[i], &product);
+  *count = product;
+  return !overflow || tensor_is_empty(tensor);
+}
+
 // The addresses from its lowest byte to past its highest; both 0 if it is empty or has no data.
 bool tensor_span(const tilecast_tensor *tensor, int64_t *first, int64_t *end);
 
