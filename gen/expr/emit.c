@@ -1,4 +1,8 @@
 // Compiles folded expressions to the runtime's bytecode. The code of each node leaves its value in the accumulator.
+//
+// A right operand that is not a leaf is computed first, into a temporary. `a * (b + 1) <= 64` becomes
+//
+//   load b;  add 1;  store t0;  load a;  multiply t0;  less_equal 64
 #include "expr/tree.h"
 #include "support/text.h"
 

@@ -59,9 +59,10 @@ static const Expr *fold_as(Folder *folder, const Expr *node, char wanted) {
   char sort = sort_of(folder, result);
   if (wanted == sort || wanted == '?' || (wanted == 'a' && sort != 'n')) return result;
   const char *text = text_of(folder, result);
+  if (wanted == 'n' && sort == 't')
+    fail(folder->job, node->where, "'%s' is a tensor, not a number; did you mean 'present(%s)'?", text, text);
   if (wanted == 'n')
-    fail(folder->job, node->where, "'%s' is a %s, not a number; did you mean '%s(%s)'?", text,
-         sort == 't' ? "tensor" : "list", sort == 't' ? "present" : "len", text);
+    fail(folder->job, node->where, "'%s' is a list, not a number; did you mean 'len(%s)'?", text, text);
   fail(folder->job, node->where, "expected a %s, but '%s' is not one", wanted == 'l' ? "list" : "tensor", text);
 }
 
@@ -225,15 +226,23 @@ static const Expr *apply(Folder *folder, const char *name, const Expr *first, co
 static const Expr *fold_numeric_call(Folder *folder, const Expr *call) {
   const Expr *first = call->operands[0], *second = call->operands[1];
   Location where = call->where;
-  if (is_call_of(call, "clamp"))
-    return apply(folder, "min", apply(folder, "max", first, second, where), call->operands[2], where);
-  if (is_call_of(call, "abs"))
-    return apply(folder, "max", first,
-                 combine(folder, EXPR_SUBTRACT, integer_expr(folder->job, 0, where), first, where), where);
-  if (is_call_of(call, "round_up"))
-    return combine(folder, EXPR_MULTIPLY, apply(folder, "cdiv", first, second, where), second, where);
-  if (is_call_of(call, "round_down"))
-    return combine(folder, EXPR_MULTIPLY, combine(folder, EXPR_DIVIDE, first, second, where), second, where);
+  // These four are rewritten in terms of the others, so nothing later needs to know them.
+  if (is_call_of(call, "clamp")) {
+    const Expr *raised = apply(folder, "max", first, second, where);
+    return apply(folder, "min", raised, call->operands[2], where);
+  }
+  if (is_call_of(call, "abs")) {
+    const Expr *negated = combine(folder, EXPR_SUBTRACT, integer_expr(folder->job, 0, where), first, where);
+    return apply(folder, "max", first, negated, where);
+  }
+  if (is_call_of(call, "round_up")) {
+    const Expr *steps = apply(folder, "cdiv", first, second, where);
+    return combine(folder, EXPR_MULTIPLY, steps, second, where);
+  }
+  if (is_call_of(call, "round_down")) {
+    const Expr *steps = combine(folder, EXPR_DIVIDE, first, second, where);
+    return combine(folder, EXPR_MULTIPLY, steps, second, where);
+  }
   return apply(folder, call->name, first, call->operand_count == 2 ? second : NULL, where);
 }
 

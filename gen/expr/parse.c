@@ -204,11 +204,12 @@ static const Expr *parse_prefixed(Parser *parser, ExprLevel level) {
 static const Expr *parse_membership(Parser *parser, const Expr *value, bool negated) {
   const char *close = looking_at(parser, "[") ? "]" : ")";
   if (!accept(parser, "[")) expect(parser, "(");
+  ExprOperation joining = negated ? EXPR_AND : EXPR_OR;
   const Expr *result = NULL;
   do {
     const Expr *member = parse_conditional(parser);
     const Expr *test = binary_expr(parser->job, negated ? EXPR_NOT_EQUAL : EXPR_EQUAL, value, member, member->where);
-    result = result ? binary_expr(parser->job, negated ? EXPR_AND : EXPR_OR, result, test, member->where) : test;
+    result = result ? binary_expr(parser->job, joining, result, test, member->where) : test;
   } while (accept(parser, ",") && !looking_at(parser, close));
   expect(parser, close);
   return result;

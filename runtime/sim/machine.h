@@ -50,11 +50,11 @@ struct Warp {
   uint32_t index; // In its block.
   Lanes live, carry;
   WarpState state;
-  bool yields;              // Its turn ends after this op.
+  bool yields;              // Its time slice ends after this op.
   bool fenced[SCOPE_COUNT]; // It has run a fence, so its relaxed writes release.
   bool polled[SCOPE_COUNT]; // It has made a relaxed read, so its next fence acquires.
   uint32_t cluster_arrivals, cluster_waits;
-  uint32_t diverged_turns;
+  uint32_t diverged_slices;
   uint64_t issued;
   uint8_t *frames; // Local memory, lane after lane.
   int path_count;
@@ -86,7 +86,7 @@ typedef struct {
   const Warp *warp;
   const Op *op;
   uint32_t time, cluster_arrivals;
-} Visit;
+} RemoteAccess;
 
 struct Block {
   uint32_t id[3], rank;
@@ -99,7 +99,7 @@ struct Block {
   Barrier barriers[NAMED_BARRIERS];
   Mbarrier mbarriers[MAX_MBARRIERS];
   int mbarrier_count;
-  Visit visit;
+  RemoteAccess remote_access;
 };
 
 struct Machine {
@@ -116,7 +116,7 @@ struct Machine {
   uint32_t block_count, warps_per_block, warp_count, live_warps;
   uint32_t shared_end;
   uint32_t warp_clocks, agent_count, agent_capacity; // The mbarriers' clocks follow those of the warps.
-  uint32_t birth;              // No clock of this cluster is earlier, and none of the last one as late.
+  uint32_t start_time;         // No clock of this cluster is earlier, and none of the last one as late.
   uint32_t *released;          // What fences and releasing writes have published beyond their block.
   uint32_t cluster_phase;      // How many cluster barriers are complete.
   uint32_t cluster_arrived;    // Live warps that have arrived at the next.

@@ -120,7 +120,7 @@ enum {
 
 typedef enum {
   FLOW_PLAIN,
-  FLOW_POLL,     // May hand the turn to another warp.
+  FLOW_POLL,     // May end the warp's time slice.
   FLOW_MEMBERS,  // Waits for the lanes that its last operand names.
   FLOW_ANY_COPY, // Waits for every lane that has not exited, at any copy of the instruction.
   FLOW_WARP,     // The same, at this very op.

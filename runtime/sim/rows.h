@@ -99,7 +99,8 @@ INLINE uint64_t double_bits(double value) {
 }
 
 INLINE Lanes combine_lanes(Combine combine, Lanes a, Lanes b) {
-  return combine == COMBINE_AND ? a & b : combine == COMBINE_OR ? a | b : a ^ b;
+  if (combine == COMBINE_AND) return a & b;
+  return combine == COMBINE_OR ? a | b : a ^ b;
 }
 
 // rows.c

@@ -69,10 +69,10 @@ static PyObject *prepare_bundle(PyObject *self, PyObject *arguments) {
   int gpu;
   if (!PyArg_ParseTuple(arguments, "i", &gpu) || !bundle_is_open(bundle)) return NULL;
   Contexts *contexts = &bundle->module->contexts;
-  Visit visit = {0};
-  tilecast_status status = gpu >= 0 && !bundle->simulator ? enter_device(contexts, gpu, &visit) : TILECAST_OK;
+  ContextSwitch switched = {0};
+  tilecast_status status = gpu >= 0 && !bundle->simulator ? enter_device(contexts, gpu, &switched) : TILECAST_OK;
   if (status == TILECAST_OK) status = tilecast_prepare(bundle->bundle);
-  leave_device(contexts, &visit);
+  leave_device(contexts, &switched);
   return succeeded(bundle->module, status) ? Py_NewRef(Py_None) : NULL;
 }
 

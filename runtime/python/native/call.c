@@ -120,7 +120,7 @@ static void clear_call(Call *call, Kernel *kernel) {
   for (int i = KEYWORD_OUT; i < KEYWORD_END; i++) call->objects[i] = call->owned[i] = NULL;
   call->keep = call->first = call->written = NULL;
   call->gpu = call->grad_enabled = -1;
-  call->visit = (Visit){0};
+  call->context_switch = (ContextSwitch){0};
   call->stream_owner = NULL;
   call->asked = NULL;
   call->diverted = false;
@@ -138,7 +138,7 @@ bool begin_call(Call *call, Kernel *kernel, Purpose purpose, PyObject *arguments
   PyObject *workspace = call->objects[KEYWORD_WORKSPACE], *variant = call->objects[KEYWORD_VARIANT];
   if ((workspace && !convert_workspace(call, workspace)) || (variant && !convert_variant(call, variant))) return false;
   Module *module = kernel->owner->module;
-  return call->gpu < 0 || succeeded(module, enter_device(&module->contexts, call->gpu, &call->visit));
+  return call->gpu < 0 || succeeded(module, enter_device(&module->contexts, call->gpu, &call->context_switch));
 }
 
 void end_call(Call *call) {
@@ -150,7 +150,7 @@ void end_call(Call *call) {
   for (int i = KEYWORD_OUT; i < KEYWORD_END; i++) Py_XDECREF(call->owned[i]);
   Py_XDECREF(call->keep);
   Py_XDECREF(call->written);
-  leave_device(&bundle->module->contexts, &call->visit);
+  leave_device(&bundle->module->contexts, &call->context_switch);
   bundle->calls--;
 }
 

@@ -12,18 +12,18 @@ static tilecast_status retain_primary(Contexts *contexts, int gpu) {
   return cuda_check(cuda, result, "cannot get the GPU's primary context");
 }
 
-tilecast_status enter_device(Contexts *contexts, int gpu, Visit *visit) {
+tilecast_status enter_device(Contexts *contexts, int gpu, ContextSwitch *switched) {
   if (!contexts->driver) TRY(cuda_driver_create(&contexts->driver));
   const CudaDriver *cuda = (CudaDriver *)contexts->driver;
-  TRY(cuda_check(cuda, cuda->call.cuCtxGetCurrent(&visit->previous), "cannot find the current CUDA context"));
+  TRY(cuda_check(cuda, cuda->call.cuCtxGetCurrent(&switched->previous), "cannot find the current CUDA context"));
   int current;
-  if (visit->previous && cuda->call.cuCtxGetDevice(&current) == CUDA_OK && current == gpu) return TILECAST_OK;
+  if (switched->previous && cuda->call.cuCtxGetDevice(&current) == CUDA_OK && current == gpu) return TILECAST_OK;
   if (gpu >= MOST_DEVICES || !contexts->primaries[gpu]) TRY(retain_primary(contexts, gpu));
   TRY(cuda_check(cuda, cuda->call.cuCtxSetCurrent(contexts->primaries[gpu]), "cannot use the GPU's primary context"));
-  visit->entered = true;
+  switched->entered = true;
   return TILECAST_OK;
 }
 
-void leave_device(const Contexts *contexts, const Visit *visit) {
-  if (visit->entered) ((CudaDriver *)contexts->driver)->call.cuCtxSetCurrent(visit->previous);
+void leave_device(const Contexts *contexts, const ContextSwitch *switched) {
+  if (switched->entered) ((CudaDriver *)contexts->driver)->call.cuCtxSetCurrent(switched->previous);
 }

@@ -26,7 +26,8 @@ bool refuse(const Kernel *kernel, const char *format, ...) {
   va_start(values, format);
   PyObject *text = PyUnicode_FromFormatV(format, values);
   va_end(values);
-  PyObject *message = text ? PyUnicode_FromFormat(cause ? "%U: %U: %S" : "%U: %U", kernel->name, text, cause) : NULL;
+  const char *pattern = cause ? "%U: %U: %S" : "%U: %U";
+  PyObject *message = text ? PyUnicode_FromFormat(pattern, kernel->name, text, cause) : NULL;
   Py_XDECREF(text);
   Py_XDECREF(type);
   Py_XDECREF(cause);

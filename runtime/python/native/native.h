@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
   bool entered;
   void *previous;
-} Visit;
+} ContextSwitch;
 
 // A type of tensor. Its objects are borrowed from the module's table, which never drops an entry.
 typedef struct {
@@ -90,9 +90,9 @@ Bundle *as_bundle(PyObject *object);
 bool bundle_is_open(Bundle *bundle);
 
 // context.c
-// Makes a context of `gpu` current unless one is. No other GPU is touched. `visit` starts as zero.
-tilecast_status enter_device(Contexts *contexts, int gpu, Visit *visit);
-void leave_device(const Contexts *contexts, const Visit *visit);
+// Makes a context of `gpu` current unless one is. No other GPU is touched. `switched` starts as zero.
+tilecast_status enter_device(Contexts *contexts, int gpu, ContextSwitch *switched);
+void leave_device(const Contexts *contexts, const ContextSwitch *switched);
 
 // tables.c
 bool add_tables(PyObject *module);
@@ -119,7 +119,7 @@ typedef struct {
   PyObject *keep;  // Null, or a list of what owns the memory behind those tensors.
   PyObject *first; // Borrowed: the first tensor, whose library allocates.
   int gpu;         // The first CUDA tensor's device, or -1.
-  Visit visit;
+  ContextSwitch context_switch;
   const char *stream_owner;    // The argument that settled the stream, or null.
   const DLPackExchange *asked; // The latest library to tell its stream.
   int grad_enabled;            // -1 until the first of PyTorch's tensors.

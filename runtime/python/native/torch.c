@@ -82,12 +82,12 @@ static int lacks_memory(PyObject *object, const tilecast_tensor *tensor) {
 }
 
 bool admit_torch_view(Call *call, const Library *library, PyObject *object, const tilecast_tensor *tensor) {
-  int hollow = lacks_memory(object, tensor);
+  int memoryless = lacks_memory(object, tensor);
   if (call->purpose != LAUNCH_IF_PLAIN) {
-    if (hollow > 0) PyErr_SetString(PyExc_BufferError, "it has no memory: it is fake, functional, lazy or freed");
-    return hollow == 0;
+    if (memoryless > 0) PyErr_SetString(PyExc_BufferError, "it has no memory: it is fake, functional, lazy or freed");
+    return memoryless == 0;
   }
-  if (!go_on_unless(call, hollow) || !go_on_unless(call, ask(library->torch, PROBE_IS_NEG, object))) return false;
+  if (!go_on_unless(call, memoryless) || !go_on_unless(call, ask(library->torch, PROBE_IS_NEG, object))) return false;
   return tensor->dtype.code != TILECAST_COMPLEX || go_on_unless(call, ask(library->torch, PROBE_IS_CONJ, object));
 }
 

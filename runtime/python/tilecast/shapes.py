@@ -1,13 +1,14 @@
 """Output shapes from a signature's expressions, in whatever integers the inputs' shapes hold.
 
-The runtime does this for real calls. This is for PyTorch's tracing, where sizes are symbols.
+The runtime does this for real calls. This is for PyTorch's tracing, where sizes are symbols, which the runtime's
+bytecode cannot take. The expressions are already folded, so their operators are Python's own, and `clamp`, `round_up`
+and the like are gone. A test holds the rest to the runtime's results.
 """
 
 import ast
 import functools
 import math
 import operator
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -53,36 +54,39 @@ def _sizes(argument: Argument, tensor: Any) -> tuple[Any, ...]:
     return tuple(tensor.shape)
 
 
+def _cdiv(value: Any, step: Any) -> Any:
+    return (value + step - 1) // step if step > 0 else (value + step + 1) // step
+
+
 def make_functions(minimum: Callable[[Any, Any], Any], maximum: Callable[[Any, Any], Any]) -> Functions:
     """The expression language's functions, over a minimum and a maximum that keep symbols symbolic."""
 
-    def reduction(pair: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-        return lambda *values: functools.reduce(pair, values[0] if len(values) == 1 else values)
+    def reduction(pair: Callable[[Any, Any], Any], of_nothing: int) -> Callable[..., Any]:
+        def reduce(*values: Any) -> Any:
+            items = list(values[0] if len(values) == 1 else values)
+            return functools.reduce(pair, items) if items else of_nothing
+
+        return reduce
 
     return {
-        "abs": abs,
         "all": all,
         "any": any,
-        "cdiv": lambda value, step: (value + step - 1) // step,
+        "cdiv": _cdiv,
         "chunk": lambda items: items,
-        "clamp": lambda value, low, high: minimum(maximum(value, low), high),
         "contiguous": lambda tensor: tensor is None or tensor.is_contiguous(),
         "gcd": lambda left, right: math.gcd(int(left), int(right)),
-        "int": lambda value: value + 0,
         "len": len,
         "log2": lambda value: int(value).bit_length() - 1,
-        "max": reduction(maximum),
-        "min": reduction(minimum),
+        "max": reduction(maximum, -(2**63)),
+        "min": reduction(minimum, 2**63 - 1),
         "next_power_of_2": lambda value: 1 << max(int(value) - 1, 0).bit_length(),
         "numel": lambda tensor: 0 if tensor is None else math.prod(tensor.shape),
         "present": lambda tensor: tensor is not None,
         "prod": math.prod,
         "range": range,
         "rank": lambda tensor: 0 if tensor is None else tensor.ndim,
-        "round_down": lambda value, step: value // step * step,
-        "round_up": lambda value, step: (value + step - 1) // step * step,
         "size": lambda tensor, axis: 0 if tensor is None else tensor.shape[axis],
-        "sizeof": lambda tensor: _first(tensor).dtype.itemsize,
+        "sizeof": lambda tensor: 0 if tensor is None else _first(tensor).dtype.itemsize,
         "stride": lambda tensor, axis: 0 if tensor is None else tensor.stride(axis),
         "sum": sum,
     }
@@ -109,10 +113,7 @@ class _Call:
     def _name(self, name: str) -> Any:
         if name not in self.names and name in self.defaults:
             self.names[name] = self.compute(self.defaults[name])
-        if name in self.names:
-            return self.names[name]
-        stride = re.fullmatch(r"(.+)_stride(\d+)", name)
-        return self.functions["stride"](self._name(stride[1]), int(stride[2])) if stride else self._unknown(name)
+        return self.names[name] if name in self.names else self._unknown(name)
 
     def _unknown(self, what: str) -> Any:
         raise ArgumentError(f"an output's shape depends on '{what}', which tracing cannot know: use the `out` overload")

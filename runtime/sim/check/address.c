@@ -29,7 +29,9 @@ static const SimRegion *nearest_region(const SimLaunch *launch, uint64_t address
   uint64_t least = 1ULL << 36;
   for (size_t i = 0; i < launch->region_count; i++) {
     uint64_t base = (uintptr_t)launch->regions[i].base, end = base + launch->regions[i].size;
-    uint64_t distance = address < base ? base - address : address < end ? 0 : address - end;
+    uint64_t distance = 0;
+    if (address < base) distance = base - address;
+    if (address > end) distance = address - end;
     if (distance >= least) continue;
     least = distance;
     nearest = &launch->regions[i];
@@ -61,7 +63,7 @@ static void check_bounds(Warp *warp, int lane, Access access, const char *what, 
               offset, what, extent);
 }
 
-static Block *visit_block(Warp *warp, int lane, Access access, uint32_t rank) {
+static Block *access_remote_block(Warp *warp, int lane, Access access, uint32_t rank) {
   Machine *machine = warp->machine;
   if (rank >= machine->block_count)
     sim_fault(warp, lane, SIM_OUT_OF_BOUNDS,
@@ -78,8 +80,8 @@ static Block *visit_block(Warp *warp, int lane, Access access, uint32_t rank) {
     sim_fault(warp, lane, SIM_EXITED_BLOCK,
               "%s of the shared memory of block %u before a cluster barrier shows that it has started", verb(access),
               block->id[0]);
-  if (!access.tracked && warp->cluster_arrivals >= block->visit.cluster_arrivals)
-    block->visit = (Visit){warp, warp->op, warp->now, warp->cluster_arrivals};
+  if (!access.tracked && warp->cluster_arrivals >= block->remote_access.cluster_arrivals)
+    block->remote_access = (RemoteAccess){warp, warp->op, warp->now, warp->cluster_arrivals};
   return block;
 }
 
@@ -88,7 +90,7 @@ static Place locate_shared(Warp *warp, int lane, Access access) {
   bool remote = rank && rank <= TARGET_MAX_CLUSTER;
   check_bounds(warp, lane, access, "shared memory", (int64_t)(int32_t)(remote ? offset : address) - SHARED_START,
                warp->machine->shared_end - SHARED_START);
-  Block *block = remote ? visit_block(warp, lane, access, rank - 1) : warp->block;
+  Block *block = remote ? access_remote_block(warp, lane, access, rank - 1) : warp->block;
   return (Place){block->shared + offset, block, offset};
 }
 

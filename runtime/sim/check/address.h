@@ -42,7 +42,7 @@ void sim_write(Warp *warp, int lane, Place place, const void *data, uint32_t siz
 Mbarrier *sim_find_mbarrier(Warp *warp, int lane, Space space, uint64_t address);
 void sim_complete_bytes(Warp *warp, int lane, Mbarrier *barrier, int64_t bytes);
 
-// atomic.c: what `op` leaves in memory that held `old`, for one element of its type.
+// execute/atomic.c: what `op` leaves in memory that held `old`, for one element of its type.
 uint64_t sim_combine(const Op *op, uint64_t old, uint64_t value, bool in_global);
 
 #endif

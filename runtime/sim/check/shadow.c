@@ -64,8 +64,8 @@ static _Noreturn void report_unwritten(Warp *warp, uint32_t offset, int lane) {
             offset - SHARED_START);
 }
 
-INLINE void read_cell(Warp *warp, Cell *cell, uint32_t offset, Stamp now, uint32_t birth) {
-  if (time_of(cell->write) < birth) report_unwritten(warp, offset, lane_of(now));
+INLINE void read_cell(Warp *warp, Cell *cell, uint32_t offset, Stamp now, uint32_t start_time) {
+  if (time_of(cell->write) < start_time) report_unwritten(warp, offset, lane_of(now));
   if (conflicts(warp, cell->write, now) && !(cell->writers & writer_bit(warp->agent)))
     report(warp, offset, now, false, cell->write, true);
   Stamp last = cell->reads[0];
@@ -105,7 +105,7 @@ static Cell *byte_cells(Machine *machine, Block *block, uint32_t offset) {
 
 static void read_bytes(Warp *warp, Block *block, uint32_t offset, uint32_t size, Stamp stamp) {
   Cell *cells = byte_cells(warp->machine, block, offset);
-  for (uint32_t i = 0; i < size; i++) read_cell(warp, &cells[i], offset + i, stamp, warp->machine->birth);
+  for (uint32_t i = 0; i < size; i++) read_cell(warp, &cells[i], offset + i, stamp, warp->machine->start_time);
 }
 
 static void write_bytes(Warp *warp, Block *block, uint32_t offset, const uint8_t *data, uint32_t size, Stamp stamp) {
@@ -116,13 +116,13 @@ static void write_bytes(Warp *warp, Block *block, uint32_t offset, const uint8_t
   if (size == 4 && !(stamp & STAMP_STRONG)) block->word_cells[offset / 4] = cells[0];
 }
 
-INLINE void read_words(Warp *warp, Block *block, uint32_t offset, uint32_t size, Stamp stamp, uint32_t birth) {
+INLINE void read_words(Warp *warp, Block *block, uint32_t offset, uint32_t size, Stamp stamp, uint32_t start_time) {
   for (uint32_t end = offset + size; offset < end; offset += 4) {
     Cell *cell = &block->word_cells[offset / 4];
     if (cell->split)
       read_bytes(warp, block, offset, 4, stamp);
     else
-      read_cell(warp, cell, offset, stamp, birth);
+      read_cell(warp, cell, offset, stamp, start_time);
   }
 }
 
@@ -142,7 +142,7 @@ void sim_note_read(Warp *warp, Block *block, uint32_t offset, uint32_t size, Sta
   if (size < 4)
     read_bytes(warp, block, offset, size, stamp);
   else
-    read_words(warp, block, offset, size, stamp, warp->machine->birth);
+    read_words(warp, block, offset, size, stamp, warp->machine->start_time);
 }
 
 void sim_write_shared(Warp *warp, Block *block, uint32_t offset, const void *data, uint32_t size, Stamp stamp) {
@@ -154,7 +154,7 @@ void sim_write_shared(Warp *warp, Block *block, uint32_t offset, const void *dat
 
 void sim_note_reads(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask) {
   Block *block = warp->block;
-  uint32_t birth = warp->machine->birth, first = offsets[first_lane(mask)];
+  uint32_t start_time = warp->machine->start_time, first = offsets[first_lane(mask)];
   Stamp stamp = stamp_now(warp, 0);
   Lanes same = 0;
   EACH_LANE same |= offsets[lane] == first ? lane_bit[lane] : 0;
@@ -164,7 +164,7 @@ void sim_note_reads(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes ma
     if (size < 4)
       read_bytes(warp, block, offsets[lane], size, stamp | lane << STAMP_LANE);
     else
-      read_words(warp, block, offsets[lane], size, stamp | lane << STAMP_LANE, birth);
+      read_words(warp, block, offsets[lane], size, stamp | lane << STAMP_LANE, start_time);
   }
 }
 
@@ -181,13 +181,13 @@ void sim_write_lanes(Warp *warp, const uint32_t *offsets, const uint8_t *data, u
 
 void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask) {
   Block *block = warp->block;
-  uint32_t birth = warp->machine->birth;
+  uint32_t start_time = warp->machine->start_time;
   Stamp stamp = stamp_now(warp, 0);
   FOR_LANES(mask) {
     for (uint32_t offset = offsets[lane]; offset < offsets[lane] + size; offset += 4) {
       Cell *word = &block->word_cells[offset / 4], *cells = word->split ? &block->byte_cells[offset] : word;
       for (Cell *cell = cells; cell < cells + (word->split ? 4 : 1); cell++) {
-        if (time_of(cell->write) < birth) report_unwritten(warp, offset, (int)lane);
+        if (time_of(cell->write) < start_time) report_unwritten(warp, offset, (int)lane);
         write_cell(warp, cell, offset, stamp | lane << STAMP_LANE, false);
       }
     }
@@ -198,7 +198,7 @@ void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes 
 INLINE void require_fence_after(Warp *warp, uint32_t offset, Stamp now, Stamp earlier, const char *verb) {
   const Machine *machine = warp->machine;
   uint32_t agent = agent_of(earlier), time = time_of(earlier);
-  if (agent >= machine->warp_count || earlier & STAMP_COPIED || time < machine->birth) return;
+  if (agent >= machine->warp_count || earlier & STAMP_COPIED || time < machine->start_time) return;
   if (machine->entry->uses_proxy_fences && time < warp->clocks[machine->warp_count + agent]) return;
   if (!is_ordered(warp, earlier, now)) return;
   SimResult *result = sim_begin_fault(warp);
@@ -260,14 +260,14 @@ static void clear(Machine *machine) {
 }
 
 void sim_forget_accesses(Machine *machine) {
-  uint32_t latest = machine->birth;
+  uint32_t latest = machine->start_time;
   for (const Warp *warp = machine->warps; warp < machine->warps + machine->warp_count; warp++)
     if (warp->now > latest) latest = warp->now;
   for (const Block *block = machine->blocks; block < machine->blocks + machine->block_count; block++)
     for (int i = 0; i < block->mbarrier_count; i++)
       if (block->mbarriers[i].now > latest) latest = block->mbarriers[i].now;
-  machine->birth = latest + 1;
-  if (machine->birth < TIME_IN_FLIGHT / 4) return;
+  machine->start_time = latest + 1;
+  if (machine->start_time < TIME_IN_FLIGHT / 4) return;
   clear(machine);
-  machine->birth = 1;
+  machine->start_time = 1;
 }

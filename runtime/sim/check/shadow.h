@@ -4,7 +4,10 @@
 
 #include "sim/rows.h"
 
-// One access: its time, op, agent and lane, and the flags below.
+// One access, packed into a word. The constants give each field's lowest bit.
+//
+//   bits   63..38   37..19   18..8   7..3   2..0
+//          time     op       agent   lane   the flags below
 typedef uint64_t Stamp;
 enum { STAMP_LANE = 3, STAMP_AGENT = 8, STAMP_OP = 19, STAMP_TIME = 38 };
 enum {
@@ -54,7 +57,7 @@ void sim_require_proxy_fence(Warp *warp, int lane, Block *block, uint32_t offset
 // Turns the warp's accesses in flight into ordinary ones, made now.
 void sim_land(Warp *warp, const Transfer *transfer);
 
-// Makes all shared memory unwritten for a new cluster, by moving the machine's birth past every time so far.
+// Makes all shared memory unwritten for a new cluster, by moving the machine's start time past every time so far.
 void sim_forget_accesses(Machine *machine);
 
 // The next value of a clock.

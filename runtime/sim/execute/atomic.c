@@ -1,4 +1,4 @@
-// Atomic operations and fences. Warps take turns, so plain host accesses are atomic already.
+// Atomic operations and fences. One warp runs at a time, so plain host accesses are atomic already.
 #include "sim/check/address.h"
 #include "sim/execute/narrow.h"
 
@@ -52,7 +52,8 @@ uint64_t sim_combine(const Op *op, uint64_t old, uint64_t value, bool in_global)
 
 INLINE uint64_t element_at(const Warp *warp, const Op *op, int slot, int lane, size_t size) {
   const uint32_t *words = row(warp, op, slot);
-  return size == 8 ? wide(words, lane) : words[lane] & (size == 4 ? UINT32_MAX : UINT16_MAX);
+  if (size == 8) return wide(words, lane);
+  return words[lane] & (size == 4 ? UINT32_MAX : UINT16_MAX);
 }
 
 // `atom` has `vector` destinations before its address, and `red` has none.
@@ -87,13 +88,13 @@ static void run_atomic(Warp *warp, const Op *op, Lanes mask, int slot) {
   bool own = size >= 4 && sim_all_shared(warp, op, slot, size, mask, offsets), shared = false;
   if (own) sim_note_updates(warp, offsets, size, mask);
   FOR_LANES(mask >> start | mask << (-start % LANES)) {
-    int turn = (lane + start) % LANES;
-    Place place =
-        own ? (Place){warp->block->shared + offsets[turn], warp->block} : locate_update(warp, op, slot, turn, size);
+    int next_lane = (lane + start) % LANES;
+    Place place = own ? (Place){warp->block->shared + offsets[next_lane], warp->block}
+                      : locate_update(warp, op, slot, next_lane, size);
     if (element == 4)
-      update(warp, op, turn, place.host, 4, slot, !place.block);
+      update(warp, op, next_lane, place.host, 4, slot, !place.block);
     else
-      update(warp, op, turn, place.host, element, slot, !place.block);
+      update(warp, op, next_lane, place.host, element, slot, !place.block);
     shared |= place.block != NULL;
   }
   warp->machine->counts.shared_instructions += shared;

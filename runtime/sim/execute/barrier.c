@@ -139,13 +139,13 @@ HANDLER(cluster_wait) {
 
 // Another block's access has already happened, but under another schedule it could have come after this exit.
 static void check_visit(Machine *machine, const Block *block) {
-  Visit visit = block->visit;
-  if (!visit.warp || visit.time < block->exit_clocks[visit.warp->agent]) return;
+  RemoteAccess remote = block->remote_access;
+  if (!remote.warp || remote.time < block->exit_clocks[remote.warp->agent]) return;
   for (uint32_t i = 0; i < machine->warps_per_block; i++)
-    if (block->warps[i].cluster_waits > visit.cluster_arrivals) return;
-  Warp *visitor = &machine->warps[visit.warp->agent];
-  visitor->op = visit.op;
-  sim_fault(visitor, 0, SIM_EXITED_BLOCK,
+    if (block->warps[i].cluster_waits > remote.cluster_arrivals) return;
+  Warp *accessor = &machine->warps[remote.warp->agent];
+  accessor->op = remote.op;
+  sim_fault(accessor, 0, SIM_EXITED_BLOCK,
             "access to the shared memory of block %u, which may have exited: no cluster barrier keeps it until then",
             block->id[0]);
 }

@@ -51,6 +51,8 @@ PAIR_HANDLER(shift_right_signed_pair,
              right(a, b) | left(a_high, 32 - b) | (right_signed((int32_t)a_high, b - 32) & (b > 32 ? UINT32_MAX : 0)),
              right_signed((int32_t)a_high, b))
 
+// A selector's low 3 bits pick one of the 8 bytes of b:a, and its fourth asks for that byte's sign in all 8 bits.
+// With a = 0x44332211 and b = 0x88776655, the selector 1 gives 0x22, 7 gives 0x88 and 15 gives 0xff.
 INLINE uint32_t permuted_byte(uint32_t a, uint32_t b, uint32_t selector) {
   uint32_t byte = (selector & 4 ? b : a) >> 8 * (selector & 3) & 0xff;
   return selector & 8 ? (byte >> 7) * 0xff : byte;
@@ -71,6 +73,7 @@ static const uint16_t permute_modes[][4] = {
 WORD_HANDLER(permute, permute_bytes(a, b, c))
 WORD_HANDLER(permute_by_mode, permute_bytes(a, b, permute_modes[op->variant][c & 3]))
 
+// Bit 4a + 2b + c of the table is the result for those input bits. The table 0x80 is a & b & c, and 0xfe is a | b | c.
 HANDLER(lookup_logic) {
   const uint32_t *a = row(warp, op, 1), *b = row(warp, op, 2), *c = row(warp, op, 3);
   uint32_t result[LANES] = {0}, table = row(warp, op, 4)[0];
@@ -86,10 +89,14 @@ static uint64_t low_bits(uint32_t count) {
 }
 
 // `value` is extended by its sign, so a field that runs off the top takes the right bits.
+// The 4 bits from bit 4 of 0x1a3 are 0xa, or -6 with a sign.
 static uint64_t extract(uint64_t value, uint32_t start, uint32_t length, bool sign) {
-  uint64_t moved = sign ? (uint64_t)((int64_t)value >> (start < 63 ? start : 63)) : start < 64 ? value >> start : 0;
-  if (!length || length >= 64) return length ? moved : 0;
-  return sign && moved >> (length - 1) & 1 ? moved | ~low_bits(length) : moved & low_bits(length);
+  if (!length) return 0;
+  uint64_t moved = start < 64 ? value >> start : 0;
+  if (sign) moved = (uint64_t)((int64_t)value >> (start < 63 ? start : 63));
+  if (length >= 64) return moved;
+  bool negative = sign && moved >> (length - 1) & 1;
+  return negative ? moved | ~low_bits(length) : moved & low_bits(length);
 }
 
 static uint32_t find_top(const Op *op, uint64_t value) {

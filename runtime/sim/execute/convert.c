@@ -89,7 +89,8 @@ HANDLER(float_to_integer) {
   fetch_doubles(warp, op, values);
   // A NaN gives zero, unless either type has 64 bits.
   uint64_t result[LANES], largest = largest_of(to), smallest = smallest_of(to);
-  uint64_t for_nan = bits_of(to) < 64 && op->types[1] != TYPE_F64 ? 0 : is_signed(to) ? smallest : largest / 2 + 1;
+  uint64_t top_bit = is_signed(to) ? smallest : largest / 2 + 1;
+  uint64_t for_nan = bits_of(to) < 64 && op->types[1] != TYPE_F64 ? 0 : top_bit;
   EACH_LANE {
     double value = values[lane];
     result[lane] = isnan(value)     ? for_nan
@@ -112,7 +113,10 @@ static void put_doubles(Warp *warp, const Op *op, const double *values, Lanes ma
   float floats[LANES];
   uint64_t bits[LANES];
   if (op->types[0] == TYPE_F64) {
-    EACH_LANE bits[lane] = double_bits(op->flags & SAT ? (values[lane] > 0 ? fmin(values[lane], 1) : 0) : values[lane]);
+    EACH_LANE {
+      double saturated = values[lane] > 0 ? fmin(values[lane], 1) : 0;
+      bits[lane] = double_bits(op->flags & SAT ? saturated : values[lane]);
+    }
     sim_put(warp, op, 0, TYPE_F64, bits, mask);
     return;
   }

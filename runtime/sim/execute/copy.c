@@ -50,7 +50,8 @@ HANDLER(copy) {
   Lanes ignored = op->variant == OPTIONAL_SOURCE ? predicate(warp, op, 5) : 0;
   FOR_LANES(mask) {
     uint8_t data[16] = {0};
-    uint32_t given = op->variant == SIZED_SOURCE ? row(warp, op, 5)[lane] : ignored & lane_bit[lane] ? 0 : size;
+    uint32_t given = op->variant == SIZED_SOURCE ? row(warp, op, 5)[lane] : size;
+    if (ignored & lane_bit[lane]) given = 0;
     if (given > size) sim_fault(warp, lane, SIM_ILLEGAL, "a copy of %u bytes has a source of %u", size, given);
     if (given)
       memcpy(data, sim_locate(warp, lane, (Access){SPACE_GLOBAL, address_at(warp, op, 2, lane), given, size}).host,

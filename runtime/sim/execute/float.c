@@ -112,7 +112,8 @@ static float extreme(uint32_t flags, float a, float b, bool maximum) {
 
 static double extreme_double(double a, double b, bool maximum) {
   if (isunordered(a, b)) return isnan(a) ? b : a;
-  return (a == b ? signbit(a) != 0 : a < b) != maximum ? a : b;
+  bool is_below = a == b ? signbit(a) != 0 : a < b; // -0 is below 0.
+  return is_below != maximum ? a : b;
 }
 
 // 2^a, to about one unit in the last place: a polynomial for the fraction, scaled in two steps to reach subnormals.

@@ -38,11 +38,14 @@ static bool is_less(uint64_t a, uint64_t b, bool sign) {
 // PTX leaves division by zero to the machine; an H100 gives all ones.
 static uint64_t quotient(uint64_t a, uint64_t b, bool sign) {
   if (!b) return UINT64_MAX;
-  return !sign ? a / b : b == UINT64_MAX ? -a : (uint64_t)((int64_t)a / (int64_t)b);
+  if (!sign) return a / b;
+  if (b == UINT64_MAX) return -a; // The host would trap on the least integer divided by -1.
+  return (uint64_t)((int64_t)a / (int64_t)b);
 }
 
 static uint64_t clamp_word(uint64_t value) {
-  return (int64_t)value < INT32_MIN ? (uint64_t)INT32_MIN : (int64_t)value > INT32_MAX ? INT32_MAX : value;
+  if ((int64_t)value < INT32_MIN) return (uint64_t)INT32_MIN;
+  return (int64_t)value > INT32_MAX ? INT32_MAX : value;
 }
 
 static uint64_t product_24(uint64_t a, uint64_t b, bool sign, bool high) {

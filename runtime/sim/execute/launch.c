@@ -7,7 +7,7 @@
 // Without a limit from the caller, each cluster gets this many warp instructions.
 #define DEFAULT_LIMIT (1ULL << 31)
 
-enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = 65535, MAX_FAILED_POLLS = 1 << 14, LONG_TURN = 4096, SHORT_TURN = 32 };
+enum { MAX_GRID_X = INT32_MAX, MAX_GRID_YZ = 65535, MAX_FAILED_POLLS = 1 << 14, LONG_SLICE = 4096, SHORT_SLICE = 32 };
 
 // SplitMix64.
 uint64_t sim_random(Machine *machine) {
@@ -104,10 +104,10 @@ static void start_warp(Warp *warp) {
   warp->path_count = 1;
   warp->state = WARP_READY;
   for (Scope scope = 0; scope < SCOPE_COUNT; scope++) warp->fenced[scope] = warp->polled[scope] = false;
-  warp->cluster_arrivals = warp->cluster_waits = warp->diverged_turns = 0;
+  warp->cluster_arrivals = warp->cluster_waits = warp->diverged_slices = 0;
   warp->issued = 0;
-  warp->now = machine->birth;
-  for (uint32_t agent = 0; agent < machine->agent_capacity; agent++) warp->clocks[agent] = machine->birth;
+  warp->now = machine->start_time;
+  for (uint32_t agent = 0; agent < machine->agent_capacity; agent++) warp->clocks[agent] = machine->start_time;
   sim_fill_specials(warp);
 }
 
@@ -125,7 +125,7 @@ static void start_cluster(Machine *machine, uint64_t index) {
     block->id[2] = linear / grid[0] / grid[1];
     block->live_warps = machine->warps_per_block;
     block->mbarrier_count = 0;
-    block->visit = (Visit){0};
+    block->remote_access = (RemoteAccess){0};
     for (int i = 0; i < NAMED_BARRIERS; i++) block->barriers[i] = (Barrier){.clocks = block->barriers[i].clocks};
   }
   for (uint32_t i = 0; i < machine->warp_count; i++) start_warp(&machine->warps[i]);
@@ -154,13 +154,13 @@ static _Noreturn void report_deadlock(Machine *machine) {
   sim_end_fault(warp, first_lane(warp->live), SIM_DEADLOCK);
 }
 
-// Long turns are kind to the host's caches; short ones shake out assumptions about order.
-static void give_turn(Machine *machine, Warp *warp) {
+// Long time slices are kind to the host's caches; short ones shake out assumptions about order.
+static void run_time_slice(Machine *machine, Warp *warp) {
   uint64_t random = sim_random(machine);
   uint32_t failed_polls = machine->failed_polls;
   SimCounts before = machine->counts;
-  sim_run_warp(warp, 1 + (int64_t)((random >> 8) % (random % 4 ? LONG_TURN : SHORT_TURN)));
-  bool worked = machine->counts.warp_instructions > before.warp_instructions + SHORT_TURN ||
+  sim_run_warp(warp, 1 + (int64_t)((random >> 8) % (random % 4 ? LONG_SLICE : SHORT_SLICE)));
+  bool worked = machine->counts.warp_instructions > before.warp_instructions + SHORT_SLICE ||
                 machine->counts.barrier_instructions > before.barrier_instructions;
   if (worked && machine->failed_polls == failed_polls) machine->failed_polls = 0;
   if (machine->failed_polls > MAX_FAILED_POLLS)
@@ -174,13 +174,13 @@ static void run_cluster(Machine *machine) {
   uint64_t limit = machine->launch->instruction_limit;
   machine->limit = limit ? limit : machine->counts.warp_instructions + DEFAULT_LIMIT;
   while (machine->live_warps) {
-    uint32_t count = machine->warp_count, step = random_step(machine, count), turns = 0;
+    uint32_t count = machine->warp_count, step = random_step(machine, count), slices = 0;
     for (uint32_t i = 0, index = sim_random(machine) % count; i < count; i++, index = (index + step) % count) {
       if (machine->warps[index].state != WARP_READY) continue;
-      give_turn(machine, &machine->warps[index]);
-      turns++;
+      run_time_slice(machine, &machine->warps[index]);
+      slices++;
     }
-    if (!turns) report_deadlock(machine);
+    if (!slices) report_deadlock(machine);
   }
 }
 
@@ -200,7 +200,8 @@ SimStatus sim_launch(const SimEntry *entry, const SimLaunch *launch, SimResult *
   *result = (SimResult){SIM_OK};
   Machine machine = {.escape.result = result, .entry = entry, .launch = launch, .random = launch->seed};
   machine.pool.escape = &machine.escape;
-  machine.block_count = launch->cluster ? launch->cluster : entry->required_cluster ? entry->required_cluster : 1;
+  uint32_t cluster = launch->cluster ? launch->cluster : entry->required_cluster;
+  machine.block_count = cluster ? cluster : 1;
   fenv_t callers; // It may flush subnormals or round another way.
   (void)fegetenv(&callers);
   (void)fesetenv(FE_DFL_ENV);

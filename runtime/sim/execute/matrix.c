@@ -114,7 +114,10 @@ static void multiply(Tiles *tiles) {
   }
 }
 
-// Element `index` of every lane's part of the product.
+// Element `index` of every lane's part of the product. Lane 6, with g = 1 and t = 2, holds these rows and columns:
+//
+//   index   0       1       2       3       4
+//           1, 4    1, 5    9, 4    9, 5    1, 12
 static void collect(const Tiles *tiles, int index, float *values) {
   const float *corner = &tiles->product[index / 2 % 2 * 8][index / 4 * 8 + index % 2];
   EACH_LANE values[lane] = corner[lane / 4 * MAX_N + lane % 4 * 2];
@@ -122,7 +125,9 @@ static void collect(const Tiles *tiles, int index, float *values) {
 
 static uint32_t add_integer(const Op *op, uint32_t addend, float product) {
   int64_t sum = (int64_t)(int32_t)addend + (int32_t)product;
-  return !(op->flags & SATFINITE) ? sum : sum < INT32_MIN ? INT32_MIN : sum > INT32_MAX ? INT32_MAX : sum;
+  if (!(op->flags & SATFINITE)) return sum;
+  if (sum < INT32_MIN) return INT32_MIN;
+  return sum > INT32_MAX ? INT32_MAX : sum;
 }
 
 // Word `index` of D, from the product times `scale` and that word of C.
@@ -166,6 +171,10 @@ typedef struct {
   uint32_t start, leading, stride, phase, width;
 } Descriptor;
 
+// The three offsets count chunks of 16 bytes.
+//
+//   bits   63..62    51..49   45..32   29..16    13..0
+//          swizzle   phase    stride   leading   start
 static Descriptor read_descriptor(const Warp *warp, const Op *op, int slot) {
   static const uint32_t widths[] = {16, 128, 64, 32};
   uint64_t bits = wide(row(warp, op, slot), 0);
@@ -174,6 +183,8 @@ static Descriptor read_descriptor(const Warp *warp, const Op *op, int slot) {
 }
 
 // The address of a 16-byte chunk of the core matrix that is `outer` along M or N and `inner` along K.
+// The swizzle XORs the number of a chunk in its row with that of its 128 bytes. With rows of 128 bytes and phase 0,
+// chunk 2 of row 3 lies where chunk 2 ^ 3 = 1 would.
 static uint32_t chunk_address(Descriptor matrix, bool transposed, uint32_t outer, uint32_t inner, uint32_t line) {
   uint32_t chunks = matrix.width / CHUNK, address = matrix.start + line * matrix.width;
   if (chunks == 1)

@@ -33,7 +33,7 @@ static Mbarrier *add_mbarrier(Warp *warp, int lane, Place place) {
   size_t agents = machine->agent_capacity, words = 2 * agents * SCOPE_COUNT;
   uint32_t *clocks = barrier->clocks[0] ? barrier->clocks[0] : sim_allocate(&machine->pool, words, sizeof(uint32_t));
   memset(clocks, 0, words * sizeof(uint32_t));
-  *barrier = (Mbarrier){place.offset, machine->agent_count++, machine->birth, place.block};
+  *barrier = (Mbarrier){place.offset, machine->agent_count++, machine->start_time, place.block};
   for (Scope scope = 0; scope < SCOPE_COUNT; scope++, clocks += 2 * agents) {
     barrier->clocks[scope] = clocks;
     barrier->gathered[scope] = clocks + agents;

@@ -34,6 +34,8 @@ INLINE float greatest(float a, float b) {
 }
 
 // For formats of at most 5 exponent bits. Codes above `largest` are infinite or NaN.
+// A normal code moves up to a float's fields and has its bias replaced. In e4m3, 0x3c is 0 0111 100: the exponent
+// 7 becomes 7 + (127 - 7), and the value is 1.5.
 INLINE float from_small(uint32_t bits, int exponent_bits, int mantissa_bits, uint32_t largest) {
   int width = exponent_bits + mantissa_bits;
   uint32_t magnitude = bits & ((1U << width) - 1), bias = (1U << (exponent_bits - 1)) - 1,

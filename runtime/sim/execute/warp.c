@@ -1,7 +1,8 @@
-// Runs one warp for a turn: the interpreter's loop, lanes that part and meet again, and collectives that assemble.
+// Runs one warp for a time slice: the interpreter's loop, lanes that part and meet again, and collectives that
+// assemble.
 #include "sim/rows.h"
 
-// After this many turns in a row apart, lanes of higher rank get to run too, in case the others spin on them.
+// After this many time slices in a row apart, lanes of higher rank get to run too, in case the others spin on them.
 enum { PATIENCE = 16, MAX_COLLECTIVE_SLOTS = 8 };
 
 static void add_path(Warp *warp, const Op *op, Lanes lanes, bool parked) {
@@ -180,7 +181,7 @@ static int64_t run_next_path(Warp *warp, bool any, int64_t budget) {
     ready++;
   }
   if (!chosen) report_missing_lanes(warp);
-  if (ready == 1) warp->diverged_turns = 0;
+  if (ready == 1) warp->diverged_slices = 0;
   Path path = *chosen;
   remove_lanes(warp, path.lanes);
   return run_path(warp, path.op, path.lanes, any ? UINT32_MAX : others_rank, budget);
@@ -189,8 +190,8 @@ static int64_t run_next_path(Warp *warp, bool any, int64_t budget) {
 void sim_run_warp(Warp *warp, int64_t budget) {
   Machine *machine = warp->machine;
   if (machine->entry->reads_time) sim_fill_specials(warp);
-  warp->diverged_turns++;
-  bool any = warp->diverged_turns > PATIENCE && warp->diverged_turns % 2;
+  warp->diverged_slices++;
+  bool any = warp->diverged_slices > PATIENCE && warp->diverged_slices % 2;
   int64_t issued = 0;
   for (warp->yields = false; warp->live && !warp->yields && issued < budget; any = false)
     issued += run_next_path(warp, any, budget - issued);

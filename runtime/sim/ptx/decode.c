@@ -206,7 +206,9 @@ static void add_targets(Decoder *decoder, Token name) {
 }
 
 static Type bits_type(int bits) {
-  return bits > 32 ? TYPE_B64 : bits > 16 ? TYPE_B32 : bits > 8 ? TYPE_B16 : TYPE_B8;
+  if (bits > 32) return TYPE_B64;
+  if (bits > 16) return TYPE_B32;
+  return bits > 8 ? TYPE_B16 : TYPE_B8;
 }
 
 static Type type_for(const Op *op, char letter, int count) {
@@ -250,7 +252,8 @@ static void add_operands(Decoder *decoder, const char *signature) {
     if (*signature == '?') continue;
     bool second = *signature == '|';
     bool given = next < decoder->term_count && (!second || decoder->terms[next].kind == TERM_SECOND);
-    add_term(decoder, *signature, given ? &decoder->terms[next++] : &(Term){TERM_PLAIN, second ? &sink : &zero, 1});
+    Term left_out = {TERM_PLAIN, second ? &sink : &zero, 1};
+    add_term(decoder, *signature, given ? &decoder->terms[next++] : &left_out);
   }
 }
 

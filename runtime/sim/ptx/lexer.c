@@ -80,7 +80,9 @@ static uint64_t scan_decimal_fraction(Reader *reader) {
   for (; is_digit(peek(reader, 0)); reader->cursor++, exponent--) digits = digits * 10 + (peek(reader, 0) - '0');
   if ((peek(reader, 0) | ' ') == 'e') {
     char sign = peek(reader, 1);
-    exponent += (sign == '-' ? -1.0L : 1.0L) * scan_digits(reader, sign == '-' || sign == '+' ? 2 : 1, 10);
+    bool has_sign = sign == '-' || sign == '+';
+    long double magnitude = scan_digits(reader, has_sign ? 2 : 1, 10);
+    exponent += sign == '-' ? -magnitude : magnitude;
   }
   double value = (double)(digits * powl(10, exponent));
   uint64_t bits = 0;
@@ -91,7 +93,9 @@ static uint64_t scan_decimal_fraction(Reader *reader) {
 static void scan_number(Reader *reader, Token *token) {
   int digits = 1, prefix = peek(reader, 0) == '0' ? peek(reader, 1) | ' ' : 0;
   while (is_digit(peek(reader, digits))) digits++;
-  token->kind = prefix == 'f' ? TOKEN_SINGLE : prefix == 'd' ? TOKEN_DOUBLE : TOKEN_INTEGER;
+  token->kind = TOKEN_INTEGER;
+  if (prefix == 'f') token->kind = TOKEN_SINGLE;
+  if (prefix == 'd') token->kind = TOKEN_DOUBLE;
   if (prefix == 'f' || prefix == 'd' || prefix == 'x' || prefix == 'b') {
     token->bits = scan_digits(reader, 2, prefix == 'b' ? 2 : 16);
   } else if (peek(reader, digits) == '.' || (peek(reader, digits) | ' ') == 'e') {
@@ -179,8 +183,8 @@ Token sim_expect_number(Reader *reader) {
   TokenKind kind = reader->token.kind;
   if (kind != TOKEN_INTEGER && kind != TOKEN_SINGLE && kind != TOKEN_DOUBLE) sim_expected(reader, "a number");
   Token token = sim_take(reader);
-  if (negative)
-    token.bits = kind == TOKEN_INTEGER ? -token.bits : token.bits ^ 1ULL << (kind == TOKEN_SINGLE ? 31 : 63);
+  uint64_t sign_bit = 1ULL << (kind == TOKEN_SINGLE ? 31 : 63);
+  if (negative) token.bits = kind == TOKEN_INTEGER ? -token.bits : token.bits ^ sign_bit;
   return token;
 }
 

@@ -25,7 +25,9 @@ def _tree(function: Any) -> ast.FunctionDef:
 
 
 def _last_name(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _names(node: ast.AST) -> set[str]:
@@ -52,7 +54,8 @@ def _written_by(call: ast.Call, function: Any, callers: frozenset[Any]) -> Itera
         yield from (value for value in call.args if isinstance(value, ast.Starred))
     elif name in ("store", "scatter", "store_tensor_descriptor") or name.startswith("atomic_"):
         is_method = isinstance(call.func, ast.Attribute) and look_up(function, call.func.value) is None
-        yield call.func if is_method else call.args[0] if call.args else keywords.get("pointer", call)
+        first_argument = call.args[0] if call.args else keywords.get("pointer", call)
+        yield call.func if is_method else first_argument
     elif (name == "inline_asm_elementwise" and "is_pure=True" not in ast.unparse(call)) or (
         isinstance(call.func, ast.Name) and name in _locals(function)
     ):
