@@ -124,7 +124,8 @@ static Object atomic(Interpreter *self, const Call *call) {
   Value *pointer = expect_pointer(self, call, true);
   Element element = pointer->type.element;
   bool compares = call->variant == ATOMIC_COMPARE;
-  if (call->variant == ATOMIC_ADD && element.dtype == DTYPE_BF16 && request->target->capability < 90)
+  if (call->variant == ATOMIC_ADD && element.dtype == DTYPE_BF16 &&
+      !target_supports(request->target, FEATURE_BF16_ATOMICS))
     FAIL(self, "tl.atomic_add on bfloat16 needs sm_90");
   if ((call->variant == ATOMIC_MIN || call->variant == ATOMIC_MAX) && element.dtype >= DTYPE_F32)
     return call_library(
@@ -139,7 +140,7 @@ static Object atomic(Interpreter *self, const Call *call) {
   op->atomic.order = choose(self, given[3], "sem", ORDER_NAMES, ANY_CHOICE, is_global ? ORDER_BOTH : ORDER_RELAXED);
   op->atomic.scope = choose(self, given[4], "scope", SCOPE_NAMES, ANY_CHOICE, is_global ? SCOPE_GPU : nearest);
   bool adds_floats = call->variant == ATOMIC_ADD && dtype_is_float(element.dtype) && element.dtype != DTYPE_F64;
-  op->atomic.has_vectors = adds_floats && is_global && request->target->capability >= 90;
+  op->atomic.has_vectors = adds_floats && is_global && target_supports(request->target, FEATURE_VECTOR_ATOMICS);
   return access_result(self, op);
 }
 
@@ -166,7 +167,8 @@ static Object barrier(Interpreter *self, const Call *call) {
 
 static Object wait_for_predecessor(Interpreter *self, const Call *call) {
   (void)call;
-  if (self->builder.kernel->request->target->capability >= 90) add_op(&self->builder, OP_WAIT_PREDECESSOR, NULL, 0);
+  const Target *target = self->builder.kernel->request->target;
+  if (target_supports(target, FEATURE_DEPENDENT_LAUNCH)) add_op(&self->builder, OP_WAIT_PREDECESSOR, NULL, 0);
   return NONE;
 }
 

@@ -105,6 +105,12 @@ static Object setting(Interpreter *self, const Call *call) {
   return call->variant == SETTING_EXACT ? bool_object(request->target->exact) : integer_object(values[call->variant]);
 }
 
+static Object supports(Interpreter *self, const Call *call) {
+  const char *name = expect_string(self, call->arguments[0], "a feature's name");
+  TargetFeature feature = find_feature(self->builder.job, name, self->builder.at);
+  return bool_object(target_supports(self->builder.kernel->request->target, feature));
+}
+
 static Object hint(Interpreter *self, const Call *call) {
   if (is_number(call->arguments[0])) return call->arguments[0];
   Value *value = to_value(self, call->arguments[0]);
@@ -164,6 +170,7 @@ const Builtin VALUE_BUILTINS[] = {
     {"tc.num_threads", "", setting, SETTING_THREADS},
     {"tc.cluster_size", "", setting, SETTING_CLUSTER},
     {"tc.capability", "", setting, SETTING_CAPABILITY},
+    {"tc.supports", "feature", supports},
     {"tc.exact_architecture", "", setting, SETTING_EXACT},
     {"tl.multiple_of", "input values", hint, HINT_MULTIPLE_OF},
     {"tl.max_contiguous", "input values", hint, HINT_CONTIGUOUS},

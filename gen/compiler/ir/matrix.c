@@ -11,7 +11,7 @@ Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype)
   if (!has_type || result.rank != 2 || result.sizes[0] < WARP_ROWS || result.sizes[1] < WARP_COLUMNS ||
       depth * dtype_bytes(dtype) < STEP_BYTES)
     return ENGINE_PLAIN;
-  if (target->exact && target->capability == 90 && kernel->threads >= GROUP_THREADS && result.sizes[0] >= GROUP_ROWS)
+  if (target_supports(target, FEATURE_WGMMA) && kernel->threads >= GROUP_THREADS && result.sizes[0] >= GROUP_ROWS)
     return ENGINE_WGMMA;
   return is_fp8 ? ENGINE_PLAIN : ENGINE_MMA;
 }

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { MOST_EXCHANGE_BYTES = 32 * 1024, WORD_BYTES = 4, MATRIX_ROW_BITS = 3, FIRST_CAPABILITY_WITH_STMATRIX = 90 };
+enum { MOST_EXCHANGE_BYTES = 32 * 1024, WORD_BYTES = 4, MATRIX_ROW_BITS = 3 };
 
 typedef struct {
   int count, bits[PACKING_BITS];
@@ -108,7 +108,7 @@ static Move with_cost(Move move, const Placement *placement, Layout layout, int 
 Move plan_move(const Target *target, const Placement *placement, Layout layout, int bytes, bool stores) {
   Piece piece = piece_of(placement, bytes);
   uint32_t spare = layout.registers & ~placement->rounds;
-  bool may_store = target->capability >= FIRST_CAPABILITY_WITH_STMATRIX && !copy_bits(layout, WARP_SIZE);
+  bool may_store = target_supports(target, FEATURE_STMATRIX) && !copy_bits(layout, WARP_SIZE);
   Move matrices, vector = {MOVE_VECTOR, .addressing = layout};
   bool has_matrices = (may_store || !stores) && plan_matrices(piece, layout, spare, bytes, &matrices);
   take_from_piece(&vector, piece, piece.count, &spare);

@@ -5,7 +5,7 @@
 #include "compiler/passes/passes.h"
 
 void await_predecessor(Job *job, Kernel *kernel) {
-  if (!kernel->request->dependent || kernel->request->target->capability < 90) return;
+  if (!kernel->request->dependent || !target_supports(kernel->request->target, FEATURE_DEPENDENT_LAUNCH)) return;
   Ops all = all_ops(job->arena, &kernel->body);
   FOR_EACH (op, all)
     if ((*op)->code == OP_WAIT_PREDECESSOR) return;

@@ -48,3 +48,14 @@ def through_math(x):
 
 #= through_math x=*f32
 #  ptx 1: fma.rn.f32
+
+@triton.jit
+def by_feature(x, MISSPELT: tl.constexpr):
+    if tc.supports("cluster" if MISSPELT else "wgmma"):
+        tl.store(x, 1)
+#= by_feature x=*i32 MISSPELT=0 target=sm_90a
+#  ptx 1: st.global
+#= by_feature x=*i32 MISSPELT=0 target=sm_90
+#  ptx 0: st.global
+#= by_feature x=*i32 MISSPELT=1
+#  error: unknown feature 'cluster'; the features are fp8_conversion, clusters
