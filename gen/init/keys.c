@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <regex.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -19,23 +20,20 @@ static void blank(char *start, const char *end) {
     if (*start != '\n') *start = ' ';
 }
 
+// A string, a comment to the end of its line, or one between /* and */. A string or a comment may lack its end.
+#define STRING_OR_COMMENT "\"([^\"\\]|\\\\.)*\"?|(#|//)[^\r\n]*|/\\*([^*]|\\*+[^*/])*(\\*+/)?"
+
 // YAML knows only comments that begin with #. Spaces take the place of the others, so that positions stay.
 static const Source *without_comments(Job *job, const Source *source) {
   char *text = arena_substring(job->arena, source->text, source->size);
-  bool in_string = false;
-  for (char *each = text; *each; each++) {
-    const char *closing = in_string || strncmp(each, "/*", 2) != 0 ? NULL : strstr(each + 2, "*/");
-    if (in_string && *each == '\\' && each[1])
-      each++;
-    else if (*each == '"')
-      in_string = !in_string;
-    else if (!in_string && (*each == '#' || strncmp(each, "//", 2) == 0))
-      blank(each, each + strcspn(each, "\r\n"));
-    else if (closing)
-      blank(each, closing + 2);
-    else if (!in_string && strncmp(each, "/*", 2) == 0)
-      break;
+  regex_t pattern;
+  if (regcomp(&pattern, STRING_OR_COMMENT, REG_EXTENDED)) fail(job, (Location){source}, "out of memory");
+  regmatch_t match = {0, (regoff_t)source->size};
+  while (regexec(&pattern, text, 1, &match, REG_STARTEND) == 0) {
+    if (text[match.rm_so] != '"') blank(text + match.rm_so, text + match.rm_eo);
+    match = (regmatch_t){match.rm_eo, (regoff_t)source->size};
   }
+  regfree(&pattern);
   const char *start = text + strspn(text, " \t\r\n");
   if (*start != '{') return source;
   blank(text, start); // A tab may not begin a YAML document.

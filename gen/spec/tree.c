@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <iconv.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <yaml.h>
 
@@ -231,30 +232,22 @@ static const Yaml *read_node(Reader *reader, int depth) {
   return node;
 }
 
-// The value of an escape \uXXXX at `text`, or 0.
-static unsigned long escaped_unit(const char *text) {
-  char digits[] = "0000";
-  for (size_t i = 0; i < strlen("\\u0000"); i++) {
-    if (i < 2 ? text[i] != "\\u"[i] : !isxdigit((unsigned char)text[i])) return 0;
-    if (i >= 2) digits[i - 2] = text[i];
-  }
-  return strtoul(digits, NULL, 16);
-}
-
-// JSON writes a character past U+FFFF as two escapes, \uD83D\uDE00, where YAML wants one, \U0001F600.
+// JSON writes a character past U+FFFF as two escapes, \uD83D\uDE00, which YAML refuses. jansson decodes those.
 static const Source *join_surrogates(Job *job, const Source *source) {
-  enum { HALF = 0x400, FIRST_HIGH = 0xD800, FIRST_LOW = 0xDC00, FIRST_JOINED = 0x10000, PAIR_LENGTH = 12 };
+  enum { PAIR_LENGTH = 12 };
   if (source->text[strspn(source->text, " \r\n")] != '{' || !strstr(source->text, "\\u")) return source;
   Text text = {job->arena};
   for (const char *each = source->text, *end = each + source->size; each < end;) {
+    bool starts_pair = strncasecmp(each, "\\ud", 3) == 0 && each[3] >= '8';
+    json_t *pair =
+        starts_pair ? json_loads(arena_format(job->arena, "\"%.*s\"", PAIR_LENGTH, each), JSON_DECODE_ANY, NULL) : NULL;
     size_t length = each[0] == '\\' && each[1] ? 2 : 1;
-    unsigned long high = escaped_unit(each) - FIRST_HIGH,
-                  low = high < HALF ? escaped_unit(each + PAIR_LENGTH / 2) - FIRST_LOW : HALF;
-    if (low < HALF)
-      text_format(&text, "\\U%08lX", FIRST_JOINED + high * HALF + low);
+    if (pair)
+      text_append(&text, json_string_value(pair));
     else
       text_write(&text, each, length);
-    each += low < HALF ? PAIR_LENGTH : length;
+    each += pair ? PAIR_LENGTH : length;
+    json_decref(pair);
   }
   return arena_copy(job->arena, &(Source){source->path, text.data, text.size}, sizeof(Source));
 }
