@@ -48,6 +48,12 @@ target_link_libraries(gen_timing PUBLIC gen_check)
 
 add_stage(gen_tune tune)
 target_link_libraries(gen_tune PUBLIC gen_timing)
+# The report's page goes into the command as a list of bytes.
+file(READ tune/page.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page ${page})
+file(CONFIGURE OUTPUT page.html.inc CONTENT ${page})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tune/page.html)
+target_include_directories(gen_tune PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(tilecast_command ${command_sources})

@@ -2,7 +2,6 @@
 #include "build/bundle/bundle.h"
 #include "build/stages.h"
 #include "support/file.h"
-#include "support/hash.h"
 #include "support/text.h"
 
 enum { MOST_PLANNING_MIB = 128 };
@@ -166,7 +165,6 @@ static void lower_again(Job *job, Subject *subject) {
 
 static void collect_results(Job *job, Subject *subject) {
   Candidate *candidate = subject->candidate;
-  candidate->source_hash = HASH_START;
   FOR_EACH (launch, candidate->lowered->launches) {
     const Compilation *compilation = launch->compilation;
     const char *error = compilation->module ? compilation->module->error : compilation->error;
@@ -174,8 +172,6 @@ static void collect_results(Job *job, Subject *subject) {
       record_failure(job, subject, error);
       return;
     }
-    if (compilation->request.may_overlap) continue;
-    candidate->source_hash = hash_bytes(candidate->source_hash, &compilation->source_hash, sizeof(uint64_t));
   }
 }
 

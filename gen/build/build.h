@@ -47,7 +47,6 @@ typedef struct {
 
   // Set by `compile_plan`. A candidate with an error, whoever set it, is left out of the bundle.
   const char *error;
-  uint64_t source_hash; // Of the functions that its launches can reach.
   Lowered *lowered;
 } Candidate;
 typedef VECTOR(Candidate) Candidates;

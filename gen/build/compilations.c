@@ -2,7 +2,6 @@
 //
 // A worker has an arena of its own, and copies what is kept into the plan's under a lock. Results do not depend on the
 // order in which workers finish.
-#include "build/fingerprint.h"
 #include "build/ptxas.h"
 #include "build/stages.h"
 #include "support/file.h"
@@ -91,10 +90,10 @@ static const char *keep_text(Pass *pass, const char *text) {
 
 static void compile_one(Job *job, Pass *pass, Compilation *compilation) {
   CompiledKernel result = compile_kernel(job, &compilation->request), *kept = &compilation->result;
-  compilation->source_hash = fingerprint_kernel(job, &result, compilation->request.kernel);
   pthread_mutex_lock(&pass->lock);
-  *kept = (CompiledKernel){keep_text(pass, result.ptx), keep_text(pass, result.entry), keep_text(pass, result.ir),
-                           keep_text(pass, result.llvm), .shared_bytes = result.shared_bytes};
+  *kept =
+      (CompiledKernel){keep_text(pass, result.ptx),  keep_text(pass, result.entry),       keep_text(pass, result.ir),
+                       keep_text(pass, result.llvm), .shared_bytes = result.shared_bytes, .hash = result.hash};
   FOR_EACH (index, result.parameters) PUSH(pass->kept, kept->parameters, *index);
   FOR_EACH (pair, result.disjoint) PUSH(pass->kept, kept->disjoint, *pair);
   FOR_EACH (source, result.sources) {

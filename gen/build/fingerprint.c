@@ -1,114 +1,60 @@
-// Hashes the tokens of the top-level statements that a kernel can reach. A statement is reached when a reached one
-// mentions a name that it defines, in whatever file, which errs only towards calling a result stale.
+// Hashes a candidate's launches. Expressions count as their bytecode, which has no names.
 #include "build/fingerprint.h"
 
-#include <string.h>
-
-#include "compiler/syntax/token.h"
-#include "support/file.h"
+#include "build/stages.h"
 #include "support/hash.h"
-#include "support/text.h"
 
-typedef struct {
-  const Token *first, *end;
-  bool reached;
-} Block;
-
-typedef struct {
-  uint64_t name;
-  size_t block;
-} Definer;
-
-typedef struct {
-  Arena *arena;
-  VECTOR(Block) blocks;
-  VECTOR(Definer) definers;
-  VECTOR(size_t) reached;
-} Outline;
-
-static bool is_token(const Token *token, TokenKind kind, const char *text) {
-  return token->kind == kind && same_text(token->text, text);
-}
-
-// A statement runs to the end of its line and through any indented lines, and decorators belong to what follows them.
-static const Token *end_of_block(const Token *token) {
-  int depth = 0;
-  for (bool decorator = is_token(token, TOKEN_SYMBOL, "@"); token->kind != TOKEN_END; token++) {
-    depth += (token->kind == TOKEN_INDENT) - (token->kind == TOKEN_DEDENT);
-    if (depth > 0 || (token->kind != TOKEN_NEWLINE && token->kind != TOKEN_DEDENT) || token[1].kind == TOKEN_INDENT)
-      continue;
-    if (!decorator) return token + 1;
-    decorator = is_token(token + 1, TOKEN_SYMBOL, "@");
+static uint64_t hash_program(uint64_t hash, Program program) {
+  FOR_EACH (code, program.code) {
+    uint8_t fields[] = {code->opcode, code->from_slot, code->argument, code->item};
+    hash = hash_bytes(hash, fields, sizeof fields);
+    hash = hash_number(hash, code->operand);
   }
-  return token;
+  return hash_number(hash, program.code.count);
 }
 
-// NAME = VALUE or NAME: TYPE = VALUE, on one line and with no second target.
-static bool is_plain_assignment(const Token *first, const Token *end) {
-  int signs = 0;
-  for (const Token *token = first; token < end; token++) {
-    if (token->kind == TOKEN_INDENT) return false;
-    signs += is_token(token, TOKEN_SYMBOL, "=");
-  }
-  return signs == 1 && (is_token(first + 1, TOKEN_SYMBOL, "=") || is_token(first + 1, TOKEN_SYMBOL, ":"));
-}
-
-// A function or a class defines its name, a plain assignment its target, and anything else may define any name in it.
-static void note_definitions(Outline *outline, Block block) {
-  const Token *first = block.first, *end = block.end;
-  for (bool decorator = false; first < end && (decorator || is_token(first, TOKEN_SYMBOL, "@")); first++)
-    decorator = first->kind != TOKEN_NEWLINE;
-  if (end - first > 1 && (is_token(first, TOKEN_NAME, "def") || is_token(first, TOKEN_NAME, "class")))
-    end = ++first + 1;
-  else if (is_plain_assignment(first, end))
-    end = first + 1;
-  for (const Token *token = first; token < end; token++)
-    if (token->kind == TOKEN_NAME)
-      PUSH(outline->arena, outline->definers, (Definer){hash_text(HASH_START, token->text), outline->blocks.count});
-}
-
-static void reach(Outline *outline, const char *name) {
-  uint64_t wanted = hash_text(HASH_START, name);
-  FOR_EACH (definer, outline->definers) {
-    if (definer->name != wanted || outline->blocks.items[definer->block].reached) continue;
-    outline->blocks.items[definer->block].reached = true;
-    PUSH(outline->arena, outline->reached, definer->block);
-  }
-}
-
-static uint64_t hash_block(uint64_t hash, const Block *block) {
-  for (const Token *token = block->first; token < block->end; token++) {
-    bool docstring = token > block->first && token[-1].kind == TOKEN_INDENT && token->kind == TOKEN_STRING &&
-                     token[1].kind == TOKEN_NEWLINE;
-    if (docstring)
-      token++;
-    else
-      hash = hash_text(hash + token->kind, token->kind < TOKEN_NEWLINE ? token->text : "");
+static uint64_t hash_launch(uint64_t hash, const LoweredLaunch *lowered) {
+  const BundleLaunch *launch = &lowered->packed;
+  hash = hash_number(hash, launch->threads);
+  hash = hash_number(hash, launch->cluster);
+  hash = hash_number(hash, launch->dependent);
+  hash = hash_number(hash, launch->list_capacity);
+  hash = hash_program(hash, launch->condition);
+  for (size_t i = 0; i < COUNT_OF(launch->grid); i++) hash = hash_program(hash, launch->grid[i]);
+  FOR_EACH (index, lowered->compilation->result.parameters) {
+    const BundleParameter *parameter = &lowered->available.items[*index];
+    hash = hash_number(hash, parameter->kind);
+    hash = hash_number(hash, parameter->index);
+    hash = hash_program(hash, parameter->value);
   }
   return hash;
 }
 
-uint64_t fingerprint_kernel(Job *job, const CompiledKernel *kernel, const char *function) {
-  Outline outline = {job->arena};
-  FOR_EACH (source, kernel->sources) {
-    // The language's own library is part of the compiler, whose changes leave a tuning standing.
-    if (same_text(path_name(path_folder(job->arena, (*source)->path)), "language")) continue;
-    for (const Token *token = tokenize(job, (*source)->text, (*source)->size, (Location){*source, 1, 1});
-         token->kind != TOKEN_END;) {
-      Block block = {token, end_of_block(token)};
-      note_definitions(&outline, block);
-      PUSH(job->arena, outline.blocks, block);
-      token = block.end;
-    }
-  }
-  reach(&outline, function);
-  for (size_t i = 0; i < outline.reached.count; i++) {
-    Block block = outline.blocks.items[outline.reached.items[i]];
-    for (const Token *token = block.first; token < block.end; token++)
-      if (token->kind == TOKEN_NAME) reach(&outline, token->text);
-  }
+// All but the kernels' code.
+static uint64_t hash_launches(const Lowered *lowered) {
   uint64_t hash = HASH_START;
-  FOR_EACH (block, outline.blocks)
-    if (block->reached) hash = hash_block(hash, block);
+  FOR_EACH (piece, lowered->packed.workspace) hash = hash_program(hash, piece->bytes);
+  FOR_EACH (launch, lowered->launches) hash = hash_launch(hash, launch);
+  return hash;
+}
+
+uint64_t fingerprint_code(Job *job, const Instance *instance, const Candidate *candidate) {
+  uint64_t hash = hash_launches(candidate->lowered);
+  FOR_EACH (launch, candidate->lowered->launches) hash = hash_number(hash, launch->compilation->result.hash);
+  if (!candidate->variant->guard) return hash;
+
+  // The lowered guard will not do, since it includes a tuning rule's range.
+  const ExprScope *scope = candidate_scope(job, instance, candidate);
+  Exprs conditions = split_conjunction(job->arena, fold_expression(job, candidate->variant->guard, scope));
+  FOR_EACH (condition, conditions) hash = hash_program(hash, compile_expression(job, *condition, scope));
+  return hash;
+}
+
+uint64_t fingerprint_ptx(const Candidate *candidate) {
+  uint64_t hash = hash_launches(candidate->lowered);
+  FOR_EACH (launch, candidate->lowered->launches) {
+    hash = hash_text(hash, launch->compilation->result.ptx);
+    hash = hash_number(hash, launch->compilation->result.shared_bytes);
+  }
   return hash;
 }

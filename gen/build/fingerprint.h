@@ -1,10 +1,14 @@
-// A hash of the source that a kernel is made from, by which a tuning result is known to be stale.
+// Hashes of what a compiled candidate launches. Both functions take a candidate that compiled without an error.
 #ifndef TILECAST_BUILD_FINGERPRINT_H
 #define TILECAST_BUILD_FINGERPRINT_H
 
-#include "compiler/compile.h"
+#include "build/build.h"
 
-// Comments, docstrings, layout and the functions that `function` cannot reach do not count.
-uint64_t fingerprint_kernel(Job *job, const CompiledKernel *kernel, const char *function);
+// Of its kernels' IR, its launches and its variant's guard. Names, comments, line numbers and the version of LLVM do
+// not count, so tuning files and logs store this one.
+uint64_t fingerprint_code(Job *job, const Instance *instance, const Candidate *candidate);
+
+// Equal for two candidates of one build that launch the same PTX in the same way, whatever their guards.
+uint64_t fingerprint_ptx(const Candidate *candidate);
 
 #endif

@@ -57,7 +57,6 @@ typedef struct {
   bool done;
   const char *error;
   CompiledKernel result; // Its sources have paths but no text.
-  uint64_t source_hash;
   Module *module;
 } Compilation;
 

@@ -1,7 +1,7 @@
 // Walks a subject's points, checks each variant whose guard holds, and reports.
 #include "check/check.h"
 
-#include "check/judge.h"
+#include "check/compare.h"
 #include "runner/replay.h"
 #include "runner/report.h"
 #include "support/text.h"
@@ -96,11 +96,10 @@ static void check_point(Job *scratch, void *data) {
 static void print_summary(const Checker *checker) {
   Arena *arena = checker->job->arena;
   clear_progress();
-  printf("%s: %s, %zu example%s\n", subject_title(arena, checker->subject),
-         checker->failures   ? "FAILED"
-         : checker->examples ? "ok"
-                             : "NOT CHECKED",
-         checker->examples, checker->examples == 1 ? "" : "s");
+  const char *verdict = checker->examples ? "ok" : "NOT CHECKED";
+  if (checker->failures) verdict = "FAILED";
+  printf("%s: %s, %zu example%s\n", subject_title(arena, checker->subject), verdict, checker->examples,
+         checker->examples == 1 ? "" : "s");
   Table table = {arena, .indent = "  "};
   FOR_EACH (tally, checker->tallies) {
     add_cell(&table, "%s", tally->name);

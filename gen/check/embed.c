@@ -1,4 +1,4 @@
-// Adds the harness's metadata and hidden kernels to a plan.
+// Adds the examples' metadata and hidden kernels to a plan.
 #include "check/embed.h"
 
 #include "runner/example.h"
@@ -73,11 +73,11 @@ static void add_preparer(Job *job, Plan *plan, const Instance *instance, const S
     if (argument->kind == TILECAST_TENSOR && argument->role == TILECAST_IN) argument->role = TILECAST_IN_PLACE;
 }
 
-static Argument twin_argument(Job *job, const Argument *argument, const char *prefix) {
-  Argument twin = *argument;
-  twin.name = arena_format(job->arena, "%s%s", prefix, argument->name);
-  twin.otherwise = NULL;
-  return twin;
+static Argument prefixed_copy(Job *job, const Argument *argument, const char *prefix) {
+  Argument copy = *argument;
+  copy.name = arena_format(job->arena, "%s%s", prefix, argument->name);
+  copy.otherwise = NULL;
+  return copy;
 }
 
 static Argument mismatches_argument(Job *job, Location where) {
@@ -92,8 +92,8 @@ static void add_comparer(Job *job, Plan *plan, const Instance *instance, const c
   PUSH(job->arena, launches, read_launch(job, instance->kernel->op, node, RULE_KEYS));
   Arguments extra = {0};
   FOR_EACH (argument, instance->arguments) {
-    if (argument->role != TILECAST_IN) PUSH(job->arena, extra, twin_argument(job, argument, EXPECTED_ARGUMENT));
-    if (argument->role == TILECAST_IN_PLACE) PUSH(job->arena, extra, twin_argument(job, argument, ORIGINAL_ARGUMENT));
+    if (argument->role != TILECAST_IN) PUSH(job->arena, extra, prefixed_copy(job, argument, EXPECTED_ARGUMENT));
+    if (argument->role == TILECAST_IN_PLACE) PUSH(job->arena, extra, prefixed_copy(job, argument, ORIGINAL_ARGUMENT));
   }
   PUSH(job->arena, extra, mismatches_argument(job, node->where));
   add_helper(job, plan, instance, name, extra, launches);

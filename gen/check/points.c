@@ -8,7 +8,7 @@ enum {
   LARGEST_SCANNED_POWER = 33,
   MOST_DENSE_EDGES = 3, // For one variant and variable.
   AWKWARD_SIZE = 37,
-  MOST_TURNS = 4, // Between two shapes.
+  MOST_BOUNDARIES = 4, // Between two shapes.
 };
 
 // Selection
@@ -57,9 +57,9 @@ static Shapes selected_shapes(Job *job, const Subject *subject, const Selection 
 Points declared_points(Job *job, const Subject *subject, const Selection *selection) {
   Points points = {0};
   FOR_EACH (example_case, subject->cases) {
-    if (selection->cases.count ? find_name(selection->cases, example_case->name) < 0
-                               : selection->timed_only && !example_case->timed)
-      continue;
+    bool selected = example_case->timed || !selection->timed_only;
+    if (selection->cases.count) selected = find_name(selection->cases, example_case->name) >= 0;
+    if (!selected) continue;
     Shapes shapes = example_case->shapes;
     if (!example_case->recorded) shapes = selected_shapes(job, subject, selection, shapes);
     FOR_EACH (shape, shapes) PUSH(job->arena, points, (Point){example_case, *shape});
@@ -70,7 +70,7 @@ Points declared_points(Job *job, const Subject *subject, const Selection *select
 Example *example_at(Job *job, const Session *session, const Subject *subject, Point point, Eligibilities *variants) {
   Example *example =
       example_of_case(job, subject, point.example_case, point.shape, point.placement, session->options.seed);
-  const char *refusal = example ? admit_example(job, session, example, variants) : NULL;
+  const char *refusal = example ? query_guards(job, session, example, variants) : NULL;
   if (refusal) fail(job, NOWHERE, "the example '%s' is refused: %s", example_title(job->arena, example), refusal);
   return example && variants->count ? example : NULL;
 }
@@ -142,7 +142,11 @@ static int64_t bisect(const Explorer *explorer, Point base, const char *variable
   while (high - low > 1) {
     int64_t middle = low + (high - low) / 2;
     const char *holds = ask(explorer, resized(explorer, base, variable, middle)).holds;
-    *((holds ? holds[variant] : 'n') == at_low ? &low : &high) = middle;
+    char at_middle = holds ? holds[variant] : 'n';
+    if (at_middle == at_low)
+      low = middle;
+    else
+      high = middle;
   }
   return high;
 }
@@ -208,7 +212,8 @@ static bool is_trivial(Point point) {
 
 // Strides matter only with several rows.
 static bool is_better_base(const Answer *answer, const Answer *best) {
-  if (!best || is_trivial(answer->point) != is_trivial(best->point)) return !best || is_trivial(best->point);
+  if (!best) return true;
+  if (is_trivial(answer->point) != is_trivial(best->point)) return is_trivial(best->point);
   return answer->bytes < best->bytes;
 }
 
@@ -240,8 +245,10 @@ static void add_placements_of(Explorer *explorer, const Answer *base) {
 static void add_placements(Explorer *explorer) {
   size_t count = explorer->points->count, variant_count = 0;
   Answer *answers = NEW_ARRAY(explorer->job->arena, Answer, count);
-  for (size_t i = 0; i < count; i++)
-    if ((answers[i] = ask(explorer, explorer->points->items[i])).holds) variant_count = strlen(answers[i].holds);
+  for (size_t i = 0; i < count; i++) {
+    answers[i] = ask(explorer, explorer->points->items[i]);
+    if (answers[i].holds) variant_count = strlen(answers[i].holds);
+  }
   bool *placed = NEW_ARRAY(explorer->job->arena, bool, count);
   for (size_t variant = 0; variant < variant_count; variant++) {
     const Answer *best = NULL;
@@ -260,37 +267,41 @@ void add_derived_points(Job *job, const Session *session, const Subject *subject
   add_placements(&explorer);
 }
 
-// Turning points
+// Dispatch boundaries
 
 // The least value above the point's own that the variable has among points that are otherwise the same.
 static int64_t next_size(const Explorer *explorer, Points points, Point point, const Variable *variable) {
   int64_t next = variable->value;
   FOR_EACH (other, points) {
-    const Variable *rival = find_variable(other->shape, variable->name);
-    if (other->example_case != point.example_case || !rival || rival->value <= variable->value) continue;
-    if (same_variables(resized(explorer, point, variable->name, rival->value).shape, other->shape) &&
-        (next == variable->value || rival->value < next))
-      next = rival->value;
+    const Variable *larger = find_variable(other->shape, variable->name);
+    if (other->example_case != point.example_case || !larger || larger->value <= variable->value) continue;
+    if (same_variables(resized(explorer, point, variable->name, larger->value).shape, other->shape) &&
+        (next == variable->value || larger->value < next))
+      next = larger->value;
   }
   return next;
 }
 
-static void add_turns(Explorer *explorer, Point point, const Variable *variable, int64_t end) {
+// Adds each last size, from the point's own up to `end`, before dispatch takes another variant.
+static void add_boundaries(Explorer *explorer, Point point, const Variable *variable, int64_t end) {
   Answer last = ask(explorer, resized(explorer, point, variable->name, end));
   int64_t low = variable->value;
-  for (int turn = 0; turn < MOST_TURNS && low < end && last.holds; turn++, low++) {
+  for (int found = 0; found < MOST_BOUNDARIES && low < end && last.holds; found++, low++) {
     Answer first = ask(explorer, resized(explorer, point, variable->name, low));
     if (!first.holds || first.chosen == last.chosen) return;
     for (int64_t high = end; high - low > 1;) {
       int64_t middle = low + (high - low) / 2;
       Answer answer = ask(explorer, resized(explorer, point, variable->name, middle));
-      *(answer.holds && answer.chosen == first.chosen ? &low : &high) = middle;
+      if (answer.holds && answer.chosen == first.chosen)
+        low = middle;
+      else
+        high = middle;
     }
     add_point(explorer, resized(explorer, point, variable->name, low));
   }
 }
 
-Points with_turning_points(Job *job, const Session *session, const Subject *subject, Points points) {
+Points with_dispatch_boundaries(Job *job, const Session *session, const Subject *subject, Points points) {
   Points all = {0};
   Explorer explorer = {job, session, subject, &all};
   FOR_EACH (point, points) {
@@ -298,7 +309,7 @@ Points with_turning_points(Job *job, const Session *session, const Subject *subj
     Strings varied = varied_variables(job, subject, *point);
     FOR_EACH (variable, point->shape)
       if (variable->value >= 0 && find_name(varied, variable->name) >= 0)
-        add_turns(&explorer, *point, variable, next_size(&explorer, points, *point, variable));
+        add_boundaries(&explorer, *point, variable, next_size(&explorer, points, *point, variable));
   }
   return all;
 }

@@ -21,7 +21,7 @@ typedef struct {
   const Case *example_case;
   Shape shape;
   Placement placement;
-  bool derived; // Made up by the harness, so the kernel may well refuse it.
+  bool derived; // Made up by `check`, so the kernel may well refuse it.
 } Point;
 typedef VECTOR(Point) Points;
 
@@ -34,10 +34,10 @@ Points declared_points(Job *job, const Subject *subject, const Selection *select
 // Adds sizes on both sides of each bound and divisor, empty problems, and misaligned, padded and transposed tensors.
 void add_derived_points(Job *job, const Session *session, const Subject *subject, Points *points);
 
-// The points, and between neighbours each last size before dispatch turns to another variant.
-Points with_turning_points(Job *job, const Session *session, const Subject *subject, Points points);
+// The points, and between neighbours each last size before dispatch takes another variant.
+Points with_dispatch_boundaries(Job *job, const Session *session, const Subject *subject, Points points);
 
-// The admitted example of a point, or null if its case or another specialisation rules it out. Fails if the kernel
+// The placed example of a point, or null if its case or another specialisation rules it out. Fails if the kernel
 // refuses it.
 Example *example_at(Job *job, const Session *session, const Subject *subject, Point point, Eligibilities *variants);
 

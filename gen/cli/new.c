@@ -87,7 +87,12 @@ static const char *shell_word(Arena *arena, const char *text) {
   if (!text[strcspn(text, " \t\n\"'\\$`&|;<>()*?[]{}#~!")]) return text;
   Text word = {arena};
   text_append(&word, "'");
-  for (; *text; text++) text_write(&word, *text == '\'' ? "'\\''" : text, *text == '\'' ? strlen("'\\''") : 1);
+  for (; *text; text++) {
+    if (*text == '\'')
+      text_append(&word, "'\\''");
+    else
+      text_write(&word, text, 1);
+  }
   text_append(&word, "'");
   return word.data;
 }

@@ -44,7 +44,8 @@ static bool parse_option(Job *job, CommandLine *line, const char *word, const ch
   const char *wanted = line->command->options[index].value;
   if (!wanted && attached) fail_usage(job, line, "%s takes no value", spelling);
   if (wanted && !attached && !next) fail_usage(job, line, "%s needs a value (%s)", spelling, wanted);
-  PUSH(job->arena, line->values[index], !wanted ? "" : attached ? attached : next);
+  const char *value = attached ? attached : next;
+  PUSH(job->arena, line->values[index], wanted ? value : "");
   return wanted && !attached;
 }
 
@@ -123,14 +124,19 @@ const char *option_text(const CommandLine *line, const char *name, const char *o
   return values.count ? values.items[values.count - 1] : otherwise;
 }
 
+bool parse_integer(const char *text, int64_t *value) {
+  char *end = NULL;
+  errno = 0;
+  *value = strtoll(text, &end, 10);
+  return end != text && !*end && !errno;
+}
+
 int64_t option_integer(Job *job, CommandLine *line, const char *name, int64_t lowest, int64_t highest,
                        int64_t otherwise) {
   const char *text = option_text(line, name, NULL);
   if (!text) return otherwise;
-  char *end = NULL;
-  errno = 0;
-  int64_t value = strtoll(text, &end, 10);
-  if (errno || end == text || *end || value < lowest || value > highest)
+  int64_t value = 0;
+  if (!parse_integer(text, &value) || value < lowest || value > highest)
     fail_usage(job, line, "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'", name, lowest, highest,
                text);
   return value;

@@ -52,5 +52,7 @@ Strings option_list(Job *job, const CommandLine *line, const char *name);
 const char *option_text(const CommandLine *line, const char *name, const char *otherwise);
 int64_t option_integer(Job *job, CommandLine *line, const char *name, int64_t lowest, int64_t highest,
                        int64_t otherwise);
+// Whether the whole text is a decimal integer.
+bool parse_integer(const char *text, int64_t *value);
 
 #endif

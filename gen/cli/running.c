@@ -5,17 +5,9 @@
 #include "support/paths.h"
 #include "support/text.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 enum { DEFAULT_INSTRUCTION_LIMIT = 4000000, DEFAULT_TIMEOUT = 20, LONGEST_TIMEOUT = 86400, MOST_DEVICES = 1024 };
-
-static bool parse_integer(const char *text, int64_t *value) {
-  char *end = NULL;
-  errno = 0;
-  *value = strtoll(text, &end, 10);
-  return end != text && !*end && !errno;
-}
 
 DeviceOptions device_options(Job *job, CommandLine *line) {
   DeviceOptions options = {
@@ -28,11 +20,10 @@ DeviceOptions device_options(Job *job, CommandLine *line) {
   const char *device = option_text(line, "device", NULL), *prefix = "cuda:";
   if (!device) return options;
   int64_t ordinal = 0;
+  bool is_numbered = strncmp(device, prefix, strlen(prefix)) == 0 && parse_integer(device + strlen(prefix), &ordinal);
   if (same_text(device, "sim"))
     options.kind = DEVICE_SIMULATOR;
-  else if (same_text(device, "cuda") ||
-           (strncmp(device, prefix, strlen(prefix)) == 0 && parse_integer(device + strlen(prefix), &ordinal) &&
-            ordinal >= 0 && ordinal < MOST_DEVICES))
+  else if (same_text(device, "cuda") || (is_numbered && ordinal >= 0 && ordinal < MOST_DEVICES))
     options.kind = DEVICE_CUDA;
   else
     fail_usage(job, line, "--device takes cuda, cuda:N or sim, not '%s'", device);

@@ -106,9 +106,10 @@ static void claim_outputs(Job *job, const CommandLine *line, const Spec *spec, c
 }
 
 static void warn_of_stale(const Sweep *sweep, const Log *log) {
-  if (sweep->stale)
-    fprintf(stderr, "warning: %zu results in %s are stale and not used: their templates or examples have changed\n",
-            sweep->stale, log->path);
+  if (!sweep->stale) return;
+  const char *use = sweep->uses_stale ? "count only for kernels that have no others" : "are not used";
+  fprintf(stderr, "warning: %zu results in %s are stale and %s: they come from other code, examples or releases\n",
+          sweep->stale, log->path, use);
 }
 
 static Sweep *measure_here(Job *job, const CommandLine *line, const Spec *spec, TuneOptions *options, Log *log) {

@@ -11,6 +11,7 @@ CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
   CompiledKernel compiled = {0};
   Kernel *kernel = translate_kernel(job, request, &compiled);
   compiled.ir = run_passes(job, kernel);
+  compiled.hash = hash_kernel(job->arena, kernel);
   generate_ptx(job, kernel, &compiled);
   compiled.disjoint = kernel->disjoint;
   FOR_EACH (binding, kernel->parameters) PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));

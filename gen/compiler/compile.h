@@ -73,6 +73,7 @@ typedef struct {
   const char *ir, *llvm;          // Text dumps, if the request kept them.
   VECTOR(size_t) parameters;      // The PTX parameters in order, each as an index into the request's bindings.
   size_t shared_bytes;            // Dynamic shared memory to give each block.
+  uint64_t hash;                  // Of the IR after the passes. See `hash_kernel`.
   VECTOR(const Source *) sources; // Every file that was read.
   PointerPairs disjoint;          // The code is right only if the tensors of each pair do not overlap.
 } CompiledKernel;

@@ -44,7 +44,10 @@ typedef struct {
   const ExprScope *scope;
 
   // In bytes from the start of its slab. The span runs from its lowest byte to its highest, and the region adds the
-  // sentinels.
+  // sentinels. With a negative stride the first element is not the lowest:
+  //
+  //   | sentinel | rows before the first | first element, later rows | sentinel |
+  //   ^ region   ^ span                  ^ start
   size_t start, span, span_bytes, region, region_bytes;
 } Operand;
 
@@ -89,6 +92,8 @@ static inline size_t operand_width(const Operand *operand) {
 // In bytes from the first element, for the element at `index` in row-major order.
 ptrdiff_t element_offset(const Operand *operand, int64_t index);
 bool is_contiguous(const Operand *operand);
+// How many elements surely lie side by side: a row, or one. For a rank of 1 or more.
+int64_t contiguous_run(const Operand *operand);
 // The type of the operand's numbers, and how many an element holds: two for a complex one.
 DType operand_lanes(const Operand *operand, int *lanes);
 

@@ -36,7 +36,8 @@ static void add_stored_argument(Job *job, Example *example, size_t index, const 
     stored = find_stored_tensor(file, arena_format(job->arena, EXPECTED_PREFIX "%s", argument->name));
   if (stored && argument->kind == TILECAST_TENSOR) add_stored(job, example, index, argument->name, stored);
   for (size_t item = 0; argument->kind == TILECAST_LIST; item++) {
-    if (!(stored = find_stored_tensor(file, arena_format(job->arena, "%s.%zu", argument->name, item)))) break;
+    stored = find_stored_tensor(file, arena_format(job->arena, "%s.%zu", argument->name, item));
+    if (!stored) break;
     add_stored(job, example, index, stored->name, stored);
   }
 }

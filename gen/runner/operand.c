@@ -7,18 +7,28 @@ enum { WIDE_ROW_PADDING = 64 };
 // Far more than any GPU holds, and small enough that no sum of sizes overflows.
 #define LARGEST_TENSOR ((int64_t)1 << 44)
 
+// With the shape [3, 4] and the strides [10, 1], index 6 is row 1 and column 2, so it lies 12 elements in.
 ptrdiff_t element_offset(const Operand *operand, int64_t index) {
   int64_t offset = 0;
-  for (int axis = operand->rank - 1; axis >= 0; index /= operand->shape[axis--])
+  for (int axis = operand->rank - 1; axis >= 0; axis--) {
     offset += index % operand->shape[axis] * operand->strides[axis];
+    index /= operand->shape[axis];
+  }
   return offset * (ptrdiff_t)operand_width(operand);
 }
 
 bool is_contiguous(const Operand *operand) {
   int64_t expected = 1;
-  for (int axis = operand->rank - 1; axis >= 0; expected *= operand->shape[axis--])
+  for (int axis = operand->rank - 1; axis >= 0; axis--) {
     if (operand->shape[axis] > 1 && operand->strides[axis] != expected) return false;
+    expected *= operand->shape[axis];
+  }
   return true;
+}
+
+int64_t contiguous_run(const Operand *operand) {
+  int last = operand->rank - 1;
+  return operand->strides[last] == 1 ? operand->shape[last] : 1;
 }
 
 DType operand_lanes(const Operand *operand, int *lanes) {
@@ -32,7 +42,8 @@ DType operand_lanes(const Operand *operand, int *lanes) {
 }
 
 Location place_of(const Example *example, const Yaml *value) {
-  return value ? value->where : example->example_case ? example->example_case->where : NOWHERE;
+  if (value) return value->where;
+  return example->example_case ? example->example_case->where : NOWHERE;
 }
 
 static int64_t bounded(Job *job, const Example *example, const Operand *operand, __int128 size) {
@@ -65,8 +76,9 @@ static void choose_strides(Job *job, const Example *example, Operand *operand) {
   for (int step = 0; step < operand->rank; step++) {
     int axis = kind == PLACEMENT_TRANSPOSED && rule == STRIDES_ANY ? step : operand->rank - 1 - step;
     operand->strides[axis] = stride;
-    stride = bounded(job, example, operand,
-                     (__int128)stride * (operand->shape[axis] ? operand->shape[axis] : 1) + (step ? 0 : padding));
+    __int128 extent = (__int128)stride * (operand->shape[axis] ? operand->shape[axis] : 1);
+    if (step == 0) extent += padding;
+    stride = bounded(job, example, operand, extent);
   }
 }
 
@@ -78,7 +90,8 @@ static size_t misalignment(Job *job, const Example *example, const Operand *oper
     return offset * operand_width(operand);
   }
   PlacementKind kind = placement_of(example, operand);
-  return kind == PLACEMENT_MISALIGNED ? operand_width(operand) : kind == PLACEMENT_BARELY_ALIGNED ? VECTOR_BYTES : 0;
+  if (kind == PLACEMENT_MISALIGNED) return operand_width(operand);
+  return kind == PLACEMENT_BARELY_ALIGNED ? VECTOR_BYTES : 0;
 }
 
 static size_t whole_sentinels(size_t bytes) {
@@ -97,7 +110,10 @@ void add_operand(Job *job, Example *example, Operand operand) {
   size_t below = 0, above = 0;
   for (int axis = 0; axis < operand.rank && operand.count; axis++) {
     int64_t reach = bounded(job, example, &operand, (__int128)(operand.shape[axis] - 1) * operand.strides[axis]);
-    *(reach < 0 ? &below : &above) += (size_t)(reach < 0 ? -reach : reach) * operand_width(&operand);
+    if (reach < 0)
+      below += (size_t)-reach * operand_width(&operand);
+    else
+      above += (size_t)reach * operand_width(&operand);
   }
   size_t *slab_bytes = operand.role == TILECAST_IN ? &example->input_bytes : &example->result_bytes;
   operand.region = *slab_bytes;

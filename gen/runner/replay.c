@@ -18,7 +18,7 @@ Example *recorded_example(Job *job, const Session *session, const char *kernel, 
   const char *refusal = NULL;
   FOR_EACH (subject, subjects) {
     Example *example = example_of_file(job, *subject, file, assignments);
-    const char *reason = admit_example(job, session, example, variants);
+    const char *reason = query_guards(job, session, example, variants);
     if (variants->count) return example;
     if (!refusal) refusal = reason;
   }

@@ -9,7 +9,7 @@
 
 // The kernel that the file names, or else the only one of `kernels` or of the bundle.
 const char *recorded_kernel(Job *job, const Session *session, const TensorFile *file, Strings kernels);
-// The admitted example, for the specialisation that the tensors fit.
+// The placed example, for the specialisation that the tensors fit.
 Example *recorded_example(Job *job, const Session *session, const char *kernel, const TensorFile *file,
                           Strings assignments, Eligibilities *variants);
 

@@ -30,8 +30,10 @@ void print_table(const Table *table, size_t text_columns) {
   FOR_EACH (row, table->rows) {
     Text line = {table->arena};
     text_append(&line, table->indent ? table->indent : "");
-    for (size_t i = 0; i < row->count; i++)
-      text_format(&line, "%s%*s", i ? "  " : "", (i < text_columns ? -1 : 1) * column_width(table, i), row->items[i]);
+    for (size_t i = 0; i < row->count; i++) {
+      if (i) text_append(&line, "  ");
+      text_format(&line, i < text_columns ? "%-*s" : "%*s", column_width(table, i), row->items[i]);
+    }
     while (line.size && line.data[line.size - 1] == ' ') line.size--;
     printf("%.*s\n", (int)line.size, text_string(&line));
   }
@@ -53,8 +55,10 @@ void add_skip(Skips *skips, const Example *example, bool too_slow) {
 
 Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference) {
   bool fits = example_fits(session, example), too_slow = false;
-  FOR_EACH (skip, skips->list)
-    fits &= !(skip->too_slow && skip->example_case == example->example_case && skip->bytes <= example_bytes(example));
+  FOR_EACH (skip, skips->list) {
+    bool same_case = skip->example_case == example->example_case;
+    if (skip->too_slow && same_case && skip->bytes <= example_bytes(example)) fits = false;
+  }
   if (fits) {
     Trial *trial = start_trial(job, session, example, POISON);
     *reference = run_reference(trial);

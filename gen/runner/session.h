@@ -5,7 +5,7 @@
 #include "device/device.h"
 #include "runner/subject.h"
 
-// The hidden kernel of the harness's own, from templates/_tools.
+// The hidden kernel that compares and copies memory, from templates/_tools.
 #define TOOLS_KERNEL ".tools"
 
 typedef enum { DEVICE_ANY, DEVICE_CUDA, DEVICE_SIMULATOR } DeviceKind;

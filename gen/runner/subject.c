@@ -163,7 +163,8 @@ static void read_cases(Job *job, Subject *subject) {
   }
   FOR_EACH (entry, cases) {
     Case read = read_case(job, subject, yaml_name(job, entry->key), entry->key->where, entry->value);
-    check_count(job, shapes += read.shapes.count, MOST_SHAPES, "shapes", entry->key->where);
+    shapes += read.shapes.count;
+    check_count(job, shapes, MOST_SHAPES, "shapes", entry->key->where);
     PUSH(job->arena, subject->cases, read);
   }
   if (cases.count) return;
@@ -177,7 +178,9 @@ static void read_cases(Job *job, Subject *subject) {
 static double read_tolerance(Job *job, const Subject *subject, const Yaml *node) {
   if (!node) return 0;
   Constant value = evaluate_expression(job, yaml_expression(job, node), &subject->constants);
-  double real = value.kind == CONSTANT_FLOAT ? value.real : value.kind == CONSTANT_INTEGER ? (double)value.integer : -1;
+  double real = NAN;
+  if (value.kind == CONSTANT_FLOAT) real = value.real;
+  if (value.kind == CONSTANT_INTEGER) real = (double)value.integer;
   if (!isfinite(real) || real < 0) fail(job, node->where, "a tolerance is a finite number, 0 or more");
   return real;
 }

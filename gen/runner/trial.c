@@ -38,6 +38,7 @@ void upload_operand(Trial *trial, const Operand *operand, char *slab, const char
   if (is_contiguous(operand)) {
     char *start = slab + operand->start;
     require(trial->job, device_upload(trial->session->device, start, elements, count * width));
+    // Each copy doubles the part that is filled.
     for (size_t done = count * width, total = operand->span_bytes; done < total; done *= 2)
       copy_on_device(trial, start + done, start, done < total - done ? done : total - done);
     return;
@@ -45,7 +46,7 @@ void upload_operand(Trial *trial, const Operand *operand, char *slab, const char
   char *image = arena_allocate(trial->job->arena, operand->span_bytes, 1),
        *first = image + (operand->start - operand->span);
   memset(image, POISON, operand->span_bytes);
-  int64_t run = operand->strides[operand->rank - 1] == 1 ? operand->shape[operand->rank - 1] : 1;
+  int64_t run = contiguous_run(operand);
   for (int64_t index = 0; index < operand->count; index += run)
     memcpy(first + element_offset(operand, index), elements + index % count * width, run * width);
   require(trial->job, device_upload(trial->session->device, slab + operand->span, image, operand->span_bytes));
@@ -117,9 +118,9 @@ static Outcome finish_launch(Trial *trial, tilecast_status status) {
   if (status == TILECAST_OK) return (Outcome){OUTCOME_OK};
   if (status == TILECAST_ERROR_LIMIT && !is_simulated(trial->session))
     return (Outcome){OUTCOME_HANG, arena_format(arena, "still running after %g s", trial->session->options.time_limit)};
-  OutcomeKind kind = status == TILECAST_ERROR_LIMIT        ? OUTCOME_HANG
-                     : status == TILECAST_ERROR_NO_VARIANT ? OUTCOME_REFUSED
-                                                           : OUTCOME_FAULT;
+  OutcomeKind kind = OUTCOME_FAULT;
+  if (status == TILECAST_ERROR_LIMIT) kind = OUTCOME_HANG;
+  if (status == TILECAST_ERROR_NO_VARIANT) kind = OUTCOME_REFUSED;
   return (Outcome){kind, arena_string(arena, tilecast_last_error())};
 }
 
@@ -145,8 +146,10 @@ static const tilecast_value *values_on(const Trial *trial, char *results) {
 static tilecast_value helper_value(const Trial *trial, const char *name, char *results) {
   int index = prefixed_argument(trial, name, "");
   if (index >= 0) return values_on(trial, results)[index];
-  if ((index = prefixed_argument(trial, name, EXPECTED_ARGUMENT)) >= 0) return values_on(trial, trial->expected)[index];
-  if ((index = prefixed_argument(trial, name, ORIGINAL_ARGUMENT)) >= 0) return values_on(trial, trial->initial)[index];
+  index = prefixed_argument(trial, name, EXPECTED_ARGUMENT);
+  if (index >= 0) return values_on(trial, trial->expected)[index];
+  index = prefixed_argument(trial, name, ORIGINAL_ARGUMENT);
+  if (index >= 0) return values_on(trial, trial->initial)[index];
   if (same_text(name, MISMATCHES_ARGUMENT)) return counter_value(trial);
   if (same_text(name, SEED_ARGUMENT)) return tilecast_integer_value((int64_t)trial->example->seed);
   const ExprSymbol *variable = find_expr_symbol(trial->example->scope, name);
@@ -180,7 +183,8 @@ tilecast_status launch_tool(const Trial *trial, const char *first, const char *s
 }
 
 bool device_differs(Trial *trial, const char *first, const char *second, size_t bytes) {
-  if (is_simulated(trial->session) || !bytes) return bytes && memcmp(first, second, bytes) != 0;
+  if (!bytes) return false;
+  if (is_simulated(trial->session)) return memcmp(first, second, bytes) != 0;
   uint32_t differs = 0;
   fill_on_device(trial, trial->flags, 0, sizeof differs);
   require(trial->job, launch_tool(trial, first, second, bytes, trial->flags));

@@ -53,8 +53,8 @@ typedef VECTOR(Eligibility) Eligibilities;
 
 // Places the example and asks every guard. Returns why the kernel refuses the call, or null. If another specialisation
 // takes the call, there is no refusal and no variant.
-const char *admit_example(Job *job, const Session *session, Example *example, Eligibilities *variants);
-// Whether the device has the room, or the simulator the speed, for an admitted example.
+const char *query_guards(Job *job, const Session *session, Example *example, Eligibilities *variants);
+// Whether the device has the room, or the simulator the speed, for a placed example.
 bool example_fits(const Session *session, const Example *example);
 
 // Allocates the slabs and fills the inputs. Outputs start as bytes of `blank`.

@@ -12,6 +12,10 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) 
   return hash;
 }
 
+static inline uint64_t hash_number(uint64_t hash, uint64_t number) {
+  return hash_bytes(hash, &number, sizeof number);
+}
+
 // Takes in the final zero, so that "a", "bc" and "ab", "c" differ.
 static inline uint64_t hash_text(uint64_t hash, const char *text) {
   return hash_bytes(hash, text, strlen(text) + 1);

@@ -1,4 +1,4 @@
-// Threads that take turns from a shared counter.
+// Threads that take iterations from a shared counter.
 #include "support/parallel.h"
 
 #include <pthread.h>
@@ -33,7 +33,7 @@ void parallel_for(size_t count, int threads, void (*body)(void *data, size_t ind
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
-  // The caller takes turns too, so a thread that cannot start only costs time.
+  // The caller takes iterations too, so a thread that cannot start only costs time.
   while (started + 1 < wanted && started + 1 < count && started < MOST_THREADS &&
          pthread_create(&helpers[started], &attributes, take_turns, &loop) == 0)
     started++;

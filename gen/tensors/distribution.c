@@ -29,11 +29,14 @@ static double unit_interval(uint32_t bits) {
 
 Number number_from_real(double real) {
   if (fabs(real) < 0x1p63) return (Number){real, (int64_t)real};
-  return (Number){real, isnan(real) ? 0 : real > 0 ? INT64_MAX : INT64_MIN};
+  if (isnan(real)) return (Number){real, 0};
+  return (Number){real, real > 0 ? INT64_MAX : INT64_MIN};
 }
 
 // Where `index` lands in a shuffle of 0..size-1. Each round is a bijection on the enclosing power of two, and a result
 // outside the range is shuffled again, which keeps the map one to one.
+//
+// For a size of 5 that is 3 bits and a mask of 7. If the rounds take 1 to 6 and 6 to 3, then 1 lands at 3.
 static uint64_t shuffle(uint64_t index, uint64_t size, uint64_t key) {
   if (size < 2) return 0;
   int bits = 64 - __builtin_clzll(size - 1);

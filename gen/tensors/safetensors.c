@@ -35,6 +35,7 @@ static const char *stored_name(tilecast_dtype dtype) {
   return info && info->safetensors ? info->safetensors : "unknown";
 }
 
+// F4 of the shape [3, 8] becomes [3, 4] bytes of two lanes each.
 static void pair_up_nibbles(StoredTensor *tensor) {
   if (tensor->dtype.bits != 4 || !tensor->rank || tensor->shape[tensor->rank - 1] % 2) return;
   tensor->dtype.lanes = 2;

@@ -1,7 +1,7 @@
 // Times a subject's points and prints them as tables or as JSON.
 #include "timing/bench.h"
 
-#include "check/judge.h"
+#include "check/compare.h"
 #include "runner/report.h"
 #include "support/json.h"
 #include "support/text.h"

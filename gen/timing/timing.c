@@ -6,7 +6,7 @@
 
 enum { MOST_REPLAYS = 7, FEWEST_CALLS = 4, MOST_CALLS = 200, MOST_COPIES = 50 };
 // Starting a graph costs a few microseconds, which a replay of this length hides.
-static const double REPLAY_MICROSECONDS = 1500, HASTY_REPLAY_MICROSECONDS = 200;
+static const double REPLAY_MICROSECONDS = 1500, ROUGH_REPLAY_MICROSECONDS = 200;
 static const double WARM_UP_SECONDS = 0.05;
 static const size_t ROTATION_BYTES = (size_t)2 << 30;
 
@@ -20,7 +20,9 @@ struct Rotation {
 };
 
 const char *time_text(Arena *arena, double time) {
-  return arena_format(arena, "%.*f", time == floor(time) ? 0 : time < 10 ? 2 : time < 1000 ? 1 : 0, time);
+  int decimals = time < 10 ? 2 : 1;
+  if (time >= 1000 || time == floor(time)) decimals = 0;
+  return arena_format(arena, "%.*f", decimals, time);
 }
 
 static int clamp_count(double count, int lowest, int highest) {
@@ -91,7 +93,7 @@ typedef struct {
   bool by_driver;
   int copies;
   const Rotation *restored; // If given, each call needs a copy of its own, restored before each replay.
-  double hopeless;
+  double cutoff;
 
   DeviceEvent *events[2 * MOST_REPLAYS];
   DeviceGraph *graph;
@@ -196,20 +198,20 @@ static void measure(Job *job, void *data) {
   for (size_t i = 0; i < COUNT_OF(watch->events); i++)
     require(job, device_event_create(watch->trial->session->device, &watch->events[i]));
   watch->time = time_one_call(job, watch);
-  bool hasty = watch->hopeless > 0 && watch->time > watch->hopeless;
-  if (hasty && watch->time > REPLAY_MICROSECONDS) return;
-  int calls = hasty ? clamp_count(HASTY_REPLAY_MICROSECONDS / watch->time, 1, MOST_CALLS)
-                    : clamp_count(REPLAY_MICROSECONDS / watch->time,
-                                  watch->time > REPLAY_MICROSECONDS ? 1 : FEWEST_CALLS, MOST_CALLS);
+  bool rough = watch->cutoff > 0 && watch->time > watch->cutoff;
+  if (rough && watch->time > REPLAY_MICROSECONDS) return;
+  double replay_time = rough ? ROUGH_REPLAY_MICROSECONDS : REPLAY_MICROSECONDS;
+  int fewest_calls = rough || watch->time > REPLAY_MICROSECONDS ? 1 : FEWEST_CALLS;
+  int calls = clamp_count(replay_time / watch->time, fewest_calls, MOST_CALLS);
   // How much of a restored buffer is still in the cache depends on the number of calls, so it is the same for all.
-  if (watch->restored && (!hasty || calls > watch->copies)) calls = watch->copies;
-  if (!hasty && calls < watch->copies && watch->time < REPLAY_MICROSECONDS) calls = watch->copies;
+  if (watch->restored && (!rough || calls > watch->copies)) calls = watch->copies;
+  if (!rough && calls < watch->copies && watch->time < REPLAY_MICROSECONDS) calls = watch->copies;
   capture(job, watch, calls);
-  int replays = hasty || watch->time * calls > 2 * REPLAY_MICROSECONDS ? 3 : MOST_REPLAYS;
+  int replays = rough || watch->time * calls > 2 * REPLAY_MICROSECONDS ? 3 : MOST_REPLAYS;
   watch->time = round(median_replay(job, watch, calls, replays) / calls * 1000) / 1000;
 }
 
-double time_variant(Trial *trial, const char *variant, double hopeless) {
+double time_variant(Trial *trial, const char *variant, double cutoff) {
   if (is_simulated(trial->session)) return (double)trial->instructions;
   if (!trial->rotation) {
     trial->rotation = make_rotation(trial);
@@ -226,7 +228,7 @@ double time_variant(Trial *trial, const char *variant, double hopeless) {
                      calls,
                      .copies = rotation->copies,
                      .restored = rotation->in_place_bytes ? rotation : NULL,
-                     .hopeless = hopeless};
+                     .cutoff = cutoff};
   run_scratch(trial->job, measure, &watch);
   return watch.time;
 }

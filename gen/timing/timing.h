@@ -9,9 +9,9 @@
 // Significant digits of a time in JSON, enough for any count of instructions.
 enum { TIME_DIGITS = 12 };
 
-// For the variant that ran last on this trial. One whose first call takes longer than `hopeless`, unless that is
+// For the variant that ran last on this trial. One whose first call takes longer than `cutoff`, unless that is
 // 0, is timed with few calls and replays.
-double time_variant(Trial *trial, const char *variant, double hopeless);
+double time_variant(Trial *trial, const char *variant, double cutoff);
 
 typedef struct {
   double time;  // 0 on the simulator.

@@ -1,49 +1,48 @@
-// Puts the rules of a spec's tuning files, or of a shipped spec's, ahead of its defaults, and leaves out stale ones.
+// Puts the rules of a spec's tuning files, or of a shipped spec's, ahead of its defaults.
+//
+// A rule outlives a change to its code, as long as the operator still offers that candidate: the author vouches for
+// every point of a sweep, and the last winner is a better guess than the first point.
+#include "build/fingerprint.h"
 #include "support/text.h"
 #include "tune/hashes.h"
 #include "tune/rejections.h"
 #include "tune/shipped.h"
 
-// The rules of one specialisation from one file, which stand or fall together: each range assumes those before it.
+// The rules of one specialisation from one file. Each range assumes those before it, so a rule that cannot apply takes
+// the later ones with it.
 typedef struct {
   const TunedKernel *kernel;
   Instance *instance;
   Machine machine;
-  bool borrowed; // From a shipped spec, which is not the user's to tune again.
+  bool is_shipped; // From a shipped spec, which is not the user's to tune again.
+  bool changed;    // A rule that applies was timed on other code.
 } Applied;
 typedef VECTOR(Applied) AppliedList;
 
-static void warn_stale(Job *job, Plan *plan, const TunedKernel *kernel, const char *cause) {
-  const char *label = *kernel->specialisation ? arena_format(job->arena, " (%s)", kernel->specialisation) : "";
-  PUSH(job->arena, plan->warnings,
-       arena_format(job->arena,
-                    "%s:%d: warning: the tuning of %s%s is stale and not used: %s. Run 'tilecast tune' again.",
-                    kernel->where.source->path, kernel->where.line, kernel->kernel, label, cause));
+// "route (dtype=bf16)"
+static const char *title_of(Arena *arena, const TunedKernel *kernel) {
+  if (!*kernel->specialisation) return kernel->kernel;
+  return arena_format(arena, "%s (%s)", kernel->kernel, kernel->specialisation);
 }
 
-// Null without a warning for a kernel that this build merely leaves out.
-static Instance *find_instance(Job *job, Plan *plan, const TunedKernel *tuned) {
-  bool in_spec = false, planned = false;
-  FOR_EACH (kernel, plan->spec->kernels) in_spec |= same_text(kernel->name, tuned->kernel);
-  FOR_EACH (kernel, plan->kernels) {
-    if ((*kernel)->hidden || !same_text((*kernel)->spec->name, tuned->kernel)) continue;
-    planned = true;
-    FOR_EACH (instance, (*kernel)->instances)
-      if (same_text(label_of(*instance), tuned->specialisation)) return *instance;
-  }
-  if (planned || !in_spec) warn_stale(job, plan, tuned, "the spec no longer has it");
-  return NULL;
+static void warn_stale(Job *job, Plan *plan, const Applied *applied, const TuningRule *rule, const char *cause) {
+  if (applied->is_shipped) return;
+  const char *extent = rule == applied->kernel->rules.items ? "" : " from this rule on";
+  const char *warning = arena_format(
+      job->arena, "%s:%d: warning: the tuning of %s is stale and not used%s: %s. Run 'tilecast tune' again.",
+      rule->where.source->path, rule->where.line, title_of(job->arena, applied->kernel), extent, cause);
+  PUSH(job->arena, plan->warnings, warning);
 }
 
-static bool add_rules(Job *job, Plan *plan, const Applied *applied) {
+static void add_rules(Job *job, Plan *plan, const Applied *applied) {
+  const Target *target = find_target(job, applied->machine.target, NOWHERE);
   Candidates candidates = {0};
   FOR_EACH (rule, applied->kernel->rules) {
     Candidate candidate;
-    const char *refusal = make_candidate(job, applied->instance, find_target(job, applied->machine.target, NOWHERE),
-                                         rule->variant, rule->settings, &candidate);
+    const char *refusal = make_candidate(job, applied->instance, target, rule->variant, rule->settings, &candidate);
     if (refusal) {
-      if (!applied->borrowed) warn_stale(job, plan, applied->kernel, refusal);
-      return false;
+      warn_stale(job, plan, applied, rule, refusal);
+      break;
     }
     candidate.name = candidate_name(job->arena, &candidate);
     candidate.extra_guard = rule->when;
@@ -53,36 +52,62 @@ static bool add_rules(Job *job, Plan *plan, const Applied *applied) {
   }
   FOR_EACH (candidate, applied->instance->candidates) PUSH(job->arena, candidates, *candidate);
   applied->instance->candidates = candidates;
-  return true;
 }
 
-static bool belongs(const Applied *applied, const Candidate *candidate) {
-  return candidate->gpu == applied->machine.gpu;
+static bool is_in_sweep(Job *job, const Instance *instance, const Candidate *candidate) {
+  Candidates offered = sweep_candidates(job, instance, candidate->target);
+  FOR_EACH (other, offered)
+    if (other->variant == candidate->variant && same_text(other->settings_text, candidate->settings_text)) return true;
+  return false;
 }
 
-static void drop_if_stale(Job *job, Plan *plan, const Applied *applied) {
+// Why a compiled rule cannot apply, or null.
+static const char *check_rule(Job *job, Applied *applied, const TuningRule *rule, const Candidate *candidate) {
+  Arena *arena = job->arena;
+  if (candidate->error) {
+    int first_line = (int)strcspn(candidate->error, "\n");
+    return arena_format(arena, "%s fails to build (%.*s)", candidate->name, first_line, candidate->error);
+  }
+  uint64_t code = fingerprint_code(job, applied->instance, candidate);
+  if (!rule->source || same_text(rule->source, hash_name(arena, code))) return NULL;
+  if (!is_in_sweep(job, applied->instance, candidate))
+    return arena_format(arena, "%s is not in the sweep, and this code of it was never checked", candidate->name);
+  applied->changed = true;
+  return NULL;
+}
+
+static void check_rules(Job *job, Plan *plan, Applied *applied) {
   const TuningRule *rule = applied->kernel->rules.items;
   const char *cause = NULL;
   FOR_EACH (candidate, applied->instance->candidates) {
-    if (!belongs(applied, candidate)) continue;
-    if (!cause && candidate->error)
-      cause = arena_format(job->arena, "%s fails to build (%.*s)", candidate->name,
-                           (int)strcspn(candidate->error, "\n"), candidate->error);
-    if (!cause && rule->source &&
-        !same_text(rule->source, hash_name(job->arena, source_of(job->arena, applied->instance, candidate))))
-      cause = arena_format(job->arena, "the source of %s has changed", rule->variant);
+    if (candidate->gpu != applied->machine.gpu) continue;
+    if (!cause) {
+      cause = check_rule(job, applied, rule, candidate);
+      if (cause) warn_stale(job, plan, applied, rule, cause);
+    }
+    candidate->error = cause;
     rule++;
   }
-  if (!cause) return;
-  if (!applied->borrowed) warn_stale(job, plan, applied->kernel, cause);
-  FOR_EACH (candidate, applied->instance->candidates)
-    if (belongs(applied, candidate)) candidate->error = cause;
+}
+
+static void note_changes(Job *job, Plan *plan, const Tuning *tuning, AppliedList list) {
+  Strings titles = {0};
+  FOR_EACH (applied, list)
+    if (applied->changed && applied->kernel->where.source == tuning->source)
+      PUSH(job->arena, titles, title_of(job->arena, applied->kernel));
+  if (!titles.count) return;
+  const char *note = arena_format(job->arena,
+                                  "%s: note: the rules for %s still apply, but were timed on other code or by an "
+                                  "earlier release. Run 'tilecast tune' to time them again.",
+                                  tuning->source->path, join_text(job->arena, titles, ", "));
+  PUSH(job->arena, plan->warnings, note);
 }
 
 static void apply_kernel(Job *job, Plan *plan, Applied applied, AppliedList *list) {
   // A copy of its own, by which its candidates are found again.
   applied.machine.gpu = arena_string(job->arena, applied.machine.gpu);
-  if (applied.instance && add_rules(job, plan, &applied)) PUSH(job->arena, *list, applied);
+  add_rules(job, plan, &applied);
+  PUSH(job->arena, *list, applied);
 }
 
 // The files for the plan's targets. An untuned GPU takes the first model's rules. Each file goes to the front, so those
@@ -107,29 +132,41 @@ static bool has_own_rules(Tunings own, const Instance *instance, const char *tar
   return false;
 }
 
-static void apply_loan(Job *job, Plan *plan, const Loan *loan, Tunings own, AppliedList *list) {
-  Tunings ordered = in_order_of_use(job, plan, loan->tunings);
+static void apply_shipped(Job *job, Plan *plan, const ShippedMatch *match, Tunings own, AppliedList *list) {
+  Tunings ordered = in_order_of_use(job, plan, match->tunings);
   FOR_EACH (tuning, ordered) {
-    const TunedKernel *kernel = find_tuned(tuning, loan->twin);
-    if (!kernel || has_own_rules(own, loan->instance, tuning->machine.target)) continue;
+    const TunedKernel *kernel = find_tuned(tuning, match->equal);
+    if (!kernel || has_own_rules(own, match->instance, tuning->machine.target)) continue;
     note_file(job, plan, tuning->source->path);
-    apply_kernel(job, plan, (Applied){kernel, loan->instance, tuning->machine, .borrowed = true}, list);
+    apply_kernel(job, plan, (Applied){kernel, match->instance, tuning->machine, .is_shipped = true}, list);
+  }
+}
+
+static void apply_own(Job *job, Plan *plan, const Tuning *tuning, AppliedList *list) {
+  FOR_EACH (kernel, tuning->kernels) {
+    if (!kernel->rules.count) continue;
+    Applied applied = {kernel, find_tuned_instance(plan, kernel), tuning->machine};
+    if (applied.instance)
+      apply_kernel(job, plan, applied, list);
+    else if (is_obsolete(plan, kernel))
+      warn_stale(job, plan, &applied, kernel->rules.items, "the spec no longer has it");
   }
 }
 
 void apply_tuning(Job *job, Plan *plan) {
   Tunings own = read_tunings(job, plan->spec->path);
   FOR_EACH (tuning, own) note_file(job, plan, tuning->source->path);
-  Loans loans = find_loans(job, plan);
+  follow_renames(job, plan, own);
+
+  ShippedMatches matches = find_shipped_matches(job, plan);
   AppliedList list = {0};
-  FOR_EACH (loan, loans) apply_loan(job, plan, loan, own, &list);
+  FOR_EACH (match, matches) apply_shipped(job, plan, match, own, &list);
   Tunings ordered = in_order_of_use(job, plan, own);
-  FOR_EACH (tuning, ordered)
-    FOR_EACH (kernel, tuning->kernels)
-      if (kernel->rules.count)
-        apply_kernel(job, plan, (Applied){kernel, find_instance(job, plan, kernel), tuning->machine}, &list);
+  FOR_EACH (tuning, ordered) apply_own(job, plan, tuning, &list);
   if (list.count) compile_plan(job, plan);
-  FOR_EACH (applied, list) drop_if_stale(job, plan, applied);
+  FOR_EACH (applied, list) check_rules(job, plan, applied);
+  FOR_EACH (tuning, ordered) note_changes(job, plan, tuning, list);
+
   drop_rejected(job, plan, own);
-  FOR_EACH (loan, loans) drop_rejected(job, plan, loan->tunings);
+  FOR_EACH (match, matches) drop_rejected(job, plan, match->tunings);
 }

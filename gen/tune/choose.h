@@ -19,7 +19,7 @@ typedef struct {
   // The last candidate stands for the operator's own dispatch. It can only end the list, and does so as soon as it is
   // good at every point that is left: its author's guards know more about other calls than these points tell.
   bool ends_with_default;
-} Standings;
+} TimeTable;
 
 typedef struct {
   int64_t lowest, highest; // INT64_MIN and INT64_MAX where there is no bound.
@@ -32,8 +32,8 @@ typedef struct {
 typedef VECTOR(Pick) Picks;
 
 // In dispatch order: a call takes the first pick whose ranges contain it and whose candidate's own guard holds.
-Picks choose_picks(Arena *arena, const Standings *standings);
+Picks choose_picks(Arena *arena, const TimeTable *table);
 // The candidate that a point takes, or `candidate_count` for none.
-size_t picked_at(const Standings *standings, Picks picks, size_t point);
+size_t picked_at(const TimeTable *table, Picks picks, size_t point);
 
 #endif

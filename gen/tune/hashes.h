@@ -1,17 +1,21 @@
-// Hashes that tell whether a result still applies, and whether two candidates are the same.
+// The hashes in tuning files and logs, which tell whether a result was measured on today's code and examples.
 #ifndef TILECAST_TUNE_HASHES_H
 #define TILECAST_TUNE_HASHES_H
 
-#include "tune/contest.h"
+#include "tune/tuning_file.h"
 
-// Of all that a compiled candidate is made from: templates, launches and constants, but not its sweep values.
-uint64_t source_of(Arena *arena, const Instance *instance, const Candidate *candidate);
-// Of the PTX that a variant launches, and how.
-uint64_t code_of(const BundleModel *model, const BundleVariant *variant);
+// As the files spell it.
+const char *hash_name(Arena *arena, uint64_t hash);
 uint64_t hash_example(Arena *arena, const Example *example);
 
-const char *hash_name(Arena *arena, uint64_t hash);
-// Of the reference's source and the rules of `compare`.
-uint64_t hash_reference(Arena *arena, const Contest *contest);
+// These compile the candidates that they need, and add none to the plan. `target` is that of the rule's file.
+
+// Whether the candidate that a rule names has the code that the rule's `source` records.
+bool has_recorded_code(Job *job, Plan *plan, Instance *instance, const char *target, const TuningRule *rule);
+// Of the reference's code and the rules of `compare`.
+uint64_t hash_reference(Job *job, Plan *plan, const Task *task, const char *target);
+// Where a rule or a rejection names a variant or an axis that is gone, and a candidate with the same values has its
+// code, gives it that candidate's names.
+void follow_renames(Job *job, Plan *plan, Tunings tunings);
 
 #endif

@@ -76,16 +76,20 @@ static void append_record(Job *job, const Log *log, const json_t *record) {
                            json_to_text(job->arena, record, JSON_COMPACT | JSON_REAL_PRECISION(TIME_DIGITS))));
 }
 
+// A kill may have cut the first line short, so any start of RECORD_START will do.
+static bool begins_as_log(const Source *source) {
+  size_t length = strcspn(source->text, "\n");
+  if (length > strlen(RECORD_START)) length = strlen(RECORD_START);
+  return length ? strncmp(source->text, RECORD_START, length) == 0 : !source->size;
+}
+
 static void read_records(Job *job, Log *log, const Source *source, bool append) {
+  if (!begins_as_log(source)) fail(job, (Location){source}, "this is no log of tilecast tune");
   const char *end = source->text + source->size;
-  size_t first_length = strcspn(source->text, "\n");
-  if (strncmp(source->text, RECORD_START, first_length < strlen(RECORD_START) ? first_length : strlen(RECORD_START)) !=
-          0 ||
-      (source->size && !first_length))
-    fail(job, (Location){source}, "this is no log of tilecast tune");
   int number = 1;
   for (const char *line = source->text, *stop; line < end; line = stop + 1, number++) {
-    if (!(stop = memchr(line, '\n', end - line))) stop = end;
+    stop = memchr(line, '\n', end - line);
+    if (!stop) stop = end;
     json_t *record = json_keep(job->arena, json_loadb(line, stop - line, 0, NULL));
     if (integer_at(record, "version") > LOG_VERSION)
       fail(job, (Location){source, number, 1}, "this record was written by a newer tilecast");
@@ -123,23 +127,29 @@ void merge_log(Job *job, Log *log, const char *path) {
 }
 
 // A record without its result. What a candidate was compared with is part of its input.
-static json_t *start_record(Arena *arena, const Sweep *sweep, const Contest *contest, const Entry *entry,
-                            size_t index) {
-  const Station *station = &contest->stations.items[index];
+static json_t *start_record(Arena *arena, const Sweep *sweep, const Task *task, const Config *config, size_t index) {
+  const Workload *workload = &task->workloads.items[index];
   Machine machine = sweep->machine;
-  return json_keep(arena,
-                   json_pack("{si so si si ss ss so so ss so ss ss}", "version", LOG_VERSION, "gpu",
-                             json_any_text(machine.gpu), "capability", machine.capability, "driver", machine.driver,
-                             "target", machine.target, "kernel", contest->subject->kernel_name, "specialisation",
-                             json_any_text(label_of(contest->instance)), "candidate",
-                             json_any_text(entry->candidate.name), "source", hash_name(arena, entry->source), "case",
-                             json_any_text(station->origin), "shape", shape_text(arena, station->shape), "input",
-                             hash_name(arena, station->hash ^ contest->entries.items[contest->reference].source)));
+  uint64_t input = workload->hash ^ task->configs.items[task->reference].code;
+  json_t *record = json_keep(arena, json_object());
+  json_object_set_new(record, "version", json_integer(LOG_VERSION));
+  json_object_set_new(record, "gpu", json_any_text(machine.gpu));
+  json_object_set_new(record, "capability", json_integer(machine.capability));
+  json_object_set_new(record, "driver", json_integer(machine.driver));
+  json_object_set_new(record, "target", json_string(machine.target));
+  json_object_set_new(record, "kernel", json_string(task->subject->kernel_name));
+  json_object_set_new(record, "specialisation", json_any_text(label_of(task->instance)));
+  json_object_set_new(record, "candidate", json_any_text(config->candidate.name));
+  json_object_set_new(record, "source", json_string(hash_name(arena, config->code)));
+  json_object_set_new(record, "case", json_any_text(workload->origin));
+  json_object_set_new(record, "shape", json_string(shape_text(arena, workload->shape)));
+  json_object_set_new(record, "input", json_string(hash_name(arena, input)));
+  return record;
 }
 
-void log_result(Job *job, Log *log, const Sweep *sweep, const Contest *contest, const Entry *entry, size_t station) {
-  const Result *result = &entry->results[station];
-  json_t *record = start_record(job->arena, sweep, contest, entry, station);
+void log_result(Job *job, Log *log, const Sweep *sweep, const Task *task, const Config *config, size_t workload) {
+  const Result *result = &config->results[workload];
+  json_t *record = start_record(job->arena, sweep, task, config, workload);
   json_object_set_new(record, "status", json_string(STATUS_NAMES[result->status]));
   if (result->reason) json_object_set_new(record, "reason", json_any_text(result->reason));
   if (result->status == STATUS_OK && result->rounds) {
@@ -150,9 +160,13 @@ void log_result(Job *job, Log *log, const Sweep *sweep, const Contest *contest, 
   append_record(job, log, record);
 }
 
-bool log_mentions(Arena *arena, const Log *log, const Sweep *sweep, const Contest *contest, const Entry *entry) {
-  for (size_t i = 0; i < contest->stations.count; i++)
-    if (json_object_get(log->records, key_of(arena, start_record(arena, sweep, contest, entry, i)))) return true;
+static json_t *records_of(Arena *arena, const Log *log, const json_t *record) {
+  return json_object_get(log->records, key_of(arena, record));
+}
+
+bool log_mentions(Arena *arena, const Log *log, const Sweep *sweep, const Task *task, const Config *config) {
+  for (size_t i = 0; i < task->workloads.count; i++)
+    if (records_of(arena, log, start_record(arena, sweep, task, config, i))) return true;
   return false;
 }
 
@@ -167,23 +181,54 @@ static void take_record(const json_t *record, Result *result) {
   result->rounds = round + 1;
 }
 
-void resume_entry(Arena *arena, const Log *log, Sweep *sweep, const Contest *contest, Entry *entry) {
-  for (size_t station = 0; station < contest->stations.count; station++) {
-    const json_t *wanted = start_record(arena, sweep, contest, entry, station),
-                 *list = json_object_get(log->records, key_of(arena, wanted));
-    Result *result = &entry->results[station];
-    for (size_t i = 0; i < json_array_size(list); i++) {
-      const json_t *record = json_array_get(list, i);
-      // A candidate that compiles now no longer has that excuse.
-      if (same_text(json_text_at(record, "source"), json_text_at(wanted, "source")) &&
-          same_text(json_text_at(record, "input"), json_text_at(wanted, "input")) &&
-          (status_of(record) != STATUS_NO_CODE || entry->candidate.error))
-        take_record(record, result);
-    }
-    if (result->status == STATUS_OK && contest->stations.items[station].timed && !result->rounds)
-      result->status = STATUS_UNKNOWN;
-    if (result->status == STATUS_NO_CODE) result->reason = entry->candidate.error;
-    sweep->resumed += result->status != STATUS_UNKNOWN;
-    sweep->stale += result->status == STATUS_UNKNOWN && list;
+static bool same_field(const json_t *first, const json_t *second, const char *key) {
+  return same_text(json_text_at(first, key), json_text_at(second, key));
+}
+
+// Fills a result from those records that have the hashes of `wanted`.
+static void take_records(const json_t *records, const json_t *wanted, const Task *task, Config *config,
+                         size_t workload) {
+  Result *result = &config->results[workload];
+  FOR_JSON_ITEMS (record, records) {
+    if (!same_field(record, wanted, "source") || !same_field(record, wanted, "input")) continue;
+    // An old failure to compile says nothing of a candidate that compiles now.
+    if (status_of(record) != STATUS_NO_CODE || config->candidate.error) take_record(record, result);
   }
+  bool lacks_time = task->workloads.items[workload].timed && !result->rounds;
+  if (result->status == STATUS_OK && lacks_time) result->status = STATUS_UNKNOWN;
+  if (result->status == STATUS_NO_CODE) result->reason = config->candidate.error;
+}
+
+void resume_config(Arena *arena, const Log *log, Sweep *sweep, const Task *task, Config *config) {
+  for (size_t workload = 0; workload < task->workloads.count; workload++) {
+    const json_t *wanted = start_record(arena, sweep, task, config, workload);
+    const json_t *records = records_of(arena, log, wanted);
+    take_records(records, wanted, task, config, workload);
+    if (config->results[workload].status != STATUS_UNKNOWN)
+      sweep->resumed++;
+    else if (records)
+      sweep->stale++;
+  }
+}
+
+void take_stale_results(Arena *arena, const Log *log, Sweep *sweep, const Task *task) {
+  Result *reference = task->configs.items[task->reference].results;
+  for (size_t workload = 0; workload < task->workloads.count; workload++)
+    if (reference[workload].status != STATUS_UNKNOWN) return;
+
+  FOR_EACH (config, task->configs) {
+    if (!config->scheduled || config->candidate.error) continue;
+    for (size_t workload = 0; workload < task->workloads.count; workload++) {
+      const json_t *records = records_of(arena, log, start_record(arena, sweep, task, config, workload));
+      if (!records) continue;
+      const json_t *latest = json_array_get(records, json_array_size(records) - 1);
+      take_records(records, latest, task, config, workload);
+      if (!config->stale_code) config->stale_code = json_text_at(latest, "source");
+      sweep->uses_stale = true;
+    }
+  }
+  // The operator may have gained cases since.
+  for (size_t workload = 0; workload < task->workloads.count; workload++)
+    if (reference[workload].status == STATUS_UNKNOWN && !task->workloads.items[workload].timed)
+      reference[workload].status = STATUS_SKIPPED;
 }

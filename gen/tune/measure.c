@@ -1,7 +1,7 @@
-// A worker's walk over stations and candidates.
+// A worker's walk over workloads and candidates.
 #include "tune/measure.h"
 
-#include "check/judge.h"
+#include "check/compare.h"
 #include "runner/replay.h"
 #include "runner/report.h"
 #include "support/text.h"
@@ -11,10 +11,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_FINALISTS = 8 };
+enum { MOST_RETIMED = 8 };
 static const double CLOSE_TO_BEST = 1.06;
 // A candidate whose first call is slower than the best by this factor and the latency of a launch is a clear loser.
-static const double HOPELESS_FACTOR = 2, HOPELESS_FACTOR_ON_BUDGET = 1.25, LAUNCH_MICROSECONDS = 10;
+static const double CUTOFF_FACTOR = 2, CUTOFF_FACTOR_ON_BUDGET = 1.25, LAUNCH_MICROSECONDS = 10;
 
 static const Status STATUS_OF_OUTCOME[] = {[OUTCOME_OK] = STATUS_OK,
                                            [OUTCOME_WRONG] = STATUS_WRONG,
@@ -28,50 +28,50 @@ void send_message(int pipe, Message message, const char *text) {
 }
 
 void apply_result(Arena *arena, Sweep *sweep, const Message *message) {
-  Result *result = &sweep->contests.items[message->contest]->entries.items[message->entry].results[message->station];
+  Result *result = &sweep->tasks.items[message->task]->configs.items[message->config].results[message->workload];
   result->status = message->status;
   result->reason = message->text[0] ? arena_string(arena, message->text) : NULL;
   if (message->timed && result->rounds < TIMING_ROUNDS) result->times[result->rounds++] = message->time;
 }
 
-static bool is_pending(const Contest *contest, const Entry *entry, size_t station) {
-  return entry->entered && entry->results[station].status == STATUS_UNKNOWN && failed_at(contest, entry) < 0;
+static bool is_pending(const Task *task, const Config *config, size_t workload) {
+  return config->scheduled && config->results[workload].status == STATUS_UNKNOWN && failed_at(task, config) < 0;
 }
 
-static bool is_contender(const Contest *contest, const Entry *entry, size_t station) {
-  return entry->results[station].status == STATUS_OK && failed_at(contest, entry) < 0;
+static bool has_passed(const Task *task, const Config *config, size_t workload) {
+  return config->results[workload].status == STATUS_OK && failed_at(task, config) < 0;
 }
 
-// One of the few that were fastest in the first round, if there are several. Twins count once.
-static bool is_finalist(const Sweep *sweep, const Contest *contest, const Entry *entry, size_t station) {
-  if (is_simulator(sweep->machine) || !contest->stations.items[station].timed || !is_contender(contest, entry, station))
+// One of the few that were fastest in the first round, if there are several. Duplicates count once.
+static bool needs_retiming(const Sweep *sweep, const Task *task, const Config *config, size_t workload) {
+  if (is_simulator(sweep->machine) || !task->workloads.items[workload].timed || !has_passed(task, config, workload))
     return false;
-  double time = entry->results[station].times[0];
+  double time = config->results[workload].times[0];
   size_t faster = 0, close = 0;
-  FOR_EACH (other, contest->entries) {
-    double other_time = other->results[station].times[0];
-    if (other->code == entry->code || other_time > CLOSE_TO_BEST * time || !is_contender(contest, other, station))
-      continue;
+  FOR_EACH (other, task->configs) {
+    double other_time = other->results[workload].times[0];
+    if (other->ptx == config->ptx || other_time > CLOSE_TO_BEST * time || !has_passed(task, other, workload)) continue;
     close++;
     faster += other_time < time;
-    if (CLOSE_TO_BEST * other_time < time || faster >= MOST_FINALISTS) return false;
+    if (CLOSE_TO_BEST * other_time < time || faster >= MOST_RETIMED) return false;
   }
   return close;
 }
 
-static size_t pending_at(const Sweep *sweep, const Contest *contest, size_t station) {
-  if (!contest->stations.items[station].ours || is_skipped(contest, station)) return 0;
+static size_t pending_at(const Sweep *sweep, const Task *task, size_t workload) {
+  if (!task->workloads.items[workload].in_shard || is_skipped(task, workload)) return 0;
   size_t count = 0;
-  FOR_EACH (entry, contest->entries) count += is_pending(contest, entry, station);
-  FOR_EACH (entry, contest->entries)
-    if (!count) count = entry->results[station].rounds < TIMING_ROUNDS && is_finalist(sweep, contest, entry, station);
+  FOR_EACH (config, task->configs) count += is_pending(task, config, workload);
+  FOR_EACH (config, task->configs)
+    if (!count)
+      count = config->results[workload].rounds < TIMING_ROUNDS && needs_retiming(sweep, task, config, workload);
   return count;
 }
 
 size_t pending_results(const Sweep *sweep) {
   size_t count = 0;
-  FOR_EACH (contest, sweep->contests)
-    for (size_t i = 0; i < (*contest)->stations.count; i++) count += pending_at(sweep, *contest, i);
+  FOR_EACH (task, sweep->tasks)
+    for (size_t i = 0; i < (*task)->workloads.count; i++) count += pending_at(sweep, *task, i);
   return count;
 }
 
@@ -82,23 +82,23 @@ typedef struct {
   int pipe;
   Skips skips;
 
-  Message at; // The contest and the station in hand.
-  Contest *contest;
+  Message at; // The current task and workload.
+  Task *task;
 } Worker;
 
-static void announce(const Worker *worker, MessageKind kind, const Entry *entry) {
+static void announce(const Worker *worker, MessageKind kind, const Config *config) {
   Message message = worker->at;
   message.kind = kind;
-  message.entry = entry ? (size_t)(entry - worker->contest->entries.items) : 0;
+  message.config = config ? (size_t)(config - worker->task->configs.items) : 0;
   send_message(worker->pipe, message, NULL);
 }
 
 // A time of NaN is none.
-static void report(const Worker *worker, const Entry *entry, Status status, double time, const char *reason) {
+static void report(const Worker *worker, const Config *config, Status status, double time, const char *reason) {
   Message message = {MESSAGE_RESULT,
-                     worker->at.contest,
-                     worker->at.station,
-                     entry - worker->contest->entries.items,
+                     worker->at.task,
+                     worker->at.workload,
+                     config - worker->task->configs.items,
                      status,
                      !isnan(time),
                      time};
@@ -107,85 +107,85 @@ static void report(const Worker *worker, const Entry *entry, Status status, doub
   send_message(worker->pipe, message, reason);
 }
 
-// Identical code is timed once: this copies the next round from a twin that has it.
-static bool copy_from_twin(const Worker *worker, const Entry *entry) {
-  const Result *own = &entry->results[worker->at.station];
-  bool timed = worker->contest->stations.items[worker->at.station].timed;
-  FOR_EACH (twin, worker->contest->entries) {
-    const Result *result = &twin->results[worker->at.station];
-    if (twin == entry || twin->code != entry->code || result->status != STATUS_OK ||
+// Identical code is timed once: this copies the next round from a duplicate that has it.
+static bool copy_from_duplicate(const Worker *worker, const Config *config) {
+  const Result *own = &config->results[worker->at.workload];
+  bool timed = worker->task->workloads.items[worker->at.workload].timed;
+  FOR_EACH (duplicate, worker->task->configs) {
+    const Result *result = &duplicate->results[worker->at.workload];
+    if (duplicate == config || duplicate->ptx != config->ptx || result->status != STATUS_OK ||
         (timed && result->rounds <= own->rounds))
       continue;
-    report(worker, entry, STATUS_OK, timed ? result->times[own->rounds] : NAN,
-           arena_format(worker->job->arena, "the same code as %s", twin->candidate.name));
+    report(worker, config, STATUS_OK, timed ? result->times[own->rounds] : NAN,
+           arena_format(worker->job->arena, "the same code as %s", duplicate->candidate.name));
     return true;
   }
   return false;
 }
 
-static bool guard_holds(Eligibilities variants, const Entry *entry) {
+static bool guard_holds(Eligibilities variants, const Config *config) {
   FOR_EACH (variant, variants)
-    if (same_text(variant->name, entry->candidate.name)) return variant->holds;
+    if (same_text(variant->name, config->candidate.name)) return variant->holds;
   return false;
 }
 
-static void measure_entry(const Worker *worker, Trial *trial, const Entry *entry) {
-  announce(worker, MESSAGE_STARTING, entry);
-  Outcome outcome = check_variant(trial, entry->candidate.name);
-  double time = NAN, best = best_time(worker->contest, worker->at.station);
-  double factor = worker->sweep->options->budget ? HOPELESS_FACTOR_ON_BUDGET : HOPELESS_FACTOR;
-  if (outcome.kind == OUTCOME_OK && worker->contest->stations.items[worker->at.station].timed)
-    time = time_variant(trial, entry->candidate.name, isfinite(best) ? factor * best + LAUNCH_MICROSECONDS : 0);
-  report(worker, entry, STATUS_OF_OUTCOME[outcome.kind], time, outcome.reason);
+static void measure_config(const Worker *worker, Trial *trial, const Config *config) {
+  announce(worker, MESSAGE_STARTING, config);
+  Outcome outcome = check_variant(trial, config->candidate.name);
+  double time = NAN, best = best_time(worker->task, worker->at.workload);
+  double factor = worker->sweep->options->budget ? CUTOFF_FACTOR_ON_BUDGET : CUTOFF_FACTOR;
+  if (outcome.kind == OUTCOME_OK && worker->task->workloads.items[worker->at.workload].timed)
+    time = time_variant(trial, config->candidate.name, isfinite(best) ? factor * best + LAUNCH_MICROSECONDS : 0);
+  report(worker, config, STATUS_OF_OUTCOME[outcome.kind], time, outcome.reason);
 }
 
-// Finalists take turns, so that a drift of the GPU's clocks touches all alike.
-static void time_finalists(const Worker *worker, Trial *trial) {
-  size_t station = worker->at.station;
+// The rounds are interleaved, so that a drift of the GPU's clocks touches all alike.
+static void retime_fastest(const Worker *worker, Trial *trial) {
+  size_t workload = worker->at.workload;
   for (int round = 1; round < TIMING_ROUNDS; round++)
-    FOR_EACH (entry, worker->contest->entries) {
-      if (entry->results[station].rounds != round || !is_finalist(worker->sweep, worker->contest, entry, station) ||
-          copy_from_twin(worker, entry))
+    FOR_EACH (config, worker->task->configs) {
+      if (config->results[workload].rounds != round || !needs_retiming(worker->sweep, worker->task, config, workload) ||
+          copy_from_duplicate(worker, config))
         continue;
-      announce(worker, MESSAGE_STARTING, entry);
-      report(worker, entry, STATUS_OK, time_variant(trial, entry->candidate.name, 0), NULL);
+      announce(worker, MESSAGE_STARTING, config);
+      report(worker, config, STATUS_OK, time_variant(trial, config->candidate.name, 0), NULL);
     }
 }
 
-// Null if another specialisation takes the station.
-static const Example *station_example(Job *job, const Worker *worker, Eligibilities *variants) {
-  const Station *station = &worker->contest->stations.items[worker->at.station];
-  const Subject *subject = worker->contest->subject;
-  if (!station->file) return example_at(job, worker->session, subject, station->point, variants);
+// Null if another specialisation takes the workload.
+static const Example *workload_example(Job *job, const Worker *worker, Eligibilities *variants) {
+  const Workload *workload = &worker->task->workloads.items[worker->at.workload];
+  const Subject *subject = worker->task->subject;
+  if (!workload->file) return example_at(job, worker->session, subject, workload->point, variants);
   const Example *example =
-      recorded_example(job, worker->session, subject->kernel_name, station->file, (Strings){0}, variants);
+      recorded_example(job, worker->session, subject->kernel_name, workload->file, (Strings){0}, variants);
   return example->subject->specialisation == subject->specialisation ? example : NULL;
 }
 
-static void measure_station(Job *scratch, void *data) {
+static void measure_workload(Job *scratch, void *data) {
   Worker *worker = data;
-  const Contest *contest = worker->contest;
+  const Task *task = worker->task;
   announce(worker, MESSAGE_SETTING_UP, NULL);
   Eligibilities variants = {0};
   Outcome reference;
-  const Example *example = station_example(scratch, worker, &variants);
+  const Example *example = workload_example(scratch, worker, &variants);
   Trial *trial = example ? start_unless_too_large(scratch, worker->session, example, &worker->skips, &reference) : NULL;
   if (!trial) {
-    report(worker, &contest->entries.items[contest->reference], STATUS_SKIPPED, NAN, example ? "too large" : NULL);
+    report(worker, &task->configs.items[task->reference], STATUS_SKIPPED, NAN, example ? "too large" : NULL);
     return;
   }
   if (reference.kind != OUTCOME_OK)
-    fail(scratch, NOWHERE, "the reference of %s fails on %s: %s", subject_title(scratch->arena, contest->subject),
+    fail(scratch, NOWHERE, "the reference of %s fails on %s: %s", subject_title(scratch->arena, task->subject),
          example_title(scratch->arena, example), reference.reason);
-  FOR_EACH (entry, contest->entries) {
-    if (!is_pending(contest, entry, worker->at.station)) continue;
-    if (!guard_holds(variants, entry))
-      report(worker, entry, STATUS_EXCLUDED, NAN, NULL);
-    else if (!copy_from_twin(worker, entry))
-      measure_entry(worker, trial, entry);
+  FOR_EACH (config, task->configs) {
+    if (!is_pending(task, config, worker->at.workload)) continue;
+    if (!guard_holds(variants, config))
+      report(worker, config, STATUS_EXCLUDED, NAN, NULL);
+    else if (!copy_from_duplicate(worker, config))
+      measure_config(worker, trial, config);
     if (worker->session->broken) return;
   }
-  time_finalists(worker, trial);
+  retime_fastest(worker, trial);
 }
 
 void measure_pending(Job *job, Sweep *sweep, Blob bundle, int pipe) {
@@ -194,10 +194,10 @@ void measure_pending(Job *job, Sweep *sweep, Blob bundle, int pipe) {
   options.target = sweep->machine.target;
   Worker worker = {job, sweep, open_session(job, &options), pipe, {job->arena}};
   load_bundle(job, worker.session, bundle);
-  for (; worker.at.contest < sweep->contests.count; worker.at.contest++) {
-    worker.contest = sweep->contests.items[worker.at.contest];
-    for (worker.at.station = 0; worker.at.station < worker.contest->stations.count; worker.at.station++) {
-      if (pending_at(sweep, worker.contest, worker.at.station)) run_scratch(job, measure_station, &worker);
+  for (; worker.at.task < sweep->tasks.count; worker.at.task++) {
+    worker.task = sweep->tasks.items[worker.at.task];
+    for (worker.at.workload = 0; worker.at.workload < worker.task->workloads.count; worker.at.workload++) {
+      if (pending_at(sweep, worker.task, worker.at.workload)) run_scratch(job, measure_workload, &worker);
       if (worker.session->broken) return;
     }
   }

@@ -2,7 +2,7 @@
 #ifndef TILECAST_TUNE_MEASURE_H
 #define TILECAST_TUNE_MEASURE_H
 
-#include "tune/contest.h"
+#include "tune/sweep.h"
 
 typedef enum {
   MESSAGE_SETTING_UP, // What happens next is no candidate's fault.
@@ -15,7 +15,7 @@ typedef enum {
 // Small enough for a pipe to deliver it whole.
 typedef struct {
   MessageKind kind;
-  size_t contest, station, entry;
+  size_t task, workload, config;
   Status status;
   bool timed;
   double time;
@@ -26,7 +26,7 @@ typedef struct {
 void send_message(int pipe, Message message, const char *text);
 // Both sides keep their copy of the sweep current with this.
 void apply_result(Arena *arena, Sweep *sweep, const Message *message);
-// The results that this shard still lacks. Close winners that await more rounds count as one for each station.
+// The results that this shard still lacks. Close winners that await more rounds count as one for each workload.
 size_t pending_results(const Sweep *sweep);
 
 // Returns when all is measured, or when the GPU cannot go on.

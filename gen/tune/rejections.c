@@ -4,6 +4,22 @@
 #include "support/text.h"
 #include "tune/hashes.h"
 
+// A rejection, with the file and the kernel under which it stands.
+typedef struct {
+  const Tuning *file;
+  const TunedKernel *kernel;
+  const TuningRule *rule;
+} Rejection;
+typedef VECTOR(Rejection) Rejections;
+
+static Rejections list_rejections(Arena *arena, Tunings tunings) {
+  Rejections rejections = {0};
+  FOR_EACH (file, tunings)
+    FOR_EACH (kernel, file->kernels)
+      FOR_EACH (rule, kernel->rejections) PUSH(arena, rejections, (Rejection){file, kernel, rule});
+  return rejections;
+}
+
 static bool has_setting(const Candidate *candidate, const Setting *wanted) {
   // What is wrong without dependent launch is no better with it.
   if (same_text(wanted->name, DEPENDENT_AXIS) && !wanted->value.integer) return true;
@@ -12,48 +28,46 @@ static bool has_setting(const Candidate *candidate, const Setting *wanted) {
   return false;
 }
 
-static bool names_candidate(const TuningRule *rejection, const Candidate *candidate) {
-  if (candidate->variant->reference || strcasecmp(rejection->variant, candidate->variant->name) != 0) return false;
-  FOR_EACH (setting, rejection->settings)
+static bool names_candidate(const TuningRule *rule, const Candidate *candidate) {
+  if (candidate->variant->reference || strcasecmp(rule->variant, candidate->variant->name) != 0) return false;
+  FOR_EACH (setting, rule->settings)
     if (!has_setting(candidate, setting)) return false;
   return true;
 }
 
-// The source's hash covers the constants, so it tells the instance too.
-static bool has_source(Arena *arena, const TunedKernel *kernel, const TuningRule *rejection, const Instance *instance,
-                       uint64_t source) {
-  return rejection->source ? same_text(rejection->source, hash_name(arena, source)) : is_entry_of(kernel, instance);
+// Whether the instance has the very code that was found wrong, under whatever kernel name.
+static bool has_rejected_code(Job *job, Plan *plan, Instance *instance, const Rejection *rejection) {
+  if (!rejection->rule->source) return is_tuning_of(rejection->kernel, instance);
+  return has_recorded_code(job, plan, instance, rejection->file->machine.target, rejection->rule);
 }
 
 // Building
 
-static const Candidate *first_named(const Instance *instance, const TuningRule *rejection) {
-  FOR_EACH (candidate, instance->candidates)
-    if (!candidate->error && !candidate->forced_only && names_candidate(rejection, candidate)) return candidate;
+// Null if dispatch can take no candidate that the rule names.
+static const char *first_named(Arena *arena, const Instance *instance, const TuningRule *rule) {
+  FOR_EACH (candidate, instance->candidates) {
+    if (candidate->error || candidate->forced_only) continue;
+    if (names_candidate(rule, candidate)) return candidate_name(arena, candidate);
+  }
   return NULL;
 }
 
-static void drop_from_instance(Job *job, Plan *plan, Instance *instance, const TunedKernel *kernel,
-                               const TuningRule *rejection) {
-  Arena *arena = job->arena;
-  const Candidate *named = first_named(instance, rejection);
-  if (!named) return;
-  compile_plan(job, plan);
-  // One target is enough: another may have a hash of its own, since it can import other files.
-  bool holds = false;
-  FOR_EACH (candidate, instance->candidates)
-    if (!candidate->error && names_candidate(rejection, candidate))
-      holds |= has_source(arena, kernel, rejection, instance, source_of(arena, instance, candidate));
-  if (!holds && !is_entry_of(kernel, instance)) return;
-  // A change to the source need not be the cure, so only a sweep can clear the candidate.
-  const char *reason = rejection->reason ? rejection->reason : "this file says so";
-  if (!holds) reason = "it has changed since it was found wrong; run 'tilecast tune' to clear it";
-  PUSH(arena, plan->warnings,
-       arena_format(arena, "%s:%d: warning: %s of kernel '%s' is rejected, and no call takes it: %s",
-                    rejection->where.source->path, rejection->where.line, candidate_name(arena, named),
-                    instance->kernel->name, reason));
+static void drop_from_instance(Job *job, Plan *plan, Instance *instance, const Rejection *rejection) {
+  const TuningRule *rule = rejection->rule;
+  const char *name = first_named(job->arena, instance, rule);
+  if (!name) return;
+  const char *reason = rule->reason ? rule->reason : "this file says so";
+  if (!has_rejected_code(job, plan, instance, rejection)) {
+    if (!is_tuning_of(rejection->kernel, instance)) return;
+    // A change to the code need not be the cure, so only a sweep can clear the candidate.
+    reason = "it has changed since it was found wrong; run 'tilecast tune' to clear it";
+  }
+  const char *warning =
+      arena_format(job->arena, "%s:%d: warning: %s of kernel '%s' is rejected, and no call takes it: %s",
+                   rule->where.source->path, rule->where.line, name, instance->kernel->name, reason);
+  PUSH(job->arena, plan->warnings, warning);
   FOR_EACH (candidate, instance->candidates) {
-    if (!names_candidate(rejection, candidate)) continue;
+    if (!names_candidate(rule, candidate)) continue;
     if (plan->options.keeps_rejected && !candidate->gpu)
       candidate->forced_only = true;
     else
@@ -61,72 +75,74 @@ static void drop_from_instance(Job *job, Plan *plan, Instance *instance, const T
   }
 }
 
-static void drop_everywhere(Job *job, Plan *plan, const TunedKernel *tuned, const TuningRule *rejection) {
-  FOR_EACH (kernel, plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances)
-      if (!(*kernel)->hidden) drop_from_instance(job, plan, *instance, tuned, rejection);
-}
-
 void drop_rejected(Job *job, Plan *plan, Tunings tunings) {
-  FOR_EACH (tuning, tunings)
-    FOR_EACH (kernel, tuning->kernels)
-      FOR_EACH (rejection, kernel->rejections) drop_everywhere(job, plan, kernel, rejection);
+  Rejections rejections = list_rejections(job->arena, tunings);
+  FOR_EACH (kernel, plan->kernels) {
+    if ((*kernel)->hidden) continue;
+    FOR_EACH (instance, (*kernel)->instances)
+      FOR_EACH (rejection, rejections) drop_from_instance(job, plan, *instance, rejection);
+  }
 }
 
 // Tuning
 
-// Other shapes, or another seed, may merely miss the fault. So a rejection lapses only when the candidate changes, or
-// the reference or the tolerances that judged it.
-static bool still_holds(Arena *arena, const Contest *contest, const TunedKernel *kernel, const TuningRule *rejection) {
-  const char *reference = hash_name(arena, hash_reference(arena, contest));
-  bool same_reference = !rejection->reference || same_text(rejection->reference, reference);
-  FOR_EACH (entry, contest->entries)
-    if (entry->source && names_candidate(rejection, &entry->candidate))
-      return same_reference && has_source(arena, kernel, rejection, contest->instance, entry->source);
-  return is_entry_of(kernel, contest->instance);
+// Whether the sweep has found the config right or wrong as it is today.
+static bool was_checked(const Task *task, const Config *config) {
+  if (config->stale_code || config->candidate.error) return false;
+  return failed_at(task, config) >= 0 || passed_everywhere(task, config);
 }
 
-static void mark_entries(Contest *contest, const TuningRule *rejection) {
-  FOR_EACH (entry, contest->entries) entry->rejected |= names_candidate(rejection, &entry->candidate);
+// Other shapes, or another seed, may merely miss the fault. So a rejection lapses only when the candidate, the
+// reference or the tolerances have changed, and the candidate has been checked since.
+static bool still_holds(Job *job, Plan *plan, const Task *task, const Rejection *rejection) {
+  const TuningRule *rule = rejection->rule;
+  bool checked = false;
+  FOR_EACH (config, task->configs) checked |= names_candidate(rule, &config->candidate) && was_checked(task, config);
+  if (!checked && is_tuning_of(rejection->kernel, task->instance)) return true;
+  if (!has_rejected_code(job, plan, task->instance, rejection)) return false;
+  if (!rule->reference) return true;
+  uint64_t reference = hash_reference(job, plan, task, rejection->file->machine.target);
+  return same_text(rule->reference, hash_name(job->arena, reference));
 }
 
-static bool is_listed(TuningRules rejections, const Entry *entry) {
-  FOR_EACH (rejection, rejections)
-    if (names_candidate(rejection, &entry->candidate)) return true;
+static void mark_configs(Task *task, const TuningRule *rule) {
+  FOR_EACH (config, task->configs) config->rejected |= names_candidate(rule, &config->candidate);
+}
+
+static bool is_listed(TuningRules rules, const Config *config) {
+  FOR_EACH (rule, rules)
+    if (names_candidate(rule, &config->candidate)) return true;
   return false;
 }
 
 // The details stay in the log, since they vary from run to run.
-static TuningRule reject_entry(Arena *arena, const Contest *contest, const Entry *entry, size_t index) {
-  const Station *station = &contest->stations.items[index];
-  const Result *result = &entry->results[index];
-  return (TuningRule){
-      .variant = entry->candidate.variant->name,
-      .settings = entry->candidate.settings,
-      .source = hash_name(arena, entry->source),
-      .reason = arena_format(arena, "%s on %s %s", STATUS_NAMES[result->status], station->origin,
-                             shape_text(arena, station->shape)),
-      .reference = hash_name(arena, hash_reference(arena, contest)),
-  };
+static TuningRule reject_config(Job *job, const Sweep *sweep, const Task *task, const Config *config) {
+  Arena *arena = job->arena;
+  int index = failed_at(task, config);
+  const Workload *workload = &task->workloads.items[index];
+  const char *status = STATUS_NAMES[config->results[index].status];
+  TuningRule rule = rule_of_config(arena, config);
+  rule.reason = arena_format(arena, "%s on %s %s", status, workload->origin, shape_text(arena, workload->shape));
+  rule.reference = hash_name(arena, hash_reference(job, sweep->plan, task, sweep->machine.target));
+  return rule;
 }
 
-TuningRules settle_rejections(Job *job, const Sweep *sweep, Contest *contest, Tunings tunings) {
+TuningRules update_rejections(Job *job, const Sweep *sweep, Task *task, Tunings tunings) {
   Arena *arena = job->arena;
   const char *own_path = tuning_path(arena, sweep->plan->spec->path, sweep->machine);
+  Rejections earlier = list_rejections(arena, tunings);
   TuningRules own = {0};
-  FOR_EACH (tuning, tunings)
-    FOR_EACH (kernel, tuning->kernels)
-      FOR_EACH (rejection, kernel->rejections) {
-        if (!still_holds(arena, contest, kernel, rejection)) continue;
-        mark_entries(contest, rejection);
-        if (same_text(tuning->source->path, own_path) && is_entry_of(kernel, contest->instance))
-          PUSH(arena, own, *rejection);
-      }
-  FOR_EACH (entry, contest->entries) {
-    int station = failed_at(contest, entry);
-    if (station < 0 || entry->results[station].status == STATUS_NO_CODE || is_listed(own, entry)) continue;
-    PUSH(arena, own, reject_entry(arena, contest, entry, (size_t)station));
-    mark_entries(contest, &own.items[own.count - 1]);
+  FOR_EACH (rejection, earlier) {
+    if (!still_holds(job, sweep->plan, task, rejection)) continue;
+    mark_configs(task, rejection->rule);
+    bool in_own_file = same_text(rejection->file->source->path, own_path);
+    if (in_own_file && is_tuning_of(rejection->kernel, task->instance)) PUSH(arena, own, *rejection->rule);
+  }
+  FOR_EACH (config, task->configs) {
+    if (failed_at(task, config) < 0 || config->candidate.error || is_listed(own, config)) continue;
+    TuningRule rule = reject_config(job, sweep, task, config);
+    PUSH(arena, own, rule);
+    mark_configs(task, &rule);
   }
   return own;
 }

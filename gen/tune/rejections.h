@@ -9,7 +9,7 @@
 // Leaves the rejected candidates out of a plan, which it compiles if it needs their hashes.
 void drop_rejected(Job *job, Plan *plan, Tunings tunings);
 
-// Marks the entries that this sweep or an earlier one found wrong. Returns those for this machine's file.
-TuningRules settle_rejections(Job *job, const Sweep *sweep, Contest *contest, Tunings tunings);
+// Marks the configs that this sweep or an earlier one found wrong. Returns those for this machine's file.
+TuningRules update_rejections(Job *job, const Sweep *sweep, Task *task, Tunings tunings);
 
 #endif

@@ -1,19 +1,19 @@
-// A best-first search from the defaults: a candidate promises what its measured neighbours achieved.
+// A best-first search from the defaults: a candidate is expected to do about as well as its measured neighbours.
 #include "tune/search.h"
 
 #include <math.h>
 
-// What each differing axis adds to the promise. A neighbour of a candidate that lost by more comes after the
-// neighbours of a winner's neighbours.
+// What each differing axis multiplies the estimated loss by. A neighbour of a candidate that lost by more comes after
+// the neighbours of a winner's neighbours.
 static const double COST_OF_A_STEP = 1.3;
 // A failed or excluded candidate says little about its neighbours, so they are tried late but not never.
 static const double UNKNOWN_LOSS = 4;
 
-// Its time over the best, at the station where that is lowest.
-static double least_loss(const Contest *contest, const Entry *entry, const double *best) {
+// Its time over the best, on the workload where that is lowest.
+static double least_loss(const Task *task, const Config *config, const double *best) {
   double loss = UNKNOWN_LOSS;
-  for (size_t i = 0; i < contest->stations.count && failed_at(contest, entry) < 0; i++)
-    if (entry->results[i].rounds && best[i] > 0) loss = fmin(loss, entry_time(contest, entry, i) / best[i]);
+  for (size_t i = 0; i < task->workloads.count && failed_at(task, config) < 0; i++)
+    if (config->results[i].rounds && best[i] > 0) loss = fmin(loss, config_time(task, config, i) / best[i]);
   return loss;
 }
 
@@ -28,32 +28,34 @@ static int differing_axes(const Candidate *first, const Candidate *second) {
   return count;
 }
 
-// Lower is better. Only entries that are still out have a finite one.
-static double *promises(Arena *arena, const Contest *contest) {
-  size_t count = contest->entries.count;
-  const Entry *entries = contest->entries.items;
-  double *best = NEW_ARRAY(arena, double, contest->stations.count), *promise = NEW_ARRAY(arena, double, count);
-  for (size_t i = 0; i < contest->stations.count; i++) best[i] = best_time(contest, i);
-  for (size_t i = 0; i < count; i++) promise[i] = entries[i].entered ? INFINITY : 2 * UNKNOWN_LOSS;
-  FOR_EACH (known, contest->entries) {
-    double loss = least_loss(contest, known, best);
-    for (size_t i = 0; i < count && known->entered; i++)
-      if (!entries[i].entered && entries[i].candidate.variant == known->candidate.variant)
-        promise[i] =
-            fmin(promise[i], loss * pow(COST_OF_A_STEP, differing_axes(&entries[i].candidate, &known->candidate)));
+// Lower is better. Only configs that are not yet scheduled have a finite one.
+static double *estimate_losses(Arena *arena, const Task *task) {
+  size_t count = task->configs.count;
+  const Config *configs = task->configs.items;
+  double *best = NEW_ARRAY(arena, double, task->workloads.count), *estimate = NEW_ARRAY(arena, double, count);
+  for (size_t i = 0; i < task->workloads.count; i++) best[i] = best_time(task, i);
+  for (size_t i = 0; i < count; i++) estimate[i] = configs[i].scheduled ? INFINITY : 2 * UNKNOWN_LOSS;
+  FOR_EACH (known, task->configs) {
+    if (!known->scheduled) continue;
+    double loss = least_loss(task, known, best);
+    for (size_t i = 0; i < count; i++) {
+      if (configs[i].scheduled || configs[i].candidate.variant != known->candidate.variant) continue;
+      int steps = differing_axes(&configs[i].candidate, &known->candidate);
+      estimate[i] = fmin(estimate[i], loss * pow(COST_OF_A_STEP, steps));
+    }
   }
-  return promise;
+  return estimate;
 }
 
-size_t enter_promising(Arena *arena, Contest *contest, size_t count) {
-  double *promise = promises(arena, contest);
-  for (size_t entered = 0; entered < count; entered++) {
+size_t schedule_promising(Arena *arena, Task *task, size_t count) {
+  double *estimate = estimate_losses(arena, task);
+  for (size_t scheduled = 0; scheduled < count; scheduled++) {
     size_t next = 0;
-    for (size_t i = 1; i < contest->entries.count; i++)
-      if (promise[i] < promise[next]) next = i;
-    if (isinf(promise[next])) return entered;
-    contest->entries.items[next].entered = true;
-    promise[next] = INFINITY;
+    for (size_t i = 1; i < task->configs.count; i++)
+      if (estimate[i] < estimate[next]) next = i;
+    if (isinf(estimate[next])) return scheduled;
+    task->configs.items[next].scheduled = true;
+    estimate[next] = INFINITY;
   }
   return count;
 }

@@ -2,9 +2,9 @@
 #ifndef TILECAST_TUNE_SEARCH_H
 #define TILECAST_TUNE_SEARCH_H
 
-#include "tune/contest.h"
+#include "tune/sweep.h"
 
-// Enters up to `count` more candidates of a contest, the most promising first. Returns how many.
-size_t enter_promising(Arena *arena, Contest *contest, size_t count);
+// Schedules up to `count` more candidates of a task, the most promising first. Returns how many.
+size_t schedule_promising(Arena *arena, Task *task, size_t count);
 
 #endif

@@ -1,4 +1,4 @@
-// Finds each instance's twin among the shipped specs, whose folder lies beside that of the templates.
+// Finds each instance's equal in the shipped specs, whose folder lies beside that of the templates.
 #include "tune/shipped.h"
 
 #include "build/stages.h"
@@ -6,13 +6,13 @@
 #include "support/paths.h"
 #include "support/text.h"
 
-// One shipped spec, and what it can lend.
+// One shipped spec, and the instances that it matches.
 typedef struct {
   const Plan *plan;
   const char *path;
   const Spec *spec;
-  Loans loans;
-} Lender;
+  ShippedMatches matches;
+} ShippedSpec;
 
 static bool lists_constants(const SpecKernel *kernel, const Instance *instance) {
   for (size_t i = 0; i < instance->constants.count; i++) {
@@ -38,16 +38,16 @@ static const char *sweep_text(Arena *arena, const SpecKernel *kernel) {
 }
 
 // A spec that sets a sweep's values has chosen for itself.
-static bool may_have_twin(Arena *arena, const SpecKernel *shipped, const Instance *instance) {
+static bool may_match(Arena *arena, const SpecKernel *shipped, const Instance *instance) {
   const SpecKernel *own = instance->kernel;
   if (!same_text(shipped->op->files.items[0], own->op->files.items[0])) return false;
   if (own->sweep.count && !same_text(sweep_text(arena, own), sweep_text(arena, shipped))) return false;
   return lists_constants(shipped, instance);
 }
 
-static const Instance *find_twin(Job *job, const Spec *shipped, const Instance *instance) {
+static const Instance *find_equal_instance(Job *job, const Spec *shipped, const Instance *instance) {
   FOR_EACH (kernel, shipped->kernels) {
-    if (!may_have_twin(job->arena, kernel, instance)) continue;
+    if (!may_match(job->arena, kernel, instance)) continue;
     PlannedKernel planned = {kernel};
     plan_instances(job, &planned, planning_ceiling(job));
     FOR_EACH (other, planned.instances)
@@ -62,22 +62,23 @@ static bool is_tuned(Tunings tunings, const Instance *instance) {
   return false;
 }
 
-static void read_lender(Job *job, void *data) {
-  Lender *lender = data;
-  lender->spec = read_spec(job, lender->path, lender->plan->spec->templates);
-  Tunings tunings = read_tunings(job, lender->path);
-  FOR_EACH (kernel, lender->plan->kernels)
+static void read_shipped_spec(Job *job, void *data) {
+  ShippedSpec *shipped = data;
+  shipped->spec = read_spec(job, shipped->path, shipped->plan->spec->templates);
+  Tunings tunings = read_tunings(job, shipped->path);
+  FOR_EACH (kernel, shipped->plan->kernels)
     FOR_EACH (instance, (*kernel)->instances) {
-      const Instance *twin = (*kernel)->hidden ? NULL : find_twin(job, lender->spec, *instance);
-      if (twin && is_tuned(tunings, twin)) PUSH(job->arena, lender->loans, (Loan){*instance, twin, tunings});
+      const Instance *equal = (*kernel)->hidden ? NULL : find_equal_instance(job, shipped->spec, *instance);
+      if (equal && is_tuned(tunings, equal))
+        PUSH(job->arena, shipped->matches, (ShippedMatch){*instance, equal, tunings});
     }
 }
 
 // Two models may share one kernel's constants and differ in its shapes. The one with more in common is the likelier
 // to have been timed at the right ones.
-static bool is_nearer(const Lender *lender, const Lender *other) {
-  if (lender->loans.count != other->loans.count) return lender->loans.count > other->loans.count;
-  return same_text(lender->spec->model, lender->plan->spec->model);
+static bool is_nearer(const ShippedSpec *shipped, const ShippedSpec *other) {
+  if (shipped->matches.count != other->matches.count) return shipped->matches.count > other->matches.count;
+  return same_text(shipped->spec->model, shipped->plan->spec->model);
 }
 
 static bool uses_shipped_operator(Arena *arena, const Plan *plan) {
@@ -89,41 +90,41 @@ static bool uses_shipped_operator(Arena *arena, const Plan *plan) {
   return false;
 }
 
-typedef VECTOR(Lender) Lenders;
+typedef VECTOR(ShippedSpec) ShippedSpecs;
 
-static Lenders read_lenders(Job *job, const Plan *plan) {
+static ShippedSpecs read_shipped_specs(Job *job, const Plan *plan) {
   const char *folder = path_join(job->arena, path_folder(job->arena, plan->spec->templates), "specs");
   Strings names = probe_names(job, folder);
-  Lenders lenders = {0};
+  ShippedSpecs specs = {0};
   FOR_EACH (name, names) {
-    Lender lender = {plan, path_join(job->arena, folder, *name)};
-    if (!is_file(lender.path) || !is_folder(tuning_folder(job->arena, lender.path))) continue;
+    ShippedSpec shipped = {plan, path_join(job->arena, folder, *name)};
+    if (!is_file(shipped.path) || !is_folder(tuning_folder(job->arena, shipped.path))) continue;
     // With templates of a user's own, a spec beside them need not be sound, and this build does not depend on it.
-    if (job_try_quietly(job, read_lender, &lender)) PUSH(job->arena, lenders, lender);
+    if (job_try_quietly(job, read_shipped_spec, &shipped)) PUSH(job->arena, specs, shipped);
   }
-  return lenders;
+  return specs;
 }
 
-static const Loan *nearest_loan(Lenders lenders, const Instance *instance) {
-  const Lender *nearest = NULL;
-  const Loan *found = NULL;
-  FOR_EACH (lender, lenders)
-    FOR_EACH (loan, lender->loans) {
-      if (loan->instance != instance || (nearest && !is_nearer(lender, nearest))) continue;
-      nearest = lender;
-      found = loan;
+static const ShippedMatch *nearest_match(ShippedSpecs specs, const Instance *instance) {
+  const ShippedSpec *nearest = NULL;
+  const ShippedMatch *found = NULL;
+  FOR_EACH (shipped, specs)
+    FOR_EACH (match, shipped->matches) {
+      if (match->instance != instance || (nearest && !is_nearer(shipped, nearest))) continue;
+      nearest = shipped;
+      found = match;
     }
   return found;
 }
 
-Loans find_loans(Job *job, const Plan *plan) {
-  Loans loans = {0};
-  if (!uses_shipped_operator(job->arena, plan)) return loans;
-  Lenders lenders = read_lenders(job, plan);
+ShippedMatches find_shipped_matches(Job *job, const Plan *plan) {
+  ShippedMatches matches = {0};
+  if (!uses_shipped_operator(job->arena, plan)) return matches;
+  ShippedSpecs specs = read_shipped_specs(job, plan);
   FOR_EACH (kernel, plan->kernels)
     FOR_EACH (instance, (*kernel)->instances) {
-      const Loan *loan = nearest_loan(lenders, *instance);
-      if (loan) PUSH(job->arena, loans, *loan);
+      const ShippedMatch *match = nearest_match(specs, *instance);
+      if (match) PUSH(job->arena, matches, *match);
     }
-  return loans;
+  return matches;
 }

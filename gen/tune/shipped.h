@@ -1,17 +1,17 @@
-// Lends the tunings of the shipped specs to kernels of other specs that have the same operator and constants.
+// Finds the shipped tunings that serve kernels of other specs, which have the same operator and constants.
 #ifndef TILECAST_TUNE_SHIPPED_H
 #define TILECAST_TUNE_SHIPPED_H
 
 #include "tune/tuning_file.h"
 
 typedef struct {
-  Instance *instance;   // Of the plan.
-  const Instance *twin; // Of the shipped spec.
-  Tunings tunings;      // Of that spec.
-} Loan;
-typedef VECTOR(Loan) Loans;
+  Instance *instance;    // Of the plan.
+  const Instance *equal; // Of the shipped spec.
+  Tunings tunings;       // Of that spec.
+} ShippedMatch;
+typedef VECTOR(ShippedMatch) ShippedMatches;
 
 // At most one for each instance.
-Loans find_loans(Job *job, const Plan *plan);
+ShippedMatches find_shipped_matches(Job *job, const Plan *plan);
 
 #endif

@@ -4,9 +4,9 @@
 #include "runner/report.h"
 #include "support/text.h"
 #include "timing/timing.h"
-#include "tune/contest.h"
+#include "tune/sweep.h"
 
-enum { MOST_FAILURES_SHOWN = 10 };
+enum { MOST_FAILURES_SHOWN = 10, POINT_COLUMNS = 7, POINT_TEXT_COLUMNS = 3 };
 
 static long long count_at(const json_t *object, const char *key) {
   return json_integer_value(json_object_get(object, key));
@@ -22,12 +22,16 @@ const char *run_heading(Arena *arena, const json_t *run) {
 
 const char *kernel_heading(Arena *arena, const json_t *kernel) {
   const char *label = json_text_at(kernel, "specialisation");
-  long long all = count_at(kernel, "candidates"), passed = count_at(kernel, "passed");
+  long long all = count_at(kernel, "candidates");
+  long long passed = count_at(kernel, "passed");
   long long failed = (long long)json_array_size(json_object_get(kernel, "failures"));
-  return arena_format(arena, "%s%s: %lld candidates, %lld passed%s%s", json_text_at(kernel, "kernel"),
-                      *label ? arena_format(arena, " (%s)", label) : "", all, passed,
-                      failed ? arena_format(arena, ", %lld failed", failed) : "",
-                      all > passed + failed ? arena_format(arena, ", %lld not measured", all - passed - failed) : "");
+  Text heading = {arena};
+  text_append(&heading, json_text_at(kernel, "kernel"));
+  if (*label) text_format(&heading, " (%s)", label);
+  text_format(&heading, ": %lld candidates, %lld passed", all, passed);
+  if (failed) text_format(&heading, ", %lld failed", failed);
+  if (all > passed + failed) text_format(&heading, ", %lld not measured", all - passed - failed);
+  return heading.data;
 }
 
 const char *point_shape(Arena *arena, const json_t *point) {
@@ -36,6 +40,10 @@ const char *point_shape(Arena *arena, const json_t *point) {
   FOR_JSON_MEMBERS (member, object)
     PUSH(arena, shape, (Variable){json_object_iter_key(member), json_integer_value(json_object_iter_value(member))});
   return shape_text(arena, shape);
+}
+
+const char *point_title(Arena *arena, const json_t *point) {
+  return arena_format(arena, "%s %s", json_text_at(point, "case"), point_shape(arena, point));
 }
 
 double point_time(const json_t *point, const char *which) {
@@ -66,14 +74,15 @@ const char *rule_text(Arena *arena, const json_t *rule) {
 }
 
 const char *failure_text(Arena *arena, const json_t *failure) {
-  const char *status = json_text_at(failure, "status"), *reason = json_text_at(failure, "reason");
-  const char *place =
-      same_text(status, STATUS_NAMES[STATUS_NO_CODE])
-          ? ""
-          : arena_format(arena, " on %s %s", json_text_at(failure, "case"), point_shape(arena, failure));
-  return arena_format(arena, "%s%s: %s%s: %.*s", json_text_at(failure, "candidate"),
-                      json_is_true(json_object_get(failure, "default")) ? ", A DEFAULT" : "", status, place,
-                      (int)strcspn(reason, "\n"), reason);
+  const char *status = json_text_at(failure, "status");
+  const char *reason = json_text_at(failure, "reason");
+  Text text = {arena};
+  text_append(&text, json_text_at(failure, "candidate"));
+  if (json_is_true(json_object_get(failure, "default"))) text_append(&text, ", A DEFAULT");
+  text_format(&text, ": %s", status);
+  if (!same_text(status, STATUS_NAMES[STATUS_NO_CODE])) text_format(&text, " on %s", point_title(arena, failure));
+  text_format(&text, ": %.*s", (int)strcspn(reason, "\n"), reason);
+  return text.data;
 }
 
 static void print_kernel(Arena *arena, const json_t *kernel) {
@@ -92,7 +101,7 @@ static void print_kernel(Arena *arena, const json_t *kernel) {
   size_t rejected = json_array_size(json_object_get(kernel, "rejected"));
   if (rejected) printf("  %zu rejected by this sweep or an earlier one: no bundle will hold them.\n", rejected);
   FOR_JSON_ITEMS (point, json_object_get(kernel, "skipped"))
-    printf("  skipped as too large: %s %s\n", json_text_at(point, "case"), point_shape(arena, point));
+    printf("  skipped as too large: %s\n", point_title(arena, point));
 }
 
 void print_summary(Arena *arena, const json_t *report) {

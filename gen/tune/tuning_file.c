@@ -4,6 +4,7 @@
 #include "support/file.h"
 #include "support/paths.h"
 #include "support/text.h"
+#include "tune/hashes.h"
 
 #include <ctype.h>
 
@@ -86,10 +87,33 @@ Tunings read_tunings(Job *job, const char *spec_path) {
 
 const TunedKernel *find_tuned(const Tuning *tuning, const Instance *instance) {
   FOR_EACH (kernel, tuning->kernels)
-    if (is_entry_of(kernel, instance)) return kernel;
+    if (is_tuning_of(kernel, instance)) return kernel;
   return NULL;
 }
 
-bool is_entry_of(const TunedKernel *kernel, const Instance *instance) {
+bool is_tuning_of(const TunedKernel *kernel, const Instance *instance) {
   return same_text(kernel->kernel, instance->kernel->name) && same_text(kernel->specialisation, label_of(instance));
+}
+
+Instance *find_tuned_instance(const Plan *plan, const TunedKernel *tuned) {
+  FOR_EACH (kernel, plan->kernels)
+    FOR_EACH (instance, (*kernel)->instances)
+      if (!(*kernel)->hidden && is_tuning_of(tuned, *instance)) return *instance;
+  return NULL;
+}
+
+bool is_obsolete(const Plan *plan, const TunedKernel *tuned) {
+  FOR_EACH (kernel, plan->kernels)
+    if (same_text((*kernel)->spec->name, tuned->kernel)) return !find_tuned_instance(plan, tuned);
+  FOR_EACH (kernel, plan->spec->kernels)
+    if (same_text(kernel->name, tuned->kernel)) return false;
+  return true;
+}
+
+TuningRule rule_of_config(Arena *arena, const Config *config) {
+  return (TuningRule){
+      .variant = config->candidate.variant->name,
+      .settings = config->candidate.settings,
+      .source = config->stale_code ? config->stale_code : hash_name(arena, config->code),
+  };
 }

@@ -4,7 +4,7 @@
 #ifndef TILECAST_TUNE_TUNING_FILE_H
 #define TILECAST_TUNE_TUNING_FILE_H
 
-#include "tune/contest.h"
+#include "tune/sweep.h"
 
 // A file without rejections is written as version 1, which earlier releases read.
 enum { TUNING_VERSION = 2 };
@@ -21,7 +21,7 @@ typedef struct {
   const Expr *when; // Null for always.
   const char *variant;
   Settings settings;
-  const char *source; // Null if the rule holds for any.
+  const char *source; // The hash of the code that was measured; null if the rule holds for any.
   // Of a rejection: what went wrong, and the hash of what the candidate was compared with. Either may be null.
   const char *reason, *reference;
   Remarks remarks;
@@ -51,14 +51,20 @@ Tuning parse_tuning(Job *job, const Yaml *root);
 Tunings read_tunings(Job *job, const char *spec_path);
 // Null if the file has no entry for the instance.
 const TunedKernel *find_tuned(const Tuning *tuning, const Instance *instance);
-bool is_entry_of(const TunedKernel *kernel, const Instance *instance);
+bool is_tuning_of(const TunedKernel *kernel, const Instance *instance);
+// Null if the plan has no such kernel or specialisation.
+Instance *find_tuned_instance(const Plan *plan, const TunedKernel *tuned);
+// Whether the spec has lost the kernel or the specialisation. A kernel that the plan merely leaves out is not lost.
+bool is_obsolete(const Plan *plan, const TunedKernel *tuned);
+// A rule without a range that names the config.
+TuningRule rule_of_config(Arena *arena, const Config *config);
 
 // Replaces the specialisations that `tuning` has in the machine's file, and keeps the others that the spec still has.
 // Every comment stays.
 void update_tuning_file(Job *job, const Plan *plan, const Tuning *tuning);
 
-// Adds the rules of the spec's tuning files to a plan, and compiles it. Stale rules and rejected
-// candidates are left out with a warning.
+// Adds the rules of the spec's tuning files to a plan, and compiles it. Rules that cannot apply and rejected candidates
+// are left out with a warning.
 void apply_tuning(Job *job, Plan *plan);
 
 #endif

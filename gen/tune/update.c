@@ -140,13 +140,13 @@ static void write_document(Job *job, const char *path, const Document *document)
 static void pass_on_remarks(Job *job, TuningRules old, TuningRules fresh, Strings *orphans) {
   FOR_EACH (rule, old) {
     if (!rule->remarks.above.count && !rule->remarks.beside.count) continue;
-    TuningRule *heir = NULL;
+    TuningRule *successor = NULL;
     FOR_EACH (other, fresh) {
       bool is_free = !other->remarks.above.count && !other->remarks.beside.count;
-      if (!heir && is_free && same_text(candidate_text(job, rule), candidate_text(job, other))) heir = other;
+      if (!successor && is_free && same_text(candidate_text(job, rule), candidate_text(job, other))) successor = other;
     }
-    if (heir)
-      heir->remarks = rule->remarks;
+    if (successor)
+      successor->remarks = rule->remarks;
     else
       move_remarks(job->arena, rule->remarks, orphans);
   }
@@ -168,25 +168,11 @@ static TunedKernel *find_successor(TunedKernels kernels, const TunedKernel *old)
   return NULL;
 }
 
-// The specialisations of a kernel that the sweep left out are not known, so they all count.
-static bool spec_has(const Plan *plan, const TunedKernel *tuned) {
-  FOR_EACH (kernel, plan->kernels) {
-    if ((*kernel)->hidden || !same_text((*kernel)->spec->name, tuned->kernel)) continue;
-    FOR_EACH (instance, (*kernel)->instances)
-      if (is_entry_of(tuned, *instance)) return true;
-    return false;
-  }
-  FOR_EACH (kernel, plan->spec->kernels)
-    if (same_text(kernel->name, tuned->kernel)) return true;
-  return false;
-}
-
 // An entry that the spec has no use for loses its rules. Its rejections hold under any name, and stay.
-static bool outlives_its_kernel(Job *job, TunedKernel *kernel, Strings *orphans) {
+static void drop_rules(Job *job, TunedKernel *kernel, Strings *orphans) {
   if (!kernel->rejections.count) move_remarks(job->arena, kernel->remarks, orphans);
   pass_on_remarks(job, kernel->rules, (TuningRules){0}, orphans);
   kernel->rules.count = 0;
-  return kernel->rejections.count;
 }
 
 void update_tuning_file(Job *job, const Plan *plan, const Tuning *tuning) {
@@ -200,8 +186,10 @@ void update_tuning_file(Job *job, const Plan *plan, const Tuning *tuning) {
   FOR_EACH (kernel, old) {
     const TunedKernel *successor = find_successor(tuning->kernels, kernel);
     if (successor && !find_successor(merged, kernel)) PUSH(job->arena, merged, *successor);
-    if (!successor && (spec_has(plan, kernel) || outlives_its_kernel(job, kernel, &document.last_comments)))
-      PUSH(job->arena, merged, *kernel);
+    if (successor) continue;
+    bool obsolete = is_obsolete(plan, kernel);
+    if (obsolete) drop_rules(job, kernel, &document.last_comments);
+    if (!obsolete || kernel->rejections.count) PUSH(job->arena, merged, *kernel);
   }
   FOR_EACH (kernel, tuning->kernels)
     if (!find_successor(merged, kernel)) PUSH(job->arena, merged, *kernel);

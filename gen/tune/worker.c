@@ -1,4 +1,4 @@
-// The parent's side: it starts workers, logs what they report, and blames the candidate in hand when one dies or
+// The parent's side: it starts workers, logs what they report, and blames the current candidate when one dies or
 // stalls.
 #include "tune/worker.h"
 
@@ -73,15 +73,15 @@ static Child *start_child(Job *job, void (*body)(Job *job, void *data, int pipe)
   return child;
 }
 
-typedef enum { HEARD, STALLED, ENDED } Hearing;
+typedef enum { RECEIVED, STALLED, ENDED } Reception;
 
 // With 0 seconds it waits for ever.
-static Hearing hear(const Child *child, double seconds, Message *message) {
+static Reception receive(const Child *child, double seconds, Message *message) {
   struct pollfd wanted = {child->pipe, POLLIN};
   int ready = 0;
   while ((ready = poll(&wanted, 1, seconds > 0 ? (int)(seconds * 1000) : -1)) < 0 && errno == EINTR) continue;
   if (ready == 0) return STALLED;
-  return read(child->pipe, message, sizeof *message) == sizeof *message ? HEARD : ENDED;
+  return read(child->pipe, message, sizeof *message) == sizeof *message ? RECEIVED : ENDED;
 }
 
 static void tell_machine(Job *job, void *options, int pipe) {
@@ -93,7 +93,7 @@ static void tell_machine(Job *job, void *options, int pipe) {
 Machine probe_machine(Job *job, const DeviceOptions *options) {
   Child *child = start_child(job, tell_machine, (void *)options);
   Message message;
-  if (hear(child, SHORTEST_SETUP_SECONDS, &message) != HEARD) fail(job, NOWHERE, "the device does not answer");
+  if (receive(child, SHORTEST_SETUP_SECONDS, &message) != RECEIVED) fail(job, NOWHERE, "the device does not answer");
   if (message.kind == MESSAGE_ERROR) fail_verbatim(job, message.text);
   end_child(child);
   return (Machine){arena_string(job->arena, message.text), NULL, message.capability, message.driver};
@@ -114,58 +114,58 @@ static void work(Job *job, void *data, int pipe) {
 
 static void take_result(Job *job, Supervisor *supervisor, const Message *message) {
   Sweep *sweep = supervisor->sweep;
-  const Contest *contest = sweep->contests.items[message->contest];
-  const Entry *entry = &contest->entries.items[message->entry];
-  bool first = entry->results[message->station].status == STATUS_UNKNOWN;
+  const Task *task = sweep->tasks.items[message->task];
+  const Config *config = &task->configs.items[message->config];
+  bool first = config->results[message->workload].status == STATUS_UNKNOWN;
   apply_result(job->arena, sweep, message);
-  log_result(job, supervisor->log, sweep, contest, entry, message->station);
+  log_result(job, supervisor->log, sweep, task, config, message->workload);
   sweep->measured += first;
   supervisor->done += first;
   show_progress("tuning", supervisor->done, supervisor->total);
 }
 
-static void blame(Job *job, Supervisor *supervisor, Message in_hand, Status status, const char *reason) {
-  if (in_hand.kind != MESSAGE_STARTING) fail(job, NOWHERE, "the worker failed outside any candidate: %s", reason);
-  in_hand.status = status;
-  snprintf(in_hand.text, sizeof in_hand.text, "%s", reason);
-  const Contest *contest = supervisor->sweep->contests.items[in_hand.contest];
-  if (in_hand.entry == contest->reference)
-    fail(job, NOWHERE, "the reference of %s fails: %s", subject_title(job->arena, contest->subject), reason);
-  take_result(job, supervisor, &in_hand);
+static void record_failure(Job *job, Supervisor *supervisor, Message current, Status status, const char *reason) {
+  if (current.kind != MESSAGE_STARTING) fail(job, NOWHERE, "the worker failed outside any candidate: %s", reason);
+  current.status = status;
+  snprintf(current.text, sizeof current.text, "%s", reason);
+  const Task *task = supervisor->sweep->tasks.items[current.task];
+  if (current.config == task->reference)
+    fail(job, NOWHERE, "the reference of %s fails: %s", subject_title(job->arena, task->subject), reason);
+  take_result(job, supervisor, &current);
 }
 
-static double patience(const Sweep *sweep, const Message *in_hand) {
+static double time_limit_of(const Sweep *sweep, const Message *current) {
   double limit = sweep->options->device.time_limit;
-  if (!limit || in_hand->kind == MESSAGE_STARTING) return limit;
+  if (!limit || current->kind == MESSAGE_STARTING) return limit;
   return SETUP_FACTOR * limit > SHORTEST_SETUP_SECONDS ? SETUP_FACTOR * limit : SHORTEST_SETUP_SECONDS;
 }
 
 // Follows one worker to its end.
 static void supervise(Job *job, Supervisor *supervisor) {
   Child *child = start_child(job, work, supervisor);
-  Message in_hand = {MESSAGE_SETTING_UP}, message;
-  Hearing hearing = HEARD;
-  while ((hearing = hear(child, patience(supervisor->sweep, &in_hand), &message)) == HEARD &&
+  Message current = {MESSAGE_SETTING_UP}, message;
+  Reception reception = RECEIVED;
+  while ((reception = receive(child, time_limit_of(supervisor->sweep, &current), &message)) == RECEIVED &&
          message.kind != MESSAGE_ERROR) {
     if (message.kind == MESSAGE_RESULT) take_result(job, supervisor, &message);
-    in_hand = message;
+    current = message;
   }
   int status = end_child(child);
   // No kernel sends SIGKILL: it comes from a user or from the system, and must not disqualify a candidate for good.
-  if (hearing == ENDED && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && in_hand.kind != MESSAGE_RESULT) {
+  if (reception == ENDED && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && current.kind != MESSAGE_RESULT) {
     if (++supervisor->kills > MOST_KILLS) fail(job, NOWHERE, "workers keep being killed; is the host out of memory?");
     return;
   }
-  if (hearing == HEARD && in_hand.kind != MESSAGE_STARTING) fail_verbatim(job, message.text);
-  if (hearing == HEARD)
-    blame(job, supervisor, in_hand, STATUS_FAULT, message.text);
-  else if (hearing == STALLED)
-    blame(job, supervisor, in_hand, STATUS_HANG,
-          arena_format(job->arena, "still running after %g s", patience(supervisor->sweep, &in_hand)));
-  else if (in_hand.kind != MESSAGE_RESULT)
-    blame(job, supervisor, in_hand, STATUS_FAULT,
-          arena_format(job->arena, "its process ended: %s",
-                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited"));
+  if (reception == RECEIVED && current.kind != MESSAGE_STARTING) fail_verbatim(job, message.text);
+  if (reception == RECEIVED)
+    record_failure(job, supervisor, current, STATUS_FAULT, message.text);
+  else if (reception == STALLED)
+    record_failure(job, supervisor, current, STATUS_HANG,
+                   arena_format(job->arena, "still running after %g s", time_limit_of(supervisor->sweep, &current)));
+  else if (current.kind != MESSAGE_RESULT)
+    record_failure(job, supervisor, current, STATUS_FAULT,
+                   arena_format(job->arena, "its process ended: %s",
+                                WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited"));
 }
 
 void measure_sweep(Job *job, Sweep *sweep, Log *log, Blob bundle) {

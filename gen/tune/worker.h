@@ -9,7 +9,7 @@
 // Which device the options mean. The target is left to the caller.
 Machine probe_machine(Job *job, const DeviceOptions *options);
 
-// Fills in and logs every result that this shard's entered candidates lack.
+// Fills in and logs every result that this shard's scheduled candidates lack.
 void measure_sweep(Job *job, Sweep *sweep, Log *log, Blob bundle);
 
 #endif

@@ -8,35 +8,35 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: c978103a99a75d8b}
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 1ccb61da467f4dd0}
-      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: 1ccb61da467f4dd0}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 2ad2c7f88ab43f7a}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 7103d75496f2f5a7}
+      - {variant: batch, sweep: {warps: 2, rows: 2, expect_ties: false}, source: df7d1038c0ee7d27}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 5be179af03adc9bb}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: b56dd8c338164dc3}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 0363fea5285eb771}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 43ffaa99f896ced5}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
-      - {variant: few_64, sweep: {warps: 4}, source: d320bb29cf767b6d}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dfbc4f9d7933d2a0}
-      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 2532fa4d93c4cdbb}
-      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
+      - {variant: few_32, sweep: {warps: 4}, source: 3ed6105ac8917dcf}
+      - {variant: few_64, sweep: {warps: 4}, source: e765a0f437f7b258}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 67393cce2ab19848}
+      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: dca5fc9195afc482}
+      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 0db2d08a095f3e05}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 5c318d8320fce2b0}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 43b61862e09c6974}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 8236f2c2c3a9b496}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d145ebfa8f6a3522}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6c716642be8db0e1}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: de11412d2cb7365d}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 72a4e14133181cd9}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 27b5a1a275084eca}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 1f990d48e406c433}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: bf7f1a73219a08aa}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 4617ff5908ec66cc}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e59f658bbe308ed0}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 2250ae37f4a9d0c5}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e70a1fef1f92b9d5}

@@ -8,95 +8,95 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 558422b7cd7ba9a2}
-      - {when: "tokens <= 5632", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 4823927e4a85d219}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: a156249c09bb1f48}
+      - {when: "tokens <= 5632", variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 1b786f75e28d2e26}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 047a30bfe72bb22c}
-      - {when: "tokens <= 8192", variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: 12a24c6372572350}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false, crowded: false}, source: 12a24c6372572350}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 4aa5b3e1db152f6e}
+      - {when: "tokens <= 8192", variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: f93801162a2309e5}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: false, crowded: false}, source: 31b6a685b543ae14}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {when: "tokens <= 384", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 14d3ac16327110f2}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 298135c520d55aee}
+      - {when: "tokens <= 384", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 4b78433708e3162a}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: a12077c2341afbe5}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {when: "tokens <= 448", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 260cdbef3a581615}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: eb551bdce8a9cbe5}
+      - {when: "tokens <= 448", variant: decode, sweep: {warps: 4, expect_ties: true}, source: d79a682d2c83a653}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: f5561a5c57efb11f}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {when: "tokens <= 416", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 7a4f8bcccca61b01}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 748e51e4a84d7169}
+      - {when: "tokens <= 416", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 3d2cc7929c8d6709}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 58e7998bb2c819af}
   - kernel: route_hash
     specialisation: "dtype=f32, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {when: "tokens <= 480", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 1c42ced3b69aa96a}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 77ae79ac72916116}
+      - {when: "tokens <= 480", variant: decode, sweep: {warps: 4, expect_ties: true}, source: 455dc611ec47a34c}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 70d6acee58953a7d}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 4d227219b729d9dc}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: a619992e5e3084e0}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 7496c2a47f4f09dd}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 9ae232a32040b7a9}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i32, table_dtype=i64"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 77a0bab4fc2989f3}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 67ec2ed8bc3457ab}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: ceaaba863217fceb}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 96bd5dd39ad51398}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 8c8f493605b3886f}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 1f0d438e485daf0f}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: e93ae4b276524804}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: b098f1f2672da338}
   - kernel: route_hash
     specialisation: "dtype=bf16, token_ids_dtype=i64, table_dtype=i64"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: a3a9474a6db25b04}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 60be62016aa2e838}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: c825773ac72862be}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: false}, source: 3b0659433684491f}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
-      - {variant: few_64, sweep: {warps: 4}, source: d320bb29cf767b6d}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dfbc4f9d7933d2a0}
-      - {when: "tokens <= 2048", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 2532fa4d93c4cdbb}
-      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
+      - {variant: few_32, sweep: {warps: 4}, source: 3ed6105ac8917dcf}
+      - {variant: few_64, sweep: {warps: 4}, source: e765a0f437f7b258}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 67393cce2ab19848}
+      - {when: "tokens <= 2048", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: dca5fc9195afc482}
+      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 0db2d08a095f3e05}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 9c047dcb3bcb24a7}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 322cb14e5eb1b44c}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d9ed852b8aa330e3}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 53d5e15556253c72}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i32"
     rules:
-      - {variant: vectorised, sweep: {warps: 4}, source: f2f7a9130d6debdb}
+      - {variant: vectorised, sweep: {warps: 4}, source: f9b7134dc5f4290e}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i64"
     rules:
-      - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 476a21811e4f7456}
+      - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 780c3dcf81299f05}
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 6139a0ed2641d09f}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: b7822acfdf7d24c4}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 5c6b2882aa1c613d}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 8b60b02c976f2470}
   - kernel: index_select
     rules:
-      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 62e7da6057320e8c}
-      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 62e7da6057320e8c}
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 12160335749b6e58}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 19b63432d80afbbe}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6c716642be8db0e1}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: de11412d2cb7365d}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 72a4e14133181cd9}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 27b5a1a275084eca}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 1f990d48e406c433}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: bf7f1a73219a08aa}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 4617ff5908ec66cc}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e59f658bbe308ed0}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 2250ae37f4a9d0c5}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e70a1fef1f92b9d5}

@@ -8,87 +8,87 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 69ccade53f946336}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: d1f8bb509852387d}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 6373b9e793373dc0}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: 954dd6e4bc21cbdc}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 8f1d47fa63635f39}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: false}, source: 8c8656456465a5c3}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 50f4fce609b878b2}
-      - {variant: few_64, sweep: {warps: 4}, source: 92ff18c3ae87ec4d}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 3e67a62c7ec6973c}
-      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: 4661a408d45fc64c}
-      - {variant: recount_16384, sweep: {warps: 16, rankers: 4}, source: 55ddae985f386b37}
-      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 02f26957d5548d3b}
+      - {variant: few_32, sweep: {warps: 4}, source: 9d084702ea576b65}
+      - {variant: few_64, sweep: {warps: 4}, source: 5def50a6187078f6}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 9942baea608838d5}
+      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: 429c22483a15025a}
+      - {variant: recount_16384, sweep: {warps: 16, rankers: 4}, source: 4e3cf3d79623a8c3}
+      - {when: "tokens <= 4608", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 6fe355d9396b3c74}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 654064ef2bfc5a1b}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: c5f953c27fb3edd0}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: faade59b0d72aaea}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 88e3159ba8dee6c2}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: ca333876c58b4cfd}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 181d2853d9cb4b75}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: e16ec728c004ce47}
-      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 7e9a8025373ebcc3}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 671c9ca92c7cefc6}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: d877b99d12041530}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 6439387dc4f93733}
+      - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 3821a29c3a5c5d57}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: a4cc14d518b91a63}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 47f386d7d2d09c39}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i32"
     rules:
-      - {variant: vectorised, sweep: {warps: 2}, source: e23caebb8ab86fe6}
+      - {variant: vectorised, sweep: {warps: 2}, source: 45864383a72cf566}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i64"
     rules:
-      - {when: "count <= 80", variant: vectorised, sweep: {warps: 4}, source: 549a7d549884252f}
-      - {variant: vectorised, sweep: {warps: 2}, source: 549a7d549884252f}
+      - {when: "count <= 80", variant: vectorised, sweep: {warps: 4}, source: 8079fb7ef9950a7f}
+      - {variant: vectorised, sweep: {warps: 2}, source: 780c3dcf81299f05}
   - kernel: index_score
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 3bc7ab2669e9faa2}
-      - {when: "rows <= 56", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 6, streaming: true}, source: 3bc7ab2669e9faa2}
-      - {variant: tensor_cores_pages, sweep: {staged: true, warps: 8, depth: 4, pairs: true, team_rows: 12, streaming: false}, source: dd2e7622e4dfbf6f}
+      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: 11376f87c7a2a172}
+      - {when: "rows <= 56", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 6, streaming: true}, source: e646d873ea7b7467}
+      - {variant: tensor_cores_pages, sweep: {staged: true, warps: 8, depth: 4, pairs: true, team_rows: 12, streaming: false}, source: dcebe2a24a85e810}
   - kernel: index_score
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: c76fe86f1761ac69}
-      - {when: "rows <= 224", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: c76fe86f1761ac69}
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: c76fe86f1761ac69}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: f9e402aed689b547}
+      - {when: "rows <= 224", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: bfe3e7adb486bf3a}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: f9e402aed689b547}
   - kernel: index_score_live
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: e88cd9593470d74e}
-      - {when: "num_requests <= 10", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 12, streaming: true}, source: e88cd9593470d74e}
+      - {when: "rows <= 18", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 12, streaming: true}, source: f0552f3ae9029425}
+      - {when: "num_requests <= 10", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: true, team_rows: 12, streaming: true}, source: 0dc48eff9dabc59f}
   - kernel: index_score_live
     specialisation: "cache_format=bf16"
     rules:
-      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 016a5db0e28ed6fd}
-      - {when: "rows <= 320", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: 016a5db0e28ed6fd}
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 016a5db0e28ed6fd}
+      - {when: "rows <= 15", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 8bd0fcee4eaa066c}
+      - {when: "rows <= 320", variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 6, streaming: false}, source: bb76905899532546}
+      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 1, pairs: false, team_rows: 12, streaming: false}, source: 8bd0fcee4eaa066c}
   - kernel: index_publish
     rules:
-      - {variant: every_block, source: 1e0bf07433a616eb}
+      - {variant: every_block, source: 92e7d967d4af9284}
   - kernel: index_score_candidates
     specialisation: "cache_format=fp4"
     rules:
-      - {when: "rows <= 12", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, streaming: true}, source: 1b65d4295358cd68}
-      - {when: "rows <= 128", variant: tensor_cores_pages, sweep: {warps: 4, depth: 2, streaming: true}, source: 1b65d4295358cd68}
+      - {when: "rows <= 12", variant: tensor_cores_pages, sweep: {warps: 8, depth: 1, streaming: true}, source: 12324e273ca3cc94}
+      - {when: "rows <= 128", variant: tensor_cores_pages, sweep: {warps: 4, depth: 2, streaming: true}, source: cdd3633c5ce7a542}
   - kernel: index_score_candidates
     specialisation: "cache_format=bf16"
     rules:
-      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 3ec93a4a235f59a1}
+      - {variant: tensor_cores_pages, sweep: {warps: 4, depth: 1, streaming: false}, source: 70a3d09cefadd5d8}
   - kernel: index_select
     rules:
-      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 3677342328bb1239}
-      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 3677342328bb1239}
+      - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 12160335749b6e58}
+      - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 19b63432d80afbbe}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 6c716642be8db0e1}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: de11412d2cb7365d}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 72a4e14133181cd9}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 27b5a1a275084eca}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 1f990d48e406c433}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: bf7f1a73219a08aa}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 4617ff5908ec66cc}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e59f658bbe308ed0}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 2250ae37f4a9d0c5}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e70a1fef1f92b9d5}

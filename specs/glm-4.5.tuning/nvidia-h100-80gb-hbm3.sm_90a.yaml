@@ -8,35 +8,35 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: 4f03468742b6edf0}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: ec7504a0e0e2ef13}
+      - {when: "tokens <= 5120", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: ceb3a53c944b874a}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 9f8d11ab47c9bd6d}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {when: "tokens <= 4096", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: fe605112f48262e0}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 39ca6130db858223}
+      - {when: "tokens <= 4096", variant: batch, sweep: {warps: 4, rows: 1, expect_ties: false}, source: add1f3bd3672868b}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 7a6617bda63aeb3a}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 99059af8c0c950de}
-      - {variant: few_64, sweep: {warps: 4}, source: ad1d968c951d2ba9}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 4e4cc534c1ba6eb4}
-      - {when: "tokens <= 1408", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 34cfbbf98081316f}
-      - {variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 851a54a4ef09b483}
+      - {variant: few_32, sweep: {warps: 4}, source: ef2532af3d25e76b}
+      - {variant: few_64, sweep: {warps: 4}, source: 1b513d777bdd1318}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 61ac46cf75d70dda}
+      - {when: "tokens <= 1408", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 8917685b56983999}
+      - {variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 6b4384cb1a1e9762}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 49fe6b2231e1b0f4}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 0c0333826bb40819}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: f2208c35594277ca}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: c05531f2d8c66f48}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0ed3348074564af2}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 3899a632c3d0af74}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 47c5199b004a41f4}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: e10b344be2d9ebff}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 097858cc6bed9146}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 4d727a3218137a63}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 217e104435c0cad2}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 25c43c25e87fd03d}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: aecd84cb98a43fc5}
-      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 766e792c48f3299b}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 849cd0e36c0f5dd4}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 9f6d3363e6f5b8b8}

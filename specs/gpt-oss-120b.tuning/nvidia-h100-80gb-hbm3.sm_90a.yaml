@@ -8,37 +8,37 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 08c16e28a1fdf09b}
-      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 65761352b3072963}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 10a48f776c11904e}
+      - {variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 252a6dd9fbcc6ad3}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 605e889c6ddf606b}
-      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 10ca5416b8b8bfd3}
-      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true, crowded: true}, source: 10ca5416b8b8bfd3}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 964efef08d37d404}
+      - {when: "tokens <= 10240", variant: prefill, sweep: {warps: 4, rows: 4, expect_ties: true, crowded: true}, source: 255deefd99bc2c04}
+      - {variant: prefill, sweep: {warps: 4, rows: 8, expect_ties: true, crowded: true}, source: 232ff2ba453918fe}
   - kernel: align
     rules:
-      - {variant: tiny, source: a01c837cf5855b89}
-      - {variant: few_32, sweep: {warps: 4}, source: 5dedd2f955fb6222}
-      - {variant: few_64, sweep: {warps: 4}, source: ac180d3af3fbb87d}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 44dc0221109660d0}
-      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: fafe6598b935b418}
-      - {when: "tokens <= 6656", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: ab799a67fb1dfbb7}
+      - {variant: tiny, source: 55b65e0adc1cfc88}
+      - {variant: few_32, sweep: {warps: 4}, source: b732ba4080208126}
+      - {variant: few_64, sweep: {warps: 4}, source: bb86dee5fc3cf658}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 35c4cc6e09d9c59b}
+      - {variant: recount_4096, sweep: {warps: 8, rankers: 4}, source: cadbda7f58538a2a}
+      - {when: "tokens <= 6656", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 79f554880898ac35}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 04273c97abc70762}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: e87243a29d04b42f}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 5f3737dcd19c2894}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4a2384a8d99ef4d4}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 5edaffd87444ba76}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: ad555761daf8ec58}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 26db45376c8abeb8}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 68ce254863742653}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0dc2ac9e22b3cb39}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6c427b82dd3c2374}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: bd55d45934bf938c}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 1a77127844f03432}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: af4d21e3bfe40f5d}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 5c3364b675cc4fe3}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: d69eb76d190df673}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 744b181d8fb7141a}

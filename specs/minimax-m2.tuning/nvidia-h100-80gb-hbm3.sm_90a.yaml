@@ -8,33 +8,33 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: a63ca3ab52afd76a}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 5756c710fa7c0dfb}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: 64e62119a7717844}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: a4a3cc592b4c05f8}
+      - {variant: decode, sweep: {warps: 4, expect_ties: false}, source: d25793f82577c414}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: false, crowded: true}, source: 9b4e2849b38cb8a5}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: c8538dc4ad5b25d2}
-      - {variant: few_64, sweep: {warps: 4}, source: d320bb29cf767b6d}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: dfbc4f9d7933d2a0}
-      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 2532fa4d93c4cdbb}
-      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 3d9d445dabc9e5e7}
+      - {variant: few_32, sweep: {warps: 4}, source: 3ed6105ac8917dcf}
+      - {variant: few_64, sweep: {warps: 4}, source: e765a0f437f7b258}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 67393cce2ab19848}
+      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: dca5fc9195afc482}
+      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 0db2d08a095f3e05}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 72d04dad3dba913b}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 018da858a35b1cf7}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: ad6dbd5e0af8c2e7}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b1f8387848d1c527}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: e575aa9f3e417a4d}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 010cc36b119b98f9}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: a97a3fb27f1fa545}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 1f464dc76ab06126}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 595e057342fed692}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 9247ae26f82e5f88}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 21881f56a6a65ed7}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: e6bc4e24bc05e3d4}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 63b9128091913e0c}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 16acb2965af3d199}

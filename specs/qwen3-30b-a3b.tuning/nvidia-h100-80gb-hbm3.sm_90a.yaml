@@ -8,32 +8,32 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 236fcb370a277f0f}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 8aa23e67a7e22291}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 780c1d0151a5847f}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: cb66787c1996f5ec}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 5dedd2f955fb6222}
-      - {variant: few_64, sweep: {warps: 4}, source: ac180d3af3fbb87d}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 44dc0221109660d0}
-      - {when: "tokens <= 1408", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: c190f4f4fec5e12b}
-      - {when: "tokens <= 3328", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: ab799a67fb1dfbb7}
+      - {variant: few_32, sweep: {warps: 4}, source: b732ba4080208126}
+      - {variant: few_64, sweep: {warps: 4}, source: bb86dee5fc3cf658}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 35c4cc6e09d9c59b}
+      - {when: "tokens <= 1408", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: a5349563d6fedf4c}
+      - {when: "tokens <= 3328", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: 79f554880898ac35}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: fd004ace4ac6b5c6}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 423eacee49ea10d1}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 21781e0a030f7fb8}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: d1c6baf25cc70da7}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 284f3b5934d8e1a0}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 60c09be855140ce6}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 30583aea740b22aa}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 319c23624abe1565}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: ac255f23709a2a6d}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 1b79cd14ce76155b}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 79e9627836ae139b}
-      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: b1987300f4c68d95}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: c640d80f689ffa90}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 943681704a44f397}

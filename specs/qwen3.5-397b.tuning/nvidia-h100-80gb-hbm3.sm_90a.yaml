@@ -8,32 +8,32 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: decode, sweep: {warps: 2, expect_ties: true}, source: b1c9892f5bec0f8d}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true, crowded: false}, source: bdba3b04b09c81ad}
+      - {variant: decode, sweep: {warps: 2, expect_ties: true}, source: 44e3fc48c4d0b95a}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true, crowded: false}, source: 8f7fd79330dd4f1b}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: 2140138ca3fa5641}
-      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true, crowded: true}, source: b8d0c3c19212a829}
+      - {variant: decode, sweep: {warps: 4, expect_ties: true}, source: a9cb05d04f36d939}
+      - {variant: prefill, sweep: {warps: 4, rows: 2, expect_ties: true, crowded: true}, source: c83f11843c9c4980}
   - kernel: align
     rules:
-      - {variant: tiny, source: 382c80176ae940ee}
+      - {variant: tiny, source: 66cfa17edaeb6407}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 52bd817f99ae48ae}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: dd16f0de81fa9d49}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 793acae736398c61}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c26ae923ffb17559}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 83248ebd66875c2d}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: bc2709eb82556a92}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 13cf54dba1154c70}
-      - {when: "tokens <= 22", variant: clustered_32, sweep: {aligners: 32, expect_ties: true}, source: 8cbacb23251b2d09}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 8cbacb23251b2d09}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 19eee308f7fe2ea1}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 8783e2bc9a091ecd}
+      - {when: "tokens <= 22", variant: clustered_32, sweep: {aligners: 32, expect_ties: true}, source: 3015106a07e34ef7}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: af184eb877f53eaa}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: b87f3cd321f5630d}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 76881995ae071550}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 08af4f162c9e5ce4}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: e6e27f6fd94b19c1}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: d22e336ceaeef01b}

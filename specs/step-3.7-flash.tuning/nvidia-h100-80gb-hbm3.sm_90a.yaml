@@ -8,36 +8,36 @@ kernels:
   - kernel: route
     specialisation: "dtype=f32"
     rules:
-      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 98dcb820d0df749c}
+      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 35ab9455be04025d}
   - kernel: route
     specialisation: "dtype=bf16"
     rules:
-      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: 9a8ea272e6f6badc}
+      - {variant: batch, sweep: {warps: 2, rows: 1, expect_ties: false}, source: ad715f50c09e0f34}
   - kernel: align
     rules:
-      - {variant: few_32, sweep: {warps: 4}, source: 14172d8b01104b2b}
-      - {variant: few_64, sweep: {warps: 4}, source: f8c25150bc6a2c30}
-      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: 60b6ab991c5c765b}
-      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: e583e6ae46ee86b6}
-      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: a2236e539ff9cd84}
+      - {variant: few_32, sweep: {warps: 4}, source: 44068d0954e7a6de}
+      - {variant: few_64, sweep: {warps: 4}, source: 061d772d0d39907c}
+      - {variant: recount_1024, sweep: {warps: 8, rankers: 4}, source: b33d16fa8403d983}
+      - {when: "tokens <= 1664", variant: recount_16384, sweep: {warps: 8, rankers: 4}, source: 934b14b0be83e317}
+      - {when: "tokens <= 2560", variant: clustered, sweep: {warps: 8, rankers: 8, parts: 8}, source: cc36115063198751}
   - kernel: route_align
     specialisation: "dtype=f32"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b8de992e370f5db4}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: adc01fb8ce5cda5f}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: cf831092f3b26a47}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 573c8ed98756fe4b}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 80bb198fa79e517c}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: b7f3b6d37c07886b}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
-      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d9f66d73d0634c8a}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 366014d0d36f1e13}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 901d70129abd6c33}
+      - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 84821def1262bddd}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 0ffe3452681fbd42}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: da050f4129282490}
   - kernel: mask
     rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: 36d3a6909fba501d}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: c5e91cd686ebcef9}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: a4735a1d8559fd55}
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: a2abd04282520882}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 751e12430c7f489c}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: abe687a8a39644e5}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 6a268c9a867e22a8}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 36ebfc1f694dad4c}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: c3c0b2d3cb20bc80}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 0f90744c4648ae7c}

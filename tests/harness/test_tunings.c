@@ -1,36 +1,60 @@
-// No tuning under specs/ is stale: every rule names a variant that still builds from the source it was measured with.
+// Every rule under specs/ applies to the code that it was timed on, and the first release's rules still apply.
 #include "rig.h"
 #include "support/file.h"
 #include "tune/tuning_file.h"
 
+typedef struct {
+  const char *path;
+  bool may_be_old;
+} TunedSpec;
+
 // The default variants and ptxas are left out, since they would take most of the time.
-static void check_tuning(Job *job, void *path) {
-  Plan *plan = plan_build(job, read_spec(job, path, SOURCE_FOLDER "/templates"), &(BuildOptions){.ptx_only = true});
+static void check_tuning(Job *job, void *data) {
+  const TunedSpec *spec = data;
+  Plan *plan =
+      plan_build(job, read_spec(job, spec->path, SOURCE_FOLDER "/templates"), &(BuildOptions){.ptx_only = true});
   FOR_EACH (kernel, plan->kernels)
     FOR_EACH (instance, (*kernel)->instances) (*instance)->candidates.count = 0;
   apply_tuning(job, plan);
-  FOR_EACH (warning, plan->warnings) FAIL("%s", *warning);
-  size_t rules = 0;
-  FOR_EACH (kernel, plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances) rules += (*instance)->candidates.count;
-  if (!rules) FAIL("the tuning of %s has no rule", (char *)path);
+  FOR_EACH (warning, plan->warnings)
+    if (!spec->may_be_old || !strstr(*warning, "still apply")) FAIL("%s", *warning);
+
+  Tunings tunings = read_tunings(job, spec->path);
+  FOR_EACH (tuning, tunings) {
+    assert_true(tuning->kernels.count > 0);
+    FOR_EACH (kernel, tuning->kernels) {
+      size_t applied = 0;
+      FOR_EACH (candidate, find_tuned_instance(plan, kernel)->candidates)
+        applied += !candidate->error && same_text(candidate->gpu, tuning->machine.gpu);
+      assert_int_equal(applied, kernel->rules.count);
+    }
+  }
 }
 
-static void shipped_tunings_are_current(void **state) {
-  Rig *rig = *state;
-  Strings names = list_folder(rig->arena, SOURCE_FOLDER "/specs");
+static void check_folder(Rig *rig, const char *folder, bool may_be_old) {
+  Strings names = list_folder(rig->arena, folder);
   size_t tuned = 0;
   FOR_EACH (name, names) {
-    const char *path = path_join(rig->arena, SOURCE_FOLDER "/specs", *name);
-    if (!is_file(path) || !is_folder(tuning_folder(rig->arena, path))) continue;
+    TunedSpec spec = {path_join(rig->arena, folder, *name), may_be_old};
+    if (!is_file(spec.path) || !is_folder(tuning_folder(rig->arena, spec.path))) continue;
     Job job = {rig->arena};
-    if (!job_try(&job, check_tuning, (void *)path)) FAIL("%s", job.error);
+    if (!job_try(&job, check_tuning, &spec)) FAIL("%s", job.error);
     tuned++;
   }
   assert_true(tuned > 0);
 }
 
+static void shipped_tunings_are_current(void **state) {
+  check_folder(*state, SOURCE_FOLDER "/specs", false);
+}
+
+// Together these specs name every variant that the first release's tunings of the shipped operators chose.
+static void choices_of_the_first_release_still_apply(void **state) {
+  check_folder(*state, SOURCE_FOLDER "/tests/python/format1/specs", true);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(shipped_tunings_are_current)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(shipped_tunings_are_current),
+                                     cmocka_unit_test(choices_of_the_first_release_still_apply)};
   return cmocka_run_group_tests(tests, rig_setup, rig_teardown);
 }

@@ -1,7 +1,6 @@
 """The files under format1/ are never made again: every later release must read them, and mean the same by them."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -36,12 +35,26 @@ def test_spec_and_operator_build(spec, tmp_path):
     assert_scales(tmp_path / "new.tcb", tmp_path)
 
 
+WINNERS = ["few_4[block=256, warps=1]", "any[block=256, warps=1]"]
+
+
+def dispatched(spec):
+    done = tilecast("bench", spec, "--json", *SIMULATOR)
+    assert "the rules for k still apply" in done.stderr
+    return [result["variant"] for result in json.loads(done.stdout)["results"]]
+
+
 def test_tuning_file_picks_its_winners(spec):
-    # A later library of the language may rightly make the rules stale, so they lose the hashes of their sources.
+    assert dispatched(spec) == WINNERS
+
+
+def test_log_gives_its_winners_again(spec):
     path = spec.with_name("model.tuning") / "simulator.sm_80.yaml"
-    path.write_text(re.sub(r", source: \w+", "", path.read_text()))
-    results = json.loads(tilecast("bench", spec, "--json", *SIMULATOR).stdout)["results"]
-    assert [result["variant"] for result in results] == ["few_4[block=256, warps=1]", "any[block=256, warps=1]"]
+    written = path.read_text()
+    path.unlink()
+    assert "are stale" in tilecast("tune", spec, "--merge").stderr
+    assert path.read_text() == written
+    assert dispatched(spec) == WINNERS
 
 
 def test_every_record_of_the_log_is_recognised(spec):

@@ -193,24 +193,57 @@ def test_worker_that_stalls_or_crashes_costs_only_its_candidate(plain, tmp_path,
     assert [record["status"] for record in records(spec) if "hangs" in record["candidate"]] == [status]
 
 
-def test_only_a_change_to_reached_code_is_stale(tmp_path):
+@pytest.fixture
+def copied(tmp_path):
+    """A spec whose operator a test may edit, and the report of its first sweep."""
     shutil.copytree(OPERATORS / "planted", tmp_path / "op")
     spec = write_spec(tmp_path, tmp_path / "op")
-    template = tmp_path / "op" / "planted.tl"
-    text = template.read_text().replace("2 * values + 1, mask", "2 * values + ONE, mask") + "ONE = 1\n"
-    template.write_text(text)
-    first = tune(spec)
-    for old, new in [("1e-4", "1e-3"), ("block: tl.constexpr):", 'block: tl.constexpr):  # Why.\n    """What."""')]:
-        assert old in text
-        text = text.replace(old, new)
-    template.write_text(text)
-    assert tune(spec)["measured"] == 0
-    template.write_text(text.replace("ONE = 1", "ONE = 2"))
-    assert "is stale and not used" in tilecast("build", spec, "-o", tmp_path / "toy.tcb").stderr
-    assert {name for name, _ in dispatched(spec)} == {"honest"}
+    return spec, tune(spec)
+
+
+def complaints(spec):
+    return tilecast("build", spec, "-q", "--ptx-only", "-o", os.devnull).stderr
+
+
+def test_a_tuning_survives_comments_and_renames(copied):
+    spec, _ = copied
+    before = dispatched(spec)
+    template, declaration = spec.parent / "op/planted.tl", spec.parent / "op/op.yaml"
+    edit(template, "block: tl.constexpr):", 'block: tl.constexpr):  # Why.\n\n    """What."""')
+    edit(template, "columns", "places")
+    edit(template, "def honest", "def plain")
+    template.rename(template.with_name("moved.tl"))
+    edit(declaration, "planted.tl:honest", "moved.tl:plain")
+    edit(declaration, "planted.tl", "moved.tl")
+    assert not complaints(spec) and tune(spec)["measured"] == 0
+
+    edit(declaration, "name: honest", "name: plain")
+    edit(declaration, "unused:", "spare:")
+    assert not complaints(spec)
+    assert dispatched(spec) == [(name.replace("honest", "plain").replace("unused", "spare"), t) for name, t in before]
+
+
+def test_a_choice_outlives_its_code_but_its_results_do_not(copied):
+    spec, first = copied
+    before = [name for name, _ in dispatched(spec)]
+    edit(spec.parent / "op/planted.tl", "2 * values + 1, mask", "2 * values + 2, mask")
+    assert "the rules for k still apply, but were timed on other code" in complaints(spec)
+    assert [name for name, _ in dispatched(spec)] == before
     second = tune(spec)
     assert (second["stale"], second["resumed"], second["measured"]) == (first["measured"], 0, first["measured"])
-    assert "is stale" not in tilecast("build", spec, "-o", tmp_path / "toy.tcb").stderr
+    assert not complaints(spec)
+
+
+def test_a_choice_that_left_the_sweep_holds_only_for_the_code_that_was_checked(copied):
+    spec, _ = copied
+    before = [name for name, _ in dispatched(spec)]
+    assert "block=32," in before[0] and "block=1024," in before[-1]
+    edit(spec.parent / "op/op.yaml", "[128, 32, 1024]", "[128, 32]")
+    assert not complaints(spec) and [name for name, _ in dispatched(spec)] == before
+    edit(spec.parent / "op/planted.tl", "2 * values + 1, mask", "2 * values + 2, mask")
+    assert "is stale and not used from this rule on" in complaints(spec)
+    after = [name for name, _ in dispatched(spec)]
+    assert (after[0], after[-1]) == (before[0], "honest")
 
 
 def test_gpu_without_results_takes_those_of_its_architecture(plain, tmp_path):
@@ -330,6 +363,19 @@ def test_a_wrong_variant_is_in_no_bundle(rejected):
     assert shipped(rejected) == {"renamed": ["reference"]}
 
 
+def test_a_rejection_follows_a_renamed_variant(rejected):
+    edit(rejected.parent / "op/op.yaml", "name: fast", "name: quick")
+    assert set(shipped(rejected)["k"]) == {"reference"}
+    edit(rejected.parent / "op/op.yaml", "rows: [8]", "rows: [2]")
+    assert tune(rejected)["kernels"][0]["rejected"] == ["quick[warps=1]", "quick[warps=2]"]
+
+
+def test_stale_results_lift_no_rejection(rejected):
+    edit(rejected.parent / "op/k.tl", "row >= BAD", "row > BAD")
+    tilecast("tune", rejected, "--merge")
+    assert set(shipped(rejected)["k"]) == {"reference"}
+
+
 def test_check_still_shows_a_rejected_variant_failing(rejected):
     assert "fast" in tilecast("check", rejected, *SIMULATOR, status=1).stdout
     assert [name for name, _ in dispatched(rejected, "--shape", "rows=8")] == ["reference"]
@@ -410,9 +456,9 @@ kernels:
     own = "{gpu: Small One, capability: 90, target: sm_90a, kernels: [{kernel: declined, rules: []}]}"
     (spec.with_suffix(".tuning") / "small.yaml").write_text(own)
     assert shipped(spec) == {"same": tuned, "other": untuned, "chosen": untuned, "declined": untuned}
-    edit(templates / "planted/planted.tl", "2 * values + 1, mask", "1 + 2 * values, mask")
+    edit(templates / "planted/planted.tl", "2 * values + 1, mask", "2 * values + 2, mask")
     assert not tilecast("build", spec, "-q", "-o", os.devnull).stderr
-    assert shipped(spec)["same"] == untuned
+    assert shipped(spec)["same"] == tuned
 
 
 @pytest.mark.gpu

@@ -1,6 +1,7 @@
 // What each kernel parameter is bound to, and how compilations are shared and may fail.
 #include "fixture.h"
 
+#include "build/fingerprint.h"
 #include "build/stages.h"
 
 #include <inttypes.h>
@@ -195,15 +196,31 @@ TEST(a_candidate_that_may_fail_is_left_out) {
   assert_int_equal(pack(job, plan)->kernels.items[0].specialisations.items[0].variants.count, 2);
 }
 
-TEST(the_source_hash_follows_the_template) {
-  uint64_t hashes[3];
-  for (size_t i = 0; i < COUNT_OF(hashes); i++) {
-    Plan *plan = plan_sweep(job, i ? "{tile: [2]}" : "{tile: [4]}", false);
-    if (i == 2) put(job, "op/k.tl", arena_format(job->arena, "%s    tl.store(x, 1.0)\n", SWEPT_KERNEL));
-    compile_plan(job, plan);
-    hashes[i] = first_instance(plan)->candidates.items[0].source_hash;
+static uint64_t fingerprint_with(Job *job, const char *sweep, const char *kernel) {
+  Plan *plan = plan_sweep(job, sweep, false);
+  put(job, "op/k.tl", kernel);
+  compile_plan(job, plan);
+  return fingerprint_code(job, first_instance(plan), first_instance(plan)->candidates.items);
+}
+
+TEST(the_fingerprint_follows_the_code_and_not_its_names) {
+  static const char REWORDED[] = IMPORTS "# Clears a tile.\n@triton.jit\ndef clear(first, size: tl.constexpr):\n"
+                                         "    places = first + tl.arange(0, size)\n    tl.store(places, 0.0)\n"
+                                         "@triton.jit\ndef run(x, tile: tl.constexpr):\n    clear(x, tile)\n";
+  static const char *const CHANGES[] = {
+      "x + tl.arange(0, TILE), 1.0",
+      "x + tl.arange(1, TILE + 1), 0.0",
+      "x + tl.arange(0, TILE), 0.0, mask=tl.arange(0, TILE) < 3",
+      "x + tl.arange(0, TILE), 0.0, cache_modifier='.cs'",
+  };
+  uint64_t plain = fingerprint_with(job, "{tile: [4]}", SWEPT_KERNEL);
+  assert_true(fingerprint_with(job, "{tile: [4]}", REWORDED) == plain);
+  assert_true(fingerprint_with(job, "{tile: [2]}", SWEPT_KERNEL) != plain);
+  for (size_t i = 0; i < COUNT_OF(CHANGES); i++) {
+    const char *kernel = arena_format(
+        job->arena, IMPORTS "@triton.jit\ndef run(x, TILE: tl.constexpr):\n    tl.store(%s)\n", CHANGES[i]);
+    assert_true(fingerprint_with(job, "{tile: [4]}", kernel) != plain);
   }
-  assert_true(hashes[0] == hashes[1] && hashes[1] != hashes[2]);
 }
 
 int main(void) {
@@ -217,7 +234,7 @@ int main(void) {
       CASE(mistakes_in_launches),
       CASE(equal_compilations_are_shared),
       CASE(a_candidate_that_may_fail_is_left_out),
-      CASE(the_source_hash_follows_the_template),
+      CASE(the_fingerprint_follows_the_code_and_not_its_names),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

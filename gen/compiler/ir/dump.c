@@ -106,6 +106,12 @@ static void print_attributes(Text *text, const Op *op) {
   }
 }
 
+const char *describe_attributes(Arena *arena, const Op *op) {
+  Text text = {arena};
+  print_attributes(&text, op);
+  return text_string(&text);
+}
+
 static void print_source_line(Printer *printer, Location at, int indent) {
   if (!at.source || !at.line || (at.source == printer->latest.source && at.line == printer->latest.line)) return;
   printer->latest = at;

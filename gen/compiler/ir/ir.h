@@ -125,6 +125,10 @@ Ops all_ops(Arena *arena, const Region *region);
 void mark_sources(Arena *arena, const Kernel *kernel, bool *marks);
 
 const char *dump_kernel(Arena *arena, const Kernel *kernel);
+// The part of an operation's line in a dump that follows its name.
+const char *describe_attributes(Arena *arena, const Op *op);
+// Equal for kernels that differ only in names and places. Tuning files store it, so a change makes them out of date.
+uint64_t hash_kernel(Arena *arena, const Kernel *kernel);
 // Fails with an internal error that names `stage` if the kernel breaks a rule of the IR.
 void verify_kernel(Job *job, const Kernel *kernel, const char *stage, bool with_layouts);
 

@@ -1,8 +1,10 @@
-// Expands a spec into contests, and compiles their entries.
-#include "tune/contest.h"
+// Expands a spec into tasks, and compiles their configs.
+#include "tune/sweep.h"
 
+#include "build/fingerprint.h"
 #include "check/embed.h"
 #include "runner/replay.h"
+#include "support/hash.h"
 #include "support/text.h"
 #include "tune/hashes.h"
 
@@ -23,37 +25,45 @@ static double later_median(const Result *result) {
   return fmax(fmin(times[1], times[2]), fmin(fmax(times[1], times[2]), times[3]));
 }
 
-double entry_time(const Contest *contest, const Entry *entry, size_t station) {
-  const Result *own = &entry->results[station];
+double config_time(const Task *task, const Config *config, size_t workload) {
+  const Result *own = &config->results[workload];
   if (own->rounds < TIMING_ROUNDS) return own->times[0];
   double first = 0, later = 0;
-  FOR_EACH (other, contest->entries) {
-    const Result *result = &other->results[station];
+  FOR_EACH (other, task->configs) {
+    const Result *result = &other->results[workload];
     if (result->rounds == TIMING_ROUNDS) first += result->times[0], later += later_median(result);
   }
   return later > 0 ? round(later_median(own) * first / later * 1000) / 1000 : 0;
 }
 
-int failed_at(const Contest *contest, const Entry *entry) {
-  for (size_t i = 0; i < contest->stations.count; i++)
-    if (entry->results[i].status >= STATUS_WRONG) return (int)i;
+int failed_at(const Task *task, const Config *config) {
+  for (size_t i = 0; i < task->workloads.count; i++)
+    if (config->results[i].status >= STATUS_WRONG) return (int)i;
   return -1;
 }
 
-bool is_skipped(const Contest *contest, size_t station) {
-  return contest->entries.items[contest->reference].results[station].status == STATUS_SKIPPED;
+bool is_skipped(const Task *task, size_t workload) {
+  return task->configs.items[task->reference].results[workload].status == STATUS_SKIPPED;
 }
 
-double best_time(const Contest *contest, size_t station) {
+bool passed_everywhere(const Task *task, const Config *config) {
+  for (size_t i = 0; i < task->workloads.count; i++) {
+    Status status = config->results[i].status;
+    if (status != STATUS_OK && status != STATUS_EXCLUDED && !is_skipped(task, i)) return false;
+  }
+  return true;
+}
+
+double best_time(const Task *task, size_t workload) {
   double best = INFINITY;
-  FOR_EACH (entry, contest->entries) {
-    double time = entry->results[station].status == STATUS_OK ? entry_time(contest, entry, station) : INFINITY;
-    if (time < best && failed_at(contest, entry) < 0) best = time;
+  FOR_EACH (config, task->configs) {
+    double time = config->results[workload].status == STATUS_OK ? config_time(task, config, workload) : INFINITY;
+    if (time < best && failed_at(task, config) < 0) best = time;
   }
   return best;
 }
 
-// Stations
+// Workloads
 
 static void add_feature(Arena *arena, Features *features, Feature feature) {
   FOR_EACH (other, *features)
@@ -73,13 +83,13 @@ static int64_t dimension_size(const Example *example, size_t dimension) {
 }
 
 static bool is_input_dimension(const BundleSpecialisation *signature, size_t dimension) {
-  bool given = false;
-  FOR_EACH (argument, signature->arguments)
+  bool has_default = program_given(&signature->dimensions.items[dimension].default_value);
+  FOR_EACH (argument, signature->arguments) {
+    if (argument->role == TILECAST_OUT || (has_default && argument->presence != TILECAST_REQUIRED)) continue;
     FOR_EACH (axis, argument->axes)
-      given |= argument->role != TILECAST_OUT && axis->kind == AXIS_DIMENSION && axis->dimension == dimension &&
-               (argument->presence == TILECAST_REQUIRED ||
-                !program_given(&signature->dimensions.items[dimension].default_value));
-  return given;
+      if (axis->kind == AXIS_DIMENSION && axis->dimension == dimension) return true;
+  }
+  return false;
 }
 
 static void add_argument_features(Arena *arena, const Example *example, size_t index, Features *features) {
@@ -97,10 +107,10 @@ static void add_argument_features(Arena *arena, const Example *example, size_t i
                 (Feature){arena_format(arena, "sum(numel(item) for item in %s)", argument->name), elements});
     add_feature(arena, features, (Feature){arena_format(arena, "len(%s)", argument->name), tensors});
   }
-  if (argument->kind == TILECAST_INTEGER)
-    add_feature(arena, features,
-                (Feature){argument->name,
-                          example->scalars[index].kind ? example->scalars[index].integer : argument->default_integer});
+  if (argument->kind == TILECAST_INTEGER) {
+    tilecast_value given = example->scalars[index];
+    add_feature(arena, features, (Feature){argument->name, given.kind ? given.integer : argument->default_integer});
+  }
 }
 
 // The same names in the same order for every example of a subject.
@@ -125,17 +135,17 @@ static Features named_first(Arena *arena, Features features, Shape shape) {
   return ordered;
 }
 
-static void add_station(Job *job, Contest *contest, Station station, const Example *example) {
-  station.origin = example->origin;
-  const Station *first = contest->stations.count ? contest->stations.items : &station;
-  station.features = named_first(job->arena, features_of(job->arena, example), first->point.shape);
-  station.hash = hash_example(job->arena, example) + station.timed;
-  station.shape = station.point.shape;
-  if (station.file)
-    FOR_EACH (feature, station.features)
-      if (find_dimension(contest->subject->signature, feature->name) >= 0)
-        PUSH(job->arena, station.shape, (Variable){feature->name, feature->value});
-  PUSH(job->arena, contest->stations, station);
+static void add_workload(Job *job, Task *task, Workload workload, const Example *example) {
+  workload.origin = example->origin;
+  const Workload *first = task->workloads.count ? task->workloads.items : &workload;
+  workload.features = named_first(job->arena, features_of(job->arena, example), first->point.shape);
+  workload.hash = hash_example(job->arena, example) + workload.timed;
+  workload.shape = workload.point.shape;
+  if (workload.file)
+    FOR_EACH (feature, workload.features)
+      if (find_dimension(task->subject->signature, feature->name) >= 0)
+        PUSH(job->arena, workload.shape, (Variable){feature->name, feature->value});
+  PUSH(job->arena, task->workloads, workload);
 }
 
 static bool file_is_for(const Sweep *sweep, const TensorFile *file, const char *kernel) {
@@ -146,58 +156,59 @@ static bool file_is_for(const Sweep *sweep, const TensorFile *file, const char *
   return visible == 1;
 }
 
-static void add_points(Job *job, const TuneOptions *options, Contest *contest, Points points, bool timed) {
+static void add_points(Job *job, const TuneOptions *options, Task *task, Points points, bool timed) {
   FOR_EACH (point, points) {
-    const Example *example = example_of_case(job, contest->subject, point->example_case, point->shape, point->placement,
-                                             options->device.seed);
+    const Example *example =
+        example_of_case(job, task->subject, point->example_case, point->shape, point->placement, options->device.seed);
     if (example && (timed || example_bytes(example) <= LARGEST_UNTIMED_INPUT))
-      add_station(job, contest, (Station){*point, .timed = timed}, example);
+      add_workload(job, task, (Workload){*point, .timed = timed}, example);
   }
 }
 
-static void add_stations(Job *job, const Sweep *sweep, const Session *dispatch, Contest *contest) {
+static void add_workloads(Job *job, const Sweep *sweep, const Session *dispatch, Task *task) {
   const TuneOptions *options = sweep->options;
   FOR_EACH (file, options->inputs)
-    if (file_is_for(sweep, file, contest->subject->kernel_name))
-      add_station(job, contest, (Station){.file = file, .timed = true},
-                  example_of_file(job, contest->subject, file, (Strings){0}));
+    if (file_is_for(sweep, file, task->subject->kernel_name))
+      add_workload(job, task, (Workload){.file = file, .timed = true},
+                   example_of_file(job, task->subject, file, (Strings){0}));
   // Naming cases picks those to time. The others still check the candidates.
   Selection every_case = options->selection;
   every_case.cases = (Strings){0};
   Strings named = options->selection.cases;
-  Points points = declared_points(job, contest->subject, &every_case), timed = {0}, untimed = {0};
+  Points points = declared_points(job, task->subject, &every_case), timed = {0}, untimed = {0};
   FOR_EACH (point, points) {
     const Case *own = point->example_case;
-    if (!options->inputs.count && (named.count ? find_name(named, own->name) >= 0 : own->timed))
+    bool is_timed = named.count ? find_name(named, own->name) >= 0 : own->timed;
+    if (is_timed && !options->inputs.count)
       PUSH(job->arena, timed, *point);
     else
       PUSH(job->arena, untimed, *point);
   }
   // A variant that serves only sizes between two shapes would otherwise be hidden by their winners, untried.
-  add_points(job, options, contest, with_turning_points(job, dispatch, contest->subject, timed), true);
-  if (contest->stations.count) add_points(job, options, contest, untimed, false);
+  add_points(job, options, task, with_dispatch_boundaries(job, dispatch, task->subject, timed), true);
+  if (task->workloads.count) add_points(job, options, task, untimed, false);
 }
 
-// Entries
+// Configs
 
-static void add_entry(Job *job, Contest *contest, Candidate candidate, bool is_default) {
+static void add_config(Job *job, Task *task, Candidate candidate, bool is_default) {
   candidate.name = candidate_name(job->arena, &candidate);
   candidate.forced_only = !is_default;
   candidate.may_fail = !candidate.variant->reference;
-  FOR_EACH (other, contest->entries)
+  FOR_EACH (other, task->configs)
     if (same_text(other->candidate.name, candidate.name)) return;
-  if (candidate.variant->reference && is_default) contest->reference = contest->entries.count;
-  PUSH(job->arena, contest->entries,
-       (Entry){candidate, is_default, .results = NEW_ARRAY(job->arena, Result, contest->stations.count)});
+  if (candidate.variant->reference && is_default) task->reference = task->configs.count;
+  PUSH(job->arena, task->configs,
+       (Config){candidate, is_default, .results = NEW_ARRAY(job->arena, Result, task->workloads.count)});
 }
 
-static void add_entries(Job *job, const Sweep *sweep, Contest *contest) {
-  FOR_EACH (candidate, contest->instance->candidates) add_entry(job, contest, *candidate, true);
-  Candidates others = sweep_candidates(job, contest->instance, sweep->plan->targets.items[0]);
+static void add_configs(Job *job, const Sweep *sweep, Task *task) {
+  FOR_EACH (candidate, task->instance->candidates) add_config(job, task, *candidate, true);
+  Candidates others = sweep_candidates(job, task->instance, sweep->plan->targets.items[0]);
   FOR_EACH (candidate, others)
     if (selects_variant(&sweep->options->selection, candidate_name(job->arena, candidate)))
-      add_entry(job, contest, *candidate, false);
-  contest->instance->candidates = (Candidates){0};
+      add_config(job, task, *candidate, false);
+  task->instance->candidates = (Candidates){0};
 }
 
 // The untuned bundle on the simulator, where nothing runs: it only says what dispatch picks, alike on every host.
@@ -222,21 +233,21 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
   embed_examples(job, sweep->plan);
   const Session *dispatch = open_dispatch(job, sweep);
   Subjects subjects = {0};
-  int64_t stations = 0;
+  int64_t workloads = 0;
   FOR_EACH (kernel, sweep->plan->kernels)
     for (size_t i = 0; i < (*kernel)->instances.count && !(*kernel)->hidden; i++) {
-      Contest *contest = NEW(job->arena, Contest);
+      Task *task = NEW(job->arena, Task);
       Subject *subject = subject_of_instance(job, *kernel, i);
-      *contest = (Contest){(*kernel)->instances.items[i], subject};
+      *task = (Task){(*kernel)->instances.items[i], subject};
       PUSH(job->arena, subjects, subject);
-      add_stations(job, sweep, dispatch, contest);
-      if (!contest->stations.count) continue;
-      add_entries(job, sweep, contest);
-      FOR_EACH (station, contest->stations) station->ours = stations++ % options->shard_count == options->shard;
-      PUSH(job->arena, sweep->contests, contest);
+      add_workloads(job, sweep, dispatch, task);
+      if (!task->workloads.count) continue;
+      add_configs(job, sweep, task);
+      FOR_EACH (workload, task->workloads) workload->in_shard = workloads++ % options->shard_count == options->shard;
+      PUSH(job->arena, sweep->tasks, task);
     }
   check_selection(job, &options->selection, subjects);
-  if (!sweep->contests.count)
+  if (!sweep->tasks.count)
     fail(job, NOWHERE,
          options->inputs.count ? "the inputs name no kernel of %s; give theirs with --kernel"
                                : "no kernel of %s has a timed example",
@@ -244,27 +255,24 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
   return sweep;
 }
 
-static void note_compiled(Job *job, const BundleModel *model, Contest *contest, Entry *entry) {
-  FOR_EACH (candidate, contest->instance->candidates)
-    if (same_text(candidate->name, entry->candidate.name)) entry->candidate = *candidate;
-  entry->source = source_of(job->arena, contest->instance, &entry->candidate);
-  FOR_EACH (kernel, model->kernels)
-    if (same_text(kernel->name, contest->subject->kernel_name))
-      FOR_EACH (variant, kernel->specialisations.items[contest->subject->specialisation].variants)
-        if (same_text(variant->name, entry->candidate.name)) entry->code = code_of(model, variant);
+static void note_compiled(Job *job, const Task *task, Config *config) {
+  FOR_EACH (candidate, task->instance->candidates)
+    if (same_text(candidate->name, config->candidate.name)) config->candidate = *candidate;
+  if (config->candidate.error) {
+    config->code = HASH_START;
+    return;
+  }
+  config->code = fingerprint_code(job, task->instance, &config->candidate);
+  config->ptx = fingerprint_ptx(&config->candidate);
 }
 
-Blob compile_entries(Job *job, Sweep *sweep) {
-  FOR_EACH (contest, sweep->contests)
-    FOR_EACH (entry, (*contest)->entries)
-      if (entry->entered && !entry->source) PUSH(job->arena, (*contest)->instance->candidates, entry->candidate);
+Blob compile_configs(Job *job, Sweep *sweep) {
+  FOR_EACH (task, sweep->tasks)
+    FOR_EACH (config, (*task)->configs)
+      if (config->scheduled && !config->code) PUSH(job->arena, (*task)->instance->candidates, config->candidate);
   compile_plan(job, sweep->plan);
-  Blob bytes = pack_plan(job, sweep->plan);
-  tilecast_bundle *bundle = NULL;
-  require(job, tilecast_open_memory(bytes.data, bytes.size, NULL, &bundle));
-  keep_bundle(job->arena, bundle);
-  FOR_EACH (contest, sweep->contests)
-    FOR_EACH (entry, (*contest)->entries)
-      if (entry->entered && !entry->source) note_compiled(job, model_of_bundle(bundle), *contest, entry);
-  return bytes;
+  FOR_EACH (task, sweep->tasks)
+    FOR_EACH (config, (*task)->configs)
+      if (config->scheduled && !config->code) note_compiled(job, *task, config);
+  return pack_plan(job, sweep->plan);
 }

@@ -1,5 +1,5 @@
 // Compares results. Slabs that are equal never leave the device; only those that differ are read element by element.
-#include "check/judge.h"
+#include "check/compare.h"
 
 #include "support/parallel.h"
 #include "support/text.h"
@@ -9,11 +9,17 @@
 enum { ELEMENTS_PER_TASK = 1 << 16, LARGEST_ALWAYS_READ = 32 << 20 };
 
 // In falling order of importance to a reader.
-typedef enum { FLAW_UNWRITTEN, FLAW_OVERWRITTEN, FLAW_DIFFERENT, FLAW_FOR_KERNEL, FLAW_NONE } Flaw;
+typedef enum {
+  MISMATCH_UNWRITTEN,
+  MISMATCH_OVERWRITTEN,
+  MISMATCH_DIFFERENT,
+  MISMATCH_FOR_KERNEL,
+  MISMATCH_NONE
+} Mismatch;
 
 typedef struct {
-  int64_t count[FLAW_NONE], first[FLAW_NONE];
-} Flaws;
+  int64_t count[MISMATCH_NONE], first[MISMATCH_NONE];
+} Mismatches;
 
 typedef struct {
   const Operand *operand;
@@ -22,7 +28,7 @@ typedef struct {
   const char *expected, *actual;
   DType dtype;
   int lanes;
-  Flaws *parts;
+  Mismatches *parts;
 } Comparison;
 
 static bool is_all(const char *bytes, size_t count, uint8_t byte) {
@@ -48,47 +54,49 @@ static bool within_tolerance(const Comparison *comparison, const char *expected,
 }
 
 // For two elements whose bits differ.
-static Flaw classify(const Comparison *comparison, const char *expected, const char *actual) {
+static Mismatch classify(const Comparison *comparison, const char *expected, const char *actual) {
   const Rule *rule = comparison->rule;
   size_t width = operand_width(comparison->operand);
   bool output = comparison->operand->role == TILECAST_OUT;
   bool left_by_reference = output && is_all(expected, width, POISON);
   if (comparison->repetition && left_by_reference && is_all(actual, width, OTHER_POISON))
-    return rule->partial ? FLAW_NONE : FLAW_UNWRITTEN;
-  if (left_by_reference && rule->partial) return rule->unwritten_free ? FLAW_NONE : FLAW_OVERWRITTEN;
+    return rule->partial ? MISMATCH_NONE : MISMATCH_UNWRITTEN;
+  if (left_by_reference && rule->partial) return rule->unwritten_free ? MISMATCH_NONE : MISMATCH_OVERWRITTEN;
   // One byte equals the poison by chance too often to be called unwritten where the rule allows a difference.
-  if (output && is_all(actual, width, POISON) && (width > 1 || rule->kind == RULE_BITS)) return FLAW_UNWRITTEN;
-  if (rule->kind == RULE_KERNEL) return FLAW_FOR_KERNEL;
+  if (output && is_all(actual, width, POISON) && (width > 1 || rule->kind == RULE_BITS)) return MISMATCH_UNWRITTEN;
+  if (rule->kind == RULE_KERNEL) return MISMATCH_FOR_KERNEL;
   bool close = rule->kind == RULE_TOLERANCE && dtype_is_float(comparison->dtype) &&
                within_tolerance(comparison, expected, actual);
-  return close ? FLAW_NONE : FLAW_DIFFERENT;
+  return close ? MISMATCH_NONE : MISMATCH_DIFFERENT;
 }
 
 static void compare_part(void *data, size_t task) {
   const Comparison *comparison = data;
   const Operand *operand = comparison->operand;
-  Flaws *flaws = &comparison->parts[task];
+  Mismatches *found = &comparison->parts[task];
   size_t width = operand_width(operand);
   bool contiguous = is_contiguous(operand);
   int64_t first = (int64_t)task * ELEMENTS_PER_TASK;
   for (int64_t index = first; index < first + ELEMENTS_PER_TASK && index < operand->count; index++) {
     size_t offset = operand->start + (contiguous ? index * width : (size_t)element_offset(operand, index));
     const char *expected = comparison->expected + offset, *actual = comparison->actual + offset;
-    Flaw flaw = memcmp(expected, actual, width) == 0 ? FLAW_NONE : classify(comparison, expected, actual);
-    if (flaw != FLAW_NONE && !flaws->count[flaw]++) flaws->first[flaw] = index;
+    Mismatch kind = memcmp(expected, actual, width) == 0 ? MISMATCH_NONE : classify(comparison, expected, actual);
+    if (kind == MISMATCH_NONE) continue;
+    if (!found->count[kind]) found->first[kind] = index;
+    found->count[kind]++;
   }
 }
 
-static Flaws find_flaws(Comparison *comparison) {
+static Mismatches find_mismatches(Comparison *comparison) {
   size_t tasks = (comparison->operand->count + ELEMENTS_PER_TASK - 1) / ELEMENTS_PER_TASK;
   Arena *scratch = arena_create();
-  comparison->parts = NEW_ARRAY(scratch, Flaws, tasks);
+  comparison->parts = NEW_ARRAY(scratch, Mismatches, tasks);
   parallel_for(tasks, 0, compare_part, comparison);
-  Flaws total = {0};
+  Mismatches total = {0};
   for (size_t task = 0; task < tasks; task++)
-    for (Flaw flaw = 0; flaw < FLAW_NONE; flaw++) {
-      if (!total.count[flaw]) total.first[flaw] = comparison->parts[task].first[flaw];
-      total.count[flaw] += comparison->parts[task].count[flaw];
+    for (Mismatch kind = 0; kind < MISMATCH_NONE; kind++) {
+      if (!total.count[kind]) total.first[kind] = comparison->parts[task].first[kind];
+      total.count[kind] += comparison->parts[task].count[kind];
     }
   arena_destroy(scratch);
   return total;
@@ -103,7 +111,7 @@ static bool surroundings_intact(const Operand *operand, const char *slab) {
   if (!operand->count || is_contiguous(operand)) return true;
   Arena *scratch = arena_create();
   char *span = arena_copy(scratch, slab + operand->span, operand->span_bytes);
-  int64_t run = operand->strides[operand->rank - 1] == 1 ? operand->shape[operand->rank - 1] : 1;
+  int64_t run = contiguous_run(operand);
   for (int64_t index = 0; index < operand->count; index += run)
     memset(span + (operand->start - operand->span) + element_offset(operand, index), POISON,
            run * operand_width(operand));
@@ -116,14 +124,17 @@ static bool surroundings_intact(const Operand *operand, const char *slab) {
 
 static const char *element_name(Arena *arena, const Operand *operand, int64_t index) {
   const char *indices = "";
-  for (int axis = operand->rank - 1; axis >= 0; index /= operand->shape[axis--])
+  for (int axis = operand->rank - 1; axis >= 0; axis--) {
     indices = arena_format(arena, "%s%lld%s", axis ? ", " : "", (long long)(index % operand->shape[axis]), indices);
+    index /= operand->shape[axis];
+  }
   return arena_format(arena, "%s[%s]", operand->name, indices);
 }
 
 static const char *element_value(Arena *arena, const Comparison *comparison, const char *slab, int64_t index) {
   DType dtype = comparison->dtype;
   uint64_t bits = bits_at(slab + comparison->operand->start + element_offset(comparison->operand, index), dtype);
+  // Shifting up and down by the spare bits extends the sign: the i8 0xFE becomes 0xFE00...00, and then -2.
   int spare = 64 - 8 * dtype_bytes(dtype);
   if (dtype_is_float(dtype))
     return arena_format(arena, "%.9g (0x%0*llx)", float_from_bits(dtype, bits), 2 * dtype_bytes(dtype),
@@ -133,24 +144,23 @@ static const char *element_value(Arena *arena, const Comparison *comparison, con
   return arena_format(arena, "%llu", (unsigned long long)bits);
 }
 
-static Outcome describe_flaw(Arena *arena, const Comparison *comparison, const Flaws *flaws, Flaw flaw) {
+static Outcome describe_mismatch(Arena *arena, const Comparison *comparison, const Mismatches *found, Mismatch kind) {
   const Operand *operand = comparison->operand;
-  int64_t index = flaws->first[flaw];
+  int64_t index = found->first[kind];
   const char *actual = element_value(arena, comparison, comparison->actual, index);
   const char *expected = element_value(arena, comparison, comparison->expected, index);
-  const char *what = flaw == FLAW_UNWRITTEN     ? "was not written"
-                     : flaw == FLAW_OVERWRITTEN ? "was written, but must be left alone"
-                     : comparison->repetition
-                         ? arena_format(arena, "is %s in one run and %s in the next", expected, actual)
-                         : arena_format(arena, "is %s, not %s", actual, expected);
+  const char *what = arena_format(arena, "is %s, not %s", actual, expected);
+  if (comparison->repetition) what = arena_format(arena, "is %s in one run and %s in the next", expected, actual);
+  if (kind == MISMATCH_UNWRITTEN) what = "was not written";
+  if (kind == MISMATCH_OVERWRITTEN) what = "was written, but must be left alone";
   return (Outcome){OUTCOME_WRONG,
                    arena_format(arena, "%s %s (%lld of %lld elements)", element_name(arena, operand, index), what,
-                                (long long)flaws->count[flaw], (long long)operand->count)};
+                                (long long)found->count[kind], (long long)operand->count)};
 }
 
-// Judging
+// Comparing
 
-static Outcome ask_comparing_kernel(Trial *trial, const Comparison *comparison, const Flaws *flaws) {
+static Outcome ask_comparing_kernel(Trial *trial, const Comparison *comparison, const Mismatches *found) {
   Arena *arena = trial->job->arena;
   Outcome outcome = run_helper(
       trial, compare_kernel_name(arena, trial->example->subject, comparison->operand->argument), trial->actual);
@@ -161,23 +171,23 @@ static Outcome ask_comparing_kernel(Trial *trial, const Comparison *comparison, 
   if (!mismatches) return outcome;
   return (Outcome){OUTCOME_WRONG,
                    arena_format(arena, "the comparing kernel finds %u wrong; the first difference: %s", mismatches,
-                                describe_flaw(arena, comparison, flaws, FLAW_FOR_KERNEL).reason)};
+                                describe_mismatch(arena, comparison, found, MISMATCH_FOR_KERNEL).reason)};
 }
 
-static Outcome judge_operand(Trial *trial, Comparison *comparison) {
+static Outcome compare_operand(Trial *trial, Comparison *comparison) {
   const Operand *operand = comparison->operand;
   Arena *arena = trial->job->arena;
   if (!surroundings_intact(operand, comparison->repetition ? comparison->expected : comparison->actual))
     return (Outcome){OUTCOME_WRONG, arena_format(arena, "wrote outside '%s'", operand->name)};
   if (trial->unrecorded && trial->unrecorded[operand->argument]) return (Outcome){OUTCOME_OK};
   comparison->dtype = operand_lanes(operand, &comparison->lanes);
-  Flaws flaws = find_flaws(comparison);
-  for (Flaw flaw = 0; flaw < FLAW_FOR_KERNEL; flaw++)
-    if (flaws.count[flaw]) return describe_flaw(arena, comparison, &flaws, flaw);
-  return flaws.count[FLAW_FOR_KERNEL] ? ask_comparing_kernel(trial, comparison, &flaws) : (Outcome){OUTCOME_OK};
+  Mismatches found = find_mismatches(comparison);
+  for (Mismatch kind = 0; kind < MISMATCH_FOR_KERNEL; kind++)
+    if (found.count[kind]) return describe_mismatch(arena, comparison, &found, kind);
+  return found.count[MISMATCH_FOR_KERNEL] ? ask_comparing_kernel(trial, comparison, &found) : (Outcome){OUTCOME_OK};
 }
 
-static Outcome judge(Trial *trial, bool repetition) {
+static Outcome compare_results(Trial *trial, bool repetition) {
   const Example *example = trial->example;
   // A reference that strays does so in both of its runs, so its sentinels are read even if the two agree.
   bool on_host = repetition && example->result_bytes <= LARGEST_ALWAYS_READ;
@@ -187,7 +197,7 @@ static Outcome judge(Trial *trial, bool repetition) {
   FOR_EACH (operand, example->operands) {
     if (operand->role == TILECAST_IN) continue;
     Comparison comparison = {operand, &example->subject->rules[operand->argument], repetition, expected, actual};
-    Outcome outcome = judge_operand(trial, &comparison);
+    Outcome outcome = compare_operand(trial, &comparison);
     if (outcome.kind != OUTCOME_OK) return outcome;
   }
   return (Outcome){OUTCOME_OK};
@@ -195,12 +205,12 @@ static Outcome judge(Trial *trial, bool repetition) {
 
 Outcome check_variant(Trial *trial, const char *variant) {
   Outcome outcome = run_variant(trial, variant);
-  return outcome.kind == OUTCOME_OK ? judge(trial, false) : outcome;
+  return outcome.kind == OUTCOME_OK ? compare_results(trial, false) : outcome;
 }
 
 Outcome check_reference(Trial *trial) {
   Outcome outcome = repeat_reference(trial);
-  return outcome.kind == OUTCOME_OK ? judge(trial, true) : outcome;
+  return outcome.kind == OUTCOME_OK ? compare_results(trial, true) : outcome;
 }
 
 size_t expect_recorded(Trial *trial, const TensorFile *file) {

@@ -4,22 +4,22 @@
 typedef struct {
   Arena *arena;
   Eligibilities variants;
-} Poll;
+} Answers;
 
 // Tuned variants may share a name, and then their code.
 static void note_verdict(void *user, const tilecast_verdict *verdict) {
-  Poll *poll = user;
-  FOR_EACH (known, poll->variants)
+  Answers *answers = user;
+  FOR_EACH (known, answers->variants)
     if (same_text(known->name, verdict->variant)) {
       known->holds |= verdict->holds != 0;
       known->chosen |= verdict->chosen != 0;
       return;
     }
-  PUSH(poll->arena, poll->variants,
-       (Eligibility){arena_string(poll->arena, verdict->variant), verdict->holds, verdict->chosen});
+  PUSH(answers->arena, answers->variants,
+       (Eligibility){arena_string(answers->arena, verdict->variant), verdict->holds, verdict->chosen});
 }
 
-const char *admit_example(Job *job, const Session *session, Example *example, Eligibilities *variants) {
+const char *query_guards(Job *job, const Session *session, Example *example, Eligibilities *variants) {
   const tilecast_kernel *kernel = session_kernel(job, session, example->subject->kernel_name);
   *variants = (Eligibilities){0};
   const char *refusal = place_example(job, example, kernel, session->info->location);
@@ -30,8 +30,8 @@ const char *admit_example(Job *job, const Session *session, Example *example, El
   if (status == TILECAST_ERROR_ARGUMENT) return arena_string(job->arena, tilecast_last_error());
   require(job, status);
   if (choice.specialisation != example->subject->specialisation) return NULL;
-  Poll poll = {job->arena};
-  require(job, tilecast_explain(kernel, &call, note_verdict, &poll));
-  *variants = poll.variants;
+  Answers answers = {job->arena};
+  require(job, tilecast_explain(kernel, &call, note_verdict, &answers));
+  *variants = answers.variants;
   return NULL;
 }

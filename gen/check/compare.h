@@ -1,6 +1,6 @@
 // Decides whether a run's results are right, as strictly as the operator's `compare` says.
-#ifndef TILECAST_CHECK_JUDGE_H
-#define TILECAST_CHECK_JUDGE_H
+#ifndef TILECAST_CHECK_COMPARE_H
+#define TILECAST_CHECK_COMPARE_H
 
 #include "runner/trial.h"
 
