@@ -47,3 +47,11 @@ const Origins *trace_origins(Arena *arena, const Kernel *kernel) {
   }
   return origins;
 }
+
+Origins written_origins(Arena *arena, const Kernel *kernel, const Origins *origins) {
+  Origins written = 0;
+  Ops ops = all_ops(arena, &kernel->body);
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_STORE || (*op)->code == OP_ATOMIC) written |= origins[operand_of(*op, ACCESS_POINTER)->id];
+  return written;
+}

@@ -9,5 +9,7 @@ typedef uint64_t Origins;
 #define UNKNOWN_ORIGIN (1ULL << 63)
 Origins parameter_origin(size_t index);
 const Origins *trace_origins(Arena *arena, const Kernel *kernel);
+// All that the kernel stores to, or updates by atomics.
+Origins written_origins(Arena *arena, const Kernel *kernel, const Origins *origins);
 
 #endif

@@ -48,20 +48,14 @@ static void count_beside(Counter *counter, Value *first, Value *step, Value *lim
   counter->limit = limit;
 }
 
-// A signed position that rises from zero or above has a bit to spare. In thread code, whose loops are often an
-// iteration or two, the test drops the sign, and LLVM merges the two counts. ptxas does not unroll such a loop, which
-// tile code needs to keep several loads in flight, so there the test is `position - stop < 0`.
+// A signed position that rises from zero or above has a bit to spare. The test drops the sign, and LLVM merges the two
+// counts.
 static void count_from_natural(Builder *builder, Counter *counter, Value *stop) {
-  Value *start = counter->first.position, *zero = build_constant(builder, stop->type, 0);
-  if (builder->per_thread) {
-    Element bits = unsigned_like(stop->type);
-    Value *end = build_cast(builder, build_binary(builder, OP_MAXIMUM, stop, zero), bits);
-    Value *first = build_cast(builder, start, bits);
-    count_beside(counter, first, build_cast(builder, counter->step, bits), end);
-  } else {
-    Value *end = build_binary(builder, OP_MAXIMUM, stop, start);
-    count_beside(counter, build_binary(builder, OP_SUBTRACT, start, end), counter->step, zero);
-  }
+  Element bits = unsigned_like(stop->type);
+  Value *zero = build_constant(builder, stop->type, 0);
+  Value *end = build_cast(builder, build_binary(builder, OP_MAXIMUM, stop, zero), bits);
+  Value *first = build_cast(builder, counter->first.position, bits);
+  count_beside(counter, first, build_cast(builder, counter->step, bits), end);
 }
 
 // For a constant step of `stride` or its negative. Any distance fits the unsigned type.
@@ -126,10 +120,19 @@ Value *test_count(Builder *builder, const Counter *counter, Count count) {
                           : build_binary(builder, OP_LESS, count.position, counter->limit);
 }
 
+// Once LLVM can prove that a position does not wrap, it keeps a 64-bit offset for every element of a tile that is
+// compared with it, and spills them. So in tile code it sees only the bounds and the low zeros of a guarded position.
+Value *loop_variable(Builder *builder, const Counter *counter, Count count) {
+  Value *position = count.position;
+  if (counter->method != COUNT_PLAINLY && !builder->per_thread)
+    position = build(builder, OP_OPAQUE, position->type, OPERANDS(position));
+  return build_cast(builder, position, counter->variable);
+}
+
 Count next_count(Builder *builder, const Counter *counter, Count count) {
   // The sum may count as one that cannot wrap: where it does wrap, nothing uses it.
   Count next = {build(builder, OP_ADD, count.position->type, OPERANDS(count.position, counter->step))};
-  if (next.position->op->code == OP_ADD) next.position->op->cannot_wrap = is_signed(count.position->type);
+  next.position->op->cannot_wrap = is_signed(count.position->type);
   if (counter->method == COUNT_BESIDE) {
     next.helper = build_binary(builder, OP_ADD, count.helper, counter->helper_step);
   } else if (counter->method == COUNT_AHEAD) {

@@ -26,6 +26,7 @@ typedef struct {
 Counter plan_counter(Interpreter *self, const Range *range);
 // Whether the loop has an iteration at this count.
 Value *test_count(Builder *builder, const Counter *counter, Count count);
+Value *loop_variable(Builder *builder, const Counter *counter, Count count);
 Count next_count(Builder *builder, const Counter *counter, Count count);
 
 #endif

@@ -99,7 +99,7 @@ static void count_iteration(Interpreter *self, const Loop *loop) {
   if (loop->helper) count.helper = variable_named(self, self->frame->variables, loop->helper)->object.value;
   leave_unless(self, value_object(test_count(builder, loop->counter, count)));
   set_count(self, loop, next_count(builder, loop->counter, count));
-  assign(self, loop->node->first, value_object(build_cast(builder, count.position, loop->counter->variable)), true);
+  assign(self, loop->node->first, value_object(loop_variable(builder, loop->counter, count)), true);
 }
 
 static void try_body(Interpreter *self, Loop *loop) {

@@ -46,6 +46,7 @@ enum {
   X(OP_CAST, "cast", 1, TRAIT_ARITHMETIC) \
   X(OP_BITCAST, "bitcast", 1, TRAIT_ARITHMETIC) \
   X(OP_CHECK_SIGN, "check_sign", 1, TRAIT_ARITHMETIC) /* Its operand, or a trap if that is negative. */ \
+  X(OP_OPAQUE, "opaque", 1, TRAIT_ARITHMETIC) /* An integer, of which LLVM learns only the facts. */ \
   X(OP_HINT, "hint", 1, TRAIT_ARITHMETIC) /* Its operand, of which the author's `hint` holds. */ \
   X(OP_INTRINSIC, "intrinsic", VARIADIC, TRAIT_ARITHMETIC) /* LLVM's `intrinsic`, on its result's type. */ \
   /* Inline PTX: on a few elements at a time, or on all of a thread's registers */ \
@@ -72,6 +73,7 @@ enum {
   X(OP_STORE, "store", 3, TRAIT_ACCESS) /* Likewise. */ \
   X(OP_ATOMIC, "atomic", VARIADIC, TRAIT_ACCESS) /* An `atomic` update, which gives the old value. */ \
   X(OP_SHARED, "shared", 0, TRAIT_REMOVABLE) /* An `allocation` of the author's. */ \
+  X(OP_SHARE, "share", 1, TRAIT_REMOVABLE) /* Gives the first copy of a tile to the others. */ \
   X(OP_BARRIER, "barrier", 0, 0) \
   X(OP_WAIT_PREDECESSOR, "wait_predecessor", 0, 0) /* In a dependent launch, until the last kernel has ended. */ \
   /* Matrix products and their buffers */ \
@@ -139,7 +141,7 @@ typedef struct {
   CacheModifier cache;
   Eviction eviction;
   bool is_volatile;
-  bool read_once; // Of a load whose tile has copies: the first copy reads, and gives the value to the others.
+  bool read_once; // Of a load whose tile has copies: only the first copy reads. An OP_SHARE follows.
 } AccessOptions;
 
 typedef struct {

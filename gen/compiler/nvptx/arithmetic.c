@@ -1,4 +1,5 @@
 // Elementwise operations. No instruction carries a fast-math flag, so nothing is fused or reordered.
+#include "compiler/analysis/facts.h"
 #include "compiler/nvptx/lowering.h"
 
 #include <math.h>
@@ -111,11 +112,23 @@ static Register check_sign(Lowering *self, Register value) {
   return LLVMBuildAnd(self->builder, checked, LLVMConstInt(LLVMTypeOf(value), INT64_MAX >> (64 - bits), false), "");
 }
 
+// The mask changes nothing, and tells LLVM which bits are zero.
+static Register hide(Lowering *self, Register value, const Facts *facts) {
+  int bits = (int)LLVMGetIntTypeWidth(LLVMTypeOf(value));
+  const char *text = arena_format(self->arena, "mov.b%d $0, $1;", bits);
+  Register hidden = pure_ptx(self, text, bits == 32 ? "=r,r" : "=l,l", &value);
+  uint64_t mask = UINT64_MAX >> (64 - bits);
+  if (facts->interval.lowest >= 0 && facts->interval.highest <= mask / 2) mask /= 2;
+  mask &= UINT64_MAX << facts->divisibility;
+  return LLVMBuildAnd(self->builder, hidden, LLVMConstInt(LLVMTypeOf(value), mask, false), "");
+}
+
 static Register compute(Lowering *self, const Op *op, Register *operands) {
   Type from = operand_of(op, 0)->type, to = result_of(op)->type;
   int kind = kind_of(from);
   switch (op->code) {
   case OP_HINT: return operands[0];
+  case OP_OPAQUE: return hide(self, operands[0], result_of(op)->facts);
   case OP_CHECK_SIGN: return check_sign(self, operands[0]);
   case OP_CAST: return cast(self, operands[0], from, to);
   case OP_BITCAST: return reinterpret(self, operands[0], register_type(self, to.element));

@@ -121,6 +121,7 @@ void load_vector(Lowering *self, Access access, Register *values);
 void store_vector(Lowering *self, Access access, const Register *values);
 Register move_bytes(Lowering *self, Register pointer, Register bytes);
 void lower_load(Lowering *self, const Op *op);
+void lower_share(Lowering *self, const Op *op);
 void lower_store(Lowering *self, const Op *op);
 void lower_atomic(Lowering *self, const Op *op);
 

@@ -185,9 +185,12 @@ static Register load_parameter(Lowering *self, const Op *op, Access access, Regi
   return LLVMBuildSelect(self->builder, access.mask, loaded, other, "");
 }
 
-static void share_with_copies(Lowering *self, const Op *op) {
-  const Value *result = result_of(op);
-  self->registers[result->id] = exchange_tiles(self, tiles_of(self, op->results), result->layout).columns[0];
+static Register *shared_with_copies(Lowering *self, Values one) {
+  return exchange_tiles(self, tiles_of(self, one), one.items[0]->layout).columns[0];
+}
+
+void lower_share(Lowering *self, const Op *op) {
+  self->registers[result_of(op)->id] = shared_with_copies(self, op->operands);
 }
 
 void lower_load(Lowering *self, const Op *op) {
@@ -207,7 +210,6 @@ void lower_load(Lowering *self, const Op *op) {
       load_vector(self, access, values);
     for (int i = 0; i < run.count; i++) results[number + i * run.stride] = values[i];
   }
-  if (op->access.read_once) share_with_copies(self, op);
 }
 
 static Register acts(Lowering *self, const Op *op) {
@@ -290,5 +292,6 @@ void lower_atomic(Lowering *self, const Op *op) {
     else
       results[number] = call_atomic(self, op, access, values[0], replacement);
   }
-  if (op->atomic.result_used && !is_known(acting, true)) share_with_copies(self, op);
+  if (op->atomic.result_used && !is_known(acting, true))
+    self->registers[result->id] = shared_with_copies(self, op->results);
 }

@@ -203,6 +203,7 @@ static void (*const LOWERINGS[OP_COUNT])(Lowering *, const Op *) = {
     [OP_GATHER] = lower_gather,
     [OP_HISTOGRAM] = lower_histogram,
     [OP_LOAD] = lower_load,
+    [OP_SHARE] = lower_share,
     [OP_STORE] = lower_store,
     [OP_ATOMIC] = lower_atomic,
     [OP_SHARED] = lower_shared,

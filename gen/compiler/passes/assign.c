@@ -6,67 +6,22 @@
 // largest groups choose first. Each choice asks for operands in certain layouts; those requests pass through flexible
 // tiles and become the wishes of the groups behind them. At the end a flexible tile is copied, and any other
 // converted, once for each request.
+//
+//   %x = load %rows             %x <lanes along a row> = load %rows
+//   store %columns, %x    =>    %y <lanes along a column> = convert %x
+//                               store %columns, %y
+#include "compiler/passes/assign.h"
 #include "compiler/ir/matrix.h"
-#include "compiler/passes/passes.h"
 
 #include <stdlib.h>
 
 enum { MOST_CANDIDATES = 8, ITERATIONS_OF_A_LOOP = 8, MOST_WEIGHT = 4096 };
 
-typedef struct Tile Tile;
-
-// A tile of a group that is made in this layout, or wanted in it.
-
-typedef struct {
-  const Tile *tile;
-  Layout layout;
-  bool made;
-} Wish;
-
-typedef struct {
-  Op *op;
-  int weight; // How often it runs, by guess.
-} Work;
-
-typedef struct {
-  Layout layout;
-  Value *value; // The tile in that layout, once it is made.
-} Request;
-
-struct Tile {
-  Value *value;
-  bool flexible;
-  int weight;
-  VECTOR(Request) requests;
-  Ops transpositions;
-  Tile *parent;      // Toward the tile that stands for its group. The rest belongs to that tile.
-  VECTOR(Work) work; // The operations that work in the group's layout if they can.
-  int last_use;
-  Layout layout;
-  VECTOR(Wish) wishes;
-  bool chosen, has_fixed_source;
-};
-
-typedef struct {
-  Tile *tile;
-  Layout layout;
-} Pending;
-
-typedef struct {
-  Builder builder;
-  Tile *tiles;
-  VECTOR(Pending) pending;
-  int position;
-} Assigner;
-
-static Tile *tile_of(const Assigner *assigner, const Value *value) {
-  return &assigner->tiles[value->id];
-}
 static bool is_grouped(const Assigner *assigner, const Value *value) {
   return is_spread(value->type) && !tile_of(assigner, value)->flexible;
 }
 
-static Tile *group_of(Tile *tile) {
+Tile *group_of(Tile *tile) {
   Tile *root = tile;
   while (root->parent) root = root->parent;
   for (Tile *next; tile != root; tile = next) next = tile->parent, tile->parent = root;
@@ -126,8 +81,7 @@ static Layout plain_layout(const Assigner *assigner, Shape shape, Coalescing coa
                         assigner->builder.kernel->threads);
 }
 
-// The layout in which an operation that works in `layout` takes an operand.
-static Layout operand_layout(const Assigner *assigner, const Op *op, size_t index, Layout layout) {
+Layout operand_layout(const Assigner *assigner, const Op *op, size_t index, Layout layout) {
   Shape shape = operand_of(op, index)->type.shape;
   if (receivers_of(op)) return group_of(tile_of(assigner, receivers_of(op)->items[index]))->layout;
   if (op->code == OP_DOT && index != DOT_SUM) return fragment_layout(op, index);
@@ -138,7 +92,7 @@ static Layout operand_layout(const Assigner *assigner, const Op *op, size_t inde
   return layout;
 }
 
-static Layout result_layout(const Assigner *assigner, const Op *op, const Value *result) {
+Layout result_layout(const Assigner *assigner, const Op *op, const Value *result) {
   if (op->regions[0] && !has_trait(op, TRAIT_REMOVABLE)) return group_of(tile_of(assigner, result))->layout;
   if (op->code == OP_HISTOGRAM) return group_of(tile_of(assigner, result))->layout;
   if (op->code != OP_REDUCE) return op->layout;
@@ -152,7 +106,7 @@ static void wish(Assigner *assigner, Tile *tile, Layout layout, bool made) {
   if (!group->chosen) PUSH(assigner->builder.job->arena, group->wishes, (Wish){tile, layout, made});
 }
 
-static Request *find_request(const Tile *tile, Layout layout) {
+Request *find_request(const Tile *tile, Layout layout) {
   FOR_EACH (request, tile->requests)
     if (same_layout(request->layout, layout)) return request;
   return NULL;
@@ -362,70 +316,6 @@ static void choose_all(Assigner *assigner, int tile_count) {
   FOR_EACH (group, groups) choose(assigner, *group);
 }
 
-static Value *laid_out(Assigner *assigner, Value *value, const Value *original, Layout layout) {
-  if (register_count(value->type, layout) > MOST_REGISTERS)
-    fail(assigner->builder.job, value->op->at,
-         "a tile of shape %s puts more than %d elements in each thread; use a smaller one or more warps",
-         describe_shape(assigner->builder.job->arena, value->type.shape), MOST_REGISTERS);
-  value->layout = layout;
-  value->facts = original->facts;
-  value->name = original->name;
-  return value;
-}
-
-static void replace_operands(const Assigner *assigner, Op *op) {
-  for (size_t i = 0; i < op->operands.count; i++)
-    if (is_spread(operand_of(op, i)->type))
-      op->operands.items[i] =
-          find_request(tile_of(assigner, operand_of(op, i)), operand_layout(assigner, op, i, op->layout))->value;
-}
-
-static void copy_for_requests(Assigner *assigner, const Op *op) {
-  Builder *builder = &assigner->builder;
-  FOR_EACH (request, tile_of(assigner, result_of(op))->requests) {
-    Value *copy = build(builder, op->code, result_of(op)->type, op->operands.items, op->operands.count);
-    Op fresh = *copy->op;
-    *copy->op = *op;
-    copy->op->operands = fresh.operands, copy->op->results = fresh.results, copy->op->layout = request->layout;
-    replace_operands(assigner, copy->op);
-    request->value = laid_out(assigner, copy, result_of(op), request->layout);
-  }
-}
-
-static void convert_for_requests(Assigner *assigner, Value *value, Layout layout) {
-  laid_out(assigner, value, value, layout);
-  FOR_EACH (request, tile_of(assigner, value)->requests) {
-    request->value = value;
-    if (!same_layout(request->layout, layout))
-      request->value = laid_out(assigner, build(&assigner->builder, OP_CONVERT, value->type, OPERANDS(value)), value,
-                                request->layout);
-  }
-}
-
-static void rewrite(Assigner *assigner, Region *region) {
-  Builder *builder = &assigner->builder;
-  Ops ops = region->ops;
-  region->ops = (Ops){0};
-  builder->region = region;
-  FOR_EACH (argument, region->arguments)
-    if (is_spread((*argument)->type))
-      convert_for_requests(assigner, *argument, group_of(tile_of(assigner, *argument))->layout);
-  FOR_EACH (item, ops) {
-    Op *op = *item;
-    builder->at = op->at;
-    if (op->results.count && tile_of(assigner, result_of(op))->flexible) {
-      copy_for_requests(assigner, op);
-      continue;
-    }
-    replace_operands(assigner, op);
-    PUSH(builder->job->arena, region->ops, op);
-    for (int i = 0; i < 2 && op->regions[i]; i++) rewrite(assigner, op->regions[i]);
-    builder->region = region;
-    FOR_EACH (result, op->results)
-      if (is_spread((*result)->type)) convert_for_requests(assigner, *result, result_layout(assigner, op, *result));
-  }
-}
-
 void assign_layouts(Job *job, Kernel *kernel) {
   Assigner assigner = {{job, kernel}, NEW_ARRAY(job->arena, Tile, kernel->value_count)};
   Ops ops = all_ops(job->arena, &kernel->body);
@@ -437,5 +327,5 @@ void assign_layouts(Job *job, Kernel *kernel) {
   }
   place_region(&assigner, &kernel->body, 1);
   choose_all(&assigner, kernel->value_count);
-  rewrite(&assigner, &kernel->body);
+  apply_layouts(&assigner, &kernel->body);
 }

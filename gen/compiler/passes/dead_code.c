@@ -1,6 +1,10 @@
 // Removes what no effect depends on, down to the values that branches merge and loops carry.
 //
 // LLVM would find most of it, but not a dead tile's trip through shared memory, whose barriers look like effects.
+//
+//   %x = load %p
+//   %unused = reduce %x    =>    %x = load %p
+//   store %q, %x                 store %q, %x
 #include "compiler/passes/passes.h"
 
 static bool is_needed(const Op *op, const bool *live) {

@@ -1,6 +1,10 @@
 // Where a loop moves a whole tile of addresses or indices by one amount, has it carry only the distance.
 //
 // The tile is then its first value plus a scalar, which takes no registers between iterations and fits any layout.
+//
+//   loop (%p = %start)                 loop (%distance = 0)
+//     load %p                    =>      load offset %start, %distance
+//     repeat offset %p, 64               repeat add %distance, 64
 #include "compiler/passes/passes.h"
 
 // The value that every element of `step` has, or null.

@@ -2,6 +2,9 @@
 //
 // ptxas moves no load across a barrier, and reductions, changes of layout and buffers all have one. A load passes no
 // store, no other load, no branch and none of the author's own barriers or PTX, and stops where registers are scarce.
+//
+//   %sum = reduce %x           %y = load %q
+//   %y = load %q         =>    %sum = reduce %x
 #include "compiler/passes/passes.h"
 
 enum { FARTHEST = 256, ALWAYS_WORDS = 2, WORDS_BESIDE_PRODUCTS = 96, REGISTER_FILE = 65536 };
@@ -22,8 +25,7 @@ typedef struct {
 } Hoister;
 
 bool has_barrier(const Kernel *kernel, const Op *op) {
-  if (op->code == OP_HOLD || op->code == OP_BARRIER || op->code == OP_PUBLISH) return true;
-  if (op->code == OP_LOAD) return op->access.read_once;
+  if (op->code == OP_HOLD || op->code == OP_BARRIER || op->code == OP_PUBLISH || op->code == OP_SHARE) return true;
   if (!op->operands.count || !is_spread(operand_of(op, 0)->type)) return false;
   const Value *source = operand_of(op, 0);
   if (op->code == OP_CONVERT)

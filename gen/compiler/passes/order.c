@@ -7,9 +7,6 @@
 //   x = tl.load(p + 127 - i)           x = tl.load(p + 127 - i)
 //   tl.store(p + i, x)          =>     barrier
 //                                      tl.store(p + i, x)
-//
-// Every thread must reach the same barriers, so all must see the same conditions. A load that several threads would
-// repeat is therefore done by one of them, if its value may be changing.
 #include "compiler/analysis/addresses.h"
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
@@ -179,30 +176,16 @@ static void order_region(Orderer *orderer, Region *region, Pending at_start) {
   }
 }
 
-// Notes what the accesses write, which atomics' results are used, and which loads only one thread may do.
-static void survey(Orderer *orderer) {
-  Arena *arena = orderer->builder.job->arena;
-  const Kernel *kernel = orderer->builder.kernel;
+static void note_used_atomics(Arena *arena, const Kernel *kernel) {
   Ops ops = all_ops(arena, &kernel->body);
-  bool *steers = NEW_ARRAY(arena, bool, kernel->value_count);
-  FOR_EACH (op, ops) {
-    if ((*op)->code == OP_STORE || (*op)->code == OP_ATOMIC) orderer->written |= origins_of(orderer, *op);
-    if ((*op)->code == OP_IF && !(*op)->per_thread) steers[operand_of(*op, 0)->id] = true;
+  FOR_EACH (op, ops)
     FOR_EACH (operand, (*op)->operands)
       if ((*operand)->op->code == OP_ATOMIC) (*operand)->op->atomic.result_used = true;
-  }
-  mark_sources(arena, kernel, steers);
-  FOR_EACH (item, ops) {
-    Op *op = *item;
-    if (op->code != OP_LOAD || op->per_thread || !has_copies(orderer, op)) continue;
-    bool is_global = pointer_of(op)->type.element.space == SPACE_GLOBAL;
-    op->access.read_once =
-        is_volatile(op) || (is_global && steers[result_of(op)->id] && origins_of(orderer, op) & orderer->written);
-  }
 }
 
 void order_accesses(Job *job, Kernel *kernel) {
   Orderer orderer = {{job, kernel}, trace_origins(job->arena, kernel), analyse_addresses(job->arena, kernel)};
-  survey(&orderer);
+  orderer.written = written_origins(job->arena, kernel, orderer.origins);
+  note_used_atomics(job->arena, kernel);
   order_region(&orderer, &kernel->body, (Pending){0});
 }

@@ -23,6 +23,7 @@ void assign_layouts(Job *job, Kernel *kernel);
 
 // These need the layouts.
 void hoist_loads(Job *job, Kernel *kernel);
+void share_changing_values(Job *job, Kernel *kernel);
 void order_accesses(Job *job, Kernel *kernel);
 void limit_size(Job *job, Kernel *kernel);
 

@@ -7,6 +7,12 @@
 // A loop is left alone if it stores to a tensor that those loads read, has atomics, barriers or a second way out, or
 // computes an address from anything but arithmetic and other loads. What it loads early and what it stores are taken
 // not to overlap, and the kernel's `disjoint` says so to whoever launches it.
+//
+//                                copy %p[0]; copy %p[1]
+//   loop (%k)                    loop (%k)
+//     %a = load %p[k]      =>      wait_copies; publish
+//     dot %a, ...                  dot (read stage k), ...
+//                                  copy %p[k + 2]
 #include "compiler/ir/builder.h"
 #include "compiler/ir/matrix.h"
 #include "compiler/passes/passes.h"

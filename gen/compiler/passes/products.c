@@ -1,4 +1,9 @@
 // Readies matrix products for their hardware: fixes their layouts, and gives wgmma its operands in shared memory.
+//
+//                                %buffer = hold
+//                                write %buffer, %b; fence_writes; publish
+//   %c = dot %a, %b, %c0   =>    %running = dot wgmma %a, %buffer, %c0
+//                                %c = await %running; release %buffer
 #include "compiler/ir/builder.h"
 #include "compiler/ir/matrix.h"
 #include "compiler/passes/passes.h"

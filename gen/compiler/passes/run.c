@@ -13,9 +13,20 @@ static const struct {
   void (*run)(Job *job, Kernel *kernel);
 } PASSES[] = {
 #define PASS(function) {#function, function}
-    PASS(await_predecessor), PASS(carry_distances), PASS(remove_dead_code), PASS(infer_facts),
-    PASS(check_dividends),   PASS(pipeline_loads),  PASS(plan_products),    PASS(assign_layouts),
-    PASS(hoist_loads),       PASS(order_accesses),  PASS(limit_size),
+    // clang-format off
+    PASS(await_predecessor),
+    PASS(carry_distances),
+    PASS(remove_dead_code),
+    PASS(infer_facts),
+    PASS(check_dividends),
+    PASS(pipeline_loads),
+    PASS(plan_products),
+    PASS(assign_layouts),
+    PASS(hoist_loads),
+    PASS(share_changing_values),
+    PASS(order_accesses),
+    PASS(limit_size),
+// clang-format on
 #undef PASS
 };
 

@@ -5,6 +5,9 @@
 // traps makes the proof instead:
 //  - where only an overflow could make the dividend negative, as in `(program_id * BLOCK + arange) % n`;
 //  - where a negative parameter could too, and the result addresses an operand that a loop loads for a product.
+//
+//   %row = remainder %i, %n    =>    %checked = check_sign %i
+//                                    %row = remainder %checked, %n
 #include "compiler/passes/passes.h"
 
 typedef struct {

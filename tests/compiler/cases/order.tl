@@ -40,3 +40,13 @@ def sums(x, counter, n):
 
 #= sums x=*f32 counter=*i32 n=i32
 #  ir 1: barrier
+
+@triton.jit
+def state(cells, y):
+    first, second = tl.load(cells), tl.load(cells + 1)
+    if first < second:
+        tl.store(cells, tl.sum(tl.load(y + tl.arange(0, 128))))
+
+#= state cells=*i32 y=*i32
+#  ir 2: load once
+#  ir 2: share
