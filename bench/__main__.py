@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import report
+from bench.engine.command import add_commands as add_engine_commands
 
 
 def _fetch(options: argparse.Namespace) -> int:
@@ -106,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for command in (run, merge):
         command.add_argument("-o", "--output", type=Path, default=Path("build/bench"), help="default: %(default)s")
+    add_engine_commands(commands.add_parser("engine", help="time and check tilecast inside vLLM or SGLang"))
     commands.add_parser("host", help="time a call from Python").set_defaults(action=_host)
     commands.add_parser("generator", help="time builds of growing size").set_defaults(action=_generator)
     return parser

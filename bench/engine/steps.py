@@ -1,0 +1,112 @@
+"""Measures vLLM's decode step with and without tilecast: its time, each kernel's share, and how the results differ."""
+
+import collections
+import random
+import re
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from bench.engine.vllm_engine import STOCK, TILECAST, Engine
+from tilecast.engines.check import Check
+
+_STEPS_IN_A_TURN, _STEPS_IN_FLIGHT = 10, 2
+_PROFILED_STEPS, _CHECKED_STEPS = 4, 3
+_TURNS = {STOCK: STOCK, f"{STOCK} again": STOCK, TILECAST: TILECAST}  # The second shows the noise.
+
+
+def warm_up(engine: Engine, batches: Sequence[int], prompt: int, sampling: dict[str, Any]) -> None:
+    """The engine compiles many kernels on first use."""
+    for batch in batches:
+        with engine.decoding(batch, prompt, sampling):
+            for variant in (STOCK, TILECAST):
+                engine.use(variant)
+                _step_times(engine, 3)
+
+
+def measure(
+    engine: Engine, batches: Sequence[int], prompt: int, sampling: dict[str, Any], rounds: int
+) -> Iterator[dict[str, Any]]:
+    """Gives the results so far after each stage."""
+    records: dict[int, dict[str, Any]] = {batch: {} for batch in batches}
+    results = {
+        "device": torch.cuda.get_device_name(),
+        "plan": engine.session.describe(),
+        "start_seconds": engine.session.start_seconds,
+        "batches": records,
+    }
+    for batch, record in records.items():
+        with engine.decoding(batch, prompt, sampling):
+            record["step_us"] = _take_turns(engine, rounds)
+            record["hidden"] = _hidden_differences(engine.hidden_states(batch))
+    yield results
+
+    engine.use(TILECAST)
+    engine.session.check = check = Check("vLLM", engine.session.log)
+    for batch in batches:
+        with engine.without_graphs(), engine.decoding(batch, prompt, sampling):
+            _step_times(engine, _CHECKED_STEPS)
+    engine.session.check = None
+    results["check"] = check.describe()
+    results["different_rows"] = sum(tally.different for tally in check.tallies.values())
+    yield results
+
+    for batch, record in records.items():  # Last, since the profiler slows every later launch.
+        with engine.decoding(batch, prompt, sampling):
+            record["kernel_us"] = {variant: _profile(engine, variant) for variant in (STOCK, TILECAST)}
+    yield results
+
+
+def _step_times(engine: Engine, count: int) -> list[float]:
+    times = []
+    for _ in range(count):
+        start = time.perf_counter()
+        engine.step()
+        times.append((time.perf_counter() - start) * 1e6)
+    return times
+
+
+def _take_turns(engine: Engine, rounds: int) -> dict[str, list[float]]:
+    """The variants share one generation, so they see the same lengths and the same clocks."""
+    medians: dict[str, list[float]] = {name: [] for name in _TURNS}
+    for _ in range(rounds):
+        for name in random.sample(list(_TURNS), len(_TURNS)):
+            engine.use(_TURNS[name])
+            medians[name].append(statistics.median(_step_times(engine, _STEPS_IN_A_TURN)[_STEPS_IN_FLIGHT:]))
+    return medians
+
+
+def _hidden_differences(hidden: dict[str, torch.Tensor]) -> dict[str, dict[str, float]]:
+    stock = hidden.pop(STOCK)
+    return {
+        variant: {"rows": int((states != stock).any(1).sum()), "norm": float((states - stock).norm() / stock.norm())}
+        for variant, states in hidden.items()
+    }
+
+
+def _profile(engine: Engine, variant: str) -> dict[str, float]:
+    """Microseconds a step. Inside a graph a kernel is charged from the end of the one before it, so gaps count."""
+    engine.use(variant)
+    _step_times(engine, _STEPS_IN_FLIGHT)
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        _step_times(engine, _PROFILED_STEPS)
+        torch.cuda.synchronize()
+    assert profiler.profiler
+    events = [event for event in profiler.profiler.kineto_results.events() if event.device_type().name == "CUDA"]
+    shares: dict[str, float] = collections.defaultdict(float)
+    ends: dict[int, int] = {}  # By launch. All kernels of a graph have the same.
+    for event in sorted(events, key=lambda event: event.start_ns()):
+        begin = ends.get(event.correlation_id(), event.start_ns())
+        end = ends[event.correlation_id()] = max(begin, event.start_ns() + event.duration_ns())
+        shares[_short_name(event.name())] += (end - begin) / 1000 / _PROFILED_STEPS
+    return dict(shares)
+
+
+def _short_name(name: str) -> str:
+    """`void vllm::moe::topkGating<8, 256>(float*)` becomes `topkGating`."""
+    bare = re.split(r"[<(]", name.replace("(anonymous namespace)::", "").removeprefix("void "))[0]
+    return bare.rpartition("::")[2].strip()[:60]

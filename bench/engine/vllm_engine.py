@@ -1,0 +1,123 @@
+"""One vLLM engine in this process, which can switch between its own kernels and tilecast's from step to step."""
+
+import contextlib
+import functools
+import itertools
+import os
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from vllm import LLM, SamplingParams
+from vllm.model_executor.model_loader import register_model_loader
+from vllm.model_executor.model_loader.dummy_loader import DummyModelLoader
+from vllm.v1.worker.workspace import current_workspace_manager
+
+from bench.engine.models import randomise
+
+STOCK, TILECAST = "vLLM", "tilecast"
+STOCK_WEIGHTS = "tilecast with vLLM's routing weights"
+
+
+@register_model_loader("random")
+class _RandomLoader(DummyModelLoader):
+    def load_weights(self, model: torch.nn.Module, _model_config: Any) -> None:
+        randomise(model)
+
+
+class Engine:
+    def __init__(self, model: str, batches: Sequence[int], arguments: dict[str, Any]) -> None:
+        os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
+        os.environ["TILECAST_KERNELS"] = os.environ.get("TILECAST_KERNELS") or "all"
+        defaults = {
+            "skip_tokenizer_init": True,
+            "enable_prefix_caching": False,
+            "max_num_seqs": max(batches),
+            "compilation_config": {
+                "cudagraph_mode": "FULL_DECODE_ONLY",
+                "decode_cudagraph_capture_request_sizes": list(batches),
+            },
+        }
+        self.llm = LLM(model, **defaults | arguments)
+        self.core = self.llm.llm_engine.engine_core.engine_core
+        self.runner = self.core.model_executor.driver_worker.worker.model_runner
+        if not hasattr(self.runner, "tilecast"):
+            raise SystemExit("error: vLLM did not load the plugin: install tilecast with pip, and see vLLM's log above")
+        self.session = self.runner.tilecast
+        self._manager = self.runner.cudagraph_manager
+        self._graphs = {TILECAST: self._manager.graphs}
+        self._numbers = itertools.count()
+        self._capture(STOCK)
+        routers = [module for module in self.runner.model.modules() if getattr(module, "served_by", None)]
+        if routers:
+            with _stock_weights(routers):
+                self._capture(STOCK_WEIGHTS)
+
+    def _capture(self, variant: str) -> None:
+        self._graphs[variant] = {}
+        self.use(variant)
+        current_workspace_manager().unlock()
+        self.runner.capture_model()
+
+    def use(self, variant: str) -> None:
+        self.session.enabled = variant != STOCK
+        self._manager.graphs = self._graphs[variant]
+
+    def step(self) -> int:
+        return len(self.llm.llm_engine.step())
+
+    @contextlib.contextmanager
+    def decoding(self, batch: int, prompt: int, sampling: dict[str, Any]) -> Iterator[None]:
+        """Inside, each step gives a token to each of `batch` requests."""
+        engine, model = self.llm.llm_engine, self.runner.model_config
+        length = model.max_model_len - prompt
+        settings = SamplingParams(**sampling, max_tokens=length, ignore_eos=True, detokenize=False)
+        requests = []
+        for _ in range(batch):
+            tokens = random.choices(range(model.get_vocab_size()), k=prompt)
+            requests.append(engine.add_request(str(next(self._numbers)), {"prompt_token_ids": tokens}, settings))
+        while self.step() < batch:
+            self._require_room(batch)
+        yield
+        self._require_room(batch)
+        engine.abort_request(requests, internal=True)
+        for _ in range(3):  # The steps that were in flight.
+            self.step()
+
+    def _require_room(self, batch: int) -> None:
+        requests = self.core.scheduler.requests.values()
+        if len(requests) < batch or any(request.num_preemptions for request in requests):
+            raise SystemExit(f"error: {batch} requests do not fit the KV cache and the model's length")
+
+    @torch.inference_mode()
+    def hidden_states(self, batch: int) -> dict[str, torch.Tensor]:
+        """Of the latest step, run again through each variant's graph."""
+        found = {}
+        for variant, graphs in self._graphs.items():
+            torch.cuda.synchronize()
+            fitting = [key for key in graphs if key.num_tokens >= batch]
+            graphs[min(fitting, key=lambda key: key.num_tokens)].replay()
+            found[variant] = self._manager.hidden_states[:batch].float()
+        return found
+
+    @contextlib.contextmanager
+    def without_graphs(self) -> Iterator[None]:
+        self._manager._graphs_captured = False
+        yield
+        self._manager._graphs_captured = True
+
+
+@contextlib.contextmanager
+def _stock_weights(routers: list[Any]) -> Iterator[None]:
+    """tilecast does all its work, but the experts' outputs are summed with the weights of vLLM's router."""
+
+    def route(served: Any, stock: Any, *arguments: Any, **keywords: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        return stock(*arguments, **keywords)[0], served(stock, *arguments, **keywords)[1]
+
+    usual = {router: router.served_by for router in routers}
+    for router, served in usual.items():
+        router.served_by = functools.partial(route, served)
+    yield
+    for router, served in usual.items():
+        router.served_by = served

@@ -1,0 +1,47 @@
+"""What the user asks of a plugin, read from the environment."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilecast.errors import ArgumentError, BundleError, hint
+
+PARTS = ("moe", "sampler", "indexer")
+_SWITCH = {"": False, "0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
+
+
+@dataclass(frozen=True)
+class Settings:
+    parts: tuple[str, ...]
+    bundle: Path | None = None
+    check: bool = False
+
+
+def read_settings() -> Settings | None:
+    """None if the plugin is off."""
+    names = os.environ.get("TILECAST_KERNELS", "").lower().replace(",", " ").split()
+    if not names:
+        return None
+    known = ("all", *PARTS)
+    for name in names:
+        if name not in known:
+            raise ArgumentError(f"TILECAST_KERNELS has no part '{name}'{hint(name, known)}")
+    parts = tuple(part for part in PARTS if part in names or "all" in names)
+    return Settings(parts, _bundle(), _check())
+
+
+def _bundle() -> Path | None:
+    name = os.environ.get("TILECAST_BUNDLE")
+    if not name:
+        return None
+    path = Path(name).expanduser().absolute()
+    if not path.is_file():
+        raise BundleError(f"TILECAST_BUNDLE names {path}, which is not a file")
+    return path
+
+
+def _check() -> bool:
+    value = os.environ.get("TILECAST_CHECK", "").strip().lower()
+    if value not in _SWITCH:
+        raise ArgumentError(f"TILECAST_CHECK must be 0 or 1, not '{value}'")
+    return _SWITCH[value]

@@ -1,0 +1,56 @@
+"""Every function of SGLang that the plugin wraps. All go through SGLang's own registry of hooks."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sglang.srt.plugins.hook_registry import HookRegistry, HookType
+
+from tilecast.engines.hooks import Hook
+
+INIT_GRAPHS = Hook(
+    "sglang.srt.model_executor.model_runner:ModelRunner", "init_cuda_graphs", "self capture_decode_cuda_graph"
+)
+
+GATE = Hook(
+    "sglang.kernels.ops.moe.moe_fused_gate",
+    "moe_fused_gate",
+    "scores bias topk scoring_func num_fused_shared_experts renormalize routed_scaling_factor "
+    "apply_routed_scaling_factor_on_output moe_softcapping num_expert_group topk_group bias_alt input_ids "
+    "bias_alt_token_id num_token_non_padded dp_real_rows renormalize_epsilon packed_out sqrtsoftplus_log1p",
+)
+WARP_GATE = Hook(
+    "sglang.kernels.ops.moe.moe_route_warp",
+    "moe_route_warp",
+    "scores bias topk scoring_func num_fused_shared_experts renormalize routed_scaling_factor "
+    "apply_routed_scaling_factor_on_output num_expert_group topk_group num_token_non_padded renormalize_epsilon "
+    "packed_out input_ids bias_alt bias_alt_token_id dp_real_rows",
+)
+ALIGN = Hook(
+    "sglang.srt.layers.moe.moe_runner.triton_utils.moe_align_block_size",
+    "moe_align_block_size",
+    "topk_ids block_size num_experts ignore_invalid_expert return_inactive_prefix_count pad_expert_ids",
+)
+
+# `register_sampler_backend` would need a flag besides TILECAST_KERNELS, and SGLang's own draws refuse a new backend.
+SAMPLE = Hook(
+    "sglang.srt.layers.sampler:Sampler",
+    "forward",
+    "self logits_output sampling_info return_logprob top_logprobs_nums token_ids_logprobs positions logprob_logits",
+)
+SYNC_TOKENS = Hook(SAMPLE.owner, "_sync_token_ids_across_tp", "self batch_next_token_ids sampling_info")
+
+SCORE = Hook(
+    "sglang.srt.layers.attention.dsa.dsa_indexer:Indexer",
+    "_paged_mqa_logits",
+    "self q_fp8 kv_cache_fp8 weights context_lens block_table schedule_metadata max_len clean_logits",
+)
+SELECT = Hook(
+    "sglang.srt.layers.attention.dsa.dsa_topk_backend", "_topk_transform_v2_paged", "logits lengths topk attn_metadata"
+)
+
+
+def wrap(hook: Hook, wrapper: Callable[..., Any]) -> None:
+    """As `Hook.wrap`. SGLang also replaces the name in every module that has imported it."""
+    hook.find()
+    HookRegistry.register(hook.path, wrapper, HookType.AROUND)
+    HookRegistry.apply_hooks()

@@ -1,0 +1,67 @@
+"""Every function of vLLM that the plugin wraps or overrides, and every private one that it calls."""
+
+from tilecast.engines.hooks import Hook
+
+TESTED = ("0.35", "0.36")
+
+_MOE = "vllm.model_executor.layers.fused_moe"
+_SAMPLE = "vllm.v1.worker.gpu.sample"
+_INDEXER = "vllm.model_executor.layers.sparse_attn_indexer"
+_TOPK = "vllm.model_executor.layers.indexer_topk:SparseIndexerTopk"
+
+# vLLM tells a plugin neither that it is in a worker, nor that the model is loaded.
+INIT_DEVICE = Hook("vllm.v1.worker.worker_base:WorkerWrapperBase", "init_device", "self")
+INITIALIZE_CACHE = Hook(
+    "vllm.v1.worker.gpu.model_runner:GPUModelRunner",
+    "initialize_kv_cache",
+    "self kv_cache_config is_profiling kv_cache_allocation_context extensible",
+)
+WARM_UP = Hook("vllm.v1.worker.gpu_worker:Worker", "compile_or_warm_up_model", "self")
+
+# Overridden in subclasses, which vLLM's `register_oot` puts in place.
+_ROUTING = "self hidden_states router_logits indices_type input_ids"
+ROUTERS = (
+    Hook(f"{_MOE}.router.fused_topk_router:FusedTopKRouter", "_compute_routing", _ROUTING),
+    Hook(f"{_MOE}.router.fused_topk_bias_router:FusedTopKBiasRouter", "_compute_routing", _ROUTING),
+    Hook(f"{_MOE}.router.grouped_topk_router:GroupedTopKRouter", "_compute_routing", _ROUTING),
+)
+HASH_TABLE = "_hash_indices_table"  # An attribute of the second.
+
+QUANTIZE = Hook(f"{_MOE}.prepare_finalize.no_dp_ep", "_quantize_input", "a1 quant_config defer_input_quant")
+ASSIGN = Hook(
+    f"{_MOE}.experts.triton_moe",
+    "_prepare_expert_assignment",
+    "topk_ids config num_tokens top_k_num global_num_experts expert_map use_int8_w8a16 use_int4_w4a16 block_shape "
+    "ignore_invalid_experts weights_host_resident",
+)
+EXPERT_CONFIG = Hook(
+    f"{_MOE}.experts.triton_moe", "try_get_optimal_moe_config", "w1_shape w2_shape top_k dtype M block_shape"
+)
+ALIGN = Hook(
+    "vllm._custom_ops",
+    "moe_align_block_size",
+    "topk_ids num_experts block_size sorted_token_ids experts_ids num_tokens_post_pad expert_map scatter_idx",
+)
+
+# `custom_sampler` belongs to a model's own state class, so a plugin cannot give one to every model.
+SAMPLE = Hook(
+    f"{_SAMPLE}.sampler:Sampler",
+    "sample",
+    "self logits expanded_idx_mapping idx_mapping idx_mapping_np pos input_ids expanded_local_pos "
+    "seq_lens_upper_bound_np return_logprobs",
+)
+ADD_REQUEST = Hook(f"{_SAMPLE}.sampler:Sampler", "add_request", "self req_idx sampling_params")
+MASKS = tuple(
+    Hook(f"{_SAMPLE}.{module}", "apply_top_k_top_p", "logits k p has_topp_only_rows | logits k p")
+    for module in ("sampler", "states")
+)
+
+# DeepSeek-V3.2 calls the indexer's function directly, so replacing its layer through `register_oot` would miss it.
+SCORE = Hook(
+    _INDEXER,
+    "fp8_fp4_paged_mqa_logits",
+    "q kv_cache weights context_lens block_tables schedule_metadata max_model_len logits_dtype indices",
+)
+SELECT = Hook(_TOPK, "forward", "self logits seq_lens next_n topk_indices topk_tokens max_seq_len")
+SELECT_PREFILL = Hook(_TOPK, "forward_prefill", "self logits row_starts row_ends topk_indices topk_tokens")
+ROW_ENDS = Hook(_TOPK, "_row_ends", "seq_lens next_n num_rows")

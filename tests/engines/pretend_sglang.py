@@ -1,0 +1,7 @@
+"""Lets SGLang's layers run on the pretended H100."""
+
+import pretend
+
+
+def begin():
+    pretend.begin()

@@ -1,0 +1,101 @@
+"""Tiny models with random weights, started in a whole vLLM."""
+
+import importlib
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import torch
+from vllm import LLM, SamplingParams
+
+from conftest import HAS_GPU
+
+VOCAB = 512
+PROMPTS = [[1, 2, 3], [70, 8], [300, 301, 17, 9, 400]]
+
+_COMMON = {
+    "hidden_size": 256,
+    "head_dim": 128,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "num_hidden_layers": 1,
+    "intermediate_size": 128,
+    "vocab_size": VOCAB,
+    "max_position_embeddings": 64,
+    "rms_norm_eps": 1e-6,
+    "dtype": "bfloat16",
+}
+DENSE = _COMMON | {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3"}
+QWEN = _COMMON | {
+    "architectures": ["Qwen3MoeForCausalLM"],
+    "model_type": "qwen3_moe",
+    "num_experts": 8,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 128,
+    "norm_topk_prob": True,
+}
+GLM = _COMMON | {
+    "architectures": ["Glm4MoeForCausalLM"],
+    "model_type": "glm4_moe",
+    "n_routed_experts": 16,
+    "n_shared_experts": 1,
+    "num_experts_per_tok": 3,
+    "n_group": 4,
+    "topk_group": 2,
+    "moe_intermediate_size": 128,
+    "first_k_dense_replace": 0,
+    "routed_scaling_factor": 2.5,
+}
+
+
+def small_engine():
+    """Arguments for a quick start, and for as few CUDA operators as can be."""
+    natives = ["rms_norm", "fused_add_rms_norm", "rotary_embedding"]
+    return {
+        "enforce_eager": True,
+        "enable_prefix_caching": False,
+        "max_model_len": 32,
+        "max_num_seqs": 4,
+        "max_num_batched_tokens": 32,
+        "kv_cache_memory_bytes": 1 << 20,
+        "gpu_memory_utilization": 0.02,
+        "attention_config": {"backend": "FLASH_ATTN" if HAS_GPU else "TRITON_ATTN"},
+        "compilation_config": {"custom_ops": ["none"]},
+        "kernel_config": {
+            "enable_jit_warmup": False,
+            "enable_flashinfer_autotune": False,
+            "moe_backend": "triton",
+            "ir_op_priority": {name: ["native"] for name in natives},
+        },
+    }
+
+
+def start(config, kernels="all", **arguments):
+    os.environ.update(TILECAST_KERNELS=kernels, VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_USE_FLASHINFER_SAMPLER="0")
+    importlib.import_module("bench.engine.vllm_engine")  # It registers the loader of random weights.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(config))
+        return LLM(folder, load_format="random", skip_tokenizer_init=True, **small_engine() | arguments)
+
+
+def runner_of(llm):
+    return llm.llm_engine.engine_core.engine_core.model_executor.driver_worker.worker.model_runner
+
+
+def generate(llm, settings, prompts=PROMPTS, tokens=3):
+    """`settings` has a mapping for each of the first prompts."""
+    requests = [{"prompt_token_ids": prompt} for prompt in prompts[: len(settings)]]
+    parameters = [SamplingParams(**each, max_tokens=tokens, detokenize=False) for each in settings]
+    return [output.outputs[0] for output in llm.generate(requests, parameters, use_tqdm=False)]
+
+
+def greedy(llm):
+    """The tokens, and their log-probabilities."""
+    outputs = generate(llm, [{"temperature": 0, "logprobs": 0}] * len(PROMPTS))
+    return [list(output.token_ids) for output in outputs], torch.tensor([each.cumulative_logprob for each in outputs])
+
+
+def assert_same_text(ours, theirs):
+    assert ours[0] == theirs[0]
+    torch.testing.assert_close(ours[1], theirs[1], atol=0.05, rtol=0)
