@@ -13,7 +13,7 @@ static const Option OPTIONS[] = {
     KERNEL_OPTION,
     JOBS_OPTION,
     PTX_ONLY_OPTION,
-    {"emit", 0, "ir,llvm,ptx", "also write these forms of every compiled kernel"},
+    {"emit", 0, "ir,passes,llvm,ptx", "also write these forms of every compiled kernel"},
     {"emit-dir", 0, "FOLDER", "where --emit writes (default: the bundle's name, ending in .emit)"},
     {"depfile", 0, "FILE", "write every file that was read, as a Make rule"},
     {"depfile-folders", 0, NULL, "name there too the folders where a new file would change the build"},

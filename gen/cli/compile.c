@@ -20,7 +20,7 @@ static const Option OPTIONS[] = {
     {"target", 't', "TARGET", "such as sm_80, or Triton's cuda:80:32 (default: sm_90a)"},
     {"include", 'I', "FOLDER", "search this folder for imports; may be repeated"},
     {"define", 'D', "NAME=VALUE", "the value of a module-level variable that host code would set; may be repeated"},
-    {"emit", 0, "ir,llvm", "also write these forms, beside the output"},
+    {"emit", 0, "ir,passes,llvm", "also write these forms, beside the output"},
     {0},
 };
 
