@@ -21,6 +21,8 @@ class _Unused(type):
         return _unused(f"{cls.__name__}.{name}")
 
     def __call__(cls, *_arguments: Any, **_keywords: Any) -> Any:
+        if cls.__name__.startswith("xgrammar.structural_tag."):  # vLLM describes some grammars as it is imported.
+            return cls
         raise RuntimeError(f"{cls.__name__} was left out of this site")
 
 

@@ -30,7 +30,7 @@ _UNUSED = {
     "*/static/* *AMD_*.json *Radeon*.json *.jpg */RECORD",
     "sglang": "*.so sglang/multimodal_gen/* sglang/test/* *AMD_*.json */RECORD",
 }
-_UNUSED_IN_DEPENDENCIES = "bin/* */tests/* mistral_common/data/* */RECORD *.pyi *.pyx *.c *.cpp"
+_UNUSED_IN_DEPENDENCIES = "bin/* */tests/* mistral_common/data/* */RECORD *_testing.so *.pyi *.pyx *.c *.cpp"
 # FlashInfer compiles its kernels on first use. These are the sources of its sampler, top-k and FP8 product.
 _FLASHINFER_SOURCES = re.compile(
     r"flashinfer/data/((include|cccl|spdlog/include|cutlass/include|cutlass/tools/util/include|csrc/nv_internal)/.*"

@@ -28,7 +28,7 @@ class Engine:
 
 
 ENGINES = {
-    "vllm": Engine("vllm", ("0.35.0", "0.36.0"), "llguidance outlines_core xgrammar"),
+    "vllm": Engine("vllm", ("0.35.0", "0.36.0"), "llguidance outlines_core watchfiles xgrammar"),
     "sglang": Engine("sglang", ("1.0.1",), ""),
 }
 
