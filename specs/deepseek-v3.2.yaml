@@ -37,6 +37,9 @@ kernels:
     shapes: *batches
   index_select:
     with: *indexer
+  # A whole layer in one call. It takes the tunings of the kernels above.
+  index_layer:
+    with: *indexer
   mask:
     op: topk_topp_mask
     with: {vocab: 129280}

@@ -37,6 +37,9 @@ kernels:
     with: {<<: *cached, fill_tail: false}
   index_select:
     with: *indexer
+  # A whole layer in one call. It takes the tunings of the kernels above.
+  index_layer:
+    with: *cached
   mask:
     op: topk_topp_mask
     with: {vocab: 129280}

@@ -38,6 +38,9 @@ kernels:
     with: *scoring
   index_select:
     with: *indexer
+  # A whole layer in one call. It takes the tunings of the kernels above.
+  index_layer:
+    with: {<<: *scoring, has_candidates: true}
   mask:
     op: topk_topp_mask
     with: {vocab: 129280}

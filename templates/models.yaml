@@ -261,3 +261,7 @@ kernels:
       <<: *indexer
       cache_format: cache_format if cache_format == 'fp8' else none
       scale_format: scale_format if cache_format == 'fp8' else none
+  index_layer:
+    comment: Scoring and selection in one call.
+    like: index_score
+    with: {has_candidates: true if candidates else none}

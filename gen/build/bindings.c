@@ -3,6 +3,7 @@
 #include "build/bindings.h"
 
 #include "build/bundle/bundle.h"
+#include "support/file.h"
 #include "support/text.h"
 
 #include <inttypes.h>
@@ -126,11 +127,7 @@ static Bound bind_offer(const Binder *binder, Offer source);
 
 // The offer that an entry of `args` passes under another name, if it is one. The choice may be a constant condition's.
 static const Offer *find_alias(const Binder *binder, const Expr *value) {
-  while (value->kind == EXPR_IF) {
-    const Expr *condition = fold_expression(binder->job, value->operands[0], binder->site->scope);
-    if (condition->kind != EXPR_CONSTANT) return NULL;
-    value = value->operands[is_always(condition, true) ? 1 : 2];
-  }
+  value = taken_arm(binder->job, value, binder->site->scope);
   if (value->kind != EXPR_NAME) return NULL;
   size_t hidden = binder->site->launch->values.count;
   int index = find_name((Strings){binder->names.items + hidden, binder->names.count - hidden}, value->name);
@@ -227,10 +224,48 @@ static int find_offer(const Binder *binder, DeclaredParameters parameters, const
   return -1;
 }
 
+// An included name is there for the kernels of the operator that declares it. Any other may mean something else by it.
+static const IncludedName *find_unmeant_name(const Binder *binder, Offer source) {
+  Arena *arena = binder->job->arena;
+  const Instance *instance = binder->site->facts->instance;
+  if (source.kind != OFFER_SYMBOL && source.kind != OFFER_STRIDE) return NULL;
+  const char *name = source.kind == OFFER_STRIDE ? instance->arguments.items[source.index].name : source.symbol->name;
+  const IncludedName *included = find_unlisted_name(instance->kernel->op, name);
+  const char *kernels_operator = path_join(arena, path_folder(arena, binder->site->launch->path), "op.yaml");
+  return included && !same_text(included->file, kernels_operator) ? included : NULL;
+}
+
+// Files of version 1 were written when such names bound silently, so they still build.
+static void report_unmeant_names(Job *job, const LaunchSite *site, Strings names, const char *first_file) {
+  const char *message =
+      arena_format(job->arena,
+                   "kernel '%s' may not mean the included names that its parameters match, such as '%s' of %s. Give a "
+                   "parameter its value under the launch's 'args', or list those that it means, as in "
+                   "'include: [{file: FILE, names: [%s]}]'",
+                   site->launch->function, names.items[0], first_file, join_text(job->arena, names, ", "));
+  if (site->facts->instance->kernel->op->version > 1) fail(job, site->launch->where, "%s", message);
+  warn_once(job, site->plan, site->launch->where, message);
+}
+
+static void check_included_names(const Binder *binder, DeclaredParameters parameters) {
+  Strings names = {0};
+  const char *first_file = NULL;
+  FOR_EACH (parameter, parameters) {
+    int index = find_offer(binder, parameters, parameter);
+    if (index < 0 || !binder->offers.count) continue;
+    const IncludedName *included = find_unmeant_name(binder, binder->offers.items[index]);
+    if (!included || find_name(names, included->name) >= 0) continue;
+    PUSH(binder->job->arena, names, included->name);
+    if (!first_file) first_file = included->file;
+  }
+  if (names.count) report_unmeant_names(binder->job, binder->site, names, first_file);
+}
+
 void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parameters, CompileRequest *request,
                      LoweredLaunch *lowered) {
   Binder binder = {job, site};
   collect_offers(&binder);
+  if (site->facts->instance->kernel->op->included_names.count) check_included_names(&binder, parameters);
   VECTOR(Binding) bindings = {0};
   size_t bytes = 0;
   FOR_EACH (parameter, parameters) {
@@ -241,6 +276,9 @@ void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parame
     bytes = add_parameter_bytes(bytes, &bound.binding);
     PUSH(job->arena, bindings, bound.binding);
     PUSH(job->arena, lowered->available, bound.parameter);
+    if (bound.binding.kind == BINDING_CONSTANT)
+      PUSH(job->arena, lowered->packed.constants,
+           (BundleConstant){parameter->name, constant_text(job->arena, bound.binding.constant)});
   }
   if (bytes > MOST_PARAMETER_BYTES)
     fail(job, site->launch->where, "with a chunk of %" PRId64 " the parameters take %zu bytes, over the limit of %d",

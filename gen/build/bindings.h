@@ -12,6 +12,7 @@ typedef struct {
   const ExprScope *scope;
   const Facts *facts;
   int64_t chunk; // Items in a table.
+  Plan *plan;    // For warnings.
 } LaunchSite;
 
 // Sets the request's bindings. The first `lowered->available.count` are those that parameters take.

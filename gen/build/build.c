@@ -1,5 +1,4 @@
-// The build's three steps.
-#include "build/bundle/bundle.h"
+// Plans a build and compiles it. pack.c has the third step.
 #include "build/stages.h"
 #include "support/file.h"
 #include "support/text.h"
@@ -22,6 +21,11 @@ void note_file(Job *job, Plan *plan, const char *path) {
     if (same_text(*file, path)) return;
   }
   PUSH(job->arena, plan->files, path);
+}
+
+void warn_once(Job *job, Plan *plan, Location where, const char *message) {
+  const char *warning = describe_at(job->arena, where, "warning", message);
+  if (find_name(plan->warnings, warning) < 0) PUSH(job->arena, plan->warnings, warning);
 }
 
 static void add_target(Job *job, Plan *plan, const char *name, Location where) {
@@ -54,7 +58,7 @@ static const bool *choose_kernels(Job *job, const Plan *plan) {
   return chosen;
 }
 
-static void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling) {
+void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling) {
   Strings unserved = {0};
   FOR_EACH (target, plan->targets) {
     Candidates candidates = default_candidates(job, instance, *target, ceiling);
@@ -65,7 +69,7 @@ static void add_default_candidates(Job *job, Plan *plan, Instance *instance, siz
   const char *message = arena_format(job->arena, "no variant of %s can serve %s on %s", instance->kernel->op->name,
                                      describe_instance(job->arena, instance), join_text(job->arena, unserved, " or "));
   if (!instance->candidates.count) fail(job, instance->kernel->where, "%s", message);
-  PUSH(job->arena, plan->warnings, describe_at(job->arena, instance->kernel->where, "warning", message));
+  warn_once(job, plan, instance->kernel->where, message);
 }
 
 static PlannedKernel *add_kernel(Job *job, Plan *plan, const SpecKernel *spec) {
@@ -167,6 +171,7 @@ static void collect_results(Job *job, Subject *subject) {
   Candidate *candidate = subject->candidate;
   FOR_EACH (launch, candidate->lowered->launches) {
     const Compilation *compilation = launch->compilation;
+    if (!compilation) continue;
     const char *error = compilation->module ? compilation->module->error : compilation->error;
     if (error) {
       record_failure(job, subject, error);
@@ -175,74 +180,30 @@ static void collect_results(Job *job, Subject *subject) {
   }
 }
 
+// A pinned callee's failure is its caller's. A callee that dispatches has stopped the build if a default failed.
+static const char *callee_failure(const Candidate *candidate) {
+  FOR_EACH (call, candidate->calls) {
+    if (call->callee->callee_kind != CALLEE_PINNED) continue;
+    const Candidate *pinned = call->callee->instances.items[0]->candidates.items;
+    const char *error = pinned->error ? pinned->error : callee_failure(pinned);
+    if (error) return error;
+  }
+  return NULL;
+}
+
+static void collect_callee_results(Job *job, Subject *subject) {
+  const char *error = callee_failure(subject->candidate);
+  if (error) record_failure(job, subject, error);
+}
+
+// A pinned callee follows its caller in the plan, so it is lowered with the facts that the caller gave it.
 void compile_plan(Job *job, Plan *plan) {
+  plan_callees(job, plan);
   visit_candidates(job, plan, lower);
   if (run_compilations(job, plan)) {
     visit_candidates(job, plan, lower_again);
     run_compilations(job, plan);
   }
   visit_candidates(job, plan, collect_results);
-}
-
-typedef struct {
-  Job *job;
-  const Plan *plan;
-  BundleModel model;
-  VECTOR(Module *) modules;
-} Packer;
-
-static uint32_t target_index(const Packer *packer, const Target *target) {
-  for (uint32_t i = 0; i < packer->plan->targets.count; i++)
-    if (packer->plan->targets.items[i] == target) return i;
-  fail_internal(packer->job, NOWHERE, "a candidate is for %s, which the plan lacks", target->name);
-}
-
-static BundleLaunch pack_launch(Packer *packer, const LoweredLaunch *lowered) {
-  Arena *arena = packer->job->arena;
-  const Compilation *compilation = lowered->compilation;
-  Module *module = compilation->module;
-  if (module->index >= packer->modules.count || packer->modules.items[module->index] != module) {
-    module->index = (uint32_t)packer->modules.count;
-    module->packed.target = target_index(packer, module->target);
-    PUSH(arena, packer->modules, module);
-    PUSH(arena, packer->model.modules, module->packed);
-  }
-  BundleLaunch launch = lowered->packed;
-  launch.module = module->index;
-  launch.shared_bytes = (uint32_t)compilation->result.shared_bytes;
-  FOR_EACH (index, compilation->result.parameters) PUSH(arena, launch.parameters, lowered->available.items[*index]);
-  return launch;
-}
-
-static BundleSpecialisation pack_instance(Packer *packer, const Instance *instance) {
-  BundleSpecialisation packed = instance->signature;
-  FOR_EACH (candidate, instance->candidates) {
-    if (candidate->error) continue;
-    if (!candidate->lowered) fail_internal(packer->job, NOWHERE, "variant '%s' was never compiled", candidate->name);
-    BundleVariant variant = candidate->lowered->packed;
-    variant.name = candidate->name;
-    variant.target = target_index(packer, candidate->target);
-    variant.gpu = candidate->gpu;
-    variant.forced_only = candidate->forced_only;
-    FOR_EACH (launch, candidate->lowered->launches)
-      PUSH(packer->job->arena, variant.launches, pack_launch(packer, launch));
-    PUSH(packer->job->arena, packed.variants, variant);
-  }
-  return packed;
-}
-
-Blob pack_plan(Job *job, Plan *plan) {
-  Packer packer = {job, plan, {plan->spec->model, TILECAST_VERSION, .metadata = plan->metadata}};
-  FOR_EACH (each, plan->targets) {
-    const Target *target = *each;
-    PUSH(job->arena, packer.model.targets,
-         (BundleTarget){target->name, (uint32_t)target->capability, target->exact, (uint32_t)target->ptx_version});
-  }
-  FOR_EACH (each, plan->kernels) {
-    const PlannedKernel *kernel = *each;
-    BundleKernel packed = {kernel->spec->name, kernel->spec->op->name, kernel->hidden, .metadata = kernel->metadata};
-    FOR_EACH (instance, kernel->instances) PUSH(job->arena, packed.specialisations, pack_instance(&packer, *instance));
-    PUSH(job->arena, packer.model.kernels, packed);
-  }
-  return serialise_bundle(job, &packer.model);
+  visit_candidates(job, plan, collect_callee_results);
 }

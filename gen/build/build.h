@@ -30,6 +30,13 @@ typedef VECTOR(Setting) Settings;
 
 typedef struct Facts Facts;
 typedef struct Lowered Lowered;
+typedef struct PlannedKernel PlannedKernel;
+
+// A step that calls another operator, and the hidden kernel that serves it.
+typedef struct {
+  const Launch *step;
+  PlannedKernel *callee;
+} PlannedCall;
 
 // A variant for one target, with a value for each of its sweep axes. It becomes one variant of the bundle.
 typedef struct {
@@ -48,6 +55,8 @@ typedef struct {
   // Set by `compile_plan`. A candidate with an error, whoever set it, is left out of the bundle.
   const char *error;
   Lowered *lowered;
+
+  VECTOR(PlannedCall) calls; // Of the steps that may run.
 } Candidate;
 typedef VECTOR(Candidate) Candidates;
 
@@ -61,13 +70,25 @@ typedef struct {
   Candidates candidates;          // Of all targets; within one, in dispatch order.
   const Facts *facts;             // What holds for every call.
 } Instance;
+typedef VECTOR(Instance *) Instances;
 
-typedef struct {
+typedef enum {
+  CALLEE_NONE,
+  CALLEE_DISPATCHED, // It has every variant, and serves all the calls that give it the same constants.
+  CALLEE_PINNED,     // It has one candidate, and serves one call of one candidate.
+} CalleeKind;
+
+struct PlannedKernel {
   const SpecKernel *spec;
   bool hidden;
-  VECTOR(Instance *) instances;
+  Instances instances;
   Blob metadata;
-} PlannedKernel;
+
+  // A callee is hidden and has one instance. The bundle has it only if a variant there calls it.
+  CalleeKind callee_kind;
+  bool in_plan;
+  bool is_tuned; // Tuning files have been searched for it.
+};
 
 typedef struct Compilations Compilations;
 
@@ -85,6 +106,8 @@ typedef struct {
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options);
 // Handles the candidates that it has not seen before, so it may be called again after adding some.
 void compile_plan(Job *job, Plan *plan);
+// The first thing that `compile_plan` does: adds the kernels that the candidates call to the plan.
+void plan_callees(Job *job, Plan *plan);
 Blob pack_plan(Job *job, Plan *plan);
 
 void define_constant(Arena *arena, ExprScope *scope, const char *name, Constant value);

@@ -45,22 +45,11 @@ static bool has_value(Constants values, Constant value) {
   return false;
 }
 
-// A value is read as one of the operator's own kind. So a word that names nothing is a string, or "on" and "off".
-static Constant evaluate_axis_value(Job *job, const Expr *value, const ExprScope *scope, ConstantKind kind) {
-  bool is_word = value->kind == EXPR_NAME && !find_expr_symbol(scope, value->name);
-  if (is_word && (kind == CONSTANT_STRING || kind == CONSTANT_BOOL))
-    return yaml_constant(job, &(Yaml){YAML_TEXT, value->where, value->name}, kind);
-  Constant result = evaluate_expression(job, value, scope);
-  if ((kind == CONSTANT_INTEGER && result.kind == CONSTANT_FLOAT) || (kind == CONSTANT_BOOL && result.kind != kind))
-    return yaml_constant(job, &(Yaml){YAML_TEXT, value->where, constant_text(job->arena, result)}, kind);
-  return result;
-}
-
 // `kind` is that of the operator's default, which a spec's values should share.
 static Axis evaluate_axis(Job *job, const SweepAxis *declared, const ExprScope *scope, ConstantKind kind) {
   Axis axis = {declared->name};
   FOR_EACH (each, declared->values) {
-    Constant value = evaluate_axis_value(job, *each, scope, kind);
+    Constant value = evaluate_as(job, *each, scope, kind);
     if (!has_value(axis.values, value)) PUSH(job->arena, axis.values, value);
   }
   return axis;
@@ -94,8 +83,8 @@ static bool needs_clusters(Job *job, const Variant *variant, const ExprScope *sc
   return false;
 }
 
-// Why the candidate can never match, or null.
-static const char *find_obstacle(Job *job, const Instance *instance, const Candidate *candidate) {
+// Why the candidate can never match, or null. If it can, its calls are planned.
+static const char *find_obstacle(Job *job, const Instance *instance, Candidate *candidate) {
   const Variant *variant = candidate->variant;
   const ExprScope *scope = candidate_scope(job, instance, candidate);
   if (variant->guard && is_always(fold_expression(job, variant->guard, scope), false)) return "its guard cannot hold";
@@ -105,7 +94,7 @@ static const char *find_obstacle(Job *job, const Instance *instance, const Candi
   }
   if (!target_supports(candidate->target, FEATURE_CLUSTERS) && needs_clusters(job, variant, scope))
     return "the target has no clusters";
-  return NULL;
+  return plan_calls(job, instance, candidate, scope);
 }
 
 static size_t count_points(Job *job, const Variant *variant, Axes axes) {
@@ -156,6 +145,24 @@ Candidates default_candidates(Job *job, const Instance *instance, const Target *
   return list_candidates(job, instance, target, true, ceiling);
 }
 
+// Replaces the setting of that name, or else adds it.
+static void apply_setting(Arena *arena, Settings *settings, Setting wanted) {
+  FOR_EACH (setting, *settings) {
+    if (!same_text(setting->name, wanted.name)) continue;
+    setting->value = wanted.value;
+    return;
+  }
+  PUSH(arena, *settings, wanted);
+}
+
+const char *pin_candidate(Job *job, const Instance *instance, const Target *target, const Variant *variant,
+                          Settings settings, Candidate *candidate) {
+  Settings complete = sweep_point(job, variant_axes(job, instance, variant, target), 0);
+  FOR_EACH (setting, settings) apply_setting(job->arena, &complete, *setting);
+  *candidate = new_candidate(job, variant, target, complete);
+  return find_obstacle(job, instance, candidate);
+}
+
 const char *make_candidate(Job *job, const Instance *instance, const Target *target, const char *variant,
                            Settings settings, Candidate *candidate) {
   const Operator *op = instance->kernel->op;
@@ -166,25 +173,21 @@ const char *make_candidate(Job *job, const Instance *instance, const Target *tar
     return arena_format(job->arena, "%s has no variant '%s'%s", op->name, variant,
                         did_you_mean(job->arena, variant, variants));
   const Variant *chosen = &op->variants.items[index];
-  Settings complete = sweep_point(job, variant_axes(job, instance, chosen, target), 0);
-  FOR_EACH (each, complete) PUSH(job->arena, axes, each->name);
+  FOR_EACH (axis, chosen->sweep) PUSH(job->arena, axes, axis->name);
+  PUSH(job->arena, axes, DEPENDENT_AXIS);
+  Settings respelled = {0};
   FOR_EACH (setting, settings) {
     int axis = find_name(axes, setting->name);
-    if (axis >= 0)
-      complete.items[axis].value = setting->value;
-    else if (same_text(setting->name, DEPENDENT_AXIS))
-      PUSH(job->arena, complete, *setting);
-    else
-      return arena_format(job->arena, "variant '%s' has no sweep axis '%s'", variant, setting->name);
+    if (axis < 0) return arena_format(job->arena, "variant '%s' has no sweep axis '%s'", variant, setting->name);
+    PUSH(job->arena, respelled, (Setting){axes.items[axis], setting->value});
   }
-  *candidate = new_candidate(job, chosen, target, complete);
-  return find_obstacle(job, instance, candidate);
+  return pin_candidate(job, instance, target, chosen, respelled, candidate);
 }
 
 const char *candidate_name(Arena *arena, const Candidate *candidate) {
-  const char *name = candidate->variant->name, *settings = candidate->settings_text;
-  return candidate->variant->reference || !settings || !*settings ? name
-                                                                  : arena_format(arena, "%s[%s]", name, settings);
+  const char *settings = candidate->settings_text;
+  if (candidate->variant->reference || !settings || !*settings) return candidate->variant->name;
+  return arena_format(arena, "%s[%s]", candidate->variant->name, settings);
 }
 
 void add_sweep(Job *job, Instance *instance, const Target *target) {

@@ -76,13 +76,13 @@ struct Pass {
 
   pthread_mutex_t lock;
   size_t finished;
-  size_t end; // Turns from here on are skipped, as a required one before them failed.
+  size_t end; // Tasks from here on are skipped, as a required one before them failed.
 };
 
 typedef struct {
   Pass *pass;
   Compilation *compilation;
-} Turn;
+} PassTask;
 
 static const char *keep_text(Pass *pass, const char *text) {
   return text ? arena_string(pass->kept, text) : NULL;
@@ -114,9 +114,9 @@ static void assemble_one(Job *job, Pass *pass, Compilation *compilation) {
   packed->spill_bytes = assembly.spill_bytes;
 }
 
-static void try_turn(Job *job, void *data) {
-  Turn *turn = data;
-  turn->pass->work(job, turn->pass, turn->compilation);
+static void try_task(Job *job, void *data) {
+  PassTask *task = data;
+  task->pass->work(job, task->pass, task->compilation);
 }
 
 // Most compilations use the same paths, so each use is kept once.
@@ -131,7 +131,7 @@ static void keep_paths(Pass *pass, const Job *worker) {
   }
 }
 
-static void take_turn(void *data, size_t index) {
+static void run_task(void *data, size_t index) {
   Pass *pass = data;
   pthread_mutex_lock(&pass->lock);
   bool skipped = index >= pass->end;
@@ -139,12 +139,12 @@ static void take_turn(void *data, size_t index) {
   if (skipped) return;
   Compilation *compilation = pass->queue.items[index];
   Job job = {arena_create()};
-  bool succeeded = job_try(&job, try_turn, &(Turn){pass, compilation});
+  bool succeeded = job_try(&job, try_task, &(PassTask){pass, compilation});
   pthread_mutex_lock(&pass->lock);
   compilation->done = true;
   if (!pass->ptxas) keep_paths(pass, &job);
-  if (!succeeded)
-    *(compilation->module ? &compilation->module->error : &compilation->error) = keep_text(pass, job.error);
+  const char **error = compilation->module ? &compilation->module->error : &compilation->error;
+  if (!succeeded) *error = keep_text(pass, job.error);
   if (!succeeded && compilation->required && index < pass->end) pass->end = index;
   pass->finished++;
   if (pass->shows_progress) fprintf(stderr, "\r%s %zu/%zu\033[K", pass->verb, pass->finished, pass->queue.count);
@@ -161,7 +161,7 @@ static bool run_pass(Job *job, const Plan *plan, Pass *pass) {
   pass->shows_progress = plan->options.progress && pass->queue.count && isatty(STDERR_FILENO);
   if (pass->shows_progress) fprintf(stderr, "%s 0/%zu", pass->verb, pass->queue.count);
   pthread_mutex_init(&pass->lock, NULL);
-  parallel_for(pass->queue.count, plan->options.jobs, take_turn, pass);
+  parallel_for(pass->queue.count, plan->options.jobs, run_task, pass);
   pthread_mutex_destroy(&pass->lock);
   if (pass->shows_progress) fputs("\r\033[K", stderr);
   return pass->end == pass->queue.count;

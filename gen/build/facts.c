@@ -35,7 +35,7 @@ static int64_t axis_of(const Facts *facts, const Expr *call, int argument) {
   return axis < 0 ? axis + rank : axis;
 }
 
-static const Expr *size_expression(const Facts *facts, uint32_t argument, size_t axis) {
+const Expr *size_expression(const Facts *facts, uint32_t argument, size_t axis) {
   const Expr *size = facts->instance->arguments.items[argument].shape.items[axis];
   return size ? fold_expression(facts->job, size, &facts->instance->scope)
               : tensor_call(facts, "size", argument, (int64_t)axis);
@@ -145,7 +145,8 @@ static Range structural_range(const Facts *facts, const Expr *expression) {
   case EXPR_IF: {
     Range condition = range_of(facts, operands[0]), first = range_of(facts, operands[1]),
           second = range_of(facts, operands[2]);
-    return is_nonzero(condition) ? first : is_zero(condition) ? second : range_either(first, second);
+    if (is_nonzero(condition)) return first;
+    return is_zero(condition) ? second : range_either(first, second);
   }
   case EXPR_CALL: return call_range(facts, expression);
   default: return ANY_INTEGER;
@@ -196,21 +197,21 @@ Range range_of(const Facts *facts, const Expr *expression) {
 
 // Learning from conditions
 
-static void narrow(Facts *facts, const Expr *expression, Range allowed);
-
 // What the range of `first OPERATION second` says of `first`.
 static void narrow_first_operand(Facts *facts, ExprOperation operation, const Expr *first, const Expr *second,
                                  Range result) {
   Range other = range_of(facts, second);
-  if (operation == EXPR_ADD) narrow(facts, first, range_subtract(result, other));
-  if (operation == EXPR_SUBTRACT) narrow(facts, first, range_add(result, other));
+  if (operation == EXPR_ADD) assume_range(facts, first, range_subtract(result, other));
+  if (operation == EXPR_SUBTRACT) assume_range(facts, first, range_add(result, other));
   if (other.lowest < 1) return;
-  if (operation == EXPR_MULTIPLY) narrow(facts, first, range_divide(result, other, floor_divide));
+  if (operation == EXPR_MULTIPLY) assume_range(facts, first, range_divide(result, other, floor_divide));
   if (operation == EXPR_MULTIPLY && is_exact(other) && result.divisor)
-    narrow(facts, first, (Range){INT64_MIN, INT64_MAX, result.divisor / common_divisor(result.divisor, other.lowest)});
-  if (operation == EXPR_MODULO && is_zero(result)) narrow(facts, first, (Range){INT64_MIN, INT64_MAX, other.divisor});
+    assume_range(facts, first,
+                 (Range){INT64_MIN, INT64_MAX, result.divisor / common_divisor(result.divisor, other.lowest)});
+  if (operation == EXPR_MODULO && is_zero(result))
+    assume_range(facts, first, (Range){INT64_MIN, INT64_MAX, other.divisor});
   if (operation == EXPR_DIVIDE && result.highest >= 0)
-    narrow(facts, first, range_at_most(((Wide)result.highest + 1) * other.highest - 1));
+    assume_range(facts, first, range_at_most(((Wide)result.highest + 1) * other.highest - 1));
 }
 
 static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
@@ -220,17 +221,18 @@ static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
     narrow_first_operand(facts, expression->operation, first, second, range);
     if (expression->operation == EXPR_ADD || expression->operation == EXPR_MULTIPLY)
       narrow_first_operand(facts, expression->operation, second, first, range);
-    if (expression->operation == EXPR_SUBTRACT) narrow(facts, second, range_subtract(range_of(facts, first), range));
+    if (expression->operation == EXPR_SUBTRACT)
+      assume_range(facts, second, range_subtract(range_of(facts, first), range));
   } else if (is_call_of(expression, "max") || is_call_of(expression, "min")) {
     Range bound = is_call_of(expression, "max") ? range_at_most(range.highest) : range_at_least(range.lowest);
-    narrow(facts, first, bound);
-    narrow(facts, second, bound);
+    assume_range(facts, first, bound);
+    assume_range(facts, second, bound);
   } else if (is_call_of(expression, "cdiv") && range.highest >= 0 && range_of(facts, second).lowest >= 0) {
-    narrow(facts, first, range_at_most((Wide)range.highest * range_of(facts, second).highest));
+    assume_range(facts, first, range_at_most((Wide)range.highest * range_of(facts, second).highest));
   }
 }
 
-static void narrow(Facts *facts, const Expr *expression, Range allowed) {
+void assume_range(Facts *facts, const Expr *expression, Range allowed) {
   if (!is_tracked(expression)) return;
   Range range = range_both(range_of(facts, expression), allowed);
   const Expr *subject = canonical(facts, expression);
@@ -246,22 +248,22 @@ static void narrow(Facts *facts, const Expr *expression, Range allowed) {
 static void exclude(Facts *facts, const Expr *expression, Range excluded) {
   Range range = range_of(facts, expression);
   if (is_exact(excluded) && range.lowest == excluded.lowest)
-    narrow(facts, expression, range_at_least((Wide)range.lowest + 1));
+    assume_range(facts, expression, range_at_least((Wide)range.lowest + 1));
   if (is_exact(excluded) && range.highest == excluded.lowest)
-    narrow(facts, expression, range_at_most((Wide)range.highest - 1));
+    assume_range(facts, expression, range_at_most((Wide)range.highest - 1));
 }
 
 static void assume_order(Facts *facts, const Expr *smaller, const Expr *larger, bool strictly) {
-  narrow(facts, smaller, range_at_most((Wide)range_of(facts, larger).highest - strictly));
-  narrow(facts, larger, range_at_least((Wide)range_of(facts, smaller).lowest + strictly));
+  assume_range(facts, smaller, range_at_most((Wide)range_of(facts, larger).highest - strictly));
+  assume_range(facts, larger, range_at_least((Wide)range_of(facts, smaller).lowest + strictly));
 }
 
 static void assume_comparison(Facts *facts, const Expr *comparison, bool holds) {
   const Expr *left = comparison->operands[0], *right = comparison->operands[1];
   ExprOperation operation = comparison->operation;
   if (operation == (holds ? EXPR_EQUAL : EXPR_NOT_EQUAL)) {
-    narrow(facts, left, range_of(facts, right));
-    narrow(facts, right, range_of(facts, left));
+    assume_range(facts, left, range_of(facts, right));
+    assume_range(facts, right, range_of(facts, left));
   } else if (operation == EXPR_EQUAL || operation == EXPR_NOT_EQUAL) {
     exclude(facts, left, range_of(facts, right));
   } else {
@@ -317,7 +319,7 @@ static void assume_that(Facts *facts, const Expr *condition, bool holds) {
   } else if (holds) {
     exclude(facts, condition, range_exactly(0));
   } else {
-    narrow(facts, condition, range_exactly(0));
+    assume_range(facts, condition, range_exactly(0));
   }
 }
 

@@ -30,8 +30,11 @@ const Facts *signature_facts(Job *job, const Instance *instance);
 // A copy that can learn more.
 Facts copy_facts(Job *job, const Facts *facts);
 void assume(Facts *facts, const Expr *condition);
+void assume_range(Facts *facts, const Expr *expression, Range allowed);
 
 Range range_of(const Facts *facts, const Expr *expression);
+// An expression for a tensor's size along an axis, as its declaration gives it.
+const Expr *size_expression(const Facts *facts, uint32_t argument, size_t axis);
 // An expression for a tensor's stride: 1 or a product of sizes where that is known.
 const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis);
 int64_t address_divisor(const Facts *facts, uint32_t argument);

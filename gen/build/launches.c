@@ -1,5 +1,6 @@
 // Lowers a candidate: its guard, workspace and grids become programs, and its launches requests to the compiler.
 #include "build/bindings.h"
+#include "build/calls.h"
 #include "support/text.h"
 
 #include <ctype.h>
@@ -73,9 +74,12 @@ static const char *compilation_title(const Lowering *lowering, const Launch *lau
                          candidate->variant->name, candidate->settings_text, launch->function};
   Text title = {lowering->job->arena};
   for (size_t i = 0; i < COUNT_OF(parts); i++) {
-    for (const char *each = parts[i]; *each && title.size < LONGEST_TITLE; each++)
-      if (*each != ' ')
-        text_write(&title, isalnum((unsigned char)*each) || *each == '_' ? each : *each == ',' ? "." : "-", 1);
+    for (const char *each = parts[i]; *each && title.size < LONGEST_TITLE; each++) {
+      if (isalnum((unsigned char)*each) || *each == '_')
+        text_write(&title, each, 1);
+      else if (*each != ' ')
+        text_append(&title, *each == ',' ? "." : "-");
+    }
     if (*parts[i]) text_append(&title, ".");
   }
   text_append(&title, candidate->target->name);
@@ -121,7 +125,8 @@ static void add_launch(Lowering *lowering, const Launch *launch, const Expr *con
   Compilations *compilations = lowering->plan->compilations;
   CompileRequest request = start_request(lowering, launch);
   Facts facts = copy_facts(job, &lowering->facts);
-  LaunchSite site = {lowering->candidate->variant, launch, launch_scope(lowering, &request, chunk), &facts, chunk};
+  LaunchSite site = {
+      lowering->candidate->variant, launch, launch_scope(lowering, &request, chunk), &facts, chunk, lowering->plan};
   LoweredLaunch lowered = {{.threads = (uint32_t)request.num_warps * WARP_THREADS,
                             .cluster = (uint32_t)request.cluster,
                             .dependent = request.dependent,
@@ -169,10 +174,29 @@ static void add_chunked_launches(Lowering *lowering, const Launch *launch, const
   }
 }
 
+// `condition` is null or folded.
+static void add_call(Lowering *lowering, const Launch *step, const Expr *condition) {
+  Job *job = lowering->job;
+  Facts facts = copy_facts(job, &lowering->facts);
+  LoweredLaunch lowered = {{.is_call = true}};
+  if (condition && !is_always(condition, true)) {
+    lowered.packed.condition = compile_expression(job, condition, lowering->scope);
+    assume(&facts, condition);
+  }
+  FOR_EACH (call, lowering->candidate->calls) {
+    if (call->step == step) lowered.callee = call->callee;
+  }
+  CallSite site = {lowering->instance, lowering->candidate->variant, step, lowering->scope};
+  pass_arguments(job, &site, &facts, lowered.callee, &lowered.packed);
+  PUSH(job->arena, lowering->lowered->launches, lowered);
+}
+
 static void lower_launch(Lowering *lowering, const Launch *launch) {
   const Expr *when = launch->when ? fold_expression(lowering->job, launch->when, lowering->scope) : NULL;
   if (when && is_always(when, false)) return;
-  if (launch->list)
+  if (launch->call)
+    add_call(lowering, launch, when);
+  else if (launch->list)
     add_chunked_launches(lowering, launch, when);
   else
     add_launch(lowering, launch, when, 0);

@@ -38,6 +38,25 @@ DType evaluate_dtype(Job *job, const Expr *expression, const ExprScope *scope) {
   return dtype;
 }
 
+Constant evaluate_as(Job *job, const Expr *value, const ExprScope *scope, ConstantKind kind) {
+  bool is_word = value->kind == EXPR_NAME && !find_expr_symbol(scope, value->name);
+  if (is_word && (kind == CONSTANT_STRING || kind == CONSTANT_BOOL))
+    return yaml_constant(job, &(Yaml){YAML_TEXT, value->where, value->name}, kind);
+  Constant result = evaluate_expression(job, value, scope);
+  if ((kind == CONSTANT_INTEGER && result.kind == CONSTANT_FLOAT) || (kind == CONSTANT_BOOL && result.kind != kind))
+    return yaml_constant(job, &(Yaml){YAML_TEXT, value->where, constant_text(job->arena, result)}, kind);
+  return result;
+}
+
+const Expr *taken_arm(Job *job, const Expr *value, const ExprScope *scope) {
+  while (value->kind == EXPR_IF) {
+    const Expr *condition = fold_expression(job, value->operands[0], scope);
+    if (condition->kind != EXPR_CONSTANT) break;
+    value = value->operands[is_always(condition, true) ? 1 : 2];
+  }
+  return value;
+}
+
 const char *settings_text(Arena *arena, Settings settings) {
   Strings pairs = {0};
   FOR_EACH (each, settings)

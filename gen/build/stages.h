@@ -11,6 +11,9 @@
 // the job's arena at which planning stops.
 size_t planning_ceiling(const Job *job);
 void check_ceiling(Job *job, size_t ceiling, Location where);
+void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling);
+// Unless the plan has this warning already.
+void warn_once(Job *job, Plan *plan, Location where, const char *message);
 
 // scopes.c
 
@@ -22,6 +25,10 @@ bool is_always(const Expr *folded, bool truth);
 // A constant condition, or `otherwise` for a null one.
 bool evaluate_condition(Job *job, const Expr *condition, const ExprScope *scope, bool otherwise);
 DType evaluate_dtype(Job *job, const Expr *expression, const ExprScope *scope);
+// A word that names nothing is read as a value of the wanted kind: a string, or "on" and "off".
+Constant evaluate_as(Job *job, const Expr *value, const ExprScope *scope, ConstantKind kind);
+// Of `a if c else b` with a constant condition, the arm that it takes. Arms are left unfolded.
+const Expr *taken_arm(Job *job, const Expr *value, const ExprScope *scope);
 const char *settings_text(Arena *arena, Settings settings);
 
 // instances.c
@@ -38,6 +45,14 @@ const char *describe_instance(Arena *arena, const Instance *instance);
 Candidates default_candidates(Job *job, const Instance *instance, const Target *target, size_t ceiling);
 // The instance's scope, with the target, the settings and the variant's definitions.
 const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candidate *candidate);
+// Like `make_candidate`, but the settings may replace the variant's definitions too.
+const char *pin_candidate(Job *job, const Instance *instance, const Target *target, const Variant *variant,
+                          Settings settings, Candidate *candidate);
+
+// callees.c
+
+// Sets the candidate's `calls`. Returns why a pinned callee can never match, or null.
+const char *plan_calls(Job *job, const Instance *instance, Candidate *candidate, const ExprScope *scope);
 
 // compilations.c
 
@@ -73,8 +88,9 @@ bool run_compilations(Job *job, Plan *plan);
 typedef struct {
   BundleLaunch packed;               // All but what the compiler decides.
   VECTOR(BundleParameter) available; // One for each binding that a parameter takes.
-  Compilation *compilation;
-  bool provisional; // It was lowered before the compiler could say what the code assumes.
+  Compilation *compilation;          // Null for a call.
+  const PlannedKernel *callee;       // Null for a launch.
+  bool provisional;                  // It was lowered before the compiler could say what the code assumes.
 } LoweredLaunch;
 
 struct Lowered {

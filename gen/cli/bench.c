@@ -7,6 +7,7 @@ static const Option OPTIONS[] = {
     SELECTION_OPTIONS,
     {"all", 'a', NULL, "time every variant whose guard holds, not just the one that dispatch picks"},
     SWEEP_OPTION,
+    {"launches", 0, NULL, "also time each launch of a call"},
     {"no-check", 0, NULL, "do not compare results with the reference first"},
     {"json", 0, NULL, "print JSON instead of tables"},
     DEVICE_OPTIONS,
@@ -18,7 +19,7 @@ static int run_bench(Job *job, CommandLine *line) {
   Selection selection = selection_options(job, line);
   selection.timed_only = true;
   BenchOptions options = {option_given(line, "all") || option_given(line, "sweep"), option_given(line, "no-check"),
-                          option_given(line, "json")};
+                          option_given(line, "json"), option_given(line, "launches")};
   Session *session = open_device(job, line);
   load_spec_or_bundle(job, line, session, line->operands.items[0]);
   Subjects subjects = session_subjects(job, session, selection.kernels);

@@ -70,11 +70,14 @@ static void print_arguments(Arena *arena, const BundleSpecialisation *owner) {
   }
 }
 
-static void print_signature(Arena *arena, const BundleSpecialisation *owner) {
+static void print_constants(Arena *arena, const BundleSpecialisation *owner) {
   Strings constants = {0};
   FOR_EACH (each, owner->constants)
     PUSH(arena, constants, arena_format(arena, "%s=%s", each->name, yaml_quote(arena, or_empty(each->value))));
   if (constants.count) printf("  %-9s %s\n", "with", join_text(arena, constants, ", "));
+}
+
+static void print_signature(Arena *arena, const BundleSpecialisation *owner) {
   print_arguments(arena, owner);
   FOR_EACH (dimension, owner->dimensions) {
     if (program_given(&dimension->default_value))
@@ -85,7 +88,65 @@ static void print_signature(Arena *arena, const BundleSpecialisation *owner) {
   FOR_EACH (requirement, owner->requirements) printf("  %-9s %s\n", "require", or_empty(requirement->condition.text));
 }
 
-static void print_launch(Arena *arena, const BundleModel *model, const BundleLaunch *launch) {
+const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
+                             const BundleParameter *parameter) {
+  const char *value = or_empty(parameter->value.text);
+  switch (parameter->kind) {
+  case PARAMETER_ARGUMENT: return owner->arguments.items[parameter->index].name;
+  case PARAMETER_WORKSPACE: return or_empty(variant->workspace.items[parameter->index].name);
+  case PARAMETER_COLUMN: return arena_format(arena, "column of %s", value);
+  case PARAMETER_PREFIX: return arena_format(arena, "prefix of %s", value);
+  case PARAMETER_CHUNK_PREFIX: return arena_format(arena, "chunk_prefix of %s", value);
+  default: return value;
+  }
+}
+
+static const char *piece_view_text(Arena *arena, const BundleVariant *variant, const BundlePass *pass) {
+  Strings shape = {0}, strides = {0};
+  FOR_EACH (size, pass->shape) PUSH(arena, shape, size->text);
+  FOR_EACH (stride, pass->strides) PUSH(arena, strides, stride->text);
+  const char *name = or_empty(variant->workspace.items[pass->index].name);
+  const char *text = arena_format(arena, "%s[%s]", name, join_text(arena, shape, ", "));
+  return strides.count ? arena_format(arena, "%s with strides [%s]", text, join_text(arena, strides, ", ")) : text;
+}
+
+const char *pass_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
+                        const BundlePass *pass) {
+  switch (pass->kind) {
+  case PASS_ARGUMENT: return owner->arguments.items[pass->index].name;
+  case PASS_PIECE: return piece_view_text(arena, variant, pass);
+  case PASS_INTEGER: return pass->value.text;
+  case PASS_REAL: return constant_text(arena, (Constant){CONSTANT_FLOAT, .real = pass->real});
+  default: return NULL;
+  }
+}
+
+// "n=rows", or "rows" alone for "rows=rows".
+static const char *binding_text(Arena *arena, const char *name, const char *source) {
+  return same_text(name, source) ? name : arena_format(arena, "%s=%s", name, source);
+}
+
+static void print_bindings(Arena *arena, const char *heading, Strings bindings) {
+  if (bindings.count) printf("        %s %s\n", heading, join_text(arena, bindings, ", "));
+}
+
+static void print_call(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
+                       const BundleVariant *variant, const BundleLaunch *call) {
+  const BundleKernel *callee = &model->kernels.items[call->callee];
+  printf("      call %s", callee->name);
+  if (program_given(&call->condition)) printf(", when %s", or_empty(call->condition.text));
+  putchar('\n');
+  Strings bindings = {0};
+  for (size_t i = 0; i < call->passes.count; i++) {
+    const char *source = pass_source(arena, owner, variant, &call->passes.items[i]);
+    const char *name = callee->specialisations.items->arguments.items[i].name;
+    if (source) PUSH(arena, bindings, binding_text(arena, name, source));
+  }
+  print_bindings(arena, "args", bindings);
+}
+
+static void print_launch(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
+                         const BundleVariant *variant, const BundleLaunch *launch) {
   const BundleModule *module = &model->modules.items[launch->module];
   Strings grid = {0};
   for (size_t i = 0; i < COUNT_OF(launch->grid) && program_given(&launch->grid[i]); i++)
@@ -100,9 +161,18 @@ static void print_launch(Arena *arena, const BundleModel *model, const BundleLau
   printf("grid [%s]", join_text(arena, grid, ", "));
   if (program_given(&launch->condition)) printf(", when %s", or_empty(launch->condition.text));
   putchar('\n');
+
+  Strings parameters = {0}, constants = {0};
+  FOR_EACH (parameter, launch->parameters)
+    PUSH(arena, parameters, binding_text(arena, parameter->name, parameter_source(arena, owner, variant, parameter)));
+  FOR_EACH (constant, launch->constants)
+    PUSH(arena, constants, arena_format(arena, "%s=%s", or_empty(constant->name), or_empty(constant->value)));
+  print_bindings(arena, "args", parameters);
+  print_bindings(arena, "constants", constants);
 }
 
-static void print_variant(Arena *arena, const BundleModel *model, const BundleVariant *variant) {
+static void print_variant(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
+                          const BundleVariant *variant) {
   printf("    %s", variant->name);
   if (*or_empty(variant->settings)) printf(" (%s)", variant->settings);
   if (*or_empty(variant->gpu)) printf(", tuned on %s", variant->gpu);
@@ -117,7 +187,12 @@ static void print_variant(Arena *arena, const BundleModel *model, const BundleVa
   if (conditions.count) printf("      when %s\n", join_text(arena, conditions, " and "));
   FOR_EACH (piece, variant->workspace)
     printf("      workspace %s: %s bytes\n", piece->name, or_empty(piece->bytes.text));
-  FOR_EACH (launch, variant->launches) print_launch(arena, model, launch);
+  FOR_EACH (step, variant->launches) {
+    if (step->is_call)
+      print_call(arena, model, owner, variant, step);
+    else
+      print_launch(arena, model, owner, variant, step);
+  }
 }
 
 // Dispatch gives an untuned GPU the rules of the first real model.
@@ -134,15 +209,23 @@ static void print_target(const BundleModel *model, const BundleSpecialisation *s
   putchar('\n');
 }
 
+static bool has_target(const BundleSpecialisation *specialisation, uint32_t target) {
+  FOR_EACH (variant, specialisation->variants) {
+    if (variant->target == target) return true;
+  }
+  return false;
+}
+
 static void print_kernel(Arena *arena, const BundleModel *model, const BundleKernel *kernel) {
   FOR_EACH (each, kernel->specialisations) {
     printf("\n%s (%s)%s%s\n", kernel->name, yaml_quote(arena, or_empty(kernel->operator_name)),
            *or_empty(each->label) ? ": " : "", or_empty(each->label));
-    print_signature(arena, each);
+    print_constants(arena, each);
+    if (!kernel->is_callee) print_signature(arena, each);
     for (uint32_t target = 0; target < model->targets.count; target++) {
-      print_target(model, each, target);
+      if (!kernel->is_callee || has_target(each, target)) print_target(model, each, target);
       FOR_EACH (variant, each->variants) {
-        if (variant->target == target) print_variant(arena, model, variant);
+        if (variant->target == target) print_variant(arena, model, each, variant);
       }
     }
   }
@@ -159,7 +242,7 @@ static void print_bundle(Arena *arena, const BundleModel *model, uint64_t checks
   printf("modules    %zu of PTX, %zu with a cubin%s\n", model->modules.count, cubins,
          cubins < model->modules.count ? " (register counts come from ptxas)" : "");
   FOR_EACH (kernel, model->kernels) {
-    if (!kernel->hidden) print_kernel(arena, model, kernel);
+    if (!kernel->hidden || kernel->is_callee) print_kernel(arena, model, kernel);
   }
 }
 

@@ -60,16 +60,49 @@ static json_t *launch_json(const BundleModel *model, const BundleLaunch *launch)
                    launch->list_capacity ? json_integer(launch->list_capacity) : json_null(), "parameters", parameters);
 }
 
-static json_t *variant_json(const BundleModel *model, const BundleVariant *variant) {
+static json_t *bindings_json(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
+                             const BundleLaunch *launch) {
+  json_t *bindings = json_object();
+  FOR_EACH (parameter, launch->parameters)
+    json_object_set_new(bindings, parameter->name, text_json(parameter_source(arena, owner, variant, parameter)));
+  FOR_EACH (constant, launch->constants) json_object_set_new(bindings, constant->name, text_json(constant->value));
+  return bindings;
+}
+
+static json_t *call_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
+                         const BundleVariant *variant, const BundleLaunch *call) {
+  const BundleKernel *callee = &model->kernels.items[call->callee];
+  json_t *bindings = json_object();
+  for (size_t i = 0; i < call->passes.count; i++) {
+    const char *source = pass_source(arena, owner, variant, &call->passes.items[i]);
+    const char *name = callee->specialisations.items->arguments.items[i].name;
+    if (source) json_object_set_new(bindings, name, text_json(source));
+  }
+  return json_pack("{so so so sI}", "callee", text_json(callee->name), "when", program_json(&call->condition),
+                   "bindings", bindings, "step", (json_int_t)(call - variant->launches.items));
+}
+
+// Calls have a list of their own, so that every entry of "launches" has all the keys of a launch.
+static json_t *variant_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
+                            const BundleVariant *variant) {
   json_t *conditions = json_array(), *workspace = json_object(), *launches = json_array();
   FOR_EACH (condition, variant->conditions) json_array_append_new(conditions, program_json(condition));
   FOR_EACH (piece, variant->workspace) json_object_set_new(workspace, piece->name, program_json(&piece->bytes));
-  FOR_EACH (launch, variant->launches) json_array_append_new(launches, launch_json(model, launch));
-  return json_pack("{so so so so so sb sb so so so}", "name", text_json(variant->name), "target",
+  json_t *calls = json_array();
+  FOR_EACH (step, variant->launches) {
+    if (step->is_call) {
+      json_array_append_new(calls, call_json(arena, model, owner, variant, step));
+      continue;
+    }
+    json_t *launch = launch_json(model, step);
+    json_object_set_new(launch, "bindings", bindings_json(arena, owner, variant, step));
+    json_array_append_new(launches, launch);
+  }
+  return json_pack("{so so so so so sb sb so so so so}", "name", text_json(variant->name), "target",
                    text_json(model->targets.items[variant->target].name), "guard", text_json(variant->guard),
                    "conditions", conditions, "settings", text_json(variant->settings), "reference", variant->reference,
                    "forced_only", variant->forced_only, "tuned_on", text_json(variant->gpu), "workspace", workspace,
-                   "launches", launches);
+                   "launches", launches, "calls", calls);
 }
 
 static json_t *specialisation_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner) {
@@ -86,7 +119,7 @@ static json_t *specialisation_json(Arena *arena, const BundleModel *model, const
   }
   FOR_EACH (requirement, owner->requirements)
     json_array_append_new(requirements, program_json(&requirement->condition));
-  FOR_EACH (variant, owner->variants) json_array_append_new(variants, variant_json(model, variant));
+  FOR_EACH (variant, owner->variants) json_array_append_new(variants, variant_json(arena, model, owner, variant));
   return json_pack("{so so so so so so}", "label", text_json(owner->label), "constants", constants, "arguments",
                    arguments, "dimensions", dimensions, "requirements", requirements, "variants", variants);
 }
@@ -109,13 +142,15 @@ void print_bundle_json(Job *job, const BundleModel *model, uint64_t checksum) {
   json_t *targets = json_array(), *kernels = json_array(), *modules = json_array();
   FOR_EACH (target, model->targets) json_array_append_new(targets, text_json(target->name));
   FOR_EACH (module, model->modules) json_array_append_new(modules, module_json(model, module));
+  json_t *callees = json_array();
   FOR_EACH (kernel, model->kernels) {
     if (!kernel->hidden) json_array_append_new(kernels, kernel_json(job->arena, model, kernel));
+    if (kernel->is_callee) json_array_append_new(callees, kernel_json(job->arena, model, kernel));
   }
   json_t *report =
-      json_pack("{si so so ss so so so}", "version", REPORT_VERSION, "model", text_json(model->model), "generator",
+      json_pack("{si so so ss so so so so}", "version", REPORT_VERSION, "model", text_json(model->model), "generator",
                 text_json(model->generator), "checksum", arena_format(job->arena, "%016" PRIx64, checksum), "targets",
-                targets, "kernels", kernels, "modules", modules);
+                targets, "kernels", kernels, "callees", callees, "modules", modules);
   if (!report) fail(job, NOWHERE, "out of memory");
   json_dumpf(report, stdout, JSON_INDENT(2));
   json_decref(report);

@@ -4,12 +4,16 @@
 #include "support/text.h"
 
 static const char OPERATOR_KEYS[] =
-    "version description include constants define require arguments dimensions variants reference examples compare";
+    "version description include constants define require arguments dimensions variants reference examples compare "
+    "tuning_ignores";
 
 // The declarations of an operator and of the files that it includes.
 typedef struct {
   YamlEntries constants, definitions, arguments, dimensions;
   YamlList requirements;
+  // What the `names` of op.yaml's own includes list: single names, and the files all of whose names count.
+  YamlList listed_names;
+  Strings listed_files;
 } Sections;
 
 const ConstantRule *find_constant_rule(const Operator *op, const char *name) {
@@ -73,27 +77,50 @@ static void merge_section(Job *job, YamlEntries *merged, const Yaml *section) {
   FOR_EACH (entry, entries) merge_entry(job, merged, *entry);
 }
 
-static bool was_read(const Operator *op, const char *path) {
-  FOR_EACH (file, op->files) {
-    if (same_text(*file, path)) return true;
+static bool has_text(Strings texts, const char *wanted) {
+  FOR_EACH (text, texts) {
+    if (same_text(*text, wanted)) return true;
   }
   return false;
 }
 
-// A file counts once, however often it is included.
-static void gather_sections(Job *job, Operator *op, Sections *sections, const Yaml *root) {
+static void gather_sections(Job *job, Operator *op, Sections *sections, const Yaml *root);
+
+// An entry of `include` is FILE or {file: FILE, names: NAMES}. A file counts once, however often it is included.
+static void gather_include(Job *job, Operator *op, Sections *sections, const Yaml *node) {
   enum { MOST_FILES = 16 };
+  const Yaml *file = node;
+  if (node->kind == YAML_MAP) {
+    yaml_check_keys(job, node, "an include", "file names");
+    file = yaml_need(job, node, "file", "an include");
+  }
+  const char *path = resolve_path(job, op, yaml_text(job, file), file->where);
+  size_t first_new = op->files.count;
+  if (!has_text(op->files, path)) {
+    if (!is_file(path)) fail(job, file->where, "there is no file %s to include", path);
+    check_count(job, op->files.count, MOST_FILES, "included files", file->where);
+    gather_sections(job, op, sections, yaml_read(job, path, file->where));
+  }
+
+  // What an included file lists is for its own kernels.
+  if (node->where.source != op->root->where.source) return;
+  const Yaml *names = yaml_find(node, "names");
+  if (is_word(names, "all")) {
+    PUSH(job->arena, sections->listed_files, path);
+    for (size_t i = first_new; i < op->files.count; i++) PUSH(job->arena, sections->listed_files, op->files.items[i]);
+    return;
+  }
+  YamlList listed = yaml_items(job, names);
+  FOR_EACH (name, listed) PUSH(job->arena, sections->listed_names, *name);
+  check_count(job, sections->listed_names.count, MOST_DECLARATIONS, "names", node->where);
+}
+
+static void gather_sections(Job *job, Operator *op, Sections *sections, const Yaml *root) {
   check_version(job, root, OPERATOR_VERSION);
   yaml_check_keys(job, root, "an operator", OPERATOR_KEYS);
   PUSH(job->arena, op->files, real_path(job->arena, root->where.source->path));
   YamlList includes = yaml_items(job, yaml_find(root, "include"));
-  FOR_EACH (node, includes) {
-    const char *path = resolve_path(job, op, yaml_text(job, *node), (*node)->where);
-    if (was_read(op, path)) continue;
-    if (!is_file(path)) fail(job, (*node)->where, "there is no file %s to include", path);
-    check_count(job, op->files.count, MOST_FILES, "included files", (*node)->where);
-    gather_sections(job, op, sections, yaml_read(job, path, (*node)->where));
-  }
+  FOR_EACH (node, includes) gather_include(job, op, sections, *node);
   merge_section(job, &sections->constants, yaml_find(root, "constants"));
   merge_section(job, &sections->definitions, yaml_find(root, "define"));
   merge_section(job, &sections->arguments, yaml_find(root, "arguments"));
@@ -110,7 +137,51 @@ static Requirement read_requirement(Job *job, const Operator *op, const Yaml *no
   return (Requirement){condition, yaml_text(job, message), yaml_text_location(message)};
 }
 
-static const Operator *parse_operator(Job *job, const Yaml *root, const char *name, const char *templates) {
+static void note_if_included(Job *job, Operator *op, const Sections *sections, const char *name, Location where) {
+  if (where.source == op->root->where.source) return;
+  IncludedName included = {name, real_path(job->arena, where.source->path)};
+  included.is_listed = has_text(sections->listed_files, included.file);
+  FOR_EACH (listed, sections->listed_names) included.is_listed |= same_text((*listed)->text, name);
+  PUSH(job->arena, op->included_names, included);
+}
+
+static void note_included_names(Job *job, Operator *op, const Sections *sections) {
+  FOR_EACH (listed, sections->listed_names) {
+    const char *name = yaml_name(job, *listed);
+    if (!is_declared(op, name))
+      fail(job, (*listed)->where, "no included file declares '%s'%s", name,
+           did_you_mean(job->arena, name, declared_names(job->arena, op)));
+  }
+  FOR_EACH (each, op->constants) note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (each, op->definitions) note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (each, op->arguments) note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (each, op->dimensions) note_if_included(job, op, sections, each->name, each->where);
+}
+
+const IncludedName *find_unlisted_name(const Operator *op, const char *name) {
+  FOR_EACH (included, op->included_names) {
+    if (!included->is_listed && same_text(included->name, name)) return included;
+  }
+  return NULL;
+}
+
+static void read_tuning_ignores(Job *job, Operator *op) {
+  Strings names = {0};
+  FOR_EACH (rule, op->constants) PUSH(job->arena, names, rule->name);
+  YamlList items = yaml_items(job, yaml_find(op->root, "tuning_ignores"));
+  FOR_EACH (item, items) {
+    const char *name = yaml_name(job, *item);
+    int index = find_name(names, name);
+    if (index < 0 || !op->constants.count)
+      fail(job, (*item)->where, "there is no constant '%s'%s", name, did_you_mean(job->arena, name, names));
+    op->constants.items[index].tuning_ignores = true;
+  }
+}
+
+static const Operator *parse_operator(Job *job, const OperatorReader *caller, const char *folder, const char *templates,
+                                      Location wanted_at) {
+  const Yaml *root = yaml_read(job, path_join(job->arena, folder, "op.yaml"), wanted_at);
+  const char *name = path_name(real_path(job->arena, folder));
   Operator *op = NEW(job->arena, Operator);
   *op = (Operator){name, templates, root, yaml_find(root, "examples"), yaml_find(root, "compare")};
   op->aliases = template_aliases(job, templates);
@@ -124,11 +195,18 @@ static const Operator *parse_operator(Job *job, const Yaml *root, const char *na
   if (!sections.arguments.count) fail(job, root->where, "an operator needs 'arguments'");
   read_arguments(job, op, sections.arguments, sections.dimensions);
   FOR_EACH (node, sections.requirements) PUSH(job->arena, op->requirements, read_requirement(job, op, *node));
-  read_variants(job, op);
+  const Yaml *version = yaml_find(root, "version");
+  op->version = version ? (int)yaml_integer(job, version, 1, OPERATOR_VERSION) : 1;
+  note_included_names(job, op, &sections);
+  read_tuning_ignores(job, op);
+  read_variants(job, &(OperatorReader){op, caller});
   return op;
 }
 
 const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at) {
-  const Yaml *root = yaml_read(job, path_join(job->arena, folder, "op.yaml"), wanted_at);
-  return parse_operator(job, root, path_name(real_path(job->arena, folder)), templates);
+  return parse_operator(job, NULL, folder, templates, wanted_at);
+}
+
+const Operator *read_called_operator(Job *job, const OperatorReader *caller, const char *folder, Location wanted_at) {
+  return parse_operator(job, caller, folder, caller->op->templates, wanted_at);
 }

@@ -8,7 +8,7 @@
 #include "spec/tree.h"
 #include "support/aliases.h"
 
-enum { OPERATOR_VERSION = 1, MOST_COMBINATIONS = 4096 };
+enum { OPERATOR_VERSION = 2, MOST_COMBINATIONS = 4096 };
 
 // The built-in sweep axis of every variant: programmatic dependent launch.
 #define DEPENDENT_AXIS "dependent"
@@ -23,6 +23,7 @@ typedef struct {
   Constant lowest, highest; // None for no bound.
   Constants defaults;       // Each is built unless the spec says otherwise; none if the spec must say.
   const Expr *derived;      // A default that follows from earlier constants.
+  bool tuning_ignores;      // No variant depends on it, so kernels that differ only in it share a tuning.
   Constant example;         // For `tilecast new`.
 } ConstantRule;
 
@@ -71,14 +72,35 @@ typedef struct {
   const Expr *value, *dtype;
 } LaunchValue;
 
+typedef struct Operator Operator;
+
+// What a call's `args` give an argument of the callee.
 typedef struct {
-  Location where; // Of `kernel`.
+  const char *name;
+  Location where;
+  const Expr *value;
+  bool is_view; // Of a workspace piece, with `shape` and perhaps `strides`.
+  Exprs shape, strides;
+} CallValue;
+
+typedef struct {
+  const Operator *op;
+  Definitions constants; // From `with`. Names here and in `values` have the callee's spelling.
+  VECTOR(CallValue) values;
+  const Expr *variant;  // Pins the callee to one variant. Null lets it dispatch.
+  Definitions settings; // For the axes and definitions of that variant.
+} Call;
+
+// One step of a variant: a launch, or a call of another operator.
+typedef struct {
+  Location where; // Of `kernel` or `call`.
   const char *path, *function;
   const Expr *when, *grid[3];
   const Expr *num_warps, *num_stages, *cluster, *min_blocks, *max_registers, *dependent, *fuse;
   const Expr *list; // The list argument that the tables run over.
   Exprs chunks;     // The items in one launch: rising sizes, of which a call takes the first that holds its list.
   VECTOR(LaunchValue) values;
+  const Call *call; // Null for a launch. Of the fields above, a call has only `where`, `when` and `dependent`.
 } Launch;
 typedef VECTOR(Launch) Launches;
 
@@ -109,7 +131,14 @@ typedef struct {
   Launches launches;
 } Variant;
 
+// A name that an included file declares.
 typedef struct {
+  const char *name;
+  const char *file;
+  bool is_listed; // Under the `names` of an include, so every kernel and callee may take it.
+} IncludedName;
+
+struct Operator {
   const char *name;      // Its folder's.
   const char *templates; // The folder of the shipped operators.
   const Yaml *root;
@@ -122,7 +151,11 @@ typedef struct {
   Arguments arguments;
   VECTOR(Dimension) dimensions;
   VECTOR(Variant) variants; // In dispatch order, the reference last.
-} Operator;
+  int version;
+  VECTOR(IncludedName) included_names;
+  size_t most_calls;    // That any one variant makes, those of its callees included.
+  Strings called_files; // The `files` of its callees, and of theirs.
+};
 
 // Each shipped operator's name, and its folder relative to `templates`.
 Aliases shipped_operators(Job *job, const char *templates);
@@ -131,6 +164,9 @@ Aliases template_aliases(Job *job, const char *templates);
 // `name` is a shipped operator, or a folder relative to `base_folder`. Returns the folder.
 const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where);
 const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at);
+
+// The declaration of `name` if only an include brings it and none lists it, or else null.
+const IncludedName *find_unlisted_name(const Operator *op, const char *name);
 
 // One launch. `more_keys` are keys that the caller reads from the same map, separated by spaces, or "".
 Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *more_keys);

@@ -25,6 +25,18 @@ const char *resolve_path(Job *job, const Operator *op, const char *path, Locatio
 Constants read_constant_list(Job *job, const ConstantRule *rule, const Yaml *node);
 void read_constant_rule(Job *job, Operator *op, YamlEntry entry);
 void read_arguments(Job *job, Operator *op, YamlEntries arguments, YamlEntries dimensions);
-void read_variants(Job *job, Operator *op);
+
+// An operator that is being read, and those whose reading waits for it.
+typedef struct OperatorReader OperatorReader;
+struct OperatorReader {
+  Operator *op;
+  const OperatorReader *caller;
+  VECTOR(const Operator *) callees; // Each is read once, however many steps call it.
+};
+
+const Operator *read_called_operator(Job *job, const OperatorReader *caller, const char *folder, Location wanted_at);
+void read_variants(Job *job, OperatorReader *reader);
+// A step with the key `call`.
+Launch read_call(Job *job, OperatorReader *reader, const Yaml *node);
 
 #endif

@@ -27,6 +27,7 @@ static const Operator *load_operator(Job *job, SpecReader *reader, const Yaml *n
   const Operator *op = read_operator(job, folder, spec->templates, name->where);
   PUSH(job->arena, reader->operators, (KnownOperator){folder, op});
   FOR_EACH (file, op->files) PUSH(job->arena, spec->files, *file);
+  FOR_EACH (file, op->called_files) PUSH(job->arena, spec->files, *file);
   return op;
 }
 

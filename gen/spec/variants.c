@@ -1,4 +1,4 @@
-// An operator's variants: guards, sweeps, workspace and launches.
+// An operator's variants: guards, sweeps, workspace and launches. calls.c reads the steps that are calls.
 #include "spec/reader.h"
 #include "support/text.h"
 
@@ -127,8 +127,25 @@ static WorkspacePiece read_piece(Job *job, const Operator *op, YamlEntry entry) 
   return piece;
 }
 
-static Variant read_variant(Job *job, const Operator *op, const Yaml *node, bool reference) {
+static Launches read_steps(Job *job, OperatorReader *reader, const Yaml *variant, const char *what) {
   enum { MOST_LAUNCHES = 64 };
+  YamlList nodes = yaml_items(job, yaml_need(job, variant, "launch", what));
+  if (!nodes.count) fail(job, variant->where, "%s needs at least one launch", what);
+  check_count(job, nodes.count, MOST_LAUNCHES, "launches", variant->where);
+  Launches steps = {0};
+  size_t calls = 0;
+  FOR_EACH (node, nodes) {
+    Launch step = yaml_find(*node, "call") ? read_call(job, reader, *node) : read_launch(job, reader->op, *node, "");
+    PUSH(job->arena, steps, step);
+    if (step.call) calls += 1 + step.call->op->most_calls;
+    check_count(job, calls, MOST_CALLEES, "calls, with those of its callees,", step.where);
+  }
+  if (calls > reader->op->most_calls) reader->op->most_calls = calls;
+  return steps;
+}
+
+static Variant read_variant(Job *job, OperatorReader *reader, const Yaml *node, bool reference) {
+  const Operator *op = reader->op;
   Arena *arena = job->arena;
   const char *what = reference ? "the reference" : "a variant";
   yaml_check_keys(job, node, what, reference ? REFERENCE_KEYS : VARIANT_KEYS);
@@ -146,10 +163,7 @@ static Variant read_variant(Job *job, const Operator *op, const Yaml *node, bool
   YamlEntries pieces = yaml_entries(job, yaml_find(node, "workspace"));
   check_count(job, pieces.count, MOST_WORKSPACE_PIECES, "workspace pieces", node->where);
   FOR_EACH (entry, pieces) PUSH(arena, variant.workspace, read_piece(job, op, *entry));
-  YamlList launches = yaml_items(job, yaml_need(job, node, "launch", what));
-  if (!launches.count) fail(job, node->where, "%s needs at least one launch", what);
-  check_count(job, launches.count, MOST_LAUNCHES, "launches", node->where);
-  FOR_EACH (launch, launches) PUSH(arena, variant.launches, read_launch(job, op, *launch, ""));
+  variant.launches = read_steps(job, reader, node, what);
   return variant;
 }
 
@@ -183,15 +197,17 @@ static void add_repeats(Job *job, Operator *op, Variant variant, SweepAxes repea
   }
 }
 
-static void add_variant(Job *job, Operator *op, const Yaml *node, bool reference) {
-  Variant variant = read_variant(job, op, node, reference);
+static void add_variant(Job *job, OperatorReader *reader, const Yaml *node, bool reference) {
+  Operator *op = reader->op;
+  Variant variant = read_variant(job, reader, node, reference);
   SweepAxes repeats = read_sweep(job, yaml_find(node, "each"));
   check_local_names(job, op, &variant, repeats);
   add_repeats(job, op, variant, repeats, 0);
 }
 
-void read_variants(Job *job, Operator *op) {
+void read_variants(Job *job, OperatorReader *reader) {
+  const Operator *op = reader->op;
   YamlList variants = yaml_items(job, yaml_find(op->root, "variants"));
-  FOR_EACH (node, variants) add_variant(job, op, *node, false);
-  add_variant(job, op, yaml_need(job, op->root, "reference", "an operator"), true);
+  FOR_EACH (node, variants) add_variant(job, reader, *node, false);
+  add_variant(job, reader, yaml_need(job, op->root, "reference", "an operator"), true);
 }

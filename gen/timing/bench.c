@@ -16,6 +16,7 @@ typedef struct {
   bool chosen;
   double time;
   const char *error;
+  LaunchTimes launches;
 } Timing;
 
 typedef struct {
@@ -48,6 +49,7 @@ static void add_timing(Bench *bench, Row *row, Trial *trial, const Eligibility *
   if (outcome.kind == OUTCOME_OK) {
     timing.time = time_variant(trial, variant->name, row->best ? HOPELESS_FACTOR * row->best + LAUNCH_MICROSECONDS : 0);
     if (!row->best || timing.time < row->best) row->best = timing.time;
+    if (bench->options.launches) timing.launches = time_launches(arena, trial, variant->name, timing.time);
   } else {
     timing.error = arena_string(arena, outcome.reason);
     bench->failures++;
@@ -153,6 +155,21 @@ static void print_grid(const Bench *bench, const Row *rows, size_t count) {
   print_table(&table, 1);
 }
 
+static void print_launches(const Bench *bench, const Row *row, const Timing *timing) {
+  Arena *arena = bench->job->arena;
+  printf("  launches of %s in case %s at %s\n", timing->variant, row->point.example_case->name,
+         shape_text(arena, row->point.shape));
+  Table table = {arena, "    "};
+  FOR_EACH (launch, timing->launches) {
+    add_cell(&table, "%s", launch->operator_name);
+    add_cell(&table, "%s", launch->variant);
+    add_cell(&table, "%s", launch->entry);
+    add_cell(&table, "%s", time_text(arena, launch->time));
+    end_row(&table);
+  }
+  print_table(&table, 3);
+}
+
 static void print_bench(const Bench *bench) {
   printf("%s\n", subject_title(bench->job->arena, bench->subject));
   if (!compares_variants(bench) && bench->rows.count) print_rows(bench);
@@ -161,8 +178,21 @@ static void print_bench(const Bench *bench) {
     while (end < bench->rows.count && rows[end].point.example_case == rows[first].point.example_case) end++;
     print_grid(bench, rows + first, end - first);
   }
+  FOR_EACH (row, bench->rows)
+    FOR_EACH (timing, row->timings)
+      if (timing->launches.count) print_launches(bench, row, timing);
   print_skips(&bench->skips, stdout);
   fflush(stdout);
+}
+
+// Null unless the launches were timed.
+static json_t *launches_json(const Bench *bench, const Timing *timing) {
+  if (!bench->options.launches) return NULL;
+  json_t *launches = json_array();
+  FOR_EACH (launch, timing->launches)
+    json_array_append_new(launches, json_pack("{ss ss ss sf}", "operator", launch->operator_name, "variant",
+                                              launch->variant, "entry", launch->entry, "time", launch->time));
+  return launches;
 }
 
 static void append_json(const Bench *bench, json_t *report) {
@@ -170,12 +200,12 @@ static void append_json(const Bench *bench, json_t *report) {
   FOR_EACH (row, bench->rows)
     FOR_EACH (timing, row->timings)
       json_array_append_new(json_object_get(report, "results"),
-                            json_pack("{ss ss ss so ss sb so* ss* so* sf}", "kernel", bench->subject->kernel_name,
+                            json_pack("{ss ss ss so ss sb so* ss* so* sf so*}", "kernel", bench->subject->kernel_name,
                                       "specialisation", label ? label : "", "case", row->point.example_case->name,
                                       "shape", shape_json(row->point.shape), "variant", timing->variant, "dispatched",
                                       timing->chosen, "time", timing->error ? NULL : json_real(timing->time), "error",
                                       timing->error, "floor", row->floor.time ? json_real(row->floor.time) : NULL,
-                                      "bytes", row->floor.bytes));
+                                      "bytes", row->floor.bytes, "launches", launches_json(bench, timing)));
   FOR_EACH (skip, bench->skips.list)
     json_array_append_new(json_object_get(report, "skipped"),
                           json_pack("{ss ss ss ss}", "kernel", bench->subject->kernel_name, "specialisation",

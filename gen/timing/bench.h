@@ -9,6 +9,7 @@ typedef struct {
   bool every_variant; // Otherwise only the one that dispatch picks, or those that the selection names.
   bool unchecked;
   bool json;
+  bool launches; // Time each launch of a call too.
 } BenchOptions;
 
 // Prints to standard output, and returns the number of failures.

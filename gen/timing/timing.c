@@ -1,6 +1,8 @@
 // Captures calls into a graph and times its replays.
 #include "timing/timing.h"
 
+#include "dispatch/partial.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -88,6 +90,7 @@ typedef struct {
   Trial *trial;
   const tilecast_kernel *kernel;
   const tilecast_call *calls; // One for each copy.
+  size_t launch_limit;        // Each call stops after this many launches.
   char *copied;               // Without a kernel: a source and a target of `copy_bytes`, for each copy.
   size_t copy_bytes;
   bool by_driver;
@@ -112,7 +115,7 @@ static void release_stopwatch(void *data) {
 static tilecast_status queue_call(const Stopwatch *watch, int index) {
   const Session *session = watch->trial->session;
   int copy = index % watch->copies;
-  if (watch->kernel) return tilecast_launch(watch->kernel, &watch->calls[copy]);
+  if (watch->kernel) return launch_first(watch->kernel, &watch->calls[copy], watch->launch_limit);
 
   size_t stride = (watch->copy_bytes + SENTINEL_BYTES - 1) / SENTINEL_BYTES * SENTINEL_BYTES;
   char *source = watch->copied + 2 * stride * copy;
@@ -211,8 +214,7 @@ static void measure(Job *job, void *data) {
   watch->time = round(median_replay(job, watch, calls, replays) / calls * 1000) / 1000;
 }
 
-double time_variant(Trial *trial, const char *variant, double cutoff) {
-  if (is_simulated(trial->session)) return (double)trial->instructions;
+static double time_on_gpu(Trial *trial, const char *variant, size_t launch_limit, double cutoff) {
   if (!trial->rotation) {
     trial->rotation = make_rotation(trial);
     // Later variants start with what their own run left in L2. Starting with the last copy there instead costs a kernel
@@ -226,11 +228,54 @@ double time_variant(Trial *trial, const char *variant, double cutoff) {
   Stopwatch watch = {trial,
                      trial->kernel,
                      calls,
+                     launch_limit,
                      .copies = rotation->copies,
                      .restored = rotation->in_place_bytes ? rotation : NULL,
                      .cutoff = cutoff};
   run_scratch(trial->job, measure, &watch);
   return watch.time;
+}
+
+double time_variant(Trial *trial, const char *variant, double cutoff) {
+  if (is_simulated(trial->session)) return (double)trial->instructions;
+  return time_on_gpu(trial, variant, SIZE_MAX, cutoff);
+}
+
+static double count_instructions(Trial *trial, const tilecast_call *call, size_t launch_limit) {
+  const tilecast_simulator *simulator = trial->session->info->simulator;
+  queue_copy(trial, trial->actual, trial->initial, trial->example->result_bytes);
+  uint64_t before = tilecast_simulator_instructions(simulator);
+  require(trial->job, launch_first(trial->kernel, call, launch_limit));
+  return (double)(tilecast_simulator_instructions(simulator) - before);
+}
+
+typedef struct {
+  Arena *arena;
+  LaunchTimes times;
+} LaunchList;
+
+static void note_launch(void *user, const char *operator_name, const char *variant, const char *entry) {
+  LaunchList *list = user;
+  PUSH(list->arena, list->times, (LaunchTime){operator_name, variant, entry});
+}
+
+// A launch may rely on what the earlier ones wrote, such as a counter that they cleared, so none is repeated alone.
+LaunchTimes time_launches(Arena *arena, Trial *trial, const char *variant, double whole) {
+  tilecast_call call;
+  char **addresses = slab_addresses(trial->job->arena, trial->example, trial->inputs, trial->actual);
+  require(trial->job, trial_call(trial, variant, addresses, &call));
+  LaunchList list = {arena};
+  require(trial->job, list_launches(trial->kernel, &call, note_launch, &list));
+  double earlier = 0;
+  for (size_t count = 1; count <= list.times.count; count++) {
+    double so_far = whole;
+    if (count < list.times.count)
+      so_far = is_simulated(trial->session) ? count_instructions(trial, &call, count)
+                                            : time_on_gpu(trial, variant, count, 0);
+    list.times.items[count - 1].time = so_far - earlier;
+    earlier = so_far;
+  }
+  return list.times;
 }
 
 static void measure_floor(Job *job, void *data) {

@@ -14,6 +14,15 @@ enum { TIME_DIGITS = 12 };
 double time_variant(Trial *trial, const char *variant, double cutoff);
 
 typedef struct {
+  const char *operator_name, *variant, *entry; // They last as long as the bundle.
+  double time;                                 // What the launch adds to those before it.
+} LaunchTime;
+typedef VECTOR(LaunchTime) LaunchTimes;
+
+// Each launch of a variant whose call took `whole`, to which their times add up.
+LaunchTimes time_launches(Arena *arena, Trial *trial, const char *variant, double whole);
+
+typedef struct {
   double time;  // 0 on the simulator.
   double bytes; // Read plus written; 0 for an empty kernel.
 } Floor;

@@ -132,11 +132,13 @@ static bool has_own_rules(Tunings own, const Instance *instance, const char *tar
   return false;
 }
 
-static void apply_shipped(Job *job, Plan *plan, const ShippedMatch *match, Tunings own, AppliedList *list) {
+// `named` is the matched instance as the files `own` know it. Its rules there come before those of the match.
+static void apply_match(Job *job, Plan *plan, const ShippedMatch *match, Tunings own, const Instance *named,
+                        AppliedList *list) {
   Tunings ordered = in_order_of_use(job, plan, match->tunings);
   FOR_EACH (tuning, ordered) {
     const TunedKernel *kernel = find_tuned(tuning, match->equal);
-    if (!kernel || has_own_rules(own, match->instance, tuning->machine.target)) continue;
+    if (!kernel || has_own_rules(own, named, tuning->machine.target)) continue;
     note_file(job, plan, tuning->source->path);
     apply_kernel(job, plan, (Applied){kernel, match->instance, tuning->machine, .is_shipped = true}, list);
   }
@@ -153,14 +155,63 @@ static void apply_own(Job *job, Plan *plan, const Tuning *tuning, AppliedList *l
   }
 }
 
+static Instances listed_instances(Arena *arena, const Plan *plan) {
+  Instances instances = {0};
+  FOR_EACH (kernel, plan->kernels) {
+    if ((*kernel)->hidden) continue;
+    FOR_EACH (instance, (*kernel)->instances) PUSH(arena, instances, *instance);
+  }
+  return instances;
+}
+
+// The callees that dispatch, and that this function has not given before.
+static Instances take_new_callees(Job *job, Plan *plan) {
+  plan_callees(job, plan);
+  Instances callees = {0};
+  FOR_EACH (kernel, plan->kernels) {
+    if ((*kernel)->callee_kind != CALLEE_DISPATCHED || (*kernel)->is_tuned) continue;
+    (*kernel)->is_tuned = true;
+    PUSH(job->arena, callees, (*kernel)->instances.items[0]);
+  }
+  return callees;
+}
+
+// A callee gets what its equal in the spec gets. That kernel's warnings are not repeated.
+static void tune_callee(Job *job, Plan *plan, Instance *callee, Tunings own, ShippedMatches matches,
+                        AppliedList *list) {
+  const Instance *equal = find_equal_instance(job, plan->spec, callee);
+  FOR_EACH (match, matches) {
+    if (match->instance == callee) apply_match(job, plan, match, equal ? own : (Tunings){0}, equal, list);
+  }
+  if (equal) apply_match(job, plan, &(ShippedMatch){callee, equal, own}, (Tunings){0}, equal, list);
+}
+
+// A callee's tuned variants may call further operators, so this goes on until none is new.
+void tune_callees(Job *job, Plan *plan) {
+  for (Instances callees = take_new_callees(job, plan); callees.count; callees = take_new_callees(job, plan)) {
+    Tunings own = read_tunings(job, plan->spec->path);
+    ShippedMatches matches = find_shipped_matches(job, plan, callees);
+    AppliedList list = {0};
+    FOR_EACH (callee, callees) tune_callee(job, plan, *callee, own, matches, &list);
+    if (list.count) compile_plan(job, plan);
+    FOR_EACH (applied, list) check_rules(job, plan, applied);
+
+    FOR_EACH (callee, callees) {
+      const Instance *equal = find_equal_instance(job, plan->spec, *callee);
+      drop_rejected_from_callee(job, plan, *callee, equal ? equal : *callee, own);
+    }
+    FOR_EACH (match, matches) drop_rejected_from_callee(job, plan, match->instance, match->equal, match->tunings);
+  }
+}
+
 void apply_tuning(Job *job, Plan *plan) {
   Tunings own = read_tunings(job, plan->spec->path);
   FOR_EACH (tuning, own) note_file(job, plan, tuning->source->path);
   follow_renames(job, plan, own);
 
-  ShippedMatches matches = find_shipped_matches(job, plan);
+  ShippedMatches matches = find_shipped_matches(job, plan, listed_instances(job->arena, plan));
   AppliedList list = {0};
-  FOR_EACH (match, matches) apply_shipped(job, plan, match, own, &list);
+  FOR_EACH (match, matches) apply_match(job, plan, match, own, match->instance, &list);
   Tunings ordered = in_order_of_use(job, plan, own);
   FOR_EACH (tuning, ordered) apply_own(job, plan, tuning, &list);
   if (list.count) compile_plan(job, plan);
@@ -169,4 +220,5 @@ void apply_tuning(Job *job, Plan *plan) {
 
   drop_rejected(job, plan, own);
   FOR_EACH (match, matches) drop_rejected(job, plan, match->tunings);
+  tune_callees(job, plan);
 }

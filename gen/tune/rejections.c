@@ -52,13 +52,17 @@ static const char *first_named(Arena *arena, const Instance *instance, const Tun
   return NULL;
 }
 
-static void drop_from_instance(Job *job, Plan *plan, Instance *instance, const Rejection *rejection) {
+// `named` is the instance as tuning files know it. For a callee that is its equal in a spec.
+static void drop_from_instance(Job *job, Plan *plan, Instance *instance, const Instance *named,
+                               const Rejection *rejection) {
   const TuningRule *rule = rejection->rule;
   const char *name = first_named(job->arena, instance, rule);
   if (!name) return;
   const char *reason = rule->reason ? rule->reason : "this file says so";
-  if (!has_rejected_code(job, plan, instance, rejection)) {
-    if (!is_tuning_of(rejection->kernel, instance)) return;
+  bool is_named = is_tuning_of(rejection->kernel, named);
+  bool has_code = rule->source ? has_rejected_code(job, plan, instance, rejection) : is_named;
+  if (!has_code) {
+    if (!is_named) return;
     // A change to the code need not be the cure, so only a sweep can clear the candidate.
     reason = "it has changed since it was found wrong; run 'tilecast tune' to clear it";
   }
@@ -80,8 +84,13 @@ void drop_rejected(Job *job, Plan *plan, Tunings tunings) {
   FOR_EACH (kernel, plan->kernels) {
     if ((*kernel)->hidden) continue;
     FOR_EACH (instance, (*kernel)->instances)
-      FOR_EACH (rejection, rejections) drop_from_instance(job, plan, *instance, rejection);
+      FOR_EACH (rejection, rejections) drop_from_instance(job, plan, *instance, *instance, rejection);
   }
+}
+
+void drop_rejected_from_callee(Job *job, Plan *plan, Instance *callee, const Instance *equal, Tunings tunings) {
+  Rejections rejections = list_rejections(job->arena, tunings);
+  FOR_EACH (rejection, rejections) drop_from_instance(job, plan, callee, equal, rejection);
 }
 
 // Tuning

@@ -9,6 +9,7 @@
 // One shipped spec, and the instances that it matches.
 typedef struct {
   const Plan *plan;
+  Instances wanted;
   const char *path;
   const Spec *spec;
   ShippedMatches matches;
@@ -17,7 +18,8 @@ typedef struct {
 static bool lists_constants(const SpecKernel *kernel, const Instance *instance) {
   for (size_t i = 0; i < instance->constants.count; i++) {
     Constants values = kernel->constants[i].values;
-    bool listed = !values.count; // It is derived.
+    bool is_derived = !values.count;
+    bool listed = is_derived || kernel->op->constants.items[i].tuning_ignores;
     FOR_EACH (value, values) listed |= same_constant(*value, instance->constants.items[i].value);
     if (!listed) return false;
   }
@@ -25,8 +27,10 @@ static bool lists_constants(const SpecKernel *kernel, const Instance *instance) 
 }
 
 static bool same_constants(const Instance *first, const Instance *second) {
-  for (size_t i = 0; i < first->constants.count; i++)
+  for (size_t i = 0; i < first->constants.count; i++) {
+    if (first->kernel->op->constants.items[i].tuning_ignores) continue;
     if (!same_constant(first->constants.items[i].value, second->constants.items[i].value)) return false;
+  }
   return true;
 }
 
@@ -45,8 +49,8 @@ static bool may_match(Arena *arena, const SpecKernel *shipped, const Instance *i
   return lists_constants(shipped, instance);
 }
 
-static const Instance *find_equal_instance(Job *job, const Spec *shipped, const Instance *instance) {
-  FOR_EACH (kernel, shipped->kernels) {
+const Instance *find_equal_instance(Job *job, const Spec *spec, const Instance *instance) {
+  FOR_EACH (kernel, spec->kernels) {
     if (!may_match(job->arena, kernel, instance)) continue;
     PlannedKernel planned = {kernel};
     plan_instances(job, &planned, planning_ceiling(job));
@@ -66,12 +70,11 @@ static void read_shipped_spec(Job *job, void *data) {
   ShippedSpec *shipped = data;
   shipped->spec = read_spec(job, shipped->path, shipped->plan->spec->templates);
   Tunings tunings = read_tunings(job, shipped->path);
-  FOR_EACH (kernel, shipped->plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances) {
-      const Instance *equal = (*kernel)->hidden ? NULL : find_equal_instance(job, shipped->spec, *instance);
-      if (equal && is_tuned(tunings, equal))
-        PUSH(job->arena, shipped->matches, (ShippedMatch){*instance, equal, tunings});
-    }
+  FOR_EACH (instance, shipped->wanted) {
+    const Instance *equal = find_equal_instance(job, shipped->spec, *instance);
+    if (equal && is_tuned(tunings, equal))
+      PUSH(job->arena, shipped->matches, (ShippedMatch){*instance, equal, tunings});
+  }
 }
 
 // Two models may share one kernel's constants and differ in its shapes. The one with more in common is the likelier
@@ -81,23 +84,23 @@ static bool is_nearer(const ShippedSpec *shipped, const ShippedSpec *other) {
   return same_text(shipped->spec->model, shipped->plan->spec->model);
 }
 
-static bool uses_shipped_operator(Arena *arena, const Plan *plan) {
+static bool uses_shipped_operator(Arena *arena, const Plan *plan, Instances instances) {
   const char *prefix = arena_format(arena, "%s/", real_path(arena, plan->spec->templates));
-  FOR_EACH (kernel, plan->kernels) {
-    const char *file = (*kernel)->spec->op->files.items[0];
-    if (!(*kernel)->hidden && strncmp(file, prefix, strlen(prefix)) == 0) return true;
+  FOR_EACH (instance, instances) {
+    const char *file = (*instance)->kernel->op->files.items[0];
+    if (strncmp(file, prefix, strlen(prefix)) == 0) return true;
   }
   return false;
 }
 
 typedef VECTOR(ShippedSpec) ShippedSpecs;
 
-static ShippedSpecs read_shipped_specs(Job *job, const Plan *plan) {
+static ShippedSpecs read_shipped_specs(Job *job, const Plan *plan, Instances wanted) {
   const char *folder = path_join(job->arena, path_folder(job->arena, plan->spec->templates), "specs");
   Strings names = probe_names(job, folder);
   ShippedSpecs specs = {0};
   FOR_EACH (name, names) {
-    ShippedSpec shipped = {plan, path_join(job->arena, folder, *name)};
+    ShippedSpec shipped = {plan, wanted, path_join(job->arena, folder, *name)};
     if (!is_file(shipped.path) || !is_folder(tuning_folder(job->arena, shipped.path))) continue;
     // With templates of a user's own, a spec beside them need not be sound, and this build does not depend on it.
     if (job_try_quietly(job, read_shipped_spec, &shipped)) PUSH(job->arena, specs, shipped);
@@ -117,14 +120,13 @@ static const ShippedMatch *nearest_match(ShippedSpecs specs, const Instance *ins
   return found;
 }
 
-ShippedMatches find_shipped_matches(Job *job, const Plan *plan) {
+ShippedMatches find_shipped_matches(Job *job, const Plan *plan, Instances instances) {
   ShippedMatches matches = {0};
-  if (!uses_shipped_operator(job->arena, plan)) return matches;
-  ShippedSpecs specs = read_shipped_specs(job, plan);
-  FOR_EACH (kernel, plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances) {
-      const ShippedMatch *match = nearest_match(specs, *instance);
-      if (match) PUSH(job->arena, matches, *match);
-    }
+  if (!uses_shipped_operator(job->arena, plan, instances)) return matches;
+  ShippedSpecs specs = read_shipped_specs(job, plan, instances);
+  FOR_EACH (instance, instances) {
+    const ShippedMatch *match = nearest_match(specs, *instance);
+    if (match) PUSH(job->arena, matches, *match);
+  }
   return matches;
 }

@@ -12,6 +12,8 @@ typedef struct {
 typedef VECTOR(ShippedMatch) ShippedMatches;
 
 // At most one for each instance.
-ShippedMatches find_shipped_matches(Job *job, const Plan *plan);
+ShippedMatches find_shipped_matches(Job *job, const Plan *plan, Instances instances);
+// The instance of a spec whose tuning would serve this one, or null.
+const Instance *find_equal_instance(Job *job, const Spec *spec, const Instance *instance);
 
 #endif

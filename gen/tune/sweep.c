@@ -270,6 +270,7 @@ Blob compile_configs(Job *job, Sweep *sweep) {
   FOR_EACH (task, sweep->tasks)
     FOR_EACH (config, (*task)->configs)
       if (config->scheduled && !config->code) PUSH(job->arena, (*task)->instance->candidates, config->candidate);
+  tune_callees(job, sweep->plan);
   compile_plan(job, sweep->plan);
   FOR_EACH (task, sweep->tasks)
     FOR_EACH (config, (*task)->configs)

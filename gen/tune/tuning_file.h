@@ -66,5 +66,7 @@ void update_tuning_file(Job *job, const Plan *plan, const Tuning *tuning);
 // Adds the rules of the spec's tuning files to a plan, and compiles it. Rules that cannot apply and rejected candidates
 // are left out with a warning.
 void apply_tuning(Job *job, Plan *plan);
+// The last thing that `apply_tuning` does: gives each callee the rules of the kernel with its operator and constants.
+void tune_callees(Job *job, Plan *plan);
 
 #endif

@@ -1,5 +1,5 @@
 # A small operator to start from: y = x * scale + bias, row by row.
-version: 1
+version: 2
 
 # What a model spec sets under `with`. Kernels get them as constexprs.
 constants:

@@ -28,6 +28,14 @@ def bundle(**constants):
     return tilecast.build({"kernels": kernels}, targets=["sm_90a" if hopper else "sm_80"])
 
 
+@functools.cache
+def composed(**constants):
+    """A bundle with nothing but the chain as one operator."""
+    layer = {"with": constants | {"cache_format": ["fp4", "bf16"], "has_candidates": True}}
+    hopper = not torch.cuda.is_available() or torch.cuda.get_device_capability() == (9, 0)
+    return tilecast.build({"kernels": {"index_layer": layer}}, targets=["sm_90a" if hopper else "sm_80"])
+
+
 def layer(problem, device):
     """The arguments of a layer, with q on the FP4 grid."""
     problem.q = oracle.on_fp4_grid(problem.q)
@@ -73,6 +81,32 @@ def test_a_source_and_a_consumer_against_the_oracle(device, table):
         chosen = [positions[column] for column in oracle.select(problem.scores(row, positions, "bf16")[0], 24)]
         assert consumer.positions[row].tolist() == chosen
         assert consumer.slots[row].tolist() == problem.slots(row, chosen)
+
+
+@pytest.mark.parametrize(
+    ("cache_format", "table", "capacity", "budget"),
+    [("fp4", "page_table", None, 1 << 20), ("fp4", "slot_table", 333, 3000), ("bf16", "page_table", 10**6, 1)],
+)
+def test_index_layer_gives_the_bits_of_the_separate_kernels(device, cache_format, table, capacity, budget):
+    problem = oracle.make_problem([420, 419, 65, 0], [0, 0, 1, 1], 420, table, cache_format=cache_format)
+    arguments = layer(problem, device)
+    apart, together = Indexer(bundle(**SMALL)), Indexer(composed(**SMALL), budget=budget)
+    source, found = apart.publish(*arguments, capacity), together.publish(*arguments, capacity)
+    assert (source.positions[0] >= 0).all()
+    assert_same(found, source)
+    assert torch.equal(found.blocks, source.blocks)
+    assert_same(together.select(*arguments, capacity=capacity), source)
+    assert_same(together.select(*arguments, source.blocks), apart.select(*arguments, source.blocks))
+
+
+def test_index_layer_has_a_bounded_workspace_and_refuses_what_is_unclear(device):
+    problem = oracle.make_problem([700, 5], [0, 1], 700)
+    kernel, named = composed(**SMALL).index_layer, problem.arguments(device)
+    published = torch.zeros(2, SMALL["candidates"], dtype=torch.int32, device=device)
+    needed = kernel.choose(**named, capacity=700, published=published).workspace_bytes
+    assert 2 * 700 * 4 < needed <= kernel.workspace_bound(rows=2, capacity=700) < 2 * needed
+    with pytest.raises(ValueError, match="pass blocks or published, not both"):
+        kernel(**named, blocks=published, published=published)
 
 
 def test_tiles_and_tails_change_nothing(device):

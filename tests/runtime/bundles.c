@@ -35,10 +35,9 @@ static void what_is_read_writes_the_same_bytes(void **state) {
   assert_true(launch->dependent && launch->cluster == 2 && launch->shared_bytes == 1024);
 }
 
-// The fixture is never made again: every later release must read it, and run its bytecode to the same result.
-static void format_1_keeps_its_meaning(void **state) {
-  Draft *draft = *state;
-  tilecast_bundle *bundle = rig_open(rig, rig_source_path(rig, "tests/runtime/format1.tcb"));
+// The fixtures are never made again: every later release must read them, and run their bytecode to the same result.
+static void assert_meaning_kept(Draft *draft, const char *fixture) {
+  tilecast_bundle *bundle = rig_open(rig, rig_source_path(rig, fixture));
   const tilecast_kernel *kernel = rig_kernel(bundle, "k");
   tilecast_tensor inputs[] = {MADE_UP(draft, 4096, DTYPE_F16, 5, 8), MADE_UP(draft, 8192, DTYPE_F16, 6, 8)};
   tilecast_call call = CALL(tilecast_list_value(inputs, 2), NO_VALUE, tilecast_integer_value(4));
@@ -48,6 +47,44 @@ static void format_1_keeps_its_meaning(void **state) {
   assert_memory_equal(shapes[4].shape, ((int64_t[]){3, 3}), 16);
   assert_string_equal(tilecast_dtype_name(shapes[3].dtype), "f16");
   assert_string_equal(tilecast_bundle_model(bundle), "draft");
+}
+
+static void each_format_keeps_its_meaning(void **state) {
+  assert_meaning_kept(*state, "tests/runtime/format1.tcb");
+  assert_meaning_kept(*state, "tests/runtime/format2.tcb");
+}
+
+// Opens the bundle with a further section: these bytes, before the 0 that ends the file.
+static tilecast_status open_with_section(Draft *draft, Blob bytes, const uint8_t *section, size_t size) {
+  size_t total = bytes.size + size;
+  char *grown = arena_allocate(draft->job.arena, total, 1);
+  memcpy(grown, bytes.data, bytes.size - 1);
+  memcpy(grown + bytes.size - 1, section, size);
+  BundleHeader header;
+  memcpy(&header, grown, sizeof header);
+  header.size = total;
+  header.checksum = bundle_checksum(grown + sizeof header, total - sizeof header);
+  memcpy(grown, &header, sizeof header);
+  return try_opening(grown, total);
+}
+#define WITH_SECTION(...) open_with_section(draft, bytes, (uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
+#define KEY(tag, encoding, required) ((tag) << KEY_TAG_SHIFT | (encoding) << KEY_ENCODING_SHIFT | (required))
+
+static void an_unknown_field_is_skipped_unless_it_is_required(void **state) {
+  Draft *draft = *state;
+  Blob bytes = everything(draft);
+  ASSERT_OK(WITH_SECTION(KEY(14, ENCODING_NUMBER, 0), 0xAC, 2, KEY(15, ENCODING_STRING, 0), 3, 'h', 'i', 0));
+  ASSERT_OK(WITH_SECTION(KEY(15, ENCODING_RECORDS, 0), 2, KEY(1, ENCODING_RECORDS, 1), 1, 0, 0, 0));
+  uint8_t blob[2 + BLOB_ALIGNMENT + 2] = {KEY(15, ENCODING_BLOB, 0), 1};
+  size_t padding = -(bytes.size + 1) % BLOB_ALIGNMENT;
+  blob[2 + padding] = 'x';
+  ASSERT_OK(open_with_section(draft, bytes, blob, 2 + padding + 2));
+
+  ASSERT_REFUSED(WITH_SECTION(KEY(15, ENCODING_NUMBER, 1), 1), TILECAST_ERROR_VERSION, "needs a feature");
+  ASSERT_REFUSED(WITH_SECTION(KEY(15, ENCODING_RECORDS, 0), 2, 0), TILECAST_ERROR_BUNDLE, "malformed");
+  // A tag out of order, and a known one with another encoding.
+  ASSERT_REFUSED(WITH_SECTION(KEY(1, ENCODING_STRING, 1), 1, 0), TILECAST_ERROR_BUNDLE, "malformed");
+  ASSERT_REFUSED(WITH_SECTION(KEY(6, ENCODING_NUMBER, 1), 0), TILECAST_ERROR_BUNDLE, "malformed");
 }
 
 static void signatures_can_be_read(void **state) {
@@ -94,7 +131,7 @@ static void every_truncation_and_changed_byte_is_refused(void **state) {
 static void a_newer_format_says_so(void **state) {
   Blob bytes = everything(*state);
   ((BundleHeader *)bytes.data)->version++;
-  ASSERT_REFUSED(try_opening(bytes.data, bytes.size), TILECAST_ERROR_VERSION, "format 2, newer than the format 1");
+  ASSERT_REFUSED(try_opening(bytes.data, bytes.size), TILECAST_ERROR_VERSION, "format 3, newer than the format 2");
 }
 
 #define REFUSES(place, value, part)                                                       \
@@ -130,6 +167,24 @@ static void an_inconsistent_model_is_refused(void **state) {
   REFUSES(specialisation->arguments.items[1].size, stray, "code is invalid");
   REFUSES(launch->parameters.items[3].value, stray, "code is invalid");
   REFUSES(specialisation->variants.items->target, 2, "kernel 'k' is malformed");
+}
+
+static void an_inconsistent_call_is_refused(void **state) {
+  Draft *draft = *state;
+  draft_caller(draft);
+  BundleLaunch *call = draft->model.kernels.items->specialisations.items->variants.items->launches.items;
+  BundleLaunch *inner = draft->model.kernels.items[1].specialisations.items->variants.items->launches.items;
+  BundlePass *piece = &call->passes.items[1];
+  REFUSES(call->callee, 2, "names no kernel");
+  REFUSES(call->passes.count, 1, "does not match its callee");
+  REFUSES(call->passes.items->index, 9, "passes no tensor, list or float");
+  REFUSES(piece->index, 1, "passes no workspace piece");
+  REFUSES(piece->kind, PASS_REAL + 1, "unknown kind");
+  REFUSES(piece->kind, PASS_INTEGER, "an expression is missing");
+  REFUSES(piece->shape.items->code.items->opcode, CODE_COUNT, "code is invalid");
+  BundleLaunch itself = {.is_call = true, .callee = 1};
+  for (int i = 0; i < 2; i++) PUSH(draft->job.arena, itself.passes, (BundlePass){PASS_NOTHING});
+  REFUSES(*inner, itself, "call one another without end");
 }
 
 static void files_and_options_are_checked(void **state) {
@@ -191,7 +246,9 @@ static void names_stay_text_in_a_typed_header(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {DRAFT_TEST(what_is_read_writes_the_same_bytes),
-                                     DRAFT_TEST(format_1_keeps_its_meaning),
+                                     DRAFT_TEST(each_format_keeps_its_meaning),
+                                     DRAFT_TEST(an_unknown_field_is_skipped_unless_it_is_required),
+                                     DRAFT_TEST(an_inconsistent_call_is_refused),
                                      DRAFT_TEST(signatures_can_be_read),
                                      DRAFT_TEST(every_truncation_and_changed_byte_is_refused),
                                      DRAFT_TEST(a_newer_format_says_so),

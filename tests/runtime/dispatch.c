@@ -244,6 +244,32 @@ static void launches_share_a_workspace_and_fail_before_the_first(void **state) {
   assert_int_equal(mock->launch_count, 5);
 }
 
+// After `tilecast_prepare` a call loads nothing, so a graph can capture it whichever variant its callee takes.
+static void a_callee_is_prepared_and_launches_on_its_callers_stream(void **state) {
+  Draft *draft = *state;
+  MockCuda *mock = mock_cuda_reset();
+  record(mock, (size_t[]){8, 0});
+  draft_caller(draft);
+  tilecast_bundle *bundle = draft_open(draft, NULL);
+  const tilecast_kernel *kernel = rig_kernel(bundle, "k"), *callee;
+  ASSERT_REFUSED(tilecast_find_kernel(bundle, "callee", &callee), TILECAST_ERROR_NOT_FOUND, "it has k");
+  ASSERT_OK(tilecast_prepare(bundle));
+  assert_int_equal(mock->loads, 3);
+
+  tilecast_tensor x = MADE_UP(draft, 0x10000, DTYPE_F32, 9);
+  tilecast_call call = CALL(T(x));
+  call.stream = mock;
+  ASSERT_REFUSED(tilecast_launch(kernel, &call), TILECAST_ERROR_WORKSPACE, "needs a workspace of 505 bytes, but has 0");
+  call.workspace = (void *)0x7010;
+  call.workspace_bytes = 505;
+  ASSERT_OK(tilecast_launch(kernel, &call));
+  assert_true(mock->launch_count == 2 && mock->loads == 3);
+  assert_string_equal(mock->launches[0].entry, "large");
+  assert_string_equal(mock->launches[1].entry, "outer");
+  for (int i = 0; i < 2; i++)
+    assert_true(mock->launches[i].stream == mock && mock->launches[i].parameters[0].i64[0] == 0x7100);
+}
+
 // The worst call is neither the largest nor in the last variant.
 static void the_workspace_bound_covers_every_call(void **state) {
   Draft *draft = *state;
@@ -351,6 +377,7 @@ int main(void) {
                                      DRAFT_TEST(dimensions_have_defaults_minimums_and_requirements),
                                      DRAFT_TEST(launches_share_a_workspace_and_fail_before_the_first),
                                      DRAFT_TEST(the_workspace_bound_covers_every_call),
+                                     DRAFT_TEST(a_callee_is_prepared_and_launches_on_its_callers_stream),
                                      DRAFT_TEST(a_long_list_is_split_over_launches),
                                      DRAFT_TEST(a_wrong_list_names_the_item_before_any_launch)};
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -174,6 +174,32 @@ void draft_everything(Draft *draft) {
   draft_kernel(draft, "helper", true);
 }
 
+void draft_caller(Draft *draft) {
+  Arena *arena = draft->job.arena;
+  draft_tensor(draft, "x", TILECAST_IN, DTYPE_F32, "n");
+  BundleVariant *variant = draft_variant(draft, "outer", "true");
+  draft_piece(draft, "4 * n");
+  BundlePass piece = {PASS_PIECE, .dtype = runtime_dtype(DTYPE_F32)};
+  PUSH(arena, piece.shape, draft_program(draft, "n"));
+  BundleLaunch call = {.is_call = true, .callee = 1};
+  PUSH(arena, call.passes, (BundlePass){PASS_ARGUMENT});
+  PUSH(arena, call.passes, piece);
+  PUSH(arena, variant->launches, call);
+  draft_launch(draft, "1");
+  draft_parameter(draft, "#0", DTYPE_U64);
+
+  draft_kernel(draft, "callee", true);
+  draft_tensor(draft, "source", TILECAST_IN, DTYPE_F32, "count");
+  draft_tensor(draft, "target", TILECAST_OUT, DTYPE_F32, "count");
+  for (int small = 1; small >= 0; small--) {
+    draft_variant(draft, small ? "small" : "large", small ? "count <= 8" : "true");
+    draft_piece(draft, "count");
+    draft_launch(draft, "count");
+    draft_parameter(draft, "target", DTYPE_U64);
+    draft_parameter(draft, "#0", DTYPE_U64);
+  }
+}
+
 static void close_bundle(void *bundle) {
   tilecast_close(bundle);
 }

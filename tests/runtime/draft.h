@@ -39,6 +39,8 @@ Program draft_program(Draft *draft, const char *text);
 const Expr *draft_parse(Draft *draft, const char *text);
 // Uses every part of the format.
 void draft_everything(Draft *draft);
+// "k" takes x [n]. It calls "callee" with x and a workspace piece, and launches once itself.
+void draft_caller(Draft *draft);
 // The bundle closes with the draft. `options` may be null.
 tilecast_bundle *draft_open(Draft *draft, const tilecast_options *options);
 

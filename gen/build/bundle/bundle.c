@@ -12,44 +12,71 @@ static void write_number(Text *out, uint64_t number) {
   text_write(out, &(uint8_t){(uint8_t)number}, 1);
 }
 
-static void write_string(Text *out, const char *string) {
-  write_number(out, string ? strlen(string) + 1 : 0);
-  if (string) text_write(out, string, strlen(string) + 1);
-}
-
 static void write_blob(Text *out, Blob blob) {
   write_number(out, blob.size);
-  if (!blob.size) return;
   while (out->size % BLOB_ALIGNMENT) text_write(out, "", 1);
   text_write(out, blob.data, blob.size);
   text_write(out, "", 1);
 }
 
-static void write_array(Text *out, const Record *record, const void *place) {
-  AnyArray array;
-  memcpy(&array, place, sizeof array);
-  write_number(out, array.count);
-  for (size_t i = 0; i < array.count; i++) write_record(out, record, array.items + i * record->size);
+static void write_records(Text *out, const Record *record, const char *items, size_t count) {
+  write_number(out, count);
+  for (size_t i = 0; i < count; i++) write_record(out, record, items + i * record->size);
 }
 
-static void write_field(Text *out, const RecordField *field, const void *place) {
+static uint64_t number_at(const RecordField *field, const void *place) {
   uint64_t number = 0;
+  memcpy(&number, place, field->size);
+  return number;
+}
+
+static AnyArray array_at(const void *place) {
+  AnyArray array;
+  memcpy(&array, place, sizeof array);
+  return array;
+}
+
+static bool is_zero(const RecordField *field, const char *place) {
   switch (field->kind) {
-  case FIELD_NUMBER:
-  case FIELD_FLAG:
-    memcpy(&number, place, field->size);
-    write_number(out, number);
-    break;
-  case FIELD_STRING: write_string(out, *(const char *const *)place); break;
-  case FIELD_BLOB: write_blob(out, *(const Blob *)place); break;
-  case FIELD_RECORD: write_record(out, field->record, place); break;
-  case FIELD_ARRAY: write_array(out, field->record, place); break;
+  case FIELD_BLOB: return ((const Blob *)place)->size == 0;
+  case FIELD_ARRAY: return array_at(place).count == 0;
+  case FIELD_RECORD:
+    for (size_t i = 0; i < field->record->field_count; i++) {
+      const RecordField *inner = &field->record->fields[i];
+      if (!is_zero(inner, place + inner->offset)) return false;
+    }
+    return true;
+  default: return number_at(field, place) == 0;
   }
 }
 
+static void write_payload(Text *out, const RecordField *field, const void *place) {
+  switch (field->kind) {
+  case FIELD_NUMBER:
+  case FIELD_FLAG: write_number(out, number_at(field, place)); break;
+  case FIELD_STRING: {
+    const char *string = *(const char *const *)place;
+    write_number(out, strlen(string) + 1);
+    text_write(out, string, strlen(string) + 1);
+    break;
+  }
+  case FIELD_BLOB: write_blob(out, *(const Blob *)place); break;
+  case FIELD_RECORD: write_records(out, field->record, place, 1); break;
+  case FIELD_ARRAY: write_records(out, field->record, array_at(place).items, array_at(place).count); break;
+  }
+}
+
+// Leaving out what is zero lets an older runtime open every bundle that uses no newer feature.
 static void write_record(Text *out, const Record *record, const char *object) {
-  for (size_t i = 0; i < record->field_count; i++)
-    write_field(out, &record->fields[i], object + record->fields[i].offset);
+  for (size_t i = 0; i < record->field_count; i++) {
+    const RecordField *field = &record->fields[i];
+    if (is_zero(field, object + field->offset)) continue;
+    uint64_t tag = i + 1;
+    uint64_t required = field->skippable ? 0 : KEY_REQUIRED;
+    write_number(out, tag << KEY_TAG_SHIFT | field_encoding(field) << KEY_ENCODING_SHIFT | required);
+    write_payload(out, field, object + field->offset);
+  }
+  write_number(out, 0);
 }
 
 Blob encode_bundle(Arena *arena, const BundleModel *model) {

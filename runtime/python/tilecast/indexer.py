@@ -8,6 +8,7 @@ import torch
 
 from tilecast.bundle import Bundle, Kernel
 from tilecast.errors import ArgumentError
+from tilecast.signature import Presence
 
 DEFAULT_BUDGET = 256 << 20
 _SCORE_BYTES = 4
@@ -39,6 +40,7 @@ class Selection(NamedTuple):
 class Indexer:
     """The `index_*` kernels of a bundle, such as `tilecast.build("deepseek-v4.1")`.
 
+    It calls `index_layer` if the bundle has that, and otherwise the scorers and the selection one after another.
     Rows are scored in tiles, so that scores and workspace take at most `budget` bytes, or else one row's worth. No call
     synchronises or reads a tensor on the host, so a graph can capture them and replay them as the lengths change.
     """
@@ -47,8 +49,8 @@ class Indexer:
         if budget <= 0:
             raise ArgumentError(f"the budget must be a positive number of bytes, not {budget}")
         self.bundle, self.budget = bundle, budget
-        self._score = getattr(bundle, "index_score_live", None) or bundle["index_score"]
-        self._select = bundle["index_select"]
+        self._layer: Kernel | None = getattr(bundle, "index_layer", None)
+        self._layer_has_candidates = self._layer is not None and _has_argument(self._layer, "published")
 
     def store(self, keys: torch.Tensor, slots: torch.Tensor, cache: torch.Tensor) -> None:
         """Quantises bf16 `keys` into their `slots` of the cache."""
@@ -61,7 +63,7 @@ class Indexer:
 
         `capacity` bounds the lengths. By default it is all that the table or the bf16 keys hold.
         """
-        return self._run(q, weights, keys, lengths, None, capacity, self.bundle["index_publish"])
+        return self._run(q, weights, keys, lengths, None, capacity, publishes=True)
 
     def select(
         self,
@@ -73,7 +75,7 @@ class Indexer:
         capacity: int | None = None,
     ) -> Selection:
         """A consumer layer, which scores only `blocks`. Without them it scores the whole context, as `publish` does."""
-        return self._run(q, weights, keys, lengths, blocks, capacity, None)
+        return self._run(q, weights, keys, lengths, blocks, capacity, publishes=False)
 
     def _run(
         self,
@@ -83,7 +85,8 @@ class Indexer:
         lengths: torch.Tensor,
         blocks: torch.Tensor | None,
         capacity: int | None,
-        publish: Kernel | None,
+        *,
+        publishes: bool,
     ) -> Selection:
         rows = len(q)
         for name, tensor in (
@@ -94,13 +97,21 @@ class Indexer:
         ):
             if tensor is not None and len(tensor) != rows:
                 raise ArgumentError(f"{name} has {len(tensor)} rows, but q has {rows}")
+        needs_candidates = publishes or blocks is not None
+        if self._layer and (self._layer_has_candidates or not needs_candidates):
+            inputs = {"q": q, "weights": weights, "lengths": lengths, "requests": keys.requests, "blocks": blocks}
+            return self._run_layer(self._layer, inputs, keys, capacity, publishes=publishes)
+
+        select = self.bundle["index_select"]
+        publish = self.bundle["index_publish"] if publishes else None
         if blocks is None:
-            score, held = self._score, _keys_held(keys, q)
+            score = getattr(self.bundle, "index_score_live", None) or self.bundle["index_score"]
+            held = _keys_held(keys, q)
             width = held if capacity is None else min(capacity, held)
         else:
             score = self.bundle["index_score_candidates"]
             width = score.output_shapes(**_scoring(q, weights, keys, lengths, blocks, slice(0)))["scores"].shape[1]
-        positions = q.new_empty(rows, _row_size(self._select, "positions"), dtype=torch.int32)
+        positions = q.new_empty(rows, _row_size(select, "positions"), dtype=torch.int32)
         slots = None if keys.requests is None else torch.empty_like(positions)
         published = positions.new_empty(rows, _row_size(publish, "blocks")) if publish else None
         for tile, scores in self._tiles(rows, width, publish, q.device):
@@ -109,7 +120,31 @@ class Indexer:
             if publish:
                 publish(scores, lengths[tile], blocks=_rows(published, tile))
             outputs = {"positions": positions[tile], "slots": _rows(slots, tile)}
-            self._select(scores, lengths[tile], _rows(blocks, tile), **_addressing(keys, tile), **outputs)
+            select(scores, lengths[tile], _rows(blocks, tile), **_addressing(keys, tile), **outputs)
+        return Selection(positions, slots, published)
+
+    def _run_layer(
+        self, layer: Kernel, inputs: dict[str, Any], keys: Keys, capacity: int | None, *, publishes: bool
+    ) -> Selection:
+        """One call for each tile. `inputs` are the tensors that have a row for each query."""
+        q = inputs["q"]
+        rows = len(q)
+        positions = q.new_empty(rows, _row_size(layer, "positions"), dtype=torch.int32)
+        slots = None if keys.requests is None else torch.empty_like(positions)
+        published = positions.new_empty(rows, _row_size(layer, "published")) if publishes else None
+        by_row = inputs | {"positions": positions, "slots": slots, "published": published}
+        shared = {"cache": keys.cache, "page_table": keys.page_table, "slot_table": keys.slot_table}
+
+        def arguments(tile: slice) -> dict[str, Any]:
+            tiled = {name: tensor[tile] for name, tensor in by_row.items() if tensor is not None}
+            return tiled | shared | {"ratio": keys.ratio, "capacity": capacity}
+
+        size = rows
+        while size > 1 and (needed := layer.choose(**arguments(slice(size))).workspace_bytes) > self.budget:
+            size = max(size * self.budget // needed, 1)
+        size = _even_tile(rows, size)
+        for first in range(0, rows, size):
+            layer(**arguments(slice(first, first + size)))
         return Selection(positions, slots, published)
 
     def _tiles(
@@ -117,11 +152,11 @@ class Indexer:
     ) -> Iterator[tuple[slice, torch.Tensor]]:
         """Even tiles of the rows, each with the same buffer for its scores."""
         stride = _divide_up(width, _ROW_ALIGNMENT) * _ROW_ALIGNMENT
-        workspace = self._select.workspace_bound(rows=1, width=width)
+        workspace = self.bundle["index_select"].workspace_bound(rows=1, width=width)
         if publish:
             workspace = max(workspace, publish.workspace_bound(rows=1, capacity=width))
         most = max(self.budget // max(_SCORE_BYTES * stride + workspace, 1), 1)
-        size = _divide_up(rows, _divide_up(rows, most)) if rows else 1
+        size = _even_tile(rows, most)
         scores = torch.empty(size, stride, dtype=torch.float32, device=device)
         for first in range(0, rows, size):
             yield slice(first, first + size), scores[: rows - first, :width]
@@ -143,6 +178,17 @@ def tail_rows(tensor: torch.Tensor, counts: Sequence[int], tails: int | Sequence
 
 def _divide_up(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def _even_tile(rows: int, most: int) -> int:
+    """The rows in each of the fewest equal tiles of at most `most`: 5 for 10 rows in tiles of up to 8."""
+    return _divide_up(rows, _divide_up(rows, most)) if rows else 1
+
+
+def _has_argument(kernel: Kernel, name: str) -> bool:
+    return any(
+        each.name == name and each.presence is not Presence.UNUSED for each in kernel.specialisations[0].arguments
+    )
 
 
 def _rows(tensor: torch.Tensor | None, tile: slice) -> torch.Tensor | None:

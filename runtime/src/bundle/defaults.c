@@ -1,6 +1,7 @@
 // Finds which of a signature's defaults a query can leave out. Those that loop over a list cost the most of any call.
 #include "bundle/format.h"
 
+// A bit for each that some programs read: `tokens * block` sets one bit in each.
 typedef struct {
   uint64_t dimensions, arguments;
 } Reads;
@@ -51,7 +52,8 @@ void classify_defaults(BundleSpecialisation *signature) {
   for (size_t i = signature->dimensions.count; i-- > 0;) {
     bool checked = reads.dimensions >> i & 1;
     if (checked) add_reads(&reads, &signature->dimensions.items[i].default_value);
-    *(checked ? &signature->checked_dimensions : &signature->derived_dimensions) |= UINT64_C(1) << i;
+    uint64_t *set = checked ? &signature->checked_dimensions : &signature->derived_dimensions;
+    *set |= UINT64_C(1) << i;
   }
   signature->defaults_read_outputs = false;
   for (size_t i = 0; i < signature->arguments.count; i++)

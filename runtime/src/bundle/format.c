@@ -1,96 +1,119 @@
-// The schema of a bundle, and its checksum. Any change here is a new format, and the old ones must still be read.
+// The schema of a bundle, and its checksum.
+//
+// A field's place in its table is its tag. So add fields at the end, and never remove or reorder any. Mark a field
+// SKIPPABLE if an older runtime may ignore it. A new opcode or value of an enumeration comes with a field that is not
+// skippable, so that an older runtime asks for an upgrade and does not call the bundle malformed.
 #include "bundle/format.h"
 
 #include <string.h>
 
 // Each table is written with TYPE defined as the structure that it describes.
-#define FIELD(kind, name, record) {kind, offsetof(TYPE, name), sizeof(((TYPE *)0)->name), record}
-#define NUMBER(name) FIELD(FIELD_NUMBER, name, NULL)
-#define FLAG(name) FIELD(FIELD_FLAG, name, NULL)
-#define STRING(name) FIELD(FIELD_STRING, name, NULL)
-#define BLOB(name) FIELD(FIELD_BLOB, name, NULL)
-#define CODE(name) FIELD(FIELD_RECORD, name, &PROGRAM)
-#define MANY(name, record) FIELD(FIELD_ARRAY, name, &(record))
-#define RECORD(...) \
-  {(const RecordField[]){__VA_ARGS__}, sizeof((RecordField[]){__VA_ARGS__}) / sizeof(RecordField), sizeof(TYPE)}
+#define FIELD(kind, name, record, skippable) {kind, offsetof(TYPE, name), sizeof(((TYPE *)0)->name), record, skippable}
+#define NUMBER(name) FIELD(FIELD_NUMBER, name, NULL, false)
+#define FLAG(name) FIELD(FIELD_FLAG, name, NULL, false)
+#define STRING(name) FIELD(FIELD_STRING, name, NULL, false)
+#define BLOB(name) FIELD(FIELD_BLOB, name, NULL, false)
+#define CODE(name) FIELD(FIELD_RECORD, name, &PROGRAM, false)
+#define MANY(name, record) FIELD(FIELD_ARRAY, name, &(record), false)
+#define SKIPPABLE(kind, name, record) FIELD(kind, name, record, true)
+#define RECORD(format_1_fields, ...)                                                                             \
+  {(const RecordField[]){__VA_ARGS__}, sizeof((RecordField[]){__VA_ARGS__}) / sizeof(RecordField), sizeof(TYPE), \
+   format_1_fields}
 
 #define TYPE Bytecode
 static const Record INSTRUCTION =
-    RECORD(NUMBER(opcode), FLAG(from_slot), NUMBER(argument), NUMBER(item), NUMBER(operand));
+    RECORD(5, NUMBER(opcode), FLAG(from_slot), NUMBER(argument), NUMBER(item), NUMBER(operand));
 #undef TYPE
 
 #define TYPE Program
-static const Record PROGRAM = RECORD(MANY(code, INSTRUCTION), STRING(text));
+static const Record PROGRAM = RECORD(2, MANY(code, INSTRUCTION), STRING(text));
 #undef TYPE
 
 #define TYPE BundleTarget
-static const Record TARGET = RECORD(STRING(name), NUMBER(capability), FLAG(exact), NUMBER(ptx_version));
+static const Record TARGET = RECORD(4, STRING(name), NUMBER(capability), FLAG(exact), NUMBER(ptx_version));
 #undef TYPE
 
 #define TYPE BundleModule
 static const Record MODULE =
-    RECORD(NUMBER(target), STRING(entry), BLOB(ptx), BLOB(cubin), NUMBER(registers), NUMBER(spill_bytes));
+    RECORD(6, NUMBER(target), STRING(entry), BLOB(ptx), BLOB(cubin), NUMBER(registers), NUMBER(spill_bytes));
 #undef TYPE
 
 #define TYPE BundleAxis
-static const Record AXIS = RECORD(NUMBER(kind), NUMBER(dimension), CODE(size));
+static const Record AXIS = RECORD(3, NUMBER(kind), NUMBER(dimension), CODE(size));
 #undef TYPE
 
 #define TYPE BundleArgument
 static const Record ARGUMENT =
-    RECORD(STRING(name), NUMBER(kind), NUMBER(role), NUMBER(presence), NUMBER(dtype_rule), NUMBER(dtype),
+    RECORD(14, STRING(name), NUMBER(kind), NUMBER(role), NUMBER(presence), NUMBER(dtype_rule), NUMBER(dtype),
            NUMBER(dtype_of), NUMBER(strides), MANY(axes, AXIS), FLAG(any_rank), CODE(rank), CODE(size),
            NUMBER(default_integer), NUMBER(default_real));
 #undef TYPE
 
 #define TYPE BundleDimension
-static const Record DIMENSION = RECORD(STRING(name), CODE(default_value), CODE(minimum));
+static const Record DIMENSION = RECORD(3, STRING(name), CODE(default_value), CODE(minimum));
 #undef TYPE
 
 #define TYPE BundleRequirement
-static const Record REQUIREMENT = RECORD(CODE(condition), STRING(message), MANY(values, PROGRAM));
+static const Record REQUIREMENT = RECORD(3, CODE(condition), STRING(message), MANY(values, PROGRAM));
+#undef TYPE
+
+#define TYPE BundleConstant
+static const Record CONSTANT = RECORD(2, STRING(name), STRING(value));
 #undef TYPE
 
 #define TYPE BundleParameter
 static const Record PARAMETER =
-    RECORD(STRING(name), NUMBER(kind), NUMBER(index), NUMBER(dtype), CODE(value), NUMBER(width));
+    RECORD(6, STRING(name), NUMBER(kind), NUMBER(index), NUMBER(dtype), CODE(value), NUMBER(width));
+#undef TYPE
+
+#define TYPE BundlePass
+static const Record PASS = RECORD(0, NUMBER(kind), NUMBER(index), NUMBER(dtype), MANY(shape, PROGRAM),
+                                  MANY(strides, PROGRAM), CODE(value), NUMBER(real));
 #undef TYPE
 
 #define TYPE BundleLaunch
-static const Record LAUNCH = RECORD(NUMBER(module), CODE(condition), CODE(grid[0]), CODE(grid[1]), CODE(grid[2]),
-                                    NUMBER(threads), NUMBER(cluster), NUMBER(shared_bytes), FLAG(dependent),
-                                    MANY(parameters, PARAMETER), NUMBER(list), NUMBER(list_capacity));
+static const Record LAUNCH = RECORD(
+    12, NUMBER(module), CODE(condition), CODE(grid[0]), CODE(grid[1]), CODE(grid[2]), NUMBER(threads), NUMBER(cluster),
+    NUMBER(shared_bytes), FLAG(dependent), MANY(parameters, PARAMETER), NUMBER(list), NUMBER(list_capacity),
+    SKIPPABLE(FIELD_ARRAY, constants, &CONSTANT), FLAG(is_call), NUMBER(callee), MANY(passes, PASS));
 #undef TYPE
 
 #define TYPE BundlePiece
-static const Record PIECE = RECORD(STRING(name), CODE(bytes));
+static const Record PIECE = RECORD(2, STRING(name), CODE(bytes));
 #undef TYPE
 
 #define TYPE BundleVariant
 static const Record VARIANT =
-    RECORD(STRING(name), NUMBER(target), STRING(guard), MANY(conditions, PROGRAM), STRING(settings), STRING(note),
+    RECORD(11, STRING(name), NUMBER(target), STRING(guard), MANY(conditions, PROGRAM), STRING(settings), STRING(note),
            FLAG(reference), FLAG(forced_only), STRING(gpu), MANY(workspace, PIECE), MANY(launches, LAUNCH));
-#undef TYPE
-
-#define TYPE BundleConstant
-static const Record CONSTANT = RECORD(STRING(name), STRING(value));
 #undef TYPE
 
 #define TYPE BundleSpecialisation
 static const Record SPECIALISATION =
-    RECORD(STRING(label), MANY(constants, CONSTANT), MANY(arguments, ARGUMENT), MANY(dimensions, DIMENSION),
+    RECORD(7, STRING(label), MANY(constants, CONSTANT), MANY(arguments, ARGUMENT), MANY(dimensions, DIMENSION),
            MANY(requirements, REQUIREMENT), MANY(variants, VARIANT), BLOB(metadata));
 #undef TYPE
 
 #define TYPE BundleKernel
 static const Record KERNEL =
-    RECORD(STRING(name), STRING(operator_name), FLAG(hidden), MANY(specialisations, SPECIALISATION), BLOB(metadata));
+    RECORD(5, STRING(name), STRING(operator_name), FLAG(hidden), MANY(specialisations, SPECIALISATION), BLOB(metadata));
 #undef TYPE
 
+// The fields of this record are the file's sections.
 #define TYPE BundleModel
-const Record MODEL_RECORD = RECORD(STRING(model), STRING(generator), MANY(targets, TARGET), MANY(modules, MODULE),
+const Record MODEL_RECORD = RECORD(6, STRING(model), STRING(generator), MANY(targets, TARGET), MANY(modules, MODULE),
                                    MANY(kernels, KERNEL), BLOB(metadata));
 #undef TYPE
+
+Encoding field_encoding(const RecordField *field) {
+  switch (field->kind) {
+  case FIELD_STRING: return ENCODING_STRING;
+  case FIELD_BLOB: return ENCODING_BLOB;
+  case FIELD_RECORD:
+  case FIELD_ARRAY: return ENCODING_RECORDS;
+  default: return ENCODING_NUMBER;
+  }
+}
 
 enum { CHECKSUM_LANES = 4 };
 

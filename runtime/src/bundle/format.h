@@ -10,7 +10,7 @@
 
 #define BUNDLE_MAGIC "\x89TCB\r\n\x1a\n"
 #define MOST_BUNDLE_BYTES ((size_t)1 << 31)
-enum { BUNDLE_FORMAT = 1, BLOB_ALIGNMENT = 8 };
+enum { BUNDLE_FORMAT = 2, BLOB_ALIGNMENT = 8 };
 
 // Every format will begin with the magic and the version.
 typedef struct {
@@ -20,14 +20,26 @@ typedef struct {
   uint64_t checksum; // Of what follows the header.
 } BundleHeader;
 
-// A number is an unsigned LEB128.
+// A record is its fields that are not zero, by rising tag, and then the number 0. A field is a key and a payload, and a
+// number is an unsigned LEB128. The key tells any reader how to pass over the payload, and whether it may:
+//
+//   key = tag << 3 | encoding << 1 | required        0x29 is tag 5, a number, which the reader must know
+typedef enum {
+  ENCODING_NUMBER,
+  ENCODING_STRING,  // Its length plus one, then its bytes and a zero.
+  ENCODING_BLOB,    // Its size, zeros up to a multiple of 8 in the file, its bytes and a zero.
+  ENCODING_RECORDS, // A count, then that many records.
+} Encoding;
+
+enum { KEY_REQUIRED = 1, KEY_ENCODING_SHIFT = 1, KEY_ENCODING_MASK = 3, KEY_TAG_SHIFT = 3 };
+
 typedef enum {
   FIELD_NUMBER, // Of any width: an integer, an enumeration, a dtype or the bits of a double.
-  FIELD_FLAG,   // The number 0 or 1.
-  FIELD_STRING, // 0 for null, or its length plus one, then its bytes and a zero.
-  FIELD_BLOB,   // Its size, then unless that is 0: zeros up to a multiple of 8 in the file, its bytes and a zero.
-  FIELD_RECORD, // Its fields.
-  FIELD_ARRAY,  // A count, then that many records.
+  FIELD_FLAG,
+  FIELD_STRING,
+  FIELD_BLOB,
+  FIELD_RECORD, // Encoded as an array of one.
+  FIELD_ARRAY,
 } FieldKind;
 
 typedef struct Record Record;
@@ -36,12 +48,17 @@ typedef struct {
   FieldKind kind;
   uint16_t offset, size;
   const Record *record;
+  bool skippable; // A reader that does not know it still runs the bundle correctly.
 } RecordField;
 
+// The tag of `fields[i]` is i + 1.
 struct Record {
   const RecordField *fields;
   size_t field_count, size;
+  size_t format_1_fields; // Format 1 has this many of them, all in order and without keys.
 };
+
+Encoding field_encoding(const RecordField *field);
 
 typedef ARRAY(char) AnyArray;
 

@@ -11,6 +11,7 @@
 enum {
   MOST_WORKSPACE_PIECES = 32,
   MOST_PARAMETERS = 256,
+  MOST_CALLEES = 16, // Of other kernels by one variant, those of its callees included.
   MOST_SHARED_CONDITIONS = 64,
   MOST_PARAMETER_BYTES = 32764,
   WORKSPACE_ALIGNMENT = 16, // What a kernel may assume of a piece's address.
@@ -123,8 +124,31 @@ typedef struct {
 } BundleParameter;
 
 typedef struct {
+  const char *name, *value;
+} BundleConstant;
+
+typedef enum {
+  PASS_NOTHING,  // The callee's argument is absent.
+  PASS_ARGUMENT, // The caller's argument `index`: a tensor, a list or a float.
+  PASS_PIECE,    // The workspace piece `index`, as a tensor of `dtype` with `shape`, and `strides` if there are any.
+  PASS_INTEGER,  // `value`
+  PASS_REAL,     // `real`
+} PassKind;
+
+// What a call gives one argument of its callee.
+typedef struct {
+  PassKind kind;
+  uint32_t index;
+  tilecast_dtype dtype;
+  ARRAY(Program) shape, strides;
+  Program value;
+  double real;
+} BundlePass;
+
+// One step of a variant. It launches `module`, or else calls another kernel.
+typedef struct {
   uint32_t module;
-  Program condition; // If given, the launch is skipped unless it holds.
+  Program condition; // If given, the step is skipped unless it holds.
   Program grid[3];   // In blocks; 1 where not given. A grid with no blocks is skipped.
   uint32_t threads;
   uint32_t cluster; // Blocks along x, of which grid[0] must be a multiple; 0 or 1 for none.
@@ -135,6 +159,13 @@ typedef struct {
   // With a capacity, the launch repeats for each chunk of that many items of the argument `list`. Its condition, grid
   // and parameters are computed anew each time, and see the chunk as `chunk(NAME)`.
   uint32_t list, list_capacity;
+
+  ARRAY(BundleConstant) constants; // The kernel's parameters that were compiled in, for people.
+
+  // A call has only these and `condition`.
+  bool is_call;
+  uint32_t callee;          // Among the bundle's kernels.
+  ARRAY(BundlePass) passes; // One for each of the callee's arguments.
 
   // Computed on reading.
   uint32_t parameter_bytes;
@@ -162,12 +193,9 @@ typedef struct {
 
   // Computed on reading.
   uint64_t shared_conditions; // A bit for each of the specialisation's `conditions` that the guard has.
-  bool own_conditions;        // It has others too, for which those had no room.
+  bool has_calls;
+  bool own_conditions; // The guard has conditions for which those had no room.
 } BundleVariant;
-
-typedef struct {
-  const char *name, *value;
-} BundleConstant;
 
 // A call takes the first specialisation whose arguments fit in presence, dtype, rank and constant sizes. All of a
 // kernel's have the same arguments in name, kind, role and order; those that one lacks are TILECAST_UNUSED there.
@@ -192,10 +220,15 @@ typedef struct {
 
 typedef struct {
   const char *name, *operator_name;
-  // A helper of `check` and `bench`: found by name but not listed, and loaded only by its own first use.
+  // Not listed. It is a callee, or else a helper of `check` and `bench`, which is found by name and loaded by its use.
   bool hidden;
   ARRAY(BundleSpecialisation) specialisations;
   Blob metadata; // Opaque to the runtime.
+
+  // Computed on reading.
+  bool is_callee;
+  bool calls_counted;
+  uint32_t most_calls; // That any one variant makes, those of its callees included.
 } BundleKernel;
 
 typedef struct {

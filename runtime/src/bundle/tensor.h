@@ -19,7 +19,8 @@ static inline bool is_integer_dtype(tilecast_dtype dtype) {
   return dtype.code == TILECAST_INT || dtype.code == TILECAST_UINT || dtype.code == TILECAST_BOOL;
 }
 
-// u64 takes any bits.
+// u64 takes any bits. A signed value fits if all from its sign bit up are alike: for i8, -128 >> 7 is -1, and 128 >> 7
+// is 1.
 static inline bool integer_fits(tilecast_dtype dtype, int64_t value) {
   if (dtype.bits == 64) return true;
   if (dtype.code == TILECAST_INT) return value >> (dtype.bits - 1) == value >> 63;

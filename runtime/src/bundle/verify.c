@@ -92,16 +92,22 @@ static tilecast_status verify_dtype_rule(Signature signature, const BundleArgume
   return TILECAST_OK;
 }
 
+static bool axis_has_size(Signature signature, const BundleArgument *argument, const BundleAxis *axis) {
+  switch (axis->kind) {
+  case AXIS_EXPRESSION: return program_given(&axis->size);
+  case AXIS_DIMENSION: return axis->dimension < signature->dimensions.count;
+  case AXIS_FREE: return argument->role != TILECAST_OUT;
+  default: return false;
+  }
+}
+
 // Also of a scalar or an unused argument: whatever walks a signature then need not know which shapes mean something.
 static tilecast_status verify_shape(Signature signature, BundleArgument *argument) {
   TRY(verify_optional(signature, &argument->rank));
   TRY(verify_optional(signature, &argument->size));
   FOR_ITEMS (axis, argument->axes) {
     TRY(verify_optional(signature, &axis->size));
-    REQUIRE(axis->kind == AXIS_EXPRESSION  ? program_given(&axis->size)
-            : axis->kind == AXIS_DIMENSION ? axis->dimension < signature->dimensions.count
-                                           : axis->kind == AXIS_FREE && argument->role != TILECAST_OUT,
-            "an axis of '%s' has no size", argument->name);
+    REQUIRE(axis_has_size(signature, argument, axis), "an axis of '%s' has no size", argument->name);
   }
   return TILECAST_OK;
 }
@@ -185,28 +191,62 @@ static tilecast_status place_parameters(Signature signature, const BundleVariant
   return TILECAST_OK;
 }
 
+static tilecast_status verify_pass(Signature signature, const BundleVariant *variant, BundlePass *pass) {
+  REQUIRE(pass->kind <= PASS_REAL, "a call passes something of an unknown kind");
+  TRY(pass->kind == PASS_INTEGER ? verify_program(signature, &pass->value) : verify_optional(signature, &pass->value));
+  FOR_ITEMS (size, pass->shape) TRY(verify_program(signature, size));
+  FOR_ITEMS (stride, pass->strides) TRY(verify_program(signature, stride));
+  if (pass->kind == PASS_ARGUMENT) {
+    tilecast_kind kind = kind_of(signature, pass->index);
+    REQUIRE(kind != TILECAST_ABSENT && kind != TILECAST_INTEGER, "a call passes no tensor, list or float");
+  } else if (pass->kind == PASS_PIECE) {
+    REQUIRE(pass->index < variant->workspace.count && tilecast_dtype_name(pass->dtype),
+            "a call passes no workspace piece");
+    REQUIRE(pass->shape.count <= TILECAST_MAX_RANK &&
+                (!pass->strides.count || pass->strides.count == pass->shape.count),
+            "a call passes a workspace piece with an impossible shape");
+  }
+  return TILECAST_OK;
+}
+
+static tilecast_status verify_call(const BundleModel *model, Signature signature, const BundleVariant *variant,
+                                   const BundleLaunch *call) {
+  REQUIRE(call->callee < model->kernels.count, "a call names no kernel");
+  BundleKernel *callee = &model->kernels.items[call->callee];
+  callee->is_callee = true;
+  REQUIRE(callee->specialisations.count == 1 && call->passes.count == callee->specialisations.items->arguments.count &&
+              call->passes.count <= MOST_ARGUMENTS,
+          "a call does not match its callee");
+  size_t pieces = 0;
+  FOR_ITEMS (pass, call->passes) {
+    TRY(verify_pass(signature, variant, pass));
+    pieces += pass->kind == PASS_PIECE;
+  }
+  REQUIRE(pieces <= MOST_WORKSPACE_PIECES, "a call passes more than %d workspace pieces", MOST_WORKSPACE_PIECES);
+  return TILECAST_OK;
+}
+
 static tilecast_status verify_launch(const BundleModel *model, Signature signature, const BundleVariant *variant,
                                      BundleLaunch *launch) {
+  TRY(verify_optional(signature, &launch->condition));
+  if (launch->is_call) return verify_call(model, signature, variant, launch);
   REQUIRE(launch->module < model->modules.count && model->modules.items[launch->module].target == variant->target,
           "a launch names no module of its target");
   REQUIRE(launch->threads >= 1 && launch->threads <= MOST_THREADS && launch->cluster <= TARGET_MAX_CLUSTER &&
               launch->shared_bytes <= MOST_SHARED_BYTES,
           "a launch's block, cluster or shared memory has an impossible size");
   REQUIRE(!launch->list_capacity || kind_of(signature, launch->list) == TILECAST_LIST, "a launch is over no list");
-  TRY(verify_optional(signature, &launch->condition));
   for (int i = 0; i < 3; i++) TRY(verify_optional(signature, &launch->grid[i]));
   return place_parameters(signature, variant, launch);
 }
 
-static tilecast_status verify_variant(const BundleModel *model, Signature signature, const BundleVariant *variant) {
+static tilecast_status verify_variant(const BundleModel *model, Signature signature, BundleVariant *variant) {
   REQUIRE(variant->name && variant->target < model->targets.count, "a variant lacks a name or a target");
   REQUIRE(variant->workspace.count <= MOST_WORKSPACE_PIECES, "'%s' has more than %d workspace pieces", variant->name,
           MOST_WORKSPACE_PIECES);
-  for (size_t i = 0; i < variant->conditions.count; i++) TRY(verify_program(signature, &variant->conditions.items[i]));
-  for (size_t i = 0; i < variant->workspace.count; i++)
-    TRY(verify_program(signature, &variant->workspace.items[i].bytes));
-  for (size_t i = 0; i < variant->launches.count; i++)
-    TRY(verify_launch(model, signature, variant, &variant->launches.items[i]));
+  FOR_ITEMS (condition, variant->conditions) TRY(verify_program(signature, condition));
+  FOR_ITEMS (piece, variant->workspace) TRY(verify_program(signature, &piece->bytes));
+  FOR_ITEMS (launch, variant->launches) TRY(verify_launch(model, signature, variant, launch));
   return TILECAST_OK;
 }
 
@@ -268,6 +308,28 @@ static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *ker
   return TILECAST_OK;
 }
 
+// A cycle never stops going deeper, so the limit on the depth refuses it.
+static tilecast_status count_calls(const BundleModel *model, BundleKernel *kernel, int depth) {
+  if (kernel->calls_counted) return TILECAST_OK;
+  REQUIRE(depth <= MOST_CALLEES, "the bundle is malformed: its kernels call one another without end");
+  FOR_ITEMS (specialisation, kernel->specialisations) {
+    FOR_ITEMS (variant, specialisation->variants) {
+      uint32_t calls = 0;
+      FOR_ITEMS (step, variant->launches) {
+        if (!step->is_call) continue;
+        BundleKernel *callee = &model->kernels.items[step->callee];
+        TRY(count_calls(model, callee, depth + 1));
+        calls += 1 + callee->most_calls;
+        REQUIRE(calls <= MOST_CALLEES, "the bundle's kernel '%s' makes more than %d calls", kernel->name, MOST_CALLEES);
+      }
+      variant->has_calls = calls > 0;
+      if (calls > kernel->most_calls) kernel->most_calls = calls;
+    }
+  }
+  kernel->calls_counted = true;
+  return TILECAST_OK;
+}
+
 tilecast_status verify_model(BundleModel *model) {
   for (size_t i = 0; i < model->targets.count; i++)
     REQUIRE(model->targets.items[i].name, "the bundle is malformed: a target has no name");
@@ -279,5 +341,6 @@ tilecast_status verify_model(BundleModel *model) {
     REQUIRE(verify_kernel(model, kernel) == TILECAST_OK, "the bundle's kernel '%s' is malformed: %s", kernel->name,
             tilecast_last_error());
   }
+  FOR_ITEMS (kernel, model->kernels) TRY(count_calls(model, kernel, 0));
   return TILECAST_OK;
 }

@@ -48,11 +48,11 @@ static inline MisfitKind fit_strides(const BundleArgument *argument, const tilec
   if (in_rows && tensor->strides[last] != 1 && tensor->shape[last] > 1 && !tensor_is_empty(tensor))
     return MISFIT_STRIDES;
   if (argument->strides == STRIDES_CONTIGUOUS && !tensor_is_contiguous(tensor)) return MISFIT_STRIDES;
-  return argument->role != TILECAST_IN && tensor_may_overlap_itself(tensor) ? MISFIT_ALIASED : MISFIT_NONE;
+  return MISFIT_NONE;
 }
 
 // [pages, 64, 132] becomes [pages, 8448]. Where the last axes are not contiguous together, the row gets a stride of 0.
-static bool join_rows(const tilecast_tensor *tensor, int rank, JoinedRows *joined) {
+static bool join_rows(const tilecast_tensor *tensor, int rank, TensorView *joined) {
   int last = rank - 1;
   tilecast_tensor row = {.ndim = tensor->ndim - last,
                          .shape = tensor->shape + last,
@@ -101,7 +101,9 @@ static MisfitKind fit_tensor(BoundCall *bound, const BundleArgument *argument, s
   else if ((size_t)tensor->ndim != argument->axes.count || !fit_axes(bound, argument, index, tensor->shape))
     return MISFIT_SHAPE;
   MisfitKind misfit = fit_strides(argument, tensor);
-  return misfit || bound->stand_ins ? misfit : fit_memory(bound, tensor);
+  if (misfit || bound->prechecked >> index & 1) return misfit;
+  if (argument->role != TILECAST_IN && tensor->strides && tensor_may_overlap_itself(tensor)) return MISFIT_ALIASED;
+  return bound->stand_ins ? MISFIT_NONE : fit_memory(bound, tensor);
 }
 
 static MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, size_t index,
@@ -114,9 +116,10 @@ static MisfitKind fit_tensors(BoundCall *bound, const BundleArgument *argument, 
   if (!count) return MISFIT_EMPTY_LIST;
   if (!tensors) return MISFIT_MISSING;
   tilecast_dtype dtype = argument->dtype;
-  if (argument->dtype_rule != DTYPE_RULE_FIXED &&
-      !has_whole_elements(dtype = wanted_dtype(argument, call, tensors->dtype)))
-    return MISFIT_DTYPE;
+  if (argument->dtype_rule != DTYPE_RULE_FIXED) {
+    dtype = wanted_dtype(argument, call, tensors->dtype);
+    if (!has_whole_elements(dtype)) return MISFIT_DTYPE;
+  }
   for (uint32_t i = 0; i < count; i++) {
     MisfitKind misfit = fit_tensor(bound, argument, index, &tensors[i], dtype);
     bound->item = i;
@@ -139,9 +142,8 @@ static inline MisfitKind fit_argument(BoundCall *bound, const BundleArgument *ar
   bound->frame.tensors[index] = NULL;
   if (kind == TILECAST_ABSENT) {
     *slot = argument->absent_value;
-    return argument->presence != TILECAST_REQUIRED || (bound->stand_ins && argument->role == TILECAST_OUT)
-               ? MISFIT_NONE
-               : MISFIT_MISSING;
+    bool gets_stand_in = bound->stand_ins && argument->role == TILECAST_OUT;
+    return argument->presence == TILECAST_REQUIRED && !gets_stand_in ? MISFIT_MISSING : MISFIT_NONE;
   }
   if (argument->presence == TILECAST_UNUSED) return MISFIT_UNUSED;
   return argument->kind <= TILECAST_LIST ? fit_tensors(bound, argument, index, call)
@@ -158,11 +160,14 @@ __attribute__((flatten, noinline)) Misfit fit_arguments(BoundCall *bound, const 
        i++, argument++) {
     uint32_t kind = i < given ? values[i].kind : TILECAST_ABSENT;
     MisfitKind misfit = fit_argument(bound, argument, i, call, kind);
-    if (misfit) return (Misfit){misfit, (uint8_t)i, misfit >= MISFIT_DTYPE && kind == TILECAST_LIST ? bound->item : 0};
+    if (!misfit) continue;
+    bool is_of_item = misfit >= MISFIT_DTYPE && kind == TILECAST_LIST;
+    return (Misfit){misfit, (uint8_t)i, is_of_item ? bound->item : 0};
   }
   return (Misfit){MISFIT_NONE};
 }
 
+// `wanted` has a bit for each dimension: 0b101 asks for the first and the third, unless a tensor gave them.
 static void give_defaults(BoundCall *bound, uint64_t wanted) {
   for (wanted &= ~bound->given_dimensions; wanted; wanted &= wanted - 1) {
     int i = __builtin_ctzll(wanted);
@@ -208,9 +213,8 @@ static tilecast_status make_stand_ins(BoundCall *bound) {
   bool again = bound->specialisation->defaults_read_outputs;
   if (again) frame->fault = FAULT_NONE;
   for (size_t i = 0; i < bound->specialisation->arguments.count; i++) {
-    if (frame->tensors[i] || bound->specialisation->arguments.items[i].role != TILECAST_OUT ||
-        bound->specialisation->arguments.items[i].presence != TILECAST_REQUIRED)
-      continue;
+    const BundleArgument *argument = &bound->specialisation->arguments.items[i];
+    if (frame->tensors[i] || argument->role != TILECAST_OUT || argument->presence != TILECAST_REQUIRED) continue;
     tilecast_shape *shape = &bound->stand_ins->shapes[i];
     tilecast_status made = output_shape(bound, i, shape);
     if (made != TILECAST_OK) status = made;
@@ -222,11 +226,11 @@ static tilecast_status make_stand_ins(BoundCall *bound) {
   return status;
 }
 
-// A fault in a default is held back, since a requirement usually names its cause better.
+// A fault in a default is deferred, since a requirement usually names its cause better.
 static tilecast_status check_requirements(BoundCall *bound) {
   Frame *frame = &bound->frame;
-  ArithmeticFault held = frame->fault;
-  const Program *held_at = held ? frame->faulty : NULL;
+  ArithmeticFault deferred = frame->fault;
+  const Program *deferred_at = deferred ? frame->faulty : NULL;
   frame->fault = FAULT_NONE;
   FOR_ITEMS (requirement, bound->specialisation->requirements) {
     if (evaluate(frame, &requirement->condition)) continue;
@@ -234,9 +238,9 @@ static tilecast_status check_requirements(BoundCall *bound) {
     report_requirement(bound, requirement);
     return TILECAST_ERROR_ARGUMENT;
   }
-  if (held) {
-    frame->fault = held;
-    frame->faulty = held_at;
+  if (deferred) {
+    frame->fault = deferred;
+    frame->faulty = deferred_at;
   }
   return check_fault(bound);
 }

@@ -11,11 +11,11 @@ typedef struct {
   tilecast_shape shapes[MOST_ARGUMENTS];
 } StandIns;
 
-// A tensor whose rows came split over several axes, seen with the declared ones.
+// A tensor that dispatch makes up, with the storage for its sizes.
 typedef struct {
   tilecast_tensor tensor;
   int64_t shape[TILECAST_MAX_RANK], strides[TILECAST_MAX_RANK];
-} JoinedRows;
+} TensorView;
 
 typedef enum {
   WANT_VARIANT,
@@ -23,19 +23,20 @@ typedef enum {
   WANT_LIKELY_SHAPES, // They are right if the call is. The requirements may go unchecked.
 } Want;
 
-// The caller sets `kernel`, `stand_ins`, `want`, `device` and the GPU's slots, and resets the frame. It is
-// large, so nothing else is cleared.
+// The caller sets `kernel`, `stand_ins`, `want`, `prechecked`, `device` and the GPU's slots, and resets the frame. It
+// is large, so nothing else is cleared.
 typedef struct {
   const BundleKernel *kernel;
   StandIns *stand_ins; // Null for a launch. With them, no tensor's device or data is looked at.
   Want want;
+  uint64_t prechecked;    // A bit for each tensor of a callee whose memory its caller has checked.
   tilecast_device device; // Where a launch's tensors must be.
   const BundleSpecialisation *specialisation;
   uint64_t given_dimensions; // A bit for each that a tensor gave.
   uint64_t computed_shapes;  // A bit for each argument whose shape can be checked only once all dimensions are known.
   uint32_t item;             // Of the list that is being checked.
   Frame frame;
-  JoinedRows joined[MOST_ARGUMENTS];
+  TensorView joined[MOST_ARGUMENTS]; // Of a tensor whose rows came split over several axes: with the declared axes.
 } BoundCall;
 
 tilecast_status bind_call(BoundCall *bound, const tilecast_call *call);

@@ -107,6 +107,7 @@ static tilecast_status load_launches(const tilecast_bundle *bundle, Context *con
   bool native = !bundle->ptx_only && context->target->capability / 10 == (uint32_t)context->gpu.capability / 10;
   bool schedulable = true;
   FOR_ITEMS (launch, variant->launches) {
+    if (launch->is_call) continue;
     const BundleModule *module = &bundle->model.modules.items[launch->module];
     Function *function = &context->functions[launch->module];
     if (!function->module) TRY(driver->load(driver, module, context->target, native && module->cubin.size, function));
@@ -128,12 +129,20 @@ tilecast_status load_variant(const tilecast_kernel *kernel, Context *context, co
              : REFUSE(status, "%s, variant %s: %s", kernel->model->name, variant->name, tilecast_last_error());
 }
 
+static tilecast_status load_kernel(const tilecast_kernel *kernel, Context *context) {
+  FOR_ITEMS (specialisation, kernel->model->specialisations) {
+    VariantState *states = &context->variants[specialisation->first_variant];
+    for (size_t i = 0; i < specialisation->variants.count; i++)
+      TRY(load_variant(kernel, context, &specialisation->variants.items[i], &states[i]));
+  }
+  return TILECAST_OK;
+}
+
 tilecast_status prepare_context(tilecast_bundle *bundle, Context *context) {
-  for (const tilecast_kernel *kernel = bundle->kernels; kernel < bundle->kernels + bundle->listed_kernels; kernel++)
-    FOR_ITEMS (specialisation, kernel->model->specialisations)
-      for (size_t i = 0; i < specialisation->variants.count; i++)
-        TRY(load_variant(kernel, context, &specialisation->variants.items[i],
-                         &context->variants[specialisation->first_variant + i]));
+  for (size_t i = 0; i < bundle->model.kernels.count; i++) {
+    const tilecast_kernel *kernel = &bundle->kernels[i];
+    if (!kernel->model->hidden || kernel->model->is_callee) TRY(load_kernel(kernel, context));
+  }
   context->prepared = true;
   return TILECAST_OK;
 }

@@ -8,24 +8,68 @@
 enum {
   WORKSPACE_SPACING = 256, // Pieces begin at multiples of this, so that no two share a cache line.
   MOST_GRID_HEIGHT = 65535,
+  // A variant that has both pieces and calls moves its workspace up to a multiple of the spacing, which takes this much
+  // at most. A callee's guards then see the same alignment in a query as in a launch.
+  WORKSPACE_SLACK = WORKSPACE_SPACING - WORKSPACE_ALIGNMENT,
 };
+
+// The distance from an offset or an address up to the next multiple of the spacing: 56 for 200, and 0 for 256.
+static inline size_t spacing_gap(size_t place) {
+  return -place % WORKSPACE_SPACING;
+}
+
+typedef struct Callee Callee;
+
+// The calls that the chosen variants make, in the order in which they run. A callee's own calls follow it.
+typedef struct {
+  Callee *items; // With room for the outermost kernel's `most_calls`.
+  size_t count;
+} Callees;
 
 // Each step fills its own part, and nothing is cleared beforehand.
 typedef struct {
   const tilecast_kernel *kernel;
   const tilecast_call *call;
-  tilecast_call resized; // Holds a call that was compiled with another header.
+  tilecast_call own_call; // Holds a callee's call, or one that was compiled with another header.
   Context *context;
   const BundleVariant *variant;
+  Callees *callees; // Whoever chooses a variant sets this first.
   BoundCall bound;
   Workspace workspace;
 } Dispatch;
 
+struct Callee {
+  const Dispatch *caller;
+  const BundleLaunch *step;
+  Dispatch dispatch;
+  tilecast_value values[MOST_ARGUMENTS];
+  TensorView pieces[MOST_WORKSPACE_PIECES];
+};
+
+// The length of an array on the stack that holds a kernel's callees. It is at least 1.
+static inline size_t callee_room(const tilecast_kernel *kernel) {
+  return kernel && kernel->model->most_calls ? kernel->model->most_calls : 1;
+}
+
+// choose.c
+
 // Finds the context, unless shapes alone are wanted and need none, and binds the call.
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
                                StandIns *stand_ins, Want want);
-// Picks the variant and lays out its workspace.
+// Binds `dispatch->call`, once that and the kernel are set.
+tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins, Want want);
+// Picks the variant and those of its callees, and lays out their workspace.
 tilecast_status choose_variant(Dispatch *dispatch);
+// The same for a given variant, whose guard holds. TILECAST_ERROR_NO_VARIANT says that a callee has none.
+tilecast_status take_variant(Dispatch *dispatch, const BundleVariant *variant);
+
+// calls.c
+
+// Binds each call that the variant makes, chooses the callee's variant, and adds its workspace to the caller's.
+tilecast_status choose_callees(Dispatch *dispatch);
+
+// launch.c
+
 // Computes and checks every launch's grid, and the parameters of all but the first. Launches nothing.
 tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count);
 

@@ -1,120 +1,60 @@
-// A launch from end to end: bind the call, pick a variant, compute grids and parameters, and hand them to the driver.
+// The second half of a launch: computes grids and parameters, and hands them to the driver.
 #include "bundle/tensor.h"
 #include "dispatch/dispatch.h"
+#include "dispatch/partial.h"
 
 #include <inttypes.h>
-
-static inline tilecast_status take_call(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                                        bool needs_gpu) {
-  if (!kernel || !call) return REFUSE(TILECAST_ERROR_ARGUMENT, "the kernel or the call is null");
-  if (call->struct_size != sizeof *call) {
-    TRY(read_sized(&dispatch->resized, sizeof *call, call, "tilecast_call"));
-    call = &dispatch->resized;
-  }
-  dispatch->kernel = kernel;
-  dispatch->call = call;
-  return needs_gpu ? current_context(kernel->bundle, call, &dispatch->context) : TILECAST_OK;
-}
-
-static inline tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins, Want want) {
-  BoundCall *bound = &dispatch->bound;
-  bound->kernel = dispatch->kernel->model;
-  bound->stand_ins = stand_ins;
-  bound->want = want;
-  bound->device = gpu->location;
-  bound->frame.slots[SLOT_MULTIPROCESSORS] = gpu->multiprocessors;
-  bound->frame.slots[SLOT_SHARED_LIMIT] = gpu->shared_limit;
-  bound->frame.slots[SLOT_CAPABILITY] = gpu->capability;
-  reset_frame(&bound->frame);
-  return bind_call(bound, dispatch->call);
-}
-
-tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
-                               StandIns *stand_ins, Want want) {
-  static const Gpu NO_GPU;
-  bool needs_gpu = want == WANT_VARIANT || (kernel && kernel->shapes_need_gpu);
-  TRY(take_call(dispatch, kernel, call, needs_gpu));
-  return bind_to_gpu(dispatch, needs_gpu ? &dispatch->context->gpu : &NO_GPU, stand_ins, want);
-}
-
-static tilecast_status lay_out_workspace(Dispatch *dispatch) {
-  Workspace *workspace = &dispatch->workspace;
-  workspace->base = dispatch->call->workspace;
-  workspace->bytes = 0;
-  for (size_t i = 0; i < dispatch->variant->workspace.count; i++) {
-    const Program *program = &dispatch->variant->workspace.items[i].bytes;
-    int64_t size = evaluate(&dispatch->bound.frame, program), end;
-    TRY(check_fault(&dispatch->bound));
-    workspace->offsets[i] = size ? workspace->bytes + -workspace->bytes % WORKSPACE_SPACING : 0;
-    workspace->sizes[i] = (size_t)size;
-    if (size < 0 || __builtin_add_overflow(workspace->offsets[i], size, &end))
-      return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: a workspace of `%s` = %" PRId64 " bytes is impossible",
-                    dispatch->bound.kernel->name, program->text, size);
-    if (size) workspace->bytes = (size_t)end;
-  }
-  return TILECAST_OK;
-}
-
-// What a call has found out so far about its specialisation's conditions, a bit for each.
-typedef struct {
-  uint64_t held, failed;
-} Findings;
-
-static bool guard_holds(BoundCall *bound, const BundleVariant *variant, Findings *findings) {
-  if (variant->shared_conditions & findings->failed) return false;
-  for (uint64_t open = variant->shared_conditions & ~findings->held; open; open &= open - 1) {
-    bool holds = evaluate(&bound->frame, bound->specialisation->conditions[__builtin_ctzll(open)]);
-    *(holds ? &findings->held : &findings->failed) |= open & -open;
-    if (!holds) return false;
-  }
-  return !variant->own_conditions || !failed_condition(&bound->frame, variant);
-}
-
-tilecast_status choose_variant(Dispatch *dispatch) {
-  Findings findings = {0};
-  const BundleSpecialisation *specialisation = dispatch->bound.specialisation;
-  VariantState *state = &dispatch->context->variants[specialisation->first_variant];
-  const char *forced = dispatch->call->variant;
-  for (size_t i = 0; i < specialisation->variants.count; i++, state++) {
-    const BundleVariant *variant = &specialisation->variants.items[i];
-    if ((forced ? strcmp(forced, variant->name) != 0 : !state->offered) || state->readiness > VARIANT_READY) continue;
-    if (!guard_holds(&dispatch->bound, variant, &findings)) {
-      dispatch->bound.frame.fault = FAULT_NONE;
-      continue;
-    }
-    TRY(settle_variant(dispatch, variant, state));
-    if (state->readiness > VARIANT_READY) continue;
-    dispatch->variant = variant;
-    return lay_out_workspace(dispatch);
-  }
-  return refuse_variants(dispatch);
-}
 
 // A running sum over a list, so that each chunk of a long one starts where the last left off.
 typedef struct {
   int64_t items, sum;
 } Carry;
 
+// A launch with its grid and its parameters computed.
 typedef struct {
   Dispatch *dispatch;
-  bool rehearsal; // Checks the launches and issues none.
+  const BundleLaunch *launch;
+  int64_t grid[3];
+  char *parameters;
+  int64_t chunk_list, chunk_begin, chunk_end; // As in the frame.
+} ReadyLaunch;
+
+enum { MOST_QUEUED = 16 };
+
+// A call that is refused must have written nothing, so a rehearsal checks all its launches before the first is issued.
+// It keeps them in `queue`. Only if they do not fit there does a second pass compute them again.
+typedef struct {
+  Dispatch *dispatch; // Of the caller or the callee whose steps are in hand.
+  size_t next_callee;
   size_t count;
+  size_t issue_limit; // 0 in a rehearsal.
+  bool is_queueing;
+  size_t queued_bytes;
+  LaunchReport *report; // May be null.
+  void *user;
+  ReadyLaunch queue[MOST_QUEUED];
   Carry carries[MOST_PARAMETERS];
   // Every value is stored as 8 bytes, of which the next value overwrites what is too much.
   _Alignas(uint64_t) char bytes[MOST_PARAMETER_BYTES + sizeof(uint64_t)];
 } Launcher;
 
-static tilecast_status issue(const Dispatch *dispatch, const BundleLaunch *launch, const int64_t *grid,
-                             const char *parameters) {
+static tilecast_status issue(const ReadyLaunch *ready) {
+  Dispatch *dispatch = ready->dispatch;
+  const BundleLaunch *launch = ready->launch;
+  const int64_t *grid = ready->grid;
+  Frame *frame = &dispatch->bound.frame;
+  frame->chunk_list = ready->chunk_list;
+  frame->chunk_begin = ready->chunk_begin;
+  frame->chunk_end = ready->chunk_end;
   const Context *context = dispatch->context;
   LaunchRequest request = {.plan = launch,
                            .grid = {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]},
-                           .parameters = parameters,
+                           .parameters = ready->parameters,
                            .entry = context->functions[launch->module].entry,
                            .may_depend = context->may_depend,
                            .stream = dispatch->call->stream,
                            .signature = dispatch->bound.specialisation,
-                           .frame = &dispatch->bound.frame,
+                           .frame = frame,
                            .variant = dispatch->variant,
                            .workspace = &dispatch->workspace};
   Driver *driver = dispatch->kernel->bundle->driver;
@@ -189,10 +129,10 @@ static tilecast_status pack_parameter(Dispatch *dispatch, const BundleParameter 
   }
 }
 
-static tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch) {
+static tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch, char *bytes) {
   Carry *carry = launcher->carries;
   FOR_ITEMS (parameter, launch->parameters)
-    TRY(pack_parameter(launcher->dispatch, parameter, launcher->bytes + parameter->offset, carry++));
+    TRY(pack_parameter(launcher->dispatch, parameter, bytes + parameter->offset, carry++));
   return check_fault(&launcher->dispatch->bound);
 }
 
@@ -205,6 +145,29 @@ __attribute__((cold, noinline)) static tilecast_status refuse_grid(const Dispatc
                 launch->cluster ? launch->cluster : 1, INT32_MAX, MOST_GRID_HEIGHT, MOST_GRID_HEIGHT);
 }
 
+static tilecast_status queue_or_issue(Launcher *launcher, const BundleLaunch *launch, const int64_t *grid) {
+  size_t number = launcher->count++;
+  if (number == MOST_QUEUED || launcher->queued_bytes + launch->parameter_bytes > MOST_PARAMETER_BYTES)
+    launcher->is_queueing = false;
+  bool is_issued = number < launcher->issue_limit;
+  // The first launch's parameters fail before anything has run, so they need no rehearsal.
+  if (number == 0 && !launcher->is_queueing && !is_issued) return TILECAST_OK;
+
+  ReadyLaunch ready = {launcher->dispatch, launch, {grid[0], grid[1], grid[2]}, launcher->bytes, .chunk_list = -1};
+  if (launch->list_capacity) {
+    ready.chunk_list = launch->list;
+    ready.chunk_begin = launcher->dispatch->bound.frame.chunk_begin;
+    ready.chunk_end = launcher->dispatch->bound.frame.chunk_end;
+  }
+  if (launcher->is_queueing) {
+    ready.parameters += launcher->queued_bytes;
+    launcher->queued_bytes += (launch->parameter_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
+    launcher->queue[number] = ready;
+  }
+  TRY(pack_parameters(launcher, launch, ready.parameters));
+  return is_issued ? issue(&ready) : TILECAST_OK;
+}
+
 static tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launch) {
   Dispatch *dispatch = launcher->dispatch;
   Frame *frame = &dispatch->bound.frame;
@@ -215,39 +178,88 @@ static tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launc
   if ((uint64_t)grid[0] > INT32_MAX || (uint64_t)(grid[1] | grid[2]) > MOST_GRID_HEIGHT ||
       (launch->cluster > 1 && grid[0] % launch->cluster))
     return refuse_grid(dispatch, launch, grid);
-  // The first launch's parameters fail before anything has run, so they need no rehearsal.
-  if (launcher->count++ || !launcher->rehearsal) TRY(pack_parameters(launcher, launch));
-  if (launcher->rehearsal) return TILECAST_OK;
-  return issue(dispatch, launch, grid, launcher->bytes);
+  if (launcher->report) {
+    const BundleModule *module = &dispatch->kernel->bundle->model.modules.items[launch->module];
+    launcher->report(launcher->user, dispatch->kernel->info.operator_name, dispatch->variant->name, module->entry);
+  }
+  return queue_or_issue(launcher, launch, grid);
 }
 
 static tilecast_status launch_chunks(Launcher *launcher, const BundleLaunch *launch) {
   Frame *frame = &launcher->dispatch->bound.frame;
   int64_t length = frame->slots[SLOT_ARGUMENTS + launch->list];
   memset(launcher->carries, 0, launch->parameters.count * sizeof(Carry));
+  size_t chunks = (size_t)(length + launch->list_capacity - 1) / launch->list_capacity;
+  if (chunks * launch->parameter_bytes > MOST_PARAMETER_BYTES) launcher->is_queueing = false;
   frame->chunk_list = launch->list;
   for (frame->chunk_begin = 0; frame->chunk_begin < length; frame->chunk_begin = frame->chunk_end) {
-    frame->chunk_end =
-        length - frame->chunk_begin < launch->list_capacity ? length : frame->chunk_begin + launch->list_capacity;
+    frame->chunk_end = frame->chunk_begin + launch->list_capacity;
+    if (frame->chunk_end > length) frame->chunk_end = length;
     TRY(launch_once(launcher, launch));
   }
   frame->chunk_list = -1;
   return TILECAST_OK;
 }
 
-static tilecast_status run_launches(Dispatch *dispatch, bool rehearsal, size_t *count) {
+static tilecast_status run_steps(Launcher *launcher);
+
+// A call whose condition is false has no callee.
+static tilecast_status run_call(Launcher *launcher, const BundleLaunch *step) {
+  Dispatch *caller = launcher->dispatch;
+  if (launcher->next_callee == caller->callees->count) return TILECAST_OK;
+  Callee *callee = &caller->callees->items[launcher->next_callee];
+  if (callee->caller != caller || callee->step != step) return TILECAST_OK;
+  launcher->next_callee++;
+  launcher->dispatch = &callee->dispatch;
+  tilecast_status status = run_steps(launcher);
+  launcher->dispatch = caller;
+  if (status == TILECAST_OK) return status;
+  return REFUSE(status, "%s, variant %s: %s", caller->bound.kernel->name, caller->variant->name, tilecast_last_error());
+}
+
+static tilecast_status run_steps(Launcher *launcher) {
+  FOR_ITEMS (step, launcher->dispatch->variant->launches) {
+    if (step->is_call)
+      TRY(run_call(launcher, step));
+    else if (step->list_capacity)
+      TRY(launch_chunks(launcher, step));
+    else
+      TRY(launch_once(launcher, step));
+  }
+  return TILECAST_OK;
+}
+
+// The launcher is large, so its buffers are not cleared.
+static void start_launcher(Launcher *launcher, Dispatch *dispatch) {
+  launcher->dispatch = dispatch;
+  launcher->next_callee = 0;
+  launcher->count = 0;
+  launcher->issue_limit = 0;
+  launcher->is_queueing = false;
+  launcher->queued_bytes = 0;
+  launcher->report = NULL;
+}
+
+tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
   Launcher launcher;
-  launcher.dispatch = dispatch;
-  launcher.rehearsal = rehearsal;
-  launcher.count = 0;
-  FOR_ITEMS (launch, dispatch->variant->launches)
-    TRY(launch->list_capacity ? launch_chunks(&launcher, launch) : launch_once(&launcher, launch));
+  start_launcher(&launcher, dispatch);
+  TRY(run_steps(&launcher));
   *count = launcher.count;
   return TILECAST_OK;
 }
 
-tilecast_status rehearse_launches(Dispatch *dispatch, size_t *count) {
-  return run_launches(dispatch, true, count);
+static tilecast_status issue_launches(Dispatch *dispatch, size_t limit) {
+  Launcher launcher;
+  start_launcher(&launcher, dispatch);
+  launcher.is_queueing = true;
+  TRY(run_steps(&launcher));
+  if (launcher.is_queueing) {
+    for (size_t i = 0; i < launcher.count && i < limit; i++) TRY(issue(&launcher.queue[i]));
+    return TILECAST_OK;
+  }
+  start_launcher(&launcher, dispatch);
+  launcher.issue_limit = limit;
+  return run_steps(&launcher);
 }
 
 static tilecast_status check_workspace(const Dispatch *dispatch) {
@@ -262,24 +274,32 @@ static tilecast_status check_workspace(const Dispatch *dispatch) {
   return TILECAST_OK;
 }
 
-static bool has_one_launch(const Dispatch *dispatch) {
-  const BundleLaunch *first = dispatch->variant->launches.items;
-  return dispatch->variant->launches.count == 1 &&
-         (!first->list_capacity || dispatch->bound.frame.slots[SLOT_ARGUMENTS + first->list] <= first->list_capacity);
-}
-
-// A call that is refused must have written nothing, so all its launches are checked before the first is issued.
-static tilecast_status choose_and_launch(Dispatch *dispatch) {
-  TRY(choose_variant(dispatch));
-  if (dispatch->workspace.bytes) TRY(check_workspace(dispatch));
-  size_t count;
-  if (!has_one_launch(dispatch)) TRY(rehearse_launches(dispatch, &count));
-  return run_launches(dispatch, false, &count);
+tilecast_status launch_first(const tilecast_kernel *kernel, const tilecast_call *call, size_t limit) {
+  Dispatch dispatch;
+  Callee callees[callee_room(kernel)];
+  dispatch.callees = &(Callees){callees};
+  TRY(begin_dispatch(&dispatch, kernel, call, NULL, WANT_VARIANT));
+  if (!dispatch.context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, dispatch.context));
+  TRY(choose_variant(&dispatch));
+  if (dispatch.workspace.bytes) TRY(check_workspace(&dispatch));
+  return issue_launches(&dispatch, limit);
 }
 
 tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {
+  return launch_first(kernel, call, SIZE_MAX);
+}
+
+tilecast_status list_launches(const tilecast_kernel *kernel, const tilecast_call *call, LaunchReport *report,
+                              void *user) {
   Dispatch dispatch;
-  TRY(begin_dispatch(&dispatch, kernel, call, NULL, WANT_VARIANT));
-  if (!dispatch.context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, dispatch.context));
-  return choose_and_launch(&dispatch);
+  StandIns stand_ins;
+  Callee callees[callee_room(kernel)];
+  dispatch.callees = &(Callees){callees};
+  TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, WANT_VARIANT));
+  TRY(choose_variant(&dispatch));
+  Launcher launcher;
+  start_launcher(&launcher, &dispatch);
+  launcher.report = report;
+  launcher.user = user;
+  return run_steps(&launcher);
 }

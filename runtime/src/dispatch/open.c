@@ -24,12 +24,14 @@ static tilecast_status force_target(tilecast_bundle *bundle, const char *name) {
 }
 
 static tilecast_status list_kernels(tilecast_bundle *bundle) {
-  bundle->kernels = pool_allocate(&bundle->pool, bundle->model.kernels.count, sizeof *bundle->kernels);
-  if (!bundle->kernels) return REFUSE_NO_MEMORY();
-  size_t hidden = bundle->model.kernels.count;
-  FOR_ITEMS (model, bundle->model.kernels) {
-    tilecast_kernel *kernel = &bundle->kernels[model->hidden ? --hidden : bundle->listed_kernels++];
-    *kernel = (tilecast_kernel){bundle, model};
+  size_t count = bundle->model.kernels.count;
+  bundle->kernels = pool_allocate(&bundle->pool, count, sizeof *bundle->kernels);
+  bundle->listed = pool_allocate(&bundle->pool, count, sizeof(const tilecast_kernel *));
+  if (!bundle->kernels || !bundle->listed) return REFUSE_NO_MEMORY();
+  for (size_t i = 0; i < count; i++) {
+    tilecast_kernel *kernel = &bundle->kernels[i];
+    *kernel = (tilecast_kernel){bundle, &bundle->model.kernels.items[i]};
+    if (!kernel->model->hidden) bundle->listed[bundle->listed_count++] = kernel;
     TRY(describe_signatures(kernel, &bundle->pool));
   }
   return TILECAST_OK;
@@ -160,22 +162,23 @@ uint64_t tilecast_bundle_checksum(const tilecast_bundle *bundle) {
 }
 
 size_t tilecast_kernel_count(const tilecast_bundle *bundle) {
-  return bundle->listed_kernels;
+  return bundle->listed_count;
 }
 
 const tilecast_kernel *tilecast_kernel_at(const tilecast_bundle *bundle, size_t index) {
-  return index < bundle->listed_kernels ? &bundle->kernels[index] : NULL;
+  return index < bundle->listed_count ? bundle->listed[index] : NULL;
 }
 
 tilecast_status tilecast_find_kernel(const tilecast_bundle *bundle, const char *name, const tilecast_kernel **kernel) {
   if (!bundle || !name || !kernel)
     return REFUSE(TILECAST_ERROR_ARGUMENT, "the bundle, the name or the place for the kernel is null");
+  // A callee may assume what only its caller checks, so nobody else may launch it.
   for (*kernel = bundle->kernels; *kernel < bundle->kernels + bundle->model.kernels.count; ++*kernel)
-    if (strcmp((*kernel)->model->name, name) == 0) return TILECAST_OK;
+    if (!(*kernel)->model->is_callee && strcmp((*kernel)->model->name, name) == 0) return TILECAST_OK;
   *kernel = NULL;
   Message known = {0};
-  for (size_t i = 0; i < bundle->listed_kernels; i++)
-    message_add(&known, "%s%s", i ? ", " : "", bundle->kernels[i].model->name);
+  for (size_t i = 0; i < bundle->listed_count; i++)
+    message_add(&known, "%s%s", i ? ", " : "", bundle->listed[i]->model->name);
   return REFUSE(TILECAST_ERROR_NOT_FOUND, "the bundle has no kernel '%s'; it has %s", name,
                 known.size ? known.text : "none");
 }

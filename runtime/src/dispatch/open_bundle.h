@@ -54,8 +54,9 @@ struct tilecast_bundle {
   const BundleTarget *forced_target;
   BundleModel model;
   uint64_t checksum;
-  tilecast_kernel *kernels; // The hidden ones come last.
-  size_t listed_kernels;
+  tilecast_kernel *kernels;       // In the order of the model's.
+  const tilecast_kernel **listed; // Those that are not hidden.
+  size_t listed_count;
   void *bytes; // Null if they are borrowed.
   Pool pool;
   pthread_mutex_t lock; // For all that changes after opening.

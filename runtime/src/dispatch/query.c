@@ -35,6 +35,8 @@ bool likely_output_shapes(const tilecast_kernel *kernel, const tilecast_call *ca
 tilecast_status tilecast_workspace_size(const tilecast_kernel *kernel, const tilecast_call *call, size_t *bytes) {
   Dispatch dispatch;
   StandIns stand_ins;
+  Callee callees[callee_room(kernel)];
+  dispatch.callees = &(Callees){callees};
   REQUIRE_PLACE(bytes);
   TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, WANT_VARIANT));
   TRY(choose_variant(&dispatch));
@@ -45,6 +47,8 @@ tilecast_status tilecast_workspace_size(const tilecast_kernel *kernel, const til
 tilecast_status tilecast_choose(const tilecast_kernel *kernel, const tilecast_call *call, tilecast_choice *choice) {
   Dispatch dispatch;
   StandIns stand_ins;
+  Callee callees[callee_room(kernel)];
+  dispatch.callees = &(Callees){callees};
   REQUIRE_PLACE(choice);
   if (choice->struct_size < sizeof(size_t))
     return REFUSE(TILECAST_ERROR_ARGUMENT, "set struct_size to sizeof(tilecast_choice)");
@@ -64,6 +68,15 @@ static VariantState *state_of(const Dispatch *dispatch, const BundleVariant *var
               ->variants[specialisation->first_variant + (size_t)(variant - specialisation->variants.items)];
 }
 
+// Tries the variant's calls and forgets them again. If they fail, the thread's error says why.
+static bool callees_refuse(Dispatch *dispatch, const BundleVariant *variant) {
+  size_t earlier = dispatch->callees->count;
+  tilecast_status status = take_variant(dispatch, variant);
+  dispatch->callees->count = earlier;
+  dispatch->bound.frame.fault = FAULT_NONE;
+  return status == TILECAST_ERROR_NO_VARIANT;
+}
+
 // Adds why the variant cannot take the call, or returns false if it can.
 static bool add_obstacle(Message *message, Dispatch *dispatch, const BundleVariant *variant) {
   Frame *frame = &dispatch->bound.frame;
@@ -80,6 +93,8 @@ static bool add_obstacle(Message *message, Dispatch *dispatch, const BundleVaria
                 variant_shared_bytes(variant), gpu->name, gpu->shared_limit);
   } else if (state_of(dispatch, variant)->readiness == VARIANT_UNSCHEDULABLE) {
     message_add(message, "the GPU (%s) cannot schedule its clusters of %u blocks", gpu->name, variant_cluster(variant));
+  } else if (variant->has_calls && callees_refuse(dispatch, variant)) {
+    message_add(message, "%s", tilecast_last_error());
   } else {
     return false;
   }
@@ -129,6 +144,8 @@ tilecast_status tilecast_explain(const tilecast_kernel *kernel, const tilecast_c
                                  void (*report)(void *user, const tilecast_verdict *verdict), void *user) {
   Dispatch dispatch;
   StandIns stand_ins;
+  Callee callees[callee_room(kernel)];
+  dispatch.callees = &(Callees){callees};
   REQUIRE_PLACE(report);
   TRY(begin_dispatch(&dispatch, kernel, call, &stand_ins, WANT_VARIANT));
   bool taken = false;
@@ -137,8 +154,8 @@ tilecast_status tilecast_explain(const tilecast_kernel *kernel, const tilecast_c
     if (!failed_condition(&dispatch.bound.frame, variant))
       TRY(settle_variant(&dispatch, variant, state_of(&dispatch, variant)));
     Message reason = {0};
-    bool holds = !add_obstacle(&reason, &dispatch, variant),
-         chosen = holds && !taken && is_candidate(&dispatch, variant);
+    bool holds = !add_obstacle(&reason, &dispatch, variant);
+    bool chosen = holds && !taken && is_candidate(&dispatch, variant);
     if (holds && !chosen) add_passed_over(&reason, &dispatch, variant);
     report(user, &(tilecast_verdict){variant->name, variant->guard ? variant->guard : "", holds, chosen,
                                      chosen ? NULL : reason.text});

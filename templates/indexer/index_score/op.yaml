@@ -1,6 +1,6 @@
-version: 1
+version: 2
 description: Scores each row's query against every key of its context.
-include: [../../indexer/scoring.yaml]
+include: [{file: ../../indexer/scoring.yaml, names: all}]
 
 constants:
   fill_tail: true

@@ -1,6 +1,6 @@
-version: 1
+version: 2
 description: Scores each row's query against the keys of its candidate blocks.
-include: [../../indexer/scoring.yaml]
+include: [{file: ../../indexer/scoring.yaml, names: all}]
 
 arguments:
   blocks: {dtype: i32, shape: [rows, listed]}

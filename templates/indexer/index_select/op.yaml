@@ -1,6 +1,7 @@
-version: 1
+version: 2
 description: Picks the positions with each row's largest scores, and finds their slots.
-include: [../../indexer/constants.yaml, ../../indexer/addressing.yaml]
+include: [{file: ../../indexer/constants.yaml, names: all}, {file: ../../indexer/addressing.yaml, names: all}]
+tuning_ignores: [cache_format, scale_format, rounding]  # It reads no keys.
 
 arguments:
   scores: {dtype: f32, shape: [rows, width]}

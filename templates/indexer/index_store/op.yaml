@@ -1,6 +1,6 @@
-version: 1
+version: 2
 description: Quantises indexer keys and writes them to their slots of the cache.
-include: [../../indexer/constants.yaml]
+include: [{file: ../../indexer/constants.yaml, names: all}]
 
 arguments:
   keys: {dtype: bf16, shape: [count, head_dim]}

@@ -1,7 +1,7 @@
-version: 1
+version: 2
 description: moe_route, moe_align and optionally FP8 quantisation of the hidden states; one launch at decode sizes.
 
-include: [../moe_route/op.yaml, ../moe_align/op.yaml]
+include: [{file: ../moe_route/op.yaml, names: all}, {file: ../moe_align/op.yaml, names: all}]
 
 constants:
   experts: {type: int, min: 1, max: 1024, example: 256}
@@ -36,9 +36,8 @@ variants:
       num_warps: warps
       cluster: together
     define: &fused_layout
-      <<: &layout
-        slots: cdiv(most_buckets, 32 * per_thread) * 32 * per_thread
-        per_thread: next_power_of_2(cdiv(most_buckets, 32 * warps))
+      slots: cdiv(most_buckets, 32 * per_thread) * 32 * per_thread
+      per_thread: next_power_of_2(cdiv(most_buckets, 32 * warps))
       rows: 1
       rankers: 4
       warps: limit // together
@@ -51,79 +50,44 @@ variants:
     launch: *fused_launch
     define: {<<: *fused_layout, warps: 8, together: 8 if limit <= 64 else 16}
     sweep: {aligners: [32, 64], expect_ties: [not has_bias]}
+  # Larger batches call the two operators. Each call is pinned to the variant that suits a step of this chain.
   - name: recount
     each: {limit: [4096, 16384]}
     when: ordinary and contiguous(ids) and id_count <= limit
-    launch: &one_to_align
-      - &by_thread {when: by_thread, kernel: ../moe_route/thread.tl:route, grid: "cdiv(tokens, 128)", num_warps: 4}
-      - &by_warp {when: not by_thread, kernel: ../moe_route/warp.tl:route, grid: "cdiv(tokens, 4 * rows)", num_warps: 4}
-      - kernel: ../moe_align/spread.tl:align
-        grid: cdiv(max(cdiv(id_count, 32 * rankers), padding_blocks), parts) * parts
-        num_warps: warps
-        cluster: parts
+    launch:
+      - &route_by_thread {call: moe_route, when: by_thread, variant: few_experts}
+      - &route_by_warp
+        call: moe_route
+        when: not by_thread
+        variant: prefill
+        settings: {rows: rows, expect_ties: expect_ties, crowded: crowded}
+      - <<: &align {call: moe_align, with: {experts: all_experts}}
+        variant: "'recount_4096' if limit == 4096 else 'recount_16384'"
       - &quantize {when: quantize, kernel: quantize.tl:quantize, grid: "cdiv(hidden_groups, 16)", num_warps: 8}
-    define:
-      <<: &apart
-        <<: *layout
-        padding_blocks: min(max(cdiv(most_buckets, warps), cdiv(capacity, 128 * warps)), most_padding_blocks)
-      rows: 1
-      crowded: false
-      warps: 16 if limit > 4096 else 8
-      rankers: 4
-      parts: 1
-      part_ids: 0
-      batch: 16
+    define: {rows: 1, crowded: false}
     sweep: {expect_ties: [not has_bias]}
   - name: counted_in_clusters
-    when: ordinary and contiguous(ids) and id_count <= limit
-    launch: *one_to_align
-    define:
-      <<: *apart
-      limit: 32768
-      rows: batch_rows
-      crowded: true
-      warps: 16
-      rankers: 16
-      parts: 8
-      part_ids: max(cdiv(id_count, parts * 32 * rankers), 1) * 32 * rankers
-      batch: 8
+    when: ordinary and contiguous(ids) and id_count <= 32768
+    launch: [*route_by_thread, *route_by_warp, {<<: *align, variant: clustered}, *quantize]
+    define: {rows: batch_rows, crowded: true}
     sweep: {expect_ties: [not has_bias]}
   - name: counted
     when: ordinary and contiguous(ids)
-    workspace: &part_counts {part_counts: {dtype: u32, shape: [parts, slots]}}
-    launch: &two_to_align
-      - *by_thread
-      - *by_warp
-      - {kernel: ../moe_align/spread.tl:count, grid: parts, num_warps: warps}
-      - kernel: ../moe_align/spread.tl:align_counted
-        grid: max(cdiv(id_count, span), padding_blocks)
-        num_warps: warps
-      - *quantize
-    define: &spans
-      <<: *apart
-      rows: prefill_rows
-      crowded: true
-      warps: 16
-      span: max(cdiv(id_count, 32 * rankers * multiprocessors), 1) * 32 * rankers
-      part_ids: max(cdiv(id_count, parts * span), 1) * span
-      parts: 32 // per_thread
-      batch: 8
-      strided: false
+    launch: [*route_by_thread, *route_by_warp, {<<: *align, variant: counted, settings: {rankers: rankers}}, *quantize]
+    define: {rows: prefill_rows, crowded: true}
     sweep: {rankers: [8, 16], expect_ties: [not has_bias]}
   - name: strided
     when: in_reach
-    workspace: *part_counts
-    launch: *two_to_align
-    define: {<<: *spans, strided: true, rows: 1, warps: 8, rankers: 4, expect_ties: true}
+    launch:
+      - *route_by_thread
+      - {call: moe_route, when: not by_thread, variant: unaligned, settings: {crowded: true}}
+      - {<<: *align, variant: strided}
+      - *quantize
 
 reference:
-  workspace:
-    counts: {dtype: i32, shape: [most_buckets]}
-    starts: {dtype: i32, shape: [most_buckets]}
   launch:
-    - {kernel: ../moe_route/reference.tl:route, grid: tokens, num_warps: "cdiv(next_power_of_2(experts), 256)"}
-    - {kernel: ../moe_align/reference.tl:count, grid: 1, num_warps: 8}
-    - {kernel: ../moe_align/reference.tl:gather, grid: most_buckets, num_warps: 4}
+    - {call: moe_route, variant: reference}
+    - {<<: *align, variant: reference}
     - {when: quantize, kernel: quantize.tl:reference, grid: tokens, num_warps: 1}
 
 examples:

@@ -1,6 +1,6 @@
-version: 1
+version: 2
 description: Draws a token from each row of logits, after temperature, min-p, top-k and top-p.
-include: [../../sampling/filters.yaml]
+include: [{file: ../../sampling/filters.yaml, names: all}]
 
 constants:
   id_dtype: {values: [i32, i64], default: i32}

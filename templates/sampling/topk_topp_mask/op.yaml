@@ -1,6 +1,6 @@
-version: 1
+version: 2
 description: Sets the logits that min-p, top-k and top-p drop to -inf, in place.
-include: [../../sampling/filters.yaml]
+include: [{file: ../../sampling/filters.yaml, names: all}]
 
 arguments:
   logits: {role: in_place, dtype: dtype, shape: [rows, vocab]}

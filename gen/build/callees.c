@@ -1,0 +1,150 @@
+// Makes a hidden kernel for each call: the callee with the call's constants, and all its variants or the pinned one.
+#include "build/calls.h"
+#include "support/text.h"
+
+static const Expr *constant_source(Job *job, const CallSite *site, const char *name) {
+  FOR_EACH (given, site->step->call->constants) {
+    if (same_text(given->name, name)) return given->value;
+  }
+  return same_name(job, site, name, "with");
+}
+
+// As in a spec, null asks for the callee's default.
+static ConstantChoice choose_constant(Job *job, const CallSite *site, const ConstantRule *rule) {
+  const Expr *source = constant_source(job, site, rule->name);
+  Constant value = source ? evaluate_as(job, source, site->scope, rule->kind) : (Constant){CONSTANT_NONE};
+  if (value.kind == CONSTANT_NONE) {
+    if (!rule->defaults.count && !rule->derived)
+      fail(job, site->step->where, "this call of %s needs %s under 'with'", site->step->call->op->name, rule->name);
+    return (ConstantChoice){rule->defaults};
+  }
+  if (rule->kind == CONSTANT_FLOAT && value.kind == CONSTANT_INTEGER)
+    value = (Constant){CONSTANT_FLOAT, .real = (double)value.integer};
+  check_constant(job, rule, value, source->where);
+  ConstantChoice choice = {.where = source->where};
+  PUSH(job->arena, choice.values, value);
+  return choice;
+}
+
+// The spec entry that the call stands for.
+static SpecKernel *callee_spec(Job *job, const CallSite *site) {
+  const Operator *op = site->step->call->op;
+  SpecKernel *spec = NEW(job->arena, SpecKernel);
+  *spec = (SpecKernel){op->name, site->step->where, op, .op_name = op->name};
+  spec->constants = NEW_ARRAY(job->arena, ConstantChoice, op->constants.count);
+  for (size_t i = 0; i < op->constants.count; i++)
+    spec->constants[i] = choose_constant(job, site, &op->constants.items[i]);
+
+  const Expr *dependent = site->step->dependent;
+  if (!dependent) dependent = parse_expression(job, DEPENDENT_AXIS, site->step->where);
+  if (evaluate_condition(job, dependent, site->scope, false)) {
+    SweepAxis axis = {DEPENDENT_AXIS, site->step->where};
+    PUSH(job->arena, axis.values, parse_expression(job, "true", site->step->where));
+    PUSH(job->arena, spec->sweep, axis);
+  }
+  return spec;
+}
+
+// A constant that the call leaves open may have several defaults, such as i32 and i64. The tensors pick among them.
+static PlannedKernel *make_callee(Job *job, const CallSite *site) {
+  PlannedKernel *callee = NEW(job->arena, PlannedKernel);
+  *callee = (PlannedKernel){callee_spec(job, site), .hidden = true};
+  callee->callee_kind = site->step->call->variant ? CALLEE_PINNED : CALLEE_DISPATCHED;
+  plan_instances(job, callee, planning_ceiling(job));
+  for (size_t i = 0; callee->instances.count > 1 && i < callee->instances.count; i++) {
+    if (!passes_right_dtypes(job, site, callee->instances.items[i])) continue;
+    callee->instances.items[0] = callee->instances.items[i];
+    break;
+  }
+  callee->instances.count = 1;
+  return callee;
+}
+
+static const Variant *pinned_variant(Job *job, const CallSite *site) {
+  const Call *call = site->step->call;
+  const char *name = constant_text(job->arena, evaluate_as(job, call->variant, site->scope, CONSTANT_STRING));
+  Strings names = {0};
+  FOR_EACH (variant, call->op->variants) PUSH(job->arena, names, variant->name);
+  int index = find_name(names, name);
+  if (index < 0)
+    fail(job, call->variant->where, "%s has no variant '%s'%s", call->op->name, name,
+         suggest_name(job->arena, name, names, "variants"));
+  return &call->op->variants.items[index];
+}
+
+static Settings pinned_settings(Job *job, const CallSite *site, const Variant *variant) {
+  Strings names = {0};
+  FOR_EACH (axis, variant->sweep) PUSH(job->arena, names, axis->name);
+  FOR_EACH (definition, variant->definitions) PUSH(job->arena, names, definition->name);
+  Settings settings = {0};
+  FOR_EACH (given, site->step->call->settings) {
+    int index = find_name(names, given->name);
+    if (index < 0 || !names.count)
+      fail(job, given->where, "variant '%s' of %s has no axis or definition '%s'%s", variant->name,
+           site->step->call->op->name, given->name, suggest_name(job->arena, given->name, names, "names"));
+    PUSH(job->arena, settings, (Setting){names.items[index], evaluate_expression(job, given->value, site->scope)});
+  }
+  return settings;
+}
+
+// Returns why the pinned variant can never match, or null.
+static const char *pin_callee(Job *job, const CallSite *site, const Target *target, Instance *callee) {
+  const Variant *variant = pinned_variant(job, site);
+  Candidate pinned;
+  const char *obstacle = pin_candidate(job, callee, target, variant, pinned_settings(job, site, variant), &pinned);
+  if (obstacle)
+    return arena_format(job->arena, "it calls variant '%s' of %s, and %s", variant->name, callee->kernel->op->name,
+                        obstacle);
+  pinned.may_fail = true; // Its caller reports the failure, and knows whether that stops the build.
+  PUSH(job->arena, callee->candidates, pinned);
+  return NULL;
+}
+
+const char *plan_calls(Job *job, const Instance *instance, Candidate *candidate, const ExprScope *scope) {
+  FOR_EACH (step, candidate->variant->launches) {
+    if (!step->call || (step->when && is_always(fold_expression(job, step->when, scope), false))) continue;
+    CallSite site = {instance, candidate->variant, step, scope};
+    PlannedKernel *callee = make_callee(job, &site);
+    PUSH(job->arena, candidate->calls, (PlannedCall){step, callee});
+    if (callee->callee_kind != CALLEE_PINNED) continue;
+    const char *obstacle = pin_callee(job, &site, candidate->target, callee->instances.items[0]);
+    if (obstacle) return obstacle;
+  }
+  return NULL;
+}
+
+static bool same_constants(const Instance *first, const Instance *second) {
+  for (size_t i = 0; i < first->constants.count; i++)
+    if (!same_constant(first->constants.items[i].value, second->constants.items[i].value)) return false;
+  return true;
+}
+
+static bool can_share(const PlannedKernel *first, const PlannedKernel *second) {
+  if (first->callee_kind != CALLEE_DISPATCHED || second->callee_kind != CALLEE_DISPATCHED) return false;
+  bool same_operator = same_text(first->spec->op->files.items[0], second->spec->op->files.items[0]);
+  bool same_dependence = first->spec->sweep.count == second->spec->sweep.count;
+  return same_operator && same_dependence && same_constants(first->instances.items[0], second->instances.items[0]);
+}
+
+static PlannedKernel *add_callee(Job *job, Plan *plan, PlannedKernel *callee) {
+  if (callee->in_plan) return callee;
+  FOR_EACH (other, plan->kernels) {
+    if (can_share(*other, callee)) return *other;
+  }
+  callee->in_plan = true;
+  PUSH(job->arena, plan->kernels, callee);
+  if (callee->callee_kind == CALLEE_DISPATCHED)
+    add_default_candidates(job, plan, callee->instances.items[0], planning_ceiling(job));
+  return callee;
+}
+
+// A callee joins the end of the list, so its own calls are reached in turn.
+void plan_callees(Job *job, Plan *plan) {
+  for (size_t i = 0; i < plan->kernels.count; i++) {
+    FOR_EACH (instance, plan->kernels.items[i]->instances) {
+      FOR_EACH (candidate, (*instance)->candidates) {
+        FOR_EACH (call, candidate->calls) call->callee = add_callee(job, plan, call->callee);
+      }
+    }
+  }
+}

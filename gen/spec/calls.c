@@ -1,0 +1,111 @@
+// A variant's steps that call another operator.
+#include "spec/reader.h"
+#include "support/file.h"
+#include "support/text.h"
+
+// An operator that is still being read is one of this call's callers.
+static void refuse_cycle(Job *job, const OperatorReader *reader, const char *file, Location where) {
+  const char *chain = path_name(path_folder(job->arena, file));
+  size_t depth = 0;
+  for (; reader; reader = reader->caller) {
+    chain = arena_format(job->arena, "%s -> %s", reader->op->name, chain);
+    if (same_text(reader->op->files.items[0], file))
+      fail(job, where, "an operator cannot call itself, directly or through others: %s", chain);
+    check_count(job, ++depth, MOST_CALLEES, "calls, one inside another,", where);
+  }
+}
+
+static const Operator *load_callee(Job *job, OperatorReader *reader, const Yaml *name) {
+  Arena *arena = job->arena;
+  const char *base = path_folder(arena, name->where.source->path);
+  const char *folder = find_operator(job, yaml_text(job, name), base, reader->op->templates, name->where);
+  const char *file = real_path(arena, path_join(arena, folder, "op.yaml"));
+  FOR_EACH (known, reader->callees) {
+    if (same_text((*known)->files.items[0], file)) return *known;
+  }
+  refuse_cycle(job, reader, file, name->where);
+  const Operator *callee = read_called_operator(job, reader, folder, name->where);
+  PUSH(arena, reader->callees, callee);
+  FOR_EACH (path, callee->files) PUSH(arena, reader->op->called_files, *path);
+  FOR_EACH (path, callee->called_files) PUSH(arena, reader->op->called_files, *path);
+  return callee;
+}
+
+// The callee's spelling of a key, which must be one of its constants or arguments, as `noun` says.
+static const char *callee_name(Job *job, const Operator *callee, const Yaml *key, Strings names, const char *noun) {
+  int index = find_name(names, key->text);
+  if (index < 0 || !names.count)
+    fail(job, key->where, "%s has no %s '%s'%s", callee->name, noun, key->text,
+         suggest_name(job->arena, key->text, names, arena_format(job->arena, "%ss", noun)));
+  return names.items[index];
+}
+
+static Definitions read_call_constants(Job *job, const Operator *op, const Operator *callee, const Yaml *with) {
+  Strings names = {0};
+  FOR_EACH (rule, callee->constants) PUSH(job->arena, names, rule->name);
+  Definitions constants = {0};
+  YamlEntries entries = yaml_entries(job, with);
+  FOR_EACH (entry, entries) {
+    const char *name = callee_name(job, callee, entry->key, names, "constant");
+    PUSH(job->arena, constants, (Definition){name, entry->key->where, read_expression(job, op, entry->value)});
+  }
+  return constants;
+}
+
+static CallValue read_call_value(Job *job, const Operator *op, const char *name, YamlEntry entry) {
+  static const char WHAT[] = "a view of a workspace piece";
+  CallValue result = {name, entry.key->where, .is_view = entry.value->kind == YAML_MAP};
+  if (!result.is_view) {
+    result.value = read_expression(job, op, entry.value);
+    return result;
+  }
+  yaml_check_keys(job, entry.value, WHAT, "value shape strides");
+  result.value = read_expression(job, op, yaml_need(job, entry.value, "value", WHAT));
+  result.shape = read_expressions(job, op, yaml_need(job, entry.value, "shape", WHAT));
+  result.strides = read_expressions(job, op, yaml_find(entry.value, "strides"));
+  check_count(job, result.shape.count, TILECAST_MAX_RANK, "dimensions", result.where);
+  if (result.strides.count && result.strides.count != result.shape.count)
+    fail(job, result.where, "'%s' has %zu sizes but %zu strides", name, result.shape.count, result.strides.count);
+  return result;
+}
+
+static void read_call_values(Job *job, const Operator *op, Call *call, const Yaml *args) {
+  Strings names = {0};
+  FOR_EACH (argument, call->op->arguments) PUSH(job->arena, names, argument->name);
+  YamlEntries entries = yaml_entries(job, args);
+  FOR_EACH (entry, entries) {
+    const char *name = callee_name(job, call->op, entry->key, names, "argument");
+    PUSH(job->arena, call->values, read_call_value(job, op, name, *entry));
+  }
+}
+
+// The name of one of the callee's variants stands for itself, whatever else the caller means by that word.
+static const Expr *read_pinned_variant(Job *job, const Operator *op, const Operator *callee, const Yaml *node) {
+  FOR_EACH (variant, callee->variants) {
+    if (is_word(node, variant->name))
+      return constant_expression(job, (Constant){CONSTANT_STRING, .string = variant->name}, node->where);
+  }
+  return read_expression(job, op, node);
+}
+
+Launch read_call(Job *job, OperatorReader *reader, const Yaml *node) {
+  const Operator *op = reader->op;
+  yaml_check_keys(job, node, "a call", "call with args when variant settings dependent");
+  const Yaml *name = yaml_find(node, "call");
+  Call *call = NEW(job->arena, Call);
+  call->op = load_callee(job, reader, name);
+  call->constants = read_call_constants(job, op, call->op, yaml_find(node, "with"));
+  read_call_values(job, op, call, yaml_find(node, "args"));
+  call->variant = read_pinned_variant(job, op, call->op, yaml_find(node, "variant"));
+  YamlEntries settings = yaml_entries(job, yaml_find(node, "settings"));
+  FOR_EACH (entry, settings) {
+    if (!call->variant)
+      fail(job, entry->key->where, "'settings' are those of one variant, so the call needs 'variant'");
+    Definition setting = {yaml_name(job, entry->key), entry->key->where, read_expression(job, op, entry->value)};
+    PUSH(job->arena, call->settings, setting);
+  }
+  return (Launch){.where = name->where,
+                  .when = read_expression(job, op, yaml_find(node, "when")),
+                  .dependent = read_expression(job, op, yaml_find(node, "dependent")),
+                  .call = call};
+}
