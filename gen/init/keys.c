@@ -30,7 +30,10 @@ static const Source *without_comments(Job *job, const Source *source) {
   if (regcomp(&pattern, STRING_OR_COMMENT, REG_EXTENDED)) fail(job, (Location){source}, "out of memory");
   regmatch_t match = {0, (regoff_t)source->size};
   while (regexec(&pattern, text, 1, &match, REG_STARTEND) == 0) {
-    if (text[match.rm_so] != '"') blank(text + match.rm_so, text + match.rm_eo);
+    char *found = text + match.rm_so;
+    const char *end = text + match.rm_eo;
+    bool is_unclosed = strncmp(found, "/*", 2) == 0 && strncmp(end - 2, "*/", 2) != 0;
+    if (*found != '"' && !is_unclosed) blank(found, end);
     match = (regmatch_t){match.rm_eo, (regoff_t)source->size};
   }
   regfree(&pattern);

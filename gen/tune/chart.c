@@ -90,6 +90,7 @@ static json_t *lay_out_shape_axis(const Chart *chart) {
 }
 
 static void add_chart(json_t *charts, Chart *chart) {
+  if (!chart->points.count) return;
   chart->lowest = INFINITY;
   FOR_EACH (point, chart->points) {
     FOR_EACH (series, chart->series) {
