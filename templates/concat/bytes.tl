@@ -38,6 +38,12 @@ def misalignment(address):
 
 
 @tc.thread
+def slots_in_row(width, unit):
+    """The most slots that a row can touch. With a unit of 4, a row of 24 bytes may lie as 4 + 16 + 4."""
+    return ((width + (2 * SLOT - 1) - unit) >> 4).to(tl.uint32)
+
+
+@tc.thread
 def can_load_slot(address, offset, length):
     """Whether `load_slot` stays inside a stretch of `length` bytes when `address` lies `offset` bytes into it."""
     shift = misalignment(address)
@@ -48,7 +54,8 @@ def can_load_slot(address, offset, length):
 def load_slot(address, mask):
     """The 16 bytes at any address as four words, cut out of the one or two aligned vectors that hold them.
 
-    Neighbouring lanes share a vector, so the second load costs no traffic beyond the L1 cache.
+    Neighbouring lanes share a vector, so the second load costs no traffic beyond the L1 cache. An address that lies
+    13 = 8 + 4 + 1 bytes into its vector skips two of the eight words, then one more, and then shifts by a byte.
     """
     shift = misalignment(address)
     low = tl.load(run_at(address - shift, SLOT), mask=mask)
@@ -84,8 +91,10 @@ def store_slot(address, units, inside):
 
 @tc.thread
 def find_item(prefix, count, position):
-    """The item whose range of prefix sums holds `position`, which is below prefix[count]. It is never an empty one."""
-    item = 0
+    """The item whose range of prefix sums holds `position`, which is below prefix[count]. It is never an empty one.
+
+    With the sums 0 4 4 9, position 4 is in item 2. The searches for a tile of positions overlap in time."""
+    item = tl.zeros(position.shape, tl.int32)
     left = count
     while left > 1:
         half = left >> 1

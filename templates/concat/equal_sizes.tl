@@ -2,7 +2,9 @@
 
 Nothing is searched or divided, so a thread reads the table, loads and stores. A block serves 2^item_bits neighbouring
 inputs, whose entries share cache lines. An input's threads form a tile that is 2^column_bits units wide, and repeat it
-UNROLL times, `row_step` rows down or `byte_step` bytes along.
+UNROLL times, `row_step` rows down or `byte_step` bytes along. With item_bits = 1, column_bits = 4 and 256 threads:
+
+    thread number: | input: 1 bit | row: 3 bits | column: 4 bits |
 """
 import triton.language as tl
 import tilecast.language as tc

@@ -3,37 +3,41 @@
 Every tensor is seen as `rows` rows of bytes. Input i has its rows at sources[i], pitches[i] bytes apart, and fills the
 bytes from starts[i] to starts[i + 1] of each output row. The two kernels differ in how a block finds its tile.
 """
+from collections import namedtuple
+
 import triton.language as tl
 import tilecast.language as tc
 
-from bytes import NARROW_UNITS, SLOT, can_load_slot, find_item, load_slot, misalignment, run_at, units_at, units_inside
+from bytes import (NARROW_UNITS, SLOT, can_load_slot, find_item, load_slot, misalignment, run_at, slots_in_row,
+                   units_at, units_inside)
+
+# Where one input comes from, and where it goes.
+Piece = namedtuple("Piece", ["source", "pitch", "target", "target_pitch", "rows", "width"])
+# A slot's addresses, its column in the input's row, and whether any of it is to be written. A row that starts inside a
+# slot has a negative column there.
+Place = namedtuple("Place", ["source", "target", "column", "live"])
 
 
 @tc.thread
 def read_piece(sources, pitches, starts, item, target, target_pitch, rows):
-    """Where one input comes from and where it goes: source, pitch, target, target_pitch, rows, width."""
     start = tl.load(starts + item)
     width = tl.load(starts + item + 1) - start
-    return tl.load(sources + item), tl.load(pitches + item), target + start, target_pitch, rows, width
+    return Piece(tl.load(sources + item), tl.load(pitches + item), target + start, target_pitch, rows, width)
 
 
 @tc.thread
 def place_slot(piece, slot, row_slots):
-    """A slot's source and target, its column in the input's row, and whether any of it is to be written.
-
-    A row that starts inside a slot has a negative column there.
-    """
     source, pitch, target, target_pitch, rows, width = piece
     row = slot // row_slots
     row_target = target + row * target_pitch
     column = (slot - row * row_slots).to(tl.int64) * SLOT - misalignment(row_target)
-    return source + row * pitch + column, row_target + column, column, row < rows and column < width
+    return Place(source + row * pitch + column, row_target + column, column, row < rows and column < width)
 
 
 @tc.thread
 def copy_aligned_slots(piece, first, row_slots, UNROLL: tl.constexpr):
     places = [place_slot(piece, first + step * tc.num_threads(), row_slots) for step in range(UNROLL)]
-    values = [tl.load(run_at(place[0], SLOT), mask=place[3]) for place in places]
+    values = [tl.load(run_at(place.source, SLOT), mask=place.live) for place in places]
     for step in tl.static_range(UNROLL):
         _, target, _, live = places[step]
         tl.store(run_at(target, SLOT), values[step], mask=live)
@@ -45,15 +49,15 @@ def copy_edge(piece, slot, row_slots, unit):
     source, target, column, _ = place_slot(piece, slot, row_slots)
     for UNIT in NARROW_UNITS:
         if unit == UNIT:
-            inside = units_inside(column, piece[5], UNIT)
+            inside = units_inside(column, piece.width, UNIT)
             tl.store(units_at(target, UNIT), tl.load(units_at(source, UNIT), mask=inside), mask=inside)
 
 
 @tc.thread
 def copy_shifted_slots(piece, first, row_slots, unit, UNROLL: tl.constexpr):
     places = [place_slot(piece, first + step * tc.num_threads(), row_slots) for step in range(UNROLL)]
-    whole = [place[3] and can_load_slot(place[0], place[2], piece[5]) for place in places]
-    values = [load_slot(places[step][0], whole[step]) for step in range(UNROLL)]
+    whole = [place.live and can_load_slot(place.source, place.column, piece.width) for place in places]
+    values = [load_slot(places[step].source, whole[step]) for step in range(UNROLL)]
     edges = 0
     for step in tl.static_range(UNROLL):
         _, target, _, live = places[step]
@@ -67,7 +71,7 @@ def copy_shifted_slots(piece, first, row_slots, unit, UNROLL: tl.constexpr):
 @tc.thread
 def copy_tile(piece, tile, unit, UNROLL: tl.constexpr):
     """Copies a tile of slots with 16-byte accesses, however the input lies against the output."""
-    row_slots = ((piece[5] + (2 * SLOT - 1) - unit) >> 4).to(tl.uint32)  # The most that a row can touch.
+    row_slots = slots_in_row(piece.width, unit)
     first = tile.to(tl.uint32) * (tc.num_threads() * UNROLL) + tc.thread_id()
     if unit == SLOT:
         copy_aligned_slots(piece, first, row_slots, UNROLL)

@@ -1,14 +1,23 @@
 """Concat in the order of the output, for inputs whose rows are too short to write well on their own.
 
 A thread takes a slot of the output and finds the input that it comes from, by a search of the inputs' offsets in shared
-memory. Stores are thus whole and consecutive across the seams between inputs. A launch fills the columns that its own
+memory. Stores are thus whole and consecutive across the edges between inputs. A launch fills the columns that its own
 inputs cover: `width` bytes of each row, of which input i gives those from offsets[i] to offsets[i + 1].
 """
+from collections import namedtuple
+
 import triton.language as tl
 import tilecast.language as tc
 
 from bytes import (NARROW_UNITS, SLOT, UNSIGNED, can_load_slot, find_item, load_slot, look_up, misalignment, pointer_to,
-                   run_at, store_slot, units_inside)
+                   run_at, slots_in_row, store_slot, units_inside)
+
+# The launch's `count` inputs. `offsets` is in shared memory.
+Table = namedtuple("Table", ["sources", "pitches", "offsets", "count", "CHUNK"])
+# The columns of the output that the launch fills.
+Band = namedtuple("Band", ["target", "target_pitch", "rows", "width", "row_slots"])
+# Where a slot lies, and whether any of it is written. A row's first column may be negative.
+Place = namedtuple("Place", ["row", "column", "target", "live"])
 
 
 @tc.thread
@@ -23,12 +32,11 @@ def share_offsets(offsets, count, CHUNK: tl.constexpr):
 
 @tc.thread
 def place_slot(band, slot):
-    """A slot's row, column and address, and whether any of it is written. A row's first column may be negative."""
     target, target_pitch, rows, width, row_slots = band
     row = slot // row_slots
     row_target = target + row * target_pitch
     column = (slot - row * row_slots).to(tl.int32) * SLOT - misalignment(row_target)
-    return row, column, row_target + column, row < rows and column < width
+    return Place(row, column, row_target + column, row < rows and column < width)
 
 
 @tc.thread
@@ -38,18 +46,6 @@ def read_row(table, item, row):
     begin = tl.load(offsets + item)
     origin = look_up(sources + item, CHUNK) + row * look_up(pitches + item, CHUNK) - begin
     return begin, tl.load(offsets + item + 1), origin
-
-
-@tc.thread
-def find_items(table, columns):
-    """`find_item` for a tile of columns, whose searches overlap in time."""
-    _, _, offsets, left, _ = table
-    items = tl.zeros_like(columns)
-    while left > 1:
-        half = left >> 1
-        items = tl.where(tl.load(offsets + items + half) <= columns, items + half, items)
-        left -= half
-    return items
 
 
 @tc.thread
@@ -68,13 +64,13 @@ def gather_units(table, item, place, width, UNIT: tl.constexpr):
 
 
 @tc.thread
-def copy_seam(table, band, slot, unit):
+def copy_edge(table, band, slot, unit):
     """A slot at or near the end of an input's row, put together unit by unit."""
     place = place_slot(band, slot)
-    item = find_item(table[2], table[3], place[1])
+    item = find_item(table.offsets, table.count, place.column)
     for UNIT in NARROW_UNITS:
         if unit == UNIT:
-            gather_units(table, item, place, band[3], UNIT)
+            gather_units(table, item, place, band.width, UNIT)
 
 
 @tc.thread
@@ -92,28 +88,28 @@ def load_whole(table, item, place, ALIGNED: tl.constexpr):
 @tc.thread
 def copy_slots(table, band, first, unit, ALIGNED: tl.constexpr, UNROLL: tl.constexpr):
     places = [place_slot(band, first + step * tc.num_threads()) for step in range(UNROLL)]
-    items = find_items(table, tc.tile([place[1] for place in places]))
+    items = find_item(table.offsets, table.count, tc.tile([place.column for place in places]))
     loaded = [load_whole(table, items[step], places[step], ALIGNED) for step in range(UNROLL)]
-    seams = 0
+    edges = 0
     for step in tl.static_range(UNROLL):
         _, _, target, live = places[step]
         values, whole = loaded[step]
         tl.store(run_at(target, SLOT), values, mask=whole)
-        seams |= tl.where(live and not whole, 1 << step, 0)
+        edges |= tl.where(live and not whole, 1 << step, 0)
     if not ALIGNED:
-        while seams != 0:
-            copy_seam(table, band, first + tc.trailing_zeros(seams) * tc.num_threads(), unit)
-            seams &= seams - 1
+        while edges != 0:
+            copy_edge(table, band, first + tc.trailing_zeros(edges) * tc.num_threads(), unit)
+            edges &= edges - 1
 
 
 @tc.thread
 def short_rows(count, target, target_pitch, rows, unit, offsets, starts, sources, pitches, UNROLL: tl.constexpr,
                CHUNK: tl.constexpr):
     count = count.to(tl.int32)
-    table = (sources, pitches, share_offsets(offsets, count, CHUNK), count, CHUNK)
+    table = Table(sources, pitches, share_offsets(offsets, count, CHUNK), count, CHUNK)
     width = tl.load(offsets + count)
-    row_slots = ((width + (2 * SLOT - 1) - unit) >> 4).to(tl.uint32)  # The most that a row can touch.
-    band = (target + tl.load(starts), target_pitch, rows, width, row_slots)
+    row_slots = slots_in_row(width, unit)
+    band = Band(target + tl.load(starts), target_pitch, rows, width, row_slots)
     first = tl.program_id(0).to(tl.uint32) * (tc.num_threads() * UNROLL) + tc.thread_id()
     if unit == SLOT:
         copy_slots(table, band, first, unit, True, UNROLL)

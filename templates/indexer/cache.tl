@@ -1,4 +1,7 @@
-"""The layout of the key cache. A page holds its keys' payloads, and then their scales."""
+"""The layout of the key cache. A page holds its keys' payloads, and then their scales.
+
+A page of 64 FP8 keys of 128 elements: | key 0 | key 1 | ... | key 63 | at byte 8192, 64 float32 scales |
+"""
 
 from collections import namedtuple
 
@@ -26,11 +29,15 @@ def open_cache(
 
 
 def key_bytes(FORMAT, HEAD_DIM):
-    return HEAD_DIM // 2 if FORMAT == "fp4" else HEAD_DIM if FORMAT == "fp8" else 2 * HEAD_DIM
+    if FORMAT == "fp4":
+        return HEAD_DIM // 2
+    return HEAD_DIM if FORMAT == "fp8" else 2 * HEAD_DIM
 
 
 def scale_bytes(FORMAT, HEAD_DIM):
-    return HEAD_DIM // SCALE_GROUP if FORMAT == "fp4" else 4 if FORMAT == "fp8" else 0
+    if FORMAT == "fp4":
+        return HEAD_DIM // SCALE_GROUP
+    return 4 if FORMAT == "fp8" else 0
 
 
 @tc.thread

@@ -28,8 +28,7 @@ def fill_cache(
         if CACHE_FORMAT == "fp4":
             byte = tl.where(i < PAYLOAD, byte, least_exponent.to(tl.uint32) + byte % exponents.to(tl.uint32))
         else:
-            scale = (
-                least_exponent.to(tl.uint32) - 8 + (noise >> 23) % exponents.to(tl.uint32)
-            ) << 23 | noise & 0x7FFFFF
+            exponent = least_exponent.to(tl.uint32) - 8 + (noise >> 23) % exponents.to(tl.uint32)
+            scale = (exponent << 23) | (noise & 0x7FFFFF)
             byte = tl.where(i < PAYLOAD, tl.where(byte & 0x7F == 0x7F, 0, byte), scale >> shift)
         tl.store(cache + page.to(tl.int64) * cache_stride0 + i, byte.to(tl.uint8))

@@ -2,7 +2,7 @@
 
 The order of a dot product's terms is free. So lane 4g + t takes whatever its 16-byte loads bring of keys g and g + 8,
 without a trip through shared memory, and the queries are permuted once to match. In FP4 such a load is one scale group.
-FP8 keys take another way, in held.tl, and keep their order.
+FP8 keys take another way, in fp8_keys.tl, and keep their order.
 
 The queries are B, a column for each head, and lie in shared memory as wgmma reads them: in core matrices, or
 in FP8 as swizzled lines.
@@ -87,13 +87,15 @@ def pair_like_keys(words):
 
 @tc.thread
 def swizzled(line, chunk):
-    """The offset of 16 bytes. The same chunk of eight lines lies in different banks."""
-    return line * LINE_BYTES + (chunk ^ line % 8) * 16
+    """The offset of 16 bytes. The same chunk of eight lines lies in different banks: chunk 1 of line 3 is at
+    3 * 128 + (1 ^ 3) * 16."""
+    return line * LINE_BYTES + (chunk ^ (line % 8)) * 16
 
 
 @tc.thread
 def weight_place(queries, row, group, g):
-    """Weights are ordered by the lane that will hold the head's dot product."""
+    """Weights are ordered by the lane that will hold the head's dot product. With 16 heads, the order is
+    0 1 8 9 | 2 3 10 11 | 4 5 12 13 | 6 7 14 15."""
     return queries.weights + row * queries.HEADS + g // 2 * 2 * (queries.HEADS // HEAD_GROUP) + 2 * group + g % 2
 
 
@@ -101,15 +103,18 @@ def weight_place(queries, row, group, g):
 def copy_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0, WARPS: tl.constexpr):
     """FP8 heads go as they are, a whole line at a time. The block's first WARPS warps do it."""
     GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
-    line, chunk = tc.lane_id() >> 3, tc.lane_id() & 7
+    line = tc.lane_id() >> 3
+    chunk = tc.lane_id() & 7
     for task in tl.range(tc.warp_id(), count * GROUPS, WARPS, loop_unroll_factor=1):
-        row, group = divide(task, GROUPS), remainder(task, GROUPS)
+        row = divide(task, GROUPS)
+        group = remainder(task, GROUPS)
         heads = (q + row * q_stride0 + group * HEAD_GROUP * q_stride1).to(tl.pointer_type(tl.uint8))
         lines = queries.words.to(tl.pointer_type(tl.uint8)) + task * (HEAD_GROUP * LINE_BYTES)
         for g in (line, line + 4):
             tc.copy_async(lines + swizzled(g, chunk), heads + g * q_stride1 + 16 * chunk, 16)
     for i in tl.range(tc.thread_id(), count * queries.HEADS, WARPS * LANES, loop_unroll_factor=1):
-        row, head = divide(i, queries.HEADS), remainder(i, queries.HEADS)
+        row = divide(i, queries.HEADS)
+        head = remainder(i, queries.HEADS)
         place = weight_place(queries, row, divide(head, HEAD_GROUP), remainder(head, HEAD_GROUP))
         tc.copy_async(place, weights + row * weights_stride0 + head, 4)
 
@@ -118,14 +123,18 @@ def copy_queries(queries, count, q, q_stride0, q_stride1, weights, weights_strid
 def permute_queries(queries, count, q, q_stride0, q_stride1, weights, weights_stride0):
     GROUPS: tl.constexpr = queries.HEADS // HEAD_GROUP
     CHUNKS: tl.constexpr = chunks(queries.FORMAT)
-    g, t = tc.lane_id() >> 2, tc.lane_id() & 3
+    g = tc.lane_id() >> 2
+    t = tc.lane_id() & 3
     for task in tl.range(tc.warp_id(), count * GROUPS, tc.num_warps(), loop_unroll_factor=1):
-        row, group = task // GROUPS, task % GROUPS
+        row = task // GROUPS
+        group = task % GROUPS
         head = (q + row * q_stride0 + (group * HEAD_GROUP + g) * q_stride1).to(tl.pointer_type(tl.uint8))
-        weight, place = weights + row * weights_stride0 + group * HEAD_GROUP + g, weight_place(queries, row, group, g)
+        weight = weights + row * weights_stride0 + group * HEAD_GROUP + g
+        place = weight_place(queries, row, group, g)
         words = queries.words + task * (CHUNKS * CORE_WORDS)
         offsets = [64 * t + 16 * v if queries.FORMAT == "fp4" else 64 * v + 16 * t for v in range(CHUNKS // 4)]
-        vectors, value = [load_vector(head + offset) for offset in offsets], tl.load(weight)
+        vectors = [load_vector(head + offset) for offset in offsets]
+        value = tl.load(weight)
         for v in tl.static_range(CHUNKS // 4):
             vector = pair_like_keys(vectors[v]) if queries.FORMAT == "fp4" else vectors[v]
             tl.store(words + (4 * v + tl.arange(0, 4)) * CORE_WORDS + tc.lane_id(), vector)
@@ -289,7 +298,7 @@ def keep(pair, LANE_BIT: tl.constexpr):
 
 
 @tc.thread
-def trade(pair, LANE_BIT: tl.constexpr):
+def reduce_scatter(pair, LANE_BIT: tl.constexpr):
     """The sum, over two lanes, of the element that this one keeps."""
     return keep(pair, LANE_BIT) + tc.shuffle_xor(keep(pair[::-1], LANE_BIT), LANE_BIT)
 
@@ -303,4 +312,5 @@ def score_tile(queries, row, a, ROWS: tl.constexpr):
         total = keep(tc.tile([keep(sum_rounded_terms(dots[i], weights[i]), 1) for i in range(ROWS)]), 2)
         return tc.asm("cvt.rn.bf16x2.f32 $0, $1, $2;", tl.uint32, total, 0.0, pure=True).to(tl.float32, bitcast=True)
     else:
-        return trade(tc.tile([trade(sum_own_terms(dots[i], weights[i], queries.FORMAT), 1) for i in range(ROWS)]), 2)
+        sums = [reduce_scatter(sum_own_terms(dots[i], weights[i], queries.FORMAT), 1) for i in range(ROWS)]
+        return reduce_scatter(tc.tile(sums), 2)

@@ -20,7 +20,7 @@ WARP_KEYS = TILES * TILE_KEYS
 # The columns that a block scores: `step` apart from `first`, up to `end`. `blocks` is None where they are positions.
 Span = namedtuple("Span", ["first", "step", "end", "request", "length", "blocks", "BLOCK_SIZE"])
 # Lane 4g + t finds keys g and g + 8 of tile t for the warp: their offsets in words, and whether they are visible.
-Places = namedtuple("Places", ["payloads", "scales", "visible"])
+KeyOffsets = namedtuple("KeyOffsets", ["payloads", "scales", "visible"])
 # What is known of the next three steps.
 Ahead = namedtuple("Ahead", ["places", "positions", "entries", "blocks"])
 
@@ -31,6 +31,7 @@ def step_keys():
 
 @tc.thread
 def own_columns(start):
+    """Lane 6 of warp 0 has g = 1 and t = 2, and so the columns start + 33 and start + 41."""
     return start + tc.warp_id() * WARP_KEYS + (tc.lane_id() & 3) * TILE_KEYS + (tc.lane_id() >> 2) + 8 * tl.arange(0, 2)
 
 
@@ -64,7 +65,7 @@ def find_places(cache, addressing, positions, entries):
         votes = tc.ballot(visible)
         visible = tl.where(tc.lane_id() & 1, votes[1], votes[0]) >> (tc.lane_id() & 28).to(tl.uint32)
     scales = page + cache.PAGE_SIZE * KEY + place * (scale_bytes(cache.FORMAT, cache.HEAD_DIM) // 4)
-    return Places(page + place * KEY, scales, visible)
+    return KeyOffsets(page + place * KEY, scales, visible)
 
 
 @tc.thread

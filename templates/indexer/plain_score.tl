@@ -9,6 +9,7 @@ from .cache import NAN_SCALE, SCALE_GROUP, locate, open_cache
 
 @tc.thread
 def decode_e2m1(code):
+    """The bits are a sign, two of exponent and one of mantissa: 0b0011 is 1.5, and 0b1111 is -6."""
     exponent = code >> 1 & 3
     mantissa = code & 1
     halves = tl.where(exponent == 0, mantissa, (2 + mantissa) << exponent >> 1)
@@ -21,7 +22,7 @@ def load_key(cache, slot):
     payload, scales = locate(cache, slot)
     element = tl.arange(0, cache.HEAD_DIM)
     if cache.FORMAT == "fp4":
-        codes = tl.load(payload + element // 2).to(tl.int32) >> element % 2 * 4 & 15
+        codes = tl.load(payload + element // 2).to(tl.int32) >> (element % 2 * 4) & 15
         exponents = tl.load(scales + element // SCALE_GROUP).to(tl.int32)
         powers = tl.maximum(exponents << 23, 1 << 22).to(tl.float32, bitcast=True)
         return decode_e2m1(codes) * tl.where(exponents == NAN_SCALE, float("nan"), powers), 1.0
@@ -52,6 +53,12 @@ def score_key(cache, slot, query, weights, HEADS: tl.constexpr, ROUNDING: tl.con
     return rounded(total, ROUNDING) * factor
 
 
+def error_bound(CACHE_FORMAT, ROUNDING):
+    if ROUNDING == "bf16":
+        return 2**-6
+    return 1e-3 if CACHE_FORMAT == "fp8" else 1e-5
+
+
 @tc.thread
 def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, slot_table,
@@ -61,7 +68,7 @@ def score(
 ):
     """The grid is (rows, any). With `expected` it writes no scores, but counts those that are further from it than
     the bound: a share of the same sum over the absolute value of every factor."""
-    BOUND: tl.constexpr = 2**-6 if ROUNDING == "bf16" else 1e-3 if CACHE_FORMAT == "fp8" else 1e-5
+    BOUND: tl.constexpr = error_bound(CACHE_FORMAT, ROUNDING)
     row = tl.program_id(0).to(tl.int64)
     query = tc.shared(tl.float32, HEADS * HEAD_DIM)
     for i in range(tc.thread_id(), HEADS * HEAD_DIM, tc.num_threads()):
@@ -87,6 +94,7 @@ def score(
         if expected is None:
             tl.store(scores + place, value)
         else:
-            got, wanted = tl.load(scores + place), tl.load(expected + place)
+            got = tl.load(scores + place)
+            wanted = tl.load(expected + place)
             if not (got == wanted or (got != got and wanted != wanted) or tl.abs(got - wanted) <= BOUND * value):
                 tl.atomic_add(mismatches, 1)

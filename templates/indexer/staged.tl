@@ -17,9 +17,9 @@ from .lookup import TILES
 
 HALF_BYTES = 16 * LANES  # The payloads of eight keys.
 STEP_BYTES = 2 * TILES * HALF_BYTES
-SCALE_BYTES = 2 * 4 * LANES  # Of a step. There is room for two, and `turn` is the offset of the one in use.
+SCALE_BYTES = 2 * 4 * LANES  # Of a step. There is room for two, and `scale_offset` picks the one in use.
 
-Stage = namedtuple("Stage", ["payloads", "scales", "turn"])
+Stage = namedtuple("Stage", ["payloads", "scales", "scale_offset"])
 
 
 @tc.thread
@@ -29,7 +29,7 @@ def copy_tile(stage, cache, places, tile: tl.constexpr):
     for half in tl.static_range(2):
         visible = tc.shuffle(places.visible, half, width=4)
         if tile == 0:
-            target = stage.scales + (stage.turn ^ SCALE_BYTES) + 4 * (half * LANES + tc.lane_id())
+            target = stage.scales + (stage.scale_offset ^ SCALE_BYTES) + 4 * (half * LANES + tc.lane_id())
             tc.copy_async(target, cache.bytes + places.scales[half].to(tl.int64) * 4, 4, (visible >> t & 1) != 0)
         source = cache.bytes + 16 * t + tc.shuffle(places.payloads[half], tile, width=4).to(tl.int64) * 4
         tc.copy_async(stage.payloads + (2 * tile + half) * HALF_BYTES, source, 16, (visible >> tile & 1) != 0)
@@ -38,7 +38,7 @@ def copy_tile(stage, cache, places, tile: tl.constexpr):
 
 @tc.thread
 def next_step(stage):
-    return stage._replace(turn=stage.turn ^ SCALE_BYTES)
+    return stage._replace(scale_offset=stage.scale_offset ^ SCALE_BYTES)
 
 
 @tc.thread
@@ -60,5 +60,5 @@ def take_tile(stage, tile: tl.constexpr):
         tc.sync_warp()
     halves = [stage.payloads + (2 * tile + half) * HALF_BYTES for half in range(2)]
     words = [tl.load(tl.multiple_of(half.to(tl.pointer_type(tl.uint32)), 16) + tl.arange(0, 4)) for half in halves]
-    own = stage.scales + stage.turn + 4 * ((tc.lane_id() & 28) + tile) + (tc.lane_id() & 3)
+    own = stage.scales + stage.scale_offset + 4 * ((tc.lane_id() & 28) + tile) + (tc.lane_id() & 3)
     return RawTile(tc.tile(words), tl.load(own + 4 * LANES * tl.arange(0, 2)).to(tl.uint32))

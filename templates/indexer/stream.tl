@@ -5,8 +5,8 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
+from .fp8_keys import begin_steps, score_steps
 from .fragments import TILE_KEYS, apply_scale, decode_tile, finish_staging, load_tile, score_tile
-from .held import begin_steps, score_steps
 from .lookup import TILES, WARP_KEYS, advance, first_ahead
 from .staged import copy_tile, next_step, open_stage, take_tile
 
@@ -105,5 +105,9 @@ def score_staged(cache, addressing, queries, span, stream, stop, team):
 @tc.thread
 def score_span(cache, addressing, queries, span, stream, stop, team):
     """Scores the span's steps that start below `stop`."""
-    score: tl.constexpr = score_steps if cache.FORMAT == "fp8" else score_staged if cache.STAGED else score_tiles
-    score(cache, addressing, queries, span, stream, stop, team)
+    if cache.FORMAT == "fp8":
+        score_steps(cache, addressing, queries, span, stream, stop, team)
+    elif cache.STAGED:
+        score_staged(cache, addressing, queries, span, stream, stop, team)
+    else:
+        score_tiles(cache, addressing, queries, span, stream, stop, team)

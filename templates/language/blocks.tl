@@ -34,8 +34,12 @@ def _elements(block, checked):
     """The pointers, and the mask for the axes in `checked`. What depends on the offsets is computed on scalars."""
     rank: tl.constexpr = len(block.block_shape)
     axes: tl.constexpr = () if checked is None else _several(checked)
-    tl.static_assert(all(-rank <= axis < rank for axis in axes), f"boundary_check is {axes}, but the block has {rank} axes")
-    start, distances, inside = block.base, 0, True
+    tl.static_assert(
+        all(-rank <= axis < rank for axis in axes), f"boundary_check is {axes}, but the block has {rank} axes"
+    )
+    start = block.base
+    distances = 0
+    inside = True
     for axis, size in enumerate(block.block_shape):
         along = tl.reshape(tl.arange(0, size), [size if other == axis else 1 for other in range(rank)])
         offset = block.offsets[axis].to(tl.int64)
@@ -50,7 +54,9 @@ def _elements(block, checked):
 @triton.jit
 def _load_block(block, boundary_check, padding_option, cache_modifier, eviction_policy, volatile):
     tl.static_assert(padding_option in (None, "", "zero", "nan"), "padding_option is 'zero' or 'nan'")
-    tl.static_assert(padding_option != "nan" or block.dtype.element_ty.is_floating(), "integers cannot be padded with NaN")
+    tl.static_assert(
+        padding_option != "nan" or block.dtype.element_ty.is_floating(), "integers cannot be padded with NaN"
+    )
     pointers, inside = _elements(block, boundary_check)
     other: tl.constexpr = math.nan if padding_option == "nan" else 0
     return tl.load(

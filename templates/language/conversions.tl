@@ -36,6 +36,7 @@ def _to_fp8(x, dtype):
     dropped: tl.constexpr = 23 - mantissa
     size = tl.minimum(tl.abs(x), 448.0 if dtype == tl.float8e4nv else 57344.0)
     bits = size.to(tl.int32, bitcast=True)
+    # Change the exponent's bias, and round to even: add just under half of the last kept place, and that place's bit.
     normal = (bits - ((127 - bias) << 23) + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped
     # Adding a number whose last place is the least subnormal rounds to a count of those.
     subnormal = (size + 2.0 ** (24 - bias - mantissa)).to(tl.int32, bitcast=True) & 0xFF

@@ -78,7 +78,8 @@ def clamp(x, min, max, propagate_nan=False):
 
 @triton.jit
 def umulhi(x, y):
-    x, y = tl.to_tensor(x), tl.to_tensor(y)
+    x = tl.to_tensor(x)
+    y = tl.to_tensor(y)
     bits: tl.constexpr = (x * y).dtype.int_bitwidth
     tl.static_assert(bits >= 32, "tl.umulhi needs integers of 32 or 64 bits")
     dtype: tl.constexpr = (x * y).dtype
@@ -90,7 +91,8 @@ def umulhi(x, y):
 
 @triton.jit
 def fdiv(x, y, ieee_rounding=False):
-    x, y = tl.to_tensor(x), tl.to_tensor(y)
+    x = tl.to_tensor(x)
+    y = tl.to_tensor(y)
     return div_rn(x, y) if ieee_rounding else x / y
 
 

@@ -20,7 +20,8 @@ def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds: tl.constexpr = 10):
             tl.umulhi(c0, constants[0]) ^ c3 ^ k1,
             c0 * constants[0],
         )
-        k0, k1 = k0 + constants[2], k1 + constants[3]
+        k0 = k0 + constants[2]
+        k1 = k1 + constants[3]
     return c0, c1, c2, c3
 
 

@@ -24,6 +24,7 @@ def _nans_of_one_sign(dtype):
 
 @triton.jit
 def _mirror_negatives(bits):
+    """Inverts all but the sign of a negative number: in 16 bits, 0x8001 becomes 0xFFFE."""
     return bits ^ (bits >> (bits.dtype.int_bitwidth - 1) & bits.dtype.get_int_max_value())
 
 
@@ -48,7 +49,9 @@ def _from_keys(keys, dtype):
 
 @triton.jit
 def _partners(x, distance):
-    """Each element's place taken by the one whose row-major index differs in the bit `distance`."""
+    """Each element's place taken by the one whose row-major index differs in the bit `distance`.
+
+    With a distance of 2, (a, b, c, d) becomes (c, d, a, b)."""
     bits = x if x.dtype.is_int() else x.to(_signed_like(x.dtype), bitcast=True)
     pairs = tl.reshape(bits, x.numel // (2 * distance), 2, distance)
     return tl.reshape(pairs ^ tl.xor_sum(pairs, 1, keep_dims=True), x.shape).to(x.dtype, bitcast=True)

@@ -80,12 +80,15 @@ def matrix_descriptor(p, chunk_step: tl.constexpr, row_step: tl.constexpr, swizz
 
     Without a swizzle, the same chunk of 8 rows lies in 128 bytes, the next chunk `chunk_step` bytes on, and the next 8
     rows `row_step` bytes on. With one, each row takes `swizzle` bytes and `chunk_step` is not used.
+
+        bits 0 to 13: address / 16    16 to 29: chunk_step / 16    32 to 45: row_step / 16    62 and 63: swizzle
     """
     tl.static_assert(swizzle in _SWIZZLES, "a swizzle is 0, 32, 64 or 128 bytes")
     tl.static_assert(chunk_step % 16 == 0 and row_step % 16 == 0, "a descriptor's steps are multiples of 16 bytes")
     mode: tl.constexpr = [code for code in range(4) if _SWIZZLES[code] == swizzle][0]
-    low = (tc.asm("mov.u32 $0, $1;", tl.uint32, p, pure=True) >> 4 & 0x3FFF) | chunk_step >> 4 << 16
-    return low.to(tl.uint64) | (row_step >> 4 << 32 | mode << 62)
+    address = tc.asm("mov.u32 $0, $1;", tl.uint32, p, pure=True)
+    low = ((address >> 4) & 0x3FFF) | ((chunk_step >> 4) << 16)
+    return low.to(tl.uint64) | ((row_step >> 4) << 32 | mode << 62)
 
 
 @triton.jit
@@ -100,7 +103,8 @@ def wgmma(a, b, acc, dtype: tl.constexpr, columns: tl.constexpr = None):
     if not described:
         _require_tile(a, tl.uint32, 4, "tc.wgmma's a")
     scales: tl.constexpr = "" if dtype.is_int() else ", 1, 1"
-    transposes: tl.constexpr = "" if dtype.primitive_bitwidth != 16 else ", 0, 0" if described else ", 0"
+    untransposed: tl.constexpr = ", 0, 0" if described else ", 0"  # A flag for each operand in shared memory.
+    transposes: tl.constexpr = untransposed if dtype.primitive_bitwidth == 16 else ""
     name: tl.constexpr = f"wgmma.mma_async.sync.aligned.m64n{width}k{_depth(dtype)}.{_type_suffix(dtype)}"
     text: tl.constexpr = f"{name} $0, $1, $2, $3{scales}{transposes};"
     if acc is None:

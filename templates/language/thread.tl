@@ -111,7 +111,8 @@ def match(x, mask=ALL_LANES):
 @triton.jit
 def _redux(name, x, mask):
     tl.static_assert(x.dtype in (tl.int32, tl.uint32), f"tc.redux_{name} needs int32 or uint32, not {x.dtype}")
-    kind: tl.constexpr = "b" if name in ("and", "or", "xor") else "s" if x.dtype == tl.int32 else "u"
+    sign: tl.constexpr = "s" if x.dtype == tl.int32 else "u"
+    kind: tl.constexpr = "b" if name in ("and", "or", "xor") else sign
     return _across_lanes(f"redux.sync.{name}.{kind}32 $0, $1, $2;", "=r,r,r", [x, mask], x.dtype)
 
 

@@ -102,7 +102,9 @@ def interleave(a, b):
 
 @triton.jit
 def cat(input, other, can_reorder=False):
-    tl.static_assert(len(input.shape) == 1 and other.shape == input.shape, "tl.cat joins two tiles of one dimension and one length")
+    tl.static_assert(
+        len(input.shape) == 1 and other.shape == input.shape, "tl.cat joins two tiles of one dimension and one length"
+    )
     return ravel(tl.where(tl.arange(0, 2)[:, None] == 0, input, other))
 
 

@@ -163,7 +163,8 @@ def erf(x):
 @triton.jit
 def _atan2(y, x):
     """4 ulp."""
-    y, x = _float32(y, "atan2"), _float32(x, "atan2")
+    y = _float32(y, "atan2")
+    x = _float32(x, "atan2")
     steep = abs(y) > abs(x)
     ratio = tl.div_rn(tl.where(steep, abs(x), abs(y)), tl.where(steep, abs(y), abs(x)))
     ratio = tl.where(abs(x) == abs(y), tl.where(x == 0, 0.0, 1.0), ratio)
@@ -176,7 +177,8 @@ def _atan2(y, x):
 def _pow(x, y):
     """1 ulp, through float64. In float64 itself the error is that of y log2(x), so up to 2^10 ulp."""
     dtype: tl.constexpr = tl.float64 if (x * y).dtype == tl.float64 else tl.float32
-    x, y = x.to(tl.float64), y.to(tl.float64)
+    x = x.to(tl.float64)
+    y = y.to(tl.float64)
     size = tl.where((y == 0) | (abs(x) == 1) & (y == y) | (x == 1), 1, _exp2_double(y * tl.log2(abs(x))))
     whole = _rint(y) == y
     odd = whole & (_rint(y * 0.5) != y * 0.5)

@@ -4,7 +4,7 @@ A cluster barrier orders all of global memory, which is slow. Here a message is 
 memory that counts its bytes off the receiver's mbarrier, and a block waits only for the bytes it expects.
 
 Every thread of the cluster takes part in every exchange, and every block sends something to every other. So no block
-gets more than one exchange ahead of another, and two mbarriers used in turn are enough. Each exchange clears the next
+gets more than one exchange ahead of another, and two alternating mbarriers are enough. Each exchange clears the next
 one's mailbox, for messages that add to it. The first exchange cannot have those. PTX lets a block send itself a store
 (`st.async`), but not an addition (`red.async`).
 """
@@ -18,22 +18,28 @@ from lib.scan import LANES, block_max, block_sum, warp_max, warp_sum
 
 MAILBOXES = 4  # Of one uint64 for each lane.
 
-# `turn` counts the exchanges so far. A rack is a mailbox for each sender; `racks` are two of those, or None.
-Link = namedtuple("Link", ["mailboxes", "racks", "barriers", "turn"])
-Exchange = namedtuple("Exchange", ["mailbox", "rack", "barrier", "parity"])
+# `sequence` counts the exchanges so far. An inbox has a mailbox for each sender; `inboxes` are two of those, or None.
+#   exchange  0 1 2 3 4
+#   mailbox   0 1 2 3 0
+#   barrier   0 1 0 1 0    The same for the inbox.
+#   parity    0 0 1 1 0
+Link = namedtuple("Link", ["mailboxes", "inboxes", "barriers", "sequence"])
+Exchange = namedtuple("Exchange", ["mailbox", "inbox", "barrier", "parity"])
 
 
 @tc.thread
-def open_link(ROOMY: tl.constexpr = False):
-    """Starts to connect the blocks. Call `await_peers` before the first exchange, as late as possible. With ROOMY, sums
-    are quicker and take 512 more bytes of shared memory for each block of the cluster."""
-    racks = tc.shared(tl.uint64, 2 * tc.cluster_size() * LANES) if ROOMY and tc.cluster_size() > 1 else None
-    link = Link(tc.shared(tl.uint64, MAILBOXES * LANES), racks, tc.shared(tl.uint64, 2), tc.shared(tl.int32, 1))
+def open_link(INBOXES: tl.constexpr = False):
+    """Starts to connect the blocks. Call `await_peers` before the first exchange, as late as possible. With INBOXES,
+    sums are quicker and take 512 more bytes of shared memory for each block of the cluster."""
+    inboxes = tc.shared(tl.uint64, 2 * tc.cluster_size() * LANES) if INBOXES and tc.cluster_size() > 1 else None
+    mailboxes = tc.shared(tl.uint64, MAILBOXES * LANES)
+    barriers = tc.shared(tl.uint64, 2)
+    link = Link(mailboxes, inboxes, barriers, tc.shared(tl.int32, 1))
     if tc.cluster_size() > 1:
         if tc.thread_id() == 0:
             tc.mbarrier_init(link.barriers, 1)
             tc.mbarrier_init(link.barriers + 1, 1)
-            tl.store(link.turn, 0)
+            tl.store(link.sequence, 0)
             tc.asm("fence.mbarrier_init.release.cluster;", None)
         tc.barrier()
         tc.cluster_arrive(relaxed=True)
@@ -58,15 +64,15 @@ def own_rank():
 def begin_exchange(link, incoming_bytes):
     """Is also a barrier for the block."""
     if tc.cluster_size() > 1:
-        turn = tl.load(link.turn)
-        mailbox = link.mailboxes + (turn & (MAILBOXES - 1)) * LANES
-        rack = None if link.racks is None else link.racks + (turn & 1) * (tc.cluster_size() * LANES)
-        exchange = Exchange(mailbox, rack, link.barriers + (turn & 1), (turn >> 1) & 1)
+        sequence = tl.load(link.sequence)
+        mailbox = link.mailboxes + (sequence & (MAILBOXES - 1)) * LANES
+        inbox = None if link.inboxes is None else link.inboxes + (sequence & 1) * (tc.cluster_size() * LANES)
+        exchange = Exchange(mailbox, inbox, link.barriers + (sequence & 1), (sequence >> 1) & 1)
         if tc.thread_id() < LANES:
-            tl.store(link.mailboxes + ((turn + 1) & (MAILBOXES - 1)) * LANES + tc.thread_id(), 0)
+            tl.store(link.mailboxes + ((sequence + 1) & (MAILBOXES - 1)) * LANES + tc.thread_id(), 0)
         tc.barrier()
         if tc.thread_id() == 0:
-            tl.store(link.turn, turn + 1)
+            tl.store(link.sequence, sequence + 1)
             tc.mbarrier_expect(exchange.barrier, incoming_bytes)
         return exchange
     else:
@@ -75,6 +81,7 @@ def begin_exchange(link, incoming_bytes):
 
 
 def message(instruction, operation):
+    """PTX that writes $1 to address $0 of block $3, and counts its bytes off that block's mbarrier $2."""
     return (
         "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, $0, $3; mapa.shared::cluster.u32 barrier, $2, $3; "
         + f"{instruction}.shared::cluster.mbarrier::complete_tx::bytes.{operation} [to], $1, [barrier];"
@@ -148,29 +155,28 @@ def gather_blocks(link, x):
 
 @tc.thread
 def begin_sums(link, DTYPE: tl.constexpr):
-    SENDERS: tl.constexpr = tc.cluster_size() - 1 if link.racks is None else tc.cluster_size()
+    SENDERS: tl.constexpr = tc.cluster_size() - 1 if link.inboxes is None else tc.cluster_size()
     return begin_exchange(link, SENDERS * LANES * byte_size(DTYPE))
 
 
 @tc.thread
 def finish_sums(exchange, x, SUM: tl.constexpr = None):
     """Takes a uint32 or uint64 for each lane, the same in every warp of a block, and gives its sum over the blocks.
-    A warp sends all its lanes to one block, since that travels as one packet. With racks, SUM may be wider than x."""
+    A warp sends all its lanes to one block, since that travels as one packet. With inboxes, SUM may be wider than x."""
     TOTAL: tl.constexpr = x.dtype if SUM is None else SUM
     if tc.cluster_size() > 1:
         ADD: tl.constexpr = message("red.async.relaxed.cluster", f"add.u{x.dtype.primitive_bitwidth}")
-        slot = (exchange.mailbox if exchange.rack is None else exchange.rack).to(
-            tl.pointer_type(x.dtype)
-        ) + tc.lane_id()
+        receiver = exchange.mailbox if exchange.inbox is None else exchange.inbox
+        slot = receiver.to(tl.pointer_type(x.dtype)) + tc.lane_id()
         for first in tl.static_range(0, tc.cluster_size(), tc.num_warps()):
             rank = first + tc.warp_id()
-            if exchange.rack is None:
+            if exchange.inbox is None:
                 if (rank < tc.cluster_size()) & (rank != own_rank()):
                     tc.asm(ADD, None, slot, x, exchange.barrier, rank)
             elif rank < tc.cluster_size():
                 send(exchange, rank, slot + own_rank() * LANES, as_words(x))
         finish_exchange(exchange)
-        if exchange.rack is None:
+        if exchange.inbox is None:
             x += tl.load(slot)
         else:
             x = tl.sum(tl.load(slot + tl.arange(0, tc.cluster_size()) * LANES).to(TOTAL))

@@ -5,7 +5,9 @@ import tilecast.language as tc
 
 
 def merge_exchange(count):
-    """The pairs of places to put in order, one after another, which sorts any `count` values."""
+    """The pairs of indices to put in order, one after another, which sorts any `count` values.
+
+    For 4 they are (0, 1), (2, 3), (0, 2), (1, 3) and (1, 2)."""
     pairs = []
     for run in [1 << level for level in range(10) if 1 << level < count]:
         for gap in [run >> level for level in range(10) if run >> level > 0]:

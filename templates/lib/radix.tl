@@ -1,8 +1,14 @@
-"""Radix selection: a histogram of 1024 bins for each block of a cluster, and the search for the bin where their running
-sum reaches a quota.
+"""Radix selection: finds the uint32 key at which the count, or the weight, of the keys up to it reaches a quota.
 
-The search takes 32 groups of 32 bins and then the bins of one group, a lane for each, so the blocks exchange 64 sums
-rather than their histograms. One round of a selection is `clear`, any number of `tally`, and `find_bin`.
+A round spreads the range of keys that is still in question over the 1024 bins of a histogram, finds the bin in which
+the running sum reaches the quota, and makes that bin the next range. To find the 5th least of the keys 4096 to 8191:
+
+    digit_shift(4095) is 2, so the key 4107 has the digit (4107 - 4096) >> 2 = 2
+    counts        3  0  4  1 ...
+    running sums  3  3  7  8 ...    Bin 2 reaches 5, and 2 of its 4 keys are wanted.
+    The next round looks for the 2nd least of the keys 4104 to 4107.
+
+To select the largest floats, take their `falling_key` from order.tl.
 """
 
 from collections import namedtuple
@@ -10,109 +16,33 @@ from collections import namedtuple
 import tilecast.language as tc
 import triton.language as tl
 
-from lib.cluster import begin_sums, finish_sums
-from lib.scan import LANES, doublings, warp_inclusive_sum
+from .histogram import BINS, DIGIT_BITS, add_ones, sum_bins, sum_groups
+from .scan import LANES, warp_inclusive_count, warp_inclusive_sum
 
-DIGIT_BITS = 10
-BINS = 1 << DIGIT_BITS
-# Each lane has a spare bin after the others, for what is not to be counted: a branch around an atomic costs more.
-HISTOGRAM_WORDS = BINS + LANES
-CROWDED_LANES = 6
+INT32_MAX = 2**31 - 1
 
-# `bins` points to HISTOGRAM_WORDS uint32 of shared memory, and `groups` to a uint64 for each lane. Shared atomics are
-# native only for 32 bits, so where a block's total can overflow, `carries` holds the high words, or else is None.
-Histogram = namedtuple("Histogram", ["bins", "carries", "groups"])
-# Where a running sum reaches a quota: the index, the weight there, and what is left of the quota before it.
+# Where a running sum reaches a quota: the index, the weight there, and how much of the quota that weight has to supply.
 Found = namedtuple("Found", ["index", "weight", "quota"])
+# Keys below `first` are selected, and `quota` more are wanted. Those from `first` to `first + span` are in question. If
+# they are too few, the search goes on up to `last`.
+Threshold = namedtuple("Threshold", ["first", "span", "quota", "last"])
 
 
 @tc.thread
-def clear(histogram):
-    """Ends with a barrier."""
-    for first in tl.static_range(0, BINS, 4 * tc.num_threads()):
-        bins = first + 4 * tc.thread_id() + tl.arange(0, 4)
-        tl.store(histogram.bins + bins, 0, mask=bins < BINS)
-        if histogram.carries is not None:
-            tl.store(histogram.carries + bins, 0, mask=bins < BINS)
-    if tc.warp_id() == 0:
-        tl.store(histogram.bins + spare_bin(), 0)
-        if histogram.carries is not None:
-            tl.store(histogram.carries + spare_bin(), 0)
-    tc.barrier()
+def digit_shift(span):
+    """The least shift that makes a digit of every uint32 from 0 to `span`."""
+    return tl.maximum(32 - DIGIT_BITS - tc.leading_zeros(span).to(tl.int32), 0).to(tl.uint32)
 
 
 @tc.thread
-def spare_bin():
-    return BINS + tc.lane_id()
+def digit_of(key, first, shift):
+    return (key - first) >> shift
 
 
 @tc.thread
-def count(histogram, bins):
-    """Adds one to each bin. The hardware merges such increments across a warp, so equal bins cost nothing."""
-    tl.atomic_add(histogram.bins + bins, 1)
-
-
-@tc.thread
-def tally(histogram, bins, weights):
-    """Adds a register tile of uint32 weights, whose sum fits 32 bits, to their bins."""
-    before = tl.atomic_add(histogram.bins + bins, weights)
-    if histogram.carries is not None:
-        overflows = before + weights < before
-        if tl.max(overflows.to(tl.int32)) != 0:
-            tl.atomic_add(histogram.carries + bins, overflows.to(tl.uint32))
-
-
-@tc.thread
-def tally_crowded(histogram, bins, weights):
-    """As `tally`, for a whole warp and tiles that may be full of ties. Atomics on one address take turns, so where they
-    would be many, the elements that share the first one's bin are added up in a register."""
-    if tc.popcount(tc.ballot(bins[0] == bins[bins.shape[0] - 1])) >= CROWDED_LANES:
-        like_first = bins == bins[0]
-        weights[0] = tl.sum(tl.where(like_first, weights, 0))
-        bins = tl.where(like_first & (tl.arange(0, bins.shape[0]) > 0), spare_bin(), bins)
-    tally(histogram, bins, weights)
-
-
-def block_sum_type(histogram, SUM):
-    return tl.uint32 if histogram.carries is None else SUM
-
-
-@tc.thread
-def read_bin(histogram, bin, SUM: tl.constexpr):
-    weight = tl.load(histogram.bins + bin).to(SUM)
-    if histogram.carries is not None and SUM == tl.uint64:
-        weight += tl.load(histogram.carries + bin).to(SUM) << 32
-    return weight
-
-
-@tc.thread
-def sum_groups(link, histogram, SUM: tl.constexpr):
-    """Lane g gets the cluster's sum of bins 32 * g to 32 * g + 31, as uint32 or uint64. Starts with a barrier."""
-    TEAM: tl.constexpr = LANES // 4  # Lanes that add up one group.
-    OWN: tl.constexpr = block_sum_type(histogram, SUM)
-    groups = histogram.groups.to(tl.pointer_type(OWN))
-    tc.barrier()
-    for first in tl.static_range(0, BINS // 4, tc.num_threads()):
-        thread = first + tc.thread_id()
-        if thread < BINS // 4:
-            weight = tl.sum(read_bin(histogram, 4 * thread + tl.arange(0, 4), OWN))
-            for distance in doublings(TEAM):
-                weight += tc.shuffle_xor(weight, distance)
-            if thread % TEAM == 0:
-                tl.store(groups + thread // TEAM, weight)
-    SENT: tl.constexpr = SUM if link.racks is None else OWN
-    exchange = begin_sums(link, SENT)
-    return finish_sums(exchange, tl.load(groups + tc.lane_id()).to(SENT), SUM)
-
-
-@tc.thread
-def sum_bins(link, histogram, group, SUM: tl.constexpr):
-    """Lane b gets the cluster's sum of bin 32 * group + b."""
-    SENT: tl.constexpr = SUM if link.racks is None else block_sum_type(histogram, SUM)
-    weight = read_bin(histogram, group * LANES + tc.lane_id(), SENT)
-    if tc.cluster_size() > 1:
-        weight = finish_sums(begin_sums(link, SENT), weight, SUM)
-    return weight
+def digit_offset(digit, shift):
+    """From the first key of a range to the first key with this digit."""
+    return digit.to(tl.uint32) << shift
 
 
 @tc.thread
@@ -120,19 +50,58 @@ def find_lane(weight, quota):
     """The first lane whose running sum reaches `quota`. Its index is 32 if there is none."""
     running = warp_inclusive_sum(weight)
     lane = tc.popcount(tc.ballot(running < quota)).to(tl.int32)
-    return Found(lane, tc.shuffle(weight, lane % LANES), quota - tc.shuffle(running - weight, lane % LANES))
+    found_weight = tc.shuffle(weight, lane % LANES)
+    before = tc.shuffle(running - weight, lane % LANES)
+    return Found(lane, found_weight, quota - before)
+
+
+@tc.thread
+def find_lane_by_count(count, quota):
+    """As `find_lane` for int32, where two reductions can run beside the ballot. Returns the lane, and the running sums
+    before it and through it."""
+    running = warp_inclusive_count(count)
+    short = running < quota
+    before = tc.redux_max(tl.where(short, running, 0))
+    through = tc.redux_min(tl.where(short, INT32_MAX, running))
+    return tc.popcount(tc.ballot(short)), before, through
 
 
 @tc.thread
 def find_bin(link, histogram, quota):
-    """The first bin whose running sum reaches `quota`, a positive uint32 or uint64. Its index is BINS or more if the
-    whole histogram holds less."""
+    """The first bin of a weighted histogram whose running sum reaches `quota`, a positive uint32 or uint64. Its index
+    is BINS or more if the whole histogram holds less."""
     group = find_lane(sum_groups(link, histogram, quota.dtype), quota)
     bin = find_lane(sum_bins(link, histogram, group.index % LANES, quota.dtype), group.quota)
     return bin._replace(index=group.index * LANES + bin.index)
 
 
 @tc.thread
-def digit_shift(span):
-    """The least shift that makes a digit of every uint32 from 0 to `span`."""
-    return tl.maximum(32 - DIGIT_BITS - tc.leading_zeros(span).to(tl.int32), 0).to(tl.uint32)
+def count_keys(histogram, threshold, keys):
+    """Adds the keys in question to a counting histogram."""
+    in_question = keys - threshold.first <= threshold.span
+    digits = digit_of(keys, threshold.first, digit_shift(threshold.span))
+    add_ones(histogram, tl.where(in_question, digits, BINS))
+
+
+@tc.thread
+def narrow(link, histogram, threshold):
+    """Ends a round of `count_keys`. Returns the next threshold, and how many of its keys in question are not wanted.
+
+    With a `link` the histograms of a cluster count together. Without one, a barrier must follow the counting."""
+    first, span, quota, last = threshold
+    group, before_group, _ = find_lane_by_count(sum_groups(link, histogram, tl.int32), quota)
+    surplus = 0
+    if group < LANES:
+        group_quota = quota - before_group
+        bin, before_bin, through_bin = find_lane_by_count(sum_bins(link, histogram, group, tl.int32), group_quota)
+        digit = group * LANES + bin
+        shift = digit_shift(span)
+        skipped = digit_offset(digit, shift)
+        surplus = before_group + through_bin - quota
+        bin_span = tl.minimum(span - skipped, (1 << shift) - 1)
+        threshold = Threshold(first + skipped, bin_span, group_quota - before_bin, last)
+    elif first + span < last:  # The keys in question were too few, so all of them are selected.
+        following = first + span + 1
+        threshold = Threshold(following, last - following, quota - before_group, last)
+        surplus = INT32_MAX
+    return threshold, surplus

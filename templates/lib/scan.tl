@@ -23,6 +23,22 @@ def doublings(end):
 
 
 @tc.thread
+def lanes_sum(x, COUNT: tl.constexpr):
+    """The sum over each aligned group of COUNT lanes, a power of two, in all of them."""
+    for distance in doublings(COUNT):
+        x += tc.shuffle_xor(x, distance)
+    return x
+
+
+@tc.thread
+def lanes_max(x, COUNT: tl.constexpr):
+    """As `lanes_sum`, for the largest value. A NaN is ignored."""
+    for distance in doublings(COUNT):
+        x = tl.maximum(x, tc.shuffle_xor(x, distance))
+    return x
+
+
+@tc.thread
 def warp_sum(x):
     """The sum over the warp, in every lane."""
     if has_redux(x.dtype):
@@ -34,8 +50,7 @@ def warp_sum(x):
         for limb in tl.static_range(len(limbs)):
             x += tc.redux_add(limbs[limb]).to(tl.uint64) << LIMB_SHIFTS[limb]
     else:
-        for distance in doublings(LANES):
-            x += tc.shuffle_xor(x, distance)
+        x = lanes_sum(x, LANES)
     return x
 
 
@@ -49,8 +64,7 @@ def warp_max(x):
         low = tc.redux_max(tl.where(x >> 32 == high, x.to(tl.uint32), 0))
         x = high.to(tl.uint64) << 32 | low
     else:
-        for distance in doublings(LANES):
-            x = tl.maximum(x, tc.shuffle_xor(x, distance))
+        x = lanes_max(x, LANES)
     return x
 
 
@@ -72,6 +86,15 @@ def warp_inclusive_sum(x, LANES_USED: tl.constexpr = LANES):
         below = tc.shuffle_up(x, distance)
         x = tl.where(tc.lane_id() >= distance, x + below, x)
     return x
+
+
+@tc.thread
+def warp_inclusive_count(count):
+    """`warp_inclusive_sum` for an int32. The shuffle itself says whether there is a lane below, which saves a step."""
+    STEP: tl.constexpr = "{ .reg .pred p; .reg .b32 x; shfl.sync.up.b32 x|p, $0, $1, 0, -1; @p add.s32 $0, $0, x; }"
+    for distance in doublings(LANES):
+        count = tc.asm(STEP, count, distance)
+    return count
 
 
 @tc.thread
@@ -119,4 +142,18 @@ def block_exclusive_sum(x):
     in_warp, warp_total = warp_exclusive_sum(x)
     totals = share_among_warps(warp_total)
     earlier_warps = warp_sum(tl.where(tc.lane_id() < tc.warp_id(), totals, 0))
-    return earlier_warps + in_warp, warp_sum(tl.where(tc.lane_id() < tc.num_warps(), totals, 0))
+    before = earlier_warps + in_warp
+    total = warp_sum(tl.where(tc.lane_id() < tc.num_warps(), totals, 0))
+    return before, total
+
+
+@tc.thread
+def block_exclusive_count(count):
+    """`block_exclusive_sum` for an int32. `redux` gives the warps' totals, so the shuffles overlap the barrier."""
+    totals = tc.shared(tl.int32, tc.num_warps())
+    tl.store(totals + tc.warp_id(), tc.redux_add(count), tc.lane_id() == 0)
+    tc.barrier()
+    warp_total = tl.load(totals + tc.lane_id(), tc.lane_id() < tc.num_warps())
+    earlier_warps = tc.redux_add(tl.where(tc.lane_id() < tc.warp_id(), warp_total, 0))
+    total = tc.redux_add(warp_total)
+    return earlier_warps + warp_inclusive_count(count) - count, total

@@ -7,9 +7,7 @@ import triton
 import triton.language as tl
 import tilecast.language as tc
 
-LOG2_E = 1.4426950408889634
-LARGEST = 3.4028234663852886e38
-LEAST_NORMAL = 1.1754943508222875e-38
+from lib.floats import LARGEST, LEAST_NORMAL, LOG2_E
 
 # ln(1 + t) / t on [0, 1], highest power first. In float32 the product with t is within 1.8e-7 relative.
 LOG1P_COEFFICIENTS = (
@@ -17,6 +15,7 @@ LOG1P_COEFFICIENTS = (
 )
 
 # Adding one of these rounds a small float to a multiple of the unit, and leaves the count of units in its low bits.
+# For example, 4.0 + 3 * 2^-21 has the bits 0x40800003.
 COARSE_UNIT = 2.0**-21
 COARSE_ROUNDER = 4.0
 COARSE_ROUNDER_BITS = 0x40800000

@@ -7,20 +7,22 @@ import tilecast.language as tc
 import triton.language as tl
 
 from lib.cluster import cluster_max
-from lib.order import INFINITY_KEY, NEGATIVE_INFINITY_KEY, key_to_float, order_key
-from lib.radix import BINS, clear, count, find_bin, find_lane, spare_bin, sum_bins, sum_groups, tally_crowded
+from lib.histogram import BINS, add_ones, add_tied_weights, clear, spare_bin, sum_bins, sum_groups
+from lib.order import INFINITY_KEY, NEGATIVE_INFINITY_KEY, falling_key, key_to_float, order_key
+from lib.radix import find_bin, find_lane
 from .mass import BINS_PER_OCTAVE, bin_of, bin_width, octave_shift, share_of, weight_of
 from .order import INFINITY, Cut, Window, choose_cut, keep_from, keep_nothing
 from .row import may_keep, read_kept, read_peak
-from .window import choose_digits, tally_ties
+from .window import choose_digits, add_ties
 from lib.scan import warp_sum
 
 # Peaks are binned by the leading bits of their distance from the top: 64 bins for each doubling from 2^-6 to 2^10, so
-# that the scale of the logits hardly matters.
+# that the scale of the logits hardly matters. NEAREST is added to the distance first, so a distance of 0 is bin 0,
+# one of 2^-6 is bin 64, and one of 3 * 2^-6 is bin 128.
 NEAREST = 2.0**-6
 NEAREST_BITS = (127 - 6) << 23
 DISTANCE_SHIFT = 17
-CROWD = 64  # Peaks in one bin.
+MANY_TIES = 64  # Peaks in one bin.
 NEARBY_KEYS = 1024
 
 
@@ -32,11 +34,11 @@ def bound_among_ties(search, k, bound):
     for index in range(search.row.layout.peaks):
         peak = read_peak(search.row, index)
         lowest = tl.where(peak >= bound, tl.minimum(lowest, peak), lowest)
-    key = ~cluster_max(search.link, ~order_key(lowest))
+    key = ~cluster_max(search.link, falling_key(lowest))
     window = Window(keep_nothing(), keep_from(key_to_float(key)))
     digits = choose_digits(window, key, key, search.row.layout)
     clear(search.histogram)
-    tally_ties(search, window, digits, tl.full([], 1, tl.uint32), k.to(tl.uint64))
+    add_ties(search, window, digits, tl.full([], 1, tl.uint32), k.to(tl.uint64))
     digit = find_bin(search.link, search.histogram, k.to(tl.uint32)).index
     return Cut(window.end.value, ((digit + 1) << digits.shift.to(tl.int32)) - 1)
 
@@ -48,13 +50,13 @@ def top_k_window(search, k, allowed):
     for index in range(search.row.layout.peaks):
         distance = tl.maximum(top - read_peak(search.row, index), 0.0) + NEAREST
         bin = (distance.to(tl.int32, bitcast=True) - NEAREST_BITS) >> DISTANCE_SHIFT
-        count(search.histogram, tl.where(bin < BINS, bin, spare_bin()))
+        add_ones(search.histogram, tl.where(bin < BINS, bin, spare_bin()))
     found = find_bin(search.link, search.histogram, k.to(tl.uint32))
     beyond = (((found.index + 1) << DISTANCE_SHIFT) + NEAREST_BITS).to(tl.float32, bitcast=True)
     bound = top - (beyond - NEAREST)  # Rounding is monotonic, so no peak of these bins is below it.
     bounded = (found.index < BINS) & (bound >= allowed)
     end = keep_from(tl.where(bounded, bound, allowed))
-    if bounded & (found.weight > tl.maximum(k, CROWD)):
+    if bounded & (found.weight > tl.maximum(k, MANY_TIES)):
         end = bound_among_ties(search, k, bound)
     return Window(keep_nothing(), end)
 
@@ -76,25 +78,30 @@ def least_in_bins(scale, bins):
     start = tl.minimum(tl.maximum(guess, NEGATIVE_INFINITY_KEY + NEARBY_KEYS), INFINITY_KEY) - NEARBY_KEYS // 2
     below = last_too_deep(scale, bins, start, (5, 0))
     if tl.max(below - start - 1) >= NEARBY_KEYS - 1:  # The search ended at its border.
-        below = last_too_deep(
-            scale, bins, tl.full(bins.shape, NEGATIVE_INFINITY_KEY, tl.uint32), (27, 22, 17, 12, 7, 2, 0)
-        )
+        lowest = tl.full(bins.shape, NEGATIVE_INFINITY_KEY, tl.uint32)
+        below = last_too_deep(scale, bins, lowest, (27, 22, 17, 12, 7, 2, 0))
     return key_to_float(below + 1)
 
 
 @tc.thread
 def top_p_window(search, p, cut):
     """The bin of depth in which the mass that `cut` keeps reaches its share p. Returns it and the mass still due."""
-    row, link, scale, histogram = search.row, search.link, search.scale, search.histogram
+    row = search.row
+    link = search.link
+    scale = search.scale
+    histogram = search.histogram
     for batch in range(row.layout.batches):
         if tc.any(may_keep(row, batch, cut)):
             x = read_kept(row, batch, cut)
-            tally_crowded(histogram, bin_of(x, scale), weight_of(x, scale))
+            add_tied_weights(histogram, bin_of(x, scale), weight_of(x, scale))
 
+    # A group of bins is an octave, whose weights all take the same shift to become masses.
     masses = sum_groups(link, histogram, tl.uint64) << octave_shift(tc.lane_id())
     octave, _, quota = find_lane(masses, share_of(warp_sum(masses), p))
-    step, _, quota = find_lane(sum_bins(link, histogram, octave, tl.uint64) << octave_shift(octave), quota)
+    masses = sum_bins(link, histogram, octave, tl.uint64) << octave_shift(octave)
+    step, _, quota = find_lane(masses, quota)
     bin = octave * BINS_PER_OCTAVE + step
+
     edges = least_in_bins(scale, tc.tile([tl.maximum(bin - 1, 0), bin]))
     start = choose_cut(bin > 0, keep_from(edges[0]), keep_nothing())
     end = choose_cut(edges[1] > cut.value, keep_from(edges[1]), cut)

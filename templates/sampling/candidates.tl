@@ -1,6 +1,6 @@
 """The last step of the search: every block gets a copy of a window's members, and finds the cut among them by itself.
 
-A histogram with a bin for each lane leaves a few finalists, which are then compared in pairs.
+A histogram with a bin for each lane leaves a shortlist of at most 32, which are then compared in pairs.
 """
 
 from collections import namedtuple
@@ -17,9 +17,9 @@ from lib.scan import LANES, block_max, warp_sum
 
 CANDIDATES = 896  # What leaves room for three blocks with slices of 64 KiB on a multiprocessor.
 LANE_BITS = 5
-LOW_BITS = 21  # A mass is tallied in two halves, each of which CANDIDATES times fits 32 bits.
+LOW_BITS = 21  # A mass is added up in two halves, each of which CANDIDATES times fits 32 bits.
 
-# Candidates with places from `first` to `last` are still in the running, and a bin is (place - first) >> shift. In the
+# Candidates with places from `first` to `last` are still in question, and a bin is (place - first) >> shift. In the
 # first round `shift` is negative, and a bin is (high - value) * per_unit.
 Round = namedtuple("Round", ["first", "last", "shift", "high", "per_unit"])
 
@@ -31,14 +31,14 @@ def candidate_places(search):
 
 
 @tc.thread
-def share_candidates(search, census):
+def share_candidates(search, counts):
     """Sends this block's members to every block, a warp for each 32 members and receiver."""
-    exchange = begin_uneven_exchange(search.link, census.total * 8)
-    for job in range(tc.warp_id(), tl.cdiv(census.own, LANES) * tc.cluster_size(), tc.num_warps()):
+    exchange = begin_uneven_exchange(search.link, counts.total * 8)
+    for job in range(tc.warp_id(), tl.cdiv(counts.own, LANES) * tc.cluster_size(), tc.num_warps()):
         index = job // tc.cluster_size() * LANES + tc.lane_id()
-        if index < census.own:
+        if index < counts.own:
             place = place_of(*read_member(search, index))
-            send(exchange, job % tc.cluster_size(), candidate_places(search) + census.before + index, as_words(place))
+            send(exchange, job % tc.cluster_size(), candidate_places(search) + counts.before + index, as_words(place))
     finish_exchange(exchange)
 
 
@@ -62,7 +62,8 @@ def weigh_place(search, place, by_mass):
 @tc.thread
 def weigh_bins(search, count, round, by_mass):
     """Lane b gets the weight of bin b."""
-    low, high = tc.shared(tl.uint32, LANES), tc.shared(tl.uint32, LANES)
+    low = tc.shared(tl.uint32, LANES)
+    high = tc.shared(tl.uint32, LANES)
     lane = tc.lane_id()
     if tc.warp_id() == 0:
         tl.store(low + lane, 0)
@@ -70,7 +71,8 @@ def weigh_bins(search, count, round, by_mass):
     tc.barrier()
     for index in range(tc.thread_id(), count, tc.num_threads()):
         place = tl.load(candidate_places(search) + index)
-        bin, weight = bin_in_round(round, place), weigh_place(search, place, by_mass)
+        bin = bin_in_round(round, place)
+        weight = weigh_place(search, place, by_mass)
         if bin >= 0:
             tl.atomic_add(low + bin, weight.to(tl.uint32) & ((1 << LOW_BITS) - 1))
             if by_mass:
@@ -80,13 +82,13 @@ def weigh_bins(search, count, round, by_mass):
 
 
 @tc.thread
-def list_finalists(search, count, round, bin, finalists):
+def make_shortlist(search, count, round, bin, shortlist):
     """Lists the first LANES of a bin's candidates, and counts them all in `member_count`. Ends with a barrier."""
     for index in range(tc.thread_id(), count, tc.num_threads()):
         place = tl.load(candidate_places(search) + index)
         if bin_in_round(round, place) == bin:
             slot = tl.atomic_add(search.member_count, 1)
-            tl.store(finalists + slot, place, mask=slot < LANES)
+            tl.store(shortlist + slot, place, mask=slot < LANES)
     tc.barrier()
     return tl.load(search.member_count)
 
@@ -94,25 +96,29 @@ def list_finalists(search, count, round, bin, finalists):
 @tc.thread
 def next_round(search, count, round, bin):
     """Spreads a bin's candidates over all bins."""
-    before_first, last = tl.zeros([], tl.uint64), tl.zeros([], tl.uint64)
+    before_first = tl.zeros([], tl.uint64)
+    last = tl.zeros([], tl.uint64)
     for index in range(tc.thread_id(), count, tc.num_threads()):
         place = tl.load(candidate_places(search) + index)
         if bin_in_round(round, place) == bin:
-            before_first, last = tl.maximum(before_first, ~place), tl.maximum(last, place)
-    first, last = ~block_max(before_first), block_max(last)
-    return round._replace(first=first, last=last, shift=64 - LANE_BITS - tc.leading_zeros(last - first).to(tl.int32))
+            before_first = tl.maximum(before_first, ~place)
+            last = tl.maximum(last, place)
+    first = ~block_max(before_first)
+    last = block_max(last)
+    shift = 64 - LANE_BITS - tc.leading_zeros(last - first).to(tl.int32)
+    return round._replace(first=first, last=last, shift=shift)
 
 
 @tc.thread
-def pick_finalist(search, finalists, count, quota, by_mass):
-    """The one with which the running weight reaches the quota. A lane holds a finalist, and warps try them in turn."""
+def pick_from_shortlist(search, shortlist, count, quota, by_mass):
+    """The one with which the running weight reaches the quota. A lane holds an entry, and a warp tests one."""
     chosen = tc.shared(tl.uint64, 1)
     lane = tc.lane_id()
-    place = tl.load(finalists + tl.minimum(lane, count - 1))
+    place = tl.load(shortlist + tl.minimum(lane, count - 1))
     weight = tl.where(lane < count, weigh_place(search, place, by_mass), 0)
-    for finalist in range(tc.warp_id(), count, tc.num_warps()):
-        ahead = warp_sum(tl.where(place < tl.load(finalists + finalist), weight, 0))
-        if (lane == finalist) & (ahead < quota) & (ahead + weight >= quota):
+    for entry in range(tc.warp_id(), count, tc.num_warps()):
+        ahead = warp_sum(tl.where(place < tl.load(shortlist + entry), weight, 0))
+        if (lane == entry) & (ahead < quota) & (ahead + weight >= quota):
             tl.store(chosen, place)
     tc.barrier()
     return tl.load(chosen)
@@ -122,7 +128,7 @@ def pick_finalist(search, finalists, count, quota, by_mass):
 def select(search, count, window, quota, p, by_mass):
     """The cut at which the `count` candidates reach the quota, which they must hold, or if that is 0, the share `p` of
     their weight. Those after the window's end do not count."""
-    finalists = tc.shared(tl.uint64, LANES)
+    shortlist = tc.shared(tl.uint64, LANES)
     high = tl.minimum(window.start.value, search.scale.top)
     round = Round(tl.zeros([], tl.uint64), place_of(*window.end), -1, high, LANES * tc.rcp(high - window.end.value))
     while True:
@@ -130,11 +136,11 @@ def select(search, count, window, quota, p, by_mass):
         if quota == 0:
             quota = share_of(warp_sum(weights), p)
         bin, _, quota = find_lane(weights, quota)
-        finalist_count = list_finalists(search, count, round, bin, finalists)
-        if finalist_count <= LANES:
+        listed = make_shortlist(search, count, round, bin, shortlist)
+        if listed <= LANES:
             break
         round = next_round(search, count, round, bin)
         clear_member_count(search)
-    place = pick_finalist(search, finalists, finalist_count, quota, by_mass)
+    place = pick_from_shortlist(search, shortlist, listed, quota, by_mass)
     clear_member_count(search)
     return cut_at(place)

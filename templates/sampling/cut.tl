@@ -10,8 +10,8 @@ import tilecast.language as tc
 import triton.language as tl
 
 from lib.cluster import await_peers, begin_gather, finish_gather, open_link
+from lib.histogram import clear, weighted_histogram
 from lib.order import key_to_float, order_key
-from lib.radix import HISTOGRAM_WORDS, Histogram, clear
 from .bounds import top_k_window, top_p_window
 from .candidates import CANDIDATES, select, share_candidates
 from .few import FEW, cut_sorted, pad_candidates, sort_candidates
@@ -19,8 +19,8 @@ from .filters import least_allowed
 from .mass import WEIGHTS_PER_WORD, make_scale
 from .order import Window, keep_from, keep_nothing, place_of
 from .row import find_peaks
-from .window import Search, narrow, take_census
-from lib.scan import LANES, block_max, warp_max
+from .window import Search, narrow, count_members
+from lib.scan import block_max, warp_max
 
 MEMBERS_PER_ROW = 2048  # Lists have about this much room in all. A fuller window is read from the row again.
 LEAST_ROOM = 512  # A window of ties lies in one block.
@@ -34,9 +34,7 @@ def open_search(row, ROOMY: tl.constexpr):
     """Finds the row's peaks. Afterwards the whole block has read its slice, and the histogram is clear."""
     LAYOUT: tl.constexpr = row.layout
     ROOM: tl.constexpr = max(MEMBERS_PER_ROW // tc.cluster_size(), LEAST_ROOM)
-    bins = tc.shared(tl.uint32, max(HISTOGRAM_WORDS, 2 * CANDIDATES))
-    carries = tc.shared(tl.uint32, HISTOGRAM_WORDS) if LAYOUT.size > WEIGHTS_PER_WORD else None
-    histogram = Histogram(bins, carries, tc.shared(tl.uint64, LANES))
+    histogram = weighted_histogram(WIDE=LAYOUT.size > WEIGHTS_PER_WORD, LEAST_WORDS=2 * CANDIDATES)
     members = tc.shared(tl.uint16 if LAYOUT.size <= 1 << 16 else tl.uint32, ROOM)
     member_count = tc.shared(tl.int32, 1)
     if tc.thread_id() == 0:
@@ -59,43 +57,55 @@ def start_search(opening, temperature):
 
 
 @tc.thread
-def close_in(search, window, quota, shift, by_mass):
+def shrink_window(search, window, quota, shift, by_mass):
     """Narrows the window until its members can be candidates. Their masses are their weights << `shift`."""
     narrowed = False
     while True:
-        census = take_census(search, window)
+        counts = count_members(search, window)
         if not by_mass:
-            quota = tl.minimum(quota, census.total.to(tl.uint64))
-        if (census.total <= CANDIDATES) & (census.fullest <= search.member_room):
+            quota = tl.minimum(quota, counts.total.to(tl.uint64))
+        if (counts.total <= CANDIDATES) & (counts.fullest <= search.member_room):
             break
         weights = ((quota - 1) >> shift) + 1
-        window, weights_left = narrow(search, window, census, weights, by_mass)
+        window, weights_left = narrow(search, window, counts, weights, by_mass)
         quota -= (weights - weights_left) << shift
         narrowed = True
-    return window, census, quota, narrowed
+    return window, counts, quota, narrowed
 
 
 @tc.thread
 def find_cut(search, filters, TIES: tl.constexpr, ROOMY: tl.constexpr):
-    """The cut of a row whose top is above -inf. Top-k and top-p take turns in one loop, which halves the code.
-    Only a ROOMY block has the registers to sort few candidates."""
+    """The cut of a row whose top is above -inf. Top-k and top-p are two iterations of one loop, which halves the
+    code. Only a ROOMY block has the registers to sort few candidates."""
     cut = keep_from(least_allowed(filters, search.scale.top))
-    needs_k, needs_p = filters.k > 0, filters.p < 1
-    count, has_all_kept = 0, False  # Of the candidates.
+    needs_k = filters.k > 0
+    needs_p = filters.p < 1
+    count = 0  # Of the candidates.
+    has_all_kept = False  # Whether the candidates include all that top-k keeps.
     while needs_k | needs_p:
-        window, quota, few = Window(keep_nothing(), cut), tl.zeros([], tl.uint64), False
+        window = Window(keep_nothing(), cut)
+        quota = tl.zeros([], tl.uint64)
+        few = False
+
+        # Find a window around this filter's cut, and give every block its members as candidates.
         if not has_all_kept:
             if needs_k:
-                window, quota, shift = top_k_window(search, filters.k, cut.value), filters.k.to(tl.uint64), quota
+                window = top_k_window(search, filters.k, cut.value)
+                quota = filters.k.to(tl.uint64)
+                shift = tl.zeros([], tl.uint64)
             else:
                 if filters.k > 0:
                     clear(search.histogram)
                 window, quota, shift = top_p_window(search, filters.p, cut)
-            window, census, quota, narrowed = close_in(search, window, quota, shift, not needs_k)
-            count, has_all_kept, few = census.total, ~narrowed, needs_k & (census.total <= FEW)
+            window, counts, quota, narrowed = shrink_window(search, window, quota, shift, not needs_k)
+            count = counts.total
+            has_all_kept = ~narrowed
+            few = needs_k & (counts.total <= FEW)
             if ROOMY and few:
                 pad_candidates(search, count)
-            share_candidates(search, census)
+            share_candidates(search, counts)
+
+        # Find the cut among the candidates.
         if ROOMY and few:
             cut = sort_candidates(search, count, quota.to(tl.int32))
         else:
@@ -105,5 +115,6 @@ def find_cut(search, filters, TIES: tl.constexpr, ROOMY: tl.constexpr):
             has_all_kept &= place_of(*cut) <= place_of(*window.end)
         if ROOMY and few & has_all_kept & needs_p:
             return cut_sorted(search, count, cut, filters.p)
-        needs_k, needs_p = False, needs_k & needs_p
+        needs_p = needs_k & needs_p
+        needs_k = False
     return cut

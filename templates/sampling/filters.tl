@@ -5,10 +5,8 @@ from collections import namedtuple
 import triton
 import triton.language as tl
 
-from .noise import LN_2
+from lib.floats import INFINITY, LARGEST, LN_2
 
-INFINITY = float("inf")
-LARGEST = 3.4028234663852886e38
 GREEDY_BELOW = 1e-6
 ROOT_OF_HALF_BITS = 0x3FE6A09E667F3BCD
 FLOAT64_FRACTION_BITS = 52
@@ -46,6 +44,7 @@ def any_filter(filters):
 def rounded_log(x):
     """ln(x) for x > 0, computed in float64 so that the float32 result is the nearest one, as a host's logf gives."""
     bits = x.to(tl.float64).to(tl.int64, bitcast=True)
+    # x = near_one * 2^exponent, with near_one from sqrt(1/2) to sqrt(2): 12 is 0.75 * 2^4.
     exponent = (bits - ROOT_OF_HALF_BITS) >> FLOAT64_FRACTION_BITS
     near_one = (bits - (exponent << FLOAT64_FRACTION_BITS)).to(tl.float64, bitcast=True)
     ratio = (near_one - 1) / (near_one + 1)

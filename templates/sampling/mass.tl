@@ -2,7 +2,8 @@
 
 The mass is exp((x - top) / temperature) * TOP_MASS, written as `weight << (OCTAVES - octave)`. `octave` counts whole
 halvings below the top, up to OCTAVES, and `weight` has 17 bits. Masses of one octave thus add up in 32 bits, for which
-shared memory has atomics, and 2^20 masses of any size add up in 64.
+shared memory has atomics, and 2^20 masses of any size add up in 64. For example, a logit with 3/16 of the top's
+probability lies in octave 2, and has the weight 3/4 * TOP_WEIGHT.
 
 Rounding the weight costs at most 2^-17 of a mass, or 2^-43 of the top's in the last octave, and float32 a further
 4e-6. The share of any prefix of a row is therefore within 6e-6 of the exact one.
@@ -15,8 +16,10 @@ from collections import namedtuple
 
 import triton
 import triton.language as tl
+import tilecast.language as tc
 
-LOG2_E = 1.4426950408889634
+from lib.floats import LOG2_E
+
 OCTAVES = 25
 BINS_PER_OCTAVE = 32
 LAST_BIN = OCTAVES * BINS_PER_OCTAVE  # Holds everything deeper, too.
@@ -70,12 +73,10 @@ def bin_width(scale):
 def weight_of(x, scale):
     depth = depth_of(x, scale)
     operands = [binned_depth(depth), tl.full([], OCTAVES, tl.float32), tl.full([], WHOLE_NUMBERS, tl.float32)]
-    octave = (
-        tl.inline_asm_elementwise("fma.rz.f32 $0, $1, $2, $3;", "=f,f,f,f", operands, tl.float32, True, 1)
-        - WHOLE_NUMBERS
-    )
+    truncated = tl.inline_asm_elementwise("fma.rz.f32 $0, $1, $2, $3;", "=f,f,f,f", operands, tl.float32, True, 1)
+    octave = truncated - WHOLE_NUMBERS
     exponent = tl.fma(depth, tl.full([], -DEEPEST, tl.float32), octave)
-    fraction = tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [exponent], tl.float32, True, 1)
+    fraction = tc.ex2(exponent)
     return (fraction * (TOP_WEIGHT * SUBNORMAL_STEP)).to(tl.uint32, bitcast=True)
 
 

@@ -2,12 +2,14 @@
 
 import triton
 import triton.language as tl
+import tilecast.language as tc
+
+from lib.floats import LN_2
 
 PHILOX_ROUNDS = 10
 PHILOX_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 PHILOX_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 TOKENS_PER_COUNTER = 4
-LN_2 = 0.6931471805599453
 BELOW_ONE = 1 - 2.0**-24
 LEAST_NOISE = -2.82  # Just under the noise of BELOW_ONE.
 ROUNDING_MARGIN = 1e-3
@@ -26,11 +28,17 @@ def random_words(seed, position, counter):
     key0, key1 = halves(seed)
     zero = tl.zeros_like(counter).to(tl.uint32)
     position_low, position_high = halves(position)
-    word0, word1, word2, word3 = counter.to(tl.uint32), zero, zero + position_low, zero + position_high
+    word0 = counter.to(tl.uint32)
+    word1 = zero
+    word2 = zero + position_low
+    word3 = zero + position_high
     for _ in tl.static_range(PHILOX_ROUNDS):
         low0, high0 = halves(word0.to(tl.uint64) * PHILOX_MULTIPLIERS[0])
         low1, high1 = halves(word2.to(tl.uint64) * PHILOX_MULTIPLIERS[1])
-        word0, word1, word2, word3 = high1 ^ word1 ^ key0, low1, high0 ^ word3 ^ key1, low0
+        word0 = high1 ^ word1 ^ key0
+        word1 = low1
+        word2 = high0 ^ word3 ^ key1
+        word3 = low0
         key0 += PHILOX_KEY_STEPS[0]
         key1 += PHILOX_KEY_STEPS[1]
     return word0, word1, word2, word3
@@ -38,7 +46,7 @@ def random_words(seed, position, counter):
 
 @triton.jit
 def fast_log(x):
-    return tl.inline_asm_elementwise("lg2.approx.ftz.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1) * LN_2
+    return tc.lg2(x) * LN_2
 
 
 @triton.jit
@@ -63,6 +71,6 @@ def gumbel(word):
 
 
 @triton.jit
-def tempered(x, top, coldness):
-    """(x - top) / temperature, given its reciprocal. For +inf that is 0."""
-    return tl.where(x == top, 0.0, (x - top) * coldness)
+def tempered(x, top, inverse_temperature):
+    """(x - top) / temperature, which is 0 for +inf."""
+    return tl.where(x == top, 0.0, (x - top) * inverse_temperature)

@@ -5,9 +5,9 @@ from collections import namedtuple
 import tilecast.language as tc
 import triton.language as tl
 
-from lib.order import key_to_float, order_key
+from lib.floats import INFINITY
+from lib.order import falling_key, key_to_float, order_key
 
-INFINITY = float("inf")
 LAST_COLUMN = 2**30  # Beyond any row.
 COLUMN_BITS = 31
 
@@ -34,8 +34,11 @@ def choose_cut(condition, a, b):
 
 @tc.thread
 def place_of(value, column):
-    """A uint64 that rises along the order, for a column from 0 up. It has 63 bits, so a difference has a sign."""
-    return ((~order_key(value)).to(tl.uint64) << COLUMN_BITS) + column.to(tl.uint32).to(tl.uint64)
+    """A uint64 that rises along the order, for a column from 0 up. It has 63 bits, so a difference has a sign.
+
+    | 0 | the value's falling key: 32 bits | the column: 31 bits |
+    """
+    return (falling_key(value).to(tl.uint64) << COLUMN_BITS) + column.to(tl.uint32).to(tl.uint64)
 
 
 @tc.thread
@@ -82,11 +85,14 @@ def apply_cut(cut, x, columns):
 
 @tc.thread
 def at_least_bits(x, least):
-    """A bit for each of up to 24 elements that reaches `least`, as a float. A comparison that gives a predicate has
-    three times the latency, and there are too few predicates to overlap many."""
+    """A bit for each of up to 24 elements that reaches `least`, as a float: for 5, (7, 1, 5) gives 1.0 + 4.0.
+
+    A comparison that gives a predicate has three times the latency, and there are too few predicates to overlap many.
+    """
     bits = 0.0
     for i in tl.static_range(x.shape[0]):
-        bits = tl.fma(tc.asm("set.ge.f32.f32 $0, $1, $2;", tl.float32, x[i], least, pure=True), float(1 << i), bits)
+        reached = tc.asm("set.ge.f32.f32 $0, $1, $2;", tl.float32, x[i], least, pure=True)
+        bits = tl.fma(reached, float(1 << i), bits)
     return bits
 
 
@@ -98,7 +104,7 @@ def inside_bits(window, x, columns):
     if splits(start, columns) | splits(end, columns):
         bits = tl.sum(is_inside(window, x, columns).to(tl.uint32) << tl.arange(0, x.shape[0]).to(tl.uint32))
     else:
-        bits = (at_least_bits(x, least_kept(end, columns[0])) - at_least_bits(x, least_kept(start, columns[0]))).to(
-            tl.uint32
-        )
+        kept_by_end = at_least_bits(x, least_kept(end, columns[0]))
+        kept_by_start = at_least_bits(x, least_kept(start, columns[0]))
+        bits = (kept_by_end - kept_by_start).to(tl.uint32)
     return bits

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from lib.order import order_key
+from lib.order import falling_key
 from .filters import INFINITY, least_allowed
 from .mass import mass_of, share_of
 
@@ -17,7 +17,7 @@ def column_bits(vocab):
 @triton.jit
 def place_of(x, columns, VOCAB: tl.constexpr):
     """An integer that rises along the order: by falling value, then by rising column."""
-    return ((~order_key(x)).to(tl.int64) << column_bits(VOCAB)) + columns
+    return (falling_key(x).to(tl.int64) << column_bits(VOCAB)) + columns
 
 
 @triton.jit

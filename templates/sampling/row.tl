@@ -8,6 +8,7 @@ skip the batches that hold nothing for them. With a small k that is nearly all o
 from collections import namedtuple
 
 import tilecast.language as tc
+import triton
 import triton.language as tl
 
 from lib.cluster import own_rank
@@ -19,31 +20,30 @@ MOST_PEAKS = 8192  # For one block.
 
 # A thread takes `batches` times `vectors` vectors of `width` elements, `step` elements apart, of a slice of `size`.
 # With `whole_vectors`, each is 16 aligned bytes and none crosses the row's end. Each run of `peak_batches` batches
-# shares one of the thread's `peaks`.
+# shares one of the thread's `peaks`. With 256 threads, a width of 4 and 2 vectors, `step` is 1024, and thread 1 has:
+#   batch 0: elements 4 to 7, and 1028 to 1031
+#   batch 1: elements 2052 to 2055, and 3076 to 3079
 Layout = namedtuple(
     "Layout",
     ["vocab", "width", "vectors", "batches", "step", "size", "resident", "whole_vectors", "peak_batches", "peaks"],
 )
 
-# `source` is the whole row, and `first` the slice's first column. `held` is the resident copy. `thread` is the one
+# `source` is the whole row, and `first` the slice's first column. `copy` is the resident slice. `thread` is the one
 # whose elements are meant, and `peak` their maximum. With several peaks for each thread, they are in `peaks`.
 # `owners` is room for share_work.
-Row = namedtuple("Row", ["layout", "source", "first", "held", "thread", "peak", "peaks", "owners"])
+Row = namedtuple("Row", ["layout", "source", "first", "copy", "thread", "peak", "peaks", "owners"])
 # A lane's share of its warp's work: batches `first`, `first + stride`, ... of `row`.
 Share = namedtuple("Share", ["row", "first", "stride"])
 
 
-def ceiling(a, b):
-    return (a + b - 1) // b
-
-
 def make_layout(vocab, width, batch, resident, whole_vectors, threads, blocks):
     """Batches hold at most `batch` elements, and are evened out so that little lies beyond the row's end."""
-    steps = ceiling(vocab, blocks * threads * width)
-    batches = ceiling(steps, batch // width)
-    vectors = ceiling(steps, batches)
-    peak_batches = batches if resident else ceiling(batches, MOST_PEAKS // threads)
-    step, peaks = threads * width, ceiling(batches, peak_batches)
+    steps = triton.cdiv(vocab, blocks * threads * width)
+    batches = triton.cdiv(steps, batch // width)
+    vectors = triton.cdiv(steps, batches)
+    peak_batches = batches if resident else triton.cdiv(batches, MOST_PEAKS // threads)
+    step = threads * width
+    peaks = triton.cdiv(batches, peak_batches)
     size = batches * vectors * step
     return Layout(vocab, width, vectors, batches, step, size, resident, whole_vectors, peak_batches, peaks)
 
@@ -66,7 +66,10 @@ def batch_columns(row, batch):
 
 @tc.thread
 def share_work(row, cut):
-    """Where the cut keeps elements of only a few of a warp's threads, all its lanes divide those threads' batches."""
+    """Where the cut keeps elements of only a few of a warp's threads, all its lanes divide those threads' batches.
+
+    Three such owners round up to four slots. Lane l then works for the owner in slot l % 4, on every 8th batch from
+    l // 4 on, and the lanes of slot 3 have nothing to do."""
     owners = row.owners + tc.warp_id() * LANES
     lane = tc.lane_id()
     is_owner = row.peak >= cut.value
@@ -80,8 +83,10 @@ def share_work(row, cut):
         slot_bits = 32 - tc.leading_zeros(tl.maximum(count, 1) - 1).to(tl.int32)
         slot = lane & ((1 << slot_bits) - 1)
         owner = tl.load(owners + slot, mask=slot < count, other=0).to(tl.int32)
-        first, stride = tl.where(slot < count, lane >> slot_bits, row.layout.batches), LANES >> slot_bits
-    return Share(row._replace(thread=tc.warp_id() * LANES + owner, peak=tc.shuffle(row.peak, owner)), first, stride)
+        first = tl.where(slot < count, lane >> slot_bits, row.layout.batches)
+        stride = LANES >> slot_bits
+    owners_row = row._replace(thread=tc.warp_id() * LANES + owner, peak=tc.shuffle(row.peak, owner))
+    return Share(owners_row, first, stride)
 
 
 @tc.thread
@@ -111,7 +116,7 @@ def read_source(row, offsets, wanted=True):
 def read(row, offsets, wanted=True):
     """Elements as float32, and -inf beyond the row. Unless `wanted`, they may be -inf too."""
     if row.layout.resident:
-        return tl.load(row.held + offsets).to(tl.float32)
+        return tl.load(row.copy + offsets).to(tl.float32)
     else:
         return read_source(row, offsets, wanted).to(tl.float32)
 
@@ -156,27 +161,19 @@ def read_kept(row, batch, cut):
 def fetch(row, offsets, BYTES: tl.constexpr):
     """Starts to copy one aligned vector into the resident slice."""
     if in_row(row, offsets)[0]:
-        tc.copy_async(row.held + offsets[0], row.source + row.first + offsets[0], BYTES)
+        tc.copy_async(row.copy + offsets[0], row.source + row.first + offsets[0], BYTES)
     else:
-        tl.store(row.held + offsets, -INFINITY)
+        tl.store(row.copy + offsets, -INFINITY)
 
 
 @tc.thread
 def open_row(source, LAYOUT: tl.constexpr):
     """Starts to read a resident slice."""
     DTYPE: tl.constexpr = source.dtype.element_ty
-    held = tc.shared(DTYPE, LAYOUT.size) if LAYOUT.resident else None
+    copy = tc.shared(DTYPE, LAYOUT.size) if LAYOUT.resident else None
     peaks = tc.shared(tl.float32, LAYOUT.peaks * tc.num_threads()) if LAYOUT.peaks > 1 else None
-    row = Row(
-        LAYOUT,
-        source,
-        own_rank() * LAYOUT.size,
-        held,
-        tc.thread_id(),
-        None,
-        peaks,
-        tc.shared(tl.uint8, tc.num_threads()),
-    )
+    owners = tc.shared(tl.uint8, tc.num_threads())
+    row = Row(LAYOUT, source, own_rank() * LAYOUT.size, copy, tc.thread_id(), None, peaks, owners)
     if LAYOUT.resident and LAYOUT.whole_vectors:
         for batch in tl.static_range(LAYOUT.batches):
             for vector in tl.static_range(LAYOUT.vectors):
@@ -190,7 +187,7 @@ def open_row(source, LAYOUT: tl.constexpr):
         for first in range(0, LAYOUT.size, LOADS_IN_FLIGHT * tc.num_threads()):
             offsets = first + tl.arange(0, LOADS_IN_FLIGHT) * tc.num_threads() + tc.thread_id()
             inside = offsets < LAYOUT.size
-            tl.store(held + offsets, read_source(row, offsets, inside), mask=inside)
+            tl.store(copy + offsets, read_source(row, offsets, inside), mask=inside)
     return row
 
 

@@ -11,8 +11,9 @@ import tilecast.language as tc
 import triton.language as tl
 
 from lib.cluster import gather_blocks, own_rank
-from lib.order import key_to_float, order_key
-from lib.radix import BINS, clear, digit_shift, find_bin, spare_bin, tally, tally_crowded
+from lib.histogram import BINS, add_tied_weights, add_weights, clear, spare_bin
+from lib.order import falling_key, key_to_float, order_key
+from lib.radix import digit_of, digit_offset, digit_shift, find_bin
 from .mass import weight_of
 from .order import INFINITY, Cut, Window, choose_cut, inside_bits, is_inside, keep_from
 from .row import batch_columns, batch_size, element_offset, may_keep, read, read_batch, share_work
@@ -22,8 +23,8 @@ from lib.scan import LANES, block_max, warp_max, warp_sum
 # `member_room` of them, and `member_count` counts them all.
 Search = namedtuple("Search", ["row", "link", "scale", "histogram", "members", "member_room", "member_count"])
 # How many members this block has, the blocks before it, all blocks, and the fullest block.
-Census = namedtuple("Census", ["own", "before", "total", "fullest"])
-# A member's digit is (coordinate - origin) >> shift. The coordinate is its column if `tied`, else its inverted key.
+MemberCounts = namedtuple("MemberCounts", ["own", "before", "total", "fullest"])
+# A member's digit is (coordinate - origin) >> shift. The coordinate is its column if `tied`, else its falling key.
 Digits = namedtuple("Digits", ["tied", "origin", "last", "shift"])
 
 
@@ -47,10 +48,13 @@ def clear_member_count(search):
 def list_members(search, window):
     share = share_work(search.row, window.end)
     LAYOUT: tl.constexpr = share.row.layout
+    # A word has the bits of several batches. With batches of 16, bit 19 is element 3 of the second.
     PER_WORD: tl.constexpr = 32 // batch_size(LAYOUT)
     batch = share.first
     while batch < LAYOUT.batches:
-        first_batch, bits, shift = batch, tl.zeros([], tl.uint32), 0
+        first_batch = batch
+        bits = tl.zeros([], tl.uint32)
+        shift = 0
         while (shift < PER_WORD * batch_size(LAYOUT)) & (batch < LAYOUT.batches):
             bits |= members_in_batch(share.row, batch, window) << shift
             shift += batch_size(LAYOUT)
@@ -65,14 +69,15 @@ def list_members(search, window):
 
 
 @tc.thread
-def take_census(search, window):
+def count_members(search, window):
     """Lists and counts the window's members. `member_count` must be 0, and is so again afterwards."""
     list_members(search, window)
     tc.barrier()
     own = tl.load(search.member_count)
-    counts = gather_blocks(search.link, own)
+    per_block = gather_blocks(search.link, own)
     clear_member_count(search)
-    return Census(own, warp_sum(tl.where(tc.lane_id() < own_rank(), counts, 0)), warp_sum(counts), warp_max(counts))
+    before = warp_sum(tl.where(tc.lane_id() < own_rank(), per_block, 0))
+    return MemberCounts(own, before, warp_sum(per_block), warp_max(per_block))
 
 
 @tc.thread
@@ -83,21 +88,23 @@ def read_member(search, index):
 
 
 @tc.thread
-def find_extent(search, window, census):
-    """The keys of the highest and lowest members."""
+def find_extent(search, window, counts):
+    """The keys of the highest and lowest members. They cross the cluster as the halves of a uint64."""
     row = search.row
     high, low = -INFINITY, INFINITY
-    if census.own <= search.member_room:
-        for index in range(tc.thread_id(), census.own, tc.num_threads()):
+    if counts.own <= search.member_room:
+        for index in range(tc.thread_id(), counts.own, tc.num_threads()):
             x, _ = read_member(search, index)
-            high, low = tl.maximum(high, x), tl.minimum(low, x)
+            high = tl.maximum(high, x)
+            low = tl.minimum(low, x)
     else:
         for batch in range(row.layout.batches):
             if may_keep(row, batch, window.end):
                 values = read_batch(row, batch)
                 values = tl.where(is_inside(window, values, batch_columns(row, batch)), values, float("nan"))
-                high, low = tl.maximum(high, tl.max(values)), tl.minimum(low, tl.min(values))
-    both = block_max(order_key(high)).to(tl.uint64) << 32 | block_max(~order_key(low))
+                high = tl.maximum(high, tl.max(values))
+                low = tl.minimum(low, tl.min(values))
+    both = block_max(order_key(high)).to(tl.uint64) << 32 | block_max(falling_key(low))
     both = gather_blocks(search.link, both)
     return warp_max((both >> 32).to(tl.uint32)), ~warp_max(both.to(tl.uint32))
 
@@ -108,7 +115,8 @@ def choose_digits(window, high, low, LAYOUT: tl.constexpr):
     tied = high == low
     value = key_to_float(high)
     first_column = tl.where(window.start.value == value, window.start.column + 1, 0)
-    last_column = tl.minimum(tl.where(window.end.value == value, window.end.column, LAYOUT.vocab), LAYOUT.vocab - 1)
+    end_column = tl.where(window.end.value == value, window.end.column, LAYOUT.vocab)
+    last_column = tl.minimum(end_column, LAYOUT.vocab - 1)
     origin = tl.where(tied, first_column.to(tl.uint32), ~high)
     last = tl.where(tied, last_column.to(tl.uint32), ~low)
     least_shift = digit_shift(tl.where(tied, LANES * LAYOUT.width * BINS - 1, 0).to(tl.uint32))
@@ -116,8 +124,8 @@ def choose_digits(window, high, low, LAYOUT: tl.constexpr):
 
 
 @tc.thread
-def digit_of(digits, coordinate):
-    return ((coordinate.to(tl.uint32) - digits.origin) >> digits.shift).to(tl.int32)
+def bin_of(digits, coordinate):
+    return digit_of(coordinate.to(tl.uint32), digits.origin, digits.shift).to(tl.int32)
 
 
 @tc.thread
@@ -126,26 +134,26 @@ def weigh(search, x, by_mass):
 
 
 @tc.thread
-def tally_listed(search, census, digits, by_mass):
-    for index in range(tc.thread_id(), census.own, tc.num_threads()):
+def add_listed(search, counts, digits, by_mass):
+    for index in range(tc.thread_id(), counts.own, tc.num_threads()):
         x, column = read_member(search, index)
-        digit = digit_of(digits, tl.where(digits.tied, column.to(tl.uint32), ~order_key(x)))
-        tally(search.histogram, tc.tile([digit]), tc.tile([weigh(search, x, by_mass)]))
+        digit = bin_of(digits, tl.where(digits.tied, column.to(tl.uint32), falling_key(x)))
+        add_weights(search.histogram, tc.tile([digit]), tc.tile([weigh(search, x, by_mass)]))
 
 
 @tc.thread
-def tally_values(search, window, digits, by_mass):
+def add_values(search, window, digits, by_mass):
     row = search.row
     for batch in range(row.layout.batches):
         if tc.any(may_keep(row, batch, window.end)):
             x = read_batch(row, batch)
             inside = is_inside(window, x, batch_columns(row, batch))
-            bins = tl.where(inside, digit_of(digits, ~order_key(x)), spare_bin())
-            tally_crowded(search.histogram, bins, weigh(search, x, by_mass))
+            bins = tl.where(inside, bin_of(digits, falling_key(x)), spare_bin())
+            add_tied_weights(search.histogram, bins, weigh(search, x, by_mass))
 
 
 @tc.thread
-def tally_ties(search, window, digits, weight, quota):
+def add_ties(search, window, digits, weight, quota):
     """A warp stops once it has met the quota alone, since later columns cannot matter."""
     row = search.row
     WIDTH: tl.constexpr = row.layout.width
@@ -154,9 +162,11 @@ def tally_ties(search, window, digits, weight, quota):
         bits = members_in_batch(row, batch, window)
         columns = batch_columns(row, batch)
         for vector in tl.static_range(row.layout.vectors):
-            found = warp_sum(tc.popcount((bits >> vector * WIDTH) & ((1 << WIDTH) - 1)).to(tl.uint32)) * weight
+            vector_bits = (bits >> vector * WIDTH) & ((1 << WIDTH) - 1)
+            found = warp_sum(tc.popcount(vector_bits).to(tl.uint32)) * weight
             if (tc.lane_id() == 0) & (found != 0):
-                tally(search.histogram, tc.tile([digit_of(digits, columns[vector * WIDTH])]), tc.tile([found]))
+                bin = bin_of(digits, columns[vector * WIDTH])
+                add_weights(search.histogram, tc.tile([bin]), tc.tile([found]))
             met += found.to(tl.uint64)
         if met >= quota:
             break
@@ -169,21 +179,21 @@ def cut_through(digits, coordinate, tied_value):
 
 
 @tc.thread
-def narrow(search, window, census, quota, by_mass):
+def narrow(search, window, counts, quota, by_mass):
     """One radix round. The quota is in weights, and the members hold at least that much."""
-    high, low = find_extent(search, window, census)
+    high, low = find_extent(search, window, counts)
     digits = choose_digits(window, high, low, search.row.layout)
     clear(search.histogram)
-    if census.own <= search.member_room:
-        tally_listed(search, census, digits, by_mass)
+    if counts.own <= search.member_room:
+        add_listed(search, counts, digits, by_mass)
     elif digits.tied:
-        tally_ties(search, window, digits, weigh(search, key_to_float(high), by_mass), quota)
+        add_ties(search, window, digits, weigh(search, key_to_float(high), by_mass), quota)
     else:
-        tally_values(search, window, digits, by_mass)
+        add_values(search, window, digits, by_mass)
     digit, _, quota = find_bin(search.link, search.histogram, quota)
 
-    first = digits.origin + (digit.to(tl.uint32) << digits.shift)
-    is_last = digit == digit_of(digits, digits.last)
+    first = digits.origin + digit_offset(digit, digits.shift)
+    is_last = digit == bin_of(digits, digits.last)
     start = choose_cut(digit == 0, window.start, cut_through(digits, first - 1, key_to_float(high)))
     end = choose_cut(is_last, window.end, cut_through(digits, first + (1 << digits.shift) - 1, key_to_float(high)))
     return Window(start, end), quota

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -62,3 +63,22 @@ def test_every_record_of_the_log_is_recognised(spec):
     done = tilecast("tune", spec, "--json", *SIMULATOR)
     (run,) = json.loads(done.stdout)["runs"]
     assert run["resumed"] + run["stale"] == len(records) and "damaged" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("moe_route", "moe_align", "moe_route_align", "sample", "topk_topp_mask"),
+        *("index_store", "index_score", "index_score_candidates", "index_publish", "index_select"),
+    ],
+)
+def test_copy_of_a_shipped_operator_builds(name, tmp_path):
+    """Each folder is what `tilecast new --from` wrote. Alone, it must find the shared files and names that it uses."""
+    with tarfile.open(FIXTURES / "copies.tar.xz") as copies:
+        for member in copies:
+            if member.isfile() and Path(member.name).parent.name == name:
+                (tmp_path / Path(member.name).name).write_bytes(copies.extractfile(member).read())
+    spec = tmp_path / "spec.yaml"
+    if name.startswith("index_score"):  # FP8 has kernels of its own.
+        spec.write_text(spec.read_text().replace("cache_format: fp4", "cache_format: [fp4, fp8]"))
+    tilecast("build", spec, "--target", "sm_90a", "--ptx-only", "-o", tmp_path / "copy.tcb")

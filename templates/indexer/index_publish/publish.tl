@@ -6,7 +6,7 @@ import tilecast.language as tc
 from indexer.addressing import read_length
 from indexer.choose import choose
 from indexer.plain_choose import choose_plainly
-from indexer.sift import Row
+from indexer.prefilter import Row
 
 
 @tc.thread
@@ -58,7 +58,6 @@ def publish_plainly(
     chosen = tc.shared(tl.int32, CANDIDATES)
     taken = 0
     if CANDIDATES > 1:
-        taken = choose_plainly(
-            block_maximum, (scores + row * scores_stride0, BLOCK_SIZE), newest, CANDIDATES - 1, chosen, True
-        )
+        own_row = (scores + row * scores_stride0, BLOCK_SIZE)
+        taken = choose_plainly(block_maximum, own_row, newest, CANDIDATES - 1, chosen, True)
     write_chosen(blocks + row * blocks_stride0, chosen, taken, newest, CANDIDATES)

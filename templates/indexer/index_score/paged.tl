@@ -15,26 +15,28 @@ from indexer.lookup import Span
 from indexer.stream import Team
 from lib.scan import LANES
 
-from .ring import RUN_KEYS, allocate_ring, feed, look_up_runs, open_ring, score_runs, scoring_warps
-from .schedule import fill_tails, plan, read_team, take_seat, warp_rows
+from .ring import RUN_KEYS, allocate_ring, consumer_warps, look_up_runs, open_ring, produce, score_runs
+from .schedule import assign_team, fill_tails, plan, read_team, warp_rows
 
-SEATED, SCORERS = 1, 2  # Barriers: of the whole block, and of the scoring warps.
+ASSIGNED = 1  # The named barrier of the whole block.
+CONSUMERS = 2  # That of the consumer warps.
 STORE_WITH_POLICY = "@$3 st.global.L2::cache_hint.f32 [$0], $1, $2;"
 
 Call = namedtuple("Call", ["q", "q_stride0", "q_stride1", "weights", "weights_stride", "scores", "scores_stride"])
 
 
-def scoring_threads():
-    return scoring_warps() * LANES
+def consumer_threads():
+    return consumer_warps() * LANES
 
 
 @tc.thread
 def open_team(call, queries, row, size, lengths):
-    """The scoring warps stage the team's queries."""
-    q, weights = call.q + row * call.q_stride0, call.weights + row * call.weights_stride
-    copy_queries(queries, size, q, call.q_stride0, call.q_stride1, weights, call.weights_stride, scoring_warps())
+    """The consumers stage the team's queries."""
+    q = call.q + row * call.q_stride0
+    weights = call.weights + row * call.weights_stride
+    copy_queries(queries, size, q, call.q_stride0, call.q_stride1, weights, call.weights_stride, consumer_warps())
     finish_staging(queries)
-    tc.barrier(SCORERS, scoring_threads())
+    tc.barrier(CONSUMERS, consumer_threads())
     return Team(call.scores + row * call.scores_stride, call.scores_stride, size, lengths + row, False)
 
 
@@ -43,8 +45,8 @@ def store_burst(team, gathering, span):
     """From shared memory. The scores stay in L2 for as long as they can, since selection reads them next."""
     for row in tl.range(team.size, loop_unroll_factor=1):
         end = tl.minimum(span.end, tl.load(team.ends + row))
-        for start in tl.range(span.first, end, 4 * scoring_threads(), loop_unroll_factor=1):
-            columns = start + tc.thread_id() + tl.arange(0, 4) * scoring_threads()
+        for start in tl.range(span.first, end, 4 * consumer_threads(), loop_unroll_factor=1):
+            columns = start + tc.thread_id() + tl.arange(0, 4) * consumer_threads()
             values = tl.load(gathering.scores + row * gathering.stride + columns, columns < end)
             policy = l2_policy("last")
             for i in tl.static_range(4):
@@ -53,7 +55,7 @@ def store_burst(team, gathering, span):
 
 
 @tc.thread
-def score_in_bursts(ring, queries, span, turn, team, warp, ROWS: tl.constexpr):
+def score_in_bursts(ring, queries, span, iteration, team, warp, ROWS: tl.constexpr):
     """Many small writes among its reads slow the memory down. So the scores gather in what the team leaves of the
     room for ROWS queries, and are stored when that is full."""
     ROW_WORDS: tl.constexpr = queries.HEADS * LINE_BYTES // 4
@@ -62,32 +64,34 @@ def score_in_bursts(ring, queries, span, turn, team, warp, ROWS: tl.constexpr):
     for first in tl.range(span.first, span.end, width, loop_unroll_factor=1):
         part = span._replace(first=first, end=tl.minimum(first + width, span.end))
         gathering = team._replace(scores=gathered - first, stride=width)
-        score_runs(ring, queries, part, turn + divide(first - span.first, RUN_KEYS), gathering, warp, False)
-        tc.barrier(SCORERS, scoring_threads())
+        score_runs(ring, queries, part, iteration + divide(first - span.first, RUN_KEYS), gathering, warp, False)
+        tc.barrier(CONSUMERS, consumer_threads())
         store_burst(team, gathering, part)
-        tc.barrier(SCORERS, scoring_threads())
+        tc.barrier(CONSUMERS, consumer_threads())
 
 
 @tc.thread
 def serve_one_team(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP, row_blocks):
-    """The team's blocks take its runs in turn. The feeder finds the team, and its first loads wait for nothing else."""
-    kept, seated, turn = tc.shared(tl.int32, LANES), tc.shared(tl.int32, 8), tl.to_tensor(0)
-    if warp == scoring_warps():
-        seat = take_seat(requests, lengths, most, count, row_blocks, GROUP, RUN_KEYS)
-        span = Span(seat.rank * RUN_KEYS, seat.blocks * RUN_KEYS, seat.longest, seat.request, None, None, 1)
+    """The team's blocks take its runs round-robin. The producer finds the team, so its loads wait for nothing else."""
+    clamped = tc.shared(tl.int32, LANES)  # Each row's length.
+    assigned = tc.shared(tl.int32, 8)  # What the producer tells the consumers.
+    iteration = tl.to_tensor(0)
+    if warp == consumer_warps():
+        own = assign_team(requests, lengths, most, count, row_blocks, GROUP, RUN_KEYS)
+        span = Span(own.rank * RUN_KEYS, own.blocks * RUN_KEYS, own.longest, own.request, None, None, 1)
         entries = look_up_runs(addressing, span, span.first)
-        tl.store(kept + tc.lane_id(), seat.length)
-        fields = tc.tile([seat.row, seat.size, span.first, span.step, span.end, 0, 0, 0])
-        tl.store(seated + tl.arange(0, 8), fields, tc.lane_id() == 0)
-        tc.barrier(SEATED, tc.num_threads())
-        feed(ring, keys, addressing, span, turn, entries)
+        tl.store(clamped + tc.lane_id(), own.length)
+        fields = tc.tile([own.row, own.size, span.first, span.step, span.end, 0, 0, 0])
+        tl.store(assigned + tl.arange(0, 8), fields, tc.lane_id() == 0)
+        tc.barrier(ASSIGNED, tc.num_threads())
+        produce(ring, keys, addressing, span, iteration, entries)
     else:
         open_ring(ring, warp)
-        tc.barrier(SEATED, tc.num_threads())
-        row, size, first, step, end = [tc.shuffle(tl.load(seated + i), 0) for i in range(5)]
-        team = open_team(call, queries, row, size, kept)
-        score_runs(ring, queries, Span(first, step, end, None, None, None, 1), turn, team, warp, True)
-    return kept
+        tc.barrier(ASSIGNED, tc.num_threads())
+        row, size, first, step, end = [tc.shuffle(tl.load(assigned + i), 0) for i in range(5)]
+        team = open_team(call, queries, row, size, clamped)
+        score_runs(ring, queries, Span(first, step, end, None, None, None, 1), iteration, team, warp, True)
+    return clamped
 
 
 @tc.thread
@@ -100,25 +104,26 @@ def count_runs(lengths, count):
 
 @tc.thread
 def serve_share(call, ring, keys, addressing, queries, requests, lengths, most, count, warp, GROUP, ROWS, KEPT):
-    """The feeder runs on into the next team while the last is being scored.
+    """The producer runs on into the next team while the last is being scored.
 
     Up to KEPT scores, the keys leave L2 first, so that the scores can stay. With more, that slows the reads."""
     open_ring(ring, warp)
-    schedule, turn = plan(requests, lengths, most, 0, count, GROUP, RUN_KEYS), 0
+    schedule = plan(requests, lengths, most, 0, count, GROUP, RUN_KEYS)
+    iteration = 0
     for part in tl.range(tl.cdiv(count, warp_rows(GROUP)), loop_unroll_factor=1):
         busy = tc.shuffle(tl.load(schedule.busy + part), 0)
         while busy != 0:
             row = part * warp_rows(GROUP) + tc.trailing_zeros(busy)
             busy &= busy - 1
             size, span = read_team(schedule, row, RUN_KEYS)
-            if warp == scoring_warps():
+            if warp == consumer_warps():
                 entries = look_up_runs(addressing, span, span.first)
                 streaming = count_runs(schedule.lengths, count) <= KEPT // RUN_KEYS
-                feed(ring, keys._replace(STREAMING=streaming), addressing, span, turn, entries)
+                produce(ring, keys._replace(STREAMING=streaming), addressing, span, iteration, entries)
             else:
                 team = open_team(call, queries, row, size, schedule.lengths)
-                score_in_bursts(ring, queries, span, turn, team, warp, ROWS)
-            turn += tl.cdiv(span.end - span.first, RUN_KEYS)
+                score_in_bursts(ring, queries, span, iteration, team, warp, ROWS)
+            iteration += tl.cdiv(span.end - span.first, RUN_KEYS)
     return schedule.lengths
 
 
@@ -133,7 +138,9 @@ def score(
     keys = open_cache(cache, cache_stride, "fp8", HEAD_DIM, PAGE_SIZE, KEPT_SCORES > 0)
     addressing = Addressing(page_table, None, table_stride, table_rows, 1, slot_count, PAGE_SIZE)
     queries = allocate_queries(GROUP + BURST_ROWS, "fp8", HEADS, "f32", True)
-    count, most, warp = rows.to(tl.int32), tl.minimum(max_length, capacity), tc.shuffle(tc.warp_id(), 0)
+    count = rows.to(tl.int32)
+    most = tl.minimum(max_length, capacity)
+    warp = tc.shuffle(tc.warp_id(), 0)
     work = (call, allocate_ring(STAGES), keys, addressing, queries, requests, lengths, most, count, warp, GROUP)
     if FEW:
         clamped = serve_one_team(*work, row_blocks.to(tl.int32))

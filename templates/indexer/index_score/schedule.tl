@@ -22,7 +22,7 @@ ROW_BITS = 6  # Enough for 0 to 32.
 Schedule = namedtuple("Schedule", ["lengths", "requests", "sizes", "firsts", "ends", "busy"])
 # This block is number `rank` of the `blocks` that serve the `size` rows from `row` on. `length` is that of the row
 # with the lane's number.
-Seat = namedtuple("Seat", ["row", "size", "request", "longest", "rank", "blocks", "length"])
+Assignment = namedtuple("Assignment", ["row", "size", "request", "longest", "rank", "blocks", "length"])
 
 
 def warp_rows(GROUP):
@@ -38,7 +38,9 @@ def leads_team(request, previous, present, GROUP: tl.constexpr):
 
 @tc.thread
 def form_teams(request, length, present, GROUP: tl.constexpr):
-    """A team's first lane gets its size and its longest length, and the others get 0."""
+    """A team's first lane gets its size and its longest length, and the others get 0.
+
+    With a GROUP of 4, the requests 7 7 7 9 9 9 give the sizes 3 0 0 1 2 0."""
     lane = tc.lane_id()
     leads = leads_team(request, tc.shuffle_up(request, 1), present, GROUP)
     size = tl.minimum(tc.trailing_zeros(tc.ballot(leads) >> lane.to(tl.uint32) >> 1), LANES - 1 - lane) + 1
@@ -60,22 +62,28 @@ def plan(requests, lengths, most, first_row, count, GROUP: tl.constexpr, STEP: t
     schedule = Schedule(
         *[tc.shared(tl.int32, tc.num_threads()) for _ in range(5)], tc.shared(tl.uint32, tc.num_warps())
     )
-    totals, lane, warps = tc.shared(tl.int32, tc.num_warps()), tc.lane_id(), tl.cdiv(count, warp_rows(GROUP))
+    totals = tc.shared(tl.int32, tc.num_warps())
+    lane = tc.lane_id()
+    warps = tl.cdiv(count, warp_rows(GROUP))
     i = tc.warp_id() * warp_rows(GROUP) + lane
     present = lane < warp_rows(GROUP) and i < count
     if tc.warp_id() == 0 or warps > 1:
         row = first_row + tl.minimum(i, count - 1)
-        request, length = read_request(requests, row), read_length(lengths, row, most)
+        request = read_request(requests, row)
+        length = read_length(lengths, row, most)
         size, longest = form_teams(tl.to_tensor(request), length, present, GROUP)
-        steps, cost = divide_up(longest, tl.to_tensor(STEP)), size + DECODE_COST
+        steps = divide_up(longest, tl.to_tensor(STEP))
+        cost = size + DECODE_COST
         # A block that goes on to another team must fill its pipeline again, which takes about as long as a step.
         team_cost = steps * cost + tl.where(steps > SHORT_TEAM and i > 0, 1 + DECODE_COST, 0)
-        before, total = warp_inclusive_sum(team_cost) - steps * cost, tc.redux_add(team_cost)
+        before = warp_inclusive_sum(team_cost) - steps * cost
+        total = tc.redux_add(team_cost)
         if warps > 1:
             tl.store(totals + tc.warp_id(), total, lane == 0)
             tc.barrier()
             total = tl.load(totals + lane, lane < warps)
-            before, total = before + tc.redux_add(tl.where(lane < tc.warp_id(), total, 0)), tc.redux_add(total)
+            before = before + tc.redux_add(tl.where(lane < tc.warp_id(), total, 0))
+            total = tc.redux_add(total)
 
         share = divide_up(total, tl.num_programs(0))
         low = tl.program_id(0) * share - before
@@ -97,22 +105,26 @@ def read_team(schedule, i, STEP: tl.constexpr):
 
 
 @tc.thread
-def find_seat(first_block, leads, request, length, count):
+def find_assignment(first_block, leads, request, length, count):
     """Takes a row for each lane, with the first block of the team that it leads."""
     lane = tc.lane_id()
     # A team's first block and its first row rise together, so one reduction finds both.
-    begun, bounds = first_block <= tl.program_id(0), first_block << ROW_BITS | lane
+    # Block 5 and row 3 are 5 * 64 + 3.
+    begun = first_block <= tl.program_id(0)
+    bounds = first_block << ROW_BITS | lane
     low = tc.redux_max(tl.where(leads and begun, bounds, 0))
     high = tc.redux_min(tl.where(leads and not begun, bounds, tl.num_programs(0) << ROW_BITS | count))
-    (row, end), (low, high) = [x & (1 << ROW_BITS) - 1 for x in (low, high)], [x >> ROW_BITS for x in (low, high)]
+    row, end = [x & ((1 << ROW_BITS) - 1) for x in (low, high)]
+    low, high = [x >> ROW_BITS for x in (low, high)]
     longest = tc.redux_max(tl.where(row <= lane and lane < end, length, 0))
-    return Seat(row, end - row, tc.shuffle(request, row), longest, tl.program_id(0) - low, high - low, length)
+    return Assignment(row, end - row, tc.shuffle(request, row), longest, tl.program_id(0) - low, high - low, length)
 
 
 @tc.thread
 def balance_blocks(leads, steps):
     """Each team gets a block, and a part of the others in step with its cost."""
-    leaders, cost = tc.ballot(leads), steps * tl.where(leads, 1 + DECODE_COST, 1)
+    leaders = tc.ballot(leads)
+    cost = steps * tl.where(leads, 1 + DECODE_COST, 1)
     spare = (tl.num_programs(0) - tc.popcount(leaders)).to(tl.float32)
     share = spare * tc.rcp(tl.maximum(tc.redux_add(cost), 1).to(tl.float32))
     before = (warp_inclusive_sum(cost) - cost).to(tl.float32)
@@ -120,20 +132,23 @@ def balance_blocks(leads, steps):
 
 
 @tc.thread
-def take_seat(requests, lengths, most, count, row_blocks, GROUP: tl.constexpr, STEP: tl.constexpr):
+def assign_team(requests, lengths, most, count, row_blocks, GROUP: tl.constexpr, STEP: tl.constexpr):
     """A quicker schedule, in which a block serves one team. One warp works it out, for at most 32 rows.
 
     Each row brings `row_blocks` to its team, unless balancing them saves more time than it takes."""
     lane = tc.lane_id()
-    present, row = lane < count, tl.minimum(lane, count - 1)
-    request, length = read_request(requests, row), tl.where(present, read_length(lengths, row, most), 0)
+    present = lane < count
+    row = tl.minimum(lane, count - 1)
+    request = read_request(requests, row)
+    length = tl.where(present, read_length(lengths, row, most), 0)
     leads = leads_team(request, read_request(requests, tl.maximum(row - 1, 0)), present, GROUP) and present
-    steps, blocks = divide(length + STEP - 1, STEP), tl.num_programs(0)
+    steps = divide(length + STEP - 1, STEP)
+    blocks = tl.num_programs(0)
     uneven = tc.redux_max(steps) * blocks > (tc.redux_add(steps) + blocks) * row_blocks  # By over a step a block.
-    seat = find_seat(lane * row_blocks, leads, request, length, count)
+    assignment = find_assignment(lane * row_blocks, leads, request, length, count)
     if uneven:
-        seat = find_seat(balance_blocks(leads, steps), leads, request, length, count)
-    return seat
+        assignment = find_assignment(balance_blocks(leads, steps), leads, request, length, count)
+    return assignment
 
 
 @tc.thread

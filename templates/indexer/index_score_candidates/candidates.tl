@@ -1,4 +1,4 @@
-"""Scores a row's candidate blocks on tensor cores. Blocks of the grid take the row's steps in turn."""
+"""Scores a row's candidate blocks on tensor cores. Blocks of the grid take the row's steps round-robin."""
 
 import triton.language as tl
 import tilecast.language as tc
@@ -24,13 +24,11 @@ def visible_end(span):
     """The column after the last visible candidate that this thread sees. A short context leaves most ids -1."""
     PER_STEP: tl.constexpr = tl.cdiv(step_keys(), span.BLOCK_SIZE) + (step_keys() % span.BLOCK_SIZE != 0)
     end = 0
-    for first in tl.range(
-        0, tl.cdiv(span.end - span.first, span.step) * PER_STEP, 4 * tc.num_threads(), loop_unroll_factor=1
-    ):
+    count = tl.cdiv(span.end - span.first, span.step) * PER_STEP
+    for first in tl.range(0, count, 4 * tc.num_threads(), loop_unroll_factor=1):
         i = first + tc.thread_id() + tl.arange(0, 4) * tc.num_threads()
-        column = (
-            divide(span.first + divide(i, PER_STEP) * span.step, span.BLOCK_SIZE) + remainder(i, PER_STEP)
-        ) * span.BLOCK_SIZE
+        step_start = span.first + divide(i, PER_STEP) * span.step
+        column = (divide(step_start, span.BLOCK_SIZE) + remainder(i, PER_STEP)) * span.BLOCK_SIZE
         block = read_block(span.blocks, column, span.end, span.BLOCK_SIZE)
         visible = candidate_position(block, tl.zeros_like(block), span.length, span.BLOCK_SIZE) >= 0
         end = tl.maximum(end, tl.max(tl.where(visible, column + span.BLOCK_SIZE, 0)))

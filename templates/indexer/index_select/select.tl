@@ -8,7 +8,7 @@ import tilecast.language as tc
 from indexer.addressing import Addressing, candidate_position, find_slot, read_block, read_length, read_request
 from indexer.choose import choose
 from indexer.plain_choose import choose_plainly
-from indexer.sift import Row
+from indexer.prefilter import Row
 
 # One row's scores, with what gives their columns a meaning.
 Scores = namedtuple("Scores", ["values", "count", "length", "blocks", "addressing", "request", "BLOCK_SIZE"])
@@ -69,9 +69,11 @@ def select(
         if tc.cluster_rank() > 0:
             return
         # The scorers give invisible columns -inf, so it is enough to look at the winners, and start over if need be.
-        if not tc.barrier_any(write(own, chosen, taken, positions, slots, TOPK)):
+        met_invisible = write(own, chosen, taken, positions, slots, TOPK)
+        if not tc.barrier_any(met_invisible):
             return
-    write(own, chosen, choose_plainly(visible_score, own, count, TOPK, chosen, False), positions, slots, TOPK)
+    taken = choose_plainly(visible_score, own, count, TOPK, chosen, False)
+    write(own, chosen, taken, positions, slots, TOPK)
 
 
 @tc.thread

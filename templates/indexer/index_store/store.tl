@@ -4,7 +4,8 @@ import triton.language as tl
 import tilecast.language as tc
 
 from indexer.cache import NAN_SCALE, SCALE_GROUP, locate, open_cache
-from lib.scan import doublings
+from lib.floats import exponent_above, fp8_scale, power_of_two, to_fp8
+from lib.scan import lanes_max
 
 ELEMENTS = 8
 LEAST_AMAX = 1e-4
@@ -17,9 +18,7 @@ E2M1_MIDPOINTS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0)
 def largest_magnitude(x, LANES: tl.constexpr):
     """Over groups of LANES lanes. NaN is ignored, and infinity counts as the largest finite number."""
     amax = tl.minimum(tl.maximum(tl.max(tl.abs(x)), 0.0), LARGEST_BF16)
-    for distance in doublings(LANES):
-        amax = tl.maximum(amax, tc.shuffle_xor(amax, distance))
-    return amax
+    return lanes_max(amax, LANES)
 
 
 @tc.thread
@@ -30,22 +29,15 @@ def has_nan(x, LANES: tl.constexpr):
 
 
 @tc.thread
-def exponent_above(x):
-    """The biased exponent of the least power of two that is at least x."""
-    return (x.to(tl.int32, bitcast=True) + 0x7FFFFF) >> 23
-
-
-@tc.thread
-def power_of_two(exponent):
-    return (exponent << 23).to(tl.float32, bitcast=True)
-
-
-@tc.thread
 def encode_e2m1(x):
-    """Ties go to the even code. What rounds to zero has no sign."""
+    """The code counts the midpoints below the magnitude, and 8 is the sign: 1.4 gives 3, and -1.4 gives 11.
+
+    Ties go to the even code. What rounds to zero has no sign."""
     code = tl.zeros(x.shape, tl.int32)
     for below in tl.static_range(len(E2M1_MIDPOINTS)):
-        code += (tl.abs(x) >= E2M1_MIDPOINTS[below] if below % 2 else tl.abs(x) > E2M1_MIDPOINTS[below]).to(tl.int32)
+        MIDPOINT: tl.constexpr = E2M1_MIDPOINTS[below]
+        is_above = tl.abs(x) >= MIDPOINT if below % 2 else tl.abs(x) > MIDPOINT
+        code += is_above.to(tl.int32)
     return tl.where((x < 0) & (code != 0), code + 8, code)
 
 
@@ -65,17 +57,16 @@ def store(
     if CACHE_FORMAT == "fp4":
         GROUP_LANES: tl.constexpr = SCALE_GROUP // ELEMENTS
         x = key.to(tl.float32)
-        exponent = exponent_above(tl.maximum(tl.div_rn(largest_magnitude(x, GROUP_LANES), 6.0), LEAST_AMAX))
+        least_scale = tl.div_rn(largest_magnitude(x, GROUP_LANES), 6.0)
+        exponent = exponent_above(tl.maximum(least_scale, LEAST_AMAX))
         codes = encode_e2m1(x * power_of_two(254 - exponent))
         tl.store(payload + part * 4 + tl.arange(0, 4), (codes[0::2] | codes[1::2] << 4).to(tl.uint8), mask=wanted)
         scale_byte = tl.where(has_nan(x, GROUP_LANES), NAN_SCALE, exponent).to(tl.uint8)
         tl.store(scales + part // GROUP_LANES, scale_byte, mask=wanted and part % GROUP_LANES == 0)
     elif CACHE_FORMAT == "fp8":
         x = key.to(tl.float32)
-        scale = tl.div_rn(tl.maximum(largest_magnitude(x, LANES), LEAST_AMAX), 448.0)
-        if SCALE_FORMAT == "ue8m0":
-            scale = power_of_two(exponent_above(scale))
-        tl.store(payload + elements, tl.div_rn(x, scale).to(tl.float8e4nv).to(tl.uint8, bitcast=True), mask=wanted)
+        scale = fp8_scale(largest_magnitude(x, LANES), LEAST_AMAX, SCALE_FORMAT)
+        tl.store(payload + elements, to_fp8(x, scale).to(tl.uint8, bitcast=True), mask=wanted)
         tl.store(scales + tl.arange(0, 4), tc.bitcast(tc.tile([scale]), tl.uint8), mask=wanted and part == 0)
     else:
         tl.store(payload.to(tl.pointer_type(tl.bfloat16)) + elements, key, mask=wanted)

@@ -90,7 +90,7 @@ def bit_length(value):
 
 
 @tc.thread
-def poll_bit(bucket, BIT: tl.constexpr):
+def ballot_bit(bucket, BIT: tl.constexpr):
     """The lanes that have this bit set, and all ones if this lane does.
 
     Plain code takes twice the instructions. Testing the bit with `and` would be shorter still, but ptxas 13.0 then
@@ -104,10 +104,10 @@ def poll_bit(bucket, BIT: tl.constexpr):
 
 @tc.thread
 def equal_lanes(bucket, DROPPED: tl.constexpr):
-    """The lanes with this lane's bucket."""
+    """The lanes with this lane's bucket. If lanes 0 to 3 have the buckets 2, 7, 2 and 3, lane 0 gets 0b0101."""
     equal = tl.full((), ALL_LANES, tl.uint32)
     for bit in tl.static_range(bit_length(DROPPED)):
-        votes, mine = poll_bit(bucket, bit)
+        votes, mine = ballot_bit(bucket, bit)
         equal &= ~(votes ^ mine)
     return equal
 

@@ -7,21 +7,24 @@ touches. Sorting is a few ballots: they tell each id which others are in its buc
 import triton.language as tl
 import tilecast.language as tc
 
-from buckets import ALL_LANES, bit_length, in_blocks, load_ids, make_reader, make_writer, poll_bit, to_buckets
+from buckets import ALL_LANES, ballot_bit, bit_length, in_blocks, load_ids, make_reader, make_writer, to_buckets
 from buckets import to_label, u32, warp_fill
 from lib.scan import LANES
 
 
 @tc.thread
 def compare_all(bucket, DROPPED: tl.constexpr):
-    """Element [i, j] of the results marks the lanes whose bucket[j] equals, and is below, this lane's bucket[i]."""
+    """Element [i, j] of the results marks the lanes whose bucket[j] equals, and is below, this lane's bucket[i].
+
+    With one bucket a lane, and 2, 7, 2 and 3 in lanes 0 to 3, lane 3 gets 0b1000 and 0b0101. The bits are compared
+    from the lowest up, so a higher bit that differs overrules the lower ones."""
     PER_LANE: tl.constexpr = bucket.shape[0]
     equal = tl.full((PER_LANE, PER_LANE), ALL_LANES, tl.uint32)
     lower = tl.zeros((PER_LANE, PER_LANE), tl.uint32)
     for bit in tl.static_range(bit_length(DROPPED)):
-        polls = [poll_bit(bucket[part], bit) for part in range(PER_LANE)]
-        clear = ~tc.tile([poll[0] for poll in polls])[None, :]
-        mine = tc.tile([poll[1] for poll in polls])[:, None]
+        ballots = [ballot_bit(bucket[part], bit) for part in range(PER_LANE)]
+        clear = ~tc.tile([ballot[0] for ballot in ballots])[None, :]
+        mine = tc.tile([ballot[1] for ballot in ballots])[:, None]
         equal &= clear ^ mine
         lower = (lower & clear) | (mine & (lower | clear))
     return equal, lower
@@ -42,24 +45,26 @@ def align_few(reader, writer, worker, workers, MOST_BUCKETS: tl.constexpr, PER_L
     label = to_label(reader, bucket)
     kept = bucket < MOST_BUCKETS
 
+    # An id's rank in its bucket gives its block in that bucket, and its place there. Lower buckets' blocks come first.
     equal, lower = compare_all(bucket, MOST_BUCKETS)
     earlier = tl.where(part[None, :] < part[:, None], equal, 0)
     earlier = tl.where(part[None, :] == part[:, None], equal & tc.lanes_below(), earlier)
     block_in_bucket, place = in_blocks(count_lanes(earlier), writer)
-    opens_block = kept & (place == 0)
-    openers = tc.ballot(opens_block)
-    my_block = count_lanes(lower & openers[None, :]) + block_in_bucket
+    is_first = kept & (place == 0)
+    first_lanes = tc.ballot(is_first)
+    my_block = count_lanes(lower & first_lanes[None, :]) + block_in_bucket
 
+    # Write this warp's blocks: their ids, their label and their padding.
     for number in tl.range(u32(worker), writer.label_count, u32(workers), loop_unroll_factor=1):
         start = number * writer.block
         member = kept & (my_block == number)
         members = count_lanes(tc.ballot(member))
         tl.store(writer.sorted_ids + (start + place), index, mask=member)
-        tl.store(writer.expert_ids + number + tl.zeros_like(part), label, mask=member & opens_block)
+        tl.store(writer.expert_ids + number + tl.zeros_like(part), label, mask=member & is_first)
         tl.store(writer.expert_ids + number, -1, mask=(members == 0) & (lane == 0))
         end = tl.minimum(start + writer.block, writer.capacity)
         warp_fill(writer.sorted_ids, start + members, end, reader.id_count)
-    tl.store(writer.padded_count, count_lanes(openers) * writer.block, mask=(worker == 0) & (lane == 0))
+    tl.store(writer.padded_count, count_lanes(first_lanes) * writer.block, mask=(worker == 0) & (lane == 0))
 
 
 @tc.thread

@@ -57,7 +57,7 @@ def batch_at(begin, BATCH: tl.constexpr):
 
 
 @tc.thread
-def tally_batch(reader, batch, begin, histogram, split, PLAN: tl.constexpr):
+def count_batch(reader, batch, begin, histogram, split, PLAN: tl.constexpr):
     bucket = to_buckets(reader, batch, PLAN.slots)
     if split is not None:
         bucket += tl.where(batch_at(begin, PLAN.batch) < split, 0, PLAN.slots + WORDS)
@@ -65,7 +65,7 @@ def tally_batch(reader, batch, begin, histogram, split, PLAN: tl.constexpr):
 
 
 @tc.thread
-def tally(reader, batch, begin, end, histogram, split, PLAN: tl.constexpr):
+def count_ids(reader, batch, begin, end, histogram, split, PLAN: tl.constexpr):
     """Counts the ids from `begin` to `end`. The caller loads the first `batch`, so as to overlap that wait.
 
     With a `split`, the ids from that index on go to a second histogram, as in Tables.
@@ -74,10 +74,10 @@ def tally(reader, batch, begin, end, histogram, split, PLAN: tl.constexpr):
     if not PLAN.one_batch:
         while begin + STEP < end:
             following = load_ids(reader, batch_at(begin + STEP, PLAN.batch), end)
-            tally_batch(reader, batch, begin, histogram, split, PLAN)
+            count_batch(reader, batch, begin, histogram, split, PLAN)
             batch = following
             begin += STEP
-    tally_batch(reader, batch, begin, histogram, split, PLAN)
+    count_batch(reader, batch, begin, histogram, split, PLAN)
 
 
 @tc.thread
@@ -88,7 +88,7 @@ def count_part(reader, part, part_ids, PLAN: tl.constexpr):
     first_batch = load_ids(reader, batch_at(begin, PLAN.batch), end)
     histogram = zeroed(PLAN.slots + 1)
     tc.barrier()
-    tally(reader, first_batch, begin, end, histogram, None, PLAN)
+    count_ids(reader, first_batch, begin, end, histogram, None, PLAN)
     return histogram
 
 
@@ -105,7 +105,7 @@ def add_parts(parts, my_part, slot):
 
 
 @tc.thread
-def lay_out(tables, writer, slot, before, total):
+def scan_counts(tables, writer, slot, before, total):
     """Turns one warp's counts into places. It adds its length to all later bases, so one barrier ends the scan."""
     padded = whole_blocks(total, writer)
     length = tl.sum(padded)
@@ -126,7 +126,7 @@ def my_byte(tables, bucket, PLAN: tl.constexpr):
 
 
 @tc.thread
-def announce(tables, bucket, PLAN: tl.constexpr):
+def rank_in_warp(tables, bucket, PLAN: tl.constexpr):
     """Writes this warp's count of each of its buckets. Returns the id's rank among its equals here, and that count."""
     equal = equal_lanes(bucket, PLAN.slots)
     rank = u32(tc.popcount(equal & tc.lanes_below()))
@@ -137,11 +137,15 @@ def announce(tables, bucket, PLAN: tl.constexpr):
 
 @tc.thread
 def in_earlier_warps(tables, bucket, PLAN: tl.constexpr):
-    """Sums the bytes below this warp's. A word times 0x01010101 has the sum of its bytes on top."""
+    """Sums the bytes below this warp's. A word times 0x01010101 has the sum of its bytes on top.
+
+    Warp 6 multiplies word 0 by 0x01010101, and word 1 by 0x01010000, which takes only the bytes of warps 4 and 5."""
     word = tl.arange(0, PLAN.rankers // 4)
     counts = tl.load(tables.warp_counts + bucket * (PLAN.rankers // 4) + word)
     partial = tl.full((), 0x01010100, tl.uint32) << (24 - tc.warp_id() % 4 * 8)
-    selector = tl.where(word < tc.warp_id() // 4, 0x01010101, tl.where(word == tc.warp_id() // 4, partial, 0))
+    is_earlier = word < tc.warp_id() // 4
+    selector = tl.where(word == tc.warp_id() // 4, partial, 0)
+    selector = tl.where(is_earlier, 0x01010101, selector)
     return tl.sum((counts * selector) >> 24)
 
 
@@ -158,7 +162,7 @@ def place_id(tables, writer, index, bucket, label, rank, PLAN: tl.constexpr):
 
 @tc.thread
 def write_padding(tables, reader, writer, number, blocks, PLAN: tl.constexpr):
-    """The warps of the grid take turns at the buckets' last blocks, and its threads at the outputs' unused ends."""
+    """The warps of the grid share the buckets' last blocks, and its threads share the outputs' unused ends."""
     total = tl.load(tables.bases + LANES)
     warp = number * tc.num_warps() + tc.warp_id()
     for bucket in tl.range(warp, reader.bucket_count, u32(blocks * tc.num_warps()), loop_unroll_factor=1):
@@ -185,6 +189,7 @@ def align_span(reader, writer, number, blocks, span, part_counts, part_ids, PLAN
     scans = tc.warp_id() < PLAN.slots // (PLAN.per_thread * LANES)
     ranks = tc.warp_id() < PLAN.rankers
 
+    # Start the loads: of this thread's id in the span, of the first ids to count, and of an earlier launch's counts.
     start = tl.minimum(number * span, reader.id_count)
     stop = tl.minimum(start + span, reader.id_count)
     my_part = start // part_ids if PLAN.parts > 1 else u32(0)
@@ -205,12 +210,14 @@ def align_span(reader, writer, number, blocks, span, part_counts, part_ids, PLAN
     else:
         tc.barrier()
 
-    tally(reader, first_batch, begin, end, tables.cursors, start if PLAN.parts == 1 else None, PLAN)
+    # Count the ids, and rank the span's first pass within each warp.
+    count_ids(reader, first_batch, begin, end, tables.cursors, start if PLAN.parts == 1 else None, PLAN)
     bucket = to_buckets(reader, my_id, PLAN.slots)
     label = to_label(reader, bucket)
-    rank, count = u32(0), u32(0)
+    rank = u32(0)
+    count = u32(0)
     if ranks and start < stop:
-        rank, count = announce(tables, bucket, PLAN)
+        rank, count = rank_in_warp(tables, bucket, PLAN)
     if IN_CLUSTER:
         tc.cluster_wait()
         if scans:
@@ -219,15 +226,17 @@ def align_span(reader, writer, number, blocks, span, part_counts, part_ids, PLAN
         my_id = load_ids(reader, start + PASS + thread, tl.where(ranks, stop, 0))
     tc.barrier()
 
+    # Turn the counts into each bucket's place in the output.
     if scans:
         counted = tl.load(tables.cursors + slot)
         if PLAN.parts == 1:
             total = counted + tl.load(tables.ends + slot)
-        lay_out(tables, writer, slot, before + counted, total)
+        scan_counts(tables, writer, slot, before + counted, total)
     tc.barrier()
     if IN_CLUSTER:
         tc.cluster_arrive(relaxed=True)  # This block has read the others' counts, so they may exit.
 
+    # Write the span's ids, a pass at a time.
     place_id(tables, writer, start + thread, bucket, label, rank, PLAN)
     if not PLAN.one_pass:
         for first in tl.range(start + PASS, stop, PASS, loop_unroll_factor=1):
@@ -240,7 +249,7 @@ def align_span(reader, writer, number, blocks, span, part_counts, part_ids, PLAN
                 bucket = to_buckets(reader, my_id, PLAN.slots)
                 label = to_label(reader, bucket)
                 my_id = load_ids(reader, first + PASS + thread, stop)
-                rank, count = announce(tables, bucket, PLAN)
+                rank, count = rank_in_warp(tables, bucket, PLAN)
             tc.barrier()
             place_id(tables, writer, first + thread, bucket, label, rank, PLAN)
 
@@ -282,7 +291,8 @@ def align_counted(
     row_layout = (row_ids, ids_stride0) if STRIDED else None
     reader = make_reader(ids, row_layout, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)
-    number, blocks = u32(tl.program_id(0)), u32(tl.num_programs(0))
+    number = u32(tl.program_id(0))
+    blocks = u32(tl.num_programs(0))
     align_span(reader, writer, number, blocks, u32(span), part_counts, u32(part_ids), PLAN)
 
 
@@ -299,5 +309,6 @@ def align(
         tc.launch_dependents()
     reader = make_reader(ids, None, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
     writer = make_writer(sorted_ids, capacity, expert_ids, label_count, padded_count, short_block, block_inverse)
-    number, blocks = u32(tl.program_id(0)), u32(tl.num_programs(0))
+    number = u32(tl.program_id(0))
+    blocks = u32(tl.num_programs(0))
     align_span(reader, writer, number, blocks, RANKERS * LANES, None, u32(part_ids), PLAN)

@@ -19,20 +19,27 @@ def align(
     if DEPENDENT:
         tc.launch_dependents()
     reader = make_reader(ids, None, id_count, lowest_id, num_experts, expert_map, ignore_invalid)
-    my_block, my_place = u32(tl.program_id(0)), u32(tl.program_id(1) * tc.num_threads() + tc.thread_id())
+    my_block = u32(tl.program_id(0))
+    my_place = u32(tl.program_id(1) * tc.num_threads() + tc.thread_id())
     index = tl.arange(0, LIMIT)
-    key = sort_rising(to_buckets(reader, load_ids(reader, index, reader.id_count), MOST_BUCKETS) * LIMIT + index)
+    unsorted = to_buckets(reader, load_ids(reader, index, reader.id_count), MOST_BUCKETS)
+    key = sort_rising(unsorted * LIMIT + index)  # The index keeps equal buckets in order.
     bucket = key // LIMIT
 
-    block, place, used = u32(0), u32(0), u32(0)
-    my_id, my_bucket = reader.id_count, u32(MOST_BUCKETS)
+    block = u32(0)
+    place = u32(0)
+    used = u32(0)
+    my_id = reader.id_count
+    my_bucket = u32(MOST_BUCKETS)
     for rank in tl.static_range(LIMIT):
         if rank > 0:
             opens = bucket[rank] != bucket[rank - 1]
-            block, place = block + u32(opens), tl.where(opens, 0, place + 1)
+            block = block + u32(opens)
+            place = tl.where(opens, 0, place + 1)
         kept = bucket[rank] < MOST_BUCKETS
         mine = kept & (block == my_block) & (place == my_place)
-        my_id, my_bucket = tl.where(mine, key[rank] % LIMIT, my_id), tl.where(mine, bucket[rank], my_bucket)
+        my_id = tl.where(mine, key[rank] % LIMIT, my_id)
+        my_bucket = tl.where(mine, bucket[rank], my_bucket)
         used = tl.where(kept, block + 1, used)
 
     position = my_block * u32(short_block) + my_place

@@ -41,9 +41,9 @@ def keep_best_groups(rank, GROUPS: tl.constexpr, TOPK_GROUPS: tl.constexpr, HAS_
 @triton.jit
 def best_experts(rank, expert, slot, EXPERTS: tl.constexpr, TOPK: tl.constexpr):
     chosen = tl.full(slot.shape, -1, tl.int32)
-    for turn in range(TOPK):
+    for choice in range(TOPK):
         winner = first_best(rank, expert, EXPERTS)
-        chosen = tl.where(slot == turn, winner, chosen)
+        chosen = tl.where(slot == choice, winner, chosen)
         rank = tl.where(expert == winner, UNAVAILABLE, rank)
     return chosen
 

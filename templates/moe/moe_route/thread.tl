@@ -9,15 +9,16 @@ import tilecast.language as tc
 
 from moe.scores import inverse_total, needs_total, normalise, score, softmax_term, split_term
 from tokens import Images, Padding, bias_of, pack, read_padding
-from turns import UNAVAILABLE, cost_of
+from topk import UNAVAILABLE, cost_of
 
 
 @tc.thread
 def least(entries):
-    """A knock-out among (cost, id, value), in which a tie goes to the earlier entry."""
+    """Of entries (cost, id, value), by a tree of comparisons. A tie goes to the earlier entry."""
     winner = entries[0]
     if len(entries) > 1:
-        left, right = least(entries[: len(entries) // 2]), least(entries[len(entries) // 2 :])
+        left = least(entries[: len(entries) // 2])
+        right = least(entries[len(entries) // 2 :])
         beaten = right[0] < left[0]
         cost = tl.minimum(left[0], right[0])
         winner = (cost, tl.where(beaten, right[1], left[1]), tl.where(beaten, right[2], left[2]))
@@ -29,11 +30,13 @@ def best_experts(key, value, TOPK: tl.constexpr):
     """Returns tiles of their ids and their values."""
     EXPERTS: tl.constexpr = key.shape[0]
     cost = tl.minimum(cost_of(key), UNAVAILABLE - 1)  # A NaN must beat an expert that is taken.
-    ids, values = [], []
+    ids = []
+    values = []
     for _ in tl.static_range(TOPK):
         winner = least([(cost[expert], tl.full((), expert, tl.int32), value[expert]) for expert in range(EXPERTS)])
         cost = tl.where(tl.arange(0, EXPERTS) == winner[1], UNAVAILABLE, cost)
-        ids, values = ids + [winner[1]], values + [winner[2]]
+        ids = ids + [winner[1]]
+        values = values + [winner[2]]
     return tc.tile(ids), tc.tile(values)
 
 

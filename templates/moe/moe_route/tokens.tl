@@ -47,4 +47,5 @@ def bias_of(token, usual, images, expert, exists):
 
 @triton.jit
 def pack(expert, weight):
+    """Expert 5 with the weight 1.0 gives 0x00053F80."""
     return (expert << 16) | weight.to(tl.bfloat16).to(tl.uint16, bitcast=True).to(tl.int32)

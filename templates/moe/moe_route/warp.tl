@@ -1,6 +1,6 @@
 """Routing with one warp for every ROWS tokens.
 
-The warp first reads each row together, a run of experts to a lane. Once the experts are chosen (see turns.tl), lane
+The warp first reads each row together, a run of experts to a lane. Once the experts are chosen (see topk.tl), lane
 `row * SLOTS + slot` looks after one slot of one row. One row gives the shortest wait; more rows share the cost of the
 second half and hide each other's latency.
 """
@@ -11,12 +11,12 @@ import triton
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.order import key_to_float, order_key
+from lib.order import key_to_float, nan_as_lowest, order_key
 from lib.scan import LANES, doublings
 from moe.scores import inverse_total, needs_total, normalise, score, softmax_term, split_term
 from tokens import Images, Padding, bias_of, pack, read_padding
-from turns import ID_BITS, MOST_MARKS, UNAVAILABLE, cost_of, first_expert, hand_out, make_queue, stash, stashed_value
-from turns import take_turns, winners, winners_with_ties
+from topk import ID_BITS, MOST_TAGS, UNAVAILABLE, cost_of, distribute, first_expert, load_value, make_queue, pop_topk
+from topk import store_interleaved, winners, winners_with_ties
 
 # The operator's constants, and the sweep's.
 Router = namedtuple("Router", [
@@ -43,7 +43,7 @@ def group_lanes_of(router):
 @tc.thread
 def softmax_statistics(logit, NEEDS_TOTAL: tl.constexpr):
     """The row's largest logit, and its inverse total."""
-    peak = key_to_float(tc.redux_max(order_key(tl.maximum(tl.max(logit), -float("inf")))))
+    peak = key_to_float(tc.redux_max(order_key(nan_as_lowest(tl.max(logit)))))
     inverse = 1.0
     if NEEDS_TOTAL:
         coarse, fine = split_term(softmax_term(logit, peak))
@@ -65,11 +65,11 @@ def my_experts(ROUTER: tl.constexpr):
     GROUP_SIZE: tl.constexpr = ROUTER.experts // ROUTER.groups
     GROUP_LANES: tl.constexpr = group_lanes_of(ROUTER)
     lane = tc.lane_id()
-    place = tl.arange(0, ROUTER.per_lane)
-    exists = tl.full(place.shape, True, tl.int1)
+    index = tl.arange(0, ROUTER.per_lane)
+    exists = tl.full(index.shape, True, tl.int1)
     if LANES * ROUTER.per_lane > ROUTER.experts:
-        exists = (lane % GROUP_LANES * ROUTER.per_lane + place < GROUP_SIZE) & (lane < ROUTER.groups * GROUP_LANES)
-    return first_expert(lane, GROUP_SIZE, GROUP_LANES, ROUTER.per_lane) + place, exists
+        exists = (lane % GROUP_LANES * ROUTER.per_lane + index < GROUP_SIZE) & (lane < ROUTER.groups * GROUP_LANES)
+    return first_expert(lane, GROUP_SIZE, GROUP_LANES, ROUTER.per_lane) + index, exists
 
 
 @tc.thread
@@ -90,12 +90,13 @@ def rank_experts(rows, starts, statistics, inputs, my_row, ROUTER: tl.constexpr)
         scores = tc.shared(tl.float32, tc.num_warps() * len(rows) * ROW) + tc.warp_id() * (len(rows) * ROW)
         offset = tl.load(inputs.bias + expert, mask=exists).to(tl.float32)
 
+    # Each lane turns its experts into a sorted queue of costs.
     queues = []
     for row in tl.static_range(len(rows)):
         key = rows[row].to(tl.float32)
         if HAS_BIAS:
             key = score(key, statistics[row][0], statistics[row][1], ROUTER.scoring)
-            stash(scores + row * ROW, key)
+            store_interleaved(scores + row * ROW, key)
             key += bias_of(starts[row], offset, inputs.images, expert, exists)
         cost = cost_of(key)
         if PACKED:
@@ -104,21 +105,24 @@ def rank_experts(rows, starts, statistics, inputs, my_row, ROUTER: tl.constexpr)
             cost = tl.minimum(cost, UNAVAILABLE - 1)  # A NaN must beat a lower lane that has nothing to offer.
         cost = tl.where(exists, cost, UNAVAILABLE)
         if not PACKED:
-            stash(costs + row * ROW, cost)
+            store_interleaved(costs + row * ROW, cost)
         queues = queues + [make_queue(cost, ROUTER.groups, ROUTER.topk_groups, GROUP_LANES, HAS_BIAS)]
 
+    # The warp merges the queues, and each lane finds the expert that won its slot.
     if PACKED:
-        won = hand_out(take_turns(queues, TOPK, False, ROUTER.crowded)[0], SLOTS)
+        bests, _ = pop_topk(queues, TOPK, False, ROUTER.crowded)
+        won = distribute(bests, SLOTS)
         chosen = (won & ID_BITS).to(tl.int32)
-        value = -(key_to_float(won).to(tl.int32, bitcast=True) & ~ID_BITS).to(tl.float32, bitcast=True)
+        negated_bits = key_to_float(won).to(tl.int32, bitcast=True) & ~ID_BITS
+        value = -negated_bits.to(tl.float32, bitcast=True)
     else:
         tc.sync_warp()
-        if ROUTER.expect_ties or PER_LANE > MOST_MARKS:
-            won, holder, place = winners_with_ties(queues, costs + my_row * ROW, TOPK, SLOTS, ROUTER.crowded)
+        if ROUTER.expect_ties or PER_LANE > MOST_TAGS:
+            won, holder, index = winners_with_ties(queues, costs + my_row * ROW, TOPK, SLOTS, ROUTER.crowded)
         else:
-            won, holder, place = winners(queues, costs + my_row * ROW, TOPK, SLOTS, ROUTER.crowded)
-        chosen = first_expert(holder, ROUTER.experts // ROUTER.groups, GROUP_LANES, PER_LANE) + place
-        value = stashed_value(scores + my_row * ROW, holder, place, PER_LANE) if HAS_BIAS else -key_to_float(won)
+            won, holder, index = winners(queues, costs + my_row * ROW, TOPK, SLOTS, ROUTER.crowded)
+        chosen = first_expert(holder, ROUTER.experts // ROUTER.groups, GROUP_LANES, PER_LANE) + index
+        value = load_value(scores + my_row * ROW, holder, index, PER_LANE) if HAS_BIAS else -key_to_float(won)
     return chosen, value
 
 
@@ -137,16 +141,17 @@ def look_up_expert(inputs, rows, token, slot, ROUTER: tl.constexpr):
         logit = tl.load(inputs.logits + token.to(tl.int64) * inputs.logits_stride + chosen, mask=chosen >= 0)
     else:
         row = tc.shared(tl.float32, tc.num_warps() * LANES * PER_LANE) + tc.warp_id() * (LANES * PER_LANE)
-        stash(row, rows[0].to(tl.float32))
+        store_interleaved(row, rows[0].to(tl.float32))
         tc.sync_warp()
         expert = tl.maximum(chosen, 0)
-        logit = stashed_value(row, expert // PER_LANE, expert % PER_LANE, PER_LANE)
+        logit = load_value(row, expert // PER_LANE, expert % PER_LANE, PER_LANE)
     return known, chosen, logit.to(tl.float32)
 
 
 @tc.thread
 def sum_of_slots(weight, SLOTS: tl.constexpr, CROWDED: tl.constexpr):
-    """A tree of neighbours. Fetching its first leaves all at once takes more shuffles, but none waits for another."""
+    """Adds as a tree of neighbours: (w0 + w1) + (w2 + w3), and so on. Fetching up to 8 leaves at once takes more
+    shuffles, but none of them waits for another."""
     AT_ONCE: tl.constexpr = 1 if CROWDED else min(SLOTS, 8)
     terms = [weight] + [tc.shuffle_xor(weight, distance) for distance in range(1, AT_ONCE)]
     for _ in doublings(AT_ONCE):
@@ -177,18 +182,20 @@ def route_rows(first_token, tokens, inputs, ROUTER: tl.constexpr):
     NEEDS_TOTAL: tl.constexpr = needs_total(ROUTER.scoring, ROUTER.has_bias, ROUTER.renormalize, ROUTER.epsilon)
     NEEDS_STATISTICS: tl.constexpr = NEEDS_TOTAL or (ROUTER.hash and ROUTER.scoring == "softmax")
     lane = tc.lane_id()
+
+    # Start the loads: of every row's logits, and of the padding of this lane's own row.
     expert, exists = my_experts(ROUTER)
     starts = [tl.minimum(first_token + row, tokens - 1).to(tl.uint32).to(tl.int64) for row in range(ROWS)]
     rows = [
         tl.load(inputs.logits + start * inputs.logits_stride + expert, mask=exists, other=-float("inf"))
         for start in starts
     ]
-
     slot = lane % SLOTS
     my_row = lane // SLOTS % ROWS
     token = tl.minimum(first_token + my_row, tokens - 1)
     live_tokens, padding = read_padding(token, tokens, inputs.padding)
 
+    # Choose this slot's expert, and find its score.
     statistics = [(0.0, 1.0) for _ in rows]
     if NEEDS_STATISTICS:
         statistics = [softmax_statistics(row.to(tl.float32), NEEDS_TOTAL) for row in rows]
@@ -206,6 +213,7 @@ def route_rows(first_token, tokens, inputs, ROUTER: tl.constexpr):
     if ROUTER.hash or not ROUTER.has_bias:
         value = score(value, peak, inverse, ROUTER.scoring)
 
+    # Make the score a weight.
     weight = tl.where(used, tl.maximum(value, 0.0), 0.0)
     if ROUTER.renormalize:
         weight = normalise(weight, sum_of_slots(weight, SLOTS, ROUTER.crowded), ROUTER.epsilon)

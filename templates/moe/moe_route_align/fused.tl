@@ -9,6 +9,7 @@ import triton
 import triton.language as tl
 import tilecast.language as tc
 
+from lib.cluster import message
 from lib.scan import LANES
 from moe.moe_align.buckets import make_reader, make_writer, u32
 from moe.moe_align.few import align_few
@@ -34,11 +35,7 @@ def open_mailbox():
 @tc.thread
 def send_id(expert, rank, place, arrivals):
     """Stores it in block `rank` and counts it off that block's mbarrier; a cluster barrier would take longer."""
-    tc.asm(
-        "{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, $2, $1; mapa.shared::cluster.u32 barrier, $3, $1; "
-        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], $0, [barrier]; }",
-        None, expert, rank, place, arrivals,
-    )
+    tc.asm(message("st.async.weak", "b32"), None, place, expert, arrivals, rank)
 
 
 @tc.thread

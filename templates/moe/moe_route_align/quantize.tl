@@ -6,30 +6,15 @@ import triton
 import triton.language as tl
 import tilecast.language as tc
 
-from lib.scan import doublings
+from lib.floats import fp8_scale, to_fp8
+from lib.scan import lanes_max
 
 GROUP = 128
 PER_LANE = 8  # One 16-byte load.
 GROUP_LANES = GROUP // PER_LANE
-FP8_LARGEST = 448.0
 LEAST_AMAX = 1e-10
-MANTISSA = 0x7FFFFF
 
 Hidden = namedtuple("Hidden", ["values", "stride", "fp8", "fp8_stride", "scales", "token_stride", "group_stride"])
-
-
-@triton.jit
-def scale_for(amax, SCALE_FORMAT: tl.constexpr):
-    scale = tl.div_rn(tl.maximum(amax, LEAST_AMAX), FP8_LARGEST)
-    if SCALE_FORMAT == "ue8m0":
-        scale = ((scale.to(tl.int32, bitcast=True) + MANTISSA) & ~MANTISSA).to(tl.float32, bitcast=True)
-    return scale
-
-
-@triton.jit
-def to_fp8(x, scale):
-    """The conversion saturates and keeps NaN, which a clamp before it would lose."""
-    return tl.div_rn(x, scale).to(tl.float8e4nv)
 
 
 @tc.thread
@@ -43,10 +28,8 @@ def quantize_block(number, tokens, width, hidden, SCALE_FORMAT: tl.constexpr):
     column = group * GROUP + part * PER_LANE + tl.arange(0, PER_LANE)
 
     x = tl.load(hidden.values + token * hidden.stride + column, mask=token < tokens).to(tl.float32)
-    amax = tl.max(tl.abs(x))
-    for distance in doublings(GROUP_LANES):
-        amax = tl.maximum(amax, tc.shuffle_xor(amax, distance))
-    scale = scale_for(amax, SCALE_FORMAT)
+    amax = lanes_max(tl.max(tl.abs(x)), GROUP_LANES)
+    scale = fp8_scale(amax, LEAST_AMAX, SCALE_FORMAT)
     if token < tokens:
         tl.store(hidden.fp8 + token * hidden.fp8_stride + column, to_fp8(x, scale))
         tl.store(hidden.scales + token * hidden.token_stride + group * hidden.group_stride, scale, mask=part == 0)
@@ -73,6 +56,6 @@ def reference(
     for group in range(width // GROUP):
         column = group * GROUP + tl.arange(0, GROUP)
         x = tl.load(hidden + token * hidden_stride0 + column).to(tl.float32)
-        scale = scale_for(tl.max(tl.abs(x)), SCALE_FORMAT)
+        scale = fp8_scale(tl.max(tl.abs(x)), LEAST_AMAX, SCALE_FORMAT)
         tl.store(hidden_fp8 + token * hidden_fp8_stride0 + column, to_fp8(x, scale))
         tl.store(hidden_scales + token * hidden_scales_stride0 + group * hidden_scales_stride1, scale)

@@ -26,16 +26,19 @@ def draw(row, last, top, request, VOCAB: tl.constexpr):
     tokens = tl.zeros([BLOCK], tl.int32)
     for first in range(0, VOCAB, BLOCK):
         x, columns, places = read_block(row, first, VOCAB)
-        scores = tempered(x, top, request.coldness) + tl.where(request.greedy, 0.0, noise_of(request, columns))
+        scores = tempered(x, top, request.inverse_temperature)
+        scores += tl.where(request.greedy, 0.0, noise_of(request, columns))
         better = (places <= last) & (scores > best)
-        best, tokens = tl.where(better, scores, best), tl.where(better, columns, tokens)
+        best = tl.where(better, scores, best)
+        tokens = tl.where(better, columns, tokens)
     return tl.min(tl.where(best == tl.max(best), tokens, VOCAB))
 
 
 @triton.jit
 def token_logprob(row, last, top, temperature, token, VOCAB: tl.constexpr, MODE: tl.constexpr):
     if MODE == "raw":
-        last, temperature = place_of(tl.full([], -INFINITY, tl.float32), -1, VOCAB), tl.full([], 1, tl.float32)
+        last = place_of(tl.full([], -INFINITY, tl.float32), -1, VOCAB)
+        temperature = tl.full([], 1, tl.float32)
     total = weigh_through(row, last, make_scale(top, temperature), VOCAB)
     return log_probability(tl.load(row + token).to(tl.float32), top, temperature, total)
 
@@ -66,7 +69,9 @@ def sample(
     filters = request.filters
     top = find_top(row, VOCAB)
 
-    last, token, logprob = tl.full([], -1, tl.int64), 0, -INFINITY
+    last = tl.full([], -1, tl.int64)
+    token = 0
+    logprob = -INFINITY
     if ~request.padding & (top > -INFINITY):
         if request.greedy:
             last = place_of(top, VOCAB - 1, VOCAB)

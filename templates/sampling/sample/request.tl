@@ -9,8 +9,7 @@ from sampling.filters import GREEDY_BELOW, INFINITY, LARGEST, Filters, load_or, 
 from sampling.mass import TOP_MASS
 from sampling.noise import fast_log, tempered
 
-# `coldness` is 1 / temperature.
-Request = namedtuple("Request", ["padding", "greedy", "filters", "coldness", "seed", "position"])
+Request = namedtuple("Request", ["padding", "greedy", "filters", "inverse_temperature", "seed", "position"])
 
 
 @triton.jit
@@ -22,26 +21,26 @@ def read_request(index, k, p, min_p, temperature, seed, position, requests, num_
     padding = (request < 0) | (request >= num_requests)
     request = tl.where(padding, -1, request)
     filters = read_filters(k, p, min_p, request, VOCAB)
-    heat = load_or(temperature, request, 1.0)
-    drawn = heat >= GREEDY_BELOW
+    requested = load_or(temperature, request, 1.0)
+    drawn = requested >= GREEDY_BELOW
     filters = Filters(
         tl.where(drawn, filters.k, 0),
         tl.where(drawn, filters.p, 1.0),
         tl.where(drawn, filters.min_p, 0.0),
-        tl.where(drawn, tl.minimum(heat, LARGEST), 1.0),
+        tl.where(drawn, tl.minimum(requested, LARGEST), 1.0),
     )
-    coldness = tl.div_rn(tl.full([], 1, tl.float32), filters.temperature)
-    return Request(
-        padding, ~drawn, filters, coldness, tl.load(seed + request, mask=~padding), tl.load(position + index)
-    )
+    inverse_temperature = tl.div_rn(tl.full([], 1, tl.float32), filters.temperature)
+    greedy = ~drawn
+    own_seed = tl.load(seed + request, mask=~padding)
+    return Request(padding, greedy, filters, inverse_temperature, own_seed, tl.load(position + index))
 
 
 @triton.jit
 def log_probability(x, top, temperature, total_mass):
-    coldness = tl.div_rn(tl.full([], 1, tl.float32), temperature)
-    return tempered(x, top, coldness) - fast_log(
-        tl.div_rn(total_mass.to(tl.float32), tl.full([], TOP_MASS, tl.float32))
-    )
+    inverse_temperature = tl.div_rn(tl.full([], 1, tl.float32), temperature)
+    logit = tempered(x, top, inverse_temperature)
+    total = tl.div_rn(total_mass.to(tl.float32), tl.full([], TOP_MASS, tl.float32))
+    return logit - fast_log(total)
 
 
 @triton.jit

@@ -31,7 +31,9 @@ def find_live_runs(share, first_batch, BATCHES: tl.constexpr, cut):
     """A bit for each run of four tokens of which the cut may keep one, in the lane's next BATCHES batches."""
     row = share.row
     RUNS: tl.constexpr = batch_size(row.layout) // TOKENS_PER_COUNTER
-    live, batch, shift = tl.zeros([], tl.uint32), first_batch, 0
+    live = tl.zeros([], tl.uint32)
+    batch = first_batch
+    shift = 0
     while (shift < BATCHES * RUNS) & (batch < row.layout.batches):
         if may_keep(row, batch, cut):
             peaks = tl.max(tl.reshape(read_batch(row, batch), [RUNS, TOKENS_PER_COUNTER]), axis=1)
@@ -46,12 +48,13 @@ def draw(search, cut, request):
     """The kept token with the highest score, and of equal ones the first.
 
     Each lane goes from one run of four tokens that has a kept one to the next, so that a sparse row costs few rounds of
-    the generator. The exact noise is worked out only if its bound reaches `to_beat`, which some token is known to.
+    the generator. The exact noise is worked out only if it could reach `known`, a score that some token has.
     """
     share = share_work(search.row, cut)
-    row, top = share.row, search.scale.top
+    row = share.row
+    top = search.scale.top
     BATCHES: tl.constexpr = 32 * TOKENS_PER_COUNTER // batch_size(row.layout)
-    best, token, to_beat = -INFINITY, 0, LEAST_NOISE
+    best, token, known = -INFINITY, 0, LEAST_NOISE
     first_batch = share.first
     while tc.any(first_batch < row.layout.batches):
         live = find_live_runs(share, first_batch, BATCHES, cut)
@@ -59,21 +62,22 @@ def draw(search, cut, request):
             offset = element_offset(share, first_batch, tc.trailing_zeros(live) * TOKENS_PER_COUNTER)
             offset = tl.where(live != 0, offset, row.thread * row.layout.width)
             offsets = tl.multiple_of(offset, TOKENS_PER_COUNTER) + tl.arange(0, TOKENS_PER_COUNTER)
-            x, columns = read(row, offsets), row.first + offsets
-            words = tc.tile(
-                random_words(request.seed, request.position, columns[0].to(tl.uint32) // TOKENS_PER_COUNTER)
-            )
-            hopeful = tempered(tl.max(x), top, request.coldness) + noise_bound(tl.min(words)) >= to_beat
-            if tc.any(hopeful & (live != 0)):
-                scores = tempered(x, top, request.coldness) + tl.where(request.greedy, 0.0, gumbel(words))
+            x = read(row, offsets)
+            columns = row.first + offsets
+            counter = columns[0].to(tl.uint32) // TOKENS_PER_COUNTER
+            words = tc.tile(random_words(request.seed, request.position, counter))
+            may_win = tempered(tl.max(x), top, request.inverse_temperature) + noise_bound(tl.min(words)) >= known
+            if tc.any(may_win & (live != 0)):
+                scores = tempered(x, top, request.inverse_temperature) + tl.where(request.greedy, 0.0, gumbel(words))
                 scores = tl.where(is_kept(cut, x, columns) & (live != 0), scores, -INFINITY)
                 for i in tl.static_range(TOKENS_PER_COUNTER):
                     token = tl.where(scores[i] > best, columns[i], token)
                     best = tl.maximum(best, scores[i])
-                to_beat = tl.maximum(to_beat, key_to_float(warp_max(order_key(best))))
+                known = tl.maximum(known, key_to_float(warp_max(order_key(best))))
             live &= live - 1
         first_batch += BATCHES * share.stride
-    return cut_at(~cluster_max(search.link, ~place_of(best, token))).column
+    first_place = ~cluster_max(search.link, ~place_of(best, token))
+    return cut_at(first_place).column
 
 
 @tc.thread
@@ -89,7 +93,8 @@ def kept_mass(search, cut, scale):
 @tc.thread
 def token_logprob(search, cut, temperature, token, MODE: tl.constexpr):
     if MODE == "raw":
-        cut, temperature = keep_from(tl.full([], -LARGEST, tl.float32)), tl.full([], 1, tl.float32)
+        cut = keep_from(tl.full([], -LARGEST, tl.float32))
+        temperature = tl.full([], 1, tl.float32)
     top = search.scale.top
     x = tl.load(search.row.source + token).to(tl.float32)
     return log_probability(x, top, temperature, kept_mass(search, cut, make_scale(top, temperature)))
@@ -136,7 +141,9 @@ def sample(
     search = start_search(open_search(row, ROOMY), filters.temperature)
     top = search.scale.top
 
-    cut, token, logprob = keep_nothing(), 0, -INFINITY
+    cut = keep_nothing()
+    token = 0
+    logprob = -INFINITY
     if ~request.padding & (top > -INFINITY):
         if request.greedy:
             cut = keep_from(top)

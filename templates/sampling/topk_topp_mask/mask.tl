@@ -95,7 +95,8 @@ def mask(
     if erasing:
         start_erasing(row, blank)
     search = start_search(opening, filters.temperature)
-    row, cut = search.row, keep_nothing()
+    row = search.row
+    cut = keep_nothing()
     if search.scale.top > -INFINITY:
         cut = find_cut(search, filters, TIES, ROOMY)
 
