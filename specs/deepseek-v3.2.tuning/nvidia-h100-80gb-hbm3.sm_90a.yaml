@@ -46,10 +46,10 @@ kernels:
       - {variant: cluster, sweep: {peers: 4, warps: 16}, source: 8f029ffae8f4abc9}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 27b5a1a275084eca}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 1f990d48e406c433}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: bf7f1a73219a08aa}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 7a4d2dc158934ada}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 7ff6de01a1099e8b}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 1e4062d7af8bc995}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 2250ae37f4a9d0c5}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e70a1fef1f92b9d5}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 15661df81dabb027}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6ebed0cb1fd69b95}

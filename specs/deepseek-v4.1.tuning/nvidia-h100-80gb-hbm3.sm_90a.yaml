@@ -26,15 +26,15 @@ kernels:
     specialisation: "dtype=f32"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 88e3159ba8dee6c2}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: ca333876c58b4cfd}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 181d2853d9cb4b75}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 8693ffdb62964d15}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 0e18c90f12916e48}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 6439387dc4f93733}
       - {variant: fused_8, sweep: {aligners: 32, expect_ties: false}, source: 3821a29c3a5c5d57}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: a4cc14d518b91a63}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 47f386d7d2d09c39}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 80e90c4257e469cc}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 009c6f485335a9c1}
   - kernel: index_store
     specialisation: "cache_format=fp4, slots_dtype=i32"
     rules:
@@ -85,10 +85,10 @@ kernels:
       - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 19b63432d80afbbe}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 27b5a1a275084eca}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 1f990d48e406c433}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: bf7f1a73219a08aa}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 7a4d2dc158934ada}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 7ff6de01a1099e8b}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 1e4062d7af8bc995}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 2250ae37f4a9d0c5}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: e70a1fef1f92b9d5}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 15661df81dabb027}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6ebed0cb1fd69b95}

@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: c05531f2d8c66f48}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 097858cc6bed9146}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 4d727a3218137a63}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 217e104435c0cad2}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 25c43c25e87fd03d}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 00b0d47133bc8bae}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 7d27484e1bc00653}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 3ecce47cba0b4b81}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 9d6966ae71b130d7}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 849cd0e36c0f5dd4}
-      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 9f6d3363e6f5b8b8}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 3e012a3d193d0385}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: fb52ea82039a33b9}

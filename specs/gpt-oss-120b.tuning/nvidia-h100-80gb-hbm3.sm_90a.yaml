@@ -34,11 +34,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4a2384a8d99ef4d4}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0dc2ac9e22b3cb39}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6c427b82dd3c2374}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: bd55d45934bf938c}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 1a77127844f03432}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: dc65f2045c5fdf42}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 332deabb4f6707e4}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 2517d46ded166209}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 4b893c243ffedd0d}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: d69eb76d190df673}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 744b181d8fb7141a}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 574c5c544aa2038c}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 258b3c0245cbc42a}

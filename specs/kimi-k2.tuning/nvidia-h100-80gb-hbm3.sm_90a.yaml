@@ -22,18 +22,18 @@ kernels:
     specialisation: "dtype=f32"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: dcc6d2e5b98e0948}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: c0fe4678bf8af988}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 98d78c4cf8ba2e99}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 41318c2e84c81466}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: e512a59cb1ffba72}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 08bafab947b15882}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 4cdd4d25929a0b5f}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: d99a33ed26c1abf5}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 32ea62f79a8e9914}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: ebbbd8b541bca46d}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 0d68e4d9fcca2231}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: da29db3896c43391}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 3a293d407889c3cf}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 8e3ab72d7ef9c601}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: ee366c19688a7ddb}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8e48ea26dbe0a96d}

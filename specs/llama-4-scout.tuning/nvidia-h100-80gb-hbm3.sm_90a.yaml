@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 5e694961ffb312c8}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: ab3809860cebfeba}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: a7a10f9b49791097}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: d14ed20206ee5bf5}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: f4a677c6b2ef7765}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: a19245a45db3b155}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: c1c30023b091706d}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 77cd80ec0cec934a}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: a2630c34d2785c40}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 9b9691de570d2fbd}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 49fd656004bdc023}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: eb58fa432a885321}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 457a1146e1f66109}

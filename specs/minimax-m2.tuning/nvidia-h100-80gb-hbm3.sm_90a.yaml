@@ -31,10 +31,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b1f8387848d1c527}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 595e057342fed692}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 9247ae26f82e5f88}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 21881f56a6a65ed7}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: e6bc4e24bc05e3d4}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 1215a8e19cfe7a5b}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6bafcc0991d93c70}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 088ed4ae2dd9598a}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 775f1a8deff996c7}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 16acb2965af3d199}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 902cf10089c7d22e}

@@ -32,12 +32,12 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 43282ef20f34b582}
   - kernel: mask
     rules:
-      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: d10571fd8082b2af}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: dc9315ca50e96d67}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 50af7c676a482d22}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: 17e05d101e17ab91}
+      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: 857a7444953908d3}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 48ff01582b60bfa9}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 6af6abf62d282e18}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: d0d8483de2ff7095}
   - kernel: sample
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: d043600bbe067622}
-      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: d043600bbe067622}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: b35f1b1ce8043b3d}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: ae051d877868ebcd}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: ae051d877868ebcd}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: dce162427d515130}

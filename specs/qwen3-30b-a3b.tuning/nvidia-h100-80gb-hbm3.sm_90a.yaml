@@ -30,10 +30,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: d1c6baf25cc70da7}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 319c23624abe1565}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: ac255f23709a2a6d}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 1b79cd14ce76155b}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 7ab7add2f523ba3f}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6e63dbbabb28967f}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 97488ad5d59e45e8}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: c640d80f689ffa90}
-      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 943681704a44f397}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9a7ffa654b5338b2}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 287a6bc537a99d05}

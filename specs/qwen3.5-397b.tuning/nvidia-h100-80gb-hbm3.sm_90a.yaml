@@ -22,18 +22,18 @@ kernels:
     specialisation: "dtype=f32"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: c26ae923ffb17559}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 83248ebd66875c2d}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: bc2709eb82556a92}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: 761c7a2f05c54274}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: 034d163ad05210b2}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 8783e2bc9a091ecd}
-      - {when: "tokens <= 22", variant: clustered_32, sweep: {aligners: 32, expect_ties: true}, source: 3015106a07e34ef7}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: af184eb877f53eaa}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: b87f3cd321f5630d}
+      - {when: "tokens <= 22", variant: clustered_32, sweep: {aligners: 32, expect_ties: true}, source: 2d036a601d81f5ee}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: true}, source: c8a025345c08be61}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: def179baa7026e5b}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 08af4f162c9e5ce4}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9959113c349908c3}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: d22e336ceaeef01b}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: c5c14a6a15823142}

@@ -24,20 +24,20 @@ kernels:
     specialisation: "dtype=f32"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 573c8ed98756fe4b}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 80bb198fa79e517c}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: b7f3b6d37c07886b}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 9f42869dcf35708f}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: cf82f777dc8ab07f}
   - kernel: route_align
     specialisation: "dtype=bf16"
     rules:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: 84821def1262bddd}
-      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 0ffe3452681fbd42}
-      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: da050f4129282490}
+      - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: 3d1658cd3cbc9b37}
+      - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 6f5b25d3ffbf11d9}
   - kernel: mask
     rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: a2abd04282520882}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 751e12430c7f489c}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: abe687a8a39644e5}
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: b94b932ea6cbeb3b}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: d86426a72a7b12b1}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 11973eab76381b74}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: c3c0b2d3cb20bc80}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 0f90744c4648ae7c}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: f05eb6125b80e28c}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 03f86a37ddd184ea}
