@@ -67,7 +67,8 @@ static bool add_opaque(Addresses *addresses, Sum *sum, const Value *value, uint6
 }
 
 static bool add_binary(Addresses *addresses, Sum *sum, const Op *op, uint64_t factor, BitMap bits) {
-  const Value *left = operand_of(op, 0), *right = operand_of(op, 1);
+  const Value *left = operand_of(op, 0);
+  const Value *right = operand_of(op, 1);
   if (op->code == OP_MULTIPLY && is_constant(left))
     return add_value(addresses, sum, right, factor * (uint64_t)left->op->bits, bits);
   if (op->code == OP_MULTIPLY && is_constant(right))
@@ -169,13 +170,15 @@ static int remaining_divisibility(Addresses *addresses, const Sum *earlier, cons
 }
 
 Meeting meeting_of(Addresses *addresses, const Value *earlier, const Value *later, int repeated) {
-  const Sum *first = sum_of(addresses, earlier), *second = sum_of(addresses, later);
+  const Sum *first = sum_of(addresses, earlier);
+  const Sum *second = sum_of(addresses, later);
   bool alike = dtype_bytes(earlier->type.element.dtype) == dtype_bytes(later->type.element.dtype) &&
                index_bits(earlier) == index_bits(later);
   if (!alike || !first->affine || !second->affine) return MEET_ANYWHERE;
   uint64_t lowest_bits = 0;
   for (int bit = 0; bit < index_bits(earlier); bit++) {
-    uint64_t step = first->steps[bit], lowest = (uint32_t)(step & -step);
+    uint64_t step = first->steps[bit];
+    uint64_t lowest = (uint32_t)(step & -step);
     if (step != second->steps[bit] || !lowest || lowest & lowest_bits) return MEET_ANYWHERE;
     lowest_bits |= lowest;
   }

@@ -59,8 +59,10 @@ static void mask_along(const Value *value, const Value *mask, int axis, AxisFact
 }
 
 static void binary_along(const Op *op, int axis, AxisFacts *facts) {
-  const Value *left = operand_of(op, 0), *right = operand_of(op, 1);
-  AxisFacts first = along(left, axis), second = along(right, axis);
+  const Value *left = operand_of(op, 0);
+  const Value *right = operand_of(op, 1);
+  AxisFacts first = along(left, axis);
+  AxisFacts second = along(right, axis);
   int between = left->facts->interval.lowest < 0 ? 0 : division_run(op, axis);
   switch (op->code) {
   case OP_ADD:
@@ -89,7 +91,8 @@ static void binary_along(const Op *op, int axis, AxisFacts *facts) {
 
 static int binary_divisibility(const Op *op) {
   const Value *right = operand_of(op, 1);
-  int first = operand_of(op, 0)->facts->divisibility, second = right->facts->divisibility;
+  int first = operand_of(op, 0)->facts->divisibility;
+  int second = right->facts->divisibility;
   int shift = is_constant(right) && right->op->bits >= 0 && right->op->bits < 64 ? (int)right->op->bits : -1;
   switch (op->code) {
   case OP_OFFSET: return least(first, second + step_bits(result_of(op)->type));
@@ -191,10 +194,15 @@ static Facts pick_facts(const Op *op, Type type) {
   Facts facts = {.divisibility = ANY_DIVISOR};
   FOR_EACH (operand, op->operands) facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
   if (op->operands.count > 1 || type.shape.rank > 1 || !source->type.shape.rank) return facts;
-  int count = element_count(type.shape), last = source->type.shape.rank - 1, aligned = trailing_zeros(op->picks[0]);
+  int count = element_count(type.shape);
+  int last = source->type.shape.rank - 1;
+  int aligned = trailing_zeros(op->picks[0]);
   for (int i = 1; i < count; i++)
     if (op->picks[i] != op->picks[0] + i) return facts;
-  if (!type.shape.rank) return facts.divisibility = divisibility_at(source, last, aligned), facts;
+  if (!type.shape.rank) {
+    facts.divisibility = divisibility_at(source, last, aligned);
+    return facts;
+  }
   facts.axes[0] = shortened(source, last, least(aligned, trailing_zeros(count)));
   return facts;
 }
@@ -213,7 +221,8 @@ static Facts parameter_facts(const Binding *binding, Type type) {
 
 // A size that is no power of two is several runs, each of which starts one run's length after the last.
 static Facts arange_facts(const Op *op, Type type) {
-  int run = trailing_zeros(type.shape.sizes[0]), start = trailing_zeros(op->start);
+  int run = trailing_zeros(type.shape.sizes[0]);
+  int start = trailing_zeros(op->start);
   int divisibility = is_power_of_two(type.shape.sizes[0]) ? start : least(start, run);
   return (Facts){{{run, divisibility, .reach = log2_floor(2 * type.shape.sizes[0] - 1)}}};
 }
@@ -311,7 +320,8 @@ void infer_facts(Job *job, Kernel *kernel) {
 
 int widest_access(const Op *access, int axis) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
-  int step = step_bits(pointer->type), run = least(along(pointer, axis).contiguity, WIDEST_ACCESS_BITS - step);
+  int step = step_bits(pointer->type);
+  int run = least(along(pointer, axis).contiguity, WIDEST_ACCESS_BITS - step);
   run = least(run, along(operand_of(access, ACCESS_MASK), axis).constancy);
   while (run > 0 && divisibility_at(pointer, axis, run) < run + step) run--;
   return run;

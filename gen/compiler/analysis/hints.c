@@ -13,7 +13,8 @@ static const Value *unhinted(const Value *value) {
 // The logarithm of a spacing at which the author's runs surely start. Runs of 24 share only the axis's own start.
 static int meant_run(const Op *hint, Ops hints, int axis) {
   const Value *value = unhinted(operand_of(hint, 0));
-  int whole_axis = log2_floor(2 * value->type.shape.sizes[axis] - 1), promised = -1;
+  int whole_axis = log2_floor(2 * value->type.shape.sizes[axis] - 1);
+  int promised = -1;
   FOR_EACH (other, hints) {
     if ((*other)->hint.kind != HINT_CONTIGUOUS || unhinted(operand_of(*other, 0)) != value) continue;
     int length = (*other)->hint.by_axis[axis];
@@ -24,9 +25,14 @@ static int meant_run(const Op *hint, Ops hints, int axis) {
 
 // With runs along two axes, most lines of either start in the middle of a run of the other, and nothing is learnt.
 static void add_multiples(Facts *facts, const Op *hint, Ops hints) {
-  int rank = result_of(hint)->type.shape.rank, running_axes = 0, running = 0;
+  int rank = result_of(hint)->type.shape.rank;
+  int running_axes = 0;
+  int running = 0;
   for (int axis = 0; axis < rank; axis++)
-    if (meant_run(hint, hints, axis)) running_axes++, running = axis;
+    if (meant_run(hint, hints, axis)) {
+      running_axes++;
+      running = axis;
+    }
   AxisFacts *known = &facts->axes[running];
   if (running_axes == 1 && known->contiguity >= meant_run(hint, hints, running))
     known->divisibility = most(known->divisibility, trailing_zeros(hint->hint.by_axis[running]));

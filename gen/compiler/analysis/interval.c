@@ -68,14 +68,16 @@ static Interval bitwise(OpCode code, Interval first, Interval second, Type type)
 
 static Interval shifted(OpCode code, Interval value, Interval distance, Type type) {
   if (distance.lowest < 0 || distance.highest >= dtype_bits(type.element.dtype)) return whole_interval(type);
-  int nearest = (int)distance.lowest, farthest = (int)distance.highest;
+  int nearest = (int)distance.lowest;
+  int farthest = (int)distance.highest;
   if (code == OP_SHIFT_LEFT) return product(value, (Interval){(Wide)1 << nearest, (Wide)1 << farthest}, type);
   return join_intervals((Interval){value.lowest >> nearest, value.highest >> nearest},
                         (Interval){value.lowest >> farthest, value.highest >> farthest});
 }
 
 static Interval sum(const Op *op, Interval first, Interval second, Type type) {
-  Interval result = {first.lowest + second.lowest, first.highest + second.highest}, whole = whole_interval(type);
+  Interval result = {first.lowest + second.lowest, first.highest + second.highest};
+  Interval whole = whole_interval(type);
   if (!op->cannot_wrap) return result;
   return (Interval){greater(result.lowest, whole.lowest), lesser(result.highest, whole.highest)};
 }

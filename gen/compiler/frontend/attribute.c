@@ -74,7 +74,10 @@ static bool find_type_attribute(Interpreter *self, Object subject, const char *n
 static bool find_tuple_attribute(Interpreter *self, Object tuple, const char *name, Object *found) {
   if (tuple.fields) take_glances(self, tuple.count);
   for (size_t i = 0; tuple.fields && i < tuple.count; i++)
-    if (same_text(tuple.fields->items[i], name)) return *found = tuple.items[i], true;
+    if (same_text(tuple.fields->items[i], name)) {
+      *found = tuple.items[i];
+      return true;
+    }
   if (!tuple.fields || !same_text(name, "advance")) return find_builtin_method(self, "tuple.", name, tuple, found);
   *found = method(self, library_member(self, name), tuple);
   return true;

@@ -20,7 +20,8 @@ static void build_combiner(Interpreter *self, Op *op, Object function) {
     PUSH(self->arena, region->arguments, new_value(builder, (Type){operand_of(op, i % count)->type.element}, op));
     PUSH(self->arena, arguments, value_object(region->arguments.items[i]));
   }
-  Object result = call_with(self, function, arguments.items, arguments.count), results = as_tuple(&result);
+  Object result = call_with(self, function, arguments.items, arguments.count);
+  Object results = as_tuple(&result);
   if (results.count != count)
     FAIL(self, "the combining function must return %zu values, not %zu", count, results.count);
   Values combined = {0};
@@ -70,7 +71,8 @@ static Object scan(Interpreter *self, const Call *call) {
 }
 
 static Object gather(Interpreter *self, const Call *call) {
-  Value *source = to_value(self, call->arguments[0]), *indices = to_value(self, call->arguments[1]);
+  Value *source = to_value(self, call->arguments[0]);
+  Value *indices = to_value(self, call->arguments[1]);
   int axis = expect_axis(self, call->arguments[2], source->type.shape.rank);
   if (!is_integer(indices->type)) FAIL(self, "indices must be integers, not %s", DESCRIBE(self, call->arguments[1]));
   if (indices->type.shape.rank != source->type.shape.rank ||

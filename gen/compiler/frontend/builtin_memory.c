@@ -67,7 +67,8 @@ static AccessOptions access_options(Interpreter *self, Object cache, int allowed
 // A tile such as [1, M, K] is loaded as the matrix that it is, so that a pipeline can take it.
 static Shape squeeze_to_matrix(Interpreter *self, Op *load) {
   Builder *builder = &self->builder;
-  Shape shape = operand_of(load, ACCESS_POINTER)->type.shape, matrix = shape;
+  Shape shape = operand_of(load, ACCESS_POINTER)->type.shape;
+  Shape matrix = shape;
   for (int axis = shape.rank; axis-- > 0;)
     if (shape.sizes[axis] == 1 && matrix.rank > 2 && !load->per_thread) matrix = without_axis(matrix, axis);
   builder->region->ops.count--;

@@ -53,8 +53,11 @@ static const char *check_constraints(Interpreter *self, const char *given, int r
 
 static Object map_ptx(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
-  Object arguments = items_of(self, given[2]), dtypes = as_tuple(&given[3]);
-  int pack = (int)expect_integer(self, given[5], "pack", 1, 64), inputs = 0, outputs = 0;
+  Object arguments = items_of(self, given[2]);
+  Object dtypes = as_tuple(&given[3]);
+  int pack = (int)expect_integer(self, given[5], "pack", 1, 64);
+  int inputs = 0;
+  int outputs = 0;
   if (!is_power_of_two(pack) || !dtypes.count) FAIL(self, "pack must be a power of two, and there must be a result");
   Values values = {0};
   for (size_t i = 0; i < arguments.count; i++) {

@@ -61,7 +61,8 @@ static Object to_string(Interpreter *self, const Call *call) {
 
 static Object to_tuple(Interpreter *self, const Call *call) {
   Object tuple = call->arguments[0].kind ? items_of(self, call->arguments[0]) : tuple_object((Objects){0});
-  return tuple.fields = NULL, tuple;
+  tuple.fields = NULL;
+  return tuple;
 }
 
 // A class is named by the built-in that makes its objects.
@@ -114,8 +115,8 @@ static Object extreme(Interpreter *self, const Call *call) {
 }
 
 static Object sum(Interpreter *self, const Call *call) {
-  Object items = items_of(self, call->arguments[0]),
-         total = call->arguments[1].kind ? call->arguments[1] : integer_object(0);
+  Object items = items_of(self, call->arguments[0]);
+  Object total = call->arguments[1].kind ? call->arguments[1] : integer_object(0);
   for (size_t i = 0; i < items.count; i++, take_step(self))
     total = binary_operation(self, OPERATOR_ADD, total, items.items[i]);
   return total;
@@ -202,7 +203,8 @@ static Object set_fields(Interpreter *self, const Call *call) {
   for (size_t i = 0; i < record.count; i++)
     if (items[i].kind == OBJECT_UNUSABLE) FAIL(self, "the field '%s' needs a value", record.fields->items[i]);
   checked_tuple(self, (Objects){items, record.count});
-  return record.items = items, record;
+  record.items = items;
+  return record;
 }
 
 static Object named_tuple(Interpreter *self, const Call *call) {

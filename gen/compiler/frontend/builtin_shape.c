@@ -56,7 +56,8 @@ static Object permute(Interpreter *self, const Call *call) {
   Object axes = call->arguments[1].count == 1 ? as_tuple(call->arguments[1].items) : call->arguments[1];
   Type type = value->type;
   if (axes.count != (size_t)type.shape.rank) FAIL(self, "a permutation of this tile needs %d axes", type.shape.rank);
-  int *order = NEW_ARRAY(self->arena, int, MAX_RANK), seen = 0;
+  int *order = NEW_ARRAY(self->arena, int, MAX_RANK);
+  int seen = 0;
   for (int axis = 0; axis < type.shape.rank; axis++) {
     order[axis] = expect_axis(self, axes.items[axis], type.shape.rank);
     if (seen >> order[axis] & 1) FAIL(self, "an axis is named twice");
@@ -105,7 +106,8 @@ static Object join_registers(Interpreter *self, const Call *call) {
 static Object repack(Interpreter *self, const Call *call) {
   Value *value = to_value(self, call->arguments[0]);
   Element element = expect_element(self, call->arguments[1], "dtype");
-  int from = element_bytes(value->type.element), to = element_bytes(element);
+  int from = element_bytes(value->type.element);
+  int to = element_bytes(element);
   if (is_bool(value->type) || is_bool((Type){element})) FAIL(self, "a bool has no bytes to reinterpret");
   if (from == to) return value_object(build_bitcast(&self->builder, value, element));
   require_thread_level(self, "a bitcast that changes the number of elements");

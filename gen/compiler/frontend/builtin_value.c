@@ -5,7 +5,8 @@ static Object convert_with_rounding(Interpreter *self, Value *value, Element ele
   bool toward_zero = same_text(rounding, "rtz");
   if (!toward_zero && !same_text(rounding, "rtne"))
     FAIL(self, "fp_downcast_rounding is 'rtne' or 'rtz', not '%s'", rounding);
-  Object source = value_object(value), dtype = type_object(self->arena, (Type){element});
+  Object source = value_object(value);
+  Object dtype = type_object(self->arena, (Type){element});
   if (same_element(value->type.element, element)) return source;
   if (toward_zero) return call_library(self, "_round_toward_zero", (Object[]){source, dtype}, 2);
   if (is_float(value->type) && !is_float((Type){element}))
@@ -80,8 +81,10 @@ static Object intrinsic(Interpreter *self, const Call *call) {
   Object given = call->arguments[1];
   Value **values = NEW_ARRAY(self->arena, Value *, given.count), *pair[2];
   values[0] = to_value(self, given.items[0]);
-  for (size_t i = 1; i < given.count; i++)
-    promote(self, value_object(values[0]), given.items[i], pair), values[0] = pair[0];
+  for (size_t i = 1; i < given.count; i++) {
+    promote(self, value_object(values[0]), given.items[i], pair);
+    values[0] = pair[0];
+  }
   for (size_t i = 1; i < given.count; i++) values[i] = to_element(self, given.items[i], values[0]->type.element);
   broadcast_together(self, values, given.count);
   return value_object(build_intrinsic(self, call->arguments[0].string, values, given.count));

@@ -26,7 +26,10 @@ static const Node *builtin_signature(Interpreter *self, const Builtin *builtin) 
     parameter->text = arena_substring(self->arena, next, strcspn(next, "? "));
     next += strlen(parameter->text);
     // Any node marks a default, since a built-in's is always None.
-    if (*next == '?') parameter->first = parameter, next++;
+    if (*next == '?') {
+      parameter->first = parameter;
+      next++;
+    }
     PUSH(self->arena, signature->items, parameter);
   }
   return signature;
@@ -75,8 +78,10 @@ static Object *bind_arguments(Interpreter *self, Function *function, Variables a
     if (given[index]) FAIL(self, "%s got the argument '%s' twice", function->name, parameters.items[index]->text);
     if (parameters.items[index]->kind == NODE_REST)
       PUSH(self->arena, rest, argument->object);
-    else
-      given[index] = true, bound[index] = argument->object;
+    else {
+      given[index] = true;
+      bound[index] = argument->object;
+    }
   }
   for (size_t i = 0; i < parameters.count; i++)
     if (!given[i])
@@ -107,7 +112,8 @@ static Object map_values(Interpreter *self, Object object, Value *(*map)(Interpr
   if (object.kind != OBJECT_TUPLE) return object;
   Object *items = NEW_ARRAY(self->arena, Object, object.count);
   for (size_t i = 0; i < object.count; i++) items[i] = map_values(self, object.items[i], map);
-  return object.items = items, object;
+  object.items = items;
+  return object;
 }
 
 void return_object(Interpreter *self, Object result) {

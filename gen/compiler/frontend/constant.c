@@ -51,7 +51,8 @@ static double float_modulo(double left, double right) {
 }
 
 static Object fold_floats(Interpreter *self, Operator operation, Object first, Object second) {
-  double left = as_double(first), right = as_double(second);
+  double left = as_double(first);
+  double right = as_double(second);
   switch (operation) {
   case OPERATOR_ADD: return float_object(left + right);
   case OPERATOR_SUBTRACT: return float_object(left - right);
@@ -69,7 +70,8 @@ static bool is_less(Interpreter *self, Operator operation, Object left, Object r
   if (is_number(left) && is_number(right)) return as_double(left) < as_double(right);
   if (left.kind != OBJECT_TUPLE || right.kind != OBJECT_TUPLE) fail_operands(self, operation, left, right);
   for (size_t i = 0; i < left.count && i < right.count; i++) {
-    Object first = known(left.items[i]), second = known(right.items[i]);
+    Object first = known(left.items[i]);
+    Object second = known(right.items[i]);
     if (!equal_objects(first, second)) return is_less(self, operation, first, second);
   }
   return left.count < right.count;
@@ -93,8 +95,8 @@ static Object fold_sequences(Interpreter *self, Operator operation, Object left,
   }
   if (operation == OPERATOR_MULTIPLY && is_whole_number(left) && right.kind == OBJECT_TUPLE)
     return fold_sequences(self, operation, right, left);
-  bool joins = operation == OPERATOR_ADD && right.kind == OBJECT_TUPLE,
-       repeats = operation == OPERATOR_MULTIPLY && is_whole_number(right);
+  bool joins = operation == OPERATOR_ADD && right.kind == OBJECT_TUPLE;
+  bool repeats = operation == OPERATOR_MULTIPLY && is_whole_number(right);
   if (left.kind != OBJECT_TUPLE || !(joins || repeats)) fail_operands(self, operation, left, right);
   for (Integer iteration = 0; iteration < (joins ? 1 : right.integer) && left.count && items.count <= LONGEST_TUPLE;
        iteration++)

@@ -68,7 +68,8 @@ static void count_iterations(Builder *builder, Counter *counter, Value *stop, In
   Value *farthest = build_binary(builder, OP_SUBTRACT, distance, one);
   Value *steps = build_binary(builder, OP_DIVIDE, farthest, build_constant(builder, type, (int64_t)stride));
   Value *iterations = build_binary(builder, OP_ADD, steps, one);
-  Value *zero = build_constant(builder, type, 0), *enters = build_binary(builder, OP_LESS, low, high);
+  Value *zero = build_constant(builder, type, 0);
+  Value *enters = build_binary(builder, OP_LESS, low, high);
   count_beside(counter, zero, one, build_select(builder, enters, iterations, zero));
 }
 
@@ -92,7 +93,8 @@ Counter plan_counter(Interpreter *self, const Range *range) {
   bool needs_sign = !dtype_is_signed_integer(variable.dtype) && (spans[START].lowest < 0 || spans[STOP].lowest < 0);
   Element element = needs_sign ? (Element){DTYPE_I64} : variable;
   Value *stop = build_cast(builder, parts[STOP], element);
-  Value *start = build_cast(builder, parts[START], element), *step = build_cast(builder, parts[STEP], element);
+  Value *start = build_cast(builder, parts[START], element);
+  Value *step = build_cast(builder, parts[STEP], element);
   Counter counter = {COUNT_PLAINLY, variable, {start}, step, stop, spans[STEP].highest < 0};
 
   Interval whole = whole_interval(stop->type);

@@ -142,7 +142,8 @@ static Object is_same(Interpreter *self, Object left, Object right) {
 static Object contains(Interpreter *self, Object item, Object collection) {
   if (item.kind == OBJECT_STRING && collection.kind == OBJECT_STRING)
     return bool_object(strstr(collection.string, item.string));
-  Object items = items_of(self, collection), found = bool_object(false);
+  Object items = items_of(self, collection);
+  Object found = bool_object(false);
   for (size_t i = 0; i < items.count; i++, take_step(self))
     found =
         binary_operation(self, OPERATOR_BIT_OR, found, binary_operation(self, OPERATOR_EQUAL, item, items.items[i]));
@@ -151,9 +152,11 @@ static Object contains(Interpreter *self, Object item, Object collection) {
 
 static Object eval_binary(Interpreter *self, const Node *node) {
   if (node->operation <= OPERATOR_AND) return eval_logic(self, node);
-  Object left = eval(self, node->first), right = eval(self, node->second);
+  Object left = eval(self, node->first);
+  Object right = eval(self, node->second);
   set_location(self, node->at);
-  paid_for(self, left), paid_for(self, right);
+  paid_for(self, left);
+  paid_for(self, right);
   bool with_none = left.kind == OBJECT_NONE || right.kind == OBJECT_NONE;
   if (node->operation == OPERATOR_IS || (with_none && node->operation == OPERATOR_EQUAL))
     return is_same(self, left, right);

@@ -23,7 +23,8 @@ static Object unify_tuples(Interpreter *self, Object first, Object second, int f
   Object *items = NEW_ARRAY(self->arena, Object, first.count);
   for (size_t i = 0; i < first.count; i++)
     if ((items[i] = unify(self, first.items[i], second.items[i], first_id)).kind == OBJECT_UNUSABLE) return items[i];
-  return first.items = items, first;
+  first.items = items;
+  return first;
 }
 
 static Shape shape_of(Object object) {
@@ -76,7 +77,8 @@ Object fill_blanks(Interpreter *self, Object pattern, Op *op, Values *values) {
   take_step(self);
   Object *items = NEW_ARRAY(self->arena, Object, pattern.count);
   for (size_t i = 0; i < pattern.count; i++) items[i] = fill_blanks(self, pattern.items[i], op, values);
-  return pattern.items = items, pattern;
+  pattern.items = items;
+  return pattern;
 }
 
 void match_blanks(Interpreter *self, Object pattern, Object object, Values *values) {

@@ -61,7 +61,8 @@ static const char *field_text(Interpreter *self, const Node *field) {
   const char *text = parse_format(field->text, &format) ? unpadded_text(self->arena, object, format) : NULL;
   if (!text || (format.zeros && (format.align || !is_number(object))))
     FAIL(self, "the format ':%s' is not supported for %s", field->text, DESCRIBE(self, object));
-  int width = (int)format.width, missing = width - (int)strlen(text);
+  int width = (int)format.width;
+  int missing = width - (int)strlen(text);
   if (format.zeros && missing > 0) {
     // The zeros go after a sign or a "0x".
     int lead = format.prefixed && format.type != 'd' ? 2 : *text == '-';

@@ -40,6 +40,9 @@ Value *build_arithmetic(Interpreter *self, OpCode code, Value *values[2]) {
   Builder *builder = &self->builder;
   if (!builder->kernel->request->fuse || !is_float(values[0]->type) || self->frame->module->part_of_language)
     return build_binary(builder, code, values[0], values[1]);
-  if (code == OP_DIVIDE && values[0]->type.element.dtype == DTYPE_F32) make_factors(self, values), code = OP_MULTIPLY;
+  if (code == OP_DIVIDE && values[0]->type.element.dtype == DTYPE_F32) {
+    make_factors(self, values);
+    code = OP_MULTIPLY;
+  }
   return fuse_or_build(builder, code, values);
 }

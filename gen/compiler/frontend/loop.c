@@ -216,5 +216,6 @@ void execute_loop(Interpreter *self, const Node *loop) {
       unroll_while(self, loop);
     close_scope(self, &end);
   }
-  frame->breaks = outer.breaks, frame->continues = outer.continues;
+  frame->breaks = outer.breaks;
+  frame->continues = outer.continues;
 }

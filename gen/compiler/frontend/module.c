@@ -154,7 +154,9 @@ static void run_trial(Job *job, void *data) {
 static bool attempt(Trial *trial) {
   Interpreter *self = trial->self, before = *self;
   if (job_try_quietly(self->builder.job, run_trial, trial)) return true;
-  self->frame = before.frame, self->builder = before.builder, self->depth = before.depth,
+  self->frame = before.frame;
+  self->builder = before.builder;
+  self->depth = before.depth;
   self->reachable = before.reachable;
   self->builder.job->error = NULL;
   take_step(self);
@@ -209,8 +211,10 @@ static bool find_given(Interpreter *self, const Module *module, const char *name
   for (size_t i = request->global_count; i-- > 0 && !module->part_of_language;) {
     if (!same_text(request->globals[i].name, name)) continue;
     FOR_EACH (definition, module->definitions)
-      if (same_text(definition->name, name))
-        return *member = constant_object(self->arena, request->globals[i].constant), true;
+      if (same_text(definition->name, name)) {
+        *member = constant_object(self->arena, request->globals[i].constant);
+        return true;
+      }
   }
   return false;
 }
@@ -264,7 +268,10 @@ static bool is_being_defined(const Interpreter *self, const Module *module, cons
 
 bool find_member(Interpreter *self, Module *module, const char *name, Object *member) {
   const Variable *cached = variable_named(self, module->members, name);
-  if (cached) return *member = cached->object, true;
+  if (cached) {
+    *member = cached->object;
+    return true;
+  }
   // A submodule of the language hides what the library imports for itself, as `tl.math` hides Python's `math`.
   bool found = find_provided(self, module, name, member) ||
                (module->part_of_language && find_submodule(self, module, name, member));

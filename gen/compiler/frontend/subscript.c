@@ -10,7 +10,8 @@ typedef struct {
 static int slice_bound(Interpreter *self, const Node *node, int size, int step, int otherwise) {
   Object given = node ? eval(self, node) : NONE;
   if (given.kind == OBJECT_NONE) return otherwise;
-  int64_t bound = expect_integer(self, given, "a slice's bound", INT32_MIN, INT32_MAX), lowest = step < 0 ? -1 : 0;
+  int64_t bound = expect_integer(self, given, "a slice's bound", INT32_MIN, INT32_MAX);
+  int64_t lowest = step < 0 ? -1 : 0;
   if (bound < 0) bound += size;
   return (int)(bound < lowest ? lowest : bound > size + lowest ? size + lowest : bound);
 }
@@ -97,7 +98,8 @@ Object get_item(Interpreter *self, Object object, const Node *subscript) {
   Value *value = to_value(self, object);
   Selection selection = select_elements(self, value->type.shape, subscript);
   if (selection.whole) return value_object(build_reshape(&self->builder, value, selection.shape));
-  int count = element_count(selection.shape), *table = NEW_ARRAY(self->arena, int, count);
+  int count = element_count(selection.shape);
+  int *table = NEW_ARRAY(self->arena, int, count);
   for (int i = 0; i < count; i++) table[i] = source_index(&selection, value->type.shape, i);
   return value_object(build_pick(&self->builder, (Values){&value, 1}, selection.shape, table));
 }
@@ -109,7 +111,8 @@ Object with_item(Interpreter *self, Object object, const Node *subscript, Object
     Object *items = arena_copy(self->arena, object.items, object.count * sizeof(Object));
     items[span.start] = item;
     checked_tuple(self, (Objects){items, object.count});
-    return object.items = items, object;
+    object.items = items;
+    return object;
   }
   Value *sources[2] = {to_value(self, object)};
   Shape shape = sources[0]->type.shape;
@@ -117,7 +120,8 @@ Object with_item(Interpreter *self, Object object, const Node *subscript, Object
     FAIL(self, "only a register tile's elements can be assigned; at tile level use tl.where");
   Selection selection = select_elements(self, shape, subscript);
   sources[1] = broadcast_to(self, to_element(self, item, sources[0]->type.element), selection.shape);
-  int count = element_count(shape), *table = NEW_ARRAY(self->arena, int, count);
+  int count = element_count(shape);
+  int *table = NEW_ARRAY(self->arena, int, count);
   for (int i = 0; i < count; i++) table[i] = i;
   for (int i = 0; i < element_count(selection.shape); i++) table[source_index(&selection, shape, i)] = count + i;
   return value_object(build_pick(&self->builder, (Values){sources, 2}, shape, table));

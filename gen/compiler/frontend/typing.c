@@ -61,12 +61,13 @@ static Value *cast_pointer(Interpreter *self, Value *value, Element element) {
   Builder *builder = &self->builder;
   if (from.space && element.space) {
     Value *retyped = build_bitcast(builder, value, (Element){element.dtype, from.space, from.table});
-    return retyped->nullable = value->nullable, retyped;
+    retyped->nullable = value->nullable;
+    return retyped;
   }
   if (from.space == SPACE_PARAMETER || element.space == SPACE_PARAMETER)
     FAIL(self, "a pointer into the kernel's parameters has no address");
-  Element number = from.space ? element : from,
-          address = {element_bytes(from.space ? from : element) == 8 ? DTYPE_U64 : DTYPE_U32};
+  Element number = from.space ? element : from;
+  Element address = {element_bytes(from.space ? from : element) == 8 ? DTYPE_U64 : DTYPE_U32};
   if (dtype_is_float(number.dtype))
     FAIL(self, "a pointer converts to and from integers, not %s", dtype_name(number.dtype));
   if (from.space) return build_cast(builder, build_bitcast(builder, value, address), element);
@@ -143,8 +144,12 @@ static DType promoted(DType first, DType second) {
 
 // A bare number gives way to a value of its own kind or a higher one.
 bool common_element(Interpreter *self, Object first, Object second, Element *common) {
-  Element left = element_of(self, first), right = element_of(self, second);
-  if (left.space || right.space) return *common = left, same_element(left, right);
+  Element left = element_of(self, first);
+  Element right = element_of(self, second);
+  if (left.space || right.space) {
+    *common = left;
+    return same_element(left, right);
+  }
   if (is_bare_number(first) && !is_bare_number(second) && kind_rank(left.dtype) <= kind_rank(right.dtype))
     *common = right;
   else if (is_bare_number(second) && !is_bare_number(first) && kind_rank(right.dtype) <= kind_rank(left.dtype))
@@ -213,7 +218,8 @@ static Value *compare(Interpreter *self, Operator operation, Object left, Object
 
 static Element arithmetic_element(Interpreter *self, Operator operation, Object left, Object right) {
   Element element = expect_common_element(self, left, right);
-  bool is_real = dtype_is_float(element.dtype), divides = operation >= OPERATOR_DIVIDE;
+  bool is_real = dtype_is_float(element.dtype);
+  bool divides = operation >= OPERATOR_DIVIDE;
   if (is_real && (operation < OPERATOR_ADD || operation == OPERATOR_FLOOR_DIVIDE))
     FAIL(self, "'%s' needs integers, but has %s and %s", operator_spelling(operation), DESCRIBE(self, left),
          DESCRIBE(self, right));

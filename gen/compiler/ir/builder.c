@@ -63,27 +63,28 @@ double constant_as_float(const Value *value) {
 
 static bool fold_integers(OpCode code, Type type, int64_t left, int64_t right, int64_t *result) {
   uint64_t first = left, second = right;
-  bool sign = is_signed(type), less = sign ? left < right : first < second;
+  bool sign = is_signed(type);
+  bool less = sign ? left < right : first < second;
   if ((code == OP_DIVIDE || code == OP_REMAINDER) && (!right || (sign && right == -1))) return false;
   if ((code == OP_SHIFT_LEFT || code == OP_SHIFT_RIGHT) && second >= (uint64_t)dtype_bits(type.element.dtype))
     return false;
   switch (code) {
-  case OP_ADD: return *result = (int64_t)(first + second), true;
-  case OP_SUBTRACT: return *result = (int64_t)(first - second), true;
-  case OP_MULTIPLY: return *result = (int64_t)(first * second), true;
-  case OP_DIVIDE: return *result = sign ? left / right : (int64_t)(first / second), true;
-  case OP_REMAINDER: return *result = sign ? left % right : (int64_t)(first % second), true;
-  case OP_AND: return *result = left & right, true;
-  case OP_OR: return *result = left | right, true;
-  case OP_XOR: return *result = left ^ right, true;
-  case OP_SHIFT_LEFT: return *result = (int64_t)(first << second), true;
-  case OP_SHIFT_RIGHT: return *result = sign ? left >> second : (int64_t)(first >> second), true;
-  case OP_MINIMUM: return *result = less ? left : right, true;
-  case OP_MAXIMUM: return *result = less ? right : left, true;
-  case OP_LESS: return *result = less, true;
-  case OP_LESS_EQUAL: return *result = less || left == right, true;
-  case OP_EQUAL: return *result = left == right, true;
-  case OP_NOT_EQUAL: return *result = left != right, true;
+  case OP_ADD: *result = (int64_t)(first + second); return true;
+  case OP_SUBTRACT: *result = (int64_t)(first - second); return true;
+  case OP_MULTIPLY: *result = (int64_t)(first * second); return true;
+  case OP_DIVIDE: *result = sign ? left / right : (int64_t)(first / second); return true;
+  case OP_REMAINDER: *result = sign ? left % right : (int64_t)(first % second); return true;
+  case OP_AND: *result = left & right; return true;
+  case OP_OR: *result = left | right; return true;
+  case OP_XOR: *result = left ^ right; return true;
+  case OP_SHIFT_LEFT: *result = (int64_t)(first << second); return true;
+  case OP_SHIFT_RIGHT: *result = sign ? left >> second : (int64_t)(first >> second); return true;
+  case OP_MINIMUM: *result = less ? left : right; return true;
+  case OP_MAXIMUM: *result = less ? right : left; return true;
+  case OP_LESS: *result = less; return true;
+  case OP_LESS_EQUAL: *result = less || left == right; return true;
+  case OP_EQUAL: *result = left == right; return true;
+  case OP_NOT_EQUAL: *result = left != right; return true;
   default: return false;
   }
 }
@@ -104,7 +105,8 @@ static Value *fold_floats(Builder *builder, OpCode code, Type type, double left,
 
 // `value` combined with an integer constant on its right, if that is one of the two.
 static Value *fold_identity(OpCode code, Value *value, Value *constant) {
-  bool zero = is_constant_bits(constant, 0), one = is_constant_bits(constant, 1);
+  bool zero = is_constant_bits(constant, 0);
+  bool one = is_constant_bits(constant, 1);
   bool keeps_on_zero = code == OP_ADD || code == OP_SUBTRACT || code == OP_OR || code == OP_XOR || code == OP_OFFSET ||
                        code == OP_SHIFT_LEFT || code == OP_SHIFT_RIGHT;
   if (zero && keeps_on_zero) return value;

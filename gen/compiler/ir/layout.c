@@ -86,7 +86,8 @@ uint32_t copy_bits(Layout layout, int threads) {
 }
 
 static void map_axis(BitMap *map, Shape from, int from_axis, Shape to, int to_axis) {
-  int first = log2_floor(axis_stride(from, from_axis)), target = log2_floor(axis_stride(to, to_axis));
+  int first = log2_floor(axis_stride(from, from_axis));
+  int target = log2_floor(axis_stride(to, to_axis));
   for (int bit = 0; 1 << bit < from.sizes[from_axis]; bit++)
     map->to[first + bit] = to.sizes[to_axis] == 1 ? NO_BIT : target + bit;
 }

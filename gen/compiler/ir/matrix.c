@@ -24,7 +24,8 @@ static void give_to_lanes(Layout *layout, int along, int across) {
 
 // Without tensor cores a thread takes a small square, so that it uses each operand several times.
 static Layout plain_layout(const Kernel *kernel, Shape result) {
-  int share = element_count(result) / kernel->threads, half = share > 1 ? (log2_floor(share) + 1) / 2 : 0;
+  int share = element_count(result) / kernel->threads;
+  int half = share > 1 ? (log2_floor(share) + 1) / 2 : 0;
   int columns = log2_floor(result.sizes[result.rank - 1]);
   return blocked_layout(result, result.rank - 1, half < columns ? half : columns, kernel->threads);
 }
@@ -32,15 +33,18 @@ static Layout plain_layout(const Kernel *kernel, Shape result) {
 Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, bool whole_rows) {
   if (engine == ENGINE_PLAIN) return plain_layout(kernel, result);
   Layout layout = private_layout((Type){.shape = result});
-  int row_start = log2_floor(result.sizes[1]), next_row = row_start + log2_floor(WARP_ROWS);
+  int row_start = log2_floor(result.sizes[1]);
+  int next_row = row_start + log2_floor(WARP_ROWS);
   int rows = result.sizes[0], columns = result.sizes[1];
   give_to_lanes(&layout, 1, row_start);
-  layout.packing[0] = 0, layout.packing[1] = row_start + 3;
+  layout.packing[0] = 0;
+  layout.packing[1] = row_start + 3;
   for (int warp = LANE_BITS; 1 << warp < kernel->threads; warp++) {
     bool by_rows = engine == ENGINE_WGMMA || whole_rows || rows >= columns || columns == WARP_COLUMNS;
-    if (by_rows && rows > WARP_ROWS)
-      give_to_thread(&layout, warp, next_row++), rows /= 2;
-    else if (columns > WARP_COLUMNS)
+    if (by_rows && rows > WARP_ROWS) {
+      give_to_thread(&layout, warp, next_row++);
+      rows /= 2;
+    } else if (columns > WARP_COLUMNS)
       give_to_thread(&layout, warp, log2_floor(columns /= 2));
   }
   return layout;
@@ -48,8 +52,10 @@ Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, boo
 
 // A thread holds the whole depth of its result's rows or columns, unless lanes share it as tensor cores have them do.
 Layout fragment_layout(const Op *dot, DotOperand operand) {
-  Shape result = result_of(dot)->type.shape, shape = operand_of(dot, operand)->type.shape;
-  int depth_axis = shape.rank - 1 - (int)operand, depth_start = log2_floor(axis_stride(shape, depth_axis));
+  Shape result = result_of(dot)->type.shape;
+  Shape shape = operand_of(dot, operand)->type.shape;
+  int depth_axis = shape.rank - 1 - (int)operand;
+  int depth_start = log2_floor(axis_stride(shape, depth_axis));
   Shape without_depth = result;
   without_depth.sizes[depth_axis] = 1;
   BitMap map = narrowing_map(result, without_depth);
@@ -58,8 +64,8 @@ Layout fragment_layout(const Op *dot, DotOperand operand) {
       map.to[bit] += log2_floor(dot->product->depth);
   Layout layout = map_layout(dot->layout, map);
   if (dot->product->engine != ENGINE_PLAIN) {
-    int packed = log2_floor(4 / dtype_bytes(dot->product->dtype)),
-        across = log2_floor(axis_stride(shape, 1 - depth_axis));
+    int packed = log2_floor(4 / dtype_bytes(dot->product->dtype));
+    int across = log2_floor(axis_stride(shape, 1 - depth_axis));
     give_to_lanes(&layout, depth_start + packed, across);
     for (int i = 0; i < packed; i++) layout.packing[i] = depth_start + i;
     layout.packing[packed] = operand == DOT_LEFT ? across + 3 : depth_start + packed + 2;
@@ -82,8 +88,10 @@ int matrix_bytes(const Matrix *matrix) {
 }
 
 uint32_t matrix_offset(const Matrix *matrix, uint32_t index, bool swizzled) {
-  uint32_t position[2] = {index / matrix->shape.sizes[1], index % matrix->shape.sizes[1]}, width = panel_bytes(matrix);
-  uint32_t along = position[matrix->inner_axis] * dtype_bytes(matrix->dtype), row = position[!matrix->inner_axis];
+  uint32_t position[2] = {index / matrix->shape.sizes[1], index % matrix->shape.sizes[1]};
+  uint32_t width = panel_bytes(matrix);
+  uint32_t along = position[matrix->inner_axis] * dtype_bytes(matrix->dtype);
+  uint32_t row = position[!matrix->inner_axis];
   uint32_t offset = (along / width * matrix->shape.sizes[!matrix->inner_axis] + row) * width + along % width;
   return swizzled ? offset ^ (offset / WIDEST_PANEL * 16 & (width - 1)) : offset;
 }

@@ -36,7 +36,8 @@ static inline Type scalar_type(DType dtype) {
   return (Type){{dtype}};
 }
 static inline Type with_element(Type type, Element element) {
-  return type.element = element, type;
+  type.element = element;
+  return type;
 }
 static inline Type with_dtype(Type type, DType dtype) {
   return with_element(type, (Element){dtype});

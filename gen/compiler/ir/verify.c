@@ -26,7 +26,8 @@ static void verify_jump(const Verifier *verifier, const Op *op) {
   require(verifier, op, receivers->count == op->operands.count, "passes the wrong number of values");
   bool combines = op->target && (op->target->code == OP_REDUCE || op->target->code == OP_SCAN);
   for (size_t i = 0; i < receivers->count; i++) {
-    const Value *given = operand_of(op, i), *taken = receivers->items[i];
+    const Value *given = operand_of(op, i);
+    const Value *taken = receivers->items[i];
     bool fits = same_element(given->type.element, taken->type.element) && (combines || alike(verifier, given, taken));
     require(verifier, op, fits, "passes a value of the wrong type");
   }

@@ -13,8 +13,8 @@ int64_t change_cost(const Kernel *kernel, const Value *value, Layout from, Layou
 
 // The logarithm of the runs of 2^size_bits bytes that one instruction of a warp touches.
 static int runs_touched(const Value *pointer, Layout layout, int axis, int size_bits) {
-  int first = log2_floor(axis_stride(pointer->type.shape, axis)),
-      step = log2_floor(dtype_bytes(pointer->type.element.dtype));
+  int first = log2_floor(axis_stride(pointer->type.shape, axis));
+  int step = log2_floor(dtype_bytes(pointer->type.element.dtype));
   int run = pointer->facts->axes[axis].contiguity;
   if (run > size_bits - step) run = size_bits - step;
   return __builtin_popcount(lane_bits(layout) & ~(((1U << run) - 1) << first) & ~constant_bits(pointer));
@@ -23,11 +23,12 @@ static int runs_touched(const Value *pointer, Layout layout, int axis, int size_
 int64_t access_cost(const Op *access, Layout layout) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
   Coalescing actual = coalescing_in(access, layout);
-  int axis = actual.axis < 0 ? 0 : actual.axis,
-      width = actual.vector_bits + log2_floor(dtype_bytes(pointer->type.element.dtype));
-  int lines = runs_touched(pointer, layout, axis, PASS_BITS),
-      sectors = runs_touched(pointer, layout, axis, SECTOR_BITS);
-  int words = width > 2 ? width - 2 : 0, each = PASS_COST << (lines > words ? lines : words);
+  int axis = actual.axis < 0 ? 0 : actual.axis;
+  int width = actual.vector_bits + log2_floor(dtype_bytes(pointer->type.element.dtype));
+  int lines = runs_touched(pointer, layout, axis, PASS_BITS);
+  int sectors = runs_touched(pointer, layout, axis, SECTOR_BITS);
+  int words = width > 2 ? width - 2 : 0;
+  int each = PASS_COST << (lines > words ? lines : words);
   if (access->code == OP_LOAD) {
     layout.registers &= ~constant_bits(result_of(access));
   } else {
@@ -40,10 +41,10 @@ int64_t access_cost(const Op *access, Layout layout) {
 // Registers combine, then lanes by shuffles, and then warps through shared memory.
 static int64_t combining_cost(const Op *op, Layout layout) {
   uint32_t bits = axis_bits(operand_of(op, 0)->type.shape, op->along.axis);
-  int lanes = __builtin_popcount(lane_bits(layout) & bits),
-      warps = __builtin_popcount(bits & ~layout.registers) - lanes;
-  int64_t before = held_by(layout) >> __builtin_popcount(layout.registers & bits),
-          after = op->code == OP_REDUCE ? held_by(reduced_layout(op, layout)) : before;
+  int lanes = __builtin_popcount(lane_bits(layout) & bits);
+  int warps = __builtin_popcount(bits & ~layout.registers) - lanes;
+  int64_t before = held_by(layout) >> __builtin_popcount(layout.registers & bits);
+  int64_t after = op->code == OP_REDUCE ? held_by(reduced_layout(op, layout)) : before;
   int64_t cost = held_by(layout) + (before - after + after * lanes) * (SHUFFLE_COST + 2);
   if (warps) cost += BARRIER_COST + after * (1 + warps) * SHUFFLE_COST;
   return cost * (int64_t)op->operands.count * (op->code == OP_SCAN ? 2 : 1);

@@ -31,7 +31,10 @@ static Piece piece_of(const Placement *placement, int bytes) {
   for (; piece.count < piece_bits(bytes); piece.count++) {
     int suppliers = 0;
     for (int bit = 0; bit < MAX_TILE_BITS; bit++)
-      if (placement->offsets[bit] >> piece.count & 1) suppliers++, piece.bits[piece.count] = bit;
+      if (placement->offsets[bit] >> piece.count & 1) {
+        suppliers++;
+        piece.bits[piece.count] = bit;
+      }
     if (suppliers != 1 || placement->offsets[piece.bits[piece.count]] != 1U << piece.count) break;
   }
   return piece;
@@ -55,7 +58,8 @@ static bool plan_matrices(Piece piece, Layout layout, uint32_t spare, int bytes,
   if (bytes == 2 && spare && lanes_are(layout, 2, piece.bits, MATRIX_ROW_BITS)) {
     move->kind = MOVE_TRANSPOSED;
     rows[0] = move->bits[move->bit_count++] = first_packed(layout, spare);
-    rows[1] = layout.threads[0], rows[2] = layout.threads[1];
+    rows[1] = layout.threads[0];
+    rows[2] = layout.threads[1];
     spare -= 1U << rows[0];
   } else {
     take_from_piece(move, piece, word_bits(bytes), &spare);
@@ -87,7 +91,8 @@ static int rank_of(uint32_t *vectors, int count) {
 
 // The lanes of one pass take several if they ask for more addresses than banks.
 static int passes_of(const Placement *placement, Move move, int bytes) {
-  int width = width_bits(move, bytes), lanes = PASS_BITS - width;
+  int width = width_bits(move, bytes);
+  int lanes = PASS_BITS - width;
   uint32_t addresses[LANE_BITS], banks[LANE_BITS];
   for (int lane = 0; lane < lanes; lane++) {
     int bit = move.addressing.threads[lane];
@@ -122,7 +127,8 @@ static void place_bit(Placement *placement, int bit) {
 
 // A reading lane that would land in the same banks as another also flips a bank bit that no reading lane uses.
 static void avoid_bank_conflicts(Placement *placement, Move reading, int first, int bytes) {
-  int end = PASS_BITS - log2_floor(bytes), lanes = PASS_BITS - width_bits(reading, bytes);
+  int end = PASS_BITS - log2_floor(bytes);
+  int lanes = PASS_BITS - width_bits(reading, bytes);
   const int *bits = reading.addressing.threads;
   uint32_t unused = (1U << end) - (1U << first);
   for (int lane = 0; lane < lanes; lane++)
@@ -141,7 +147,10 @@ static Placement place_around(const Target *target, Conversion conversion, Piece
   uint32_t common = conversion.from.registers & conversion.to.registers, all = conversion.from.registers;
   for (int i = 0; i < THREAD_BITS; i++)
     all |= conversion.from.threads[i] == NO_BIT ? 0 : 1U << conversion.from.threads[i];
-  for (int i = 0; i < piece.count; i++) place_bit(&placement, piece.bits[i]), common &= ~(1U << piece.bits[i]);
+  for (int i = 0; i < piece.count; i++) {
+    place_bit(&placement, piece.bits[i]);
+    common &= ~(1U << piece.bits[i]);
+  }
   size_t bytes = (size_t)conversion.bytes * conversion.columns << __builtin_popcount(all);
   for (; common && bytes > MOST_EXCHANGE_BYTES; common &= ~placement.rounds, bytes /= 2)
     placement.rounds |= 1U << log2_floor(common);
@@ -165,7 +174,8 @@ static Piece make_piece(Layout layout, uint32_t bits, int registers, int first_l
 
 static Placement cheapest_placement(const Target *target, Conversion conversion, int *least) {
   Layout from = conversion.from, to = conversion.to;
-  int bytes = conversion.bytes, whole = piece_bits(bytes);
+  int bytes = conversion.bytes;
+  int whole = piece_bits(bytes);
   const Piece pieces[] = {
       make_piece(from, from.registers & to.registers, whole, LANE_BITS, bytes),
       make_piece(from, from.registers, whole, LANE_BITS, bytes),
@@ -182,7 +192,10 @@ static Placement cheapest_placement(const Target *target, Conversion conversion,
     int cost =
         plan_move(target, &placement, from, bytes, true).cost + plan_move(target, &placement, to, bytes, false).cost;
     cost = cost * conversion.columns + (BARRIER_COST << __builtin_popcount(placement.rounds));
-    if (cost < *least) best = placement, *least = cost;
+    if (cost < *least) {
+      best = placement;
+      *least = cost;
+    }
   }
   return best;
 }
@@ -211,7 +224,8 @@ static int cost_within_warps(Conversion conversion) {
 }
 
 int conversion_cost(const Target *target, Conversion conversion) {
-  int within = cost_within_warps(conversion), through = INT_MAX;
+  int within = cost_within_warps(conversion);
+  int through = INT_MAX;
   if (within > BARRIER_COST) cheapest_placement(target, conversion, &through);
   return within < through ? within : through;
 }

@@ -58,7 +58,10 @@ static Register float_to_integer(Lowering *self, Register value, DType from, Typ
 static Register cast(Lowering *self, Register value, Type from, Type to) {
   LLVMBuilderRef builder = self->builder;
   LLVMTypeRef type = register_type(self, to.element);
-  if (is_half(from)) value = widen_half(self, value, from.element.dtype), from = scalar_type(DTYPE_F32);
+  if (is_half(from)) {
+    value = widen_half(self, value, from.element.dtype);
+    from = scalar_type(DTYPE_F32);
+  }
   Register zero = LLVMConstNull(LLVMTypeOf(value));
   if (is_bool(to))
     return is_float(from) ? LLVMBuildFCmp(builder, LLVMRealUNE, value, zero, "")
@@ -124,7 +127,8 @@ static Register hide(Lowering *self, Register value, const Facts *facts) {
 }
 
 static Register compute(Lowering *self, const Op *op, Register *operands) {
-  Type from = operand_of(op, 0)->type, to = result_of(op)->type;
+  Type from = operand_of(op, 0)->type;
+  Type to = result_of(op)->type;
   int kind = kind_of(from);
   switch (op->code) {
   case OP_HINT: return operands[0];
@@ -158,7 +162,8 @@ static bool compute_pair(Lowering *self, const Op *op, const int numbers[2], Reg
   bool rounds = op->code == OP_CAST && operand_of(op, 0)->type.element.dtype == DTYPE_F32;
   bool fuses = op->code == OP_INTRINSIC && same_text(op->intrinsic, "llvm.fma");
   if (!is_half(to) || !(rounds || fuses || (op->code >= OP_ADD && op->code <= OP_MULTIPLY))) return false;
-  LLVMTypeRef half = register_type(self, to.element), both = LLVMVectorType(half, 2);
+  LLVMTypeRef half = register_type(self, to.element);
+  LLVMTypeRef both = LLVMVectorType(half, 2);
   Register pair[2], packed[MOST_OPERANDS] = {0}, result;
   for (size_t i = 0; i < op->operands.count; i++) {
     for (int side = 0; side < 2; side++) pair[side] = operand_registers(self, op, i)[numbers[side]];
@@ -200,8 +205,10 @@ static Register find_repeat(Lowering *self, const Op *op, int number, const Regi
 }
 
 void lower_elementwise(Lowering *self, const Op *op) {
-  int count = count_of(result_of(op)), partner = partner_bit(result_of(op));
-  Register *results = define_registers(self, result_of(op)), operands[MOST_OPERANDS] = {0};
+  int count = count_of(result_of(op));
+  int partner = partner_bit(result_of(op));
+  Register *results = define_registers(self, result_of(op));
+  Register operands[MOST_OPERANDS] = {0};
   for (int number = 0; number < count; number++) {
     if (results[number] || (results[number] = find_repeat(self, op, number, results))) continue;
     if (!(number & partner) && number + partner < count &&

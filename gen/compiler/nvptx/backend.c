@@ -82,7 +82,9 @@ static LLVMTargetMachineRef start_module(Lowering *self) {
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
   LLVMSetModuleDataLayout(self->module, layout);
   LLVMDisposeTargetData(layout);
-  self->i1 = LLVMInt1TypeInContext(self->context), self->i32 = integer_type(self, 4), self->i64 = integer_type(self, 8);
+  self->i1 = LLVMInt1TypeInContext(self->context);
+  self->i32 = integer_type(self, 4);
+  self->i64 = integer_type(self, 8);
   return machine;
 }
 

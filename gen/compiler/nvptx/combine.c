@@ -67,7 +67,10 @@ static Layout within_warps(Layout layout, uint32_t bits) {
   }
   bool crowded = held_by(layout) << __builtin_popcount(moving) > FEW_REGISTERS;
   for (int lane = 0; crowded && moving && lane < LANE_BITS; lane++)
-    if (layout.threads[lane] == NO_BIT) layout.threads[lane] = __builtin_ctz(moving), moving &= moving - 1;
+    if (layout.threads[lane] == NO_BIT) {
+      layout.threads[lane] = __builtin_ctz(moving);
+      moving &= moving - 1;
+    }
   layout.registers |= moving;
   return layout;
 }
@@ -101,7 +104,9 @@ static Tiles combine_halves(Combiner combiner, Tiles tiles, int lane, int kept) 
   Lowering *self = combiner.self;
   Tiles halves[2];
   split(self, tiles, kept, false, halves);
-  Register upper = any_thread_bit(self, 1U << lane), *own = halves[0].columns[0], *other = halves[1].columns[0];
+  Register upper = any_thread_bit(self, 1U << lane);
+  Register *own = halves[0].columns[0];
+  Register *other = halves[1].columns[0];
   for (int number = 0; number < held_by(halves[0].layout); number++) {
     Register sent = LLVMBuildSelect(self->builder, upper, own[number], other[number], "");
     own[number] = LLVMBuildSelect(self->builder, upper, other[number], own[number], "");
@@ -121,7 +126,8 @@ static Tiles reduce_bit(Combiner combiner, Tiles tiles, int bit) {
 static Tiles reduce_across_threads(Combiner combiner, Tiles tiles, uint32_t bits) {
   Layout reduced = reduced_layout(combiner.op, tiles.layout);
   for (bool crossed = false; bits;) {
-    uint32_t in_lanes = bits & lane_bits(tiles.layout), near = in_lanes | (bits & tiles.layout.registers);
+    uint32_t in_lanes = bits & lane_bits(tiles.layout);
+    uint32_t near = in_lanes | (bits & tiles.layout.registers);
     if (!near) {
       tiles = convert_tiles(combiner.self, tiles, within_warps(tiles.layout, bits));
       crossed = true;
@@ -129,7 +135,8 @@ static Tiles reduce_across_threads(Combiner combiner, Tiles tiles, uint32_t bits
       bits -= in_lanes;
     } else {
       bool any_order = simple_combiner(combiner.op) != OP_COUNT;
-      int bit = any_order ? log2_floor(near) : __builtin_ctz(near), lane = thread_bit_of(tiles.layout, bit);
+      int bit = any_order ? log2_floor(near) : __builtin_ctz(near);
+      int lane = thread_bit_of(tiles.layout, bit);
       int kept = crossed ? NO_BIT : reduced.threads[lane];
       tiles = kept == NO_BIT ? reduce_bit(combiner, tiles, bit) : combine_halves(combiner, tiles, lane, kept);
       bits -= 1U << bit;
@@ -186,7 +193,8 @@ static Tiles copy_register_tiles(Lowering *self, const Op *op) {
 static Tiles reduce_registers(Combiner combiner) {
   const Op *op = combiner.op;
   Shape shape = operand_of(op, 0)->type.shape;
-  int stride = axis_stride(shape, op->along.axis), size = shape.sizes[op->along.axis];
+  int stride = axis_stride(shape, op->along.axis);
+  int size = shape.sizes[op->along.axis];
   Tiles tiles = copy_register_tiles(combiner.self, op);
   for (int number = 0; number < element_count(shape) / size; number++) {
     int first = number / stride * size * stride + number % stride;
@@ -215,7 +223,8 @@ void lower_reduce(Lowering *self, const Op *op) {
 // `tiles` combined after `carry`, except where no element along `bits` comes earlier.
 static Tiles apply_carry(Combiner combiner, Tiles carry, Tiles tiles, uint32_t bits) {
   Lowering *self = combiner.self;
-  uint32_t threads = 0, first = combiner.op->along.reverse ? UINT32_MAX : 0;
+  uint32_t threads = 0;
+  uint32_t first = combiner.op->along.reverse ? UINT32_MAX : 0;
   for (int i = 0; i < THREAD_BITS; i++)
     threads |= (uint32_t)(tiles.layout.threads[i] != NO_BIT && bits >> tiles.layout.threads[i] & 1) << i;
   Register own = threads ? LLVMBuildAnd(self->builder, self->thread, int32(self, threads), "") : int32(self, 0);
@@ -235,7 +244,8 @@ static Tiles join_halves(Lowering *self, const Tiles halves[2], Layout layout, i
   Tiles result = new_tiles(self, halves[0], layout);
   Register upper = lane == NO_BIT ? NULL : any_thread_bit(self, 1U << lane);
   for (int number = 0; number < held_by(layout); number++) {
-    int index = index_of_register(layout, number), from = register_of_index(halves[0].layout, index);
+    int index = index_of_register(layout, number);
+    int from = register_of_index(halves[0].layout, index);
     for (int column = 0; column < result.count; column++)
       result.columns[column][number] = upper ? LLVMBuildSelect(self->builder, upper, halves[1].columns[column][from],
                                                                halves[0].columns[column][from], "")
@@ -248,7 +258,8 @@ static Tiles join_halves(Lowering *self, const Tiles halves[2], Layout layout, i
 // the pairs scanned, so the order of operands is kept and the combiner need not commute.
 static Tiles carries(Combiner combiner, Tiles tiles, uint32_t bits) {
   Lowering *self = combiner.self;
-  int bit = __builtin_ctz(bits), early = combiner.op->along.reverse;
+  int bit = __builtin_ctz(bits);
+  int early = combiner.op->along.reverse;
   if (thread_bit_of(tiles.layout, bit) >= LANE_BITS)
     return convert_tiles(self, carries(combiner, convert_tiles(self, tiles, within_warps(tiles.layout, bits)), bits),
                          tiles.layout);
@@ -263,7 +274,8 @@ static Tiles carries(Combiner combiner, Tiles tiles, uint32_t bits) {
 static Tiles scan_registers(Combiner combiner) {
   const Op *op = combiner.op;
   Shape shape = operand_of(op, 0)->type.shape;
-  int stride = axis_stride(shape, op->along.axis), count = element_count(shape);
+  int stride = axis_stride(shape, op->along.axis);
+  int count = element_count(shape);
   Tiles tiles = copy_register_tiles(combiner.self, op);
   for (int step = 0; step < count; step++) {
     int number = op->along.reverse ? count - 1 - step : step;

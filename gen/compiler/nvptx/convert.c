@@ -60,7 +60,8 @@ static Register fetch(Lowering *self, const Fetch *source, uint32_t index, uint3
     return source->lane ? shuffle(self, "idx", value, source->element, source->lane) : value;
   }
   uint32_t bit = open & -open;
-  Register clear = fetch(self, source, index, open - bit), set = fetch(self, source, index | bit, open - bit);
+  Register clear = fetch(self, source, index, open - bit);
+  Register set = fetch(self, source, index | bit, open - bit);
   return LLVMBuildSelect(self->builder, any_thread_bit(self, 1U << thread_bit_of(source->to, __builtin_ctz(bit))), set,
                          clear, "");
 }
@@ -82,7 +83,8 @@ Tiles convert_tiles(Lowering *self, Tiles tiles, Layout layout) {
   Layout from = tiles.layout;
   Conversion conversion = conversion_of(tiles, layout);
   if (needs_exchange(self->kernel->request->target, conversion)) return exchange_tiles(self, tiles, layout);
-  uint32_t moved = moved_bits(conversion), open = from.registers & ~layout.registers;
+  uint32_t moved = moved_bits(conversion);
+  uint32_t open = from.registers & ~layout.registers;
   Tiles result = new_tiles(self, tiles, layout);
   for (int number = 0; number < held_by(layout); number++) {
     uint32_t index = index_of_register(layout, number);

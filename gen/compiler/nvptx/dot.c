@@ -18,7 +18,8 @@ static void multiply_plainly(Lowering *self, const Op *op) {
   int depth = op->product->depth, columns = shape.sizes[shape.rank - 1], rows = shape.sizes[shape.rank - 2];
   for (int k = 0; k < depth; k++) {
     for (int number = 0; number < count_of(result); number++) {
-      int index = index_of_register(result->layout, number), row = index / columns;
+      int index = index_of_register(result->layout, number);
+      int row = index / columns;
       Register *sum = &registers_of(self, result)[number];
       Register terms[] = {*element_at(self, operand_of(op, DOT_LEFT), row, k),
                           *element_at(self, operand_of(op, DOT_RIGHT), row / rows * depth + k, index % columns), *sum};
@@ -78,7 +79,8 @@ static Instruction start_product(Lowering *self, const Op *op, int row, int colu
       [DTYPE_I8] = "s8",   [DTYPE_U8] = "u8",     [DTYPE_E4M3] = "e4m3", [DTYPE_E5M2] = "e5m2",
       [DTYPE_F16] = "f16", [DTYPE_BF16] = "bf16", [DTYPE_F32] = "tf32"};
   Instruction instruction = {{self->arena}, {self->arena}};
-  const char *type = TYPES[op->product->dtype], *sum = is_float(result_of(op)->type) ? "f32" : "s32";
+  const char *type = TYPES[op->product->dtype];
+  const char *sum = is_float(result_of(op)->type) ? "f32" : "s32";
   int step = STEP_BYTES / dtype_bytes(op->product->dtype);
   if (op->product->engine == ENGINE_MMA)
     text_format(&instruction.text, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s ", step, sum, type, type, sum);
@@ -106,7 +108,8 @@ static Register first_descriptor(Lowering *self, const Op *op, DotOperand operan
   enum { FIRST_GROUP_BIT = 7, UNIT = 16, ROWS_IN_CORE = 8 };
   const Matrix *matrix = op->product->staged[operand];
   if (!matrix) return NULL;
-  int columns = result_of(op)->type.shape.sizes[1], width = panel_bytes(matrix);
+  int columns = result_of(op)->type.shape.sizes[1];
+  int width = panel_bytes(matrix);
   uint32_t images[THREAD_BITS] = {0};
   for (int i = FIRST_GROUP_BIT; i < THREAD_BITS; i++) {
     uint32_t index = op->layout.threads[i] == NO_BIT ? 0 : 1U << op->layout.threads[i];
@@ -119,8 +122,8 @@ static Register first_descriptor(Lowering *self, const Op *op, DotOperand operan
       LLVMBuildAdd(self->builder, reinterpret(self, *operand_registers(self, op, operand), self->i32), own, "");
   Register start =
       LLVMBuildAnd(self->builder, LLVMBuildLShr(self->builder, address, int32(self, 4), ""), int32(self, 0x3FFF), "");
-  uint64_t between_panels = (uint64_t)matrix->shape.sizes[!matrix->inner_axis] * width / UNIT & 0x3FFF,
-           swizzle = 8 - log2_floor(width);
+  uint64_t between_panels = (uint64_t)matrix->shape.sizes[!matrix->inner_axis] * width / UNIT & 0x3FFF;
+  uint64_t swizzle = 8 - log2_floor(width);
   uint64_t fields = between_panels << 16 | (uint64_t)(ROWS_IN_CORE * width / UNIT) << 32 | swizzle << 62;
   return LLVMBuildOr(self->builder, reinterpret(self, start, self->i64), LLVMConstInt(self->i64, fields, false), "");
 }
@@ -173,7 +176,9 @@ static void multiply_on_tensor_cores(Lowering *self, const Op *op, int first_k, 
   VECTOR(Instruction) instructions = {0};
   for (int k = first_k; k < end_k; k += STEP_BYTES / dtype_bytes(op->product->dtype)) {
     for (int number = 0; number < count_of(result); number++) {
-      int index = index_of_register(result->layout, number), row = index / all_columns, column = index % all_columns;
+      int index = index_of_register(result->layout, number);
+      int row = index / all_columns;
+      int column = index % all_columns;
       if (row % 16 || column % columns) continue;
       Instruction instruction = start_product(self, op, row, column, columns);
       if (wgmma) {
@@ -187,7 +192,10 @@ static void multiply_on_tensor_cores(Lowering *self, const Op *op, int first_k, 
       PUSH(self->arena, instructions, instruction);
     }
   }
-  if (wgmma) pin(self, instructions.items, instructions.count), update_all(self, result, "wgmma.fence.sync.aligned;");
+  if (wgmma) {
+    pin(self, instructions.items, instructions.count);
+    update_all(self, result, "wgmma.fence.sync.aligned;");
+  }
   FOR_EACH (instruction, instructions) call_updating(self, instruction);
   if (wgmma) call_ptx(self, "wgmma.commit_group.sync.aligned;", "", false, NULL, NULL);
 }
@@ -201,7 +209,8 @@ static void multiply_in_parts(Lowering *self, const Op *op) {
   const Product *product = op->product;
   const Value *result = result_of(op);
   size_t bytes = count_of(result) * sizeof(Register);
-  Register *parts = registers_of(self, result), *sums = arena_copy(self->arena, parts, bytes);
+  Register *parts = registers_of(self, result);
+  Register *sums = arena_copy(self->arena, parts, bytes);
   for (int k = 0; k < product->depth; k += product->imprecise_depth) {
     int end = k + product->imprecise_depth;
     for (int number = 0; number < count_of(result); number++) parts[number] = LLVMConstNull(LLVMTypeOf(sums[number]));

@@ -13,7 +13,8 @@ static const char *under_folder(const char *path, const char *folder) {
 // The name does not depend on where the sources lie, and holds nothing that PTX would have to quote.
 static LLVMMetadataRef describe_file(Lowering *self, const Source *source) {
   const CompileRequest *request = self->kernel->request;
-  const char *relative = NULL, *slash = strrchr(source->path, '/');
+  const char *relative = NULL;
+  const char *slash = strrchr(source->path, '/');
   FOR_EACH (folder, request->import_folders)
     if (!relative) relative = under_folder(source->path, *folder);
   if (!relative) relative = under_folder(source->path, path_folder(self->arena, request->path));

@@ -23,7 +23,8 @@ typedef struct {
 } Words;
 
 static Words words_of(Lowering *self, Access access, const Register *values) {
-  int bytes = element_bytes(access.element), total = bytes * access.count;
+  int bytes = element_bytes(access.element);
+  int total = bytes * access.count;
   Words words = {.bytes = bytes >= 4 ? bytes : total < 4 ? total : 4};
   words.count = total / words.bytes;
   words.type =
@@ -43,7 +44,8 @@ static const char *vector_suffix(Words words) {
 
 // Such as "ld.global.cg.v4.b32".
 static const char *mnemonic(Lowering *self, const char *name, Access access, Words words) {
-  const char *qualifiers = access.qualifiers ? access.qualifiers : "", *space = SPACE_NAMES[access.space];
+  const char *qualifiers = access.qualifiers ? access.qualifiers : "";
+  const char *space = SPACE_NAMES[access.space];
   bool before_space = same_text(qualifiers, ".volatile");
   return arena_format(self->arena, "%s%s%s%s.b%d", name, before_space ? qualifiers : space,
                       before_space ? space : qualifiers, vector_suffix(words), 8 * words.bytes);
@@ -100,7 +102,8 @@ void store_vector(Lowering *self, Access access, const Register *values) {
   bool masked = !is_known(access.mask, true);
   Register operands[COUNT_OF(words.items) + 2];
   memcpy(operands, words.items, sizeof words.items);
-  operands[words.count] = access.pointer, operands[words.count + 1] = access.mask;
+  operands[words.count] = access.pointer;
+  operands[words.count + 1] = access.mask;
   const char *text = arena_format(self->arena, "%s%s [$%d], %s;", predicate(self, masked, words.count + 1),
                                   mnemonic(self, "st", access, words), words.count, word_list(words));
   call_ptx(self, text,
@@ -196,7 +199,8 @@ void lower_share(Lowering *self, const Op *op) {
 void lower_load(Lowering *self, const Op *op) {
   Element pointer = operand_of(op, ACCESS_POINTER)->type.element;
   Run run = pointer.space == SPACE_PARAMETER ? (Run){1, 1} : run_of(op);
-  Register *results = define_registers(self, result_of(op)), values[WIDEST_ACCESS] = {0};
+  Register *results = define_registers(self, result_of(op));
+  Register values[WIDEST_ACCESS] = {0};
   Register reading = op->access.read_once ? is_first_copy(self, result_of(op)->layout) : always(self);
   int repeating = register_of_index(result_of(op)->layout, (int)constant_bits(result_of(op)));
   for (int number = 0; number < count_of(result_of(op)); number++) {
@@ -218,7 +222,8 @@ static Register acts(Lowering *self, const Op *op) {
 
 void lower_store(Lowering *self, const Op *op) {
   Run run = run_of(op);
-  Register acting = acts(self, op), values[WIDEST_ACCESS] = {0};
+  Register acting = acts(self, op);
+  Register values[WIDEST_ACCESS] = {0};
   for (int number = 0; number < count_of(operand_of(op, ACCESS_POINTER)); number++) {
     if (!starts_run(run, number)) continue;
     Access access = access_at(self, op, number, run, values);
@@ -265,14 +270,16 @@ static Register call_atomic(Lowering *self, const Op *op, Access access, Registe
 // Adds neighbouring floats with one instruction, for a caller that does not want the old ones.
 static void add_vector(Lowering *self, const Op *op, Access access, const Register *values) {
   Words words = words_of(self, access, values);
-  const char *type = atomic_type(self, op), *pairs = element_bytes(access.element) == 2 ? "x2" : "";
+  const char *type = atomic_type(self, op);
+  const char *pairs = element_bytes(access.element) == 2 ? "x2" : "";
   const char *results = words.count == 4 ? "{r0, r1, r2, r3}" : words.count == 2 ? "{r0, r1}" : "r0";
   const char *text = arena_format(self->arena, "{ .reg .b32 r<4>; @$%d atom%s.global.%s%s%s%s %s, [$%d], %s; }",
                                   words.count + 1, access.qualifiers, atomic_operation(op), vector_suffix(words), type,
                                   pairs, results, words.count, word_list(words));
   Register operands[COUNT_OF(words.items) + 2];
   memcpy(operands, words.items, sizeof words.items);
-  operands[words.count] = access.pointer, operands[words.count + 1] = access.mask;
+  operands[words.count] = access.pointer;
+  operands[words.count + 1] = access.mask;
   call_ptx(self, text, arena_format(self->arena, "%s,b", word_constraints(self, words, "", access.space)), false,
            operands, NULL);
 }
@@ -280,7 +287,9 @@ static void add_vector(Lowering *self, const Op *op, Access access, const Regist
 void lower_atomic(Lowering *self, const Op *op) {
   const Value *result = result_of(op);
   Run run = op->atomic.result_used ? (Run){1, 1} : run_of(op);
-  Register *results = define_registers(self, result), acting = acts(self, op), values[WIDEST_ACCESS] = {0};
+  Register *results = define_registers(self, result);
+  Register acting = acts(self, op);
+  Register values[WIDEST_ACCESS] = {0};
   for (int number = 0; number < count_of(result); number++) {
     if (!starts_run(run, number)) continue;
     Access access = access_at(self, op, number, run, values);

@@ -63,7 +63,8 @@ static void lower_synchronisation(Lowering *self, const Op *op) {
 
 static void lower_arange(Lowering *self, const Op *op) {
   const Value *result = result_of(op);
-  Register own = thread_index(self, result->layout), *results = define_registers(self, result);
+  Register own = thread_index(self, result->layout);
+  Register *results = define_registers(self, result);
   for (int number = 0; number < count_of(result); number++)
     results[number] =
         LLVMBuildNSWAdd(self->builder, own, int32(self, op->start + index_of_register(result->layout, number)), "");
@@ -75,11 +76,13 @@ static void lower_alias(Lowering *self, const Op *op) {
 
 // A broadcast or a transposition: each register is the one with the same coordinates in the operand.
 static void lower_rearrangement(Lowering *self, const Op *op) {
-  const Value *source = operand_of(op, 0), *result = result_of(op);
+  const Value *source = operand_of(op, 0);
+  const Value *result = result_of(op);
   Shape from = source->type.shape, to = result->type.shape;
   Register *results = define_registers(self, result);
   for (int number = 0; number < count_of(result); number++) {
-    int index = index_of_register(result->layout, number), source_index = 0;
+    int index = index_of_register(result->layout, number);
+    int source_index = 0;
     for (int axis = from.rank; axis-- > 0; index /= to.sizes[axis]) {
       int old = op->code == OP_TRANSPOSE ? op->order[axis] : axis;
       source_index += index % to.sizes[axis] % from.sizes[old] * axis_stride(from, old);
@@ -111,7 +114,8 @@ static void lower_convert(Lowering *self, const Op *op) {
 }
 
 static LLVMBasicBlockRef block_with_phis(Lowering *self, Values values) {
-  LLVMBasicBlockRef here = LLVMGetInsertBlock(self->builder), block = new_block(self);
+  LLVMBasicBlockRef here = LLVMGetInsertBlock(self->builder);
+  LLVMBasicBlockRef block = new_block(self);
   LLVMPositionBuilderAtEnd(self->builder, block);
   FOR_EACH (value, values) {
     Register *phis = define_registers(self, *value);

@@ -51,7 +51,8 @@ static Register argument_buffer(Lowering *self, const Message *message) {
 }
 
 static void print_if(Lowering *self, Register condition, Message *message, bool traps) {
-  LLVMBasicBlockRef printing = new_block(self), after = new_block(self);
+  LLVMBasicBlockRef printing = new_block(self);
+  LLVMBasicBlockRef after = new_block(self);
   LLVMBuildCondBr(self->builder, condition, printing, after);
   LLVMPositionBuilderAtEnd(self->builder, printing);
   text_append(&message->format, "\n");
@@ -60,8 +61,8 @@ static void print_if(Lowering *self, Register condition, Message *message, bool 
   LLVMSetInitializer(format, text);
   LLVMSetGlobalConstant(format, true);
   LLVMSetLinkage(format, LLVMPrivateLinkage);
-  LLVMTypeRef pointer = LLVMPointerTypeInContext(self->context, ADDRESS_GENERIC),
-              type = LLVMFunctionType(self->i32, (LLVMTypeRef[]){pointer, pointer}, 2, false);
+  LLVMTypeRef pointer = LLVMPointerTypeInContext(self->context, ADDRESS_GENERIC);
+  LLVMTypeRef type = LLVMFunctionType(self->i32, (LLVMTypeRef[]){pointer, pointer}, 2, false);
   LLVMValueRef function = LLVMGetNamedFunction(self->module, "vprintf");
   if (!function) function = LLVMAddFunction(self->module, "vprintf", type);
   LLVMBuildCall2(self->builder, type, function,

@@ -12,8 +12,8 @@ static LLVMTypeRef constraint_type(const Lowering *self, char letter) {
 void call_ptx(Lowering *self, const char *text, const char *constraints, bool pure, const Register *operands,
               Register *results) {
   size_t most = strlen(constraints) / 2 + 1;
-  LLVMTypeRef *result_types = NEW_ARRAY(self->arena, LLVMTypeRef, most),
-              *operand_types = NEW_ARRAY(self->arena, LLVMTypeRef, most);
+  LLVMTypeRef *result_types = NEW_ARRAY(self->arena, LLVMTypeRef, most);
+  LLVMTypeRef *operand_types = NEW_ARRAY(self->arena, LLVMTypeRef, most);
   Register *arguments = NEW_ARRAY(self->arena, Register, most);
   unsigned result_count = 0, count = 0;
   for (const char *next = constraints; *next; next += strcspn(next, ","), next += *next == ',') {
@@ -36,9 +36,10 @@ void call_ptx(Lowering *self, const char *text, const char *constraints, bool pu
                                        LLVMInlineAsmDialectATT, false);
   Register call = LLVMBuildCall2(self->builder, type, code, arguments, count, "");
   add_attribute(self, call, LLVMAttributeFunctionIndex, "nounwind", 0);
-  if (pure)
-    add_attribute(self, call, LLVMAttributeFunctionIndex, "memory", 0),
-        add_attribute(self, call, LLVMAttributeFunctionIndex, "willreturn", 0);
+  if (pure) {
+    add_attribute(self, call, LLVMAttributeFunctionIndex, "memory", 0);
+    add_attribute(self, call, LLVMAttributeFunctionIndex, "willreturn", 0);
+  }
   // Without this, the optimiser may copy a barrier or a shuffle into both arms of a branch.
   if (!pure || strstr(text, ".sync")) add_attribute(self, call, LLVMAttributeFunctionIndex, "convergent", 0);
   for (unsigned i = 0; results && i < result_count; i++)
@@ -74,15 +75,17 @@ static int word_bytes(Element element, int pack) {
 }
 
 void lower_map_ptx(Lowering *self, const Op *op) {
-  int count = count_of(result_of(op)), pack = op->ptx.pack;
-  Register *operands = NEW_ARRAY(self->arena, Register, pack * op->operands.count),
-           *results = NEW_ARRAY(self->arena, Register, pack * op->results.count);
+  int count = count_of(result_of(op));
+  int pack = op->ptx.pack;
+  Register *operands = NEW_ARRAY(self->arena, Register, pack * op->operands.count);
+  Register *results = NEW_ARRAY(self->arena, Register, pack * op->results.count);
   Register *group = NEW_ARRAY(self->arena, Register, pack);
   FOR_EACH (result, op->results) define_registers(self, *result);
   for (int first = 0; first < count; first += pack) {
     Register *next = operands;
     FOR_EACH (operand, op->operands) {
-      int bytes = element_bytes((*operand)->type.element), word = word_bytes((*operand)->type.element, pack);
+      int bytes = element_bytes((*operand)->type.element);
+      int word = word_bytes((*operand)->type.element, pack);
       for (int i = 0; i < pack; i++) group[i] = registers_of(self, *operand)[first + i < count ? first + i : first];
       repack_registers(self, group, pack, bytes, pack == 1 ? LLVMTypeOf(group[0]) : integer_type(self, word), word,
                        next);
@@ -91,7 +94,8 @@ void lower_map_ptx(Lowering *self, const Op *op) {
     call_ptx(self, op->ptx.text, op->ptx.constraints, op->code == OP_MAP_PTX, operands, next = results);
     FOR_EACH (result, op->results) {
       Element element = (*result)->type.element;
-      int bytes = element_bytes(element), word = word_bytes(element, pack);
+      int bytes = element_bytes(element);
+      int word = word_bytes(element, pack);
       repack_registers(self, next, pack * bytes / word, word, register_type(self, element), bytes, group);
       next += pack * bytes / word;
       for (int i = 0; i < pack && first + i < count; i++) registers_of(self, *result)[first + i] = group[i];

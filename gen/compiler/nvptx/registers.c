@@ -45,7 +45,8 @@ Register reinterpret(Lowering *self, Register value, LLVMTypeRef type) {
 
 // Pairs of 16 bits go through a vector, which PTX packs for free and LLVM sees through; the rest is shifts.
 static Register pack(Lowering *self, const Register *parts, int count, int bytes) {
-  LLVMTypeRef part = integer_type(self, bytes), whole = integer_type(self, bytes * count);
+  LLVMTypeRef part = integer_type(self, bytes);
+  LLVMTypeRef whole = integer_type(self, bytes * count);
   bool as_vector = bytes > 1 && count == 2;
   Register packed = as_vector ? LLVMGetPoison(LLVMVectorType(part, 2)) : LLVMConstNull(whole);
   for (int i = 0; i < count; i++) {

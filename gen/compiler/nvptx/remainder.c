@@ -34,10 +34,13 @@ Register float_remainder(Lowering *self, Register dividend, Register given_divis
   Register finite = compare(self, whole, LLVMRealOLT, LLVMConstReal(type, INFINITY));
   Register can_grow = LLVMBuildAnd(builder, finite, compare(self, unit, LLVMRealOGT, LLVMConstNull(type)), "");
 
-  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), body = new_block(self), after = new_block(self);
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+  LLVMBasicBlockRef body = new_block(self);
+  LLVMBasicBlockRef after = new_block(self);
   LLVMBuildBr(builder, body);
   LLVMPositionBuilderAtEnd(builder, body);
-  Register rest = LLVMBuildPhi(builder, type, ""), divisor = LLVMBuildPhi(builder, type, "");
+  Register rest = LLVMBuildPhi(builder, type, "");
+  Register divisor = LLVMBuildPhi(builder, type, "");
   Register quotient = LLVMBuildFDiv(builder, rest, divisor, "");
   Register grows =
       LLVMBuildAnd(builder, can_grow, compare(self, quotient, LLVMRealOGE, LLVMConstReal(type, 2 * growth)), "");

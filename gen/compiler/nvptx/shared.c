@@ -79,10 +79,12 @@ static Register element_index(Lowering *self, Layout layout, int number) {
 
 static void gather_registers(Lowering *self, const Op *op) {
   Shape shape = operand_of(op, 0)->type.shape;
-  int stride = axis_stride(shape, op->along.axis), size = shape.sizes[op->along.axis],
-      wanted = result_of(op)->type.shape.sizes[op->along.axis];
-  Register *source = operand_registers(self, op, 0), *indices = operand_registers(self, op, 1),
-           *results = define_registers(self, result_of(op));
+  int stride = axis_stride(shape, op->along.axis);
+  int size = shape.sizes[op->along.axis];
+  int wanted = result_of(op)->type.shape.sizes[op->along.axis];
+  Register *source = operand_registers(self, op, 0);
+  Register *indices = operand_registers(self, op, 1);
+  Register *results = define_registers(self, result_of(op));
   for (int number = 0; number < count_of(result_of(op)); number++) {
     int first = number / stride / wanted * size * stride + number % stride;
     results[number] = source[first];
@@ -95,7 +97,8 @@ static void gather_registers(Lowering *self, const Op *op) {
 
 // An index out of range wraps around.
 void lower_gather(Lowering *self, const Op *op) {
-  const Value *source = operand_of(op, 0), *result = result_of(op);
+  const Value *source = operand_of(op, 0);
+  const Value *result = result_of(op);
   if (source->type.local) {
     gather_registers(self, op);
     return;
@@ -110,11 +113,13 @@ void lower_gather(Lowering *self, const Op *op) {
                                 is_first_copy(self, source->layout)),
                  &registers_of(self, source)[number]);
   barrier(self);
-  int axis = op->along.axis, stride = axis_stride(source->type.shape, axis), size = source->type.shape.sizes[axis];
+  int axis = op->along.axis;
+  int stride = axis_stride(source->type.shape, axis);
+  int size = source->type.shape.sizes[axis];
   Register *results = define_registers(self, result);
   for (int number = 0; number < count_of(result); number++) {
-    Register own = element_index(self, result->layout, number),
-             chosen = LLVMBuildAnd(builder, operand_registers(self, op, 1)[number], int32(self, size - 1), "");
+    Register own = element_index(self, result->layout, number);
+    Register chosen = LLVMBuildAnd(builder, operand_registers(self, op, 1)[number], int32(self, size - 1), "");
     Register outer = LLVMBuildUDiv(builder, own, int32(self, stride * result->type.shape.sizes[axis]), "");
     Register row = LLVMBuildAdd(builder, LLVMBuildMul(builder, outer, int32(self, size), ""), chosen, "");
     Register index = LLVMBuildAdd(builder, LLVMBuildMul(builder, row, int32(self, stride), ""),
@@ -125,11 +130,13 @@ void lower_gather(Lowering *self, const Op *op) {
 
 // Values outside the bins are not counted.
 void lower_histogram(Lowering *self, const Op *op) {
-  const Value *values = operand_of(op, 0), *result = result_of(op);
+  const Value *values = operand_of(op, 0);
+  const Value *result = result_of(op);
   LLVMBuilderRef builder = self->builder;
   Element counter = result->type.element;
   int bins = element_count(result->type.shape);
-  Register memory = scratch_memory(self, (size_t)bins * element_bytes(counter), WIDEST_ACCESS), zero = int32(self, 0);
+  Register memory = scratch_memory(self, (size_t)bins * element_bytes(counter), WIDEST_ACCESS);
+  Register zero = int32(self, 0);
   for (int number = 0; number < count_of(result); number++)
     store_vector(self,
                  element_access(self, memory, counter, element_index(self, result->layout, number),

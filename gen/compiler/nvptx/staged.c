@@ -28,13 +28,15 @@ static void move_matrices(Lowering *self, MoveKind kind, Access access, Register
   static const char *const WORDS[][3] = {[1] = {"{$0}", "=r,r", "r,r,b"},
                                          [2] = {"{$0, $1}", "=r,=r,r", "r,r,r,b"},
                                          [4] = {"{$0, $1, $2, $3}", "=r,=r,=r,=r,r", "r,r,r,r,r,b"}};
-  int bytes = element_bytes(access.element), count = access.count * bytes / 4;
+  int bytes = element_bytes(access.element);
+  int count = access.count * bytes / 4;
   const char *form = arena_format(self->arena, "matrix.sync.aligned.m8n8.x%d%s.shared.b16", count,
                                   kind == MOVE_TRANSPOSED ? ".trans" : "");
   Register words[4 + 2];
   if (stores) {
     repack_registers(self, values, access.count, bytes, self->i32, 4, words);
-    words[count] = access.pointer, words[count + 1] = access.mask;
+    words[count] = access.pointer;
+    words[count + 1] = access.mask;
     call_ptx(self, arena_format(self->arena, "@$%d st%s [$%d], %s;", count + 1, form, count, WORDS[count][0]),
              WORDS[count][2], false, words, NULL);
   } else {
@@ -93,11 +95,13 @@ void lower_copy(Lowering *self, const Op *op) {
   const Value *pointer = operand_of(op, ACCESS_POINTER);
   Coalescing coalescing = coalescing_in(op, pointer->layout);
   Placement placement = matrix_placement(op->matrix);
-  int bytes = dtype_bytes(op->matrix->dtype), size = bytes << coalescing.vector_bits;
+  int bytes = dtype_bytes(op->matrix->dtype);
+  int size = bytes << coalescing.vector_bits;
   uint32_t vector = ((1U << coalescing.vector_bits) - 1) * axis_stride(op->matrix->shape, op->matrix->inner_axis);
   const char *text = arena_format(self->arena, "@$3 cp.async.%s.shared.global [$0], [$1], %d, $2;",
                                   size == WIDEST_ACCESS ? "cg" : "ca", size);
-  Register acting = is_first_copy(self, pointer->layout), buffer = *operand_registers(self, op, ACCESS_VALUE);
+  Register acting = is_first_copy(self, pointer->layout);
+  Register buffer = *operand_registers(self, op, ACCESS_VALUE);
   Addresses addresses = addresses_in(self, &placement, pointer->layout, buffer, bytes);
   for (int number = 0; number < count_of(pointer); number++) {
     uint32_t index = index_of_register(pointer->layout, number);

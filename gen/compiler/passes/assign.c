@@ -24,13 +24,17 @@ static bool is_grouped(const Assigner *assigner, const Value *value) {
 Tile *group_of(Tile *tile) {
   Tile *root = tile;
   while (root->parent) root = root->parent;
-  for (Tile *next; tile != root; tile = next) next = tile->parent, tile->parent = root;
+  for (Tile *next; tile != root; tile = next) {
+    next = tile->parent;
+    tile->parent = root;
+  }
   return root;
 }
 
 static void tie(Assigner *assigner, const Value *first, const Value *second) {
   if (!is_grouped(assigner, first) || !is_grouped(assigner, second)) return;
-  Tile *root = group_of(tile_of(assigner, first)), *other = group_of(tile_of(assigner, second));
+  Tile *root = group_of(tile_of(assigner, first));
+  Tile *other = group_of(tile_of(assigner, second));
   if (root != other) other->parent = root;
 }
 
@@ -96,7 +100,8 @@ Layout result_layout(const Assigner *assigner, const Op *op, const Value *result
   if (op->regions[0] && !has_trait(op, TRAIT_REMOVABLE)) return group_of(tile_of(assigner, result))->layout;
   if (op->code == OP_HISTOGRAM) return group_of(tile_of(assigner, result))->layout;
   if (op->code != OP_REDUCE) return op->layout;
-  Shape shape = operand_of(op, 0)->type.shape, reduced = shape;
+  Shape shape = operand_of(op, 0)->type.shape;
+  Shape reduced = shape;
   reduced.sizes[op->along.axis] = 1;
   return map_layout(reduced_layout(op, op->layout), narrowing_map(shape, reduced));
 }
@@ -183,8 +188,8 @@ static void add_candidate(Candidates *candidates, Layout layout) {
 }
 
 static Layout staging_layout(const Assigner *assigner, const Matrix *matrix) {
-  int share = element_count(matrix->shape) / assigner->builder.kernel->threads,
-      widest = WIDEST_ACCESS / dtype_bytes(matrix->dtype);
+  int share = element_count(matrix->shape) / assigner->builder.kernel->threads;
+  int widest = WIDEST_ACCESS / dtype_bytes(matrix->dtype);
   return plain_layout(assigner, matrix->shape,
                       (Coalescing){matrix->inner_axis, log2_floor((share < widest ? share : widest) | 1)});
 }
@@ -217,7 +222,10 @@ static Layout cheapest_layout(const Assigner *assigner, const Tile *group) {
   int64_t least = INT64_MAX;
   for (int i = 0; i < candidates.count && candidates.count > 1; i++) {
     int64_t cost = group_cost(assigner, group, candidates.items[i]);
-    if (cost < least) best = i, least = cost;
+    if (cost < least) {
+      best = i;
+      least = cost;
+    }
   }
   return candidates.items[best];
 }
@@ -299,7 +307,8 @@ static void place_region(Assigner *assigner, const Region *region, int weight) {
 // Larger groups first. Among equals, those whose layout is all but fixed, and then those that are used last, so that
 // wishes flow toward the producers.
 static int compare_groups(const void *first, const void *second) {
-  const Tile *left = *(Tile *const *)first, *right = *(Tile *const *)second;
+  const Tile *left = *(Tile *const *)first;
+  const Tile *right = *(Tile *const *)second;
   const int orders[] = {element_count(right->value->type.shape) - element_count(left->value->type.shape),
                         right->has_fixed_source - left->has_fixed_source, right->last_use - left->last_use};
   for (size_t i = 0; i < COUNT_OF(orders); i++)

@@ -26,7 +26,9 @@ static void copy_for_requests(Assigner *assigner, const Op *op) {
     Value *copy = build(builder, op->code, result_of(op)->type, op->operands.items, op->operands.count);
     Op fresh = *copy->op;
     *copy->op = *op;
-    copy->op->operands = fresh.operands, copy->op->results = fresh.results, copy->op->layout = request->layout;
+    copy->op->operands = fresh.operands;
+    copy->op->results = fresh.results;
+    copy->op->layout = request->layout;
     replace_operands(assigner, copy->op);
     request->value = laid_out(assigner, copy, result_of(op), request->layout);
   }

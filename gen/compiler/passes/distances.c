@@ -54,7 +54,8 @@ static void rewrite_loop(Builder builder, Op *loop, Region *before) {
 }
 
 static bool repeats_only_at_end(Arena *arena, const Op *loop) {
-  Ops ops = all_ops(arena, loop->regions[0]), body = loop->regions[0]->ops;
+  Ops ops = all_ops(arena, loop->regions[0]);
+  Ops body = loop->regions[0]->ops;
   int repeats = 0;
   FOR_EACH (op, ops) repeats += (*op)->code == OP_REPEAT && (*op)->target == loop;
   return repeats == 1 && body.items[body.count - 1]->code == OP_REPEAT && body.items[body.count - 1]->target == loop;

@@ -52,14 +52,19 @@ static void note_uses(Hoister *hoister, const Op *op, int position) {
 
 static void note_life(Hoister *hoister, Values values, int position, int *changes) {
   FOR_EACH (value, values) {
-    int last = hoister->last_use[(*value)->id], words = hoister->words[(*value)->id] = words_of(hoister, *value);
-    if (last >= position) changes[position] += words, changes[last + 1] -= words;
+    int last = hoister->last_use[(*value)->id];
+    int words = hoister->words[(*value)->id] = words_of(hoister, *value);
+    if (last >= position) {
+      changes[position] += words;
+      changes[last + 1] -= words;
+    }
   }
 }
 
 // Each operation with the registers that are live as it starts, given the `outer` ones that live throughout.
 static Step *measure(Hoister *hoister, const Region *region, int outer) {
-  int count = (int)region->ops.count, *changes = NEW_ARRAY(hoister->arena, int, count + 1);
+  int count = (int)region->ops.count;
+  int *changes = NEW_ARRAY(hoister->arena, int, count + 1);
   Step *steps = NEW_ARRAY(hoister->arena, Step, count);
   for (int i = 0; i < count; i++) note_uses(hoister, region->ops.items[i], i);
   note_life(hoister, region->arguments, 0, changes);
@@ -89,7 +94,8 @@ static void need_operands(Hoister *hoister, const Op *op, const Op *load) {
 // The earliest barrier that the load at `position` can go before, with the arithmetic that it needs.
 static int earliest_place(Hoister *hoister, const Step *steps, int position, int most_words) {
   const Op *load = steps[position].op;
-  int place = position, words = hoister->words[result_of(load)->id];
+  int place = position;
+  int words = hoister->words[result_of(load)->id];
   need_operands(hoister, load, load);
   for (int i = position - 1; i >= 0 && position - i < FARTHEST && can_pass(steps[i].op); i--) {
     bool needed = is_needed(hoister, steps[i].op, load);
@@ -103,7 +109,8 @@ static int earliest_place(Hoister *hoister, const Step *steps, int position, int
 
 static void hoist(Hoister *hoister, Step *steps, int position, int most_words) {
   const Op *load = steps[position].op;
-  int place = earliest_place(hoister, steps, position, most_words), passed_count = 0;
+  int place = earliest_place(hoister, steps, position, most_words);
+  int passed_count = 0;
   Step passed[FARTHEST];
   for (int i = place; i <= position; i++) {
     if (i == position || is_needed(hoister, steps[i].op, load)) {
@@ -123,7 +130,8 @@ static bool may_start_early(const Op *op) {
 
 static void hoist_in(Hoister *hoister, Region *region, int outer) {
   Step *steps = measure(hoister, region, outer);
-  int count = (int)region->ops.count, most_words = hoister->most_words;
+  int count = (int)region->ops.count;
+  int most_words = hoister->most_words;
   for (int i = 0; i < count; i++)
     if (steps[i].waits && steps[i].words > most_words) most_words = steps[i].words;
   for (int i = 0; i < count; i++)

@@ -88,7 +88,8 @@ static bool synchronises(const Op *op, MemoryOrder side) {
 // One thread's atomic acquires or releases for the whole block, which takes a barrier on that side of it. A lock or a
 // counter, which is a scalar, also covers the block's other atomics and its reads of what others may then overwrite.
 static bool is_fenced(const Orderer *orderer, const Op *earlier, const Op *later) {
-  bool first_alone = runs_in_first_thread(orderer, earlier), second_alone = runs_in_first_thread(orderer, later);
+  bool first_alone = runs_in_first_thread(orderer, earlier);
+  bool second_alone = runs_in_first_thread(orderer, later);
   if (first_alone && second_alone) return false;
   if (synchronises(earlier, ORDER_ACQUIRE) && (later->code != OP_ATOMIC || first_alone)) return true;
   if (!synchronises(later, ORDER_RELEASE)) return false;

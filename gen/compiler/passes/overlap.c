@@ -21,9 +21,11 @@ static int position_of(Values values, const Value *value) {
 // Whether the product reads only buffers, and its sum goes from a fresh start around the loop and out of it.
 static bool can_run_on(const Op *loop, Ops inside, const Op *await) {
   const Region *body = loop->regions[0];
-  const Op *dot = operand_of(await, 0)->op, *repeat = body->ops.items[body->ops.count - 1];
+  const Op *dot = operand_of(await, 0)->op;
+  const Op *repeat = body->ops.items[body->ops.count - 1];
   const Value *sum = operand_of(dot, DOT_SUM);
-  int index = position_of(body->arguments, sum), exits = 0;
+  int index = position_of(body->arguments, sum);
+  int exits = 0;
   if (dot->product->imprecise_depth) return false;
   if (index < 0 || !dot->product->staged[DOT_LEFT] || operand_of(repeat, index) != result_of(await)) return false;
   FOR_EACH (op, inside) exits += (*op)->code == OP_EXIT && (*op)->target == loop ? uses_of((Ops){op, 1}, sum) : 0;
@@ -64,7 +66,8 @@ void add_overlapping_loop(Builder builder, Op *loop) {
   PUSH(arena, builder.region->ops, loop);
   if (!first) return;
   Region *outside = builder.region, *body = builder.region = loop->regions[0];
-  Ops ops = body->ops, inside = all_ops(arena, body);
+  Ops ops = body->ops;
+  Ops inside = all_ops(arena, body);
   body->ops = (Ops){0};
   FOR_EACH (op, ops) {
     if ((*op)->code == OP_AWAIT)

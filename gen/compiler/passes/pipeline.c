@@ -57,11 +57,13 @@ static bool is_test(const Op *op, const Op *loop) {
 }
 
 static bool has_simple_form(Pipeline *pipeline) {
-  Ops body = body_of(pipeline)->ops, all = all_ops(pipeline->builder.job->arena, body_of(pipeline));
+  Ops body = body_of(pipeline)->ops;
+  Ops all = all_ops(pipeline->builder.job->arena, body_of(pipeline));
   Op **first = body.items, **end = body.items + body.count;
   while (first < end && has_trait(*first, TRAIT_PURE)) first++;
   if (first == end || !is_test(*first, pipeline->loop) || end[-1]->code != OP_REPEAT) return false;
-  pipeline->test = *first, pipeline->repeat = end[-1];
+  pipeline->test = *first;
+  pipeline->repeat = end[-1];
   int ways_out = 0;
   FOR_EACH (op, all) {
     bool target_inside = false;
@@ -87,7 +89,8 @@ static int64_t known_iterations(const Pipeline *pipeline) {
   const Op *test = operand_of(pipeline->test, 0)->op;
   Values arguments = body_of(pipeline)->arguments;
   for (size_t i = 0; test->code == OP_LESS && i < arguments.count; i++) {
-    const Value *start = operand_of(pipeline->loop, i), *stop = operand_of(test, 1);
+    const Value *start = operand_of(pipeline->loop, i);
+    const Value *stop = operand_of(test, 1);
     const Op *next = operand_of(pipeline->repeat, i)->op;
     if (arguments.items[i] != operand_of(test, 0) || next->code != OP_ADD || !is_constant(operand_of(next, 1)))
       continue;
@@ -144,7 +147,7 @@ static bool choose_copies(Pipeline *pipeline) {
   FOR_EACH (op, body_of(pipeline)->ops)
     if ((*op)->code == OP_LOAD) consider_load(pipeline, *op);
   if (!pipeline->copies.count) return false;
-  pipeline->inside = NEW_ARRAY(arena, bool, kernel->value_count),
+  pipeline->inside = NEW_ARRAY(arena, bool, kernel->value_count);
   pipeline->early = NEW_ARRAY(arena, bool, kernel->value_count);
   pipeline->clones = NEW_ARRAY(arena, Value *, kernel->value_count);
   FOR_EACH (argument, body_of(pipeline)->arguments) pipeline->inside[(*argument)->id] = true;
@@ -228,7 +231,8 @@ static Lead run_ahead(Pipeline *pipeline, Ops body, Lead lead, Value *stage) {
   }
   FOR_EACH (copy, pipeline->copies) {
     builder->at = copy->load->at;
-    Value *mask = running_mask(pipeline, copy->load, lead.running), *buffer = buffer_at(pipeline, stage, copy);
+    Value *mask = running_mask(pipeline, copy->load, lead.running);
+    Value *buffer = buffer_at(pipeline, stage, copy);
     add_op(builder, OP_COPY, OPERANDS(clone_of(pipeline, operand_of(copy->load, ACCESS_POINTER)), mask, buffer))
         ->matrix = copy->matrix;
   }
@@ -279,7 +283,8 @@ static void read_from_buffer(Pipeline *pipeline, const Copy *copy, Value *stage)
 static void rebuild_body(Pipeline *pipeline, Lead lead, Value *reading, Value *writing) {
   Builder *builder = &pipeline->builder;
   Arena *arena = builder->job->arena;
-  Ops body = body_of(pipeline)->ops, *rebuilt = &(builder->region = body_of(pipeline))->ops;
+  Ops body = body_of(pipeline)->ops;
+  Ops *rebuilt = &(builder->region = body_of(pipeline))->ops;
   *rebuilt = (Ops){0};
   Op **first_product = body.items + body.count - 2;
   for (Op **op = first_product; op >= body.items; op--)
@@ -318,7 +323,8 @@ static void pipeline_region(const Pipeline *blank, Region *region) {
   Ops ops = region->ops;
   region->ops = (Ops){0};
   FOR_EACH (op, ops) {
-    builder.region = region, builder.at = (*op)->at;
+    builder.region = region;
+    builder.at = (*op)->at;
     Pipeline pipeline = {builder, blank->feeds_product, blank->origins, *op};
     bool pipelined = (*op)->code == OP_LOOP && choose_copies(&pipeline);
     if (pipelined) {

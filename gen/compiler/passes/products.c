@@ -143,10 +143,12 @@ static bool must_await(const Op *op, Ops awaits) {
 // that reads only a pipeline's buffers runs on beside the next products.
 static Op **plan_wgmma(Builder *builder, Op **position, Ops *awaits) {
   Arena *arena = builder->job->arena;
-  Op *dot = *position, *await = new_op(builder, OP_AWAIT);
+  Op *dot = *position;
+  Op *await = new_op(builder, OP_AWAIT);
   Product *product = dot->product;
   Value *held = stage_for_wgmma(builder, dot, product);
-  await->results = dot->results, await->layout = dot->layout;
+  await->results = dot->results;
+  await->layout = dot->layout;
   result_of(await)->op = await;
   dot->results = (Values){0};
   PUSH(arena, await->operands, add_result(builder, dot, result_of(await)->type));
@@ -173,7 +175,8 @@ static void plan_region(Planner *planner, Region *region) {
   FOR_EACH (position, ops) {
     Op *op = *position;
     for (int i = 0; i < 2 && op->regions[i]; i++) plan_region(planner, op->regions[i]);
-    builder->region = region, builder->at = op->at;
+    builder->region = region;
+    builder->at = op->at;
     if (must_await(op, awaits)) await_all(builder, &awaits);
     if (op->code == OP_DOT) choose_hardware(planner, op);
     if (op->code == OP_DOT && op->product->engine == ENGINE_WGMMA)

@@ -82,7 +82,9 @@ static void add_checks(Checker *checker, Region *region) {
 }
 
 void check_dividends(Job *job, Kernel *kernel) {
-  Ops ops = all_ops(job->arena, &kernel->body), divisions = {0}, accesses = {0};
+  Ops ops = all_ops(job->arena, &kernel->body);
+  Ops divisions = {0};
+  Ops accesses = {0};
   FOR_EACH (op, ops) {
     if (loses_runs(*op)) PUSH(job->arena, divisions, *op);
     if (has_trait(*op, TRAIT_ACCESS)) PUSH(job->arena, accesses, *op);

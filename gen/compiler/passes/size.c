@@ -39,7 +39,8 @@ static int64_t instructions_of(const Op *op) {
 static void count_region(Tally *tally, const Region *region, int64_t copies) {
   FOR_EACH (item, region->ops) {
     const Op *op = *item;
-    int64_t count = instructions_of(op), inner = copies;
+    int64_t count = instructions_of(op);
+    int64_t inner = copies;
     tally->instructions += count * copies;
     if (op->code == OP_LOOP && op->loop.unroll_factor) inner *= op->loop.unroll_factor;
     if (op->code == OP_REDUCE || op->code == OP_SCAN) inner *= count;

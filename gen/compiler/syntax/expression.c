@@ -251,7 +251,8 @@ static Node *keep_value(Parser *parser, Node *operand) {
 static Node *parse_operations(Parser *parser, int lowest) {
   int depth = parser->depth;
   nest(parser);
-  Node *left = parse_operand(parser, lowest), *compared = NULL;
+  Node *left = parse_operand(parser, lowest);
+  Node *compared = NULL;
   for (Operator operation;; nest(parser)) {
     Location at = parser->token->at;
     bool negated =
@@ -262,7 +263,8 @@ static Node *parse_operations(Parser *parser, int lowest) {
     negated |= operation == OPERATOR_IS && accept(parser, "not");
     Node *right =
         parse_operations(parser, operation == OPERATOR_POWER ? precedence(OPERATOR_NEGATE) : precedence(operation) + 1);
-    bool compares = precedence(operation) == precedence(OPERATOR_LESS), chained = compares && compared;
+    bool compares = precedence(operation) == precedence(OPERATOR_LESS);
+    bool chained = compares && compared;
     Node *node = new_operation(parser, operation, at, chained ? keep_value(parser, compared) : left, right);
     if (negated) node = new_operation(parser, OPERATOR_NOT, at, node, NULL);
     left = chained ? new_operation(parser, OPERATOR_AND, at, left, node) : node;

@@ -21,7 +21,8 @@ static bool read_integer(const char *digits, Integer *value) {
 
 Node *parse_number(Parser *parser) {
   const Token *token = parser->token++;
-  char *digits = arena_string(parser->job->arena, token->text), *end = digits;
+  char *digits = arena_string(parser->job->arena, token->text);
+  char *end = digits;
   for (const char *next = token->text; *next; next++)
     if (*next != '_') *end++ = (char)tolower((unsigned char)*next);
   *end = 0;
@@ -79,7 +80,10 @@ Node *parse_strings(Parser *parser) {
   for (; parser->token->kind == TOKEN_STRING; parser->token++) {
     const char *next = parser->token->text;
     bool raw = false, formatted = false;
-    for (; isalpha((unsigned char)*next); next++) raw |= (*next | ' ') == 'r', formatted |= (*next | ' ') == 'f';
+    for (; isalpha((unsigned char)*next); next++) {
+      raw |= (*next | ' ') == 'r';
+      formatted |= (*next | ' ') == 'f';
+    }
     size_t quotes = next[1] == next[0] && next[2] == next[0] ? 3 : 1;
     const char *end = next + strlen(next) - quotes;
     for (next += quotes; next < end; next++) {

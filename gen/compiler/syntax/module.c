@@ -70,7 +70,8 @@ static void scan_from(Scanner *scanner) {
 }
 
 static void scan_decorator(Scanner *scanner) {
-  const char *name = parse_dotted_name(&scanner->parser), *dot = strrchr(name, '.');
+  const char *name = parse_dotted_name(&scanner->parser);
+  const char *dot = strrchr(name, '.');
   if (same_text(dot ? dot + 1 : name, "jit")) scanner->level = LEVEL_TILE;
   if (same_text(dot ? dot + 1 : name, "thread")) scanner->level = LEVEL_THREAD;
   skip_line(&scanner->parser);
@@ -108,8 +109,8 @@ static void define_target(Scanner *scanner, const Node *target, Node *value) {
   if (target->kind == NODE_NAME)
     define(scanner, (Definition){DEFINITION_VALUE, target->text, target->at, .value = value});
   for (size_t i = 0; target->kind == NODE_TUPLE && i < target->items.count; i++) {
-    Node *item = new_node(&scanner->parser, NODE_SUBSCRIPT, value->at),
-         *index = new_node(&scanner->parser, NODE_INTEGER, value->at);
+    Node *item = new_node(&scanner->parser, NODE_SUBSCRIPT, value->at);
+    Node *index = new_node(&scanner->parser, NODE_INTEGER, value->at);
     index->integer = (Integer)i;
     item->first = value;
     PUSH(scanner->parser.job->arena, item->items, index);

@@ -30,9 +30,10 @@ static char peek(const Lexer *lexer, ptrdiff_t ahead) {
 static void advance(Lexer *lexer, int count) {
   for (; count > 0 && lexer->next < lexer->end; count--) {
     char byte = *lexer->next++;
-    if (byte == '\n')
-      lexer->at.line++, lexer->at.column = 1;
-    else if ((byte & 0xC0) != 0x80)
+    if (byte == '\n') {
+      lexer->at.line++;
+      lexer->at.column = 1;
+    } else if ((byte & 0xC0) != 0x80)
       lexer->at.column++;
   }
 }
@@ -69,8 +70,10 @@ static bool is_digit(char byte) {
 
 // Inside the braces of an f-string, a quote opens a string of its own.
 static void skip_string(Lexer *lexer, bool formatted, Location start) {
-  char quote = peek(lexer, 0), inner = 0;
-  int length = peek(lexer, 1) == quote && peek(lexer, 2) == quote ? 3 : 1, braces = 0;
+  char quote = peek(lexer, 0);
+  char inner = 0;
+  int length = peek(lexer, 1) == quote && peek(lexer, 2) == quote ? 3 : 1;
+  int braces = 0;
   for (advance(lexer, length);; advance(lexer, 1)) {
     char byte = peek(lexer, 0);
     if (!byte || (byte == '\n' && length == 1 && !braces)) fail(lexer->job, start, "this string is never closed");
@@ -138,7 +141,8 @@ static TokenKind skip_token(Lexer *lexer) {
 }
 
 static void track_bracket(Lexer *lexer, Token token) {
-  static const char OPENING[] = "([{", CLOSING[] = ")]}";
+  static const char OPENING[] = "([{";
+  static const char CLOSING[] = ")]}";
   if (strchr(OPENING, token.text[0])) PUSH(lexer->job->arena, lexer->brackets, token);
   const char *closing = strchr(CLOSING, token.text[0]);
   if (!closing) return;
