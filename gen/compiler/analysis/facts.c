@@ -50,7 +50,8 @@ int division_run(const Op *division, int axis) {
   return run_between_multiples(operand_of(division, 0), operand_of(division, 1), axis);
 }
 
-// `x & c` keeps runs that lie under c's trailing ones, and flattens those under its trailing zeros.
+// `x & c` keeps runs that lie under c's trailing ones, and flattens those under its trailing zeros. For x = [8, 9, 10,
+// 11], x & 7 is the run [0, 1, 2, 3], and x & 12 is the constant 8.
 static void mask_along(const Value *value, const Value *mask, int axis, AxisFacts *facts) {
   int run = least(along(value, axis).contiguity, along(value, axis).divisibility);
   if (!is_constant(mask)) return;
@@ -215,7 +216,9 @@ static Facts remote_facts(const Op *op) {
 }
 
 static Facts parameter_facts(const Binding *binding, Type type) {
-  int divisibility = binding->kind == BINDING_ARRAY ? 3 : binding->divisor ? trailing_zeros(binding->divisor) : 0;
+  enum { TABLE_ALIGNMENT = 8 };
+  int64_t divisor = binding->kind == BINDING_ARRAY ? TABLE_ALIGNMENT : binding->divisor;
+  int divisibility = divisor ? trailing_zeros(divisor) : 0;
   return uniform_facts(type, most(divisibility, step_bits(type)));
 }
 

@@ -65,13 +65,18 @@ static void check_summand(Interpreter *self, Object summand, Element sum, const 
          language_dtype_name(element.dtype));
 }
 
+static DType sum_dtype(DType operands) {
+  if (!dtype_is_float(operands)) return DTYPE_I32;
+  return operands == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
+}
+
 static Object dot(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
   Value *operands[3] = {to_value(self, given[DOT_LEFT]), to_value(self, given[DOT_RIGHT])};
   Shape shape = product_shape(self, operands[0]->type, operands[1]->type);
   Product product = plan_product(self, operands, shape, needs_all_bits(self, given[3], given[4]));
   product.imprecise_depth = imprecise_depth(self, &product, given[5]);
-  Element sum = {!dtype_is_float(product.dtype) ? DTYPE_I32 : product.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32};
+  Element sum = {sum_dtype(product.dtype)};
   Element wanted = result_element(self, operands[0]->type.element.dtype, sum, given[6]);
   check_summand(self, given[DOT_LEFT], sum, "operands");
   check_summand(self, given[DOT_SUM], sum, "an acc");

@@ -90,7 +90,10 @@ typedef struct {
 
 static const char *constraint_letter(Type type) {
   int bytes = element_bytes(type.element);
-  return is_bool(type) ? "b" : bytes <= 2 ? "h" : is_float(type) ? (bytes == 4 ? "f" : "d") : bytes == 4 ? "r" : "l";
+  if (is_bool(type)) return "b";
+  if (bytes <= 2) return "h";
+  if (is_float(type)) return bytes == 4 ? "f" : "d";
+  return bytes == 4 ? "r" : "l";
 }
 
 static void add_registers(Interpreter *self, Operands *operands, Type type, const char *prefix) {
@@ -152,7 +155,8 @@ static Object thread_ptx(Interpreter *self, const Call *call) {
   Objects made = add_results(self, op, results, &operands);
   op->ptx.text = substitute(self, template, operands.pieces);
   op->ptx.constraints = text_string(&operands.constraints);
-  return several ? tuple_object(made) : made.count ? made.items[0] : NONE;
+  if (several) return tuple_object(made);
+  return made.count ? made.items[0] : NONE;
 }
 
 const Builtin PTX_BUILTINS[] = {

@@ -304,7 +304,8 @@ static Object integer_limit(Interpreter *self, const Call *call) {
   Type type = *call->arguments[0].type;
   if (!is_integer(type)) FAIL(self, "%s is not an integer type", DESCRIBE(self, call->arguments[0]));
   Integer end = (Integer)1 << (dtype_bits(type.element.dtype) - is_signed(type));
-  return integer_object(call->variant ? end - 1 : is_signed(type) ? -end : 0);
+  Integer lowest = is_signed(type) ? -end : 0;
+  return integer_object(call->variant ? end - 1 : lowest);
 }
 
 #define DTYPE_IS(name, first, last) {"dtype.is_" name, "self", dtype_is, DTYPES(first, last)}

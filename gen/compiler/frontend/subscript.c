@@ -13,7 +13,8 @@ static int slice_bound(Interpreter *self, const Node *node, int size, int step, 
   int64_t bound = expect_integer(self, given, "a slice's bound", INT32_MIN, INT32_MAX);
   int64_t lowest = step < 0 ? -1 : 0;
   if (bound < 0) bound += size;
-  return (int)(bound < lowest ? lowest : bound > size + lowest ? size + lowest : bound);
+  if (bound < lowest) return (int)lowest;
+  return (int)(bound > size + lowest ? size + lowest : bound);
 }
 
 static Span eval_span(Interpreter *self, const Node *index, int size) {

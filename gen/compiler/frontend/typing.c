@@ -79,9 +79,13 @@ Value *to_element(Interpreter *self, Object object, Element element) {
   Builder *builder = &self->builder;
   if (is_number(object) && !element.space && dtype_is_float(element.dtype))
     return build_float(builder, (Type){element}, as_double(object));
-  Value *value = object.kind == OBJECT_VALUE   ? object.value
-                 : object.kind == OBJECT_FLOAT ? build_float(builder, scalar_type(DTYPE_F64), object.real)
-                                               : build_constant(builder, (Type){from}, (int64_t)object.integer);
+  Value *value;
+  if (object.kind == OBJECT_VALUE)
+    value = object.value;
+  else if (object.kind == OBJECT_FLOAT)
+    value = build_float(builder, scalar_type(DTYPE_F64), object.real);
+  else
+    value = build_constant(builder, (Type){from}, (int64_t)object.integer);
   if (same_element(value->type.element, element)) return value;
   if (from.space || element.space) return cast_pointer(self, value, element);
   if (is_constant(value) && is_float(value->type) && dtype_is_float(element.dtype))
@@ -129,7 +133,8 @@ void broadcast_together(Interpreter *self, Value **values, size_t count) {
 }
 
 static int kind_rank(DType dtype) {
-  return dtype == DTYPE_BOOL ? 0 : dtype_is_float(dtype) ? 2 : 1;
+  if (dtype == DTYPE_BOOL) return 0;
+  return dtype_is_float(dtype) ? 2 : 1;
 }
 
 static DType promoted(DType first, DType second) {
@@ -205,10 +210,9 @@ static Value *compare(Interpreter *self, Operator operation, Object left, Object
   Object operands[] = {left, right};
   for (int i = 0; i < 2; i++) {
     Element element = element_of(self, operands[i]);
-    operands[i] = value_object(to_element(self, operands[i],
-                                          element.space     ? (Element){DTYPE_U64}
-                                          : is_fp8(element) ? (Element){DTYPE_F16}
-                                                            : element));
+    if (element.space) element = (Element){DTYPE_U64};
+    if (is_fp8(element)) element = (Element){DTYPE_F16};
+    operands[i] = value_object(to_element(self, operands[i], element));
   }
   Value *values[2];
   promote(self, operands[0], operands[1], values);

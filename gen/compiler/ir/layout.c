@@ -14,6 +14,7 @@ Layout private_layout(Type type) {
   return in_registers(type.local ? UINT32_MAX : (uint32_t)element_count(type.shape) - 1);
 }
 
+// In [4, 8], axis 0 has the bits 0b11000 and axis 1 the bits 0b00111.
 uint32_t axis_bits(Shape shape, int axis) {
   return (shape.sizes[axis] - 1) * axis_stride(shape, axis);
 }
@@ -28,6 +29,7 @@ static void spread_bits(Layout *layout, uint32_t bits, int *next, int end) {
   for (; bits && *next < end; bits &= bits - 1) give_to_thread(layout, (*next)++, __builtin_ctz(bits));
 }
 
+// [512] with 2 vector bits and 128 threads: registers supply bits 0 and 1, lanes 2 to 6, and warps 7 and 8.
 Layout blocked_layout(Shape shape, int fastest_axis, int vector_bits, int threads) {
   Layout layout = in_registers(element_count(shape) - 1);
   uint32_t fastest = axis_bits(shape, fastest_axis);
@@ -92,12 +94,14 @@ static void map_axis(BitMap *map, Shape from, int from_axis, Shape to, int to_ax
     map->to[first + bit] = to.sizes[to_axis] == 1 ? NO_BIT : target + bit;
 }
 
+// From [4, 8] to [4, 1], the column's bits 0 to 2 go nowhere, and the row's bits 3 and 4 become 0 and 1.
 BitMap narrowing_map(Shape large, Shape small) {
   BitMap map = {0};
   for (int axis = 0; axis < large.rank; axis++) map_axis(&map, large, axis, small, axis);
   return map;
 }
 
+// Transposing [4, 8] gives [8, 4]. Its bits 0 and 1 are the source's 3 and 4, and its bits 2 to 4 the source's 0 to 2.
 BitMap untransposing_map(Shape source, const int *order) {
   Shape transposed = source;
   for (int axis = 0; axis < source.rank; axis++) transposed.sizes[axis] = source.sizes[order[axis]];
@@ -106,6 +110,7 @@ BitMap untransposing_map(Shape source, const int *order) {
   return map;
 }
 
+// If registers supply the index bits 0 and 5, the registers 0 to 3 hold the indices 0, 1, 32 and 33.
 int index_of_register(Layout layout, int number) {
   uint32_t index = 0;
   for (uint32_t bits = layout.registers; number; bits &= bits - 1, number >>= 1)
@@ -129,7 +134,10 @@ const char *describe_layout(Arena *arena, Layout layout) {
   int used = THREAD_BITS;
   while (used > LANE_BITS && layout.threads[used - 1] == NO_BIT) used--;
   for (int i = 0; i < used; i++) {
-    text_append(&text, i == 0 ? "lanes " : i == LANE_BITS ? " warps " : ",");
+    if (i == 0)
+      text_append(&text, "lanes ");
+    else
+      text_append(&text, i == LANE_BITS ? " warps " : ",");
     if (layout.threads[i] == NO_BIT)
       text_append(&text, "-");
     else

@@ -30,6 +30,7 @@ static Layout plain_layout(const Kernel *kernel, Shape result) {
   return blocked_layout(result, result.rank - 1, half < columns ? half : columns, kernel->threads);
 }
 
+// In a 16 x 8 result, lane l holds the columns 2 * (l % 4) and the next, of the rows l / 4 and l / 4 + 8.
 Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, bool whole_rows) {
   if (engine == ENGINE_PLAIN) return plain_layout(kernel, result);
   Layout layout = private_layout((Type){.shape = result});
@@ -87,6 +88,8 @@ int matrix_bytes(const Matrix *matrix) {
   return bytes < BUFFER_ALIGNMENT ? BUFFER_ALIGNMENT : bytes;
 }
 
+// In a panel 128 bytes wide, the 16-byte piece p of row r lies at piece p ^ (r % 8): byte 32 of row 3 is at 3 * 128
+// + 16.
 uint32_t matrix_offset(const Matrix *matrix, uint32_t index, bool swizzled) {
   uint32_t position[2] = {index / matrix->shape.sizes[1], index % matrix->shape.sizes[1]};
   uint32_t width = panel_bytes(matrix);

@@ -4,7 +4,8 @@
 #include "support/text.h"
 
 int element_bytes(Element element) {
-  return element.space == SPACE_NONE ? dtype_bytes(element.dtype) : element.space == SPACE_GLOBAL ? 8 : 4;
+  if (element.space == SPACE_NONE) return dtype_bytes(element.dtype);
+  return element.space == SPACE_GLOBAL ? 8 : 4;
 }
 
 int element_count(Shape shape) {

@@ -28,7 +28,8 @@ static const int PREDICATES[][3] = {{LLVMIntULT, LLVMIntSLT, LLVMRealOLT},
                                     {LLVMIntNE, LLVMIntNE, LLVMRealUNE}};
 
 static int kind_of(Type type) {
-  return is_float(type) ? AS_FLOAT : is_signed(type) ? AS_SIGNED : AS_UNSIGNED;
+  if (is_float(type)) return AS_FLOAT;
+  return is_signed(type) ? AS_SIGNED : AS_UNSIGNED;
 }
 static bool is_half(Type type) {
   return is_float(type) && element_bytes(type.element) == 2;
@@ -47,11 +48,7 @@ static Register float_to_integer(Lowering *self, Register value, DType from, Typ
   int bytes = element_bytes(to.element);
   const char *text =
       arena_format(self->arena, "cvt.rzi.%c%d.f%d $0, $1;", is_signed(to) ? 's' : 'u', 8 * bytes, dtype_bits(from));
-  const char *constraints = arena_format(self->arena, "=%c,%c",
-                                         bytes <= 2   ? 'h'
-                                         : bytes == 4 ? 'r'
-                                                      : 'l',
-                                         from == DTYPE_F32 ? 'f' : 'd');
+  const char *constraints = arena_format(self->arena, "=%s,%c", word_constraint(bytes), from == DTYPE_F32 ? 'f' : 'd');
   return reinterpret(self, pure_ptx(self, text, constraints, &value), register_type(self, to.element));
 }
 

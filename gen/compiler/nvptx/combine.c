@@ -87,10 +87,9 @@ static bool reduce_with_redux(Combiner combiner, Tiles *tiles, uint32_t bits) {
   if (!NAMES[code] || !is_integer(type) || element_bytes(type.element) != 4 || lanes & ~bits ||
       __builtin_popcount(lanes) < needed)
     return false;
-  const char *text = arena_format(self->arena, "redux.sync.%s.%s32 $0, $1, -1;", NAMES[code],
-                                  code >= OP_AND && code <= OP_XOR ? "b"
-                                  : is_signed(type)                ? "s"
-                                                                   : "u");
+  const char *kind = is_signed(type) ? "s" : "u";
+  if (code >= OP_AND && code <= OP_XOR) kind = "b";
+  const char *text = arena_format(self->arena, "redux.sync.%s.%s32 $0, $1, -1;", NAMES[code], kind);
   Tiles result = new_tiles(self, *tiles, tiles->layout);
   for (int number = 0; number < held_by(result.layout); number++)
     call_ptx(self, text, "=r,r", false, &tiles->columns[0][number], &result.columns[0][number]);

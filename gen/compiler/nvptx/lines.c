@@ -14,11 +14,10 @@ static const char *under_folder(const char *path, const char *folder) {
 static LLVMMetadataRef describe_file(Lowering *self, const Source *source) {
   const CompileRequest *request = self->kernel->request;
   const char *relative = NULL;
-  const char *slash = strrchr(source->path, '/');
   FOR_EACH (folder, request->import_folders)
     if (!relative) relative = under_folder(source->path, *folder);
   if (!relative) relative = under_folder(source->path, path_folder(self->arena, request->path));
-  char *name = arena_string(self->arena, relative ? relative : slash ? slash + 1 : source->path);
+  char *name = arena_string(self->arena, relative ? relative : path_name(source->path));
   for (char *next = name; *next; next++)
     if ((unsigned char)*next < ' ' || (unsigned char)*next > '~' || *next == '"' || *next == '\\') *next = '_';
   return LLVMDIBuilderCreateFile(self->debug, name, strlen(name), "", 0);

@@ -102,6 +102,10 @@ Register float_remainder(Lowering *self, Register dividend, Register given_divis
 void call_ptx(Lowering *self, const char *text, const char *constraints, bool pure, const Register *operands,
               Register *results);
 Register pure_ptx(Lowering *self, const char *text, const char *constraints, const Register *operands);
+// The constraint for an integer register of this size.
+const char *word_constraint(int bytes);
+// The size of the registers that hold `pack` elements. As in Triton, elements narrower than 32 bits share one.
+int word_bytes(Element element, int pack);
 void barrier(Lowering *self);
 // `mode` is "idx" or "bfly".
 Register shuffle(Lowering *self, const char *mode, Register value, Element element, Register lane);

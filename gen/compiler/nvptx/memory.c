@@ -8,9 +8,7 @@ static const char *const SPACE_NAMES[] = {
 static bool is_known(Register mask, bool truth) {
   return LLVMIsAConstantInt(mask) && LLVMConstIntGetZExtValue(mask) == truth;
 }
-static const char *word_constraint(int bytes) {
-  return bytes <= 2 ? "h" : bytes == 4 ? "r" : "l";
-}
+
 static const char *address_constraint(Space space) {
   return space == SPACE_GLOBAL ? "l" : "r";
 }
@@ -25,7 +23,7 @@ typedef struct {
 static Words words_of(Lowering *self, Access access, const Register *values) {
   int bytes = element_bytes(access.element);
   int total = bytes * access.count;
-  Words words = {.bytes = bytes >= 4 ? bytes : total < 4 ? total : 4};
+  Words words = {.bytes = word_bytes(access.element, access.count)};
   words.count = total / words.bytes;
   words.type =
       bytes >= 4 && !access.element.space ? register_type(self, access.element) : integer_type(self, words.bytes);
@@ -39,7 +37,8 @@ static bool is_plain(Access access) {
 }
 
 static const char *vector_suffix(Words words) {
-  return words.count == 4 ? ".v4" : words.count == 2 ? ".v2" : "";
+  static const char *const SUFFIXES[] = {[1] = "", [2] = ".v2", [4] = ".v4"};
+  return SUFFIXES[words.count];
 }
 
 // Such as "ld.global.cg.v4.b32".
@@ -52,7 +51,8 @@ static const char *mnemonic(Lowering *self, const char *name, Access access, Wor
 }
 
 static const char *word_list(Words words) {
-  return words.count == 4 ? "{$0, $1, $2, $3}" : words.count == 2 ? "{$0, $1}" : "$0";
+  static const char *const LISTS[] = {[1] = "$0", [2] = "{$0, $1}", [4] = "{$0, $1, $2, $3}"};
+  return LISTS[words.count];
 }
 
 static const char *word_constraints(Lowering *self, Words words, const char *prefix, Space space) {
@@ -80,7 +80,8 @@ void load_vector(Lowering *self, Access access, Register *values) {
   } else {
     const char *text = arena_format(self->arena, "%s%s %s, [$%d];", predicate(self, masked, words.count + 1),
                                     mnemonic(self, "ld", access, words), word_list(words), words.count);
-    const char *tied = !masked ? "" : words.count == 4 ? ",b,0,1,2,3" : words.count == 2 ? ",b,0,1" : ",b,0";
+    static const char *const MASK_AND_TIES[] = {[1] = ",b,0", [2] = ",b,0,1", [4] = ",b,0,1,2,3"};
+    const char *tied = masked ? MASK_AND_TIES[words.count] : "";
     Register operands[] = {access.pointer, access.mask, words.items[0], words.items[1], words.items[2], words.items[3]};
     call_ptx(self, text, arena_format(self->arena, "%s%s", word_constraints(self, words, "=", access.space), tied),
              false, operands, words.items);
@@ -116,9 +117,9 @@ Register move_bytes(Lowering *self, Register pointer, Register bytes) {
 }
 
 static Register both(Lowering *self, Register first, Register second) {
-  return is_known(first, true)    ? second
-         : is_known(second, true) ? first
-                                  : LLVMBuildAnd(self->builder, first, second, "");
+  if (is_known(first, true)) return second;
+  if (is_known(second, true)) return first;
+  return LLVMBuildAnd(self->builder, first, second, "");
 }
 
 // The accesses of an operation: each takes `count` registers that lie `stride` apart.
@@ -272,7 +273,8 @@ static void add_vector(Lowering *self, const Op *op, Access access, const Regist
   Words words = words_of(self, access, values);
   const char *type = atomic_type(self, op);
   const char *pairs = element_bytes(access.element) == 2 ? "x2" : "";
-  const char *results = words.count == 4 ? "{r0, r1, r2, r3}" : words.count == 2 ? "{r0, r1}" : "r0";
+  static const char *const RESULTS[] = {[1] = "r0", [2] = "{r0, r1}", [4] = "{r0, r1, r2, r3}"};
+  const char *results = RESULTS[words.count];
   const char *text = arena_format(self->arena, "{ .reg .b32 r<4>; @$%d atom%s.global.%s%s%s%s %s, [$%d], %s; }",
                                   words.count + 1, access.qualifiers, atomic_operation(op), vector_suffix(words), type,
                                   pairs, results, words.count, word_list(words));

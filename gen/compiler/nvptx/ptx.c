@@ -26,10 +26,9 @@ void call_ptx(Lowering *self, const char *text, const char *constraints, bool pu
     arguments[count] = reinterpret(self, operands[count], operand_types[count]);
     count++;
   }
-  LLVMTypeRef returned = !result_count ? LLVMVoidTypeInContext(self->context)
-                         : result_count == 1
-                             ? result_types[0]
-                             : LLVMStructTypeInContext(self->context, result_types, result_count, false);
+  LLVMTypeRef returned = LLVMVoidTypeInContext(self->context);
+  if (result_count == 1) returned = result_types[0];
+  if (result_count > 1) returned = LLVMStructTypeInContext(self->context, result_types, result_count, false);
   LLVMTypeRef type = LLVMFunctionType(returned, operand_types, count, false);
   if (!pure) constraints = arena_format(self->arena, "%s%s~{memory}", constraints, *constraints ? "," : "");
   LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), !pure, false,
@@ -68,10 +67,15 @@ Register shuffle(Lowering *self, const char *mode, Register value, Element eleme
   return value;
 }
 
-// As in Triton, elements narrower than 32 bits share a register.
-static int word_bytes(Element element, int pack) {
+const char *word_constraint(int bytes) {
+  if (bytes <= 2) return "h";
+  return bytes == 4 ? "r" : "l";
+}
+
+int word_bytes(Element element, int pack) {
   int bytes = element_bytes(element);
-  return bytes >= 4 ? bytes : bytes * pack < 4 ? bytes * pack : 4;
+  if (bytes >= 4) return bytes;
+  return bytes * pack < 4 ? bytes * pack : 4;
 }
 
 void lower_map_ptx(Lowering *self, const Op *op) {

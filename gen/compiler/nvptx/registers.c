@@ -77,10 +77,9 @@ void repack_registers(Lowering *self, const Register *from, int count, int bytes
                       Register *to) {
   for (int i = 0; i < count * bytes / new_bytes; i++) {
     int first = i * new_bytes / bytes;
-    Register bits = new_bytes > bytes ? pack(self, from + first, new_bytes / bytes, bytes)
-                    : new_bytes < bytes
-                        ? unpack(self, from[first], bytes / new_bytes, new_bytes, i - first * bytes / new_bytes)
-                        : from[i];
+    Register bits = from[first];
+    if (new_bytes > bytes) bits = pack(self, from + first, new_bytes / bytes, bytes);
+    if (new_bytes < bytes) bits = unpack(self, bits, bytes / new_bytes, new_bytes, i - first * bytes / new_bytes);
     to[i] = reinterpret(self, bits, type);
   }
 }
@@ -112,7 +111,7 @@ void add_attribute(const Lowering *self, LLVMValueRef function_or_call, LLVMAttr
                                                                                            attribute);
 }
 
-// Bits that move by the same distance move together.
+// Bits that move by the same distance move together: the images 4, 8, 16 and 1 give (t & 7) << 2 ^ (t & 8) >> 3.
 Register map_thread(Lowering *self, const uint32_t images[THREAD_BITS]) {
   Register result = NULL;
   for (int distance = 1 - THREAD_BITS; distance < 32; distance++) {

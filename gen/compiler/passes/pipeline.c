@@ -284,7 +284,8 @@ static void rebuild_body(Pipeline *pipeline, Lead lead, Value *reading, Value *w
   Builder *builder = &pipeline->builder;
   Arena *arena = builder->job->arena;
   Ops body = body_of(pipeline)->ops;
-  Ops *rebuilt = &(builder->region = body_of(pipeline))->ops;
+  builder->region = body_of(pipeline);
+  Ops *rebuilt = &builder->region->ops;
   *rebuilt = (Ops){0};
   Op **first_product = body.items + body.count - 2;
   for (Op **op = first_product; op >= body.items; op--)

@@ -7,7 +7,8 @@
 static bool read_integer(const char *digits, Integer *value) {
   int base = 10;
   if (digits[0] == '0' && digits[1] && strchr("xob", digits[1])) {
-    base = digits[1] == 'x' ? 16 : digits[1] == 'o' ? 8 : 2;
+    static const int BASES[] = {['x'] = 16, ['o'] = 8, ['b'] = 2};
+    base = BASES[(unsigned char)digits[1]];
     digits += 2;
   }
   if (!*digits) return false;
