@@ -108,7 +108,7 @@ static size_t count_points(Job *job, const Variant *variant, Axes axes) {
   return total;
 }
 
-// Points are numbered with the last axis varying fastest.
+// Points are numbered with the last axis varying fastest: of [4, 8] and [1, 2, 3], point 4 is 8 and 2.
 static Settings sweep_point(Job *job, Axes axes, size_t number) {
   Settings settings = {NEW_ARRAY(job->arena, Setting, axes.count), axes.count, axes.count};
   for (size_t i = axes.count; i--;) {

@@ -228,7 +228,8 @@ static Constant derive_constant(Job *job, const ConstantRule *rule, const ExprSc
   return value;
 }
 
-// Combinations are numbered with the last constant varying fastest. `total` is how many there are.
+// Combinations are numbered with the last constant varying fastest. `total` is how many there are. With the lists
+// [f32, bf16] and [1, 2, 3], number 4 of 6 is bf16 and 2.
 static Settings choose_constants(Job *job, const SpecKernel *kernel, size_t number, size_t total) {
   Settings constants = {0};
   ExprScope scope = {0};

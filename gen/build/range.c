@@ -91,7 +91,8 @@ static Range power_of_two(Range exponent) {
 }
 
 Range range_truth(bool surely, bool surely_not) {
-  return surely ? range_exactly(1) : surely_not ? range_exactly(0) : ANY_TRUTH;
+  if (surely) return range_exactly(1);
+  return surely_not ? range_exactly(0) : ANY_TRUTH;
 }
 
 Range binary_range(ExprOperation operation, Range left, Range right) {
@@ -105,8 +106,12 @@ Range binary_range(ExprOperation operation, Range left, Range right) {
   case EXPR_MODULO: return remainder_of(left, right);
   case EXPR_SHIFT_LEFT: return multiply(left, power_of_two(right));
   case EXPR_SHIFT_RIGHT: return range_divide(left, power_of_two(right), floor_divide);
-  case EXPR_AND: return is_zero(left) ? left : is_nonzero(left) ? right : range_either(range_exactly(0), right);
-  case EXPR_OR: return is_zero(left) ? right : is_nonzero(left) ? left : range_either(left, right);
+  case EXPR_AND:
+    if (is_zero(left)) return left;
+    return is_nonzero(left) ? right : range_either(range_exactly(0), right);
+  case EXPR_OR:
+    if (is_zero(left)) return right;
+    return is_nonzero(left) ? left : range_either(left, right);
   case EXPR_EQUAL: return range_truth(equal, apart);
   case EXPR_NOT_EQUAL: return range_truth(apart, equal);
   case EXPR_LESS: return range_truth(left.highest < right.lowest, left.lowest >= right.highest);

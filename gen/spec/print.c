@@ -4,8 +4,10 @@
 #include <ctype.h>
 
 // The code point at `text` if YAML reads it as a line break or refuses it raw, else 0. Sets its length in bytes.
+// UTF-8 spreads U+2028 over E2 80 A8: the low four bits of the first byte, and the low six of each other.
 static unsigned unprintable_character(const unsigned char *text, int *length) {
-  *length = text[0] < 0x80 ? 1 : text[0] == 0xC2 ? 2 : 3;
+  *length = text[0] == 0xC2 ? 2 : 3;
+  if (text[0] < 0x80) *length = 1;
   if (text[0] < ' ' || text[0] == 0x7F) return text[0];
   if (text[0] == 0xC2 && text[1] >= 0x80 && text[1] < 0xA0) return text[1];
   if ((text[0] & 0xF0) != 0xE0 || !text[1] || !text[2]) return 0;

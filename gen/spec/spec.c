@@ -39,9 +39,8 @@ static Definition read_scalar_default(Job *job, const Argument *argument, const 
   if (node->kind == YAML_LIST)
     fail(job, node->where, "%s is a scalar argument: it has one default here, and each call may pass another value",
          argument->name);
-  ConstantKind kind = argument->kind == TILECAST_REAL                 ? CONSTANT_FLOAT
-                      : argument->dtype->constant.dtype == DTYPE_BOOL ? CONSTANT_BOOL
-                                                                      : CONSTANT_INTEGER;
+  ConstantKind kind = argument->dtype->constant.dtype == DTYPE_BOOL ? CONSTANT_BOOL : CONSTANT_INTEGER;
+  if (argument->kind == TILECAST_REAL) kind = CONSTANT_FLOAT;
   return (Definition){argument->name, node->where,
                       constant_expression(job, yaml_constant(job, node, kind), node->where)};
 }

@@ -35,6 +35,7 @@ static const char *claim(Job *job, Strings *taken, const char *word) {
   return word;
 }
 
+// Other bytes than plain text become three octal digits: a line break, 0b00001010, is \012.
 static void append_literal(Text *text, const char *bytes, size_t size) {
   text_append(text, "\"");
   for (size_t i = 0; i < size; i++) {

@@ -51,6 +51,7 @@ static uint64_t magnitude(int64_t value) {
   return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }
 
+// With the shape [3, 4] and the strides [3, 1], a row reaches 3 elements past its start, where the next row begins.
 bool tensor_may_overlap_itself(const tilecast_tensor *tensor) {
   for (int axis = 0; tensor->strides && axis < tensor->ndim; axis++) {
     uint64_t stride = magnitude(tensor->strides[axis]), reach = 0;

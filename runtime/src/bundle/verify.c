@@ -173,6 +173,7 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
   return TILECAST_OK;
 }
 
+// Each is aligned to its element, and a table to 8 bytes: an i32, a pointer and a bool lie at 0, 8 and 16.
 static tilecast_status place_parameters(Signature signature, const BundleVariant *variant, BundleLaunch *launch) {
   REQUIRE(launch->parameters.count <= MOST_PARAMETERS, "a launch has more than %d parameters", MOST_PARAMETERS);
   uint64_t end = 0;

@@ -176,18 +176,21 @@ static void give_defaults(BoundCall *bound, uint64_t wanted) {
   }
 }
 
-// Free axes come out as -1. False if the rank is impossible.
+// A free axis comes out as -1.
+static int64_t axis_size(Frame *frame, const BundleAxis *axis) {
+  if (axis->kind == AXIS_EXPRESSION) return evaluate(frame, &axis->size);
+  return axis->kind == AXIS_FREE ? -1 : frame->slots[SLOT_DIMENSIONS + axis->dimension];
+}
+
+// False if the rank is impossible.
 static bool compute_shape(Frame *frame, const BundleArgument *argument, tilecast_shape *shape) {
   int64_t rank = argument->any_rank ? evaluate(frame, &argument->rank) : (int64_t)argument->axes.count;
   bool possible = rank >= 0 && rank <= TILECAST_MAX_RANK;
   shape->ndim = possible ? (int32_t)rank : 0;
   for (int i = 0; i < shape->ndim; i++) {
     frame->slots[SLOT_LOOPS] = i;
-    const BundleAxis *axis = argument->any_rank ? NULL : &argument->axes.items[i];
-    if (!axis || axis->kind == AXIS_EXPRESSION)
-      shape->shape[i] = evaluate(frame, axis ? &axis->size : &argument->size);
-    else
-      shape->shape[i] = axis->kind == AXIS_FREE ? -1 : frame->slots[SLOT_DIMENSIONS + axis->dimension];
+    shape->shape[i] =
+        argument->any_rank ? evaluate(frame, &argument->size) : axis_size(frame, &argument->axes.items[i]);
   }
   return possible;
 }

@@ -30,9 +30,11 @@ int64_t saturated(Opcode opcode, int64_t left, int64_t right) {
 // For an operation that is monotonic in each operand while the other is fixed.
 static Interval corners(Opcode opcode, Interval left, Interval right) {
   Interval result = NOTHING;
-  for (int i = 0; i < 4 && !is_empty(left) && !is_empty(right); i++)
-    result =
-        interval_hull(result, point(saturated(opcode, i & 1 ? left.high : left.low, i & 2 ? right.high : right.low)));
+  if (is_empty(left) || is_empty(right)) return result;
+  const int64_t lefts[] = {left.low, left.high};
+  const int64_t rights[] = {right.low, right.high};
+  for (int i = 0; i < 2; i++)
+    for (int j = 0; j < 2; j++) result = interval_hull(result, point(saturated(opcode, lefts[i], rights[j])));
   return result;
 }
 

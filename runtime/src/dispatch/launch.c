@@ -103,6 +103,7 @@ static void carry_up_to(Frame *frame, const Program *value, Carry *carry, int64_
   }
 }
 
+// For the sizes 5, 2 and 4 in a table for four items, this writes 0, 5, 7, 11, 11.
 static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *parameter, char *place, Carry *carry) {
   Frame *frame = &dispatch->bound.frame;
   if (parameter->kind == PARAMETER_CHUNK_PREFIX) *carry = (Carry){frame->chunk_begin};
