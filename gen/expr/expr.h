@@ -11,7 +11,7 @@
 //   lists       len(xs) xs[i] chunk(xs) index(item); sum prod min max all any over
 //               `E for item in xs if C`, `E for item in chunk(xs)` and `E for d in range(a, b)`
 //   the GPU     multiprocessors shared_limit capability
-//   the target  supports('feature') cluster_limit(), inside a variant
+//   the target  supports('feature') cluster_limit() target_shared_limit(), inside a variant
 //   literals    true false none (True, False, None), 'text', and dtypes by name (bf16), unless the scope has the name
 #ifndef TILECAST_EXPR_EXPR_H
 #define TILECAST_EXPR_EXPR_H

@@ -280,6 +280,8 @@ static const Expr *fold_target_call(const Folder *folder, const Expr *call) {
   while (scope && !scope->target) scope = scope->parent;
   if (!scope) fail(job, call->where, "%s asks about the target, which is known only inside a variant", call->name);
   if (is_call_of(call, "cluster_limit")) return integer_expr(job, scope->target->cluster_limit, call->where);
+  if (is_call_of(call, "target_shared_limit"))
+    return integer_expr(job, (int64_t)scope->target->shared_limit, call->where);
   const Expr *name = call->operands[0];
   if (!is_constant(name) || name->constant.kind != CONSTANT_STRING)
     fail(job, name->where, "supports takes a feature's name in quotes, not %s", text_of(folder, name));
@@ -306,7 +308,7 @@ static const Expr *fold_call(Folder *folder, const Expr *node) {
          node->operand_count);
   Expr call = *node;
   for (int i = 0; i < count; i++) call.operands[i] = fold_as(folder, node->operands[i], function->operands[i]);
-  if (is_call_of(node, "supports") || is_call_of(node, "cluster_limit")) return fold_target_call(folder, &call);
+  if (!count || is_call_of(node, "supports")) return fold_target_call(folder, &call);
   return function->operands[0] == 'n' ? fold_numeric_call(folder, &call) : fold_tensor_call(folder, call);
 }
 

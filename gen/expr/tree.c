@@ -59,6 +59,7 @@ static const ExprFunction FUNCTIONS[] = {
     {"chunk", "l"},
     {"supports", "n"},
     {"cluster_limit", ""},
+    {"target_shared_limit", ""},
 };
 
 static const ExprReduction REDUCTIONS[] = {

@@ -183,7 +183,7 @@ def load_byte(p):
 @tc.thread
 def multiply_pairs(a, b):
     """Words of two bf16 each."""
-    if tc.capability() >= 90:
+    if tc.supports("bf16_arithmetic"):
         return tl.inline_asm_elementwise("mul.rn.bf16x2 $0, $1, $2;", "=r,r,r", [a, b], tl.uint32, True, 1)
     else:
         operands = [a, b, BF16_NEGATIVE_ZEROS]

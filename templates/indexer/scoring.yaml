@@ -16,7 +16,7 @@ define:
   max_length: table_keys if paged else min(slot_count, max_keys)
   cache_stride: stride(cache, 0) * sizeof(cache)
   tensor_cores: >-
-    head_dim == 128 and heads % 8 == 0 and heads <= 64 and (not fp8 or target == 'sm_90a')
+    head_dim == 128 and heads % 8 == 0 and heads <= 64 and (not fp8 or supports('wgmma'))
     and aligned(q, 16) and aligned(cache, 16) and slot_count > 0 and 0 <= cache_stride
   # Of a variant that is repeated for each `table`. Unless it is `far`, it finds a key by a 32-bit count of words.
   far: table == 'far_pages' or table == 'far_slots'

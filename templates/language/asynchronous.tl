@@ -5,13 +5,14 @@ import triton
 import triton.language as tl
 
 
-def require_capability(capability, what):
-    tl.static_assert(tc.capability() >= capability, f"{what} needs sm_{capability}; guard this variant by its target")
+def require_feature(feature, what):
+    advice = f"guard this variant with supports('{feature}')"
+    tl.static_assert(tc.supports(feature), f"{what} needs a newer target; {advice}")
 
 
 @triton.jit
 def launch_dependents():
-    if tc.capability() >= 90:
+    if tc.supports("dependent_launch"):
         tc.asm("griddepcontrol.launch_dependents;")
 
 
@@ -54,7 +55,7 @@ def mbarrier_arrive(b):
 
 @triton.jit
 def mbarrier_expect(b, bytes):
-    require_capability(90, "a bulk copy")
+    require_feature("bulk_copy", "a bulk copy")
     tc.asm("mbarrier.arrive.expect_tx.shared.b64 $0, [$1], $2;", tl.uint64, b, bytes.to(tl.int32))
 
 
@@ -62,7 +63,7 @@ def mbarrier_expect(b, bytes):
 def mbarrier_wait(b, parity):
     """Waits for the end of the phase with this parity; the first phase has 0. In a cluster other blocks may have a
     part in the phase, so the wait acquires at that scope."""
-    verb: tl.constexpr = "try" if tc.capability() >= 90 else "test"
+    verb: tl.constexpr = "try" if tc.supports("mbarrier_try_wait") else "test"
     scope: tl.constexpr = ".acquire.cluster" if tc.cluster_size() > 1 else ""
     while not tc.asm(f"mbarrier.{verb}_wait.parity{scope}.shared.b64 $0, [$1], $2;", tl.int1, b, parity.to(tl.int32)):
         pass
@@ -71,7 +72,7 @@ def mbarrier_wait(b, parity):
 @triton.jit
 def copy_bulk(to, source, bytes, b):
     """Copies a multiple of 16 aligned bytes into shared memory, and counts them on the mbarrier `b`."""
-    require_capability(90, "a bulk copy")
+    require_feature("bulk_copy", "a bulk copy")
     text: tl.constexpr = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], $2, [$3];"
     tc.asm(text, None, to, source, bytes.to(tl.int32), b)
 
@@ -79,5 +80,5 @@ def copy_bulk(to, source, bytes, b):
 @triton.jit
 def fence_async():
     """Orders this thread's accesses to shared memory before later bulk copies and tensor-core reads."""
-    require_capability(90, "a bulk copy")
+    require_feature("bulk_copy", "a bulk copy")
     tc.asm("fence.proxy.async.shared::cta;")

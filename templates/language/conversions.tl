@@ -12,7 +12,7 @@ def _ptx_name(dtype):
 @triton.jit
 def _from_fp8(x):
     """Exact, as a float16."""
-    if tc.capability() >= 89:
+    if tc.supports("fp8_conversion"):
         return tl.inline_asm_elementwise(
             f"cvt.rn.f16x2.{_ptx_name(x.dtype)}x2 $0, $1;", "=r,h", [x], tl.float16, True, 2
         )
@@ -28,7 +28,7 @@ def _from_fp8(x):
 def _to_fp8(x, dtype):
     """Rounds to the nearest, and saturates at the largest finite value."""
     x = x.to(tl.float32)
-    if tc.capability() >= 89:
+    if tc.supports("fp8_conversion"):
         text: tl.constexpr = f"cvt.rn.satfinite.{_ptx_name(dtype)}x2.f32 $0, $2, $1;"
         return tl.inline_asm_elementwise(text, "=h,f,f", [x], dtype, True, 2)
     mantissa: tl.constexpr = dtype.fp_mantissa_width

@@ -12,7 +12,7 @@ import tilecast.language as tc
 import triton
 import triton.language as tl
 
-from .asynchronous import require_capability
+from .asynchronous import require_feature
 
 # Each operand type with its name in PTX. Tensor cores read a float32 as tf32.
 _OPERANDS = (
@@ -95,7 +95,7 @@ def matrix_descriptor(p, chunk_step: tl.constexpr, row_step: tl.constexpr, swizz
 def wgmma(a, b, acc, dtype: tl.constexpr, columns: tl.constexpr = None):
     """Starts acc + A B for four warps, with 16 rows each. `b` is a descriptor, and `a` one too or 4 words. In place of
     `acc`, None and `columns` start a new sum. Until `wgmma_wait` the result may only go to another wgmma."""
-    require_capability(90, "wgmma")
+    require_feature("wgmma", "tc.wgmma")
     tl.static_assert((acc is None) != (columns is None), "tc.wgmma takes either an accumulator or a number of columns")
     width: tl.constexpr = columns if acc is None else 2 * acc.shape[0]
     tl.static_assert(width % 8 == 0 and 8 <= width <= 256, "tc.wgmma has 8 to 256 columns, in steps of 8")

@@ -184,13 +184,13 @@ def fence(scope="gpu"):
 @triton.jit
 def cluster_arrive(relaxed=False):
     """With `relaxed`, the thread's earlier writes need not be visible to those that wait."""
-    require_capability(90, "a cluster")
+    require_feature("clusters", "a cluster")
     tc.asm("barrier.cluster.arrive.relaxed.aligned;" if relaxed else "barrier.cluster.arrive.aligned;")
 
 
 @triton.jit
 def cluster_wait():
-    require_capability(90, "a cluster")
+    require_feature("clusters", "a cluster")
     tc.asm("barrier.cluster.wait.aligned;")
 
 
@@ -203,7 +203,7 @@ def cluster_barrier():
 @triton.jit
 def remote(p, rank):
     """The same place in the shared memory of the cluster's block `rank`, whose memory is aligned as this block's is."""
-    require_capability(90, "a cluster")
+    require_feature("clusters", "a cluster")
     operands = [p, rank]
     dtype: tl.constexpr = tc.remote_pointer_type(p.dtype.element_ty)
     return tl.inline_asm_elementwise("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", operands, dtype, True, 1)

@@ -8,7 +8,7 @@ define:
   row_bytes: vocab * sizeof(dtype)
   vector: 16 // sizeof(dtype)
   vectors: vocab % vector == 0 and aligned(logits, 16)
-  most_blocks: 16 if capability >= 90 else 1
+  most_blocks: cluster_limit()
 
 arguments:
   logits: {dtype: dtype, shape: [rows, vocab]}

@@ -17,7 +17,7 @@ def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, slot_table,
     table_stride, table_rows, ratio, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, slab_rows,
     HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr,
-    ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr, GROUP: tl.constexpr,
+    ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr, DEPTH: tl.constexpr, GROUP: tl.constexpr,
     PAIRS: tl.constexpr, STREAMING: tl.constexpr, STAGED: tl.constexpr, FAR: tl.constexpr,
 ):
     """The grid's second axis runs over slabs of at most as many rows as its warps can schedule."""
@@ -25,7 +25,7 @@ def score(
     count = tl.minimum(rows - first_row, slab_rows).to(tl.int32)
     keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, STREAMING, STAGED, FAR)
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
-    queries = allocate_queries(GROUP, CACHE_FORMAT, HEADS, ROUNDING, TARGET == "sm_90a")
+    queries = allocate_queries(GROUP, CACHE_FORMAT, HEADS, ROUNDING, tc.supports("wgmma"))
     schedule = plan(requests, lengths, tl.minimum(max_length, capacity), first_row, count, GROUP, step_keys())
 
     for warp in tl.range(tl.cdiv(count, warp_rows(GROUP)), loop_unroll_factor=1):

@@ -48,10 +48,11 @@ variants:
     # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
     when: tensor_cores and table_matches and capacity <= 2**28 and rows <= 2**22
     define:
+      has_large_shared: target_shared_limit() >= 227 * 1024
       # FP8 keys and staged ones pass through shared memory, and the schedule takes five words a thread.
       query_bytes: >-
-        (225 * 1024 // occupancy - 1024 - warps * (640 + (8192 if fp8 else 4608 if staged else 0))) if capability == 90
-        else 65536 // occupancy
+        (225 * 1024 // occupancy - 1024 - warps * (640 + (8192 if fp8 else 4608 if staged else 0)))
+        if has_large_shared else 65536 // occupancy
       group: clamp(query_bytes // (heads * (head_dim * sizeof(q) + 4)), 1, team_rows)
       slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), warps * round_down(32, group))), 1 if fp8 else group)
       slabs: cdiv(rows, max(slab_rows, 1))
@@ -74,7 +75,7 @@ variants:
       team_rows: [16 if fp8 else 6, 8 if fp8 else 12]
       streaming: [cache_format == 'fp4', false]
     constraints:
-      - not staged or (cache_format == 'fp4' and capability == 90 and depth == 4 and not streaming)
+      - not staged or (cache_format == 'fp4' and has_large_shared and depth == 4 and not streaming)
       - not fp8 or (depth == 4 and pairs == (warps == 8) and (team_rows == 16 or pairs))
       - fp8 or (depth * key_bytes in (128, 256) and warps <= 8 and (warps == 8 or team_rows == 6))
       - fp8 or not pairs or (heads <= 32 and (staged or depth * key_bytes == 128))  # Registers for two rows of sums.

@@ -40,13 +40,13 @@ def score(
     q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, slot_table,
     table_stride, table_rows, ratio, slot_count, lengths, max_length, blocks, blocks_stride0, scores, scores_stride0,
     width, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, BLOCK_SIZE: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, TARGET: tl.constexpr, DEPTH: tl.constexpr,
+    CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, DEPTH: tl.constexpr,
     STREAMING: tl.constexpr, FAR: tl.constexpr,
 ):
     row = tl.program_id(0).to(tl.int64)
     keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, STREAMING, FAR=FAR)
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
-    queries = allocate_queries(1, CACHE_FORMAT, HEADS, ROUNDING, TARGET == "sm_90a")
+    queries = allocate_queries(1, CACHE_FORMAT, HEADS, ROUNDING, tc.supports("wgmma"))
     span = Span(
         tl.program_id(1) * step_keys(),
         tl.num_programs(1) * step_keys(),

@@ -29,7 +29,7 @@ arguments:
 variants:
   - name: fused
     each: {limit: [4, 8, 16]}
-    when: ordinary and tokens <= limit and (limit <= 8 or capability < 90)
+    when: ordinary and tokens <= limit and (limit <= 8 or not supports('clusters'))
     launch: &fused_launch
       kernel: fused.tl:route_align
       grid: aligners + cdiv(hidden_groups, 2 * warps * together) * together

@@ -83,7 +83,7 @@ def mask(
     LAYOUT: tl.constexpr = make_layout(
         VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size()
     )
-    ERASES: tl.constexpr = MAY_ERASE and RESIDENT and WHOLE_VECTORS and tc.capability() >= 90
+    ERASES: tl.constexpr = MAY_ERASE and RESIDENT and WHOLE_VECTORS and tc.supports("bulk_copy")
     index = row_index()
     filters = read_filters(k, p, min_p, index, VOCAB)
     if not any_filter(filters):
