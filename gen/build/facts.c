@@ -97,12 +97,9 @@ static Range call_range(const Facts *facts, const Expr *call) {
   if (argument >= 0 && is_call_of(call, "stride")) return stride_range(facts, argument, axis_of(facts, call, argument));
   if (argument >= 0 || call->operand_count != 2) return ANY_INTEGER;
   Range left = range_of(facts, call->operands[0]), right = range_of(facts, call->operands[1]);
-  int64_t divisor = common_divisor(left.divisor, right.divisor);
-  if (is_call_of(call, "min"))
-    return make_range(least(left.lowest, right.lowest), least(left.highest, right.highest), divisor);
-  if (is_call_of(call, "max"))
-    return make_range(most(left.lowest, right.lowest), most(left.highest, right.highest), divisor);
-  if (is_call_of(call, "cdiv")) return range_divide(left, right, ceiling_divide);
+  if (is_call_of(call, "min")) return range_arithmetic(CODE_MIN, left, right);
+  if (is_call_of(call, "max")) return range_arithmetic(CODE_MAX, left, right);
+  if (is_call_of(call, "cdiv")) return range_arithmetic(CODE_CDIV, left, right);
   return ANY_INTEGER;
 }
 
@@ -138,7 +135,8 @@ static Range structural_range(const Facts *facts, const Expr *expression) {
   case EXPR_UNARY: {
     Range operand = range_of(facts, operands[0]);
     if (expression->operation == EXPR_NOT) return range_truth(is_zero(operand), is_nonzero(operand));
-    return expression->operation == EXPR_NEGATE ? range_negate(operand) : ANY_INTEGER;
+    return expression->operation == EXPR_NEGATE ? range_arithmetic(CODE_SUBTRACT, range_exactly(0), operand)
+                                                : ANY_INTEGER;
   }
   case EXPR_BINARY:
     return binary_range(expression->operation, range_of(facts, operands[0]), range_of(facts, operands[1]));
@@ -201,10 +199,10 @@ Range range_of(const Facts *facts, const Expr *expression) {
 static void narrow_first_operand(Facts *facts, ExprOperation operation, const Expr *first, const Expr *second,
                                  Range result) {
   Range other = range_of(facts, second);
-  if (operation == EXPR_ADD) assume_range(facts, first, range_subtract(result, other));
-  if (operation == EXPR_SUBTRACT) assume_range(facts, first, range_add(result, other));
+  if (operation == EXPR_ADD) assume_range(facts, first, range_arithmetic(CODE_SUBTRACT, result, other));
+  if (operation == EXPR_SUBTRACT) assume_range(facts, first, range_arithmetic(CODE_ADD, result, other));
   if (other.lowest < 1) return;
-  if (operation == EXPR_MULTIPLY) assume_range(facts, first, range_divide(result, other, floor_divide));
+  if (operation == EXPR_MULTIPLY) assume_range(facts, first, range_arithmetic(CODE_DIVIDE, result, other));
   if (operation == EXPR_MULTIPLY && is_exact(other) && result.divisor)
     assume_range(facts, first,
                  (Range){INT64_MIN, INT64_MAX, result.divisor / common_divisor(result.divisor, other.lowest)});
@@ -222,7 +220,7 @@ static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
     if (expression->operation == EXPR_ADD || expression->operation == EXPR_MULTIPLY)
       narrow_first_operand(facts, expression->operation, second, first, range);
     if (expression->operation == EXPR_SUBTRACT)
-      assume_range(facts, second, range_subtract(range_of(facts, first), range));
+      assume_range(facts, second, range_arithmetic(CODE_SUBTRACT, range_of(facts, first), range));
   } else if (is_call_of(expression, "max") || is_call_of(expression, "min")) {
     Range bound = is_call_of(expression, "max") ? range_at_most(range.highest) : range_at_least(range.lowest);
     assume_range(facts, first, bound);

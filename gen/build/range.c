@@ -1,12 +1,15 @@
-// Arithmetic on ranges. An operation that overflows makes a call fail, so clamping a bound to 64 bits is sound.
+// Arithmetic on ranges. The runtime's interval arithmetic gives the bounds, and this adds the divisors.
 #include "build/range.h"
+
+#include "dispatch/intervals.h"
+#include "expr/tree.h"
 
 #include <stdlib.h>
 
-Wide floor_divide(Wide value, Wide positive) {
+static Wide floor_divide(Wide value, Wide positive) {
   return value / positive - (value % positive < 0);
 }
-Wide ceiling_divide(Wide value, Wide positive) {
+static Wide ceiling_divide(Wide value, Wide positive) {
   return -floor_divide(-value, positive);
 }
 
@@ -45,43 +48,30 @@ Range range_both(Range first, Range second) {
   return lowest > highest ? first : make_range(lowest, highest, divisor);
 }
 
-Range range_negate(Range range) {
-  return make_range(-(Wide)range.highest, -(Wide)range.lowest, range.divisor);
+// A number that divides every result. A multiple of 6 plus a multiple of 4 is a multiple of 2, and their product of 24.
+static Wide result_divisor(Opcode opcode, Range left, Range right) {
+  switch (opcode) {
+  case CODE_ADD:
+  case CODE_SUBTRACT:
+  case CODE_MODULO:
+  case CODE_MIN:
+  case CODE_MAX: return common_divisor(left.divisor, right.divisor);
+  case CODE_MULTIPLY: return (Wide)left.divisor * right.divisor;
+  case CODE_DIVIDE:
+  case CODE_CDIV: return is_exact(right) && left.divisor % right.highest == 0 ? left.divisor / right.highest : 1;
+  default: return 1;
+  }
 }
 
-Range range_add(Range left, Range right) {
-  return make_range((Wide)left.lowest + right.lowest, (Wide)left.highest + right.highest,
-                    common_divisor(left.divisor, right.divisor));
-}
-
-Range range_subtract(Range left, Range right) {
-  return make_range((Wide)left.lowest - right.highest, (Wide)left.highest - right.lowest,
-                    common_divisor(left.divisor, right.divisor));
-}
-
-static Range multiply(Range left, Range right) {
-  Wide corners[] = {(Wide)left.lowest * right.lowest, (Wide)left.lowest * right.highest,
-                    (Wide)left.highest * right.lowest, (Wide)left.highest * right.highest};
-  return make_range(least(least(corners[0], corners[1]), least(corners[2], corners[3])),
-                    most(most(corners[0], corners[1]), most(corners[2], corners[3])),
-                    (Wide)left.divisor * right.divisor);
-}
-
-// A divisor of 0 makes the call fail, so one that is not negative is at least 1.
-Range range_divide(Range left, Range right, Wide (*quotient)(Wide, Wide)) {
-  if (right.lowest < 0 || right.highest < 1) return ANY_INTEGER;
-  Wide small = most(right.lowest, 1), large = right.highest;
-  bool is_even = small == large && left.divisor % large == 0;
-  return make_range(least(quotient(left.lowest, small), quotient(left.lowest, large)),
-                    most(quotient(left.highest, small), quotient(left.highest, large)),
-                    is_even ? left.divisor / large : 1);
-}
-
-static Range remainder_of(Range left, Range right) {
-  if (right.lowest < 0 || right.highest < 1) return ANY_INTEGER;
-  if (is_exact(right) && left.divisor % right.highest == 0) return range_exactly(0);
-  if (left.lowest >= 0 && left.highest < right.lowest) return left;
-  return make_range(0, right.highest - 1, common_divisor(left.divisor, right.divisor));
+Range range_arithmetic(Opcode opcode, Range left, Range right) {
+  bool divides = opcode == CODE_DIVIDE || opcode == CODE_CDIV || opcode == CODE_MODULO;
+  if (divides && (right.lowest < 0 || right.highest < 1)) return ANY_INTEGER;
+  if (opcode == CODE_MODULO && is_exact(right) && left.divisor % right.highest == 0) return range_exactly(0);
+  if (opcode == CODE_MODULO && left.lowest >= 0 && left.highest < right.lowest) return left;
+  Interval bounds =
+      interval_arithmetic(opcode, (Interval){left.lowest, left.highest}, (Interval){right.lowest, right.highest});
+  if (is_empty(bounds)) return ANY_INTEGER; // It always overflows, so every call fails.
+  return make_range(bounds.low, bounds.high, result_divisor(opcode, left, right));
 }
 
 static Range power_of_two(Range exponent) {
@@ -96,29 +86,21 @@ Range range_truth(bool surely, bool surely_not) {
 }
 
 Range binary_range(ExprOperation operation, Range left, Range right) {
-  bool equal = is_exact(left) && is_exact(right) && left.lowest == right.lowest;
-  bool apart = left.highest < right.lowest || left.lowest > right.highest;
   switch (operation) {
-  case EXPR_ADD: return range_add(left, right);
-  case EXPR_SUBTRACT: return range_subtract(left, right);
-  case EXPR_MULTIPLY: return multiply(left, right);
-  case EXPR_DIVIDE: return range_divide(left, right, floor_divide);
-  case EXPR_MODULO: return remainder_of(left, right);
-  case EXPR_SHIFT_LEFT: return multiply(left, power_of_two(right));
-  case EXPR_SHIFT_RIGHT: return range_divide(left, power_of_two(right), floor_divide);
+  case EXPR_SHIFT_LEFT: return range_arithmetic(CODE_MULTIPLY, left, power_of_two(right));
+  case EXPR_SHIFT_RIGHT: return range_arithmetic(CODE_DIVIDE, left, power_of_two(right));
   case EXPR_AND:
     if (is_zero(left)) return left;
     return is_nonzero(left) ? right : range_either(range_exactly(0), right);
   case EXPR_OR:
     if (is_zero(left)) return right;
     return is_nonzero(left) ? left : range_either(left, right);
-  case EXPR_EQUAL: return range_truth(equal, apart);
-  case EXPR_NOT_EQUAL: return range_truth(apart, equal);
-  case EXPR_LESS: return range_truth(left.highest < right.lowest, left.lowest >= right.highest);
-  case EXPR_LESS_EQUAL: return range_truth(left.highest <= right.lowest, left.lowest > right.highest);
-  case EXPR_GREATER: return binary_range(EXPR_LESS, right, left);
-  case EXPR_GREATER_EQUAL: return binary_range(EXPR_LESS_EQUAL, right, left);
-  default: return ANY_INTEGER;
+  case EXPR_BIT_AND:
+  case EXPR_BIT_OR:
+  case EXPR_BIT_XOR:
+  case EXPR_POWER:
+  case EXPR_TRUE_DIVIDE: return ANY_INTEGER;
+  default: return range_arithmetic(EXPR_OPERATORS[operation].opcode, left, right);
   }
 }
 

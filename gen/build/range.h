@@ -29,8 +29,6 @@ static inline bool is_nonzero(Range range) {
   return range.lowest > 0 || range.highest < 0;
 }
 
-Wide floor_divide(Wide value, Wide positive);
-Wide ceiling_divide(Wide value, Wide positive);
 int64_t common_divisor(int64_t first, int64_t second);
 // A multiple of both, or just the first if that is too large.
 int64_t common_multiple(int64_t first, int64_t second);
@@ -46,10 +44,7 @@ Range dtype_range(DType dtype);
 Range range_either(Range first, Range second);
 Range range_both(Range first, Range second);
 
-Range range_negate(Range range);
-Range range_add(Range left, Range right);
-Range range_subtract(Range left, Range right);
-Range range_divide(Range left, Range right, Wide (*quotient)(Wide, Wide));
+Range range_arithmetic(Opcode opcode, Range left, Range right);
 Range binary_range(ExprOperation operation, Range left, Range right);
 
 #endif

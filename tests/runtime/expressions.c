@@ -1,5 +1,6 @@
 // The expression language: its meaning against Python's, its errors, and folding against the bytecode.
 #include "bundle/evaluate.h"
+#include "dispatch/intervals.h"
 #include "draft.h"
 
 typedef struct {
@@ -300,9 +301,32 @@ static void tensors_and_lists_are_read_at_run_time(void **state) {
   }
 }
 
+static void expect_bounded(Opcode opcode, Interval left, Interval right) {
+  Interval bounds = interval_arithmetic(opcode, left, right);
+  for (int64_t first = left.low; first <= left.high; first++) {
+    for (int64_t second = right.low; second <= right.high; second++) {
+      int64_t value = 0;
+      if (checked_arithmetic(opcode, first, second, &value) != FAULT_NONE) continue;
+      if (value < bounds.low || value > bounds.high)
+        FAIL("opcode %d of %lld and %lld is outside its interval", opcode, (long long)first, (long long)second);
+    }
+  }
+}
+
+static void intervals_hold_every_result(void **state) {
+  (void)state;
+  static const Interval SAMPLES[] = {{-9, -2}, {-5, 0}, {-3, 7}, {0, 0}, {0, 6}, {1, 1}, {2, 9}, {8, 8}, {60, 66}};
+  for (Opcode opcode = CODE_ADD; opcode <= CODE_LOG2; opcode++)
+    for (size_t left = 0; left < COUNT_OF(SAMPLES); left++)
+      for (size_t right = 0; right < COUNT_OF(SAMPLES); right++) expect_bounded(opcode, SAMPLES[left], SAMPLES[right]);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {DRAFT_TEST(folds_as_python_does), DRAFT_TEST(mistakes_are_named_and_placed),
-                                     DRAFT_TEST(sizes_are_limited), DRAFT_TEST(bytecode_agrees_with_folding),
+  const struct CMUnitTest tests[] = {DRAFT_TEST(folds_as_python_does),
+                                     DRAFT_TEST(mistakes_are_named_and_placed),
+                                     DRAFT_TEST(sizes_are_limited),
+                                     DRAFT_TEST(intervals_hold_every_result),
+                                     DRAFT_TEST(bytecode_agrees_with_folding),
                                      DRAFT_TEST(tensors_and_lists_are_read_at_run_time)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,9 +18,6 @@ static bool may_be_zero(Interval range) {
 // A result that overflows is refused at dispatch, so the nearest end bounds those that do not.
 int64_t saturated(Opcode opcode, int64_t left, int64_t right) {
   int64_t result = 0;
-  bool shrinks = opcode == CODE_DIVIDE || opcode == CODE_CDIV || opcode == CODE_SHIFT_RIGHT || opcode == CODE_ADD ||
-                 opcode == CODE_SUBTRACT;
-  if (left == INT64_MAX && shrinks) return left; // What has no bound still has none.
   if (!checked_arithmetic(opcode, left, right, &result)) return result;
   bool negative = opcode == CODE_MULTIPLY ? (left < 0) != (right < 0) : left < 0;
   if (opcode == CODE_SUBTRACT) negative = right > 0;
@@ -42,7 +39,7 @@ static Interval at_least(Interval range, int64_t low) {
   return (Interval){greater(range.low, low), range.high};
 }
 
-static Interval apply(Opcode opcode, Interval left, Interval right) {
+Interval interval_arithmetic(Opcode opcode, Interval left, Interval right) {
   int64_t exact = 0;
   if (left.low == left.high && right.low == right.high)
     return checked_arithmetic(opcode, left.low, right.low, &exact) ? NOTHING : point(exact);
@@ -67,6 +64,15 @@ static Interval apply(Opcode opcode, Interval left, Interval right) {
   case CODE_NOT_EQUAL: return (Interval){apart, 1};
   default: return corners(opcode, left, right);
   }
+}
+
+// What has no upper bound still has none after an operation that would lower INT64_MAX, such as a division.
+static Interval apply(Opcode opcode, Interval left, Interval right) {
+  Interval result = interval_arithmetic(opcode, left, right);
+  bool shrinks = opcode == CODE_DIVIDE || opcode == CODE_CDIV || opcode == CODE_SHIFT_RIGHT || opcode == CODE_ADD ||
+                 opcode == CODE_SUBTRACT;
+  if (left.high == INT64_MAX && shrinks && !is_empty(result)) result.high = INT64_MAX;
+  return result;
 }
 
 static Interval property(Opcode opcode) {

@@ -35,6 +35,8 @@ static inline bool may_be_true(Interval range) {
 Interval interval_hull(Interval first, Interval second);
 // One operation on two bounds. On overflow it gives the nearest end of int64_t.
 int64_t saturated(Opcode opcode, int64_t left, int64_t right);
+// For the opcodes from CODE_ADD to CODE_LOG2. The generator bounds what it knows of a kernel's parameters with it too.
+Interval interval_arithmetic(Opcode opcode, Interval left, Interval right);
 // `slots` has SLOT_COUNT entries. Without memory it sets `*out_of_memory` and gives ANY.
 Interval evaluate_interval(Interval *slots, const Program *program, bool *out_of_memory);
 
