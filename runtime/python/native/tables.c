@@ -13,10 +13,18 @@ static PyObject *list_dtypes(void) {
   return rows;
 }
 
+static PyObject *list_features(const Target *target) {
+  PyObject *names = PyList_New(0);
+  for (TargetFeature feature = 0; feature < FEATURE_COUNT; feature++)
+    if (target_supports(target, feature)) append(&names, PyUnicode_FromString(FEATURE_NAMES[feature]));
+  return names;
+}
+
 static PyObject *list_targets(void) {
   PyObject *rows = PyList_New(0);
   for (const Target *target = TARGET_TABLE; target < TARGET_TABLE + TARGET_ROWS; target++)
-    append(&rows, Py_BuildValue("siN", target->name, target->capability, PyBool_FromLong(target->exact)));
+    append(&rows, Py_BuildValue("siNN", target->name, target->capability, PyBool_FromLong(target->exact),
+                                list_features(target)));
   return rows;
 }
 

@@ -2,7 +2,7 @@ from typing import Any, Self
 
 version: str
 dtypes: list[tuple[Any, ...]]
-targets: list[tuple[str, int, bool]]
+targets: list[tuple[str, int, bool, list[str]]]
 
 class Bundle:
     def __new__(cls, path: bytes, simulated: bool, target: str | None, /) -> Self: ...

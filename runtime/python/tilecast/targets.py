@@ -9,6 +9,11 @@ class Target(NamedTuple):
     name: str
     capability: int  # 90 for Hopper.
     exact: bool  # The code runs on that architecture alone.
+    features: list[str]
+
+    def runs_on(self, major: int, minor: int) -> bool:
+        capability = 10 * major + minor
+        return self.capability == capability if self.exact else self.capability <= capability
 
 
 TARGETS = tuple(map(Target._make, _native.targets))  # From the oldest to the newest.
@@ -17,11 +22,7 @@ SIMULATED = TARGETS[-1]
 
 def nearest_target(major: int, minor: int) -> Target:
     """The newest target that a GPU of this compute capability can run, or the oldest if it can run none."""
-    capability = 10 * major + minor
-    for target in reversed(TARGETS):
-        if target.capability == capability or (target.capability < capability and not target.exact):
-            return target
-    return TARGETS[0]
+    return next((target for target in reversed(TARGETS) if target.runs_on(major, minor)), TARGETS[0])
 
 
 def own_target(major: int, minor: int) -> Target:

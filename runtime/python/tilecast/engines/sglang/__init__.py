@@ -10,6 +10,7 @@ import torch
 from tilecast.engines.hooks import UnservedError, require_tested
 from tilecast.engines.session import Session
 from tilecast.engines.settings import Settings
+from tilecast.targets import TARGETS
 
 TESTED = ("1.0",)
 
@@ -21,7 +22,8 @@ def register(settings: Settings) -> None:
         """The hooks know no layer, so a draft model's calls are served wherever they are like the model's."""
         if runner.is_draft_worker or hasattr(runner, "tilecast"):
             return original(runner, *arguments, **keywords)
-        if not torch.version.cuda or runner.device != "cuda" or torch.cuda.get_device_capability() < (8, 0):
+        is_nvidia = torch.version.cuda and runner.device == "cuda"
+        if not is_nvidia or not TARGETS[0].runs_on(*torch.cuda.get_device_capability()):
             _log.warning("tilecast replaces nothing: it needs an NVIDIA GPU from sm_80 on")
             return original(runner, *arguments, **keywords)
         runner.tilecast = session = Session("SGLang", settings, _log)
