@@ -211,6 +211,7 @@ static bool has_twin(DeclaredParameters parameters, const DeclaredParameter *par
 // both `n` and `N` means two things by them.
 static int find_offer(const Binder *binder, DeclaredParameters parameters, const DeclaredParameter *parameter) {
   const char *name = parameter->name;
+  if (!binder->names.count) return -1;
   int index = find_name(binder->names, name);
   if (index >= 0 && same_text(binder->names.items[index], name)) return index;
   if (has_twin(parameters, parameter)) return -1;

@@ -304,3 +304,22 @@ def test_an_included_name_reaches_only_the_callee_that_declares_it(tmp_path):
     command("build", write(tmp_path, top % "../scale"), "-o", tmp_path / "k.tcb")
     refused = command("build", write(tmp_path, top % "../other", other=SCALE), "-o", tmp_path / "k.tcb", status=1)
     assert "'most_rows' comes from the included" in refused.stderr
+
+
+def test_a_stored_tuning_and_sweep_still_name_the_variants_of_route_align(tmp_path):
+    """The rule is as the first release wrote it, when `counted` launched the kernels itself."""
+    spec = tmp_path / "spec.yaml"
+    kernel = "{op: moe_route_align, with: {experts: 64, topk: 2, scoring: softmax}, sweep: {rankers: [8, 16]}}"
+    spec.write_text(f"targets: [sm_80]\nkernels: {{k: {kernel}}}\n")
+    rule = "{when: tokens > 9000, variant: counted, sweep: {rankers: 16, expect_ties: true}, source: 0123456789abcdef}"
+    (tmp_path / "spec.tuning").mkdir()
+    header = "version: 1\ngpu: A100\ncapability: 80\ndriver: 13000\ntarget: sm_80\n"
+    (tmp_path / "spec.tuning" / "a100.sm_80.yaml").write_text(f"{header}kernels: [{{kernel: k, rules: [{rule}]}}]\n")
+    report = inspect(spec)
+    tuned = report["kernels"][0]["specialisations"][0]["variants"][0]
+    assert (tuned["name"], tuned["tuned_on"]) == ("counted[rankers=16, expect_ties=true]", "A100")
+    pinned = {callee["name"]: callee["specialisations"][0]["variants"][0] for callee in report["callees"]}
+    assert [pinned[call["callee"]]["settings"] for call in tuned["calls"]] == [
+        "warps=4, rows=4, expect_ties=true, crowded=true",
+        "warps=16, rankers=16",
+    ]

@@ -182,7 +182,9 @@ def test_the_indexer_comes_from_its_keys(tmp_path):
     for name in ("store", "score", "score_candidates"):
         assert kernels[f"index_{name}"]["with"] == expected
     assert kernels["index_score_live"]["with"] == expected | {"fill_tail": False}
+    assert kernels["index_layer"]["with"] == expected | {"has_candidates": True}
 
     kernels, _ = init(AutoConfig.for_model("deepseek_v32"), tmp_path)
     assert "index_publish" not in kernels
+    assert kernels["index_layer"]["with"] == kernels["index_score"]["with"]
     assert kernels["index_score"]["with"].items() >= {"heads": 64, "topk": 2048, "cache_format": "fp8"}.items()
