@@ -130,11 +130,45 @@ static void both_sides_of_each_guard(void **state) {
   assert_int_equal(choice.launch_count, 1);
 }
 
+// `counted` calls moe_route and moe_align, and the second of those has a workspace.
+static void a_graph_holds_the_launches_of_the_callees(void **state) {
+  Rig *rig = *state;
+  Fusion fusion = build_fusion(rig, (Fusion){{"mixtral", {8, 2, SOFTMAX}}});
+  FusedCall fused = make_call(rig, &fusion, 30, false);
+  ASSERT_OK(rig_launch(rig, fusion.kernel, "reference", FUSED_ARGUMENTS(fused)));
+  tilecast_call call = rig_call(rig, fusion.kernel, "counted", FUSED_ARGUMENTS(fused));
+  ASSERT_OK(tilecast_workspace_size(fusion.kernel, &call, &call.workspace_bytes));
+  call.workspace = TENSOR(rig, DTYPE_U8, (int64_t)call.workspace_bytes)->view.data;
+
+  DeviceGraph *graph;
+  ASSERT_OK(device_stream_create(rig->device, &call.stream));
+  ASSERT_OK(device_capture_begin(rig->device, call.stream));
+  ASSERT_OK(tilecast_launch(fusion.kernel, &call));
+  ASSERT_OK(device_capture_end(rig->device, call.stream, &graph));
+  size_t kernels, others;
+  device_graph_nodes(graph, &kernels, &others);
+  assert_true(kernels == 3 && others == 0);
+
+  Tensor *outputs[] = {fused.route.ids, fused.align.padded_count};
+  for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+    tensor_set(outputs[i], 0, -7);
+    tensor_upload(rig, outputs[i]);
+  }
+  ASSERT_OK(device_graph_launch(rig->device, graph, call.stream));
+  for (size_t i = 0; i < COUNT_OF(outputs); i++) tensor_download(rig, outputs[i], true, "an output");
+  check_routes(&fused.route, "the replay");
+  check_alignment(&fused.align, "the replay");
+  device_graph_destroy(rig->device, graph);
+  device_stream_destroy(rig->device, call.stream);
+  rig_free_tensors(rig);
+}
+
 int main(int count, char **arguments) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_variant_agrees_with_the_oracles),
       cmocka_unit_test(few_experts_are_routed_either_way),
       cmocka_unit_test(both_sides_of_each_guard),
+      cmocka_unit_test(a_graph_holds_the_launches_of_the_callees),
   };
   if (count > 1) cmocka_set_test_filter(arguments[1]);
   return cmocka_run_group_tests(tests, rig_setup, rig_teardown);
