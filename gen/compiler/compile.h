@@ -2,6 +2,7 @@
 #ifndef TILECAST_COMPILER_COMPILE_H
 #define TILECAST_COMPILER_COMPILE_H
 
+#include "common/tensor_map.h"
 #include "support/aliases.h"
 #include "support/constant.h"
 #include "support/job.h"
@@ -12,6 +13,10 @@ typedef enum {
   BINDING_SCALAR,   // Passed as `dtype`, a bool as one byte.
   BINDING_POINTER,  // An address of `dtype` elements in global memory.
   BINDING_ARRAY, // `length` elements of `dtype` passed by value, 8-byte aligned. The kernel sees a read-only pointer.
+  // A tensor of `rank` axes under one name. Its parts are the bindings right after it, and are passed in its place.
+  BINDING_TENSOR,
+  // The same, of which a kernel copies tiles of the shape `box`. See `passes_tensor_map`.
+  BINDING_TENSOR_MAP,
 } BindingKind;
 
 // A name that a kernel's parameter may take, with the facts that dispatch guarantees about its value.
@@ -25,7 +30,29 @@ typedef struct {
   int64_t divisor; // The integer, or the address in bytes, is a multiple of this. 0 says nothing.
   bool bounded;    // The integer lies from `lowest` to `highest`.
   int64_t lowest, highest;
+  int rank;
+  int box[TENSOR_MAP_MAX_RANK]; // In elements, the outermost axis first.
 } Binding;
+
+// A tensor's parts are its pointer, its sizes and its strides in elements. Each is an ordinary binding with its own
+// facts, so a stride that a guard fixes is a constant. For a matrix `x` they are
+//
+//   x   x.pointer   x.shape0   x.shape1   x.stride0   x.stride1
+static inline size_t part_count(const Binding *binding) {
+  bool has_parts = binding->kind == BINDING_TENSOR || binding->kind == BINDING_TENSOR_MAP;
+  return has_parts ? 1 + 2 * (size_t)binding->rank : 0;
+}
+
+// Where the target has the copy engine, a map is itself a parameter, beside its parts: TENSOR_MAP_BYTES by value,
+// aligned to TENSOR_MAP_ALIGNMENT. Elsewhere there are only the parts. A kernel takes whichever of them it lists in
+// `CompiledKernel.parameters`, in any order.
+//
+// One copy through the map moves one panel of the box, laid out as `Matrix` in ir/matrix.h has it, and reads zeros out
+// of bounds; common/tensor_map.h has the sizes. On every target, dispatch guarantees that the address and the outer
+// strides are multiples of 16 bytes, that the last stride is 1, and that each size is from 1 to 2^31 - 1.
+static inline bool passes_tensor_map(const Binding *binding, const Target *target) {
+  return binding->kind == BINDING_TENSOR_MAP && target_supports(target, FEATURE_BULK_COPY);
+}
 
 typedef struct {
   const char *path;   // The template file.

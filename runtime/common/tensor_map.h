@@ -1,0 +1,24 @@
+// What the copy engine asks of a tensor map, and how a box of a tensor is cut into its copies.
+#ifndef TILECAST_COMMON_TENSOR_MAP_H
+#define TILECAST_COMMON_TENSOR_MAP_H
+
+#include <stdint.h>
+
+enum {
+  TENSOR_MAP_BYTES = 128,
+  TENSOR_MAP_ALIGNMENT = 64,
+  TENSOR_MAP_MAX_RANK = 5,
+  TENSOR_MAP_MAX_BOX = 256,      // Elements along each axis of one copy.
+  TENSOR_MAP_GRAIN = 16,         // The address, the outer strides and a box's row are multiples of this many bytes.
+  TENSOR_MAP_WIDEST_PANEL = 128, // In bytes.
+  TENSOR_MAP_STRIDE_BITS = 40,   // Of a stride in bytes.
+};
+
+// One copy moves a panel: the whole box along the outer axes, and this many bytes along the last. A panel of 32, 64 or
+// 128 bytes has the swizzle of that width, and one of 16 has none. So a box of 64 x 128 bf16 is two copies of 64 x 64
+// with the 128-byte swizzle, and a box of 64 x 32 fp8 is one copy with the 32-byte swizzle.
+static inline int64_t tensor_map_panel_bytes(int64_t row_bytes) {
+  return row_bytes < TENSOR_MAP_WIDEST_PANEL ? row_bytes : TENSOR_MAP_WIDEST_PANEL;
+}
+
+#endif
