@@ -41,7 +41,8 @@ static bool find_setting(const Problem *problem, const char *name, int64_t *valu
 // No kernel runs, so the addresses are made up. Strides are given, as PyTorch gives them.
 static void place(Problem *problem, size_t index, const tilecast_shape *shape) {
   int64_t *strides = problem->strides[index], stride = 1;
-  for (int i = shape->ndim; i-- > 0; stride *= shape->shape[i]) strides[i] = stride;
+  for (int i = shape->ndim; i-- > 0; stride *= shape->shape[i])
+    strides[i] = stride;
   problem->tensors[index] =
       (tilecast_tensor){(void *)((index + 1) << 36), {TILECAST_CUDA}, shape->ndim, shape->dtype, shape->shape, strides};
   problem->values[index] = tilecast_tensor_value(&problem->tensors[index]);
@@ -66,7 +67,8 @@ static void add_input(Problem *problem, size_t index, const tilecast_argument_in
 static tilecast_status make_call(Problem *problem, const tilecast_kernel *kernel) {
   size_t count = tilecast_describe_kernel(kernel)->argument_count;
   problem->call = (tilecast_call){sizeof problem->call, problem->values, count, .workspace = (void *)4096, SIZE_MAX};
-  for (size_t i = 0; i < count; i++) add_input(problem, i, tilecast_describe_argument(kernel, 0, i));
+  for (size_t i = 0; i < count; i++)
+    add_input(problem, i, tilecast_describe_argument(kernel, 0, i));
   TRY(tilecast_output_shapes(kernel, &problem->call, problem->outputs));
   for (size_t i = 0; i < count; i++)
     if (problem->outputs[i].ndim >= 0 && tilecast_describe_argument(kernel, 0, i)->presence == TILECAST_REQUIRED)
@@ -75,7 +77,10 @@ static tilecast_status make_call(Problem *problem, const tilecast_kernel *kernel
 }
 
 static int launch_nothing(const CudaLaunchConfig *config, const void *function, void **parameters, void **extra) {
-  (void)config, (void)function, (void)parameters, (void)extra;
+  (void)config;
+  (void)function;
+  (void)parameters;
+  (void)extra;
   return CUDA_OK;
 }
 
@@ -95,7 +100,8 @@ static tilecast_status time_calls(const tilecast_kernel *kernel, const Problem *
   double times[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     double start = nanoseconds();
-    for (size_t i = 0; i < CALLS; i++) TRY(tilecast_launch(kernel, &problems[i & (problem_count - 1)].call));
+    for (size_t i = 0; i < CALLS; i++)
+      TRY(tilecast_launch(kernel, &problems[i & (problem_count - 1)].call));
     times[round] = (nanoseconds() - start) / CALLS;
   }
   qsort(times, ROUNDS, sizeof *times, by_value);

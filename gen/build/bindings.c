@@ -196,8 +196,10 @@ static bool is_declared_setting(const Binder *binder, size_t index) {
   if (source.kind != OFFER_SYMBOL) return source.kind == OFFER_LAUNCH_VALUE;
   const char *name = source.symbol->name;
   bool declared = source.symbol->kind == SYMBOL_DEFINITION;
-  FOR_EACH (constant, binder->site->facts->instance->constants) declared |= same_text(constant->name, name);
-  FOR_EACH (axis, binder->site->variant->sweep) declared |= same_text(axis->name, name);
+  FOR_EACH (constant, binder->site->facts->instance->constants)
+    declared |= same_text(constant->name, name);
+  FOR_EACH (axis, binder->site->variant->sweep)
+    declared |= same_text(axis->name, name);
   return declared;
 }
 
@@ -286,7 +288,8 @@ void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parame
          site->chunk, bytes, MOST_PARAMETER_BYTES);
   // A parameter without a value may have a default. If not, the compiler suggests the nearest of these spare names.
   if (bindings.count < parameters.count)
-    FOR_EACH (name, binder.names) PUSH(job->arena, bindings, (Binding){*name, BINDING_CONSTANT});
+    FOR_EACH (name, binder.names)
+      PUSH(job->arena, bindings, (Binding){*name, BINDING_CONSTANT});
   request->bindings = bindings.items;
   request->binding_count = bindings.count;
 }

@@ -38,16 +38,20 @@ static void add_target(Job *job, Plan *plan, const char *name, Location where) {
 
 // A misspelt target in the spec is an error even when the options replace it.
 static void choose_targets(Job *job, Plan *plan) {
-  FOR_EACH (target, plan->spec->targets) add_target(job, plan, target->name, target->where);
+  FOR_EACH (target, plan->spec->targets)
+    add_target(job, plan, target->name, target->where);
   if (plan->options.targets.count) plan->targets.count = 0;
-  FOR_EACH (name, plan->options.targets) add_target(job, plan, *name, NOWHERE);
+  FOR_EACH (name, plan->options.targets)
+    add_target(job, plan, *name, NOWHERE);
 }
 
 static const bool *choose_kernels(Job *job, const Plan *plan) {
   Strings names = {0};
-  FOR_EACH (kernel, plan->spec->kernels) PUSH(job->arena, names, kernel->name);
+  FOR_EACH (kernel, plan->spec->kernels)
+    PUSH(job->arena, names, kernel->name);
   bool *chosen = NEW_ARRAY(job->arena, bool, names.count);
-  for (size_t i = 0; i < names.count; i++) chosen[i] = !plan->options.kernels.count;
+  for (size_t i = 0; i < names.count; i++)
+    chosen[i] = !plan->options.kernels.count;
   FOR_EACH (name, plan->options.kernels) {
     int index = find_name(names, *name);
     if (index < 0)
@@ -62,7 +66,8 @@ void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t cei
   Strings unserved = {0};
   FOR_EACH (target, plan->targets) {
     Candidates candidates = default_candidates(job, instance, *target, ceiling);
-    FOR_EACH (candidate, candidates) PUSH(job->arena, instance->candidates, *candidate);
+    FOR_EACH (candidate, candidates)
+      PUSH(job->arena, instance->candidates, *candidate);
     if (!candidates.count) PUSH(job->arena, unserved, (*target)->name);
   }
   if (!unserved.count) return;
@@ -93,7 +98,8 @@ static void check_size(Job *job, const Spec *spec) {
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
   Plan *plan = NEW(job->arena, Plan);
   *plan = (Plan){spec, *options, .compilations = create_compilations(job)};
-  FOR_EACH (file, spec->files) note_file(job, plan, *file);
+  FOR_EACH (file, spec->files)
+    note_file(job, plan, *file);
   choose_targets(job, plan);
   check_size(job, spec);
   const bool *chosen = choose_kernels(job, plan);
@@ -102,7 +108,8 @@ Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
     if (!chosen[i]) continue;
     PlannedKernel *kernel = add_kernel(job, plan, &spec->kernels.items[i]);
     plan_instances(job, kernel, ceiling);
-    FOR_EACH (instance, kernel->instances) add_default_candidates(job, plan, *instance, ceiling);
+    FOR_EACH (instance, kernel->instances)
+      add_default_candidates(job, plan, *instance, ceiling);
   }
   return plan;
 }
@@ -115,7 +122,9 @@ Instance *add_helper(Job *job, Plan *plan, const Instance *parent, const char *n
   op->variants.items = arena_copy(arena, &only, sizeof only);
   op->variants.count = op->variants.capacity = 1;
   SpecKernel *spec = arena_copy(arena, parent->kernel, sizeof *spec);
-  spec->name = name, spec->op = op, spec->sweep = (SweepAxes){0};
+  spec->name = name;
+  spec->op = op;
+  spec->sweep = (SweepAxes){0};
   PlannedKernel *kernel = add_kernel(job, plan, spec);
   Instance *instance = make_instance(job, spec, parent->constants, extra);
   kernel->hidden = true;

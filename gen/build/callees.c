@@ -64,7 +64,8 @@ static const Variant *pinned_variant(Job *job, const CallSite *site) {
   const Call *call = site->step->call;
   const char *name = constant_text(job->arena, evaluate_as(job, call->variant, site->scope, CONSTANT_STRING));
   Strings names = {0};
-  FOR_EACH (variant, call->op->variants) PUSH(job->arena, names, variant->name);
+  FOR_EACH (variant, call->op->variants)
+    PUSH(job->arena, names, variant->name);
   int index = find_name(names, name);
   if (index < 0)
     fail(job, call->variant->where, "%s has no variant '%s'%s", call->op->name, name,
@@ -74,8 +75,10 @@ static const Variant *pinned_variant(Job *job, const CallSite *site) {
 
 static Settings pinned_settings(Job *job, const CallSite *site, const Variant *variant) {
   Strings names = {0};
-  FOR_EACH (axis, variant->sweep) PUSH(job->arena, names, axis->name);
-  FOR_EACH (definition, variant->definitions) PUSH(job->arena, names, definition->name);
+  FOR_EACH (axis, variant->sweep)
+    PUSH(job->arena, names, axis->name);
+  FOR_EACH (definition, variant->definitions)
+    PUSH(job->arena, names, definition->name);
   Settings settings = {0};
   FOR_EACH (given, site->step->call->settings) {
     int index = find_name(names, given->name);
@@ -143,7 +146,8 @@ void plan_callees(Job *job, Plan *plan) {
   for (size_t i = 0; i < plan->kernels.count; i++) {
     FOR_EACH (instance, plan->kernels.items[i]->instances) {
       FOR_EACH (candidate, (*instance)->candidates) {
-        FOR_EACH (call, candidate->calls) call->callee = add_callee(job, plan, call->callee);
+        FOR_EACH (call, candidate->calls)
+          call->callee = add_callee(job, plan, call->callee);
       }
     }
   }

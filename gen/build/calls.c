@@ -221,8 +221,10 @@ static BundlePass compile_pass(const Pairing *pairing) {
   if (passed->kind == PASS_INTEGER) pass.value = compile_expression(job, passed->value, scope);
   if (passed->kind == PASS_REAL) pass.real = passed->value->constant.real;
   if (passed->kind == PASS_PIECE) pass.dtype = passed_dtype(pairing);
-  FOR_EACH (size, passed->shape) PUSH(job->arena, pass.shape, compile_expression(job, *size, scope));
-  FOR_EACH (stride, passed->strides) PUSH(job->arena, pass.strides, compile_expression(job, *stride, scope));
+  FOR_EACH (size, passed->shape)
+    PUSH(job->arena, pass.shape, compile_expression(job, *size, scope));
+  FOR_EACH (stride, passed->strides)
+    PUSH(job->arena, pass.strides, compile_expression(job, *stride, scope));
   return pass;
 }
 

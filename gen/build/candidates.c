@@ -27,7 +27,8 @@ const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candi
   ExprScope *scope = variant_scope(job, instance, candidate->variant, candidate->target);
   if (!find_expr_symbol(scope, DEPENDENT_AXIS))
     define_constant(job->arena, scope, DEPENDENT_AXIS, (Constant){CONSTANT_BOOL});
-  FOR_EACH (setting, candidate->settings) define_constant(job->arena, scope, setting->name, setting->value);
+  FOR_EACH (setting, candidate->settings)
+    define_constant(job->arena, scope, setting->name, setting->value);
   return scope;
 }
 
@@ -158,7 +159,8 @@ static void apply_setting(Arena *arena, Settings *settings, Setting wanted) {
 const char *pin_candidate(Job *job, const Instance *instance, const Target *target, const Variant *variant,
                           Settings settings, Candidate *candidate) {
   Settings complete = sweep_point(job, variant_axes(job, instance, variant, target), 0);
-  FOR_EACH (setting, settings) apply_setting(job->arena, &complete, *setting);
+  FOR_EACH (setting, settings)
+    apply_setting(job->arena, &complete, *setting);
   *candidate = new_candidate(job, variant, target, complete);
   return find_obstacle(job, instance, candidate);
 }
@@ -167,13 +169,15 @@ const char *make_candidate(Job *job, const Instance *instance, const Target *tar
                            Settings settings, Candidate *candidate) {
   const Operator *op = instance->kernel->op;
   Strings variants = {0}, axes = {0};
-  FOR_EACH (each, op->variants) PUSH(job->arena, variants, each->name);
+  FOR_EACH (each, op->variants)
+    PUSH(job->arena, variants, each->name);
   int index = find_name(variants, variant);
   if (index < 0)
     return arena_format(job->arena, "%s has no variant '%s'%s", op->name, variant,
                         did_you_mean(job->arena, variant, variants));
   const Variant *chosen = &op->variants.items[index];
-  FOR_EACH (axis, chosen->sweep) PUSH(job->arena, axes, axis->name);
+  FOR_EACH (axis, chosen->sweep)
+    PUSH(job->arena, axes, axis->name);
   PUSH(job->arena, axes, DEPENDENT_AXIS);
   Settings respelled = {0};
   FOR_EACH (setting, settings) {

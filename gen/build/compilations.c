@@ -89,13 +89,16 @@ static const char *keep_text(Pass *pass, const char *text) {
 }
 
 static void compile_one(Job *job, Pass *pass, Compilation *compilation) {
-  CompiledKernel result = compile_kernel(job, &compilation->request), *kept = &compilation->result;
+  CompiledKernel result = compile_kernel(job, &compilation->request);
+  CompiledKernel *kept = &compilation->result;
   pthread_mutex_lock(&pass->lock);
   *kept =
       (CompiledKernel){keep_text(pass, result.ptx),  keep_text(pass, result.entry),       keep_text(pass, result.ir),
                        keep_text(pass, result.llvm), .shared_bytes = result.shared_bytes, .hash = result.hash};
-  FOR_EACH (index, result.parameters) PUSH(pass->kept, kept->parameters, *index);
-  FOR_EACH (pair, result.disjoint) PUSH(pass->kept, kept->disjoint, *pair);
+  FOR_EACH (index, result.parameters)
+    PUSH(pass->kept, kept->parameters, *index);
+  FOR_EACH (pair, result.disjoint)
+    PUSH(pass->kept, kept->disjoint, *pair);
   FOR_EACH (source, result.sources) {
     PUSH(pass->kept, kept->sources,
          arena_copy(pass->kept, &(Source){keep_text(pass, (*source)->path)}, sizeof(Source)));
@@ -228,7 +231,8 @@ bool run_compilations(Job *job, Plan *plan) {
   FOR_EACH (each, pass.queue) {
     if (!(*each)->done || (*each)->error) continue;
     (*each)->module = find_module(job, plan->compilations, *each);
-    FOR_EACH (source, (*each)->result.sources) note_file(job, plan, (*source)->path);
+    FOR_EACH (source, (*each)->result.sources)
+      note_file(job, plan, (*source)->path);
     write_dumps(job, plan, *each);
   }
   return succeeded && assemble_modules(job, plan);

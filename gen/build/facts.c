@@ -29,8 +29,8 @@ static const Expr *tensor_call(const Facts *facts, const char *function, uint32_
 // The axis of `size(x, axis)` or `stride(x, axis)` counted from the front, or -1 if that is not known.
 static int64_t axis_of(const Facts *facts, const Expr *call, int argument) {
   if (argument < 0 || call->operand_count != 2 || call->operands[1]->kind != EXPR_CONSTANT) return -1;
-  int64_t rank = (int64_t)facts->instance->arguments.items[argument].shape.count,
-          axis = call->operands[1]->constant.integer;
+  int64_t rank = (int64_t)facts->instance->arguments.items[argument].shape.count;
+  int64_t axis = call->operands[1]->constant.integer;
   if (axis < -rank || axis >= rank) return -1;
   return axis < 0 ? axis + rank : axis;
 }
@@ -96,7 +96,8 @@ static Range call_range(const Facts *facts, const Expr *call) {
                        facts->tensors[argument].presence == TILECAST_UNUSED);
   if (argument >= 0 && is_call_of(call, "stride")) return stride_range(facts, argument, axis_of(facts, call, argument));
   if (argument >= 0 || call->operand_count != 2) return ANY_INTEGER;
-  Range left = range_of(facts, call->operands[0]), right = range_of(facts, call->operands[1]);
+  Range left = range_of(facts, call->operands[0]);
+  Range right = range_of(facts, call->operands[1]);
   if (is_call_of(call, "min")) return range_arithmetic(CODE_MIN, left, right);
   if (is_call_of(call, "max")) return range_arithmetic(CODE_MAX, left, right);
   if (is_call_of(call, "cdiv")) return range_arithmetic(CODE_CDIV, left, right);
@@ -141,8 +142,9 @@ static Range structural_range(const Facts *facts, const Expr *expression) {
   case EXPR_BINARY:
     return binary_range(expression->operation, range_of(facts, operands[0]), range_of(facts, operands[1]));
   case EXPR_IF: {
-    Range condition = range_of(facts, operands[0]), first = range_of(facts, operands[1]),
-          second = range_of(facts, operands[2]);
+    Range condition = range_of(facts, operands[0]);
+    Range first = range_of(facts, operands[1]);
+    Range second = range_of(facts, operands[2]);
     if (is_nonzero(condition)) return first;
     return is_zero(condition) ? second : range_either(first, second);
   }
@@ -325,14 +327,16 @@ static void assume_that(Facts *facts, const Expr *condition, bool holds) {
 void assume(Facts *facts, const Expr *condition) {
   for (int round = 0; round < 2; round++) {
     assume_that(facts, condition, true);
-    FOR_EACH (equation, facts->equations) assume_that(facts, *equation, true);
+    FOR_EACH (equation, facts->equations)
+      assume_that(facts, *equation, true);
   }
 }
 
 Facts copy_facts(Job *job, const Facts *facts) {
   Arena *arena = job->arena;
   Facts copy = {job, facts->instance, .equations = facts->equations};
-  FOR_EACH (known, facts->ranges) PUSH(arena, copy.ranges, *known);
+  FOR_EACH (known, facts->ranges)
+    PUSH(arena, copy.ranges, *known);
   copy.tensors = arena_copy(arena, facts->tensors, facts->instance->arguments.count * sizeof *facts->tensors);
   return copy;
 }

@@ -17,8 +17,10 @@ static uint64_t hash_pass(uint64_t hash, const BundlePass *pass) {
   hash = hash_number(hash, pass->kind);
   hash = hash_number(hash, pass->index);
   hash = hash_bytes(hash, &pass->real, sizeof pass->real);
-  FOR_EACH (size, pass->shape) hash = hash_program(hash, *size);
-  FOR_EACH (stride, pass->strides) hash = hash_program(hash, *stride);
+  FOR_EACH (size, pass->shape)
+    hash = hash_program(hash, *size);
+  FOR_EACH (stride, pass->strides)
+    hash = hash_program(hash, *stride);
   return hash_program(hash, pass->value);
 }
 
@@ -29,8 +31,10 @@ static uint64_t hash_launch(uint64_t hash, const LoweredLaunch *lowered) {
   hash = hash_number(hash, launch->dependent);
   hash = hash_number(hash, launch->list_capacity);
   hash = hash_program(hash, launch->condition);
-  for (size_t i = 0; i < COUNT_OF(launch->grid); i++) hash = hash_program(hash, launch->grid[i]);
-  FOR_EACH (pass, launch->passes) hash = hash_pass(hash, pass);
+  for (size_t i = 0; i < COUNT_OF(launch->grid); i++)
+    hash = hash_program(hash, launch->grid[i]);
+  FOR_EACH (pass, launch->passes)
+    hash = hash_pass(hash, pass);
   if (lowered->callee) return hash;
   FOR_EACH (index, lowered->compilation->result.parameters) {
     const BundleParameter *parameter = &lowered->available.items[*index];
@@ -44,8 +48,10 @@ static uint64_t hash_launch(uint64_t hash, const LoweredLaunch *lowered) {
 // All but the kernels' code.
 static uint64_t hash_launches(const Lowered *lowered) {
   uint64_t hash = HASH_START;
-  FOR_EACH (piece, lowered->packed.workspace) hash = hash_program(hash, piece->bytes);
-  FOR_EACH (launch, lowered->launches) hash = hash_launch(hash, launch);
+  FOR_EACH (piece, lowered->packed.workspace)
+    hash = hash_program(hash, piece->bytes);
+  FOR_EACH (launch, lowered->launches)
+    hash = hash_launch(hash, launch);
   return hash;
 }
 
@@ -72,7 +78,8 @@ uint64_t fingerprint_code(Job *job, const Instance *instance, const Candidate *c
   // The lowered guard will not do, since it includes a tuning rule's range.
   const ExprScope *scope = candidate_scope(job, instance, candidate);
   Exprs conditions = split_conjunction(job->arena, fold_expression(job, candidate->variant->guard, scope));
-  FOR_EACH (condition, conditions) hash = hash_program(hash, compile_expression(job, *condition, scope));
+  FOR_EACH (condition, conditions)
+    hash = hash_program(hash, compile_expression(job, *condition, scope));
   return hash;
 }
 
@@ -85,7 +92,8 @@ uint64_t fingerprint_ptx(const Candidate *candidate) {
     } else if (launch->callee->callee_kind == CALLEE_PINNED) {
       const Candidate *pinned = launch->callee->instances.items[0]->candidates.items;
       hash = hash_number(hash, fingerprint_ptx(pinned));
-      FOR_EACH (condition, pinned->lowered->packed.conditions) hash = hash_program(hash, *condition);
+      FOR_EACH (condition, pinned->lowered->packed.conditions)
+        hash = hash_program(hash, *condition);
     } else {
       hash = hash_number(hash, (uintptr_t)launch->callee); // Calls with the same constants share one.
     }

@@ -21,12 +21,15 @@ static bool share_dtype(Job *job, const Instance *instance, const Argument *form
   if (!symbol || (symbol->kind != SYMBOL_TENSOR && symbol->kind != SYMBOL_LIST)) return false;
   const BundleArgument *other = &instance->signature.arguments.items[symbol->index];
   if (other->dtype_rule != DTYPE_RULE_ANY) {
-    packed->dtype_rule = other->dtype_rule, packed->dtype = other->dtype, packed->dtype_of = other->dtype_of;
+    packed->dtype_rule = other->dtype_rule;
+    packed->dtype = other->dtype;
+    packed->dtype_of = other->dtype_of;
     return true;
   }
   if (other->presence != TILECAST_REQUIRED)
     fail(job, form->dtype->where, "a call may lack '%s', so no argument can take its dtype from it", other->name);
-  packed->dtype_rule = DTYPE_RULE_SAME, packed->dtype_of = symbol->index;
+  packed->dtype_rule = DTYPE_RULE_SAME;
+  packed->dtype_of = symbol->index;
   return true;
 }
 
@@ -78,16 +81,20 @@ static ExprSymbol argument_symbol(const BundleArgument *packed, uint32_t index) 
 static void declare_argument(Job *job, Instance *instance, const Argument *declared) {
   const ExprScope *scope = &instance->scope;
   const Argument *form = declared;
-  while (form && !evaluate_condition(job, form->when, scope, true)) form = form->otherwise;
+  while (form && !evaluate_condition(job, form->when, scope, true))
+    form = form->otherwise;
   BundleArgument packed = {declared->name, declared->kind, declared->role, TILECAST_UNUSED, DTYPE_RULE_ANY};
   if (form) {
     packed.presence = evaluate_condition(job, form->optional, scope, false) ? TILECAST_OPTIONAL : TILECAST_REQUIRED;
     packed.strides = form->strides;
-    if (form->dtype && !share_dtype(job, instance, form, &packed))
-      packed.dtype_rule = DTYPE_RULE_FIXED, packed.dtype = runtime_dtype(evaluate_dtype(job, form->dtype, scope));
+    if (form->dtype && !share_dtype(job, instance, form, &packed)) {
+      packed.dtype_rule = DTYPE_RULE_FIXED;
+      packed.dtype = runtime_dtype(evaluate_dtype(job, form->dtype, scope));
+    }
     if (form->kind == TILECAST_INTEGER || form->kind == TILECAST_REAL) set_default(job, instance, form, &packed);
   } else if (declared->kind == TILECAST_INTEGER || declared->kind == TILECAST_REAL) {
-    packed.dtype_rule = DTYPE_RULE_FIXED, packed.dtype = runtime_dtype(declared->dtype->constant.dtype);
+    packed.dtype_rule = DTYPE_RULE_FIXED;
+    packed.dtype = runtime_dtype(declared->dtype->constant.dtype);
   }
   PUSH(job->arena, instance->scope.symbols, argument_symbol(&packed, (uint32_t)instance->arguments.count));
   PUSH(job->arena, instance->arguments, form ? *form : *declared);
@@ -111,7 +118,8 @@ static void compile_shapes(Job *job, Instance *instance) {
     if (packed->presence == TILECAST_UNUSED) continue;
     packed->any_rank = form->any_rank;
     if (form->whole_shape) compile_shape(job, form->whole_shape, &instance->scope, packed);
-    FOR_EACH (size, form->shape) PUSH(job->arena, packed->axes, compile_axis(job, *size, &instance->scope));
+    FOR_EACH (size, form->shape)
+      PUSH(job->arena, packed->axes, compile_axis(job, *size, &instance->scope));
   }
 }
 
@@ -206,12 +214,15 @@ Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, 
   const Operator *op = kernel->op;
   Instance *instance = NEW(job->arena, Instance);
   *instance = (Instance){kernel, constants};
-  FOR_EACH (constant, constants) define_constant(job->arena, &instance->scope, constant->name, constant->value);
+  FOR_EACH (constant, constants)
+    define_constant(job->arena, &instance->scope, constant->name, constant->value);
   define_names(job->arena, &instance->scope, op->definitions);
   for (uint32_t i = 0; i < op->dimensions.count; i++)
     PUSH(job->arena, instance->scope.symbols, (ExprSymbol){op->dimensions.items[i].name, SYMBOL_DIMENSION, .index = i});
-  FOR_EACH (argument, op->arguments) declare_argument(job, instance, argument);
-  FOR_EACH (argument, extra) declare_argument(job, instance, argument);
+  FOR_EACH (argument, op->arguments)
+    declare_argument(job, instance, argument);
+  FOR_EACH (argument, extra)
+    declare_argument(job, instance, argument);
   describe_constants(job, instance);
   compile_requirements(job, instance);
   compile_shapes(job, instance);
@@ -295,7 +306,8 @@ void plan_instances(Job *job, PlannedKernel *kernel, size_t ceiling) {
         make_instance(job, kernel->spec, choose_constants(job, kernel->spec, number, total), (Arguments){0});
     size_t count = kernel->instances.count, twin = 0;
     appearances[count] = hash_appearance(instance);
-    while (appearances[twin] != appearances[count]) twin++;
+    while (appearances[twin] != appearances[count])
+      twin++;
     if (twin < count)
       check_redundant(job, kernel->instances.items[twin], instance);
     else

@@ -205,7 +205,8 @@ static void lower_launch(Lowering *lowering, const Launch *launch) {
 static BundlePiece lower_piece(const Lowering *lowering, const WorkspacePiece *piece) {
   Job *job = lowering->job;
   const Expr *bytes = NULL;
-  FOR_EACH (size, piece->shape) bytes = combine(job, EXPR_MULTIPLY, bytes, *size);
+  FOR_EACH (size, piece->shape)
+    bytes = combine(job, EXPR_MULTIPLY, bytes, *size);
   int element_bytes = dtype_bytes(evaluate_dtype(job, piece->dtype, lowering->scope));
   bytes = combine(job, EXPR_MULTIPLY, bytes, integer_expr(job, element_bytes, piece->where));
   return (BundlePiece){piece->name, compile_expression(job, bytes, lowering->scope)};
@@ -220,8 +221,8 @@ static const char *guard_text(Arena *arena, const Candidate *candidate) {
 
 static void lower_guard(Lowering *lowering) {
   Job *job = lowering->job;
-  const Expr *own = lowering->candidate->variant->guard,
-             *guard = combine(job, EXPR_AND, lowering->candidate->extra_guard, own);
+  const Expr *own = lowering->candidate->variant->guard;
+  const Expr *guard = combine(job, EXPR_AND, lowering->candidate->extra_guard, own);
   if (!guard) return;
   guard = fold_expression(job, guard, lowering->scope);
   Exprs conditions = split_conjunction(job->arena, guard);
@@ -244,7 +245,9 @@ Lowered *lower_candidate(Job *job, Plan *plan, const Instance *instance, const C
   BundleVariant *packed = &lowering.lowered->packed;
   *packed = (BundleVariant){.settings = candidate->settings_text, .reference = variant->reference};
   lower_guard(&lowering);
-  FOR_EACH (piece, variant->workspace) PUSH(job->arena, packed->workspace, lower_piece(&lowering, piece));
-  FOR_EACH (launch, variant->launches) lower_launch(&lowering, launch);
+  FOR_EACH (piece, variant->workspace)
+    PUSH(job->arena, packed->workspace, lower_piece(&lowering, piece));
+  FOR_EACH (launch, variant->launches)
+    lower_launch(&lowering, launch);
   return lowering.lowered;
 }

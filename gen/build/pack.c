@@ -19,7 +19,8 @@ static uint32_t target_index(const Packer *packer, const Target *target) {
 
 static BundleLaunch pack_call(Packer *packer, const LoweredLaunch *lowered) {
   BundleLaunch call = lowered->packed;
-  while (call.callee < packer->kernels.count && packer->kernels.items[call.callee] != lowered->callee) call.callee++;
+  while (call.callee < packer->kernels.count && packer->kernels.items[call.callee] != lowered->callee)
+    call.callee++;
   if (call.callee == packer->kernels.count) PUSH(packer->job->arena, packer->kernels, lowered->callee);
   return call;
 }
@@ -38,7 +39,8 @@ static BundleLaunch pack_launch(Packer *packer, const LoweredLaunch *lowered) {
   BundleLaunch launch = lowered->packed;
   launch.module = module->index;
   launch.shared_bytes = (uint32_t)compilation->result.shared_bytes;
-  FOR_EACH (index, compilation->result.parameters) PUSH(arena, launch.parameters, lowered->available.items[*index]);
+  FOR_EACH (index, compilation->result.parameters)
+    PUSH(arena, launch.parameters, lowered->available.items[*index]);
   return launch;
 }
 
@@ -74,7 +76,8 @@ Blob pack_plan(Job *job, Plan *plan) {
     BundleKernel packed = {kernel->spec->name, kernel->spec->op->name, kernel->hidden, .metadata = kernel->metadata};
     // No kernel of a spec can have such a name.
     if (kernel->callee_kind != CALLEE_NONE) packed.name = arena_format(job->arena, "%s#%zu", packed.name, i);
-    FOR_EACH (instance, kernel->instances) PUSH(job->arena, packed.specialisations, pack_instance(&packer, *instance));
+    FOR_EACH (instance, kernel->instances)
+      PUSH(job->arena, packed.specialisations, pack_instance(&packer, *instance));
     PUSH(job->arena, packer.model.kernels, packed);
   }
   return serialise_bundle(job, &packer.model);

@@ -26,7 +26,9 @@ static bool is_program(const char *path) {
 
 const char *find_ptxas(Job *job) {
   Arena *arena = job->arena;
-  const char *chosen = getenv("TILECAST_PTXAS"), *search = getenv("PATH"), *toolkit = getenv("CUDA_HOME");
+  const char *chosen = getenv("TILECAST_PTXAS");
+  const char *search = getenv("PATH");
+  const char *toolkit = getenv("CUDA_HOME");
   if (chosen && *chosen) {
     if (!is_program(chosen)) fail(job, NOWHERE, "TILECAST_PTXAS is '%s', which is no program", chosen);
     return real_path(arena, chosen);
@@ -71,7 +73,8 @@ static int run_with(Job *job, Files files, const char *const *words) {
   posix_spawn_file_actions_adddup2(&actions, files.report, STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&actions, files.output, OUTPUT_DESCRIPTOR);
   pid_t child = 0;
-  int status = 0, cause = posix_spawn(&child, words[0], &actions, NULL, (char *const *)words, environ);
+  int status = 0;
+  int cause = posix_spawn(&child, words[0], &actions, NULL, (char *const *)words, environ);
   posix_spawn_file_actions_destroy(&actions);
   while (!cause && waitpid(child, &status, 0) < 0)
     if (errno != EINTR) cause = errno;
@@ -83,7 +86,8 @@ static int run_with(Job *job, Files files, const char *const *words) {
 static uint32_t number_before(const char *report, const char *phrase) {
   for (const char *found = report; (found = strstr(found, phrase)); found++) {
     const char *digits = found;
-    while (digits > report && isdigit((unsigned char)digits[-1])) digits--;
+    while (digits > report && isdigit((unsigned char)digits[-1]))
+      digits--;
     if (digits < found) return (uint32_t)strtoul(digits, NULL, 10);
   }
   return 0;

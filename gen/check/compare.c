@@ -193,7 +193,8 @@ static Outcome compare_results(Trial *trial, bool repetition) {
   bool on_host = repetition && example->result_bytes <= LARGEST_ALWAYS_READ;
   if (!on_host && !device_differs(trial, trial->expected, trial->actual, example->result_bytes))
     return (Outcome){OUTCOME_OK};
-  const char *expected = download_expected(trial), *actual = download_actual(trial);
+  const char *expected = download_expected(trial);
+  const char *actual = download_actual(trial);
   FOR_EACH (operand, example->operands) {
     if (operand->role == TILECAST_IN) continue;
     Comparison comparison = {operand, &example->subject->rules[operand->argument], repetition, expected, actual};

@@ -53,7 +53,8 @@ static void validate_cases(Job *scratch, void *data) {
         example_of_case(scratch, subject, example_case, example_case->shapes.items[0], (Placement){0}, 0);
     if (!example) continue;
     floor_bytes(scratch, example);
-    FOR_EACH (operand, example->operands) is_rotated(scratch, example, operand);
+    FOR_EACH (operand, example->operands)
+      is_rotated(scratch, example, operand);
   }
 }
 
@@ -61,7 +62,8 @@ static void add_preparer(Job *job, Plan *plan, const Instance *instance, const S
                          const Case *example_case) {
   Launches launches = {0};
   YamlList nodes = yaml_items(job, example_case->prepare);
-  FOR_EACH (node, nodes) PUSH(job->arena, launches, read_launch(job, instance->kernel->op, *node, ""));
+  FOR_EACH (node, nodes)
+    PUSH(job->arena, launches, read_launch(job, instance->kernel->op, *node, ""));
   Arguments extra = {0};
   PUSH(job->arena, extra, scalar_argument(job, SEED_ARGUMENT, DTYPE_I64, example_case->where));
   FOR_EACH (name, subject->variables)
@@ -103,7 +105,8 @@ static void add_comparer(Job *job, Plan *plan, const Instance *instance, const c
 static bool can_apply(Job *job, const Subject *subject, const Case *example_case) {
   if (!example_case->when) return true;
   ExprScope scope = {&subject->constants};
-  FOR_EACH (name, subject->variables) PUSH(job->arena, scope.symbols, (ExprSymbol){*name, SYMBOL_DIMENSION});
+  FOR_EACH (name, subject->variables)
+    PUSH(job->arena, scope.symbols, (ExprSymbol){*name, SYMBOL_DIMENSION});
   const Expr *condition = fold_expression(job, yaml_expression(job, example_case->when), &scope);
   return condition->kind != EXPR_CONSTANT || constant_is_true(condition->constant);
 }

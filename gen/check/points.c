@@ -33,14 +33,20 @@ static void require_name(Job *job, const char *what, const char *name, Strings k
 void check_selection(Job *job, const Selection *selection, Subjects subjects) {
   Strings cases = {0}, variables = {0}, variants = {0};
   FOR_EACH (subject, subjects) {
-    FOR_EACH (example_case, (*subject)->cases) PUSH(job->arena, cases, example_case->name);
-    FOR_EACH (name, (*subject)->variables) PUSH(job->arena, variables, *name);
-    FOR_EACH (variant, (*subject)->signature->variants) PUSH(job->arena, variants, variant->name);
+    FOR_EACH (example_case, (*subject)->cases)
+      PUSH(job->arena, cases, example_case->name);
+    FOR_EACH (name, (*subject)->variables)
+      PUSH(job->arena, variables, *name);
+    FOR_EACH (variant, (*subject)->signature->variants)
+      PUSH(job->arena, variants, variant->name);
   }
-  FOR_EACH (name, selection->cases) require_name(job, "case", *name, cases);
-  FOR_EACH (choice, selection->shapes) require_name(job, "variable", choice->name, variables);
+  FOR_EACH (name, selection->cases)
+    require_name(job, "case", *name, cases);
+  FOR_EACH (choice, selection->shapes)
+    require_name(job, "variable", choice->name, variables);
   if (variants.count)
-    FOR_EACH (name, selection->variants) require_name(job, "variant", *name, variants);
+    FOR_EACH (name, selection->variants)
+      require_name(job, "variant", *name, variants);
 }
 
 static Shapes selected_shapes(Job *job, const Subject *subject, const Selection *selection, Shapes shapes) {
@@ -62,7 +68,8 @@ Points declared_points(Job *job, const Subject *subject, const Selection *select
     if (!selected) continue;
     Shapes shapes = example_case->shapes;
     if (!example_case->recorded) shapes = selected_shapes(job, subject, selection, shapes);
-    FOR_EACH (shape, shapes) PUSH(job->arena, points, (Point){example_case, *shape});
+    FOR_EACH (shape, shapes)
+      PUSH(job->arena, points, (Point){example_case, *shape});
   }
   return points;
 }
@@ -100,8 +107,10 @@ static void ask_guards(Job *scratch, void *data) {
   const Example *example = example_at(scratch, explorer->session, explorer->subject, answer->point, &variants);
   if (!example) return;
   char *holds = arena_allocate(explorer->job->arena, variants.count + 1, 1);
-  for (size_t i = 0; i < variants.count; i++) holds[i] = variants.items[i].holds ? 'y' : 'n';
-  while (answer->chosen < variants.count && !variants.items[answer->chosen].chosen) answer->chosen++;
+  for (size_t i = 0; i < variants.count; i++)
+    holds[i] = variants.items[i].holds ? 'y' : 'n';
+  while (answer->chosen < variants.count && !variants.items[answer->chosen].chosen)
+    answer->chosen++;
   answer->holds = holds;
   answer->bytes = example_bytes(example);
 }
@@ -181,7 +190,8 @@ static Strings varied_variables(Job *job, const Subject *subject, Point point) {
   FOR_EACH (item, items)
     PUSH(job->arena, names, subject->variables.items[find_name(subject->variables, (*item)->text)]);
   if (!vary)
-    FOR_EACH (variable, point.shape) PUSH(job->arena, names, variable->name);
+    FOR_EACH (variable, point.shape)
+      PUSH(job->arena, names, variable->name);
   return names;
 }
 
@@ -220,7 +230,8 @@ static bool is_better_base(const Answer *answer, const Answer *best) {
 static void add_placements_of(Explorer *explorer, const Answer *base) {
   const BundleSpecialisation *signature = explorer->subject->signature;
   bool any_strides = false;
-  FOR_EACH (argument, signature->arguments) any_strides |= argument->strides == STRIDES_ANY;
+  FOR_EACH (argument, signature->arguments)
+    any_strides |= argument->strides == STRIDES_ANY;
   for (PlacementKind kind = PLACEMENT_MISALIGNED; kind < PLACEMENT_COUNT; kind++) {
     Point point = base->point;
     point.placement = (Placement){kind, EVERY_ARGUMENT};
@@ -263,7 +274,8 @@ static void add_placements(Explorer *explorer) {
 void add_derived_points(Job *job, const Session *session, const Subject *subject, Points *points) {
   Explorer explorer = {job, session, subject, points};
   size_t declared = points->count;
-  FOR_EACH (example_case, subject->cases) add_sizes(&explorer, example_case, declared, points->count == declared);
+  FOR_EACH (example_case, subject->cases)
+    add_sizes(&explorer, example_case, declared, points->count == declared);
   add_placements(&explorer);
 }
 

@@ -35,16 +35,19 @@ static void append_make_path(Text *text, const char *path) {
 static Strings with_searched_folders(Job *job, Strings files, const char *output) {
   const char *location = output_location(job->arena, output);
   Strings all = {0};
-  FOR_EACH (file, files) PUSH(job->arena, all, *file);
+  FOR_EACH (file, files)
+    PUSH(job->arena, all, *file);
   for (const PathUse *use = job->paths; use; use = use->earlier) {
     if (use->role != PATH_PROBED || use->inode) continue;
     const char *folder = path_folder(job->arena, use->path);
-    while (!is_folder(folder)) folder = path_folder(job->arena, folder);
+    while (!is_folder(folder))
+      folder = path_folder(job->arena, folder);
     folder = real_path(job->arena, folder);
     size_t length = strlen(folder);
     if (strncmp(location, folder, length) == 0 && location[length] == '/') continue;
     bool known = false;
-    FOR_EACH (other, all) known |= same_text(*other, folder);
+    FOR_EACH (other, all)
+      known |= same_text(*other, folder);
     if (!known) PUSH(job->arena, all, folder);
   }
   return all;
@@ -85,11 +88,13 @@ static void print_summary(Job *job, const Plan *plan, const char *output, size_t
     if ((*kernel)->hidden) continue;
     kernels++;
     FOR_EACH (instance, (*kernel)->instances) {
-      FOR_EACH (candidate, (*instance)->candidates) variants += !candidate->error;
+      FOR_EACH (candidate, (*instance)->candidates)
+        variants += !candidate->error;
     }
   }
   Strings targets = {0};
-  FOR_EACH (target, plan->targets) PUSH(job->arena, targets, (*target)->name);
+  FOR_EACH (target, plan->targets)
+    PUSH(job->arena, targets, (*target)->name);
   fprintf(stderr, "%s: %s, %s for %s, %zu KiB\n", output, counted(job->arena, kernels, "kernel"),
           counted(job->arena, variants, "variant"), join_text(job->arena, targets, " and "), (bytes + KIB - 1) / KIB);
   if (plan->options.emit_folder) fprintf(stderr, "%s: the forms that --emit named\n", plan->options.emit_folder);
@@ -97,7 +102,8 @@ static void print_summary(Job *job, const Plan *plan, const char *output, size_t
 
 static int run_build(Job *job, CommandLine *line) {
   Arena *arena = job->arena;
-  const char *output = option_text(line, "output", NULL), *depfile = option_text(line, "depfile", NULL);
+  const char *output = option_text(line, "output", NULL);
+  const char *depfile = option_text(line, "depfile", NULL);
   const char *folder = path_folder(arena, output);
   BuildOptions options = build_options(job, line);
   options.progress = !option_given(line, "quiet");

@@ -33,8 +33,10 @@ static const Target *choose_target(Job *job, const char *name) {
 
 // An entry of the signature, placed so that an error can point at it.
 static const Yaml *make_entry(Job *job, const Source *signature, const char *start, const char *end) {
-  while (start < end && isspace((unsigned char)*start)) start++;
-  while (end > start && isspace((unsigned char)end[-1])) end--;
+  while (start < end && isspace((unsigned char)*start))
+    start++;
+  while (end > start && isspace((unsigned char)end[-1]))
+    end--;
   Location where = {signature, 1, 1 + (int)(start - signature->text)};
   Yaml entry = {YAML_TEXT, where, arena_substring(job->arena, start, (size_t)(end - start))};
   return arena_copy(job->arena, &entry, sizeof entry);
@@ -73,7 +75,8 @@ static Binding parse_entry(Job *job, const char *name, const Yaml *entry) {
   enum { LARGEST_HINT = 1 << 30 };
   Binding binding = {name, BINDING_CONSTANT};
   if (parse_value(job, entry, &binding.constant)) return binding;
-  const char *text = entry->text, *colon = text + strcspn(text, ":");
+  const char *text = entry->text;
+  const char *colon = text + strcspn(text, ":");
   bool is_pointer = text[0] == '*';
   text += is_pointer + (is_pointer && text[1] == 'k');
   binding = (Binding){name, is_pointer ? BINDING_POINTER : BINDING_SCALAR};
@@ -94,7 +97,8 @@ static void bind_signature(Job *job, CompileRequest *request, const char *signat
     fail(job, entries.items[names.count]->where, "the signature has %zu entries, but %s takes %zu (%s)", entries.count,
          request->kernel, names.count, join_text(job->arena, names, ", "));
   Binding *bindings = NEW_ARRAY(job->arena, Binding, entries.count);
-  for (size_t i = 0; i < entries.count; i++) bindings[i] = parse_entry(job, names.items[i], entries.items[i]);
+  for (size_t i = 0; i < entries.count; i++)
+    bindings[i] = parse_entry(job, names.items[i], entries.items[i]);
   request->bindings = bindings;
   request->binding_count = entries.count;
 }
@@ -102,13 +106,16 @@ static void bind_signature(Job *job, CompileRequest *request, const char *signat
 static void define_globals(Job *job, CompileRequest *request, Strings definitions) {
   Binding *globals = NEW_ARRAY(job->arena, Binding, definitions.count);
   for (size_t i = 0; i < definitions.count; i++) {
-    const char *text = definitions.items[i], *equals = strchr(text, '='), *end = text + strlen(text);
+    const char *text = definitions.items[i];
+    const char *equals = strchr(text, '=');
+    const char *end = text + strlen(text);
     const Source *source = arena_copy(job->arena, &(Source){"--define", text, strlen(text)}, sizeof(Source));
     if (!equals || equals == text || !parse_value(job, make_entry(job, source, equals + 1, end), &globals[i].constant))
       fail(job, (Location){source, 1, 1}, "expected NAME=VALUE, with a value such as 4, True, None or 'text'");
     globals[i].name = make_entry(job, source, text, equals)->text;
   }
-  request->globals = globals, request->global_count = definitions.count;
+  request->globals = globals;
+  request->global_count = definitions.count;
 }
 
 // What a caller of cuLaunchKernel must know.

@@ -16,7 +16,8 @@ static const Option OPTIONS[] = {
 };
 
 static int run_embed(Job *job, CommandLine *line) {
-  const char *source_path = option_text(line, "output", NULL), *header_path = option_text(line, "header", NULL);
+  const char *source_path = option_text(line, "output", NULL);
+  const char *header_path = option_text(line, "header", NULL);
   const char *name = option_text(line, "name", path_stem(job->arena, header_path));
   if (same_text(source_path, header_path)) fail_usage(job, line, "the source and the header need files of their own");
 

@@ -21,13 +21,15 @@ static void check_replaceable(Job *job, const char *path, const char *text) {
 }
 
 static int run_init(Job *job, CommandLine *line) {
-  const char *path = line->operands.items[0], *output = option_text(line, "output", NULL);
+  const char *path = line->operands.items[0];
+  const char *output = option_text(line, "output", NULL);
   if (is_folder(path)) path = path_join(job->arena, path, "config.json");
   const Source *config = read_text_file(job, same_text(path, "-") ? "/dev/stdin" : path, NOWHERE);
   DraftSpec draft = draft_spec(job, config, templates_folder(job), option_values(line, "set"));
   if (output) claim_output(job, output);
   if (output && !option_given(line, "force")) check_replaceable(job, output, draft.text);
-  FOR_EACH (note, draft.notes) fprintf(stderr, "note: %s\n", *note);
+  FOR_EACH (note, draft.notes)
+    fprintf(stderr, "note: %s\n", *note);
   if (output)
     write_file(job, output, draft.text, strlen(draft.text));
   else

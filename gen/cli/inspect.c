@@ -40,7 +40,8 @@ const char *axis_text(const BundleSpecialisation *owner, const BundleAxis *axis)
 
 static void print_tensor(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument) {
   Strings axes = {0};
-  FOR_EACH (axis, argument->axes) PUSH(arena, axes, axis_text(owner, axis));
+  FOR_EACH (axis, argument->axes)
+    PUSH(arena, axes, axis_text(owner, axis));
   if (argument->any_rank)
     printf(" %s", program_given(&argument->size) ? or_empty(argument->size.text) : "of any shape");
   else
@@ -85,7 +86,8 @@ static void print_signature(Arena *arena, const BundleSpecialisation *owner) {
     if (program_given(&dimension->minimum))
       printf("  %-9s %s >= %s\n", "require", dimension->name, or_empty(dimension->minimum.text));
   }
-  FOR_EACH (requirement, owner->requirements) printf("  %-9s %s\n", "require", or_empty(requirement->condition.text));
+  FOR_EACH (requirement, owner->requirements)
+    printf("  %-9s %s\n", "require", or_empty(requirement->condition.text));
 }
 
 const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
@@ -103,8 +105,10 @@ const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, co
 
 static const char *piece_view_text(Arena *arena, const BundleVariant *variant, const BundlePass *pass) {
   Strings shape = {0}, strides = {0};
-  FOR_EACH (size, pass->shape) PUSH(arena, shape, size->text);
-  FOR_EACH (stride, pass->strides) PUSH(arena, strides, stride->text);
+  FOR_EACH (size, pass->shape)
+    PUSH(arena, shape, size->text);
+  FOR_EACH (stride, pass->strides)
+    PUSH(arena, strides, stride->text);
   const char *name = or_empty(variant->workspace.items[pass->index].name);
   const char *text = arena_format(arena, "%s[%s]", name, join_text(arena, shape, ", "));
   return strides.count ? arena_format(arena, "%s with strides [%s]", text, join_text(arena, strides, ", ")) : text;
@@ -233,9 +237,11 @@ static void print_kernel(Arena *arena, const BundleModel *model, const BundleKer
 
 static void print_bundle(Arena *arena, const BundleModel *model, uint64_t checksum) {
   Strings targets = {0};
-  FOR_EACH (target, model->targets) PUSH(arena, targets, target->name);
+  FOR_EACH (target, model->targets)
+    PUSH(arena, targets, target->name);
   size_t cubins = 0;
-  FOR_EACH (module, model->modules) cubins += module->cubin.size > 0;
+  FOR_EACH (module, model->modules)
+    cubins += module->cubin.size > 0;
   printf("model      %s\ngenerator  tilecast %s\nchecksum   %016" PRIx64 "\ntargets    %s\n",
          yaml_quote(arena, or_empty(model->model)), or_empty(model->generator), checksum,
          join_text(arena, targets, ", "));

@@ -26,7 +26,8 @@ static json_t *default_json(const BundleArgument *argument) {
 static json_t *shape_json(const BundleSpecialisation *owner, const BundleArgument *argument) {
   if (argument->any_rank) return program_given(&argument->size) ? program_json(&argument->size) : json_string("any");
   json_t *shape = json_array();
-  FOR_EACH (axis, argument->axes) json_array_append_new(shape, text_json(axis_text(owner, axis)));
+  FOR_EACH (axis, argument->axes)
+    json_array_append_new(shape, text_json(axis_text(owner, axis)));
   return shape;
 }
 
@@ -46,10 +47,12 @@ static json_t *argument_json(Arena *arena, const BundleSpecialisation *owner, co
 
 static json_t *launch_json(const BundleModel *model, const BundleLaunch *launch) {
   const BundleModule *module = &model->modules.items[launch->module];
-  json_t *grid = json_array(), *parameters = json_array();
+  json_t *grid = json_array();
+  json_t *parameters = json_array();
   for (size_t i = 0; i < COUNT_OF(launch->grid); i++)
     json_array_append_new(grid, program_given(&launch->grid[i]) ? program_json(&launch->grid[i]) : json_string("1"));
-  FOR_EACH (parameter, launch->parameters) json_array_append_new(parameters, text_json(parameter->name));
+  FOR_EACH (parameter, launch->parameters)
+    json_array_append_new(parameters, text_json(parameter->name));
   bool assembled = module->cubin.size > 0;
   return json_pack("{so sI so so sI sI sI so so sb so so}", "entry", text_json(module->entry), "module",
                    (json_int_t)launch->module, "when", program_json(&launch->condition), "grid", grid, "threads",
@@ -65,7 +68,8 @@ static json_t *bindings_json(Arena *arena, const BundleSpecialisation *owner, co
   json_t *bindings = json_object();
   FOR_EACH (parameter, launch->parameters)
     json_object_set_new(bindings, parameter->name, text_json(parameter_source(arena, owner, variant, parameter)));
-  FOR_EACH (constant, launch->constants) json_object_set_new(bindings, constant->name, text_json(constant->value));
+  FOR_EACH (constant, launch->constants)
+    json_object_set_new(bindings, constant->name, text_json(constant->value));
   return bindings;
 }
 
@@ -85,9 +89,13 @@ static json_t *call_json(Arena *arena, const BundleModel *model, const BundleSpe
 // Calls have a list of their own, so that every entry of "launches" has all the keys of a launch.
 static json_t *variant_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
                             const BundleVariant *variant) {
-  json_t *conditions = json_array(), *workspace = json_object(), *launches = json_array();
-  FOR_EACH (condition, variant->conditions) json_array_append_new(conditions, program_json(condition));
-  FOR_EACH (piece, variant->workspace) json_object_set_new(workspace, piece->name, program_json(&piece->bytes));
+  json_t *conditions = json_array();
+  json_t *workspace = json_object();
+  json_t *launches = json_array();
+  FOR_EACH (condition, variant->conditions)
+    json_array_append_new(conditions, program_json(condition));
+  FOR_EACH (piece, variant->workspace)
+    json_object_set_new(workspace, piece->name, program_json(&piece->bytes));
   json_t *calls = json_array();
   FOR_EACH (step, variant->launches) {
     if (step->is_call) {
@@ -106,9 +114,13 @@ static json_t *variant_json(Arena *arena, const BundleModel *model, const Bundle
 }
 
 static json_t *specialisation_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner) {
-  json_t *constants = json_object(), *arguments = json_array(), *dimensions = json_object(),
-         *requirements = json_array(), *variants = json_array();
-  FOR_EACH (constant, owner->constants) json_object_set_new(constants, constant->name, text_json(constant->value));
+  json_t *constants = json_object();
+  json_t *arguments = json_array();
+  json_t *dimensions = json_object();
+  json_t *requirements = json_array();
+  json_t *variants = json_array();
+  FOR_EACH (constant, owner->constants)
+    json_object_set_new(constants, constant->name, text_json(constant->value));
   FOR_EACH (argument, owner->arguments) {
     if (argument->presence != TILECAST_UNUSED) json_array_append_new(arguments, argument_json(arena, owner, argument));
   }
@@ -119,7 +131,8 @@ static json_t *specialisation_json(Arena *arena, const BundleModel *model, const
   }
   FOR_EACH (requirement, owner->requirements)
     json_array_append_new(requirements, program_json(&requirement->condition));
-  FOR_EACH (variant, owner->variants) json_array_append_new(variants, variant_json(arena, model, owner, variant));
+  FOR_EACH (variant, owner->variants)
+    json_array_append_new(variants, variant_json(arena, model, owner, variant));
   return json_pack("{so so so so so so}", "label", text_json(owner->label), "constants", constants, "arguments",
                    arguments, "dimensions", dimensions, "requirements", requirements, "variants", variants);
 }
@@ -139,9 +152,13 @@ static json_t *module_json(const BundleModel *model, const BundleModule *module)
 }
 
 void print_bundle_json(Job *job, const BundleModel *model, uint64_t checksum) {
-  json_t *targets = json_array(), *kernels = json_array(), *modules = json_array();
-  FOR_EACH (target, model->targets) json_array_append_new(targets, text_json(target->name));
-  FOR_EACH (module, model->modules) json_array_append_new(modules, module_json(model, module));
+  json_t *targets = json_array();
+  json_t *kernels = json_array();
+  json_t *modules = json_array();
+  FOR_EACH (target, model->targets)
+    json_array_append_new(targets, text_json(target->name));
+  FOR_EACH (module, model->modules)
+    json_array_append_new(modules, module_json(model, module));
   json_t *callees = json_array();
   FOR_EACH (kernel, model->kernels) {
     if (!kernel->hidden) json_array_append_new(kernels, kernel_json(job->arena, model, kernel));

@@ -19,7 +19,8 @@ static void list_files(Job *job, const char *root, const char *folder, int depth
   if (depth > DEEPEST) fail(job, NOWHERE, "%s has folders nested more than %d deep", root, DEEPEST);
   Strings names = list_folder(job->arena, path_join(job->arena, root, folder));
   FOR_EACH (name, names) {
-    const char *relative = path_join(job->arena, folder, *name), *path = path_join(job->arena, root, relative);
+    const char *relative = path_join(job->arena, folder, *name);
+    const char *path = path_join(job->arena, root, relative);
     if (is_folder(path))
       list_files(job, root, relative, depth + 1, files);
     else if (is_file(path))
@@ -60,7 +61,8 @@ static Constant example_value(const ConstantRule *rule) {
 
 static const char *values_text(Arena *arena, Constants values) {
   Strings texts = {0};
-  FOR_EACH (value, values) PUSH(arena, texts, yaml_quote(arena, constant_text(arena, *value)));
+  FOR_EACH (value, values)
+    PUSH(arena, texts, yaml_quote(arena, constant_text(arena, *value)));
   return arena_format(arena, values.count == 1 ? "%s" : "[%s]", join_text(arena, texts, ", "));
 }
 
@@ -99,7 +101,8 @@ static const char *shell_word(Arena *arena, const char *text) {
 
 static int run_new(Job *job, CommandLine *line) {
   Arena *arena = job->arena;
-  const char *folder = line->operands.items[0], *templates = templates_folder(job);
+  const char *folder = line->operands.items[0];
+  const char *templates = templates_folder(job);
   if (!*folder) fail_usage(job, line, "the folder's name is empty");
   const char *source = find_operator(job, option_text(line, "from", "starter"), ".", templates, NOWHERE);
   const Operator *op = read_operator(job, source, templates, NOWHERE);
@@ -107,7 +110,8 @@ static int run_new(Job *job, CommandLine *line) {
     fail(job, NOWHERE, "%s already exists and is not an empty folder", folder);
   copy_files(job, source, folder);
   folder = real_path(arena, folder);
-  const char *name = kernel_name(arena, folder), *spec = path_join(arena, folder, SPEC_FILE);
+  const char *name = kernel_name(arena, folder);
+  const char *spec = path_join(arena, folder, SPEC_FILE);
   if (!is_file(spec)) write_spec(job, op, name, spec);
 
   const char *given = line->operands.items[0];

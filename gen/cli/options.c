@@ -19,7 +19,8 @@ void fail_usage(Job *job, CommandLine *line, const char *format, ...) {
 
 static size_t option_count(const Command *command) {
   size_t count = 0;
-  while (command->options && command->options[count].name) count++;
+  while (command->options && command->options[count].name)
+    count++;
   return count;
 }
 
@@ -84,7 +85,8 @@ static const char *option_synopsis(Arena *arena, const Option *option) {
 }
 
 void print_command_help(FILE *stream, Arena *arena, const Command *command) {
-  size_t count = option_count(command), width = 0;
+  size_t count = option_count(command);
+  size_t width = 0;
   fprintf(stream, "usage: tilecast %s %s", command->name, command->operands);
   for (size_t i = 0; i < count; i++) {
     const Option *option = &command->options[i];
@@ -111,10 +113,12 @@ bool option_given(const CommandLine *line, const char *name) {
 }
 
 Strings option_list(Job *job, const CommandLine *line, const char *name) {
-  Strings values = option_values(line, name), parts = {0};
+  Strings values = option_values(line, name);
+  Strings parts = {0};
   FOR_EACH (value, values) {
     Strings split = split_text(job->arena, *value, ", ");
-    FOR_EACH (part, split) PUSH(job->arena, parts, *part);
+    FOR_EACH (part, split)
+      PUSH(job->arena, parts, *part);
   }
   return parts;
 }

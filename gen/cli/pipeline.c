@@ -23,7 +23,8 @@ Plan *plan_spec_file(Job *job, const char *path, const BuildOptions *options) {
 
 Blob finish_plan(Job *job, Plan *plan) {
   compile_plan(job, plan);
-  FOR_EACH (warning, plan->warnings) fprintf(stderr, "%s\n", *warning);
+  FOR_EACH (warning, plan->warnings)
+    fprintf(stderr, "%s\n", *warning);
   plan->warnings.count = 0;
   return pack_plan(job, plan);
 }

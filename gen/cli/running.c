@@ -17,7 +17,8 @@ DeviceOptions device_options(Job *job, CommandLine *line) {
       .time_limit = (double)option_integer(job, line, "timeout", 1, LONGEST_TIMEOUT, DEFAULT_TIMEOUT),
   };
   if (options.target) options.target = find_target(job, options.target, NOWHERE)->name;
-  const char *device = option_text(line, "device", NULL), *prefix = "cuda:";
+  const char *device = option_text(line, "device", NULL);
+  const char *prefix = "cuda:";
   if (!device) return options;
   int64_t ordinal = 0;
   bool is_numbered = strncmp(device, prefix, strlen(prefix)) == 0 && parse_integer(device + strlen(prefix), &ordinal);
@@ -48,7 +49,8 @@ Selection selection_options(Job *job, CommandLine *line) {
   Selection selection = {option_list(job, line, "kernel"), option_list(job, line, "case"),
                          option_values(line, "variant")};
   Strings shapes = option_values(line, "shape");
-  FOR_EACH (text, shapes) PUSH(job->arena, selection.shapes, read_shape_choice(job, line, *text));
+  FOR_EACH (text, shapes)
+    PUSH(job->arena, selection.shapes, read_shape_choice(job, line, *text));
   return selection;
 }
 

@@ -52,7 +52,8 @@ static TuneOptions tune_options(Job *job, CommandLine *line) {
     fail_usage(job, line, "unexpected '%s'; only --merge takes logs", line->operands.items[1]);
   options.build.ptx_only |= option_given(line, "merge");
   Strings inputs = option_values(line, "inputs");
-  FOR_EACH (path, inputs) PUSH(job->arena, options.inputs, read_safetensors(job, *path));
+  FOR_EACH (path, inputs)
+    PUSH(job->arena, options.inputs, read_safetensors(job, *path));
   return options;
 }
 
@@ -128,7 +129,8 @@ static Sweep *measure_here(Job *job, const CommandLine *line, const Spec *spec, 
 
 static void merge_logs(Job *job, const CommandLine *line, const Spec *spec, const TuneOptions *options, Log *log,
                        json_t *runs) {
-  for (size_t i = 1; i < line->operands.count; i++) merge_log(job, log, line->operands.items[i]);
+  for (size_t i = 1; i < line->operands.count; i++)
+    merge_log(job, log, line->operands.items[i]);
   FOR_EACH (machine, log->machines) {
     if (options->device.target && !same_text(options->device.target, machine->target)) continue;
     if (options->device.kind != DEVICE_ANY && is_simulator(*machine) != (options->device.kind == DEVICE_SIMULATOR))

@@ -14,6 +14,7 @@ CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
   compiled.hash = hash_kernel(job->arena, kernel);
   generate_ptx(job, kernel, &compiled);
   compiled.disjoint = kernel->disjoint;
-  FOR_EACH (binding, kernel->parameters) PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));
+  FOR_EACH (binding, kernel->parameters)
+    PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));
   return compiled;
 }

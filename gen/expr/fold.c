@@ -182,7 +182,8 @@ static const Expr *fold_if(Folder *folder, const Expr *node) {
   Expr result = *node;
   const Expr *condition = result.operands[0] = fold_as(folder, node->operands[0], 'n');
   if (is_constant(condition)) return fold(folder, node->operands[constant_is_true(condition->constant) ? 1 : 2]);
-  for (int i = 1; i < 3; i++) result.operands[i] = fold_number(folder, node->operands[i]);
+  for (int i = 1; i < 3; i++)
+    result.operands[i] = fold_number(folder, node->operands[i]);
   return new_expr(folder->job, result);
 }
 
@@ -205,7 +206,8 @@ static const Expr *fold_for(Folder *folder, const Expr *node) {
   const ExprScope *outer = folder->scope;
   result.operands[1] = fold_source(folder, node->operands[1]);
   folder->scope = loop_scope(folder->job, outer, node->name, result.operands[1]);
-  for (int i = 0; i < node->operand_count; i += 2) result.operands[i] = fold_number(folder, node->operands[i]);
+  for (int i = 0; i < node->operand_count; i += 2)
+    result.operands[i] = fold_number(folder, node->operands[i]);
   folder->scope = outer;
   return new_expr(folder->job, result);
 }
@@ -277,7 +279,8 @@ static const Expr *fold_tensor_call(Folder *folder, Expr call) {
 static const Expr *fold_target_call(const Folder *folder, const Expr *call) {
   Job *job = folder->job;
   const ExprScope *scope = folder->scope;
-  while (scope && !scope->target) scope = scope->parent;
+  while (scope && !scope->target)
+    scope = scope->parent;
   if (!scope) fail(job, call->where, "%s asks about the target, which is known only inside a variant", call->name);
   if (is_call_of(call, "cluster_limit")) return integer_expr(job, scope->target->cluster_limit, call->where);
   if (is_call_of(call, "target_shared_limit"))
@@ -307,7 +310,8 @@ static const Expr *fold_call(Folder *folder, const Expr *node) {
     fail(folder->job, node->where, "%s takes %d argument%s, not %d", node->name, count, count == 1 ? "" : "s",
          node->operand_count);
   Expr call = *node;
-  for (int i = 0; i < count; i++) call.operands[i] = fold_as(folder, node->operands[i], function->operands[i]);
+  for (int i = 0; i < count; i++)
+    call.operands[i] = fold_as(folder, node->operands[i], function->operands[i]);
   if (!count || is_call_of(node, "supports")) return fold_target_call(folder, &call);
   return function->operands[0] == 'n' ? fold_numeric_call(folder, &call) : fold_tensor_call(folder, call);
 }

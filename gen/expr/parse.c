@@ -20,14 +20,16 @@ static const Expr *parse_conditional(Parser *parser);
 static const Expr *parse_level(Parser *parser, ExprLevel level);
 
 static void advance(Parser *parser, size_t length) {
-  while (isspace((unsigned char)parser->at[length])) length++;
+  while (isspace((unsigned char)parser->at[length]))
+    length++;
   parser->at += length;
   parser->where.column += (int)length;
 }
 
 static size_t word_length(const char *text) {
   size_t length = 0;
-  while (isalnum((unsigned char)text[length]) || text[length] == '_') length++;
+  while (isalnum((unsigned char)text[length]) || text[length] == '_')
+    length++;
   return length;
 }
 
@@ -36,7 +38,8 @@ static size_t token_length(const char *text) {
   if (!*text) return 0;
   if ((strchr("*/<>&|", *text) && text[1] == *text) || (strchr("<>=!", *text) && text[1] == '=')) return 2;
   size_t length = 1;
-  while (((unsigned char)text[length] & 0xC0) == 0x80) length++; // The rest of a UTF-8 character.
+  while (((unsigned char)text[length] & 0xC0) == 0x80)
+    length++; // The rest of a UTF-8 character.
   return length;
 }
 
@@ -223,7 +226,8 @@ static bool accept_comparison(Parser *parser, ExprOperation *operation) {
 
 // comparison: bit_or (['not'] 'in' members | {('==' | '<' | ... | 'is' ['not']) bit_or})
 static const Expr *parse_comparison(Parser *parser) {
-  const Expr *left = parse_level(parser, LEVEL_BIT_OR), *result = NULL;
+  const Expr *left = parse_level(parser, LEVEL_BIT_OR);
+  const Expr *result = NULL;
   if (looking_at(parser, "not") || looking_at(parser, "in")) {
     bool negated = accept(parser, "not");
     expect(parser, "in");

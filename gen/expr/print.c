@@ -56,7 +56,8 @@ static void print_call(Text *text, const Expr *call) {
   if (reduction_of(call))
     print_loop(text, call->operands[0]);
   else
-    for (int i = 0; i < call->operand_count; i++) print(text, i ? ", " : "", call->operands[i], LEVEL_IF);
+    for (int i = 0; i < call->operand_count; i++)
+      print(text, i ? ", " : "", call->operands[i], LEVEL_IF);
   text_append(text, ")");
 }
 

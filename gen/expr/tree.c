@@ -89,8 +89,10 @@ const ExprReduction *reduction_of(const Expr *call) {
 
 Strings expr_function_names(Arena *arena) {
   Strings names = {0};
-  for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) PUSH(arena, names, FUNCTIONS[i].name);
-  for (size_t i = 0; i < COUNT_OF(REDUCTIONS); i++) PUSH(arena, names, REDUCTIONS[i].name);
+  for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++)
+    PUSH(arena, names, FUNCTIONS[i].name);
+  for (size_t i = 0; i < COUNT_OF(REDUCTIONS); i++)
+    PUSH(arena, names, REDUCTIONS[i].name);
   return names;
 }
 
@@ -122,7 +124,8 @@ const ExprSymbol *find_expr_symbol(const ExprScope *scope, const char *name) {
 }
 
 const ExprSymbol *find_stride_symbol(Arena *arena, const ExprScope *scope, const char *name, int *axis) {
-  size_t length = strlen(name), suffix = strlen("_stride0");
+  size_t length = strlen(name);
+  size_t suffix = strlen("_stride0");
   if (length <= suffix || strncasecmp(name + length - suffix, "_stride", suffix - 1) != 0) return NULL;
   *axis = name[length - 1] - '0';
   if (*axis < 0 || *axis >= TILECAST_MAX_RANK) return NULL;
@@ -133,13 +136,16 @@ const ExprSymbol *find_stride_symbol(Arena *arena, const ExprScope *scope, const
 Strings expr_visible_names(Arena *arena, const ExprScope *scope) {
   Strings names = {0};
   for (; scope; scope = scope->parent)
-    FOR_EACH (symbol, scope->symbols) PUSH(arena, names, symbol->name);
-  for (size_t i = 0; i < COUNT_OF(DEVICE_NAMES); i++) PUSH(arena, names, DEVICE_NAMES[i]);
+    FOR_EACH (symbol, scope->symbols)
+      PUSH(arena, names, symbol->name);
+  for (size_t i = 0; i < COUNT_OF(DEVICE_NAMES); i++)
+    PUSH(arena, names, DEVICE_NAMES[i]);
   return names;
 }
 
 const ExprSymbol *argument_of(const Expr *expression, const ExprScope *scope) {
-  while (expression->kind == EXPR_ITEM || is_call_of(expression, "chunk")) expression = expression->operands[0];
+  while (expression->kind == EXPR_ITEM || is_call_of(expression, "chunk"))
+    expression = expression->operands[0];
   const ExprSymbol *symbol = expression->kind == EXPR_NAME ? find_expr_symbol(scope, expression->name) : NULL;
   return symbol && (symbol->kind == SYMBOL_TENSOR || symbol->kind == SYMBOL_LIST) ? symbol : NULL;
 }

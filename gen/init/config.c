@@ -41,7 +41,8 @@ static Constant read_scalar(const ValueReader *reader, const Yaml *node) {
 
 static Constant count_matches(YamlList layers, const char *pattern) {
   Constant count = {CONSTANT_INTEGER};
-  FOR_EACH (layer, layers) count.integer += (*layer)->text && fnmatch(pattern, (*layer)->text, 0) == 0;
+  FOR_EACH (layer, layers)
+    count.integer += (*layer)->text && fnmatch(pattern, (*layer)->text, 0) == 0;
   return count;
 }
 
@@ -250,7 +251,8 @@ static const char *outermost_type(const ConfigKeys *keys) {
 ModelConfig read_config(Job *job, const Source *source, const Yaml *rules, YamlList families, Strings settings) {
   YamlEntries values = yaml_entries(job, yaml_find(rules, "values"));
   Strings names = {0};
-  FOR_EACH (entry, values) PUSH(job->arena, names, entry->key->text);
+  FOR_EACH (entry, values)
+    PUSH(job->arena, names, entry->key->text);
   check_families(job, families, names);
 
   ConfigKeys keys = read_config_keys(job, source, yaml_items(job, yaml_find(rules, "sections")), settings);

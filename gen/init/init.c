@@ -121,7 +121,8 @@ static ConstantRule find_rule(Job *job, const Operator *op, const char *name) {
 
 // YAML 1.1 readers take 1e-20 for a string, and 1.0e-20 for a number.
 static const char *value_text(Arena *arena, Constant value) {
-  const char *text = constant_text(arena, value), *exponent = strchr(text, 'e');
+  const char *text = constant_text(arena, value);
+  const char *exponent = strchr(text, 'e');
   if (value.kind != CONSTANT_FLOAT || !exponent || strchr(text, '.')) return yaml_quote(arena, text);
   return arena_format(arena, "%.*s.0%s", (int)(exponent - text), text, exponent);
 }
@@ -131,13 +132,15 @@ static Constants read_values(Job *job, const ConstantRule *rule, Constant value,
   Strings pieces = is_list ? split_text(job->arena, text, "[], ") : (Strings){&text, 1, 1};
   if (!pieces.count) fail(job, where, "%s needs at least one value", rule->name);
   Constants values = {0};
-  FOR_EACH (piece, pieces) PUSH(job->arena, values, read_constant(job, rule, &(Yaml){YAML_TEXT, where, *piece}));
+  FOR_EACH (piece, pieces)
+    PUSH(job->arena, values, read_constant(job, rule, &(Yaml){YAML_TEXT, where, *piece}));
   return values;
 }
 
 static const char *values_text(Arena *arena, Constants values) {
   Strings texts = {0};
-  FOR_EACH (value, values) PUSH(arena, texts, value_text(arena, *value));
+  FOR_EACH (value, values)
+    PUSH(arena, texts, value_text(arena, *value));
   return texts.count == 1 ? texts.items[0] : arena_format(arena, "[%s]", join_text(arena, texts, ", "));
 }
 
@@ -206,8 +209,11 @@ static void write_kernel(Drafter *drafter, YamlEntry entry) {
   Job *job = drafter->job;
   const Yaml *rules = entry.value;
   yaml_check_keys(job, rules, "a kernel", "op part when comment like with shapes");
-  const Yaml *op = yaml_find(rules, "op"), *like = yaml_find(rules, "like"), *comment = yaml_find(rules, "comment");
-  const char *name = yaml_name(job, entry.key), *op_name = op ? yaml_text(job, op) : name;
+  const Yaml *op = yaml_find(rules, "op");
+  const Yaml *like = yaml_find(rules, "like");
+  const Yaml *comment = yaml_find(rules, "comment");
+  const char *name = yaml_name(job, entry.key);
+  const char *op_name = op ? yaml_text(job, op) : name;
   const Expr *when = yaml_expression(job, yaml_find(rules, "when"));
   if (like && !contains(drafter->written, yaml_text(job, like)) && !is_left_out(drafter, like->text)) return;
   const char *conflict = when ? find_conflict(drafter->config, when) : NULL;
@@ -262,7 +268,8 @@ static Strings all_notes(Drafter *drafter) {
                                     yaml_quote(arena, strange->entry.key->text), strange->part);
     if (!contains(notes, note)) PUSH(arena, notes, note);
   }
-  FOR_EACH (note, drafter->notes) PUSH(arena, notes, *note);
+  FOR_EACH (note, drafter->notes)
+    PUSH(arena, notes, *note);
   return notes;
 }
 
@@ -271,7 +278,8 @@ static const char *assemble_text(const Drafter *drafter, Strings notes) {
   const ModelConfig *config = drafter->config;
   Text text = {arena};
   text_append(&text, "# Written by tilecast init. A comment beside a value says where in the config it came from.\n");
-  FOR_EACH (note, notes) text_format(&text, "# Note: %s.\n", *note);
+  FOR_EACH (note, notes)
+    text_format(&text, "# Note: %s.\n", *note);
   text_format(&text, "version: %d\nmodel: %s\ntargets: [sm_90a, sm_80]\nkernels:\n%s", SPEC_VERSION,
               yaml_quote(arena, config->model_type ? config->model_type : "model"), text_string(&drafter->body));
   return text.data;
@@ -290,9 +298,11 @@ DraftSpec draft_spec(Job *job, const Source *config, const char *templates, Stri
   const Yaml *families = read_rules(job, templates, "families.yaml", "version common families");
   ModelConfig model = read_config(job, config, rules, yaml_items(job, yaml_find(families, "families")), settings);
   Drafter drafter = {job, templates, &model, yaml_entries(job, yaml_find(rules, "kernels")), .body = {job->arena}};
-  FOR_EACH (entry, drafter.kernels) write_kernel(&drafter, *entry);
+  FOR_EACH (entry, drafter.kernels)
+    write_kernel(&drafter, *entry);
   YamlList notes = yaml_items(job, yaml_find(rules, "notes"));
-  FOR_EACH (note, notes) add_note(&drafter, *note);
+  FOR_EACH (note, notes)
+    add_note(&drafter, *note);
   DraftSpec draft = {.notes = all_notes(&drafter)};
   if (!drafter.written.count)
     fail(job, (Location){config}, "%s%s%s",

@@ -55,8 +55,10 @@ static void find_sections(ConfigKeys *keys, const Yaml *map, YamlList names) {
 
 // A piece of a setting, without the spaces around it.
 static Yaml *setting_node(Job *job, const Source *setting, const char *start, const char *end) {
-  while (start < end && isspace((unsigned char)*start)) start++;
-  while (start < end && isspace((unsigned char)end[-1])) end--;
+  while (start < end && isspace((unsigned char)*start))
+    start++;
+  while (start < end && isspace((unsigned char)end[-1]))
+    end--;
   Location where = {setting, 1, (int)(start - setting->text) + 1};
   if (start == end) fail(job, where, "expected NAME=VALUE");
   Yaml *node = NEW(job->arena, Yaml);
@@ -82,7 +84,8 @@ ConfigKeys read_config_keys(Job *job, const Source *source, YamlList section_nam
   if (root->kind != YAML_MAP) fail(job, root->where, "expected a model's config.json, which is a JSON object");
   ConfigKeys keys = {job};
   find_sections(&keys, root, section_names);
-  FOR_EACH (setting, settings) PUSH(job->arena, keys.settings, parse_setting(job, *setting));
+  FOR_EACH (setting, settings)
+    PUSH(job->arena, keys.settings, parse_setting(job, *setting));
   return keys;
 }
 
@@ -114,7 +117,8 @@ const Yaml *find_config_key(ConfigKeys *keys, const Yaml *section, const char *k
   if (setting) return setting;
   Strings steps = split_text(keys->job->arena, key, ".");
   const Yaml *node = section;
-  for (size_t i = 0; node && i < steps.count; i++) node = find_child(node, steps.items[i]);
+  for (size_t i = 0; node && i < steps.count; i++)
+    node = find_child(node, steps.items[i]);
   return node;
 }
 
@@ -131,7 +135,8 @@ void mark_understood(ConfigKeys *keys, const Yaml *value) {
 
 bool matches_any(Job *job, const char *key, const Yaml *patterns) {
   char *lower = arena_string(job->arena, key);
-  for (char *each = lower; *each; each++) *each = (char)tolower((unsigned char)*each);
+  for (char *each = lower; *each; each++)
+    *each = (char)tolower((unsigned char)*each);
   YamlList items = yaml_items(job, patterns);
   FOR_EACH (pattern, items) {
     if (fnmatch(yaml_text(job, *pattern), lower, 0) == 0) return true;
@@ -159,7 +164,8 @@ static bool is_section(const ConfigKeys *keys, const Yaml *node) {
 static void search_keys(KeySearch *search, const Yaml *node, const char *section_part) {
   ConfigKeys *keys = search->keys;
   Job *job = keys->job;
-  FOR_EACH (item, node->items) search_keys(search, *item, NULL);
+  FOR_EACH (item, node->items)
+    search_keys(search, *item, NULL);
   FOR_EACH (entry, node->entries) {
     const char *key = entry->key->text;
     const Yaml *setting = find_setting(keys, key);

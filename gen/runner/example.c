@@ -177,7 +177,8 @@ Example *example_of_case(Job *job, const Subject *subject, const Case *example_c
   example->shape = shape;
   example->placement = placement;
   example->seed = seed;
-  FOR_EACH (variable, shape) define_integer(job->arena, example->scope, variable->name, variable->value);
+  FOR_EACH (variable, shape)
+    define_integer(job->arena, example->scope, variable->name, variable->value);
   FOR_EACH (entry, example_case->let)
     if (!find_variable(shape, entry->key->text))
       define_integer(job->arena, example->scope, entry->key->text, read_integer(job, entry->value, example->scope));

@@ -59,7 +59,8 @@ static void check_all_taken(Job *job, const Example *example, const TensorFile *
   FOR_EACH (stored, file->tensors) {
     bool taken = strncmp(stored->name, EXPECTED_PREFIX, strlen(EXPECTED_PREFIX)) == 0;
     if (taken) check_expected_name(job, example, stored->name + strlen(EXPECTED_PREFIX));
-    FOR_EACH (operand, example->operands) taken |= operand->stored == stored;
+    FOR_EACH (operand, example->operands)
+      taken |= operand->stored == stored;
     if (taken) continue;
     Strings names = {0};
     FOR_EACH (argument, example->subject->signature->arguments) {
@@ -97,18 +98,22 @@ static bool assign(Job *job, Example *example, const char *name, const char *tex
 Example *example_of_file(Job *job, const Subject *subject, const TensorFile *file, Strings assignments) {
   Example *example = start_example(job, subject, file->path);
   example->file = file;
-  FOR_EACH (note, file->notes) assign(job, example, note->key, note->value);
+  FOR_EACH (note, file->notes)
+    assign(job, example, note->key, note->value);
   FOR_EACH (assignment, assignments) {
-    const char *equals = strchr(*assignment, '='),
-               *name = arena_substring(job->arena, *assignment, equals - *assignment);
+    const char *equals = strchr(*assignment, '=');
+    const char *name = arena_substring(job->arena, *assignment, equals - *assignment);
     if (assign(job, example, name, equals + 1)) continue;
     Strings names = {0};
-    FOR_EACH (argument, subject->signature->arguments) PUSH(job->arena, names, argument->name);
-    FOR_EACH (dimension, subject->signature->dimensions) PUSH(job->arena, names, dimension->name);
+    FOR_EACH (argument, subject->signature->arguments)
+      PUSH(job->arena, names, argument->name);
+    FOR_EACH (dimension, subject->signature->dimensions)
+      PUSH(job->arena, names, dimension->name);
     fail(job, NOWHERE, "%s has no scalar or dimension '%s'%s", subject->kernel_name, name,
          did_you_mean(job->arena, name, names));
   }
-  for (size_t i = 0; i < subject->signature->arguments.count; i++) add_stored_argument(job, example, i, file);
+  for (size_t i = 0; i < subject->signature->arguments.count; i++)
+    add_stored_argument(job, example, i, file);
   check_all_taken(job, example, file);
   FOR_EACH (operand, example->operands) {
     const BundleArgument *argument = argument_at(example, operand->argument);

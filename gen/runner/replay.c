@@ -32,7 +32,8 @@ static StoredTensor stored_operand(Arena *arena, const Operand *operand, const c
   memcpy(stored.shape, operand->shape, sizeof stored.shape);
   if (is_contiguous(operand)) return stored;
   char *packed = arena_allocate(arena, operand->count, width);
-  for (int64_t i = 0; i < operand->count; i++) memcpy(packed + i * width, data + element_offset(operand, i), width);
+  for (int64_t i = 0; i < operand->count; i++)
+    memcpy(packed + i * width, data + element_offset(operand, i), width);
   stored.data = packed;
   return stored;
 }
@@ -50,7 +51,8 @@ TensorFile collect_recording(Trial *trial) {
   Arena *arena = trial->job->arena;
   const Example *example = trial->example;
   TensorFile file = collect_results(trial);
-  FOR_EACH (result, file.tensors) result->name = arena_format(arena, EXPECTED_PREFIX "%s", result->name);
+  FOR_EACH (result, file.tensors)
+    result->name = arena_format(arena, EXPECTED_PREFIX "%s", result->name);
   FOR_EACH (operand, example->operands)
     if (operand->role != TILECAST_OUT) PUSH(arena, file.tensors, *operand->stored);
   FOR_EACH (note, example->file->notes)

@@ -34,7 +34,8 @@ void print_table(const Table *table, size_t text_columns) {
       if (i) text_append(&line, "  ");
       text_format(&line, i < text_columns ? "%-*s" : "%*s", column_width(table, i), row->items[i]);
     }
-    while (line.size && line.data[line.size - 1] == ' ') line.size--;
+    while (line.size && line.data[line.size - 1] == ' ')
+      line.size--;
     printf("%.*s\n", (int)line.size, text_string(&line));
   }
 }
@@ -54,7 +55,8 @@ void add_skip(Skips *skips, const Example *example, bool too_slow) {
 }
 
 Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference) {
-  bool fits = example_fits(session, example), too_slow = false;
+  bool fits = example_fits(session, example);
+  bool too_slow = false;
   FOR_EACH (skip, skips->list) {
     bool same_case = skip->example_case == example->example_case;
     if (skip->too_slow && same_case && skip->bytes <= example_bytes(example)) fits = false;
@@ -86,5 +88,6 @@ void print_skips(const Skips *skips, FILE *stream) {
   Strings origins = {0};
   FOR_EACH (skip, skips->list)
     if (find_name(origins, skip->origin) < 0) PUSH(skips->arena, origins, skip->origin);
-  FOR_EACH (origin, origins) print_case_skips(skips, *origin, stream);
+  FOR_EACH (origin, origins)
+    print_case_skips(skips, *origin, stream);
 }

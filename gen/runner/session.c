@@ -110,7 +110,8 @@ tilecast_status session_wait(Session *session) {
 }
 
 Subjects session_subjects(Job *job, const Session *session, Strings names) {
-  FOR_EACH (name, names) session_kernel(job, session, *name);
+  FOR_EACH (name, names)
+    session_kernel(job, session, *name);
   Subjects subjects = {0};
   FOR_EACH (kernel, model_of_bundle(session->bundle)->kernels) {
     if (kernel->hidden || (names.count && find_name(names, kernel->name) < 0)) continue;

@@ -37,7 +37,8 @@ const char *prepare_kernel_name(Arena *arena, const Subject *subject, const Case
 
 const char *compare_kernel_name(Arena *arena, const Subject *subject, size_t argument) {
   size_t first = 0;
-  while (subject->rules[first].launch != subject->rules[argument].launch) first++;
+  while (subject->rules[first].launch != subject->rules[argument].launch)
+    first++;
   return arena_format(arena, "%s.%zu.compare.%s", subject->kernel_name, subject->specialisation,
                       subject->signature->arguments.items[first].name);
 }
@@ -51,13 +52,16 @@ static const Yaml *inherited(const Subject *subject, const Yaml *node, const cha
 
 // The inherited entries under `key`, replaced name by name by the case's own, and then its others.
 static YamlEntries merge_entries(Job *job, const Subject *subject, const Yaml *node, const char *key) {
-  YamlEntries merged = {0}, base = yaml_entries(job, yaml_find(subject->examples, key));
+  YamlEntries merged = {0};
+  YamlEntries base = yaml_entries(job, yaml_find(subject->examples, key));
   YamlEntries own = yaml_entries(job, yaml_find(node, key));
-  FOR_EACH (entry, base) PUSH(job->arena, merged, *entry);
+  FOR_EACH (entry, base)
+    PUSH(job->arena, merged, *entry);
   FOR_EACH (entry, own) {
     check_count(job, merged.count, MOST_VARIABLES, "entries", entry->key->where);
     size_t place = 0;
-    while (place < merged.count && !same_text(merged.items[place].key->text, entry->key->text)) place++;
+    while (place < merged.count && !same_text(merged.items[place].key->text, entry->key->text))
+      place++;
     if (place < merged.count)
       merged.items[place] = *entry;
     else
@@ -79,9 +83,11 @@ static void add_variable(Job *job, Subject *subject, const char *name) {
 static size_t collect_variables(Job *job, Subject *subject, const Yaml *node) {
   Shapes shapes = read_shapes(job, yaml_find(node, "shapes"), &subject->constants, NULL);
   FOR_EACH (shape, shapes)
-    FOR_EACH (variable, *shape) add_variable(job, subject, variable->name);
+    FOR_EACH (variable, *shape)
+      add_variable(job, subject, variable->name);
   YamlEntries let = yaml_entries(job, yaml_find(node, "let"));
-  FOR_EACH (entry, let) add_variable(job, subject, yaml_name(job, entry->key));
+  FOR_EACH (entry, let)
+    add_variable(job, subject, yaml_name(job, entry->key));
   return shapes.count;
 }
 
@@ -92,9 +98,12 @@ static Shapes case_shapes(Job *job, const Subject *subject, const Yaml *node) {
   shapes =
       override_shapes(job, shapes, read_shapes(job, subject->spec_shapes, &subject->constants, &subject->variables));
   // A shape's variable hides a `let` or a scalar's value of the same name, but a case that sets one itself means it.
-  YamlEntries let = yaml_entries(job, yaml_find(node, "let")), inputs = yaml_entries(job, yaml_find(node, "inputs"));
-  FOR_EACH (entry, inputs) shapes = shapes_without(job->arena, shapes, entry->key->text);
-  FOR_EACH (entry, let) shapes = shapes_without(job->arena, shapes, entry->key->text);
+  YamlEntries let = yaml_entries(job, yaml_find(node, "let"));
+  YamlEntries inputs = yaml_entries(job, yaml_find(node, "inputs"));
+  FOR_EACH (entry, inputs)
+    shapes = shapes_without(job->arena, shapes, entry->key->text);
+  FOR_EACH (entry, let)
+    shapes = shapes_without(job->arena, shapes, entry->key->text);
   return shapes;
 }
 
@@ -110,9 +119,11 @@ static void check_argument_name(Job *job, const Subject *subject, const Yaml *ke
 
 static void check_rotated_names(Job *job, const Subject *subject, const Yaml *rotate) {
   if (!rotate || is_word(rotate, "all")) return;
-  FOR_EACH (entry, rotate->entries) check_argument_name(job, subject, entry->key, false);
+  FOR_EACH (entry, rotate->entries)
+    check_argument_name(job, subject, entry->key, false);
   YamlList items = rotate->kind == YAML_MAP ? (YamlList){0} : yaml_items(job, rotate);
-  FOR_EACH (item, items) check_argument_name(job, subject, *item, false);
+  FOR_EACH (item, items)
+    check_argument_name(job, subject, *item, false);
 }
 
 static Case read_case(Job *job, const Subject *subject, const char *name, Location where, const Yaml *node) {
@@ -137,7 +148,8 @@ static Case read_case(Job *job, const Subject *subject, const char *name, Locati
       fail(job, result.recorded->where, "a recorded case takes no 'shapes', 'let', 'inputs' or 'prepare'");
     result.shapes = read_shapes(job, NULL, &subject->constants, NULL);
   }
-  FOR_EACH (entry, result.inputs) check_argument_name(job, subject, entry->key, false);
+  FOR_EACH (entry, result.inputs)
+    check_argument_name(job, subject, entry->key, false);
   check_rotated_names(job, subject, result.rotate);
   YamlList varied = yaml_items(job, result.vary);
   FOR_EACH (item, varied)
@@ -150,7 +162,8 @@ static Case read_case(Job *job, const Subject *subject, const char *name, Locati
 static void read_cases(Job *job, Subject *subject) {
   if (subject->examples) yaml_check_keys(job, subject->examples, "examples", CASE_KEYS " cases");
   YamlEntries cases = yaml_entries(job, yaml_find(subject->examples, "cases"));
-  FOR_EACH (dimension, subject->signature->dimensions) add_variable(job, subject, dimension->name);
+  FOR_EACH (dimension, subject->signature->dimensions)
+    add_variable(job, subject, dimension->name);
   FOR_EACH (argument, subject->signature->arguments)
     if (argument->kind == TILECAST_INTEGER) add_variable(job, subject, argument->name);
   collect_variables(job, subject, subject->examples);
@@ -191,7 +204,8 @@ static Rule read_rule(Job *job, const Subject *subject, const Yaml *node) {
     yaml_choice(job, node, "bits");
     return rule;
   }
-  const Yaml *partial = yaml_find(node, "partial"), *unwritten = yaml_find(node, "unwritten");
+  const Yaml *partial = yaml_find(node, "partial");
+  const Yaml *unwritten = yaml_find(node, "unwritten");
   rule.partial =
       partial && constant_is_true(evaluate_expression(job, yaml_expression(job, partial), &subject->constants));
   rule.unwritten_free = unwritten && yaml_choice(job, unwritten, "same free") == 1 && rule.partial;
@@ -221,7 +235,8 @@ static void read_rules(Job *job, Subject *subject) {
   if (!compare) return;
   bool single = is_single_rule(subject, compare);
   if (!single)
-    FOR_EACH (entry, compare->entries) check_argument_name(job, subject, entry->key, true);
+    FOR_EACH (entry, compare->entries)
+      check_argument_name(job, subject, entry->key, true);
   for (size_t i = 0; i < count; i++) {
     const BundleArgument *argument = &subject->signature->arguments.items[i];
     const Yaml *node = single ? compare : yaml_find(compare, argument->name);
@@ -242,7 +257,8 @@ void read_examples(Job *job, Subject *subject) {
 // As [KIND, VALUE], since the text alone does not tell a string from a dtype or 1.0 from 1.
 static void encode_constant(Text *text, const char *name, Constant constant) {
   const char *kind = CONSTANT_KINDS;
-  for (ConstantKind i = 0; i < constant.kind; i++) kind = strchr(kind, ' ') + 1;
+  for (ConstantKind i = 0; i < constant.kind; i++)
+    kind = strchr(kind, ' ') + 1;
   text_format(text, "  %s: [%.*s, ", yaml_quote(text->arena, name), (int)strcspn(kind, " "), kind);
   if (constant.kind == CONSTANT_FLOAT)
     text_format(text, "%.17g", constant.real);
@@ -263,12 +279,14 @@ static Constant decode_constant(Job *job, const Yaml *node) {
 Blob encode_subject(Arena *arena, const Subject *subject) {
   Text text = {arena};
   text_format(&text, "version: %d\nconstants:\n", METADATA_VERSION);
-  FOR_EACH (symbol, subject->constants.symbols) encode_constant(&text, symbol->name, symbol->constant);
+  FOR_EACH (symbol, subject->constants.symbols)
+    encode_constant(&text, symbol->name, symbol->constant);
   if (subject->examples) text_format(&text, "examples: %s\n", yaml_format(arena, subject->examples));
   if (subject->compare) text_format(&text, "compare: %s\n", yaml_format(arena, subject->compare));
   if (subject->spec_shapes) text_format(&text, "shapes: %s\n", yaml_format(arena, subject->spec_shapes));
   bool has_files = false;
-  FOR_EACH (example_case, subject->cases) has_files |= example_case->recorded != NULL;
+  FOR_EACH (example_case, subject->cases)
+    has_files |= example_case->recorded != NULL;
   if (has_files) text_format(&text, "op: %s\n", yaml_quote(arena, subject->op));
   return (Blob){text.data, text.size};
 }

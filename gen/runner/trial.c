@@ -43,8 +43,8 @@ void upload_operand(Trial *trial, const Operand *operand, char *slab, const char
       copy_on_device(trial, start + done, start, done < total - done ? done : total - done);
     return;
   }
-  char *image = arena_allocate(trial->job->arena, operand->span_bytes, 1),
-       *first = image + (operand->start - operand->span);
+  char *image = arena_allocate(trial->job->arena, operand->span_bytes, 1);
+  char *first = image + (operand->start - operand->span);
   memset(image, POISON, operand->span_bytes);
   int64_t run = contiguous_run(operand);
   for (int64_t index = 0; index < operand->count; index += run)
@@ -171,12 +171,14 @@ Outcome run_helper(Trial *trial, const char *name, char *results) {
 tilecast_status launch_tool(const Trial *trial, const char *first, const char *second, size_t bytes, char *differs) {
   tilecast_device location = trial->session->info->location;
   tilecast_dtype word = {TILECAST_UINT, 32, 1};
-  int64_t words = (int64_t)(bytes / sizeof(uint32_t)), one = 1;
+  int64_t words = (int64_t)(bytes / sizeof(uint32_t));
+  int64_t one = 1;
   tilecast_tensor tensors[] = {{(void *)first, location, 1, word, &words},
                                {(void *)second, location, 1, word, &words},
                                {differs, location, 1, word, &one}};
   tilecast_value values[COUNT_OF(tensors)];
-  for (size_t i = 0; i < COUNT_OF(tensors); i++) values[i] = tilecast_tensor_value(&tensors[i]);
+  for (size_t i = 0; i < COUNT_OF(tensors); i++)
+    values[i] = tilecast_tensor_value(&tensors[i]);
   return tilecast_launch(
       session_kernel(trial->job, trial->session, TOOLS_KERNEL),
       &(tilecast_call){sizeof(tilecast_call), values, COUNT_OF(values) - !differs, trial->session->stream});

@@ -42,7 +42,8 @@ static void read_shape(Job *job, const Operator *op, Argument *argument, const Y
 
 static void read_tensor(Job *job, Operator *op, Argument *argument, const Yaml *node) {
   yaml_check_keys(job, node, "a tensor argument", "role dtype shape strides optional when list scalar description");
-  const Yaml *list = yaml_find(node, "list"), *strides = yaml_find(node, "strides");
+  const Yaml *list = yaml_find(node, "list");
+  const Yaml *strides = yaml_find(node, "strides");
   argument->kind = list && yaml_bool(job, list) ? TILECAST_LIST : TILECAST_TENSOR;
   argument->role = read_role(job, yaml_find(node, "role"));
   if (list && argument->kind == TILECAST_LIST && argument->role == TILECAST_OUT)
@@ -93,7 +94,8 @@ static void read_argument(Job *job, Operator *op, YamlEntry entry) {
   YamlList forms = yaml_items(job, entry.value);
   if (!forms.count) fail(job, entry.key->where, "argument '%s' needs a dtype and a shape, or 'scalar'", name);
   check_count(job, forms.count, MOST_FORMS, "forms", entry.key->where);
-  Argument *first = read_form(job, op, entry.key, forms.items[0]), *last = first;
+  Argument *first = read_form(job, op, entry.key, forms.items[0]);
+  Argument *last = first;
   for (size_t i = 1; i < forms.count; i++) {
     Argument *next = read_form(job, op, entry.key, forms.items[i]);
     if (!last->when) fail(job, forms.items[i]->where, "this form is never used, as the one before has no 'when'");
@@ -119,7 +121,8 @@ static Exprs axis_names(Arena *arena, const Operator *op, bool of_outputs) {
   Exprs names = {0};
   FOR_EACH (argument, op->arguments) {
     for (const Argument *form = argument; form && (form->role == TILECAST_OUT) == of_outputs; form = form->otherwise)
-      FOR_EACH (size, form->shape) collect_axis_names(arena, *size, &names);
+      FOR_EACH (size, form->shape)
+        collect_axis_names(arena, *size, &names);
   }
   return names;
 }
@@ -151,7 +154,8 @@ static void read_dimension(Job *job, Operator *op, YamlEntry entry, bool derived
 
 // The listed dimensions come last and in their order, since a default may read the dimensions before it.
 static void read_dimensions(Job *job, Operator *op, YamlEntries listed) {
-  Exprs inputs = axis_names(job->arena, op, false), outputs = axis_names(job->arena, op, true);
+  Exprs inputs = axis_names(job->arena, op, false);
+  Exprs outputs = axis_names(job->arena, op, true);
   FOR_EACH (size, inputs) {
     if (!is_declared(op, (*size)->name) && !has_key(listed, (*size)->name))
       PUSH(job->arena, op->dimensions, (Dimension){(*size)->name, (*size)->where});

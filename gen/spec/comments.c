@@ -16,7 +16,8 @@ typedef struct {
 
 static void step(Cursor *cursor) {
   char byte = *cursor->next++;
-  while ((*cursor->next & 0xC0) == 0x80) cursor->next++;
+  while ((*cursor->next & 0xC0) == 0x80)
+    cursor->next++;
   cursor->characters++;
   if (byte == '\n' || (byte == '\r' && *cursor->next != '\n')) {
     cursor->line++;
@@ -27,7 +28,8 @@ static void step(Cursor *cursor) {
 }
 
 static void skip_to(Cursor *cursor, size_t characters) {
-  while (*cursor->next && cursor->characters < characters) step(cursor);
+  while (*cursor->next && cursor->characters < characters)
+    step(cursor);
 }
 
 static void collect_to(Cursor *cursor, size_t characters) {
@@ -39,7 +41,8 @@ static void collect_to(Cursor *cursor, size_t characters) {
     size_t length = strcspn(cursor->next, "\r\n");
     PUSH(cursor->arena, cursor->comments,
          (Comment){arena_substring(cursor->arena, cursor->next, length), cursor->line, cursor->line_has_text});
-    for (const char *end = cursor->next + length; cursor->next < end;) step(cursor);
+    for (const char *end = cursor->next + length; cursor->next < end;)
+      step(cursor);
   }
 }
 

@@ -41,7 +41,8 @@ bool same_constant(Constant first, Constant second) {
 
 static Strings allowed_values(Arena *arena, const ConstantRule *rule) {
   Strings texts = {0};
-  FOR_EACH (value, rule->values) PUSH(arena, texts, constant_text(arena, *value));
+  FOR_EACH (value, rule->values)
+    PUSH(arena, texts, constant_text(arena, *value));
   return texts;
 }
 
@@ -148,7 +149,8 @@ void read_constant_rule(Job *job, Operator *op, YamlEntry entry) {
   if (node->kind == YAML_MAP)
     yaml_check_keys(job, node, "a constant", "type values min max default derive example description");
   const Yaml *defaults = node->kind == YAML_MAP ? yaml_find(node, "default") : node;
-  const Yaml *values = yaml_find(node, "values"), *example = yaml_find(node, "example");
+  const Yaml *values = yaml_find(node, "values");
+  const Yaml *example = yaml_find(node, "example");
   rule.kind = read_kind(job, &rule, yaml_find(node, "type"), values ? values : defaults);
   rule.lowest = read_bound(job, &rule, yaml_find(node, "min"));
   rule.highest = read_bound(job, &rule, yaml_find(node, "max"));

@@ -45,7 +45,8 @@ static void check_comparisons(Job *job, const Operator *op, const Expr *expressi
     check_comparison(job, op, operands[0], operands[1]);
     check_comparison(job, op, operands[1], operands[0]);
   }
-  for (int i = 0; i < expression->operand_count; i++) check_comparisons(job, op, operands[i]);
+  for (int i = 0; i < expression->operand_count; i++)
+    check_comparisons(job, op, operands[i]);
 }
 
 const Expr *read_expression(Job *job, const Operator *op, const Yaml *node) {
@@ -57,7 +58,8 @@ const Expr *read_expression(Job *job, const Operator *op, const Yaml *node) {
 Exprs read_expressions(Job *job, const Operator *op, const Yaml *node) {
   YamlList items = yaml_items(job, node);
   Exprs expressions = {0};
-  FOR_EACH (item, items) PUSH(job->arena, expressions, read_expression(job, op, *item));
+  FOR_EACH (item, items)
+    PUSH(job->arena, expressions, read_expression(job, op, *item));
   return expressions;
 }
 

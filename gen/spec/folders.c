@@ -55,9 +55,11 @@ Aliases template_aliases(Job *job, const char *templates) {
   Aliases aliases = {0};
   const char *table = path_join(job->arena, templates, "moved.yaml");
   YamlEntries moves = yaml_entries(job, probe_file(job, table) ? yaml_read(job, table, NOWHERE) : NULL);
-  FOR_EACH (move, moves) PUSH(job->arena, aliases, (Alias){yaml_text(job, move->key), yaml_text(job, move->value)});
+  FOR_EACH (move, moves)
+    PUSH(job->arena, aliases, (Alias){yaml_text(job, move->key), yaml_text(job, move->value)});
   Aliases operators = shipped_operators(job, templates);
-  FOR_EACH (shipped, operators) PUSH(job->arena, aliases, *shipped);
+  FOR_EACH (shipped, operators)
+    PUSH(job->arena, aliases, *shipped);
   return aliases;
 }
 
@@ -91,7 +93,8 @@ const char *resolve_path(Job *job, const Operator *op, const char *path, Locatio
   Arena *arena = job->arena;
   const char *found = path_join(arena, path_folder(arena, where.source->path), path);
   const char *inside = path;
-  while (strncmp(inside, UP, strlen(UP)) == 0) inside += strlen(UP);
+  while (strncmp(inside, UP, strlen(UP)) == 0)
+    inside += strlen(UP);
   if (!probe_file(job, found) && inside != path) {
     const char *shipped = path_join(arena, op->templates, expand_alias(arena, op->aliases, inside));
     if (probe_file(job, shipped)) found = shipped;

@@ -44,15 +44,20 @@ bool is_declared(const Operator *op, const char *name) {
 
 Strings declared_names(Arena *arena, const Operator *op) {
   Strings names = {0};
-  FOR_EACH (each, op->constants) PUSH(arena, names, each->name);
-  FOR_EACH (each, op->definitions) PUSH(arena, names, each->name);
-  FOR_EACH (each, op->arguments) PUSH(arena, names, each->name);
-  FOR_EACH (each, op->dimensions) PUSH(arena, names, each->name);
+  FOR_EACH (each, op->constants)
+    PUSH(arena, names, each->name);
+  FOR_EACH (each, op->definitions)
+    PUSH(arena, names, each->name);
+  FOR_EACH (each, op->arguments)
+    PUSH(arena, names, each->name);
+  FOR_EACH (each, op->dimensions)
+    PUSH(arena, names, each->name);
   return names;
 }
 
 const char *new_name(Job *job, const Operator *op, const Yaml *key) {
-  const char *name = yaml_name(job, key), *kind = declared_as(op, name);
+  const char *name = yaml_name(job, key);
+  const char *kind = declared_as(op, name);
   if (kind) fail(job, key->where, "'%s' is already %s of this operator", name, kind);
   return name;
 }
@@ -74,7 +79,8 @@ static void merge_entry(Job *job, YamlEntries *merged, YamlEntry entry) {
 
 static void merge_section(Job *job, YamlEntries *merged, const Yaml *section) {
   YamlEntries entries = yaml_entries(job, section);
-  FOR_EACH (entry, entries) merge_entry(job, merged, *entry);
+  FOR_EACH (entry, entries)
+    merge_entry(job, merged, *entry);
 }
 
 static bool has_text(Strings texts, const char *wanted) {
@@ -107,11 +113,13 @@ static void gather_include(Job *job, Operator *op, Sections *sections, const Yam
   const Yaml *names = yaml_find(node, "names");
   if (is_word(names, "all")) {
     PUSH(job->arena, sections->listed_files, path);
-    for (size_t i = first_new; i < op->files.count; i++) PUSH(job->arena, sections->listed_files, op->files.items[i]);
+    for (size_t i = first_new; i < op->files.count; i++)
+      PUSH(job->arena, sections->listed_files, op->files.items[i]);
     return;
   }
   YamlList listed = yaml_items(job, names);
-  FOR_EACH (name, listed) PUSH(job->arena, sections->listed_names, *name);
+  FOR_EACH (name, listed)
+    PUSH(job->arena, sections->listed_names, *name);
   check_count(job, sections->listed_names.count, MOST_DECLARATIONS, "names", node->where);
 }
 
@@ -120,13 +128,15 @@ static void gather_sections(Job *job, Operator *op, Sections *sections, const Ya
   yaml_check_keys(job, root, "an operator", OPERATOR_KEYS);
   PUSH(job->arena, op->files, real_path(job->arena, root->where.source->path));
   YamlList includes = yaml_items(job, yaml_find(root, "include"));
-  FOR_EACH (node, includes) gather_include(job, op, sections, *node);
+  FOR_EACH (node, includes)
+    gather_include(job, op, sections, *node);
   merge_section(job, &sections->constants, yaml_find(root, "constants"));
   merge_section(job, &sections->definitions, yaml_find(root, "define"));
   merge_section(job, &sections->arguments, yaml_find(root, "arguments"));
   merge_section(job, &sections->dimensions, yaml_find(root, "dimensions"));
   YamlList requirements = yaml_items(job, yaml_find(root, "require"));
-  FOR_EACH (node, requirements) PUSH(job->arena, sections->requirements, *node);
+  FOR_EACH (node, requirements)
+    PUSH(job->arena, sections->requirements, *node);
   check_count(job, sections->requirements.count, MOST_DECLARATIONS, "requirements", root->where);
 }
 
@@ -141,7 +151,8 @@ static void note_if_included(Job *job, Operator *op, const Sections *sections, c
   if (where.source == op->root->where.source) return;
   IncludedName included = {name, real_path(job->arena, where.source->path)};
   included.is_listed = has_text(sections->listed_files, included.file);
-  FOR_EACH (listed, sections->listed_names) included.is_listed |= same_text((*listed)->text, name);
+  FOR_EACH (listed, sections->listed_names)
+    included.is_listed |= same_text((*listed)->text, name);
   PUSH(job->arena, op->included_names, included);
 }
 
@@ -152,10 +163,14 @@ static void note_included_names(Job *job, Operator *op, const Sections *sections
       fail(job, (*listed)->where, "no included file declares '%s'%s", name,
            did_you_mean(job->arena, name, declared_names(job->arena, op)));
   }
-  FOR_EACH (each, op->constants) note_if_included(job, op, sections, each->name, each->where);
-  FOR_EACH (each, op->definitions) note_if_included(job, op, sections, each->name, each->where);
-  FOR_EACH (each, op->arguments) note_if_included(job, op, sections, each->name, each->where);
-  FOR_EACH (each, op->dimensions) note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (each, op->constants)
+    note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (each, op->definitions)
+    note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (each, op->arguments)
+    note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (each, op->dimensions)
+    note_if_included(job, op, sections, each->name, each->where);
 }
 
 const IncludedName *find_unlisted_name(const Operator *op, const char *name) {
@@ -167,7 +182,8 @@ const IncludedName *find_unlisted_name(const Operator *op, const char *name) {
 
 static void read_tuning_ignores(Job *job, Operator *op) {
   Strings names = {0};
-  FOR_EACH (rule, op->constants) PUSH(job->arena, names, rule->name);
+  FOR_EACH (rule, op->constants)
+    PUSH(job->arena, names, rule->name);
   YamlList items = yaml_items(job, yaml_find(op->root, "tuning_ignores"));
   FOR_EACH (item, items) {
     const char *name = yaml_name(job, *item);
@@ -187,14 +203,16 @@ static const Operator *parse_operator(Job *job, const OperatorReader *caller, co
   op->aliases = template_aliases(job, templates);
   Sections sections = {0};
   gather_sections(job, op, &sections, root);
-  FOR_EACH (entry, sections.constants) read_constant_rule(job, op, *entry);
+  FOR_EACH (entry, sections.constants)
+    read_constant_rule(job, op, *entry);
   FOR_EACH (entry, sections.definitions) {
     Definition definition = {new_name(job, op, entry->key), entry->key->where, read_expression(job, op, entry->value)};
     PUSH(job->arena, op->definitions, definition);
   }
   if (!sections.arguments.count) fail(job, root->where, "an operator needs 'arguments'");
   read_arguments(job, op, sections.arguments, sections.dimensions);
-  FOR_EACH (node, sections.requirements) PUSH(job->arena, op->requirements, read_requirement(job, op, *node));
+  FOR_EACH (node, sections.requirements)
+    PUSH(job->arena, op->requirements, read_requirement(job, op, *node));
   const Yaml *version = yaml_find(root, "version");
   op->version = version ? (int)yaml_integer(job, version, 1, OPERATOR_VERSION) : 1;
   note_included_names(job, op, &sections);

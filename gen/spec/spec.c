@@ -26,8 +26,10 @@ static const Operator *load_operator(Job *job, SpecReader *reader, const Yaml *n
   }
   const Operator *op = read_operator(job, folder, spec->templates, name->where);
   PUSH(job->arena, reader->operators, (KnownOperator){folder, op});
-  FOR_EACH (file, op->files) PUSH(job->arena, spec->files, *file);
-  FOR_EACH (file, op->called_files) PUSH(job->arena, spec->files, *file);
+  FOR_EACH (file, op->files)
+    PUSH(job->arena, spec->files, *file);
+  FOR_EACH (file, op->called_files)
+    PUSH(job->arena, spec->files, *file);
   return op;
 }
 
@@ -49,7 +51,8 @@ static void read_with(Job *job, SpecKernel *kernel, const Yaml *with) {
   const Operator *op = kernel->op;
   Strings names = {0}; // The constants, then the scalars.
   VECTOR(const Argument *) scalars = {0};
-  FOR_EACH (rule, op->constants) PUSH(job->arena, names, rule->name);
+  FOR_EACH (rule, op->constants)
+    PUSH(job->arena, names, rule->name);
   FOR_EACH (argument, op->arguments) {
     if (!is_scalar(argument)) continue;
     PUSH(job->arena, names, argument->name);
@@ -127,7 +130,8 @@ static SpecKernel read_kernel(Job *job, SpecReader *reader, YamlEntry entry) {
 static void read_targets(Job *job, Spec *spec, const Yaml *node) {
   YamlList items = yaml_items(job, node);
   if (node && !items.count) fail(job, node->where, "a spec needs at least one target");
-  FOR_EACH (item, items) PUSH(job->arena, spec->targets, (SpecTarget){yaml_text(job, *item), (*item)->where});
+  FOR_EACH (item, items)
+    PUSH(job->arena, spec->targets, (SpecTarget){yaml_text(job, *item), (*item)->where});
   for (size_t i = 0; !node && i < COUNT_OF(DEFAULT_TARGETS); i++)
     PUSH(job->arena, spec->targets, (SpecTarget){DEFAULT_TARGETS[i]});
 }
@@ -149,7 +153,8 @@ const Spec *parse_spec(Job *job, const Source *source, const char *templates) {
   if (!entries.count) fail(job, kernels->where, "a spec needs at least one kernel");
   check_count(job, entries.count, MOST_KERNELS, "kernels", kernels->where);
   SpecReader reader = {spec};
-  FOR_EACH (entry, entries) PUSH(job->arena, spec->kernels, read_kernel(job, &reader, *entry));
+  FOR_EACH (entry, entries)
+    PUSH(job->arena, spec->kernels, read_kernel(job, &reader, *entry));
   return spec;
 }
 

@@ -35,9 +35,10 @@ typedef struct {
 static Location locate_offset(const Source *source, size_t offset) {
   Location where = {source, 1, 1};
   for (size_t i = 0; i < offset && i < source->size; i++) {
-    if (source->text[i] == '\n')
-      where.line++, where.column = 1;
-    else if ((source->text[i] & 0xC0) != 0x80)
+    if (source->text[i] == '\n') {
+      where.line++;
+      where.column = 1;
+    } else if ((source->text[i] & 0xC0) != 0x80)
       where.column++;
   }
   return where;
@@ -45,7 +46,9 @@ static Location locate_offset(const Source *source, size_t offset) {
 
 static const Source *convert_utf16(Job *job, const Source *stored) {
   size_t left = stored->size, capacity = 2 * left, room = capacity;
-  char *text = arena_allocate(job->arena, capacity + 1, 1), *from = (char *)stored->text, *to = text;
+  char *text = arena_allocate(job->arena, capacity + 1, 1);
+  char *from = (char *)stored->text;
+  char *to = text;
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
   bool converted = converter != (iconv_t)-1 && iconv(converter, &from, &left, &to, &room) != (size_t)-1;
   if (converter != (iconv_t)-1) iconv_close(converter);
@@ -61,7 +64,10 @@ const Source *decode_text(Job *job, const Source *stored) {
   static const char MARK[] = "\xEF\xBB\xBF";
   if (starts_with(stored, "\xFF\xFE") || starts_with(stored, "\xFE\xFF")) stored = convert_utf16(job, stored);
   Source text = *stored;
-  while (starts_with(&text, MARK)) text.text += strlen(MARK), text.size -= strlen(MARK);
+  while (starts_with(&text, MARK)) {
+    text.text += strlen(MARK);
+    text.size -= strlen(MARK);
+  }
   return arena_copy(job->arena, &text, sizeof text);
 }
 
@@ -142,7 +148,8 @@ static int compare_keys(const void *first, const void *second) {
 // Refuses a key repeated among the first `own` entries, and drops the merged entries that repeat an earlier key.
 static void settle_keys(Job *job, YamlEntries *entries, size_t own) {
   KeyPosition *sorted = NEW_ARRAY(job->arena, KeyPosition, entries->count);
-  for (size_t i = 0; i < entries->count; i++) sorted[i] = (KeyPosition){entries->items[i].key->text, i};
+  for (size_t i = 0; i < entries->count; i++)
+    sorted[i] = (KeyPosition){entries->items[i].key->text, i};
   qsort(sorted, entries->count, sizeof *sorted, compare_keys);
   for (size_t i = 1; i < entries->count; i++) {
     if (!same_text(sorted[i - 1].key, sorted[i].key)) continue;
@@ -185,12 +192,14 @@ static void read_map(Reader *reader, Yaml *map, int depth) {
       continue;
     }
     YamlList parts = yaml_items(job, value);
-    FOR_EACH (part, parts) PUSH(job->arena, merged, *part);
+    FOR_EACH (part, parts)
+      PUSH(job->arena, merged, *part);
   }
   size_t own = map->entries.count;
   FOR_EACH (part, merged) {
     YamlEntries entries = yaml_entries(job, *part);
-    FOR_EACH (entry, entries) PUSH(job->arena, map->entries, *entry);
+    FOR_EACH (entry, entries)
+      PUSH(job->arena, map->entries, *entry);
   }
   settle_keys(job, &map->entries, own);
 }

@@ -81,7 +81,8 @@ const char *yaml_text(Job *job, const Yaml *node) {
 const char *yaml_name(Job *job, const Yaml *node) {
   enum { LONGEST_NAME = 100 };
   const char *end = node->kind == YAML_TEXT ? node->text : "";
-  while (isalnum((unsigned char)*end) || *end == '_') end++;
+  while (isalnum((unsigned char)*end) || *end == '_')
+    end++;
   if (node->kind != YAML_TEXT || *end || end == node->text || isdigit((unsigned char)node->text[0]))
     fail_expected(job, node, "a name of letters, digits and underscores that does not begin with a digit");
   if (end - node->text > LONGEST_NAME) fail(job, node->where, "a name has at most %d characters", LONGEST_NAME);
@@ -90,14 +91,17 @@ const char *yaml_name(Job *job, const Yaml *node) {
 
 static const char *trimmed(Arena *arena, const Yaml *node) {
   if (node->kind != YAML_TEXT) return "";
-  const char *start = node->text + strspn(node->text, " \t\n"), *end = start + strlen(start);
-  while (end > start && strchr(" \t\n", end[-1])) end--;
+  const char *start = node->text + strspn(node->text, " \t\n");
+  const char *end = start + strlen(start);
+  while (end > start && strchr(" \t\n", end[-1]))
+    end--;
   return arena_substring(arena, start, (size_t)(end - start));
 }
 
 // YAML and Python both allow 131_072.
 static const char *without_digit_separators(Arena *arena, const char *text) {
-  char *digits = arena_string(arena, text), *end = digits;
+  char *digits = arena_string(arena, text);
+  char *end = digits;
   for (const char *each = text; *each; each++)
     if (*each != '_' || each == text || !isdigit((unsigned char)each[-1]) || !isdigit((unsigned char)each[1]))
       *end++ = *each;
@@ -159,7 +163,8 @@ DType yaml_dtype(Job *job, const Yaml *node) {
   if (node->kind != YAML_TEXT) fail_expected(job, node, "a dtype");
   if (dtype_parse(trimmed(job->arena, node), &dtype)) return dtype;
   Strings names = {0};
-  for (dtype = 0; dtype < DTYPE_COUNT; dtype++) PUSH(job->arena, names, dtype_name(dtype));
+  for (dtype = 0; dtype < DTYPE_COUNT; dtype++)
+    PUSH(job->arena, names, dtype_name(dtype));
   fail(job, node->where, "unknown dtype '%s'; the dtypes are %s", node->text, join_text(job->arena, names, ", "));
 }
 

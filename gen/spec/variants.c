@@ -25,7 +25,11 @@ static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry ent
   int given = 0;
   for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
     const Yaml *value = yaml_find(node, KINDS[i].key);
-    if (value) given++, result.kind = KINDS[i].kind, result.value = read_expression(job, op, value);
+    if (value) {
+      given++;
+      result.kind = KINDS[i].kind;
+      result.value = read_expression(job, op, value);
+    }
   }
   if (given != 1)
     fail(job, node->where, "'%s' needs exactly one of value, column, prefix and chunk_prefix", result.name);
@@ -34,7 +38,8 @@ static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry ent
 }
 
 static void read_kernel_reference(Job *job, const Operator *op, Launch *launch, const Yaml *node) {
-  const char *text = yaml_text(job, node), *colon = strrchr(text, ':');
+  const char *text = yaml_text(job, node);
+  const char *colon = strrchr(text, ':');
   if (!colon || colon == text || !colon[1]) fail(job, node->where, "expected FILE:FUNCTION, not '%s'", text);
   launch->where = node->where;
   launch->function = colon + 1;
@@ -74,10 +79,12 @@ Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *m
   const Yaml *grid = yaml_need(job, node, "grid", "a launch");
   Exprs sizes = read_expressions(job, op, grid);
   if (!sizes.count || sizes.count > COUNT_OF(launch.grid)) fail(job, grid->where, "a grid has one to three sizes");
-  for (size_t i = 0; i < sizes.count; i++) launch.grid[i] = sizes.items[i];
+  for (size_t i = 0; i < sizes.count; i++)
+    launch.grid[i] = sizes.items[i];
   YamlEntries values = yaml_entries(job, yaml_find(node, "args"));
   check_count(job, values.count, MOST_DECLARATIONS, "args", node->where);
-  FOR_EACH (entry, values) PUSH(job->arena, launch.values, read_launch_value(job, op, *entry));
+  FOR_EACH (entry, values)
+    PUSH(job->arena, launch.values, read_launch_value(job, op, *entry));
   read_tables(job, op, &launch, node);
   return launch;
 }
@@ -92,7 +99,8 @@ SweepAxes read_sweep(Job *job, const Yaml *node) {
     YamlList values = yaml_items(job, entry->value);
     if (!values.count) fail(job, axis.where, "'%s' needs at least one value", axis.name);
     check_count(job, values.count, MOST_COMBINATIONS, "values", axis.where);
-    FOR_EACH (value, values) PUSH(job->arena, axis.values, yaml_expression(job, *value));
+    FOR_EACH (value, values)
+      PUSH(job->arena, axis.values, yaml_expression(job, *value));
     PUSH(job->arena, axes, axis);
     check_count(job, axes.count, MOST_AXES, "axes", axis.where);
   }
@@ -111,10 +119,14 @@ static void check_local_name(Job *job, const Operator *op, Strings *taken, const
 
 static void check_local_names(Job *job, const Operator *op, const Variant *variant, SweepAxes repeats) {
   Strings taken = {0};
-  FOR_EACH (axis, repeats) check_local_name(job, op, &taken, axis->name, axis->where);
-  FOR_EACH (axis, variant->sweep) check_local_name(job, op, &taken, axis->name, axis->where);
-  FOR_EACH (each, variant->definitions) check_local_name(job, op, &taken, each->name, each->where);
-  FOR_EACH (piece, variant->workspace) check_local_name(job, op, &taken, piece->name, piece->where);
+  FOR_EACH (axis, repeats)
+    check_local_name(job, op, &taken, axis->name, axis->where);
+  FOR_EACH (axis, variant->sweep)
+    check_local_name(job, op, &taken, axis->name, axis->where);
+  FOR_EACH (each, variant->definitions)
+    check_local_name(job, op, &taken, each->name, each->where);
+  FOR_EACH (piece, variant->workspace)
+    check_local_name(job, op, &taken, piece->name, piece->where);
 }
 
 static WorkspacePiece read_piece(Job *job, const Operator *op, YamlEntry entry) {
@@ -149,7 +161,8 @@ static Variant read_variant(Job *job, OperatorReader *reader, const Yaml *node, 
   Arena *arena = job->arena;
   const char *what = reference ? "the reference" : "a variant";
   yaml_check_keys(job, node, what, reference ? REFERENCE_KEYS : VARIANT_KEYS);
-  const Yaml *name = reference ? NULL : yaml_need(job, node, "name", what), *guard = yaml_find(node, "when");
+  const Yaml *name = reference ? NULL : yaml_need(job, node, "name", what);
+  const Yaml *guard = yaml_find(node, "when");
   Variant variant = {name ? yaml_name(job, name) : "reference", name ? name->where : node->where, reference};
   variant.guard = read_expression(job, op, guard);
   variant.guard_text = guard ? join_text(arena, split_text(arena, guard->text, " \n"), " ") : NULL;
@@ -162,7 +175,8 @@ static Variant read_variant(Job *job, OperatorReader *reader, const Yaml *node, 
   }
   YamlEntries pieces = yaml_entries(job, yaml_find(node, "workspace"));
   check_count(job, pieces.count, MOST_WORKSPACE_PIECES, "workspace pieces", node->where);
-  FOR_EACH (entry, pieces) PUSH(arena, variant.workspace, read_piece(job, op, *entry));
+  FOR_EACH (entry, pieces)
+    PUSH(arena, variant.workspace, read_piece(job, op, *entry));
   variant.launches = read_steps(job, reader, node, what);
   return variant;
 }
@@ -208,6 +222,7 @@ static void add_variant(Job *job, OperatorReader *reader, const Yaml *node, bool
 void read_variants(Job *job, OperatorReader *reader) {
   const Operator *op = reader->op;
   YamlList variants = yaml_items(job, yaml_find(op->root, "variants"));
-  FOR_EACH (node, variants) add_variant(job, reader, *node, false);
+  FOR_EACH (node, variants)
+    add_variant(job, reader, *node, false);
   add_variant(job, reader, yaml_need(job, op->root, "reference", "an operator"), true);
 }

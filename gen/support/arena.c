@@ -40,7 +40,8 @@ Arena *arena_create(void) {
 
 void arena_destroy(Arena *arena) {
   if (!arena) return;
-  for (Deferred *entry = arena->deferred; entry; entry = entry->next) entry->release(entry->resource);
+  for (Deferred *entry = arena->deferred; entry; entry = entry->next)
+    entry->release(entry->resource);
   for (Chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
     next = chunk->next;
     free(chunk);

@@ -63,8 +63,10 @@ static int write_and_close(int file, const char *data, size_t size, bool durable
     ssize_t count = write(file, data, size);
     if (count < 0)
       cause = errno;
-    else
-      data += count, size -= (size_t)count;
+    else {
+      data += count;
+      size -= (size_t)count;
+    }
   }
   if (!cause && durable && fsync(file)) cause = errno;
   return close(file) && !cause ? errno : cause;
@@ -73,7 +75,8 @@ static int write_and_close(int file, const char *data, size_t size, bool durable
 void write_file(Job *job, const char *path, const void *data, size_t size) {
   // Renaming over a device or a pipe would replace it, so those are written directly.
   struct stat status;
-  bool exists = stat(path, &status) == 0, direct = exists && !S_ISREG(status.st_mode);
+  bool exists = stat(path, &status) == 0;
+  bool direct = exists && !S_ISREG(status.st_mode);
   // A link stays a link, and the file that it names keeps its permissions.
   const char *target = real_path(job->arena, path);
   const char *name = direct ? path : arena_format(job->arena, "%s.%d.tmp", target, (int)gettid());
@@ -111,7 +114,8 @@ const char *path_name(const char *path) {
 }
 
 const char *path_stem(Arena *arena, const char *path) {
-  const char *name = path_name(path), *dot = strrchr(name, '.');
+  const char *name = path_name(path);
+  const char *dot = strrchr(name, '.');
   return dot && dot != name ? arena_substring(arena, name, (size_t)(dot - name)) : name;
 }
 

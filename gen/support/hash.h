@@ -8,7 +8,8 @@
 #define HASH_START 0xCBF29CE484222325U
 
 static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
-  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001B3U;
+  for (size_t i = 0; i < size; i++)
+    hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001B3U;
   return hash;
 }
 

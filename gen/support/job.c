@@ -54,9 +54,11 @@ const char *line_start(Location where) {
 static void append_excerpt(Text *text, Location where) {
   const char *line = line_start(where);
   if (!line) return;
-  const char *end = line + strcspn(line, "\r\n"), *caret = line;
+  const char *end = line + strcspn(line, "\r\n");
+  const char *caret = line;
   for (int column = 1; column < where.column && caret < end; column++)
-    for (caret++; continues_character(*caret);) caret++;
+    for (caret++; continues_character(*caret);)
+      caret++;
   if (caret - line > WIDEST_EXCERPT) line = caret - WIDEST_EXCERPT / 2;
   if (end - caret > WIDEST_EXCERPT) end = caret + WIDEST_EXCERPT / 2;
   text_format(text, "\n  %.*s\n  ", (int)(end - line), line);

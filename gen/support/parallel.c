@@ -22,13 +22,15 @@ int core_count(void) {
 
 static void *take_turns(void *data) {
   Loop *loop = data;
-  for (size_t index; (index = atomic_fetch_add(&loop->next, 1)) < loop->count;) loop->body(loop->data, index);
+  for (size_t index; (index = atomic_fetch_add(&loop->next, 1)) < loop->count;)
+    loop->body(loop->data, index);
   return NULL;
 }
 
 void parallel_for(size_t count, int threads, void (*body)(void *data, size_t index), void *data) {
   Loop loop = {0, count, body, data};
-  size_t wanted = threads > 0 ? threads : core_count(), started = 0;
+  size_t wanted = threads > 0 ? threads : core_count();
+  size_t started = 0;
   pthread_t helpers[MOST_THREADS];
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -39,5 +41,6 @@ void parallel_for(size_t count, int threads, void (*body)(void *data, size_t ind
     started++;
   pthread_attr_destroy(&attributes);
   take_turns(&loop);
-  while (started) pthread_join(helpers[--started], NULL);
+  while (started)
+    pthread_join(helpers[--started], NULL);
 }

@@ -57,7 +57,9 @@ static size_t least(size_t first, size_t second) {
 
 // Insertions, deletions, replacements and swaps of neighbours cost one each; letter case is free.
 static size_t edit_distance(const char *first, const char *second) {
-  size_t rows = strlen(first), columns = strlen(second), cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
+  size_t rows = strlen(first);
+  size_t columns = strlen(second);
+  size_t cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
   if (rows > LONGEST_NAME || columns > LONGEST_NAME) return rows + columns;
   for (size_t i = 0; i <= rows; i++)
     for (size_t j = 0; j <= columns; j++) {
@@ -78,7 +80,10 @@ const char *did_you_mean(Arena *arena, const char *name, Strings candidates) {
   size_t limit = (strlen(name) + 2) / 3 + 1;
   FOR_EACH (candidate, candidates) {
     size_t distance = edit_distance(name, *candidate);
-    if (distance < limit) limit = distance, nearest = *candidate;
+    if (distance < limit) {
+      limit = distance;
+      nearest = *candidate;
+    }
   }
   return nearest ? arena_format(arena, "; did you mean '%s'?", nearest) : "";
 }

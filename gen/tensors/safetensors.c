@@ -71,7 +71,8 @@ static StoredTensor read_tensor(const Reader *reader, const char *name, const js
   const json_t *offsets = json_object_get(entry, "data_offsets");
   if (json_array_size(offsets) != 2 || !is_size(json_array_get(offsets, 0)) || !is_size(json_array_get(offsets, 1)))
     fail(reader->job, reader->file, "tensor '%s' needs two data_offsets", name);
-  size_t begin = json_integer_value(json_array_get(offsets, 0)), end = json_integer_value(json_array_get(offsets, 1));
+  size_t begin = json_integer_value(json_array_get(offsets, 0));
+  size_t end = json_integer_value(json_array_get(offsets, 1));
   if (end > reader->size)
     fail(reader->job, reader->file, "the file is cut short: tensor '%s' ends at byte %zu of %zu", name, end,
          reader->size);
@@ -85,7 +86,8 @@ static StoredTensor read_tensor(const Reader *reader, const char *name, const js
 static void read_notes(const Reader *reader, json_t *notes, TensorFile *file) {
   Arena *arena = reader->job->arena;
   FOR_JSON_MEMBERS (member, notes) {
-    const char *key = json_object_iter_key(member), *value = json_string_value(json_object_iter_value(member));
+    const char *key = json_object_iter_key(member);
+    const char *value = json_string_value(json_object_iter_value(member));
     if (!value) fail(reader->job, reader->file, "'%s' in %s must be a string", key, NOTES_KEY);
     PUSH(arena, file->notes, (StoredNote){arena_string(arena, key), arena_string(arena, value)});
   }
@@ -146,11 +148,14 @@ static json_t *describe_tensor(const StoredTensor *tensor, size_t offset) {
 void write_safetensors(Job *job, const char *path, const TensorFile *file) {
   size_t count = file->tensors.count, offset = 0;
   StoredTensor *tensors = NEW_ARRAY(job->arena, StoredTensor, count);
-  for (size_t i = 0; i < count; i++) tensors[i] = file->tensors.items[i];
+  for (size_t i = 0; i < count; i++)
+    tensors[i] = file->tensors.items[i];
   qsort(tensors, count, sizeof *tensors, by_falling_width);
 
-  json_t *header = json_keep(job->arena, json_object()), *notes = json_keep(job->arena, json_object());
-  FOR_EACH (note, file->notes) json_object_set_new(notes, note->key, json_string(note->value));
+  json_t *header = json_keep(job->arena, json_object());
+  json_t *notes = json_keep(job->arena, json_object());
+  FOR_EACH (note, file->notes)
+    json_object_set_new(notes, note->key, json_string(note->value));
   if (file->notes.count) json_object_set(header, NOTES_KEY, notes);
   for (size_t i = 0; i < count; offset += tensors[i++].size)
     json_object_set_new(header, tensors[i].name, describe_tensor(&tensors[i], offset));

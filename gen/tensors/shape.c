@@ -12,7 +12,8 @@ const Variable *find_variable(Shape shape, const char *name) {
 
 Shape shape_with(Arena *arena, Shape shape, const char *name, int64_t value) {
   Shape result = {0};
-  FOR_EACH (old, shape) PUSH(arena, result, (Variable){old->name, same_text(old->name, name) ? value : old->value});
+  FOR_EACH (old, shape)
+    PUSH(arena, result, (Variable){old->name, same_text(old->name, name) ? value : old->value});
   if (!find_variable(shape, name)) PUSH(arena, result, (Variable){name, value});
   return result;
 }
@@ -34,7 +35,8 @@ const char *shape_text(Arena *arena, Shape shape) {
 
 json_t *shape_json(Shape shape) {
   json_t *object = json_object();
-  FOR_EACH (variable, shape) json_object_set_new(object, variable->name, json_integer(variable->value));
+  FOR_EACH (variable, shape)
+    json_object_set_new(object, variable->name, json_integer(variable->value));
   return object;
 }
 
@@ -86,7 +88,8 @@ Shapes read_shapes(Job *job, const Yaml *node, const ExprScope *constants, const
   FOR_EACH (item, node->items) {
     Shapes more = read_combinations(job, *item, constants, known);
     if (shapes.count + more.count > MOST_SHAPES) fail(job, (*item)->where, "more than %d shapes", MOST_SHAPES);
-    FOR_EACH (shape, more) add_shape(job->arena, &shapes, *shape);
+    FOR_EACH (shape, more)
+      add_shape(job->arena, &shapes, *shape);
   }
   return shapes;
 }
@@ -96,7 +99,8 @@ Shapes override_shapes(Job *job, Shapes shapes, Shapes overrides) {
   FOR_EACH (override, overrides)
     FOR_EACH (shape, shapes) {
       Shape merged = *shape;
-      FOR_EACH (variable, *override) merged = shape_with(job->arena, merged, variable->name, variable->value);
+      FOR_EACH (variable, *override)
+        merged = shape_with(job->arena, merged, variable->name, variable->value);
       add_shape(job->arena, &result, merged);
       if (result.count > MOST_SHAPES) fail(job, NOWHERE, "more than %d shapes", MOST_SHAPES);
     }

@@ -61,7 +61,8 @@ bool read_condition(Job *job, const Yaml *node, const ExprScope *scope) {
 static Numbers read_numbers(Job *job, const Yaml *node, const ExprScope *scope) {
   YamlList items = yaml_items(job, node);
   Number *numbers = NEW_ARRAY(job->arena, Number, items.count);
-  for (size_t i = 0; i < items.count; i++) numbers[i] = read_number(job, items.items[i], scope);
+  for (size_t i = 0; i < items.count; i++)
+    numbers[i] = read_number(job, items.items[i], scope);
   return (Numbers){numbers, items.count};
 }
 
@@ -93,7 +94,8 @@ static Distribution read_kind(Job *job, DistributionKind kind, const Yaml *node,
 
 static void check_value_keys(Job *job, const Yaml *value) {
   Text keys = {job->arena};
-  for (DistributionKind kind = 0; kind < DISTRIBUTION_COUNT; kind++) text_format(&keys, "%s ", KINDS[kind].key);
+  for (DistributionKind kind = 0; kind < DISTRIBUTION_COUNT; kind++)
+    text_format(&keys, "%s ", KINDS[kind].key);
   text_append(&keys, MODIFIER_KEYS);
   yaml_check_keys(job, value, "a tensor's value", keys.data);
 }

@@ -98,7 +98,8 @@ static void print_rows(const Bench *bench) {
   bool timed = !is_simulated(bench->session);
   Table table = {arena, "  "};
   const char *const headings[] = {"case", "shape", "variant", time_unit(!timed), "floor", "ratio", "GB/s"};
-  for (size_t i = 0; i < (timed ? COUNT_OF(headings) : 4); i++) add_cell(&table, "%s", headings[i]);
+  for (size_t i = 0; i < (timed ? COUNT_OF(headings) : 4); i++)
+    add_cell(&table, "%s", headings[i]);
   end_row(&table);
   FOR_EACH (row, bench->rows)
     FOR_EACH (timing, row->timings) {
@@ -144,12 +145,14 @@ static void print_grid(const Bench *bench, const Row *rows, size_t count) {
   }
   FOR_EACH (variant, variants) {
     add_cell(&table, "%s", *variant);
-    for (size_t i = 0; i < count; i++) add_cell(&table, "%s", grid_cell(arena, &rows[i], *variant));
+    for (size_t i = 0; i < count; i++)
+      add_cell(&table, "%s", grid_cell(arena, &rows[i], *variant));
     end_row(&table);
   }
   if (!is_simulated(bench->session)) {
     add_cell(&table, "floor");
-    for (size_t i = 0; i < count; i++) add_cell(&table, "%s", time_text(arena, rows[i].floor.time));
+    for (size_t i = 0; i < count; i++)
+      add_cell(&table, "%s", time_text(arena, rows[i].floor.time));
     end_row(&table);
   }
   print_table(&table, 1);
@@ -175,7 +178,8 @@ static void print_bench(const Bench *bench) {
   if (!compares_variants(bench) && bench->rows.count) print_rows(bench);
   for (size_t first = 0, end = 0; compares_variants(bench) && first < bench->rows.count; first = end) {
     const Row *rows = bench->rows.items;
-    while (end < bench->rows.count && rows[end].point.example_case == rows[first].point.example_case) end++;
+    while (end < bench->rows.count && rows[end].point.example_case == rows[first].point.example_case)
+      end++;
     print_grid(bench, rows + first, end - first);
   }
   FOR_EACH (row, bench->rows)

@@ -160,7 +160,8 @@ static void capture(Job *job, Stopwatch *watch, int calls) {
   const Session *session = watch->trial->session;
   require(job, device_capture_begin(session->device, session->stream));
   tilecast_status status = TILECAST_OK;
-  for (int i = 0; i < calls && status == TILECAST_OK; i++) status = queue_call(watch, i);
+  for (int i = 0; i < calls && status == TILECAST_OK; i++)
+    status = queue_call(watch, i);
   const char *cause = status ? arena_string(job->arena, tilecast_last_error()) : NULL;
   status = device_capture_end(session->device, session->stream, &watch->graph);
   if (cause) fail(job, NOWHERE, "%s", cause);
@@ -168,7 +169,8 @@ static void capture(Job *job, Stopwatch *watch, int calls) {
 }
 
 static int by_value(const void *left, const void *right) {
-  double first = *(const double *)left, second = *(const double *)right;
+  double first = *(const double *)left;
+  double second = *(const double *)right;
   return (first > second) - (first < second);
 }
 
@@ -190,7 +192,8 @@ static double median_replay(Job *job, Stopwatch *watch, int calls, int replays) 
   }
   wait_for_stream(job, watch);
   double times[MOST_REPLAYS];
-  for (int replay = 0; replay < replays; replay++) times[replay] = elapsed(job, watch, replay);
+  for (int replay = 0; replay < replays; replay++)
+    times[replay] = elapsed(job, watch, replay);
   qsort(times, replays, sizeof *times, by_value);
   return times[replays / 2];
 }

@@ -50,7 +50,8 @@ static void add_rules(Job *job, Plan *plan, const Applied *applied) {
     candidate.may_fail = true;
     PUSH(job->arena, candidates, candidate);
   }
-  FOR_EACH (candidate, applied->instance->candidates) PUSH(job->arena, candidates, *candidate);
+  FOR_EACH (candidate, applied->instance->candidates)
+    PUSH(job->arena, candidates, *candidate);
   applied->instance->candidates = candidates;
 }
 
@@ -159,7 +160,8 @@ static Instances listed_instances(Arena *arena, const Plan *plan) {
   Instances instances = {0};
   FOR_EACH (kernel, plan->kernels) {
     if ((*kernel)->hidden) continue;
-    FOR_EACH (instance, (*kernel)->instances) PUSH(arena, instances, *instance);
+    FOR_EACH (instance, (*kernel)->instances)
+      PUSH(arena, instances, *instance);
   }
   return instances;
 }
@@ -192,33 +194,42 @@ void tune_callees(Job *job, Plan *plan) {
     Tunings own = read_tunings(job, plan->spec->path);
     ShippedMatches matches = find_shipped_matches(job, plan, callees);
     AppliedList list = {0};
-    FOR_EACH (callee, callees) tune_callee(job, plan, *callee, own, matches, &list);
+    FOR_EACH (callee, callees)
+      tune_callee(job, plan, *callee, own, matches, &list);
     if (list.count) compile_plan(job, plan);
-    FOR_EACH (applied, list) check_rules(job, plan, applied);
+    FOR_EACH (applied, list)
+      check_rules(job, plan, applied);
 
     FOR_EACH (callee, callees) {
       const Instance *equal = find_equal_instance(job, plan->spec, *callee);
       drop_rejected_from_callee(job, plan, *callee, equal ? equal : *callee, own);
     }
-    FOR_EACH (match, matches) drop_rejected_from_callee(job, plan, match->instance, match->equal, match->tunings);
+    FOR_EACH (match, matches)
+      drop_rejected_from_callee(job, plan, match->instance, match->equal, match->tunings);
   }
 }
 
 void apply_tuning(Job *job, Plan *plan) {
   Tunings own = read_tunings(job, plan->spec->path);
-  FOR_EACH (tuning, own) note_file(job, plan, tuning->source->path);
+  FOR_EACH (tuning, own)
+    note_file(job, plan, tuning->source->path);
   follow_renames(job, plan, own);
 
   ShippedMatches matches = find_shipped_matches(job, plan, listed_instances(job->arena, plan));
   AppliedList list = {0};
-  FOR_EACH (match, matches) apply_match(job, plan, match, own, match->instance, &list);
+  FOR_EACH (match, matches)
+    apply_match(job, plan, match, own, match->instance, &list);
   Tunings ordered = in_order_of_use(job, plan, own);
-  FOR_EACH (tuning, ordered) apply_own(job, plan, tuning, &list);
+  FOR_EACH (tuning, ordered)
+    apply_own(job, plan, tuning, &list);
   if (list.count) compile_plan(job, plan);
-  FOR_EACH (applied, list) check_rules(job, plan, applied);
-  FOR_EACH (tuning, ordered) note_changes(job, plan, tuning, list);
+  FOR_EACH (applied, list)
+    check_rules(job, plan, applied);
+  FOR_EACH (tuning, ordered)
+    note_changes(job, plan, tuning, list);
 
   drop_rejected(job, plan, own);
-  FOR_EACH (match, matches) drop_rejected(job, plan, match->tunings);
+  FOR_EACH (match, matches)
+    drop_rejected(job, plan, match->tunings);
   tune_callees(job, plan);
 }

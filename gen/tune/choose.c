@@ -107,7 +107,8 @@ static Score score_of(const Chooser *chooser, Picks earlier, Pick pick) {
     score.taken++;
     if (chooser->best[point] > 0) score.loss += time_at(chooser->table, pick.candidate, point) / chooser->best[point];
   }
-  FOR_EACH (other, earlier) score.reused |= other->candidate == pick.candidate;
+  FOR_EACH (other, earlier)
+    score.reused |= other->candidate == pick.candidate;
   return score;
 }
 
@@ -126,7 +127,10 @@ static Pick next_pick(Chooser *chooser, Picks earlier) {
     for (size_t candidate = 0; candidate < count; candidate++) {
       Pick pick = grow_pick(chooser, candidate);
       Score score = pick.ranges ? score_of(chooser, earlier, pick) : (Score){0};
-      if (is_better(score, most)) best = pick, most = score;
+      if (is_better(score, most)) {
+        best = pick;
+        most = score;
+      }
     }
   }
   return best;
@@ -168,7 +172,8 @@ static double crossing(const TimeTable *table, size_t own, size_t other, size_t 
 // significant bits: half way from 1024 to 8192 is 2896, which becomes 11 * 256 = 2816.
 static int64_t size_between(int64_t from, int64_t to, double share) {
   if (from <= 0 || to <= 0) return from;
-  double size = (double)from * pow((double)to / (double)from, share), step = fmax(1, exp2(floor(log2(size)) - 3));
+  double size = (double)from * pow((double)to / (double)from, share);
+  double step = fmax(1, exp2(floor(log2(size)) - 3));
   int64_t rounded = (int64_t)(round(size / step) * step);
   int64_t lowest = from < to ? from : to + 1;
   int64_t highest = from < to ? to - 1 : from;
@@ -178,8 +183,10 @@ static int64_t size_between(int64_t from, int64_t to, double share) {
 
 static void widen_bound(const TimeTable *table, Picks picks, size_t index, size_t feature, bool upper) {
   Pick pick = picks.items[index];
-  int64_t *bound = upper ? &pick.ranges[feature].highest : &pick.ranges[feature].lowest, edge = *bound;
-  int64_t open = upper ? INT64_MAX : INT64_MIN, nearest = open;
+  int64_t *bound = upper ? &pick.ranges[feature].highest : &pick.ranges[feature].lowest;
+  int64_t edge = *bound;
+  int64_t open = upper ? INT64_MAX : INT64_MIN;
+  int64_t nearest = open;
   size_t none = table->point_count, inside = none, outside = none;
   *bound = open;
   for (size_t point = 0; point < table->point_count; point++) {

@@ -42,7 +42,8 @@ static void collect_workloads(Decision *decision) {
 
 static const Config *default_at(const Task *task, size_t workload) {
   const Config *config = task->configs.items;
-  while (config->rejected || config->results[workload].status == STATUS_EXCLUDED) config++;
+  while (config->rejected || config->results[workload].status == STATUS_EXCLUDED)
+    config++;
   return config;
 }
 
@@ -65,10 +66,12 @@ static void fill_table(Decision *decision) {
   int64_t *features = NEW_ARRAY(arena, int64_t, points *feature_count);
   decision->table = (TimeTable){task->configs.count + 1, points, feature_count, times, features, true};
   FOR_EACH (config, task->configs)
-    FOR_EACH (workload, decision->workloads) *times++ = table_time(task, config, *workload);
+    FOR_EACH (workload, decision->workloads)
+      *times++ = table_time(task, config, *workload);
   FOR_EACH (workload, decision->workloads) {
     *times++ = table_time(task, default_at(task, *workload), *workload);
-    FOR_EACH (feature, task->workloads.items[*workload].features) *features++ = feature->value;
+    FOR_EACH (feature, task->workloads.items[*workload].features)
+      *features++ = feature->value;
   }
 }
 
@@ -100,7 +103,8 @@ static TunedKernel rules_of(const Decision *decision) {
     if (untuned && kernel.rules.count) break;
     // The first default as a rule changes nothing, but keeps this GPU from taking another model's rules.
     const Config *config = &decision->task->configs.items[untuned ? 0 : pick->candidate];
-    while (config->rejected) config++;
+    while (config->rejected)
+      config++;
     const char *range = range_text(decision, pick);
     TuningRule rule = rule_of_config(job->arena, config);
     if (*range) rule.when = parse_expression(job, range, NOWHERE);
@@ -120,9 +124,11 @@ static json_t *timing_json(const Task *task, const Config *config, size_t worklo
 static json_t *point_json(const Decision *decision, size_t point) {
   const Task *task = decision->task;
   size_t workload = decision->workloads.items[point];
-  const Config *untuned = default_at(task, workload), *best = &task->configs.items[task->reference];
+  const Config *untuned = default_at(task, workload);
+  const Config *best = &task->configs.items[task->reference];
 
-  json_t *times = json_object(), *variants = json_object();
+  json_t *times = json_object();
+  json_t *variants = json_object();
   FOR_EACH (config, task->configs) {
     double time = decision->table.times[(config - task->configs.items) * decision->workloads.count + point];
     if (!isfinite(time)) continue;
@@ -160,13 +166,17 @@ static json_t *failure_json(const Task *task, const Config *config, size_t index
 
 static json_t *task_json(const Decision *decision) {
   const Task *task = decision->task;
-  json_t *rules = json_array(), *points = json_array(), *failures = json_array(), *skipped = json_array();
+  json_t *rules = json_array();
+  json_t *points = json_array();
+  json_t *failures = json_array();
+  json_t *skipped = json_array();
   FOR_EACH (pick, decision->picks) {
     const Config *config = config_of(task, pick->candidate);
     json_array_append_new(rules, json_pack("{ss so?}", "when", range_text(decision, pick), "candidate",
                                            config ? json_any_text(config->candidate.name) : NULL));
   }
-  for (size_t i = 0; i < decision->workloads.count; i++) json_array_append_new(points, point_json(decision, i));
+  for (size_t i = 0; i < decision->workloads.count; i++)
+    json_array_append_new(points, point_json(decision, i));
   json_t *rejected = json_array();
   int passed = 0;
   FOR_EACH (config, task->configs) {

@@ -25,7 +25,8 @@ uint64_t hash_example(Arena *arena, const Example *example) {
   }
   for (size_t i = 0; i < example->subject->signature->arguments.count; i++)
     hash = hash_number(hash, example->scalars[i].integer);
-  FOR_EACH (symbol, example->scope->symbols) hash = hash_number(hash, symbol->constant.integer);
+  FOR_EACH (symbol, example->scope->symbols)
+    hash = hash_number(hash, symbol->constant.integer);
   if (!example->example_case) return hash;
   hash = hash_node(arena, hash, example->example_case->prepare);
   return hash_node(arena, hash, example->example_case->rotate);
@@ -94,8 +95,10 @@ void follow_renames(Job *job, Plan *plan, Tunings tunings) {
     FOR_EACH (kernel, tuning->kernels) {
       Instance *instance = find_tuned_instance(plan, kernel);
       if (!instance) continue;
-      FOR_EACH (rule, kernel->rules) follow_rename(job, plan, instance, target, rule);
-      FOR_EACH (rule, kernel->rejections) follow_rename(job, plan, instance, target, rule);
+      FOR_EACH (rule, kernel->rules)
+        follow_rename(job, plan, instance, target, rule);
+      FOR_EACH (rule, kernel->rejections)
+        follow_rename(job, plan, instance, target, rule);
     }
   }
 }

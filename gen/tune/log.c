@@ -18,7 +18,8 @@ static const char *const KEY_FIELDS[] = {"gpu", "target", "kernel", "specialisat
 
 static const char *key_of(Arena *arena, const json_t *record) {
   Text key = {arena};
-  for (size_t i = 0; i < COUNT_OF(KEY_FIELDS); i++) text_format(&key, "%s\n", json_text_at(record, KEY_FIELDS[i]));
+  for (size_t i = 0; i < COUNT_OF(KEY_FIELDS); i++)
+    text_format(&key, "%s\n", json_text_at(record, KEY_FIELDS[i]));
   return key.data;
 }
 
@@ -66,7 +67,8 @@ static void append_text(Job *job, const Log *log, const char *text) {
   for (size_t left = strlen(text); left;) {
     ssize_t written = write(log->file, text, left);
     if (written < 0) fail(job, NOWHERE, "cannot write %s: %s", log->path, strerror(errno));
-    text += written, left -= (size_t)written;
+    text += written;
+    left -= (size_t)written;
   }
 }
 

@@ -61,7 +61,8 @@ static bool needs_retiming(const Sweep *sweep, const Task *task, const Config *c
 static size_t pending_at(const Sweep *sweep, const Task *task, size_t workload) {
   if (!task->workloads.items[workload].in_shard || is_skipped(task, workload)) return 0;
   size_t count = 0;
-  FOR_EACH (config, task->configs) count += is_pending(task, config, workload);
+  FOR_EACH (config, task->configs)
+    count += is_pending(task, config, workload);
   FOR_EACH (config, task->configs)
     if (!count)
       count = config->results[workload].rounds < TIMING_ROUNDS && needs_retiming(sweep, task, config, workload);
@@ -71,7 +72,8 @@ static size_t pending_at(const Sweep *sweep, const Task *task, size_t workload) 
 size_t pending_results(const Sweep *sweep) {
   size_t count = 0;
   FOR_EACH (task, sweep->tasks)
-    for (size_t i = 0; i < (*task)->workloads.count; i++) count += pending_at(sweep, *task, i);
+    for (size_t i = 0; i < (*task)->workloads.count; i++)
+      count += pending_at(sweep, *task, i);
   return count;
 }
 
@@ -132,7 +134,8 @@ static bool guard_holds(Eligibilities variants, const Config *config) {
 static void measure_config(const Worker *worker, Trial *trial, const Config *config) {
   announce(worker, MESSAGE_STARTING, config);
   Outcome outcome = check_variant(trial, config->candidate.name);
-  double time = NAN, best = best_time(worker->task, worker->at.workload);
+  double time = NAN;
+  double best = best_time(worker->task, worker->at.workload);
   double factor = worker->sweep->options->budget ? CUTOFF_FACTOR_ON_BUDGET : CUTOFF_FACTOR;
   if (outcome.kind == OUTCOME_OK && worker->task->workloads.items[worker->at.workload].timed)
     time = time_variant(trial, config->candidate.name, isfinite(best) ? factor * best + LAUNCH_MICROSECONDS : 0);

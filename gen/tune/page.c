@@ -28,7 +28,8 @@ static void fill(Text *page, const char *pattern, const json_t *values) {
     if (name[0] == '#') {
       const char *closing_tag = arena_format(arena, "{{/%s}}", name + 1);
       const char *body = arena_substring(arena, pattern, strstr(pattern, closing_tag) - pattern);
-      FOR_JSON_ITEMS (item, json_object_get(values, name + 1)) fill(page, body, item);
+      FOR_JSON_ITEMS (item, json_object_get(values, name + 1))
+        fill(page, body, item);
       pattern += strlen(body) + strlen(closing_tag);
       continue;
     }
@@ -43,7 +44,8 @@ static void fill(Text *page, const char *pattern, const json_t *values) {
 
 static json_t *list_of(Strings texts) {
   json_t *list = json_array();
-  FOR_EACH (text, texts) json_array_append_new(list, json_any_text(*text));
+  FOR_EACH (text, texts)
+    json_array_append_new(list, json_any_text(*text));
   return list;
 }
 
@@ -58,7 +60,8 @@ static json_t *kernel_values(Arena *arena, const json_t *kernel, const char *uni
     PUSH(arena, rules, arena_format(arena, "%s %s", rule_index ? "Else" : "Take", rule_text(arena, rule)));
 
   Strings notes = {0};
-  FOR_JSON_ITEMS (failure, json_object_get(kernel, "failures")) PUSH(arena, notes, failure_text(arena, failure));
+  FOR_JSON_ITEMS (failure, json_object_get(kernel, "failures"))
+    PUSH(arena, notes, failure_text(arena, failure));
   FOR_JSON_ITEMS (point, json_object_get(kernel, "skipped"))
     PUSH(arena, notes, arena_format(arena, "Skipped as too large: %s", point_title(arena, point)));
 

@@ -16,7 +16,8 @@ static Rejections list_rejections(Arena *arena, Tunings tunings) {
   Rejections rejections = {0};
   FOR_EACH (file, tunings)
     FOR_EACH (kernel, file->kernels)
-      FOR_EACH (rule, kernel->rejections) PUSH(arena, rejections, (Rejection){file, kernel, rule});
+      FOR_EACH (rule, kernel->rejections)
+        PUSH(arena, rejections, (Rejection){file, kernel, rule});
   return rejections;
 }
 
@@ -84,13 +85,15 @@ void drop_rejected(Job *job, Plan *plan, Tunings tunings) {
   FOR_EACH (kernel, plan->kernels) {
     if ((*kernel)->hidden) continue;
     FOR_EACH (instance, (*kernel)->instances)
-      FOR_EACH (rejection, rejections) drop_from_instance(job, plan, *instance, *instance, rejection);
+      FOR_EACH (rejection, rejections)
+        drop_from_instance(job, plan, *instance, *instance, rejection);
   }
 }
 
 void drop_rejected_from_callee(Job *job, Plan *plan, Instance *callee, const Instance *equal, Tunings tunings) {
   Rejections rejections = list_rejections(job->arena, tunings);
-  FOR_EACH (rejection, rejections) drop_from_instance(job, plan, callee, equal, rejection);
+  FOR_EACH (rejection, rejections)
+    drop_from_instance(job, plan, callee, equal, rejection);
 }
 
 // Tuning
@@ -106,7 +109,8 @@ static bool was_checked(const Task *task, const Config *config) {
 static bool still_holds(Job *job, Plan *plan, const Task *task, const Rejection *rejection) {
   const TuningRule *rule = rejection->rule;
   bool checked = false;
-  FOR_EACH (config, task->configs) checked |= names_candidate(rule, &config->candidate) && was_checked(task, config);
+  FOR_EACH (config, task->configs)
+    checked |= names_candidate(rule, &config->candidate) && was_checked(task, config);
   if (!checked && is_tuning_of(rejection->kernel, task->instance)) return true;
   if (!has_rejected_code(job, plan, task->instance, rejection)) return false;
   if (!rule->reference) return true;
@@ -115,7 +119,8 @@ static bool still_holds(Job *job, Plan *plan, const Task *task, const Rejection 
 }
 
 static void mark_configs(Task *task, const TuningRule *rule) {
-  FOR_EACH (config, task->configs) config->rejected |= names_candidate(rule, &config->candidate);
+  FOR_EACH (config, task->configs)
+    config->rejected |= names_candidate(rule, &config->candidate);
 }
 
 static bool is_listed(TuningRules rules, const Config *config) {

@@ -32,9 +32,12 @@ static int differing_axes(const Candidate *first, const Candidate *second) {
 static double *estimate_losses(Arena *arena, const Task *task) {
   size_t count = task->configs.count;
   const Config *configs = task->configs.items;
-  double *best = NEW_ARRAY(arena, double, task->workloads.count), *estimate = NEW_ARRAY(arena, double, count);
-  for (size_t i = 0; i < task->workloads.count; i++) best[i] = best_time(task, i);
-  for (size_t i = 0; i < count; i++) estimate[i] = configs[i].scheduled ? INFINITY : 2 * UNKNOWN_LOSS;
+  double *best = NEW_ARRAY(arena, double, task->workloads.count);
+  double *estimate = NEW_ARRAY(arena, double, count);
+  for (size_t i = 0; i < task->workloads.count; i++)
+    best[i] = best_time(task, i);
+  for (size_t i = 0; i < count; i++)
+    estimate[i] = configs[i].scheduled ? INFINITY : 2 * UNKNOWN_LOSS;
   FOR_EACH (known, task->configs) {
     if (!known->scheduled) continue;
     double loss = least_loss(task, known, best);

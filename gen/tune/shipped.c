@@ -20,7 +20,8 @@ static bool lists_constants(const SpecKernel *kernel, const Instance *instance) 
     Constants values = kernel->constants[i].values;
     bool is_derived = !values.count;
     bool listed = is_derived || kernel->op->constants.items[i].tuning_ignores;
-    FOR_EACH (value, values) listed |= same_constant(*value, instance->constants.items[i].value);
+    FOR_EACH (value, values)
+      listed |= same_constant(*value, instance->constants.items[i].value);
     if (!listed) return false;
   }
   return true;
@@ -37,7 +38,8 @@ static bool same_constants(const Instance *first, const Instance *second) {
 static const char *sweep_text(Arena *arena, const SpecKernel *kernel) {
   Text text = {arena};
   FOR_EACH (axis, kernel->sweep)
-    FOR_EACH (value, axis->values) text_format(&text, "%s=%s\n", axis->name, expression_text(arena, *value));
+    FOR_EACH (value, axis->values)
+      text_format(&text, "%s=%s\n", axis->name, expression_text(arena, *value));
   return text_string(&text);
 }
 

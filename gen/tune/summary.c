@@ -54,7 +54,8 @@ Strings point_cells(Arena *arena, const json_t *point) {
   static const char *const headings[POINT_COLUMNS] = {"case",  "shape", "tuned candidate", "default",
                                                       "tuned", "best",  "speed-up"};
   if (!point) return (Strings){arena_copy(arena, (const void *)headings, sizeof headings), POINT_COLUMNS};
-  double untuned = point_time(point, "default"), tuned = point_time(point, "tuned");
+  double untuned = point_time(point, "default");
+  double tuned = point_time(point, "tuned");
   const char *cells[POINT_COLUMNS] = {
       json_text_at(point, "case"),
       point_shape(arena, point),
@@ -68,7 +69,8 @@ Strings point_cells(Arena *arena, const json_t *point) {
 }
 
 const char *rule_text(Arena *arena, const json_t *rule) {
-  const char *range = json_text_at(rule, "when"), *candidate = json_text_at(rule, "candidate");
+  const char *range = json_text_at(rule, "when");
+  const char *candidate = json_text_at(rule, "candidate");
   if (!*candidate) return "the operator's defaults";
   return arena_format(arena, "%s where %s", candidate, *range ? range : "its guard holds");
 }
@@ -89,7 +91,8 @@ static void print_kernel(Arena *arena, const json_t *kernel) {
   printf("\n%s\n", kernel_heading(arena, kernel));
   Table points = {arena, "  "};
   PUSH(arena, points.rows, point_cells(arena, NULL));
-  FOR_JSON_ITEMS (point, json_object_get(kernel, "points")) PUSH(arena, points.rows, point_cells(arena, point));
+  FOR_JSON_ITEMS (point, json_object_get(kernel, "points"))
+    PUSH(arena, points.rows, point_cells(arena, point));
   if (points.rows.count > 1) print_table(&points, POINT_TEXT_COLUMNS);
   FOR_JSON_ITEMS (rule, json_object_get(kernel, "rules"))
     printf("  %s %s\n", rule_index ? "else" : "take", rule_text(arena, rule));

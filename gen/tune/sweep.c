@@ -31,7 +31,10 @@ double config_time(const Task *task, const Config *config, size_t workload) {
   double first = 0, later = 0;
   FOR_EACH (other, task->configs) {
     const Result *result = &other->results[workload];
-    if (result->rounds == TIMING_ROUNDS) first += result->times[0], later += later_median(result);
+    if (result->rounds == TIMING_ROUNDS) {
+      first += result->times[0];
+      later += later_median(result);
+    }
   }
   return later > 0 ? round(later_median(own) * first / later * 1000) / 1000 : 0;
 }
@@ -96,7 +99,10 @@ static void add_argument_features(Arena *arena, const Example *example, size_t i
   const BundleArgument *argument = &example->subject->signature->arguments.items[index];
   int64_t tensors = 0, elements = 0;
   FOR_EACH (operand, example->operands)
-    if (operand->argument == index) tensors++, elements += operand->count;
+    if (operand->argument == index) {
+      tensors++;
+      elements += operand->count;
+    }
   if (argument->presence == TILECAST_UNUSED || argument->role == TILECAST_OUT) return;
   if (argument->kind == TILECAST_TENSOR && argument->presence == TILECAST_OPTIONAL)
     add_feature(arena, features, (Feature){arena_format(arena, "present(%s)", argument->name), tensors, true});
@@ -120,7 +126,8 @@ static Features features_of(Arena *arena, const Example *example) {
   for (size_t i = 0; i < signature->dimensions.count; i++)
     if (is_input_dimension(signature, i))
       add_feature(arena, &features, (Feature){signature->dimensions.items[i].name, dimension_size(example, i)});
-  for (size_t i = 0; i < signature->arguments.count; i++) add_argument_features(arena, example, i, &features);
+  for (size_t i = 0; i < signature->arguments.count; i++)
+    add_argument_features(arena, example, i, &features);
   return features;
 }
 
@@ -131,7 +138,8 @@ static Features named_first(Arena *arena, Features features, Shape shape) {
   FOR_EACH (feature, features)
     FOR_EACH (variable, shape)
       if (same_text(variable->name, feature->name)) add_feature(arena, &ordered, *feature);
-  FOR_EACH (feature, features) add_feature(arena, &ordered, *feature);
+  FOR_EACH (feature, features)
+    add_feature(arena, &ordered, *feature);
   return ordered;
 }
 
@@ -152,7 +160,8 @@ static bool file_is_for(const Sweep *sweep, const TensorFile *file, const char *
   FOR_EACH (note, file->notes)
     if (same_text(note->key, KERNEL_NOTE)) return same_text(note->value, kernel);
   size_t visible = 0;
-  FOR_EACH (planned, sweep->plan->kernels) visible += !(*planned)->hidden;
+  FOR_EACH (planned, sweep->plan->kernels)
+    visible += !(*planned)->hidden;
   return visible == 1;
 }
 
@@ -175,7 +184,9 @@ static void add_workloads(Job *job, const Sweep *sweep, const Session *dispatch,
   Selection every_case = options->selection;
   every_case.cases = (Strings){0};
   Strings named = options->selection.cases;
-  Points points = declared_points(job, task->subject, &every_case), timed = {0}, untimed = {0};
+  Points points = declared_points(job, task->subject, &every_case);
+  Points timed = {0};
+  Points untimed = {0};
   FOR_EACH (point, points) {
     const Case *own = point->example_case;
     bool is_timed = named.count ? find_name(named, own->name) >= 0 : own->timed;
@@ -203,7 +214,8 @@ static void add_config(Job *job, Task *task, Candidate candidate, bool is_defaul
 }
 
 static void add_configs(Job *job, const Sweep *sweep, Task *task) {
-  FOR_EACH (candidate, task->instance->candidates) add_config(job, task, *candidate, true);
+  FOR_EACH (candidate, task->instance->candidates)
+    add_config(job, task, *candidate, true);
   Candidates others = sweep_candidates(job, task->instance, sweep->plan->targets.items[0]);
   FOR_EACH (candidate, others)
     if (selects_variant(&sweep->options->selection, candidate_name(job->arena, candidate)))
@@ -243,7 +255,8 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
       add_workloads(job, sweep, dispatch, task);
       if (!task->workloads.count) continue;
       add_configs(job, sweep, task);
-      FOR_EACH (workload, task->workloads) workload->in_shard = workloads++ % options->shard_count == options->shard;
+      FOR_EACH (workload, task->workloads)
+        workload->in_shard = workloads++ % options->shard_count == options->shard;
       PUSH(job->arena, sweep->tasks, task);
     }
   check_selection(job, &options->selection, subjects);

@@ -51,7 +51,8 @@ Sweep *run_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions 
     // A batch is never cut short, so the next starts only if one as long as the last would end in time.
     if (!options->budget || 2 * seconds_now() - start > deadline) break;
     scheduled = 0;
-    FOR_EACH (task, sweep->tasks) scheduled += schedule_promising(job->arena, *task, batch);
+    FOR_EACH (task, sweep->tasks)
+      scheduled += schedule_promising(job->arena, *task, batch);
   }
   return sweep;
 }
@@ -62,7 +63,8 @@ Sweep *recall_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptio
     FOR_EACH (config, (*task)->configs)
       config->scheduled = config->is_default || log_mentions(job->arena, log, sweep, *task, config);
   start_batch(job, sweep, log);
-  FOR_EACH (task, sweep->tasks) take_stale_results(job->arena, log, sweep, *task);
+  FOR_EACH (task, sweep->tasks)
+    take_stale_results(job->arena, log, sweep, *task);
   return sweep;
 }
 

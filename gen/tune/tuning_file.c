@@ -16,7 +16,8 @@ const char *tuning_folder(Arena *arena, const char *spec_path) {
 
 const char *tuning_path(Arena *arena, const char *spec_path, Machine machine) {
   char *name = arena_string(arena, machine.gpu);
-  for (char *each = name; *each; each++) *each = isalnum((unsigned char)*each) ? (char)tolower(*each) : '-';
+  for (char *each = name; *each; each++)
+    *each = isalnum((unsigned char)*each) ? (char)tolower(*each) : '-';
   return arena_format(arena, "%s/%s.%s" TUNING_EXTENSION, tuning_folder(arena, spec_path), name, machine.target);
 }
 
@@ -47,7 +48,8 @@ static TunedKernel parse_kernel(Job *job, const Yaml *node) {
   TunedKernel kernel = {node->where, yaml_text(job, yaml_need(job, node, "kernel", "a tuned kernel")),
                         specialisation ? yaml_text(job, specialisation) : ""};
   YamlList rules = yaml_items(job, yaml_find(node, "rules"));
-  FOR_EACH (rule, rules) PUSH(job->arena, kernel.rules, parse_rule(job, *rule, "a rule", "when variant sweep source"));
+  FOR_EACH (rule, rules)
+    PUSH(job->arena, kernel.rules, parse_rule(job, *rule, "a rule", "when variant sweep source"));
   YamlList rejections = yaml_items(job, yaml_find(node, "rejected"));
   FOR_EACH (rejection, rejections)
     PUSH(job->arena, kernel.rejections,
@@ -58,7 +60,8 @@ static TunedKernel parse_kernel(Job *job, const Yaml *node) {
 Tuning parse_tuning(Job *job, const Yaml *root) {
   check_version(job, root, TUNING_VERSION);
   yaml_check_keys(job, root, "a tuning file", "version gpu capability driver target kernels");
-  const Yaml *target = yaml_need(job, root, "target", "a tuning file"), *driver = yaml_find(root, "driver");
+  const Yaml *target = yaml_need(job, root, "target", "a tuning file");
+  const Yaml *driver = yaml_find(root, "driver");
   Tuning tuning = {{
       .gpu = yaml_text(job, yaml_need(job, root, "gpu", "a tuning file")),
       .target = find_target(job, yaml_text(job, target), target->where)->name,
@@ -66,7 +69,8 @@ Tuning parse_tuning(Job *job, const Yaml *root) {
       .driver = driver ? (int)yaml_integer(job, driver, 0, INT32_MAX) : 0,
   }};
   YamlList kernels = yaml_items(job, yaml_find(root, "kernels"));
-  FOR_EACH (kernel, kernels) PUSH(job->arena, tuning.kernels, parse_kernel(job, *kernel));
+  FOR_EACH (kernel, kernels)
+    PUSH(job->arena, tuning.kernels, parse_kernel(job, *kernel));
   return tuning;
 }
 

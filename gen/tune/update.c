@@ -26,8 +26,10 @@ static Parts list_parts(Arena *arena, const Tuning *tuning) {
   Parts parts = {0};
   FOR_EACH (kernel, tuning->kernels) {
     PUSH(arena, parts, (Part){kernel->where.line, &kernel->remarks});
-    FOR_EACH (rule, kernel->rules) PUSH(arena, parts, (Part){rule->where.line, &rule->remarks});
-    FOR_EACH (rule, kernel->rejections) PUSH(arena, parts, (Part){rule->where.line, &rule->remarks});
+    FOR_EACH (rule, kernel->rules)
+      PUSH(arena, parts, (Part){rule->where.line, &rule->remarks});
+    FOR_EACH (rule, kernel->rejections)
+      PUSH(arena, parts, (Part){rule->where.line, &rule->remarks});
   }
   return parts;
 }
@@ -61,8 +63,10 @@ static Document read_document(Job *job, const char *path) {
 }
 
 static void move_remarks(Arena *arena, Remarks from, Strings *to) {
-  FOR_EACH (comment, from.above) PUSH(arena, *to, *comment);
-  FOR_EACH (comment, from.beside) PUSH(arena, *to, *comment);
+  FOR_EACH (comment, from.above)
+    PUSH(arena, *to, *comment);
+  FOR_EACH (comment, from.beside)
+    PUSH(arena, *to, *comment);
 }
 
 // Text
@@ -86,11 +90,13 @@ static const char *candidate_text(Job *job, const TuningRule *rule) {
 }
 
 static void write_comments(Text *text, const char *indent, Strings comments) {
-  FOR_EACH (comment, comments) text_format(text, "%s%s\n", indent, *comment);
+  FOR_EACH (comment, comments)
+    text_format(text, "%s%s\n", indent, *comment);
 }
 
 static void end_line(Text *text, Remarks remarks) {
-  FOR_EACH (comment, remarks.beside) text_format(text, "  %s", *comment);
+  FOR_EACH (comment, remarks.beside)
+    text_format(text, "  %s", *comment);
   text_append(text, "\n");
 }
 
@@ -113,9 +119,11 @@ static void write_kernel(Job *job, Text *text, const TunedKernel *kernel) {
   if (*kernel->specialisation)
     text_format(text, "    specialisation: %s\n", yaml_quote(job->arena, kernel->specialisation));
   text_append(text, kernel->rules.count ? "    rules:\n" : "    rules: []\n");
-  FOR_EACH (rule, kernel->rules) write_rule(job, text, rule);
+  FOR_EACH (rule, kernel->rules)
+    write_rule(job, text, rule);
   if (kernel->rejections.count) text_append(text, "    rejected:\n");
-  FOR_EACH (rule, kernel->rejections) write_rule(job, text, rule);
+  FOR_EACH (rule, kernel->rejections)
+    write_rule(job, text, rule);
 }
 
 static void write_document(Job *job, const char *path, const Document *document) {
@@ -129,7 +137,8 @@ static void write_document(Job *job, const char *path, const Document *document)
   write_comments(&text, "", document->first_comments);
   text_format(&text, "version: %d\ngpu: %s\ncapability: %d\ndriver: %d\ntarget: %s\nkernels:\n", version,
               yaml_quote(job->arena, machine.gpu), machine.capability, machine.driver, machine.target);
-  FOR_EACH (kernel, document->tuning.kernels) write_kernel(job, &text, kernel);
+  FOR_EACH (kernel, document->tuning.kernels)
+    write_kernel(job, &text, kernel);
   write_comments(&text, "", document->last_comments);
   write_file(job, path, text.data, text.size);
 }
@@ -153,8 +162,10 @@ static void pass_on_remarks(Job *job, TuningRules old, TuningRules fresh, String
 }
 
 static void replace_entry(Job *job, const TunedKernel *old, TunedKernel *fresh) {
-  FOR_EACH (comment, old->remarks.above) PUSH(job->arena, fresh->remarks.above, *comment);
-  FOR_EACH (comment, old->remarks.beside) PUSH(job->arena, fresh->remarks.beside, *comment);
+  FOR_EACH (comment, old->remarks.above)
+    PUSH(job->arena, fresh->remarks.above, *comment);
+  FOR_EACH (comment, old->remarks.beside)
+    PUSH(job->arena, fresh->remarks.beside, *comment);
   pass_on_remarks(job, old->rejections, fresh->rejections, &fresh->remarks.above);
   if (fresh->rules.count)
     pass_on_remarks(job, old->rules, fresh->rules, &fresh->remarks.above);

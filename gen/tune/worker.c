@@ -79,7 +79,8 @@ typedef enum { RECEIVED, STALLED, ENDED } Reception;
 static Reception receive(const Child *child, double seconds, Message *message) {
   struct pollfd wanted = {child->pipe, POLLIN};
   int ready = 0;
-  while ((ready = poll(&wanted, 1, seconds > 0 ? (int)(seconds * 1000) : -1)) < 0 && errno == EINTR) continue;
+  while ((ready = poll(&wanted, 1, seconds > 0 ? (int)(seconds * 1000) : -1)) < 0 && errno == EINTR)
+    continue;
   if (ready == 0) return STALLED;
   return read(child->pipe, message, sizeof *message) == sizeof *message ? RECEIVED : ENDED;
 }
@@ -170,6 +171,7 @@ static void supervise(Job *job, Supervisor *supervisor) {
 
 void measure_sweep(Job *job, Sweep *sweep, Log *log, Blob bundle) {
   Supervisor supervisor = {sweep, log, bundle, pending_results(sweep)};
-  while (pending_results(sweep)) supervise(job, &supervisor);
+  while (pending_results(sweep))
+    supervise(job, &supervisor);
   clear_progress();
 }

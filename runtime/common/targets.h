@@ -82,7 +82,8 @@ static inline int64_t target_fit(int64_t capability, bool exact, int gpu_capabil
 // The newest target that a GPU can run. One that can run none is given the oldest.
 static inline const Target *nearest_target(int gpu_capability) {
   const Target *target = &TARGET_TABLE[TARGET_ROWS - 1];
-  while (target > TARGET_TABLE && !target_fit(target->capability, target->exact, gpu_capability)) target--;
+  while (target > TARGET_TABLE && !target_fit(target->capability, target->exact, gpu_capability))
+    target--;
   return target;
 }
 

@@ -61,7 +61,8 @@ static CompileRequest read_request(Rig *rig, const char *path, char *line) {
     else
       PUSH(rig->arena, bindings, read_binding(name, value));
   }
-  request.bindings = bindings.items, request.binding_count = bindings.count;
+  request.bindings = bindings.items;
+  request.binding_count = bindings.count;
   return request;
 }
 
@@ -82,7 +83,8 @@ static bool assembles(Rig *rig, const Case *test) {
 
 static long occurrences(const char *text, const char *part) {
   long count = 0;
-  for (; text && (text = strstr(text, part)); text++) count++;
+  for (; text && (text = strstr(text, part)); text++)
+    count++;
   return count;
 }
 
@@ -121,8 +123,10 @@ static int run_part(Rig *rig, const char *name, char *text) {
       test = (Case){read_request(rig, path, line + 3), .line = number + 1};
       if (!job_try(&job, compile, &test))
         test.error = job.error;
-      else if (!assembles(rig, &test))
-        print_error("%s: ptxas refuses %s\n", name, test.request.kernel), failures++;
+      else if (!assembles(rig, &test)) {
+        print_error("%s: ptxas refuses %s\n", name, test.request.kernel);
+        failures++;
+      }
     } else if (strncmp(line, "#  ", 3) == 0 && !holds(rig, &test, line + 3)) {
       print_error("%s: %s fails '%s'\n%s\n", name, test.request.kernel, line + 3,
                   test.error                     ? test.error

@@ -30,14 +30,16 @@ static int64_t wrapped(Type type, uint64_t bits) {
 }
 
 static Known keep(World *world, Known known) {
-  for (int i = 0; i < COUNT; i++) known.elements[i] = wrapped(known.value->type, known.elements[i]);
+  for (int i = 0; i < COUNT; i++)
+    known.elements[i] = wrapped(known.value->type, known.elements[i]);
   PUSH(world->builder.job->arena, world->known, known);
   return known;
 }
 
 static Known uniform(Value *value, int64_t number) {
   Known known = {value};
-  for (int i = 0; i < COUNT; i++) known.elements[i] = number;
+  for (int i = 0; i < COUNT; i++)
+    known.elements[i] = number;
   return known;
 }
 
@@ -61,7 +63,8 @@ static void add_range(World *world, Shape shape, int divisor) {
   Value *range = build(builder, OP_ARANGE, (Type){{DTYPE_I32}, {1, {count}}}, NULL, 0);
   range->op->start = PICK(world, ((int[]){0, 0, 0, 4, 16, 3}));
   Known known = {build_broadcast(builder, build_reshape(builder, range, shape), SHAPE)};
-  for (int i = 0; i < COUNT; i++) known.elements[i] = range->op->start + i / divisor % count;
+  for (int i = 0; i < COUNT; i++)
+    known.elements[i] = range->op->start + i / divisor % count;
   keep(world, known);
 }
 
@@ -132,7 +135,8 @@ static void add_operation(World *world) {
 static Known address(World *world, Known base, Known offsets) {
   if (is_bool(offsets.value->type)) return base;
   base.value = build_binary(&world->builder, OP_OFFSET, base.value, offsets.value);
-  for (int i = 0; i < COUNT; i++) base.elements[i] = (int64_t)(base.elements[i] + (uint64_t)offsets.elements[i] * 2);
+  for (int i = 0; i < COUNT; i++)
+    base.elements[i] = (int64_t)(base.elements[i] + (uint64_t)offsets.elements[i] * 2);
   return base;
 }
 
@@ -149,8 +153,10 @@ static const char *broken_fact(const Known *known) {
     if (!pointer && (element < facts->interval.lowest || element > facts->interval.highest)) return "interval";
     for (int axis = 0; axis < SHAPE.rank; axis++) {
       AxisFacts along = facts->axes[axis];
-      int stride = axis_stride(SHAPE, axis), position = i / stride % SHAPE.sizes[axis];
-      int in_run = position % (1 << along.contiguity), in_constant = position % (1 << along.constancy);
+      int stride = axis_stride(SHAPE, axis);
+      int position = i / stride % SHAPE.sizes[axis];
+      int in_run = position % (1 << along.contiguity);
+      int in_constant = position % (1 << along.constancy);
       int64_t first = known->elements[i - in_run * stride];
       uint64_t error = (uint64_t)element - first - (uint64_t)in_run * (pointer ? 2 : 1);
       bool is_exact = along.divisibility >= along.contiguity + pointer;
@@ -179,15 +185,19 @@ static void fill_world(World *world) {
   add_range(world, (Shape){2, {ROWS, 1}}, COLUMNS);
   add_range(world, SHAPE, 1);
   for (int i = 0; i < PARAMETERS; i++) {
-    int64_t divisor = 1 << random_between(&world->random, 0, 6), number = PICK(world, NUMBERS) / divisor * divisor;
+    int64_t divisor = 1 << random_between(&world->random, 0, 6);
+    int64_t number = PICK(world, NUMBERS) / divisor * divisor;
     Binding binding = {.kind = BINDING_SCALAR, .dtype = DTYPE_I32, .divisor = divisor, .highest = INT32_MAX};
     binding.bounded = number >= 0 && i;
-    Known start = keep(world, parameter(world, binding, number)), range = world->known.items[i];
+    Known start = keep(world, parameter(world, binding, number));
+    Known range = world->known.items[i];
     range.value = build_binary(&world->builder, OP_ADD, range.value, start.value);
-    for (int k = 0; k < COUNT; k++) range.elements[k] += number;
+    for (int k = 0; k < COUNT; k++)
+      range.elements[k] += number;
     keep(world, range);
   }
-  for (int step = 0; step < STEPS; step++) add_operation(world);
+  for (int step = 0; step < STEPS; step++)
+    add_operation(world);
 }
 
 typedef struct {
@@ -201,8 +211,10 @@ static void try_round(int seed, Tally *tally) {
   fill_world(&world);
   Known base = parameter(&world, (Binding){.kind = BINDING_POINTER, .dtype = DTYPE_F16, .divisor = 16}, 0x7000000010);
   Known pointers[STEPS];
-  for (int i = 0; i < STEPS; i++) pointers[i] = address(&world, i % 3 ? pointers[i - i % 3] : base, any_known(&world));
-  for (int i = 0; i < STEPS; i++) keep(&world, pointers[i]);
+  for (int i = 0; i < STEPS; i++)
+    pointers[i] = address(&world, i % 3 ? pointers[i - i % 3] : base, any_known(&world));
+  for (int i = 0; i < STEPS; i++)
+    keep(&world, pointers[i]);
 
   infer_facts(&job, &kernel);
   FOR_EACH (known, world.known) {
@@ -228,7 +240,8 @@ static void try_round(int seed, Tally *tally) {
 static void every_claim_holds_for_every_element(void **state) {
   (void)state;
   Tally tally = {0};
-  for (int seed = 1; seed <= ROUNDS; seed++) try_round(seed, &tally);
+  for (int seed = 1; seed <= ROUNDS; seed++)
+    try_round(seed, &tally);
   // Analyses that claimed nothing would pass too.
   assert_true(tally.runs > ROUNDS && tally.constants > ROUNDS);
   assert_true(tally.meetings[MEET_NEVER] > ROUNDS / 100 && tally.meetings[MEET_SAME_INDEX] > ROUNDS);

@@ -49,7 +49,8 @@ static void fill_inputs(Suite *suite, Problem problem) {
 static void check_output(Problem problem, const char *label) {
   int axis = problem.axis < 0 ? problem.axis + problem.output->view.ndim : problem.axis;
   int64_t rows = 1, next = 0;
-  for (int i = 0; i < axis; i++) rows *= problem.output->shape[i];
+  for (int i = 0; i < axis; i++)
+    rows *= problem.output->shape[i];
   for (int64_t row = 0; row < rows; row++)
     for (uint32_t item = 0; item < problem.count; item++) {
       int64_t width = problem.inputs[item]->count / rows;
@@ -92,7 +93,8 @@ static Problem random_problem(Suite *suite) {
     layout.shape[i] = i == axis ? 1 : random_between(random, 1, one_in(suite, 2) && room > 4 ? 4 : room / 3 + 1);
     room /= layout.shape[i];
   }
-  bool odd = one_in(suite, 2), shifted = one_in(suite, 2);
+  bool odd = one_in(suite, 2);
+  bool shifted = one_in(suite, 2);
   int64_t multiple = room >= 16 && one_in(suite, 2) ? 16 : 1;
   for (uint32_t item = 0; item < problem.count; item++) {
     joined += layout.shape[axis] = one_in(suite, 8) ? 0 : random_between(random, 1, room / multiple) * multiple;
@@ -115,7 +117,8 @@ static void random_layouts_in_every_variant(void **state) {
     FOR_EACH (variant, variants) {
       ASSERT_OK(rig_launch(suite->rig, suite->kernel, *variant, ARGUMENTS_OF(problem)));
       check_output(problem, *variant);
-      for (size_t i = 0; i < COUNT_OF(names); i++) runs[i] += strcmp(names[i], *variant) == 0;
+      for (size_t i = 0; i < COUNT_OF(names); i++)
+        runs[i] += strcmp(names[i], *variant) == 0;
     }
     rig_free_tensors(suite->rig);
   }
@@ -149,7 +152,8 @@ static DeviceGraph *capture(Suite *suite, Problem problem, void *stream) {
 
 static void check_graph(Suite *suite, uint32_t count, size_t launches) {
   Rig *rig = suite->rig;
-  Problem problem = ragged_problem(suite, count, 3), other = ragged_problem(suite, count + 1, 2);
+  Problem problem = ragged_problem(suite, count, 3);
+  Problem other = ragged_problem(suite, count + 1, 2);
   void *stream;
   ASSERT_OK(device_stream_create(rig->device, &stream));
   DeviceGraph *graph = capture(suite, problem, stream);
@@ -163,7 +167,8 @@ static void check_graph(Suite *suite, uint32_t count, size_t launches) {
     ASSERT_OK(rig_launch(rig, suite->kernel, NULL, ARGUMENTS_OF(other)));
     check_output(other, "the call between replays");
     fill_inputs(suite, problem);
-    for (uint32_t item = 0; item < count; item++) tensor_upload(rig, problem.inputs[item]);
+    for (uint32_t item = 0; item < count; item++)
+      tensor_upload(rig, problem.inputs[item]);
     ASSERT_OK(device_graph_launch(rig->device, graph, stream));
     tensor_download(rig, problem.output, true, "output");
     check_output(problem, "the replay");
@@ -224,7 +229,8 @@ static void each_kind_of_call_takes_its_variant(void **state) {
   assert_string_equal(CHOICE(*state, 64, 8, 16, 24), "equal_sizes_2");
   assert_string_equal(CHOICE(*state, 128, 1001, 1002, 1003), "equal_sizes_8");
   int64_t features[100];
-  for (size_t i = 0; i < COUNT_OF(features); i++) features[i] = 1 + (int64_t)i % 7;
+  for (size_t i = 0; i < COUNT_OF(features); i++)
+    features[i] = 1 + (int64_t)i % 7;
   assert_string_equal(choice_for(*state, 1 << 16, features, COUNT_OF(features)), "interleave_groups");
   assert_string_equal(CHOICE(*state, 1 << 23, 1, 2, 3, 5), "interleave");
   assert_string_equal(CHOICE(*state, 1 << 20, 128, 64), "short_rows");

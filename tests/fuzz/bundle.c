@@ -9,7 +9,11 @@
 
 static tilecast_status load(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin,
                             Function *function) {
-  (void)driver, (void)module, (void)target, (void)use_cubin, (void)function;
+  (void)driver;
+  (void)module;
+  (void)target;
+  (void)use_cubin;
+  (void)function;
   return TILECAST_OK;
 }
 
@@ -74,7 +78,8 @@ static void call_kernel(Arena *arena, const tilecast_kernel *kernel, Look look) 
   size_t count = tilecast_describe_kernel(kernel)->argument_count, bytes;
   tilecast_value values[MOST_ARGUMENTS];
   tilecast_shape shapes[MOST_ARGUMENTS];
-  for (size_t i = 0; i < count; i++) values[i] = input_for(arena, i, tilecast_describe_argument(kernel, 0, i), look);
+  for (size_t i = 0; i < count; i++)
+    values[i] = input_for(arena, i, tilecast_describe_argument(kernel, 0, i), look);
   tilecast_call call = {sizeof call, values, count, .workspace = (void *)4096, SIZE_MAX};
   bool has_shapes = tilecast_output_shapes(kernel, &call, shapes) == TILECAST_OK;
   for (size_t i = 0; has_shapes && i < count; i++)
@@ -100,7 +105,8 @@ static void open_and_call(const BundleHeader *header) {
   if (tilecast_open_memory(header, header->size, &options, &bundle) == TILECAST_OK) {
     Job job = {arena_create()};
     for (size_t i = 0; i < tilecast_kernel_count(bundle); i++)
-      for (size_t j = 0; j < COUNT_OF(LOOKS); j++) call_kernel(job.arena, tilecast_kernel_at(bundle, i), LOOKS[j]);
+      for (size_t j = 0; j < COUNT_OF(LOOKS); j++)
+        call_kernel(job.arena, tilecast_kernel_at(bundle, i), LOOKS[j]);
     job_try(&job, write_header, bundle);
     arena_destroy(job.arena);
     tilecast_close(bundle);

@@ -16,7 +16,9 @@ static size_t pick(uint64_t *state, size_t count) {
 // Changes a byte, cuts a span, or inserts a span of the seed. Returns the new size.
 static size_t edit(uint64_t *state, uint8_t *data, size_t size, const Source *seed) {
   if (!size) return size;
-  size_t at = pick(state, size), from = pick(state, seed->size), span = 1 + pick(state, LONGEST_SPAN);
+  size_t at = pick(state, size);
+  size_t from = pick(state, seed->size);
+  size_t span = 1 + pick(state, LONGEST_SPAN);
   switch (pick(state, 4)) {
   case 0: data[at] = (uint8_t)pick(state, UINT8_MAX + 1); return size;
   case 1: data[at] = (uint8_t)seed->text[from]; return size;
@@ -44,7 +46,8 @@ static void run(Job *job, void *arguments) {
     for (size_t i = 0; i <= runs; i++) {
       size_t size = seed->size;
       memcpy(data, seed->text, size);
-      for (size_t edits = i ? 1 + pick(&state, MOST_EDITS) : 0; edits; edits--) size = edit(&state, data, size, seed);
+      for (size_t edits = i ? 1 + pick(&state, MOST_EDITS) : 0; edits; edits--)
+        size = edit(&state, data, size, seed);
       LLVMFuzzerTestOneInput(data, size);
     }
   }

@@ -8,8 +8,10 @@ static void read_tensors(Job *job, void *data) {
   const Source *source = data;
   TensorFile file = parse_safetensors(job, source);
   FOR_EACH (tensor, file.tensors) {
-    size_t bytes = tensor->dtype.bits / 8, start = (const char *)tensor->data - source->text;
-    for (int axis = 0; axis < tensor->rank; axis++) bytes *= tensor->shape[axis];
+    size_t bytes = tensor->dtype.bits / 8;
+    size_t start = (const char *)tensor->data - source->text;
+    for (int axis = 0; axis < tensor->rank; axis++)
+      bytes *= tensor->shape[axis];
     if (bytes != tensor->size || start > source->size || bytes > source->size - start) abort();
   }
 }

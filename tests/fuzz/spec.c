@@ -24,7 +24,8 @@ static void analyse_guards(Job *job, const Instance *instance) {
     const ExprScope *scope = candidate_scope(job, instance, candidate);
     Facts facts = copy_facts(job, instance->facts);
     if (candidate->variant->guard) assume(&facts, fold_expression(job, candidate->variant->guard, scope));
-    FOR_EACH (launch, candidate->variant->launches) range_of(&facts, fold_expression(job, launch->grid[0], scope));
+    FOR_EACH (launch, candidate->variant->launches)
+      range_of(&facts, fold_expression(job, launch->grid[0], scope));
   }
 }
 
@@ -33,7 +34,8 @@ static void read_and_plan(Job *job, void *data) {
   check_round_trip(job, source);
   Plan *plan = plan_build(job, parse_spec(job, source, TEMPLATES), &(BuildOptions){0});
   FOR_EACH (kernel, plan->kernels) {
-    FOR_EACH (instance, (*kernel)->instances) analyse_guards(job, *instance);
+    FOR_EACH (instance, (*kernel)->instances)
+      analyse_guards(job, *instance);
   }
 }
 
@@ -41,8 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   Job job = {arena_create()};
   char *folder = arena_string(job.arena, "/tmp/tilecast-fuzz-XXXXXX");
   if (!mkdtemp(folder)) abort();
-  const char *op_folder = arena_format(job.arena, "%s/op", folder),
-             *op = arena_format(job.arena, "%s/op.yaml", op_folder);
+  const char *op_folder = arena_format(job.arena, "%s/op", folder);
+  const char *op = arena_format(job.arena, "%s/op.yaml", op_folder);
   const uint8_t *divider = size ? memmem(data, size, DIVIDER, strlen(DIVIDER)) : NULL;
   size_t spec_size = divider ? (size_t)(divider - data) : size;
   FILE *file = mkdir(op_folder, 0700) ? NULL : fopen(op, "wb");

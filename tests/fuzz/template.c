@@ -1,7 +1,7 @@
 // The compiler from a template's text to IR with layouts. Any error but an internal one is fine.
 #include "compiler/frontend/frontend.h"
-#include "fuzz.h"
 #include "compiler/passes/passes.h"
+#include "fuzz.h"
 #include "support/text.h"
 
 #include <stdlib.h>

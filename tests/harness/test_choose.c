@@ -67,7 +67,8 @@ static void every_point_of_a_random_table_gets_a_good_candidate(void **state) {
     double times[CANDIDATES][POINTS];
     int64_t features[POINTS][FEATURES];
     for (int point = 0; point < POINTS; point++) {
-      features[point][0] = SIZES[point % 3], features[point][1] = SIZES[1 + point / 3 % 3],
+      features[point][0] = SIZES[point % 3];
+      features[point][1] = SIZES[1 + point / 3 % 3];
       features[point][2] = point / 9;
       for (int candidate = 0; candidate < CANDIDATES; candidate++) {
         uint64_t bits = mix_bits((seed * POINTS + point) * CANDIDATES + candidate);

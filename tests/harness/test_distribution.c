@@ -18,7 +18,11 @@ static void normal_has_its_moments(void **state) {
   (void)state;
   draw_elements(&(Distribution){DISTRIBUTION_NORMAL, {(const Number[]){{5}, {2}}, 2}}, DTYPE_F32, ROWS, COLUMNS, reals);
   double sum = 0, squares = 0, beyond = 0;
-  for (int i = 0; i < COUNT; i++) sum += reals[i], squares += (reals[i] - 5) * (reals[i] - 5), beyond += reals[i] > 9;
+  for (int i = 0; i < COUNT; i++) {
+    sum += reals[i];
+    squares += (reals[i] - 5) * (reals[i] - 5);
+    beyond += reals[i] > 9;
+  }
   assert_float_equal(sum / COUNT, 5, 0.02);
   assert_float_equal(squares / COUNT, 4, 0.05);
   assert_float_equal(beyond / COUNT, 0.02275, 0.002);
@@ -56,7 +60,8 @@ static void permutation_is_distinct_and_ends_in_minus_one(void **state) {
     rises += integers[i + 1] > integers[i];
   }
   assert_float_equal((double)rises / SIZE, 0.5, 0.02);
-  for (int i = SIZE; i < COUNT; i++) assert_int_equal(integers[i], -1);
+  for (int i = SIZE; i < COUNT; i++)
+    assert_int_equal(integers[i], -1);
 }
 
 static void modifiers_round_and_sprinkle(void **state) {
@@ -71,7 +76,8 @@ static void modifiers_round_and_sprinkle(void **state) {
   double infinite = 0, not_numbers = 0;
   for (int i = 0; i < COUNT; i++) {
     assert_int_equal(isinf(reals[i]), isinf(reals[i - i % COLUMNS]));
-    infinite += isinf(reals[i]) != 0, not_numbers += isnan(reals[i]) != 0;
+    infinite += isinf(reals[i]) != 0;
+    not_numbers += isnan(reals[i]) != 0;
     if (isfinite(reals[i])) assert_true(reals[i] >= 1 && reals[i] <= 2 && reals[i] * 128 == floorf(reals[i] * 128));
   }
   assert_float_equal(infinite / COUNT, 0.5, 0.1);

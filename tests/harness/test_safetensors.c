@@ -49,8 +49,8 @@ static void counts_elements_of_less_than_a_byte(void **state) {
                                           "\"odd\":{\"dtype\":\"F4\",\"shape\":[2,3],\"data_offsets\":[2,5]},"
                                           "\"six\":{\"dtype\":\"F6_E3M2\",\"shape\":[4],\"data_offsets\":[5,8]}}")};
   assert_true(job_try(&job, parse, &reading));
-  const StoredTensor *pairs = find_stored_tensor(&reading.file, "pairs"),
-                     *odd = find_stored_tensor(&reading.file, "odd");
+  const StoredTensor *pairs = find_stored_tensor(&reading.file, "pairs");
+  const StoredTensor *odd = find_stored_tensor(&reading.file, "odd");
   assert_true(pairs->dtype.lanes == 2 && pairs->shape[1] == 2 && odd->dtype.lanes == 1 && odd->shape[1] == 3);
   assert_int_equal(find_stored_tensor(&reading.file, "six")->dtype.code, TILECAST_FLOAT6_E3M2);
   arena_destroy(job.arena);

@@ -14,7 +14,8 @@ static void check_tuning(Job *job, void *data) {
   Plan *plan =
       plan_build(job, read_spec(job, spec->path, SOURCE_FOLDER "/templates"), &(BuildOptions){.ptx_only = true});
   FOR_EACH (kernel, plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances) (*instance)->candidates.count = 0;
+    FOR_EACH (instance, (*kernel)->instances)
+      (*instance)->candidates.count = 0;
   apply_tuning(job, plan);
   FOR_EACH (warning, plan->warnings)
     if (!spec->may_be_old || !strstr(*warning, "still apply")) FAIL("%s", *warning);

@@ -87,13 +87,17 @@ static DType sum_type(DType dtype) {
 
 static void check_case(Rig *rig, const tilecast_kernel *kernel, Case test, int turns) {
   int depth = MOST_TURNS * test.k;
-  Tensor *a = TENSOR(rig, test.dtype, test.m * depth), *b = TENSOR(rig, test.dtype, depth * test.n),
-         *c = TENSOR(rig, sum_type(test.dtype), test.m * test.n);
+  Tensor *a = TENSOR(rig, test.dtype, test.m * depth);
+  Tensor *b = TENSOR(rig, test.dtype, depth * test.n);
+  Tensor *c = TENSOR(rig, sum_type(test.dtype), test.m * test.n);
   Random random = {turns};
-  for (int i = 0; i < a->count; i++) tensor_set(a, i, (double)random_between(&random, -3, 3));
-  for (int i = 0; i < b->count; i++) tensor_set(b, i, (double)random_between(&random, -3, 3));
+  for (int i = 0; i < a->count; i++)
+    tensor_set(a, i, (double)random_between(&random, -3, 3));
+  for (int i = 0; i < b->count; i++)
+    tensor_set(b, i, (double)random_between(&random, -3, 3));
   ASSERT_OK(rig_launch(rig, kernel, NULL, ARGS(ARG("a", a), ARG("b", b), ARG("c", c), ARG_INTEGER("turns", turns))));
-  bool flip_a = strchr(test.form, 'A'), flip_b = strchr(test.form, 'B');
+  bool flip_a = strchr(test.form, 'A');
+  bool flip_b = strchr(test.form, 'B');
   for (int i = 0; i < c->count; i++) {
     int row = i / test.n, column = i % test.n;
     double sum = 0;

@@ -43,19 +43,24 @@ static void expect(Case test, const char *name, const Tensor *tensor, int index,
 
 static void check_case(Rig *rig, const tilecast_kernel *kernel, Case test) {
   int count = test.m * test.n;
-  Tensor *x = TENSOR(rig, test.dtype, count), *flipped = TENSOR(rig, test.dtype, count),
-         *sums = TENSOR(rig, DTYPE_F32, test.m + test.n), *centred = TENSOR(rig, DTYPE_F32, count);
+  Tensor *x = TENSOR(rig, test.dtype, count);
+  Tensor *flipped = TENSOR(rig, test.dtype, count);
+  Tensor *sums = TENSOR(rig, DTYPE_F32, test.m + test.n);
+  Tensor *centred = TENSOR(rig, DTYPE_F32, count);
   Random random = {count};
-  for (int i = 0; i < count; i++) tensor_set(x, i, (double)random_between(&random, -120, 120));
+  for (int i = 0; i < count; i++)
+    tensor_set(x, i, (double)random_between(&random, -120, 120));
   ASSERT_OK(rig_launch(
       rig, kernel, NULL,
       ARGS(ARG("x", x), ARG("flipped", flipped), ARG("sums", sums), ARG("centred", centred), ARG_INTEGER("turns", 2))));
   double *column_sums = NEW_ARRAY(rig->arena, double, test.n);
   for (int row = 0; row < test.m; row++) {
-    double squares = 0, largest = tensor_get(x, (int64_t)row * test.n);
+    double squares = 0;
+    double largest = tensor_get(x, (int64_t)row * test.n);
     for (int column = 0, i = row * test.n; column < test.n; column++, i++) {
       double value = tensor_get(x, i);
-      squares += value * value, column_sums[column] += value;
+      squares += value * value;
+      column_sums[column] += value;
       if (value > largest) largest = value;
       expect(test, "flipped", flipped, column * test.m + row, value);
     }
@@ -63,7 +68,8 @@ static void check_case(Rig *rig, const tilecast_kernel *kernel, Case test) {
     for (int i = row * test.n; i < (row + 1) * test.n; i++)
       expect(test, "centred", centred, i, tensor_get(x, i) - largest);
   }
-  for (int column = 0; column < test.n; column++) expect(test, "sums", sums, test.m + column, column_sums[column]);
+  for (int column = 0; column < test.n; column++)
+    expect(test, "sums", sums, test.m + column, column_sums[column]);
   rig_free_tensors(rig);
 }
 

@@ -46,8 +46,10 @@ static void read_cases(Rig *rig, const char *path, Cases *cases, Text *spec) {
 }
 
 static bool passes(Rig *rig, const tilecast_bundle *bundle, const Case *test, Tensor *ramp) {
-  Tensor *out = TENSOR(rig, DTYPE_F64, (int64_t)test->expected.count), *work = TENSOR(rig, DTYPE_I32, RAMP_SIZE);
-  for (int i = 0; i < RAMP_SIZE; i++) tensor_set_bits(work, i, 0);
+  Tensor *out = TENSOR(rig, DTYPE_F64, (int64_t)test->expected.count);
+  Tensor *work = TENSOR(rig, DTYPE_I32, RAMP_SIZE);
+  for (int i = 0; i < RAMP_SIZE; i++)
+    tensor_set_bits(work, i, 0);
   if (rig_launch(rig, rig_kernel(bundle, test->name), NULL,
                  ARGS(ARG("out", out), ARG("ramp", ramp), ARG("work", work)))) {
     print_error("%s: %s\n", test->name, tilecast_last_error());
@@ -55,7 +57,8 @@ static bool passes(Rig *rig, const tilecast_bundle *bundle, const Case *test, Te
   }
   bool right = true;
   for (int i = 0; i < out->count; i++) {
-    double actual = tensor_get(out, i), expected = test->expected.items[i];
+    double actual = tensor_get(out, i);
+    double expected = test->expected.items[i];
     if (actual == expected || (isnan(actual) && isnan(expected) && !tensor_is_poison(out, i))) continue;
     print_error("%s: out[%d] is %.17g, not %.17g\n", test->name, i, actual, expected);
     right = false;
@@ -69,7 +72,8 @@ static void kernels_give_their_numbers(void **state) {
   struct dirent **files;
   Cases cases = {0};
   Text spec = {rig->arena};
-  int count = scandir(folder, &files, NULL, alphasort), failures = 0;
+  int count = scandir(folder, &files, NULL, alphasort);
+  int failures = 0;
   assert_true(count > 0);
   for (int i = 0; i < count; free(files[i++]))
     if (strstr(files[i]->d_name, ".tl"))
@@ -77,8 +81,10 @@ static void kernels_give_their_numbers(void **state) {
   free(files);
   const tilecast_bundle *bundle = rig_build(rig, "model: language\nkernels:\n%s", text_string(&spec));
   Tensor *ramp = TENSOR(rig, DTYPE_I32, RAMP_SIZE);
-  for (int i = 0; i < RAMP_SIZE; i++) tensor_set_bits(ramp, i, i);
-  FOR_EACH (test, cases) failures += !passes(rig, bundle, test, ramp);
+  for (int i = 0; i < RAMP_SIZE; i++)
+    tensor_set_bits(ramp, i, i);
+  FOR_EACH (test, cases)
+    failures += !passes(rig, bundle, test, ramp);
   assert_int_equal(failures, 0);
 }
 

@@ -124,8 +124,8 @@ static double ulps_between(double actual, double exact) {
 
 static void results_are_within_their_bounds(void **state) {
   Rig *rig = *state;
-  Tensor *inputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT),
-         *outputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT);
+  Tensor *inputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT);
+  Tensor *outputs = TENSOR(rig, DTYPE_F32, COUNT_OF(FUNCTIONS), COUNT);
   Random random = {1};
   for (int i = 0; i < inputs->count; i++)
     tensor_set(inputs, i, random_input(&random, i % COUNT, FUNCTIONS[i / COUNT].lowest, FUNCTIONS[i / COUNT].highest));
@@ -133,8 +133,10 @@ static void results_are_within_their_bounds(void **state) {
       rig_launch(rig, rig_kernel(build_all(rig), "maths"), NULL, ARGS(ARG("inputs", inputs), ARG("outputs", outputs))));
   int wrong = 0;
   for (int i = 0; i < inputs->count; i++) {
-    double x = tensor_get(inputs, i), actual = tensor_get(outputs, i), exact = FUNCTIONS[i / COUNT].exact(x),
-           error = ulps_between(actual, exact);
+    double x = tensor_get(inputs, i);
+    double actual = tensor_get(outputs, i);
+    double exact = FUNCTIONS[i / COUNT].exact(x);
+    double error = ulps_between(actual, exact);
     if (error <= FUNCTIONS[i / COUNT].ulps + (isfinite(x) ? FUNCTIONS[i / COUNT].growth * fabs(x) : 0)) continue;
     print_error("%s at %a is %a, %.2f ulp from %a\n", FUNCTIONS[i / COUNT].expression, x, actual, error, exact);
     wrong++;

@@ -25,7 +25,8 @@ static int count_of(Tile tile) {
   return tile.sizes[0] * tile.sizes[1] * tile.sizes[2];
 }
 static void locate(Tile tile, int at[4]) {
-  at[0] = at[3] / tile.sizes[2] / tile.sizes[1], at[1] = at[3] / tile.sizes[2] % tile.sizes[1],
+  at[0] = at[3] / tile.sizes[2] / tile.sizes[1];
+  at[1] = at[3] / tile.sizes[2] % tile.sizes[1];
   at[2] = at[3] % tile.sizes[2];
 }
 static uint32_t *element(Tile tile, const int *at) {
@@ -68,7 +69,8 @@ static Tile random_shape(Maker *maker, int bits) {
 
 static const char *shape_text(Maker *maker, Tile tile) {
   Text text = {maker->arena};
-  for (int axis = 3 - tile.rank; axis < 3; axis++) text_format(&text, "%d, ", tile.sizes[axis]);
+  for (int axis = 3 - tile.rank; axis < 3; axis++)
+    text_format(&text, "%d, ", tile.sizes[axis]);
   return text.data;
 }
 
@@ -86,7 +88,8 @@ static const char *offsets_text(Maker *maker, Tile tile, const int *strides) {
 
 // Dense, with the axes in any order.
 static void random_strides(Maker *maker, Tile tile, int *strides) {
-  int first = below(maker, 2) ? 2 : random_axis(maker, tile), turn = 1 + below(maker, 2);
+  int first = below(maker, 2) ? 2 : random_axis(maker, tile);
+  int turn = 1 + below(maker, 2);
   for (int i = 0, stride = 1; i < 3; stride *= tile.sizes[(first + i++ * turn) % 3])
     strides[(first + i * turn) % 3] = stride;
 }
@@ -97,8 +100,9 @@ static int offset_of(const int *at, const int *strides) {
 
 static void load_shape(Maker *maker, Tile shape) {
   Tile tile = add_tile(maker, shape);
-  int strides[3], start = below(maker, 64) * (below(maker, 4) ? 16 : 1),
-                  end = below(maker, 2) ? INPUT_SIZE : below(maker, count_of(tile) + 1) & -(1 << below(maker, 5));
+  int strides[3];
+  int start = below(maker, 64) * (below(maker, 4) ? 16 : 1);
+  int end = below(maker, 2) ? INPUT_SIZE : below(maker, count_of(tile) + 1) & -(1 << below(maker, 5));
   random_strides(maker, tile, strides);
   const char *offsets = offsets_text(maker, tile, strides);
   text_format(&maker->program.text, "tl.load(%s + %d + %s, mask=%s < %d, other=7).to(tl.int32)\n",
@@ -131,30 +135,39 @@ static Tile partner_of(Maker *maker, Tile tile) {
 static void arithmetic(Maker *maker) {
   static const char *const FORMS[] = {"a * 3 + b", "a ^ (b >> 2)", "tl.where(a < b, a, b - 1)",
                                       "a // (b % 7 + 9) + a % 5"};
-  Tile first = pick(maker), second = partner_of(maker, first), tile = add_tile(maker, first);
+  Tile first = pick(maker);
+  Tile second = partner_of(maker, first);
+  Tile tile = add_tile(maker, first);
   int form = below(maker, COUNT_OF(FORMS));
   text_format(&maker->program.text, "(lambda a, b: %s)(t%d, t%d)\n", FORMS[form], first.number, second.number);
   EACH(tile, at) {
-    int32_t a = (int32_t)*element(first, at), b = (int32_t)*element(second, at);
+    int32_t a = (int32_t)*element(first, at);
+    int32_t b = (int32_t)*element(second, at);
     const uint32_t results[] = {a * 3U + b, a ^ (b >> 2), a < b ? (uint32_t)a : b - 1U, a / (b % 7 + 9) + a % 5};
     *element(tile, at) = results[form];
   }
 }
 
 static void reshape(Maker *maker) {
-  Tile source = pick(maker), tile = add_tile(maker, random_shape(maker, __builtin_ctz(count_of(source))));
+  Tile source = pick(maker);
+  Tile tile = add_tile(maker, random_shape(maker, __builtin_ctz(count_of(source))));
   text_format(&maker->program.text, "tl.reshape(t%d, (%s))\n", source.number, shape_text(maker, tile));
   memcpy(tile.data, source.data, count_of(tile) * sizeof(uint32_t));
 }
 
 static void transpose(Maker *maker) {
-  Tile source = pick(maker), shape = source;
+  Tile source = pick(maker);
+  Tile shape = source;
   int order[3] = {0, 1, 2};
   for (int swaps = 0; swaps < 3; swaps++) {
-    int first = random_axis(maker, source), second = random_axis(maker, source), held = order[first];
-    order[first] = order[second], order[second] = held;
+    int first = random_axis(maker, source);
+    int second = random_axis(maker, source);
+    int held = order[first];
+    order[first] = order[second];
+    order[second] = held;
   }
-  for (int axis = 0; axis < 3; axis++) shape.sizes[axis] = source.sizes[order[axis]];
+  for (int axis = 0; axis < 3; axis++)
+    shape.sizes[axis] = source.sizes[order[axis]];
   Tile tile = add_tile(maker, shape);
   text_format(&maker->program.text, "tl.permute(t%d", source.number);
   for (int axis = 3 - tile.rank; axis < 3; axis++)
@@ -162,7 +175,8 @@ static void transpose(Maker *maker) {
   text_append(&maker->program.text, ")\n");
   EACH(tile, at) {
     int from[3] = {0};
-    for (int axis = 0; axis < 3; axis++) from[order[axis]] = at[axis];
+    for (int axis = 0; axis < 3; axis++)
+      from[order[axis]] = at[axis];
     *element(tile, at) = *element(source, from);
   }
 }
@@ -172,8 +186,10 @@ static void reduce(Maker *maker) {
                                       "tl.argmin(t%d, %d, keep_dims=True)",
                                       "tl.sum(t%d.to(tl.int64), %d, keep_dims=True).to(tl.int32)",
                                       "tl.sum(t%d.to(tl.int8).to(tl.float32), %d, keep_dims=True).to(tl.int32)"};
-  Tile source = pick(maker), shape = source;
-  int axis = random_axis(maker, source), form = below(maker, COUNT_OF(FORMS));
+  Tile source = pick(maker);
+  Tile shape = source;
+  int axis = random_axis(maker, source);
+  int form = below(maker, COUNT_OF(FORMS));
   shape.sizes[axis] = 1;
   Tile tile = add_tile(maker, shape);
   text_format(&maker->program.text, FORMS[form], source.number, seen_axis(source, axis));
@@ -184,9 +200,13 @@ static void reduce(Maker *maker) {
     int32_t most = INT32_MIN, least = INT32_MAX;
     for (; from[axis] < source.sizes[axis]; from[axis]++) {
       int32_t value = (int32_t)*element(source, from);
-      sum += value, byte_sum += (value & 127) - (value & 128);
+      sum += value;
+      byte_sum += (value & 127) - (value & 128);
       if (value > most) most = value;
-      if (value < least) least = value, least_at = from[axis];
+      if (value < least) {
+        least = value;
+        least_at = from[axis];
+      }
     }
     *element(tile, at) = (uint32_t[]){sum, most, least_at, sum, byte_sum}[form];
   }
@@ -194,8 +214,12 @@ static void reduce(Maker *maker) {
 
 // The second form composes maps x -> a x + b, which do not commute.
 static void scan(Maker *maker) {
-  Tile source = pick(maker), tile = add_tile(maker, source);
-  int axis = random_axis(maker, source), reverse = below(maker, 2), affine = below(maker, 2), size = source.sizes[axis];
+  Tile source = pick(maker);
+  Tile tile = add_tile(maker, source);
+  int axis = random_axis(maker, source);
+  int reverse = below(maker, 2);
+  int affine = below(maker, 2);
+  int size = source.sizes[axis];
   if (!affine)
     text_format(&maker->program.text, "tl.cumsum(t%d, %d, %d)\n", source.number, seen_axis(source, axis), reverse);
   else
@@ -214,7 +238,9 @@ static void scan(Maker *maker) {
 }
 
 static void gather(Maker *maker) {
-  Tile source = pick(maker), indices = partner_of(maker, source), tile = add_tile(maker, source);
+  Tile source = pick(maker);
+  Tile indices = partner_of(maker, source);
+  Tile tile = add_tile(maker, source);
   int axis = random_axis(maker, source);
   text_format(&maker->program.text, "tl.gather(t%d, (t%d + t%d) & %d, %d)\n", source.number, source.number,
               indices.number, source.sizes[axis] - 1, seen_axis(source, axis));
@@ -226,7 +252,8 @@ static void gather(Maker *maker) {
 }
 
 static void load_indirectly(Maker *maker) {
-  Tile source = pick(maker), tile = add_tile(maker, source);
+  Tile source = pick(maker);
+  Tile tile = add_tile(maker, source);
   text_format(&maker->program.text, "tl.load(source + (t%d & %d))\n", source.number, INPUT_SIZE - 1);
   EACH(tile, at) * element(tile, at) = (uint32_t)(int32_t)maker->input[*element(source, at) % INPUT_SIZE];
 }
@@ -240,8 +267,10 @@ typedef struct {
 // A range along some axis, a constant, or a multiple of one that is known only at run time.
 static Index random_leaf(Maker *maker, Tile tile) {
   Index leaf = {.values = NEW_ARRAY(maker->arena, int32_t, count_of(tile))};
-  int kind = below(maker, 4), number = (1 + below(maker, 6)) << below(maker, 7), strides[3] = {0},
-      place = below(maker, INPUT_SIZE);
+  int kind = below(maker, 4);
+  int number = (1 + below(maker, 6)) << below(maker, 7);
+  int strides[3] = {0};
+  int place = below(maker, INPUT_SIZE);
   strides[kind ? random_axis(maker, tile) : 2] = kind < 2;
   leaf.text = kind < 2    ? offsets_text(maker, tile, strides)
               : kind == 2 ? arena_format(maker->arena, "tl.to_tensor(%d)", number)
@@ -268,7 +297,8 @@ static Index random_index(Maker *maker, Tile tile, int depth) {
                                       "((%s & 29) + (%s & -8))",
                                       "(%s.to(tl.int64) // 4 + %s).to(tl.int32)"};
   if (!depth || !below(maker, 4)) return random_leaf(maker, tile);
-  Index left = random_index(maker, tile, depth - 1), right = random_index(maker, tile, depth - 1);
+  Index left = random_index(maker, tile, depth - 1);
+  Index right = random_index(maker, tile, depth - 1);
   int form = below(maker, COUNT_OF(FORMS));
   for (int i = 0; i < count_of(tile); i++) {
     int32_t a = left.values[i], b = right.values[i];
@@ -295,7 +325,9 @@ static Index random_index(Maker *maker, Tile tile, int depth) {
 static void load_computed(Maker *maker) {
   static const char *const COMPARISONS[] = {"<", "<=", ">", ">=", "!="};
   Tile tile = add_tile(maker, random_shape(maker, 7 + __builtin_ctz(maker->program.warps)));
-  Index offsets = random_index(maker, tile, 2), left = random_index(maker, tile, 1), right = random_leaf(maker, tile);
+  Index offsets = random_index(maker, tile, 2);
+  Index left = random_index(maker, tile, 1);
+  Index right = random_leaf(maker, tile);
   int comparison = below(maker, COUNT_OF(COMPARISONS));
   text_format(&maker->program.text, "tl.load(source + (%s & %d).broadcast_to(%s), mask=%s %s %s)\n", offsets.text,
               INPUT_SIZE - 1, shape_text(maker, tile), left.text, COMPARISONS[comparison], right.text);
@@ -309,7 +341,8 @@ static void load_computed(Maker *maker) {
 }
 
 static void histogram(Maker *maker) {
-  Tile source = pick(maker), tile = add_tile(maker, (Tile){.rank = 1, .sizes = {1, 1, 1 << below(maker, 9)}});
+  Tile source = pick(maker);
+  Tile tile = add_tile(maker, (Tile){.rank = 1, .sizes = {1, 1, 1 << below(maker, 9)}});
   text_format(&maker->program.text, "tl.histogram(tl.ravel(t%d), %d)\n", source.number, tile.sizes[2]);
   for (int i = 0; i < count_of(source); i++)
     if (source.data[i] < (uint32_t)tile.sizes[2]) tile.data[source.data[i]]++;
@@ -317,7 +350,9 @@ static void histogram(Maker *maker) {
 
 // A loop that carries a tile, with a reduction and a branch inside.
 static void loop(Maker *maker) {
-  Tile source = pick(maker), other = partner_of(maker, source), tile = add_tile(maker, source);
+  Tile source = pick(maker);
+  Tile other = partner_of(maker, source);
+  Tile tile = add_tile(maker, source);
   int turns = below(maker, 4);
   text_format(&maker->program.text,
               "t%d\n    for turn in range(%d + tl.program_id(0)):\n        if tl.sum(t%d) & 1:\n"
@@ -335,7 +370,8 @@ static void loop(Maker *maker) {
 // Each thread reverses its row and adds its own number.
 static void through_threads(Maker *maker) {
   Tile source = pick(maker);
-  int threads = 32 * maker->program.warps, row = count_of(source) / threads;
+  int threads = 32 * maker->program.warps;
+  int row = count_of(source) / threads;
   if (!row) return;
   Tile tile = add_tile(maker, (Tile){.rank = 2, .sizes = {1, threads, row}});
   text_format(&maker->program.text, "reversed_row(tl.reshape(t%d, %d, %d))\n", source.number, threads, row);
@@ -348,7 +384,8 @@ static void store(Maker *maker, Tile tile) {
   random_strides(maker, tile, strides);
   text_format(&program->text, "    tl.store(result + %d + %s, t%d)\n", start, offsets_text(maker, tile, strides),
               tile.number);
-  for (int i = 0; i < count_of(tile); i++) PUSH(maker->arena, program->expected, 0);
+  for (int i = 0; i < count_of(tile); i++)
+    PUSH(maker->arena, program->expected, 0);
   EACH(tile, at) program->expected.items[start + offset_of(at, strides)] = (int32_t)*element(tile, at);
 }
 
@@ -363,7 +400,8 @@ Sample random_program(Arena *arena, uint64_t seed, const int8_t input[INPUT_SIZE
                                    "tc.thread_id()\n\n@triton.jit\ndef kernel(source, bytes, result):\n");
   // At most 16 elements a thread keep the compiler's work small.
   load_shape(&maker, random_shape(&maker, 6 + below(&maker, 4) + __builtin_ctz(maker.program.warps) * 3 / 4));
-  while (maker.tiles.count < STEPS) STEP_KINDS[below(&maker, COUNT_OF(STEP_KINDS))](&maker);
+  while (maker.tiles.count < STEPS)
+    STEP_KINDS[below(&maker, COUNT_OF(STEP_KINDS))](&maker);
   // Large tiles first, so that most stores are aligned.
   for (int bits = MOST_BITS; bits >= 0; bits--)
     FOR_EACH (tile, maker.tiles)

@@ -29,8 +29,12 @@ static void check_batch(Rig *rig, long first_seed, int count, const int8_t *inpu
     text_format(&spec, "  program%d: {op: ./seed%ld}\n", i, first_seed + i);
   }
   const tilecast_bundle *bundle = rig_build(rig, "model: random\nkernels:\n%s", text_string(&spec));
-  Tensor *source = TENSOR(rig, DTYPE_I32, INPUT_SIZE), *bytes = TENSOR(rig, DTYPE_I8, INPUT_SIZE);
-  for (int i = 0; i < INPUT_SIZE; i++) tensor_set_bits(source, i, input[i]), tensor_set_bits(bytes, i, input[i]);
+  Tensor *source = TENSOR(rig, DTYPE_I32, INPUT_SIZE);
+  Tensor *bytes = TENSOR(rig, DTYPE_I8, INPUT_SIZE);
+  for (int i = 0; i < INPUT_SIZE; i++) {
+    tensor_set_bits(source, i, input[i]);
+    tensor_set_bits(bytes, i, input[i]);
+  }
   for (int i = 0; i < count; i++) {
     const Sample *program = &programs[i];
     Tensor *result = TENSOR(rig, DTYPE_I32, (int64_t)program->expected.count);
@@ -49,9 +53,12 @@ static void programs_agree_with_plain_loops(void **state) {
   Rig *rig = *state;
   int8_t *input = NEW_ARRAY(rig->arena, int8_t, INPUT_SIZE);
   Random random = {1};
-  for (int i = 0; i < INPUT_SIZE; i++) input[i] = (int8_t)random_between(&random, INT8_MIN, INT8_MAX);
-  long seed = setting("TILECAST_TEST_SEED", 1), end = seed + setting("TILECAST_TEST_PROGRAMS", USUAL_PROGRAMS);
-  for (; seed < end; seed += BATCH) check_batch(rig, seed, end - seed < BATCH ? (int)(end - seed) : BATCH, input);
+  for (int i = 0; i < INPUT_SIZE; i++)
+    input[i] = (int8_t)random_between(&random, INT8_MIN, INT8_MAX);
+  long seed = setting("TILECAST_TEST_SEED", 1);
+  long end = seed + setting("TILECAST_TEST_PROGRAMS", USUAL_PROGRAMS);
+  for (; seed < end; seed += BATCH)
+    check_batch(rig, seed, end - seed < BATCH ? (int)(end - seed) : BATCH, input);
 }
 
 int main(void) {

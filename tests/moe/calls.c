@@ -65,7 +65,8 @@ static Tensor *matrix(Rig *rig, DType dtype, int64_t rows, int64_t columns, bool
 static Tensor *make_bias(Rig *rig, const RouteConfig *config, Random *random, BiasKind kind, bool awkward) {
   DType dtype = config->narrow_bias ? DTYPE_BF16 : DTYPE_F32;
   Tensor *bias = rig_tensor(rig, (TensorLayout){dtype, 1, {config->router.experts}, .offset = awkward});
-  for (int expert = 0; expert < config->router.experts; expert++) tensor_set(bias, expert, bias_of_kind(random, kind));
+  for (int expert = 0; expert < config->router.experts; expert++)
+    tensor_set(bias, expert, bias_of_kind(random, kind));
   return bias;
 }
 
@@ -93,7 +94,8 @@ static void make_engine_options(Rig *rig, RouteCall *call, Random *random, bool 
   call->image_bias = make_bias(rig, call->config, random, BIAS_SMALL, awkward);
   call->packed = matrix(rig, DTYPE_I32, call->tokens, call->ids->shape[1], awkward);
   call->rank_tokens = TENSOR(rig, DTYPE_I64, ranks);
-  for (int64_t rank = 0; rank < ranks; rank++) tensor_set_bits(call->rank_tokens, rank, counts[rank]);
+  for (int64_t rank = 0; rank < ranks; rank++)
+    tensor_set_bits(call->rank_tokens, rank, counts[rank]);
 }
 
 RouteCall make_route_call(Rig *rig, const RouteConfig *config, int64_t tokens, BiasKind bias, bool awkward) {
@@ -120,12 +122,14 @@ void pad_some_rows(Rig *rig, RouteCall *call) {
   call->valid_tokens = TENSOR(rig, DTYPE_I32, 1);
   call->is_padding = TENSOR(rig, DTYPE_BOOL, call->tokens);
   tensor_set_bits(call->valid_tokens, 0, call->tokens - call->tokens / 4);
-  for (int64_t token = 0; token < call->tokens; token++) tensor_set_bits(call->is_padding, token, token % 5 == 2);
+  for (int64_t token = 0; token < call->tokens; token++)
+    tensor_set_bits(call->is_padding, token, token % 5 == 2);
 }
 
 static const double *read_values(const Tensor *tensor, int64_t first, int64_t count, double *values) {
   if (!tensor) return NULL;
-  for (int64_t index = 0; index < count; index++) values[index] = tensor_get(tensor, first + index);
+  for (int64_t index = 0; index < count; index++)
+    values[index] = tensor_get(tensor, first + index);
   return values;
 }
 
@@ -146,7 +150,8 @@ static const Tensor *bias_of_token(const RouteCall *call, int64_t token) {
 // The id is the upper half, and the lower is the upper half of the weight's bits, rounded to nearest even.
 static void check_packed(const RouteCall *call, const char *variant) {
   for (int64_t index = 0; index < call->packed->count; index++) {
-    uint32_t weight = (uint32_t)tensor_get_bits(call->weights, index), id = (uint32_t)tensor_get_bits(call->ids, index);
+    uint32_t weight = (uint32_t)tensor_get_bits(call->weights, index);
+    uint32_t id = (uint32_t)tensor_get_bits(call->ids, index);
     uint32_t expected = id << 16 | (weight + 0x7FFF + (weight >> 16 & 1)) >> 16;
     if ((uint32_t)tensor_get_bits(call->packed, index) != expected)
       FAIL("%s, variant %s: packed[%ld] is not %#x", call->config->name, variant, (long)index, expected);

@@ -43,7 +43,8 @@ int64_t expected_alignment(const AlignProblem *problem, double *sorted_ids, doub
   }
   Pair *pairs = calloc((size_t)problem->id_count + 1, sizeof *pairs);
   if (!pairs) abort();
-  for (int64_t index = 0; index < problem->id_count; index++) pairs[index] = (Pair){expert_at(problem, index), index};
+  for (int64_t index = 0; index < problem->id_count; index++)
+    pairs[index] = (Pair){expert_at(problem, index), index};
   qsort(pairs, (size_t)problem->id_count, sizeof *pairs, compare_pairs);
   for (int64_t rank = 0; rank < problem->id_count; rank++) {
     int64_t expert = pairs[rank].expert;
@@ -59,7 +60,8 @@ int64_t expected_alignment(const AlignProblem *problem, double *sorted_ids, doub
 
 double expected_fp8(const double *values, bool power_of_two, double *quantised) {
   double amax = 1e-10F;
-  for (int column = 0; column < FP8_GROUP; column++) amax = fmax(amax, fabs(values[column]));
+  for (int column = 0; column < FP8_GROUP; column++)
+    amax = fmax(amax, fabs(values[column]));
   double scale = (float)(amax / FP8_LARGEST);
   if (power_of_two) scale = exp2(ceil(log2(scale)));
   for (int column = 0; column < FP8_GROUP; column++) {

@@ -19,10 +19,13 @@ static double finite_logit(double logit) {
 
 static void find_scores(const Router *router, const RoutedRow *row, Experts *experts) {
   double peak = -FLT_MAX, total = 0;
-  for (int expert = 0; expert < router->experts; expert++) peak = fmax(peak, finite_logit(row->logits[expert]));
-  for (int expert = 0; expert < router->experts; expert++) total += exp(finite_logit(row->logits[expert]) - peak);
+  for (int expert = 0; expert < router->experts; expert++)
+    peak = fmax(peak, finite_logit(row->logits[expert]));
+  for (int expert = 0; expert < router->experts; expert++)
+    total += exp(finite_logit(row->logits[expert]) - peak);
   for (int expert = 0; expert < router->experts; expert++) {
-    double x = finite_logit(row->logits[expert]), score = 1 / (1 + exp(-x));
+    double x = finite_logit(row->logits[expert]);
+    double score = 1 / (1 + exp(-x));
     if (router->scoring == SOFTMAX) score = total > 0 ? exp(x - peak) / total : 0;
     if (router->scoring == SQRT_SOFTPLUS) score = sqrt(x > 50 ? x : log1p(exp(x)));
     experts->score[expert] = score;
@@ -82,7 +85,8 @@ static void drop_groups(const Router *router, const RoutedRow *row, Experts *exp
     }
     bool kept = surely_ahead + perhaps_ahead < router->topk_groups ||
                 (surely_ahead < router->topk_groups && group_is_used(router, row, group));
-    for (int member = 0; member < size; member++) experts->available[group * size + member] = kept;
+    for (int member = 0; member < size; member++)
+      experts->available[group * size + member] = kept;
   }
 }
 
@@ -120,7 +124,8 @@ static const char *judge_weights(const Router *router, const RoutedRow *row, con
     accurate &= experts->accurate[(int)row->ids[slot]];
   }
   for (int slot = 0; slot < router->topk; slot++) {
-    double expected = row->ids[slot] < 0 ? 0 : experts->score[(int)row->ids[slot]], found = row->weights[slot];
+    double expected = row->ids[slot] < 0 ? 0 : experts->score[(int)row->ids[slot]];
+    double found = row->weights[slot];
     if (!router->keep_raw) expected = divisor > 0 ? expected / divisor : 0;
     if (!isfinite(found) || found < 0) return "a weight is negative or not finite";
     if (expected == 0 && found != 0) return "a weight should be zero";

@@ -35,7 +35,8 @@ static Tensor *make_ids(Rig *rig, const Aligner *aligner, int64_t tokens, int64_
   Random random = {(uint64_t)(tokens * topk)};
   DType dtype = aligner->wide_ids ? DTYPE_I64 : DTYPE_I32;
   Tensor *ids = rig_tensor(rig, (TensorLayout){dtype, 2, {tokens, topk}, {topk + gap, 1}, tokens % 2});
-  for (int64_t index = 0; index < ids->count; index++) tensor_set_bits(ids, index, id_of_kind(&random, kind, aligner));
+  for (int64_t index = 0; index < ids->count; index++)
+    tensor_set_bits(ids, index, id_of_kind(&random, kind, aligner));
   return ids;
 }
 
@@ -64,7 +65,8 @@ static void check_a_handful(Rig *rig, const Aligner *aligner) {
   const int64_t values[] = {-1, 0, aligner->experts - 1, aligner->experts};
   for (int pattern = 0; pattern < 256; pattern++) {
     Tensor *ids = make_ids(rig, aligner, 2, 2, IDS_SAME, 0);
-    for (int index = 0; index < 4; index++) tensor_set_bits(ids, index, values[pattern >> 2 * index & 3]);
+    for (int index = 0; index < 4; index++)
+      tensor_set_bits(ids, index, values[pattern >> 2 * index & 3]);
     AlignProblem problem = {.block = 4 + pattern % 3, .ignore_invalid = pattern % 5 == 0};
     assert_string_equal(check_variants(rig, aligner, ids, problem, aligner->vllm && pattern % 7 < 4, 1), "tiny");
   }

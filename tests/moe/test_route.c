@@ -73,7 +73,8 @@ static void check_router(Rig *rig, const RouteConfig *config, const char *sweep)
 }
 
 static void every_router_agrees_with_the_oracle(void **state) {
-  for (int index = 0; index < (int)COUNT_OF(CONFIGS); index++) check_router(*state, &CONFIGS[index], "");
+  for (int index = 0; index < (int)COUNT_OF(CONFIGS); index++)
+    check_router(*state, &CONFIGS[index], "");
 }
 
 static void the_other_sweep_values_agree_too(void **state) {
@@ -143,7 +144,8 @@ static void each_target_gives_the_same_bits(void **state) {
 
 // Only the kernels see the distant rows: a tensor of the rig's would copy all the gaps to and from the host.
 static void check_distant_rows(Rig *rig, RouteConfig config, int64_t tokens, int64_t stride) {
-  const int64_t strides[] = {stride, 1}, row_bytes = config.router.experts * (int64_t)sizeof(float);
+  const int64_t strides[] = {stride, 1};
+  const int64_t row_bytes = config.router.experts * (int64_t)sizeof(float);
   RouteCall call = make_route_call(rig, &config, tokens, BIAS_SMALL, false);
   void *memory = NULL;
   ASSERT_OK(device_allocate(rig->device, (tokens - 1) * stride * sizeof(float) + row_bytes, &memory));

@@ -112,7 +112,8 @@ static void every_variant_agrees_with_the_oracles(void **state) {
 static void few_experts_are_routed_either_way(void **state) {
   Rig *rig = *state;
   Fusion fusion = build_fusion(rig, (Fusion){{"mixtral", {8, 2, SOFTMAX}}});
-  for (int64_t tokens = 127; tokens <= 129; tokens++) check_variants(rig, &fusion, tokens, false, INT32_MAX);
+  for (int64_t tokens = 127; tokens <= 129; tokens++)
+    check_variants(rig, &fusion, tokens, false, INT32_MAX);
 }
 
 static void both_sides_of_each_guard(void **state) {
@@ -155,7 +156,8 @@ static void a_graph_holds_the_launches_of_the_callees(void **state) {
     tensor_upload(rig, outputs[i]);
   }
   ASSERT_OK(device_graph_launch(rig->device, graph, call.stream));
-  for (size_t i = 0; i < COUNT_OF(outputs); i++) tensor_download(rig, outputs[i], true, "an output");
+  for (size_t i = 0; i < COUNT_OF(outputs); i++)
+    tensor_download(rig, outputs[i], true, "an output");
   check_routes(&fused.route, "the replay");
   check_alignment(&fused.align, "the replay");
   device_graph_destroy(rig->device, graph);

@@ -30,7 +30,8 @@ static void what_is_read_writes_the_same_bytes(void **state) {
   assert_int_equal((uintptr_t)model->modules.items->cubin.data % 8, 0);
   const BundleLaunch *launch = model->kernels.items->specialisations.items->variants.items->launches.items;
   static const uint32_t OFFSETS[] = {0, 32, 52, 56, 64};
-  for (size_t i = 0; i < COUNT_OF(OFFSETS); i++) assert_int_equal(launch->parameters.items[i].offset, OFFSETS[i]);
+  for (size_t i = 0; i < COUNT_OF(OFFSETS); i++)
+    assert_int_equal(launch->parameters.items[i].offset, OFFSETS[i]);
   assert_int_equal(launch->parameter_bytes, 72);
   assert_true(launch->dependent && launch->cluster == 2 && launch->shared_bytes == 1024);
 }
@@ -183,7 +184,8 @@ static void an_inconsistent_call_is_refused(void **state) {
   REFUSES(piece->kind, PASS_INTEGER, "an expression is missing");
   REFUSES(piece->shape.items->code.items->opcode, CODE_COUNT, "code is invalid");
   BundleLaunch itself = {.is_call = true, .callee = 1};
-  for (int i = 0; i < 2; i++) PUSH(draft->job.arena, itself.passes, (BundlePass){PASS_NOTHING});
+  for (int i = 0; i < 2; i++)
+    PUSH(draft->job.arena, itself.passes, (BundlePass){PASS_NOTHING});
   REFUSES(*inner, itself, "call one another without end");
 }
 

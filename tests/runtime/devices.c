@@ -28,7 +28,8 @@ static BundleLaunch *add_step(Draft *draft, const char *grid, const char *from, 
                                  draft->target ? "1" : "%cluster_nctaid.x");
   draft->model.modules.items[launch->module] = (BundleModule){draft->target, "add", {ptx, strlen(ptx)}};
   const char *const parameters[] = {from, "step", to, count};
-  for (size_t i = 0; i < COUNT_OF(parameters); i++) draft_parameter(draft, parameters[i], DTYPE_I32);
+  for (size_t i = 0; i < COUNT_OF(parameters); i++)
+    draft_parameter(draft, parameters[i], DTYPE_I32);
   return launch;
 }
 
@@ -70,12 +71,14 @@ static tilecast_bundle *open_adder(Rig *rig, Blob bytes) {
 
 static Tensor *counting(Rig *rig, int64_t count, int64_t first) {
   Tensor *tensor = TENSOR(rig, DTYPE_I32, count);
-  for (int64_t i = 0; i < count; i++) tensor_set_bits(tensor, i, first + i);
+  for (int64_t i = 0; i < count; i++)
+    tensor_set_bits(tensor, i, first + i);
   return tensor;
 }
 
 static void assert_counts_from(const Tensor *tensor, int64_t first) {
-  for (int64_t i = 0; i < tensor->count; i++) assert_int_equal(tensor_get_bits(tensor, i), first + i);
+  for (int64_t i = 0; i < tensor->count; i++)
+    assert_int_equal(tensor_get_bits(tensor, i), first + i);
 }
 
 static void variants_run(void **state) {
@@ -84,7 +87,8 @@ static void variants_run(void **state) {
   const tilecast_kernel *kernel = rig_kernel(bundle, "k");
   static const int64_t COUNTS[] = {0, 1, 128, 129, LARGEST};
   for (size_t i = 0; i < COUNT_OF(COUNTS); i++) {
-    Tensor *x = counting(rig, COUNTS[i], 5), *y = TENSOR(rig, DTYPE_I32, COUNTS[i]);
+    Tensor *x = counting(rig, COUNTS[i], 5);
+    Tensor *y = TENSOR(rig, DTYPE_I32, COUNTS[i]);
     const Named *arguments = ARGS(ARG("x", x), ARG_INTEGER("step", 9), ARG("y", y));
     ASSERT_OK(rig_launch(rig, kernel, NULL, arguments));
     assert_counts_from(y, COUNTS[i] <= 128 ? 15 : 25);
@@ -119,8 +123,9 @@ static void a_graph_replays_with_new_inputs(void **state) {
   Device *device = rig->device;
   tilecast_bundle *bundle = open_adder(rig, adder_bytes(rig));
   const tilecast_kernel *kernel = rig_kernel(bundle, "k");
-  Tensor *x = counting(rig, LARGEST, 0), *y = TENSOR(rig, DTYPE_I32, LARGEST),
-         *workspace = TENSOR(rig, DTYPE_I32, LARGEST);
+  Tensor *x = counting(rig, LARGEST, 0);
+  Tensor *y = TENSOR(rig, DTYPE_I32, LARGEST);
+  Tensor *workspace = TENSOR(rig, DTYPE_I32, LARGEST);
   tilecast_call call = rig_call(rig, kernel, NULL, ARGS(ARG("x", x), ARG_INTEGER("step", 2), ARG("y", y)));
   call.workspace = workspace->view.data;
   call.workspace_bytes = LARGEST * sizeof(int32_t);
@@ -137,7 +142,8 @@ static void a_graph_replays_with_new_inputs(void **state) {
   device_graph_nodes(graph, &kernels, &others);
   assert_true(kernels == 2 && others == 1);
   for (int i = 0; i < 2; i++) {
-    for (int64_t j = 0; j < LARGEST; j++) tensor_set_bits(x, j, 100 * i + j);
+    for (int64_t j = 0; j < LARGEST; j++)
+      tensor_set_bits(x, j, 100 * i + j);
     tensor_upload(rig, x);
     ASSERT_OK(device_event_create(device, &events[i]));
     ASSERT_OK(device_graph_launch(device, graph, call.stream));
@@ -150,7 +156,8 @@ static void a_graph_replays_with_new_inputs(void **state) {
   ASSERT_OK(device_event_elapsed(device, events[0], events[1], &time));
   ASSERT_OK(device_stream_idle(device, call.stream, &idle));
   assert_true(time > 0 && idle);
-  for (int i = 0; i < 2; i++) device_event_destroy(device, events[i]);
+  for (int i = 0; i < 2; i++)
+    device_event_destroy(device, events[i]);
   device_graph_destroy(device, graph);
   device_stream_destroy(device, call.stream);
   tilecast_close(bundle);
@@ -196,14 +203,17 @@ static void run_threads(Device *const *devices, const tilecast_kernel *kernel, i
     ASSERT_OK(device_allocate(worker->device, 2 * sizeof(int32_t[LARGEST]), &worker->memory));
     ASSERT_OK(device_fill(worker->device, worker->memory, 0, sizeof(int32_t[LARGEST]), worker->stream));
   }
-  for (int i = 0; i < THREADS; i++) assert_int_equal(pthread_create(&threads[i], NULL, work, &workers[i]), 0);
-  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+  for (int i = 0; i < THREADS; i++)
+    assert_int_equal(pthread_create(&threads[i], NULL, work, &workers[i]), 0);
+  for (int i = 0; i < THREADS; i++)
+    pthread_join(threads[i], NULL);
   for (const Worker *worker = workers + THREADS; worker-- > workers;) {
     int32_t values[LARGEST];
     assert_string_equal(worker->error, "");
     ASSERT_OK(device_make_current(worker->device));
     ASSERT_OK(device_download(worker->device, values, worker->memory, sizeof values));
-    for (int i = 0; i < LARGEST; i++) assert_int_equal(values[i], i < 100 ? calls / 2 * 3 : i < 200 ? calls : 0);
+    for (int i = 0; i < LARGEST; i++)
+      assert_int_equal(values[i], i < 100 ? calls / 2 * 3 : i < 200 ? calls : 0);
     device_free(worker->device, worker->memory);
     device_stream_destroy(worker->device, worker->stream);
   }

@@ -9,7 +9,8 @@ static const tilecast_kernel *open_kernel(Draft *draft) {
 }
 
 static void record(MockCuda *mock, const size_t *bytes) {
-  for (size_t i = 0; bytes[i]; i++) mock->parameter_bytes[i] = bytes[i];
+  for (size_t i = 0; bytes[i]; i++)
+    mock->parameter_bytes[i] = bytes[i];
 }
 
 // Like a router, for two dtypes.
@@ -42,8 +43,9 @@ static void a_call_reaches_the_driver(void **state) {
   MockCuda *mock = mock_cuda_reset();
   record(mock, (size_t[]){8, 8, 4, 4, 8, 8, 0});
   const tilecast_kernel *kernel = open_router(*state);
-  tilecast_tensor logits = MADE_UP(*state, 0x10000, DTYPE_F32, 9, 256), ids = MADE_UP(*state, 0x90000, DTYPE_I32, 9, 8),
-                  padding = MADE_UP(*state, 0x333, DTYPE_BOOL, 9);
+  tilecast_tensor logits = MADE_UP(*state, 0x10000, DTYPE_F32, 9, 256);
+  tilecast_tensor ids = MADE_UP(*state, 0x90000, DTYPE_I32, 9, 8);
+  tilecast_tensor padding = MADE_UP(*state, 0x333, DTYPE_BOOL, 9);
   logits.strides = (int64_t[]){260, 1};
   logits.byte_offset = 32;
   tilecast_call call = CALL(T(logits), NO_VALUE, NO_VALUE, T(ids));
@@ -80,8 +82,9 @@ static void a_wrong_call_names_the_argument(void **state) {
   MockCuda *mock = mock_cuda_reset();
   const tilecast_kernel *kernel = open_router(*state);
   const tilecast_tensor good = MADE_UP(*state, 0x10000, DTYPE_F32, 9, 256);
-  tilecast_tensor logits = good, ids = MADE_UP(*state, 0x90000, DTYPE_I32, 9, 8),
-                  padding = MADE_UP(*state, 1, DTYPE_BOOL, 9);
+  tilecast_tensor logits = good;
+  tilecast_tensor ids = MADE_UP(*state, 0x90000, DTYPE_I32, 9, 8);
+  tilecast_tensor padding = MADE_UP(*state, 1, DTYPE_BOOL, 9);
   tilecast_call call = CALL(T(logits), NO_VALUE, NO_VALUE, T(ids));
   REFUSES(CALL(T(logits)), "k: 'ids' is required");
   REFUSES(CALL(T(logits), NO_VALUE, NO_VALUE, T(ids), T(ids)), "at most 4 arguments, not 5");
@@ -98,19 +101,24 @@ static void a_wrong_call_names_the_argument(void **state) {
   REFUSES(call, "'ids' must have shape [tokens=7, 8], not [9, 8]");
   logits = MADE_UP(*state, 0x10000, DTYPE_F32, -1, 256);
   REFUSES(call, "no negative size");
-  logits = good, logits.strides = (int64_t[]){1, 9};
+  logits = good;
+  logits.strides = (int64_t[]){1, 9};
   REFUSES(call, "contiguous in its last axis, but has shape [9, 256] and strides [1, 9]");
   logits.strides = (int64_t[]){INT64_C(1) << 32, 1};
   REFUSES(call, "'logits_stride0' would be 4294967296, which does not fit i32");
-  logits = good, logits.device = (tilecast_device){TILECAST_CPU};
+  logits = good;
+  logits.device = (tilecast_device){TILECAST_CPU};
   REFUSES(call, "'logits' must be on cuda:0, the device of the current context, not on the cpu");
   logits.device = (tilecast_device){TILECAST_CUDA, 1};
   REFUSES(call, "not on cuda:1");
-  logits = good, logits.data = NULL;
+  logits = good;
+  logits.data = NULL;
   REFUSES(call, "null pointer");
-  logits = good, logits.byte_offset = 2;
+  logits = good;
+  logits.byte_offset = 2;
   REFUSES(call, "aligned to its 4-byte elements");
-  logits = good, ids.strides = (int64_t[]){0, 1};
+  logits = good;
+  ids.strides = (int64_t[]){0, 1};
   REFUSES(call, "'ids' is written, so its elements must not share memory");
   ids.strides = (int64_t[]){ids.shape[1] - 1, 1};
   REFUSES(call, "'ids' is written, so its elements must not share memory");
@@ -135,7 +143,8 @@ static const char *explain(Draft *draft, const tilecast_kernel *kernel, const ti
 static void variants_are_explained_and_forced(void **state) {
   MockCuda *mock = mock_cuda_reset();
   const tilecast_kernel *kernel = open_router(*state);
-  tilecast_tensor logits = MADE_UP(*state, 0, DTYPE_F32, 33, 256), ids = MADE_UP(*state, 0x90000, DTYPE_I32, 2, 8);
+  tilecast_tensor logits = MADE_UP(*state, 0, DTYPE_F32, 33, 256);
+  tilecast_tensor ids = MADE_UP(*state, 0x90000, DTYPE_I32, 2, 8);
   tilecast_call call = CALL(T(logits));
   assert_string_equal(explain(*state, kernel, &call), "fast 00 `tokens <= 32` is false (tokens = 33)|reference 11 |");
   tilecast_choice choice = {sizeof choice};
@@ -166,7 +175,8 @@ static void many_guards_and_launches_behave_as_few_do(void **state) {
     draft_launch(draft, "1");
   }
   draft_variant(draft, "last", "true");
-  for (int i = 0; i < 10; i++) draft_launch(draft, i < 9 ? "1" : "1 // n + 1");
+  for (int i = 0; i < 10; i++)
+    draft_launch(draft, i < 9 ? "1" : "1 // n + 1");
   const tilecast_kernel *kernel = open_kernel(draft);
   for (int64_t n = 0; n <= 80; n++) {
     mock->launch_count = 0;
@@ -189,8 +199,9 @@ static void dimensions_have_defaults_minimums_and_requirements(void **state) {
   draft_require(draft, "block > 0", "block is {block}, but must be {'positive'}");
   draft_require(draft, "n < 1000", NULL);
   const tilecast_kernel *kernel = open_kernel(draft);
-  tilecast_tensor ids = MADE_UP(draft, 64, DTYPE_I32, 20), sorted = MADE_UP(draft, 64, DTYPE_I32, 100),
-                  blocks = MADE_UP(draft, 64, DTYPE_U8, 6);
+  tilecast_tensor ids = MADE_UP(draft, 64, DTYPE_I32, 20);
+  tilecast_tensor sorted = MADE_UP(draft, 64, DTYPE_I32, 100);
+  tilecast_tensor blocks = MADE_UP(draft, 64, DTYPE_U8, 6);
   tilecast_shape shapes[4];
   tilecast_value block = tilecast_integer_value(16);
   ASSERT_OK(tilecast_output_shapes(kernel, &CALL(T(ids), block), shapes));
@@ -326,7 +337,8 @@ static void a_long_list_is_split_over_launches(void **state) {
   record(mock, (size_t[]){1, 24, 16, 32, 6, 0});
   const tilecast_kernel *kernel = open_joiner(*state);
   tilecast_tensor inputs[8], output = MADE_UP(*state, 0x90000, DTYPE_I16, 15, 10);
-  for (int i = 0; i < 8; i++) inputs[i] = MADE_UP(*state, 0x1000 * (i + 1), DTYPE_I16, ROWS[i], 10);
+  for (int i = 0; i < 8; i++)
+    inputs[i] = MADE_UP(*state, 0x1000 * (i + 1), DTYPE_I16, ROWS[i], 10);
   ASSERT_OK(tilecast_launch(kernel, &CALL(tilecast_list_value(inputs, 8), tilecast_integer_value(0), T(output))));
   assert_int_equal(mock->launch_count, 2); // The second chunk has no blocks.
   const MockLaunch *first = mock->launches, *last = first + 1;
@@ -343,8 +355,10 @@ static void a_wrong_list_names_the_item_before_any_launch(void **state) {
   MockCuda *mock = mock_cuda_reset();
   const tilecast_kernel *kernel = open_joiner(*state);
   tilecast_tensor inputs[5], output = MADE_UP(*state, 0x90000, DTYPE_F32, 10, 4);
-  for (int i = 0; i < 5; i++) inputs[i] = MADE_UP(*state, 0x1000 * (i + 1), DTYPE_F32, 2, 4);
-  tilecast_value list = tilecast_list_value(inputs, 5), axis = tilecast_integer_value(0);
+  for (int i = 0; i < 5; i++)
+    inputs[i] = MADE_UP(*state, 0x1000 * (i + 1), DTYPE_F32, 2, 4);
+  tilecast_value list = tilecast_list_value(inputs, 5);
+  tilecast_value axis = tilecast_integer_value(0);
   tilecast_call call = CALL(list, axis, T(output));
   REFUSES(CALL(tilecast_list_value(inputs, 0), axis, T(output)), "'inputs' is an empty list");
   REFUSES(CALL(list, tilecast_integer_value(2), T(output)), "axis 2 is out of range");

@@ -109,7 +109,8 @@ BundleVariant *draft_variant(Draft *draft, const char *name, const char *guard) 
   Job *job = &draft->job;
   BundleVariant variant = {name, draft->target, guard};
   Exprs parts = split_conjunction(job->arena, fold_expression(job, draft_parse(draft, guard), &draft->scope));
-  FOR_EACH (part, parts) PUSH(job->arena, variant.conditions, compile_expression(job, *part, &draft->scope));
+  FOR_EACH (part, parts)
+    PUSH(job->arena, variant.conditions, compile_expression(job, *part, &draft->scope));
   PUSH(job->arena, specialisation_of(draft)->variants, variant);
   return variant_of(draft);
 }

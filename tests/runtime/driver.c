@@ -62,7 +62,8 @@ static void tuned_variants_follow_the_model_then_the_architecture(void **state) 
   assert_string_equal(launched(draft, mock, PLAIN)->entry, "h100");
   mock->name = "NVIDIA H20";
   assert_string_equal(launched(draft, mock, PLAIN)->entry, "h200");
-  mock->name = "NVIDIA L4", mock->capability = 89;
+  mock->name = "NVIDIA L4";
+  mock->capability = 89;
   assert_string_equal(launched(draft, mock, PLAIN)->entry, "default");
 }
 
@@ -95,7 +96,8 @@ static void failures_of_the_driver_say_what_to_do(void **state) {
   ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_UNSUPPORTED,
                  "supports CUDA 12.0, which is too old; update it");
   MockCuda *mock = mock_cuda_reset();
-  mock->version = 12010, mock->ptx_result = CUDA_UNSUPPORTED_PTX;
+  mock->version = 12010;
+  mock->ptx_result = CUDA_UNSUPPORTED_PTX;
   ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_UNSUPPORTED,
                  "CUDA 12.1, which is too old for this bundle's PTX 8.1; update the driver");
   mock->ptx_result = 218;
@@ -167,15 +169,18 @@ static void threads_and_contexts_share_a_bundle(void **state) {
     workers[i].tensor.device.id = i % 3 == 2;
     assert_int_equal(pthread_create(&threads[i], NULL, work, &workers[i]), 0);
   }
-  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-  for (int i = 0; i < THREADS; i++) assert_int_equal(workers[i].failures, 0);
+  for (int i = 0; i < THREADS; i++)
+    pthread_join(threads[i], NULL);
+  for (int i = 0; i < THREADS; i++)
+    assert_int_equal(workers[i].failures, 0);
   assert_true(mock->launch_count == THREADS * LAUNCHES && mock->loads == 3 && mock->contexts[2].modules == 1);
   cuCtxSetCurrent(&mock->contexts[3]);
   tilecast_close(bundle);
   void *current;
   cuCtxGetCurrent(&current);
   assert_ptr_equal(current, &mock->contexts[3]);
-  for (int i = 0; i < MOCK_CONTEXTS; i++) assert_int_equal(mock->contexts[i].modules, 0);
+  for (int i = 0; i < MOCK_CONTEXTS; i++)
+    assert_int_equal(mock->contexts[i].modules, 0);
 }
 
 static void a_new_context_at_an_old_address_is_not_mistaken_for_it(void **state) {

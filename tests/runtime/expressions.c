@@ -152,7 +152,8 @@ static void mistakes_are_named_and_placed(void **state) {
       {"sum(1 for a in inputs for b in inputs for c in inputs for d in inputs for e in inputs)", "more than 4 deep"},
   };
   define_usual(*state);
-  for (size_t i = 0; i < COUNT_OF(CASES); i++) expect_error(*state, compile_body, CASES[i][0], CASES[i][1]);
+  for (size_t i = 0; i < COUNT_OF(CASES); i++)
+    expect_error(*state, compile_body, CASES[i][0], CASES[i][1]);
   expect_error(*state, evaluate_body, "experts + rows",
                "op.yaml:1:11: error: this must be known when the kernel is built, but 'rows'");
 }
@@ -163,7 +164,8 @@ static void sizes_are_limited(void **state) {
   static const char *const OPENINGS[] = {"(", "-", "not ", "1 + ", "2 ** ", "1 if 1 else ", "abs("};
   for (size_t i = 0; i < COUNT_OF(OPENINGS); i++) {
     Text text = {arena};
-    for (int j = 0; j < 100000; j++) text_append(&text, OPENINGS[i]);
+    for (int j = 0; j < 100000; j++)
+      text_append(&text, OPENINGS[i]);
     expect_error(draft, compile_body, text.data, "nests more than 200 deep");
   }
   define_integer(draft, "level0", 0);
@@ -228,7 +230,8 @@ static void bytecode_agrees_with_folding(void **state) {
     Attempt attempt = {draft, random_expression(draft->job.arena, &random, 4)};
     Frame frame = {0};
     draft->scope = (ExprScope){0};
-    for (uint32_t i = 0; i < 3; i++) define(draft, (ExprSymbol){NAMES[i], SYMBOL_DIMENSION, .index = i});
+    for (uint32_t i = 0; i < 3; i++)
+      define(draft, (ExprSymbol){NAMES[i], SYMBOL_DIMENSION, .index = i});
     if (!job_try(&draft->job, compile_body, &attempt)) continue;
     assert_string_equal(draft_program(draft, attempt.program.text).text, attempt.program.text);
     for (int i = 0; i < 3; i++)
@@ -318,7 +321,8 @@ static void intervals_hold_every_result(void **state) {
   static const Interval SAMPLES[] = {{-9, -2}, {-5, 0}, {-3, 7}, {0, 0}, {0, 6}, {1, 1}, {2, 9}, {8, 8}, {60, 66}};
   for (Opcode opcode = CODE_ADD; opcode <= CODE_LOG2; opcode++)
     for (size_t left = 0; left < COUNT_OF(SAMPLES); left++)
-      for (size_t right = 0; right < COUNT_OF(SAMPLES); right++) expect_bounded(opcode, SAMPLES[left], SAMPLES[right]);
+      for (size_t right = 0; right < COUNT_OF(SAMPLES); right++)
+        expect_bounded(opcode, SAMPLES[left], SAMPLES[right]);
 }
 
 int main(void) {

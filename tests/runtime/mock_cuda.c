@@ -30,7 +30,8 @@ static _Thread_local MockContext *current;
 
 MockCuda *mock_cuda_reset(void) {
   mock = (MockCuda){"NVIDIA H100", 13000, 90, 232448, 16};
-  for (int i = 0; i < MOCK_CONTEXTS; i++) mock.contexts[i] = (MockContext){100 + i, i / 2};
+  for (int i = 0; i < MOCK_CONTEXTS; i++)
+    mock.contexts[i] = (MockContext){100 + i, i / 2};
   current = mock.contexts;
   return &mock;
 }
@@ -193,8 +194,8 @@ int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void 
   if (result) return result;
   int index = mock.launch_count++;
   if (index >= MOCK_LAUNCHES) return CUDA_OK;
-  const unsigned *cluster = attribute_of(config, CUDA_LAUNCH_CLUSTER),
-                 *dependent = attribute_of(config, CUDA_LAUNCH_DEPENDENT);
+  const unsigned *cluster = attribute_of(config, CUDA_LAUNCH_CLUSTER);
+  const unsigned *dependent = attribute_of(config, CUDA_LAUNCH_DEPENDENT);
   MockLaunch *launch = &mock.launches[index];
   *launch = (MockLaunch){"",
                          module->from_cubin,

@@ -238,7 +238,8 @@ static SimResult run_plant(const Plant *plant, const char *filling, uint64_t see
 static void finds_the_fault_and_accepts_the_mend(void **state) {
   const Plant *plant = *state;
   for (uint64_t seed = 0; seed < SEEDS; seed++) {
-    SimResult mended = run_plant(plant, plant->mend, seed), faulty = run_plant(plant, plant->fault, seed);
+    SimResult mended = run_plant(plant, plant->mend, seed);
+    SimResult faulty = run_plant(plant, plant->fault, seed);
     if (mended.status != SIM_OK) FAIL("mended: %s", mended.message);
     ASSERT_CONTAINS(faulty.message, "planted.tl:7:3: ");
     if (plant->or_status && faulty.status == plant->or_status) continue;

@@ -15,11 +15,12 @@ static SimCounts run_for_words(Kernel kernel, uint32_t *words) {
   return simulate_cleanly(kernel);
 }
 
-#define EXPECT_WORDS(count, expected, ...)                                                   \
-  for (uint64_t seed = 0; seed < 4; seed++) {                                                \
-    _Alignas(16) uint32_t words[count];                                                      \
-    run_for_words((Kernel){__VA_ARGS__, .seed = seed}, words);                               \
-    for (uint32_t t = 0; t < (count); t++) assert_int_equal(words[t], (uint32_t)(expected)); \
+#define EXPECT_WORDS(count, expected, ...)                     \
+  for (uint64_t seed = 0; seed < 4; seed++) {                  \
+    _Alignas(16) uint32_t words[count];                        \
+    run_for_words((Kernel){__VA_ARGS__, .seed = seed}, words); \
+    for (uint32_t t = 0; t < (count); t++)                     \
+      assert_int_equal(words[t], (uint32_t)(expected));        \
   }
 
 // The exit of the loop stands before it in the text, and the join of the branch before its arm.
@@ -99,7 +100,8 @@ static void clusters_of_any_size_share_memory(void **state) {
 static void asynchronous_copies_move_their_bytes(void **state) {
   (void)state;
   _Alignas(16) uint32_t in[THREADS];
-  for (uint32_t t = 0; t < THREADS; t++) in[t] = 0x01010101 * (t + 1);
+  for (uint32_t t = 0; t < THREADS; t++)
+    in[t] = 0x01010101 * (t + 1);
   EXPECT_WORDS(
       THREADS, in[t] & (uint32_t)((1ULL << t % 5 * 8) - 1),
       "mad.wide.u32 %d1, %t, 4, %in; rem.u32 %r2, %t, 5; st.shared.u32 [%slot], -1;"
@@ -166,7 +168,8 @@ static void approximations_are_close(void **state) {
   enum { COUNT = 1024 };
   for (size_t i = 0; i < COUNT_OF(rows); i++) {
     float in[COUNT], out[COUNT];
-    for (int t = 0; t < COUNT; t++) in[t] = (float)(rows[i].lowest + (rows[i].highest - rows[i].lowest) * t / COUNT);
+    for (int t = 0; t < COUNT; t++)
+      in[t] = (float)(rows[i].lowest + (rows[i].highest - rows[i].lowest) * t / COUNT);
     const char *body = arena_format(*state, "%s %s%s", "mad.wide.u32 %d1, %t, 4, %in; ld.global.f32 %r1, [%d1];",
                                     rows[i].opcode, ".approx.f32 %r1, %r1;" RESULT);
     simulate_cleanly(
@@ -187,7 +190,8 @@ static void vprintf_goes_to_the_callback(void **state) {
   text_append(
       &globals,
       ".extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 values);\n.global .b8 text[] = {");
-  for (const char *c = "%d %06.2f %llx%n 100%% %.2s\n"; *c; c++) text_format(&globals, "%d, ", *c);
+  for (const char *c = "%d %06.2f %llx%n 100%% %.2s\n"; *c; c++)
+    text_format(&globals, "%d, ", *c);
   text_append(&globals, "0};");
   simulate_cleanly(
       (Kernel){".local .align 8 .b8 frame[32]; mov.u64 %d1, text; cvta.global.u64 %d1, %d1; mov.u64 %d2, frame; "

@@ -33,7 +33,8 @@ typedef struct {
 } Case;
 
 static uint64_t draw_integer(Random *random) {
-  uint64_t bits = random_bits(random), edge = 1ULL << ((8 << random_between(random, 0, 3)) - 1);
+  uint64_t bits = random_bits(random);
+  uint64_t edge = 1ULL << ((8 << random_between(random, 0, 3)) - 1);
   switch (random_between(random, 0, 5)) {
   case 0: return random_between(random, -2, 2);
   case 1: return (bits & 1 ? edge : -edge) + random_between(random, -1, 1);
@@ -44,10 +45,15 @@ static uint64_t draw_integer(Random *random) {
 
 // Zeros, subnormals, infinities and NaNs are common, as are ties and magnitudes near the limits of narrower types.
 static uint64_t draw_float(Random *random, int exponent_bits, int mantissa_bits) {
-  int64_t top = (1 << exponent_bits) - 1, bias = top / 2, near = bias < 66 ? bias : 66;
-  int64_t edges[] = {0, top, top - 1, 1}, spreads[] = {0, 2, 10, 15, near, bias}, kind = random_between(random, 0, 9);
+  int64_t top = (1 << exponent_bits) - 1;
+  int64_t bias = top / 2;
+  int64_t near = bias < 66 ? bias : 66;
+  int64_t edges[] = {0, top, top - 1, 1};
+  int64_t spreads[] = {0, 2, 10, 15, near, bias};
+  int64_t kind = random_between(random, 0, 9);
   int64_t exponent = kind < 4 ? edges[kind] : bias + random_between(random, -spreads[kind - 4], spreads[kind - 4]);
-  uint64_t all = (1ULL << mantissa_bits) - 1, bits = random_bits(random) & all;
+  uint64_t all = (1ULL << mantissa_bits) - 1;
+  uint64_t bits = random_bits(random) & all;
   uint64_t mantissas[] = {
       0, all, bits, bits, bits & all << random_between(random, 0, mantissa_bits), bits & all << (mantissa_bits - 4)};
   uint64_t magnitude = (uint64_t)exponent << mantissa_bits;
@@ -75,7 +81,8 @@ static void expand(Arena *arena, const char *done, const char *rest, size_t last
     return;
   }
   bool follows = open[1] == '=';
-  const char *close = open + strcspn(open, ">"), *choice = open + 1 + follows;
+  const char *close = open + strcspn(open, ">");
+  const char *choice = open + 1 + follows;
   for (size_t i = 0; choice <= close; i++) {
     int length = (int)strcspn(choice, "|>");
     if (!follows || i == last_choice)
@@ -94,7 +101,8 @@ static void load_inputs(Text *body) {
   text_format(body, "%s%zu, %%in; add.u32 %%r9, %%r0, 1;\n",
               ".reg .pred %P; .reg .b16 %H; .reg .b32 %R; .reg .b64 %L; mad.wide.u32 %d0, %r0, ", 3 * sizeof(Input));
   for (const char *suffix = "abc"; *suffix; suffix++)
-    for (const char *c = one_set; *c; c++) text_write(body, *c == '#' ? suffix : c, 1);
+    for (const char *c = one_set; *c; c++)
+      text_write(body, *c == '#' ? suffix : c, 1);
 }
 
 // Each form stores 16 bytes a thread: %L, %R, %H and %P.
@@ -111,7 +119,9 @@ static const char *write_body(Arena *arena, Strings forms) {
 }
 
 static void launch_on_gpu(const char *ptx, void **parameters) {
-  void *driver = dlopen("libcuda.so.1", RTLD_NOW), *module = NULL, *function = NULL;
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+  void *module = NULL;
+  void *function = NULL;
   if (!driver) FAIL("%s", dlerror());
   int (*load)(void **, const void *) = dlsym(driver, "cuModuleLoadData");
   int (*find)(void **, void *, const char *) = dlsym(driver, "cuModuleGetFunction");
@@ -138,7 +148,8 @@ static const uint64_t *run_on_gpu(Rig *rig, Kernel kernel) {
 
 static const char *digest_line(Arena *arena, const Family *family, const uint64_t *results, size_t bytes) {
   uint64_t digest = 0;
-  for (size_t i = 0; i < bytes / sizeof *results; i++) digest = random_bits(&(Random){digest ^ results[i]});
+  for (size_t i = 0; i < bytes / sizeof *results; i++)
+    digest = random_bits(&(Random){digest ^ results[i]});
   return arena_format(arena, "\n%s %016" PRIx64, family->name, digest);
 }
 
@@ -165,7 +176,8 @@ static void family_matches_the_gpu(void **state) {
   Arena *arena = suite->rig->arena;
   Strings forms = {0};
   expand(arena, "", test->family->text, 0, &forms);
-  size_t words = 2 * (size_t)THREADS, bytes = forms.count * words * sizeof(uint64_t);
+  size_t words = 2 * (size_t)THREADS;
+  size_t bytes = forms.count * words * sizeof(uint64_t);
   uint64_t *simulated = arena_allocate(arena, bytes, 1);
   Kernel kernel = {write_body(arena, forms), NULL, THREADS / BLOCK, BLOCK, 1, SHARED_BYTES, suite->inputs, simulated,
                    sizeof suite->inputs,     bytes};
@@ -208,7 +220,8 @@ int main(void) {
   suite->digests = read_source(&job, rig_source_path(rig, "tests/sim/h100_digests.txt"), 1 << 20, NOWHERE)->text;
   Random random = {1};
   for (int thread = 0; thread < THREADS; thread++)
-    for (int i = 0; i < 3; i++) suite->inputs[thread][i] = draw_input(&random);
+    for (int i = 0; i < 3; i++)
+      suite->inputs[thread][i] = draw_input(&random);
 
   struct CMUnitTest *tests = NEW_ARRAY(arena, struct CMUnitTest, family_count + 1);
   for (size_t i = 0; i < family_count; i++)

@@ -159,7 +159,8 @@ static Plan *plan_sweep(Job *job, const char *sweep, bool may_fail) {
   Plan *plan = plan_texts(job, op, "targets: sm_90a\nkernels: {op: {op: ./op}}");
   Instance *instance = first_instance(plan);
   instance->candidates = sweep_candidates(job, instance, plan->targets.items[0]);
-  FOR_EACH (candidate, instance->candidates) candidate->may_fail = may_fail;
+  FOR_EACH (candidate, instance->candidates)
+    candidate->may_fail = may_fail;
   return plan;
 }
 

@@ -66,7 +66,8 @@ TEST(a_copy_of_every_shipped_operator_plans) {
     const Spec *spec = read_spec(job, arena_format(job->arena, "my_%s/spec.yaml", name), TEMPLATES);
     plan_build(job, spec, &(BuildOptions){0});
     FOR_EACH (variant, spec->kernels.items[0].op->variants) {
-      FOR_EACH (launch, variant->launches) assert_true(launch->call || is_file(launch->path));
+      FOR_EACH (launch, variant->launches)
+        assert_true(launch->call || is_file(launch->path));
     }
   }
 }

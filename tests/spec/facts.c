@@ -109,7 +109,8 @@ static const char *invent_number(Inventor *inventor, int depth) {
                                       "(next_power_of_2(%s) * %s)"};
   if (!depth || !pick(inventor, 3)) return LEAVES[pick(inventor, COUNT_OF(LEAVES))];
   if (inventor->made.count && !pick(inventor, 4)) return inventor->made.items[pick(inventor, inventor->made.count)];
-  const char *first = invent_number(inventor, depth - 1), *second = invent_number(inventor, depth - 1);
+  const char *first = invent_number(inventor, depth - 1);
+  const char *second = invent_number(inventor, depth - 1);
   const char *text = arena_format(inventor->arena, FORMS[pick(inventor, COUNT_OF(FORMS))], first, second);
   PUSH(inventor->arena, inventor->made, text);
   return text;
@@ -156,7 +157,8 @@ static void try_call(Job *job, void *data) {
 // Returns how many calls the guard admitted.
 static size_t check_one_guard(Job *job, const Instance *instance, Inventor *inventor) {
   enum { CALLS = 24 };
-  const char *guard = invent_condition(inventor, 2), *expression = invent_number(inventor, 2);
+  const char *guard = invent_condition(inventor, 2);
+  const char *expression = invent_number(inventor, 2);
   Trial trial = {instance, parse(job, guard), parse(job, expression)};
   if (!job_try(job, try_analysis, &trial)) return 0;
   size_t admitted = 0;

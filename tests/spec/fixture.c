@@ -22,7 +22,9 @@ int enter_folder(void **state) {
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position) {
-  (void)status, (void)kind, (void)position;
+  (void)status;
+  (void)kind;
+  (void)position;
   return remove(path);
 }
 

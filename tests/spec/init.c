@@ -41,7 +41,8 @@ static const char *values_of(Job *job, const char *config, const char *kernel) {
 static void expect_values(Job *job, const char *config, const char *kernel, const char *expected) {
   const char *found = values_of(job, config, kernel);
   Strings pairs = split_text(job->arena, expected, " ");
-  FOR_EACH (pair, pairs) ASSERT_CONTAINS(found ? found : "no such kernel", arena_format(job->arena, " %s ", *pair));
+  FOR_EACH (pair, pairs)
+    ASSERT_CONTAINS(found ? found : "no such kernel", arena_format(job->arena, " %s ", *pair));
 }
 
 // Single quotes are YAML's, and spare the escapes.
@@ -105,7 +106,8 @@ static void expect_left_out(Job *job, const char *config, const char *kernel, co
 TEST(an_unknown_model_needs_every_value) {
   static const char *const CAUSES[] = {"is unknown",
                                        "--set scoring=", "--set has_bias=", "--set renormalize=", "--set scale="};
-  for (size_t i = 0; i < COUNT_OF(CAUSES); i++) expect_left_out(job, UNKNOWN "}", "route", CAUSES[i]);
+  for (size_t i = 0; i < COUNT_OF(CAUSES); i++)
+    expect_left_out(job, UNKNOWN "}", "route", CAUSES[i]);
   assert_null(values_of(job, UNKNOWN "}", "route_align"));
   expect_values(job, UNKNOWN "}", "align", "experts=64");
   const char *complete =
@@ -181,7 +183,8 @@ TEST(odd_routers_and_indexers_are_named) {
       {"{'model_type': 'minimax_m3', 'sparse_attention_config': {}}", "index_score", "indexer picks blocks"},
       {"{'model_type': 'glm5_next', 'index_topk': 8}", "index_score", "pools its keys"},
   };
-  for (size_t i = 0; i < COUNT_OF(CASES); i++) expect_left_out(job, CASES[i][0], CASES[i][1], CASES[i][2]);
+  for (size_t i = 0; i < COUNT_OF(CASES); i++)
+    expect_left_out(job, CASES[i][0], CASES[i][1], CASES[i][2]);
   expect_values(job, CASES[0][0], "align", "experts=16");
 }
 
@@ -204,7 +207,8 @@ TEST(wrong_values_and_settings_are_errors) {
       {"[1]", "a JSON object"},
       {"{'vocab_size': 1", "config.json:"},
   };
-  for (size_t i = 0; i < COUNT_OF(CASES); i++) ASSERT_CONTAINS(drafting_error(job, CASES[i][0]), CASES[i][1]);
+  for (size_t i = 0; i < COUNT_OF(CASES); i++)
+    ASSERT_CONTAINS(drafting_error(job, CASES[i][0]), CASES[i][1]);
 }
 
 TEST(configs_as_people_write_them) {

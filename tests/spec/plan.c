@@ -12,7 +12,8 @@ static Instance *first_instance(const Plan *plan) {
 
 static const char *labels(Job *job, const Plan *plan) {
   Strings texts = {0};
-  FOR_EACH (instance, plan->kernels.items[0]->instances) PUSH(job->arena, texts, (*instance)->signature.label);
+  FOR_EACH (instance, plan->kernels.items[0]->instances)
+    PUSH(job->arena, texts, (*instance)->signature.label);
   return join_text(job->arena, texts, "; ");
 }
 
@@ -84,8 +85,12 @@ TEST(signatures) {
       "dimensions: {capacity: {default: rows + block, min: rows}}\n" REFERENCE;
   const BundleSpecialisation *signature =
       &first_instance(plan_texts(job, op, "kernels: {op: {op: ./op, with: {Scale: 2.5}}}"))->signature;
-  const BundleArgument *x = signature->arguments.items, *items = x + 1, *scale = x + 2, *block = x + 3, *extra = x + 4,
-                       *y = x + 5;
+  const BundleArgument *x = signature->arguments.items;
+  const BundleArgument *items = x + 1;
+  const BundleArgument *scale = x + 2;
+  const BundleArgument *block = x + 3;
+  const BundleArgument *extra = x + 4;
+  const BundleArgument *y = x + 5;
   assert_true(x->presence == TILECAST_OPTIONAL && x->dtype.code == TILECAST_BFLOAT && x->strides == STRIDES_ROWS);
   assert_string_equal(signature->dimensions.items[x->axes.items[0].dimension].name, "rows");
   assert_true(items->kind == TILECAST_LIST && items->any_rank && items->dtype_rule == DTYPE_RULE_ANY);

@@ -21,7 +21,8 @@ static void try_integer(Job *job, void *text) {
 
 static const char *repeat(Job *job, const char *piece, size_t count) {
   Text text = {job->arena};
-  while (count--) text_append(&text, piece);
+  while (count--)
+    text_append(&text, piece);
   return text_string(&text);
 }
 
@@ -34,13 +35,14 @@ TEST(layout_does_not_matter) {
       "a: 1\rb: [x, y]",
       "a: 1\nb: [x, y]\n---\n",
   };
-  for (size_t i = 0; i < COUNT_OF(FORMS); i++) assert_string_equal(reformat(job, FORMS[i]), "{a: 1, b: [x, y]}");
+  for (size_t i = 0; i < COUNT_OF(FORMS); i++)
+    assert_string_equal(reformat(job, FORMS[i]), "{a: 1, b: [x, y]}");
 }
 
 TEST(utf16_reads_as_utf8) {
   static const char LITTLE[] = "\xFF\xFE"
-                               "a\0:\0 \0\xE9\0",
-                    BIG[] = "\xFE\xFF\0a\0:\0 \0\xE9";
+                               "a\0:\0 \0\xE9\0";
+  static const char BIG[] = "\xFE\xFF\0a\0:\0 \0\xE9";
   for (int i = 0; i < 2; i++) {
     const Yaml *root = yaml_parse(job, decode_text(job, &(Source){"f.yaml", i ? BIG : LITTLE, sizeof BIG - 1}));
     assert_string_equal(yaml_find(root, "a")->text, "\xC3\xA9");
@@ -71,9 +73,11 @@ TEST(spellings_of_values) {
     assert_int_equal(yaml_integer(job, parse(job, INTEGERS[i]), 0, 999), 256);
   static const char *const NOT_INTEGERS[] = {"256.5", "2,56", "true", "1e300", "9223372036854775808",
                                              ".nan",  "''",   "[1]",  "0x",    "0256"};
-  for (size_t i = 0; i < COUNT_OF(NOT_INTEGERS); i++) assert_false(job_try(job, try_integer, (void *)NOT_INTEGERS[i]));
+  for (size_t i = 0; i < COUNT_OF(NOT_INTEGERS); i++)
+    assert_false(job_try(job, try_integer, (void *)NOT_INTEGERS[i]));
   static const char *const TRUTHS[] = {"false", "true", "False", "TRUE", "no", "Yes", "'off'", "\"true\""};
-  for (size_t i = 0; i < COUNT_OF(TRUTHS); i++) assert_int_equal(yaml_bool(job, parse(job, TRUTHS[i])), i % 2);
+  for (size_t i = 0; i < COUNT_OF(TRUTHS); i++)
+    assert_int_equal(yaml_bool(job, parse(job, TRUTHS[i])), i % 2);
   assert_true(yaml_real(job, parse(job, "1e-20")) == 1e-20);
   assert_int_equal(yaml_dtype(job, parse(job, "torch.BFloat16")), DTYPE_BF16);
   assert_int_equal(yaml_dtype(job, parse(job, "tl.float16")), DTYPE_F16);
@@ -113,7 +117,8 @@ TEST(nesting_is_limited_even_through_aliases) {
   ASSERT_CONTAINS(parsing_error(job, repeat(job, "[", 1000000)), "nested deeper than the limit of 64");
   Text chain = {arena};
   text_append(&chain, "a0: &a0 x\n");
-  for (int i = 1; i < 100; i++) text_format(&chain, "a%d: &a%d [*a%d]\n", i, i, i - 1);
+  for (int i = 1; i < 100; i++)
+    text_format(&chain, "a%d: &a%d [*a%d]\n", i, i, i - 1);
   ASSERT_CONTAINS(parsing_error(job, chain.data), "nested deeper");
 }
 

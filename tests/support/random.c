@@ -11,7 +11,8 @@ uint64_t random_bits(Random *random) {
 }
 
 int64_t random_between(Random *random, int64_t lowest, int64_t highest) {
-  uint64_t span = (uint64_t)highest - (uint64_t)lowest + 1, bits = random_bits(random);
+  uint64_t span = (uint64_t)highest - (uint64_t)lowest + 1;
+  uint64_t bits = random_bits(random);
   return (int64_t)((uint64_t)lowest + (span ? bits % span : bits));
 }
 

@@ -66,7 +66,9 @@ int rig_setup_simulator(void **state) {
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-  (void)facts, (void)kind, (void)place;
+  (void)facts;
+  (void)kind;
+  (void)place;
   return remove(path);
 }
 
@@ -107,7 +109,8 @@ const char *rig_write(Rig *rig, const char *name, const char *text) {
 CommandResult rig_run(Rig *rig, const char *const *arguments) {
   Strings words = {0};
   PUSH(rig->arena, words, setting("TILECAST_COMMAND", DEFAULT_COMMAND));
-  do PUSH(rig->arena, words, *arguments);
+  do
+    PUSH(rig->arena, words, *arguments);
   while (*arguments++);
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) FAIL("cannot make a pipe");
@@ -116,12 +119,14 @@ CommandResult rig_run(Rig *rig, const char *const *arguments) {
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
   pid_t child;
-  int error = posix_spawnp(&child, words.items[0], &actions, NULL, (char *const *)words.items, environ), status = 0;
+  int error = posix_spawnp(&child, words.items[0], &actions, NULL, (char *const *)words.items, environ);
+  int status = 0;
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   Text output = {rig->arena};
   char block[4096];
-  for (ssize_t count; (count = read(ends[0], block, sizeof block)) > 0;) text_write(&output, block, (size_t)count);
+  for (ssize_t count; (count = read(ends[0], block, sizeof block)) > 0;)
+    text_write(&output, block, (size_t)count);
   close(ends[0]);
   if (error) FAIL("cannot run %s: %s; build it, or set TILECAST_COMMAND", words.items[0], strerror(error));
   waitpid(child, &status, 0);

@@ -8,7 +8,8 @@ enum { SENTINEL_BYTES = 256 };
 Tensor *rig_tensor(Rig *rig, TensorLayout layout) {
   Tensor *tensor = NEW(rig->arena, Tensor);
   bool strided = false;
-  for (int i = 0; i < layout.rank; i++) strided |= layout.strides[i] != 0;
+  for (int i = 0; i < layout.rank; i++)
+    strided |= layout.strides[i] != 0;
   int64_t below = 0, above = 0, count = 1;
   for (int i = layout.rank; i-- > 0; count *= layout.shape[i]) {
     tensor->shape[i] = layout.shape[i];
@@ -105,7 +106,8 @@ void tensor_download(Rig *rig, Tensor *tensor, bool writable, const char *name) 
   tilecast_status status = device_download(rig->device, fresh, tensor->memory, tensor->bytes);
   if (status == TILECAST_OK && writable) take_elements(tensor, fresh);
   size_t changed = status == TILECAST_OK && memcmp(fresh, tensor->host, tensor->bytes) != 0 ? 0 : tensor->bytes;
-  while (changed < tensor->bytes && fresh[changed] == tensor->host[changed]) changed++;
+  while (changed < tensor->bytes && fresh[changed] == tensor->host[changed])
+    changed++;
   free(fresh);
   ASSERT_OK(status);
   if (changed < tensor->bytes)
@@ -140,7 +142,8 @@ tilecast_call rig_call(Rig *rig, const tilecast_kernel *kernel, const char *vari
     *value = argument->tensor ? tilecast_tensor_value(&argument->tensor->view) : argument->value;
     if (!argument->list) continue;
     tilecast_tensor *views = NEW_ARRAY(rig->arena, tilecast_tensor, value->count);
-    for (size_t i = 0; i < value->count; i++) views[i] = argument->list[i]->view;
+    for (size_t i = 0; i < value->count; i++)
+      views[i] = argument->list[i]->view;
     value->tensor = views;
   }
   return (tilecast_call){sizeof(tilecast_call), values, count, .variant = variant};

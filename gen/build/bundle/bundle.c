@@ -8,20 +8,23 @@
 static void write_record(Text *out, const Record *record, const char *object);
 
 static void write_number(Text *out, uint64_t number) {
-  for (; number >= 0x80; number >>= 7) text_write(out, &(uint8_t){(uint8_t)(number | 0x80)}, 1);
+  for (; number >= 0x80; number >>= 7)
+    text_write(out, &(uint8_t){(uint8_t)(number | 0x80)}, 1);
   text_write(out, &(uint8_t){(uint8_t)number}, 1);
 }
 
 static void write_blob(Text *out, Blob blob) {
   write_number(out, blob.size);
-  while (out->size % BLOB_ALIGNMENT) text_write(out, "", 1);
+  while (out->size % BLOB_ALIGNMENT)
+    text_write(out, "", 1);
   text_write(out, blob.data, blob.size);
   text_write(out, "", 1);
 }
 
 static void write_records(Text *out, const Record *record, const char *items, size_t count) {
   write_number(out, count);
-  for (size_t i = 0; i < count; i++) write_record(out, record, items + i * record->size);
+  for (size_t i = 0; i < count; i++)
+    write_record(out, record, items + i * record->size);
 }
 
 static uint64_t number_at(const RecordField *field, const void *place) {

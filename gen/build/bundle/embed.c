@@ -82,7 +82,8 @@ static bool is_uniform(const tilecast_kernel *kernel, size_t index) {
 
 static void wrap_scalar(Wrapper *wrapper, const tilecast_argument_info *info, const char *field, bool uniform) {
   bool real = info->kind == TILECAST_REAL;
-  const char *type = real ? "double" : "int64_t", *maker = real ? "tilecast_real_value" : "tilecast_integer_value";
+  const char *type = real ? "double" : "int64_t";
+  const char *maker = real ? "tilecast_real_value" : "tilecast_integer_value";
   if (!uniform) {
     text_format(&wrapper->fields, "  const %s *%s; // Null leaves it out.\n", type, field);
     text_format(&wrapper->values, "arguments->%s ? %s(*arguments->%s) : tilecast_tensor_value(NULL);\n", field, maker,
@@ -178,7 +179,8 @@ static void fill_in(Text *text, const char *form, const char *const *words) {
 }
 
 static void claim_all(Job *job, Strings *taken, const char *stem, const char *const *endings) {
-  for (; *endings; endings++) claim(job, taken, arena_format(job->arena, "%s%s", stem, *endings));
+  for (; *endings; endings++)
+    claim(job, taken, arena_format(job->arena, "%s%s", stem, *endings));
 }
 
 const char *embedding_header(Job *job, const tilecast_bundle *bundle, size_t size, const char *name) {
@@ -191,8 +193,8 @@ const char *embedding_header(Job *job, const tilecast_bundle *bundle, size_t siz
   const tilecast_kernel *kernel;
   for (size_t i = 0; (kernel = tilecast_kernel_at(bundle, i)); i++) {
     const tilecast_kernel_info *info = tilecast_describe_kernel(kernel);
-    const char *member = claim(job, &fields, identifier(arena, info->name)),
-               *stem = arena_format(arena, "%s_%s", name, member);
+    const char *member = claim(job, &fields, identifier(arena, info->name));
+    const char *stem = arena_format(arena, "%s_%s", name, member);
     claim_all(job, &globals, stem, (const char *[]){"", "_arguments", "_defaults", "_call", "_workspace", NULL});
     text_format(&members, "  const tilecast_kernel *%s;\n", member);
     text_append(&lookups, "  if (status == TILECAST_OK) status = tilecast_find_kernel(kernels->bundle, ");

@@ -31,13 +31,17 @@ struct Addresses {
 };
 
 static void find_depths(int *depths, const Region *region, int depth) {
-  FOR_EACH (argument, region->arguments) depths[(*argument)->id] = depth;
+  FOR_EACH (argument, region->arguments)
+    depths[(*argument)->id] = depth;
   FOR_EACH (item, region->ops) {
     const Op *op = *item;
     int own = has_trait(op, TRAIT_PURE) ? 0 : depth;
-    FOR_EACH (operand, op->operands) own = most(own, depths[(*operand)->id]);
-    FOR_EACH (result, op->results) depths[(*result)->id] = own;
-    for (int i = 0; i < 2 && op->regions[i]; i++) find_depths(depths, op->regions[i], depth + (op->code == OP_LOOP));
+    FOR_EACH (operand, op->operands)
+      own = most(own, depths[(*operand)->id]);
+    FOR_EACH (result, op->results)
+      depths[(*result)->id] = own;
+    for (int i = 0; i < 2 && op->regions[i]; i++)
+      find_depths(depths, op->regions[i], depth + (op->code == OP_LOOP));
   }
 }
 
@@ -124,7 +128,8 @@ static const Sum *sum_of(Addresses *addresses, const Value *pointer) {
   Sum **sum = &addresses->sums[pointer->id];
   if (*sum) return *sum;
   BitMap own;
-  for (int bit = 0; bit < MAX_TILE_BITS; bit++) own.to[bit] = bit < index_bits(pointer) ? bit : NO_BIT;
+  for (int bit = 0; bit < MAX_TILE_BITS; bit++)
+    own.to[bit] = bit < index_bits(pointer) ? bit : NO_BIT;
   *sum = NEW(addresses->arena, Sum);
   addresses->visits = 0;
   (*sum)->affine = add_value(addresses, *sum, pointer, 1, own);

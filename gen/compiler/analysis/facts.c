@@ -137,7 +137,8 @@ static Facts binary_facts(const Op *op, Type type) {
   Facts facts = elementwise_facts(op, type);
   if (is_float(operand_of(op, 0)->type) || (op->code != OP_OFFSET && is_pointer(operand_of(op, 0)->type))) return facts;
   facts.divisibility = binary_divisibility(op);
-  for (int axis = 0; axis < type.shape.rank; axis++) binary_along(op, axis, &facts.axes[axis]);
+  for (int axis = 0; axis < type.shape.rank; axis++)
+    binary_along(op, axis, &facts.axes[axis]);
   return facts;
 }
 
@@ -185,7 +186,8 @@ static Facts spread_facts(const Op *op, Type type) {
 // A thread keeps the facts of its row.
 static Facts enter_facts(const Value *source, Type type) {
   Facts facts = {.divisibility = source->facts->divisibility};
-  for (int axis = 0; axis < type.shape.rank; axis++) facts.axes[axis] = along(source, axis + 1);
+  for (int axis = 0; axis < type.shape.rank; axis++)
+    facts.axes[axis] = along(source, axis + 1);
   return facts;
 }
 
@@ -193,7 +195,8 @@ static Facts enter_facts(const Value *source, Type type) {
 static Facts pick_facts(const Op *op, Type type) {
   const Value *source = operand_of(op, 0);
   Facts facts = {.divisibility = ANY_DIVISOR};
-  FOR_EACH (operand, op->operands) facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
+  FOR_EACH (operand, op->operands)
+    facts.divisibility = least(facts.divisibility, (*operand)->facts->divisibility);
   if (op->operands.count > 1 || type.shape.rank > 1 || !source->type.shape.rank) return facts;
   int count = element_count(type.shape);
   int last = source->type.shape.rank - 1;
@@ -309,11 +312,13 @@ void infer_facts_presuming(Job *job, Kernel *kernel, Presumption presumption) {
     if ((*op)->code == OP_HINT) PUSH(job->arena, inference.hints, *op);
     const Values *receivers = receivers_of(*op);
     if (receivers)
-      FOR_EACH (receiver, *receivers) (*receiver)->facts = NULL;
+      FOR_EACH (receiver, *receivers)
+        (*receiver)->facts = NULL;
   }
   for (bool changed = true; changed;) {
     changed = false;
-    FOR_EACH (op, ops) changed |= infer_op(&inference, *op) && (*op)->code == OP_REPEAT;
+    FOR_EACH (op, ops)
+      changed |= infer_op(&inference, *op) && (*op)->code == OP_REPEAT;
   }
 }
 
@@ -326,7 +331,8 @@ int widest_access(const Op *access, int axis) {
   int step = step_bits(pointer->type);
   int run = least(along(pointer, axis).contiguity, WIDEST_ACCESS_BITS - step);
   run = least(run, along(operand_of(access, ACCESS_MASK), axis).constancy);
-  while (run > 0 && divisibility_at(pointer, axis, run) < run + step) run--;
+  while (run > 0 && divisibility_at(pointer, axis, run) < run + step)
+    run--;
   return run;
 }
 

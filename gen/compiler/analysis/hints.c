@@ -6,7 +6,8 @@
 #include "compiler/analysis/facts.h"
 
 static const Value *unhinted(const Value *value) {
-  while (value->op->code == OP_HINT) value = operand_of(value->op, 0);
+  while (value->op->code == OP_HINT)
+    value = operand_of(value->op, 0);
   return value;
 }
 

@@ -155,7 +155,8 @@ static Interval unwrapped_interval(Inputs inputs, const Op *op, Type type) {
   case OP_PICK: {
     if (!inputs.has_facts) return whole_interval(type);
     Interval all = interval_of(inputs, op, 0);
-    for (size_t i = 1; i < op->operands.count; i++) all = join_intervals(all, interval_of(inputs, op, i));
+    for (size_t i = 1; i < op->operands.count; i++)
+      all = join_intervals(all, interval_of(inputs, op, i));
     return all;
   }
   default: return whole_interval(type);

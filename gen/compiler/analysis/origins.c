@@ -43,7 +43,8 @@ const Origins *trace_origins(Arena *arena, const Kernel *kernel) {
   Ops ops = all_ops(arena, &kernel->body);
   for (bool changed = true; changed;) {
     changed = false;
-    FOR_EACH (op, ops) changed |= trace(kernel, *op, origins);
+    FOR_EACH (op, ops)
+      changed |= trace(kernel, *op, origins);
   }
   return origins;
 }

@@ -3,7 +3,8 @@
 
 static Values operands_of(Interpreter *self, Object tiles) {
   Values values = {0};
-  for (size_t i = 0; i < tiles.count; i++) PUSH(self->arena, values, to_value(self, tiles.items[i]));
+  for (size_t i = 0; i < tiles.count; i++)
+    PUSH(self->arena, values, to_value(self, tiles.items[i]));
   if (!values.count) FAIL(self, "there is no tile to combine");
   broadcast_together(self, values.items, values.count);
   return values;
@@ -34,7 +35,8 @@ static void build_combiner(Interpreter *self, Op *op, Object function) {
 
 static Object results_like(Interpreter *self, Object given, Values results, Shape shape) {
   Objects objects = {0};
-  FOR_EACH (result, results) PUSH(self->arena, objects, value_object(build_reshape(&self->builder, *result, shape)));
+  FOR_EACH (result, results)
+    PUSH(self->arena, objects, value_object(build_reshape(&self->builder, *result, shape)));
   return given.kind != OBJECT_TUPLE && objects.count ? objects.items[0] : tuple_object(objects);
 }
 
@@ -43,7 +45,8 @@ static Op *add_combining(Interpreter *self, OpCode code, Values values, int axis
   op->along.axis = axis;
   build_combiner(self, op, function);
   Shape shape = code == OP_REDUCE ? without_axis(values.items[0]->type.shape, axis) : values.items[0]->type.shape;
-  FOR_EACH (value, values) add_result(&self->builder, op, tile_type(&self->builder, (*value)->type.element, shape));
+  FOR_EACH (value, values)
+    add_result(&self->builder, op, tile_type(&self->builder, (*value)->type.element, shape));
   return op;
 }
 
@@ -56,7 +59,8 @@ static Object reduce(Interpreter *self, const Call *call) {
   for (int i = 0; i < shape.rank; i++)
     if (all || i == axis) kept.sizes[i] = 1;
   if (all)
-    FOR_EACH (value, values) *value = build_reshape(&self->builder, *value, (Shape){1, {element_count(shape)}});
+    FOR_EACH (value, values)
+      *value = build_reshape(&self->builder, *value, (Shape){1, {element_count(shape)}});
   const Op *op = add_combining(self, OP_REDUCE, values, axis, call->arguments[2]);
   bool keep_dims = expect_truth(self, call->arguments[3], "keep_dims");
   return results_like(self, call->arguments[0], op->results, keep_dims ? kept : result_of(op)->type.shape);

@@ -81,7 +81,8 @@ static Object dot(Interpreter *self, const Call *call) {
   check_summand(self, given[DOT_LEFT], sum, "operands");
   check_summand(self, given[DOT_SUM], sum, "an acc");
   if (product.exact) product.dtype = sum.dtype;
-  for (int i = 0; i < 2; i++) operands[i] = to_element(self, value_object(operands[i]), (Element){product.dtype});
+  for (int i = 0; i < 2; i++)
+    operands[i] = to_element(self, value_object(operands[i]), (Element){product.dtype});
   operands[DOT_SUM] =
       broadcast_to(self, to_element(self, given[DOT_SUM].kind ? given[DOT_SUM] : integer_object(0), sum), shape);
   Value *result = build(&self->builder, OP_DOT, operands[DOT_SUM]->type, operands, 3);

@@ -48,7 +48,8 @@ static void refuse_for_pointers(Interpreter *self, Object argument, const char *
 
 static Op *add_access(Interpreter *self, OpCode code, Value *pointer, Object mask, const Object *data, size_t count) {
   Value *operands[4] = {pointer, to_condition(self, mask.kind ? mask : bool_object(true))};
-  for (size_t i = 0; i < count; i++) operands[ACCESS_VALUE + i] = as_stored(self, pointer, data[i]);
+  for (size_t i = 0; i < count; i++)
+    operands[ACCESS_VALUE + i] = as_stored(self, pointer, data[i]);
   broadcast_together(self, operands, ACCESS_VALUE + count);
   return add_op(&self->builder, code, operands, ACCESS_VALUE + count);
 }
@@ -72,7 +73,8 @@ static Shape squeeze_to_matrix(Interpreter *self, Op *load) {
   for (int axis = shape.rank; axis-- > 0;)
     if (shape.sizes[axis] == 1 && matrix.rank > 2 && !load->per_thread) matrix = without_axis(matrix, axis);
   builder->region->ops.count--;
-  FOR_EACH (operand, load->operands) *operand = build_reshape(builder, *operand, matrix);
+  FOR_EACH (operand, load->operands)
+    *operand = build_reshape(builder, *operand, matrix);
   PUSH(self->arena, builder->region->ops, load);
   return shape;
 }

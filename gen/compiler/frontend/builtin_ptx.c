@@ -75,7 +75,8 @@ static Object map_ptx(Interpreter *self, const Call *call) {
     outputs += registers_for(element, pack);
   }
   Strings pieces = {0};
-  for (int i = 0; i < inputs + outputs; i++) PUSH(self->arena, pieces, arena_format(self->arena, "${%d}", i));
+  for (int i = 0; i < inputs + outputs; i++)
+    PUSH(self->arena, pieces, arena_format(self->arena, "${%d}", i));
   op->ptx.pack = pack;
   op->ptx.text = substitute(self, expect_string(self, given[0], "the PTX"), pieces);
   op->ptx.constraints = check_constraints(self, expect_string(self, given[1], "constraints"), outputs, inputs);

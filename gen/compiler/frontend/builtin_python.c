@@ -83,7 +83,8 @@ static Object is_instance(Interpreter *self, const Call *call) {
   unsigned kinds = 0;
   for (size_t i = 0; i < classes.count; i++) {
     size_t row = 0;
-    while (row < COUNT_OF(CLASSES) && !same_text(CLASSES[row].name, object_text(self->arena, classes.items[i]))) row++;
+    while (row < COUNT_OF(CLASSES) && !same_text(CLASSES[row].name, object_text(self->arena, classes.items[i])))
+      row++;
     if (row == COUNT_OF(CLASSES)) FAIL(self, "isinstance cannot test for %s", DESCRIBE(self, classes.items[i]));
     kinds |= CLASSES[row].kinds;
   }
@@ -136,7 +137,8 @@ static Object zip_items(Interpreter *self, Objects sources) {
   Objects rows = {0};
   for (size_t i = 0; i < count; i++) {
     Objects row = {0};
-    FOR_EACH (source, sources) PUSH(self->arena, row, source->items[i]);
+    FOR_EACH (source, sources)
+      PUSH(self->arena, row, source->items[i]);
     PUSH(self->arena, rows, tuple_object(row));
     take_step(self);
   }
@@ -158,7 +160,8 @@ static Object enumerate(Interpreter *self, const Call *call) {
 static Object reversed(Interpreter *self, const Call *call) {
   Object items = items_of(self, call->arguments[0]);
   Objects result = {0};
-  for (size_t i = items.count; i-- > 0;) PUSH(self->arena, result, items.items[i]);
+  for (size_t i = items.count; i-- > 0;)
+    PUSH(self->arena, result, items.items[i]);
   return tuple_object(result);
 }
 
@@ -170,7 +173,8 @@ static Object append(Interpreter *self, const Call *call) {
 static Object bit_length(Interpreter *self, const Call *call) {
   (void)self;
   int bits = 0;
-  for (Integer rest = call->arguments[0].integer; rest; rest /= 2) bits++;
+  for (Integer rest = call->arguments[0].integer; rest; rest /= 2)
+    bits++;
   return integer_object(bits);
 }
 
@@ -193,7 +197,8 @@ static Object set_fields(Interpreter *self, const Call *call) {
     const Variable *argument = &call->given.items[i];
     take_glances(self, argument->name ? record.count : 0);
     size_t field = argument->name ? 0 : i - 1;
-    while (argument->name && field < record.count && !same_text(record.fields->items[field], argument->name)) field++;
+    while (argument->name && field < record.count && !same_text(record.fields->items[field], argument->name))
+      field++;
     if (field >= record.count && !argument->name) FAIL(self, "this named tuple has only %zu fields", record.count);
     if (field >= record.count)
       FAIL(self, "this named tuple has no field '%s'%s", argument->name,
@@ -212,7 +217,8 @@ static Object named_tuple(Interpreter *self, const Call *call) {
   Object names = call->arguments[1];
   if (names.kind == OBJECT_STRING) {
     char *rest = arena_string(self->arena, names.string);
-    for (char *name; (name = strtok_r(rest, ", ", &rest));) PUSH(self->arena, *fields, name);
+    for (char *name; (name = strtok_r(rest, ", ", &rest));)
+      PUSH(self->arena, *fields, name);
   } else {
     names = items_of(self, names);
     for (size_t i = 0; i < names.count; i++)

@@ -26,7 +26,8 @@ static Object broadcast_pair(Interpreter *self, const Call *call) {
   Value *values[] = {to_value(self, call->arguments[0]), to_value(self, call->arguments[1])};
   broadcast_together(self, values, 2);
   Objects pair = {0};
-  for (int i = 0; i < 2; i++) PUSH(self->arena, pair, value_object(values[i]));
+  for (int i = 0; i < 2; i++)
+    PUSH(self->arena, pair, value_object(values[i]));
   return tuple_object(pair);
 }
 
@@ -98,7 +99,8 @@ static Object join_registers(Interpreter *self, const Call *call) {
     checked_shape(self, shape);
   }
   int *table = NEW_ARRAY(self->arena, int, shape.sizes[0]);
-  for (int i = 0; i < shape.sizes[0]; i++) table[i] = i;
+  for (int i = 0; i < shape.sizes[0]; i++)
+    table[i] = i;
   return value_object(build_pick(&self->builder, sources, shape, table));
 }
 

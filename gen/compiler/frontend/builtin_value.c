@@ -85,7 +85,8 @@ static Object intrinsic(Interpreter *self, const Call *call) {
     promote(self, value_object(values[0]), given.items[i], pair);
     values[0] = pair[0];
   }
-  for (size_t i = 1; i < given.count; i++) values[i] = to_element(self, given.items[i], values[0]->type.element);
+  for (size_t i = 1; i < given.count; i++)
+    values[i] = to_element(self, given.items[i], values[0]->type.element);
   broadcast_together(self, values, given.count);
   return value_object(build_intrinsic(self, call->arguments[0].string, values, given.count));
 }

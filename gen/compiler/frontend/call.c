@@ -111,7 +111,8 @@ static Object map_values(Interpreter *self, Object object, Value *(*map)(Interpr
   if (object.kind == OBJECT_VALUE) return value_object(map(self, object.value));
   if (object.kind != OBJECT_TUPLE) return object;
   Object *items = NEW_ARRAY(self->arena, Object, object.count);
-  for (size_t i = 0; i < object.count; i++) items[i] = map_values(self, object.items[i], map);
+  for (size_t i = 0; i < object.count; i++)
+    items[i] = map_values(self, object.items[i], map);
   object.items = items;
   return object;
 }
@@ -145,7 +146,8 @@ static Object run_body(Interpreter *self, const Function *function, const Object
 
 static Object run_as_threads(Interpreter *self, const Function *function, Object *arguments) {
   self->builder.per_thread = true;
-  for (size_t i = 0; i < function->node->items.count; i++) arguments[i] = map_values(self, arguments[i], take_row);
+  for (size_t i = 0; i < function->node->items.count; i++)
+    arguments[i] = map_values(self, arguments[i], take_row);
   Object result = run_body(self, function, arguments);
   self->builder.per_thread = false;
   return map_values(self, result, give_row);
@@ -157,13 +159,15 @@ Object call_object(Interpreter *self, Object callee, Variables arguments) {
   if (callee.self) {
     Variables all = {0};
     PUSH(self->arena, all, (Variable){NULL, *callee.self});
-    FOR_EACH (argument, arguments) PUSH(self->arena, all, *argument);
+    FOR_EACH (argument, arguments)
+      PUSH(self->arena, all, *argument);
     arguments = all;
   }
   const Builtin *builtin = function->builtin;
   Object *bound = builtin && same_text(builtin->parameters, "...") ? NULL : bind_arguments(self, function, arguments);
   if (builtin)
-    FOR_EACH (argument, arguments) paid_for(self, argument->object);
+    FOR_EACH (argument, arguments)
+      paid_for(self, argument->object);
   if (builtin) return builtin->run(self, &(Call){bound, arguments, builtin->name, builtin->variant});
   return function->level == LEVEL_THREAD && !self->builder.per_thread ? run_as_threads(self, function, bound)
                                                                       : run_body(self, function, bound);
@@ -171,6 +175,7 @@ Object call_object(Interpreter *self, Object callee, Variables arguments) {
 
 Object call_with(Interpreter *self, Object callee, const Object *arguments, size_t count) {
   Variables given = {0};
-  for (size_t i = 0; i < count; i++) PUSH(self->arena, given, (Variable){NULL, arguments[i]});
+  for (size_t i = 0; i < count; i++)
+    PUSH(self->arena, given, (Variable){NULL, arguments[i]});
   return call_object(self, callee, given);
 }

@@ -100,8 +100,10 @@ static Object fold_sequences(Interpreter *self, Operator operation, Object left,
   if (left.kind != OBJECT_TUPLE || !(joins || repeats)) fail_operands(self, operation, left, right);
   for (Integer iteration = 0; iteration < (joins ? 1 : right.integer) && left.count && items.count <= LONGEST_TUPLE;
        iteration++)
-    for (size_t i = 0; i < left.count; i++) PUSH(self->arena, items, left.items[i]);
-  for (size_t i = 0; joins && i < right.count; i++) PUSH(self->arena, items, right.items[i]);
+    for (size_t i = 0; i < left.count; i++)
+      PUSH(self->arena, items, left.items[i]);
+  for (size_t i = 0; joins && i < right.count; i++)
+    PUSH(self->arena, items, right.items[i]);
   return checked_tuple(self, items);
 }
 

@@ -56,7 +56,8 @@ static Object look_up(Interpreter *self, const char *name) {
     return member;
   if (self->builder.job->quiet) FAIL(self, "'%s' is not defined", name);
   Strings names = {0};
-  FOR_EACH (other, self->frame->variables) PUSH(self->arena, names, other->name);
+  FOR_EACH (other, self->frame->variables)
+    PUSH(self->arena, names, other->name);
   list_members(self, self->frame->module, &names);
   list_members(self, self->python, &names);
   FAIL(self, "'%s' is not defined%s", name, did_you_mean(self->arena, name, names));
@@ -81,7 +82,8 @@ static Variables eval_items(Interpreter *self, Nodes nodes) {
 static Object eval_tuple(Interpreter *self, const Node *node) {
   Variables evaluated = eval_items(self, node->items);
   Objects items = {0};
-  FOR_EACH (item, evaluated) PUSH(self->arena, items, item->object);
+  FOR_EACH (item, evaluated)
+    PUSH(self->arena, items, item->object);
   return checked_tuple(self, items);
 }
 

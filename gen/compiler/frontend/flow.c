@@ -76,7 +76,8 @@ Object fill_blanks(Interpreter *self, Object pattern, Op *op, Values *values) {
   if (pattern.kind != OBJECT_TUPLE) return pattern;
   take_step(self);
   Object *items = NEW_ARRAY(self->arena, Object, pattern.count);
-  for (size_t i = 0; i < pattern.count; i++) items[i] = fill_blanks(self, pattern.items[i], op, values);
+  for (size_t i = 0; i < pattern.count; i++)
+    items[i] = fill_blanks(self, pattern.items[i], op, values);
   pattern.items = items;
   return pattern;
 }
@@ -140,8 +141,10 @@ void merge_edges(Interpreter *self, Junction *junction, Op *op) {
       if (edge == junction->edges.items || !variable_near(self, patterns, i, variable.name))
         PUSH(self->arena, patterns, (Variable){variable.name, merged_pattern(self, junction, variable, i)});
     }
-  FOR_EACH (edge, junction->edges) connect_edge(self, *edge, OP_EXIT, op, patterns);
-  FOR_EACH (pattern, patterns) pattern->object = fill_blanks(self, pattern->object, op, &op->results);
+  FOR_EACH (edge, junction->edges)
+    connect_edge(self, *edge, OP_EXIT, op, patterns);
+  FOR_EACH (pattern, patterns)
+    pattern->object = fill_blanks(self, pattern->object, op, &op->results);
   self->frame->variables = patterns;
   self->reachable = junction->edges.count;
 }
@@ -162,7 +165,8 @@ void close_scope(Interpreter *self, Junction *junction) {
     return;
   }
   Region *inside = NEW(self->arena, Region);
-  for (size_t i = junction->start; i < home->ops.count; i++) PUSH(self->arena, inside->ops, home->ops.items[i]);
+  for (size_t i = junction->start; i < home->ops.count; i++)
+    PUSH(self->arena, inside->ops, home->ops.items[i]);
   if (self->last_edge->jump == home->ops.items[home->ops.count - 1]) self->last_edge->region = inside;
   home->ops.count = junction->start;
   Op *scope = add_op(&self->builder, OP_SCOPE, NULL, 0);
@@ -200,7 +204,8 @@ void end_branch(Interpreter *self, Branch *branch) {
   }
   Edge *edge = branch->end.edges.items[0];
   resume(self, edge);
-  FOR_EACH (op, edge->region->ops) PUSH(self->arena, branch->end.home->ops, *op);
+  FOR_EACH (op, edge->region->ops)
+    PUSH(self->arena, branch->end.home->ops, *op);
   edge->region->ops.count = 0;
   edge->jump->target = branch->op;
   PUSH(self->arena, edge->region->ops, edge->jump);

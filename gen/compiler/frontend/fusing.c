@@ -31,7 +31,8 @@ static void make_factors(Interpreter *self, Value *values[2]) {
   } else {
     Object factors =
         call_library(self, "_quotient_factors", (Object[]){value_object(values[0]), value_object(values[1])}, 2);
-    for (int i = 0; i < 2; i++) values[i] = factors.items[i].value;
+    for (int i = 0; i < 2; i++)
+      values[i] = factors.items[i].value;
   }
 }
 

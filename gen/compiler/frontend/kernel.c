@@ -70,7 +70,8 @@ static Variables bind_parameters(Interpreter *self, Function *function) {
     }
     if (binding || parameter->first) continue;
     Strings names = {0};
-    for (size_t i = 0; i < request->binding_count; i++) PUSH(self->arena, names, request->bindings[i].name);
+    for (size_t i = 0; i < request->binding_count; i++)
+      PUSH(self->arena, names, request->bindings[i].name);
     FAIL(self, "no argument, dimension, stride or constant is named '%s'%s", parameter->text,
          did_you_mean(self->arena, parameter->text, names));
   }
@@ -127,6 +128,7 @@ DeclaredParameters declared_parameters(Job *job, const CompileRequest *request) 
 Strings kernel_parameter_names(Job *job, const CompileRequest *request) {
   DeclaredParameters parameters = declared_parameters(job, request);
   Strings names = {0};
-  FOR_EACH (parameter, parameters) PUSH(job->arena, names, parameter->name);
+  FOR_EACH (parameter, parameters)
+    PUSH(job->arena, names, parameter->name);
   return names;
 }

@@ -11,7 +11,8 @@ static void declare_target(Interpreter *self, const Node *target) {
   if (target->kind == NODE_NAME && !variable_named(self, self->frame->variables, target->text))
     set_variable(self, target->text, unusable("is not set on every path to here"));
   if (target->kind == NODE_TUPLE)
-    FOR_EACH (item, target->items) declare_target(self, *item);
+    FOR_EACH (item, target->items)
+      declare_target(self, *item);
 }
 
 // A name that a loop sets is local even where no iteration has set it, so it never falls back on the module's.
@@ -19,9 +20,12 @@ static void declare_locals(Interpreter *self, const Node *statement) {
   take_glances(self, 1);
   if (statement->kind == NODE_FOR) declare_target(self, statement->first);
   if (statement->kind == NODE_ASSIGN)
-    FOR_EACH (target, statement->items) declare_target(self, *target);
-  FOR_EACH (inner, statement->body) declare_locals(self, *inner);
-  FOR_EACH (inner, statement->otherwise) declare_locals(self, *inner);
+    FOR_EACH (target, statement->items)
+      declare_target(self, *target);
+  FOR_EACH (inner, statement->body)
+    declare_locals(self, *inner);
+  FOR_EACH (inner, statement->otherwise)
+    declare_locals(self, *inner);
 }
 
 static void run_static_iteration(Interpreter *self, const Node *loop) {
@@ -50,7 +54,8 @@ static void unroll_while(Interpreter *self, const Node *loop) {
 static bool names(const Node *target, const char *name) {
   bool found = target->kind == NODE_NAME && same_text(target->text, name);
   if (target->kind == NODE_SUBSCRIPT) return names(target->first, name);
-  FOR_EACH (item, target->items) found |= names(*item, name);
+  FOR_EACH (item, target->items)
+    found |= names(*item, name);
   return found;
 }
 
@@ -167,7 +172,8 @@ static void run_loop(Interpreter *self, Loop *loop) {
     loop->repeats.edges.count = frame->breaks->edges.count = 0;
     frame->returns->edges.count = returns;
   }
-  FOR_EACH (edge, loop->repeats.edges) connect_edge(self, *edge, OP_REPEAT, loop->op, loop->patterns);
+  FOR_EACH (edge, loop->repeats.edges)
+    connect_edge(self, *edge, OP_REPEAT, loop->op, loop->patterns);
   for (size_t i = 0; i < loop->patterns.count; i++)
     match_blanks(self, loop->patterns.items[i].object, loop->before.items[i].object, &loop->op->operands);
   PUSH(self->arena, self->builder.region->ops, loop->op);

@@ -83,7 +83,8 @@ static Module *find_language_module(Interpreter *self, const char *name) {
 static Module *find_in_folder(Interpreter *self, const char *folder, const char *dotted, const char *name) {
   static const char *const ENDINGS[] = {".tl", "/__init__.tl", "/__init__.py", ".py"};
   char *stem = arena_format(self->arena, "%s/%s", folder, dotted);
-  for (char *dot = stem + strlen(folder); (dot = strchr(dot, '.'));) *dot = '/';
+  for (char *dot = stem + strlen(folder); (dot = strchr(dot, '.'));)
+    *dot = '/';
   for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
     const char *path = arena_format(self->arena, "%s%s", stem, ENDINGS[i]);
     if (!probe_file(self->builder.job, path)) continue;
@@ -100,7 +101,8 @@ Module *import_module(Interpreter *self, const Module *importer, const char *nam
   if (module) return module;
   size_t dots = strspn(name, ".");
   const char *folder = path_folder(self->arena, importer->source->path);
-  for (size_t up = 1; up < dots; up++) folder = path_join(self->arena, folder, "..");
+  for (size_t up = 1; up < dots; up++)
+    folder = path_join(self->arena, folder, "..");
   module = find_in_folder(self, folder, name + dots, name);
   if (module && dots) module->part_of_language |= importer->part_of_language;
   const CompileRequest *request = self->builder.kernel->request;

@@ -36,7 +36,8 @@ Object function_object(Arena *arena, Function function) {
 
 Object shape_object(Arena *arena, Shape shape) {
   Objects sizes = {0};
-  for (int axis = 0; axis < shape.rank; axis++) PUSH(arena, sizes, integer_object(shape.sizes[axis]));
+  for (int axis = 0; axis < shape.rank; axis++)
+    PUSH(arena, sizes, integer_object(shape.sizes[axis]));
   return tuple_object(sizes);
 }
 

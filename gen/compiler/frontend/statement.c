@@ -9,7 +9,8 @@ static void unpack(Interpreter *self, const Node *target, Object object, bool ke
   Object tuple = items_of(self, object);
   if (tuple.count != target->items.count)
     FAIL(self, "%zu names cannot take %zu items", target->items.count, tuple.count);
-  for (size_t i = 0; i < tuple.count; i++) assign(self, target->items.items[i], tuple.items[i], keep_known);
+  for (size_t i = 0; i < tuple.count; i++)
+    assign(self, target->items.items[i], tuple.items[i], keep_known);
 }
 
 // As in Triton, a number that is given a plain name becomes a value and so has a type of its own.

@@ -53,7 +53,8 @@ static Selection select_elements(Interpreter *self, Shape shape, const Node *sub
   static const Node ALL = {NODE_SLICE};
   Selection selection = {.whole = true};
   int unnamed = shape.rank, axis = 0;
-  FOR_EACH (index, subscript->items) unnamed -= !is_new_axis(*index) && (*index)->kind != NODE_ELLIPSIS;
+  FOR_EACH (index, subscript->items)
+    unnamed -= !is_new_axis(*index) && (*index)->kind != NODE_ELLIPSIS;
   for (size_t i = 0; i < subscript->items.count || axis < shape.rank; i++) {
     const Node *index = i < subscript->items.count ? subscript->items.items[i] : &ALL;
     bool ellipsis = index->kind == NODE_ELLIPSIS;
@@ -93,7 +94,8 @@ Object get_item(Interpreter *self, Object object, const Node *subscript) {
   if (object.kind == OBJECT_TUPLE) {
     Span span = tuple_span(self, object, subscript);
     Objects items = {0};
-    for (int i = 0; i < span.count; i++) PUSH(self->arena, items, object.items[span.start + i * span.step]);
+    for (int i = 0; i < span.count; i++)
+      PUSH(self->arena, items, object.items[span.start + i * span.step]);
     return span.keeps_axis ? tuple_object(items) : object.items[span.start];
   }
   Value *value = to_value(self, object);
@@ -101,7 +103,8 @@ Object get_item(Interpreter *self, Object object, const Node *subscript) {
   if (selection.whole) return value_object(build_reshape(&self->builder, value, selection.shape));
   int count = element_count(selection.shape);
   int *table = NEW_ARRAY(self->arena, int, count);
-  for (int i = 0; i < count; i++) table[i] = source_index(&selection, value->type.shape, i);
+  for (int i = 0; i < count; i++)
+    table[i] = source_index(&selection, value->type.shape, i);
   return value_object(build_pick(&self->builder, (Values){&value, 1}, selection.shape, table));
 }
 
@@ -123,7 +126,9 @@ Object with_item(Interpreter *self, Object object, const Node *subscript, Object
   sources[1] = broadcast_to(self, to_element(self, item, sources[0]->type.element), selection.shape);
   int count = element_count(shape);
   int *table = NEW_ARRAY(self->arena, int, count);
-  for (int i = 0; i < count; i++) table[i] = i;
-  for (int i = 0; i < element_count(selection.shape); i++) table[source_index(&selection, shape, i)] = count + i;
+  for (int i = 0; i < count; i++)
+    table[i] = i;
+  for (int i = 0; i < element_count(selection.shape); i++)
+    table[source_index(&selection, shape, i)] = count + i;
   return value_object(build_pick(&self->builder, (Values){sources, 2}, shape, table));
 }

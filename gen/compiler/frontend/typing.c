@@ -46,7 +46,8 @@ Object with_own_types(Interpreter *self, Object object) {
   if (object.kind != OBJECT_TUPLE) return object;
   take_glances(self, object.count);
   Object *items = NEW_ARRAY(self->arena, Object, object.count);
-  for (size_t i = 0; i < object.count; i++) items[i] = with_own_types(self, object.items[i]);
+  for (size_t i = 0; i < object.count; i++)
+    items[i] = with_own_types(self, object.items[i]);
   object.items = items;
   return object;
 }
@@ -129,7 +130,8 @@ void broadcast_together(Interpreter *self, Value **values, size_t count) {
            describe_shape(self->arena, values[i]->type.shape));
   }
   checked_shape(self, shape);
-  for (size_t i = 0; i < count; i++) values[i] = build_broadcast(&self->builder, values[i], shape);
+  for (size_t i = 0; i < count; i++)
+    values[i] = build_broadcast(&self->builder, values[i], shape);
 }
 
 static int kind_rank(DType dtype) {

@@ -202,7 +202,8 @@ Value *build_broadcast(Builder *builder, Value *value, Shape shape) {
 static Value *pick_one(Builder *builder, Values sources, int index) {
   for (;;) {
     Value **source = sources.items;
-    for (; index >= element_count((*source)->type.shape); source++) index -= element_count((*source)->type.shape);
+    for (; index >= element_count((*source)->type.shape); source++)
+      index -= element_count((*source)->type.shape);
     const Op *op = (*source)->op;
     Type type = {(*source)->type.element};
     if (!(*source)->type.shape.rank) return *source;

@@ -43,7 +43,8 @@ static void print_definitions(Printer *printer, Values values) {
 
 static void print_list(Text *text, const int *items, int count) {
   text_append(text, " [");
-  for (int i = 0; i < count; i++) text_format(text, "%s%d", i ? ", " : "", items[i]);
+  for (int i = 0; i < count; i++)
+    text_format(text, "%s%d", i ? ", " : "", items[i]);
   text_append(text, "]");
 }
 

@@ -50,13 +50,15 @@ static void hash_region(Hasher *hasher, const Region *region);
 static void hash_op(Hasher *hasher, const Op *op, uint64_t region_hash) {
   uint64_t hash = hash_text(region_hash, OP_INFO[op->code].name);
   hash = hash_attributes(hasher->arena, hash, op);
-  FOR_EACH (operand, op->operands) hash = hash_number(hash, hasher->values[(*operand)->id]);
+  FOR_EACH (operand, op->operands)
+    hash = hash_number(hash, hasher->values[(*operand)->id]);
   for (size_t depth = 0; depth < hasher->enclosing.count; depth++)
     if (hasher->enclosing.items[depth] == op->target) hash = hash_number(hash, depth);
   if (!has_trait(op, TRAIT_PURE)) {
     hasher->chain = hash_number(hasher->chain, hash);
     PUSH(hasher->arena, hasher->enclosing, op);
-    for (size_t i = 0; i < COUNT_OF(op->regions) && op->regions[i]; i++) hash_region(hasher, op->regions[i]);
+    for (size_t i = 0; i < COUNT_OF(op->regions) && op->regions[i]; i++)
+      hash_region(hasher, op->regions[i]);
     hasher->enclosing.count--;
     hash = hasher->chain;
   }
@@ -67,7 +69,8 @@ static void hash_region(Hasher *hasher, const Region *region) {
   hasher->chain = hash_text(hasher->chain, "{");
   uint64_t region_hash = hasher->chain;
   define_values(hasher, region->arguments, region_hash);
-  FOR_EACH (op, region->ops) hash_op(hasher, *op, region_hash);
+  FOR_EACH (op, region->ops)
+    hash_op(hasher, *op, region_hash);
   hasher->chain = hash_text(hasher->chain, "}");
 }
 

@@ -56,7 +56,8 @@ Layout reduced_layout(const Op *reduce, Layout layout) {
 static void collect_ops(Arena *arena, const Region *region, Ops *ops) {
   FOR_EACH (op, region->ops) {
     PUSH(arena, *ops, *op);
-    for (int i = 0; i < 2 && (*op)->regions[i]; i++) collect_ops(arena, (*op)->regions[i], ops);
+    for (int i = 0; i < 2 && (*op)->regions[i]; i++)
+      collect_ops(arena, (*op)->regions[i], ops);
   }
 }
 
@@ -69,7 +70,8 @@ Ops all_ops(Arena *arena, const Region *region) {
 static bool mark_operands(const Op *op, bool *marks) {
   const Values *receivers = receivers_of(op);
   bool any_result = false, changed = false;
-  FOR_EACH (result, op->results) any_result |= marks[(*result)->id];
+  FOR_EACH (result, op->results)
+    any_result |= marks[(*result)->id];
   for (size_t i = 0; i < op->operands.count; i++) {
     bool *mark = &marks[operand_of(op, i)->id];
     if (!*mark && (receivers ? marks[receivers->items[i]->id] : any_result)) changed = *mark = true;
@@ -81,6 +83,7 @@ void mark_sources(Arena *arena, const Kernel *kernel, bool *marks) {
   Ops ops = all_ops(arena, &kernel->body);
   for (bool changed = true; changed;) {
     changed = false;
-    for (size_t i = ops.count; i-- > 0;) changed |= mark_operands(ops.items[i], marks);
+    for (size_t i = ops.count; i-- > 0;)
+      changed |= mark_operands(ops.items[i], marks);
   }
 }

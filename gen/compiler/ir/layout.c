@@ -5,8 +5,10 @@
 
 static Layout in_registers(uint32_t bits) {
   Layout layout = {bits};
-  for (int i = 0; i < THREAD_BITS; i++) layout.threads[i] = NO_BIT;
-  for (int i = 0; i < PACKING_BITS; i++) layout.packing[i] = NO_BIT;
+  for (int i = 0; i < THREAD_BITS; i++)
+    layout.threads[i] = NO_BIT;
+  for (int i = 0; i < PACKING_BITS; i++)
+    layout.packing[i] = NO_BIT;
   return layout;
 }
 
@@ -26,7 +28,8 @@ void give_to_thread(Layout *layout, int thread_bit, int bit) {
 
 // Hands `bits`, lowest first, to the thread bits from `*next` up to `end`.
 static void spread_bits(Layout *layout, uint32_t bits, int *next, int end) {
-  for (; bits && *next < end; bits &= bits - 1) give_to_thread(layout, (*next)++, __builtin_ctz(bits));
+  for (; bits && *next < end; bits &= bits - 1)
+    give_to_thread(layout, (*next)++, __builtin_ctz(bits));
 }
 
 // [512] with 2 vector bits and 128 threads: registers supply bits 0 and 1, lanes 2 to 6, and warps 7 and 8.
@@ -36,7 +39,8 @@ Layout blocked_layout(Shape shape, int fastest_axis, int vector_bits, int thread
   int next = 0;
   spread_bits(&layout, fastest & fastest << vector_bits, &next, log2_floor(threads));
   spread_bits(&layout, layout.registers & ~fastest, &next, log2_floor(threads));
-  for (int i = 0; fastest && i < vector_bits && i < PACKING_BITS; i++) layout.packing[i] = __builtin_ctz(fastest) + i;
+  for (int i = 0; fastest && i < vector_bits && i < PACKING_BITS; i++)
+    layout.packing[i] = __builtin_ctz(fastest) + i;
   return layout;
 }
 
@@ -71,7 +75,8 @@ int first_packed(Layout layout, uint32_t bits) {
 
 uint32_t lane_bits(Layout layout) {
   uint32_t bits = 0;
-  for (int lane = 0; lane < LANE_BITS; lane++) bits |= layout.threads[lane] == NO_BIT ? 0 : 1U << layout.threads[lane];
+  for (int lane = 0; lane < LANE_BITS; lane++)
+    bits |= layout.threads[lane] == NO_BIT ? 0 : 1U << layout.threads[lane];
   return bits;
 }
 
@@ -83,7 +88,8 @@ int thread_bit_of(Layout layout, int bit) {
 
 uint32_t copy_bits(Layout layout, int threads) {
   uint32_t bits = 0;
-  for (int i = 0; 1 << i < threads; i++) bits |= (uint32_t)(layout.threads[i] == NO_BIT) << i;
+  for (int i = 0; 1 << i < threads; i++)
+    bits |= (uint32_t)(layout.threads[i] == NO_BIT) << i;
   return bits;
 }
 
@@ -97,16 +103,19 @@ static void map_axis(BitMap *map, Shape from, int from_axis, Shape to, int to_ax
 // From [4, 8] to [4, 1], the column's bits 0 to 2 go nowhere, and the row's bits 3 and 4 become 0 and 1.
 BitMap narrowing_map(Shape large, Shape small) {
   BitMap map = {0};
-  for (int axis = 0; axis < large.rank; axis++) map_axis(&map, large, axis, small, axis);
+  for (int axis = 0; axis < large.rank; axis++)
+    map_axis(&map, large, axis, small, axis);
   return map;
 }
 
 // Transposing [4, 8] gives [8, 4]. Its bits 0 and 1 are the source's 3 and 4, and its bits 2 to 4 the source's 0 to 2.
 BitMap untransposing_map(Shape source, const int *order) {
   Shape transposed = source;
-  for (int axis = 0; axis < source.rank; axis++) transposed.sizes[axis] = source.sizes[order[axis]];
+  for (int axis = 0; axis < source.rank; axis++)
+    transposed.sizes[axis] = source.sizes[order[axis]];
   BitMap map = {0};
-  for (int axis = 0; axis < source.rank; axis++) map_axis(&map, transposed, axis, source, order[axis]);
+  for (int axis = 0; axis < source.rank; axis++)
+    map_axis(&map, transposed, axis, source, order[axis]);
   return map;
 }
 
@@ -132,7 +141,8 @@ int register_count(Type type, Layout layout) {
 const char *describe_layout(Arena *arena, Layout layout) {
   Text text = {arena};
   int used = THREAD_BITS;
-  while (used > LANE_BITS && layout.threads[used - 1] == NO_BIT) used--;
+  while (used > LANE_BITS && layout.threads[used - 1] == NO_BIT)
+    used--;
   for (int i = 0; i < used; i++) {
     if (i == 0)
       text_append(&text, "lanes ");

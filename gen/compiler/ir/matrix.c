@@ -68,7 +68,8 @@ Layout fragment_layout(const Op *dot, DotOperand operand) {
     int packed = log2_floor(4 / dtype_bytes(dot->product->dtype));
     int across = log2_floor(axis_stride(shape, 1 - depth_axis));
     give_to_lanes(&layout, depth_start + packed, across);
-    for (int i = 0; i < packed; i++) layout.packing[i] = depth_start + i;
+    for (int i = 0; i < packed; i++)
+      layout.packing[i] = depth_start + i;
     layout.packing[packed] = operand == DOT_LEFT ? across + 3 : depth_start + packed + 2;
     layout.packing[packed + 1] = depth_start + packed + 2;
   }

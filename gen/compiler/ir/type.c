@@ -14,7 +14,8 @@ int element_count(Shape shape) {
 
 int axis_stride(Shape shape, int axis) {
   int stride = 1;
-  for (int inner = axis + 1; inner < shape.rank; inner++) stride *= shape.sizes[inner];
+  for (int inner = axis + 1; inner < shape.rank; inner++)
+    stride *= shape.sizes[inner];
   return stride;
 }
 
@@ -41,7 +42,8 @@ bool same_type(Type first, Type second) {
 const char *describe_shape(Arena *arena, Shape shape) {
   Text text = {arena};
   text_append(&text, "[");
-  for (int axis = 0; axis < shape.rank; axis++) text_format(&text, "%s%d", axis ? ", " : "", shape.sizes[axis]);
+  for (int axis = 0; axis < shape.rank; axis++)
+    text_format(&text, "%s%d", axis ? ", " : "", shape.sizes[axis]);
   text_append(&text, "]");
   return text.data;
 }

@@ -20,7 +20,8 @@ static bool alike(const Verifier *verifier, const Value *first, const Value *sec
 
 static void verify_jump(const Verifier *verifier, const Op *op) {
   bool enclosed = !op->target;
-  FOR_EACH (outer, verifier->enclosing) enclosed |= *outer == op->target;
+  FOR_EACH (outer, verifier->enclosing)
+    enclosed |= *outer == op->target;
   require(verifier, op, enclosed, "jumps to an operation that is not around it");
   const Values *receivers = receivers_of(op);
   require(verifier, op, receivers->count == op->operands.count, "passes the wrong number of values");
@@ -52,7 +53,8 @@ static void verify_op(const Verifier *verifier, const Op *op) {
 }
 
 static void set_visible(Verifier *verifier, Values values, bool visible) {
-  FOR_EACH (value, values) verifier->visible[(*value)->id] = visible;
+  FOR_EACH (value, values)
+    verifier->visible[(*value)->id] = visible;
 }
 
 static void verify_region(Verifier *verifier, const Region *region) {
@@ -62,11 +64,13 @@ static void verify_region(Verifier *verifier, const Region *region) {
     verify_op(verifier, op);
     require(verifier, op, !is_jump(op) || item + 1 == region->ops.items + region->ops.count, "does not end its region");
     PUSH(verifier->job->arena, verifier->enclosing, op);
-    for (int i = 0; i < 2 && op->regions[i]; i++) verify_region(verifier, op->regions[i]);
+    for (int i = 0; i < 2 && op->regions[i]; i++)
+      verify_region(verifier, op->regions[i]);
     verifier->enclosing.count--;
     set_visible(verifier, op->results, true);
   }
-  FOR_EACH (op, region->ops) set_visible(verifier, (*op)->results, false);
+  FOR_EACH (op, region->ops)
+    set_visible(verifier, (*op)->results, false);
   set_visible(verifier, region->arguments, false);
 }
 

@@ -156,8 +156,10 @@ static Placement place_around(const Target *target, Conversion conversion, Piece
     placement.rounds |= 1U << log2_floor(common);
   Move writing = plan_move(target, &placement, conversion.from, conversion.bytes, true);
   Move reading = plan_move(target, &placement, conversion.to, conversion.bytes, false);
-  for (int lane = 0; lane < LANE_BITS; lane++) place_bit(&placement, writing.addressing.threads[lane]);
-  for (; all; all &= all - 1) place_bit(&placement, __builtin_ctz(all));
+  for (int lane = 0; lane < LANE_BITS; lane++)
+    place_bit(&placement, writing.addressing.threads[lane]);
+  for (; all; all &= all - 1)
+    place_bit(&placement, __builtin_ctz(all));
   avoid_bank_conflicts(&placement, reading, piece.count, conversion.bytes);
   return placement;
 }

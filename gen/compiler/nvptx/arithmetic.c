@@ -163,7 +163,8 @@ static bool compute_pair(Lowering *self, const Op *op, const int numbers[2], Reg
   LLVMTypeRef both = LLVMVectorType(half, 2);
   Register pair[2], packed[MOST_OPERANDS] = {0}, result;
   for (size_t i = 0; i < op->operands.count; i++) {
-    for (int side = 0; side < 2; side++) pair[side] = operand_registers(self, op, i)[numbers[side]];
+    for (int side = 0; side < 2; side++)
+      pair[side] = operand_registers(self, op, i)[numbers[side]];
     if (rounds) break;
     repack_registers(self, pair, 2, 2, self->i32, 4, &packed[i]);
     packed[i] = LLVMBuildBitCast(self->builder, packed[i], both, "");
@@ -178,7 +179,8 @@ static bool compute_pair(Lowering *self, const Op *op, const int numbers[2], Reg
     result = INSTRUCTIONS[op->code][AS_FLOAT](self->builder, packed[0], packed[1], "");
   result = LLVMBuildBitCast(self->builder, result, self->i32, "");
   repack_registers(self, &result, 1, 4, half, 2, pair);
-  for (int side = 0; side < 2; side++) results[numbers[side]] = pair[side];
+  for (int side = 0; side < 2; side++)
+    results[numbers[side]] = pair[side];
   return true;
 }
 
@@ -211,7 +213,8 @@ void lower_elementwise(Lowering *self, const Op *op) {
     if (!(number & partner) && number + partner < count &&
         compute_pair(self, op, (int[]){number, number + partner}, results))
       continue;
-    for (size_t i = 0; i < op->operands.count; i++) operands[i] = operand_registers(self, op, i)[number];
+    for (size_t i = 0; i < op->operands.count; i++)
+      operands[i] = operand_registers(self, op, i)[number];
     results[number] = compute(self, op, operands);
   }
 }

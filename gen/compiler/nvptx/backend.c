@@ -121,7 +121,8 @@ static const char *entry_name(Arena *arena, const char *function) {
 static void declare_kernel(Lowering *self) {
   const Kernel *kernel = self->kernel;
   LLVMTypeRef *types = NEW_ARRAY(self->arena, LLVMTypeRef, kernel->parameters.count);
-  for (size_t i = 0; i < kernel->parameters.count; i++) types[i] = parameter_type(self, kernel->parameters.items[i]);
+  for (size_t i = 0; i < kernel->parameters.count; i++)
+    types[i] = parameter_type(self, kernel->parameters.items[i]);
   self->function =
       LLVMAddFunction(self->module, self->entry,
                       LLVMFunctionType(LLVMVoidTypeInContext(self->context), types, kernel->parameters.count, false));

@@ -42,7 +42,8 @@ static Layout without_bit(Layout layout, int bit) {
 // get them the other way round, which saves two selects.
 static void split(Lowering *self, Tiles tiles, int bit, bool ordered, Tiles halves[2]) {
   int lane = thread_bit_of(tiles.layout, bit);
-  for (int side = 0; side < 2; side++) halves[side] = new_tiles(self, tiles, without_bit(tiles.layout, bit));
+  for (int side = 0; side < 2; side++)
+    halves[side] = new_tiles(self, tiles, without_bit(tiles.layout, bit));
   Register upper = lane != NO_BIT && ordered ? any_thread_bit(self, 1U << lane) : NULL;
   for (int column = 0; column < tiles.count; column++) {
     for (int number = 0; number < held_by(halves[0].layout); number++) {
@@ -93,7 +94,8 @@ static bool reduce_with_redux(Combiner combiner, Tiles *tiles, uint32_t bits) {
   Tiles result = new_tiles(self, *tiles, tiles->layout);
   for (int number = 0; number < held_by(result.layout); number++)
     call_ptx(self, text, "=r,r", false, &tiles->columns[0][number], &result.columns[0][number]);
-  for (int lane = 0; lane < LANE_BITS; lane++) result.layout.threads[lane] = NO_BIT;
+  for (int lane = 0; lane < LANE_BITS; lane++)
+    result.layout.threads[lane] = NO_BIT;
   *tiles = result;
   return true;
 }
@@ -176,7 +178,8 @@ static Tiles reduce_bits(Combiner combiner, Tiles tiles, uint32_t bits) {
   bool sequential = combiner.self->kernel->request->fuse && simple_combiner(combiner.op) == OP_ADD &&
                     is_float(result_of(combiner.op)->type);
   if (own && sequential) tiles = sum_sequentially(combiner, tiles, own);
-  for (; own && !sequential; own &= own - 1) tiles = reduce_bit(combiner, tiles, __builtin_ctz(own));
+  for (; own && !sequential; own &= own - 1)
+    tiles = reduce_bit(combiner, tiles, __builtin_ctz(own));
   return reduce_across_threads(combiner, tiles, others);
 }
 
@@ -200,7 +203,8 @@ static Tiles reduce_registers(Combiner combiner) {
     for (int gap = 1; gap < size; gap *= 2)
       for (int i = 0; i + gap < size; i += 2 * gap)
         combine(combiner, tiles, first + i * stride, tiles, first + (i + gap) * stride, tiles, first + i * stride);
-    for (int column = 0; column < tiles.count; column++) tiles.columns[column][number] = tiles.columns[column][first];
+    for (int column = 0; column < tiles.count; column++)
+      tiles.columns[column][number] = tiles.columns[column][first];
   }
   return tiles;
 }

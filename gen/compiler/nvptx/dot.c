@@ -62,7 +62,8 @@ static void add_numbers(Instruction *instruction, size_t first, size_t end) {
 
 static void call_updating(Lowering *self, Instruction *instruction) {
   Text constraints = {self->arena};
-  FOR_EACH (sum, instruction->updated) text_append(&constraints, LLVMTypeOf(**sum) == self->i32 ? "=r," : "=f,");
+  FOR_EACH (sum, instruction->updated)
+    text_append(&constraints, LLVMTypeOf(**sum) == self->i32 ? "=r," : "=f,");
   text_append(&constraints, text_string(&instruction->constraints));
   for (size_t i = 0; i < instruction->updated.count; i++) {
     text_format(&constraints, "%s%zu", i ? "," : "", i);
@@ -70,7 +71,8 @@ static void call_updating(Lowering *self, Instruction *instruction) {
   }
   Register *results = NEW_ARRAY(self->arena, Register, instruction->updated.count);
   call_ptx(self, instruction->text.data, constraints.data, false, instruction->operands.items, results);
-  FOR_EACH (sum, instruction->updated) **sum = *results++;
+  FOR_EACH (sum, instruction->updated)
+    **sum = *results++;
 }
 
 // Starts an instruction on `columns` columns of the 16 rows that a warp has at `row`.
@@ -100,7 +102,8 @@ static void add_operand(Lowering *self, Instruction *instruction, const Op *op, 
   text_append(&instruction->text, ", ");
   add_numbers(instruction, instruction->updated.count + first,
               instruction->updated.count + instruction->operands.count);
-  for (; first < instruction->operands.count; first++) text_append(&instruction->constraints, "r,");
+  for (; first < instruction->operands.count; first++)
+    text_append(&instruction->constraints, "r,");
 }
 
 // The descriptor of the part of a staged operand that this warp group starts from.
@@ -171,7 +174,8 @@ static void multiply_on_tensor_cores(Lowering *self, const Op *op, int first_k, 
   const Value *result = result_of(op);
   bool wgmma = op->product->engine == ENGINE_WGMMA;
   int all_columns = result->type.shape.sizes[1], columns = 8;
-  while (wgmma && columns < WIDEST_WGMMA && columns < all_columns && result->layout.registers & columns) columns *= 2;
+  while (wgmma && columns < WIDEST_WGMMA && columns < all_columns && result->layout.registers & columns)
+    columns *= 2;
   Register descriptors[2] = {first_descriptor(self, op, DOT_LEFT), first_descriptor(self, op, DOT_RIGHT)};
   VECTOR(Instruction) instructions = {0};
   for (int k = first_k; k < end_k; k += STEP_BYTES / dtype_bytes(op->product->dtype)) {
@@ -196,7 +200,8 @@ static void multiply_on_tensor_cores(Lowering *self, const Op *op, int first_k, 
     pin(self, instructions.items, instructions.count);
     update_all(self, result, "wgmma.fence.sync.aligned;");
   }
-  FOR_EACH (instruction, instructions) call_updating(self, instruction);
+  FOR_EACH (instruction, instructions)
+    call_updating(self, instruction);
   if (wgmma) call_ptx(self, "wgmma.commit_group.sync.aligned;", "", false, NULL, NULL);
 }
 
@@ -213,7 +218,8 @@ static void multiply_in_parts(Lowering *self, const Op *op) {
   Register *sums = arena_copy(self->arena, parts, bytes);
   for (int k = 0; k < product->depth; k += product->imprecise_depth) {
     int end = k + product->imprecise_depth;
-    for (int number = 0; number < count_of(result); number++) parts[number] = LLVMConstNull(LLVMTypeOf(sums[number]));
+    for (int number = 0; number < count_of(result); number++)
+      parts[number] = LLVMConstNull(LLVMTypeOf(sums[number]));
     multiply_on_tensor_cores(self, op, k, end < product->depth ? end : product->depth);
     update_all(self, result, "wgmma.wait_group.sync.aligned 0;");
     for (int number = 0; number < count_of(result); number++)

@@ -153,7 +153,8 @@ static const char *qualifiers_of(const Lowering *self, const Op *op) {
 }
 
 static Access access_at(Lowering *self, const Op *op, int number, Run run, Register *values) {
-  for (int i = 0; i < run.count; i++) values[i] = operand_registers(self, op, ACCESS_VALUE)[number + i * run.stride];
+  for (int i = 0; i < run.count; i++)
+    values[i] = operand_registers(self, op, ACCESS_VALUE)[number + i * run.stride];
   return (Access){.space = operand_of(op, ACCESS_POINTER)->type.element.space,
                   .element = operand_of(op, ACCESS_VALUE)->type.element,
                   .count = run.count,
@@ -213,7 +214,8 @@ void lower_load(Lowering *self, const Op *op) {
       values[0] = load_parameter(self, op, access, values[0]);
     else
       load_vector(self, access, values);
-    for (int i = 0; i < run.count; i++) results[number + i * run.stride] = values[i];
+    for (int i = 0; i < run.count; i++)
+      results[number + i * run.stride] = values[i];
   }
 }
 

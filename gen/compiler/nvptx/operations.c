@@ -7,7 +7,8 @@ LLVMBasicBlockRef new_block(Lowering *self) {
 
 static void fill(Lowering *self, const Op *op, Register value) {
   Register *results = define_registers(self, result_of(op));
-  for (int number = 0; number < count_of(result_of(op)); number++) results[number] = value;
+  for (int number = 0; number < count_of(result_of(op)); number++)
+    results[number] = value;
 }
 
 static void lower_constant(Lowering *self, const Op *op) {
@@ -96,7 +97,8 @@ static void lower_pick(Lowering *self, const Op *op) {
   for (int number = 0; number < count_of(result_of(op)); number++) {
     int index = op->picks[number];
     Value **source = op->operands.items;
-    for (; index >= count_of(*source); source++) index -= count_of(*source);
+    for (; index >= count_of(*source); source++)
+      index -= count_of(*source);
     results[number] = registers_of(self, *source)[index];
   }
 }
@@ -150,7 +152,8 @@ static void set_unrolling(Lowering *self, LLVMValueRef back_edge, int factor) {
 
 static void lower_jump(Lowering *self, const Op *op) {
   const Landing *landing = self->landings.items;
-  while (landing->op != op->target) landing++;
+  while (landing->op != op->target)
+    landing++;
   LLVMValueRef branch = jump(self, op, op->code == OP_EXIT ? landing->end : landing->start);
   if (op->code == OP_REPEAT && op->target->loop.unroll_factor)
     set_unrolling(self, branch, op->target->loop.unroll_factor);

@@ -7,7 +7,8 @@ typedef struct {
 } Message;
 
 static void add_text(Message *message, const char *text) {
-  for (; *text; text++) text_format(&message->format, *text == '%' ? "%%%c" : "%c", *text);
+  for (; *text; text++)
+    text_format(&message->format, *text == '%' ? "%%%c" : "%c", *text);
 }
 
 static void add_argument(Lowering *self, Message *message, const char *format, Register value) {

@@ -62,7 +62,8 @@ Register shuffle(Lowering *self, const char *mode, Register value, Element eleme
   int bytes = element_bytes(element) < 4 ? 4 : element_bytes(element);
   Register words[2];
   repack_registers(self, &value, 1, bytes, self->i32, 4, words);
-  for (int i = 0; i < bytes / 4; i++) call_ptx(self, text, "=r,r,r", false, (Register[]){words[i], lane}, &words[i]);
+  for (int i = 0; i < bytes / 4; i++)
+    call_ptx(self, text, "=r,r,r", false, (Register[]){words[i], lane}, &words[i]);
   repack_registers(self, words, bytes / 4, 4, LLVMTypeOf(value), bytes, &value);
   return value;
 }
@@ -84,13 +85,15 @@ void lower_map_ptx(Lowering *self, const Op *op) {
   Register *operands = NEW_ARRAY(self->arena, Register, pack * op->operands.count);
   Register *results = NEW_ARRAY(self->arena, Register, pack * op->results.count);
   Register *group = NEW_ARRAY(self->arena, Register, pack);
-  FOR_EACH (result, op->results) define_registers(self, *result);
+  FOR_EACH (result, op->results)
+    define_registers(self, *result);
   for (int first = 0; first < count; first += pack) {
     Register *next = operands;
     FOR_EACH (operand, op->operands) {
       int bytes = element_bytes((*operand)->type.element);
       int word = word_bytes((*operand)->type.element, pack);
-      for (int i = 0; i < pack; i++) group[i] = registers_of(self, *operand)[first + i < count ? first + i : first];
+      for (int i = 0; i < pack; i++)
+        group[i] = registers_of(self, *operand)[first + i < count ? first + i : first];
       repack_registers(self, group, pack, bytes, pack == 1 ? LLVMTypeOf(group[0]) : integer_type(self, word), word,
                        next);
       next += pack * bytes / word;
@@ -102,7 +105,8 @@ void lower_map_ptx(Lowering *self, const Op *op) {
       int word = word_bytes(element, pack);
       repack_registers(self, next, pack * bytes / word, word, register_type(self, element), bytes, group);
       next += pack * bytes / word;
-      for (int i = 0; i < pack && first + i < count; i++) registers_of(self, *result)[first + i] = group[i];
+      for (int i = 0; i < pack && first + i < count; i++)
+        registers_of(self, *result)[first + i] = group[i];
     }
   }
 }
@@ -110,7 +114,8 @@ void lower_map_ptx(Lowering *self, const Op *op) {
 void lower_thread_ptx(Lowering *self, const Op *op) {
   VECTOR(Register) operands = {0};
   FOR_EACH (operand, op->operands)
-    for (int i = 0; i < count_of(*operand); i++) PUSH(self->arena, operands, registers_of(self, *operand)[i]);
+    for (int i = 0; i < count_of(*operand); i++)
+      PUSH(self->arena, operands, registers_of(self, *operand)[i]);
   Register *results = NEW_ARRAY(self->arena, Register, strlen(op->ptx.constraints));
   call_ptx(self, op->ptx.text, op->ptx.constraints, op->code == OP_PTX, operands.items, results);
   FOR_EACH (result, op->results) {

@@ -91,7 +91,8 @@ Register call_intrinsic(Lowering *self, const char *name, LLVMTypeRef overload, 
   if (!id) fail_internal(self->job, self->kernel->at, "LLVM has no intrinsic '%s'", name);
   LLVMValueRef function = LLVMGetIntrinsicDeclaration(self->module, id, &overload, overload != NULL);
   Register all[MOST_ARGUMENTS];
-  for (int i = 0; i < MOST_ARGUMENTS; i++) all[i] = i < count ? arguments[i] : LLVMConstNull(self->i1);
+  for (int i = 0; i < MOST_ARGUMENTS; i++)
+    all[i] = i < count ? arguments[i] : LLVMConstNull(self->i1);
   return LLVMBuildCall2(self->builder, LLVMGlobalGetValueType(function), function, all, LLVMCountParams(function), "");
 }
 

@@ -19,7 +19,8 @@ static Addresses addresses_in(Lowering *self, const Placement *placement, Layout
 // Bits that the thread leaves alone are added, so that they become the instruction's own offset.
 static Register address_of(Lowering *self, Addresses addresses, uint32_t index) {
   uint32_t offset = 0;
-  for (; index; index &= index - 1) offset ^= addresses.placement->offsets[__builtin_ctz(index)] * addresses.bytes;
+  for (; index; index &= index - 1)
+    offset ^= addresses.placement->offsets[__builtin_ctz(index)] * addresses.bytes;
   Register mixed = LLVMBuildXor(self->builder, addresses.own, int32(self, offset & addresses.varying), "");
   return move_bytes(self, move_bytes(self, addresses.memory, mixed), int32(self, offset & ~addresses.varying));
 }
@@ -49,7 +50,8 @@ static void move_matrices(Lowering *self, MoveKind kind, Access access, Register
 // The part of an element's index that its position in an instruction supplies.
 static int index_in_move(const Move *move, int position) {
   int index = 0;
-  for (int i = 0; i < move->bit_count; i++) index |= (position >> i & 1) << move->bits[i];
+  for (int i = 0; i < move->bit_count; i++)
+    index |= (position >> i & 1) << move->bits[i];
   return index;
 }
 

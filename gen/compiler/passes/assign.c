@@ -23,7 +23,8 @@ static bool is_grouped(const Assigner *assigner, const Value *value) {
 
 Tile *group_of(Tile *tile) {
   Tile *root = tile;
-  while (root->parent) root = root->parent;
+  while (root->parent)
+    root = root->parent;
   for (Tile *next; tile != root; tile = next) {
     next = tile->parent;
     tile->parent = root;
@@ -42,7 +43,8 @@ static bool is_flexible(const Assigner *assigner, const Op *op) {
   if (!has_trait(op, TRAIT_PURE) || op->results.count != 1 || !is_spread(result_of(op)->type)) return false;
   // Packed PTX may care which elements meet in a register.
   bool flexible = op->code != OP_MAP_PTX || op->ptx.pack == 1;
-  FOR_EACH (operand, op->operands) flexible &= op->code == OP_BROADCAST || !is_grouped(assigner, *operand);
+  FOR_EACH (operand, op->operands)
+    flexible &= op->code == OP_BROADCAST || !is_grouped(assigner, *operand);
   return flexible;
 }
 
@@ -62,7 +64,8 @@ static void form_groups(Assigner *assigner, const Op *op) {
   }
   if (op->code == OP_ATOMIC) tie(assigner, result_of(op), operand_of(op, ACCESS_VALUE));
   if (keeps_layout(op) || op->code == OP_REDUCE)
-    FOR_EACH (result, op->results) tie(assigner, result_of(op), *result);
+    FOR_EACH (result, op->results)
+      tie(assigner, result_of(op), *result);
 }
 
 static bool has_fixed_layout(const Op *op) {
@@ -158,16 +161,19 @@ static int64_t cost_at_best(const Assigner *assigner, const Op *op, Layout *layo
 
 static void settle(Assigner *assigner, Op *op, Layout layout) {
   op->layout = layout;
-  for (size_t i = 0; i < op->operands.count; i++) request_operand(assigner, op, i, layout);
+  for (size_t i = 0; i < op->operands.count; i++)
+    request_operand(assigner, op, i, layout);
   pass_on_requests(assigner);
   if ((op->code != OP_REDUCE && !has_fixed_layout(op)) || !is_spread(result_of(op)->type)) return;
-  FOR_EACH (result, op->results) wish(assigner, tile_of(assigner, *result), result_layout(assigner, op, *result), true);
+  FOR_EACH (result, op->results)
+    wish(assigner, tile_of(assigner, *result), result_layout(assigner, op, *result), true);
   group_of(tile_of(assigner, result_of(op)))->has_fixed_source |= has_fixed_layout(op);
 }
 
 static int64_t group_cost(const Assigner *assigner, const Tile *group, Layout layout) {
   int64_t cost = 0;
-  FOR_EACH (work, group->work) cost += work->weight * cost_at_best(assigner, work->op, (Layout[]){layout});
+  FOR_EACH (work, group->work)
+    cost += work->weight * cost_at_best(assigner, work->op, (Layout[]){layout});
   FOR_EACH (each, group->wishes)
     cost += each->tile->weight * change_cost(assigner->builder.kernel, each->tile->value,
                                              each->made ? each->layout : layout, each->made ? layout : each->layout);
@@ -199,7 +205,8 @@ static Candidates candidates_of(const Assigner *assigner, const Tile *group) {
   FOR_EACH (work, group->work)
     if (work->op->code == OP_MAP_PTX || work->op->code == OP_MAP_VOLATILE_PTX)
       candidates.packed |= work->op->ptx.pack - 1;
-  FOR_EACH (each, group->wishes) add_candidate(&candidates, each->layout);
+  FOR_EACH (each, group->wishes)
+    add_candidate(&candidates, each->layout);
   FOR_EACH (work, group->work) {
     if (has_trait(work->op, TRAIT_ACCESS)) add_candidate(&candidates, best_access_layout(assigner, work->op));
     if (has_trait(work->op, TRAIT_MATRIX)) add_candidate(&candidates, staging_layout(assigner, work->op->matrix));
@@ -233,7 +240,8 @@ static Layout cheapest_layout(const Assigner *assigner, const Tile *group) {
 // A transposition is free in the layout that follows from its operand's.
 static void offer_transposed(Assigner *assigner, const Op *op, Layout layout) {
   int order[MAX_RANK];
-  for (int axis = 0; axis < result_of(op)->type.shape.rank; axis++) order[op->order[axis]] = axis;
+  for (int axis = 0; axis < result_of(op)->type.shape.rank; axis++)
+    order[op->order[axis]] = axis;
   wish(assigner, tile_of(assigner, result_of(op)),
        map_layout(layout, untransposing_map(result_of(op)->type.shape, order)), true);
 }
@@ -241,7 +249,8 @@ static void offer_transposed(Assigner *assigner, const Op *op, Layout layout) {
 static void choose(Assigner *assigner, Tile *group) {
   group->layout = cheapest_layout(assigner, group);
   group->chosen = true;
-  FOR_EACH (op, group->transpositions) offer_transposed(assigner, *op, group->layout);
+  FOR_EACH (op, group->transpositions)
+    offer_transposed(assigner, *op, group->layout);
   FOR_EACH (work, group->work) {
     Op *op = work->op;
     const Values *receivers = receivers_of(op);
@@ -292,11 +301,13 @@ static void place_op(Assigner *assigner, Work work) {
 }
 
 static void place_region(Assigner *assigner, const Region *region, int weight) {
-  FOR_EACH (argument, region->arguments) tile_of(assigner, *argument)->weight = weight;
+  FOR_EACH (argument, region->arguments)
+    tile_of(assigner, *argument)->weight = weight;
   FOR_EACH (item, region->ops) {
     Op *op = *item;
     assigner->position++;
-    FOR_EACH (result, op->results) tile_of(assigner, *result)->weight = weight;
+    FOR_EACH (result, op->results)
+      tile_of(assigner, *result)->weight = weight;
     place_op(assigner, (Work){op, weight});
     bool repeats = op->code == OP_LOOP && weight < MOST_WEIGHT;
     for (int i = 0; i < 2 && op->regions[i]; i++)
@@ -322,16 +333,19 @@ static void choose_all(Assigner *assigner, int tile_count) {
     if (tile->value && is_grouped(assigner, tile->value) && !tile->parent)
       PUSH(assigner->builder.job->arena, groups, tile);
   if (groups.count) qsort(groups.items, groups.count, sizeof *groups.items, compare_groups);
-  FOR_EACH (group, groups) choose(assigner, *group);
+  FOR_EACH (group, groups)
+    choose(assigner, *group);
 }
 
 void assign_layouts(Job *job, Kernel *kernel) {
   Assigner assigner = {{job, kernel}, NEW_ARRAY(job->arena, Tile, kernel->value_count)};
   Ops ops = all_ops(job->arena, &kernel->body);
   FOR_EACH (op, ops) {
-    FOR_EACH (result, (*op)->results) tile_of(&assigner, *result)->value = *result;
+    FOR_EACH (result, (*op)->results)
+      tile_of(&assigner, *result)->value = *result;
     if ((*op)->regions[0])
-      FOR_EACH (argument, (*op)->regions[0]->arguments) tile_of(&assigner, *argument)->value = *argument;
+      FOR_EACH (argument, (*op)->regions[0]->arguments)
+        tile_of(&assigner, *argument)->value = *argument;
     form_groups(&assigner, *op);
   }
   place_region(&assigner, &kernel->body, 1);

@@ -61,7 +61,8 @@ void apply_layouts(Assigner *assigner, Region *region) {
     }
     replace_operands(assigner, op);
     PUSH(builder->job->arena, region->ops, op);
-    for (int i = 0; i < 2 && op->regions[i]; i++) apply_layouts(assigner, op->regions[i]);
+    for (int i = 0; i < 2 && op->regions[i]; i++)
+      apply_layouts(assigner, op->regions[i]);
     builder->region = region;
     FOR_EACH (result, op->results)
       if (is_spread((*result)->type)) convert_for_requests(assigner, *result, result_layout(assigner, op, *result));

@@ -48,7 +48,8 @@ static void rewrite_loop(Builder builder, Op *loop, Region *before) {
     builder.region = body;
     carry_distance(&builder, loop, repeat, i, before, &start);
   }
-  FOR_EACH (op, body->ops) PUSH(builder.job->arena, start.ops, *op);
+  FOR_EACH (op, body->ops)
+    PUSH(builder.job->arena, start.ops, *op);
   PUSH(builder.job->arena, start.ops, repeat);
   body->ops = start.ops;
 }
@@ -57,7 +58,8 @@ static bool repeats_only_at_end(Arena *arena, const Op *loop) {
   Ops ops = all_ops(arena, loop->regions[0]);
   Ops body = loop->regions[0]->ops;
   int repeats = 0;
-  FOR_EACH (op, ops) repeats += (*op)->code == OP_REPEAT && (*op)->target == loop;
+  FOR_EACH (op, ops)
+    repeats += (*op)->code == OP_REPEAT && (*op)->target == loop;
   return repeats == 1 && body.items[body.count - 1]->code == OP_REPEAT && body.items[body.count - 1]->target == loop;
 }
 
@@ -67,7 +69,8 @@ static void rewrite_region(Builder builder, Region *region) {
   FOR_EACH (item, ops) {
     Op *op = *item;
     builder.at = op->at;
-    for (int i = 0; i < 2 && op->regions[i] && !op->per_thread; i++) rewrite_region(builder, op->regions[i]);
+    for (int i = 0; i < 2 && op->regions[i] && !op->per_thread; i++)
+      rewrite_region(builder, op->regions[i]);
     if (op->code == OP_LOOP && op->regions[0] && !op->per_thread && repeats_only_at_end(builder.job->arena, op))
       rewrite_loop(builder, op, region);
     PUSH(builder.job->arena, region->ops, op);

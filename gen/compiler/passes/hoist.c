@@ -39,15 +39,18 @@ bool has_barrier(const Kernel *kernel, const Op *op) {
 static int words_of(const Hoister *hoister, const Value *value) {
   const Op *op = value->op;
   bool holds_data = !has_trait(op, TRAIT_PURE);
-  FOR_EACH (operand, op->operands) holds_data |= op->code != OP_BROADCAST && hoister->words[(*operand)->id];
+  FOR_EACH (operand, op->operands)
+    holds_data |= op->code != OP_BROADCAST && hoister->words[(*operand)->id];
   if (!holds_data || !is_spread(value->type) || is_pointer(value->type) || is_bool(value->type)) return 0;
   return (held_by(value->layout) * element_bytes(value->type.element) + 3) / 4;
 }
 
 static void note_uses(Hoister *hoister, const Op *op, int position) {
-  FOR_EACH (operand, op->operands) hoister->last_use[(*operand)->id] = position;
+  FOR_EACH (operand, op->operands)
+    hoister->last_use[(*operand)->id] = position;
   for (int i = 0; i < 2 && op->regions[i]; i++)
-    FOR_EACH (inner, op->regions[i]->ops) note_uses(hoister, *inner, position);
+    FOR_EACH (inner, op->regions[i]->ops)
+      note_uses(hoister, *inner, position);
 }
 
 static void note_life(Hoister *hoister, Values values, int position, int *changes) {
@@ -66,7 +69,8 @@ static Step *measure(Hoister *hoister, const Region *region, int outer) {
   int count = (int)region->ops.count;
   int *changes = NEW_ARRAY(hoister->arena, int, count + 1);
   Step *steps = NEW_ARRAY(hoister->arena, Step, count);
-  for (int i = 0; i < count; i++) note_uses(hoister, region->ops.items[i], i);
+  for (int i = 0; i < count; i++)
+    note_uses(hoister, region->ops.items[i], i);
   note_life(hoister, region->arguments, 0, changes);
   for (int i = 0; i < count; i++) {
     Op *op = region->ops.items[i];
@@ -88,7 +92,8 @@ static bool is_needed(const Hoister *hoister, const Op *op, const Op *load) {
 }
 
 static void need_operands(Hoister *hoister, const Op *op, const Op *load) {
-  FOR_EACH (operand, op->operands) hoister->needed_by[(*operand)->id] = load;
+  FOR_EACH (operand, op->operands)
+    hoister->needed_by[(*operand)->id] = load;
 }
 
 // The earliest barrier that the load at `position` can go before, with the arithmetic that it needs.
@@ -120,7 +125,8 @@ static void hoist(Hoister *hoister, Step *steps, int position, int most_words) {
       passed[passed_count++].words += hoister->words[result_of(load)->id];
     }
   }
-  for (int i = 0; i < passed_count; i++) steps[place + i] = passed[i];
+  for (int i = 0; i < passed_count; i++)
+    steps[place + i] = passed[i];
 }
 
 static bool may_start_early(const Op *op) {

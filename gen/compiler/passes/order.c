@@ -130,9 +130,11 @@ static void remember(Orderer *orderer, const Op *access) {
 
 static void follow_jump(Orderer *orderer, const Op *jump) {
   Landing *landing = orderer->landing;
-  while (landing->op != jump->target) landing = landing->outer;
+  while (landing->op != jump->target)
+    landing = landing->outer;
   Pending *arriving = jump->code == OP_EXIT ? &landing->at_exit : &landing->at_repeat;
-  FOR_EACH (earlier, orderer->pending) add_pending(orderer->builder.job->arena, arriving, *earlier);
+  FOR_EACH (earlier, orderer->pending)
+    add_pending(orderer->builder.job->arena, arriving, *earlier);
 }
 
 static void order_region(Orderer *orderer, Region *region, Pending at_start);
@@ -143,9 +145,11 @@ static void order_nested(Orderer *orderer, const Op *op) {
   Pending before = orderer->pending;
   orderer->landing = &landing;
   orderer->depth += op->code == OP_LOOP;
-  for (int i = 0; i < 2 && op->regions[i]; i++) order_region(orderer, op->regions[i], before);
+  for (int i = 0; i < 2 && op->regions[i]; i++)
+    order_region(orderer, op->regions[i], before);
   if (landing.at_repeat.count && !orderer->revisiting) {
-    FOR_EACH (earlier, landing.at_repeat) earlier->repeated = least(earlier->repeated, orderer->depth);
+    FOR_EACH (earlier, landing.at_repeat)
+      earlier->repeated = least(earlier->repeated, orderer->depth);
     orderer->revisiting = true;
     order_region(orderer, op->regions[0], landing.at_repeat);
     orderer->revisiting = false;
@@ -160,7 +164,8 @@ static void order_region(Orderer *orderer, Region *region, Pending at_start) {
   Ops ops = region->ops;
   region->ops = (Ops){0};
   orderer->pending = (Pending){0};
-  FOR_EACH (earlier, at_start) PUSH(builder->job->arena, orderer->pending, *earlier);
+  FOR_EACH (earlier, at_start)
+    PUSH(builder->job->arena, orderer->pending, *earlier);
   FOR_EACH (item, ops) {
     Op *op = *item;
     builder->region = region;

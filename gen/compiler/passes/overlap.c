@@ -8,7 +8,8 @@
 static int uses_of(Ops ops, const Value *value) {
   int uses = 0;
   FOR_EACH (op, ops)
-    FOR_EACH (operand, (*op)->operands) uses += *operand == value;
+    FOR_EACH (operand, (*op)->operands)
+      uses += *operand == value;
   return uses;
 }
 
@@ -28,7 +29,8 @@ static bool can_run_on(const Op *loop, Ops inside, const Op *await) {
   int exits = 0;
   if (dot->product->imprecise_depth) return false;
   if (index < 0 || !dot->product->staged[DOT_LEFT] || operand_of(repeat, index) != result_of(await)) return false;
-  FOR_EACH (op, inside) exits += (*op)->code == OP_EXIT && (*op)->target == loop ? uses_of((Ops){op, 1}, sum) : 0;
+  FOR_EACH (op, inside)
+    exits += (*op)->code == OP_EXIT && (*op)->target == loop ? uses_of((Ops){op, 1}, sum) : 0;
   OpCode start = operand_of(loop, index)->op->code;
   return (start == OP_CONSTANT || start == OP_AWAIT) && exits == 1 && uses_of(inside, sum) == 2 &&
          uses_of(inside, result_of(await)) == 1;

@@ -60,7 +60,8 @@ static bool has_simple_form(Pipeline *pipeline) {
   Ops body = body_of(pipeline)->ops;
   Ops all = all_ops(pipeline->builder.job->arena, body_of(pipeline));
   Op **first = body.items, **end = body.items + body.count;
-  while (first < end && has_trait(*first, TRAIT_PURE)) first++;
+  while (first < end && has_trait(*first, TRAIT_PURE))
+    first++;
   if (first == end || !is_test(*first, pipeline->loop) || end[-1]->code != OP_REPEAT) return false;
   pipeline->test = *first;
   pipeline->repeat = end[-1];
@@ -68,7 +69,8 @@ static bool has_simple_form(Pipeline *pipeline) {
   FOR_EACH (op, all) {
     bool target_inside = false;
     if ((*op)->target)
-      FOR_EACH (other, all) target_inside |= *other == (*op)->target;
+      FOR_EACH (other, all)
+        target_inside |= *other == (*op)->target;
     ways_out += (*op)->target && !target_inside;
     if ((*op)->code == OP_STORE)
       pipeline->written |= pipeline->origins[operand_of(*op, ACCESS_POINTER)->id];
@@ -150,9 +152,11 @@ static bool choose_copies(Pipeline *pipeline) {
   pipeline->inside = NEW_ARRAY(arena, bool, kernel->value_count);
   pipeline->early = NEW_ARRAY(arena, bool, kernel->value_count);
   pipeline->clones = NEW_ARRAY(arena, Value *, kernel->value_count);
-  FOR_EACH (argument, body_of(pipeline)->arguments) pipeline->inside[(*argument)->id] = true;
+  FOR_EACH (argument, body_of(pipeline)->arguments)
+    pipeline->inside[(*argument)->id] = true;
   FOR_EACH (op, body_of(pipeline)->ops)
-    FOR_EACH (result, (*op)->results) pipeline->inside[(*result)->id] = true;
+    FOR_EACH (result, (*op)->results)
+      pipeline->inside[(*result)->id] = true;
   bool possible = mark_early(pipeline, operand_of(pipeline->test, 0));
   FOR_EACH (copy, pipeline->copies)
     possible = possible && mark_early(pipeline, operand_of(copy->load, ACCESS_POINTER)) &&
@@ -174,7 +178,8 @@ static void assume_disjoint(Pipeline *pipeline, const Op *load) {
       bool are_tensors = parameters[source]->kind == BINDING_POINTER && parameters[target]->kind == BINDING_POINTER;
       PointerPair pair = {parameters[source] - first, parameters[target] - first};
       bool known = false;
-      FOR_EACH (other, kernel->disjoint) known |= other->read == pair.read && other->written == pair.written;
+      FOR_EACH (other, kernel->disjoint)
+        known |= other->read == pair.read && other->written == pair.written;
       if (are_tensors && !known && pipeline->written & parameter_origin(target))
         PUSH(pipeline->builder.job->arena, kernel->disjoint, pair);
     }
@@ -206,7 +211,8 @@ static void clone_op(Pipeline *pipeline, const Op *op, Value *running) {
          is_mask ? running_mask(pipeline, op, running) : clone_of(pipeline, operand_of(op, i)));
   }
 
-  FOR_EACH (result, op->results) pipeline->clones[(*result)->id] = add_result(builder, clone, (*result)->type);
+  FOR_EACH (result, op->results)
+    pipeline->clones[(*result)->id] = add_result(builder, clone, (*result)->type);
   PUSH(builder->job->arena, builder->region->ops, clone);
 }
 
@@ -224,7 +230,8 @@ static Lead run_ahead(Pipeline *pipeline, Ops body, Lead lead, Value *stage) {
     pipeline->clones[body_of(pipeline)->arguments.items[i]->id] = lead.carried.items[i];
   FOR_EACH (op, body) {
     bool early = false;
-    FOR_EACH (result, (*op)->results) early |= pipeline->early[(*result)->id];
+    FOR_EACH (result, (*op)->results)
+      early |= pipeline->early[(*result)->id];
     if (early) clone_op(pipeline, *op, lead.running);
     if (*op == pipeline->test)
       lead.running = build_binary(builder, OP_AND, lead.running, clone_of(pipeline, operand_of(*op, 0)));
@@ -254,7 +261,8 @@ static Value *carry(Pipeline *pipeline, Value *initial) {
 
 static Lead start_ahead(Pipeline *pipeline) {
   Builder *builder = &pipeline->builder;
-  FOR_EACH (copy, pipeline->copies) assume_disjoint(pipeline, copy->load);
+  FOR_EACH (copy, pipeline->copies)
+    assume_disjoint(pipeline, copy->load);
   FOR_EACH (op, body_of(pipeline)->ops)
     if ((*op)->code == OP_LOAD && pipeline->early[result_of(*op)->id]) assume_disjoint(pipeline, *op);
   pipeline->buffers = hold_buffer(builder, pipeline->stages * pipeline->stage_bytes);
@@ -333,7 +341,8 @@ static void pipeline_region(const Pipeline *blank, Region *region) {
       Value *reading = carry(&pipeline, integer(&builder, 0));
       rebuild_body(&pipeline, lead, reading, carry(&pipeline, integer(&builder, pipeline.stages - 1)));
     }
-    for (int i = 0; !pipelined && i < 2 && (*op)->regions[i]; i++) pipeline_region(blank, (*op)->regions[i]);
+    for (int i = 0; !pipelined && i < 2 && (*op)->regions[i]; i++)
+      pipeline_region(blank, (*op)->regions[i]);
     PUSH(builder.job->arena, region->ops, *op);
     if (!pipelined) continue;
     add_op(&builder, OP_WAIT_COPIES, NULL, 0);

@@ -128,14 +128,16 @@ static Value *stage_for_wgmma(Builder *builder, Op *dot, Product *product) {
 }
 
 static void await_all(Builder *builder, Ops *awaits) {
-  FOR_EACH (await, *awaits) PUSH(builder->job->arena, builder->region->ops, *await);
+  FOR_EACH (await, *awaits)
+    PUSH(builder->job->arena, builder->region->ops, *await);
   awaits->count = 0;
 }
 
 static bool must_await(const Op *op, Ops awaits) {
   bool needs = !has_trait(op, TRAIT_PURE) && op->code != OP_READ && op->code != OP_DOT;
   FOR_EACH (await, awaits)
-    FOR_EACH (operand, op->operands) needs |= (*operand)->op == *await;
+    FOR_EACH (operand, op->operands)
+      needs |= (*operand)->op == *await;
   return needs;
 }
 
@@ -153,7 +155,8 @@ static Op **plan_wgmma(Builder *builder, Op **position, Ops *awaits) {
   dot->results = (Values){0};
   PUSH(arena, await->operands, add_result(builder, dot, result_of(await)->type));
   PUSH(arena, builder->region->ops, dot);
-  for (int left = product->overlapped; left > 0; left--) PUSH(arena, builder->region->ops, *++position);
+  for (int left = product->overlapped; left > 0; left--)
+    PUSH(arena, builder->region->ops, *++position);
   PUSH(arena, *awaits, await);
   if (held || !product->staged[DOT_LEFT]) await_all(builder, awaits);
   if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
@@ -174,7 +177,8 @@ static void plan_region(Planner *planner, Region *region) {
   region->ops = (Ops){0};
   FOR_EACH (position, ops) {
     Op *op = *position;
-    for (int i = 0; i < 2 && op->regions[i]; i++) plan_region(planner, op->regions[i]);
+    for (int i = 0; i < 2 && op->regions[i]; i++)
+      plan_region(planner, op->regions[i]);
     builder->region = region;
     builder->at = op->at;
     if (must_await(op, awaits)) await_all(builder, &awaits);

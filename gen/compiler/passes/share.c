@@ -56,12 +56,14 @@ static void share_in(Sharer *sharer, Region *region) {
   FOR_EACH (item, ops) {
     Op *op = *item;
     if (!can_go_first(op, waiting)) {
-      FOR_EACH (share, waiting) PUSH(arena, region->ops, *share);
+      FOR_EACH (share, waiting)
+        PUSH(arena, region->ops, *share);
       waiting.count = 0;
     }
     PUSH(arena, region->ops, op);
     if (may_differ(sharer, op)) PUSH(arena, waiting, read_once(&sharer->builder, op));
-    for (int i = 0; i < 2 && op->regions[i]; i++) share_in(sharer, op->regions[i]);
+    for (int i = 0; i < 2 && op->regions[i]; i++)
+      share_in(sharer, op->regions[i]);
   }
 }
 

@@ -20,7 +20,8 @@ static bool loses_runs(const Op *op) {
   const Value *dividend = operand_of(op, 0);
   if (!is_signed(dividend->type) || element_bytes(dividend->type.element) < 4) return false;
   bool has_runs = false;
-  for (int axis = 0; axis < dividend->type.shape.rank; axis++) has_runs |= division_run(op, axis) > 0;
+  for (int axis = 0; axis < dividend->type.shape.rank; axis++)
+    has_runs |= division_run(op, axis) > 0;
   return has_runs && dividend->facts->interval.lowest < 0;
 }
 
@@ -62,7 +63,8 @@ static void want_checks(Checker *checker, Ops divisions, Ops accesses, Presumpti
   const bool *addressing = values_addressing(builder->job->arena, builder->kernel, accesses);
   divisions = with_positive_dividends(builder, divisions, presumption | PRESUME_FITTING);
   divisions = with_positive_dividends(builder, divisions, presumption | PRESUME_SMALL);
-  FOR_EACH (op, divisions) checker->wanted[result_of(*op)->id] |= addressing[result_of(*op)->id];
+  FOR_EACH (op, divisions)
+    checker->wanted[result_of(*op)->id] |= addressing[result_of(*op)->id];
 }
 
 static void add_checks(Checker *checker, Region *region) {
@@ -71,7 +73,8 @@ static void add_checks(Checker *checker, Region *region) {
   region->ops = (Ops){0};
   FOR_EACH (item, ops) {
     Op *op = *item;
-    for (int i = 0; i < 2 && op->regions[i]; i++) add_checks(checker, op->regions[i]);
+    for (int i = 0; i < 2 && op->regions[i]; i++)
+      add_checks(checker, op->regions[i]);
     builder->region = region;
     builder->at = op->at;
     builder->per_thread = op->per_thread;

@@ -18,7 +18,8 @@ static void define(Scanner *scanner, Definition definition) {
 }
 
 static void skip_line(Parser *parser) {
-  while (parser->token->kind != TOKEN_END && !accept_kind(parser, TOKEN_NEWLINE)) parser->token++;
+  while (parser->token->kind != TOKEN_END && !accept_kind(parser, TOKEN_NEWLINE))
+    parser->token++;
 }
 
 // Skips a line and any block under it.
@@ -32,10 +33,12 @@ static void skip_statement(Parser *parser) {
 // dotted = "."* (name ("." name)*)?
 static const char *parse_dotted_name(Parser *parser) {
   Text name = {parser->job->arena};
-  while (looking_at(parser, ".") || looking_at(parser, "...")) text_append(&name, parser->token++->text);
+  while (looking_at(parser, ".") || looking_at(parser, "..."))
+    text_append(&name, parser->token++->text);
   if (name.size && looking_at(parser, "import")) return name.data;
   text_append(&name, expect_name(parser));
-  while (accept(parser, ".")) text_format(&name, ".%s", expect_name(parser));
+  while (accept(parser, "."))
+    text_format(&name, ".%s", expect_name(parser));
   return name.data;
 }
 
@@ -124,7 +127,8 @@ static void scan_assignment(Scanner *scanner) {
   parser->job->error = NULL;
   const Node *statement = try_parsing(parser, parse_simple_statement);
   if (statement && statement->kind == NODE_ASSIGN) {
-    FOR_EACH (target, statement->items) define_target(scanner, *target, statement->first);
+    FOR_EACH (target, statement->items)
+      define_target(scanner, *target, statement->first);
   } else if (parser->job->error) {
     define(scanner, (Definition){DEFINITION_UNUSABLE, first->text, first->at, .start = first, .unparsed = true});
   }
@@ -144,7 +148,8 @@ static void scan_clause(Scanner *scanner) {
   else if (!accept_kind(parser, TOKEN_INDENT))
     fail_expecting(parser, "an indented block");
   else
-    while (!accept_kind(parser, TOKEN_DEDENT)) scan_statement(scanner);
+    while (!accept_kind(parser, TOKEN_DEDENT))
+      scan_statement(scanner);
   parser->depth--;
 }
 
@@ -168,9 +173,11 @@ static void scan_try(Scanner *scanner) {
   bool outer = scanner->fallback;
   scan_clause(scanner);
   scanner->fallback = true;
-  while (accept(&scanner->parser, "except")) scan_clause(scanner);
+  while (accept(&scanner->parser, "except"))
+    scan_clause(scanner);
   scanner->fallback = outer;
-  while (accept(&scanner->parser, "else") || accept(&scanner->parser, "finally")) scan_clause(scanner);
+  while (accept(&scanner->parser, "else") || accept(&scanner->parser, "finally"))
+    scan_clause(scanner);
 }
 
 static void scan_named(Scanner *scanner) {
@@ -213,7 +220,8 @@ static void scan_statement(Scanner *scanner) {
 
 Definitions parse_module(Job *job, const Source *source) {
   Scanner scanner = {{job, tokenize(job, source->text, source->size, (Location){source, 1, 1})}};
-  while (scanner.parser.token->kind != TOKEN_END) scan_statement(&scanner);
+  while (scanner.parser.token->kind != TOKEN_END)
+    scan_statement(&scanner);
   job->error = NULL;
   return scanner.definitions;
 }

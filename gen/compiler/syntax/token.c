@@ -127,7 +127,8 @@ static TokenKind skip_token(Lexer *lexer) {
     skip_number(lexer);
     return TOKEN_NUMBER;
   }
-  while (in_name(peek(lexer, 0))) advance(lexer, 1);
+  while (in_name(peek(lexer, 0)))
+    advance(lexer, 1);
   size_t length = lexer->next - start;
   if (is_quote(peek(lexer, 0)) && length <= 2 && strspn(start, "rRbBfFuU") == length) {
     bool formatted = memchr(start, 'f', length) || memchr(start, 'F', length);
@@ -182,7 +183,8 @@ static Indent skip_blanks(Lexer *lexer) {
     if (byte == '\f') width = (Indent){0};
   }
   if (peek(lexer, 0) == '#')
-    while (lexer->next < lexer->end && *lexer->next != '\n') advance(lexer, 1);
+    while (lexer->next < lexer->end && *lexer->next != '\n')
+      advance(lexer, 1);
   return width;
 }
 
@@ -210,8 +212,10 @@ const Token *tokenize(Job *job, const char *text, size_t size, Location start) {
   static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
   Lexer lexer = {job, text, text + size, start};
   if (size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0) lexer.next += 3;
-  for (; lexer.next < lexer.end; advance(&lexer, 1)) read_logical_line(&lexer);
-  FOR_EACH (open, lexer.brackets) fail(job, open->at, "this '%s' is never closed", open->text);
+  for (; lexer.next < lexer.end; advance(&lexer, 1))
+    read_logical_line(&lexer);
+  FOR_EACH (open, lexer.brackets)
+    fail(job, open->at, "this '%s' is never closed", open->text);
   indent_to(&lexer, (Indent){0});
   add_token(&lexer, TOKEN_END, "the end of the file", lexer.at);
   return lexer.tokens.items;

@@ -42,7 +42,8 @@ static bool gather_objects(Call *call, PyObject *arguments, PyObject *keywords) 
   Py_ssize_t count = PyTuple_Size(arguments);
   if (count > kernel->input_count)
     return refuse(kernel, "it takes at most %d positional arguments, not %zd", kernel->input_count, count);
-  for (int i = 0; i < count; i++) give(call, kernel->inputs[i], PyTuple_GetItem(arguments, i));
+  for (int i = 0; i < count; i++)
+    give(call, kernel->inputs[i], PyTuple_GetItem(arguments, i));
   PyObject *name, *object;
   for (Py_ssize_t position = 0; keywords && PyDict_Next(keywords, &position, &name, &object);) {
     PyObject *number = PyDict_GetItemWithError(kernel->keywords, name);
@@ -117,7 +118,8 @@ static void clear_call(Call *call, Kernel *kernel) {
     call->lists[i] = NULL;
     call->values[i] = tilecast_tensor_value(NULL);
   }
-  for (int i = KEYWORD_OUT; i < KEYWORD_END; i++) call->objects[i] = call->owned[i] = NULL;
+  for (int i = KEYWORD_OUT; i < KEYWORD_END; i++)
+    call->objects[i] = call->owned[i] = NULL;
   call->keep = call->first = call->written = NULL;
   call->gpu = call->grad_enabled = -1;
   call->context_switch = (ContextSwitch){0};
@@ -147,7 +149,8 @@ void end_call(Call *call) {
     Py_XDECREF(call->owned[i]);
     if (call->lists[i]) PyMem_Free(call->lists[i]);
   }
-  for (int i = KEYWORD_OUT; i < KEYWORD_END; i++) Py_XDECREF(call->owned[i]);
+  for (int i = KEYWORD_OUT; i < KEYWORD_END; i++)
+    Py_XDECREF(call->owned[i]);
   Py_XDECREF(call->keep);
   Py_XDECREF(call->written);
   leave_device(&bundle->module->contexts, &call->context_switch);
@@ -222,6 +225,7 @@ PyObject *call_results(const Call *call) {
       results[count++] = call->owned[i] ? call->owned[i] : call->objects[i];
   if (count <= 1) return Py_NewRef(count ? results[0] : Py_None);
   PyObject *tuple = PyTuple_New(count);
-  for (int i = 0; tuple && i < count; i++) PyTuple_SetItem(tuple, i, Py_NewRef(results[i]));
+  for (int i = 0; tuple && i < count; i++)
+    PyTuple_SetItem(tuple, i, Py_NewRef(results[i]));
   return tuple;
 }

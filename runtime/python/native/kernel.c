@@ -2,7 +2,8 @@
 #include "native.h"
 
 static bool add_keyword(Kernel *kernel, const char *name, int number) {
-  PyObject *key = PyUnicode_InternFromString(name), *value = PyLong_FromLong(number);
+  PyObject *key = PyUnicode_InternFromString(name);
+  PyObject *value = PyLong_FromLong(number);
   bool added = key && value && PyDict_SetItem(kernel->keywords, key, value) == 0;
   Py_XDECREF(key);
   Py_XDECREF(value);

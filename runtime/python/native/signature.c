@@ -5,7 +5,8 @@
 static PyObject *describe_shape(const tilecast_argument_info *argument) {
   if (argument->ndim < 0) return Py_BuildValue("z", argument->shape[0]);
   PyObject *axes = PyList_New(0);
-  for (int axis = 0; axis < argument->ndim; axis++) append(&axes, Py_BuildValue("z", argument->shape[axis]));
+  for (int axis = 0; axis < argument->ndim; axis++)
+    append(&axes, Py_BuildValue("z", argument->shape[axis]));
   return axes;
 }
 
@@ -17,7 +18,8 @@ static PyObject *describe_default(const tilecast_argument_info *argument) {
 }
 
 static PyObject *describe_specialisation(const tilecast_kernel *kernel, size_t specialisation) {
-  PyObject *arguments = PyList_New(0), *dimensions = PyList_New(0);
+  PyObject *arguments = PyList_New(0);
+  PyObject *dimensions = PyList_New(0);
   const tilecast_argument_info *argument;
   for (size_t i = 0; (argument = tilecast_describe_argument(kernel, specialisation, i)); i++)
     append(&arguments, Py_BuildValue("siii(ii)iNNi", argument->name, argument->kind, argument->role, argument->presence,
@@ -32,6 +34,7 @@ static PyObject *describe_specialisation(const tilecast_kernel *kernel, size_t s
 PyObject *describe_kernel(const tilecast_kernel *kernel) {
   const tilecast_kernel_info *info = tilecast_describe_kernel(kernel);
   PyObject *specialisations = PyList_New(0);
-  for (size_t i = 0; i < info->specialisation_count; i++) append(&specialisations, describe_specialisation(kernel, i));
+  for (size_t i = 0; i < info->specialisation_count; i++)
+    append(&specialisations, describe_specialisation(kernel, i));
   return Py_BuildValue("szN", info->name, info->operator_name, specialisations);
 }

@@ -28,7 +28,8 @@ static const SimRegion *nearest_region(const SimLaunch *launch, uint64_t address
   const SimRegion *nearest = NULL;
   uint64_t least = 1ULL << 36;
   for (size_t i = 0; i < launch->region_count; i++) {
-    uint64_t base = (uintptr_t)launch->regions[i].base, end = base + launch->regions[i].size;
+    uint64_t base = (uintptr_t)launch->regions[i].base;
+    uint64_t end = base + launch->regions[i].size;
     uint64_t distance = 0;
     if (address < base) distance = base - address;
     if (address > end) distance = address - end;
@@ -86,7 +87,9 @@ static Block *access_remote_block(Warp *warp, int lane, Access access, uint32_t 
 }
 
 static Place locate_shared(Warp *warp, int lane, Access access) {
-  uint32_t address = access.address, rank = address >> RANK_SHIFT, offset = address % (1U << RANK_SHIFT);
+  uint32_t address = access.address;
+  uint32_t rank = address >> RANK_SHIFT;
+  uint32_t offset = address % (1U << RANK_SHIFT);
   bool remote = rank && rank <= TARGET_MAX_CLUSTER;
   check_bounds(warp, lane, access, "shared memory", (int64_t)(int32_t)(remote ? offset : address) - SHARED_START,
                warp->machine->shared_end - SHARED_START);
@@ -149,7 +152,10 @@ bool sim_all_global(Warp *warp, const Op *op, int slot, uint32_t size, bool writ
   if (!region) return false;
   if (mask != ALL_LANES) EACH_LANE addresses[lane] = mask & lane_bit[lane] ? addresses[lane] : first;
   // A sign bit shows an address below the region or past it.
-  uint64_t lowest = (uintptr_t)region->base, highest = lowest + region->size - size, outside = 0, low_bits = 0;
+  uint64_t lowest = (uintptr_t)region->base;
+  uint64_t highest = lowest + region->size - size;
+  uint64_t outside = 0;
+  uint64_t low_bits = 0;
   EACH_LANE {
     outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
     low_bits |= addresses[lane];

@@ -26,7 +26,8 @@ INLINE uint32_t writer_bit(uint32_t agent) {
 }
 
 INLINE bool is_ordered(const Warp *warp, Stamp earlier, Stamp now) {
-  uint32_t time = time_of(earlier), agent = agent_of(earlier);
+  uint32_t time = time_of(earlier);
+  uint32_t agent = agent_of(earlier);
   if (time < warp->clocks[agent]) return true;
   if (agent != warp->agent || time == TIME_IN_FLIGHT) return false;
   if (lane_of(earlier) == lane_of(now) && !(earlier & STAMP_SEVERAL)) return true;
@@ -41,7 +42,8 @@ static _Noreturn void report(Warp *warp, uint32_t offset, Stamp now, bool writes
   const Machine *machine = warp->machine;
   uint32_t agent = agent_of(earlier);
   bool asynchronous = agent >= machine->warp_count || time_of(earlier) == TIME_IN_FLIGHT;
-  const char *verb = writes ? "write" : "read", *other_verb = wrote ? "write" : "read";
+  const char *verb = writes ? "write" : "read";
+  const char *other_verb = wrote ? "write" : "read";
   SimResult *result = sim_begin_fault(warp);
   offset -= SHARED_START;
   if (asynchronous) {
@@ -98,20 +100,23 @@ static Cell *byte_cells(Machine *machine, Block *block, uint32_t offset) {
   if (!block->byte_cells) block->byte_cells = sim_allocate(&machine->pool, machine->shared_end + 4, sizeof(Cell));
   Cell *word = &block->word_cells[offset / 4];
   if (!word->split)
-    for (int i = 0; i < 4; i++) block->byte_cells[offset / 4 * 4 + i] = *word;
+    for (int i = 0; i < 4; i++)
+      block->byte_cells[offset / 4 * 4 + i] = *word;
   word->split = true;
   return &block->byte_cells[offset];
 }
 
 static void read_bytes(Warp *warp, Block *block, uint32_t offset, uint32_t size, Stamp stamp) {
   Cell *cells = byte_cells(warp->machine, block, offset);
-  for (uint32_t i = 0; i < size; i++) read_cell(warp, &cells[i], offset + i, stamp, warp->machine->start_time);
+  for (uint32_t i = 0; i < size; i++)
+    read_cell(warp, &cells[i], offset + i, stamp, warp->machine->start_time);
 }
 
 static void write_bytes(Warp *warp, Block *block, uint32_t offset, const uint8_t *data, uint32_t size, Stamp stamp) {
   Cell *cells = byte_cells(warp->machine, block, offset);
   bool same_value = !memcmp(block->shared + offset, data, size);
-  for (uint32_t i = 0; i < size; i++) write_cell(warp, &cells[i], offset + i, stamp, same_value);
+  for (uint32_t i = 0; i < size; i++)
+    write_cell(warp, &cells[i], offset + i, stamp, same_value);
   memcpy(block->shared + offset, data, size);
   if (size == 4 && !(stamp & STAMP_STRONG)) block->word_cells[offset / 4] = cells[0];
 }
@@ -154,7 +159,8 @@ void sim_write_shared(Warp *warp, Block *block, uint32_t offset, const void *dat
 
 void sim_note_reads(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes mask) {
   Block *block = warp->block;
-  uint32_t start_time = warp->machine->start_time, first = offsets[first_lane(mask)];
+  uint32_t start_time = warp->machine->start_time;
+  uint32_t first = offsets[first_lane(mask)];
   Stamp stamp = stamp_now(warp, 0);
   Lanes same = 0;
   EACH_LANE same |= offsets[lane] == first ? lane_bit[lane] : 0;
@@ -185,7 +191,8 @@ void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes 
   Stamp stamp = stamp_now(warp, 0);
   FOR_LANES(mask) {
     for (uint32_t offset = offsets[lane]; offset < offsets[lane] + size; offset += 4) {
-      Cell *word = &block->word_cells[offset / 4], *cells = word->split ? &block->byte_cells[offset] : word;
+      Cell *word = &block->word_cells[offset / 4];
+      Cell *cells = word->split ? &block->byte_cells[offset] : word;
       for (Cell *cell = cells; cell < cells + (word->split ? 4 : 1); cell++) {
         if (time_of(cell->write) < start_time) report_unwritten(warp, offset, (int)lane);
         write_cell(warp, cell, offset, stamp | lane << STAMP_LANE, false);
@@ -197,7 +204,8 @@ void sim_note_updates(Warp *warp, const uint32_t *offsets, uint32_t size, Lanes 
 // An access that is not ordered at all is left to be reported as a race.
 INLINE void require_fence_after(Warp *warp, uint32_t offset, Stamp now, Stamp earlier, const char *verb) {
   const Machine *machine = warp->machine;
-  uint32_t agent = agent_of(earlier), time = time_of(earlier);
+  uint32_t agent = agent_of(earlier);
+  uint32_t time = time_of(earlier);
   if (agent >= machine->warp_count || earlier & STAMP_COPIED || time < machine->start_time) return;
   if (machine->entry->uses_proxy_fences && time < warp->clocks[machine->warp_count + agent]) return;
   if (!is_ordered(warp, earlier, now)) return;
@@ -211,10 +219,12 @@ INLINE void require_fence_after(Warp *warp, uint32_t offset, Stamp now, Stamp ea
 void sim_require_proxy_fence(Warp *warp, int lane, Block *block, uint32_t offset, uint32_t size, bool writes) {
   Stamp now = stamp_now(warp, lane);
   for (uint32_t end = offset + size; offset < end; offset += 4) {
-    const Cell *word = &block->word_cells[offset / 4], *cells = word->split ? &block->byte_cells[offset] : word;
+    const Cell *word = &block->word_cells[offset / 4];
+    const Cell *cells = word->split ? &block->byte_cells[offset] : word;
     for (const Cell *cell = cells; cell < cells + (word->split ? 4 : 1); cell++) {
       require_fence_after(warp, offset, now, cell->write, "write");
-      for (int i = 0; writes && i < 2; i++) require_fence_after(warp, offset, now, cell->reads[i], "read");
+      for (int i = 0; writes && i < 2; i++)
+        require_fence_after(warp, offset, now, cell->reads[i], "read");
     }
   }
 }
@@ -234,7 +244,8 @@ void sim_land(Warp *warp, const Transfer *transfer) {
     if (!word->split)
       land_cell(word, landed);
     else
-      for (int i = 0; i < 4; i++) land_cell(&block->byte_cells[offset + i], landed);
+      for (int i = 0; i < 4; i++)
+        land_cell(&block->byte_cells[offset + i], landed);
   }
 }
 
@@ -247,16 +258,19 @@ static void clear(Machine *machine) {
   size_t clock_bytes = machine->agent_capacity * sizeof(uint32_t);
   for (Warp *warp = machine->warps; warp < machine->warps + machine->warp_count; warp++) {
     memset(warp->met, 0, sizeof warp->met);
-    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) memset(warp->observed[scope], 0, clock_bytes);
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+      memset(warp->observed[scope], 0, clock_bytes);
   }
   for (Block *block = machine->blocks; block < machine->blocks + machine->block_count; block++) {
     memset(block->word_cells, 0, (machine->shared_end / 4 + 1) * sizeof(Cell));
     memset(block->exit_clocks, 0, clock_bytes);
     memset(block->released, 0, clock_bytes);
-    for (int i = 0; i < NAMED_BARRIERS; i++) memset(block->barriers[i].clocks, 0, clock_bytes);
+    for (int i = 0; i < NAMED_BARRIERS; i++)
+      memset(block->barriers[i].clocks, 0, clock_bytes);
   }
   memset(machine->released, 0, clock_bytes);
-  for (int parity = 0; parity < 2; parity++) memset(machine->cluster_clocks[parity], 0, clock_bytes);
+  for (int parity = 0; parity < 2; parity++)
+    memset(machine->cluster_clocks[parity], 0, clock_bytes);
 }
 
 void sim_forget_accesses(Machine *machine) {

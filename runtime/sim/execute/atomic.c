@@ -8,7 +8,8 @@ static uint64_t combine_halves(const Op *op, uint32_t old, uint32_t value) {
   Type element = sim_types[op->types[0]].element;
   uint32_t result = 0;
   for (int shift = 0; shift < (element == op->types[0] ? 16 : 32); shift += 16) {
-    float a = from_half(element, old >> shift), b = from_half(element, value >> shift);
+    float a = from_half(element, old >> shift);
+    float b = from_half(element, value >> shift);
     result |= to_half(element, op->combine == COMBINE_ADD   ? a + b
                                : op->combine == COMBINE_MIN ? least(a, b)
                                                             : greatest(a, b))
@@ -59,7 +60,8 @@ INLINE uint64_t element_at(const Warp *warp, const Op *op, int slot, int lane, s
 // `atom` has `vector` destinations before its address, and `red` has none.
 INLINE void update(Warp *warp, const Op *op, int lane, uint8_t *host, size_t size, int address_slot, bool in_global) {
   for (int i = 0; i < op->vector; i++, host += size) {
-    uint64_t old = 0, value = element_at(warp, op, address_slot + 2 + i, lane, size);
+    uint64_t old = 0;
+    uint64_t value = element_at(warp, op, address_slot + 2 + i, lane, size);
     memcpy(&old, host, size);
     uint64_t updated = op->combine != COMBINE_SWAP_IF ? combine(op, old, value, in_global)
                        : old == value                 ? element_at(warp, op, address_slot + 3, lane, size)
@@ -83,9 +85,12 @@ static Place locate_update(Warp *warp, const Op *op, int slot, int lane, uint32_
 
 // Which lane goes first is not defined, so it changes with the seed.
 static void run_atomic(Warp *warp, const Op *op, Lanes mask, int slot) {
-  uint32_t element = bits_of(op->types[0]) / 8, size = op->vector * element, offsets[LANES],
-           start = sim_random(warp->machine) % LANES;
-  bool own = size >= 4 && sim_all_shared(warp, op, slot, size, mask, offsets), shared = false;
+  uint32_t element = bits_of(op->types[0]) / 8;
+  uint32_t size = op->vector * element;
+  uint32_t offsets[LANES];
+  uint32_t start = sim_random(warp->machine) % LANES;
+  bool own = size >= 4 && sim_all_shared(warp, op, slot, size, mask, offsets);
+  bool shared = false;
   if (own) sim_note_updates(warp, offsets, size, mask);
   FOR_LANES(mask >> start | mask << (-start % LANES)) {
     int next_lane = (lane + start) % LANES;

@@ -54,12 +54,14 @@ static void release_if_complete(Machine *machine, Block *block, Barrier *barrier
 
 static Barrier *arrive(Warp *warp, const Op *op, int slot, bool counted, Lanes mask) {
   int lane = first_lane(mask);
-  uint32_t name = row(warp, op, slot)[lane], threads = counted ? row(warp, op, slot + 1)[lane] : 0;
+  uint32_t name = row(warp, op, slot)[lane];
+  uint32_t threads = counted ? row(warp, op, slot + 1)[lane] : 0;
   if (name >= NAMED_BARRIERS || threads % LANES)
     sim_fault(warp, lane, SIM_ILLEGAL,
               "barrier %u for %u threads: the name must be below 16 and the count a multiple of 32", name, threads);
   Barrier *barrier = &warp->block->barriers[name];
-  uint32_t whole = warp->machine->warps_per_block, expected = threads ? threads / LANES : whole;
+  uint32_t whole = warp->machine->warps_per_block;
+  uint32_t expected = threads ? threads / LANES : whole;
   if (barrier->arrived && barrier->expected != expected)
     sim_fault(warp, lane, SIM_ILLEGAL, "barrier %u is for %u threads here, but for %u where another warp arrived", name,
               expected * LANES, barrier->expected * LANES);
@@ -153,7 +155,8 @@ static void check_visit(Machine *machine, const Block *block) {
 void sim_retire_warp(Warp *warp) {
   Machine *machine = warp->machine;
   Block *block = warp->block;
-  for (QueueKind kind = 0; kind < QUEUE_COUNT; kind++) sim_wait_groups(warp, kind, ALL_LANES, -1);
+  for (QueueKind kind = 0; kind < QUEUE_COUNT; kind++)
+    sim_wait_groups(warp, kind, ALL_LANES, -1);
   sim_publish(warp, block->exit_clocks);
   warp->state = WARP_EXITED;
   block->live_warps--;
@@ -162,7 +165,8 @@ void sim_retire_warp(Warp *warp) {
     machine->cluster_arrived--;
   else if (machine->block_count > 1)
     sim_publish(warp, machine->cluster_clocks[machine->cluster_phase % 2]);
-  for (int i = 0; i < NAMED_BARRIERS; i++) release_if_complete(machine, block, &block->barriers[i]);
+  for (int i = 0; i < NAMED_BARRIERS; i++)
+    release_if_complete(machine, block, &block->barriers[i]);
   advance_cluster(machine);
   if (!block->live_warps) check_visit(machine, block);
 }

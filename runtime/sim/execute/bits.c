@@ -75,10 +75,15 @@ WORD_HANDLER(permute_by_mode, permute_bytes(a, b, permute_modes[op->variant][c &
 
 // Bit 4a + 2b + c of the table is the result for those input bits. The table 0x80 is a & b & c, and 0xfe is a | b | c.
 HANDLER(lookup_logic) {
-  const uint32_t *a = row(warp, op, 1), *b = row(warp, op, 2), *c = row(warp, op, 3);
-  uint32_t result[LANES] = {0}, table = row(warp, op, 4)[0];
+  const uint32_t *a = row(warp, op, 1);
+  const uint32_t *b = row(warp, op, 2);
+  const uint32_t *c = row(warp, op, 3);
+  uint32_t result[LANES] = {0};
+  uint32_t table = row(warp, op, 4)[0];
   for (uint32_t term = 0; term < 8; term++) {
-    uint32_t not_a = (term >> 2 & 1) - 1, not_b = (term >> 1 & 1) - 1, not_c = (term & 1) - 1;
+    uint32_t not_a = (term >> 2 & 1) - 1;
+    uint32_t not_b = (term >> 1 & 1) - 1;
+    uint32_t not_c = (term & 1) - 1;
     if (table >> term & 1) EACH_LANE result[lane] |= (a[lane] ^ not_a) & (b[lane] ^ not_b) & (c[lane] ^ not_c);
   }
   put(warp, op, 0, result, mask);
@@ -138,7 +143,8 @@ WORD_HANDLER(extract_unsigned, right(a, b & 0xff) & (left(1, c & 0xff) - 1))
 WORD_HANDLER(make_mask, left(left(1, funnel_count(op, b)) - 1, funnel_count(op, a)))
 
 HANDLER(insert_field) {
-  const uint32_t *starts = row(warp, op, 3), *lengths = row(warp, op, 4);
+  const uint32_t *starts = row(warp, op, 3);
+  const uint32_t *lengths = row(warp, op, 4);
   uint64_t fields[LANES], values[LANES];
   sim_fetch(warp, op, 1, op->types[0], fields);
   sim_fetch(warp, op, 2, op->types[0], values);
@@ -160,8 +166,10 @@ static uint32_t find_nth(uint32_t bits, uint32_t base, int32_t offset) {
 WORD_HANDLER(find_nth_bit, find_nth(a, b, (int32_t)c))
 
 HANDLER(join_pieces) {
-  int total = bits_of(op->types[0]), bits = total / op->lists[0];
-  uint32_t result[2 * LANES] = {0}, field = UINT32_MAX >> (32 - bits);
+  int total = bits_of(op->types[0]);
+  int bits = total / op->lists[0];
+  uint32_t result[2 * LANES] = {0};
+  uint32_t field = UINT32_MAX >> (32 - bits);
   for (int piece = 0, at = 0; at < total; piece++, at += bits) {
     const uint32_t *words = row(warp, op, 1 + piece);
     uint32_t *target = result + at / 32 * LANES;
@@ -174,7 +182,8 @@ HANDLER(join_pieces) {
 }
 
 HANDLER(split_pieces) {
-  int count = op->lists[0], bits = bits_of(op->types[0]) / count;
+  int count = op->lists[0];
+  int bits = bits_of(op->types[0]) / count;
   uint32_t whole[2 * LANES], result[LANES];
   memcpy(whole, row(warp, op, count), sizeof whole);
   for (int piece = 0, at = 0; piece < count; piece++, at += bits) {

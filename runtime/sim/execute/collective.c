@@ -11,12 +11,15 @@ static void put_all(Warp *warp, const Op *op, uint32_t value, Lanes mask) {
 }
 
 INLINE void shuffle_as(Warp *warp, const Op *op, Lanes mask, int mode) {
-  const uint32_t *values = row(warp, op, 2), *steps = row(warp, op, 3), *bounds = row(warp, op, 4);
+  const uint32_t *values = row(warp, op, 2);
+  const uint32_t *steps = row(warp, op, 3);
+  const uint32_t *bounds = row(warp, op, 4);
   int32_t sources[LANES];
   Lanes valid = 0;
   EACH_LANE {
-    int32_t step = steps[lane] & 31, segment = bounds[lane] >> 8 & 31,
-            limit = (lane & segment) | (bounds[lane] & 31 & ~segment);
+    int32_t step = steps[lane] & 31;
+    int32_t segment = bounds[lane] >> 8 & 31;
+    int32_t limit = (lane & segment) | (bounds[lane] & 31 & ~segment);
     int32_t source = mode == SHUFFLE_UP          ? lane - step
                      : mode == SHUFFLE_DOWN      ? lane + step
                      : mode == SHUFFLE_BUTTERFLY ? lane ^ step
@@ -84,7 +87,9 @@ HANDLER(match_all) {
 HANDLER(reduce) {
   const uint32_t *words = row(warp, op, 1);
   bool extreme = op->combine == COMBINE_MIN || op->combine == COMBINE_MAX;
-  uint32_t flip = op->combine == COMBINE_MIN || op->combine == COMBINE_AND ? UINT32_MAX : 0, values[LANES], total = 0;
+  uint32_t flip = op->combine == COMBINE_MIN || op->combine == COMBINE_AND ? UINT32_MAX : 0;
+  uint32_t values[LANES];
+  uint32_t total = 0;
   if (extreme && is_signed(op->types[0])) flip ^= 1U << 31;
   EACH_LANE values[lane] = (words[lane] ^ flip) & (mask & lane_bit[lane] ? UINT32_MAX : 0);
   if (extreme)

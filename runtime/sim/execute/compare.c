@@ -27,7 +27,8 @@ static Lanes compare_pairs(const Op *op, Type type, const uint32_t *a, const uin
   LANES_WHERE(high_equal, a[LANES + lane] == b[LANES + lane]);
   LANES_WHERE(low_less, a[lane] < b[lane]);
   LANES_WHERE(low_equal, a[lane] == b[lane]);
-  Lanes less = high_less | (high_equal & low_less), equal = high_equal & low_equal;
+  Lanes less = high_less | (high_equal & low_less);
+  Lanes equal = high_equal & low_equal;
   return pick_outcomes(op, less, equal, ~(less | equal));
 }
 
@@ -68,9 +69,11 @@ static bool is_packed(Type type) {
 // Without a Boolean operator the last operand is false, and the default operator, XOR, changes nothing.
 HANDLER(set_predicate) {
   Type type = op->types[0];
-  const uint32_t *a = row(warp, op, 2), *b = row(warp, op, 3);
-  Lanes first = compare(op, type, 0, a, b), second = is_packed(type) ? compare(op, type, 1, a, b) : ~first,
-        other = predicate(warp, op, 4);
+  const uint32_t *a = row(warp, op, 2);
+  const uint32_t *b = row(warp, op, 3);
+  Lanes first = compare(op, type, 0, a, b);
+  Lanes second = is_packed(type) ? compare(op, type, 1, a, b) : ~first;
+  Lanes other = predicate(warp, op, 4);
   put_predicate(warp, op, 0, combine_lanes(op->combine, first, other), mask);
   put_predicate(warp, op, 1, combine_lanes(op->combine, second, other), mask);
 }
@@ -91,7 +94,8 @@ HANDLER(set_value) {
 }
 
 INLINE void choose(Warp *warp, const Op *op, Lanes first, int word, Lanes mask) {
-  const uint32_t *a = row(warp, op, 1) + word * LANES, *b = row(warp, op, 2) + word * LANES;
+  const uint32_t *a = row(warp, op, 1) + word * LANES;
+  const uint32_t *b = row(warp, op, 2) + word * LANES;
   uint32_t result[LANES];
   EACH_LANE result[lane] = b[lane] ^ ((a[lane] ^ b[lane]) & (first & lane_bit[lane] ? UINT32_MAX : 0));
   put_row(row(warp, op, 0) + word * LANES, result, mask);
@@ -110,7 +114,8 @@ HANDLER(select_by_sign) {
   static const uint32_t zeros[2 * LANES];
   Op test = {.flags = op->flags, .compare = GREATER | EQUAL};
   Lanes first = compare(&test, op->types[1], 0, row(warp, op, 3), zeros);
-  for (int word = 0; word * 32 < bits_of(op->types[0]); word++) choose(warp, op, first, word, mask);
+  for (int word = 0; word * 32 < bits_of(op->types[0]); word++)
+    choose(warp, op, first, word, mask);
 }
 
 static int classify(int class) {

@@ -50,14 +50,17 @@ static void append_integer(Printer *printer, const char *format, bool sign, int 
 
 // The length of a conversion's flags, width and precision. The host's printf gets at most three digits of each.
 static size_t measure_prefix(const char *start) {
-  size_t flags = 1 + strspn(start + 1, "-+ #0"), width = strspn(start + flags, "0123456789"), length = flags + width;
+  size_t flags = 1 + strspn(start + 1, "-+ #0");
+  size_t width = strspn(start + flags, "0123456789");
+  size_t length = flags + width;
   size_t precision = start[length] == '.' ? 1 + strspn(start + length + 1, "0123456789") : 0;
   return flags <= 5 && width <= 3 && precision <= 4 ? length + precision : 0;
 }
 
 // Returns where the format goes on. What is no known conversion is printed as it stands.
 static const char *append_conversion(Printer *printer, const char *start) {
-  size_t prefix = measure_prefix(start), sizes = strspn(start + prefix, "hl");
+  size_t prefix = measure_prefix(start);
+  size_t sizes = strspn(start + prefix, "hl");
   char letter = start[prefix + sizes], format[MAX_CONVERSION + 4], text[MAX_FORMAT];
   if (!prefix || !letter || !strchr("diouxXcsfFeEgGaAp", letter)) {
     append(printer, "%%");

@@ -4,10 +4,10 @@
 HANDLER(integer_to_integer) {
   Type to = op->types[0];
   const uint32_t *source = row(warp, op, 1);
-  int from_spare = bits_of(op->types[1]) < 32 ? 32 - bits_of(op->types[1]) : 0,
-      spare = bits_of(to) < 32 ? 32 - bits_of(to) : 0;
-  uint32_t from_keep = is_signed(op->types[1]) ? UINT32_MAX : UINT32_MAX >> from_spare,
-           keep = is_signed(to) ? UINT32_MAX : UINT32_MAX >> spare;
+  int from_spare = bits_of(op->types[1]) < 32 ? 32 - bits_of(op->types[1]) : 0;
+  int spare = bits_of(to) < 32 ? 32 - bits_of(to) : 0;
+  uint32_t from_keep = is_signed(op->types[1]) ? UINT32_MAX : UINT32_MAX >> from_spare;
+  uint32_t keep = is_signed(to) ? UINT32_MAX : UINT32_MAX >> spare;
   uint32_t result[2 * LANES], sign = is_signed(op->types[1]) ? UINT32_MAX : 0;
   EACH_LANE {
     uint32_t value = ((int32_t)(source[lane] << from_spare) >> from_spare) & from_keep;
@@ -46,12 +46,14 @@ HANDLER(saturate_integer) {
 }
 
 HANDLER(pack_integers) {
-  const uint32_t *a = row(warp, op, 1), *b = row(warp, op, 2), *c = row(warp, op, 3);
+  const uint32_t *a = row(warp, op, 1);
+  const uint32_t *b = row(warp, op, 2);
+  const uint32_t *c = row(warp, op, 3);
   int bits = bits_of(op->types[0]);
   uint32_t result[LANES], field = (1U << bits) - 1;
   EACH_LANE {
-    uint32_t high = clamp_integer(op->types[0], TYPE_S32, (int32_t)a[lane]) & field,
-             low = clamp_integer(op->types[0], TYPE_S32, (int32_t)b[lane]) & field;
+    uint32_t high = clamp_integer(op->types[0], TYPE_S32, (int32_t)a[lane]) & field;
+    uint32_t low = clamp_integer(op->types[0], TYPE_S32, (int32_t)b[lane]) & field;
     result[lane] = (c[lane] << bits | high) << bits | low;
   }
   put(warp, op, 0, result, mask);
@@ -85,10 +87,14 @@ static void fetch_doubles(const Warp *warp, const Op *op, double *restrict value
 
 HANDLER(float_to_integer) {
   Type to = op->types[0];
-  double values[LANES], low = (double)smallest_of(to), high = (double)largest_of(to);
+  double values[LANES];
+  double low = (double)smallest_of(to);
+  double high = (double)largest_of(to);
   fetch_doubles(warp, op, values);
   // A NaN gives zero, unless either type has 64 bits.
-  uint64_t result[LANES], largest = largest_of(to), smallest = smallest_of(to);
+  uint64_t result[LANES];
+  uint64_t largest = largest_of(to);
+  uint64_t smallest = smallest_of(to);
   uint64_t top_bit = is_signed(to) ? smallest : largest / 2 + 1;
   uint64_t for_nan = bits_of(to) < 64 && op->types[1] != TYPE_F64 ? 0 : top_bit;
   EACH_LANE {
@@ -141,7 +147,8 @@ static double sticky_double(uint64_t magnitude) {
 HANDLER(integer_to_float) {
   uint64_t integers[LANES];
   double values[LANES];
-  bool sign = is_signed(op->types[1]), exact = op->types[0] == TYPE_F64 || bits_of(op->types[1]) < 64;
+  bool sign = is_signed(op->types[1]);
+  bool exact = op->types[0] == TYPE_F64 || bits_of(op->types[1]) < 64;
   // Some hosts convert an unsigned zero to -0 when rounding down, and clang would fold a plain 0 into that conversion.
   volatile double zero = 0;
   sim_fetch(warp, op, 1, op->types[1], integers);

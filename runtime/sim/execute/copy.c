@@ -140,8 +140,8 @@ HANDLER(bulk_to_global) {
   FOR_LANES(mask) {
     Access access = bulk_access(warp, op, lane, SPACE_GLOBAL, 0);
     if (!access.size) continue;
-    Place to = sim_locate(warp, lane, access),
-          from = locate_own(warp, lane, bulk_access(warp, op, lane, SPACE_SHARED, 2));
+    Place to = sim_locate(warp, lane, access);
+    Place from = locate_own(warp, lane, bulk_access(warp, op, lane, SPACE_SHARED, 2));
     read_source(warp, lane, from, access.size, stamp_in_flight(warp, lane));
     sim_hold(warp, QUEUE_BULK, lane, from.offset, access.size);
     if (op->combine)
@@ -154,7 +154,8 @@ HANDLER(bulk_to_global) {
 
 // st.async and red.async.
 HANDLER(store_remote) {
-  uint32_t element = bits_of(op->types[0]) / 8, size = element * op->vector;
+  uint32_t element = bits_of(op->types[0]) / 8;
+  uint32_t size = element * op->vector;
   if (warp->machine->block_count == 1)
     sim_fault(warp, first_lane(mask), SIM_ILLEGAL, "st.async and red.async are undefined in a cluster of one block");
   FOR_LANES(mask) {

@@ -18,7 +18,8 @@ typedef void Kernel(const Op *op, const float *a, const float *b, const float *c
 // it rounds up to that number as a subnormal. Doubling a product's first factor and its addend shows which it is.
 static void flush_rounded_up(const Op *op, Kernel *kernel, float inputs[][LANES], float *values) {
   float doubled[LANES];
-  for (int i = 0; i < 3; i += 2) EACH_LANE inputs[i][lane] *= 2;
+  for (int i = 0; i < 3; i += 2)
+    EACH_LANE inputs[i][lane] *= 2;
   kernel(op, inputs[0], inputs[1], inputs[2], doubled);
   EACH_LANE values[lane] = fabsf(doubled[lane]) < 0x1p-125F ? copysignf(0, values[lane]) : values[lane];
 }
@@ -61,7 +62,8 @@ INLINE bool run_f32(Warp *warp, const Op *op, Lanes mask, Kernel *kernel) {
   const float *inputs[3];
   float flushed[3][LANES], values[LANES];
   uint32_t result[LANES], doubtful = 0;
-  for (int i = 0; i < 3; i++) inputs[i] = (const float *)row(warp, op, 1 + i);
+  for (int i = 0; i < 3; i++)
+    inputs[i] = (const float *)row(warp, op, 1 + i);
   for (int i = 0; op->flags & FTZ && i < op->slots - 1; i++) {
     EACH_LANE flushed[i][lane] = flush(inputs[i][lane]);
     inputs[i] = flushed[i];
@@ -99,7 +101,9 @@ INLINE bool run_f32(Warp *warp, const Op *op, Lanes mask, Kernel *kernel) {
 
 // The product of two halves is exact in a double, and the error of the sum can be had exactly too.
 INLINE float fuse_halves(float a, float b, float c) {
-  double product = (double)a * b, sum = product + c, part = sum - product;
+  double product = (double)a * b;
+  double sum = product + c;
+  double part = sum - product;
   return round_to_odd(sum, (product - (sum - part)) + (c - part));
 }
 
@@ -118,11 +122,11 @@ static double extreme_double(double a, double b, bool maximum) {
 
 // 2^a, to about one unit in the last place: a polynomial for the fraction, scaled in two steps to reach subnormals.
 INLINE float power_of_two(float a) {
-  float bounded = a < -160  ? -160
-                  : a > 130 ? 130
-                            : a,
-        shifted = bounded + 0x1.8p23F, x = bounded - (shifted - 0x1.8p23F);
-  int32_t exponent = (int32_t)(float_bits(shifted) - float_bits(0x1.8p23F)), half = exponent >> 1;
+  float bounded = a < -160 ? -160 : a > 130 ? 130 : a;
+  float shifted = bounded + 0x1.8p23F;
+  float x = bounded - (shifted - 0x1.8p23F);
+  int32_t exponent = (int32_t)(float_bits(shifted) - float_bits(0x1.8p23F));
+  int32_t half = exponent >> 1;
   float series = 1.5252734e-5F * x + 1.5403530e-4F;
   series = ((((series * x + 1.3333558e-3F) * x + 9.6181291e-3F) * x + 5.5504109e-2F) * x + 2.4022651e-1F) * x +
            6.9314718e-1F;

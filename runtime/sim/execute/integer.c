@@ -11,7 +11,8 @@ __extension__ typedef unsigned __int128 UnsignedHuge;
     Type type = op->types[0];                                                                         \
     __attribute__((unused)) bool sign = is_signed(type);                                              \
     __attribute__((unused)) int bits = bits_of(type);                                                 \
-    for (int i = 0; i < 3; i++) sim_fetch(warp, op, 1 + i, type, inputs[i]);                          \
+    for (int i = 0; i < 3; i++)                                                                       \
+      sim_fetch(warp, op, 1 + i, type, inputs[i]);                                                    \
     EACH_LANE {                                                                                       \
       __attribute__((unused)) uint64_t a = inputs[0][lane], b = inputs[1][lane], c = inputs[2][lane]; \
       result[lane] = (expression);                                                                    \
@@ -90,13 +91,17 @@ EXTENDED_HANDLER(add_difference, c + (is_less(a, b, sign) ? b - a : a - b))
 
 // Packed pairs, and the forms with `.relu`.
 HANDLER(extreme_elements) {
-  const uint32_t *a = row(warp, op, 1), *b = row(warp, op, 2);
+  const uint32_t *a = row(warp, op, 1);
+  const uint32_t *b = row(warp, op, 2);
   int bits = op->types[0] == TYPE_S32 ? 32 : 16;
-  uint32_t result[LANES] = {0}, top = UINT32_MAX << (32 - bits), flip = is_signed(op->types[0]) ? 1U << 31 : 0;
+  uint32_t result[LANES] = {0};
+  uint32_t top = UINT32_MAX << (32 - bits);
+  uint32_t flip = is_signed(op->types[0]) ? 1U << 31 : 0;
   for (int shift = 0; shift < 32; shift += bits) {
     EACH_LANE {
-      uint32_t x = a[lane] << shift & top, y = b[lane] << shift & top,
-               chosen = ((x ^ flip) < (y ^ flip)) == op->variant ? y : x;
+      uint32_t x = a[lane] << shift & top;
+      uint32_t y = b[lane] << shift & top;
+      uint32_t chosen = ((x ^ flip) < (y ^ flip)) == op->variant ? y : x;
       result[lane] |= op->flags & RELU && chosen & flip ? 0 : chosen >> shift;
     }
   }
@@ -109,7 +114,8 @@ static int32_t element_of(uint32_t word, int index, int bits, Type type) {
 }
 
 static uint32_t dot(const Op *op, uint32_t a, uint32_t b) {
-  int count = op->variant == 2 ? 2 : 4, first = count == 2 && op->flags & HIGH ? 2 : 0;
+  int count = op->variant == 2 ? 2 : 4;
+  int first = count == 2 && op->flags & HIGH ? 2 : 0;
   uint32_t sum = 0;
   for (int i = 0; i < count; i++)
     sum += element_of(a, i, 32 / count, op->types[0]) * element_of(b, first + i, 8, op->types[1]);
@@ -123,12 +129,17 @@ enum { CARRY_IN = 1, SUBTRACTS = 2, MULTIPLIES = 4 };
 // As on the hardware, a subtraction adds the complement, and its carry is set when nothing was borrowed.
 HANDLER(add_with_carry) {
   Type type = op->types[0];
-  uint64_t a[LANES], b[LANES], c[LANES], result[LANES] = {0}, all = UINT64_MAX >> (64 - bits_of(type));
+  uint64_t a[LANES];
+  uint64_t b[LANES];
+  uint64_t c[LANES];
+  uint64_t result[LANES] = {0};
+  uint64_t all = UINT64_MAX >> (64 - bits_of(type));
   sim_fetch(warp, op, 1, type, a);
   sim_fetch(warp, op, 2, type, b);
   sim_fetch(warp, op, 3, type, c);
   FOR_LANES(mask) {
-    uint64_t x = a[lane], y = op->variant & SUBTRACTS ? ~b[lane] : b[lane];
+    uint64_t x = a[lane];
+    uint64_t y = op->variant & SUBTRACTS ? ~b[lane] : b[lane];
     if (op->variant & MULTIPLIES) {
       x = op->flags & HIGH ? high_product(x, y, is_signed(type), bits_of(type)) : x * y;
       y = c[lane];

@@ -64,7 +64,8 @@ static void build_block(Machine *machine, uint32_t rank) {
   block->word_cells = sim_allocate(pool, machine->shared_end / 4 + 1, sizeof(Cell));
   block->exit_clocks = new_clocks(machine);
   block->released = new_clocks(machine);
-  for (int i = 0; i < NAMED_BARRIERS; i++) block->barriers[i].clocks = new_clocks(machine);
+  for (int i = 0; i < NAMED_BARRIERS; i++)
+    block->barriers[i].clocks = new_clocks(machine);
   for (uint32_t i = 0; i < machine->warps_per_block; i++) {
     Warp *warp = &block->warps[i];
     warp->banks[0] = sim_allocate(pool, entry->register_bytes, 1);
@@ -72,7 +73,8 @@ static void build_block(Machine *machine, uint32_t rank) {
     warp->machine = machine;
     warp->block = block;
     warp->clocks = new_clocks(machine);
-    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) warp->observed[scope] = new_clocks(machine);
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+      warp->observed[scope] = new_clocks(machine);
     warp->agent = warp - machine->warps;
     warp->index = i;
     warp->frames = sim_allocate(pool, LANES, entry->local_bytes);
@@ -90,10 +92,12 @@ static void build_machine(Machine *machine) {
   machine->module_data = sim_allocate(&machine->pool, module->data.count, 1);
   if (module->data.count) memcpy(machine->module_data, module->data.items, module->data.count);
   machine->released = new_clocks(machine);
-  for (int parity = 0; parity < 2; parity++) machine->cluster_clocks[parity] = new_clocks(machine);
+  for (int parity = 0; parity < 2; parity++)
+    machine->cluster_clocks[parity] = new_clocks(machine);
   machine->blocks = sim_allocate(&machine->pool, machine->block_count, sizeof(Block));
   machine->warps = sim_allocate(&machine->pool, machine->warp_count, sizeof(Warp));
-  for (uint32_t rank = 0; rank < machine->block_count; rank++) build_block(machine, rank);
+  for (uint32_t rank = 0; rank < machine->block_count; rank++)
+    build_block(machine, rank);
 }
 
 static void start_warp(Warp *warp) {
@@ -103,11 +107,13 @@ static void start_warp(Warp *warp) {
   warp->paths[0] = (Path){machine->entry->ops, warp->live};
   warp->path_count = 1;
   warp->state = WARP_READY;
-  for (Scope scope = 0; scope < SCOPE_COUNT; scope++) warp->fenced[scope] = warp->polled[scope] = false;
+  for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+    warp->fenced[scope] = warp->polled[scope] = false;
   warp->cluster_arrivals = warp->cluster_waits = warp->diverged_slices = 0;
   warp->issued = 0;
   warp->now = machine->start_time;
-  for (uint32_t agent = 0; agent < machine->agent_capacity; agent++) warp->clocks[agent] = machine->start_time;
+  for (uint32_t agent = 0; agent < machine->agent_capacity; agent++)
+    warp->clocks[agent] = machine->start_time;
   sim_fill_specials(warp);
 }
 
@@ -126,23 +132,28 @@ static void start_cluster(Machine *machine, uint64_t index) {
     block->live_warps = machine->warps_per_block;
     block->mbarrier_count = 0;
     block->remote_access = (RemoteAccess){0};
-    for (int i = 0; i < NAMED_BARRIERS; i++) block->barriers[i] = (Barrier){.clocks = block->barriers[i].clocks};
+    for (int i = 0; i < NAMED_BARRIERS; i++)
+      block->barriers[i] = (Barrier){.clocks = block->barriers[i].clocks};
   }
-  for (uint32_t i = 0; i < machine->warp_count; i++) start_warp(&machine->warps[i]);
+  for (uint32_t i = 0; i < machine->warp_count; i++)
+    start_warp(&machine->warps[i]);
 }
 
 // A step with which a walk from any start visits each of `count` things once.
 static uint64_t random_step(Machine *machine, uint64_t count) {
   for (;;) {
-    uint64_t step = 1 + sim_random(machine) % count, divisor = count;
-    for (uint64_t rest = step, next = 0; rest; divisor = rest, rest = next) next = divisor % rest;
+    uint64_t step = 1 + sim_random(machine) % count;
+    uint64_t divisor = count;
+    for (uint64_t rest = step, next = 0; rest; divisor = rest, rest = next)
+      next = divisor % rest;
     if (divisor == 1) return step;
   }
 }
 
 static _Noreturn void report_deadlock(Machine *machine) {
   Warp *warp = machine->warps;
-  while (warp->state == WARP_EXITED) warp++;
+  while (warp->state == WARP_EXITED)
+    warp++;
   SimResult *result = sim_begin_fault(warp);
   sim_say(result, "deadlock: every warp waits at a barrier that cannot complete");
   for (const Warp *other = warp; other < machine->warps + machine->warp_count; other++) {
@@ -174,7 +185,9 @@ static void run_cluster(Machine *machine) {
   uint64_t limit = machine->launch->instruction_limit;
   machine->limit = limit ? limit : machine->counts.warp_instructions + DEFAULT_LIMIT;
   while (machine->live_warps) {
-    uint32_t count = machine->warp_count, step = random_step(machine, count), slices = 0;
+    uint32_t count = machine->warp_count;
+    uint32_t step = random_step(machine, count);
+    uint32_t slices = 0;
     for (uint32_t i = 0, index = sim_random(machine) % count; i < count; i++, index = (index + step) % count) {
       if (machine->warps[index].state != WARP_READY) continue;
       run_time_slice(machine, &machine->warps[index]);
@@ -189,7 +202,8 @@ static void run_grid(Machine *machine) {
   check_launch(machine);
   build_machine(machine);
   const uint32_t *grid = machine->launch->grid;
-  uint64_t count = (uint64_t)(grid[0] / machine->block_count) * grid[1] * grid[2], step = random_step(machine, count);
+  uint64_t count = (uint64_t)(grid[0] / machine->block_count) * grid[1] * grid[2];
+  uint64_t step = random_step(machine, count);
   for (uint64_t i = 0, index = sim_random(machine) % count; i < count; i++, index = (index + step) % count) {
     start_cluster(machine, index);
     run_cluster(machine);

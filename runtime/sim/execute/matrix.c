@@ -22,7 +22,8 @@ static void transpose(uint32_t *rows) {
   uint16_t from[8][8], to[8][8];
   memcpy(from, rows, sizeof from);
   for (int i = 0; i < 8; i++)
-    for (int j = 0; j < 8; j++) to[i][j] = from[j][i];
+    for (int j = 0; j < 8; j++)
+      to[i][j] = from[j][i];
   memcpy(rows, to, sizeof to);
 }
 
@@ -107,9 +108,11 @@ static void multiply(Tiles *tiles) {
       for (int k = 0; k < tiles->k; k++) {
         Eight b = *(const Eight *)&tiles->b[k][column];
 #pragma GCC unroll 8
-        for (int i = 0; i < 8; i++) sums[i] += tiles->a[top + i][k] * b;
+        for (int i = 0; i < 8; i++)
+          sums[i] += tiles->a[top + i][k] * b;
       }
-      for (int i = 0; i < 8; i++) *(Eight *)&tiles->product[top + i][column] = sums[i];
+      for (int i = 0; i < 8; i++)
+        *(Eight *)&tiles->product[top + i][column] = sums[i];
     }
   }
 }
@@ -152,16 +155,21 @@ HANDLER(warp_multiply) {
   tiles.n = 8;
   tiles.k = op->k;
   int a = op->lists[0], b = a + op->lists[1], c = b + op->lists[2];
-  for (int i = 0; i < op->lists[1]; i++) spread_a(&tiles, row(warp, op, a + i), op->types[1], i);
-  for (int i = 0; i < op->lists[2]; i++) spread_b(&tiles, row(warp, op, b + i), op->types[2], 0, i);
+  for (int i = 0; i < op->lists[1]; i++)
+    spread_a(&tiles, row(warp, op, a + i), op->types[1], i);
+  for (int i = 0; i < op->lists[2]; i++)
+    spread_b(&tiles, row(warp, op, b + i), op->types[2], 0, i);
   multiply(&tiles);
   uint32_t d[4][LANES];
-  for (int i = 0; i < op->lists[0]; i++) accumulate(op, &tiles, i, 1, row(warp, op, c + i), d[i]);
-  for (int i = 0; i < op->lists[0]; i++) put(warp, op, i, d[i], mask);
+  for (int i = 0; i < op->lists[0]; i++)
+    accumulate(op, &tiles, i, 1, row(warp, op, c + i), d[i]);
+  for (int i = 0; i < op->lists[0]; i++)
+    put(warp, op, i, d[i], mask);
 }
 
 static bool prepare_warp_multiply(Op *op) {
-  int b = op->k / per_word(op->types[1]) / 4, d = 4 / per_word(op->types[0]);
+  int b = op->k / per_word(op->types[1]) / 4;
+  int d = 4 / per_word(op->types[0]);
   return op->lists[0] == d && op->lists[1] == 2 * b && op->lists[2] == b && op->lists[3] == d &&
          op->types[0] == op->types[3];
 }
@@ -220,7 +228,8 @@ HANDLER(warpgroup_multiply) {
   tiles.n = op->n;
   tiles.k = op->k;
   uint32_t words[LANES];
-  int a = op->lists[0], b = a + (op->variant == A_IN_REGISTERS ? 4 : 1);
+  int a = op->lists[0];
+  int b = a + (op->variant == A_IN_REGISTERS ? 4 : 1);
   for (int i = 0; i < 4; i++) {
     if (op->variant == A_IN_REGISTERS)
       memcpy(words, row(warp, op, a + i), sizeof words);

@@ -97,7 +97,8 @@ HANDLER(arrive) {
   const Mbarrier *last = NULL;
   FOR_LANES(mask) {
     Mbarrier *barrier = operand(warp, op, 1, lane);
-    uint32_t value = row(warp, op, 3)[lane], count = op->given == 3 && !(op->flags & EXPECT_BYTES) ? value : 1;
+    uint32_t value = row(warp, op, 3)[lane];
+    uint32_t count = op->given == 3 && !(op->flags & EXPECT_BYTES) ? value : 1;
     Scope needed = scope_between(warp, barrier);
     bool releases = scope_of(op) >= needed && (!(op->flags & RELAXED) || warp->fenced[needed]);
     if (barrier != last && releases) sim_publish(warp, barrier->gathered[needed]);

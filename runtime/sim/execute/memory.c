@@ -81,7 +81,8 @@ HANDLER(load_fixed_parameter) {
   uint32_t size = access_size(op);
   int first = first_lane(mask);
   Place place = sim_locate(warp, first, (Access){op->space, address_at(warp, op, op->vector, first), size, size});
-  int bytes = bits_of(op->types[0]) / 8, spare = 64 - 8 * bytes;
+  int bytes = bits_of(op->types[0]) / 8;
+  int spare = 64 - 8 * bytes;
   for (int slot = 0; slot < op->vector; slot++, place.host += bytes) {
     uint64_t value = 0, values[LANES];
     memcpy(&value, place.host, bytes);

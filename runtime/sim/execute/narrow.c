@@ -19,7 +19,8 @@ void sim_decode(const uint32_t *restrict words, Type type, int part, float *rest
 }
 
 static uint32_t to_tf32(float value, Rounding rounding, bool finite) {
-  uint32_t bits = float_bits(value), last_place = 1U << 13;
+  uint32_t bits = float_bits(value);
+  uint32_t last_place = 1U << 13;
   if (isnan(value)) return CANONICAL_NAN & -last_place;
   uint32_t nudge = rounding == ROUND_AWAY      ? last_place / 2
                    : rounding == ROUND_NEAREST ? last_place / 2 - 1 + (bits >> 13 & 1)

@@ -38,8 +38,9 @@ INLINE float greatest(float a, float b) {
 // 7 becomes 7 + (127 - 7), and the value is 1.5.
 INLINE float from_small(uint32_t bits, int exponent_bits, int mantissa_bits, uint32_t largest) {
   int width = exponent_bits + mantissa_bits;
-  uint32_t magnitude = bits & ((1U << width) - 1), bias = (1U << (exponent_bits - 1)) - 1,
-           moved = magnitude << (23 - mantissa_bits);
+  uint32_t magnitude = bits & ((1U << width) - 1);
+  uint32_t bias = (1U << (exponent_bits - 1)) - 1;
+  uint32_t moved = magnitude << (23 - mantissa_bits);
   uint32_t subnormal = float_bits((float)(int32_t)magnitude * as_float((128 - bias - mantissa_bits) << 23));
   uint32_t finite = magnitude >> mantissa_bits ? moved + ((127 - bias) << 23) : subnormal;
   return as_float((magnitude > largest ? moved | INFINITY_BITS : finite) | (bits >> width & 1) << 31);
@@ -48,10 +49,11 @@ INLINE float from_small(uint32_t bits, int exponent_bits, int mantissa_bits, uin
 // Rounds to nearest, ties to even. Magnitudes are cut off at the code `limit`.
 INLINE uint32_t to_small(float value, int exponent_bits, int mantissa_bits, uint32_t limit) {
   int width = exponent_bits + mantissa_bits, dropped = 23 - mantissa_bits;
-  uint32_t magnitude = float_bits(value) & ~SIGN_BIT, bias = (1U << (exponent_bits - 1)) - 1;
+  uint32_t magnitude = float_bits(value) & ~SIGN_BIT;
+  uint32_t bias = (1U << (exponent_bits - 1)) - 1;
   // Adding a number whose last place is the smallest subnormal makes the host do the rounding.
-  uint32_t anchor = (128 - bias + dropped) << 23,
-           subnormal = float_bits(as_float(magnitude) + as_float(anchor)) - anchor;
+  uint32_t anchor = (128 - bias + dropped) << 23;
+  uint32_t subnormal = float_bits(as_float(magnitude) + as_float(anchor)) - anchor;
   uint32_t normal =
       (magnitude - ((127 - bias) << 23) + (1U << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped;
   uint32_t code = magnitude < (128 - bias) << 23 ? subnormal : normal;

@@ -8,7 +8,8 @@ enum { PATIENCE = 16, MAX_COLLECTIVE_SLOTS = 8 };
 static void add_path(Warp *warp, const Op *op, Lanes lanes, bool parked) {
   if (!lanes) return;
   Path *path = warp->paths, *end = path + warp->path_count;
-  while (path < end && (path->op != op || path->parked != parked)) path++;
+  while (path < end && (path->op != op || path->parked != parked))
+    path++;
   if (path == end) warp->paths[warp->path_count++] = (Path){op, 0, parked};
   path->lanes |= lanes;
 }
@@ -76,7 +77,8 @@ static void run_copies(Warp *warp, const Path *copies, int count, Lanes group) {
 
 // Runs the collective at which `lane` is parked, if all its members are there. Returns the lanes that are.
 static Lanes try_collective(Warp *warp, const Op *op, int lane, bool *ran) {
-  Lanes members = members_of(warp, op, lane), present = 0;
+  Lanes members = members_of(warp, op, lane);
+  Lanes present = 0;
   warp->op = op;
   if (!(members >> lane & 1))
     sim_fault(warp, lane, SIM_ILLEGAL, "lane %d is not in its own member mask 0x%08x", lane, members);
@@ -94,7 +96,8 @@ static Lanes try_collective(Warp *warp, const Op *op, int lane, bool *ran) {
   else
     run_copies(warp, copies, count, present);
   remove_lanes(warp, present);
-  for (int i = 0; i < count; i++) add_path(warp, copies[i].op + 1, copies[i].lanes, false);
+  for (int i = 0; i < count; i++)
+    add_path(warp, copies[i].op + 1, copies[i].lanes, false);
   *ran = true;
   return present;
 }
@@ -160,9 +163,10 @@ static _Noreturn void report_missing_lanes(Warp *warp) {
   const Path *path = warp->paths, *other = warp->paths + warp->path_count - 1;
   int lane = first_lane(path->lanes);
   warp->op = path->op;
-  Lanes members = members_of(warp, path->op, lane),
-        missing = members & warp->live & ~(path->lanes & lanes_naming(warp, path->op, members));
-  while (other > path && !(other->lanes & missing)) other--;
+  Lanes members = members_of(warp, path->op, lane);
+  Lanes missing = members & warp->live & ~(path->lanes & lanes_naming(warp, path->op, members));
+  while (other > path && !(other->lanes & missing))
+    other--;
   sim_say(sim_begin_fault(warp), "deadlock: this waits for lanes 0x%08x of its warp, which wait %sat ", missing,
           other == path ? "with another member mask " : "");
   sim_say_op(warp->machine, other->op);

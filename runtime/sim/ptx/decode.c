@@ -54,7 +54,8 @@ static void read_term(Decoder *decoder, TermKind kind) {
                                                 : NULL;
   if (close) kind = *close == ']' ? TERM_ADDRESS : TERM_LIST;
   int first = decoder->item_count;
-  do read_item(decoder);
+  do
+    read_item(decoder);
   while (kind == TERM_LIST && sim_accept(reader, ","));
   if (close) sim_expect(reader, close);
   decoder->terms[decoder->term_count++] = (Term){kind, &decoder->items[first], decoder->item_count - first};
@@ -202,7 +203,8 @@ static void add_targets(Decoder *decoder, Token name) {
   const Symbol *table = sim_look_up(reader, reader->scope, name.text, name.length);
   if (!table || table->kind != SYMBOL_TARGETS || table->count > MAX_TABLE || reader->body.jumps.count > MAX_OPS)
     refuse(decoder, "missing or too large list of branch targets", name);
-  for (uint32_t i = 0; i < table->count; i++) add_jump(decoder, reader->body.targets.items[table->value + i]);
+  for (uint32_t i = 0; i < table->count; i++)
+    add_jump(decoder, reader->body.targets.items[table->value + i]);
 }
 
 static Type bits_type(int bits) {

@@ -47,7 +47,8 @@ static void skip_blanks(Reader *reader) {
       reader->line += c == '\n';
       reader->cursor++;
     } else if (c == '/' && peek(reader, 1) == '/') {
-      while (peek(reader, 0) && peek(reader, 0) != '\n') reader->cursor++;
+      while (peek(reader, 0) && peek(reader, 0) != '\n')
+        reader->cursor++;
     } else if (c == '/' && peek(reader, 1) == '*') {
       skip_block_comment(reader);
     } else {
@@ -75,9 +76,11 @@ static uint64_t scan_digits(Reader *reader, int prefix, unsigned base) {
 // strtod would follow the caller's locale.
 static uint64_t scan_decimal_fraction(Reader *reader) {
   long double digits = 0, exponent = 0;
-  for (; is_digit(peek(reader, 0)); reader->cursor++) digits = digits * 10 + (peek(reader, 0) - '0');
+  for (; is_digit(peek(reader, 0)); reader->cursor++)
+    digits = digits * 10 + (peek(reader, 0) - '0');
   reader->cursor += peek(reader, 0) == '.';
-  for (; is_digit(peek(reader, 0)); reader->cursor++, exponent--) digits = digits * 10 + (peek(reader, 0) - '0');
+  for (; is_digit(peek(reader, 0)); reader->cursor++, exponent--)
+    digits = digits * 10 + (peek(reader, 0) - '0');
   if ((peek(reader, 0) | ' ') == 'e') {
     char sign = peek(reader, 1);
     bool has_sign = sign == '-' || sign == '+';
@@ -91,8 +94,10 @@ static uint64_t scan_decimal_fraction(Reader *reader) {
 }
 
 static void scan_number(Reader *reader, Token *token) {
-  int digits = 1, prefix = peek(reader, 0) == '0' ? peek(reader, 1) | ' ' : 0;
-  while (is_digit(peek(reader, digits))) digits++;
+  int digits = 1;
+  int prefix = peek(reader, 0) == '0' ? peek(reader, 1) | ' ' : 0;
+  while (is_digit(peek(reader, digits)))
+    digits++;
   token->kind = TOKEN_INTEGER;
   if (prefix == 'f') token->kind = TOKEN_SINGLE;
   if (prefix == 'd') token->kind = TOKEN_DOUBLE;

@@ -24,7 +24,8 @@ static void copy_ops(Reader *reader) {
     entry->ops[i] = body->ops.items[i];
     entry->ops[i].operands = slots;
     int count = entry->ops[i].slots;
-    for (int slot = 0; slot < count; slot++) slots[slot] = body->slots.items[next++];
+    for (int slot = 0; slot < count; slot++)
+      slots[slot] = body->slots.items[next++];
     slots += count > LEAST_SLOTS ? count : LEAST_SLOTS;
   }
 }
@@ -45,7 +46,8 @@ static void find_lifetimes(Body *body) {
   for (size_t i = 0; i < body->uses.count; i++) {
     Use use = body->uses.items[i];
     // Lanes that stay on the straight path past a branch keep their rows, so only a label starts a new block.
-    while (op < use.op) block += body->entry->ops[++op].joins;
+    while (op < use.op)
+      block += body->entry->ops[++op].joins;
     Register *value = &body->registers.items[use.number];
     bool first_op = !value->seen || value->first_op == use.op;
     value->lasting |= value->bits == 1 || (first_op ? !use.replaces : value->block != block);

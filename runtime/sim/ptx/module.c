@@ -50,7 +50,8 @@ void sim_unload(SimModule *module) {
 
 const SimEntry *sim_find_entry(const SimModule *module, const char *name) {
   const SimEntry *entry = module->entries;
-  while (entry && strcmp(entry->name, name) != 0) entry = entry->next;
+  while (entry && strcmp(entry->name, name) != 0)
+    entry = entry->next;
   return entry;
 }
 

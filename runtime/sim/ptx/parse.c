@@ -25,7 +25,8 @@ static void skip_past(Reader *reader, const char *mark) {
 }
 
 static void skip_line(Reader *reader, uint32_t line) {
-  while (reader->token.kind != TOKEN_END && reader->token.line == line) sim_take(reader);
+  while (reader->token.kind != TOKEN_END && reader->token.line == line)
+    sim_take(reader);
 }
 
 static Type read_type(Reader *reader) {
@@ -37,7 +38,8 @@ static Type read_type(Reader *reader) {
 }
 
 static uint32_t read_alignment(Reader *reader) {
-  uint32_t line = reader->token.line, alignment = sim_expect_count(reader, MAX_ALIGNMENT);
+  uint32_t line = reader->token.line;
+  uint32_t alignment = sim_expect_count(reader, MAX_ALIGNMENT);
   if (!alignment || alignment & (alignment - 1)) sim_refuse(reader, line, "an alignment must be a power of two");
   return alignment;
 }
@@ -89,7 +91,8 @@ static void read_shared(Reader *reader, bool external) {
 }
 
 static void pad_data(SimModule *module, size_t size) {
-  while (module->data.count < size) PUSH(&module->pool, module->data, 0);
+  while (module->data.count < size)
+    PUSH(&module->pool, module->data, 0);
 }
 
 // initialiser = number | "{" number ("," number)* "}"
@@ -98,7 +101,8 @@ static void read_initialiser(Reader *reader, Type type) {
   bool list = sim_accept(reader, "{");
   do {
     uint64_t bits = sim_number_as(sim_expect_number(reader), type);
-    for (int shift = 0; shift < sim_types[type].bits; shift += 8) PUSH(&module->pool, module->data, bits >> shift);
+    for (int shift = 0; shift < sim_types[type].bits; shift += 8)
+      PUSH(&module->pool, module->data, bits >> shift);
   } while (list && module->data.count <= MAX_MODULE_DATA && sim_accept(reader, ","));
   if (list) sim_expect(reader, "}");
 }
@@ -106,7 +110,8 @@ static void read_initialiser(Reader *reader, Type type) {
 static void read_module_variable(Reader *reader, bool writable) {
   SimModule *module = reader->module;
   Variable variable = read_variable(reader);
-  uint32_t start = round_up(module->data.count, variable.alignment), end = start;
+  uint32_t start = round_up(module->data.count, variable.alignment);
+  uint32_t end = start;
   pad_data(module, start);
   if (sim_accept(reader, "=")) read_initialiser(reader, variable.type);
   if (!variable.size) variable.size = module->data.count - start;
@@ -184,7 +189,8 @@ static void read_label(Reader *reader, Token name) {
   Symbol symbol = {.kind = SYMBOL_LABEL, .value = body->ops.count};
   if (sim_accept(reader, ".branchtargets")) {
     symbol = (Symbol){.kind = SYMBOL_TARGETS, .value = body->targets.count};
-    do PUSH(&reader->scratch, body->targets, sim_expect_word(reader));
+    do
+      PUSH(&reader->scratch, body->targets, sim_expect_word(reader));
     while (sim_accept(reader, ","));
     symbol.count = body->targets.count - symbol.value;
     sim_expect(reader, ";");
@@ -246,7 +252,8 @@ static void read_parameters(Reader *reader, SimEntry *entry) {
 
 static uint32_t read_volume(Reader *reader) {
   uint32_t volume = 1, dimensions = 0;
-  do volume *= sim_expect_count(reader, SIM_MAX_THREADS);
+  do
+    volume *= sim_expect_count(reader, SIM_MAX_THREADS);
   while (++dimensions < 3 && sim_accept(reader, ","));
   return volume;
 }
@@ -331,9 +338,11 @@ void sim_read_module(Reader *reader) {
   sim_expect(reader, ".version");
   sim_expect_number(reader);
   sim_expect(reader, ".target");
-  do sim_expect_word(reader);
+  do
+    sim_expect_word(reader);
   while (sim_accept(reader, ","));
   sim_expect(reader, ".address_size");
   sim_expect(reader, "64");
-  while (reader->token.kind != TOKEN_END) read_directive(reader);
+  while (reader->token.kind != TOKEN_END)
+    read_directive(reader);
 }

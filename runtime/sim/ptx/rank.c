@@ -40,7 +40,8 @@ static void find_blocks(Graph *graph) {
 
 static bool next_successor(const Graph *graph, BasicBlock *block, uint32_t *successor) {
   const Op *op = &graph->entry->ops[block->last];
-  uint32_t skipped = op->flow == FLOW_TABLE, targets = op->flow == FLOW_BRANCH || skipped ? op->slots - skipped : 0;
+  uint32_t skipped = op->flow == FLOW_TABLE;
+  uint32_t targets = op->flow == FLOW_BRANCH || skipped ? op->slots - skipped : 0;
   uint32_t index = block->followed++;
   if (index >= targets + (op->flow < FLOW_BRANCH || op->guarded)) return false;
   *successor = graph->block_of[index < targets ? op->operands[skipped + index] : block->last + 1];
@@ -85,7 +86,10 @@ static uint32_t mark_loop(Graph *graph, uint32_t header) {
 
 static void gather_loops(Graph *graph) {
   for (uint32_t first = graph->start, steps = 0; first < graph->count && steps < MAX_STEPS; first++) {
-    uint32_t header = graph->order[first], last = mark_loop(graph, header), inside = first, outside = 0;
+    uint32_t header = graph->order[first];
+    uint32_t last = mark_loop(graph, header);
+    uint32_t inside = first;
+    uint32_t outside = 0;
     for (uint32_t rank = first; rank <= last; rank++) {
       uint32_t block = graph->order[rank];
       if (graph->blocks[block].loop == header + 1)
@@ -94,7 +98,8 @@ static void gather_loops(Graph *graph) {
         graph->stack[outside++] = block;
     }
     memcpy(graph->order + inside, graph->stack, outside * sizeof(uint32_t));
-    for (uint32_t rank = first; rank <= last; rank++) graph->blocks[graph->order[rank]].rank = rank;
+    for (uint32_t rank = first; rank <= last; rank++)
+      graph->blocks[graph->order[rank]].rank = rank;
     steps += last - first;
   }
 }
@@ -109,6 +114,7 @@ void sim_rank_ops(Pool *scratch, SimEntry *entry) {
   gather_loops(&graph);
   for (uint32_t i = graph.start, rank = 0; i < graph.count; i++) {
     const BasicBlock *block = &graph.blocks[graph.order[i]];
-    for (uint32_t op = block->first; op <= block->last; op++) entry->ops[op].rank = rank++;
+    for (uint32_t op = block->first; op <= block->last; op++)
+      entry->ops[op].rank = rank++;
   }
 }

@@ -10,7 +10,8 @@ static size_t mix(uint64_t value) {
 // The symbol's place in the table, or the empty place where it would go.
 static Symbol *probe(const Reader *reader, uint32_t scope, const char *name, int length) {
   uint64_t hash = scope;
-  for (int i = 0; i < length; i++) hash = hash * 1000003 + (unsigned char)name[i];
+  for (int i = 0; i < length; i++)
+    hash = hash * 1000003 + (unsigned char)name[i];
   for (size_t i = mix(hash);; i++) {
     Symbol *symbol = &reader->symbols[i & (reader->symbol_capacity - 1)];
     if (!symbol->name) return symbol;
@@ -49,7 +50,8 @@ const Symbol *sim_look_up(const Reader *reader, uint32_t scope, const char *name
 uint32_t sim_new_registers(Reader *reader, uint32_t count, int bits) {
   uint32_t first = reader->body.registers.count;
   if (count > MAX_REGISTERS - first) sim_refuse(reader, reader->line, "more than %d registers", MAX_REGISTERS);
-  for (uint32_t i = 0; i < count; i++) PUSH(&reader->scratch, reader->body.registers, (Register){.bits = bits});
+  for (uint32_t i = 0; i < count; i++)
+    PUSH(&reader->scratch, reader->body.registers, (Register){.bits = bits});
   return first;
 }
 

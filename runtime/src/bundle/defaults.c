@@ -35,7 +35,8 @@ static uint64_t dimensions_checked(const BundleSpecialisation *signature) {
   }
   FOR_ITEMS (requirement, signature->requirements) {
     add_reads(&reads, &requirement->condition);
-    for (size_t i = 0; i < requirement->values.count; i++) add_reads(&reads, &requirement->values.items[i]);
+    for (size_t i = 0; i < requirement->values.count; i++)
+      add_reads(&reads, &requirement->values.items[i]);
   }
   for (size_t i = 0; i < signature->dimensions.count; i++) {
     if (!program_given(&signature->dimensions.items[i].minimum)) continue;

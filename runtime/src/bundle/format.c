@@ -128,11 +128,13 @@ uint64_t bundle_checksum(const void *data, size_t size) {
   size_t done = 0;
   for (; size - done >= sizeof words; done += sizeof words) {
     memcpy(words, (const char *)data + done, sizeof words);
-    for (int i = 0; i < CHECKSUM_LANES; i++) lanes[i] = absorb(lanes[i], words[i]);
+    for (int i = 0; i < CHECKSUM_LANES; i++)
+      lanes[i] = absorb(lanes[i], words[i]);
   }
   memset(words, 0, sizeof words);
   memcpy(words, (const char *)data + done, size - done);
   uint64_t sum = size;
-  for (int i = 0; i < CHECKSUM_LANES; i++) sum = absorb(sum, absorb(lanes[i], words[i]));
+  for (int i = 0; i < CHECKSUM_LANES; i++)
+    sum = absorb(sum, absorb(lanes[i], words[i]));
   return sum;
 }

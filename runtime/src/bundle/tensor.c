@@ -24,13 +24,15 @@ void message_add_dtype(Message *message, tilecast_dtype dtype) {
 
 void message_add_numbers(Message *message, const int64_t *numbers, int count) {
   message_add(message, "[");
-  for (int i = 0; i < count; i++) message_add(message, "%s%" PRId64, i ? ", " : "", numbers[i]);
+  for (int i = 0; i < count; i++)
+    message_add(message, "%s%" PRId64, i ? ", " : "", numbers[i]);
   message_add(message, "]");
 }
 
 int64_t contiguous_stride(const tilecast_tensor *tensor, int axis) {
   uint64_t stride = 1;
-  for (int i = axis + 1; i < tensor->ndim; i++) stride *= (uint64_t)tensor->shape[i];
+  for (int i = axis + 1; i < tensor->ndim; i++)
+    stride *= (uint64_t)tensor->shape[i];
   return (int64_t)stride;
 }
 
@@ -54,7 +56,8 @@ static uint64_t magnitude(int64_t value) {
 // With the shape [3, 4] and the strides [3, 1], a row reaches 3 elements past its start, where the next row begins.
 bool tensor_may_overlap_itself(const tilecast_tensor *tensor) {
   for (int axis = 0; tensor->strides && axis < tensor->ndim; axis++) {
-    uint64_t stride = magnitude(tensor->strides[axis]), reach = 0;
+    uint64_t stride = magnitude(tensor->strides[axis]);
+    uint64_t reach = 0;
     bool overflow = false;
     for (int inner = 0; inner < tensor->ndim; inner++) {
       uint64_t step = magnitude(tensor->strides[inner]), extent;

@@ -55,7 +55,8 @@ static inline int64_t tensor_stride(const tilecast_tensor *tensor, int axis) {
 static inline uint64_t tensor_alignment_bits(const tilecast_tensor *tensor) {
   if (tensor->ndim < 2) return tensor_address(tensor);
   uint64_t strides = (uint64_t)tensor_stride(tensor, 0);
-  for (int i = 1; i < tensor->ndim - 1; i++) strides |= (uint64_t)tensor_stride(tensor, i);
+  for (int i = 1; i < tensor->ndim - 1; i++)
+    strides |= (uint64_t)tensor_stride(tensor, i);
   return tensor_address(tensor) | strides * (uint64_t)element_bytes(tensor->dtype);
 }
 
@@ -68,7 +69,8 @@ bool tensor_may_overlap_itself(const tilecast_tensor *tensor);
 static inline bool tensor_elements(const tilecast_tensor *tensor, int64_t *count) {
   bool overflow = false;
   int64_t product = 1;
-  for (int i = 0; i < tensor->ndim; i++) overflow |= __builtin_mul_overflow(product, tensor->shape[i], &product);
+  for (int i = 0; i < tensor->ndim; i++)
+    overflow |= __builtin_mul_overflow(product, tensor->shape[i], &product);
   *count = product;
   return !overflow || tensor_is_empty(tensor);
 }

@@ -195,8 +195,10 @@ static tilecast_status place_parameters(Signature signature, const BundleVariant
 static tilecast_status verify_pass(Signature signature, const BundleVariant *variant, BundlePass *pass) {
   REQUIRE(pass->kind <= PASS_REAL, "a call passes something of an unknown kind");
   TRY(pass->kind == PASS_INTEGER ? verify_program(signature, &pass->value) : verify_optional(signature, &pass->value));
-  FOR_ITEMS (size, pass->shape) TRY(verify_program(signature, size));
-  FOR_ITEMS (stride, pass->strides) TRY(verify_program(signature, stride));
+  FOR_ITEMS (size, pass->shape)
+    TRY(verify_program(signature, size));
+  FOR_ITEMS (stride, pass->strides)
+    TRY(verify_program(signature, stride));
   if (pass->kind == PASS_ARGUMENT) {
     tilecast_kind kind = kind_of(signature, pass->index);
     REQUIRE(kind != TILECAST_ABSENT && kind != TILECAST_INTEGER, "a call passes no tensor, list or float");
@@ -237,7 +239,8 @@ static tilecast_status verify_launch(const BundleModel *model, Signature signatu
               launch->shared_bytes <= MOST_SHARED_BYTES,
           "a launch's block, cluster or shared memory has an impossible size");
   REQUIRE(!launch->list_capacity || kind_of(signature, launch->list) == TILECAST_LIST, "a launch is over no list");
-  for (int i = 0; i < 3; i++) TRY(verify_optional(signature, &launch->grid[i]));
+  for (int i = 0; i < 3; i++)
+    TRY(verify_optional(signature, &launch->grid[i]));
   return place_parameters(signature, variant, launch);
 }
 
@@ -245,9 +248,12 @@ static tilecast_status verify_variant(const BundleModel *model, Signature signat
   REQUIRE(variant->name && variant->target < model->targets.count, "a variant lacks a name or a target");
   REQUIRE(variant->workspace.count <= MOST_WORKSPACE_PIECES, "'%s' has more than %d workspace pieces", variant->name,
           MOST_WORKSPACE_PIECES);
-  FOR_ITEMS (condition, variant->conditions) TRY(verify_program(signature, condition));
-  FOR_ITEMS (piece, variant->workspace) TRY(verify_program(signature, &piece->bytes));
-  FOR_ITEMS (launch, variant->launches) TRY(verify_launch(model, signature, variant, launch));
+  FOR_ITEMS (condition, variant->conditions)
+    TRY(verify_program(signature, condition));
+  FOR_ITEMS (piece, variant->workspace)
+    TRY(verify_program(signature, &piece->bytes));
+  FOR_ITEMS (launch, variant->launches)
+    TRY(verify_launch(model, signature, variant, launch));
   return TILECAST_OK;
 }
 
@@ -265,7 +271,8 @@ static bool same_code(const Program *first, const Program *second) {
 static void share_conditions(BundleSpecialisation *specialisation, BundleVariant *variant) {
   FOR_ITEMS (condition, variant->conditions) {
     size_t index = 0;
-    while (index < specialisation->condition_count && !same_code(condition, specialisation->conditions[index])) index++;
+    while (index < specialisation->condition_count && !same_code(condition, specialisation->conditions[index]))
+      index++;
     if (index == MOST_SHARED_CONDITIONS) {
       variant->own_conditions = true;
       return;
@@ -289,7 +296,8 @@ static tilecast_status verify_signature(Signature signature, Signature first) {
   }
   FOR_ITEMS (each, signature->requirements) {
     TRY(verify_program(signature, &each->condition));
-    for (size_t i = 0; i < each->values.count; i++) TRY(verify_program(signature, &each->values.items[i]));
+    for (size_t i = 0; i < each->values.count; i++)
+      TRY(verify_program(signature, &each->values.items[i]));
   }
   return TILECAST_OK;
 }
@@ -342,6 +350,7 @@ tilecast_status verify_model(BundleModel *model) {
     REQUIRE(verify_kernel(model, kernel) == TILECAST_OK, "the bundle's kernel '%s' is malformed: %s", kernel->name,
             tilecast_last_error());
   }
-  FOR_ITEMS (kernel, model->kernels) TRY(count_calls(model, kernel, 0));
+  FOR_ITEMS (kernel, model->kernels)
+    TRY(count_calls(model, kernel, 0));
   return TILECAST_OK;
 }

@@ -166,7 +166,8 @@ static tilecast_status configure(Driver *driver, Function *function, const Bundl
   CudaLaunchAttribute attribute;
   CudaLaunchConfig config = {{launch->cluster, 1, 1}, {launch->threads, 1, 1}, launch->shared_bytes, NULL, &attribute};
   add_attribute(&config, CUDA_LAUNCH_CLUSTER, launch->cluster);
-  int clusters = 0, result = cuda->call.cuOccupancyMaxActiveClusters(&clusters, function->entry, &config);
+  int clusters = 0;
+  int result = cuda->call.cuOccupancyMaxActiveClusters(&clusters, function->entry, &config);
   *schedulable = result == CUDA_OK && clusters > 0;
   return result == CUDA_INVALID_CLUSTER_SIZE ? TILECAST_OK
                                              : cuda_check(cuda, result, "cannot tell whether a cluster fits");

@@ -117,7 +117,8 @@ static void stream_destroy(Device *device, void *stream) {
 }
 
 static tilecast_status stream_idle(Device *device, void *stream, bool *idle) {
-  (void)device, (void)stream;
+  (void)device;
+  (void)stream;
   *idle = true;
   return TILECAST_OK;
 }
@@ -163,7 +164,8 @@ static tilecast_status capture_end(Device *device, void *stream, DeviceGraph *gr
 
 static tilecast_status graph_launch(Device *device, DeviceGraph *graph, void *stream) {
   (void)stream;
-  for (const Command *command = graph->recording; command; command = command->next) TRY(run(device, command));
+  for (const Command *command = graph->recording; command; command = command->next)
+    TRY(run(device, command));
   return TILECAST_OK;
 }
 

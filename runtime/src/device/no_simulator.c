@@ -17,11 +17,13 @@ void tilecast_simulator_destroy(tilecast_simulator *simulator) {
 }
 
 void tilecast_simulator_set_seed(tilecast_simulator *simulator, uint64_t seed) {
-  (void)simulator, (void)seed;
+  (void)simulator;
+  (void)seed;
 }
 
 void tilecast_simulator_set_limit(tilecast_simulator *simulator, uint64_t instruction_limit) {
-  (void)simulator, (void)instruction_limit;
+  (void)simulator;
+  (void)instruction_limit;
 }
 
 uint64_t tilecast_simulator_instructions(const tilecast_simulator *simulator) {

@@ -8,7 +8,8 @@
 enum { DEFAULT_CAPABILITY = 90 };
 
 static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id) {
-  (void)driver, (void)call;
+  (void)driver;
+  (void)call;
   *context_id = 0;
   return TILECAST_OK;
 }
@@ -34,7 +35,9 @@ static tilecast_status failure(const SimResult *result) {
 
 static tilecast_status load(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin,
                             Function *function) {
-  (void)driver, (void)target, (void)use_cubin;
+  (void)driver;
+  (void)target;
+  (void)use_cubin;
   SimResult result;
   SimModule *loaded = sim_load(module->ptx.data, strnlen(module->ptx.data, module->ptx.size), &result);
   if (!loaded) return failure(&result);
@@ -55,7 +58,8 @@ static tilecast_status configure(Driver *driver, Function *function, const Bundl
 }
 
 static void unload(Driver *driver, const Gpu *gpu, const Function *functions, size_t count) {
-  (void)driver, (void)gpu;
+  (void)driver;
+  (void)gpu;
   for (size_t i = 0; i < count; i++)
     if (functions[i].module) sim_unload(functions[i].module);
 }
@@ -101,7 +105,8 @@ tilecast_status simulator_run(tilecast_simulator *simulator, const SimEntry *ent
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   tilecast_simulator *simulator = (tilecast_simulator *)driver;
   size_t most = MOST_WORKSPACE_PIECES;
-  for (size_t i = 0; i < request->signature->arguments.count; i++) most += (size_t)tensor_count(request, i);
+  for (size_t i = 0; i < request->signature->arguments.count; i++)
+    most += (size_t)tensor_count(request, i);
   SimRegion *regions = malloc(most * sizeof *regions);
   if (!regions) return REFUSE_NO_MEMORY();
   const BundleLaunch *plan = request->plan;

@@ -252,7 +252,8 @@ static tilecast_status check_minimums(BoundCall *bound) {
   for (size_t i = 0; i < bound->specialisation->dimensions.count; i++) {
     const BundleDimension *dimension = &bound->specialisation->dimensions.items[i];
     if (!program_given(&dimension->minimum)) continue;
-    int64_t minimum = evaluate(&bound->frame, &dimension->minimum), value = bound->frame.slots[SLOT_DIMENSIONS + i];
+    int64_t minimum = evaluate(&bound->frame, &dimension->minimum);
+    int64_t value = bound->frame.slots[SLOT_DIMENSIONS + i];
     TRY(check_fault(bound));
     if (value < minimum)
       return REFUSE(TILECAST_ERROR_ARGUMENT, "%s: %s is %" PRId64 ", but must be at least %" PRId64 " (%s)",

@@ -28,7 +28,8 @@ static tilecast_status view_piece(Dispatch *caller, const BundlePass *pass, Tens
     view->shape[i] = evaluate(frame, &pass->shape.items[i]);
     negative |= view->shape[i] < 0;
   }
-  for (size_t i = 0; i < pass->strides.count; i++) view->strides[i] = evaluate(frame, &pass->strides.items[i]);
+  for (size_t i = 0; i < pass->strides.count; i++)
+    view->strides[i] = evaluate(frame, &pass->strides.items[i]);
   TRY(check_fault(&caller->bound));
 
   uintptr_t start = (uintptr_t)caller->workspace.base + caller->workspace.offsets[pass->index];

@@ -34,13 +34,15 @@ static tilecast_status pick_target(const tilecast_bundle *bundle, Context *conte
 
 uint32_t variant_shared_bytes(const BundleVariant *variant) {
   uint32_t most = 0;
-  FOR_ITEMS (launch, variant->launches) most = launch->shared_bytes > most ? launch->shared_bytes : most;
+  FOR_ITEMS (launch, variant->launches)
+    most = launch->shared_bytes > most ? launch->shared_bytes : most;
   return most;
 }
 
 uint32_t variant_cluster(const BundleVariant *variant) {
   uint32_t most = 1;
-  FOR_ITEMS (launch, variant->launches) most = launch->cluster > most ? launch->cluster : most;
+  FOR_ITEMS (launch, variant->launches)
+    most = launch->cluster > most ? launch->cluster : most;
   return most;
 }
 

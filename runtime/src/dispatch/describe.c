@@ -44,11 +44,13 @@ static bool signature_reads_gpu(const BundleSpecialisation *specialisation) {
   bool reads = false;
   FOR_ITEMS (argument, specialisation->arguments) {
     reads |= reads_gpu(&argument->rank) || reads_gpu(&argument->size);
-    FOR_ITEMS (axis, argument->axes) reads |= reads_gpu(&axis->size);
+    FOR_ITEMS (axis, argument->axes)
+      reads |= reads_gpu(&axis->size);
   }
   FOR_ITEMS (dimension, specialisation->dimensions)
     reads |= reads_gpu(&dimension->default_value) || reads_gpu(&dimension->minimum);
-  FOR_ITEMS (requirement, specialisation->requirements) reads |= reads_gpu(&requirement->condition);
+  FOR_ITEMS (requirement, specialisation->requirements)
+    reads |= reads_gpu(&requirement->condition);
   return reads;
 }
 

@@ -31,7 +31,8 @@ static Interval corners(Opcode opcode, Interval left, Interval right) {
   const int64_t lefts[] = {left.low, left.high};
   const int64_t rights[] = {right.low, right.high};
   for (int i = 0; i < 2; i++)
-    for (int j = 0; j < 2; j++) result = interval_hull(result, point(saturated(opcode, lefts[i], rights[j])));
+    for (int j = 0; j < 2; j++)
+      result = interval_hull(result, point(saturated(opcode, lefts[i], rights[j])));
   return result;
 }
 
@@ -95,7 +96,8 @@ static Interval step(Interval *slots, const Bytecode *code, Interval value, Inte
   if (code->opcode < CODE_STORE) return is_empty(operand) ? NOTHING : apply(code->opcode, value, operand);
   if (code->opcode == CODE_STORE) return slots[code->operand] = value;
   if (code->opcode > CODE_LOOP) return property(code->opcode);
-  Interval zero = may_be_zero(value) ? point(0) : NOTHING, other = {value.low + !value.low, value.high - !value.high};
+  Interval zero = may_be_zero(value) ? point(0) : NOTHING;
+  Interval other = {value.low + !value.low, value.high - !value.high};
   Interval taken = value, untaken = NOTHING;
   if (code->opcode == CODE_LOOP) { // Lists are not modelled, so a loop may give anything.
     for (int64_t i = 1; i <= code->operand; i++)
@@ -112,10 +114,12 @@ static Interval step(Interval *slots, const Bytecode *code, Interval value, Inte
 // One pass is enough, since jumps go forward and an arm overwrites no temporary that is in use around it.
 Interval evaluate_interval(Interval *slots, const Program *program, bool *out_of_memory) {
   size_t count = program->code.count;
-  Interval *arrivals = calloc(count + 1, sizeof *arrivals), value = point(0);
+  Interval *arrivals = calloc(count + 1, sizeof *arrivals);
+  Interval value = point(0);
   *out_of_memory |= !arrivals;
   if (!arrivals) return ANY;
-  for (size_t i = 0; i <= count; i++) arrivals[i] = NOTHING;
+  for (size_t i = 0; i <= count; i++)
+    arrivals[i] = NOTHING;
   for (size_t i = 0; i < count; i++) {
     if (!is_empty(value)) value = step(slots, &program->code.items[i], value, arrivals + i + 1);
     value = interval_hull(value, arrivals[i + 1]);

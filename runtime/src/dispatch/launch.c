@@ -113,7 +113,8 @@ static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *pa
     carry_up_to(frame, &parameter->value, carry, item);
     TRY(store_checked(dispatch, parameter, place, carry->sum));
   }
-  for (; place < end; place += step) store(place, carry->sum);
+  for (; place < end; place += step)
+    store(place, carry->sum);
   return TILECAST_OK;
 }
 
@@ -174,7 +175,8 @@ static tilecast_status launch_once(Launcher *launcher, const BundleLaunch *launc
   Frame *frame = &dispatch->bound.frame;
   if (program_given(&launch->condition) && !evaluate(frame, &launch->condition)) return check_fault(&dispatch->bound);
   int64_t grid[3];
-  for (int i = 0; i < 3; i++) grid[i] = program_given(&launch->grid[i]) ? evaluate(frame, &launch->grid[i]) : 1;
+  for (int i = 0; i < 3; i++)
+    grid[i] = program_given(&launch->grid[i]) ? evaluate(frame, &launch->grid[i]) : 1;
   if (!grid[0] || !grid[1] || !grid[2]) return check_fault(&dispatch->bound);
   if ((uint64_t)grid[0] > INT32_MAX || (uint64_t)(grid[1] | grid[2]) > MOST_GRID_HEIGHT ||
       (launch->cluster > 1 && grid[0] % launch->cluster))
@@ -255,7 +257,8 @@ static tilecast_status issue_launches(Dispatch *dispatch, size_t limit) {
   launcher.is_queueing = true;
   TRY(run_steps(&launcher));
   if (launcher.is_queueing) {
-    for (size_t i = 0; i < launcher.count && i < limit; i++) TRY(issue(&launcher.queue[i]));
+    for (size_t i = 0; i < launcher.count && i < limit; i++)
+      TRY(issue(&launcher.queue[i]));
     return TILECAST_OK;
   }
   start_launcher(&launcher, dispatch);

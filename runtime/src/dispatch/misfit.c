@@ -78,7 +78,8 @@ static void add_fixed_dtypes(Message *message, BoundCall *bound, const tilecast_
     if (other.kind != MISFIT_DTYPE || other.argument != misfit.argument || other.item != misfit.item) continue;
     tilecast_dtype dtype = specialisation->arguments.items[misfit.argument].dtype;
     size_t i = 0;
-    while (i < count && !same_dtype(seen[i], dtype)) i++;
+    while (i < count && !same_dtype(seen[i], dtype))
+      i++;
     if (i < count || count == MOST_ARGUMENTS) continue;
     message_add(message, "%s", count ? " or " : "");
     message_add_dtype(message, seen[count++] = dtype);
@@ -88,7 +89,8 @@ static void add_fixed_dtypes(Message *message, BoundCall *bound, const tilecast_
 static void add_dtype(Message *message, BoundCall *bound, const tilecast_call *call, Misfit misfit) {
   const BundleArgument *arguments = bound->specialisation->arguments.items, *argument = &arguments[misfit.argument];
   const tilecast_tensor *tensors = call->arguments[misfit.argument].tensor;
-  tilecast_dtype wanted = wanted_dtype(argument, call, tensors->dtype), given = tensors[misfit.item].dtype;
+  tilecast_dtype wanted = wanted_dtype(argument, call, tensors->dtype);
+  tilecast_dtype given = tensors[misfit.item].dtype;
   message_add(message, "must have ");
   if (same_dtype(wanted, given)) {
     message_add(message, "elements of 1, 2, 4, 8 or 16 bytes");

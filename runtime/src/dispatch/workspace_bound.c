@@ -189,11 +189,13 @@ static bool halve(Search *search, const BundleVariant *variant, Box *box, Box *o
 // Stops early once the variant is known to need no more than `enough`.
 static int64_t bound_variant(Search *search, const BundleVariant *variant, int64_t enough) {
   Box *boxes = search->boxes;
-  for (size_t i = 0; i < search->bound_count; i++) boxes->ranges[i] = (Interval){0, search->bounds[i].highest};
+  for (size_t i = 0; i < search->bound_count; i++)
+    boxes->ranges[i] = (Interval){0, search->bounds[i].highest};
   boxes->ceiling = ceiling_of(search, variant, boxes);
   for (size_t count = 1;; count++) {
     Box *worst = boxes;
-    for (Box *box = boxes; box < boxes + count; box++) worst = box->ceiling >= worst->ceiling ? box : worst;
+    for (Box *box = boxes; box < boxes + count; box++)
+      worst = box->ceiling >= worst->ceiling ? box : worst;
     if (worst->ceiling <= enough || count == MOST_BOXES || !halve(search, variant, worst, &boxes[count]))
       return greater(worst->ceiling, enough);
   }
@@ -210,7 +212,8 @@ static void name_slot(Search *search, const char *name, int slot) {
 
 static void enter_specialisation(Search *search, const BundleSpecialisation *specialisation) {
   start_scope(search, &search->scope, specialisation);
-  for (size_t i = 0; i < search->bound_count; i++) search->bound_slots[i] = -1;
+  for (size_t i = 0; i < search->bound_count; i++)
+    search->bound_slots[i] = -1;
   for (size_t i = 0; i < specialisation->dimensions.count; i++)
     name_slot(search, specialisation->dimensions.items[i].name, SLOT_DIMENSIONS + (int)i);
   for (size_t i = 0; i < specialisation->arguments.count; i++) {
