@@ -14,7 +14,8 @@ static const Option OPTIONS[] = {
 };
 
 const char *role_name(tilecast_role role) {
-  return role == TILECAST_IN ? "in" : role == TILECAST_OUT ? "out" : "in_place";
+  static const char *const NAMES[] = {[TILECAST_IN] = "in", [TILECAST_OUT] = "out", [TILECAST_IN_PLACE] = "in_place"};
+  return NAMES[role];
 }
 
 const char *stride_rule_name(StrideRule rule) {

@@ -20,7 +20,9 @@ static json_t *default_json(const BundleArgument *argument) {
   if (argument->presence != TILECAST_OPTIONAL) return json_null();
   if (argument->kind == TILECAST_INTEGER) return json_integer(argument->default_integer);
   double real = argument->default_real;
-  return isfinite(real) ? json_real(real) : json_string(isnan(real) ? "nan" : real > 0 ? "inf" : "-inf");
+  if (isnan(real)) return json_string("nan");
+  if (isinf(real)) return json_string(real > 0 ? "inf" : "-inf");
+  return json_real(real);
 }
 
 static json_t *shape_json(const BundleSpecialisation *owner, const BundleArgument *argument) {
@@ -32,7 +34,9 @@ static json_t *shape_json(const BundleSpecialisation *owner, const BundleArgumen
 }
 
 static json_t *argument_json(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument) {
-  const char *kind = argument->kind == TILECAST_TENSOR ? "tensor" : argument->kind == TILECAST_LIST ? "list" : "scalar";
+  const char *kind = "scalar";
+  if (argument->kind == TILECAST_TENSOR) kind = "tensor";
+  if (argument->kind == TILECAST_LIST) kind = "list";
   json_t *result = json_pack("{so ss ss so sb}", "name", text_json(argument->name), "kind", kind, "role",
                              role_name(argument->role), "dtype", text_json(argument_dtype_text(arena, owner, argument)),
                              "optional", argument->presence == TILECAST_OPTIONAL);

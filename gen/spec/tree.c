@@ -211,9 +211,12 @@ static void read_list(Reader *reader, Yaml *list, int depth) {
 
 static const char *anchor_name(Reader *reader) {
   const yaml_event_t *event = &reader->event;
-  const yaml_char_t *name = event->type == YAML_SCALAR_EVENT          ? event->data.scalar.anchor
-                            : event->type == YAML_MAPPING_START_EVENT ? event->data.mapping_start.anchor
-                                                                      : event->data.sequence_start.anchor;
+  const yaml_char_t *name;
+  switch (event->type) {
+  case YAML_SCALAR_EVENT: name = event->data.scalar.anchor; break;
+  case YAML_MAPPING_START_EVENT: name = event->data.mapping_start.anchor; break;
+  default: name = event->data.sequence_start.anchor;
+  }
   return name ? arena_string(reader->job->arena, (const char *)name) : NULL;
 }
 

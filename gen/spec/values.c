@@ -10,10 +10,8 @@
 
 static _Noreturn void fail_expected(Job *job, const Yaml *node, const char *expected) {
   if (node->kind == YAML_TEXT) fail(job, node->where, "expected %s, not '%s'", expected, node->text);
-  fail(job, node->where, "expected %s, not %s", expected,
-       node->kind == YAML_NULL   ? "an empty value"
-       : node->kind == YAML_LIST ? "a list"
-                                 : "a map");
+  static const char *const KINDS[] = {[YAML_NULL] = "an empty value", [YAML_LIST] = "a list", [YAML_MAP] = "a map"};
+  fail(job, node->where, "expected %s, not %s", expected, KINDS[node->kind]);
 }
 
 const Yaml *yaml_find(const Yaml *map, const char *key) {

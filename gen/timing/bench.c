@@ -118,11 +118,11 @@ static void print_rows(const Bench *bench) {
 }
 
 static const char *grid_cell(Arena *arena, const Row *row, const char *variant) {
-  FOR_EACH (timing, row->timings)
-    if (same_text(timing->variant, variant))
-      return timing->error
-                 ? "FAILED"
-                 : arena_format(arena, "%s%s", timing->time == row->best ? "*" : "", time_text(arena, timing->time));
+  FOR_EACH (timing, row->timings) {
+    if (!same_text(timing->variant, variant)) continue;
+    if (timing->error) return "FAILED";
+    return arena_format(arena, "%s%s", timing->time == row->best ? "*" : "", time_text(arena, timing->time));
+  }
   return "-";
 }
 

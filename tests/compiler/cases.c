@@ -25,7 +25,9 @@ typedef struct {
 } Case;
 
 static Binding read_binding(const char *name, char *text) {
-  Binding binding = {name, *text == '*' ? BINDING_POINTER : strchr(text, '[') ? BINDING_ARRAY : BINDING_SCALAR};
+  Binding binding = {name, BINDING_SCALAR};
+  if (strchr(text, '[')) binding.kind = BINDING_ARRAY;
+  if (*text == '*') binding.kind = BINDING_POINTER;
   char *suffix = text + strcspn(text, ":[");
   *(*suffix == '[' ? &binding.length : &binding.divisor) = *suffix ? strtol(suffix + 1, NULL, 10) : 0;
   *suffix = 0;
@@ -128,10 +130,8 @@ static int run_part(Rig *rig, const char *name, char *text) {
         failures++;
       }
     } else if (strncmp(line, "#  ", 3) == 0 && !holds(rig, &test, line + 3)) {
-      print_error("%s: %s fails '%s'\n%s\n", name, test.request.kernel, line + 3,
-                  test.error                     ? test.error
-                  : getenv("TILECAST_TEST_SHOW") ? test.compiled.ptx
-                                                 : "");
+      const char *shown = getenv("TILECAST_TEST_SHOW") ? test.compiled.ptx : "";
+      print_error("%s: %s fails '%s'\n%s\n", name, test.request.kernel, line + 3, test.error ? test.error : shown);
       failures++;
     }
   }

@@ -90,7 +90,10 @@ static Problem random_problem(Suite *suite) {
 
   int64_t room = MOST_RANDOM_ELEMENTS / problem.count, joined = 0;
   for (int i = 0; i < layout.rank; i++) {
-    layout.shape[i] = i == axis ? 1 : random_between(random, 1, one_in(suite, 2) && room > 4 ? 4 : room / 3 + 1);
+    layout.shape[i] = 1;
+    if (i == axis) continue;
+    int64_t longest = one_in(suite, 2) && room > 4 ? 4 : room / 3 + 1;
+    layout.shape[i] = random_between(random, 1, longest);
     room /= layout.shape[i];
   }
   bool odd = one_in(suite, 2);

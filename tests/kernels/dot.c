@@ -82,7 +82,8 @@ static const Case CASES[] = {
 };
 
 static DType sum_type(DType dtype) {
-  return dtype == DTYPE_I8 ? DTYPE_I32 : dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
+  if (dtype == DTYPE_I8) return DTYPE_I32;
+  return dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
 }
 
 static void check_case(Rig *rig, const tilecast_kernel *kernel, Case test, int turns) {

@@ -272,11 +272,16 @@ static Index random_leaf(Maker *maker, Tile tile) {
   int strides[3] = {0};
   int place = below(maker, INPUT_SIZE);
   strides[kind ? random_axis(maker, tile) : 2] = kind < 2;
-  leaf.text = kind < 2    ? offsets_text(maker, tile, strides)
-              : kind == 2 ? arena_format(maker->arena, "tl.to_tensor(%d)", number)
-                          : arena_format(maker->arena, "((tl.load(source + %d) & 7) * %d)", place, number);
+  if (kind < 2) {
+    leaf.text = offsets_text(maker, tile, strides);
+  } else if (kind == 2) {
+    leaf.text = arena_format(maker->arena, "tl.to_tensor(%d)", number);
+  } else {
+    leaf.text = arena_format(maker->arena, "((tl.load(source + %d) & 7) * %d)", place, number);
+    number *= maker->input[place] & 7;
+  }
   EACH(tile, at)
-  leaf.values[at[3]] = kind < 2 ? offset_of(at, strides) : kind == 2 ? number : (maker->input[place] & 7) * number;
+  leaf.values[at[3]] = kind < 2 ? offset_of(at, strides) : number;
   return leaf;
 }
 

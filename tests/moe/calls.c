@@ -55,7 +55,8 @@ static double bias_of_kind(Random *random, BiasKind kind) {
   if (kind == BIAS_SMALL) return small;
   // Every key is negative, so that a dropped group must not count as zero.
   double draw = random_uniform(random);
-  return draw < 0.1 ? (draw < 0.05 ? NAN : -INFINITY) : small - 1.5;
+  if (draw < 0.05) return NAN;
+  return draw < 0.1 ? -INFINITY : small - 1.5;
 }
 
 static Tensor *matrix(Rig *rig, DType dtype, int64_t rows, int64_t columns, bool awkward) {

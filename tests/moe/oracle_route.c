@@ -60,8 +60,10 @@ static double group_key(const double *keys, int size, bool has_bias) {
       second = keys[member];
     }
   }
+  if (!has_bias) return best;
   // Keys are fp32, so two large ones overflow.
-  return has_bias ? (fabs(best + second) > FLT_MAX ? (best + second) * INFINITY : best + second) : best;
+  double sum = best + second;
+  return fabs(sum) > FLT_MAX ? sum * INFINITY : sum;
 }
 
 static bool group_is_used(const Router *router, const RoutedRow *row, int group) {

@@ -212,8 +212,10 @@ static void run_threads(Device *const *devices, const tilecast_kernel *kernel, i
     assert_string_equal(worker->error, "");
     ASSERT_OK(device_make_current(worker->device));
     ASSERT_OK(device_download(worker->device, values, worker->memory, sizeof values));
-    for (int i = 0; i < LARGEST; i++)
-      assert_int_equal(values[i], i < 100 ? calls / 2 * 3 : i < 200 ? calls : 0);
+    for (int i = 0; i < 100; i++)
+      assert_int_equal(values[i], calls / 2 * 3);
+    for (int i = 100; i < LARGEST; i++)
+      assert_int_equal(values[i], i < 200 ? calls : 0);
     device_free(worker->device, worker->memory);
     device_stream_destroy(worker->device, worker->stream);
   }

@@ -25,11 +25,8 @@ static const tilecast_kernel *open_router(Draft *draft) {
     scale->default_real = 2.5;
     draft_tensor(draft, "ids", TILECAST_OUT, DTYPE_I32, "tokens; 8");
     for (int fast = 1; fast >= 0; fast--) {
-      draft_variant(draft,
-                    !fast ? "reference"
-                    : i   ? "fast16"
-                          : "fast",
-                    fast ? "tokens <= 32 and aligned(logits, 16)" : "true");
+      const char *fast_name = i ? "fast16" : "fast";
+      draft_variant(draft, fast ? fast_name : "reference", fast ? "tokens <= 32 and aligned(logits, 16)" : "true");
       draft_launch(draft, fast ? "cdiv(tokens, 4)" : "tokens");
       static const char *const PARAMETERS[] = {"logits", "padding", "scale", "logits_stride0", "tokens", "ids_stride0"};
       for (size_t j = 0; j < COUNT_OF(PARAMETERS); j++)

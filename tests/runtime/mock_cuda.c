@@ -190,7 +190,8 @@ static void unpack(MockLaunch *launch, const char *packed, size_t bytes) {
 
 int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void **parameters, void **extra) {
   const Module *module = function;
-  int result = parameters ? INVALID_VALUE : mock.launch_result ? mock.launch_result : check_config(module, config);
+  if (parameters) return INVALID_VALUE;
+  int result = mock.launch_result ? mock.launch_result : check_config(module, config);
   if (result) return result;
   int index = mock.launch_count++;
   if (index >= MOCK_LAUNCHES) return CUDA_OK;

@@ -37,7 +37,9 @@ static Integer fold_integers(Interpreter *self, Operator operation, Integer left
   case OPERATOR_FLOOR_DIVIDE:
     if (right == -1) return fold_integers(self, OPERATOR_SUBTRACT, 0, left);
     return left / right - (left % right != 0 && (left < 0) != (right < 0));
-  default: return right == -1 ? 0 : left % right + (left % right != 0 && (left < 0) != (right < 0) ? right : 0);
+  default:
+    if (right == -1) return 0;
+    return left % right + (left % right != 0 && (left < 0) != (right < 0) ? right : 0);
   }
   if (overflow) FAIL(self, "this integer needs more than 127 bits");
   return result;

@@ -46,8 +46,8 @@ static const char *unpadded_text(Arena *arena, Object object, Format format) {
     if (format.type == 'd') return object_text(arena, integer_object(object.integer));
     if (object.integer < 0 || object.integer > UINT64_MAX) return NULL;
     uint64_t bits = (uint64_t)object.integer;
-    return format.type == 'x' ? arena_format(arena, "%s%" PRIx64, format.prefixed ? "0x" : "", bits)
-                              : arena_format(arena, "%s%" PRIX64, format.prefixed ? "0X" : "", bits);
+    if (format.type == 'x') return arena_format(arena, "%s%" PRIx64, format.prefixed ? "0x" : "", bits);
+    return arena_format(arena, "%s%" PRIX64, format.prefixed ? "0X" : "", bits);
   }
   if (!is_number(object) || format.prefixed) return NULL;
   if (format.type == 'f') return arena_format(arena, "%.*f", precision, as_double(object));

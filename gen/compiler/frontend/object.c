@@ -48,7 +48,8 @@ Object known(Object object) {
   int64_t number = object.value->op->bits;
   if (is_float(type)) return float_object(constant_as_float(object.value));
   if (is_bool(type)) return bool_object(number);
-  return is_pointer(type) ? object : integer_object(is_signed(type) ? (Integer)number : (Integer)(uint64_t)number);
+  if (is_pointer(type)) return object;
+  return integer_object(is_signed(type) ? (Integer)number : (Integer)(uint64_t)number);
 }
 
 bool equal_objects(Object first, Object second) {

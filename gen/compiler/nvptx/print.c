@@ -90,8 +90,8 @@ void lower_print(Lowering *self, const Op *op) {
     if (value) add_index(self, &message, value, number);
     add_text(&message, op->message.text);
     if (value) add_element(self, &message, op, registers_of(self, value)[number]);
-    print_if(self, op->per_thread ? always(self) : is_first_copy(self, value ? value->layout : op->layout), &message,
-             false);
+    Layout layout = value ? value->layout : op->layout;
+    print_if(self, op->per_thread ? always(self) : is_first_copy(self, layout), &message, false);
   }
 }
 

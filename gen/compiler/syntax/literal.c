@@ -13,7 +13,8 @@ static bool read_integer(const char *digits, Integer *value) {
   }
   if (!*digits) return false;
   for (*value = 0; *digits; digits++) {
-    int digit = isdigit((unsigned char)*digits) ? *digits - '0' : *digits >= 'a' ? *digits - 'a' + 10 : base;
+    if (!isxdigit((unsigned char)*digits)) return false;
+    int digit = isdigit((unsigned char)*digits) ? *digits - '0' : tolower((unsigned char)*digits) - 'a' + 10;
     if (digit >= base || __builtin_mul_overflow(*value, base, value) || __builtin_add_overflow(*value, digit, value))
       return false;
   }

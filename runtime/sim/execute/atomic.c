@@ -4,16 +4,18 @@
 
 enum { MAX_ATOMIC_BYTES = 16 };
 
+static float combine_numbers(const Op *op, float a, float b) {
+  if (op->combine == COMBINE_ADD) return a + b;
+  return op->combine == COMBINE_MIN ? least(a, b) : greatest(a, b);
+}
+
 static uint64_t combine_halves(const Op *op, uint32_t old, uint32_t value) {
   Type element = sim_types[op->types[0]].element;
   uint32_t result = 0;
   for (int shift = 0; shift < (element == op->types[0] ? 16 : 32); shift += 16) {
     float a = from_half(element, old >> shift);
     float b = from_half(element, value >> shift);
-    result |= to_half(element, op->combine == COMBINE_ADD   ? a + b
-                               : op->combine == COMBINE_MIN ? least(a, b)
-                                                            : greatest(a, b))
-              << shift;
+    result |= to_half(element, combine_numbers(op, a, b)) << shift;
   }
   return result;
 }
@@ -63,9 +65,11 @@ INLINE void update(Warp *warp, const Op *op, int lane, uint8_t *host, size_t siz
     uint64_t old = 0;
     uint64_t value = element_at(warp, op, address_slot + 2 + i, lane, size);
     memcpy(&old, host, size);
-    uint64_t updated = op->combine != COMBINE_SWAP_IF ? combine(op, old, value, in_global)
-                       : old == value                 ? element_at(warp, op, address_slot + 3, lane, size)
-                                                      : old;
+    uint64_t updated = old;
+    if (op->combine != COMBINE_SWAP_IF)
+      updated = combine(op, old, value, in_global);
+    else if (old == value)
+      updated = element_at(warp, op, address_slot + 3, lane, size);
     memcpy(host, &updated, size);
     if (!address_slot) continue;
     row(warp, op, i)[lane] = old;

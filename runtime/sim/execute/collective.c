@@ -20,10 +20,10 @@ INLINE void shuffle_as(Warp *warp, const Op *op, Lanes mask, int mode) {
     int32_t step = steps[lane] & 31;
     int32_t segment = bounds[lane] >> 8 & 31;
     int32_t limit = (lane & segment) | (bounds[lane] & 31 & ~segment);
-    int32_t source = mode == SHUFFLE_UP          ? lane - step
-                     : mode == SHUFFLE_DOWN      ? lane + step
-                     : mode == SHUFFLE_BUTTERFLY ? lane ^ step
-                                                 : (lane & segment) | (step & ~segment);
+    int32_t source = (lane & segment) | (step & ~segment);
+    if (mode == SHUFFLE_UP) source = lane - step;
+    if (mode == SHUFFLE_DOWN) source = lane + step;
+    if (mode == SHUFFLE_BUTTERFLY) source = lane ^ step;
     bool inside = mode == SHUFFLE_UP ? source >= limit : source <= limit;
     sources[lane] = inside ? source : lane;
     valid |= inside ? lane_bit[lane] : 0;

@@ -78,12 +78,15 @@ HANDLER(set_predicate) {
   put_predicate(warp, op, 1, combine_lanes(op->combine, second, other), mask);
 }
 
+static uint32_t true_as(Type to, Type from) {
+  if (to == TYPE_F32) return float_bits(1);
+  if (sim_types[to].kind == 'f') return to_half(to, 1);
+  return is_packed(from) ? 0xffff : UINT32_MAX;
+}
+
 HANDLER(set_value) {
   Type to = sim_types[op->types[0]].element, from = op->types[1];
-  uint32_t truth = to == TYPE_F32              ? float_bits(1)
-                   : sim_types[to].kind == 'f' ? to_half(to, 1)
-                   : is_packed(from)           ? 0xffff
-                                               : UINT32_MAX;
+  uint32_t truth = true_as(to, from);
   uint32_t result[LANES] = {0};
   for (int part = 0; part <= is_packed(from); part++) {
     Lanes holds =
@@ -119,11 +122,13 @@ HANDLER(select_by_sign) {
 }
 
 static int classify(int class) {
-  return class == FP_ZERO        ? IS_ZERO
-         : class == FP_SUBNORMAL ? IS_SUBNORMAL
-         : class == FP_NORMAL    ? IS_NORMAL
-         : class == FP_INFINITE  ? IS_INFINITE
-                                 : IS_NAN;
+  switch (class) {
+  case FP_ZERO: return IS_ZERO;
+  case FP_SUBNORMAL: return IS_SUBNORMAL;
+  case FP_NORMAL: return IS_NORMAL;
+  case FP_INFINITE: return IS_INFINITE;
+  default: return IS_NAN;
+  }
 }
 
 HANDLER(test_class) {

@@ -69,11 +69,10 @@ static const char *append_conversion(Printer *printer, const char *start) {
   bool integer = strchr("diouxX", letter);
   (void)snprintf(format, sizeof format, "%.*s%s%c", (int)prefix, start, integer ? "ll" : "", letter);
   if (integer) {
-    append_integer(printer, format, letter == 'd' || letter == 'i',
-                   !sizes                 ? 32
-                   : start[prefix] == 'l' ? 64
-                   : sizes == 1           ? 16
-                                          : 8);
+    int bits = 32;
+    if (sizes) bits = sizes == 1 ? 16 : 8; // h or hh
+    if (sizes && start[prefix] == 'l') bits = 64;
+    append_integer(printer, format, letter == 'd' || letter == 'i', bits);
   } else if (letter == 'c') {
     append(printer, format, (int)next_argument(printer, 4));
   } else if (letter == 'p') {

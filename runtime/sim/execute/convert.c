@@ -99,11 +99,14 @@ HANDLER(float_to_integer) {
   uint64_t for_nan = bits_of(to) < 64 && op->types[1] != TYPE_F64 ? 0 : top_bit;
   EACH_LANE {
     double value = values[lane];
-    result[lane] = isnan(value)     ? for_nan
-                   : value >= high  ? largest
-                   : value <= low   ? smallest
-                   : value < 0x1p63 ? (uint64_t)(int64_t)value
-                                    : (uint64_t)value;
+    if (isnan(value))
+      result[lane] = for_nan;
+    else if (value >= high)
+      result[lane] = largest;
+    else if (value <= low)
+      result[lane] = smallest;
+    else
+      result[lane] = value < 0x1p63 ? (uint64_t)(int64_t)value : (uint64_t)value;
   }
   sim_put(warp, op, 0, to, result, mask);
 }

@@ -122,7 +122,8 @@ static double extreme_double(double a, double b, bool maximum) {
 
 // 2^a, to about one unit in the last place: a polynomial for the fraction, scaled in two steps to reach subnormals.
 INLINE float power_of_two(float a) {
-  float bounded = a < -160 ? -160 : a > 130 ? 130 : a;
+  float raised = a < -160 ? -160 : a;
+  float bounded = raised > 130 ? 130 : raised;
   float shifted = bounded + 0x1.8p23F;
   float x = bounded - (shifted - 0x1.8p23F);
   int32_t exponent = (int32_t)(float_bits(shifted) - float_bits(0x1.8p23F));

@@ -22,9 +22,9 @@ static uint32_t to_tf32(float value, Rounding rounding, bool finite) {
   uint32_t bits = float_bits(value);
   uint32_t last_place = 1U << 13;
   if (isnan(value)) return CANONICAL_NAN & -last_place;
-  uint32_t nudge = rounding == ROUND_AWAY      ? last_place / 2
-                   : rounding == ROUND_NEAREST ? last_place / 2 - 1 + (bits >> 13 & 1)
-                                               : 0;
+  uint32_t nudge = 0;
+  if (rounding == ROUND_AWAY) nudge = last_place / 2;
+  if (rounding == ROUND_NEAREST) nudge = last_place / 2 - 1 + (bits >> 13 & 1);
   bits = (bits + nudge) & -last_place;
   return finite && isinf(as_float(bits)) ? bits - last_place : bits;
 }

@@ -44,14 +44,18 @@ static void read_item(Decoder *decoder) {
   decoder->items[decoder->item_count++] = item;
 }
 
+// Takes an opening bracket, if one comes next, and gives the one that closes it.
+static const char *accept_bracket(Reader *reader) {
+  if (sim_accept(reader, "[")) return "]";
+  if (sim_accept(reader, "{")) return "}";
+  return sim_accept(reader, "(") ? ")" : NULL;
+}
+
 // term = item | "[" item "]" | "{" item ("," item)* "}" | "(" item ("," item)* ")"
 static void read_term(Decoder *decoder, TermKind kind) {
   Reader *reader = decoder->reader;
   if (decoder->term_count == MAX_TERMS) refuse(decoder, "too many operands for", decoder->opcode);
-  const char *close = sim_accept(reader, "[")   ? "]"
-                      : sim_accept(reader, "{") ? "}"
-                      : sim_accept(reader, "(") ? ")"
-                                                : NULL;
+  const char *close = accept_bracket(reader);
   if (close) kind = *close == ']' ? TERM_ADDRESS : TERM_LIST;
   int first = decoder->item_count;
   do
@@ -137,11 +141,13 @@ static uint64_t address_of(const Decoder *decoder, const Symbol *variable) {
   return entry->dynamic_start = round_up(reader->body.shared_end, reader->dynamic_alignment);
 }
 
+static uint64_t constant_value(Decoder *decoder, Token token, Type type) {
+  if (token.kind != TOKEN_WORD) return sim_number_as(token, type);
+  return sim_token_is(token, "WARP_SZ") ? LANES : address_of(decoder, find_variable(decoder, token));
+}
+
 static void add_constant(Decoder *decoder, const Item *item, Type type) {
-  Token token = item->token;
-  uint64_t value = token.kind != TOKEN_WORD         ? sim_number_as(token, type)
-                   : sim_token_is(token, "WARP_SZ") ? LANES
-                                                    : address_of(decoder, find_variable(decoder, token));
+  uint64_t value = constant_value(decoder, item->token, type);
   Operand constant = sim_constant(decoder->reader, value + item->offset, sim_types[type].bits == 64);
   add_slot(decoder, constant | (type == TYPE_PRED && item->negated ? OPERAND_MARKED : 0));
 }
