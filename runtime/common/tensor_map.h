@@ -2,6 +2,8 @@
 #ifndef TILECAST_COMMON_TENSOR_MAP_H
 #define TILECAST_COMMON_TENSOR_MAP_H
 
+#include "tilecast.h"
+
 #include <stdint.h>
 
 enum {
@@ -19,6 +21,20 @@ enum {
 // with the 128-byte swizzle, and a box of 64 x 32 fp8 is one copy with the 32-byte swizzle.
 static inline int64_t tensor_map_panel_bytes(int64_t row_bytes) {
   return row_bytes < TENSOR_MAP_WIDEST_PANEL ? row_bytes : TENSOR_MAP_WIDEST_PANEL;
+}
+
+// What a map is encoded from. As in the driver and in PTX, the innermost axis comes first.
+typedef struct {
+  uint64_t address;
+  uint64_t sizes[TENSOR_MAP_MAX_RANK];
+  uint64_t strides[TENSOR_MAP_MAX_RANK - 1]; // Of the outer axes, in bytes.
+  uint32_t panel[TENSOR_MAP_MAX_RANK];       // The elements of one copy. Its row's bytes decide the swizzle.
+  uint32_t rank;
+  tilecast_dtype dtype;
+} TensorMap;
+
+static inline uint32_t tensor_map_row_bytes(const TensorMap *map) {
+  return map->panel[0] * map->dtype.bits / 8;
 }
 
 #endif

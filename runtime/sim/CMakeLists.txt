@@ -2,7 +2,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tilecast_sim OBJECT ${sources})
 set_target_properties(tilecast_sim PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-target_include_directories(tilecast_sim PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/..>)
+target_include_directories(tilecast_sim PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/..>
+                                              $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/../include>)
 target_link_libraries(tilecast_sim PUBLIC m)
 
 # Every kernel test runs on it, so it is optimised in all build types. Results must not depend on the host compiler's

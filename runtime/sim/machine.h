@@ -17,7 +17,7 @@ typedef struct {
   bool parked; // At a collective whose other members have not come.
 } Path;
 
-typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_AT_CLUSTER_BARRIER, WARP_EXITED } WarpState;
+typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_AT_CLUSTER_BARRIER, WARP_WANTS_REGISTERS, WARP_EXITED } WarpState;
 
 typedef enum { QUEUE_COPY, QUEUE_BULK, QUEUE_MATRIX, QUEUE_COUNT } QueueKind;
 
@@ -55,6 +55,7 @@ struct Warp {
   bool polled[SCOPE_COUNT]; // It has made a relaxed read, so its next fence acquires.
   uint32_t cluster_arrivals, cluster_waits;
   uint32_t diverged_slices;
+  uint32_t registers; // For each thread, as setmaxnreg counts them.
   uint64_t issued;
   uint8_t *frames; // Local memory, lane after lane.
   int path_count;
@@ -70,12 +71,20 @@ typedef struct {
   uint32_t *clocks;
 } Barrier;
 
+// A thread at an op, for a fault that shows only later.
+typedef struct {
+  Warp *warp;
+  const Op *op;
+  int lane;
+} Culprit;
+
 typedef struct {
   uint32_t offset, agent, now;
   const Block *owner;
   bool valid;
   int64_t phase;
   int64_t expected, pending, bytes;
+  Culprit expecter, bringer;      // The latest to add to `bytes`, and to take from it.
   const Op *sender, *last_sender; // What brought bytes from another block, in the current phase and in the last.
   // Of the current phase, and of those that are complete. The owner's part needs no more than SCOPE_BLOCK.
   uint32_t *gathered[SCOPE_COUNT], *clocks[SCOPE_COUNT];
@@ -92,7 +101,8 @@ struct Block {
   uint32_t id[3], rank;
   Warp *warps;
   uint32_t live_warps;
-  uint8_t *shared; // Indexed by shared address, as are the cells.
+  uint32_t spare_registers; // What its warps have given up, in the same unit as theirs.
+  uint8_t *shared;          // Indexed by shared address, as are the cells.
   Cell *word_cells, *byte_cells;
   uint32_t *exit_clocks;
   uint32_t *released; // What its fences and releasing writes have published.
@@ -110,6 +120,7 @@ struct Machine {
   SimCounts counts;
   uint64_t random, limit;
   uint8_t *module_data;
+  uint8_t *panel;                     // Room for the bytes of one tensor copy, made by the first.
   const SimRegion *recent_regions[2]; // For reading and for writing.
   Block *blocks;
   Warp *warps;
@@ -143,6 +154,9 @@ _Noreturn void sim_end_fault(Warp *warp, int lane, SimStatus status);
 // execute/special.c
 void sim_fill_specials(Warp *warp);
 
+// execute/registers.c: what each thread starts with, or 0 where ptxas would ignore setmaxnreg.
+uint32_t sim_first_registers(const Machine *machine);
+
 // execute/warp.c
 void sim_run_warp(Warp *warp, int64_t budget);
 
@@ -154,6 +168,10 @@ void sim_retire_warp(Warp *warp);
 
 // execute/atomic.c: what a relaxed, acquiring or releasing access orders.
 void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes);
+
+// execute/mbarrier.c: each faults if an mbarrier's count of bytes is wrong in that way.
+void sim_report_missing_bytes(Machine *machine); // In a deadlock.
+void sim_report_spare_bytes(const Block *block); // When the block has exited.
 
 // execute/copy.c
 void sim_hold(Warp *warp, QueueKind kind, int lane, uint32_t offset, uint32_t size);

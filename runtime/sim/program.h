@@ -143,7 +143,7 @@ struct Op {
   bool guarded, joins; // `joins`: a branch leads here.
   uint8_t types[4];
   uint8_t space, rounding, compare, combine;
-  uint8_t vector;   // From .v2, .x4 and the like; otherwise 1.
+  uint8_t vector;   // From .v2, .x4, .3d and the like; otherwise 1.
   uint8_t variant;  // From the instruction's row.
   uint8_t given;    // How many operands the text has.
   uint16_t slots;   // The length of `operands`, where lists are spread out and an address takes two.
@@ -164,6 +164,7 @@ struct Op {
 //   h i l  of 16, 32 and 64 bits                   p  a predicate; q only a register
 //   e      `vector` elements of the first type     k  2 or 4 pieces that make up the first type
 //   r      a list of 32-bit registers              X  such a list, both read and written
+//   g      `vector` coordinates, inside the brackets of the address before them
 //   a      an address: base and offset slots       n  a literal, stored as it is
 //   b      a label                                 |  an optional second destination, a predicate
 //   f      a list of variables in the frame        c  the callee, which must be vprintf
@@ -180,7 +181,7 @@ typedef struct {
 extern const Instruction sim_integer_instructions[], sim_bit_instructions[], sim_float_instructions[],
     sim_compare_instructions[], sim_convert_instructions[], sim_memory_instructions[], sim_atomic_instructions[],
     sim_collective_instructions[], sim_barrier_instructions[], sim_mbarrier_instructions[], sim_copy_instructions[],
-    sim_matrix_instructions[], sim_control_instructions[];
+    sim_tensor_copy_instructions[], sim_matrix_instructions[], sim_register_instructions[], sim_control_instructions[];
 
 // The index of a special register such as "%tid.x", or -1.
 int sim_find_special(const char *name, size_t length);
@@ -212,6 +213,7 @@ struct SimEntry {
   uint32_t register_bytes, local_bytes, parameter_bytes;
   uint32_t dynamic_start; // The shared address at which dynamic shared memory begins.
   uint32_t static_shared_bytes;
+  uint32_t max_registers, min_blocks;                       // 0 if not stated.
   uint32_t max_threads, required_threads, required_cluster; // 0 if not stated.
   bool uses_mbarriers, uses_proxy_fences, reads_time;
 };

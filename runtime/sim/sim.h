@@ -6,6 +6,7 @@
 #define TILECAST_SIM_SIM_H
 
 #include "common/targets.h"
+#include "common/tensor_map.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -81,6 +82,9 @@ void sim_unload(SimModule *module);
 
 // Null if the module has no such entry. An entry lives as long as its module.
 const SimEntry *sim_find_entry(const SimModule *module, const char *name);
+
+// Writes the simulator's own form of a map, in TENSOR_MAP_BYTES. False if the driver would refuse the map.
+bool sim_encode_tensor_map(const TensorMap *map, void *encoded);
 
 // Runs the whole grid before it returns. Returns `result->status`.
 SimStatus sim_launch(const SimEntry *entry, const SimLaunch *launch, SimResult *result);

@@ -181,7 +181,26 @@ int cuOccupancyMaxActiveClusters(int *count, const void *function, const CudaLau
   return check_config(function, config);
 }
 
+int cuTensorMapEncodeTiled(void *map, int dtype, uint32_t rank, void *address, const uint64_t *sizes,
+                           const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave,
+                           int swizzle, int promotion, int fill) {
+  (void)promotion;
+  if ((uintptr_t)map % TENSOR_MAP_ALIGNMENT || (uintptr_t)address % TENSOR_MAP_GRAIN) return INVALID_VALUE;
+  if (!rank || rank > TENSOR_MAP_MAX_RANK || interleave || fill) return INVALID_VALUE;
+  MockTensorMap encoded = {address, .rank = rank, .dtype = dtype, .swizzle = swizzle};
+  for (uint32_t axis = 0; axis < rank; axis++) {
+    if (steps[axis] != 1) return INVALID_VALUE;
+    encoded.sizes[axis] = sizes[axis];
+    encoded.box[axis] = box[axis];
+    if (axis) encoded.strides[axis - 1] = strides[axis - 1];
+  }
+  memcpy(map, &encoded, sizeof encoded);
+  return CUDA_OK;
+}
+
 static void unpack(MockLaunch *launch, const char *packed, size_t bytes) {
+  launch->packed_bytes = bytes;
+  memcpy(launch->packed, packed, bytes < sizeof launch->packed ? bytes : sizeof launch->packed);
   for (size_t i = 0, at = 0, size; i < 8 && (size = mock.parameter_bytes[i]); i++, at += size) {
     at += -at % (size > 4 ? 8 : size);
     if (at + size <= bytes) memcpy(&launch->parameters[i], packed + at, size);

@@ -28,7 +28,17 @@ typedef struct {
     float f32;
     double f64;
   } parameters[8];
+  char packed[512]; // The first bytes of them all.
+  size_t packed_bytes;
 } MockLaunch;
+
+// What the mock encodes a tensor map as: the arguments that it was given.
+typedef struct {
+  void *address;
+  uint64_t sizes[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK - 1];
+  uint32_t box[TENSOR_MAP_MAX_RANK], rank;
+  int dtype, swizzle;
+} MockTensorMap;
 
 typedef struct {
   // What the driver pretends. A result of 0 is success.

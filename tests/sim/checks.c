@@ -12,6 +12,7 @@ typedef struct {
   const char *message; // A part of it.
   uint32_t cluster;
   SimStatus or_status; // What some schedules show first instead.
+  uint32_t blocks;     // By default one cluster.
 } Plant;
 
 #define SYNC "bar.sync 0;"
@@ -44,6 +45,16 @@ typedef struct {
 #define BULK_LOAD \
   "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 256, [%smem+512];"
 #define BULK_STORE "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256; cp.async.bulk.commit_group;"
+// The second half of `in` holds a map of `out`, as 8 x 32 words in boxes of 4 x 16.
+#define TENSOR_LOAD(to, corner)                                                                 \
+  "@%p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%smem+" to \
+  "], [%in+512, {" corner "}], [%smem+512];"
+#define TENSOR_STORE(corner)                                                      \
+  "@%p0 cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%in+512, {" corner \
+  "}], [%smem]; cp.async.bulk.commit_group;"
+#define REGISTERS(fewer, more)                                             \
+  "setp.eq.u32 %p1, %warp, 0; @%p1 setmaxnreg.dec.sync.aligned.u32 " fewer \
+  "; @!%p1 setmaxnreg.inc.sync.aligned.u32 " more ";" SYNC
 #define COPY "cp.async.ca.shared.global [%slot], [%in], 4; cp.async.commit_group;"
 #define WGMMA                                                                                            \
   "shr.u32 %r1, %smem, 4; cvt.u64.u32 %d1, %r1; or.b64 %d1, %d1, 0x80000; wgmma.fence.sync.aligned;"     \
@@ -148,7 +159,42 @@ static const Plant plants[] = {
     {"bulk copy without a wait", MBARRIER(1) SYNC EXPECT("256") BULK_LOAD SYNC "# ld.shared.u32 %r1, [%slot];", "",
      WAIT, SIM_UNWRITTEN, "without a wait"},
     {"too many bytes expected", MBARRIER(1) SYNC EXPECT("#") BULK_LOAD WAIT, "272", "256", SIM_DEADLOCK,
-     "never completes"},
+     "expects 16 more bytes than copies bring"},
+    {"too few bytes expected", MBARRIER(1) SYNC EXPECT("#") BULK_LOAD WAIT, "240", "256", SIM_ILLEGAL,
+     "copies bring 16 more bytes than the mbarrier at offset 512 expects"},
+    {"bytes of one copy of two expected",
+     MBARRIER(1) SYNC EXPECT("#") TENSOR_LOAD("0", "0, 0") TENSOR_LOAD("256", "0, 4") WAIT, "256", "512", SIM_ILLEGAL,
+     "copies bring 256 more bytes"},
+    {"bytes out of bounds not expected", MBARRIER(1) SYNC EXPECT("#") TENSOR_LOAD("0", "0, 6") WAIT, "128", "256",
+     SIM_ILLEGAL, "wrong byte count"},
+    {"tensor load without a wait",
+     MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("0", "0, 0") SYNC "# ld.shared.u32 %r1, [%slot];", "", WAIT,
+     SIM_UNWRITTEN, "without a wait"},
+    {"stage refilled before its readers are done",
+     MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("0", "0, 0") WAIT SYNC "ld.shared.u32 %r1, [%slot];" PROXY
+                                                                       "#" EXPECT("256") TENSOR_LOAD("0", "0, 4"),
+     "", SYNC, SIM_RACE, "after the read", .or_status = SIM_UNWRITTEN},
+    {"stage refilled while wgmma reads it",
+     MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("0", "0, 0") WAIT WGMMA
+     "wgmma.wait_group.sync.aligned #;" SYNC EXPECT("256") TENSOR_LOAD("0", "0, 4") SYNC,
+     "1", "0", SIM_RACE, "without a wait for the asynchronous read"},
+    {"source of a tensor store reused", FILL PROXY SYNC FIRST TENSOR_STORE("0, 0") "#" SYNC FILL, "",
+     "cp.async.bulk.wait_group.read 0;", SIM_RACE, "asynchronous read"},
+    {"tensor store without a proxy fence", FILL "#" SYNC FIRST TENSOR_STORE("0, 0"), "", PROXY, SIM_RACE,
+     "no fence.proxy.async"},
+    {"tensor store from before the tensor", FILL PROXY SYNC FIRST TENSOR_STORE("0, #"), "-1", "7", SIM_ILLEGAL,
+     "negative coordinate -1"},
+    {"tensor load to a misaligned tile", MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("#", "0, 0") WAIT, "64", "128",
+     SIM_MISALIGNED, "multiple of 128"},
+    {"tensor load from a misaligned column", MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("0", "#, 0") WAIT, "2", "4",
+     SIM_MISALIGNED, "byte 8 of a row"},
+    {"no tensor map", "cp.async.bulk.prefetch.tensor.2d.L2.global [%in+#, {0, 0}];", "0", "512", SIM_ILLEGAL,
+     "no tensor map"},
+    {"tensor map of another rank", "cp.async.bulk.prefetch.tensor.L2.global.#}];", "1d [%in+512, {0",
+     "2d [%in+512, {0, 0", SIM_ILLEGAL, "has 2 dimensions, but the copy has 1"},
+    {"more registers than were given up", REGISTERS("#", "232"), "112", "104", SIM_DEADLOCK, "setmaxnreg waits"},
+    {"registers lowered to more", REGISTERS("#", "168"), "176", "168", SIM_ILLEGAL,
+     "lower a thread's 168 registers to 176"},
     {"mbarrier used too early", MBARRIER(64) "# mbarrier.arrive.shared.b64 _, [%smem+512];" WAIT, "", SYNC, SIM_RACE,
      "", .or_status = SIM_UNWRITTEN},
     {"write after an arrival",
@@ -224,13 +270,16 @@ static const Plant plants[] = {
 
 static SimResult run_plant(const Plant *plant, const char *filling, uint64_t seed) {
   // Gaps keep an overrun of one buffer out of the other.
-  _Alignas(16) uint32_t memory[4][WORDS] = {{0}};
+  _Alignas(TENSOR_MAP_ALIGNMENT) uint32_t memory[4][WORDS] = {{0}};
+  TensorMap map = {(uintptr_t)memory[2], {32, 8}, {128}, {16, 4}, 2, {TILECAST_UINT, 32, 1}};
+  assert_true(sim_encode_tensor_map(&map, &memory[0][WORDS / 2]));
   Arena *arena = arena_create();
   const char *gap = strchr(plant->body, '#');
   const char *body = arena_format(arena, "%.*s%s%s", (int)(gap - plant->body), plant->body, filling, gap + 1);
-  SimResult result = simulate((Kernel){body, ".const .align 4 .u32 table[2] = {1, 2};", .cluster = plant->cluster,
-                                       .in = memory[0], .out = memory[2], .in_bytes = sizeof memory[0],
-                                       .out_bytes = sizeof memory[0], .seed = seed, .instruction_limit = 1000000});
+  SimResult result = simulate((Kernel){body, ".const .align 4 .u32 table[2] = {1, 2};", .blocks = plant->blocks,
+                                       .cluster = plant->cluster, .in = memory[0], .out = memory[2],
+                                       .in_bytes = sizeof memory[0], .out_bytes = sizeof memory[0], .seed = seed,
+                                       .instruction_limit = 1000000, .bounds = ".maxnreg 168"});
   arena_destroy(arena);
   return result;
 }

@@ -7,7 +7,6 @@
 
 #include "support/file.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 
 #include <stdio.h>
@@ -118,28 +117,15 @@ static const char *write_body(Arena *arena, Strings forms) {
   return arena_format(arena, "mad.wide.u32 %%mine, %%r0, 16, %%out;\n%s", text_string(&body));
 }
 
-static void launch_on_gpu(const char *ptx, void **parameters) {
-  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-  void *module = NULL;
-  void *function = NULL;
-  if (!driver) FAIL("%s", dlerror());
-  int (*load)(void **, const void *) = dlsym(driver, "cuModuleLoadData");
-  int (*find)(void **, void *, const char *) = dlsym(driver, "cuModuleGetFunction");
-  int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **,
-                void **) = dlsym(driver, "cuLaunchKernel");
-  assert_int_equal(load(&module, ptx), 0);
-  assert_int_equal(find(&function, module, "test"), 0);
-  assert_int_equal(launch(function, THREADS / BLOCK, 1, 1, BLOCK, 1, 1, SHARED_BYTES, NULL, parameters, NULL), 0);
-  dlclose(driver);
-}
-
 static const uint64_t *run_on_gpu(Rig *rig, Kernel kernel) {
   void *in = NULL, *out = NULL;
   uint64_t *results = arena_allocate(rig->arena, kernel.out_bytes, 1);
   ASSERT_OK(device_allocate(rig->device, kernel.in_bytes, &in));
   ASSERT_OK(device_allocate(rig->device, kernel.out_bytes, &out));
   ASSERT_OK(device_upload(rig->device, in, kernel.in, kernel.in_bytes));
-  launch_on_gpu(kernel_text(rig->arena, kernel), (void *[]){&in, &out});
+  kernel.in = in;
+  kernel.out = out;
+  launch_on_gpu(rig, kernel);
   ASSERT_OK(device_download(rig->device, results, out, kernel.out_bytes));
   device_free(rig->device, in);
   device_free(rig->device, out);
@@ -164,10 +150,6 @@ static int count_differences(const Suite *suite, const char *form, const uint64_
                     in->f16x2, in->bf16x2, in->count);
   }
   return count;
-}
-
-static bool on_hopper(const Rig *rig) {
-  return rig->on_gpu && device_info(rig->device)->capability == 90;
 }
 
 static void family_matches_the_gpu(void **state) {

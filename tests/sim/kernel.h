@@ -21,6 +21,7 @@ typedef struct {
   size_t in_bytes, out_bytes;
   uint64_t seed, instruction_limit;
   Text *printed;
+  const char *bounds; // Directives such as .maxnreg.
 } Kernel;
 
 Kernel kernel_with_defaults(Kernel kernel);
@@ -28,5 +29,9 @@ const char *kernel_text(Arena *arena, Kernel kernel);
 SimResult simulate(Kernel kernel);
 // Fails the test unless the kernel loads and runs.
 SimCounts simulate_cleanly(Kernel kernel);
+
+bool on_hopper(const Rig *rig);
+// Its buffers are the GPU's. A cluster must be among its `bounds`.
+void launch_on_gpu(Rig *rig, Kernel kernel);
 
 #endif

@@ -168,7 +168,9 @@ void sim_retire_warp(Warp *warp) {
   for (int i = 0; i < NAMED_BARRIERS; i++)
     release_if_complete(machine, block, &block->barriers[i]);
   advance_cluster(machine);
-  if (!block->live_warps) check_visit(machine, block);
+  if (block->live_warps) return;
+  check_visit(machine, block);
+  sim_report_spare_bytes(block);
 }
 
 // Without `.aligned`, a warp's lanes may arrive at different copies of the instruction.

@@ -119,7 +119,7 @@ HANDLER(sleep_briefly) {
   warp->yields = true;
 }
 
-// Launches run one after another and registers are not scarce, so some instructions have nothing to do.
+// Launches run one after another, so none need wait for another.
 HANDLER(nothing) {}
 
 const Instruction sim_control_instructions[] = {
@@ -131,6 +131,5 @@ const Instruction sim_control_instructions[] = {
     {"trap|brkpt", "", trap},
     {"nanosleep.u32", "t", sleep_briefly, FLOW_POLL},
     {"griddepcontrol.wait|launch_dependents", "", nothing},
-    {"setmaxnreg.inc|dec.sync.aligned.u32", "n", nothing},
     {0},
 };

@@ -1,5 +1,5 @@
 // Asynchronous copies. The bytes move at once, but nothing may touch them until the copy has been waited for.
-#include "sim/check/address.h"
+#include "sim/execute/copy.h"
 
 enum { MAX_TRANSFERS = 1 << 20, BULK_ALIGNMENT = 16 };
 
@@ -36,7 +36,7 @@ HANDLER(wait_group) {
   sim_wait_groups(warp, op->variant, mask, op->slots ? (int64_t)op->operands[0] : -1);
 }
 
-static Place locate_own(Warp *warp, int lane, Access access) {
+Place sim_locate_own(Warp *warp, int lane, Access access) {
   Place place = sim_locate(warp, lane, access);
   if (place.block != warp->block)
     sim_fault(warp, lane, SIM_ILLEGAL, "this copy needs an address in the block's own shared memory");
@@ -56,7 +56,7 @@ HANDLER(copy) {
     if (given)
       memcpy(data, sim_locate(warp, lane, (Access){SPACE_GLOBAL, address_at(warp, op, 2, lane), given, size}).host,
              given);
-    Place to = locate_own(warp, lane, (Access){SPACE_SHARED, address_at(warp, op, 0, lane), size, size, true});
+    Place to = sim_locate_own(warp, lane, (Access){SPACE_SHARED, address_at(warp, op, 0, lane), size, size, true});
     sim_write_shared(warp, to.block, to.offset, data, size, stamp_in_flight(warp, lane));
     sim_hold(warp, QUEUE_COPY, lane, to.offset, size);
   }
@@ -79,15 +79,15 @@ static Stamp stamp_on(const Warp *warp, int lane, const Mbarrier *barrier) {
   return make_stamp(warp, barrier->agent, barrier->now, lane) & ~(Stamp)STAMP_STRONG;
 }
 
-static void deliver(Warp *warp, int lane, Access to, const void *data, uint64_t barrier_address, bool bulk) {
+void sim_deliver(Warp *warp, int lane, Access to, const void *data, uint64_t barrier_address, Delivery kind) {
   Place place = sim_locate(warp, lane, to);
   Mbarrier *barrier = sim_find_mbarrier(warp, lane, to.space, barrier_address);
   if (barrier->owner != place.block)
     sim_fault(warp, lane, SIM_ILLEGAL, "the destination and its mbarrier must be in one block's shared memory");
-  if (bulk) sim_require_proxy_fence(warp, lane, place.block, place.offset, to.size, true);
+  if (kind != DELIVER_STORE) sim_require_proxy_fence(warp, lane, place.block, place.offset, to.size, true);
   Stamp stamp = stamp_on(warp, lane, barrier) | (warp->op->combine ? STAMP_STRONG : 0);
   if (to.size) sim_write_shared(warp, place.block, place.offset, data, to.size, stamp);
-  if (barrier->owner != warp->block) barrier->sender = warp->op;
+  if (barrier->owner != warp->block && kind != DELIVER_TENSOR) barrier->sender = warp->op;
   sim_complete_bytes(warp, lane, barrier, to.size);
 }
 
@@ -96,13 +96,20 @@ static void require_other_block(Warp *warp, int lane, Access to, const char *wha
     sim_fault(warp, lane, SIM_ILLEGAL, "%s is undefined for the block's own shared memory", what);
 }
 
-static void read_source(Warp *warp, int lane, Place from, uint32_t size, Stamp stamp) {
+void sim_read_source(Warp *warp, int lane, Place from, uint32_t size, Stamp stamp) {
   sim_require_proxy_fence(warp, lane, from.block, from.offset, size, false);
   sim_note_read(warp, from.block, from.offset, size, stamp);
 }
 
 static uint64_t in_block(uint64_t address, uint32_t rank) {
   return address % (1U << RANK_SHIFT) | (rank + 1) << RANK_SHIFT;
+}
+
+void sim_multicast(Warp *warp, int lane, Access to, const void *data, uint64_t barrier, Delivery kind, uint32_t ranks) {
+  for (uint32_t rank = 0; rank < TARGET_MAX_CLUSTER; rank++) {
+    to.address = in_block(to.address, rank);
+    if (ranks >> rank & 1) sim_deliver(warp, lane, to, data, in_block(barrier, rank), kind);
+  }
 }
 
 enum { FROM_GLOBAL, FROM_SHARED, MULTICAST };
@@ -115,12 +122,11 @@ HANDLER(bulk_to_shared) {
     Place from = sim_locate(warp, lane, bulk_access(warp, op, lane, source, 2));
     uint64_t barrier = address_at(warp, op, 5, lane);
     if (op->variant == FROM_SHARED) require_other_block(warp, lane, to, "a bulk copy within shared memory");
-    if (from.block) read_source(warp, lane, from, to.size, stamp_now(warp, lane) | STAMP_COPIED);
-    if (op->variant != MULTICAST) deliver(warp, lane, to, from.host, barrier, true);
-    for (uint32_t rank = 0; op->variant == MULTICAST && rank < TARGET_MAX_CLUSTER; rank++) {
-      to.address = in_block(to.address, rank);
-      if (row(warp, op, 7)[lane] >> rank & 1) deliver(warp, lane, to, from.host, in_block(barrier, rank), true);
-    }
+    if (from.block) sim_read_source(warp, lane, from, to.size, stamp_now(warp, lane) | STAMP_COPIED);
+    if (op->variant == MULTICAST)
+      sim_multicast(warp, lane, to, from.host, barrier, DELIVER_BULK, row(warp, op, 7)[lane]);
+    else
+      sim_deliver(warp, lane, to, from.host, barrier, DELIVER_BULK);
   }
   warp->machine->counts.global_instructions += op->variant != FROM_SHARED;
 }
@@ -136,18 +142,22 @@ static void combine_into(const Op *op, uint8_t *to, const uint8_t *from, uint32_
   }
 }
 
+void sim_bulk_write(Warp *warp, const Op *op, int lane, Place to, const uint8_t *data, uint32_t size) {
+  if (op->combine)
+    combine_into(op, to.host, data, size, true);
+  else
+    sim_write(warp, lane, to, data, size);
+}
+
 HANDLER(bulk_to_global) {
   FOR_LANES(mask) {
     Access access = bulk_access(warp, op, lane, SPACE_GLOBAL, 0);
     if (!access.size) continue;
     Place to = sim_locate(warp, lane, access);
-    Place from = locate_own(warp, lane, bulk_access(warp, op, lane, SPACE_SHARED, 2));
-    read_source(warp, lane, from, access.size, stamp_in_flight(warp, lane));
+    Place from = sim_locate_own(warp, lane, bulk_access(warp, op, lane, SPACE_SHARED, 2));
+    sim_read_source(warp, lane, from, access.size, stamp_in_flight(warp, lane));
     sim_hold(warp, QUEUE_BULK, lane, from.offset, access.size);
-    if (op->combine)
-      combine_into(op, to.host, from.host, access.size, true);
-    else
-      memcpy(to.host, from.host, access.size);
+    sim_bulk_write(warp, op, lane, to, from.host, access.size);
   }
   warp->machine->counts.global_instructions++;
 }
@@ -174,13 +184,12 @@ HANDLER(store_remote) {
     // Unlike a copy's, a store's completion releases what its thread did before.
     Mbarrier *barrier = sim_find_mbarrier(warp, lane, op->space, barrier_address);
     sim_publish(warp, barrier->gathered[scope_between(warp, barrier)]);
-    deliver(warp, lane, to, op->combine ? combined : data, barrier_address, false);
+    sim_deliver(warp, lane, to, op->combine ? combined : data, barrier_address, DELIVER_STORE);
   }
   warp->machine->counts.shared_instructions++;
 }
 
 #define COPY "cp.async.ca|cg.shared|shared::cta.global.$prefetch?"
-#define COMPLETES ".mbarrier::complete_tx::bytes"
 
 const Instruction sim_copy_instructions[] = {
     {COPY, "aan", copy, .variant = WHOLE_SOURCE, .prepare = prepare_copy},

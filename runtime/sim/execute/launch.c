@@ -111,6 +111,7 @@ static void start_warp(Warp *warp) {
     warp->fenced[scope] = warp->polled[scope] = false;
   warp->cluster_arrivals = warp->cluster_waits = warp->diverged_slices = 0;
   warp->issued = 0;
+  warp->registers = sim_first_registers(machine);
   warp->now = machine->start_time;
   for (uint32_t agent = 0; agent < machine->agent_capacity; agent++)
     warp->clocks[agent] = machine->start_time;
@@ -131,6 +132,7 @@ static void start_cluster(Machine *machine, uint64_t index) {
     block->id[2] = linear / grid[0] / grid[1];
     block->live_warps = machine->warps_per_block;
     block->mbarrier_count = 0;
+    block->spare_registers = 0;
     block->remote_access = (RemoteAccess){0};
     for (int i = 0; i < NAMED_BARRIERS; i++)
       block->barriers[i] = (Barrier){.clocks = block->barriers[i].clocks};
@@ -150,7 +152,16 @@ static uint64_t random_step(Machine *machine, uint64_t count) {
   }
 }
 
+// Some causes leave other warps waiting too, so they are looked for first.
+static void report_cause_of_deadlock(Machine *machine) {
+  for (Warp *warp = machine->warps; warp < machine->warps + machine->warp_count; warp++)
+    if (warp->state == WARP_WANTS_REGISTERS)
+      sim_fault(warp, 0, SIM_DEADLOCK, "deadlock: setmaxnreg waits for more registers than the other warps give up");
+  sim_report_missing_bytes(machine);
+}
+
 static _Noreturn void report_deadlock(Machine *machine) {
+  report_cause_of_deadlock(machine);
   Warp *warp = machine->warps;
   while (warp->state == WARP_EXITED)
     warp++;
@@ -174,8 +185,10 @@ static void run_time_slice(Machine *machine, Warp *warp) {
   bool worked = machine->counts.warp_instructions > before.warp_instructions + SHORT_SLICE ||
                 machine->counts.barrier_instructions > before.barrier_instructions;
   if (worked && machine->failed_polls == failed_polls) machine->failed_polls = 0;
-  if (machine->failed_polls > MAX_FAILED_POLLS)
+  if (machine->failed_polls > MAX_FAILED_POLLS) {
+    report_cause_of_deadlock(machine);
     sim_fault(warp, first_lane(warp->live), SIM_DEADLOCK, "deadlock: the phase of this mbarrier never completes");
+  }
   if (machine->counts.warp_instructions > machine->limit)
     sim_fault(warp, warp->live ? first_lane(warp->live) : 0, SIM_LIMIT,
               "still running at the instruction limit: a hang, or too large a problem");

@@ -1,6 +1,8 @@
 // Barrier objects in shared memory. Their state is kept beside that memory, and the state operand is a phase number.
 #include "sim/check/address.h"
 
+#include <inttypes.h>
+
 enum { MBARRIER_BYTES = 8, MAX_COUNT = (1 << 20) - 1 };
 
 static Place locate(Warp *warp, int lane, Space space, uint64_t address) {
@@ -68,11 +70,39 @@ HANDLER(invalidate) {
   }
 }
 
+static Warp *blame(Culprit culprit) {
+  culprit.warp->op = culprit.op;
+  return culprit.warp;
+}
+
+static _Noreturn void report_spare_bytes(const Mbarrier *barrier) {
+  sim_fault(blame(barrier->bringer), barrier->bringer.lane, SIM_ILLEGAL,
+            "wrong byte count: copies bring %" PRId64 " more bytes than the mbarrier at offset %u expects",
+            -barrier->bytes, barrier->offset - SHARED_START);
+}
+
+void sim_report_spare_bytes(const Block *block) {
+  for (const Mbarrier *barrier = block->mbarriers; barrier < block->mbarriers + block->mbarrier_count; barrier++)
+    if (barrier->bytes < 0) report_spare_bytes(barrier);
+}
+
+void sim_report_missing_bytes(Machine *machine) {
+  for (const Block *block = machine->blocks; block < machine->blocks + machine->block_count; block++)
+    for (const Mbarrier *barrier = block->mbarriers; barrier < block->mbarriers + block->mbarrier_count; barrier++)
+      if (!barrier->pending && barrier->bytes > 0)
+        sim_fault(blame(barrier->expecter), barrier->expecter.lane, SIM_DEADLOCK,
+                  "deadlock: the mbarrier at offset %u expects %" PRId64
+                  " more bytes than copies bring, so its phase never completes",
+                  barrier->offset - SHARED_START, barrier->bytes);
+}
+
 static void advance(Warp *warp, int lane, Mbarrier *barrier) {
   warp->machine->failed_polls = 0;
   if (barrier->pending < 0) sim_fault(warp, lane, SIM_ILLEGAL, "more arrivals than the mbarrier's phase expects");
   if (barrier->bytes > MAX_COUNT || barrier->bytes < -MAX_COUNT)
     sim_fault(warp, lane, SIM_ILLEGAL, "an mbarrier can track at most %d bytes", MAX_COUNT);
+  // On a GPU the bytes come bit by bit, so the phase might end before the last of them.
+  if (!barrier->pending && barrier->bytes < 0) report_spare_bytes(barrier);
   if (barrier->pending || barrier->bytes) return;
   barrier->now = sim_tick(warp, barrier->now);
   barrier->gathered[barrier->sender ? SCOPE_CLUSTER : SCOPE_BLOCK][barrier->agent] = barrier->now;
@@ -84,7 +114,13 @@ static void advance(Warp *warp, int lane, Mbarrier *barrier) {
   barrier->phase++;
 }
 
+static void expect_bytes(Warp *warp, int lane, Mbarrier *barrier, int64_t bytes) {
+  barrier->expecter = (Culprit){warp, warp->op, lane};
+  barrier->bytes += bytes;
+}
+
 void sim_complete_bytes(Warp *warp, int lane, Mbarrier *barrier, int64_t bytes) {
+  barrier->bringer = (Culprit){warp, warp->op, lane};
   barrier->bytes -= bytes;
   advance(warp, lane, barrier);
 }
@@ -105,7 +141,7 @@ HANDLER(arrive) {
     last = barrier;
     row(warp, op, 0)[lane] = (uint32_t)barrier->phase;
     row(warp, op, 0)[LANES + lane] = 0;
-    if (op->flags & EXPECT_BYTES) barrier->bytes += value;
+    if (op->flags & EXPECT_BYTES) expect_bytes(warp, lane, barrier, value);
     if (op->variant) barrier->expected -= count;
     barrier->pending -= count;
     advance(warp, lane, barrier);
@@ -115,7 +151,13 @@ HANDLER(arrive) {
 HANDLER(count_bytes) {
   FOR_LANES(mask) {
     int64_t bytes = row(warp, op, 2)[lane];
-    sim_complete_bytes(warp, lane, operand(warp, op, 0, lane), op->flags & EXPECT_BYTES ? -bytes : bytes);
+    Mbarrier *barrier = operand(warp, op, 0, lane);
+    if (op->flags & EXPECT_BYTES) {
+      expect_bytes(warp, lane, barrier, bytes);
+      advance(warp, lane, barrier);
+    } else {
+      sim_complete_bytes(warp, lane, barrier, bytes);
+    }
   }
 }
 

@@ -11,7 +11,7 @@ typedef struct {
   int64_t offset;
 } Item;
 
-typedef enum { TERM_PLAIN, TERM_LIST, TERM_ADDRESS, TERM_SECOND } TermKind;
+typedef enum { TERM_PLAIN, TERM_LIST, TERM_ADDRESS, TERM_COORDINATES, TERM_SECOND } TermKind;
 
 typedef struct {
   TermKind kind;
@@ -51,7 +51,7 @@ static const char *accept_bracket(Reader *reader) {
   return sim_accept(reader, "(") ? ")" : NULL;
 }
 
-// term = item | "[" item "]" | "{" item ("," item)* "}" | "(" item ("," item)* ")"
+// term = item | "[" item ("," term)? "]" | "{" item ("," item)* "}" | "(" item ("," item)* ")"
 static void read_term(Decoder *decoder, TermKind kind) {
   Reader *reader = decoder->reader;
   if (decoder->term_count == MAX_TERMS) refuse(decoder, "too many operands for", decoder->opcode);
@@ -61,8 +61,13 @@ static void read_term(Decoder *decoder, TermKind kind) {
   do
     read_item(decoder);
   while (kind == TERM_LIST && sim_accept(reader, ","));
-  if (close) sim_expect(reader, close);
   decoder->terms[decoder->term_count++] = (Term){kind, &decoder->items[first], decoder->item_count - first};
+  if (kind == TERM_ADDRESS && sim_accept(reader, ",")) {
+    if (!sim_token_is(reader->token, "{")) sim_expected(reader, "a list of coordinates");
+    read_term(decoder, TERM_PLAIN);
+    decoder->terms[decoder->term_count - 1].kind = TERM_COORDINATES;
+  }
+  if (close) sim_expect(reader, close);
 }
 
 static void read_terms(Decoder *decoder) {
@@ -86,6 +91,7 @@ static bool term_fits(const Decoder *decoder, char letter, const Term *term) {
   switch (letter | ' ') {
   case 'a': return term->kind == TERM_ADDRESS;
   case 'e': return values && term->count == decoder->op.vector;
+  case 'g': return term->kind == TERM_COORDINATES && term->count == decoder->op.vector;
   case 'k': return term->kind == TERM_LIST && (term->count == 2 || term->count == 4);
   case 'f':
   case 'r':

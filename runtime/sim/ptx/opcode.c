@@ -7,10 +7,10 @@
 const TypeInfo sim_types[TYPE_COUNT] = {TYPES(TYPE_INFO)};
 
 static const Instruction *const tables[] = {
-    sim_integer_instructions, sim_bit_instructions,      sim_float_instructions,  sim_compare_instructions,
-    sim_convert_instructions, sim_memory_instructions,   sim_atomic_instructions, sim_collective_instructions,
-    sim_barrier_instructions, sim_mbarrier_instructions, sim_copy_instructions,   sim_matrix_instructions,
-    sim_control_instructions,
+    sim_integer_instructions, sim_bit_instructions,         sim_float_instructions,    sim_compare_instructions,
+    sim_convert_instructions, sim_memory_instructions,      sim_atomic_instructions,   sim_collective_instructions,
+    sim_barrier_instructions, sim_mbarrier_instructions,    sim_copy_instructions,     sim_matrix_instructions,
+    sim_control_instructions, sim_tensor_copy_instructions, sim_register_instructions,
 };
 
 static const struct {
@@ -36,6 +36,7 @@ static const struct {
     {"$evict2", "L2::evict_normal|L2::evict_unchanged|L2::evict_first|L2::evict_last"},
     {"$prefetch", "L2::64B|L2::128B|L2::256B"},
     {"$vector", "v2|v4|v8"},
+    {"$rank", "1d|2d|3d|4d|5d"},
 };
 
 // What a modifier sets. One that is missing here, such as a cache hint, changes no result.
@@ -116,6 +117,10 @@ static const struct {
     {"v8", .vector = 8},
     {"x2", .vector = 2},
     {"x4", .vector = 4},
+    {"2d", .vector = 2},
+    {"3d", .vector = 3},
+    {"4d", .vector = 4},
+    {"5d", .vector = 5},
 };
 
 enum { MAX_WORDS = 16 };

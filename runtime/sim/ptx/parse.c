@@ -266,7 +266,11 @@ static void read_launch_bounds(Reader *reader, SimEntry *entry) {
       entry->required_threads = read_volume(reader);
     else if (sim_accept(reader, ".reqnctapercluster"))
       entry->required_cluster = read_volume(reader);
-    else if (ACCEPT_ANY(reader, ".minnctapersm", ".maxnreg", ".maxclusterrank"))
+    else if (sim_accept(reader, ".maxnreg"))
+      entry->max_registers = sim_expect_count(reader, UINT32_MAX);
+    else if (sim_accept(reader, ".minnctapersm"))
+      entry->min_blocks = sim_expect_count(reader, UINT32_MAX);
+    else if (sim_accept(reader, ".maxclusterrank"))
       sim_expect_count(reader, UINT32_MAX);
     else if (sim_accept(reader, ".pragma"))
       skip_past(reader, ";");

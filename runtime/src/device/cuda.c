@@ -203,6 +203,39 @@ static void unload(Driver *driver, const Gpu *gpu, const Function *functions, si
   call->cuCtxSetCurrent(previous);
 }
 
+// Only reductions care for more than an element's size.
+static int map_dtype(tilecast_dtype dtype) {
+  bool is_float = dtype.code == TILECAST_FLOAT, is_signed = dtype.code == TILECAST_INT;
+  if (dtype.bits == 8) return CUDA_MAP_U8;
+  if (dtype.code == TILECAST_BFLOAT) return CUDA_MAP_BF16;
+  if (dtype.bits == 16) return is_float ? CUDA_MAP_F16 : CUDA_MAP_U16;
+  if (is_float) return dtype.bits == 32 ? CUDA_MAP_F32 : CUDA_MAP_F64;
+  if (is_signed) return dtype.bits == 32 ? CUDA_MAP_I32 : CUDA_MAP_I64;
+  return dtype.bits == 32 ? CUDA_MAP_U32 : CUDA_MAP_U64;
+}
+
+static int map_swizzle(uint32_t row_bytes) {
+  switch (row_bytes) {
+  case 128: return CUDA_MAP_SWIZZLE_128;
+  case 64: return CUDA_MAP_SWIZZLE_64;
+  case 32: return CUDA_MAP_SWIZZLE_32;
+  default: return CUDA_MAP_NO_SWIZZLE;
+  }
+}
+
+static tilecast_status encode_tensor_map(Driver *driver, const TensorMap *map, void *encoded) {
+  static const uint32_t EVERY_ELEMENT[TENSOR_MAP_MAX_RANK] = {1, 1, 1, 1, 1};
+  const CudaDriver *cuda = (CudaDriver *)driver;
+  _Alignas(TENSOR_MAP_BYTES) char aligned[TENSOR_MAP_BYTES];
+  int result = cuda->call.cuTensorMapEncodeTiled(aligned, map_dtype(map->dtype), map->rank, (void *)map->address,
+                                                 map->sizes, map->strides, map->panel, EVERY_ELEMENT,
+                                                 CUDA_MAP_NO_INTERLEAVE, map_swizzle(tensor_map_row_bytes(map)),
+                                                 CUDA_MAP_PROMOTE_128, CUDA_MAP_FILL_ZERO);
+  TRY(cuda_check(cuda, result, "cannot encode a tensor map"));
+  memcpy(encoded, aligned, sizeof aligned);
+  return TILECAST_OK;
+}
+
 tilecast_status cuda_resolve(const CudaDriver *cuda, const char *names, void *functions) {
   for (char *next = functions; *names; names += strlen(names) + 1, next += sizeof(void *)) {
     void *symbol = dlsym(cuda->library, names);
@@ -232,7 +265,7 @@ static tilecast_status start(CudaDriver *cuda) {
 }
 
 tilecast_status cuda_driver_create(Driver **driver) {
-  CudaDriver cuda = {{current, describe, load, configure, launch, unload}};
+  CudaDriver cuda = {{current, describe, load, configure, launch, unload, encode_tensor_map}};
   TRY(start(&cuda));
   CudaDriver *kept = malloc(sizeof *kept);
   if (!kept) return REFUSE_NO_MEMORY();

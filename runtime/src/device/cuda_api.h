@@ -43,6 +43,23 @@
   X(CUDA_JIT_LOG, 5, CU_JIT_ERROR_LOG_BUFFER)                                              \
   X(CUDA_JIT_LOG_BYTES, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)                             \
   X(CUDA_CAPTURE_THREAD_LOCAL, 1, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)                     \
+  X(CUDA_MAP_U8, 0, CU_TENSOR_MAP_DATA_TYPE_UINT8)                                         \
+  X(CUDA_MAP_U16, 1, CU_TENSOR_MAP_DATA_TYPE_UINT16)                                       \
+  X(CUDA_MAP_U32, 2, CU_TENSOR_MAP_DATA_TYPE_UINT32)                                       \
+  X(CUDA_MAP_I32, 3, CU_TENSOR_MAP_DATA_TYPE_INT32)                                        \
+  X(CUDA_MAP_U64, 4, CU_TENSOR_MAP_DATA_TYPE_UINT64)                                       \
+  X(CUDA_MAP_I64, 5, CU_TENSOR_MAP_DATA_TYPE_INT64)                                        \
+  X(CUDA_MAP_F16, 6, CU_TENSOR_MAP_DATA_TYPE_FLOAT16)                                      \
+  X(CUDA_MAP_F32, 7, CU_TENSOR_MAP_DATA_TYPE_FLOAT32)                                      \
+  X(CUDA_MAP_F64, 8, CU_TENSOR_MAP_DATA_TYPE_FLOAT64)                                      \
+  X(CUDA_MAP_BF16, 9, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16)                                    \
+  X(CUDA_MAP_NO_INTERLEAVE, 0, CU_TENSOR_MAP_INTERLEAVE_NONE)                              \
+  X(CUDA_MAP_NO_SWIZZLE, 0, CU_TENSOR_MAP_SWIZZLE_NONE)                                    \
+  X(CUDA_MAP_SWIZZLE_32, 1, CU_TENSOR_MAP_SWIZZLE_32B)                                     \
+  X(CUDA_MAP_SWIZZLE_64, 2, CU_TENSOR_MAP_SWIZZLE_64B)                                     \
+  X(CUDA_MAP_SWIZZLE_128, 3, CU_TENSOR_MAP_SWIZZLE_128B)                                   \
+  X(CUDA_MAP_PROMOTE_128, 2, CU_TENSOR_MAP_L2_PROMOTION_L2_128B)                           \
+  X(CUDA_MAP_FILL_ZERO, 0, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)                              \
   X(CUDA_KERNEL_NODE, 0, CU_GRAPH_NODE_TYPE_KERNEL)
 
 #define DEFINE_CONSTANT(name, value, official) name = (value),
@@ -67,24 +84,27 @@ typedef struct {
 } CudaLaunchConfig;
 
 // What dispatch needs. A name is the library's symbol, which fixes the function's signature for good.
-#define CUDA_DISPATCH_FUNCTIONS(X)                                                                     \
-  X(cuInit, unsigned flags)                                                                            \
-  X(cuDriverGetVersion, int *version)                                                                  \
-  X(cuGetErrorName, int result, const char **name)                                                     \
-  X(cuGetErrorString, int result, const char **text)                                                   \
-  X(cuDeviceGet, int *device, int ordinal)                                                             \
-  X(cuDeviceGetName, char *name, int size, int device)                                                 \
-  X(cuDeviceGetAttribute, int *value, int attribute, int device)                                       \
-  X(cuDevicePrimaryCtxRetain, void **context, int device)                                              \
-  X(cuCtxGetCurrent, void **context)                                                                   \
-  X(cuCtxSetCurrent, void *context)                                                                    \
-  X(cuCtxGetDevice, int *device)                                                                       \
-  X(cuCtxGetId, void *context, unsigned long long *id)                                                 \
-  X(cuModuleLoadDataEx, void **module, const void *image, unsigned count, int *options, void **values) \
-  X(cuModuleUnload, void *module)                                                                      \
-  X(cuModuleGetFunction, void **function, void *module, const char *name)                              \
-  X(cuFuncSetAttribute, const void *function, int attribute, int value)                                \
-  X(cuOccupancyMaxActiveClusters, int *count, const void *function, const CudaLaunchConfig *config)    \
+#define CUDA_DISPATCH_FUNCTIONS(X)                                                                                   \
+  X(cuInit, unsigned flags)                                                                                          \
+  X(cuDriverGetVersion, int *version)                                                                                \
+  X(cuGetErrorName, int result, const char **name)                                                                   \
+  X(cuGetErrorString, int result, const char **text)                                                                 \
+  X(cuDeviceGet, int *device, int ordinal)                                                                           \
+  X(cuDeviceGetName, char *name, int size, int device)                                                               \
+  X(cuDeviceGetAttribute, int *value, int attribute, int device)                                                     \
+  X(cuDevicePrimaryCtxRetain, void **context, int device)                                                            \
+  X(cuCtxGetCurrent, void **context)                                                                                 \
+  X(cuCtxSetCurrent, void *context)                                                                                  \
+  X(cuCtxGetDevice, int *device)                                                                                     \
+  X(cuCtxGetId, void *context, unsigned long long *id)                                                               \
+  X(cuModuleLoadDataEx, void **module, const void *image, unsigned count, int *options, void **values)               \
+  X(cuModuleUnload, void *module)                                                                                    \
+  X(cuModuleGetFunction, void **function, void *module, const char *name)                                            \
+  X(cuFuncSetAttribute, const void *function, int attribute, int value)                                              \
+  X(cuOccupancyMaxActiveClusters, int *count, const void *function, const CudaLaunchConfig *config)                  \
+  X(cuTensorMapEncodeTiled, void *map, int dtype, uint32_t rank, void *address, const uint64_t *sizes,               \
+    const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave, int swizzle, int promotion, \
+    int fill)                                                                                                        \
   X(cuLaunchKernelEx, const CudaLaunchConfig *config, const void *function, void **parameters, void **extra)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator

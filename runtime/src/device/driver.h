@@ -3,6 +3,7 @@
 #define TILECAST_DRIVER_H
 
 #include "bundle/evaluate.h"
+#include "common/tensor_map.h"
 
 enum { GPU_NAME_BYTES = 128 };
 
@@ -54,6 +55,8 @@ struct Driver {
   tilecast_status (*launch)(Driver *driver, const LaunchRequest *request);
   // The context need not be current, and may be gone.
   void (*unload)(Driver *driver, const Gpu *gpu, const Function *functions, size_t count);
+  // Writes TENSOR_MAP_BYTES at any alignment. It touches no GPU.
+  tilecast_status (*encode_tensor_map)(Driver *driver, const TensorMap *map, void *encoded);
 };
 
 // Free it with `free`.

@@ -64,6 +64,13 @@ static void unload(Driver *driver, const Gpu *gpu, const Function *functions, si
     if (functions[i].module) sim_unload(functions[i].module);
 }
 
+static tilecast_status encode_tensor_map(Driver *driver, const TensorMap *map, void *encoded) {
+  (void)driver;
+  if (sim_encode_tensor_map(map, encoded)) return TILECAST_OK;
+  return REFUSE(TILECAST_ERROR_DRIVER,
+                "cannot encode a tensor map: its address, sizes, strides or box are not allowed");
+}
+
 static int64_t tensor_count(const LaunchRequest *request, size_t index) {
   tilecast_kind kind = request->signature->arguments.items[index].kind;
   if (kind > TILECAST_LIST || !request->frame->tensors[index]) return 0;
@@ -140,8 +147,10 @@ tilecast_status tilecast_simulator_create(const tilecast_simulator_options *give
   if (!options.multiprocessors) options.multiprocessors = SIM_MULTIPROCESSORS;
   *simulator = malloc(sizeof **simulator);
   if (!*simulator) return REFUSE_NO_MEMORY();
-  **simulator = (tilecast_simulator){
-      {current, describe, load, configure, launch, unload}, options, options.seed, options.instruction_limit};
+  **simulator = (tilecast_simulator){{current, describe, load, configure, launch, unload, encode_tensor_map},
+                                     options,
+                                     options.seed,
+                                     options.instruction_limit};
   return TILECAST_OK;
 }
 
