@@ -3,6 +3,7 @@
 #include "build/bindings.h"
 
 #include "build/bundle/bundle.h"
+#include "build/views.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -23,6 +24,9 @@ typedef struct {
   const LaunchSite *site;
   Strings names; // Of the offers. An earlier one hides a later one.
   VECTOR(Offer) offers;
+  VECTOR(Binding) bindings;
+  size_t bytes; // Of those that are passed.
+  LoweredLaunch *lowered;
 } Binder;
 
 typedef struct {
@@ -184,10 +188,56 @@ static Bound bind_offer(const Binder *binder, Offer source) {
 }
 
 static size_t add_parameter_bytes(size_t bytes, const Binding *binding) {
-  if (binding->kind == BINDING_CONSTANT) return bytes;
+  if (binding->kind == BINDING_CONSTANT || binding->kind == BINDING_TENSOR) return bytes;
+  if (binding->kind == BINDING_TENSOR_MAP) return bytes + -bytes % TENSOR_MAP_ALIGNMENT + TENSOR_MAP_BYTES;
   size_t alignment = binding->kind == BINDING_SCALAR ? (size_t)dtype_bytes(binding->dtype) : sizeof(uint64_t);
   size_t size = binding->kind == BINDING_ARRAY ? (size_t)(binding->length * dtype_bytes(binding->dtype)) : alignment;
   return (bytes + alignment - 1) / alignment * alignment + size;
+}
+
+static void add_binding(Binder *binder, const char *name, Bound bound) {
+  Arena *arena = binder->job->arena;
+  bound.binding.name = bound.parameter.name = name;
+  binder->bytes = add_parameter_bytes(binder->bytes, &bound.binding);
+  PUSH(arena, binder->bindings, bound.binding);
+  PUSH(arena, binder->lowered->available, bound.parameter);
+  if (bound.binding.kind == BINDING_CONSTANT)
+    PUSH(arena, binder->lowered->packed.constants,
+         (BundleConstant){name, constant_text(arena, bound.binding.constant)});
+}
+
+static void add_axes(Binder *binder, const char *name, const char *part, Exprs values) {
+  for (size_t axis = 0; axis < values.count; axis++)
+    add_binding(binder, arena_format(binder->job->arena, "%s.%s%zu", name, part, axis),
+                bind_expression(binder, values.items[axis], NULL));
+}
+
+// The tensor or the map, and then its parts.
+static void add_view(Binder *binder, const char *name, const LaunchValue *value) {
+  View view = find_view(binder->job, binder->site, value);
+  if (view.is_absent) {
+    add_binding(binder, name, bind_constant((Constant){CONSTANT_NONE}));
+    return;
+  }
+  Bound whole = {{.kind = BINDING_TENSOR, .dtype = view.dtype, .rank = (int)view.shape.count}};
+  if (value->box.count) {
+    whole.binding.kind = BINDING_TENSOR_MAP;
+    memcpy(whole.binding.box, view.box, sizeof view.box);
+    whole.parameter = map_parameter(binder->job, binder->site, &view);
+  }
+  add_binding(binder, name, whole);
+  Bound pointer = retype_pointer(binder, bind_offer(binder, *find_alias(binder, value->value)), value);
+  add_binding(binder, arena_format(binder->job->arena, "%s.pointer", name), pointer);
+  add_axes(binder, name, "shape", view.shape);
+  add_axes(binder, name, "stride", view.strides);
+}
+
+static void add_offer(Binder *binder, const char *name, Offer source) {
+  const LaunchValue *values = binder->site->launch->values.items;
+  if (source.kind == OFFER_LAUNCH_VALUE && values[source.index].is_view)
+    add_view(binder, name, &values[source.index]);
+  else
+    add_binding(binder, name, bind_offer(binder, source));
 }
 
 // Whether the operator's author declared the name as a value for kernels, as `block` is for `BLOCK: tl.constexpr`.
@@ -266,30 +316,23 @@ static void check_included_names(const Binder *binder, DeclaredParameters parame
 
 void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parameters, CompileRequest *request,
                      LoweredLaunch *lowered) {
-  Binder binder = {job, site};
+  Binder binder = {job, site, .lowered = lowered};
   collect_offers(&binder);
   if (site->facts->instance->kernel->op->included_names.count) check_included_names(&binder, parameters);
-  VECTOR(Binding) bindings = {0};
-  size_t bytes = 0;
+  size_t taken = 0;
   FOR_EACH (parameter, parameters) {
     int index = find_offer(&binder, parameters, parameter);
     if (index < 0 || !binder.offers.count) continue;
-    Bound bound = bind_offer(&binder, binder.offers.items[index]);
-    bound.binding.name = bound.parameter.name = parameter->name;
-    bytes = add_parameter_bytes(bytes, &bound.binding);
-    PUSH(job->arena, bindings, bound.binding);
-    PUSH(job->arena, lowered->available, bound.parameter);
-    if (bound.binding.kind == BINDING_CONSTANT)
-      PUSH(job->arena, lowered->packed.constants,
-           (BundleConstant){parameter->name, constant_text(job->arena, bound.binding.constant)});
+    add_offer(&binder, parameter->name, binder.offers.items[index]);
+    taken++;
   }
-  if (bytes > MOST_PARAMETER_BYTES)
+  if (binder.bytes > MOST_PARAMETER_BYTES)
     fail(job, site->launch->where, "with a chunk of %" PRId64 " the parameters take %zu bytes, over the limit of %d",
-         site->chunk, bytes, MOST_PARAMETER_BYTES);
+         site->chunk, binder.bytes, MOST_PARAMETER_BYTES);
   // A parameter without a value may have a default. If not, the compiler suggests the nearest of these spare names.
-  if (bindings.count < parameters.count)
+  if (taken < parameters.count)
     FOR_EACH (name, binder.names)
-      PUSH(job->arena, bindings, (Binding){*name, BINDING_CONSTANT});
-  request->bindings = bindings.items;
-  request->binding_count = bindings.count;
+      PUSH(job->arena, binder.bindings, (Binding){*name, BINDING_CONSTANT});
+  request->bindings = binder.bindings.items;
+  request->binding_count = binder.bindings.count;
 }

@@ -48,6 +48,8 @@ static const char *request_key(Arena *arena, const CompileRequest *request, size
     text_format(&key, "\n%s %d %d %s %d %d %d %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, binding->name,
                 binding->kind, binding->constant.kind, constant, binding->dtype, binding->nullable, binding->bounded,
                 binding->length, binding->divisor, binding->lowest, binding->highest);
+    for (int axis = 0; binding->kind == BINDING_TENSOR_MAP && axis < binding->rank; axis++)
+      text_format(&key, " %d", binding->box[axis]);
   }
   return key.data;
 }

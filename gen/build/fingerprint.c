@@ -41,6 +41,11 @@ static uint64_t hash_launch(uint64_t hash, const LoweredLaunch *lowered) {
     hash = hash_number(hash, parameter->kind);
     hash = hash_number(hash, parameter->index);
     hash = hash_program(hash, parameter->value);
+    FOR_EACH (axis, parameter->axes) {
+      hash = hash_program(hash, axis->size);
+      hash = hash_program(hash, axis->stride);
+      hash = hash_number(hash, axis->box);
+    }
   }
   return hash;
 }

@@ -1,6 +1,7 @@
 // Lowers a candidate: its guard, workspace and grids become programs, and its launches requests to the compiler.
 #include "build/bindings.h"
 #include "build/calls.h"
+#include "build/views.h"
 #include "support/text.h"
 
 #include <ctype.h>
@@ -119,6 +120,35 @@ static const Expr *overlap_condition(const Lowering *lowering, const LoweredLaun
   return any;
 }
 
+static void extend_guard(Lowering *lowering, const Expr *condition, const ExprScope *scope) {
+  Job *job = lowering->job;
+  BundleVariant *packed = &lowering->lowered->packed;
+  Program program = compile_expression(job, condition, scope);
+  FOR_EACH (earlier, packed->conditions)
+    if (same_text(earlier->text, program.text)) return;
+  PUSH(job->arena, packed->conditions, program);
+  Strings texts = {0};
+  FOR_EACH (each, packed->conditions) {
+    bool binds_loosely = strstr(each->text, " or ") || strstr(each->text, " else ");
+    PUSH(job->arena, texts, binds_loosely ? arena_format(job->arena, "(%s)", each->text) : each->text);
+  }
+  packed->guard = join_text(job->arena, texts, " and ");
+}
+
+// What the launch's views demand joins the variant's guard, for the calls in which the launch is made.
+static void guard_views(Lowering *lowering, const LaunchSite *site, const Expr *condition, Facts *facts) {
+  Job *job = lowering->job;
+  const Expr *skipped = NULL;
+  if (condition && !is_always(condition, true))
+    skipped = new_expr(
+        job, (Expr){EXPR_UNARY, condition->where, .operation = EXPR_NOT, .operands = {condition}, .operand_count = 1});
+  Exprs demands = view_conditions(job, site);
+  FOR_EACH (demand, demands) {
+    extend_guard(lowering, combine(job, EXPR_OR, skipped, *demand), site->scope);
+    assume(facts, *demand);
+  }
+}
+
 // `condition` is null or folded.
 static void add_launch(Lowering *lowering, const Launch *launch, const Expr *condition, int64_t chunk) {
   Job *job = lowering->job;
@@ -138,6 +168,7 @@ static void add_launch(Lowering *lowering, const Launch *launch, const Expr *con
   }
   for (size_t i = 0; i < COUNT_OF(launch->grid) && launch->grid[i]; i++)
     lowered.packed.grid[i] = compile_expression(job, launch->grid[i], site.scope);
+  guard_views(lowering, &site, condition, &facts);
   bind_parameters(job, &site, requested_parameters(job, compilations, &request), &request, &lowered);
   request_launch(lowering, launch, &request, &lowered);
 

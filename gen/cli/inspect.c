@@ -91,12 +91,25 @@ static void print_signature(Arena *arena, const BundleSpecialisation *owner) {
     printf("  %-9s %s\n", "require", or_empty(requirement->condition.text));
 }
 
+// "map of x[rows, 256] in boxes of [64, 128]"
+static const char *map_text(Arena *arena, const char *tensor, const BundleParameter *map) {
+  Strings shape = {0}, box = {0};
+  FOR_EACH (axis, map->axes) {
+    PUSH(arena, shape, axis->size.text);
+    PUSH(arena, box, arena_format(arena, "%u", axis->box));
+  }
+  return arena_format(arena, "map of %s[%s] in boxes of [%s]", or_empty(tensor), join_text(arena, shape, ", "),
+                      join_text(arena, box, ", "));
+}
+
 const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
                              const BundleParameter *parameter) {
   const char *value = or_empty(parameter->value.text);
   switch (parameter->kind) {
   case PARAMETER_ARGUMENT: return owner->arguments.items[parameter->index].name;
   case PARAMETER_WORKSPACE: return or_empty(variant->workspace.items[parameter->index].name);
+  case PARAMETER_TENSOR_MAP: return map_text(arena, owner->arguments.items[parameter->index].name, parameter);
+  case PARAMETER_PIECE_MAP: return map_text(arena, variant->workspace.items[parameter->index].name, parameter);
   case PARAMETER_COLUMN: return arena_format(arena, "column of %s", value);
   case PARAMETER_PREFIX: return arena_format(arena, "prefix of %s", value);
   case PARAMETER_CHUNK_PREFIX: return arena_format(arena, "chunk_prefix of %s", value);

@@ -70,6 +70,9 @@ typedef struct {
   Location where;
   ParameterKind kind; // A value, or one of the three tables over a list.
   const Expr *value, *dtype;
+  bool is_view;         // `value` names a tensor that is passed with its shape and strides.
+  Exprs shape, strides; // In place of the tensor's own.
+  Exprs box;            // Makes the view a tensor map.
 } LaunchValue;
 
 typedef struct Operator Operator;

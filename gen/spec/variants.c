@@ -1,4 +1,5 @@
 // An operator's variants: guards, sweeps, workspace and launches. calls.c reads the steps that are calls.
+#include "common/tensor_map.h"
 #include "spec/reader.h"
 #include "support/text.h"
 
@@ -6,6 +7,26 @@
 
 static const char VARIANT_KEYS[] = "name when launch workspace sweep constraints define each description";
 static const char REFERENCE_KEYS[] = "when launch workspace sweep constraints define each description";
+
+static LaunchValue read_view(Job *job, const Operator *op, YamlEntry entry) {
+  const Yaml *node = entry.value;
+  const Yaml *map = yaml_find(node, "tensor_map");
+  const char *what = map ? "a tensor map" : "a tensor under 'args'";
+  yaml_check_keys(job, node, what, map ? "tensor_map box dtype shape strides" : "tensor dtype shape strides");
+  LaunchValue view = {yaml_name(job, entry.key), entry.key->where, PARAMETER_VALUE, .is_view = true};
+  view.value = read_expression(job, op, map ? map : yaml_find(node, "tensor"));
+  view.dtype = read_dtype_expression(job, op, yaml_find(node, "dtype"));
+  view.shape = read_expressions(job, op, yaml_find(node, "shape"));
+  view.strides = read_expressions(job, op, yaml_find(node, "strides"));
+  check_count(job, view.shape.count, TILECAST_MAX_RANK, "dimensions", view.where);
+  if (view.strides.count && view.strides.count != view.shape.count)
+    fail(job, view.where, "'%s' has 'strides', so it needs a 'shape' with as many sizes", view.name);
+  if (!map) return view;
+  view.box = read_expressions(job, op, yaml_need(job, node, "box", what));
+  if (!view.box.count || view.box.count > TENSOR_MAP_MAX_RANK)
+    fail(job, view.where, "a tensor map's box has 1 to %d sizes", TENSOR_MAP_MAX_RANK);
+  return view;
+}
 
 static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry entry) {
   static const struct {
@@ -21,7 +42,8 @@ static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry ent
     result.value = read_expression(job, op, node);
     return result;
   }
-  yaml_check_keys(job, node, "an entry of 'args'", "value column prefix chunk_prefix dtype");
+  if (yaml_find(node, "tensor") || yaml_find(node, "tensor_map")) return read_view(job, op, entry);
+  yaml_check_keys(job, node, "an entry of 'args'", "value column prefix chunk_prefix tensor tensor_map dtype");
   int given = 0;
   for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
     const Yaml *value = yaml_find(node, KINDS[i].key);
@@ -54,6 +76,9 @@ static void read_tables(Job *job, const Operator *op, Launch *launch, const Yaml
     fail(job, node->where, "a launch has both 'list' and 'chunk', or neither");
   check_count(job, launch->chunks.count, MOST_CHUNK_SIZES, "chunk sizes", node->where);
   FOR_EACH (value, launch->values) {
+    if (launch->list && (value->box.count || value->shape.count))
+      fail(job, value->where, "'%s' has a box or a shape of its own, which a launch over a list cannot pass",
+           value->name);
     if (value->kind != PARAMETER_VALUE && !launch->list)
       fail(job, value->where, "'%s' is a table, so its launch needs 'list' and 'chunk'", value->name);
   }

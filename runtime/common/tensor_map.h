@@ -4,6 +4,7 @@
 
 #include "tilecast.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -21,6 +22,12 @@ enum {
 // with the 128-byte swizzle, and a box of 64 x 32 fp8 is one copy with the 32-byte swizzle.
 static inline int64_t tensor_map_panel_bytes(int64_t row_bytes) {
   return row_bytes < TENSOR_MAP_WIDEST_PANEL ? row_bytes : TENSOR_MAP_WIDEST_PANEL;
+}
+
+// Whether a box's row is a whole number of panels.
+static inline bool tensor_map_takes_row(int64_t row_bytes) {
+  return row_bytes == 16 || row_bytes == 32 || row_bytes == 64 ||
+         (row_bytes > 0 && row_bytes % TENSOR_MAP_WIDEST_PANEL == 0);
 }
 
 // What a map is encoded from. As in the driver and in PTX, the innermost axis comes first.

@@ -7,6 +7,12 @@ import triton
 import triton.language as tl
 
 Block = namedtuple("Block", "base shape strides offsets block_shape dtype type")
+Tensor = namedtuple("Tensor", "pointer shape strides")
+
+
+def _tensor(pointer, shape, strides):
+    """What a kernel's parameter is when op.yaml passes it a whole tensor."""
+    return Tensor(pointer, shape, strides)
 
 
 def _several(items):

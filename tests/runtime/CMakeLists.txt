@@ -14,5 +14,6 @@ target_include_directories(mock_cuda PRIVATE $<TARGET_PROPERTY:tilecast_static,I
 add_suite(expressions expressions.c LIBRARIES test_draft)
 add_suite(bundles bundles.c LIBRARIES test_draft)
 add_suite(devices devices.c LIBRARIES test_draft)
+add_suite(tensor_maps tensor_maps.c LIBRARIES test_draft)
 add_suite(dispatch dispatch.c LIBRARIES test_draft mock_cuda)
 add_suite(driver driver.c LIBRARIES test_draft mock_cuda)

@@ -139,6 +139,16 @@ void draft_parameter(Draft *draft, const char *text, DType dtype) {
   PUSH(draft->job.arena, launch_of(draft)->parameters, parameter);
 }
 
+void draft_map(Draft *draft, const char *source, const char *rows, const char *columns, const char *stride,
+               const uint32_t box[2]) {
+  draft_parameter(draft, source, DTYPE_F32);
+  BundleParameter *map = LAST(launch_of(draft)->parameters);
+  map->kind = map->kind == PARAMETER_WORKSPACE ? PARAMETER_PIECE_MAP : PARAMETER_TENSOR_MAP;
+  map->dtype = runtime_dtype(DTYPE_F32);
+  PUSH(draft->job.arena, map->axes, (BundleMapAxis){draft_program(draft, rows), draft_program(draft, stride), box[0]});
+  PUSH(draft->job.arena, map->axes, (BundleMapAxis){draft_program(draft, columns), draft_program(draft, "1"), box[1]});
+}
+
 void draft_column(Draft *draft, ParameterKind kind, const char *text, DType dtype) {
   BundleParameter parameter = {text, kind, .dtype = runtime_dtype(dtype)};
   const char *list = specialisation_of(draft)->arguments.items[launch_of(draft)->list].name;

@@ -33,6 +33,9 @@ void draft_piece(Draft *draft, const char *bytes);
 BundleLaunch *draft_launch(Draft *draft, const char *grid);
 // An argument's name, "#0" for a workspace piece, or an expression, which is passed as `dtype`.
 void draft_parameter(Draft *draft, const char *text, DType dtype);
+// A map of f32 [rows, columns] over an argument or "#0", with contiguous rows `stride` apart.
+void draft_map(Draft *draft, const char *source, const char *rows, const char *columns, const char *stride,
+               const uint32_t box[2]);
 void draft_column(Draft *draft, ParameterKind kind, const char *text, DType dtype);
 
 Program draft_program(Draft *draft, const char *text);

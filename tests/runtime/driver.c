@@ -2,6 +2,8 @@
 #include "draft.h"
 #include "mock_cuda.h"
 
+#include "bundle/format.h"
+
 #include <pthread.h>
 
 static const tilecast_call NO_ARGUMENTS = {sizeof NO_ARGUMENTS};
@@ -198,8 +200,55 @@ static void a_new_context_at_an_old_address_is_not_mistaken_for_it(void **state)
   assert_int_equal(mock->contexts->modules, 1); // The old context's module was not unloaded from the new one.
 }
 
+static BundleParameter *add_mapped(Draft *draft) {
+  draft_tensor(draft, "x", TILECAST_IN, DTYPE_F32, "rows; columns");
+  draft_variant(draft, "mapped", "true");
+  BundleLaunch *launch = draft_launch(draft, "1");
+  draft_parameter(draft, "rows", DTYPE_I32);
+  draft_map(draft, "x", "rows", "columns", "x_stride0", (uint32_t[]){8, 64});
+  draft_parameter(draft, "columns", DTYPE_I32);
+  return &launch->parameters.items[1];
+}
+
+static void the_driver_encodes_a_tensor_map_and_places_it(void **state) {
+  Draft *draft = *state;
+  MockCuda *mock = mock_cuda_reset();
+  memcpy(mock->parameter_bytes, (size_t[]){4, sizeof(MockTensorMap), 4}, 3 * sizeof(size_t));
+  add_mapped(draft);
+  const tilecast_kernel *kernel = rig_kernel(draft_open(draft, NULL), "k");
+  tilecast_tensor x = MADE_UP(draft, 0x7000, DTYPE_F32, 5, 100);
+  ASSERT_OK(tilecast_launch(kernel, &CALL(T(x))));
+  MockTensorMap wanted = {(void *)0x7000, {100, 5}, {400}, {32, 8}, 2, CUDA_MAP_F32, CUDA_MAP_SWIZZLE_128};
+  assert_memory_equal(&mock->launches->parameters[1].map, &wanted, sizeof wanted);
+  assert_int_equal(mock->launches->parameters[0].i32[0], 5);
+  assert_int_equal(mock->launches->parameters[2].i32[0], 100);
+
+  x.byte_offset = 4;
+  ASSERT_OK(tilecast_choose(kernel, &CALL(T(x)), &(tilecast_choice){sizeof(tilecast_choice)}));
+  ASSERT_REFUSED(tilecast_launch(kernel, &CALL(T(x))), TILECAST_ERROR_DRIVER, "'x': cannot encode a tensor map");
+  assert_int_equal(mock->launch_count, 1);
+}
+
+static void expect_malformed(Draft *draft, const char *message) {
+  ASSERT_REFUSED(verify_model(&draft->model), TILECAST_ERROR_BUNDLE, message);
+}
+
+static void a_malformed_tensor_map_is_refused(void **state) {
+  Draft *draft = *state;
+  BundleParameter *map = add_mapped(draft);
+  map->axes.items[1].box = 24;
+  expect_malformed(draft, "impossible box");
+  map->axes.count = 0;
+  expect_malformed(draft, "impossible rank");
+  map->kind = PARAMETER_PIECE_MAP;
+  expect_malformed(draft, "names no tensor");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {DRAFT_TEST(a_gpu_takes_the_nearest_target),
+                                     DRAFT_TEST(the_driver_encodes_a_tensor_map_and_places_it),
+                                     DRAFT_TEST(a_malformed_tensor_map_is_refused),
+
                                      DRAFT_TEST(tuned_variants_follow_the_model_then_the_architecture),
                                      DRAFT_TEST(a_variant_past_the_limits_of_the_gpu_is_passed_over),
                                      DRAFT_TEST(failures_of_the_driver_say_what_to_do),

@@ -199,8 +199,6 @@ int cuTensorMapEncodeTiled(void *map, int dtype, uint32_t rank, void *address, c
 }
 
 static void unpack(MockLaunch *launch, const char *packed, size_t bytes) {
-  launch->packed_bytes = bytes;
-  memcpy(launch->packed, packed, bytes < sizeof launch->packed ? bytes : sizeof launch->packed);
   for (size_t i = 0, at = 0, size; i < 8 && (size = mock.parameter_bytes[i]); i++, at += size) {
     at += -at % (size > 4 ? 8 : size);
     if (at + size <= bytes) memcpy(&launch->parameters[i], packed + at, size);
@@ -209,7 +207,7 @@ static void unpack(MockLaunch *launch, const char *packed, size_t bytes) {
 
 int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void **parameters, void **extra) {
   const Module *module = function;
-  if (parameters) return INVALID_VALUE;
+  if (parameters && extra) return INVALID_VALUE;
   int result = mock.launch_result ? mock.launch_result : check_config(module, config);
   if (result) return result;
   int index = mock.launch_count++;
@@ -227,6 +225,8 @@ int cuLaunchKernelEx(const CudaLaunchConfig *config, const void *function, void 
                          config->stream,
                          current->device};
   memcpy(launch->entry, module->entry, sizeof launch->entry);
+  for (size_t i = 0; parameters && i < 8 && mock.parameter_bytes[i]; i++)
+    memcpy(&launch->parameters[i], parameters[i], mock.parameter_bytes[i]);
   if (!extra) return CUDA_OK;
   if (extra[0] != (void *)CUDA_PACKED_PARAMETERS || extra[2] != (void *)CUDA_PACKED_BYTES || extra[4])
     return INVALID_VALUE;

@@ -14,6 +14,14 @@ typedef struct {
   _Atomic int modules, retains;
 } MockContext;
 
+// What the mock encodes a tensor map as: the arguments that it was given.
+typedef struct {
+  void *address;
+  uint64_t sizes[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK - 1];
+  uint32_t box[TENSOR_MAP_MAX_RANK], rank;
+  int dtype, swizzle;
+} MockTensorMap;
+
 typedef struct {
   char entry[64];
   bool from_cubin, dependent;
@@ -27,18 +35,9 @@ typedef struct {
     uint8_t u8[64];
     float f32;
     double f64;
+    MockTensorMap map;
   } parameters[8];
-  char packed[512]; // The first bytes of them all.
-  size_t packed_bytes;
 } MockLaunch;
-
-// What the mock encodes a tensor map as: the arguments that it was given.
-typedef struct {
-  void *address;
-  uint64_t sizes[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK - 1];
-  uint32_t box[TENSOR_MAP_MAX_RANK], rank;
-  int dtype, swizzle;
-} MockTensorMap;
 
 typedef struct {
   // What the driver pretends. A result of 0 is success.

@@ -23,7 +23,10 @@ static const char SIGNATURE[] =
 
 static const char *binding_text(Arena *arena, const Binding *binding) {
   if (binding->kind == BINDING_CONSTANT) return constant_text(arena, binding->constant);
+  if (binding->kind == BINDING_TENSOR) return "tensor";
   Text text = {arena};
+  for (int axis = 0; binding->kind == BINDING_TENSOR_MAP && axis < binding->rank; axis++)
+    text_format(&text, "%dx", binding->box[axis]);
   text_format(&text, "%s%s%s", binding->kind == BINDING_POINTER ? "*" : "", dtype_name(binding->dtype),
               binding->nullable ? "?" : "");
   if (binding->kind == BINDING_ARRAY) text_format(&text, "[%" PRId64 "]", binding->length);
@@ -224,6 +227,59 @@ TEST(the_fingerprint_follows_the_code_and_not_its_names) {
   }
 }
 
+TEST(a_tensor_is_passed_with_its_shape_and_strides) {
+  assert_string_equal(bound(job, "t, block", "when: 'aligned(x, 16)',", "args: {t: {tensor: x}},"),
+                      "tensor, *bf16:16, i64 from 0, 6, i64:8, 1, i32 from 1");
+  assert_string_equal(bound(job, "t", "", "args: {t: {tensor: extra}},"), "null");
+  assert_string_equal(bound(job, "t", "workspace: {w: {dtype: i32, shape: [4, width]}},", "args: {t: {tensor: w}},"),
+                      "tensor, *i32:16, 4, 6, 6, 1");
+}
+
+static const char *guard_with(Job *job, const char *variant, const char *launch) {
+  const char *guard = lower_first(job, plan_launch(job, "m", variant, launch))->packed.guard;
+  return guard ? guard : "";
+}
+
+TEST(a_tensor_map_extends_the_guard) {
+  static const char MAP[] = "args: {m: {tensor_map: x, box: [64, 8]}},";
+  assert_string_equal(guard_with(job, "", MAP),
+                      "address(x) % 16 == 0 and rows >= 1 and rows <= 2147483647 and "
+                      "stride(x, 0) % 8 == 0 and stride(x, 0) >= 0 and stride(x, 0) < 549755813888");
+  assert_string_equal(bound(job, "m", "when: rows <= 9,", MAP),
+                      "64x8xbf16, *bf16:16, i64 from 1 to 9, 6, i64:8 from 0, 1");
+  ASSERT_CONTAINS(guard_with(job, "", "when: block > 1, args: {m: {tensor_map: maybe, box: [4]}},"),
+                  "(not block > 1 or present(maybe)) and");
+  ASSERT_CONTAINS(
+      guard_with(job, "", "args: {m: {tensor_map: raw, dtype: u8, shape: [rows, 2, 32], box: [1, 2, 32]}},"),
+      "contiguous(raw) and");
+  assert_string_equal(
+      guard_with(job, "workspace: {w: {dtype: i32, shape: [4, 8]}},", "args: {m: {tensor_map: w, box: [4, 8]}},"), "");
+}
+
+static void try_guard(Job *job, void *entry) {
+  guard_with(job, "", arena_format(job->arena, "args: {m: {%s}},", (const char *)entry));
+}
+
+TEST(mistakes_in_tensor_maps) {
+  static const char *const MISTAKES[][2] = {
+      {"tensor_map: x", "'box'"},
+      {"tensor: x, box: [1, 8]", "'box'"},
+      {"tensor_map: x, box: [8]", "each of the tensor's 2 axes, but has 1"},
+      {"tensor_map: x, box: [1, 1, 1, 1, 1, 8]", "1 to 5 sizes"},
+      {"tensor_map: x, box: [512, 8]", "from 1 to 256, not 512"},
+      {"tensor_map: x, box: [8, 24]", "this one has 48"},
+      {"tensor_map: x, box: [rows, 8]", "rows"},
+      {"tensor_map: block, box: [8]", "neither a tensor argument nor a workspace piece"},
+      {"tensor: raw", "needs 'dtype' and 'shape'"},
+      {"tensor: x, dtype: u8", "needs a 'shape'"},
+      {"tensor: x, strides: [8, 1]", "a 'shape' with as many sizes"},
+  };
+  for (size_t i = 0; i < COUNT_OF(MISTAKES); i++) {
+    if (job_try(job, try_guard, (void *)MISTAKES[i][0])) FAIL("{%s} was taken", MISTAKES[i][0]);
+    ASSERT_CONTAINS(job->error, MISTAKES[i][1]);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       CASE(without_a_guard_only_the_signature_is_assumed),
@@ -231,6 +287,9 @@ int main(void) {
       CASE(guards_become_facts),
       CASE(an_extra_guard_gives_no_facts),
       CASE(args_rename_and_retype),
+      CASE(a_tensor_is_passed_with_its_shape_and_strides),
+      CASE(a_tensor_map_extends_the_guard),
+      CASE(mistakes_in_tensor_maps),
       CASE(each_chunk_size_is_a_launch),
       CASE(mistakes_in_launches),
       CASE(equal_compilations_are_shared),

@@ -29,7 +29,21 @@ static const Binding *find_binding(const CompileRequest *request, const char *na
   return NULL;
 }
 
+static Object bind_parameter(Interpreter *self, const Node *parameter, const Binding *binding);
+
+// A named tuple of the binding's parts.
+static Object bind_tensor(Interpreter *self, const Node *parameter, const Binding *binding) {
+  Objects parts = {0};
+  for (size_t i = 1; i <= part_count(binding); i++)
+    PUSH(self->arena, parts, bind_parameter(self, parameter, binding + i));
+  size_t rank = (size_t)binding->rank;
+  Object fields[] = {parts.items[0], tuple_object((Objects){parts.items + 1, rank}),
+                     tuple_object((Objects){parts.items + 1 + rank, rank})};
+  return call_library(self, "_tensor", fields, COUNT_OF(fields));
+}
+
 static Object bind_parameter(Interpreter *self, const Node *parameter, const Binding *binding) {
+  if (part_count(binding)) return bind_tensor(self, parameter, binding);
   Kernel *kernel = self->builder.kernel;
   if (binding->kind == BINDING_CONSTANT) return constant_object(self->arena, binding->constant);
   if (is_constexpr_annotation(parameter->second))

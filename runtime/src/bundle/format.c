@@ -61,9 +61,13 @@ static const Record REQUIREMENT = RECORD(3, CODE(condition), STRING(message), MA
 static const Record CONSTANT = RECORD(2, STRING(name), STRING(value));
 #undef TYPE
 
+#define TYPE BundleMapAxis
+static const Record MAP_AXIS = RECORD(0, CODE(size), CODE(stride), NUMBER(box));
+#undef TYPE
+
 #define TYPE BundleParameter
-static const Record PARAMETER =
-    RECORD(6, STRING(name), NUMBER(kind), NUMBER(index), NUMBER(dtype), CODE(value), NUMBER(width));
+static const Record PARAMETER = RECORD(6, STRING(name), NUMBER(kind), NUMBER(index), NUMBER(dtype), CODE(value),
+                                       NUMBER(width), MANY(axes, MAP_AXIS));
 #undef TYPE
 
 #define TYPE BundlePass

@@ -109,7 +109,15 @@ typedef enum {
   PARAMETER_COLUMN,       // [list_capacity * width]: `value` of each item, then zeros.
   PARAMETER_PREFIX,       // [list_capacity + 1]: the sum of `value` over the list's earlier items; the last repeats.
   PARAMETER_CHUNK_PREFIX, // The same, but from 0 in each launch.
+  // A tensor map by value, of `dtype` elements along `axes`. The variant's guard holds the call to what it demands.
+  PARAMETER_TENSOR_MAP, // At the address of the argument `index`.
+  PARAMETER_PIECE_MAP,  // At that of the piece `index`.
 } ParameterKind;
+
+typedef struct {
+  Program size, stride; // In elements.
+  uint32_t box;
+} BundleMapAxis;
 
 // The PTX entry's parameters, in order.
 typedef struct {
@@ -118,10 +126,15 @@ typedef struct {
   uint32_t index;
   tilecast_dtype dtype;
   Program value;
-  uint32_t width; // Values for each item of a column, from 1.
+  uint32_t width;            // Values for each item of a column, from 1.
+  ARRAY(BundleMapAxis) axes; // Of a map, the outermost first.
   // Computed on reading.
   uint32_t offset, bytes;
 } BundleParameter;
+
+static inline bool is_map(const BundleParameter *parameter) {
+  return parameter->kind == PARAMETER_TENSOR_MAP || parameter->kind == PARAMETER_PIECE_MAP;
+}
 
 typedef struct {
   const char *name, *value;
@@ -169,6 +182,7 @@ typedef struct {
 
   // Computed on reading.
   uint32_t parameter_bytes;
+  bool has_maps;
 } BundleLaunch;
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include "bundle/format.h"
 #include "common/dtypes.h"
 #include "common/targets.h"
+#include "common/tensor_map.h"
 
 enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 1 << 24 };
 
@@ -144,13 +145,34 @@ static tilecast_status verify_argument(Signature signature, BundleArgument *argu
   return TILECAST_OK;
 }
 
+static tilecast_status verify_map(Signature signature, const BundleVariant *variant, const BundleParameter *map) {
+  bool has_address = map->kind == PARAMETER_PIECE_MAP ? map->index < variant->workspace.count
+                                                      : kind_of(signature, map->index) == TILECAST_TENSOR;
+  REQUIRE(has_address && is_plain_dtype(map->dtype), "a tensor map names no tensor, or has no dtype");
+  size_t rank = map->axes.count;
+  REQUIRE(rank >= 1 && rank <= TENSOR_MAP_MAX_RANK, "a tensor map has an impossible rank");
+  for (size_t i = 0; i < rank; i++) {
+    BundleMapAxis *axis = &map->axes.items[i];
+    TRY(verify_program(signature, &axis->size));
+    TRY(verify_program(signature, &axis->stride));
+    bool fits = i + 1 < rank ? axis->box >= 1 && axis->box <= TENSOR_MAP_MAX_BOX
+                             : tensor_map_takes_row(axis->box * element_bytes(map->dtype));
+    REQUIRE(fits, "a tensor map has an impossible box");
+  }
+  return TILECAST_OK;
+}
+
 // Gives the bytes of one element and their number.
 static tilecast_status measure_parameter(Signature signature, const BundleVariant *variant, const BundleLaunch *launch,
                                          BundleParameter *parameter, uint64_t *size, uint64_t *count) {
   *size = sizeof(uint64_t);
   *count = 1;
   TRY(verify_optional(signature, &parameter->value));
-  if (parameter->kind == PARAMETER_WORKSPACE) {
+  REQUIRE(is_map(parameter) || !parameter->axes.count, "only a tensor map has axes");
+  if (is_map(parameter)) {
+    *size = TENSOR_MAP_BYTES;
+    TRY(verify_map(signature, variant, parameter));
+  } else if (parameter->kind == PARAMETER_WORKSPACE) {
     REQUIRE(parameter->index < variant->workspace.count, "a parameter names no workspace piece");
   } else if (parameter->kind == PARAMETER_ARGUMENT) {
     tilecast_kind kind = kind_of(signature, parameter->index);
@@ -173,14 +195,20 @@ static tilecast_status measure_parameter(Signature signature, const BundleVarian
   return TILECAST_OK;
 }
 
-// Each is aligned to its element, and a table to 8 bytes: an i32, a pointer and a bool lie at 0, 8 and 16.
+// Each is aligned to its element, a table to 8 bytes and a map to 64: an i32, a pointer and a bool lie at 0, 8 and 16.
+static uint64_t parameter_alignment(const BundleParameter *parameter, uint64_t element) {
+  if (is_map(parameter)) return TENSOR_MAP_ALIGNMENT;
+  return parameter->kind >= PARAMETER_COLUMN ? sizeof(uint64_t) : element;
+}
+
 static tilecast_status place_parameters(Signature signature, const BundleVariant *variant, BundleLaunch *launch) {
   REQUIRE(launch->parameters.count <= MOST_PARAMETERS, "a launch has more than %d parameters", MOST_PARAMETERS);
   uint64_t end = 0;
   FOR_ITEMS (parameter, launch->parameters) {
     uint64_t size, count;
     TRY(measure_parameter(signature, variant, launch, parameter, &size, &count));
-    end += -end % (parameter->kind >= PARAMETER_COLUMN ? sizeof(uint64_t) : size);
+    end += -end % parameter_alignment(parameter, size);
+    launch->has_maps |= is_map(parameter);
     REQUIRE(count >= 1 && count <= MOST_PARAMETER_BYTES && end + size * count <= MOST_PARAMETER_BYTES,
             "a launch's parameters take more than %d bytes", MOST_PARAMETER_BYTES);
     parameter->offset = (uint32_t)end;

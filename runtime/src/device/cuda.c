@@ -173,6 +173,15 @@ static tilecast_status configure(Driver *driver, Function *function, const Bundl
                                              : cuda_check(cuda, result, "cannot tell whether a cluster fits");
 }
 
+// A cubin aligns a map within its bank of constants, where the parameters start at no multiple of 64 bytes. So the
+// driver must place each of them.
+static int launch_with_maps(const CudaDriver *cuda, const CudaLaunchConfig *config, const LaunchRequest *request) {
+  void *places[MOST_PARAMETERS];
+  for (size_t i = 0; i < request->plan->parameters.count; i++)
+    places[i] = (char *)request->parameters + request->plan->parameters.items[i].offset;
+  return cuda->call.cuLaunchKernelEx(config, request->entry, places, NULL);
+}
+
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   const CudaDriver *cuda = (CudaDriver *)driver;
   const BundleLaunch *plan = request->plan;
@@ -184,6 +193,7 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
                              .attributes = attributes};
   if (plan->cluster > 1) add_attribute(&config, CUDA_LAUNCH_CLUSTER, plan->cluster);
   if (plan->dependent && request->may_depend) add_attribute(&config, CUDA_LAUNCH_DEPENDENT, 1);
+  if (plan->has_maps) return cuda_check(cuda, launch_with_maps(cuda, &config, request), "cannot launch");
 
   size_t bytes = plan->parameter_bytes;
   const void *packed[] = {(void *)CUDA_PACKED_PARAMETERS, request->parameters, (void *)CUDA_PACKED_BYTES, &bytes, NULL};

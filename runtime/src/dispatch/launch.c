@@ -118,23 +118,52 @@ static tilecast_status pack_prefix(Dispatch *dispatch, const BundleParameter *pa
   return TILECAST_OK;
 }
 
+static uint64_t piece_address(const Dispatch *dispatch, uint32_t index) {
+  return (uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[index];
+}
+
+static tilecast_status pack_map(Dispatch *dispatch, const BundleParameter *parameter, char *place) {
+  Frame *frame = &dispatch->bound.frame;
+  int64_t element = element_bytes(parameter->dtype);
+  TensorMap map = {.rank = (uint32_t)parameter->axes.count, .dtype = parameter->dtype};
+  map.address = parameter->kind == PARAMETER_PIECE_MAP ? piece_address(dispatch, parameter->index)
+                                                       : (uint64_t)frame->slots[SLOT_ARGUMENTS + parameter->index];
+  for (uint32_t i = 0; i < map.rank; i++) {
+    const BundleMapAxis *axis = &parameter->axes.items[map.rank - 1 - i];
+    map.sizes[i] = (uint64_t)evaluate(frame, &axis->size);
+    map.panel[i] = i ? axis->box : (uint32_t)(tensor_map_panel_bytes(axis->box * element) / element);
+    if (i) map.strides[i - 1] = (uint64_t)evaluate(frame, &axis->stride) * (uint64_t)element;
+  }
+  TRY(check_fault(&dispatch->bound));
+  Driver *driver = dispatch->kernel->bundle->driver;
+  tilecast_status status = driver->encode_tensor_map(driver, &map, place);
+  if (status == TILECAST_OK) return status;
+  return REFUSE(status, "%s, '%s': %s", dispatch->bound.kernel->name, parameter->name, tilecast_last_error());
+}
+
 static tilecast_status pack_parameter(Dispatch *dispatch, const BundleParameter *parameter, char *place, Carry *carry) {
   Frame *frame = &dispatch->bound.frame;
   switch (parameter->kind) {
   case PARAMETER_ARGUMENT: store(place, frame->slots[SLOT_ARGUMENTS + parameter->index]); return TILECAST_OK;
-  case PARAMETER_WORKSPACE:
-    store(place, (int64_t)((uintptr_t)dispatch->workspace.base + dispatch->workspace.offsets[parameter->index]));
-    return TILECAST_OK;
+  case PARAMETER_WORKSPACE: store(place, (int64_t)piece_address(dispatch, parameter->index)); return TILECAST_OK;
   case PARAMETER_VALUE: return store_checked(dispatch, parameter, place, evaluate(frame, &parameter->value));
   case PARAMETER_COLUMN: return pack_column(dispatch, parameter, place);
+  case PARAMETER_TENSOR_MAP:
+  case PARAMETER_PIECE_MAP: return pack_map(dispatch, parameter, place);
   default: return pack_prefix(dispatch, parameter, place, carry);
   }
 }
 
+// Maps are encoded only for a launch that will be issued. A query may have no addresses, and the guard has checked
+// them.
 static tilecast_status pack_parameters(Launcher *launcher, const BundleLaunch *launch, char *bytes) {
+  bool encodes = launcher->is_queueing || launcher->issue_limit;
   Carry *carry = launcher->carries;
-  FOR_ITEMS (parameter, launch->parameters)
-    TRY(pack_parameter(launcher->dispatch, parameter, bytes + parameter->offset, carry++));
+  FOR_ITEMS (parameter, launch->parameters) {
+    if (encodes || !is_map(parameter))
+      TRY(pack_parameter(launcher->dispatch, parameter, bytes + parameter->offset, carry));
+    carry++;
+  }
   return check_fault(&launcher->dispatch->bound);
 }
 
