@@ -46,11 +46,11 @@ run(${CMAKE_COMMAND} --build ${WORK}/build)
 run(${WORK}/build/engine)
 expect("^4 7 10\n$")
 
-# No earlier build has read this file, so only its appearing can cause the warning.
+# No earlier build has read this file, so only its appearing can cause the note.
 file(WRITE "${source}/model.tuning/gpu.sm_80.yaml" "{version: 1, gpu: Some GPU, capability: 80, driver: 13000, "
      "target: sm_80, kernels: [{kernel: scale, rules: [{variant: reference, source: old}]}]}")
 run(${CMAKE_COMMAND} --build ${WORK}/build)
-expect("the tuning of scale is stale")
+expect("the rules for scale still apply")
 
 if(PKG_CONFIG)
   set(ENV{PKG_CONFIG_PATH} ${prefix}/${LIBDIR}/pkgconfig)

@@ -44,7 +44,7 @@ TEST(wrong_usage_has_status_2) {
   expect_failure(job, "tilecast build a.yaml -ob --taget=sm_80", 2,
                  "unknown option '--taget'; did you mean '--target'?");
   expect_failure(job, "tilecast build a.yaml -o b -j0", 2, "--jobs takes a whole number from 1");
-  expect_failure(job, "tilecast build a.yaml -o b --emit sass", 2, "--emit takes ir, llvm and ptx");
+  expect_failure(job, "tilecast build a.yaml -o b --emit sass", 2, "--emit takes ir, passes, llvm and ptx");
   expect_failure(job, "tilecast build a.yaml -o b", 1, "cannot read a.yaml");
   ASSERT_CONTAINS(succeed(job, "tilecast build --help").out, "--depfile FILE");
   ASSERT_CONTAINS(succeed(job, "tilecast --version").out, TILECAST_VERSION);
