@@ -8,11 +8,17 @@ import triton.language as tl
 
 Block = namedtuple("Block", "base shape strides offsets block_shape dtype type")
 Tensor = namedtuple("Tensor", "pointer shape strides")
+TensorMap = namedtuple("TensorMap", "pointer shape strides block_shape dtype encoded")
 
 
 def _tensor(pointer, shape, strides):
     """What a kernel's parameter is when op.yaml passes it a whole tensor."""
     return Tensor(pointer, shape, strides)
+
+
+def _tensor_map(pointer, shape, strides, block_shape, encoded):
+    """What a kernel gets for a tensor map. `encoded` is None on a target without the copy engine."""
+    return TensorMap(pointer, shape, strides, block_shape, pointer.dtype.element_ty, encoded)
 
 
 def _several(items):

@@ -8,9 +8,11 @@ import triton
 import triton.language as tl
 
 from .asynchronous import *
+from .groups import *
 from .tensor_cores import *
 
 ALL_LANES = 0xFFFFFFFF
+FIRST_PARTITION_BARRIER = 8
 
 
 @triton.jit
@@ -154,7 +156,11 @@ def sync_warp(mask=ALL_LANES):
 @triton.jit
 def barrier(id=0, threads=None):
     """Without `threads`, every warp must come to this same call. With it, warps may meet from different branches."""
-    if threads is None:
+    if tc._own_barrier() != 0 and tc.is_constexpr(id):
+        tl.static_assert(id < FIRST_PARTITION_BARRIER, f"partitions use the barriers from {FIRST_PARTITION_BARRIER} up")
+    if threads is None and tc._own_barrier() != 0:
+        tl.debug_barrier()
+    elif threads is None:
         tc.asm("bar.sync $0;", None, id)
     else:
         tc.asm("barrier.sync $0, $1;", None, id, threads)
@@ -165,14 +171,20 @@ def barrier_arrive(id, threads):
     tc.asm("barrier.arrive $0, $1;", None, id, threads)
 
 
+def _own_threads():
+    """The operands that name the barrier of the block, or of the partition."""
+    tl.static_assert(tc._own_barrier() >= 0, "a barrier cannot count or vote within tc.call_tile")
+    return f"{tc._own_barrier()}, {tc.num_threads()}" if tc._own_barrier() else "0"
+
+
 @triton.jit
 def barrier_count(p):
-    return tc.asm("bar.red.popc.u32 $0, 0, $1;", tl.int32, p.to(tl.int1))
+    return tc.asm(f"bar.red.popc.u32 $0, {_own_threads()}, $1;", tl.int32, p.to(tl.int1))
 
 
 @triton.jit
 def barrier_any(p):
-    return tc.asm("bar.red.or.pred $0, 0, $1;", tl.int1, p.to(tl.int1))
+    return tc.asm(f"bar.red.or.pred $0, {_own_threads()}, $1;", tl.int1, p.to(tl.int1))
 
 
 @triton.jit

@@ -1,10 +1,10 @@
 // Runs the files under cases/. In them, a line that starts with `#=` compiles the file's kernel `NAME`, and the lines
 // after it say what must come out:
 //
-//   #= NAME x=*f32:16 n=i32:8 table=i64[40] SIZE=64 warps=4 target=sm_80 cluster=2 min_blocks=2 max_registers=64
-//   dependent=1 #  ptx 2: ld.global.v4         exactly twice in the PTX; `ir` likewise, and without a count at least
-//   once #  shared: 128                 bytes of shared memory #  error: 3:5: error: text     compiling fails with
-//   this, lines counting from the `#=`
+//   #= NAME x=*f32:16 n=i32:8 table=i64[40] m=map:bf16:64x128 SIZE=64 warps=4 target=sm_80 cluster=2 min_blocks=2
+//   #  ptx 2: ld.global.v4         exactly twice in the PTX; `ir` likewise, and without a count at least once
+//   #  shared: 128                 bytes of shared memory
+//   #  error: 3:5: error: text     compiling fails with this, lines counting from the `#=`
 //
 // A line `#---` starts a new file, for mistakes that spoil a whole one. Where there is a ptxas, all PTX is assembled.
 #include "compiler/compile.h"
@@ -35,12 +35,27 @@ static Binding read_binding(const char *name, char *text) {
   return (Binding){name, BINDING_CONSTANT, {CONSTANT_INTEGER, .integer = strtol(text, NULL, 10)}};
 }
 
+typedef VECTOR(Binding) Bindings;
+
+// "bf16:64x128" is a map with that box over an aligned tensor, and is followed by the tensor's parts.
+static void read_tensor_map(Arena *arena, const char *name, char *text, Bindings *bindings) {
+  Binding map = {name, BINDING_TENSOR_MAP};
+  dtype_parse(strtok_r(text, ":", &text), &map.dtype);
+  for (char *size; (size = strtok_r(text, "x", &text));)
+    map.box[map.rank++] = (int)strtol(size, NULL, 10);
+  PUSH(arena, *bindings, map);
+  PUSH(arena, *bindings, (Binding){"", BINDING_POINTER, .dtype = map.dtype, .divisor = 16});
+  for (int i = 1; i < 2 * map.rank; i++)
+    PUSH(arena, *bindings, (Binding){"", BINDING_SCALAR, .dtype = DTYPE_I64, .divisor = 16});
+  PUSH(arena, *bindings, (Binding){"", BINDING_CONSTANT, {CONSTANT_INTEGER, .integer = 1}});
+}
+
 static CompileRequest read_request(Rig *rig, const char *path, char *line) {
   Job job = {rig->arena};
   CompileRequest request = {path, strtok_r(line, " ", &line), .target = find_target(&job, "sm_90a", NOWHERE),
                             .num_warps = 4, .keep_ir = true};
   PUSH(rig->arena, request.import_folders, rig_source_path(rig, "templates"));
-  VECTOR(Binding) bindings = {0};
+  Bindings bindings = {0};
   for (char *name; (name = strtok_r(line, " =", &line));) {
     char *value = strtok_r(line, " ", &line);
     int number = (int)strtol(value, NULL, 10);
@@ -60,6 +75,8 @@ static CompileRequest read_request(Rig *rig, const char *path, char *line) {
       request.dependent = number;
     else if (same_text(name, "fuse"))
       request.fuse = number;
+    else if (strncmp(value, "map:", 4) == 0)
+      read_tensor_map(rig->arena, name, value + 4, &bindings);
     else
       PUSH(rig->arena, bindings, read_binding(name, value));
   }

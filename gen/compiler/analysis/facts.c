@@ -237,6 +237,7 @@ static Facts result_facts(const Inference *inference, const Op *op, Type type) {
   switch (op->code) {
   case OP_CONSTANT: return uniform_facts(type, is_float(type) ? 0 : trailing_zeros(op->bits));
   case OP_PARAMETER: return parameter_facts(inference->kernel->parameters.items[op->parameter], type);
+  case OP_CAPTURE: return *captured_by(op)->facts;
   case OP_SHARED: return uniform_facts(type, trailing_zeros(op->allocation.alignment));
   case OP_ARANGE: return arange_facts(op, type);
   case OP_SELECT: return either_facts(operand_of(op, 1), operand_of(op, 2), operand_of(op, 0));

@@ -141,6 +141,7 @@ static Interval unwrapped_interval(Inputs inputs, const Op *op, Type type) {
   }
   case OP_PARAMETER:
     return input_interval(parameter_interval(inputs.kernel->parameters.items[op->parameter], type), presumption);
+  case OP_CAPTURE: return captured_by(op)->facts ? captured_by(op)->facts->interval : whole_interval(type);
   case OP_SELECT: return join_intervals(interval_of(inputs, op, 1), interval_of(inputs, op, 2));
   case OP_CHECK_SIGN:
     return (Interval){greater(interval_of(inputs, op, 0).lowest, 0), greater(interval_of(inputs, op, 0).highest, 0)};

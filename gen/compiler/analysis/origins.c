@@ -27,6 +27,8 @@ static bool trace(const Kernel *kernel, const Op *op, Origins *origins) {
     given |= origins[operand_of(op, i)->id];
     if (receivers) changed |= widen(&origins[receivers->items[i]->id], origins[operand_of(op, i)->id]);
   }
+  if (op->code == OP_CAPTURE) origins[result_of(op)->id] = op->captured.origins;
+  if (op->code == OP_CAPTURE) return false;
   if (op->regions[0] && !has_trait(op, TRAIT_REMOVABLE)) return false;
   Origins kept = has_trait(op, TRAIT_ACCESS) ? 0 : given;
   FOR_EACH (result, op->results) {

@@ -71,6 +71,19 @@ static bool find_type_attribute(Interpreter *self, Object subject, const char *n
   return true;
 }
 
+// The language's own named tuples keep their methods in a last field, `_methods`, a name that Python does not allow.
+static bool find_own_method(Interpreter *self, Object tuple, const char *name, Object *found) {
+  if (!tuple.fields || !tuple.count || !same_text(tuple.fields->items[tuple.count - 1], "_methods")) return false;
+  Object methods = tuple.items[tuple.count - 1];
+  for (size_t i = 0; methods.kind == OBJECT_TUPLE && methods.fields && i < methods.count; i++) {
+    if (!same_text(methods.fields->items[i], name) || methods.items[i].kind != OBJECT_FUNCTION) continue;
+    *found =
+        same_text(name, "T") ? call_with(self, methods.items[i], &tuple, 1) : method(self, methods.items[i], tuple);
+    return true;
+  }
+  return false;
+}
+
 static bool find_tuple_attribute(Interpreter *self, Object tuple, const char *name, Object *found) {
   if (tuple.fields) take_glances(self, tuple.count);
   for (size_t i = 0; tuple.fields && i < tuple.count; i++)
@@ -78,6 +91,7 @@ static bool find_tuple_attribute(Interpreter *self, Object tuple, const char *na
       *found = tuple.items[i];
       return true;
     }
+  if (find_own_method(self, tuple, name, found)) return true;
   if (!tuple.fields || !same_text(name, "advance")) return find_builtin_method(self, "tuple.", name, tuple, found);
   *found = method(self, library_member(self, name), tuple);
   return true;

@@ -70,15 +70,24 @@ static DType sum_dtype(DType operands) {
   return operands == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
 }
 
-static Object dot(Interpreter *self, const Call *call) {
-  const Object *given = call->arguments;
-  Value *operands[3] = {to_value(self, given[DOT_LEFT]), to_value(self, given[DOT_RIGHT])};
+static Value *operand_value(Interpreter *self, Object operand) {
+  return is_shared_tile_object(operand) ? read_shared_tile(self, operand) : to_value(self, operand);
+}
+
+// `given` has an item for each parameter of tl.dot.
+static Object multiply(Interpreter *self, const Object *given, bool asynchronous) {
+  Value *operands[3] = {0};
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++)
+    operands[i] = operand_value(self, given[i]);
   Shape shape = product_shape(self, operands[0]->type, operands[1]->type);
   Product product = plan_product(self, operands, shape, needs_all_bits(self, given[3], given[4]));
   product.imprecise_depth = imprecise_depth(self, &product, given[5]);
+  product.asynchronous = asynchronous;
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++)
+    product.shared[i] = is_shared_tile_object(given[i]);
   Element sum = {sum_dtype(product.dtype)};
   Element wanted = result_element(self, operands[0]->type.element.dtype, sum, given[6]);
-  check_summand(self, given[DOT_LEFT], sum, "operands");
+  check_summand(self, product.shared[DOT_LEFT] ? value_object(operands[DOT_LEFT]) : given[DOT_LEFT], sum, "operands");
   check_summand(self, given[DOT_SUM], sum, "an acc");
   if (product.exact) product.dtype = sum.dtype;
   for (int i = 0; i < 2; i++)
@@ -90,7 +99,38 @@ static Object dot(Interpreter *self, const Call *call) {
   return value_object(to_element(self, value_object(result), wanted));
 }
 
+static Object dot(Interpreter *self, const Call *call) {
+  return multiply(self, call->arguments, false);
+}
+
+static Object async_dot(Interpreter *self, const Call *call) {
+  enum { PARAMETERS_OF_DOT = 7 };
+  const Object *given = call->arguments;
+  if (!is_shared_tile_object(given[DOT_RIGHT]))
+    FAIL(self, "the right operand of tc.async_dot must be a shared tile, not %s", DESCRIBE(self, given[DOT_RIGHT]));
+  return multiply(self, (Object[PARAMETERS_OF_DOT]){given[DOT_LEFT], given[DOT_RIGHT], given[DOT_SUM]}, true);
+}
+
+static Object wait_dot(Interpreter *self, const Call *call) {
+  enum { MOST_PENDING = 7 };
+  const Object *given = call->arguments;
+  require_tile_level(self, call->name);
+  int pending = given[1].kind ? (int)expect_integer(self, given[1], "pending", 0, MOST_PENDING) : 0;
+  if (given[0].kind == OBJECT_NONE) {
+    if (has_wgmma(self->builder.kernel)) add_op(&self->builder, OP_WAIT_PRODUCTS, NULL, 0)->pending = pending;
+    return NONE;
+  }
+  Value *sum = to_value(self, given[0]);
+  if (sum->type.shape.rank != 2 || element_bytes(sum->type.element) != 4 || is_pointer(sum->type))
+    FAIL(self, "tc.wait_dot takes the result of tc.async_dot, not %s", DESCRIBE(self, given[0]));
+  Value *result = build(&self->builder, OP_WAIT_DOT, sum->type, OPERANDS(sum));
+  result->op->pending = pending;
+  return value_object(result);
+}
+
 const Builtin DOT_BUILTINS[] = {
+    {"tc.async_dot", "input other acc?", async_dot},
+    {"tc.wait_dot", "acc? pending?", wait_dot},
     {"tl.dot", "input other acc? input_precision? allow_tf32? max_num_imprecise_acc? out_dtype?", dot},
     {0},
 };

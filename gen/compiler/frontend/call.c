@@ -153,6 +153,18 @@ static Object run_as_threads(Interpreter *self, const Function *function, Object
   return map_values(self, result, give_row);
 }
 
+static Value *give_registers(Interpreter *self, Value *value) {
+  return value->type.local ? give_row(self, value) : value;
+}
+
+Object run_as_tiles(Interpreter *self, Object function, Object arguments) {
+  self->builder.per_thread = false;
+  arguments = map_values(self, arguments, give_registers);
+  Object result = call_with(self, function, arguments.items, arguments.count);
+  self->builder.per_thread = true;
+  return map_values(self, result, take_row);
+}
+
 Object call_object(Interpreter *self, Object callee, Variables arguments) {
   if (callee.kind != OBJECT_FUNCTION) FAIL(self, "%s cannot be called", DESCRIBE(self, callee));
   Function *function = callee.function;

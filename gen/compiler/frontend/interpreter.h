@@ -162,6 +162,8 @@ Object unary_operation(Interpreter *self, Operator operation, Object operand);
 // call.c
 Object call_object(Interpreter *self, Object callee, Variables arguments);
 Object call_with(Interpreter *self, Object callee, const Object *arguments, size_t count);
+// From thread code: the threads' register tiles are the rows of the function's tiles, and likewise for its result.
+Object run_as_tiles(Interpreter *self, Object function, Object arguments);
 Nodes parameters_of(Interpreter *self, Function *function);
 Frame *enter_frame(Interpreter *self, Module *module, Level level);
 void leave_frame(Interpreter *self);
@@ -179,6 +181,15 @@ const Builtin *find_builtin(const char *prefix, const char *name);
 void list_builtins(Arena *arena, const char *prefix, Strings *names);
 void require_thread_level(Interpreter *self, const char *name);
 extern const Builtin PYTHON_BUILTINS[], SHAPE_BUILTINS[], VALUE_BUILTINS[], MEMORY_BUILTINS[], COLLECTIVE_BUILTINS[],
-    DOT_BUILTINS[], PTX_BUILTINS[];
+    DOT_BUILTINS[], PTX_BUILTINS[], GROUP_BUILTINS[], PARTITION_BUILTINS[];
+
+// builtin_group.c
+void require_tile_level(Interpreter *self, const char *name);
+bool is_shared_tile_object(Object object);
+Value *read_shared_tile(Interpreter *self, Object tile);
+
+// builtin_partition.c
+// Fails if the kernel does anything after its partitions.
+void require_partitions_last(Interpreter *self);
 
 #endif

@@ -29,34 +29,43 @@ static const Binding *find_binding(const CompileRequest *request, const char *na
   return NULL;
 }
 
-static Object bind_parameter(Interpreter *self, const Node *parameter, const Binding *binding);
-
-// A named tuple of the binding's parts.
-static Object bind_tensor(Interpreter *self, const Node *parameter, const Binding *binding) {
-  Objects parts = {0};
-  for (size_t i = 1; i <= part_count(binding); i++)
-    PUSH(self->arena, parts, bind_parameter(self, parameter, binding + i));
-  size_t rank = (size_t)binding->rank;
-  Object fields[] = {parts.items[0], tuple_object((Objects){parts.items + 1, rank}),
-                     tuple_object((Objects){parts.items + 1 + rank, rank})};
-  return call_library(self, "_tensor", fields, COUNT_OF(fields));
-}
-
-static Object bind_parameter(Interpreter *self, const Node *parameter, const Binding *binding) {
-  if (part_count(binding)) return bind_tensor(self, parameter, binding);
+static Object bind_value(Interpreter *self, const Node *parameter, const Binding *binding) {
   Kernel *kernel = self->builder.kernel;
   if (binding->kind == BINDING_CONSTANT) return constant_object(self->arena, binding->constant);
   if (is_constexpr_annotation(parameter->second))
     FAIL(self, "'%s' is a tl.constexpr, but its value is known only at run time", parameter->text);
   int number = (int)kernel->parameters.count;
   Element element = {binding->dtype, binding->kind == BINDING_POINTER ? SPACE_GLOBAL : SPACE_NONE};
-  if (binding->kind == BINDING_ARRAY) element = (Element){binding->dtype, SPACE_PARAMETER, number};
+  if (binding->kind == BINDING_ARRAY || binding->kind == BINDING_TENSOR_MAP)
+    element = (Element){binding->dtype, SPACE_PARAMETER, number};
   Value *value = build(&self->builder, OP_PARAMETER, (Type){element}, NULL, 0);
   value->op->parameter = number;
   value->name = parameter->text;
   value->nullable = binding->nullable;
   PUSH(self->arena, kernel->parameters, binding);
   return value_object(value);
+}
+
+// A named tuple of the binding's parts. A tensor map also has its box and, where the target takes one, the map itself.
+static Object bind_tensor(Interpreter *self, const Node *parameter, const Binding *binding) {
+  Objects parts = {0};
+  for (size_t i = 1; i <= part_count(binding); i++)
+    PUSH(self->arena, parts, bind_value(self, parameter, binding + i));
+  size_t rank = (size_t)binding->rank;
+  Object pointer = parts.items[0];
+  Object shape = tuple_object((Objects){parts.items + 1, rank});
+  Object strides = tuple_object((Objects){parts.items + 1 + rank, rank});
+  if (binding->kind == BINDING_TENSOR) return call_library(self, "_tensor", (Object[]){pointer, shape, strides}, 3);
+  Shape box = {binding->rank};
+  memcpy(box.sizes, binding->box, rank * sizeof *binding->box);
+  Object map = NONE;
+  if (passes_tensor_map(binding, self->builder.kernel->request->target)) map = bind_value(self, parameter, binding);
+  Object fields[] = {pointer, shape, strides, shape_object(self->arena, box), map};
+  return call_library(self, "_tensor_map", fields, COUNT_OF(fields));
+}
+
+static Object bind_parameter(Interpreter *self, const Node *parameter, const Binding *binding) {
+  return part_count(binding) ? bind_tensor(self, parameter, binding) : bind_value(self, parameter, binding);
 }
 
 // As in Triton, `stride: tl.int64` makes a number that wide. An annotation never narrows one.
@@ -100,6 +109,7 @@ static void translate(Job *job, void *data) {
   self->builder.at = self->builder.kernel->at = kernel.function->node->at;
   self->builder.per_thread = kernel.function->level == LEVEL_THREAD;
   call_object(self, kernel, arguments);
+  require_partitions_last(self);
 }
 
 // The frames are as they were at the failure.

@@ -120,6 +120,8 @@ static Value *fold_into_product(Builder *builder, const Value *product, Value *s
   const Op *dot = product->op;
   if (dot->code != OP_DOT || !is_constant_bits(operand_of(dot, DOT_SUM), 0) || sums_imprecisely(dot->product))
     return NULL;
+  // A shared tile may have changed since.
+  if (dot->product->shared[DOT_LEFT] || dot->product->shared[DOT_RIGHT] || dot->product->asynchronous) return NULL;
   Value *result = build(builder, OP_DOT, product->type, OPERANDS(operand_of(dot, 0), operand_of(dot, 1), sum));
   result->op->product = arena_copy(builder->job->arena, dot->product, sizeof *dot->product);
   return result;

@@ -2,6 +2,7 @@
 //
 // A value has the name of the first variable that held it, and otherwise a number. `%x.2` is the second with that name.
 #include "compiler/ir/builder.h"
+#include "compiler/ir/matrix.h"
 #include "support/file.h"
 #include "support/names.h"
 #include "support/text.h"
@@ -63,9 +64,24 @@ static void print_access(Text *text, AccessOptions access) {
   print_word(text, access.read_once, "once");
 }
 
+static void print_shared_tile(Text *text, const Matrix *matrix) {
+  text_format(text, " %s%s", dtype_name(matrix->dtype), describe_shape(text->arena, matrix->shape));
+  print_word(text, matrix->inner_axis == 0, "transposed");
+  print_word(text, matrix->flat, "flat");
+  if (matrix->panel_rows != matrix->shape.sizes[!matrix->inner_axis]) text_format(text, " of %d", matrix->panel_rows);
+}
+
+static void print_product(Text *text, const Product *product) {
+  print_word(text, product->engine != ENGINE_PLAIN, ENGINE_NAMES[product->engine]);
+  print_word(text, product->asynchronous, "async");
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++)
+    if (product->staged[i] && is_shared_tile(product->staged[i])) print_shared_tile(text, product->staged[i]);
+}
+
 static void print_attributes(Text *text, const Op *op) {
   Type type = op->results.count ? result_of(op)->type : (Type){0};
   if (has_trait(op, TRAIT_PTX)) print_first_line(text, op->ptx.text);
+  if (has_trait(op, TRAIT_MATRIX) && is_shared_tile(op->matrix)) print_shared_tile(text, op->matrix);
   switch (op->code) {
   case OP_CONSTANT:
     if (is_float(type))
@@ -98,7 +114,15 @@ static void print_attributes(Text *text, const Op *op) {
     break;
   case OP_SHARED:
   case OP_HOLD: text_format(text, " bytes=%" PRId64, op->allocation.bytes); break;
-  case OP_DOT: print_word(text, op->product->engine != ENGINE_PLAIN, ENGINE_NAMES[op->product->engine]); break;
+  case OP_DOT: print_product(text, op->product); break;
+  case OP_CAPTURE: text_format(text, " %d", op->captured.operand); break;
+  case OP_INIT_BARRIERS: text_format(text, " count=%d arrivals=%d", op->barriers.count, op->barriers.arrivals); break;
+  case OP_SPECIALIZE:
+    FOR_EACH (partition, op->partitions)
+      text_format(text, " (warp=%d registers=%d)", partition->first_warp, partition->registers);
+    break;
+  case OP_WAIT_STORES:
+  case OP_WAIT_DOT:
   case OP_WAIT_PRODUCTS:
   case OP_WAIT_COPIES: text_format(text, " pending=%d", op->pending); break;
   case OP_PRINT:
@@ -148,7 +172,7 @@ static void print_ops(Printer *printer, const Region *region) {
   int indent = 2 + 2 * (int)printer->enclosing.count;
   FOR_EACH (item, region->ops) {
     const Op *op = *item;
-    if (op->code != OP_PARAMETER) print_source_line(printer, op->at, indent);
+    if (op->code != OP_PARAMETER && op->code != OP_CAPTURE) print_source_line(printer, op->at, indent);
     text_format(text, "%*s", indent, "");
     print_definitions(printer, op->results);
     text_format(text, "%s%s", op->results.count ? " = " : "", OP_INFO[op->code].name);
@@ -165,8 +189,12 @@ static void print_ops(Printer *printer, const Region *region) {
 const char *dump_kernel(Arena *arena, const Kernel *kernel) {
   Printer printer = {{arena}, {arena}, NEW_ARRAY(arena, const char *, kernel->value_count)};
   printer.uses = create_name_table(&printer.job);
-  text_format(&printer.text, "kernel %s, %d threads {\n", kernel->request->kernel, kernel->threads);
+  const char *kind = is_partition(kernel) ? "partition of" : "kernel";
+  text_format(&printer.text, "%s %s, %d threads {\n", kind, kernel->request->kernel, kernel->threads);
   print_ops(&printer, &kernel->body);
   text_append(&printer.text, "}\n");
+  Partitions partitions = partitions_of(arena, kernel);
+  FOR_EACH (partition, partitions)
+    text_append(&printer.text, dump_kernel(arena, partition->kernel));
   return printer.text.data;
 }

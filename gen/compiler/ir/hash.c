@@ -38,6 +38,11 @@ static uint64_t hash_attributes(Arena *arena, uint64_t hash, const Op *op) {
   case OP_MULTIPLY: return hash_number(hash, op->fuses_in != NULL);
   case OP_SHARED: return hash_number(hash, op->allocation.alignment);
   case OP_LOOP: return hash_number(hash, op->loop.unroll_factor);
+  case OP_CALL_TILE:
+  case OP_SPECIALIZE:
+    FOR_EACH (partition, op->partitions)
+      hash = hash_number(hash, hash_kernel(arena, partition->kernel));
+    return hash;
   case OP_DOT:
     hash = hash_text(hash, dtype_name(op->product->dtype));
     return hash_number(hash, op->product->imprecise_depth);

@@ -67,6 +67,17 @@ Ops all_ops(Arena *arena, const Region *region) {
   return ops;
 }
 
+Partitions partitions_of(Arena *arena, const Kernel *kernel) {
+  Ops ops = all_ops(arena, &kernel->body);
+  Partitions all = {0};
+  FOR_EACH (op, ops) {
+    if ((*op)->code != OP_SPECIALIZE && (*op)->code != OP_CALL_TILE) continue;
+    FOR_EACH (partition, (*op)->partitions)
+      PUSH(arena, all, *partition);
+  }
+  return all;
+}
+
 static bool mark_operands(const Op *op, bool *marks) {
   const Values *receivers = receivers_of(op);
   bool any_result = false, changed = false;

@@ -11,6 +11,7 @@
 
 typedef struct Op Op;
 typedef struct Facts Facts;
+typedef struct Kernel Kernel;
 
 typedef struct {
   Type type;
@@ -28,6 +29,15 @@ typedef struct {
   Values arguments;
   Ops ops;
 } Region;
+
+// Some of a block's warps, with code of their own. That code is a kernel to the passes, which so need not know of
+// partitions: its tiles span its `threads`, and its barriers hold only those.
+typedef struct {
+  Kernel *kernel;
+  int first_warp;
+  int registers; // For each thread, or 0 for as many as the block started with.
+} Partition;
+typedef VECTOR(Partition) Partitions;
 
 struct Op {
   OpCode code;
@@ -52,6 +62,15 @@ struct Op {
     AccessOptions access;
     Atomic atomic;
     int parameter; // An index into the kernel's.
+    Partitions partitions;
+    struct {
+      const Op *holder; // Of the partition.
+      int operand;      // Of the holder.
+      uint64_t origins; // Known once the passes have run on the code around the partition.
+    } captured;
+    struct {
+      int count, arrivals;
+    } barriers;
     struct {
       const char *name;
       int64_t end; // Its values are below this.
@@ -82,7 +101,12 @@ struct Op {
   };
 };
 
-typedef struct {
+// Several groups of warps run the kernel, each with the named barrier for its position.
+enum { BARRIER_BY_POSITION = -1 };
+// A block has 16 named barriers, and those below this are the template's.
+enum { FIRST_PARTITION_BARRIER = 8 };
+
+struct Kernel {
   const CompileRequest *request;
   Location at;
   Region body;
@@ -90,10 +114,15 @@ typedef struct {
   VECTOR(const Binding *) parameters;
   int threads;
   int value_count, op_count;
-} Kernel;
+  int barrier;         // The named barrier that holds its threads: 0 for a block, and another for each partition.
+  int entry_registers; // What each thread starts with, if partitions then trade registers; otherwise 0.
+};
 
 static inline bool has_trait(const Op *op, int trait) {
   return (OP_INFO[op->code].traits & trait) == trait;
+}
+static inline bool is_partition(const Kernel *kernel) {
+  return kernel->barrier != 0;
 }
 static inline bool is_jump(const Op *op) {
   return op->code == OP_EXIT || op->code == OP_REPEAT;
@@ -103,6 +132,9 @@ static inline Value *operand_of(const Op *op, size_t index) {
 }
 static inline Value *result_of(const Op *op) {
   return op->results.items[0];
+}
+static inline Value *captured_by(const Op *capture) {
+  return operand_of(capture->captured.holder, capture->captured.operand);
 }
 static inline bool is_constant(const Value *value) {
   return value->op && value->op->code == OP_CONSTANT;
@@ -121,6 +153,8 @@ OpCode simple_combiner(const Op *op);
 Layout reduced_layout(const Op *reduce, Layout layout);
 // Every operation under `region`, each before those in its own regions.
 Ops all_ops(Arena *arena, const Region *region);
+// Those that the kernel ends in, and those that its thread code calls.
+Partitions partitions_of(Arena *arena, const Kernel *kernel);
 // Given some values in `marks`, by id, also marks all that they are computed from.
 void mark_sources(Arena *arena, const Kernel *kernel, bool *marks);
 

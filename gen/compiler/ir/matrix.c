@@ -3,16 +3,18 @@
 
 enum { GROUP_THREADS = 128, GROUP_ROWS = 64, WARP_ROWS = 16, WARP_COLUMNS = 8, WIDEST_PANEL = 128 };
 
+bool has_wgmma(const Kernel *kernel) {
+  return target_supports(kernel->request->target, FEATURE_WGMMA) && kernel->threads >= GROUP_THREADS;
+}
+
 Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype) {
-  const Target *target = kernel->request->target;
   bool is_fp8 = dtype == DTYPE_E4M3 || dtype == DTYPE_E5M2;
   bool has_type = is_fp8 || dtype == DTYPE_F16 || dtype == DTYPE_BF16 || dtype == DTYPE_F32 || dtype == DTYPE_I8 ||
                   dtype == DTYPE_U8;
   if (!has_type || result.rank != 2 || result.sizes[0] < WARP_ROWS || result.sizes[1] < WARP_COLUMNS ||
       depth * dtype_bytes(dtype) < STEP_BYTES)
     return ENGINE_PLAIN;
-  if (target_supports(target, FEATURE_WGMMA) && kernel->threads >= GROUP_THREADS && result.sizes[0] >= GROUP_ROWS)
-    return ENGINE_WGMMA;
+  if (has_wgmma(kernel) && result.sizes[0] >= GROUP_ROWS) return ENGINE_WGMMA;
   return is_fp8 ? ENGINE_PLAIN : ENGINE_MMA;
 }
 
@@ -96,6 +98,6 @@ uint32_t matrix_offset(const Matrix *matrix, uint32_t index, bool swizzled) {
   uint32_t width = panel_bytes(matrix);
   uint32_t along = position[matrix->inner_axis] * dtype_bytes(matrix->dtype);
   uint32_t row = position[!matrix->inner_axis];
-  uint32_t offset = (along / width * matrix->shape.sizes[!matrix->inner_axis] + row) * width + along % width;
-  return swizzled ? offset ^ (offset / WIDEST_PANEL * 16 & (width - 1)) : offset;
+  uint32_t offset = (along / width * rows_in_panel(matrix) + row) * width + along % width;
+  return swizzled && !matrix->flat ? offset ^ (offset / WIDEST_PANEL * 16 & (width - 1)) : offset;
 }

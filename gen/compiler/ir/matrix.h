@@ -6,6 +6,7 @@
 
 // An instruction's K is 32 bytes. Buffers are aligned to the period of the widest swizzle.
 enum { STEP_BYTES = 32, BUFFER_ALIGNMENT = 1024 };
+enum { NARROWEST_COPY = 4 }; // In bytes, of cp.async.
 
 typedef enum { DOT_LEFT, DOT_RIGHT, DOT_SUM } DotOperand;
 
@@ -15,12 +16,24 @@ struct Matrix {
   Shape shape;
   int inner_axis;
   DType dtype;
+  // Of the template's own shared tiles only:
+  int panel_rows; // More than the matrix has if it is a slice, and 0 in the compiler's buffers.
+  bool flat;      // It is one row without a swizzle.
 };
+
+static inline bool is_shared_tile(const Matrix *matrix) {
+  return matrix->panel_rows != 0;
+}
+static inline int rows_in_panel(const Matrix *matrix) {
+  return is_shared_tile(matrix) ? matrix->panel_rows : matrix->shape.sizes[!matrix->inner_axis];
+}
 
 static inline bool sums_imprecisely(const Product *product) {
   return dtype_is_float(product->dtype) && dtype_bytes(product->dtype) == 1;
 }
 
+// Whether the kernel's target and warps allow wgmma at all.
+bool has_wgmma(const Kernel *kernel);
 Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype);
 static inline bool has_tensor_cores(const Kernel *kernel, Shape result, int depth, DType dtype) {
   return choose_engine(kernel, result, depth, dtype) != ENGINE_PLAIN;

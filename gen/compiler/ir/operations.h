@@ -23,6 +23,7 @@ enum {
   X(OP_CONSTANT, "constant", 0, TRAIT_PURE) /* Every element has these `bits`. */ \
   X(OP_PARAMETER, "parameter", 0, 0) /* The kernel's `parameter`. */ \
   X(OP_SPECIAL, "special", 0, TRAIT_PURE) /* A `special` register, such as the block's number. */ \
+  X(OP_CAPTURE, "capture", 0, 0) /* In a partition, a value `captured` from the code around it. */ \
   X(OP_ARANGE, "arange", 0, TRAIT_PURE) /* Counts from `start`. */ \
   /* Arithmetic. Passes test for ranges of these, so their order matters. */ \
   X(OP_ADD, "add", 2, TRAIT_ARITHMETIC) /* It may be known that it `cannot_wrap`. */ \
@@ -89,6 +90,19 @@ enum {
   X(OP_READ, "read", 1, TRAIT_REMOVABLE | TRAIT_MATRIX) /* The matrix at its operand. */ \
   X(OP_FENCE_WRITES, "fence_writes", 0, TRAIT_BUFFER) /* Lets asynchronous products see earlier writes. */ \
   X(OP_PUBLISH, "publish", 0, TRAIT_BUFFER) /* A barrier between a buffer's writers and its readers. */ \
+  /* The group level. A barrier is the address of an mbarrier, and a box is a tensor map and its coordinates. */ \
+  X(OP_INIT_BARRIERS, "init_barriers", 1, 0) /* Readies a row of `barriers`. */ \
+  X(OP_ARRIVE, "arrive", 1, 0) /* All threads together make one arrival at a barrier. */ \
+  X(OP_WAIT_PHASE, "wait_phase", 2, 0) /* Until a barrier's phase of this parity has ended. */ \
+  X(OP_TRACK_COPIES, "track_copies", 1, 0) /* A barrier's phase lasts until the copies so far have ended. */ \
+  X(OP_LOAD_BULK, "load_bulk", 3, TRAIT_MATRIX) /* Into a matrix, under a barrier, from consecutive addresses. */ \
+  X(OP_LOAD_BOX, "load_box", VARIADIC, TRAIT_MATRIX) /* Into a matrix, under a barrier, from a box. */ \
+  X(OP_STORE_BOX, "store_box", VARIADIC, TRAIT_MATRIX) /* From a matrix into a box. */ \
+  X(OP_WAIT_STORES, "wait_stores", 0, 0) /* Until at most `pending` of those still read their matrices. */ \
+  X(OP_WAIT_DOT, "wait_dot", 1, TRAIT_ELEMENTWISE) /* A sum, once at most `pending` products still run. */ \
+  X(OP_SPECIALIZE, "specialize", VARIADIC, 0) /* Runs `partitions` side by side. They capture its operands. */ \
+  X(OP_CALL_TILE, "call_tile", VARIADIC, 0) /* Each group of warps that comes here runs the one of `partitions`. */ \
+  X(OP_YIELD, "yield", VARIADIC, 0) /* Ends that partition, and supplies the call's results. */ \
   /* Debugging */ \
   X(OP_PRINT, "print", VARIADIC, 0) /* A `message`, and any operand. */ \
   X(OP_ASSERT, "assert", 1, 0) /* Prints a `message` and traps, where its operand is false. */ \
@@ -161,6 +175,8 @@ typedef struct {
   // wgmma keeps only about 14 bits of a sum of FP8 products. If this is not 0, it starts afresh after that much depth,
   // and the parts are added in float32.
   int imprecise_depth;
+  bool shared[2];    // The operand is the template's shared tile, which may be read in place until the product ends.
+  bool asynchronous; // The template waits for it with OP_WAIT_DOT.
 
   // The passes decide the rest.
   Engine engine;

@@ -100,7 +100,7 @@ static void set_bound(Lowering *self, const char *annotation, const char *attrib
 }
 
 static LLVMTypeRef parameter_type(const Lowering *self, const Binding *binding) {
-  if (binding->kind == BINDING_ARRAY) return LLVMPointerTypeInContext(self->context, ADDRESS_GENERIC);
+  if (is_passed_in_place(binding)) return LLVMPointerTypeInContext(self->context, ADDRESS_GENERIC);
   if (binding->kind == BINDING_POINTER) return LLVMPointerTypeInContext(self->context, ADDRESS_GLOBAL);
   return binding->dtype == DTYPE_BOOL ? integer_type(self, 1) : register_type(self, (Element){binding->dtype});
 }
@@ -131,16 +131,19 @@ static void declare_kernel(Lowering *self) {
   add_attribute(self, self->function, LLVMAttributeFunctionIndex, "nounwind", 0);
   for (size_t i = 0; i < kernel->parameters.count; i++) {
     const Binding *binding = kernel->parameters.items[i];
-    if (binding->kind != BINDING_ARRAY) continue;
-    LLVMTypeRef table = LLVMArrayType2(integer_type(self, dtype_bytes(binding->dtype)), binding->length);
+    if (!is_passed_in_place(binding)) continue;
+    bool is_map = binding->kind == BINDING_TENSOR_MAP;
+    LLVMTypeRef table = is_map ? LLVMArrayType2(integer_type(self, 1), TENSOR_MAP_BYTES)
+                               : LLVMArrayType2(integer_type(self, dtype_bytes(binding->dtype)), binding->length);
     LLVMAddAttributeAtIndex(self->function, i + 1,
                             LLVMCreateTypeAttribute(self->context, LLVMGetEnumAttributeKindForName("byval", 5), table));
-    add_attribute(self, self->function, i + 1, "align", 8);
+    add_attribute(self, self->function, i + 1, "align", is_map ? TENSOR_MAP_ALIGNMENT : 8);
   }
   set_bound(self, "kernel", NULL, 1);
   set_bound(self, "reqntidx", "nvvm.reqntid", kernel->threads);
   set_bound(self, "minctasm", "nvvm.minctasm", kernel->request->min_blocks);
-  set_bound(self, "maxnreg", "nvvm.maxnreg", kernel->request->max_registers);
+  int most_registers = kernel->entry_registers ? kernel->entry_registers : kernel->request->max_registers;
+  set_bound(self, "maxnreg", "nvvm.maxnreg", most_registers);
 }
 
 static void define_kernel(Lowering *self) {
@@ -151,7 +154,8 @@ static void define_kernel(Lowering *self) {
   LLVMPositionBuilderAtEnd(self->builder, new_block(self));
   set_line(self, kernel->at);
   self->thread = special_register(self, "tid.x", kernel->threads);
-  lower_ops(self, kernel->body.ops);
+  prefetch_maps(self);
+  lower_body(self);
   LLVMBuildRetVoid(self->builder);
   LLVMDIBuilderFinalize(self->debug);
 }

@@ -53,6 +53,7 @@ typedef struct {
   Text text, constraints;
   Registers operands;
   VECTOR(Register *) updated;
+  bool fresh; // It only writes them.
 } Instruction;
 
 static void add_numbers(Instruction *instruction, size_t first, size_t end) {
@@ -65,7 +66,8 @@ static void call_updating(Lowering *self, Instruction *instruction) {
   FOR_EACH (sum, instruction->updated)
     text_append(&constraints, LLVMTypeOf(**sum) == self->i32 ? "=r," : "=f,");
   text_append(&constraints, text_string(&instruction->constraints));
-  for (size_t i = 0; i < instruction->updated.count; i++) {
+  if (instruction->fresh) constraints.data[constraints.size - 1] = 0;
+  for (size_t i = 0; !instruction->fresh && i < instruction->updated.count; i++) {
     text_format(&constraints, "%s%zu", i ? "," : "", i);
     PUSH(self->arena, instruction->operands, *instruction->updated.items[i]);
   }
@@ -125,7 +127,7 @@ static Register first_descriptor(Lowering *self, const Op *op, DotOperand operan
       LLVMBuildAdd(self->builder, reinterpret(self, *operand_registers(self, op, operand), self->i32), own, "");
   Register start =
       LLVMBuildAnd(self->builder, LLVMBuildLShr(self->builder, address, int32(self, 4), ""), int32(self, 0x3FFF), "");
-  uint64_t between_panels = (uint64_t)matrix->shape.sizes[!matrix->inner_axis] * width / UNIT & 0x3FFF;
+  uint64_t between_panels = (uint64_t)rows_in_panel(matrix) * width / UNIT & 0x3FFF;
   uint64_t swizzle = 8 - log2_floor(width);
   uint64_t fields = between_panels << 16 | (uint64_t)(ROWS_IN_CORE * width / UNIT) << 32 | swizzle << 62;
   return LLVMBuildOr(self->builder, reinterpret(self, start, self->i64), LLVMConstInt(self->i64, fields, false), "");
@@ -140,6 +142,11 @@ static void add_descriptor(Lowering *self, Instruction *instruction, const Matri
        LLVMBuildAdd(self->builder, first, LLVMConstInt(self->i64, offset / 16, false), ""));
 }
 
+// wgmma can ignore what its registers held, which saves clearing them while other products run.
+static bool starts_afresh(const Op *op) {
+  return op->product->asynchronous && is_constant_bits(operand_of(op, DOT_SUM), 0);
+}
+
 static void finish_wgmma(Lowering *self, Instruction *instruction, const Op *op, const Register descriptors[2], int row,
                          int column, int k) {
   const Product *product = op->product;
@@ -148,7 +155,8 @@ static void finish_wgmma(Lowering *self, Instruction *instruction, const Op *op,
   else
     add_operand(self, instruction, op, DOT_LEFT, row, k);
   add_descriptor(self, instruction, product->staged[DOT_RIGHT], descriptors[DOT_RIGHT], k, column);
-  text_append(&instruction->text, dtype_is_float(product->dtype) ? ", 1, 1, 1" : ", 1");
+  instruction->fresh = k == 0 && starts_afresh(op);
+  text_format(&instruction->text, ", %d%s", !instruction->fresh, dtype_is_float(product->dtype) ? ", 1, 1" : "");
   for (int operand = DOT_LEFT; operand <= DOT_RIGHT; operand++)
     if (dtype_bytes(product->dtype) == 2 && product->staged[operand])
       text_format(&instruction->text, ", %d", product->staged[operand]->inner_axis == operand);
@@ -198,7 +206,10 @@ static void multiply_on_tensor_cores(Lowering *self, const Op *op, int first_k, 
   }
   if (wgmma) {
     pin(self, instructions.items, instructions.count);
-    update_all(self, result, "wgmma.fence.sync.aligned;");
+    if (starts_afresh(op))
+      call_ptx(self, "wgmma.fence.sync.aligned;", "", false, NULL, NULL);
+    else
+      update_all(self, result, "wgmma.fence.sync.aligned;");
   }
   FOR_EACH (instruction, instructions)
     call_updating(self, instruction);
@@ -241,4 +252,11 @@ void lower_dot(Lowering *self, const Op *op) {
 void lower_await(Lowering *self, const Op *op) {
   copy_sums(self, op, 0);
   update_all(self, result_of(op), "wgmma.wait_group.sync.aligned 0;");
+}
+
+// Without wgmma, the product ended where it started.
+void lower_wait_dot(Lowering *self, const Op *op) {
+  copy_sums(self, op, 0);
+  if (has_wgmma(self->kernel))
+    update_all(self, result_of(op), arena_format(self->arena, "wgmma.wait_group.sync.aligned %d;", op->pending));
 }

@@ -33,7 +33,10 @@ typedef struct {
   LLVMBuilderRef builder;
   LLVMValueRef function;
   LLVMTypeRef i1, i32, i64;
-  Register thread;
+  Register thread;      // Its number in the block, or in the partition that is being lowered.
+  Register barrier;     // The number of a partition's named barrier.
+  const Op *call;       // The OP_CALL_TILE whose partition this is, or null.
+  Register **captured;  // In a partition: the registers of the code around it, by value.
   Register **registers; // By value.
   VECTOR(Landing) landings;
   int loop_depth;
@@ -42,6 +45,7 @@ typedef struct {
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
   size_t shared_bytes, slot_bytes, scratch_bytes, held_bytes;
   int scratch_alignment;
+  Register own_scratch; // Where several groups run the code: the distance to this group's scratch area.
 
   LLVMDIBuilderRef debug;
   LLVMMetadataRef subprogram;
@@ -64,6 +68,11 @@ static inline Register *operand_registers(const Lowering *self, const Op *op, si
 }
 static inline int count_of(const Value *value) {
   return register_count(value->type, value->layout);
+}
+
+// Whether the kernel reaches a parameter by its address.
+static inline bool is_passed_in_place(const Binding *binding) {
+  return binding->kind == BINDING_ARRAY || binding->kind == BINDING_TENSOR_MAP;
 }
 
 static inline Register int32(const Lowering *self, int64_t number) {
@@ -135,6 +144,10 @@ Register allocate_shared(Lowering *self, size_t bytes, int alignment);
 // Memory that is free to write now, and until the next call. The caller places the barrier between its writes and
 // reads.
 Register scratch_memory(Lowering *self, size_t bytes, int alignment);
+// These give a partition a scratch area of its own, and then place it. With `group`, a run-time number below `groups`,
+// there is an area for each.
+void begin_scratch(Lowering *self, Register group);
+void finish_scratch(Lowering *self, int groups);
 size_t finish_shared(Lowering *self);
 void lower_hold(Lowering *self, const Op *op);
 void lower_release(Lowering *self, const Op *op);
@@ -148,6 +161,26 @@ void move_column(Lowering *self, const Placement *placement, uint32_t round, Til
 void lower_copy(Lowering *self, const Op *op);
 void lower_write(Lowering *self, const Op *op);
 void lower_read(Lowering *self, const Op *op);
+
+// barriers.c
+void lower_init_barriers(Lowering *self, const Op *op);
+void lower_arrive(Lowering *self, const Op *op);
+void lower_wait_phase(Lowering *self, const Op *op);
+void lower_track_copies(Lowering *self, const Op *op);
+
+// engine.c
+void prefetch_maps(Lowering *self);
+void lower_load_bulk(Lowering *self, const Op *op);
+void lower_load_box(Lowering *self, const Op *op);
+void lower_store_box(Lowering *self, const Op *op);
+
+// partitions.c
+// The body of the kernel or the partition that `self` stands for.
+void lower_body(Lowering *self);
+void lower_specialize(Lowering *self, const Op *op);
+void lower_call_tile(Lowering *self, const Op *op);
+void lower_yield(Lowering *self, const Op *op);
+void lower_capture(Lowering *self, const Op *op);
 
 // convert.c
 Tiles new_tiles(Lowering *self, Tiles like, Layout layout);
@@ -168,6 +201,7 @@ void lower_reduce(Lowering *self, const Op *op);
 void lower_scan(Lowering *self, const Op *op);
 void lower_dot(Lowering *self, const Op *op);
 void lower_await(Lowering *self, const Op *op);
+void lower_wait_dot(Lowering *self, const Op *op);
 void lower_print(Lowering *self, const Op *op);
 void lower_assert(Lowering *self, const Op *op);
 void start_line_information(Lowering *self);

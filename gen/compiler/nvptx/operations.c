@@ -20,7 +20,7 @@ static void lower_constant(Lowering *self, const Op *op) {
 // known.
 static void lower_parameter(Lowering *self, const Op *op) {
   const Binding *binding = self->kernel->parameters.items[op->parameter];
-  Register value = binding->kind == BINDING_ARRAY ? int32(self, 0) : LLVMGetParam(self->function, op->parameter);
+  Register value = is_passed_in_place(binding) ? int32(self, 0) : LLVMGetParam(self->function, op->parameter);
   if (is_bool(result_of(op)->type)) value = LLVMBuildIsNotNull(self->builder, value, "");
   if (binding->bounded && LLVMTypeOf(value) == self->i64 && binding->lowest >= 0 && binding->highest <= UINT32_MAX) {
     value = reinterpret(self, reinterpret(self, value, self->i32), self->i64);
@@ -53,11 +53,12 @@ static void lower_synchronisation(Lowering *self, const Op *op) {
   static const char *const INSTRUCTIONS[OP_COUNT] = {
       [OP_WAIT_PREDECESSOR] = "griddepcontrol.wait",       [OP_WAIT_PRODUCTS] = "wgmma.wait_group.sync.aligned",
       [OP_COMMIT_COPIES] = "cp.async.commit_group",        [OP_WAIT_COPIES] = "cp.async.wait_group",
-      [OP_FENCE_WRITES] = "fence.proxy.async.shared::cta",
+      [OP_FENCE_WRITES] = "fence.proxy.async.shared::cta", [OP_WAIT_STORES] = "cp.async.bulk.wait_group.read",
   };
   Text text = {self->arena};
   text_append(&text, INSTRUCTIONS[op->code]);
-  if (op->code == OP_WAIT_PRODUCTS || op->code == OP_WAIT_COPIES) text_format(&text, " %d", op->pending);
+  if (op->code == OP_WAIT_PRODUCTS || op->code == OP_WAIT_COPIES || op->code == OP_WAIT_STORES)
+    text_format(&text, " %d", op->pending);
   text_append(&text, ";");
   call_ptx(self, text.data, "", false, NULL, NULL);
 }
@@ -228,6 +229,19 @@ static void (*const LOWERINGS[OP_COUNT])(Lowering *, const Op *) = {
     [OP_COMMIT_COPIES] = lower_synchronisation,
     [OP_WAIT_COPIES] = lower_synchronisation,
     [OP_FENCE_WRITES] = lower_synchronisation,
+    [OP_INIT_BARRIERS] = lower_init_barriers,
+    [OP_ARRIVE] = lower_arrive,
+    [OP_WAIT_PHASE] = lower_wait_phase,
+    [OP_TRACK_COPIES] = lower_track_copies,
+    [OP_LOAD_BULK] = lower_load_bulk,
+    [OP_LOAD_BOX] = lower_load_box,
+    [OP_STORE_BOX] = lower_store_box,
+    [OP_WAIT_STORES] = lower_synchronisation,
+    [OP_WAIT_DOT] = lower_wait_dot,
+    [OP_SPECIALIZE] = lower_specialize,
+    [OP_CALL_TILE] = lower_call_tile,
+    [OP_YIELD] = lower_yield,
+    [OP_CAPTURE] = lower_capture,
     [OP_PRINT] = lower_print,
     [OP_ASSERT] = lower_assert,
     [OP_IF] = lower_nested,

@@ -52,7 +52,13 @@ Register pure_ptx(Lowering *self, const char *text, const char *constraints, con
 }
 
 void barrier(Lowering *self) {
-  call_ptx(self, "bar.sync 0;", "", false, NULL, NULL);
+  const Kernel *kernel = self->kernel;
+  if (!is_partition(kernel))
+    call_ptx(self, "bar.sync 0;", "", false, NULL, NULL);
+  else if (kernel->threads == WARP_SIZE)
+    call_ptx(self, "bar.warp.sync -1;", "", false, NULL, NULL);
+  else
+    call_ptx(self, arena_format(self->arena, "bar.sync $0, %d;", kernel->threads), "r", false, &self->barrier, NULL);
   self->synchronised = true;
 }
 

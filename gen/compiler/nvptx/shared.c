@@ -15,10 +15,17 @@ static LLVMValueRef declare_bytes(Lowering *self, const char *name) {
   return bytes;
 }
 
-void declare_shared(Lowering *self) {
-  self->shared = declare_bytes(self, "tilecast_shared");
+void begin_scratch(Lowering *self, Register group) {
   self->scratch = declare_bytes(self, "tilecast_scratch");
   self->scratch_alignment = WIDEST_ACCESS;
+  self->scratch_bytes = 0;
+  // The factor is set once the area's size is known.
+  self->own_scratch = group ? LLVMBuildMul(self->builder, group, group, "") : NULL;
+}
+
+void declare_shared(Lowering *self) {
+  self->shared = declare_bytes(self, "tilecast_shared");
+  begin_scratch(self, NULL);
 }
 
 Register allocate_shared(Lowering *self, size_t bytes, int alignment) {
@@ -32,11 +39,12 @@ Register allocate_shared(Lowering *self, size_t bytes, int alignment) {
 static Register take_scratch(Lowering *self, size_t bytes, int alignment) {
   if (self->held_bytes + bytes > self->scratch_bytes) self->scratch_bytes = self->held_bytes + bytes;
   if (alignment > self->scratch_alignment) LLVMSetAlignment(self->scratch, self->scratch_alignment = alignment);
-  return move_bytes(self, self->scratch, int32(self, (int64_t)self->held_bytes));
+  Register area = self->own_scratch ? move_bytes(self, self->scratch, self->own_scratch) : self->scratch;
+  return move_bytes(self, area, int32(self, (int64_t)self->held_bytes));
 }
 
 Register scratch_memory(Lowering *self, size_t bytes, int alignment) {
-  if (self->slot_bytes + bytes <= MOST_SLOT_BYTES) {
+  if (!self->own_scratch && self->slot_bytes + bytes <= MOST_SLOT_BYTES) {
     if (self->loop_depth && !self->synchronised) barrier(self); // The last iteration's readers may not have finished.
     self->slot_bytes += bytes;
     return allocate_shared(self, bytes, alignment);
@@ -55,10 +63,17 @@ void lower_release(Lowering *self, const Op *op) {
   self->held_bytes -= operand_of(op, 0)->op->allocation.bytes;
 }
 
-size_t finish_shared(Lowering *self) {
-  if (self->scratch_bytes)
-    LLVMReplaceAllUsesWith(self->scratch, allocate_shared(self, self->scratch_bytes, self->scratch_alignment));
+void finish_scratch(Lowering *self, int groups) {
+  size_t alignment = self->scratch_alignment;
+  size_t stride = (self->scratch_bytes + alignment - 1) / alignment * alignment;
+  size_t bytes = (groups - 1) * stride + self->scratch_bytes;
+  if (self->own_scratch) LLVMSetOperand(self->own_scratch, 1, int32(self, (int64_t)stride));
+  if (bytes) LLVMReplaceAllUsesWith(self->scratch, allocate_shared(self, bytes, self->scratch_alignment));
   LLVMDeleteGlobal(self->scratch);
+}
+
+size_t finish_shared(Lowering *self) {
+  finish_scratch(self, 1);
   const Target *target = self->kernel->request->target;
   if (self->shared_bytes > target->shared_limit)
     fail(self->job, self->kernel->at,

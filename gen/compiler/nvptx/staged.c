@@ -91,6 +91,9 @@ void lower_read(Lowering *self, const Op *op) {
   Placement placement = matrix_placement(op->matrix);
   define_registers(self, result_of(op));
   move_column(self, &placement, 0, tiles_of(self, op->results), 0, *operand_registers(self, op, 0), false);
+  // The copy engine may be the next to write there.
+  if (is_shared_tile(op->matrix) && target_supports(self->kernel->request->target, FEATURE_BULK_COPY))
+    call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
 }
 
 void lower_copy(Lowering *self, const Op *op) {
@@ -99,6 +102,11 @@ void lower_copy(Lowering *self, const Op *op) {
   Placement placement = matrix_placement(op->matrix);
   int bytes = dtype_bytes(op->matrix->dtype);
   int size = bytes << coalescing.vector_bits;
+  if (size < NARROWEST_COPY || (coalescing.vector_bits && coalescing.axis != op->matrix->inner_axis))
+    fail(self->job, op->at,
+         "an asynchronous copy moves at least %d bytes of a row at a time, but these addresses are not known to be "
+         "consecutive and aligned for that long, under one mask; guard the variant's alignments and sizes",
+         NARROWEST_COPY);
   uint32_t vector = ((1U << coalescing.vector_bits) - 1) * axis_stride(op->matrix->shape, op->matrix->inner_axis);
   const char *text = arena_format(self->arena, "@$3 cp.async.%s.shared.global [$0], [$1], %d, $2;",
                                   size == WIDEST_ACCESS ? "cg" : "ca", size);

@@ -8,7 +8,8 @@
 #include "compiler/passes/passes.h"
 
 static bool is_needed(const Op *op, const bool *live) {
-  bool needed = !has_trait(op, TRAIT_REMOVABLE);
+  // The template's waits count the products that it has started.
+  bool needed = !has_trait(op, TRAIT_REMOVABLE) || (op->code == OP_DOT && op->product->asynchronous);
   FOR_EACH (result, op->results)
     needed |= live[(*result)->id];
   return needed;

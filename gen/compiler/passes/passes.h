@@ -12,6 +12,7 @@ const char *run_passes(Job *job, Kernel *kernel);
 void await_predecessor(Job *job, Kernel *kernel);
 void carry_distances(Job *job, Kernel *kernel);
 void remove_dead_code(Job *job, Kernel *kernel);
+void check_waits(Job *job, Kernel *kernel);
 
 // These need the facts. After the three of them, every value has its facts again.
 void check_dividends(Job *job, Kernel *kernel);

@@ -19,7 +19,7 @@
 
 #include <limits.h>
 
-enum { USUAL_STAGES = 3, NARROWEST_COPY = 4, SPARE_BYTES = 16 * 1024 };
+enum { USUAL_STAGES = 3, SPARE_BYTES = 16 * 1024 };
 
 typedef struct {
   Op *load;
@@ -72,6 +72,7 @@ static bool has_simple_form(Pipeline *pipeline) {
       FOR_EACH (other, all)
         target_inside |= *other == (*op)->target;
     ways_out += (*op)->target && !target_inside;
+    if ((*op)->code == OP_DOT && (*op)->product->asynchronous) return false;
     if ((*op)->code == OP_STORE)
       pipeline->written |= pipeline->origins[operand_of(*op, ACCESS_POINTER)->id];
     else if (!has_trait(*op, TRAIT_REMOVABLE) && !is_jump(*op) && (*op)->code != OP_IF && (*op)->code != OP_SCOPE)

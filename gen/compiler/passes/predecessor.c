@@ -6,6 +6,7 @@
 
 void await_predecessor(Job *job, Kernel *kernel) {
   if (!kernel->request->dependent || !target_supports(kernel->request->target, FEATURE_DEPENDENT_LAUNCH)) return;
+  if (is_partition(kernel)) return;
   Ops all = all_ops(job->arena, &kernel->body);
   FOR_EACH (op, all)
     if ((*op)->code == OP_WAIT_PREDECESSOR) return;

@@ -50,7 +50,11 @@ static bool use_staged(Arena *arena, Op *dot, Product *product, DotOperand opera
   bool transposed;
   const Op *source = source_of(operand_of(dot, operand), &transposed);
   if (source->code != OP_READ) return false;
-  Matrix matrix = {operand_of(dot, operand)->type.shape, source->matrix->inner_axis ^ transposed, product->dtype};
+  // What the template has loaded from a shared tile may no longer be there.
+  if (is_shared_tile(source->matrix) && !product->shared[operand]) return false;
+  Matrix matrix = *source->matrix;
+  matrix.shape = operand_of(dot, operand)->type.shape;
+  matrix.inner_axis ^= transposed;
   if (!suits_wgmma(&matrix, operand)) return false;
   product->staged[operand] = arena_copy(arena, &matrix, sizeof matrix);
   dot->operands.items[operand] = operand_of(source, 0);
@@ -163,6 +167,19 @@ static Op **plan_wgmma(Builder *builder, Op **position, Ops *awaits) {
   return position;
 }
 
+// The template counts these in its waits, so each must be one group of wgmma that needs no buffer of the compiler's.
+static void plan_asynchronous(Builder *builder, Op *dot) {
+  Arena *arena = builder->job->arena;
+  if (dot->product->engine != ENGINE_WGMMA)
+    fail(builder->job, dot->at, "tc.async_dot needs 64 rows, 8 columns, 32 bytes of depth and a type that wgmma takes");
+  use_staged(arena, dot, dot->product, DOT_LEFT);
+  if (!use_staged(arena, dot, dot->product, DOT_RIGHT))
+    fail(builder->job, dot->at,
+         "wgmma cannot read this right operand in place: its rows need 32 bytes, and unless its elements have 16 bits "
+         "it must be the transposition of a tile [N, K] of the left operand's type");
+  PUSH(arena, builder->region->ops, dot);
+}
+
 static void choose_hardware(const Planner *planner, Op *dot) {
   const Kernel *kernel = planner->builder.kernel;
   Product *product = dot->product;
@@ -183,7 +200,9 @@ static void plan_region(Planner *planner, Region *region) {
     builder->at = op->at;
     if (must_await(op, awaits)) await_all(builder, &awaits);
     if (op->code == OP_DOT) choose_hardware(planner, op);
-    if (op->code == OP_DOT && op->product->engine == ENGINE_WGMMA)
+    if (op->code == OP_DOT && op->product->asynchronous && has_wgmma(builder->kernel))
+      plan_asynchronous(builder, op);
+    else if (op->code == OP_DOT && op->product->engine == ENGINE_WGMMA)
       position = plan_wgmma(builder, position, &awaits);
     else if (op->code == OP_DOT && op->product->engine == ENGINE_PLAIN)
       plan_plain(builder, op);

@@ -17,6 +17,7 @@ static const struct {
     PASS(await_predecessor),
     PASS(carry_distances),
     PASS(remove_dead_code),
+    PASS(check_waits),
     PASS(infer_facts),
     PASS(check_dividends),
     PASS(pipeline_loads),
@@ -30,27 +31,51 @@ static const struct {
 #undef PASS
 };
 
+typedef struct {
+  const Kernel *whole;
+  Text text;
+  const char *latest;
+} Dumps;
+
 // Passes that change nothing are left out.
-static void dump_stage(Text *dumps, const char **latest, const Kernel *kernel, const char *stage) {
-  const char *dump = dump_kernel(dumps->arena, kernel);
-  if (!*latest || !same_text(dump, *latest))
-    text_format(dumps, "%s==== after %s\n%s", *latest ? "\n" : "", stage, dump);
-  *latest = dump;
+static void dump_stage(Dumps *dumps, const char *stage) {
+  if (!dumps->whole->request->keep_passes) return;
+  const char *dump = dump_kernel(dumps->text.arena, dumps->whole);
+  if (!dumps->latest || !same_text(dump, dumps->latest))
+    text_format(&dumps->text, "%s==== after %s\n%s", dumps->latest ? "\n" : "", stage, dump);
+  dumps->latest = dump;
 }
 
-const char *run_passes(Job *job, Kernel *kernel) {
-  const CompileRequest *request = kernel->request;
-  Text dumps = {job->arena};
-  const char *latest = NULL;
+static void run_on(Job *job, Kernel *kernel, Dumps *dumps);
+
+// A partition starts from what is known of the values that it captures.
+static void run_on_partition(Job *job, Kernel *kernel, Kernel *partition, Dumps *dumps) {
+  const Origins *origins = trace_origins(job->arena, kernel);
+  FOR_EACH (op, partition->body.ops)
+    if ((*op)->code == OP_CAPTURE) (*op)->captured.origins = origins[captured_by(*op)->id];
+  partition->disjoint = kernel->disjoint;
+  run_on(job, partition, dumps);
+  kernel->disjoint = partition->disjoint;
+}
+
+static void run_on(Job *job, Kernel *kernel, Dumps *dumps) {
   bool has_layouts = false;
   verify_kernel(job, kernel, "the front end", has_layouts);
-  if (request->keep_passes) dump_stage(&dumps, &latest, kernel, "the front end");
+  dump_stage(dumps, "the front end");
   for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
     PASSES[i].run(job, kernel);
     has_layouts |= PASSES[i].run == assign_layouts;
     if (VERIFIES_EVERY_PASS || i + 1 == COUNT_OF(PASSES)) verify_kernel(job, kernel, PASSES[i].name, has_layouts);
-    if (request->keep_passes) dump_stage(&dumps, &latest, kernel, PASSES[i].name);
+    dump_stage(dumps, PASSES[i].name);
   }
-  if (request->keep_passes) return dumps.data;
-  return request->keep_ir ? dump_kernel(job->arena, kernel) : NULL;
+  Partitions partitions = partitions_of(job->arena, kernel);
+  FOR_EACH (partition, partitions)
+    run_on_partition(job, kernel, partition->kernel, dumps);
+}
+
+const char *run_passes(Job *job, Kernel *kernel) {
+  Dumps dumps = {kernel, {job->arena}};
+  run_on(job, kernel, &dumps);
+  if (kernel->request->keep_passes) return dumps.text.data;
+  return kernel->request->keep_ir ? dump_kernel(job->arena, kernel) : NULL;
 }

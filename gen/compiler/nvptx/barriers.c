@@ -1,0 +1,57 @@
+// Barriers as values, which are mbarriers in shared memory.
+//
+// A template counts arrivals of whole partitions, whatever their sizes, and each warp arrives by itself so that none
+// waits for its neighbours. So one arrival is 32 units of the mbarrier's count: each of 4 warps brings 8, and a lone
+// warp brings all 32.
+#include "compiler/nvptx/lowering.h"
+
+enum { ARRIVAL_UNITS = 32, BARRIER_BYTES = 8 };
+
+static bool has_feature(const Lowering *self, TargetFeature feature) {
+  return target_supports(self->kernel->request->target, feature);
+}
+
+void lower_init_barriers(Lowering *self, const Op *op) {
+  if (self->loop_depth) fail(self->job, op->at, "barriers cannot be made in a loop; make them before it");
+  Register first = LLVMBuildIsNull(self->builder, self->thread, "");
+  const char *text =
+      arena_format(self->arena, "@$1 mbarrier.init.shared.b64 [$0], %d;", op->barriers.arrivals * ARRIVAL_UNITS);
+  for (int64_t i = 0; i < op->barriers.count; i++) {
+    Register address = move_bytes(self, *operand_registers(self, op, 0), int32(self, i * BARRIER_BYTES));
+    call_ptx(self, text, "r,b", false, (Register[]){address, first}, NULL);
+  }
+  if (has_feature(self, FEATURE_BULK_COPY)) call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
+  barrier(self);
+}
+
+// Before sm_90, an arrival of several units must not be the one that ends the phase, so the last unit goes alone.
+void lower_arrive(Lowering *self, const Op *op) {
+  int warps = self->kernel->threads / WARP_SIZE;
+  if (!is_power_of_two(warps))
+    fail(self->job, op->at, "the warps that arrive at a barrier together must be a power of two, not %d", warps);
+  int units = ARRIVAL_UNITS / warps;
+  Text text = {self->arena};
+  text_append(&text, "{ .reg .b64 state; bar.warp.sync -1; ");
+  if (has_feature(self, FEATURE_BULK_COPY)) {
+    text_format(&text, "@$1 mbarrier.arrive.shared.b64 state, [$0], %d; }", units);
+  } else {
+    if (units > 1) text_format(&text, "@$1 mbarrier.arrive.noComplete.shared.b64 state, [$0], %d; ", units - 1);
+    text_append(&text, "@$1 mbarrier.arrive.shared.b64 state, [$0]; }");
+  }
+  Register first_lane = LLVMBuildNot(self->builder, any_thread_bit(self, WARP_SIZE - 1), "");
+  call_ptx(self, text.data, "r,b", false, (Register[]){*operand_registers(self, op, 0), first_lane}, NULL);
+}
+
+// The loop is hidden from LLVM, which would sink arithmetic past it and out of the shadow of a running product.
+void lower_wait_phase(Lowering *self, const Op *op) {
+  const char *text = arena_format(self->arena,
+                                  "{ .reg .pred ended; again: mbarrier.%s_wait.parity.shared.b64 ended, [$0], $1; "
+                                  "@!ended bra again; }",
+                                  has_feature(self, FEATURE_MBARRIER_TRY_WAIT) ? "try" : "test");
+  Register operands[] = {*operand_registers(self, op, 0), *operand_registers(self, op, 1)};
+  call_ptx(self, text, "r,r", false, operands, NULL);
+}
+
+void lower_track_copies(Lowering *self, const Op *op) {
+  call_ptx(self, "cp.async.mbarrier.arrive.shared.b64 [$0];", "r", false, operand_registers(self, op, 0), NULL);
+}
