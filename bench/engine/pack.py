@@ -30,13 +30,13 @@ _UNUSED = {
     "*/static/* *AMD_*.json *Radeon*.json *.jpg */RECORD",
     "sglang": "*.so sglang/multimodal_gen/* sglang/test/* *AMD_*.json */RECORD",
 }
-_UNUSED_IN_DEPENDENCIES = "bin/* */tests/* mistral_common/data/* */RECORD *_testing.so *.pyi *.pyx *.c *.cpp"
+_UNUSED_IN_DEPENDENCIES = "bin/* */tests/* mistral_common/data/* */RECORD *.pyi *.pyx *.c *.cpp"
 # FlashInfer compiles its kernels on first use. These are the sources of its sampler, top-k and FP8 product.
 _FLASHINFER_SOURCES = re.compile(
     r"flashinfer/data/((include|cccl|spdlog/include|cutlass/include|cutlass/tools/util/include|csrc/nv_internal)/.*"
     r"|csrc/\w+\.(h|cuh)|csrc/\w*(sampl|renorm|topk|fp8_blockscale)\w*\.cu|.*/deepgemm_jit_setup\.cu)"
 )
-_FLASHINFER_CUTE_KERNELS = "*/experimental/* */fused_moe/*/* */attention/*/* */gemm/kernels/*"
+_FLASHINFER_CUTE_KERNELS = re.compile(r"flashinfer/(experimental|fused_moe/\w+|attention/\w+|gemm/kernels)/")
 _LARGE_SOURCE = 40_000
 
 _ENTER = """\
@@ -90,7 +90,7 @@ def _is_needed_of_flashinfer(entry: zipfile.ZipInfo) -> bool:
     name = entry.filename
     if name.startswith("flashinfer/data/"):
         return bool(_FLASHINFER_SOURCES.fullmatch(name))
-    if _matches(name, _FLASHINFER_CUTE_KERNELS) and entry.file_size > _LARGE_SOURCE:
+    if _FLASHINFER_CUTE_KERNELS.match(name) and entry.file_size > _LARGE_SOURCE:
         return False
     return name.endswith((".py", "/METADATA")) and "/moe_ep/kernel_src/" not in name
 
@@ -100,8 +100,9 @@ def _add_tilecast(folder: Path) -> None:
 
     _copy(Path(tilecast.__file__).parent, folder / "tilecast", "")
     command = folder / "tilecast/bin/tilecast"
-    if "libLLVM" in subprocess.run(["readelf", "-d", command], capture_output=True, text=True, check=True).stdout:
-        raise SystemExit("error: the host has no LLVM: build tilecast with -DTILECAST_STATIC=ON")
+    linked = subprocess.run(["readelf", "-d", command], capture_output=True, text=True, check=True).stdout
+    if shared := re.findall(r"lib(?:LLVM|yaml|jansson)[^]]*", linked):
+        raise SystemExit(f"error: the command needs {', '.join(shared)}: build it afresh with -DTILECAST_STATIC=ON")
     _strip([command, *folder.rglob("*.so")])
     site.write_support(folder)
 
