@@ -26,6 +26,10 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     steps.add_argument("-o", "--output", type=Path, default=Path("build/bench/engine"), help="default: %(default)s")
     steps.set_defaults(action=_steps, fail=steps.error)
 
+    layers = commands.add_parser("layers", help="time and check one of SGLang's layers with and without tilecast")
+    layers.add_argument("layer", choices=["minimax-m2", "qwen3-30b-a3b", "sampler"])
+    layers.set_defaults(action=_layers)
+
     pack = commands.add_parser("pack", help="download an engine, and pack it with tilecast for an offline host")
     pack.add_argument("--python", default=site.THIS_PYTHON, help="the host's version; default: %(default)s")
     pack.add_argument("-o", "--output", type=Path, help=f"default: a folder in {site.ROOT}")
@@ -63,6 +67,14 @@ def _steps(options: argparse.Namespace) -> int:
             (options.output / "results.md").write_text(report.markdown(results))
     print(report.markdown(results))
     return 1 if results["different_rows"] else 0
+
+
+def _layers(options: argparse.Namespace) -> int:
+    from bench.engine.sglang_layers import measure
+
+    markdown, is_right = measure(options.layer)
+    print(markdown)
+    return 0 if is_right else 1
 
 
 def _pack(options: argparse.Namespace) -> int:

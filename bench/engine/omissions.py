@@ -20,6 +20,9 @@ class _Unused(type):
     def __getattr__(cls, name: str) -> type:
         return _unused(f"{cls.__name__}.{name}")
 
+    def __get_pydantic_core_schema__(cls, _source: Any, _handler: Any) -> dict[str, str]:
+        return {"type": "any"}
+
     def __call__(cls, *_arguments: Any, **_keywords: Any) -> Any:
         if cls.__name__.startswith("xgrammar.structural_tag."):  # vLLM describes some grammars as it is imported.
             return cls

@@ -13,8 +13,6 @@ from pathlib import Path
 
 from bench.engine import fatbin, site
 
-FLASHINFER = "0.7.6.post1"
-
 # For each of vLLM's libraries, the kernels that stay. Dropped are 4-bit formats, other models' own kernels, and all
 # attention but bf16 with heads of 128, or of 192 for DeepSeek's prefill.
 _DROPPED = "[mM]arlin|[mM]achete|4gptq|inkling|muse_spark|minimax_m3|hy_v4|enable_sm[78]"
@@ -82,7 +80,7 @@ def _add_engine(engine: site.Engine, version: str, folder: Path) -> None:
 
 
 def _add_flashinfer(folder: Path) -> None:
-    with zipfile.ZipFile(site.wheel("flashinfer-python", FLASHINFER)) as wheel:
+    with zipfile.ZipFile(site.wheel("flashinfer-python", site.FLASHINFER)) as wheel:
         wheel.extractall(folder, [entry for entry in wheel.infolist() if _is_needed_of_flashinfer(entry)])
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
 ROOT = Path(os.environ.get("TILECAST_ENGINES", PROJECT / "build-engines"))
+FLASHINFER = "0.7.6.post1"
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
 
 
@@ -29,7 +30,7 @@ class Engine:
 
 ENGINES = {
     "vllm": Engine("vllm", ("0.35.0", "0.36.0"), "llguidance outlines_core watchfiles xgrammar"),
-    "sglang": Engine("sglang", ("1.0.1",), ""),
+    "sglang": Engine("sglang", ("1.0.1",), "llguidance outlines sgl_kernel xgrammar"),
 }
 
 
@@ -81,6 +82,8 @@ def environment(engine: Engine, version: str) -> dict[str, str]:
     write_support(ROOT / "support")
     folders = [ROOT / "support", release(engine.name, version)]
     folders += [dependencies(name, THIS_PYTHON) for name in (engine.name, "usual")]
+    if engine.name == "sglang":  # Its sampler needs FlashInfer.
+        folders.append(release("flashinfer-python", FLASHINFER))
     paths = [*map(str, folders), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {"PYTHONPATH": os.pathsep.join(paths), "TILECAST_ABSENT_PACKAGES": engine.absent}
 

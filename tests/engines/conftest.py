@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import multiprocessing
 import os
+import pickle
 import traceback
 
 import pytest
@@ -47,7 +48,7 @@ def in_fork(function):
 
     def run():
         try:
-            sender.send((function(), None))
+            sender.send((pickle.dumps(function()), None))  # The pipe would only lend a tensor's memory.
         except BaseException:
             sender.send((None, traceback.format_exc()))
 
@@ -58,4 +59,4 @@ def in_fork(function):
     process.join()
     if failure:
         pytest.fail(failure, pytrace=False)
-    return result
+    return pickle.loads(result)

@@ -87,6 +87,7 @@ def _pretend_device():
         vars(module).update({name: returning(answer) for name, answer in answers.items()})
         for name in ("Stream", "Event", "CUDAGraph", "graph", "stream", "device_index"):
             setattr(module, name, type(name, (Idle,), {}))
+    torch.cuda._is_in_bad_fork = torch._C._cuda_isInBadFork = returning(False)
     torch.accelerator.device_count = returning(2)
     torch.Event, torch.Stream = (type(name, (Idle,), {}) for name in ("Event", "Stream"))
     torch.Tensor.record_stream = returning(None)
@@ -132,16 +133,3 @@ def _load_empty_driver():
         )
         ctypes.CDLL(str(library))
     sys.setdlopenflags(os.RTLD_LAZY)
-
-
-def paged_scores(q, cache, weights, lengths, table, width):
-    """DeepGEMM's scores of FP8 keys in pages. It leaves the columns past a length unwritten."""
-    rows_each, head_dim, page = q.shape[1], q.shape[3], cache.shape[1]
-    pages = cache.flatten(1)
-    scores = torch.full((len(weights), width), torch.nan, dtype=torch.float32)
-    for row, length in enumerate(lengths.flatten().tolist()):
-        own = pages[table[row // rows_each].long()]
-        keys = own[:, : page * head_dim].reshape(-1, head_dim).view(torch.float8_e4m3fn).float()
-        scales = own[:, page * head_dim :].contiguous().view(torch.float32).flatten()
-        scores[row, :length] = (weights[row] @ (q.flatten(0, 1)[row].float() @ keys.T).relu() * scales)[:length]
-    return scores

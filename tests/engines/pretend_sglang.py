@@ -1,7 +1,41 @@
-"""Lets SGLang's layers run on the pretended H100."""
+"""Lets SGLang's layers run on the pretended H100. Its Triton kernels take the place of those in CUDA."""
 
 import pretend
+import torch
+from pretend import returning
 
 
 def begin():
     pretend.begin()
+    torch.cuda.is_available, torch.cuda.device_count = returning(True), returning(1)
+    torch.Tensor.get_device = returning(0)
+    register = torch.library.Library.impl
+
+    def register_for_host(library, name, function, key="", **options):
+        register(library, name, function, "CPU" if key == "CUDA" and library.ns == "sglang" else key, **options)
+
+    torch.library.Library.impl = register_for_host
+
+    from sglang.kernels.ops.moe import moe_route_warp
+    from sglang.srt.layers import sampler
+    from sglang.srt.layers.moe import topk
+    from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
+
+    moe_route_warp._device_ok = returning(False)
+    sampler.min_p_sampling_from_probs = lambda probs, _min_p: probs.argmax(1).int()  # Only the self-check calls it.
+    sampler.top_k_renorm_prob = sampler.top_p_renorm_prob = lambda probs, _bound: probs
+    sampler.murmur_hash32 = _hash
+    topk.fused_topk_deepseek = None
+    fused_moe.silu_and_mul = _silu_and_mul
+    alignment = fused_moe.moe_align_block_size.__globals__
+    alignment["select_single_cta_threads"] = returning(None)
+    torch._dynamo.config.disable = True
+
+
+def _hash(seeds, positions, columns):
+    return ((seeds.long() * 7919 + positions.long())[:, None] + columns.long() * 2654435761).to(torch.uint32)
+
+
+def _silu_and_mul(both, output, **_options):
+    gate, up = both.float().chunk(2, -1)
+    output.copy_(torch.nn.functional.silu(gate) * up)

@@ -7,6 +7,7 @@ import types
 from pathlib import Path
 
 import pretend
+import pretend_scores
 import torch
 from pretend import CARD, returning
 
@@ -16,6 +17,7 @@ OPERATORS = {}
 def begin():
     os.environ.update(VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1")
     os.environ.update(GLOO_SOCKET_IFNAME="lo", VLLM_USE_FLASHINFER_SAMPLER="0", VLLM_DEEP_GEMM_WARMUP="skip")
+    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"
     pretend.begin()
     _pretend_nvml()
     import vllm
@@ -50,7 +52,7 @@ def begin():
 
 
 def _paged_scores(q, cache, weights, lengths, table, _schedule, width, **_options):
-    return pretend.paged_scores(q[0], cache, weights, lengths, table, width)
+    return pretend_scores.paged_scores(q[0], cache, weights, lengths, table, width)
 
 
 def _pretend_nvml():

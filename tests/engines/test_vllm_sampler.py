@@ -6,7 +6,7 @@ import pytest
 from sessions import assert_checked, notes, served
 from vllm_models import DENSE, VOCAB, generate, runner_of, start
 
-SEEDED = {"temperature": 3.0, "top_k": 60, "top_p": 0.97, "min_p": 0.001, "seed": 11}
+SEEDED = {"temperature": 2.0, "top_k": 60, "top_p": 0.97, "min_p": 0.001, "seed": 11}
 NEIGHBOURS = [
     {"temperature": 0},
     {"temperature": 0.5, "repetition_penalty": 1.5, "logit_bias": {3: 2.0}},

@@ -56,7 +56,7 @@ class Check:
         tally.error = max(tally.error, found.error)
         is_new_size = all(rows.bit_length() != timed.bit_length() for timed in tally.times)
         if found.different.is_cuda and rows and is_new_size:
-            tally.times[rows] = _microseconds(ours), _microseconds(theirs)
+            tally.times[rows] = microseconds(ours), microseconds(theirs)
         self._has_news = True
         if time.monotonic() - self._reported_at > _SECONDS_BETWEEN_REPORTS:
             self.report()
@@ -79,8 +79,9 @@ class Check:
         self._reported_at, self._has_news = time.monotonic(), False
 
 
-def _microseconds(call: Callable[[], Any]) -> float:
+def microseconds(call: Callable[[], Any]) -> float:
     """The GPU is kept busy while the calls are queued, so that the host's time stays out."""
+    call()
     best = math.inf
     for _ in range(3):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))

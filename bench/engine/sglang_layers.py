@@ -1,0 +1,136 @@
+"""SGLang's real MoE layer and sampler by themselves, for a host where the whole engine cannot be installed."""
+
+import contextlib
+import logging
+import tempfile
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from sglang.srt.distributed import parallel_state
+from sglang.srt.layers.logits_processor import LogitsProcessorOutput
+from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
+from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
+from sglang.srt.layers.moe.topk import TopK
+from sglang.srt.layers.moe.utils import initialize_moe_config
+from sglang.srt.layers.sampler import Sampler
+from sglang.srt.runtime_context import SpawnRanks, publish
+from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo, SamplingFacts
+from sglang.srt.server_args import ServerArgs
+
+from bench.engine import report
+from bench.engine.models import randomise
+from tilecast.engines.check import microseconds
+from tilecast.engines.session import Session
+from tilecast.engines.settings import Settings
+
+Tensor = torch.Tensor
+
+BATCHES = (1, 8, 32)  # Above these, SGLang needs its compiled package.
+VOCAB = 151936
+# One rank of four, in bf16.
+LAYERS: dict[str, dict[str, Any]] = {
+    "minimax-m2": {"experts": 256, "width": 3072, "intermediate": 384, "scoring_func": "sigmoid"},
+    "qwen3-30b-a3b": {"experts": 128, "width": 2048, "intermediate": 192, "scoring_func": "softmax"},
+}
+
+
+@contextlib.contextmanager
+def worker() -> Iterator[None]:
+    """Inside, SGLang's layers can be made. New tensors are on the GPU."""
+    arguments = ServerArgs(model_path="dummy", moe_runner_backend="triton", sampling_backend="flashinfer")
+    publish(arguments, role="test", ranks=SpawnRanks(world_rank=0))
+    initialize_moe_config()
+    fused_moe.moe_sum_reduce_torch_compile = fused_moe.moe_sum_reduce_triton  # It compiles in a tenth of the time.
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as folder:
+        parallel_state.init_distributed_environment(1, 0, f"file://{folder}/store", 0, "gloo")
+        parallel_state.initialize_model_parallel(backend="gloo")
+        with torch.device("cuda"), torch.no_grad():
+            yield
+
+
+class MoeLayer(torch.nn.Module):
+    """From the gate's logits on, as SGLang's models put it together."""
+
+    def __init__(self, experts: int, width: int, intermediate: int, top_k: int = 8, **routing: Any) -> None:
+        super().__init__()
+        self.shapes = width, experts
+        self.experts = FusedMoE(experts, width, intermediate, 0, top_k, params_dtype=torch.bfloat16, inplace=False)
+        randomise(self.experts)
+        if routing.get("scoring_func", "softmax") != "softmax":
+            routing["correction_bias"] = torch.randn(experts) / 50
+        self.topk = TopK(top_k, layer_id=0, **routing)
+        self.topk.bind_runner_backend(self.experts.runner_backend)
+
+    def inputs(self, tokens: int) -> tuple[Tensor, Tensor]:
+        return torch.randn(tokens, self.shapes[0], dtype=torch.bfloat16), torch.randn(tokens, self.shapes[1])
+
+    def forward(self, hidden: Tensor, logits: Tensor, **options: Any) -> Tensor:
+        return self.experts(hidden, self.topk.forward_cuda(hidden, logits, **options))
+
+
+def sampling_info(vocab: int, rows: Sequence[tuple[float, int, float, float]]) -> Any:
+    """Each row is a temperature, k, p and min-p."""
+    temperatures, ks, ps, min_ps = zip(*rows, strict=True)
+    return SamplingBatchInfo(
+        vocab_size=vocab,
+        temperatures=torch.tensor(temperatures)[:, None],
+        top_ks=torch.tensor(ks, dtype=torch.int32),
+        top_ps=torch.tensor(ps),
+        min_ps=torch.tensor(min_ps),
+        facts=SamplingFacts.from_top_ks(min(ks), max(ks), need_top_p=min(ps) < 1, need_min_p=max(min_ps) > 0),
+    )
+
+
+def draw(sampler: Any, logits: Tensor, info: Any) -> Tensor:
+    """SGLang overwrites the logits, so it gets a copy."""
+    positions = torch.zeros(len(logits), dtype=torch.int64)
+    return sampler(LogitsProcessorOutput(next_token_logits=logits.clone()), info, False, [], [], positions)
+
+
+def stand_in_runner(model: torch.nn.Module, vocab: int) -> Any:
+    """What the plugin reads of SGLang's ModelRunner."""
+    return types.SimpleNamespace(
+        model=model,
+        sampler=Sampler(),
+        dtype=torch.bfloat16,
+        device="cuda",
+        is_draft_worker=False,
+        model_config=types.SimpleNamespace(vocab_size=vocab),
+        token_to_kv_pool=types.SimpleNamespace(index_page_size=64),
+    )
+
+
+def measure(name: str) -> tuple[str, bool]:
+    """Gives Markdown, and whether the self-check found no true difference."""
+    with worker():
+        is_moe = name in LAYERS
+        runner = stand_in_runner(MoeLayer(**LAYERS[name]) if is_moe else torch.nn.Module(), VOCAB)
+        session = Session(
+            "SGLang", Settings(("moe" if is_moe else "sampler",), check=True), logging.getLogger("sglang")
+        )
+        session.start("tilecast.engines.sglang", runner)
+        calls = [(_moe_call if is_moe else _sampler_call)(runner, batch) for batch in BATCHES]
+        rows = []
+        for session.enabled in (False, True):
+            times = [f"{microseconds(call):.1f}" for call in calls]
+            rows.append(["tilecast" if session.enabled else "SGLang", *times])
+        session.begin_check()
+        for call in calls:
+            call()
+    assert session.check
+    times_table = report.table([f"{name} on {torch.cuda.get_device_name()}, µs", *BATCHES], rows)
+    is_right = not any(tally.different for tally in session.check.tallies.values()) and not session.declined
+    return f"{times_table}\n\n```\n{session.describe()}\n{session.check.describe()}\n```", is_right
+
+
+def _moe_call(runner: Any, tokens: int) -> Callable[[], Tensor]:
+    inputs = runner.model.inputs(tokens)
+    return lambda: runner.model(*inputs)
+
+
+def _sampler_call(runner: Any, rows: int) -> Callable[[], Tensor]:
+    logits, info = torch.randn(rows, VOCAB) * 4, sampling_info(VOCAB, [(0.6, 20, 0.95, 0.0)] * rows)
+    return lambda: draw(runner.sampler, logits, info)
