@@ -9,6 +9,7 @@ enum { NAMED_BARRIERS = 16, MAX_MBARRIERS = 64 };
 typedef struct Machine Machine;
 typedef struct Block Block;
 typedef struct Cell Cell;
+typedef struct GlobalShadow GlobalShadow;
 
 // Lanes that stand at the same op.
 typedef struct {
@@ -36,6 +37,17 @@ typedef struct {
   uint32_t committed[LANES];
 } Queue;
 
+// What an op did to a watched register, and when: after `count` fences, or for a wgmma in the group of that number.
+typedef struct {
+  const Op *op;
+  uint32_t count;
+} RegisterEvent;
+
+typedef struct {
+  RegisterEvent written, accessed;       // The latest by other ops.
+  RegisterEvent multiplied, accumulated; // The latest by a wgmma.
+} WatchedRegister;
+
 // Happens-before is tracked with vector clocks. An agent is a warp, or an mbarrier standing for the copies that
 // complete on it. `clocks[a]` is a time before which everything that agent `a` did is ordered before what comes next.
 // In a kernel with proxy fences, `clocks[warp_count + a]` says the same of warp `a` with such a fence in between.
@@ -61,7 +73,9 @@ struct Warp {
   int path_count;
   Path paths[LANES];
   Queue queues[QUEUE_COUNT];
-  uint32_t met[LANES][LANES]; // When two lanes last synchronised without the whole warp.
+  WatchedRegister *watched;
+  uint32_t product_fences, products_done; // How many wgmma.fence it has run, and how many groups it has waited for.
+  uint32_t met[LANES][LANES];             // When two lanes last synchronised without the whole warp.
 };
 
 typedef struct {
@@ -122,6 +136,7 @@ struct Machine {
   uint8_t *module_data;
   uint8_t *panel;                     // Room for the bytes of one tensor copy, made by the first.
   const SimRegion *recent_regions[2]; // For reading and for writing.
+  GlobalShadow *global;
   Block *blocks;
   Warp *warps;
   uint32_t block_count, warps_per_block, warp_count, live_warps;
@@ -150,6 +165,11 @@ __attribute__((format(printf, 4, 5))) _Noreturn void sim_fault(Warp *warp, int l
 SimResult *sim_begin_fault(const Warp *warp);
 void sim_say_op(const Machine *machine, const Op *op);
 _Noreturn void sim_end_fault(Warp *warp, int lane, SimStatus status);
+
+// check/accumulators.c
+void sim_check_registers(Warp *warp, const Op *op);  // Before an op that has watched registers.
+void sim_finish_products(Warp *warp, uint32_t left); // All groups of wgmma but the last `left`.
+void sim_forget_registers(Warp *warp);
 
 // execute/special.c
 void sim_fill_specials(Warp *warp);

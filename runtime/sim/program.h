@@ -75,6 +75,8 @@ enum {
   CLUSTER_WIDE = 1 << 19,  // The address may be in another block.
   BLOCK_SCOPE = 1 << 20,   // .cta, which an mbarrier has by default.
   CLUSTER_SCOPE = 1 << 21, // Every other access has at least this by default.
+  IS_MOVE = 1 << 22,       // Of one register or constant into another. The decoder sets these two.
+  IS_WGMMA = 1 << 23,
   STRONG = ACQUIRE | RELEASE | RELAXED,
 };
 
@@ -129,6 +131,14 @@ typedef enum {
   FLOW_EXIT,
 } Flow;
 
+typedef enum { ROLE_READ, ROLE_WRITTEN, ROLE_FACTOR, ROLE_ACCUMULATOR } RegisterRole; // The last two are a wgmma's.
+
+// Where an op names one of the entry's watched registers, which are those that a wgmma uses and their copies.
+typedef struct {
+  uint32_t number;
+  RegisterRole role;
+} WatchedUse;
+
 typedef struct Warp Warp;
 typedef struct Op Op;
 typedef void Handler(Warp *warp, const Op *op, Lanes mask);
@@ -151,6 +161,8 @@ struct Op {
   uint8_t lists[4]; // The lengths of the first register lists.
   // One bit for each of the first slots. A widened destination has 64 bits, though its type has fewer.
   uint8_t written, predicates, widened;
+  uint8_t watched_count;
+  const WatchedUse *watched;
   Handler *inner; // What `run` calls once it has set the rounding mode.
 };
 
@@ -215,7 +227,8 @@ struct SimEntry {
   uint32_t static_shared_bytes;
   uint32_t max_registers, min_blocks;                       // 0 if not stated.
   uint32_t max_threads, required_threads, required_cluster; // 0 if not stated.
-  bool uses_mbarriers, uses_proxy_fences, reads_time;
+  uint32_t watched_registers;
+  bool uses_mbarriers, uses_proxy_fences, uses_wgmma, reads_time;
 };
 
 typedef struct {

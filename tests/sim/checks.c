@@ -61,6 +61,22 @@ typedef struct {
   "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r4,%r5,%r6,%r7}, {%t,%t,%t,%t}, %d1, 0, 1, 1, 0;" \
   "wgmma.commit_group.sync.aligned;"
 
+// An operand in shared memory, described by %d1, and a product of it into %r4 to %r7.
+#define OPERAND FILL PROXY SYNC "shr.u32 %r1, %smem, 4; cvt.u64.u32 %d1, %r1; or.b64 %d1, %d1, 0x80000;"
+#define FENCE "wgmma.fence.sync.aligned;"
+#define PRODUCT \
+  "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r4,%r5,%r6,%r7}, {%r8,%r9,%r9,%r9}, %d1, 1, 1, 1, 0;"
+#define COMMIT "wgmma.commit_group.sync.aligned;"
+#define FINISH(left) "wgmma.wait_group.sync.aligned " left ";"
+// Of two blocks, %p2 holds in the first. %d2 is the thread's word of the other's part of `out`.
+#define TWO_BLOCKS \
+  "setp.eq.u32 %p2, %block, 0; xor.b32 %r1, %r0, 64; mad.wide.u32 %d2, %r1, 4, %out; add.u32 %r2, %r0, 1;"
+// Each block leaves a word for each thread and takes a ticket. The last to do so reads the other's words.
+#define LAST_BLOCK(before, order, after)                                                                               \
+  TWO_BLOCKS FIRST "st.global.u32 [%mine], %r2;" before "@%p0 atom" order ".global.add.u32 %r3, [%out+1020], 1;" after \
+                   "@%p0 st.shared.u32 [%smem], %r3;" SYNC "ld.shared.u32 %r3, [%smem]; setp.eq.u32 %p1, %r3, 1;"      \
+                   "@%p1 ld.global.u32 %r4, [%d2]; @%p1 st.global.u32 [%out+1020], 0;"
+
 static const Plant plants[] = {
     {"read past a buffer", "ld.global.u32 %r1, [%in+#];", "1024", "1020", SIM_OUT_OF_BOUNDS,
      "read of 4 bytes at byte 1024 of in, which has 1024"},
@@ -255,6 +271,66 @@ static const Plant plants[] = {
     {"bulk copy over what was read",
      MBARRIER(1) FILL PROXY SYNC "ld.shared.u32 %r1, [%slot]; #" SYNC EXPECT("256") BULK_LOAD WAIT, "", PROXY, SIM_RACE,
      "no fence.proxy.async orders this after the read"},
+
+    {"first wgmma without a fence", OPERAND "#" PRODUCT, "", FENCE, SIM_RACE, "no wgmma.fence comes before"},
+    {"accumulator written after the fence", OPERAND FENCE "add.f32 %r5, %r5, %r5; #" PRODUCT PRODUCT, "", FENCE,
+     SIM_RACE, "no wgmma.fence lies between"},
+    {"operand written after the fence, and moved", OPERAND FENCE "add.u32 %r2, %t, 1; # mov.b32 %r8, %r2;" PRODUCT, "",
+     FENCE, SIM_RACE, "no wgmma.fence lies between"},
+    {"accumulator read and used again without a fence",
+     OPERAND FENCE PRODUCT COMMIT FINISH("0") "st.global.u32 [%mine], %r4; #" PRODUCT, "", FENCE, SIM_RACE,
+     "no wgmma.fence lies between"},
+    {"accumulator read in flight", OPERAND FENCE PRODUCT COMMIT "# st.global.u32 [%mine], %r7;", "", FINISH("0"),
+     SIM_RACE, "accumulator in flight"},
+    {"wait that leaves the product", OPERAND FENCE PRODUCT COMMIT COMMIT FINISH("#") "add.f32 %r2, %r4, %r4;", "2", "1",
+     SIM_RACE, "accumulator in flight"},
+    {"wait without a commit", OPERAND FENCE PRODUCT "#" FINISH("0") "add.f32 %r2, %r4, %r4;", "", COMMIT, SIM_RACE,
+     "accumulator in flight"},
+    {"copy of an accumulator read in flight",
+     OPERAND FENCE PRODUCT COMMIT "mov.b32 %r2, %r6; mov.b32 %r3, %r2; # add.f32 %r3, %r3, %r3;", "", FINISH("0"),
+     SIM_RACE, "accumulator in flight"},
+    {"operand overwritten in flight", OPERAND FENCE PRODUCT COMMIT "# ld.shared.u32 %r8, [%slot];", "", FINISH("0"),
+     SIM_RACE, "operand in flight"},
+
+    {"blocks store different values", "add.u32 %r1, #, 1; st.global.u32 [%out], %r1; ld.global.u32 %r1, [%out];",
+     "%block", "7", SIM_RACE, "race between blocks at byte 0 of out", .blocks = 3},
+    {"a block reads another's output", TWO_BLOCKS "st.global.u32 [%mine], %r2; ld.global.u32 %r3, [#];", "%d2", "%mine",
+     SIM_RACE, "race between blocks", .blocks = 2},
+    {"a block reads what another overwrites",
+     TWO_BLOCKS "@%p2 ld.global.u32 %r3, [%d2]; @!%p2 st.global.u32 [%mine], #;", "%r2", "0", SIM_RACE,
+     "race between blocks", .blocks = 2},
+    {"blocks share a byte, not only a word",
+     "shr.u32 %r1, %block, #; cvt.u64.u32 %d1, %r1; add.u64 %d1, %d1, %out; add.u32 %r1, %block, 1; st.global.u8 "
+     "[%d1], %r1;",
+     "1", "0", SIM_RACE, "race between blocks", .blocks = 4},
+    {"a byte within another block's vector",
+     TWO_BLOCKS "@%p2 st.global.v4.u32 [%out], {-1, -1, -1, -1}; @!%p2 st.global.u8 [%out+#], 5;", "15", "16", SIM_RACE,
+     "race between blocks", .blocks = 2},
+    {"blocks add without atomics", FIRST "#",
+     "@%p0 ld.global.u32 %r1, [%out]; add.u32 %r1, %r1, 1; @%p0 st.global.u32 [%out], %r1;",
+     "red.relaxed.gpu.global.add.u32 [%out], 1;", SIM_RACE, "this read after the write by thread 0 of block",
+     .blocks = 3},
+    {"one block sets the sum that all add to",
+     TWO_BLOCKS "@%p2 st.global.u32 [%out+#], 1000;" SYNC "red.global.add.u32 [%out], 1;", "0", "4", SIM_RACE,
+     "this write after the write", .blocks = 2},
+    {"ticket without release", LAST_BLOCK(SYNC, "#.gpu", ""), ".acquire", ".acq_rel", SIM_RACE, "race between blocks",
+     .blocks = 2},
+    {"ticket without acquire", LAST_BLOCK(SYNC, ".release.gpu", "#"), "", "fence.acq_rel.gpu;", SIM_RACE,
+     "race between blocks", .blocks = 2},
+    {"ticket of block scope", LAST_BLOCK(SYNC, ".acq_rel#", ""), ".cta", ".gpu", SIM_RACE, "race between blocks",
+     .blocks = 2},
+    {"ticket before the other warps have stored", LAST_BLOCK("#", ".acq_rel.gpu", ""), "", SYNC, SIM_RACE,
+     "race between blocks", .blocks = 2},
+    {"ticket without a fence before it", LAST_BLOCK("#" SYNC, ".acquire.gpu", ""), "", "membar.gl;", SIM_RACE,
+     "race between blocks", .blocks = 2},
+    {"global memory across a cluster", TWO_BLOCKS "st.global.u32 [%mine], %r2; # ld.global.u32 %r3, [%d2];", SYNC,
+     CLUSTER_SYNC, SIM_RACE, "race between blocks", 2},
+    {"blocks' tensor stores overlap",
+     "st.shared.u32 [%slot], %r0;" PROXY SYNC FIRST "mul.lo.u32 %r1, %block, #;" TENSOR_STORE("0, %r1"), "3", "4",
+     SIM_RACE, "race between blocks", .blocks = 2},
+    {"asynchronous copy of another block's output",
+     TWO_BLOCKS "st.global.u32 [%mine], %r2; cp.async.ca.shared.global [%slot], [#], 4;", "%d2", "%mine", SIM_RACE,
+     "race between blocks", .blocks = 2},
 
     {"warps meet from two branches",
      "setp.lt.u32 %p1, %t, 32; @%p1 bra other; barrier.sync 1, 64; bra done; other: #.sync 1, 64; done:", "bar",

@@ -42,7 +42,7 @@ static const SimRegion *nearest_region(const SimLaunch *launch, uint64_t address
 
 static Place locate_global(Warp *warp, int lane, Access access) {
   if (find_region(warp->machine, access.address, access.size, access.writes))
-    return (Place){(uint8_t *)(uintptr_t)access.address};
+    return (Place){(uint8_t *)(uintptr_t)access.address, .is_global = true};
   const SimRegion *region = find_region(warp->machine, access.address, access.size, false);
   if (region)
     sim_fault(warp, lane, SIM_READ_ONLY, "write to %s, which is read-only, at byte %" PRIu64, name_of(region),
@@ -179,12 +179,18 @@ bool sim_all_shared(Warp *warp, const Op *op, int slot, uint32_t size, Lanes mas
   return !(bad & mask);
 }
 
-void sim_read(Warp *warp, int lane, Place place, void *data, uint32_t size) {
+void sim_note_place_read(Warp *warp, int lane, Place place, uint32_t size) {
   if (place.block) sim_note_read(warp, place.block, place.offset, size, stamp_now(warp, lane));
+  if (place.is_global) sim_note_global(warp, lane, place.host, NULL, size);
+}
+
+void sim_read(Warp *warp, int lane, Place place, void *data, uint32_t size) {
+  sim_note_place_read(warp, lane, place, size);
   memcpy(data, place.host, size);
 }
 
 void sim_write(Warp *warp, int lane, Place place, const void *data, uint32_t size) {
+  if (place.is_global) sim_note_global(warp, lane, place.host, data, size);
   if (place.block)
     sim_write_shared(warp, place.block, place.offset, data, size, stamp_now(warp, lane));
   else

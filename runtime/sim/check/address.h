@@ -2,7 +2,7 @@
 #ifndef TILECAST_SIM_ADDRESS_H
 #define TILECAST_SIM_ADDRESS_H
 
-#include "sim/check/shadow.h"
+#include "sim/check/global.h"
 
 typedef struct {
   Space space;
@@ -16,6 +16,7 @@ typedef struct {
   uint8_t *host;
   Block *block; // Null unless it is shared memory.
   uint32_t offset;
+  bool is_global;
 } Place;
 
 // The address operand that starts at `slot`.
@@ -34,7 +35,8 @@ bool sim_all_global(Warp *warp, const Op *op, int slot, uint32_t size, bool writ
 // Whether every lane's access is aligned and inside its own block's shared memory. If so, fills `offsets`.
 bool sim_all_shared(Warp *warp, const Op *op, int slot, uint32_t size, Lanes mask, uint32_t *offsets);
 
-// Reads or writes a located place, with the checks for shared memory.
+// Reads or writes a located place, with the checks for races.
+void sim_note_place_read(Warp *warp, int lane, Place place, uint32_t size); // The checks alone.
 void sim_read(Warp *warp, int lane, Place place, void *data, uint32_t size);
 void sim_write(Warp *warp, int lane, Place place, const void *data, uint32_t size);
 

@@ -5,22 +5,6 @@
 // never invents one.
 #include "sim/check/shadow.h"
 
-INLINE uint32_t time_of(Stamp stamp) {
-  return stamp >> STAMP_TIME;
-}
-
-INLINE uint32_t agent_of(Stamp stamp) {
-  return (stamp & ((1U << STAMP_OP) - 1)) >> STAMP_AGENT;
-}
-
-INLINE int lane_of(Stamp stamp) {
-  return (int)((stamp >> STAMP_LANE) % LANES);
-}
-
-INLINE const Op *op_of(const Machine *machine, Stamp stamp) {
-  return machine->entry->ops + (stamp >> STAMP_OP) % MAX_OPS;
-}
-
 INLINE uint32_t writer_bit(uint32_t agent) {
   return 1U << agent % 32;
 }

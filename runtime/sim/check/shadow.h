@@ -27,6 +27,22 @@ struct Cell {
   bool split;
 };
 
+INLINE uint32_t time_of(Stamp stamp) {
+  return stamp >> STAMP_TIME;
+}
+
+INLINE uint32_t agent_of(Stamp stamp) {
+  return (stamp & ((1U << STAMP_OP) - 1)) >> STAMP_AGENT;
+}
+
+INLINE int lane_of(Stamp stamp) {
+  return (int)((stamp >> STAMP_LANE) % LANES);
+}
+
+INLINE const Op *op_of(const Machine *machine, Stamp stamp) {
+  return machine->entry->ops + (stamp >> STAMP_OP) % MAX_OPS;
+}
+
 INLINE Stamp make_stamp(const Warp *warp, uint32_t agent, uint32_t time, int lane) {
   return (Stamp)time << STAMP_TIME | (Stamp)(warp->op - warp->machine->entry->ops) << STAMP_OP | agent << STAMP_AGENT |
          lane << STAMP_LANE | (warp->op->flags & STRONG ? STAMP_STRONG : 0);

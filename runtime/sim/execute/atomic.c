@@ -100,10 +100,13 @@ static void run_atomic(Warp *warp, const Op *op, Lanes mask, int slot) {
     int next_lane = (lane + start) % LANES;
     Place place = own ? (Place){warp->block->shared + offsets[next_lane], warp->block}
                       : locate_update(warp, op, slot, next_lane, size);
+    uint8_t old[MAX_ATOMIC_BYTES];
+    if (place.is_global) memcpy(old, place.host, size);
     if (element == 4)
       update(warp, op, next_lane, place.host, 4, slot, !place.block);
     else
       update(warp, op, next_lane, place.host, element, slot, !place.block);
+    if (place.is_global) sim_note_global_update(warp, next_lane, place.host, size, memcmp(old, place.host, size) != 0);
     shared |= place.block != NULL;
   }
   warp->machine->counts.shared_instructions += shared;
@@ -134,7 +137,9 @@ static uint32_t *released_in(const Warp *warp, Scope scope) {
 
 void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes) {
   Machine *machine = warp->machine;
-  if (machine->shared_end == SHARED_START) return;
+  bool releases = writes && (flags & RELEASE || warp->fenced[SCOPE_CLUSTER]);
+  sim_order_globally(warp, flags, reads && flags & ACQUIRE, releases);
+  if (machine->shared_end == SHARED_START && machine->block_count == 1) return;
   for (Scope scope = 0; scope <= widest_scope(flags); scope++) {
     if (reads && flags & ACQUIRE) sim_join_clocks(machine, warp->clocks, released_in(warp, scope));
     warp->polled[scope] |= reads;
@@ -147,6 +152,7 @@ void sim_order_access(Warp *warp, uint32_t flags, bool reads, bool writes) {
 HANDLER(fence) {
   bool acquires = op->flags & ACQUIRE || !(op->flags & RELEASE);
   bool releases = op->flags & RELEASE || !(op->flags & ACQUIRE);
+  sim_order_globally(warp, op->flags, acquires, releases);
   for (Scope scope = 0; scope <= widest_scope(op->flags); scope++) {
     warp->fenced[scope] |= releases;
     if (!acquires) continue;

@@ -53,9 +53,8 @@ HANDLER(copy) {
     uint32_t given = op->variant == SIZED_SOURCE ? row(warp, op, 5)[lane] : size;
     if (ignored & lane_bit[lane]) given = 0;
     if (given > size) sim_fault(warp, lane, SIM_ILLEGAL, "a copy of %u bytes has a source of %u", size, given);
-    if (given)
-      memcpy(data, sim_locate(warp, lane, (Access){SPACE_GLOBAL, address_at(warp, op, 2, lane), given, size}).host,
-             given);
+    Access source = {SPACE_GLOBAL, address_at(warp, op, 2, lane), given, size};
+    if (given) sim_read(warp, lane, sim_locate(warp, lane, source), data, given);
     Place to = sim_locate_own(warp, lane, (Access){SPACE_SHARED, address_at(warp, op, 0, lane), size, size, true});
     sim_write_shared(warp, to.block, to.offset, data, size, stamp_in_flight(warp, lane));
     sim_hold(warp, QUEUE_COPY, lane, to.offset, size);
@@ -123,6 +122,7 @@ HANDLER(bulk_to_shared) {
     uint64_t barrier = address_at(warp, op, 5, lane);
     if (op->variant == FROM_SHARED) require_other_block(warp, lane, to, "a bulk copy within shared memory");
     if (from.block) sim_read_source(warp, lane, from, to.size, stamp_now(warp, lane) | STAMP_COPIED);
+    if (from.is_global) sim_note_place_read(warp, lane, from, to.size);
     if (op->variant == MULTICAST)
       sim_multicast(warp, lane, to, from.host, barrier, DELIVER_BULK, row(warp, op, 7)[lane]);
     else
@@ -143,10 +143,12 @@ static void combine_into(const Op *op, uint8_t *to, const uint8_t *from, uint32_
 }
 
 void sim_bulk_write(Warp *warp, const Op *op, int lane, Place to, const uint8_t *data, uint32_t size) {
-  if (op->combine)
-    combine_into(op, to.host, data, size, true);
-  else
+  if (!op->combine) {
     sim_write(warp, lane, to, data, size);
+    return;
+  }
+  combine_into(op, to.host, data, size, true);
+  if (to.is_global) sim_note_global_update(warp, lane, to.host, size, true);
 }
 
 HANDLER(bulk_to_global) {

@@ -1,5 +1,5 @@
 // Runs a grid: checks the launch, then takes its clusters in a seeded order and interleaves the warps of each.
-#include "sim/check/shadow.h"
+#include "sim/check/global.h"
 
 #include <fenv.h>
 #include <inttypes.h>
@@ -77,6 +77,7 @@ static void build_block(Machine *machine, uint32_t rank) {
       warp->observed[scope] = new_clocks(machine);
     warp->agent = warp - machine->warps;
     warp->index = i;
+    warp->watched = sim_allocate(pool, entry->watched_registers, sizeof(WatchedRegister));
     warp->frames = sim_allocate(pool, LANES, entry->local_bytes);
   }
 }
@@ -92,6 +93,7 @@ static void build_machine(Machine *machine) {
   machine->module_data = sim_allocate(&machine->pool, module->data.count, 1);
   if (module->data.count) memcpy(machine->module_data, module->data.items, module->data.count);
   machine->released = new_clocks(machine);
+  machine->global = sim_create_global_shadow(machine);
   for (int parity = 0; parity < 2; parity++)
     machine->cluster_clocks[parity] = new_clocks(machine);
   machine->blocks = sim_allocate(&machine->pool, machine->block_count, sizeof(Block));
@@ -116,11 +118,13 @@ static void start_warp(Warp *warp) {
   for (uint32_t agent = 0; agent < machine->agent_capacity; agent++)
     warp->clocks[agent] = machine->start_time;
   sim_fill_specials(warp);
+  sim_forget_registers(warp);
 }
 
 static void start_cluster(Machine *machine, uint64_t index) {
   const uint32_t *grid = machine->launch->grid;
   sim_forget_accesses(machine);
+  sim_begin_global_accesses(machine, index);
   machine->agent_count = machine->warp_clocks;
   machine->live_warps = machine->warp_count;
   machine->cluster_phase = machine->cluster_arrived = machine->failed_polls = 0;

@@ -260,7 +260,9 @@ static bool prepare_warpgroup_multiply(Op *op) {
          (bits == 16 || !transposes);
 }
 
-HANDLER(warpgroup_fence) {}
+HANDLER(warpgroup_fence) {
+  warp->product_fences++;
+}
 
 HANDLER(warpgroup_commit) {
   sim_commit_group(warp, QUEUE_MATRIX, ALL_LANES);
@@ -269,6 +271,7 @@ HANDLER(warpgroup_commit) {
 // The reads were the whole warp's, so the wait orders them before what any lane does next.
 HANDLER(warpgroup_wait) {
   sim_wait_groups(warp, QUEUE_MATRIX, ALL_LANES, op->operands[0]);
+  sim_finish_products(warp, op->operands[0]);
   warp->clocks[warp->agent] = warp->now = sim_tick(warp, warp->now);
 }
 

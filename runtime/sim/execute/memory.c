@@ -53,7 +53,7 @@ static bool locate_reads(Warp *warp, const Op *op, uint32_t size, Lanes mask, ui
   EACH_LANE hosts[lane] = (uintptr_t)nothing;
   FOR_LANES(mask) {
     Place place = sim_locate(warp, lane, (Access){op->space, address_at(warp, op, op->vector, lane), size, size});
-    if (place.block) sim_note_read(warp, place.block, place.offset, size, stamp_now(warp, lane));
+    sim_note_place_read(warp, lane, place, size);
     shared |= place.block != NULL;
     hosts[lane] = (uintptr_t)place.host;
   }
@@ -69,7 +69,9 @@ HANDLER(load) {
     uint64_t base = (uintptr_t)warp->block->shared;
     EACH_LANE hosts[lane] = base + offsets[lane];
     shared = true;
-  } else if (!sim_all_global(warp, op, op->vector, size, false, mask, hosts)) {
+  } else if (sim_all_global(warp, op, op->vector, size, false, mask, hosts)) {
+    sim_note_global_lanes(warp, hosts, NULL, size, mask);
+  } else {
     shared = locate_reads(warp, op, size, mask, hosts);
   }
   gather(warp, op, hosts, mask);
@@ -130,6 +132,7 @@ HANDLER(store) {
   if (shared) {
     sim_write_lanes(warp, offsets, data, size, mask);
   } else if (sim_all_global(warp, op, 0, size, true, mask, hosts)) {
+    sim_note_global_lanes(warp, hosts, data, size, mask);
     scatter(hosts, data, size, mask);
   } else {
     FOR_LANES(mask) {

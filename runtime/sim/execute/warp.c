@@ -137,6 +137,7 @@ static int64_t run_path(Warp *warp, const Op *op, Lanes lanes, uint32_t others_r
   for (int64_t issued = 1;; issued++) {
     Lanes mask = op->guarded ? lanes & predicate_of(warp, op->guard) : lanes;
     warp->op = op;
+    if (op->watched_count && mask) sim_check_registers(warp, op);
     if (!mask) {
       op++;
     } else if (op->flow == FLOW_PLAIN) {

@@ -124,13 +124,14 @@ static void add_slot(Decoder *decoder, Operand value) {
   decoder->op.slots++;
 }
 
-static void add_use(Decoder *decoder, uint32_t number, int slot, bool replaces) {
+static void add_use(Decoder *decoder, uint32_t number, int slot, bool writes) {
   Body *body = &decoder->reader->body;
-  PUSH(&decoder->reader->scratch, body->uses, (Use){body->ops.count, number, slot, replaces && !decoder->op.guarded});
+  PUSH(&decoder->reader->scratch, body->uses,
+       (Use){body->ops.count, number, slot, writes, writes && !decoder->op.guarded});
 }
 
-static void add_register(Decoder *decoder, uint32_t number, bool replaces, bool marked) {
-  add_use(decoder, number, decoder->op.slots, replaces);
+static void add_register(Decoder *decoder, uint32_t number, bool writes, bool marked) {
+  add_use(decoder, number, decoder->op.slots, writes);
   add_slot(decoder, marked ? OPERAND_MARKED : 0);
 }
 
@@ -291,6 +292,10 @@ static void add_op(Reader *reader, Op op, uint32_t line) {
   PUSH(&reader->scratch, body->origins, body->origin);
 }
 
+static bool starts_with(const char *text, const char *start) {
+  return !strncmp(text, start, strlen(start));
+}
+
 // instruction = ("@" "!"? name)? opcode (term ("|" term)? ("," term)*)? ";"
 void sim_read_instruction(Reader *reader, Token first) {
   Decoder decoder; // Its large arrays are filled as they are used.
@@ -318,8 +323,11 @@ void sim_read_instruction(Reader *reader, Token first) {
   add_operands(&decoder, (*row)->signature);
   op->operands = op->slots ? reader->body.slots.items + reader->body.slots.count - op->slots : NULL;
   if ((*row)->prepare && !(*row)->prepare(op)) refuse(&decoder, "wrong operands or modifiers for", decoder.opcode);
-  reader->body.entry->uses_mbarriers |= !strncmp((*row)->pattern, "mbarrier.init", strlen("mbarrier.init"));
+  reader->body.entry->uses_mbarriers |= starts_with((*row)->pattern, "mbarrier.init");
   reader->body.entry->uses_proxy_fences |= strstr((*row)->pattern, ".proxy.async") != NULL;
+  if (starts_with((*row)->pattern, "mov.") && op->slots == 2) op->flags |= IS_MOVE;
+  if (starts_with((*row)->pattern, "wgmma.mma_async")) op->flags |= IS_WGMMA;
+  reader->body.entry->uses_wgmma |= (op->flags & IS_WGMMA) != 0;
   add_op(reader, *op, decoder.opcode.line);
 }
 

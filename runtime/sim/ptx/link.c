@@ -134,6 +134,7 @@ void sim_link_entry(Reader *reader) {
   resolve_jumps(reader);
   find_lifetimes(body);
   place_registers(reader);
+  sim_watch_registers(reader);
   list_specials(reader);
   build_constants(reader);
   sim_rank_ops(&reader->scratch, entry);

@@ -50,7 +50,8 @@ typedef struct {
 // Where an op names a register. The slot holds only flags until registers have rows.
 typedef struct {
   uint32_t op, number;
-  int slot;      // GUARD_SLOT for the guard.
+  int slot; // GUARD_SLOT for the guard.
+  bool writes;
   bool replaces; // Writes it without reading it.
 } Use;
 enum { GUARD_SLOT = -1 };
@@ -142,6 +143,9 @@ void sim_read_module(Reader *reader);
 
 // link.c
 void sim_link_entry(Reader *reader);
+
+// watch.c
+void sim_watch_registers(Reader *reader);
 
 // rank.c
 void sim_rank_ops(Pool *scratch, SimEntry *entry);
