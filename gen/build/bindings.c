@@ -245,12 +245,8 @@ static bool is_declared_setting(const Binder *binder, size_t index) {
   Offer source = binder->offers.items[index];
   if (source.kind != OFFER_SYMBOL) return source.kind == OFFER_LAUNCH_VALUE;
   const char *name = source.symbol->name;
-  bool declared = source.symbol->kind == SYMBOL_DEFINITION;
-  FOR_EACH (constant, binder->site->facts->instance->constants)
-    declared |= same_text(constant->name, name);
-  FOR_EACH (axis, binder->site->variant->sweep)
-    declared |= same_text(axis->name, name);
-  return declared;
+  return source.symbol->kind == SYMBOL_DEFINITION || FIND_NAMED(binder->site->facts->instance->constants, name) ||
+         FIND_NAMED(binder->site->variant->sweep, name);
 }
 
 static bool has_twin(DeclaredParameters parameters, const DeclaredParameter *parameter) {
@@ -307,8 +303,8 @@ static void check_included_names(const Binder *binder, DeclaredParameters parame
     int index = find_offer(binder, parameters, parameter);
     if (index < 0 || !binder->offers.count) continue;
     const IncludedName *included = find_unmeant_name(binder, binder->offers.items[index]);
-    if (!included || find_name(names, included->name) >= 0) continue;
-    PUSH(binder->job->arena, names, included->name);
+    if (!included) continue;
+    push_unique(binder->job->arena, &names, included->name);
     if (!first_file) first_file = included->file;
   }
   if (names.count) report_unmeant_names(binder->job, binder->site, names, first_file);

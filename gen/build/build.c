@@ -16,16 +16,11 @@ void check_ceiling(Job *job, size_t ceiling, Location where) {
 }
 
 void note_file(Job *job, Plan *plan, const char *path) {
-  path = real_path(job->arena, path);
-  FOR_EACH (file, plan->files) {
-    if (same_text(*file, path)) return;
-  }
-  PUSH(job->arena, plan->files, path);
+  push_unique(job->arena, &plan->files, real_path(job->arena, path));
 }
 
 void warn_once(Job *job, Plan *plan, Location where, const char *message) {
-  const char *warning = describe_at(job->arena, where, "warning", message);
-  if (find_name(plan->warnings, warning) < 0) PUSH(job->arena, plan->warnings, warning);
+  push_unique(job->arena, &plan->warnings, describe_at(job->arena, where, "warning", message));
 }
 
 static void add_target(Job *job, Plan *plan, const char *name, Location where) {
@@ -46,9 +41,7 @@ static void choose_targets(Job *job, Plan *plan) {
 }
 
 static const bool *choose_kernels(Job *job, const Plan *plan) {
-  Strings names = {0};
-  FOR_EACH (kernel, plan->spec->kernels)
-    PUSH(job->arena, names, kernel->name);
+  Strings names = NAMES_OF(job->arena, plan->spec->kernels);
   bool *chosen = NEW_ARRAY(job->arena, bool, names.count);
   for (size_t i = 0; i < names.count; i++)
     chosen[i] = !plan->options.kernels.count;
@@ -66,8 +59,7 @@ void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t cei
   Strings unserved = {0};
   FOR_EACH (target, plan->targets) {
     Candidates candidates = default_candidates(job, instance, *target, ceiling);
-    FOR_EACH (candidate, candidates)
-      PUSH(job->arena, instance->candidates, *candidate);
+    PUSH_ALL(job->arena, instance->candidates, candidates);
     if (!candidates.count) PUSH(job->arena, unserved, (*target)->name);
   }
   if (!unserved.count) return;
@@ -96,8 +88,7 @@ static void check_size(Job *job, const Spec *spec) {
 }
 
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
-  Plan *plan = NEW(job->arena, Plan);
-  *plan = (Plan){spec, *options, .compilations = create_compilations(job)};
+  Plan *plan = NEW_WITH(job->arena, Plan, spec, *options, .compilations = create_compilations(job));
   FOR_EACH (file, spec->files)
     note_file(job, plan, *file);
   choose_targets(job, plan);

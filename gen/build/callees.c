@@ -3,10 +3,8 @@
 #include "support/text.h"
 
 static const Expr *constant_source(Job *job, const CallSite *site, const char *name) {
-  FOR_EACH (given, site->step->call->constants) {
-    if (same_text(given->name, name)) return given->value;
-  }
-  return same_name(job, site, name, "with");
+  const Definition *given = FIND_NAMED(site->step->call->constants, name);
+  return given ? given->value : same_name(job, site, name, "with");
 }
 
 // As in a spec, null asks for the callee's default.
@@ -29,8 +27,7 @@ static ConstantChoice choose_constant(Job *job, const CallSite *site, const Cons
 // The spec entry that the call stands for.
 static SpecKernel *callee_spec(Job *job, const CallSite *site) {
   const Operator *op = site->step->call->op;
-  SpecKernel *spec = NEW(job->arena, SpecKernel);
-  *spec = (SpecKernel){op->name, site->step->where, op, .op_name = op->name};
+  SpecKernel *spec = NEW_WITH(job->arena, SpecKernel, op->name, site->step->where, op, .op_name = op->name);
   spec->constants = NEW_ARRAY(job->arena, ConstantChoice, op->constants.count);
   for (size_t i = 0; i < op->constants.count; i++)
     spec->constants[i] = choose_constant(job, site, &op->constants.items[i]);
@@ -47,8 +44,7 @@ static SpecKernel *callee_spec(Job *job, const CallSite *site) {
 
 // A constant that the call leaves open may have several defaults, such as i32 and i64. The tensors pick among them.
 static PlannedKernel *make_callee(Job *job, const CallSite *site) {
-  PlannedKernel *callee = NEW(job->arena, PlannedKernel);
-  *callee = (PlannedKernel){callee_spec(job, site), .hidden = true};
+  PlannedKernel *callee = NEW_WITH(job->arena, PlannedKernel, callee_spec(job, site), .hidden = true);
   callee->callee_kind = site->step->call->variant ? CALLEE_PINNED : CALLEE_DISPATCHED;
   plan_instances(job, callee, planning_ceiling(job));
   for (size_t i = 0; callee->instances.count > 1 && i < callee->instances.count; i++) {
@@ -63,9 +59,7 @@ static PlannedKernel *make_callee(Job *job, const CallSite *site) {
 static const Variant *pinned_variant(Job *job, const CallSite *site) {
   const Call *call = site->step->call;
   const char *name = constant_text(job->arena, evaluate_as(job, call->variant, site->scope, CONSTANT_STRING));
-  Strings names = {0};
-  FOR_EACH (variant, call->op->variants)
-    PUSH(job->arena, names, variant->name);
+  Strings names = NAMES_OF(job->arena, call->op->variants);
   int index = find_name(names, name);
   if (index < 0)
     fail(job, call->variant->where, "%s has no variant '%s'%s", call->op->name, name,
@@ -74,9 +68,7 @@ static const Variant *pinned_variant(Job *job, const CallSite *site) {
 }
 
 static Settings pinned_settings(Job *job, const CallSite *site, const Variant *variant) {
-  Strings names = {0};
-  FOR_EACH (axis, variant->sweep)
-    PUSH(job->arena, names, axis->name);
+  Strings names = NAMES_OF(job->arena, variant->sweep);
   FOR_EACH (definition, variant->definitions)
     PUSH(job->arena, names, definition->name);
   Settings settings = {0};

@@ -25,25 +25,12 @@ typedef struct {
   Passed passed;
 } Pairing;
 
-static int find_piece(const Variant *variant, const char *name) {
-  for (size_t i = 0; i < variant->workspace.count; i++)
-    if (same_text(variant->workspace.items[i].name, name)) return (int)i;
-  return -1;
-}
-
-static bool reads_file(const Operator *op, const char *path) {
-  FOR_EACH (file, op->files) {
-    if (same_text(*file, path)) return true;
-  }
-  return false;
-}
-
 const Expr *same_name(Job *job, const CallSite *site, const char *name, const char *key) {
   const ExprSymbol *symbol = find_expr_symbol(site->scope, name);
-  if (find_piece(site->variant, name) < 0 && !(symbol && same_text(symbol->name, name))) return NULL;
+  if (!FIND_NAMED(site->variant->workspace, name) && !(symbol && same_text(symbol->name, name))) return NULL;
   const Operator *callee = site->step->call->op;
   const IncludedName *included = find_unlisted_name(site->instance->kernel->op, name);
-  if (included && !reads_file(callee, included->file))
+  if (included && !has_text(callee->files, included->file))
     fail(job, site->step->where,
          "'%s' comes from the included %s, and %s may mean something else by it; give its value under the call's '%s', "
          "as in {%s: %s} or {%s: none}",
@@ -61,11 +48,11 @@ static const ExprSymbol *named_argument(const CallSite *site, const Expr *value)
 static Passed resolve_value(Job *job, const CallSite *site, const Expr *value) {
   value = taken_arm(job, value, site->scope);
   Passed passed = {PASS_NOTHING, value->where, expression_text(job->arena, value)};
-  int piece = value->kind == EXPR_NAME ? find_piece(site->variant, value->name) : -1;
-  if (piece >= 0) {
+  const WorkspacePiece *piece = value->kind == EXPR_NAME ? FIND_NAMED(site->variant->workspace, value->name) : NULL;
+  if (piece) {
     passed.kind = PASS_PIECE;
-    passed.index = (uint32_t)piece;
-    passed.shape = site->variant->workspace.items[piece].shape;
+    passed.index = (uint32_t)(piece - site->variant->workspace.items);
+    passed.shape = piece->shape;
     return passed;
   }
   passed.value = named_argument(site, value) ? value : fold_expression(job, value, site->scope);
@@ -86,18 +73,16 @@ static Passed resolve_value(Job *job, const CallSite *site, const Expr *value) {
 static Passed find_passed(Job *job, const CallSite *site, const BundleArgument *wanted) {
   Passed nothing = {PASS_NOTHING, site->step->where};
   if (wanted->presence == TILECAST_UNUSED) return nothing;
-  FOR_EACH (given, site->step->call->values) {
-    if (!same_text(given->name, wanted->name)) continue;
-    Passed passed = resolve_value(job, site, given->value);
-    if (!given->is_view) return passed;
-    if (passed.kind != PASS_PIECE)
-      fail(job, passed.where, "only a workspace piece can be given a shape, and '%s' is none", passed.text);
-    passed.shape = given->shape;
-    passed.strides = given->strides;
-    return passed;
-  }
-  const Expr *implied = same_name(job, site, wanted->name, "args");
-  return implied ? resolve_value(job, site, implied) : nothing;
+  const CallValue *given = FIND_NAMED(site->step->call->values, wanted->name);
+  const Expr *value = given ? given->value : same_name(job, site, wanted->name, "args");
+  if (!value) return nothing;
+  Passed passed = resolve_value(job, site, value);
+  if (!given || !given->is_view) return passed;
+  if (passed.kind != PASS_PIECE)
+    fail(job, passed.where, "only a workspace piece can be given a shape, and '%s' is none", passed.text);
+  passed.shape = given->shape;
+  passed.strides = given->strides;
+  return passed;
 }
 
 static const BundleArgument *own_argument(const Pairing *pairing) {

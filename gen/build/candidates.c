@@ -32,13 +32,6 @@ const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candi
   return scope;
 }
 
-static const SweepAxis *find_axis(SweepAxes axes, const char *name) {
-  FOR_EACH (axis, axes) {
-    if (same_text(axis->name, name)) return axis;
-  }
-  return NULL;
-}
-
 static bool has_value(Constants values, Constant value) {
   FOR_EACH (each, values) {
     if (same_constant(*each, value)) return true;
@@ -62,12 +55,12 @@ static Axes variant_axes(Job *job, const Instance *instance, const Variant *vari
   Axes axes = {0};
   FOR_EACH (declared, variant->sweep) {
     Axis axis = evaluate_axis(job, declared, scope, CONSTANT_NONE);
-    const SweepAxis *replaced = find_axis(instance->kernel->sweep, declared->name);
+    const SweepAxis *replaced = FIND_NAMED(instance->kernel->sweep, declared->name);
     if (replaced && axis.values.count) axis = evaluate_axis(job, replaced, scope, axis.values.items[0].kind);
     PUSH(job->arena, axes, axis);
   }
-  const SweepAxis *dependent = find_axis(instance->kernel->sweep, DEPENDENT_AXIS);
-  if (dependent && !find_axis(variant->sweep, DEPENDENT_AXIS))
+  const SweepAxis *dependent = FIND_NAMED(instance->kernel->sweep, DEPENDENT_AXIS);
+  if (dependent && !FIND_NAMED(variant->sweep, DEPENDENT_AXIS))
     PUSH(job->arena, axes, evaluate_axis(job, dependent, scope, CONSTANT_BOOL));
   return axes;
 }
@@ -148,12 +141,11 @@ Candidates default_candidates(Job *job, const Instance *instance, const Target *
 
 // Replaces the setting of that name, or else adds it.
 static void apply_setting(Arena *arena, Settings *settings, Setting wanted) {
-  FOR_EACH (setting, *settings) {
-    if (!same_text(setting->name, wanted.name)) continue;
+  Setting *setting = FIND_NAMED(*settings, wanted.name);
+  if (setting)
     setting->value = wanted.value;
-    return;
-  }
-  PUSH(arena, *settings, wanted);
+  else
+    PUSH(arena, *settings, wanted);
 }
 
 const char *pin_candidate(Job *job, const Instance *instance, const Target *target, const Variant *variant,
@@ -168,16 +160,13 @@ const char *pin_candidate(Job *job, const Instance *instance, const Target *targ
 const char *make_candidate(Job *job, const Instance *instance, const Target *target, const char *variant,
                            Settings settings, Candidate *candidate) {
   const Operator *op = instance->kernel->op;
-  Strings variants = {0}, axes = {0};
-  FOR_EACH (each, op->variants)
-    PUSH(job->arena, variants, each->name);
+  Strings variants = NAMES_OF(job->arena, op->variants);
   int index = find_name(variants, variant);
   if (index < 0)
     return arena_format(job->arena, "%s has no variant '%s'%s", op->name, variant,
                         did_you_mean(job->arena, variant, variants));
   const Variant *chosen = &op->variants.items[index];
-  FOR_EACH (axis, chosen->sweep)
-    PUSH(job->arena, axes, axis->name);
+  Strings axes = NAMES_OF(job->arena, chosen->sweep);
   PUSH(job->arena, axes, DEPENDENT_AXIS);
   Settings respelled = {0};
   FOR_EACH (setting, settings) {

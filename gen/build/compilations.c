@@ -57,7 +57,7 @@ static const char *request_key(Arena *arena, const CompileRequest *request, size
 Compilation *request_compilation(Job *job, Compilations *compilations, const CompileRequest *request, size_t used) {
   void **slot = name_slot(job, compilations->known, request_key(job->arena, request, used));
   if (!*slot) {
-    *slot = arena_copy(job->arena, &(Compilation){*request}, sizeof(Compilation));
+    *slot = NEW_WITH(job->arena, Compilation, *request);
     PUSH(job->arena, compilations->all, *slot);
   }
   return *slot;
@@ -97,13 +97,10 @@ static void compile_one(Job *job, Pass *pass, Compilation *compilation) {
   *kept =
       (CompiledKernel){keep_text(pass, result.ptx),  keep_text(pass, result.entry),       keep_text(pass, result.ir),
                        keep_text(pass, result.llvm), .shared_bytes = result.shared_bytes, .hash = result.hash};
-  FOR_EACH (index, result.parameters)
-    PUSH(pass->kept, kept->parameters, *index);
-  FOR_EACH (pair, result.disjoint)
-    PUSH(pass->kept, kept->disjoint, *pair);
+  PUSH_ALL(pass->kept, kept->parameters, result.parameters);
+  PUSH_ALL(pass->kept, kept->disjoint, result.disjoint);
   FOR_EACH (source, result.sources) {
-    PUSH(pass->kept, kept->sources,
-         arena_copy(pass->kept, &(Source){keep_text(pass, (*source)->path)}, sizeof(Source)));
+    PUSH(pass->kept, kept->sources, NEW_WITH(pass->kept, Source, keep_text(pass, (*source)->path)));
   }
   pthread_mutex_unlock(&pass->lock);
 }

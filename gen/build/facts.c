@@ -335,8 +335,7 @@ void assume(Facts *facts, const Expr *condition) {
 Facts copy_facts(Job *job, const Facts *facts) {
   Arena *arena = job->arena;
   Facts copy = {job, facts->instance, .equations = facts->equations};
-  FOR_EACH (known, facts->ranges)
-    PUSH(arena, copy.ranges, *known);
+  PUSH_ALL(arena, copy.ranges, facts->ranges);
   copy.tensors = arena_copy(arena, facts->tensors, facts->instance->arguments.count * sizeof *facts->tensors);
   return copy;
 }

@@ -33,26 +33,21 @@ static bool share_dtype(Job *job, const Instance *instance, const Argument *form
   return true;
 }
 
-static bool integer_fits(int64_t value, DType dtype) {
-  int bits = dtype_bits(dtype) - dtype_is_signed_integer(dtype);
-  if (value < 0 && !dtype_is_signed_integer(dtype)) return false;
-  return bits >= 63 || (value < 0 ? ~value : value) >> bits == 0;
-}
-
 // Rounding is fine, but not to infinity.
 static bool scalar_fits(Constant value, DType dtype) {
   bool is_integer = value.kind == CONSTANT_INTEGER || value.kind == CONSTANT_BOOL;
-  if (!dtype_is_float(dtype)) return is_integer && integer_fits(value.integer, dtype);
+  if (!dtype_is_float(dtype)) {
+    Range range = dtype_range(dtype);
+    return is_integer && value.integer >= range.lowest && value.integer <= range.highest;
+  }
   if (!is_integer && value.kind != CONSTANT_FLOAT) return false;
   double real = is_integer ? (double)value.integer : value.real;
   return !isfinite(real) || isfinite(float_from_bits(dtype, float_to_bits(dtype, real)));
 }
 
 static void set_default(Job *job, const Instance *instance, const Argument *form, BundleArgument *packed) {
-  const Expr *given = form->default_value;
-  FOR_EACH (scalar, instance->kernel->scalars) {
-    if (same_text(scalar->name, form->name)) given = scalar->value;
-  }
+  const Definition *from_spec = FIND_NAMED(instance->kernel->scalars, form->name);
+  const Expr *given = from_spec ? from_spec->value : form->default_value;
   if (!given) return;
   Constant value = evaluate_expression(job, given, &instance->scope);
   DType dtype = evaluate_dtype(job, form->dtype, &instance->scope);
@@ -212,8 +207,7 @@ static void describe_constants(Job *job, Instance *instance) {
 
 Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, Arguments extra) {
   const Operator *op = kernel->op;
-  Instance *instance = NEW(job->arena, Instance);
-  *instance = (Instance){kernel, constants};
+  Instance *instance = NEW_WITH(job->arena, Instance, kernel, constants);
   FOR_EACH (constant, constants)
     define_constant(job->arena, &instance->scope, constant->name, constant->value);
   define_names(job->arena, &instance->scope, op->definitions);

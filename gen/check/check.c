@@ -29,10 +29,9 @@ typedef struct {
 } Checker;
 
 static Tally *tally_of(Checker *checker, const char *name) {
-  FOR_EACH (tally, checker->tallies)
-    if (same_text(tally->name, name)) return tally;
-  PUSH(checker->job->arena, checker->tallies, (Tally){arena_string(checker->job->arena, name)});
-  return &checker->tallies.items[checker->tallies.count - 1];
+  Arena *arena = checker->job->arena;
+  if (!FIND_NAMED(checker->tallies, name)) PUSH(arena, checker->tallies, (Tally){arena_string(arena, name)});
+  return FIND_NAMED(checker->tallies, name);
 }
 
 static void count_outcome(Checker *checker, const Trial *trial, const char *variant, Outcome outcome) {

@@ -35,9 +35,8 @@ static ExprScope known_constants(Job *job, const Instance *instance) {
 Subject *subject_of_instance(Job *job, const PlannedKernel *kernel, size_t specialisation) {
   const Instance *instance = kernel->instances.items[specialisation];
   const Operator *op = kernel->spec->op;
-  Subject *subject = NEW(job->arena, Subject);
-  *subject = (Subject){kernel->spec->name, specialisation, &instance->signature, known_constants(job, instance),
-                       op->examples,       op->compare,    kernel->spec->shapes};
+  Subject *subject = NEW_WITH(job->arena, Subject, kernel->spec->name, specialisation, &instance->signature,
+                              known_constants(job, instance), op->examples, op->compare, kernel->spec->shapes);
   subject->op = kernel->spec->op_name;
   subject->folder = path_folder(job->arena, kernel->spec->where.source->path);
   read_examples(job, subject);
@@ -122,9 +121,8 @@ static void embed_instance(Job *job, Plan *plan, const PlannedKernel *kernel, si
   Strings comparers = {0};
   for (size_t i = 0; i < subject->signature->arguments.count; i++) {
     const char *name = compare_kernel_name(job->arena, subject, i);
-    if (!subject->rules[i].launch || find_name(comparers, name) >= 0) continue;
-    PUSH(job->arena, comparers, name);
-    add_comparer(job, plan, instance, name, subject->rules[i].launch);
+    if (subject->rules[i].launch && push_unique(job->arena, &comparers, name))
+      add_comparer(job, plan, instance, name, subject->rules[i].launch);
   }
 }
 

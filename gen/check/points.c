@@ -35,8 +35,7 @@ void check_selection(Job *job, const Selection *selection, Subjects subjects) {
   FOR_EACH (subject, subjects) {
     FOR_EACH (example_case, (*subject)->cases)
       PUSH(job->arena, cases, example_case->name);
-    FOR_EACH (name, (*subject)->variables)
-      PUSH(job->arena, variables, *name);
+    PUSH_ALL(job->arena, variables, (*subject)->variables);
     FOR_EACH (variant, (*subject)->signature->variants)
       PUSH(job->arena, variants, variant->name);
   }
@@ -139,8 +138,7 @@ static void add_point(Explorer *explorer, Point point) {
 // The guard of `variant` differs between `size` - 1 and `size`.
 static void add_edge(Explorer *explorer, Point base, const char *variable, size_t variant, int64_t size) {
   const char *edge = arena_format(explorer->job->arena, "%zu %s %lld", variant, variable, (long long)size);
-  if (find_name(explorer->edges, edge) >= 0) return;
-  PUSH(explorer->job->arena, explorer->edges, edge);
+  if (!push_unique(explorer->job->arena, &explorer->edges, edge)) return;
   add_point(explorer, resized(explorer, base, variable, size - 1));
   add_point(explorer, resized(explorer, base, variable, size));
 }
@@ -184,14 +182,13 @@ static void scan_large_sizes(Explorer *explorer, Point base, const char *variabl
 }
 
 static Strings varied_variables(Job *job, const Subject *subject, Point point) {
-  Strings names = {0};
   const Yaml *vary = point.example_case->vary;
+  if (!vary) return NAMES_OF(job->arena, point.shape);
+  Strings names = {0};
   YamlList items = yaml_items(job, vary);
   FOR_EACH (item, items)
     PUSH(job->arena, names, subject->variables.items[find_name(subject->variables, (*item)->text)]);
-  if (!vary)
-    FOR_EACH (variable, point.shape)
-      PUSH(job->arena, names, variable->name);
+
   return names;
 }
 
@@ -285,7 +282,7 @@ void add_derived_points(Job *job, const Session *session, const Subject *subject
 static int64_t next_size(const Explorer *explorer, Points points, Point point, const Variable *variable) {
   int64_t next = variable->value;
   FOR_EACH (other, points) {
-    const Variable *larger = find_variable(other->shape, variable->name);
+    const Variable *larger = FIND_NAMED(other->shape, variable->name);
     if (other->example_case != point.example_case || !larger || larger->value <= variable->value) continue;
     if (same_variables(resized(explorer, point, variable->name, larger->value).shape, other->shape) &&
         (next == variable->value || larger->value < next))

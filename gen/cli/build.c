@@ -35,8 +35,7 @@ static void append_make_path(Text *text, const char *path) {
 static Strings with_searched_folders(Job *job, Strings files, const char *output) {
   const char *location = output_location(job->arena, output);
   Strings all = {0};
-  FOR_EACH (file, files)
-    PUSH(job->arena, all, *file);
+  PUSH_ALL(job->arena, all, files);
   for (const PathUse *use = job->paths; use; use = use->earlier) {
     if (use->role != PATH_PROBED || use->inode) continue;
     const char *folder = path_folder(job->arena, use->path);
@@ -45,10 +44,7 @@ static Strings with_searched_folders(Job *job, Strings files, const char *output
     folder = real_path(job->arena, folder);
     size_t length = strlen(folder);
     if (strncmp(location, folder, length) == 0 && location[length] == '/') continue;
-    bool known = false;
-    FOR_EACH (other, all)
-      known |= same_text(*other, folder);
-    if (!known) PUSH(job->arena, all, folder);
+    push_unique(job->arena, &all, folder);
   }
   return all;
 }

@@ -5,8 +5,6 @@
 #include "support/paths.h"
 #include "support/text.h"
 
-#include <ctype.h>
-
 enum { WARP_THREADS = 32 };
 
 static const Option OPTIONS[] = {
@@ -31,26 +29,15 @@ static const Target *choose_target(Job *job, const char *name) {
   return find_target(job, name, NOWHERE);
 }
 
-// An entry of the signature, placed so that an error can point at it.
-static const Yaml *make_entry(Job *job, const Source *signature, const char *start, const char *end) {
-  while (start < end && isspace((unsigned char)*start))
-    start++;
-  while (end > start && isspace((unsigned char)end[-1]))
-    end--;
-  Location where = {signature, 1, 1 + (int)(start - signature->text)};
-  Yaml entry = {YAML_TEXT, where, arena_substring(job->arena, start, (size_t)(end - start))};
-  return arena_copy(job->arena, &entry, sizeof entry);
-}
-
 static YamlList split_signature(Job *job, const char *text) {
-  const Source *signature = arena_copy(job->arena, &(Source){"--signature", text, strlen(text)}, sizeof(Source));
+  const Source *signature = text_source(job->arena, "--signature", text);
   YamlList entries = {0};
   if (!text[strspn(text, " ")]) return entries;
   char quote = 0;
   for (const char *start = text, *each = text;; each++) {
     if ((*each == '"' || *each == '\'') && (!quote || quote == *each)) quote = quote ? '\0' : *each;
     if (*each && (quote || *each != ',')) continue;
-    PUSH(job->arena, entries, make_entry(job, signature, start, each));
+    PUSH(job->arena, entries, yaml_piece(job, signature, start, each));
     if (!*each) return entries;
     start = each + 1;
   }
@@ -80,7 +67,7 @@ static Binding parse_entry(Job *job, const char *name, const Yaml *entry) {
   bool is_pointer = text[0] == '*';
   text += is_pointer + (is_pointer && text[1] == 'k');
   binding = (Binding){name, is_pointer ? BINDING_POINTER : BINDING_SCALAR};
-  if (!dtype_parse(make_entry(job, entry->where.source, text, colon)->text, &binding.dtype))
+  if (!dtype_parse(yaml_piece(job, entry->where.source, text, colon)->text, &binding.dtype))
     fail(job, entry->where, "expected a type such as *fp32, *bf16:16 or i32, or a value, for '%s'", name);
   int64_t hint = *colon ? yaml_integer(job, &(Yaml){YAML_TEXT, entry->where, colon + 1}, 1, LARGEST_HINT) : 0;
   if (hint && !is_pointer && dtype_is_float(binding.dtype)) fail(job, entry->where, "a float takes no hint");
@@ -109,10 +96,10 @@ static void define_globals(Job *job, CompileRequest *request, Strings definition
     const char *text = definitions.items[i];
     const char *equals = strchr(text, '=');
     const char *end = text + strlen(text);
-    const Source *source = arena_copy(job->arena, &(Source){"--define", text, strlen(text)}, sizeof(Source));
-    if (!equals || equals == text || !parse_value(job, make_entry(job, source, equals + 1, end), &globals[i].constant))
+    const Source *source = text_source(job->arena, "--define", text);
+    if (!equals || equals == text || !parse_value(job, yaml_piece(job, source, equals + 1, end), &globals[i].constant))
       fail(job, (Location){source, 1, 1}, "expected NAME=VALUE, with a value such as 4, True, None or 'text'");
-    globals[i].name = make_entry(job, source, text, equals)->text;
+    globals[i].name = yaml_piece(job, source, text, equals)->text;
   }
   request->globals = globals;
   request->global_count = definitions.count;

@@ -250,9 +250,7 @@ static void print_kernel(Arena *arena, const BundleModel *model, const BundleKer
 }
 
 static void print_bundle(Arena *arena, const BundleModel *model, uint64_t checksum) {
-  Strings targets = {0};
-  FOR_EACH (target, model->targets)
-    PUSH(arena, targets, target->name);
+  Strings targets = NAMES_OF(arena, model->targets);
   size_t cubins = 0;
   FOR_EACH (module, model->modules)
     cubins += module->cubin.size > 0;

@@ -59,13 +59,6 @@ static Constant example_value(const ConstantRule *rule) {
   return rule->kind == CONSTANT_FLOAT ? (Constant){CONSTANT_FLOAT, .real = 1} : (Constant){rule->kind, .integer = 1};
 }
 
-static const char *values_text(Arena *arena, Constants values) {
-  Strings texts = {0};
-  FOR_EACH (value, values)
-    PUSH(arena, texts, yaml_quote(arena, constant_text(arena, *value)));
-  return arena_format(arena, values.count == 1 ? "%s" : "[%s]", join_text(arena, texts, ", "));
-}
-
 static void write_spec(Job *job, const Operator *op, const char *name, const char *path) {
   Arena *arena = job->arena;
   Text spec = {arena};

@@ -116,9 +116,7 @@ Strings option_list(Job *job, const CommandLine *line, const char *name) {
   Strings values = option_values(line, name);
   Strings parts = {0};
   FOR_EACH (value, values) {
-    Strings split = split_text(job->arena, *value, ", ");
-    FOR_EACH (part, split)
-      PUSH(job->arena, parts, *part);
+    PUSH_ALL(job->arena, parts, split_text(job->arena, *value, ", "));
   }
   return parts;
 }

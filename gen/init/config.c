@@ -270,10 +270,7 @@ ModelConfig read_config(Job *job, const Source *source, const Yaml *rules, YamlL
 }
 
 const ModelValue *named_value(const ModelConfig *config, const Expr *expression) {
-  FOR_EACH (value, config->values) {
-    if (expression->kind == EXPR_NAME && same_text(value->name, expression->name)) return value;
-  }
-  return NULL;
+  return expression->kind == EXPR_NAME ? FIND_NAMED(config->values, expression->name) : NULL;
 }
 
 const char *find_conflict(const ModelConfig *config, const Expr *expression) {

@@ -25,13 +25,6 @@ typedef struct {
   Text body;
 } Drafter;
 
-static bool contains(Strings texts, const char *text) {
-  FOR_EACH (each, texts) {
-    if (same_text(*each, text)) return true;
-  }
-  return false;
-}
-
 static Omission *omission_for(Drafter *drafter, const char *cause) {
   FOR_EACH (omission, drafter->omissions) {
     if (same_text(omission->cause, cause)) return omission;
@@ -41,13 +34,12 @@ static Omission *omission_for(Drafter *drafter, const char *cause) {
 }
 
 static void leave_out(Drafter *drafter, const char *kernel, const char *cause) {
-  Omission *omission = omission_for(drafter, cause);
-  if (!contains(omission->kernels, kernel)) PUSH(drafter->job->arena, omission->kernels, kernel);
+  push_unique(drafter->job->arena, &omission_for(drafter, cause)->kernels, kernel);
 }
 
 static bool is_left_out(const Drafter *drafter, const char *kernel) {
   FOR_EACH (omission, drafter->omissions) {
-    if (contains(omission->kernels, kernel)) return true;
+    if (has_text(omission->kernels, kernel)) return true;
   }
   return false;
 }
@@ -91,7 +83,7 @@ static void check_kernel(Drafter *drafter, const char *kernel, const Yaml *rules
   Job *job = drafter->job;
   const Yaml *like = yaml_find(rules, "like");
   FOR_EACH (omission, drafter->omissions) {
-    if (like && contains(omission->kernels, like->text)) leave_out(drafter, kernel, omission->cause);
+    if (like && has_text(omission->kernels, like->text)) leave_out(drafter, kernel, omission->cause);
   }
   FOR_EACH (strange, drafter->config->strange_keys) {
     if (is_word(yaml_find(rules, "part"), strange->part))
@@ -103,28 +95,16 @@ static void check_kernel(Drafter *drafter, const char *kernel, const Yaml *rules
 
 // The operator's declaration of a constant or a scalar, as a rule; one without a name if it has neither.
 static ConstantRule find_rule(Job *job, const Operator *op, const char *name) {
-  FOR_EACH (rule, op->constants) {
-    if (same_text(rule->name, name)) return *rule;
-  }
-  FOR_EACH (argument, op->arguments) {
-    if (!same_text(argument->name, name) || (argument->kind != TILECAST_REAL && argument->kind != TILECAST_INTEGER))
-      continue;
-    ConstantRule rule = {name, argument->where, argument->kind == TILECAST_REAL ? CONSTANT_FLOAT : CONSTANT_INTEGER};
-    const Expr *given = argument->default_value;
-    if (given && given->kind == EXPR_CONSTANT)
-      PUSH(job->arena, rule.defaults,
-           read_constant(job, &rule, &(Yaml){YAML_TEXT, given->where, constant_text(job->arena, given->constant)}));
-    return rule;
-  }
-  return (ConstantRule){0};
-}
-
-// YAML 1.1 readers take 1e-20 for a string, and 1.0e-20 for a number.
-static const char *value_text(Arena *arena, Constant value) {
-  const char *text = constant_text(arena, value);
-  const char *exponent = strchr(text, 'e');
-  if (value.kind != CONSTANT_FLOAT || !exponent || strchr(text, '.')) return yaml_quote(arena, text);
-  return arena_format(arena, "%.*s.0%s", (int)(exponent - text), text, exponent);
+  const ConstantRule *constant = FIND_NAMED(op->constants, name);
+  if (constant) return *constant;
+  const Argument *argument = FIND_NAMED(op->arguments, name);
+  if (!argument || (argument->kind != TILECAST_REAL && argument->kind != TILECAST_INTEGER)) return (ConstantRule){0};
+  ConstantRule rule = {name, argument->where, argument->kind == TILECAST_REAL ? CONSTANT_FLOAT : CONSTANT_INTEGER};
+  const Expr *given = argument->default_value;
+  if (given && given->kind == EXPR_CONSTANT)
+    PUSH(job->arena, rule.defaults,
+         read_constant(job, &rule, &(Yaml){YAML_TEXT, given->where, constant_text(job->arena, given->constant)}));
+  return rule;
 }
 
 static Constants read_values(Job *job, const ConstantRule *rule, Constant value, bool is_list, Location where) {
@@ -135,13 +115,6 @@ static Constants read_values(Job *job, const ConstantRule *rule, Constant value,
   FOR_EACH (piece, pieces)
     PUSH(job->arena, values, read_constant(job, rule, &(Yaml){YAML_TEXT, where, *piece}));
   return values;
-}
-
-static const char *values_text(Arena *arena, Constants values) {
-  Strings texts = {0};
-  FOR_EACH (value, values)
-    PUSH(arena, texts, value_text(arena, *value));
-  return texts.count == 1 ? texts.items[0] : arena_format(arena, "[%s]", join_text(arena, texts, ", "));
 }
 
 // The operator's own default goes without saying, unless it replaces an inherited value.
@@ -215,7 +188,7 @@ static void write_kernel(Drafter *drafter, YamlEntry entry) {
   const char *name = yaml_name(job, entry.key);
   const char *op_name = op ? yaml_text(job, op) : name;
   const Expr *when = yaml_expression(job, yaml_find(rules, "when"));
-  if (like && !contains(drafter->written, yaml_text(job, like)) && !is_left_out(drafter, like->text)) return;
+  if (like && !has_text(drafter->written, yaml_text(job, like)) && !is_left_out(drafter, like->text)) return;
   const char *conflict = when ? find_conflict(drafter->config, when) : NULL;
   if (conflict) leave_out(drafter, name, conflict);
   if (!holds(drafter, when)) return;
@@ -266,10 +239,9 @@ static Strings all_notes(Drafter *drafter) {
     if (omission_for(drafter, strange_cause(arena, strange))->kernels.count) continue;
     const char *note = arena_format(arena, "init does not understand the key %s, and writes no %s for it",
                                     yaml_quote(arena, strange->entry.key->text), strange->part);
-    if (!contains(notes, note)) PUSH(arena, notes, note);
+    push_unique(arena, &notes, note);
   }
-  FOR_EACH (note, drafter->notes)
-    PUSH(arena, notes, *note);
+  PUSH_ALL(arena, notes, drafter->notes);
   return notes;
 }
 
@@ -309,8 +281,8 @@ DraftSpec draft_spec(Job *job, const Source *config, const char *templates, Stri
          drafter.omissions.count ? "no kernel can be written" : "nothing in this config calls for a kernel",
          draft.notes.count ? "\nnote: " : "", join_text(job->arena, draft.notes, "\nnote: "));
   draft.text = assemble_text(&drafter, draft.notes);
-  Source *written = NEW(job->arena, Source);
-  *written = (Source){arena_format(job->arena, "the spec for %s", config->path), draft.text, strlen(draft.text)};
+  const Source *written =
+      text_source(job->arena, arena_format(job->arena, "the spec for %s", config->path), draft.text);
   plan_build(job, parse_spec(job, written, templates), &(BuildOptions){0});
   return draft;
 }

@@ -40,7 +40,7 @@ static const Source *without_comments(Job *job, const Source *source) {
   const char *start = text + strspn(text, " \t\r\n");
   if (*start != '{') return source;
   blank(text, start); // A tab may not begin a YAML document.
-  return arena_copy(job->arena, &(Source){source->path, text, source->size}, sizeof(Source));
+  return NEW_WITH(job->arena, Source, source->path, text, source->size);
 }
 
 static void find_sections(ConfigKeys *keys, const Yaml *map, YamlList names) {
@@ -55,20 +55,13 @@ static void find_sections(ConfigKeys *keys, const Yaml *map, YamlList names) {
 
 // A piece of a setting, without the spaces around it.
 static Yaml *setting_node(Job *job, const Source *setting, const char *start, const char *end) {
-  while (start < end && isspace((unsigned char)*start))
-    start++;
-  while (start < end && isspace((unsigned char)end[-1]))
-    end--;
-  Location where = {setting, 1, (int)(start - setting->text) + 1};
-  if (start == end) fail(job, where, "expected NAME=VALUE");
-  Yaml *node = NEW(job->arena, Yaml);
-  *node = (Yaml){YAML_TEXT, where, arena_substring(job->arena, start, (size_t)(end - start))};
-  return node;
+  Yaml *piece = yaml_piece(job, setting, start, end);
+  if (!*piece->text) fail(job, piece->where, "expected NAME=VALUE");
+  return piece;
 }
 
 static YamlEntry parse_setting(Job *job, const char *text) {
-  Source *setting = NEW(job->arena, Source);
-  *setting = (Source){"--set", text, strlen(text)};
+  const Source *setting = text_source(job->arena, "--set", text);
   const char *equals = text + strcspn(text, "=");
   const Yaml *name = setting_node(job, setting, text, equals);
   Yaml *value = setting_node(job, setting, *equals ? equals + 1 : equals, text + setting->size);

@@ -143,7 +143,7 @@ static void choose_scalar(Job *job, Example *example, size_t index) {
   const BundleArgument *argument = argument_at(example, index);
   const Yaml *value = value_of(example, argument);
   const ExprSymbol *variable = variable_for(example, argument->name);
-  if (value && !is_word(value, "absent") && !find_variable(example->shape, argument->name))
+  if (value && !is_word(value, "absent") && !FIND_NAMED(example->shape, argument->name))
     set_scalar(job, example, index, read_number(job, value, example->scope));
   else if (variable && variable->constant.kind == CONSTANT_INTEGER)
     set_scalar(job, example, index, number_from_integer(variable->constant.integer));
@@ -152,9 +152,8 @@ static void choose_scalar(Job *job, Example *example, size_t index) {
 }
 
 Example *start_example(Job *job, const Subject *subject, const char *origin) {
-  Example *example = NEW(job->arena, Example);
-  *example = (Example){subject, .origin = origin, .scope = NEW(job->arena, ExprScope),
-                       .scalars = NEW_ARRAY(job->arena, tilecast_value, subject->signature->arguments.count)};
+  Example *example = NEW_WITH(job->arena, Example, subject, .origin = origin, .scope = NEW(job->arena, ExprScope),
+                              .scalars = NEW_ARRAY(job->arena, tilecast_value, subject->signature->arguments.count));
   example->scope->parent = &subject->constants;
   return example;
 }
@@ -180,7 +179,7 @@ Example *example_of_case(Job *job, const Subject *subject, const Case *example_c
   FOR_EACH (variable, shape)
     define_integer(job->arena, example->scope, variable->name, variable->value);
   FOR_EACH (entry, example_case->let)
-    if (!find_variable(shape, entry->key->text))
+    if (!FIND_NAMED(shape, entry->key->text))
       define_integer(job->arena, example->scope, entry->key->text, read_integer(job, entry->value, example->scope));
   if (example_case->when && !read_condition(job, example_case->when, example->scope)) return NULL;
 

@@ -6,8 +6,8 @@ static const Yaml *stored_layout(Job *job, const TensorFile *file, const char *n
   const char *key = arena_format(job->arena, LAYOUT_PREFIX "%s", name);
   FOR_EACH (note, file->notes) {
     if (!same_text(note->key, key)) continue;
-    Source source = {arena_format(job->arena, "<%s in %s>", key, file->path), note->value, strlen(note->value)};
-    const Yaml *layout = yaml_parse(job, arena_copy(job->arena, &source, sizeof source));
+    const char *title = arena_format(job->arena, "<%s in %s>", key, file->path);
+    const Yaml *layout = yaml_parse(job, text_source(job->arena, title, note->value));
     yaml_check_keys(job, layout, "a layout", "strides offset");
     return layout;
   }
@@ -81,8 +81,7 @@ static bool assign(Job *job, Example *example, const char *name, const char *tex
   const BundleSpecialisation *signature = example->subject->signature;
   int index = find_argument(signature, name);
   if (index < 0 && find_dimension(signature, name) < 0) return false;
-  Source *source = NEW(job->arena, Source);
-  *source = (Source){arena_format(job->arena, "<the value of %s>", name), text, strlen(text)};
+  const Source *source = text_source(job->arena, arena_format(job->arena, "<the value of %s>", name), text);
   Yaml node = {YAML_TEXT, {source, 1, 1}, text};
   if (index < 0)
     define_integer(job->arena, example->scope, name, read_integer(job, &node, example->scope));
@@ -104,9 +103,7 @@ Example *example_of_file(Job *job, const Subject *subject, const TensorFile *fil
     const char *equals = strchr(*assignment, '=');
     const char *name = arena_substring(job->arena, *assignment, equals - *assignment);
     if (assign(job, example, name, equals + 1)) continue;
-    Strings names = {0};
-    FOR_EACH (argument, subject->signature->arguments)
-      PUSH(job->arena, names, argument->name);
+    Strings names = NAMES_OF(job->arena, subject->signature->arguments);
     FOR_EACH (dimension, subject->signature->dimensions)
       PUSH(job->arena, names, dimension->name);
     fail(job, NOWHERE, "%s has no scalar or dimension '%s'%s", subject->kernel_name, name,

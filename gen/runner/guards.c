@@ -9,12 +9,12 @@ typedef struct {
 // Tuned variants may share a name, and then their code.
 static void note_verdict(void *user, const tilecast_verdict *verdict) {
   Answers *answers = user;
-  FOR_EACH (known, answers->variants)
-    if (same_text(known->name, verdict->variant)) {
-      known->holds |= verdict->holds != 0;
-      known->chosen |= verdict->chosen != 0;
-      return;
-    }
+  Eligibility *known = FIND_NAMED(answers->variants, verdict->variant);
+  if (known) {
+    known->holds |= verdict->holds != 0;
+    known->chosen |= verdict->chosen != 0;
+    return;
+  }
   PUSH(answers->arena, answers->variants,
        (Eligibility){arena_string(answers->arena, verdict->variant), verdict->holds, verdict->chosen});
 }

@@ -87,7 +87,7 @@ static void print_case_skips(const Skips *skips, const char *origin, FILE *strea
 void print_skips(const Skips *skips, FILE *stream) {
   Strings origins = {0};
   FOR_EACH (skip, skips->list)
-    if (find_name(origins, skip->origin) < 0) PUSH(skips->arena, origins, skip->origin);
+    push_unique(skips->arena, &origins, skip->origin);
   FOR_EACH (origin, origins)
     print_case_skips(skips, *origin, stream);
 }

@@ -55,8 +55,7 @@ static YamlEntries merge_entries(Job *job, const Subject *subject, const Yaml *n
   YamlEntries merged = {0};
   YamlEntries base = yaml_entries(job, yaml_find(subject->examples, key));
   YamlEntries own = yaml_entries(job, yaml_find(node, key));
-  FOR_EACH (entry, base)
-    PUSH(job->arena, merged, *entry);
+  PUSH_ALL(job->arena, merged, base);
   FOR_EACH (entry, own) {
     check_count(job, merged.count, MOST_VARIABLES, "entries", entry->key->where);
     size_t place = 0;
@@ -111,8 +110,7 @@ static void check_argument_name(Job *job, const Subject *subject, const Yaml *ke
   Strings names = {0};
   FOR_EACH (argument, subject->signature->arguments)
     if (!results_only || argument->role != TILECAST_IN) PUSH(job->arena, names, argument->name);
-  FOR_EACH (name, names)
-    if (same_text(*name, yaml_text(job, key))) return;
+  if (has_text(names, yaml_text(job, key))) return;
   fail(job, key->where, "the operator has no %s '%s'%s", results_only ? "output" : "argument", key->text,
        did_you_mean(job->arena, key->text, names));
 }
@@ -292,12 +290,11 @@ Blob encode_subject(Arena *arena, const Subject *subject) {
 }
 
 Subject *decode_subject(Job *job, const BundleKernel *kernel, size_t specialisation) {
-  Subject *subject = NEW(job->arena, Subject);
-  *subject = (Subject){kernel->name, specialisation, &kernel->specialisations.items[specialisation]};
+  Subject *subject =
+      NEW_WITH(job->arena, Subject, kernel->name, specialisation, &kernel->specialisations.items[specialisation]);
   Blob blob = subject->signature->metadata;
-  Source *source = NEW(job->arena, Source);
-  *source =
-      (Source){arena_format(job->arena, "<the examples of %s>", kernel->name), blob.size ? blob.data : "", blob.size};
+  Source *source = NEW_WITH(job->arena, Source, arena_format(job->arena, "<the examples of %s>", kernel->name),
+                            blob.size ? blob.data : "", blob.size);
   const Yaml *root = yaml_parse(job, source);
   check_version(job, root, METADATA_VERSION);
   YamlEntries constants = yaml_entries(job, yaml_find(root, "constants"));

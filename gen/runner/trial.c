@@ -85,8 +85,8 @@ static void limit_instructions(const Trial *trial, uint64_t factor) {
 }
 
 Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t blank) {
-  Trial *trial = NEW(job->arena, Trial);
-  *trial = (Trial){job, session, example, session_kernel(job, session, example->subject->kernel_name)};
+  Trial *trial =
+      NEW_WITH(job->arena, Trial, job, session, example, session_kernel(job, session, example->subject->kernel_name));
   trial->inputs = session_allocate(job, session, trial_bytes(example));
   trial->pristine_inputs = trial->inputs + example->input_bytes;
   trial->initial = trial->pristine_inputs + example->input_bytes;
@@ -126,8 +126,8 @@ static Outcome finish_launch(Trial *trial, tilecast_status status) {
 
 static tilecast_value counter_value(const Trial *trial) {
   static const int64_t ONE = 1;
-  tilecast_tensor *tensor = NEW(trial->job->arena, tilecast_tensor);
-  *tensor = (tilecast_tensor){trial->flags, trial->session->info->location, 1, {TILECAST_INT, 32, 1}, &ONE};
+  tilecast_tensor *tensor = NEW_WITH(trial->job->arena, tilecast_tensor, trial->flags, trial->session->info->location,
+                                     1, {TILECAST_INT, 32, 1}, &ONE);
   return tilecast_tensor_value(tensor);
 }
 

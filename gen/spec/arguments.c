@@ -78,8 +78,7 @@ Argument scalar_argument(Job *job, const char *name, DType dtype, Location where
 }
 
 static Argument *read_form(Job *job, Operator *op, const Yaml *key, const Yaml *node) {
-  Argument *argument = NEW(job->arena, Argument);
-  *argument = (Argument){key->text, key->where};
+  Argument *argument = NEW_WITH(job->arena, Argument, key->text, key->where);
   if (yaml_find(node, "scalar"))
     read_scalar(job, op, argument, node);
   else

@@ -26,10 +26,8 @@ static const Operator *load_callee(Job *job, OperatorReader *reader, const Yaml 
   refuse_cycle(job, reader, file, name->where);
   const Operator *callee = read_called_operator(job, reader, folder, name->where);
   PUSH(arena, reader->callees, callee);
-  FOR_EACH (path, callee->files)
-    PUSH(arena, reader->op->called_files, *path);
-  FOR_EACH (path, callee->called_files)
-    PUSH(arena, reader->op->called_files, *path);
+  PUSH_ALL(arena, reader->op->called_files, callee->files);
+  PUSH_ALL(arena, reader->op->called_files, callee->called_files);
   return callee;
 }
 
@@ -43,9 +41,7 @@ static const char *callee_name(Job *job, const Operator *callee, const Yaml *key
 }
 
 static Definitions read_call_constants(Job *job, const Operator *op, const Operator *callee, const Yaml *with) {
-  Strings names = {0};
-  FOR_EACH (rule, callee->constants)
-    PUSH(job->arena, names, rule->name);
+  Strings names = NAMES_OF(job->arena, callee->constants);
   Definitions constants = {0};
   YamlEntries entries = yaml_entries(job, with);
   FOR_EACH (entry, entries) {
@@ -73,9 +69,7 @@ static CallValue read_call_value(Job *job, const Operator *op, const char *name,
 }
 
 static void read_call_values(Job *job, const Operator *op, Call *call, const Yaml *args) {
-  Strings names = {0};
-  FOR_EACH (argument, call->op->arguments)
-    PUSH(job->arena, names, argument->name);
+  Strings names = NAMES_OF(job->arena, call->op->arguments);
   YamlEntries entries = yaml_entries(job, args);
   FOR_EACH (entry, entries) {
     const char *name = callee_name(job, call->op, entry->key, names, "argument");

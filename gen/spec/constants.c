@@ -28,6 +28,21 @@ const char *constant_text(Arena *arena, Constant constant) {
   }
 }
 
+// YAML 1.1 readers take 1e-20 for a string, and 1.0e-20 for a number.
+static const char *value_text(Arena *arena, Constant value) {
+  const char *text = constant_text(arena, value);
+  const char *exponent = strchr(text, 'e');
+  if (value.kind != CONSTANT_FLOAT || !exponent || strchr(text, '.')) return yaml_quote(arena, text);
+  return arena_format(arena, "%.*s.0%s", (int)(exponent - text), text, exponent);
+}
+
+const char *values_text(Arena *arena, Constants values) {
+  Strings texts = {0};
+  FOR_EACH (value, values)
+    PUSH(arena, texts, value_text(arena, *value));
+  return texts.count == 1 ? texts.items[0] : arena_format(arena, "[%s]", join_text(arena, texts, ", "));
+}
+
 bool same_constant(Constant first, Constant second) {
   if (first.kind != second.kind) return false;
   switch (first.kind) {

@@ -25,7 +25,7 @@ const Expr *yaml_expression(Job *job, const Yaml *node) {
 // `scoring == 'sofmax'` would be false for every spec, and its variant would vanish without a word.
 static void check_comparison(Job *job, const Operator *op, const Expr *name, const Expr *value) {
   if (name->kind != EXPR_NAME) return;
-  const ConstantRule *rule = find_constant_rule(op, name->name);
+  const ConstantRule *rule = FIND_NAMED(op->constants, name->name);
   if (!rule || (rule->kind != CONSTANT_STRING && rule->kind != CONSTANT_DTYPE)) return;
   bool is_string = value->kind == EXPR_CONSTANT && value->constant.kind == CONSTANT_STRING;
   if (is_string && rule->kind == CONSTANT_DTYPE)

@@ -57,9 +57,7 @@ Aliases template_aliases(Job *job, const char *templates) {
   YamlEntries moves = yaml_entries(job, probe_file(job, table) ? yaml_read(job, table, NOWHERE) : NULL);
   FOR_EACH (move, moves)
     PUSH(job->arena, aliases, (Alias){yaml_text(job, move->key), yaml_text(job, move->value)});
-  Aliases operators = shipped_operators(job, templates);
-  FOR_EACH (shipped, operators)
-    PUSH(job->arena, aliases, *shipped);
+  PUSH_ALL(job->arena, aliases, shipped_operators(job, templates));
   return aliases;
 }
 
@@ -76,14 +74,12 @@ const char *find_operator(Job *job, const char *name, const char *base_folder, c
   const char *own = path_join(arena, base_folder, name);
   if (strchr(name, '/') || name[0] == '.') return find_own_operator(job, own, where);
   Aliases operators = shipped_operators(job, templates);
-  Strings names = {0};
-  FOR_EACH (shipped, operators) {
-    if (same_text(shipped->name, name)) return path_join(arena, templates, shipped->path);
-    PUSH(arena, names, shipped->name);
-  }
+  const Alias *shipped = FIND_NAMED(operators, name);
+  if (shipped) return path_join(arena, templates, shipped->path);
   if (is_operator(arena, own))
     fail(job, where, "no shipped operator is named '%s'; for the folder of that name, write './%s'", name, name);
-  fail(job, where, "unknown operator '%s'%s", name, suggest_name(arena, name, names, "shipped operators"));
+  fail(job, where, "unknown operator '%s'%s", name,
+       suggest_name(arena, name, NAMES_OF(arena, operators), "shipped operators"));
 }
 
 // The second place lets a copy of a shipped operator keep its references to its former neighbours. Both

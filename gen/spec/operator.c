@@ -16,26 +16,12 @@ typedef struct {
   Strings listed_files;
 } Sections;
 
-const ConstantRule *find_constant_rule(const Operator *op, const char *name) {
-  FOR_EACH (rule, op->constants) {
-    if (same_text(rule->name, name)) return rule;
-  }
-  return NULL;
-}
-
 // What the name is, or null.
 static const char *declared_as(const Operator *op, const char *name) {
-  if (find_constant_rule(op, name)) return "a constant";
-  FOR_EACH (each, op->definitions) {
-    if (same_text(each->name, name)) return "a definition";
-  }
-  FOR_EACH (each, op->arguments) {
-    if (same_text(each->name, name)) return "an argument";
-  }
-  FOR_EACH (each, op->dimensions) {
-    if (same_text(each->name, name)) return "a dimension";
-  }
-  return NULL;
+  if (FIND_NAMED(op->constants, name)) return "a constant";
+  if (FIND_NAMED(op->definitions, name)) return "a definition";
+  if (FIND_NAMED(op->arguments, name)) return "an argument";
+  return FIND_NAMED(op->dimensions, name) ? "a dimension" : NULL;
 }
 
 bool is_declared(const Operator *op, const char *name) {
@@ -43,9 +29,7 @@ bool is_declared(const Operator *op, const char *name) {
 }
 
 Strings declared_names(Arena *arena, const Operator *op) {
-  Strings names = {0};
-  FOR_EACH (each, op->constants)
-    PUSH(arena, names, each->name);
+  Strings names = NAMES_OF(arena, op->constants);
   FOR_EACH (each, op->definitions)
     PUSH(arena, names, each->name);
   FOR_EACH (each, op->arguments)
@@ -83,13 +67,6 @@ static void merge_section(Job *job, YamlEntries *merged, const Yaml *section) {
     merge_entry(job, merged, *entry);
 }
 
-static bool has_text(Strings texts, const char *wanted) {
-  FOR_EACH (text, texts) {
-    if (same_text(*text, wanted)) return true;
-  }
-  return false;
-}
-
 static void gather_sections(Job *job, Operator *op, Sections *sections, const Yaml *root);
 
 // An entry of `include` is FILE or {file: FILE, names: NAMES}. A file counts once, however often it is included.
@@ -117,9 +94,7 @@ static void gather_include(Job *job, Operator *op, Sections *sections, const Yam
       PUSH(job->arena, sections->listed_files, op->files.items[i]);
     return;
   }
-  YamlList listed = yaml_items(job, names);
-  FOR_EACH (name, listed)
-    PUSH(job->arena, sections->listed_names, *name);
+  PUSH_ALL(job->arena, sections->listed_names, yaml_items(job, names));
   check_count(job, sections->listed_names.count, MOST_DECLARATIONS, "names", node->where);
 }
 
@@ -135,8 +110,7 @@ static void gather_sections(Job *job, Operator *op, Sections *sections, const Ya
   merge_section(job, &sections->arguments, yaml_find(root, "arguments"));
   merge_section(job, &sections->dimensions, yaml_find(root, "dimensions"));
   YamlList requirements = yaml_items(job, yaml_find(root, "require"));
-  FOR_EACH (node, requirements)
-    PUSH(job->arena, sections->requirements, *node);
+  PUSH_ALL(job->arena, sections->requirements, requirements);
   check_count(job, sections->requirements.count, MOST_DECLARATIONS, "requirements", root->where);
 }
 
@@ -174,16 +148,12 @@ static void note_included_names(Job *job, Operator *op, const Sections *sections
 }
 
 const IncludedName *find_unlisted_name(const Operator *op, const char *name) {
-  FOR_EACH (included, op->included_names) {
-    if (!included->is_listed && same_text(included->name, name)) return included;
-  }
-  return NULL;
+  const IncludedName *included = FIND_NAMED(op->included_names, name);
+  return included && !included->is_listed ? included : NULL;
 }
 
 static void read_tuning_ignores(Job *job, Operator *op) {
-  Strings names = {0};
-  FOR_EACH (rule, op->constants)
-    PUSH(job->arena, names, rule->name);
+  Strings names = NAMES_OF(job->arena, op->constants);
   YamlList items = yaml_items(job, yaml_find(op->root, "tuning_ignores"));
   FOR_EACH (item, items) {
     const char *name = yaml_name(job, *item);
@@ -198,8 +168,8 @@ static const Operator *parse_operator(Job *job, const OperatorReader *caller, co
                                       Location wanted_at) {
   const Yaml *root = yaml_read(job, path_join(job->arena, folder, "op.yaml"), wanted_at);
   const char *name = path_name(real_path(job->arena, folder));
-  Operator *op = NEW(job->arena, Operator);
-  *op = (Operator){name, templates, root, yaml_find(root, "examples"), yaml_find(root, "compare")};
+  Operator *op =
+      NEW_WITH(job->arena, Operator, name, templates, root, yaml_find(root, "examples"), yaml_find(root, "compare"));
   op->aliases = template_aliases(job, templates);
   Sections sections = {0};
   gather_sections(job, op, &sections, root);

@@ -184,6 +184,7 @@ void check_constant(Job *job, const ConstantRule *rule, Constant value, Location
 
 // As a spec would write it.
 const char *constant_text(Arena *arena, Constant constant);
+const char *values_text(Arena *arena, Constants values);
 bool same_constant(Constant first, Constant second);
 
 #endif

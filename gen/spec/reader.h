@@ -11,7 +11,6 @@ enum { MOST_DECLARATIONS = 1024 };
 const char *new_name(Job *job, const Operator *op, const Yaml *key);
 bool is_declared(const Operator *op, const char *name);
 Strings declared_names(Arena *arena, const Operator *op);
-const ConstantRule *find_constant_rule(const Operator *op, const char *name);
 
 // `yaml_expression`, refusing a comparison of a constant with a value that it cannot have.
 const Expr *read_expression(Job *job, const Operator *op, const Yaml *node);

@@ -26,10 +26,8 @@ static const Operator *load_operator(Job *job, SpecReader *reader, const Yaml *n
   }
   const Operator *op = read_operator(job, folder, spec->templates, name->where);
   PUSH(job->arena, reader->operators, (KnownOperator){folder, op});
-  FOR_EACH (file, op->files)
-    PUSH(job->arena, spec->files, *file);
-  FOR_EACH (file, op->called_files)
-    PUSH(job->arena, spec->files, *file);
+  PUSH_ALL(job->arena, spec->files, op->files);
+  PUSH_ALL(job->arena, spec->files, op->called_files);
   return op;
 }
 
@@ -94,8 +92,7 @@ static void match_sweep(Job *job, SpecKernel *kernel) {
   Strings names = {0};
   FOR_EACH (variant, kernel->op->variants) {
     FOR_EACH (axis, variant->sweep) {
-      int index = find_name(names, axis->name);
-      if (index < 0 || !names.count || !same_text(names.items[index], axis->name)) PUSH(job->arena, names, axis->name);
+      push_unique(job->arena, &names, axis->name);
       check_count(job, names.count, MOST_DECLARATIONS, "sweep axes", axis->where);
     }
   }

@@ -53,7 +53,7 @@ static const Source *convert_utf16(Job *job, const Source *stored) {
   bool converted = converter != (iconv_t)-1 && iconv(converter, &from, &left, &to, &room) != (size_t)-1;
   if (converter != (iconv_t)-1) iconv_close(converter);
   if (!converted) fail(job, (Location){stored}, "cannot decode this file as UTF-16; save it as UTF-8");
-  return arena_copy(job->arena, &(Source){stored->path, text, capacity - room}, sizeof(Source));
+  return NEW_WITH(job->arena, Source, stored->path, text, capacity - room);
 }
 
 static bool starts_with(const Source *source, const char *bytes) {
@@ -191,15 +191,12 @@ static void read_map(Reader *reader, Yaml *map, int depth) {
       PUSH(job->arena, map->entries, (YamlEntry){key, value});
       continue;
     }
-    YamlList parts = yaml_items(job, value);
-    FOR_EACH (part, parts)
-      PUSH(job->arena, merged, *part);
+    PUSH_ALL(job->arena, merged, yaml_items(job, value));
   }
   size_t own = map->entries.count;
   FOR_EACH (part, merged) {
     YamlEntries entries = yaml_entries(job, *part);
-    FOR_EACH (entry, entries)
-      PUSH(job->arena, map->entries, *entry);
+    PUSH_ALL(job->arena, map->entries, entries);
   }
   settle_keys(job, &map->entries, own);
 }
@@ -224,8 +221,8 @@ static const char *anchor_name(Reader *reader) {
 static const Yaml *read_node(Reader *reader, int depth) {
   yaml_event_type_t type = reader->event.type;
   if (type == YAML_ALIAS_EVENT) return read_alias(reader, depth);
-  Yaml *node = NEW(reader->job->arena, Yaml);
-  *node = (Yaml){type == YAML_MAPPING_START_EVENT ? YAML_MAP : YAML_LIST, locate(reader, reader->event.start_mark)};
+  Yaml *node = NEW_WITH(reader->job->arena, Yaml, type == YAML_MAPPING_START_EVENT ? YAML_MAP : YAML_LIST,
+                        locate(reader, reader->event.start_mark));
   const char *anchor = anchor_name(reader);
   Weight before = reader->total, *total = &reader->total;
   total->depth = 0;
@@ -237,9 +234,7 @@ static const Yaml *read_node(Reader *reader, int depth) {
   else
     read_list(reader, node, depth);
   Weight weight = {total->nodes - before.nodes, total->bytes - before.bytes, total->depth - depth};
-  if (anchor)
-    *name_slot(reader->job, reader->anchors, anchor) =
-        arena_copy(reader->job->arena, &(Anchor){node, weight}, sizeof(Anchor));
+  if (anchor) *name_slot(reader->job, reader->anchors, anchor) = NEW_WITH(reader->job->arena, Anchor, node, weight);
   if (before.depth > total->depth) total->depth = before.depth;
   return node;
 }
@@ -261,7 +256,7 @@ static const Source *join_surrogates(Job *job, const Source *source) {
     each += pair ? PAIR_LENGTH : length;
     json_decref(pair);
   }
-  return arena_copy(job->arena, &(Source){source->path, text.data, text.size}, sizeof(Source));
+  return NEW_WITH(job->arena, Source, source->path, text.data, text.size);
 }
 
 static void release_reader(void *data) {
@@ -272,13 +267,12 @@ static void release_reader(void *data) {
 
 const Yaml *yaml_parse(Job *job, const Source *source) {
   source = join_surrogates(job, source);
-  Reader *reader = NEW(job->arena, Reader);
-  *reader = (Reader){job, source, create_name_table(job)};
+  Reader *reader = NEW_WITH(job->arena, Reader, job, source, create_name_table(job));
   if (!yaml_parser_initialize(&reader->parser)) fail(job, (Location){source}, "out of memory");
   arena_defer(job->arena, release_reader, reader);
   yaml_parser_set_input_string(&reader->parser, (const unsigned char *)source->text, source->size);
   yaml_parser_set_encoding(&reader->parser, YAML_UTF8_ENCODING);
-  const Yaml *root = arena_copy(job->arena, &(Yaml){YAML_NULL, {source}, ""}, sizeof(Yaml));
+  const Yaml *root = NEW_WITH(job->arena, Yaml, YAML_NULL, {source}, "");
   for (advance(reader); reader->event.type != YAML_STREAM_END_EVENT; advance(reader)) {
     if (reader->event.type != YAML_DOCUMENT_START_EVENT) continue;
     advance(reader);

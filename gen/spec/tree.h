@@ -41,6 +41,9 @@ const Source *decode_text(Job *job, const Source *stored);
 const Yaml *yaml_parse(Job *job, const Source *source);
 const Yaml *yaml_read(Job *job, const char *path, Location wanted_at);
 
+// A piece of a source of one line, such as an option's value, as a scalar without the spaces around it.
+Yaml *yaml_piece(Job *job, const Source *source, const char *start, const char *end);
+
 // One line of YAML that parses to an equal tree.
 const char *yaml_format(Arena *arena, const Yaml *node);
 // `text` as a YAML scalar, in quotes if it needs them.

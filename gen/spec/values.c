@@ -195,6 +195,15 @@ Constant yaml_constant(Job *job, const Yaml *node, ConstantKind kind) {
   }
 }
 
+Yaml *yaml_piece(Job *job, const Source *source, const char *start, const char *end) {
+  while (start < end && isspace((unsigned char)*start))
+    start++;
+  while (start < end && isspace((unsigned char)end[-1]))
+    end--;
+  Location where = {source, 1, 1 + (int)(start - source->text)};
+  return NEW_WITH(job->arena, Yaml, YAML_TEXT, where, arena_substring(job->arena, start, (size_t)(end - start)));
+}
+
 Location yaml_text_location(const Yaml *node) {
   Location where = node->where;
   where.column += node->quoted;

@@ -135,10 +135,7 @@ SweepAxes read_sweep(Job *job, const Yaml *node) {
 // A variant's own names may hide neither the operator's nor each other.
 static void check_local_name(Job *job, const Operator *op, Strings *taken, const char *name, Location where) {
   new_name(job, op, &(Yaml){YAML_TEXT, where, name});
-  FOR_EACH (earlier, *taken) {
-    if (same_text(*earlier, name)) fail(job, where, "this variant already has the name '%s'", name);
-  }
-  PUSH(job->arena, *taken, name);
+  if (!push_unique(job->arena, taken, name)) fail(job, where, "this variant already has the name '%s'", name);
   check_count(job, taken->count, MOST_DECLARATIONS, "names in a variant", where);
 }
 
@@ -217,11 +214,9 @@ static const char *name_suffix(Arena *arena, const Expr *value) {
 // Adds a copy of the variant for each combination of the axes from `first` on.
 static void add_repeats(Job *job, Operator *op, Variant variant, SweepAxes repeats, size_t first) {
   if (first == repeats.count) {
-    FOR_EACH (earlier, op->variants) {
-      if (same_text(earlier->name, variant.name))
-        fail(job, variant.where, "there is already a variant named '%s', on line %d", variant.name,
-             earlier->where.line);
-    }
+    const Variant *earlier = FIND_NAMED(op->variants, variant.name);
+    if (earlier)
+      fail(job, variant.where, "there is already a variant named '%s', on line %d", variant.name, earlier->where.line);
     PUSH(job->arena, op->variants, variant);
     check_count(job, op->variants.count, MOST_DECLARATIONS, "variants", variant.where);
     return;

@@ -83,8 +83,7 @@ size_t arena_bytes(const Arena *arena) {
 }
 
 void arena_defer(Arena *arena, void (*release)(void *), void *resource) {
-  Deferred *entry = NEW(arena, Deferred);
-  *entry = (Deferred){arena->deferred, release, resource};
+  Deferred *entry = NEW_WITH(arena, Deferred, arena->deferred, release, resource);
   arena->deferred = entry;
 }
 

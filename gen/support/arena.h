@@ -25,6 +25,7 @@ char *arena_vformat(Arena *arena, const char *format, va_list arguments);
 
 #define NEW(arena, type) ((type *)arena_allocate(arena, 1, sizeof(type)))
 #define NEW_ARRAY(arena, type, count) ((type *)arena_allocate(arena, count, sizeof(type)))
+#define NEW_WITH(arena, type, ...) ((type *)arena_copy(arena, &(type){__VA_ARGS__}, sizeof(type)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 // A growable array, empty when zeroed. Growing moves the items.
@@ -51,6 +52,14 @@ __attribute__((returns_nonnull)) void *arena_grow(Arena *arena, void *items, siz
 #define FOR_EACH(item, vector) \
   for (typeof(*(vector).items) *item = (vector).items; item && item < (vector).items + (vector).count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
+
+// `more` is evaluated once.
+#define PUSH_ALL(arena, vector, more) \
+  do {                                \
+    typeof(more) more_ = (more);      \
+    FOR_EACH (next_, more_)           \
+      PUSH(arena, vector, *next_);    \
+  } while (0)
 
 typedef VECTOR(const char *) Strings;
 

@@ -31,9 +31,7 @@ Source *read_source(Job *job, const char *path, size_t limit, Location wanted_at
   close(file);
   if (count < 0) fail(job, wanted_at, "cannot read %s: %s", path, strerror(cause));
   if (expected > limit || text.size > limit) fail(job, wanted_at, "%s is over the limit of %zu bytes", path, limit);
-  Source *source = NEW(job->arena, Source);
-  *source = (Source){arena_string(job->arena, path), text.data, text.size};
-  return source;
+  return NEW_WITH(job->arena, Source, arena_string(job->arena, path), text.data, text.size);
 }
 
 static void unmap_source(void *mapped) {
@@ -50,8 +48,7 @@ Source *map_source(Job *job, const char *path, size_t limit, Location wanted_at)
   void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
   close(file);
   if (bytes == MAP_FAILED) return read_source(job, path, limit, wanted_at);
-  Source *source = NEW(job->arena, Source);
-  *source = (Source){arena_string(job->arena, path), bytes, (size_t)status.st_size};
+  Source *source = NEW_WITH(job->arena, Source, arena_string(job->arena, path), bytes, (size_t)status.st_size);
   arena_defer(job->arena, unmap_source, source);
   return source;
 }

@@ -5,6 +5,10 @@
 
 enum { WIDEST_EXCERPT = 160 };
 
+const Source *text_source(Arena *arena, const char *name, const char *text) {
+  return NEW_WITH(arena, Source, name, text, strlen(text));
+}
+
 bool job_try(Job *job, void (*body)(Job *job, void *data), void *data) {
   jmp_buf escape, *outer = job->escape;
   job->escape = &escape;

@@ -16,6 +16,9 @@ typedef struct {
   size_t size;
 } Source;
 
+// A text that is no file. Messages call it by `name`.
+const Source *text_source(Arena *arena, const char *name, const char *text);
+
 // Lines and columns count from 1. Without a source it is nowhere; with line 0 it is the whole file.
 typedef struct {
   const Source *source;

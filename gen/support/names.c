@@ -32,7 +32,7 @@ NameTable *create_name_table(Job *job) {
 }
 
 void **name_slot(Job *job, NameTable *table, const char *name) {
-  Named **node = tsearch(arena_copy(job->arena, &(Named){name}, sizeof(Named)), &table->root, compare_named);
+  Named **node = tsearch(NEW_WITH(job->arena, Named, name), &table->root, compare_named);
   if (!node) fail(job, NOWHERE, "out of memory");
   return &(*node)->value;
 }

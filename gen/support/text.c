@@ -32,6 +32,35 @@ const char *text_string(const Text *text) {
   return text->data ? text->data : "";
 }
 
+bool has_text(Strings texts, const char *wanted) {
+  FOR_EACH (text, texts)
+    if (same_text(*text, wanted)) return true;
+  return false;
+}
+
+bool push_unique(Arena *arena, Strings *texts, const char *text) {
+  if (has_text(*texts, text)) return false;
+  PUSH(arena, *texts, text);
+  return true;
+}
+
+static const char *name_at(NamedItems items, size_t index) {
+  return *(const char *const *)(items.bytes + index * items.item_size + items.name_offset);
+}
+
+const void *find_named(NamedItems items, const char *wanted) {
+  for (size_t i = 0; i < items.count; i++)
+    if (same_text(name_at(items, i), wanted)) return items.bytes + i * items.item_size;
+  return NULL;
+}
+
+Strings list_names(Arena *arena, NamedItems items) {
+  Strings names = {0};
+  for (size_t i = 0; i < items.count; i++)
+    PUSH(arena, names, name_at(items, i));
+  return names;
+}
+
 Strings split_text(Arena *arena, const char *text, const char *separators) {
   Strings pieces = {0};
   for (text += strspn(text, separators); *text; text += strspn(text, separators)) {

@@ -23,6 +23,24 @@ static inline bool same_text(const char *first, const char *second) {
   return strcmp(first, second) == 0;
 }
 
+bool has_text(Strings texts, const char *wanted);
+// Returns false if `texts` had it already.
+bool push_unique(Arena *arena, Strings *texts, const char *text);
+
+// For vectors of structures that have a `name`: the first item with exactly that name, or null; and all their names.
+#define FIND_NAMED(vector, wanted) ((typeof((vector).items))find_named(NAMED_ITEMS(vector), wanted))
+#define NAMES_OF(arena, vector) list_names(arena, NAMED_ITEMS(vector))
+
+typedef struct {
+  const char *bytes;
+  size_t count, item_size, name_offset;
+} NamedItems;
+#define NAMED_ITEMS(vector)                                                           \
+  ((NamedItems){(const char *)(vector).items, (vector).count, sizeof *(vector).items, \
+                offsetof(typeof(*(vector).items), name)})
+const void *find_named(NamedItems items, const char *wanted);
+Strings list_names(Arena *arena, NamedItems items);
+
 // The non-empty pieces of `text` between any of the characters of `separators`.
 Strings split_text(Arena *arena, const char *text, const char *separators);
 const char *join_text(Arena *arena, Strings pieces, const char *separator);

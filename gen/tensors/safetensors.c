@@ -125,9 +125,7 @@ TensorFile read_safetensors(Job *job, const char *path) {
 }
 
 const StoredTensor *find_stored_tensor(const TensorFile *file, const char *name) {
-  FOR_EACH (tensor, file->tensors)
-    if (same_text(tensor->name, name)) return tensor;
-  return NULL;
+  return FIND_NAMED(file->tensors, name);
 }
 
 // Wider elements come first, so that every tensor is aligned in a mapped file although the format allows no gaps.

@@ -4,23 +4,17 @@
 #include "spec/operator.h"
 #include "support/text.h"
 
-const Variable *find_variable(Shape shape, const char *name) {
-  FOR_EACH (variable, shape)
-    if (same_text(variable->name, name)) return variable;
-  return NULL;
-}
-
 Shape shape_with(Arena *arena, Shape shape, const char *name, int64_t value) {
   Shape result = {0};
   FOR_EACH (old, shape)
     PUSH(arena, result, (Variable){old->name, same_text(old->name, name) ? value : old->value});
-  if (!find_variable(shape, name)) PUSH(arena, result, (Variable){name, value});
+  if (!FIND_NAMED(shape, name)) PUSH(arena, result, (Variable){name, value});
   return result;
 }
 
 bool same_variables(Shape first, Shape second) {
   FOR_EACH (variable, first) {
-    const Variable *other = find_variable(second, variable->name);
+    const Variable *other = FIND_NAMED(second, variable->name);
     if (!other || other->value != variable->value) return false;
   }
   return first.count == second.count;

@@ -25,7 +25,6 @@ Shapes read_shapes(Job *job, const Yaml *node, const ExprScope *constants, const
 Shapes override_shapes(Job *job, Shapes shapes, Shapes overrides);
 Shapes shapes_without(Arena *arena, Shapes shapes, const char *name);
 
-const Variable *find_variable(Shape shape, const char *name);
 Shape shape_with(Arena *arena, Shape shape, const char *name, int64_t value);
 bool same_variables(Shape first, Shape second);
 // "rows=8 requests=2"

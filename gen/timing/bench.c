@@ -133,12 +133,12 @@ static void print_grid(const Bench *bench, const Row *rows, size_t count) {
   Strings variants = {0};
   for (size_t i = 0; i < count; i++)
     FOR_EACH (timing, rows[i].timings)
-      if (find_name(variants, timing->variant) < 0) PUSH(arena, variants, timing->variant);
+      push_unique(arena, &variants, timing->variant);
   printf("  case %s, in %s; * is the best\n", rows->point.example_case->name, time_unit(is_simulated(bench->session)));
   FOR_EACH (variable, rows->point.shape) {
     add_cell(&table, "%s", variable->name);
     for (size_t i = 0; i < count; i++) {
-      const Variable *own = find_variable(rows[i].point.shape, variable->name);
+      const Variable *own = FIND_NAMED(rows[i].point.shape, variable->name);
       add_cell(&table, "%s", own ? arena_format(arena, "%lld", (long long)own->value) : "");
     }
     end_row(&table);

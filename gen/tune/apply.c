@@ -50,8 +50,7 @@ static void add_rules(Job *job, Plan *plan, const Applied *applied) {
     candidate.may_fail = true;
     PUSH(job->arena, candidates, candidate);
   }
-  FOR_EACH (candidate, applied->instance->candidates)
-    PUSH(job->arena, candidates, *candidate);
+  PUSH_ALL(job->arena, candidates, applied->instance->candidates);
   applied->instance->candidates = candidates;
 }
 
@@ -160,8 +159,7 @@ static Instances listed_instances(Arena *arena, const Plan *plan) {
   Instances instances = {0};
   FOR_EACH (kernel, plan->kernels) {
     if ((*kernel)->hidden) continue;
-    FOR_EACH (instance, (*kernel)->instances)
-      PUSH(arena, instances, *instance);
+    PUSH_ALL(arena, instances, (*kernel)->instances);
   }
   return instances;
 }

@@ -120,7 +120,7 @@ static SeriesList list_series(Arena *arena, const json_t *points) {
   FOR_JSON_ITEMS (point, points) {
     FOR_JSON_MEMBERS (member, json_object_get(point, "variants")) {
       const char *name = json_object_iter_key(member);
-      if (find_name(variants, name) >= 0) continue;
+      if (has_text(variants, name)) continue;
       PUSH(arena, list, (Series){name, arena_format(arena, "variant%zu", variants.count % COLOURS), true});
       PUSH(arena, variants, name);
     }

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define LARGEST_LOG ((size_t)1 << 30)
@@ -63,19 +64,12 @@ static bool index_record(Arena *arena, Log *log, json_t *record) {
   return true;
 }
 
-static void append_text(Job *job, const Log *log, const char *text) {
-  for (size_t left = strlen(text); left;) {
-    ssize_t written = write(log->file, text, left);
-    if (written < 0) fail(job, NOWHERE, "cannot write %s: %s", log->path, strerror(errno));
-    text += written;
-    left -= (size_t)written;
-  }
+static void append_line(Job *job, const Log *log, const char *text) {
+  if (dprintf(log->file, "%s\n", text) < 0) fail(job, NOWHERE, "cannot write %s: %s", log->path, strerror(errno));
 }
 
 static void append_record(Job *job, const Log *log, const json_t *record) {
-  append_text(job, log,
-              arena_format(job->arena, "%s\n",
-                           json_to_text(job->arena, record, JSON_COMPACT | JSON_REAL_PRECISION(TIME_DIGITS))));
+  append_line(job, log, json_to_text(job->arena, record, JSON_COMPACT | JSON_REAL_PRECISION(TIME_DIGITS)));
 }
 
 // A kill may have cut the first line short, so any start of RECORD_START will do.
@@ -103,8 +97,7 @@ static void read_records(Job *job, Log *log, const Source *source, bool append) 
 }
 
 Log *parse_log(Job *job, const Source *source) {
-  Log *log = NEW(job->arena, Log);
-  *log = (Log){source->path, -1, json_keep(job->arena, json_object())};
+  Log *log = NEW_WITH(job->arena, Log, source->path, -1, json_keep(job->arena, json_object()));
   read_records(job, log, source, false);
   return log;
 }
@@ -120,7 +113,7 @@ Log *open_log(Job *job, const char *path) {
   if (log->file < 0) fail(job, NOWHERE, "cannot write %s: %s", path, strerror(errno));
   arena_defer(job->arena, close_log, log);
   // What a kill tore off must not spoil the next record too.
-  if (source->size && source->text[source->size - 1] != '\n') append_text(job, log, "\n");
+  if (source->size && source->text[source->size - 1] != '\n') append_line(job, log, "");
   return log;
 }
 

@@ -126,9 +126,8 @@ static bool copy_from_duplicate(const Worker *worker, const Config *config) {
 }
 
 static bool guard_holds(Eligibilities variants, const Config *config) {
-  FOR_EACH (variant, variants)
-    if (same_text(variant->name, config->candidate.name)) return variant->holds;
-  return false;
+  const Eligibility *variant = FIND_NAMED(variants, config->candidate.name);
+  return variant && variant->holds;
 }
 
 static void measure_config(const Worker *worker, Trial *trial, const Config *config) {

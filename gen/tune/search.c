@@ -20,10 +20,8 @@ static double least_loss(const Task *task, const Config *config, const double *b
 static int differing_axes(const Candidate *first, const Candidate *second) {
   int count = 0;
   FOR_EACH (setting, first->settings) {
-    bool shared = false;
-    FOR_EACH (other, second->settings)
-      shared |= strcmp(setting->name, other->name) == 0 && same_constant(setting->value, other->value);
-    count += !shared;
+    const Setting *other = FIND_NAMED(second->settings, setting->name);
+    count += !other || !same_constant(setting->value, other->value);
   }
   return count;
 }

@@ -69,9 +69,7 @@ double best_time(const Task *task, size_t workload) {
 // Workloads
 
 static void add_feature(Arena *arena, Features *features, Feature feature) {
-  FOR_EACH (other, *features)
-    if (same_text(other->name, feature.name)) return;
-  PUSH(arena, *features, feature);
+  if (!FIND_NAMED(*features, feature.name)) PUSH(arena, *features, feature);
 }
 
 // The size that the call's inputs give a dimension. One that none gives is of no use in a guard.
@@ -136,8 +134,7 @@ static Features features_of(Arena *arena, const Example *example) {
 static Features named_first(Arena *arena, Features features, Shape shape) {
   Features ordered = {0};
   FOR_EACH (feature, features)
-    FOR_EACH (variable, shape)
-      if (same_text(variable->name, feature->name)) add_feature(arena, &ordered, *feature);
+    if (FIND_NAMED(shape, feature->name)) add_feature(arena, &ordered, *feature);
   FOR_EACH (feature, features)
     add_feature(arena, &ordered, *feature);
   return ordered;
@@ -240,8 +237,7 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
   build.targets = (Strings){0};
   build.ptx_only |= is_simulator(machine);
   PUSH(job->arena, build.targets, machine.target);
-  Sweep *sweep = NEW(job->arena, Sweep);
-  *sweep = (Sweep){options, machine, plan_build(job, spec, &build)};
+  Sweep *sweep = NEW_WITH(job->arena, Sweep, options, machine, plan_build(job, spec, &build));
   embed_examples(job, sweep->plan);
   const Session *dispatch = open_dispatch(job, sweep);
   Subjects subjects = {0};

@@ -63,10 +63,8 @@ static Document read_document(Job *job, const char *path) {
 }
 
 static void move_remarks(Arena *arena, Remarks from, Strings *to) {
-  FOR_EACH (comment, from.above)
-    PUSH(arena, *to, *comment);
-  FOR_EACH (comment, from.beside)
-    PUSH(arena, *to, *comment);
+  PUSH_ALL(arena, *to, from.above);
+  PUSH_ALL(arena, *to, from.beside);
 }
 
 // Text
@@ -162,10 +160,8 @@ static void pass_on_remarks(Job *job, TuningRules old, TuningRules fresh, String
 }
 
 static void replace_entry(Job *job, const TunedKernel *old, TunedKernel *fresh) {
-  FOR_EACH (comment, old->remarks.above)
-    PUSH(job->arena, fresh->remarks.above, *comment);
-  FOR_EACH (comment, old->remarks.beside)
-    PUSH(job->arena, fresh->remarks.beside, *comment);
+  PUSH_ALL(job->arena, fresh->remarks.above, old->remarks.above);
+  PUSH_ALL(job->arena, fresh->remarks.beside, old->remarks.beside);
   pass_on_remarks(job, old->rejections, fresh->rejections, &fresh->remarks.above);
   if (fresh->rules.count)
     pass_on_remarks(job, old->rules, fresh->rules, &fresh->remarks.above);

@@ -50,8 +50,7 @@ static Child *start_child(Job *job, void (*body)(Job *job, void *data, int pipe)
   if (pipe(ends)) fail(job, NOWHERE, "cannot start a worker: %s", strerror(errno));
   fflush(NULL);
   pid_t parent = getpid();
-  Child *child = NEW(job->arena, Child);
-  *child = (Child){body, data, ends[0], fork()};
+  Child *child = NEW_WITH(job->arena, Child, body, data, ends[0], fork());
   if (child->process == 0) {
     // A worker must not keep the GPU busy after its sweep was killed.
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent) _Exit(1);

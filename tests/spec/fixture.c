@@ -55,13 +55,9 @@ const char *get(Job *job, const char *path) {
   return read_source(job, path, SIZE_MAX / 2, NOWHERE)->text;
 }
 
-const Source *text_source(Job *job, const char *path, const char *text) {
-  return arena_copy(job->arena, &(Source){path, text, strlen(text)}, sizeof(Source));
-}
-
 Plan *plan_texts(Job *job, const char *op, const char *spec) {
   put(job, "op/op.yaml", op);
-  return plan_build(job, parse_spec(job, text_source(job, "spec.yaml", spec), TEMPLATES),
+  return plan_build(job, parse_spec(job, text_source(job->arena, "spec.yaml", spec), TEMPLATES),
                     &(BuildOptions){.ptx_only = true});
 }
 

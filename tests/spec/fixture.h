@@ -23,7 +23,6 @@ void run_body(void **state, void (*body)(Job *job));
 // Makes the folders above the file too.
 void put(Job *job, const char *path, const char *text);
 const char *get(Job *job, const char *path);
-const Source *text_source(Job *job, const char *path, const char *text);
 
 // Writes op/op.yaml and spec.yaml, and plans them without cubins.
 Plan *plan_texts(Job *job, const char *op, const char *spec);

@@ -7,7 +7,8 @@
 static DraftSpec draft(Job *job, const char *config) {
   Strings pieces = split_text(job->arena, config, "@");
   Strings settings = {pieces.items + 1, pieces.count - 1};
-  return draft_spec(job, decode_text(job, text_source(job, "config.json", pieces.items[0])), TEMPLATES, settings);
+  return draft_spec(job, decode_text(job, text_source(job->arena, "config.json", pieces.items[0])), TEMPLATES,
+                    settings);
 }
 
 static const char *notes_of(Job *job, const char *config) {
@@ -23,7 +24,7 @@ static const char *drafting_error(Job *job, const char *config) {
 
 // What the spec gives the kernel, as " name=value ", or null if it has no such kernel.
 static const char *values_of(Job *job, const char *config, const char *kernel) {
-  const Spec *spec = parse_spec(job, text_source(job, "spec.yaml", draft(job, config).text), TEMPLATES);
+  const Spec *spec = parse_spec(job, text_source(job->arena, "spec.yaml", draft(job, config).text), TEMPLATES);
   FOR_EACH (each, spec->kernels) {
     if (!same_text(each->name, kernel)) continue;
     Text text = {job->arena};

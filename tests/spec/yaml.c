@@ -2,7 +2,7 @@
 #include "fixture.h"
 
 static const Yaml *parse(Job *job, const char *text) {
-  return yaml_parse(job, decode_text(job, text_source(job, "f.yaml", text)));
+  return yaml_parse(job, decode_text(job, text_source(job->arena, "f.yaml", text)));
 }
 static const char *reformat(Job *job, const char *text) {
   return yaml_format(job->arena, parse(job, text));

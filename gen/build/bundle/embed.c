@@ -28,10 +28,8 @@ static const char *identifier(Arena *arena, const char *name) {
 
 // Adds an identifier to those of one name space.
 static const char *claim(Job *job, Strings *taken, const char *word) {
-  FOR_EACH (other, *taken)
-    if (same_text(*other, word))
-      fail(job, NOWHERE, "two names would both be '%s' in C; rename a kernel or an argument", word);
-  PUSH(job->arena, *taken, word);
+  if (!push_unique(job->arena, taken, word))
+    fail(job, NOWHERE, "two names would both be '%s' in C; rename a kernel or an argument", word);
   return word;
 }
 

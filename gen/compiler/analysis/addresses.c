@@ -46,9 +46,8 @@ static void find_depths(int *depths, const Region *region, int depth) {
 }
 
 Addresses *analyse_addresses(Arena *arena, const Kernel *kernel) {
-  Addresses *addresses = NEW(arena, Addresses);
-  *addresses =
-      (Addresses){arena, NEW_ARRAY(arena, int, kernel->value_count), NEW_ARRAY(arena, Sum *, kernel->value_count)};
+  Addresses *addresses = NEW_WITH(arena, Addresses, arena, NEW_ARRAY(arena, int, kernel->value_count),
+                                  NEW_ARRAY(arena, Sum *, kernel->value_count));
   find_depths(addresses->depths, &kernel->body, 0);
   return addresses;
 }

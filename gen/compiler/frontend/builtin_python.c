@@ -14,9 +14,8 @@ static int optional_count(Interpreter *self, Object object, const char *what) {
 static Object make_range(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
   bool from_zero = given[1].kind == OBJECT_NONE;
-  Range *range = NEW(self->arena, Range);
-  *range = (Range){from_zero ? integer_object(0) : given[0], given[!from_zero],
-                   given[2].kind ? given[2] : integer_object(1), call->variant == RANGE_UNROLLED};
+  Range *range = NEW_WITH(self->arena, Range, from_zero ? integer_object(0) : given[0], given[!from_zero],
+                          given[2].kind ? given[2] : integer_object(1), call->variant == RANGE_UNROLLED);
   if (equal_objects(known(range->step), integer_object(0))) FAIL(self, "a range's step cannot be zero");
   if (call->variant == RANGE_WITH_OPTIONS) {
     range->stages = optional_count(self, given[3], "num_stages");

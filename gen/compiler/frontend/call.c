@@ -7,8 +7,7 @@ static const char RESULT[] = "the result of this call";
 Frame *enter_frame(Interpreter *self, Module *module, Level level) {
   int depth = self->frame ? self->frame->depth + 1 : 0;
   if (depth > DEEPEST_CALL) FAIL(self, "calls are nested more than %d deep", DEEPEST_CALL);
-  Frame *frame = NEW(self->arena, Frame);
-  *frame = (Frame){self->frame, self->builder.at, module, level, depth};
+  Frame *frame = NEW_WITH(self->arena, Frame, self->frame, self->builder.at, module, level, depth);
   return self->frame = frame;
 }
 
@@ -171,8 +170,7 @@ Object call_object(Interpreter *self, Object callee, Variables arguments) {
   if (callee.self) {
     Variables all = {0};
     PUSH(self->arena, all, (Variable){NULL, *callee.self});
-    FOR_EACH (argument, arguments)
-      PUSH(self->arena, all, *argument);
+    PUSH_ALL(self->arena, all, arguments);
     arguments = all;
   }
   const Builtin *builtin = function->builtin;

@@ -55,9 +55,7 @@ static Object look_up(Interpreter *self, const char *name) {
   if (find_member(self, self->frame->module, name, &member) || find_member(self, self->python, name, &member))
     return member;
   if (self->builder.job->quiet) FAIL(self, "'%s' is not defined", name);
-  Strings names = {0};
-  FOR_EACH (other, self->frame->variables)
-    PUSH(self->arena, names, other->name);
+  Strings names = NAMES_OF(self->arena, self->frame->variables);
   list_members(self, self->frame->module, &names);
   list_members(self, self->python, &names);
   FAIL(self, "'%s' is not defined%s", name, did_you_mean(self->arena, name, names));

@@ -204,8 +204,7 @@ void end_branch(Interpreter *self, Branch *branch) {
   }
   Edge *edge = branch->end.edges.items[0];
   resume(self, edge);
-  FOR_EACH (op, edge->region->ops)
-    PUSH(self->arena, branch->end.home->ops, *op);
+  PUSH_ALL(self->arena, branch->end.home->ops, edge->region->ops);
   edge->region->ops.count = 0;
   edge->jump->target = branch->op;
   PUSH(self->arena, edge->region->ops, edge->jump);

@@ -5,8 +5,7 @@
 enum { MOST_NOTES = 8 };
 
 static void start(Interpreter *self, Job *job, const CompileRequest *request) {
-  Kernel *kernel = NEW(job->arena, Kernel);
-  *kernel = (Kernel){request, .threads = request->num_warps * WARP_SIZE};
+  Kernel *kernel = NEW_WITH(job->arena, Kernel, request, .threads = request->num_warps * WARP_SIZE);
   *self = (Interpreter){{job, kernel, &kernel->body, request->wanted_at},
                         job->arena,
                         .reachable = true,
@@ -151,8 +150,6 @@ DeclaredParameters declared_parameters(Job *job, const CompileRequest *request) 
 
 Strings kernel_parameter_names(Job *job, const CompileRequest *request) {
   DeclaredParameters parameters = declared_parameters(job, request);
-  Strings names = {0};
-  FOR_EACH (parameter, parameters)
-    PUSH(job->arena, names, parameter->name);
+  Strings names = NAMES_OF(job->arena, parameters);
   return names;
 }

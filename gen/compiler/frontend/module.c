@@ -43,7 +43,7 @@ static const Source *with_plain_line_ends(Arena *arena, const Source *stored) {
     if (byte == '\r' && stored->text[i + 1] == '\n') continue;
     text[size++] = byte == '\r' ? (char)'\n' : byte;
   }
-  return arena_copy(arena, &(Source){stored->path, text, size}, sizeof(Source));
+  return NEW_WITH(arena, Source, stored->path, text, size);
 }
 
 static void read_module(Interpreter *self, Module *module, const char *path, Location wanted_at) {

@@ -13,17 +13,14 @@ Type tile_type(const Builder *builder, Element element, Shape shape) {
 }
 
 Value *new_value(Builder *builder, Type type, Op *op) {
-  Value *value = NEW(builder->job->arena, Value);
-  *value = (Value){type, builder->kernel->value_count++, op, private_layout(type)};
-  return value;
+  return NEW_WITH(builder->job->arena, Value, type, builder->kernel->value_count++, op, private_layout(type));
 }
 
 Op *new_op(Builder *builder, OpCode code) {
   if (++builder->kernel->op_count > MOST_OPERATIONS)
     fail(builder->job, builder->at, "the kernel has more than %d operations; unroll less", MOST_OPERATIONS);
-  Op *op = NEW(builder->job->arena, Op);
-  *op = (Op){code, builder->at, .per_thread = builder->per_thread, .layout = private_layout(scalar_type(DTYPE_BOOL))};
-  return op;
+  return NEW_WITH(builder->job->arena, Op, code, builder->at, .per_thread = builder->per_thread,
+                  .layout = private_layout(scalar_type(DTYPE_BOOL)));
 }
 
 Op *add_op(Builder *builder, OpCode code, Value *const *operands, size_t count) {

@@ -48,8 +48,7 @@ static void rewrite_loop(Builder builder, Op *loop, Region *before) {
     builder.region = body;
     carry_distance(&builder, loop, repeat, i, before, &start);
   }
-  FOR_EACH (op, body->ops)
-    PUSH(builder.job->arena, start.ops, *op);
+  PUSH_ALL(builder.job->arena, start.ops, body->ops);
   PUSH(builder.job->arena, start.ops, repeat);
   body->ops = start.ops;
 }

@@ -164,8 +164,7 @@ static void order_region(Orderer *orderer, Region *region, Pending at_start) {
   Ops ops = region->ops;
   region->ops = (Ops){0};
   orderer->pending = (Pending){0};
-  FOR_EACH (earlier, at_start)
-    PUSH(builder->job->arena, orderer->pending, *earlier);
+  PUSH_ALL(builder->job->arena, orderer->pending, at_start);
   FOR_EACH (item, ops) {
     Op *op = *item;
     builder->region = region;

@@ -134,8 +134,7 @@ static void consider_load(Pipeline *pipeline, Op *load) {
     return;
   int axis = best_coalescing(load, pipeline->builder.kernel->threads).axis;
   if (axis < 0 || element_bytes(type.element) << widest_access(load, axis) < NARROWEST_COPY) return;
-  Matrix *matrix =
-      arena_copy(pipeline->builder.job->arena, &(Matrix){type.shape, axis, type.element.dtype}, sizeof(Matrix));
+  Matrix *matrix = NEW_WITH(pipeline->builder.job->arena, Matrix, type.shape, axis, type.element.dtype);
   PUSH(pipeline->builder.job->arena, pipeline->copies, (Copy){load, matrix, pipeline->stage_bytes});
   pipeline->stage_bytes += matrix_bytes(matrix);
 }

@@ -13,6 +13,5 @@ void await_predecessor(Job *job, Kernel *kernel) {
   Ops body = kernel->body.ops;
   kernel->body.ops = (Ops){0};
   add_op(&(Builder){job, kernel, &kernel->body, kernel->at}, OP_WAIT_PREDECESSOR, NULL, 0);
-  FOR_EACH (op, body)
-    PUSH(job->arena, kernel->body.ops, *op);
+  PUSH_ALL(job->arena, kernel->body.ops, body);
 }

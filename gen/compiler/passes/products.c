@@ -132,8 +132,7 @@ static Value *stage_for_wgmma(Builder *builder, Op *dot, Product *product) {
 }
 
 static void await_all(Builder *builder, Ops *awaits) {
-  FOR_EACH (await, *awaits)
-    PUSH(builder->job->arena, builder->region->ops, *await);
+  PUSH_ALL(builder->job->arena, builder->region->ops, *awaits);
   awaits->count = 0;
 }
 

@@ -56,8 +56,7 @@ static void share_in(Sharer *sharer, Region *region) {
   FOR_EACH (item, ops) {
     Op *op = *item;
     if (!can_go_first(op, waiting)) {
-      FOR_EACH (share, waiting)
-        PUSH(arena, region->ops, *share);
+      PUSH_ALL(arena, region->ops, waiting);
       waiting.count = 0;
     }
     PUSH(arena, region->ops, op);

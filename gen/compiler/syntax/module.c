@@ -154,7 +154,7 @@ static void scan_clause(Scanner *scanner) {
 }
 
 static const Condition *new_condition(Scanner *scanner, const Condition *outer, const Node *test, bool holds) {
-  return arena_copy(scanner->parser.job->arena, &(Condition){outer, test, holds}, sizeof(Condition));
+  return NEW_WITH(scanner->parser.job->arena, Condition, outer, test, holds);
 }
 
 static void scan_if(Scanner *scanner) {
