@@ -15,10 +15,6 @@ void check_ceiling(Job *job, size_t ceiling, Location where) {
          MOST_PLANNING_MIB);
 }
 
-void note_file(Job *job, Plan *plan, const char *path) {
-  push_unique(job->arena, &plan->files, real_path(job->arena, path));
-}
-
 void warn_once(Job *job, Plan *plan, Location where, const char *message) {
   push_unique(job->arena, &plan->warnings, describe_at(job->arena, where, "warning", message));
 }
@@ -89,8 +85,7 @@ static void check_size(Job *job, const Spec *spec) {
 
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
   Plan *plan = NEW_WITH(job->arena, Plan, spec, *options, .compilations = create_compilations(job));
-  FOR_EACH (file, spec->files)
-    note_file(job, plan, *file);
+
   choose_targets(job, plan);
   check_size(job, spec);
   const bool *chosen = choose_kernels(job, plan);

@@ -98,7 +98,6 @@ typedef struct {
   VECTOR(const Target *) targets;
   VECTOR(PlannedKernel *) kernels; // `add_helper` appends, so index it while calling that.
   Blob metadata;
-  Strings files;    // Every file read so far, each once. See `note_file`.
   Strings warnings; // For the command to print.
   Compilations *compilations;
 } Plan;
@@ -111,7 +110,6 @@ void plan_callees(Job *job, Plan *plan);
 Blob pack_plan(Job *job, Plan *plan);
 
 void define_constant(Arena *arena, ExprScope *scope, const char *name, Constant value);
-void note_file(Job *job, Plan *plan, const char *path);
 
 // Every variant at every point of its sweep that meets the constraints and whose guard can hold. A variant's default
 // comes first among its own.

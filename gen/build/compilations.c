@@ -99,9 +99,7 @@ static void compile_one(Job *job, Pass *pass, Compilation *compilation) {
                        keep_text(pass, result.llvm), .shared_bytes = result.shared_bytes, .hash = result.hash};
   PUSH_ALL(pass->kept, kept->parameters, result.parameters);
   PUSH_ALL(pass->kept, kept->disjoint, result.disjoint);
-  FOR_EACH (source, result.sources) {
-    PUSH(pass->kept, kept->sources, NEW_WITH(pass->kept, Source, keep_text(pass, (*source)->path)));
-  }
+
   pthread_mutex_unlock(&pass->lock);
 }
 
@@ -230,8 +228,7 @@ bool run_compilations(Job *job, Plan *plan) {
   FOR_EACH (each, pass.queue) {
     if (!(*each)->done || (*each)->error) continue;
     (*each)->module = find_module(job, plan->compilations, *each);
-    FOR_EACH (source, (*each)->result.sources)
-      note_file(job, plan, (*source)->path);
+
     write_dumps(job, plan, *each);
   }
   return succeeded && assemble_modules(job, plan);

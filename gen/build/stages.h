@@ -71,7 +71,7 @@ typedef struct {
   bool required;     // By a candidate that must not fail.
   bool done;
   const char *error;
-  CompiledKernel result; // Its sources have paths but no text.
+  CompiledKernel result;
   Module *module;
 } Compilation;
 

@@ -30,12 +30,17 @@ static void append_make_path(Text *text, const char *path) {
   }
 }
 
+static Strings files_read(Job *job) {
+  Strings files = {0};
+  for (const PathUse *use = job->paths; use; use = use->earlier)
+    if (use->role == PATH_READ) push_unique(job->arena, &files, real_path(job->arena, use->path));
+  return files;
+}
+
 // A folder's date changes when a file appears in it, so it stands for the files that were looked for there in vain.
 // Those above the output are left out: building changes them, so the rule would never be up to date.
-static Strings with_searched_folders(Job *job, Strings files, const char *output) {
+static void add_searched_folders(Job *job, Strings *sources, const char *output) {
   const char *location = output_location(job->arena, output);
-  Strings all = {0};
-  PUSH_ALL(job->arena, all, files);
   for (const PathUse *use = job->paths; use; use = use->earlier) {
     if (use->role != PATH_PROBED || use->inode) continue;
     const char *folder = path_folder(job->arena, use->path);
@@ -43,10 +48,8 @@ static Strings with_searched_folders(Job *job, Strings files, const char *output
       folder = path_folder(job->arena, folder);
     folder = real_path(job->arena, folder);
     size_t length = strlen(folder);
-    if (strncmp(location, folder, length) == 0 && location[length] == '/') continue;
-    push_unique(job->arena, &all, folder);
+    if (strncmp(location, folder, length) != 0 || location[length] != '/') push_unique(job->arena, sources, folder);
   }
-  return all;
 }
 
 static void write_depfile(Job *job, const char *path, const char *output, Strings files) {
@@ -120,9 +123,11 @@ static int run_build(Job *job, CommandLine *line) {
   claim_output(job, output);
   if (depfile) claim_output(job, depfile);
   if (paths) claim_output(job, paths);
-  Strings sources =
-      option_given(line, "depfile-folders") ? with_searched_folders(job, plan->files, output) : plan->files;
-  if (depfile) write_depfile(job, depfile, output, sources);
+  if (depfile) {
+    Strings sources = files_read(job);
+    if (option_given(line, "depfile-folders")) add_searched_folders(job, &sources, output);
+    write_depfile(job, depfile, output, sources);
+  }
   if (paths) write_paths(job, paths);
   write_file(job, output, bundle.data, bundle.size);
   if (options.progress) print_summary(job, plan, output, bundle.size);

@@ -96,13 +96,12 @@ typedef struct {
   // Line information names each file relative to the import folder that holds it, or else to the template's folder,
   // so the text does not depend on where the sources lie.
   const char *ptx;
-  const char *entry;              // The function's name, changed where PTX does not allow it.
-  const char *ir, *llvm;          // Text dumps, if the request kept them.
-  VECTOR(size_t) parameters;      // The PTX parameters in order, each as an index into the request's bindings.
-  size_t shared_bytes;            // Dynamic shared memory to give each block.
-  uint64_t hash;                  // Of the IR after the passes. See `hash_kernel`.
-  VECTOR(const Source *) sources; // Every file that was read.
-  PointerPairs disjoint;          // The code is right only if the tensors of each pair do not overlap.
+  const char *entry;         // The function's name, changed where PTX does not allow it.
+  const char *ir, *llvm;     // Text dumps, if the request kept them.
+  VECTOR(size_t) parameters; // The PTX parameters in order, each as an index into the request's bindings.
+  size_t shared_bytes;       // Dynamic shared memory to give each block.
+  uint64_t hash;             // Of the IR after the passes. See `hash_kernel`.
+  PointerPairs disjoint;     // The code is right only if the tensors of each pair do not overlap.
 } CompiledKernel;
 
 typedef struct {

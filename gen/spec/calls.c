@@ -26,8 +26,6 @@ static const Operator *load_callee(Job *job, OperatorReader *reader, const Yaml 
   refuse_cycle(job, reader, file, name->where);
   const Operator *callee = read_called_operator(job, reader, folder, name->where);
   PUSH(arena, reader->callees, callee);
-  PUSH_ALL(arena, reader->op->called_files, callee->files);
-  PUSH_ALL(arena, reader->op->called_files, callee->called_files);
   return callee;
 }
 

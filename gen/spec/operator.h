@@ -156,8 +156,7 @@ struct Operator {
   VECTOR(Variant) variants; // In dispatch order, the reference last.
   int version;
   VECTOR(IncludedName) included_names;
-  size_t most_calls;    // That any one variant makes, those of its callees included.
-  Strings called_files; // The `files` of its callees, and of theirs.
+  size_t most_calls; // That any one variant makes, those of its callees included.
 };
 
 // Each shipped operator's name, and its folder relative to `templates`.

@@ -26,8 +26,6 @@ static const Operator *load_operator(Job *job, SpecReader *reader, const Yaml *n
   }
   const Operator *op = read_operator(job, folder, spec->templates, name->where);
   PUSH(job->arena, reader->operators, (KnownOperator){folder, op});
-  PUSH_ALL(job->arena, spec->files, op->files);
-  PUSH_ALL(job->arena, spec->files, op->called_files);
   return op;
 }
 
@@ -143,7 +141,6 @@ const Spec *parse_spec(Job *job, const Source *source, const char *templates) {
   Spec *spec = NEW(job->arena, Spec);
   const Yaml *model = yaml_find(root, "model");
   *spec = (Spec){source->path, model ? yaml_text(job, model) : path_stem(job->arena, source->path), templates};
-  PUSH(job->arena, spec->files, real_path(job->arena, source->path));
   read_targets(job, spec, yaml_find(root, "targets"));
   const Yaml *kernels = yaml_need(job, root, "kernels", "a model spec");
   YamlEntries entries = yaml_entries(job, kernels);

@@ -33,7 +33,6 @@ typedef struct {
   const char *templates;
   VECTOR(SpecTarget) targets;
   VECTOR(SpecKernel) kernels;
-  Strings files; // Every file that was read.
 } Spec;
 
 // The shipped operators' folder: $TILECAST_TEMPLATES, or else the one that belongs to this executable.

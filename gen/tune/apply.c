@@ -139,7 +139,6 @@ static void apply_match(Job *job, Plan *plan, const ShippedMatch *match, Tunings
   FOR_EACH (tuning, ordered) {
     const TunedKernel *kernel = find_tuned(tuning, match->equal);
     if (!kernel || has_own_rules(own, named, tuning->machine.target)) continue;
-    note_file(job, plan, tuning->source->path);
     apply_kernel(job, plan, (Applied){kernel, match->instance, tuning->machine, .is_shipped = true}, list);
   }
 }
@@ -209,8 +208,7 @@ void tune_callees(Job *job, Plan *plan) {
 
 void apply_tuning(Job *job, Plan *plan) {
   Tunings own = read_tunings(job, plan->spec->path);
-  FOR_EACH (tuning, own)
-    note_file(job, plan, tuning->source->path);
+
   follow_renames(job, plan, own);
 
   ShippedMatches matches = find_shipped_matches(job, plan, listed_instances(job->arena, plan));

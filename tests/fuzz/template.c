@@ -19,7 +19,7 @@ static void compile(Job *job, void *path) {
                             .binding_count = COUNT_OF(BINDINGS),
                             .num_warps = 2};
   PUSH(job->arena, request.import_folders, TEMPLATES);
-  Kernel *kernel = translate_kernel(job, &request, &(CompiledKernel){0});
+  Kernel *kernel = translate_kernel(job, &request);
   run_passes(job, kernel);
 }
 

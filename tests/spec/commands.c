@@ -117,6 +117,7 @@ TEST(dumps_and_the_depfile) {
   ASSERT_CONTAINS(rule, "/a\\ b/scale/spec.yaml");
   ASSERT_CONTAINS(rule, "/a\\ b/scale/op.yaml");
   ASSERT_CONTAINS(rule, "/a\\ b/scale/kernel.tl");
+  ASSERT_CONTAINS(rule, "/templates/_tools/op.yaml");
 }
 
 TEST(the_depfile_can_name_the_folders_that_were_searched) {

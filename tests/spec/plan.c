@@ -166,7 +166,7 @@ TEST(includes_come_first_and_can_be_replaced) {
   const char *op = "include: [../base/shared.yaml, ../base/shared.yaml]\nconstants: {d: 4, a: 5, b: null}\n" REFERENCE;
   Plan *plan = plan_texts(job, op, PLAIN_SPEC);
   assert_string_equal(constants_of(job, first_instance(plan)), "a=5 c=3 d=4");
-  ASSERT_CONTAINS(join_text(job->arena, plan->files, " "), "/base/shared.yaml");
+  ASSERT_CONTAINS(join_text(job->arena, first_instance(plan)->kernel->op->files, " "), "/base/shared.yaml");
   ASSERT_CONTAINS(planning_error(job, op, "kernels: {op: {op: ./op, with: {a: 9}}}"), "too large");
 }
 

@@ -126,12 +126,11 @@ static _Noreturn void fail_with_callers(Interpreter *self) {
   fail_verbatim(self->builder.job, message.data);
 }
 
-Kernel *translate_kernel(Job *job, const CompileRequest *request, CompiledKernel *compiled) {
+Kernel *translate_kernel(Job *job, const CompileRequest *request) {
   Interpreter *self = NEW(job->arena, Interpreter);
   start(self, job, request);
   if (!job_try(job, translate, self)) fail_with_callers(self);
-  FOR_EACH (module, self->modules)
-    if ((*module)->source) PUSH(job->arena, compiled->sources, (*module)->source);
+
   return self->builder.kernel;
 }
 
