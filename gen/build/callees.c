@@ -27,7 +27,8 @@ static ConstantChoice choose_constant(Job *job, const CallSite *site, const Cons
 // The spec entry that the call stands for.
 static SpecKernel *callee_spec(Job *job, const CallSite *site) {
   const Operator *op = site->step->call->op;
-  SpecKernel *spec = NEW_WITH(job->arena, SpecKernel, op->name, site->step->where, op, .op_name = op->name);
+  SpecKernel *spec =
+      NEW_WITH(job->arena, SpecKernel, op->name, site->step->where, op, .op_name = op->name, .is_call = true);
   spec->constants = NEW_ARRAY(job->arena, ConstantChoice, op->constants.count);
   for (size_t i = 0; i < op->constants.count; i++)
     spec->constants[i] = choose_constant(job, site, &op->constants.items[i]);

@@ -26,6 +26,7 @@ typedef struct {
   const Yaml *shapes;        // Null if left out. The harness reads it.
   SweepAxes sweep;
   const char *op_name; // As the spec gives it.
+  bool is_call;        // It stands for a step of another operator, and no spec lists it.
 } SpecKernel;
 
 typedef struct {

@@ -14,8 +14,8 @@ typedef struct {
   const TunedKernel *kernel;
   Instance *instance;
   Machine machine;
-  bool is_shipped; // From a shipped spec, which is not the user's to tune again.
-  bool changed;    // A rule that applies was timed on other code.
+  bool is_quiet; // The rules are a shipped spec's, or a callee has them from a kernel that gets the warnings.
+  bool changed;  // A rule that applies was timed on other code.
 } Applied;
 typedef VECTOR(Applied) AppliedList;
 
@@ -26,7 +26,7 @@ static const char *title_of(Arena *arena, const TunedKernel *kernel) {
 }
 
 static void warn_stale(Job *job, Plan *plan, const Applied *applied, const TuningRule *rule, const char *cause) {
-  if (applied->is_shipped) return;
+  if (applied->is_quiet) return;
   const char *extent = rule == applied->kernel->rules.items ? "" : " from this rule on";
   const char *warning = arena_format(
       job->arena, "%s:%d: warning: the tuning of %s is stale and not used%s: %s. Run 'tilecast tune' again.",
@@ -93,7 +93,7 @@ static void check_rules(Job *job, Plan *plan, Applied *applied) {
 static void note_changes(Job *job, Plan *plan, const Tuning *tuning, AppliedList list) {
   Strings titles = {0};
   FOR_EACH (applied, list)
-    if (applied->changed && applied->kernel->where.source == tuning->source)
+    if (applied->changed && !applied->is_quiet && applied->kernel->where.source == tuning->source)
       PUSH(job->arena, titles, title_of(job->arena, applied->kernel));
   if (!titles.count) return;
   const char *note = arena_format(job->arena,
@@ -101,13 +101,6 @@ static void note_changes(Job *job, Plan *plan, const Tuning *tuning, AppliedList
                                   "earlier release. Run 'tilecast tune' to time them again.",
                                   tuning->source->path, join_text(job->arena, titles, ", "));
   PUSH(job->arena, plan->warnings, note);
-}
-
-static void apply_kernel(Job *job, Plan *plan, Applied applied, AppliedList *list) {
-  // A copy of its own, by which its candidates are found again.
-  applied.machine.gpu = arena_string(job->arena, applied.machine.gpu);
-  add_rules(job, plan, &applied);
-  PUSH(job->arena, *list, applied);
 }
 
 // The files for the plan's targets. An untuned GPU takes the first model's rules. Each file goes to the front, so those
@@ -125,107 +118,80 @@ static Tunings in_order_of_use(Job *job, const Plan *plan, Tunings tunings) {
 }
 
 // The simulator's rules serve no GPU, so they do not count.
-static bool has_own_rules(Tunings own, const Instance *instance, const char *target) {
-  FOR_EACH (tuning, own)
-    if (!is_simulator(tuning->machine) && same_text(tuning->machine.target, target) && find_tuned(tuning, instance))
-      return true;
+static bool has_rules(const TuningMatch *match, const char *target) {
+  FOR_EACH (tuning, match->tunings) {
+    bool is_for_target = !is_simulator(tuning->machine) && same_text(tuning->machine.target, target);
+    if (is_for_target && find_tuned(tuning, match->equal)) return true;
+  }
   return false;
 }
 
-// `named` is the matched instance as the files `own` know it. Its rules there come before those of the match.
-static void apply_match(Job *job, Plan *plan, const ShippedMatch *match, Tunings own, const Instance *named,
+// Passes over the targets for which `preferred`, if given, has rules.
+static void apply_match(Job *job, Plan *plan, const TuningMatch *match, const TuningMatch *preferred,
                         AppliedList *list) {
   Tunings ordered = in_order_of_use(job, plan, match->tunings);
   FOR_EACH (tuning, ordered) {
-    const TunedKernel *kernel = find_tuned(tuning, match->equal);
-    if (!kernel || has_own_rules(own, named, tuning->machine.target)) continue;
-    apply_kernel(job, plan, (Applied){kernel, match->instance, tuning->machine, .is_shipped = true}, list);
-  }
-}
-
-static void apply_own(Job *job, Plan *plan, const Tuning *tuning, AppliedList *list) {
-  FOR_EACH (kernel, tuning->kernels) {
-    if (!kernel->rules.count) continue;
-    Applied applied = {kernel, find_tuned_instance(plan, kernel), tuning->machine};
-    if (applied.instance)
-      apply_kernel(job, plan, applied, list);
-    else if (is_obsolete(plan, kernel))
-      warn_stale(job, plan, &applied, kernel->rules.items, "the spec no longer has it");
-  }
-}
-
-static Instances listed_instances(Arena *arena, const Plan *plan) {
-  Instances instances = {0};
-  FOR_EACH (kernel, plan->kernels) {
-    if ((*kernel)->hidden) continue;
-    PUSH_ALL(arena, instances, (*kernel)->instances);
-  }
-  return instances;
-}
-
-// The callees that dispatch, and that this function has not given before.
-static Instances take_new_callees(Job *job, Plan *plan) {
-  plan_callees(job, plan);
-  Instances callees = {0};
-  FOR_EACH (kernel, plan->kernels) {
-    if ((*kernel)->callee_kind != CALLEE_DISPATCHED || (*kernel)->is_tuned) continue;
-    (*kernel)->is_tuned = true;
-    PUSH(job->arena, callees, (*kernel)->instances.items[0]);
-  }
-  return callees;
-}
-
-// A callee gets what its equal in the spec gets. That kernel's warnings are not repeated.
-static void tune_callee(Job *job, Plan *plan, Instance *callee, Tunings own, ShippedMatches matches,
-                        AppliedList *list) {
-  const Instance *equal = find_equal_instance(job, plan->spec, callee);
-  FOR_EACH (match, matches) {
-    if (match->instance == callee) apply_match(job, plan, match, equal ? own : (Tunings){0}, equal, list);
-  }
-  if (equal) apply_match(job, plan, &(ShippedMatch){callee, equal, own}, (Tunings){0}, equal, list);
-}
-
-// A callee's tuned variants may call further operators, so this goes on until none is new.
-void tune_callees(Job *job, Plan *plan) {
-  for (Instances callees = take_new_callees(job, plan); callees.count; callees = take_new_callees(job, plan)) {
-    Tunings own = read_tunings(job, plan->spec->path);
-    ShippedMatches matches = find_shipped_matches(job, plan, callees);
-    AppliedList list = {0};
-    FOR_EACH (callee, callees)
-      tune_callee(job, plan, *callee, own, matches, &list);
-    if (list.count) compile_plan(job, plan);
-    FOR_EACH (applied, list)
-      check_rules(job, plan, applied);
-
-    FOR_EACH (callee, callees) {
-      const Instance *equal = find_equal_instance(job, plan->spec, *callee);
-      drop_rejected_from_callee(job, plan, *callee, equal ? equal : *callee, own);
+    if (preferred && has_rules(preferred, tuning->machine.target)) continue;
+    FOR_EACH (kernel, tuning->kernels) {
+      if (!kernel->rules.count || !is_tuning_of(kernel, match->equal)) continue;
+      Applied applied = {kernel, match->instance, tuning->machine, .is_quiet = match->instance != match->equal};
+      // A copy of its own, by which its candidates are found again.
+      applied.machine.gpu = arena_string(job->arena, applied.machine.gpu);
+      add_rules(job, plan, &applied);
+      PUSH(job->arena, *list, applied);
     }
-    FOR_EACH (match, matches)
-      drop_rejected_from_callee(job, plan, match->instance, match->equal, match->tunings);
+  }
+}
+
+// Each instance that dispatches and was not given before. The spec's files know a callee by its equal in the spec.
+static TuningMatches take_untuned(Job *job, Plan *plan, Tunings own) {
+  TuningMatches matches = {0};
+  FOR_EACH (each, plan->kernels) {
+    PlannedKernel *kernel = *each;
+    bool is_callee = kernel->callee_kind == CALLEE_DISPATCHED;
+    if (kernel->is_tuned || (kernel->hidden && !is_callee)) continue;
+    kernel->is_tuned = true;
+    FOR_EACH (instance, kernel->instances) {
+      const Instance *equal = is_callee ? find_equal_instance(job, plan->spec, *instance) : *instance;
+      PUSH(job->arena, matches, (TuningMatch){*instance, equal, own});
+    }
+  }
+  return matches;
+}
+
+static void tune_instances(Job *job, Plan *plan, TuningMatches own, AppliedList *list) {
+  Instances instances = {0};
+  FOR_EACH (match, own)
+    PUSH(job->arena, instances, match->instance);
+  const TuningMatch *shipped = find_shipped_matches(job, plan, instances);
+  size_t first_new = list->count;
+  for (size_t i = 0; i < own.count; i++) {
+    follow_renames(job, plan, &own.items[i]);
+    apply_match(job, plan, &shipped[i], &own.items[i], list);
+    apply_match(job, plan, &own.items[i], NULL, list);
+  }
+  if (list->count > first_new) compile_plan(job, plan);
+  for (size_t i = first_new; i < list->count; i++)
+    check_rules(job, plan, &list->items[i]);
+  for (size_t i = 0; i < own.count; i++) {
+    drop_rejected(job, plan, &own.items[i]);
+    drop_rejected(job, plan, &shipped[i]);
   }
 }
 
 void apply_tuning(Job *job, Plan *plan) {
   Tunings own = read_tunings(job, plan->spec->path);
-
-  follow_renames(job, plan, own);
-
-  ShippedMatches matches = find_shipped_matches(job, plan, listed_instances(job->arena, plan));
   AppliedList list = {0};
-  FOR_EACH (match, matches)
-    apply_match(job, plan, match, own, match->instance, &list);
+  // Tuned variants may call further operators, so this goes on until none is new.
+  for (TuningMatches untuned = take_untuned(job, plan, own); untuned.count; untuned = take_untuned(job, plan, own)) {
+    tune_instances(job, plan, untuned, &list);
+    plan_callees(job, plan);
+  }
   Tunings ordered = in_order_of_use(job, plan, own);
-  FOR_EACH (tuning, ordered)
-    apply_own(job, plan, tuning, &list);
-  if (list.count) compile_plan(job, plan);
-  FOR_EACH (applied, list)
-    check_rules(job, plan, applied);
-  FOR_EACH (tuning, ordered)
+  FOR_EACH (tuning, ordered) {
     note_changes(job, plan, tuning, list);
-
-  drop_rejected(job, plan, own);
-  FOR_EACH (match, matches)
-    drop_rejected(job, plan, match->tunings);
-  tune_callees(job, plan);
+    FOR_EACH (kernel, tuning->kernels)
+      if (kernel->rules.count && is_obsolete(plan, kernel))
+        warn_stale(job, plan, &(Applied){kernel}, kernel->rules.items, "the spec no longer has it");
+  }
 }

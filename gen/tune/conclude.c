@@ -209,7 +209,8 @@ Tuning conclude_sweep(Job *job, const Sweep *sweep, json_t *runs) {
   Tuning tuning = {machine};
   json_t *kernels = json_keep(job->arena, json_array());
   Tunings earlier = read_tunings(job, sweep->plan->spec->path);
-  follow_renames(job, sweep->plan, earlier);
+  FOR_EACH (task, sweep->tasks)
+    follow_renames(job, sweep->plan, &(TuningMatch){(*task)->instance, (*task)->instance, earlier});
   FOR_EACH (task, sweep->tasks) {
     Decision decision = {job, *task};
     collect_workloads(&decision);

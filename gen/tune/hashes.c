@@ -68,37 +68,43 @@ uint64_t hash_reference(Job *job, Plan *plan, const Task *task, const char *targ
   return hash_node(job->arena, code, task->subject->compare);
 }
 
-static bool same_values(Settings first, Settings second) {
-  if (first.count != second.count) return false;
-  for (size_t i = 0; i < first.count; i++)
-    if (!same_constant(first.items[i].value, second.items[i].value)) return false;
+// Gives the rule the candidate's names, if it has its values. A call may add the axis `dependent`, which comes last.
+static bool rename_as(Arena *arena, TuningRule *rule, const Candidate *candidate) {
+  Settings renamed = {0};
+  PUSH_ALL(arena, renamed, rule->settings);
+  size_t axis_count = candidate->variant->sweep.count;
+  if (renamed.count < axis_count) return false;
+  for (size_t i = 0; i < axis_count; i++) {
+    if (!same_constant(renamed.items[i].value, candidate->settings.items[i].value)) return false;
+    renamed.items[i].name = candidate->settings.items[i].name;
+  }
+  rule->variant = candidate->variant->name;
+  rule->settings = renamed;
   return true;
 }
 
-static void follow_rename(Job *job, Plan *plan, Instance *instance, const Target *target, TuningRule *rule) {
+static void follow_rename(Job *job, Plan *plan, const TuningMatch *match, const Target *target, TuningRule *rule) {
   Candidate named;
-  if (!rule->source || !make_candidate(job, instance, target, rule->variant, rule->settings, &named)) return;
-  Candidates candidates = sweep_candidates(job, instance, target);
+  if (!rule->source || !make_candidate(job, match->instance, target, rule->variant, rule->settings, &named)) return;
+  Candidates candidates = sweep_candidates(job, match->equal, target);
   FOR_EACH (candidate, candidates) {
-    if (!same_values(candidate->settings, rule->settings)) continue;
-    uint64_t hash = compile_and_hash(job, plan, instance, *candidate);
-    if (!same_text(rule->source, hash_name(job->arena, hash))) continue;
-    rule->variant = candidate->variant->name;
-    rule->settings = candidate->settings;
+    TuningRule renamed = *rule;
+    if (!rename_as(job->arena, &renamed, candidate)) continue;
+    if (!has_recorded_code(job, plan, match->instance, target->name, &renamed)) continue;
+    *rule = renamed;
     return;
   }
 }
 
-void follow_renames(Job *job, Plan *plan, Tunings tunings) {
-  FOR_EACH (tuning, tunings) {
+void follow_renames(Job *job, Plan *plan, const TuningMatch *match) {
+  FOR_EACH (tuning, match->tunings) {
     const Target *target = find_target(job, tuning->machine.target, NOWHERE);
     FOR_EACH (kernel, tuning->kernels) {
-      Instance *instance = find_tuned_instance(plan, kernel);
-      if (!instance) continue;
+      if (!is_tuning_of(kernel, match->equal)) continue;
       FOR_EACH (rule, kernel->rules)
-        follow_rename(job, plan, instance, target, rule);
+        follow_rename(job, plan, match, target, rule);
       FOR_EACH (rule, kernel->rejections)
-        follow_rename(job, plan, instance, target, rule);
+        follow_rename(job, plan, match, target, rule);
     }
   }
 }

@@ -16,6 +16,6 @@ bool has_recorded_code(Job *job, Plan *plan, Instance *instance, const char *tar
 uint64_t hash_reference(Job *job, Plan *plan, const Task *task, const char *target);
 // Where a rule or a rejection names a variant or an axis that is gone, and a candidate with the same values has its
 // code, gives it that candidate's names.
-void follow_renames(Job *job, Plan *plan, Tunings tunings);
+void follow_renames(Job *job, Plan *plan, const TuningMatch *match);
 
 #endif

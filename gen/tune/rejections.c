@@ -80,20 +80,10 @@ static void drop_from_instance(Job *job, Plan *plan, Instance *instance, const I
   }
 }
 
-void drop_rejected(Job *job, Plan *plan, Tunings tunings) {
-  Rejections rejections = list_rejections(job->arena, tunings);
-  FOR_EACH (kernel, plan->kernels) {
-    if ((*kernel)->hidden) continue;
-    FOR_EACH (instance, (*kernel)->instances)
-      FOR_EACH (rejection, rejections)
-        drop_from_instance(job, plan, *instance, *instance, rejection);
-  }
-}
-
-void drop_rejected_from_callee(Job *job, Plan *plan, Instance *callee, const Instance *equal, Tunings tunings) {
-  Rejections rejections = list_rejections(job->arena, tunings);
+void drop_rejected(Job *job, Plan *plan, const TuningMatch *match) {
+  Rejections rejections = list_rejections(job->arena, match->tunings);
   FOR_EACH (rejection, rejections)
-    drop_from_instance(job, plan, callee, equal, rejection);
+    drop_from_instance(job, plan, match->instance, match->equal, rejection);
 }
 
 // Tuning

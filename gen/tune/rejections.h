@@ -6,10 +6,8 @@
 
 #include "tune/tuning_file.h"
 
-// Leaves the rejected candidates out of a plan, which it compiles if it needs their hashes.
-void drop_rejected(Job *job, Plan *plan, Tunings tunings);
-// The same for a callee, which the files know as `equal`.
-void drop_rejected_from_callee(Job *job, Plan *plan, Instance *callee, const Instance *equal, Tunings tunings);
+// Leaves the rejected candidates out of an instance. It compiles the plan if it needs their hashes.
+void drop_rejected(Job *job, Plan *plan, const TuningMatch *match);
 
 // Marks the configs that this sweep or an earlier one found wrong. Returns those for this machine's file.
 TuningRules update_rejections(Job *job, const Sweep *sweep, Task *task, Tunings tunings);

@@ -12,7 +12,7 @@ typedef struct {
   Instances wanted;
   const char *path;
   const Spec *spec;
-  ShippedMatches matches;
+  TuningMatches matches;
 } ShippedSpec;
 
 static bool lists_constants(const SpecKernel *kernel, const Instance *instance) {
@@ -43,11 +43,11 @@ static const char *sweep_text(Arena *arena, const SpecKernel *kernel) {
   return text_string(&text);
 }
 
-// A spec that sets a sweep's values has chosen for itself.
+// A spec that sets a sweep's values has chosen for itself. A call's sweep only says that it is dependent.
 static bool may_match(Arena *arena, const SpecKernel *shipped, const Instance *instance) {
   const SpecKernel *own = instance->kernel;
   if (!same_text(shipped->op->files.items[0], own->op->files.items[0])) return false;
-  if (own->sweep.count && !same_text(sweep_text(arena, own), sweep_text(arena, shipped))) return false;
+  if (own->sweep.count && !own->is_call && !same_text(sweep_text(arena, own), sweep_text(arena, shipped))) return false;
   return lists_constants(shipped, instance);
 }
 
@@ -74,8 +74,7 @@ static void read_shipped_spec(Job *job, void *data) {
   Tunings tunings = read_tunings(job, shipped->path);
   FOR_EACH (instance, shipped->wanted) {
     const Instance *equal = find_equal_instance(job, shipped->spec, *instance);
-    if (equal && is_tuned(tunings, equal))
-      PUSH(job->arena, shipped->matches, (ShippedMatch){*instance, equal, tunings});
+    if (equal && is_tuned(tunings, equal)) PUSH(job->arena, shipped->matches, (TuningMatch){*instance, equal, tunings});
   }
 }
 
@@ -110,25 +109,23 @@ static ShippedSpecs read_shipped_specs(Job *job, const Plan *plan, Instances wan
   return specs;
 }
 
-static const ShippedMatch *nearest_match(ShippedSpecs specs, const Instance *instance) {
+static TuningMatch nearest_match(ShippedSpecs specs, Instance *instance) {
   const ShippedSpec *nearest = NULL;
-  const ShippedMatch *found = NULL;
+  TuningMatch found = {instance};
   FOR_EACH (shipped, specs)
     FOR_EACH (match, shipped->matches) {
       if (match->instance != instance || (nearest && !is_nearer(shipped, nearest))) continue;
       nearest = shipped;
-      found = match;
+      found = *match;
     }
   return found;
 }
 
-ShippedMatches find_shipped_matches(Job *job, const Plan *plan, Instances instances) {
-  ShippedMatches matches = {0};
-  if (!uses_shipped_operator(job->arena, plan, instances)) return matches;
-  ShippedSpecs specs = read_shipped_specs(job, plan, instances);
-  FOR_EACH (instance, instances) {
-    const ShippedMatch *match = nearest_match(specs, *instance);
-    if (match) PUSH(job->arena, matches, *match);
-  }
+const TuningMatch *find_shipped_matches(Job *job, const Plan *plan, Instances instances) {
+  ShippedSpecs specs = {0};
+  if (uses_shipped_operator(job->arena, plan, instances)) specs = read_shipped_specs(job, plan, instances);
+  TuningMatch *matches = NEW_ARRAY(job->arena, TuningMatch, instances.count);
+  for (size_t i = 0; i < instances.count; i++)
+    matches[i] = nearest_match(specs, instances.items[i]);
   return matches;
 }

@@ -4,15 +4,8 @@
 
 #include "tune/tuning_file.h"
 
-typedef struct {
-  Instance *instance;    // Of the plan.
-  const Instance *equal; // Of the shipped spec.
-  Tunings tunings;       // Of that spec.
-} ShippedMatch;
-typedef VECTOR(ShippedMatch) ShippedMatches;
-
-// At most one for each instance.
-ShippedMatches find_shipped_matches(Job *job, const Plan *plan, Instances instances);
+// One for each instance, without files where no shipped spec has its equal.
+const TuningMatch *find_shipped_matches(Job *job, const Plan *plan, Instances instances);
 // The instance of a spec whose tuning would serve this one, or null.
 const Instance *find_equal_instance(Job *job, const Spec *spec, const Instance *instance);
 

@@ -238,6 +238,9 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
   build.ptx_only |= is_simulator(machine);
   PUSH(job->arena, build.targets, machine.target);
   Sweep *sweep = NEW_WITH(job->arena, Sweep, options, machine, plan_build(job, spec, &build));
+  // Tuning files serve only the callees here.
+  FOR_EACH (kernel, sweep->plan->kernels)
+    (*kernel)->is_tuned = true;
   embed_examples(job, sweep->plan);
   const Session *dispatch = open_dispatch(job, sweep);
   Subjects subjects = {0};
@@ -279,7 +282,8 @@ Blob compile_configs(Job *job, Sweep *sweep) {
   FOR_EACH (task, sweep->tasks)
     FOR_EACH (config, (*task)->configs)
       if (config->scheduled && !config->code) PUSH(job->arena, (*task)->instance->candidates, config->candidate);
-  tune_callees(job, sweep->plan);
+  plan_callees(job, sweep->plan);
+  apply_tuning(job, sweep->plan);
   compile_plan(job, sweep->plan);
   FOR_EACH (task, sweep->tasks)
     FOR_EACH (config, (*task)->configs)

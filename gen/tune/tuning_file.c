@@ -96,22 +96,19 @@ const TunedKernel *find_tuned(const Tuning *tuning, const Instance *instance) {
 }
 
 bool is_tuning_of(const TunedKernel *kernel, const Instance *instance) {
-  return same_text(kernel->kernel, instance->kernel->name) && same_text(kernel->specialisation, label_of(instance));
-}
-
-Instance *find_tuned_instance(const Plan *plan, const TunedKernel *tuned) {
-  FOR_EACH (kernel, plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances)
-      if (!(*kernel)->hidden && is_tuning_of(tuned, *instance)) return *instance;
-  return NULL;
+  return instance && same_text(kernel->kernel, instance->kernel->name) &&
+         same_text(kernel->specialisation, label_of(instance));
 }
 
 bool is_obsolete(const Plan *plan, const TunedKernel *tuned) {
-  FOR_EACH (kernel, plan->kernels)
-    if (same_text((*kernel)->spec->name, tuned->kernel)) return !find_tuned_instance(plan, tuned);
-  FOR_EACH (kernel, plan->spec->kernels)
-    if (same_text(kernel->name, tuned->kernel)) return false;
-  return true;
+  const SpecKernel *listed = FIND_NAMED(plan->spec->kernels, tuned->kernel);
+  FOR_EACH (kernel, plan->kernels) {
+    if ((*kernel)->spec != listed) continue;
+    FOR_EACH (instance, (*kernel)->instances)
+      if (is_tuning_of(tuned, *instance)) return false;
+    return true;
+  }
+  return !listed;
 }
 
 TuningRule rule_of_config(Arena *arena, const Config *config) {

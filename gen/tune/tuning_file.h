@@ -43,6 +43,14 @@ typedef struct {
 } Tuning;
 typedef VECTOR(Tuning) Tunings;
 
+// An instance of a plan, and some files that may have rules for it.
+typedef struct {
+  Instance *instance;
+  const Instance *equal; // The instance of the files' spec that has its operator and constants; null if none has.
+  Tunings tunings;
+} TuningMatch;
+typedef VECTOR(TuningMatch) TuningMatches;
+
 const char *tuning_folder(Arena *arena, const char *spec_path);
 const char *tuning_path(Arena *arena, const char *spec_path, Machine machine);
 
@@ -52,8 +60,7 @@ Tunings read_tunings(Job *job, const char *spec_path);
 // Null if the file has no entry for the instance.
 const TunedKernel *find_tuned(const Tuning *tuning, const Instance *instance);
 bool is_tuning_of(const TunedKernel *kernel, const Instance *instance);
-// Null if the plan has no such kernel or specialisation.
-Instance *find_tuned_instance(const Plan *plan, const TunedKernel *tuned);
+
 // Whether the spec has lost the kernel or the specialisation. A kernel that the plan merely leaves out is not lost.
 bool is_obsolete(const Plan *plan, const TunedKernel *tuned);
 // A rule without a range that names the config.
@@ -63,10 +70,8 @@ TuningRule rule_of_config(Arena *arena, const Config *config);
 // Every comment stays.
 void update_tuning_file(Job *job, const Plan *plan, const Tuning *tuning);
 
-// Adds the rules of the spec's tuning files to a plan, and compiles it. Rules that cannot apply and rejected candidates
-// are left out with a warning.
+// Adds the rules of the spec's tuning files to each kernel of a plan that has not had them, callees included, and
+// compiles it. Rules that cannot apply and rejected candidates are left out with a warning.
 void apply_tuning(Job *job, Plan *plan);
-// The last thing that `apply_tuning` does: gives each callee the rules of the kernel with its operator and constants.
-void tune_callees(Job *job, Plan *plan);
 
 #endif

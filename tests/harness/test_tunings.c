@@ -8,6 +8,13 @@ typedef struct {
   bool may_be_old;
 } TunedSpec;
 
+static const Instance *instance_of(const Plan *plan, const TunedKernel *tuned) {
+  FOR_EACH (kernel, plan->kernels)
+    FOR_EACH (instance, (*kernel)->instances)
+      if (!(*kernel)->hidden && is_tuning_of(tuned, *instance)) return *instance;
+  FAIL("the spec has no kernel %s (%s)", tuned->kernel, tuned->specialisation);
+}
+
 // The default variants and ptxas are left out, since they would take most of the time.
 static void check_tuning(Job *job, void *data) {
   const TunedSpec *spec = data;
@@ -25,7 +32,7 @@ static void check_tuning(Job *job, void *data) {
     assert_true(tuning->kernels.count > 0);
     FOR_EACH (kernel, tuning->kernels) {
       size_t applied = 0;
-      FOR_EACH (candidate, find_tuned_instance(plan, kernel)->candidates)
+      FOR_EACH (candidate, instance_of(plan, kernel)->candidates)
         applied += !candidate->error && same_text(candidate->gpu, tuning->machine.gpu);
       assert_int_equal(applied, kernel->rules.count);
     }

@@ -196,6 +196,36 @@ def test_a_callee_takes_the_tuning_of_the_kernel_with_its_constants(tmp_path):
     assert not command("build", spec, "-o", tmp_path / "k.tcb", "--ptx-only", "--quiet").stderr
 
 
+def callee_variants(spec, *options):
+    command("build", spec, "-o", spec.with_suffix(".tcb"), "--ptx-only", *options)
+    (callee,) = json.loads(command("inspect", spec.with_suffix(".tcb"), "--json").stdout)["callees"]
+    return [variant["name"] for variant in callee["specialisations"][0]["variants"]]
+
+
+def test_tuning_the_caller_alone_keeps_the_rules_of_a_kernel_named_as_its_callee(tmp_path):
+    spec = write(tmp_path, f"{SIGNATURE}reference: {{launch: {{call: ../scale}}}}", "  scale: {op: ./scale}\n")
+    command("tune", spec, "--kernel", "scale", *SIMULATOR)
+    command("tune", spec, "--kernel", "k", *SIMULATOR)
+    assert callee_variants(spec) == ["few[warps=1]", "few", "reference"]
+    assert not command("build", spec, "-k", "k", "-o", tmp_path / "k.tcb", "--ptx-only", "--quiet").stderr
+
+
+@pytest.mark.parametrize("dependent", ["false", "true"])
+@pytest.mark.parametrize("options", [(), ("--kernel", "k")])
+def test_a_callee_follows_its_rules_and_rejections_through_a_rename(tmp_path, dependent, options):
+    top = f"{SIGNATURE}reference: {{launch: {{call: ../scale, dependent: {dependent}}}}}"
+    spec = write(tmp_path, top, "  alone: {op: ./scale, with: {dtype: f16}}\n")
+    command("tune", spec, "--kernel", "alone", *SIMULATOR)
+    (tmp_path / "scale" / "op.yaml").write_text(SCALE.replace("name: few", "name: some"))
+    assert callee_variants(spec, *options)[0].startswith("some[warps=1")
+
+    (tmp_path / "scale" / "op.yaml").write_text(SCALE.replace("{BLOCK: 128}", "{BLOCK: 128, factor: 7.0}"))
+    command("tune", spec, "--kernel", "alone", *SIMULATOR)
+    faulty = tmp_path / "scale" / "op.yaml"
+    faulty.write_text(faulty.read_text().replace("name: few", "name: some"))
+    assert set(callee_variants(spec, *options)) == {"reference"}
+
+
 def test_tune_sweeps_the_settings_of_a_pinned_call(tmp_path):
     step = "{call: ../scale, variant: few, settings: {warps: n}}"
     top = (

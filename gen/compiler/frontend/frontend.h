@@ -5,7 +5,6 @@
 
 #include "compiler/ir/ir.h"
 
-// Also records in `compiled` the files that were read.
 Kernel *translate_kernel(Job *job, const CompileRequest *request);
 
 #endif
