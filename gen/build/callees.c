@@ -16,11 +16,9 @@ static ConstantChoice choose_constant(Job *job, const CallSite *site, const Cons
       fail(job, site->step->where, "this call of %s needs %s under 'with'", site->step->call->op->name, rule->name);
     return (ConstantChoice){rule->defaults};
   }
-  if (rule->kind == CONSTANT_FLOAT && value.kind == CONSTANT_INTEGER)
-    value = (Constant){CONSTANT_FLOAT, .real = (double)value.integer};
-  check_constant(job, rule, value, source->where);
+  Yaml as_in_spec = {YAML_TEXT, source->where, constant_text(job->arena, value)};
   ConstantChoice choice = {.where = source->where};
-  PUSH(job->arena, choice.values, value);
+  PUSH(job->arena, choice.values, read_constant(job, rule, &as_in_spec));
   return choice;
 }
 
@@ -78,6 +76,7 @@ static Settings pinned_settings(Job *job, const CallSite *site, const Variant *v
     if (index < 0 || !names.count)
       fail(job, given->where, "variant '%s' of %s has no axis or definition '%s'%s", variant->name,
            site->step->call->op->name, given->name, suggest_name(job->arena, given->name, names, "names"));
+    if (FIND_NAMED(settings, names.items[index])) fail(job, given->where, "duplicate key '%s'", given->name);
     PUSH(job->arena, settings, (Setting){names.items[index], evaluate_expression(job, given->value, site->scope)});
   }
   return settings;

@@ -95,8 +95,8 @@ static const Expr *fold_builtin_name(Folder *folder, const Expr *node) {
   Job *job = folder->job;
   const char *name = node->name;
   if (device_slot(name) >= 0) return node;
-  if (!strcasecmp(name, "true") || !strcasecmp(name, "false"))
-    return boolean_expr(job, !strcasecmp(name, "true"), node->where);
+  if (!strcasecmp(name, "true") || !strcasecmp(name, "on")) return boolean_expr(job, true, node->where);
+  if (!strcasecmp(name, "false") || !strcasecmp(name, "off")) return boolean_expr(job, false, node->where);
   if (!strcasecmp(name, "none")) return constant_expression(job, (Constant){CONSTANT_NONE}, node->where);
   DType dtype;
   if (dtype_parse(name, &dtype))

@@ -43,7 +43,11 @@ static Definitions read_call_constants(Job *job, const Operator *op, const Opera
   Definitions constants = {0};
   YamlEntries entries = yaml_entries(job, with);
   FOR_EACH (entry, entries) {
+    if (FIND_NAMED(callee->arguments, entry->key->text))
+      fail(job, entry->key->where, "'%s' is an argument of %s, so it belongs under 'args'", entry->key->text,
+           callee->name);
     const char *name = callee_name(job, callee, entry->key, names, "constant");
+    if (FIND_NAMED(constants, name)) fail(job, entry->key->where, "duplicate key '%s'", entry->key->text);
     PUSH(job->arena, constants, (Definition){name, entry->key->where, read_expression(job, op, entry->value)});
   }
   return constants;
@@ -71,6 +75,7 @@ static void read_call_values(Job *job, const Operator *op, Call *call, const Yam
   YamlEntries entries = yaml_entries(job, args);
   FOR_EACH (entry, entries) {
     const char *name = callee_name(job, call->op, entry->key, names, "argument");
+    if (FIND_NAMED(call->values, name)) fail(job, entry->key->where, "duplicate key '%s'", entry->key->text);
     PUSH(job->arena, call->values, read_call_value(job, op, name, *entry));
   }
 }

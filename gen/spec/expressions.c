@@ -10,6 +10,10 @@ const Expr *yaml_expression(Job *job, const Yaml *node) {
          node->kind == YAML_LIST ? "list" : "map");
   Constant literal = yaml_constant(job, node, CONSTANT_NONE);
   if (literal.kind != CONSTANT_STRING) return constant_expression(job, literal, node->where);
+  Constant dtype = {CONSTANT_DTYPE};
+  // Without its module, a dtype is a name that the operator may have taken.
+  if (strchr(node->text, '.') && dtype_parse(node->text, &dtype.dtype))
+    return constant_expression(job, dtype, node->where);
   char *text = arena_string(job->arena, node->text);
   int open = 0;
   for (char *each = text; *each; each++) {

@@ -239,6 +239,13 @@ def test_tune_sweeps_the_settings_of_a_pinned_call(tmp_path):
     assert "sweep: {n: 1}" in (tmp_path / "spec.tuning" / "simulator.sm_80.yaml").read_text()
 
 
+def test_a_call_takes_values_as_a_spec_spells_them(tmp_path):
+    callee = SCALE.replace("most_rows: 1000", "most_rows: 1000, mode: {values: [up, down]}")
+    steps = "[{call: ../scale, with: {dtype: torch.float16, mode: Down}, when: On}, {call: ../scale, when: off}]"
+    (found,) = inspect(write(tmp_path, f"{SIGNATURE}reference: {{launch: {steps}}}", scale=callee))["callees"]
+    assert found["specialisations"][0]["constants"] == {"dtype": "f16", "most_rows": "1000", "mode": "down"}
+
+
 def test_check_finds_a_fault_in_a_callee(tmp_path):
     top = "variants: [{name: v, launch: {call: ../scale}}]\nreference: {launch: {call: ../scale, variant: reference}}"
     spec = write(tmp_path, SIGNATURE + top)
@@ -276,6 +283,10 @@ PIECES = "{single: {dtype: f32, shape: [rows, width]}, flat: {dtype: f16, shape:
         ("{call: ../scale, with: {most_rows: rows}}", "rows}", "rows"),
         ("{call: ../scale, with: {dtype: bf16}}", "bf16", "dtype cannot be 'bf16'"),
         ("{call: moe_align}", "moe_align", "this call of moe_align needs experts under 'with'"),
+        ("{call: ../scale, with: {factor: 2.0}}", "factor", "is an argument of scale, so it belongs under 'args'"),
+        ("{call: ../scale, with: {most_rows: 1, Most_rows: 2}}", "Most", "duplicate key 'Most_rows'"),
+        ("{call: ../scale, args: {x: x, X: y}}", "X:", "duplicate key 'X'"),
+        ("{call: ../scale, variant: few, settings: {warps: 1, Warps: 2}}", "Warps", "duplicate key 'Warps'"),
         ("{call: ../scale, args: {z: x}}", "z:", "scale has no argument 'z'"),
         ("{call: ../scale, args: {x: none}}", "none", "needs a value for 'x'"),
         ("{call: ../scale, args: {x: 1}}", "1", "'x' of scale is a tensor, but '1' is an integer"),
