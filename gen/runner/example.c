@@ -65,8 +65,10 @@ static int64_t axis_size(Job *job, const Example *example, const Operand *operan
   const ExprSymbol *symbol = variable_for(example, dimension->name);
   if (symbol) return symbol->constant.integer;
   if (!program_given(&dimension->default_value))
-    fail(job, where, "'%s' of %s needs a size for '%s': give one under 'shapes'", operand->name,
-         example->subject->kernel_name, dimension->name);
+    fail(job, where,
+         "'%s' of %s needs a size for '%s': give one under 'shapes', in the spec's kernel or in the operator's "
+         "'examples'",
+         operand->name, example->subject->kernel_name, dimension->name);
   return evaluate_program(job, example, dimension->default_value, where);
 }
 
