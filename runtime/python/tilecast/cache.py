@@ -61,8 +61,13 @@ class _Request(NamedTuple):
 
 
 def cache_folder() -> Path:
-    chosen = os.environ.get("TILECAST_CACHE")
-    return Path(chosen or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tilecast")).absolute()
+    """A `~` may come unexpanded, as from a Dockerfile's ENV."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tilecast")
+    folder = Path(os.environ.get("TILECAST_CACHE") or usual)
+    try:
+        return folder.expanduser().absolute()
+    except RuntimeError as error:
+        raise BuildError(f"there is no home folder for {folder}: set TILECAST_CACHE to a full path") from error
 
 
 def build(spec: Spec, *, targets: Sequence[str] = (), device: str | None = None) -> Bundle:
