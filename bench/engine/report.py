@@ -19,7 +19,7 @@ def markdown(results: dict[str, Any]) -> str:
 
 def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
     titles = list(header)
-    lines = [titles, ["---", *["---:"] * (len(titles) - 1)], *rows]
+    lines: list[Iterable[object]] = [titles, ["---", *["---:"] * (len(titles) - 1)], *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 

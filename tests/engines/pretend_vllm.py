@@ -182,3 +182,9 @@ def cooperative_topk(scores, lengths, positions, *_unused):
     for row, length in enumerate(lengths.tolist()):
         count = min(length, positions.shape[1])
         positions[row, :count] = scores[row, :length].topk(count).indices
+
+
+@operator("_C")
+def vocab_parallel_embedding(output, tokens, weight, first, end, *_added_tokens):
+    is_here = (tokens >= first) & (tokens < end)
+    output.copy_(weight[(tokens.long() - first).where(is_here, 0)] * is_here[:, None])

@@ -55,7 +55,7 @@ def test_same_selection(lengths):
         assert torch.equal((selections[0] >= 0).sum(1), lengths.flatten().clamp(max=TOPK))
         for ours, theirs in zip(*selections, strict=True):
             assert len(set(ours.tolist()) - set(theirs.tolist())) <= 1  # A near tie.
-        assert served(session) == {"scores in decode", "selection"}
+        assert served(session) == {"scores in decode", "selection in decode"}
         assert_checked(session, "indexer's scores", "selection")
 
 

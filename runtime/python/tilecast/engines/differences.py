@@ -79,9 +79,8 @@ def of_kept(ours: Tensor, theirs: Tensor, logits: Tensor) -> Differences:
     errors = (our_mass - their_mass).abs() / their_mass
     disputed = ours != theirs
     highest = logits.where(disputed, -torch.inf).amax(1)
-    lowest = logits.where(disputed, torch.inf).amin(1)
-    at_the_cut = highest <= logits.where(ours | theirs, torch.inf).amin(1)
-    tied = (highest == lowest) & at_the_cut
+    our_cut, their_cut = (logits.where(kept, torch.inf).amin(1) for kept in (ours, theirs))
+    tied = (highest == our_cut) & (highest == their_cut)
     small = (mass * disputed).sum(1) <= _MASS_TOLERANCE * their_mass
     inexact = disputed.any(1)
     return Differences(inexact, inexact & ~tied & ~small, _largest(errors.where(~tied, 0)))

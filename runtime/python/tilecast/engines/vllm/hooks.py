@@ -63,5 +63,4 @@ SCORE = Hook(
     "q kv_cache weights context_lens block_tables schedule_metadata max_model_len logits_dtype indices",
 )
 SELECT = Hook(_TOPK, "forward", "self logits seq_lens next_n topk_indices topk_tokens max_seq_len")
-SELECT_PREFILL = Hook(_TOPK, "forward_prefill", "self logits row_starts row_ends topk_indices topk_tokens")
 ROW_ENDS = Hook(_TOPK, "_row_ends", "seq_lens next_n num_rows")

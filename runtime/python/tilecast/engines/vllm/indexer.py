@@ -1,4 +1,4 @@
-"""vLLM's sparse indexer: the scores of decoding rows, and the selection. The code around them stays vLLM's."""
+"""vLLM's sparse indexer: the scores and the selection of decoding rows. The code around them stays vLLM's."""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +29,7 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
 class _Indexer:
     def __init__(self, session: Session) -> None:
         self.session, self.kernels = session, Indexers(session)
-        for hook in (hooks.SCORE, hooks.SELECT, hooks.SELECT_PREFILL):
+        for hook in (hooks.SCORE, hooks.SELECT):
             hook.find()
         self.row_ends = hooks.ROW_ENDS.find()
         # For the self-check: tilecast's latest scores, and vLLM's for the same call.
@@ -44,17 +44,16 @@ class _Indexer:
         require(hasattr(layer, "n_head"), f"{type(layer).__name__} does not say how many heads it has")
         indexing = Indexing(layer.n_head, op.head_dim, op.topk_tokens, page_size=op.k_cache.kv_cache.shape[1])
         self.session.serve("indexer", "scores in decode", [self.kernels.add_scorer(indexing)])
-        self.session.leave("indexer", "scores in prefill, storing keys", "vLLM gathers and stores keys in its own code")
-        with self.session.attempt("indexer", "selection"):
+        self.session.leave("indexer", "prefill, storing keys", "vLLM has its own layout there, and selects faster")
+        with self.session.attempt("indexer", "selection in decode"):
             require(op.topk_backend == "auto", f"the backend {op.topk_backend} was asked for")
-            self.session.serve("indexer", "selection", [self.kernels.add_selector(indexing)])
+            self.session.serve("indexer", "selection in decode", [self.kernels.add_selector(indexing)])
 
     def install(self) -> None:
         if self.kernels.scorers:
             hooks.SCORE.wrap(self._score)
         if self.kernels.selectors:
             hooks.SELECT.wrap(self._select)
-            hooks.SELECT_PREFILL.wrap(self._select_prefill)
 
     def _score(
         self,
@@ -104,42 +103,14 @@ class _Indexer:
         def theirs(scores: Tensor, positions: Tensor) -> None:
             stock(module, scores, seq_lens, next_n, positions, topk, longest)
 
-        self._select_or(theirs, "selection", scores, self.row_ends(seq_lens, next_n, len(scores)), positions, topk)
-
-    def _select_prefill(
-        self,
-        stock: Callable[..., None],
-        module: Any,
-        scores: Tensor,
-        starts: Tensor | None,
-        ends: Tensor,
-        positions: Tensor,
-        topk: int,
-    ) -> None:
-        def theirs(scores: Tensor, positions: Tensor) -> None:
-            stock(module, scores, starts, ends, positions, topk)
-
-        if starts is None:
-            self._select_or(theirs, "selection in prefill", scores, ends, positions, topk)
-        else:
-            theirs(scores, positions)
-
-    def _select_or(
-        self,
-        theirs: Callable[[Tensor, Tensor], None],
-        work: str,
-        scores: Tensor,
-        lengths: Tensor,
-        positions: Tensor,
-        topk: int,
-    ) -> None:
         need = self.kernels.selector_for(scores, topk) if self.session.active else None
         if need is None:
             theirs(scores, positions)
             return
+        lengths = self.row_ends(seq_lens, next_n, len(scores)).contiguous()
 
         def ours() -> Tensor:
-            return self.session.kernels[need](scores, lengths.contiguous(), positions=positions[: len(scores), :topk])
+            return self.session.kernels[need](scores, lengths, positions=positions[: len(scores), :topk])
 
         if check := self.session.checking:
             # Each side selects from its own scores, unless vLLM has since masked them for a consumer of candidates.
@@ -147,7 +118,7 @@ class _Indexer:
             their_scores = self.scored[1] if self.scored and is_paired else scores
             their_positions = positions.new_full((len(scores), topk), -1)
             check.compare(
-                work,
+                "selection",
                 ours,
                 lambda: theirs(their_scores, their_positions),
                 lambda a, _: differences.of_selections(a, their_positions, scores, their_scores),
