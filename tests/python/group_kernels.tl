@@ -158,3 +158,18 @@ def boxes(x, w, y):
             tc.wait_stores()
             leaving.store(arriving.load() + 1)
             tc.async_store(y, [row, column], leaving)
+
+
+@triton.jit
+def exact_products(x, w, y):
+    """The sum of t t^T over the two halves t of the map x, by multiply-adds from the one tile that both pass through."""
+    ring, tile = pipeline.make(1), tc.shared_tile(tl.float32, [64, 64])
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(2):
+        _, full = pipeline.acquire(ring, step)
+        tc.async_load(tile, x, [step * 64, 0], full)
+        full.arrive()
+        pipeline.wait(ring, step)
+        total = tl.dot(tile, tile.T, total, input_precision="ieee")
+        pipeline.release(ring, step)
+    tl.store(grid_of(y, (64, 64), 64), total)

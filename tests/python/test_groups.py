@@ -94,3 +94,10 @@ def test_boxes_of_each_swizzle_are_cut_at_the_edges(run, box):
     expected = torch.nn.functional.pad(x, (-8, 8, 3, -3)) + 1
     maps = {name: {"tensor_map": name, "box": list(box)} for name in "xy"}
     assert torch.equal(run("boxes", x, x, x, args=maps), expected)
+
+
+def test_a_copy_may_overwrite_what_multiply_adds_have_read(run):
+    x = integers(128, 64, dtype=torch.float32)
+    expected = sum(half @ half.T for half in x.chunk(2))
+    maps = {"x": {"tensor_map": "x", "box": [64, 64]}}
+    assert torch.equal(run("exact_products", x, x, expected, args=maps), expected)

@@ -221,6 +221,8 @@ void plan_products(Job *job, Kernel *kernel) {
   FOR_EACH (op, ops) {
     if ((*op)->code != OP_DOT) continue;
     has_products = true;
+    // A template that waits for its own products is written for wgmma, whose warps have whole rows.
+    planner.chained |= (*op)->product->asynchronous;
     planner.chained |= feeds_left[result_of(*op)->id];
   }
   if (!has_products) return;
