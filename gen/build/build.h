@@ -82,7 +82,6 @@ struct PlannedKernel {
   const SpecKernel *spec;
   bool hidden;
   Instances instances;
-  Blob metadata;
 
   // A callee is hidden and has one instance. The bundle has it only if a variant there calls it.
   CalleeKind callee_kind;
@@ -97,8 +96,7 @@ typedef struct {
   BuildOptions options;
   VECTOR(const Target *) targets;
   VECTOR(PlannedKernel *) kernels; // `add_helper` appends, so index it while calling that.
-  Blob metadata;
-  Strings warnings; // For the command to print.
+  Strings warnings;                // For the command to print.
   Compilations *compilations;
 } Plan;
 

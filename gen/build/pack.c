@@ -62,7 +62,7 @@ static BundleSpecialisation pack_instance(Packer *packer, const Instance *instan
 }
 
 Blob pack_plan(Job *job, Plan *plan) {
-  Packer packer = {job, plan, {plan->spec->model, TILECAST_VERSION, .metadata = plan->metadata}};
+  Packer packer = {job, plan, {plan->spec->model, TILECAST_VERSION}};
   FOR_EACH (each, plan->targets) {
     const Target *target = *each;
     PUSH(job->arena, packer.model.targets,
@@ -73,7 +73,7 @@ Blob pack_plan(Job *job, Plan *plan) {
   }
   for (size_t i = 0; i < packer.kernels.count; i++) {
     const PlannedKernel *kernel = packer.kernels.items[i];
-    BundleKernel packed = {kernel->spec->name, kernel->spec->op->name, kernel->hidden, .metadata = kernel->metadata};
+    BundleKernel packed = {kernel->spec->name, kernel->spec->op->name, kernel->hidden};
     // No kernel of a spec can have such a name.
     if (kernel->callee_kind != CALLEE_NONE) packed.name = arena_format(job->arena, "%s#%zu", packed.name, i);
     FOR_EACH (instance, kernel->instances)

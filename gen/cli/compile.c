@@ -78,7 +78,8 @@ static Binding parse_entry(Job *job, const char *name, const Yaml *entry) {
 
 // Parameters past the signature's end take their defaults.
 static void bind_signature(Job *job, CompileRequest *request, const char *signature) {
-  Strings names = kernel_parameter_names(job, request);
+  DeclaredParameters parameters = declared_parameters(job, request);
+  Strings names = NAMES_OF(job->arena, parameters);
   YamlList entries = split_signature(job, signature);
   if (entries.count > names.count)
     fail(job, entries.items[names.count]->where, "the signature has %zu entries, but %s takes %zu (%s)", entries.count,

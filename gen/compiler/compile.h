@@ -111,10 +111,8 @@ typedef struct {
 } DeclaredParameter;
 typedef VECTOR(DeclaredParameter) DeclaredParameters;
 
-// The kernel's parameters in order, and their names alone. These read only the request's path, kernel and import
-// folders.
+// The kernel's parameters in order. This reads only the request's path, kernel and import folders.
 DeclaredParameters declared_parameters(Job *job, const CompileRequest *request);
-Strings kernel_parameter_names(Job *job, const CompileRequest *request);
 
 // Safe on many threads at once, each with its own job. The result lives in the job's arena.
 CompiledKernel compile_kernel(Job *job, const CompileRequest *request);

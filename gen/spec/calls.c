@@ -7,7 +7,7 @@
 static void refuse_cycle(Job *job, const OperatorReader *reader, const char *file, Location where) {
   const char *chain = path_name(path_folder(job->arena, file));
   size_t depth = 0;
-  for (; reader; reader = reader->caller) {
+  for (; reader->op; reader = reader->caller) {
     chain = arena_format(job->arena, "%s -> %s", reader->op->name, chain);
     if (same_text(reader->op->files.items[0], file))
       fail(job, where, "an operator cannot call itself, directly or through others: %s", chain);
@@ -15,18 +15,18 @@ static void refuse_cycle(Job *job, const OperatorReader *reader, const char *fil
   }
 }
 
-static const Operator *load_callee(Job *job, OperatorReader *reader, const Yaml *name) {
+const Operator *load_operator(Job *job, OperatorReader *reader, const Yaml *name) {
   Arena *arena = job->arena;
   const char *base = path_folder(arena, name->where.source->path);
-  const char *folder = find_operator(job, yaml_text(job, name), base, reader->op->templates, name->where);
+  const char *folder = find_operator(job, yaml_text(job, name), base, reader->templates, name->where);
   const char *file = real_path(arena, path_join(arena, folder, "op.yaml"));
-  FOR_EACH (known, reader->callees) {
+  FOR_EACH (known, reader->loaded) {
     if (same_text((*known)->files.items[0], file)) return *known;
   }
   refuse_cycle(job, reader, file, name->where);
-  const Operator *callee = read_called_operator(job, reader, folder, name->where);
-  PUSH(arena, reader->callees, callee);
-  return callee;
+  const Operator *op = read_operator_for(job, reader, folder, name->where);
+  PUSH(arena, reader->loaded, op);
+  return op;
 }
 
 // The callee's spelling of a key, which must be one of its constants or arguments, as `noun` says.
@@ -94,7 +94,7 @@ Launch read_call(Job *job, OperatorReader *reader, const Yaml *node) {
   yaml_check_keys(job, node, "a call", "call with args when variant settings dependent");
   const Yaml *name = yaml_find(node, "call");
   Call *call = NEW(job->arena, Call);
-  call->op = load_callee(job, reader, name);
+  call->op = load_operator(job, reader, name);
   call->constants = read_call_constants(job, op, call->op, yaml_find(node, "with"));
   read_call_values(job, op, call, yaml_find(node, "args"));
   call->variant = read_pinned_variant(job, op, call->op, yaml_find(node, "variant"));

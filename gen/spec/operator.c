@@ -164,8 +164,8 @@ static void read_tuning_ignores(Job *job, Operator *op) {
   }
 }
 
-static const Operator *parse_operator(Job *job, const OperatorReader *caller, const char *folder, const char *templates,
-                                      Location wanted_at) {
+const Operator *read_operator_for(Job *job, const OperatorReader *caller, const char *folder, Location wanted_at) {
+  const char *templates = caller->templates;
   const Yaml *root = yaml_read(job, path_join(job->arena, folder, "op.yaml"), wanted_at);
   const char *name = path_name(real_path(job->arena, folder));
   Operator *op =
@@ -187,14 +187,10 @@ static const Operator *parse_operator(Job *job, const OperatorReader *caller, co
   op->version = version ? (int)yaml_integer(job, version, 1, OPERATOR_VERSION) : 1;
   note_included_names(job, op, &sections);
   read_tuning_ignores(job, op);
-  read_variants(job, &(OperatorReader){op, caller});
+  read_variants(job, &(OperatorReader){templates, op, caller});
   return op;
 }
 
 const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at) {
-  return parse_operator(job, NULL, folder, templates, wanted_at);
-}
-
-const Operator *read_called_operator(Job *job, const OperatorReader *caller, const char *folder, Location wanted_at) {
-  return parse_operator(job, caller, folder, caller->op->templates, wanted_at);
+  return read_operator_for(job, &(OperatorReader){templates}, folder, wanted_at);
 }

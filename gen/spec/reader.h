@@ -28,12 +28,15 @@ void read_arguments(Job *job, Operator *op, YamlEntries arguments, YamlEntries d
 // An operator that is being read, and those whose reading waits for it.
 typedef struct OperatorReader OperatorReader;
 struct OperatorReader {
-  Operator *op;
+  const char *templates;
+  Operator *op; // Null for the outermost reader, which is a spec's or a command's.
   const OperatorReader *caller;
-  VECTOR(const Operator *) callees; // Each is read once, however many steps call it.
+  VECTOR(const Operator *) loaded; // Each is read once, however many kernels or steps name it.
 };
 
-const Operator *read_called_operator(Job *job, const OperatorReader *caller, const char *folder, Location wanted_at);
+// The operator that a spec's kernel or a call names.
+const Operator *load_operator(Job *job, OperatorReader *reader, const Yaml *name);
+const Operator *read_operator_for(Job *job, const OperatorReader *caller, const char *folder, Location wanted_at);
 void read_variants(Job *job, OperatorReader *reader);
 // A step with the key `call`.
 Launch read_call(Job *job, OperatorReader *reader, const Yaml *node);

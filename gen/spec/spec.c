@@ -7,28 +7,6 @@
 
 static const char *const DEFAULT_TARGETS[] = {"sm_90a", "sm_80"};
 
-typedef struct {
-  const char *folder;
-  const Operator *op;
-} KnownOperator;
-
-typedef struct {
-  Spec *spec;
-  VECTOR(KnownOperator) operators; // Each is read once, however many kernels use it.
-} SpecReader;
-
-static const Operator *load_operator(Job *job, SpecReader *reader, const Yaml *name) {
-  Spec *spec = reader->spec;
-  const char *base = path_folder(job->arena, spec->path);
-  const char *folder = find_operator(job, yaml_text(job, name), base, spec->templates, name->where);
-  FOR_EACH (known, reader->operators) {
-    if (same_text(known->folder, folder)) return known->op;
-  }
-  const Operator *op = read_operator(job, folder, spec->templates, name->where);
-  PUSH(job->arena, reader->operators, (KnownOperator){folder, op});
-  return op;
-}
-
 static bool is_scalar(const Argument *argument) {
   return argument->kind == TILECAST_INTEGER || argument->kind == TILECAST_REAL;
 }
@@ -106,7 +84,7 @@ static void match_sweep(Job *job, SpecKernel *kernel) {
   }
 }
 
-static SpecKernel read_kernel(Job *job, SpecReader *reader, YamlEntry entry) {
+static SpecKernel read_kernel(Job *job, OperatorReader *reader, YamlEntry entry) {
   SpecKernel kernel = {yaml_name(job, entry.key), entry.key->where};
   const Yaml *node = entry.value;
   if (node->kind != YAML_NULL) yaml_check_keys(job, node, "a kernel", "op with shapes sweep");
@@ -146,7 +124,7 @@ const Spec *parse_spec(Job *job, const Source *source, const char *templates) {
   YamlEntries entries = yaml_entries(job, kernels);
   if (!entries.count) fail(job, kernels->where, "a spec needs at least one kernel");
   check_count(job, entries.count, MOST_KERNELS, "kernels", kernels->where);
-  SpecReader reader = {spec};
+  OperatorReader reader = {templates};
   FOR_EACH (entry, entries)
     PUSH(job->arena, spec->kernels, read_kernel(job, &reader, *entry));
   return spec;

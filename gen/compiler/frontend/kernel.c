@@ -146,9 +146,3 @@ DeclaredParameters declared_parameters(Job *job, const CompileRequest *request) 
   }
   return declared;
 }
-
-Strings kernel_parameter_names(Job *job, const CompileRequest *request) {
-  DeclaredParameters parameters = declared_parameters(job, request);
-  Strings names = NAMES_OF(job->arena, parameters);
-  return names;
-}

@@ -16,7 +16,7 @@ typedef struct {
   char name[128];     // "NVIDIA H100 80GB HBM3" or "simulator"
   int driver_version; // 13000 for CUDA 13.0; 0 on the simulator.
   int capability, multiprocessors;
-  size_t shared_limit, l2_bytes;
+  size_t shared_limit;
   tilecast_device location;      // What its tensors carry.
   tilecast_simulator *simulator; // For `tilecast_options`; null on a GPU.
 } DeviceInfo;

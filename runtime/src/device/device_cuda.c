@@ -188,19 +188,18 @@ int device_count_cuda(void) {
 }
 
 static tilecast_status create_context(CudaDevice *self, int ordinal) {
-  int count, handle, l2_bytes;
+  int count, handle;
   TRY(connect_driver(self, &count));
   if (ordinal < 0 || ordinal >= count)
     return REFUSE(TILECAST_ERROR_NO_DEVICE, "there is no cuda:%d; the number of GPUs is %d", ordinal, count);
   CudaDriver *cuda = self->cuda;
   TRY(cuda_check(cuda, cuda->call.cuDeviceGet(&handle, ordinal), "cannot find the GPU"));
   TRY(cuda_check(cuda, self->call.cuCtxCreate_v2(&self->context, 0, handle), "cannot create a context"));
-  TRY(cuda_check(cuda, cuda->call.cuDeviceGetAttribute(&l2_bytes, CUDA_DEVICE_L2_BYTES, handle),
-                 "cannot query the GPU"));
+
   Gpu gpu = {0};
   TRY(cuda->driver.describe(&cuda->driver, &gpu));
-  self->device.info = (DeviceInfo){
-      "", cuda->version, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, (size_t)l2_bytes, gpu.location};
+  self->device.info =
+      (DeviceInfo){"", cuda->version, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, gpu.location};
   snprintf(self->device.info.name, sizeof self->device.info.name, "%s", gpu.name);
   return TILECAST_OK;
 }

@@ -188,6 +188,6 @@ tilecast_status device_open_simulator(const tilecast_simulator_options *options,
   }
   **device = (Device){
       &TABLE,
-      {SIMULATOR_NAME, 0, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, 0, gpu.location, simulator}};
+      {SIMULATOR_NAME, 0, gpu.capability, gpu.multiprocessors, (size_t)gpu.shared_limit, gpu.location, simulator}};
   return TILECAST_OK;
 }
