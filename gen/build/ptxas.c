@@ -93,13 +93,15 @@ static uint32_t number_before(const char *report, const char *phrase) {
   return 0;
 }
 
-Assembly assemble(Job *job, const char *ptxas, const char *target, const char *ptx, Location where) {
+// `option` may be null.
+static Assembly assemble_with(Job *job, const char *ptxas, const char *target, const char *ptx, const char *option,
+                              Location where) {
   Files files = {0};
   files.input = memory_file(job);
   files.report = memory_file(job);
   files.output = memory_file(job);
   if (dprintf(files.input, "%s", ptx) < 0) fail(job, NOWHERE, "cannot write the input of ptxas: %s", strerror(errno));
-  const char *const words[] = {ptxas, "-v", "-lineinfo", "--gpu-name", target, "-o", OUTPUT, INPUT, NULL};
+  const char *const words[] = {ptxas, "-v", "-lineinfo", "--gpu-name", target, "-o", OUTPUT, INPUT, option, NULL};
   int status = run_with(job, files, words);
   const char *report = read_back(job, files.report, where)->text;
   if (status && (strstr(report, "Unsupported .version") || strstr(report, "not defined for option")))
@@ -112,4 +114,13 @@ Assembly assemble(Job *job, const char *ptxas, const char *target, const char *p
   const Source *cubin = read_back(job, files.output, where);
   return (Assembly){
       {cubin->text, cubin->size}, number_before(report, " registers"), number_before(report, " bytes spill stores")};
+}
+
+// The compiler foresees most kernels that spill, and says in their PTX that one block is enough. Any other that spills
+// more than it keeps is assembled again.
+Assembly assemble(Job *job, const char *ptxas, const char *target, const char *ptx, Location where) {
+  Assembly assembly = assemble_with(job, ptxas, target, ptx, NULL, where);
+  bool starved = assembly.spill_bytes > assembly.registers * sizeof(uint32_t);
+  if (!starved || strstr(ptx, ".minnctapersm") || strstr(ptx, ".maxnreg")) return assembly;
+  return assemble_with(job, ptxas, target, ptx, "--minnctapersm=1", where);
 }

@@ -91,6 +91,12 @@ Value *to_element(Interpreter *self, Object object, Element element) {
   if (from.space || element.space) return cast_pointer(self, value, element);
   if (is_constant(value) && is_float(value->type) && dtype_is_float(element.dtype))
     return build_cast(builder, value, element);
+  // A cast pairs whichever elements the layout has side by side, where inline PTX would fix the layout.
+  if (is_fp8(from) && is_spread(value->type) &&
+      target_supports(builder->kernel->request->target, FEATURE_FP8_CONVERSION)) {
+    Element half = {element.dtype == DTYPE_BF16 ? DTYPE_BF16 : DTYPE_F16};
+    return to_element(self, value_object(build_cast(builder, value, half)), element);
+  }
   if (is_fp8(from)) return to_element(self, call_library(self, "_from_fp8", &object, 1), element);
   if (!is_fp8(element)) return build_cast(builder, value, element);
   return call_library(self, "_to_fp8", (Object[]){object, type_object(self->arena, (Type){element})}, 2).value;

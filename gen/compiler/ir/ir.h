@@ -97,6 +97,7 @@ struct Op {
     } message;
     struct {
       int stages, unroll_factor; // 0 for the default.
+      bool streams;              // It only loads and computes, so its threads never meet.
     } loop;
   };
 };
@@ -116,6 +117,7 @@ struct Kernel {
   int value_count, op_count;
   int barrier;         // The named barrier that holds its threads: 0 for a block, and another for each partition.
   int entry_registers; // What each thread starts with, if partitions then trade registers; otherwise 0.
+  bool may_spill;      // Its tiles take most of a thread's registers.
 };
 
 static inline bool has_trait(const Op *op, int trait) {

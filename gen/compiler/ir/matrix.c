@@ -1,7 +1,7 @@
 // The shapes and layouts of tensor-core instructions, from the PTX manual's tables of fragments.
 #include "compiler/ir/matrix.h"
 
-enum { GROUP_THREADS = 128, GROUP_ROWS = 64, WARP_ROWS = 16, WARP_COLUMNS = 8, WIDEST_PANEL = 128 };
+enum { GROUP_THREADS = 128, GROUP_ROWS = 64, WARP_ROWS = 16, WARP_COLUMNS = 8, WIDEST_PANEL = 128, PIECE_BYTES = 16 };
 
 bool has_wgmma(const Kernel *kernel) {
   return target_supports(kernel->request->target, FEATURE_WGMMA) && kernel->threads >= GROUP_THREADS;
@@ -53,10 +53,62 @@ Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, boo
   return layout;
 }
 
+// Each thread takes a rectangle that is as square as can be. Along a matrix's inner axis it takes pieces of 16 bytes,
+// and neighbouring lanes take neighbouring pieces or rows, so that no read meets a bank conflict.
+Layout looped_layout(const Kernel *kernel, const Matrix *const matrices[2]) {
+  enum { COLUMN_LANES = 3 };
+  Shape shape = {2, {matrices[DOT_LEFT]->shape.sizes[0], matrices[DOT_RIGHT]->shape.sizes[1]}};
+  Layout layout = private_layout((Type){.shape = shape});
+  int holders[2] = {0}; // How many bits of the thread's number each axis takes.
+  int count = 0;
+  for (; 1 << count < kernel->threads && 1 << count < element_count(shape); count++) {
+    int rows = shape.sizes[0] >> holders[0];
+    int columns = shape.sizes[1] >> holders[1];
+    holders[columns >= rows]++;
+  }
+  int next[2];
+  for (int axis = 0; axis < 2; axis++) {
+    int piece = matrices[axis]->inner_axis == axis ? log2_floor(PIECE_BYTES / dtype_bytes(matrices[axis]->dtype)) : 0;
+    int kept = log2_floor(shape.sizes[axis]) - holders[axis];
+    next[axis] = log2_floor(axis_stride(shape, axis)) + (piece < kept ? piece : kept);
+  }
+  for (int bit = 0; bit < count; bit++) {
+    int axis = holders[1] && (bit < COLUMN_LANES || !holders[0]);
+    give_to_thread(&layout, bit, next[axis]++);
+    holders[axis]--;
+  }
+  return layout;
+}
+
+// Moves the `count` bits from `first` up by `shift`, and the bits that were there down. With first = 1, count = 2 and
+// shift = 1, the bits dcba become cbda.
+static int move_bits_up(int number, int first, int count, int shift) {
+  int rising = number >> first & ((1 << count) - 1);
+  int falling = number >> (first + count) & ((1 << shift) - 1);
+  int field = ((1 << (count + shift)) - 1) << first;
+  return (number & ~field) | (rising << shift | falling) << first;
+}
+
+int shifted_position(int position, int shift) {
+  return move_bits_up(position, 0, 3, shift);
+}
+
+int shifted_depth(const Product *product, int depth) {
+  return move_bits_up(depth, log2_floor(4 / dtype_bytes(product->dtype)), 2, product->shifts.depth);
+}
+
+Layout staging_layout(const Kernel *kernel, const Matrix *matrix) {
+  int share = element_count(matrix->shape) / kernel->threads;
+  int widest = PIECE_BYTES / dtype_bytes(matrix->dtype);
+  return blocked_layout(matrix->shape, matrix->inner_axis, log2_floor((share < widest ? share : widest) | 1),
+                        kernel->threads);
+}
+
 // A thread holds the whole depth of its result's rows or columns, unless lanes share it as tensor cores have them do.
 Layout fragment_layout(const Op *dot, DotOperand operand) {
   Shape result = result_of(dot)->type.shape;
-  Shape shape = operand_of(dot, operand)->type.shape;
+  const Matrix *staged = dot->product->staged[operand];
+  Shape shape = staged ? staged->shape : operand_of(dot, operand)->type.shape;
   int depth_axis = shape.rank - 1 - (int)operand;
   int depth_start = log2_floor(axis_stride(shape, depth_axis));
   Shape without_depth = result;
@@ -69,11 +121,15 @@ Layout fragment_layout(const Op *dot, DotOperand operand) {
   if (dot->product->engine != ENGINE_PLAIN) {
     int packed = log2_floor(4 / dtype_bytes(dot->product->dtype));
     int across = log2_floor(axis_stride(shape, 1 - depth_axis));
-    give_to_lanes(&layout, depth_start + packed, across);
+    FragmentShifts shifts = dot->product->shifts;
+    int across_shift = operand == DOT_LEFT ? shifts.rows : shifts.columns;
+    int lower_rows = across + log2_floor(shifted_position(8, across_shift));
+    int second_half = depth_start + log2_floor(shifted_depth(dot->product, 4 << packed));
+    give_to_lanes(&layout, depth_start + packed + shifts.depth, across + across_shift);
     for (int i = 0; i < packed; i++)
       layout.packing[i] = depth_start + i;
-    layout.packing[packed] = operand == DOT_LEFT ? across + 3 : depth_start + packed + 2;
-    layout.packing[packed + 1] = depth_start + packed + 2;
+    layout.packing[packed] = operand == DOT_LEFT ? lower_rows : second_half;
+    layout.packing[packed + 1] = second_half;
   }
   layout.registers = element_count(shape) - 1;
   for (int i = 0; i < THREAD_BITS; i++)

@@ -8,6 +8,9 @@
 enum { STEP_BYTES = 32, BUFFER_ALIGNMENT = 1024 };
 enum { NARROWEST_COPY = 4 }; // In bytes, of cp.async.
 
+// How much of the depth one iteration of a looped product takes.
+enum { LOOPED_DEPTH = 8 };
+
 typedef enum { DOT_LEFT, DOT_RIGHT, DOT_SUM } DotOperand;
 
 // A matrix in shared memory, as wgmma wants it and ldmatrix reads it without bank conflicts: panels at most 128 bytes
@@ -40,7 +43,14 @@ static inline bool has_tensor_cores(const Kernel *kernel, Shape result, int dept
 }
 // With `whole_rows`, warps split the rows before the columns, so that the result can be another product's left operand.
 Layout accumulator_layout(const Kernel *kernel, Engine engine, Shape result, bool whole_rows);
+// For a product by multiply-adds that loops over these matrices.
+Layout looped_layout(const Kernel *kernel, const Matrix *const matrices[2]);
 Layout fragment_layout(const Op *dot, DotOperand operand);
+// From the hardware's number for a row or a column, or for a place along the depth, to the tile's.
+int shifted_position(int position, int shift);
+int shifted_depth(const Product *product, int depth);
+// The layout in which each thread holds whole pieces of the matrix.
+Layout staging_layout(const Kernel *kernel, const Matrix *matrix);
 
 int panel_bytes(const Matrix *matrix);
 int matrix_bytes(const Matrix *matrix);

@@ -168,6 +168,11 @@ typedef struct {
 
 typedef struct Matrix Matrix;
 
+// How many bits further up than in the hardware's own numbering the lanes of an mma lie along each axis.
+typedef struct {
+  int rows, columns, depth;
+} FragmentShifts;
+
 typedef struct {
   DType dtype; // Of the operands.
   int depth;
@@ -180,6 +185,7 @@ typedef struct {
 
   // The passes decide the rest.
   Engine engine;
+  FragmentShifts shifts;
   const Matrix *staged[2]; // Set where an operand is a pointer to this in place of a tile.
   int overlapped;          // How many of the next operations run while it does.
 } Product;

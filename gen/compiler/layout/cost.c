@@ -20,6 +20,15 @@ static int runs_touched(const Value *pointer, Layout layout, int axis, int size_
   return __builtin_popcount(lane_bits(layout) & ~(((1U << run) - 1) << first) & ~constant_bits(pointer));
 }
 
+// A thread keeps only so many loads in flight, however narrow they are. Each further one shares in another wait.
+int64_t waiting_cost(const Op *load, Layout layout) {
+  enum { LOADS_IN_FLIGHT = 16, WAIT_COST = 8 };
+  int vector_bits = coalescing_in(load, layout).vector_bits;
+  layout.registers &= ~constant_bits(result_of(load));
+  int64_t loads = held_by(layout) >> vector_bits;
+  return loads > LOADS_IN_FLIGHT ? (loads - LOADS_IN_FLIGHT) * WAIT_COST : 0;
+}
+
 int64_t access_cost(const Op *access, Layout layout) {
   const Value *pointer = operand_of(access, ACCESS_POINTER);
   Coalescing actual = coalescing_in(access, layout);

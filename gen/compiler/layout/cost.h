@@ -16,6 +16,8 @@ Coalescing best_coalescing(const Op *access, int threads);
 Coalescing coalescing_in(const Op *access, Layout layout);
 
 int64_t access_cost(const Op *access, Layout layout);
+// What a load adds to that where the kernel has little else to do, as in a reduction.
+int64_t waiting_cost(const Op *load, Layout layout);
 int64_t operation_cost(const Kernel *kernel, const Op *op, Layout layout);
 // Of converting `value` between two layouts.
 int64_t change_cost(const Kernel *kernel, const Value *value, Layout from, Layout to);

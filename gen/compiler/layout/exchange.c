@@ -50,14 +50,24 @@ static bool lanes_are(Layout layout, int first_lane, const int *bits, int count)
   return memcmp(layout.threads + first_lane, bits, count * sizeof *bits) == 0;
 }
 
+// ldmatrix transposes 16 bits at a time. So a thread that loads bytes that way gets both of each pair.
+static bool can_transpose(Piece piece, Layout layout, uint32_t spare, int bytes, bool stores) {
+  if (bytes == 2) return spare && lanes_are(layout, 2, piece.bits, MATRIX_ROW_BITS);
+  uint32_t pair = 1U << piece.bits[0];
+  return bytes == 1 && !stores && spare & pair && spare != pair &&
+         lanes_are(layout, 2, piece.bits + 1, MATRIX_ROW_BITS);
+}
+
 // Lanes 0 to 7 supply the rows of the first matrix, and the others those of the next three.
-static bool plan_matrices(Piece piece, Layout layout, uint32_t spare, int bytes, Move *move) {
+static bool plan_matrices(Piece piece, Layout layout, uint32_t spare, int bytes, bool stores, Move *move) {
   if (bytes > WORD_BYTES || piece.count < piece_bits(bytes)) return false;
   *move = (Move){MOVE_MATRICES, .addressing = layout};
   int *rows = move->addressing.threads;
-  if (bytes == 2 && spare && lanes_are(layout, 2, piece.bits, MATRIX_ROW_BITS)) {
+  if (can_transpose(piece, layout, spare, bytes, stores)) {
     move->kind = MOVE_TRANSPOSED;
+    if (bytes == 1) spare -= 1U << piece.bits[0];
     rows[0] = move->bits[move->bit_count++] = first_packed(layout, spare);
+    if (bytes == 1) move->bits[move->bit_count++] = piece.bits[0];
     rows[1] = layout.threads[0];
     rows[2] = layout.threads[1];
     spare -= 1U << rows[0];
@@ -115,7 +125,7 @@ Move plan_move(const Target *target, const Placement *placement, Layout layout, 
   uint32_t spare = layout.registers & ~placement->rounds;
   bool may_store = target_supports(target, FEATURE_STMATRIX) && !copy_bits(layout, WARP_SIZE);
   Move matrices, vector = {MOVE_VECTOR, .addressing = layout};
-  bool has_matrices = (may_store || !stores) && plan_matrices(piece, layout, spare, bytes, &matrices);
+  bool has_matrices = (may_store || !stores) && plan_matrices(piece, layout, spare, bytes, stores, &matrices);
   take_from_piece(&vector, piece, piece.count, &spare);
   return with_cost(has_matrices && matrices.bit_count > vector.bit_count ? matrices : vector, placement, layout, bytes);
 }

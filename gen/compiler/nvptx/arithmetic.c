@@ -52,9 +52,32 @@ static Register float_to_integer(Lowering *self, Register value, DType from, Typ
   return reinterpret(self, pure_ptx(self, text, constraints, &value), register_type(self, to.element));
 }
 
+static bool is_fp8(Type type) {
+  return is_float(type) && element_bytes(type.element) == 1;
+}
+
+// Two FP8 numbers as two of float16 or bfloat16, both of which hold them exactly.
+static void widen_fp8(Lowering *self, Register pair[2], DType from, DType to) {
+  Register word;
+  repack_registers(self, pair, 2, 1, integer_type(self, 2), 2, &word);
+  word =
+      pure_ptx(self, from == DTYPE_E4M3 ? "cvt.rn.f16x2.e4m3x2 $0, $1;" : "cvt.rn.f16x2.e5m2x2 $0, $1;", "=r,h", &word);
+  if (to == DTYPE_BF16)
+    word = pure_ptx(self,
+                    "{ .reg .b16 h<2>; .reg .f32 f<2>; mov.b32 {h0, h1}, $1; cvt.f32.f16 f0, h0; cvt.f32.f16 f1, h1; "
+                    "cvt.rn.bf16x2.f32 $0, f1, f0; }",
+                    "=r,r", &word);
+  repack_registers(self, &word, 1, 4, register_type(self, (Element){to}), 2, pair);
+}
+
 static Register cast(Lowering *self, Register value, Type from, Type to) {
   LLVMBuilderRef builder = self->builder;
   LLVMTypeRef type = register_type(self, to.element);
+  if (is_fp8(from)) {
+    Register pair[] = {value, LLVMConstNull(LLVMTypeOf(value))};
+    widen_fp8(self, pair, from.element.dtype, to.element.dtype);
+    return pair[0];
+  }
   if (is_half(from)) {
     value = widen_half(self, value, from.element.dtype);
     from = scalar_type(DTYPE_F32);
@@ -153,9 +176,16 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
   return (cannot_wrap ? LLVMBuildNSWAdd : INSTRUCTIONS[op->code][kind])(self->builder, operands[0], operands[1], "");
 }
 
-// Two 16-bit floats are rounded, added or multiplied by one instruction.
+// Two 16-bit floats are made, added or multiplied by one instruction.
 static bool compute_pair(Lowering *self, const Op *op, const int numbers[2], Register *results) {
   Type to = result_of(op)->type;
+  if (op->code == OP_CAST && is_fp8(operand_of(op, 0)->type)) {
+    Register pair[] = {operand_registers(self, op, 0)[numbers[0]], operand_registers(self, op, 0)[numbers[1]]};
+    widen_fp8(self, pair, operand_of(op, 0)->type.element.dtype, to.element.dtype);
+    for (int side = 0; side < 2; side++)
+      results[numbers[side]] = pair[side];
+    return true;
+  }
   bool rounds = op->code == OP_CAST && operand_of(op, 0)->type.element.dtype == DTYPE_F32;
   bool fuses = op->code == OP_INTRINSIC && same_text(op->intrinsic, "llvm.fma");
   if (!is_half(to) || !(rounds || fuses || (op->code >= OP_ADD && op->code <= OP_MULTIPLY))) return false;

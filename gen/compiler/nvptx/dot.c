@@ -12,6 +12,11 @@ static Register *element_at(Lowering *self, const Value *tile, int row, int colu
       self, tile)[register_of_index(tile->layout, row * tile->type.shape.sizes[tile->type.shape.rank - 1] + column)];
 }
 
+Register multiply_add(Lowering *self, Type type, Register first, Register second, Register sum) {
+  if (is_float(type)) return call_intrinsic(self, "llvm.fma", LLVMTypeOf(sum), (Register[]){first, second, sum}, 3);
+  return LLVMBuildAdd(self->builder, LLVMBuildMul(self->builder, first, second, ""), sum, "");
+}
+
 static void multiply_plainly(Lowering *self, const Op *op) {
   const Value *result = result_of(op);
   Shape shape = result->type.shape;
@@ -21,12 +26,9 @@ static void multiply_plainly(Lowering *self, const Op *op) {
       int index = index_of_register(result->layout, number);
       int row = index / columns;
       Register *sum = &registers_of(self, result)[number];
-      Register terms[] = {*element_at(self, operand_of(op, DOT_LEFT), row, k),
-                          *element_at(self, operand_of(op, DOT_RIGHT), row / rows * depth + k, index % columns), *sum};
-      if (is_float(result->type))
-        *sum = call_intrinsic(self, "llvm.fma", LLVMTypeOf(*sum), terms, 3);
-      else
-        *sum = LLVMBuildAdd(self->builder, LLVMBuildMul(self->builder, terms[0], terms[1], ""), *sum, "");
+      Register first = *element_at(self, operand_of(op, DOT_LEFT), row, k);
+      Register second = *element_at(self, operand_of(op, DOT_RIGHT), row / rows * depth + k, index % columns);
+      *sum = multiply_add(self, result->type, first, second, *sum);
     }
   }
 }
@@ -38,8 +40,9 @@ static void add_fragment(Lowering *self, const Op *op, DotOperand operand, int p
     for (int lower = 0; lower < (operand == DOT_LEFT ? 2 : 1); lower++) {
       Register elements[4], word;
       for (int i = 0; i < 4 / bytes; i++) {
-        int depth = k + half * STEP_BYTES / 2 / bytes + i;
-        elements[i] = operand == DOT_LEFT ? *element_at(self, operand_of(op, operand), position + 8 * lower, depth)
+        int depth = shifted_depth(op->product, k + half * STEP_BYTES / 2 / bytes + i);
+        int row = position + shifted_position(8 * lower, op->product->shifts.rows);
+        elements[i] = operand == DOT_LEFT ? *element_at(self, operand_of(op, operand), row, depth)
                                           : *element_at(self, operand_of(op, operand), depth, position);
       }
       repack_registers(self, elements, 4 / bytes, bytes, self->i32, 4, &word);
@@ -90,9 +93,11 @@ static Instruction start_product(Lowering *self, const Op *op, int row, int colu
     text_format(&instruction.text, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s ", step, sum, type, type, sum);
   else
     text_format(&instruction.text, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s ", columns, step, sum, type, type);
-  for (int i = 0; i < columns / 2; i++)
-    PUSH(self->arena, instruction.updated,
-         element_at(self, result_of(op), row + i / 2 % 2 * 8, column + i / 4 * 8 + i % 2));
+  for (int i = 0; i < columns / 2; i++) {
+    int down = shifted_position(i / 2 % 2 * 8, op->product->shifts.rows);
+    int across = shifted_position(i / 4 * 8 + i % 2, op->product->shifts.columns);
+    PUSH(self->arena, instruction.updated, element_at(self, result_of(op), row + down, column + across));
+  }
   add_numbers(&instruction, 0, instruction.updated.count);
   return instruction;
 }
@@ -191,7 +196,7 @@ static void multiply_on_tensor_cores(Lowering *self, const Op *op, int first_k, 
       int index = index_of_register(result->layout, number);
       int row = index / all_columns;
       int column = index % all_columns;
-      if (row % 16 || column % columns) continue;
+      if (row % 16 || column & shifted_position(columns - 1, op->product->shifts.columns)) continue;
       Instruction instruction = start_product(self, op, row, column, columns);
       if (wgmma) {
         finish_wgmma(self, &instruction, op, descriptors, row, column, k);
@@ -241,7 +246,9 @@ static void multiply_in_parts(Lowering *self, const Op *op) {
 
 void lower_dot(Lowering *self, const Op *op) {
   copy_sums(self, op, DOT_SUM);
-  if (op->product->engine == ENGINE_PLAIN)
+  if (op->product->engine == ENGINE_PLAIN && op->product->staged[DOT_LEFT])
+    multiply_in_loop(self, op);
+  else if (op->product->engine == ENGINE_PLAIN)
     multiply_plainly(self, op);
   else if (op->product->imprecise_depth)
     multiply_in_parts(self, op);

@@ -40,6 +40,7 @@ typedef struct {
   Register **registers; // By value.
   VECTOR(Landing) landings;
   int loop_depth;
+  bool streaming;    // In a loop that `streams`.
   bool synchronised; // A barrier has surely run since the innermost loop began its iteration.
 
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
@@ -158,6 +159,12 @@ void lower_histogram(Lowering *self, const Op *op);
 // Stores or loads the part of one column that belongs to a round.
 void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column, Register memory,
                  bool stores);
+// A run-time offset into a matrix, and the bits of it that may be set.
+typedef struct {
+  Register bytes;
+  uint32_t varying;
+} Displacement;
+void read_displaced(Lowering *self, const Matrix *matrix, Tiles tiles, Register memory, Displacement displacement);
 void lower_copy(Lowering *self, const Op *op);
 void lower_write(Lowering *self, const Op *op);
 void lower_read(Lowering *self, const Op *op);
@@ -196,9 +203,12 @@ void hide_half_bitcasts(Lowering *self);
 // The other files
 void lower_ops(Lowering *self, Ops ops);
 LLVMBasicBlockRef new_block(Lowering *self);
+void set_unrolling(Lowering *self, LLVMValueRef back_edge, int factor);
 void lower_elementwise(Lowering *self, const Op *op);
 void lower_reduce(Lowering *self, const Op *op);
 void lower_scan(Lowering *self, const Op *op);
+Register multiply_add(Lowering *self, Type type, Register first, Register second, Register sum);
+void multiply_in_loop(Lowering *self, const Op *op);
 void lower_dot(Lowering *self, const Op *op);
 void lower_await(Lowering *self, const Op *op);
 void lower_wait_dot(Lowering *self, const Op *op);

@@ -139,7 +139,7 @@ static LLVMValueRef jump(Lowering *self, const Op *op, LLVMBasicBlockRef to) {
 }
 
 // LLVM wants a loop's options in a node whose first operand is the node itself.
-static void set_unrolling(Lowering *self, LLVMValueRef back_edge, int factor) {
+void set_unrolling(Lowering *self, LLVMValueRef back_edge, int factor) {
   const char *name = factor == 1 ? "llvm.loop.unroll.disable" : "llvm.loop.unroll.count";
   LLVMMetadataRef option[] = {LLVMMDStringInContext2(self->context, name, strlen(name)),
                               LLVMValueAsMetadata(int32(self, factor))};
@@ -176,6 +176,7 @@ static void lower_nested(Lowering *self, const Op *op) {
     jump(self, op, landing.start);
   PUSH(self->arena, self->landings, landing);
   self->loop_depth += op->code == OP_LOOP;
+  if (op->code == OP_LOOP) self->streaming = op->loop.streams;
   bool synchronised = self->synchronised;
   self->synchronised &= op->code != OP_LOOP;
   for (int i = 0; i < 2 && op->regions[i]; i++) {
@@ -183,6 +184,7 @@ static void lower_nested(Lowering *self, const Op *op) {
     self->synchronised = synchronised;
   }
   self->loop_depth -= op->code == OP_LOOP;
+  if (op->code == OP_LOOP) self->streaming = false;
   self->landings.count--;
   LLVMMoveBasicBlockAfter(landing.end, LLVMGetLastBasicBlock(self->function));
   LLVMPositionBuilderAtEnd(self->builder, landing.end);

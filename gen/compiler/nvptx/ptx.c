@@ -39,8 +39,10 @@ void call_ptx(Lowering *self, const char *text, const char *constraints, bool pu
     add_attribute(self, call, LLVMAttributeFunctionIndex, "memory", 0);
     add_attribute(self, call, LLVMAttributeFunctionIndex, "willreturn", 0);
   }
-  // Without this, the optimiser may copy a barrier or a shuffle into both arms of a branch.
-  if (!pure || strstr(text, ".sync")) add_attribute(self, call, LLVMAttributeFunctionIndex, "convergent", 0);
+  // Without this, the optimiser may copy a barrier or a shuffle into both arms of a branch. With it, it unrolls no loop
+  // of unknown length.
+  if ((!pure && !self->streaming) || strstr(text, ".sync"))
+    add_attribute(self, call, LLVMAttributeFunctionIndex, "convergent", 0);
   for (unsigned i = 0; results && i < result_count; i++)
     results[i] = result_count == 1 ? call : LLVMBuildExtractValue(self->builder, call, i, "");
 }

@@ -43,6 +43,9 @@ static void move_matrices(Lowering *self, MoveKind kind, Access access, Register
   } else {
     call_ptx(self, arena_format(self->arena, "ld%s %s, [$%d];", form, WORDS[count][0], count), WORDS[count][1], false,
              &access.pointer, words);
+    // Bytes are transposed in pairs, so a word holds two rows of two. This puts each column's bytes side by side.
+    for (int i = 0; kind == MOVE_TRANSPOSED && bytes == 1 && i < count; i++)
+      words[i] = pure_ptx(self, "prmt.b32 $0, $1, 0, 0x3120;", "=r,r", &words[i]);
     repack_registers(self, words, count, 4, register_type(self, access.element), bytes, values);
   }
 }
@@ -55,14 +58,16 @@ static int index_in_move(const Move *move, int position) {
   return index;
 }
 
-void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column, Register memory,
-                 bool stores) {
+static void move_displaced(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column,
+                           Register memory, Displacement displacement, bool stores) {
   Layout layout = tiles.layout;
   int bytes = element_bytes(tiles.elements[column]);
   Move move = plan_move(self->kernel->request->target, placement, layout, bytes, stores);
   Access access = {SPACE_SHARED, tiles.elements[column], 1 << move.bit_count,
                    .mask = stores ? is_first_copy(self, layout) : always(self)};
   Addresses addresses = addresses_in(self, placement, move.addressing, memory, bytes);
+  if (displacement.varying) addresses.own = LLVMBuildXor(self->builder, addresses.own, displacement.bytes, "");
+  addresses.varying |= displacement.varying;
   Register values[WIDEST_ACCESS] = {0}, *registers = tiles.columns[column];
   for (int number = 0; number < held_by(layout); number++) {
     int index = index_of_register(layout, number);
@@ -79,6 +84,16 @@ void move_column(Lowering *self, const Placement *placement, uint32_t round, Til
     for (int i = 0; !stores && i < access.count; i++)
       registers[register_of_index(layout, index | index_in_move(&move, i))] = values[i];
   }
+}
+
+void move_column(Lowering *self, const Placement *placement, uint32_t round, Tiles tiles, int column, Register memory,
+                 bool stores) {
+  move_displaced(self, placement, round, tiles, column, memory, (Displacement){0}, stores);
+}
+
+void read_displaced(Lowering *self, const Matrix *matrix, Tiles tiles, Register memory, Displacement displacement) {
+  Placement placement = matrix_placement(matrix);
+  move_displaced(self, &placement, 0, tiles, 0, memory, displacement, false);
 }
 
 void lower_write(Lowering *self, const Op *op) {

@@ -170,10 +170,22 @@ static void settle(Assigner *assigner, Op *op, Layout layout) {
   group_of(tile_of(assigner, result_of(op)))->has_fixed_source |= has_fixed_layout(op);
 }
 
-static int64_t group_cost(const Assigner *assigner, const Tile *group, Layout layout) {
-  int64_t cost = 0;
+// Whether the group's loads feed a reduction, with no product to fill the time that they take.
+static bool waits_for_loads(const Tile *group) {
+  bool reduces = false;
   FOR_EACH (work, group->work)
-    cost += work->weight * cost_at_best(assigner, work->op, (Layout[]){layout});
+    reduces |= work->op->code == OP_REDUCE;
+  return reduces && !group->has_fixed_source;
+}
+
+static int64_t group_cost(const Assigner *assigner, const Tile *group, Layout layout) {
+  bool waits = waits_for_loads(group);
+  int64_t cost = 0;
+  FOR_EACH (work, group->work) {
+    Layout own = layout;
+    cost += work->weight * cost_at_best(assigner, work->op, &own);
+    if (waits && work->op->code == OP_LOAD) cost += work->weight * waiting_cost(work->op, own);
+  }
   FOR_EACH (each, group->wishes)
     cost += each->tile->weight * change_cost(assigner->builder.kernel, each->tile->value,
                                              each->made ? each->layout : layout, each->made ? layout : each->layout);
@@ -193,13 +205,6 @@ static void add_candidate(Candidates *candidates, Layout layout) {
     candidates->items[candidates->count++] = layout;
 }
 
-static Layout staging_layout(const Assigner *assigner, const Matrix *matrix) {
-  int share = element_count(matrix->shape) / assigner->builder.kernel->threads;
-  int widest = WIDEST_ACCESS / dtype_bytes(matrix->dtype);
-  return plain_layout(assigner, matrix->shape,
-                      (Coalescing){matrix->inner_axis, log2_floor((share < widest ? share : widest) | 1)});
-}
-
 static Candidates candidates_of(const Assigner *assigner, const Tile *group) {
   Candidates candidates = {0};
   FOR_EACH (work, group->work)
@@ -209,7 +214,8 @@ static Candidates candidates_of(const Assigner *assigner, const Tile *group) {
     add_candidate(&candidates, each->layout);
   FOR_EACH (work, group->work) {
     if (has_trait(work->op, TRAIT_ACCESS)) add_candidate(&candidates, best_access_layout(assigner, work->op));
-    if (has_trait(work->op, TRAIT_MATRIX)) add_candidate(&candidates, staging_layout(assigner, work->op->matrix));
+    if (has_trait(work->op, TRAIT_MATRIX))
+      add_candidate(&candidates, staging_layout(assigner->builder.kernel, work->op->matrix));
   }
   Layout plain =
       plain_layout(assigner, group->value->type.shape, (Coalescing){-1, __builtin_popcount(candidates.packed)});
@@ -296,6 +302,8 @@ static void place_op(Assigner *assigner, Work work) {
     settle(assigner, op, op->layout);
   else if (has_trait(op, TRAIT_ACCESS))
     settle(assigner, op, best_access_layout(assigner, op));
+  else if (op->code == OP_WRITE)
+    settle(assigner, op, staging_layout(assigner->builder.kernel, op->matrix));
   else
     settle(assigner, op, plain_layout(assigner, spread->type.shape, (Coalescing){-1}));
 }

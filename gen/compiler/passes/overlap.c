@@ -62,9 +62,21 @@ static void await_afterwards(Builder *builder, Op *loop, Ops inside, Op *await, 
   PUSH(builder->job->arena, outside->ops, await);
 }
 
+// Where the loop may not run at all, LLVM could make a sum's first value on the way around it, just before the wait.
+// ptxas would then have every wgmma wait for the last. Awaiting the value keeps it before the loop.
+static void settle_start(Builder *builder, Op *loop, const Op *await) {
+  const Op *dot = operand_of(await, 0)->op;
+  Value **start = &loop->operands.items[position_of(loop->regions[0]->arguments, operand_of(dot, DOT_SUM))];
+  if (!is_constant(*start)) return;
+  *start = build(builder, OP_AWAIT, (*start)->type, start, 1);
+  (*start)->op->layout = dot->layout;
+}
+
 void add_overlapping_loop(Builder builder, Op *loop) {
   Arena *arena = builder.job->arena;
   const Op *first = leading_product(arena, loop);
+  FOR_EACH (op, loop->regions[0]->ops)
+    if (first && (*op)->code == OP_AWAIT) settle_start(&builder, loop, *op);
   PUSH(arena, builder.region->ops, loop);
   if (!first) return;
   Region *outside = builder.region, *body = builder.region = loop->regions[0];

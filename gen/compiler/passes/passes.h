@@ -23,9 +23,12 @@ void plan_products(Job *job, Kernel *kernel);
 void assign_layouts(Job *job, Kernel *kernel);
 
 // These need the layouts.
+void release_early(Job *job, Kernel *kernel);
 void hoist_loads(Job *job, Kernel *kernel);
 void share_changing_values(Job *job, Kernel *kernel);
 void order_accesses(Job *job, Kernel *kernel);
+void unroll_streams(Job *job, Kernel *kernel);
+void measure_pressure(Job *job, Kernel *kernel);
 void limit_size(Job *job, Kernel *kernel);
 
 // What several passes share.
@@ -33,6 +36,10 @@ void limit_size(Job *job, Kernel *kernel);
 // By value, whether it becomes an operand of a product.
 bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only);
 Value *hold_buffer(Builder *builder, int bytes);
+// Renumbers an mma's depth, and unless `keep_result` its rows and columns, to suit operands that are widened.
+void shift_fragments(const Kernel *kernel, Op *dot, bool keep_result);
+// Turns the matrix for a tile that is widened, so that it runs along the same axis as the tile's source.
+void follow_narrow_source(const Kernel *kernel, const Value *tile, Matrix *matrix);
 // Adds a loop whose products are planned, and lets them run on into the next iteration if they can.
 void add_overlapping_loop(Builder builder, Op *loop);
 // Whether the operation's code surely has a barrier of the whole block. Needs the layouts.

@@ -10,7 +10,9 @@
 
 typedef struct {
   Builder builder;
-  bool chained; // Some product feeds another, as in attention.
+  bool chained;       // Some product feeds another, as in attention.
+  const bool *feeds;  // By value: it becomes the left operand of a product.
+  int64_t held_bytes; // By the template, and by the pipelines around the current operation.
 } Planner;
 
 Value *hold_buffer(Builder *builder, int bytes) {
@@ -24,8 +26,11 @@ bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only
   Ops ops = all_ops(arena, &kernel->body);
   for (size_t i = ops.count; i-- > 0;) {
     const Op *op = ops.items[i];
-    bool passes_on = op->results.count && feeds[result_of(op)->id] &&
-                     (has_trait(op, TRAIT_ELEMENTWISE) || op->code == OP_TRANSPOSE || op->code == OP_RESHAPE);
+    // A broadcast over a third axis unpacks bytes, or spreads scales over their groups.
+    bool unpacks = op->code == OP_BROADCAST && result_of(op)->type.shape.rank > 2;
+    bool passes_on =
+        op->results.count && feeds[result_of(op)->id] &&
+        (has_trait(op, TRAIT_ELEMENTWISE) || op->code == OP_TRANSPOSE || op->code == OP_RESHAPE || unpacks);
     for (size_t k = 0; k < op->operands.count; k++)
       feeds[operand_of(op, k)->id] |= passes_on || (op->code == OP_DOT && k <= (left_only ? DOT_LEFT : DOT_RIGHT));
   }
@@ -55,7 +60,7 @@ static bool use_staged(Arena *arena, Op *dot, Product *product, DotOperand opera
   Matrix matrix = *source->matrix;
   matrix.shape = operand_of(dot, operand)->type.shape;
   matrix.inner_axis ^= transposed;
-  if (!suits_wgmma(&matrix, operand)) return false;
+  if (product->engine == ENGINE_WGMMA && !suits_wgmma(&matrix, operand)) return false;
   product->staged[operand] = arena_copy(arena, &matrix, sizeof matrix);
   dot->operands.items[operand] = operand_of(source, 0);
   return true;
@@ -67,6 +72,8 @@ static const Matrix *plan_matrix(Builder *builder, const Op *dot, DotOperand ope
   Matrix matrix = {operand_of(dot, operand)->type.shape, !transposed, dot->product->dtype};
   if (source->code == OP_LOAD)
     matrix.inner_axis = (best_coalescing(source, builder->kernel->threads).axis != 0) ^ transposed;
+  else if (matrix.shape.rank == 2)
+    follow_narrow_source(builder->kernel, operand_of(dot, operand), &matrix);
   if (dot->product->engine == ENGINE_WGMMA && !suits_wgmma(&matrix, operand)) matrix.inner_axis = 1 - (int)operand;
   return arena_copy(builder->job->arena, &matrix, sizeof matrix);
 }
@@ -107,6 +114,35 @@ static void plan_plain(Builder *builder, Op *dot) {
     *operand = build(builder, OP_READ, (Type){{matrices[i]->dtype}, matrices[i]->shape}, operand, 1);
     (*operand)->op->matrix = matrices[i];
   }
+  PUSH(builder->job->arena, builder->region->ops, dot);
+  if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
+}
+
+// Whether a product by multiply-adds is large, and its operands fit shared memory.
+static bool suits_loop(const Planner *planner, const Op *dot) {
+  enum { LEAST_MULTIPLICATIONS = 1024, SPARE_BYTES = 4 * 1024 };
+  int depth = dot->product->depth;
+  if (result_of(dot)->type.shape.rank != 2 || depth <= LOOPED_DEPTH ||
+      (int64_t)held_by(dot->layout) * depth < LEAST_MULTIPLICATIONS)
+    return false;
+  int64_t bytes = planner->held_bytes + SPARE_BYTES;
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++) {
+    bool transposed;
+    const Op *source = source_of(operand_of(dot, i), &transposed);
+    if (source->code != OP_READ || (is_shared_tile(source->matrix) && !dot->product->shared[i]))
+      bytes += matrix_bytes(&(Matrix){operand_of(dot, i)->type.shape, 0, dot->product->dtype});
+  }
+  return bytes <= (int64_t)planner->builder.kernel->request->target->shared_limit;
+}
+
+static void plan_looped(Builder *builder, Op *dot) {
+  Product *product = dot->product;
+  const Matrix *matrices[2] = {0};
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++)
+    if (!use_staged(builder->job->arena, dot, product, i))
+      product->staged[i] = matrices[i] = plan_matrix(builder, dot, i);
+  Value *held = write_operands(builder, dot, matrices);
+  dot->layout = looped_layout(builder->kernel, product->staged);
   PUSH(builder->job->arena, builder->region->ops, dot);
   if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
 }
@@ -185,6 +221,7 @@ static void choose_hardware(const Planner *planner, Op *dot) {
   Shape shape = result_of(dot)->type.shape;
   product->engine = product->exact ? ENGINE_PLAIN : choose_engine(kernel, shape, product->depth, product->dtype);
   dot->layout = accumulator_layout(kernel, product->engine, shape, planner->chained);
+  if (product->engine == ENGINE_MMA) shift_fragments(kernel, dot, planner->feeds[result_of(dot)->id]);
 }
 
 static void plan_region(Planner *planner, Region *region) {
@@ -198,11 +235,15 @@ static void plan_region(Planner *planner, Region *region) {
     builder->region = region;
     builder->at = op->at;
     if (must_await(op, awaits)) await_all(builder, &awaits);
+    if (op->code == OP_HOLD || op->code == OP_SHARED) planner->held_bytes += op->allocation.bytes;
+    if (op->code == OP_RELEASE) planner->held_bytes -= operand_of(op, 0)->op->allocation.bytes;
     if (op->code == OP_DOT) choose_hardware(planner, op);
     if (op->code == OP_DOT && op->product->asynchronous && has_wgmma(builder->kernel))
       plan_asynchronous(builder, op);
     else if (op->code == OP_DOT && op->product->engine == ENGINE_WGMMA)
       position = plan_wgmma(builder, position, &awaits);
+    else if (op->code == OP_DOT && op->product->engine == ENGINE_PLAIN && suits_loop(planner, op))
+      plan_looped(builder, op);
     else if (op->code == OP_DOT && op->product->engine == ENGINE_PLAIN)
       plan_plain(builder, op);
     else if (op->code == OP_LOOP)
@@ -215,7 +256,7 @@ static void plan_region(Planner *planner, Region *region) {
 
 void plan_products(Job *job, Kernel *kernel) {
   Planner planner = {{job, kernel}};
-  const bool *feeds_left = values_feeding_products(job->arena, kernel, true);
+  planner.feeds = values_feeding_products(job->arena, kernel, true);
   Ops ops = all_ops(job->arena, &kernel->body);
   bool has_products = false;
   FOR_EACH (op, ops) {
@@ -223,7 +264,7 @@ void plan_products(Job *job, Kernel *kernel) {
     has_products = true;
     // A template that waits for its own products is written for wgmma, whose warps have whole rows.
     planner.chained |= (*op)->product->asynchronous;
-    planner.chained |= feeds_left[result_of(*op)->id];
+    planner.chained |= planner.feeds[result_of(*op)->id];
   }
   if (!has_products) return;
   plan_region(&planner, &kernel->body);

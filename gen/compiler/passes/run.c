@@ -23,9 +23,12 @@ static const struct {
     PASS(pipeline_loads),
     PASS(plan_products),
     PASS(assign_layouts),
+    PASS(release_early),
     PASS(hoist_loads),
     PASS(share_changing_values),
     PASS(order_accesses),
+    PASS(unroll_streams),
+    PASS(measure_pressure),
     PASS(limit_size),
 // clang-format on
 #undef PASS

@@ -33,7 +33,8 @@ static int64_t instructions_of(const Op *op) {
   if (op->code == OP_PRINT || op->code == OP_ASSERT)
     count *= 1 + (int64_t)strlen(op->message.text) / BYTES_AN_INSTRUCTION;
   if (op->code != OP_DOT) return count;
-  return count * op->product->depth / (op->product->engine == ENGINE_PLAIN ? 1 : PRODUCTS_AN_INSTRUCTION);
+  if (op->product->engine != ENGINE_PLAIN) return count * op->product->depth / PRODUCTS_AN_INSTRUCTION;
+  return most_registers(op->results, 1) * (op->product->staged[DOT_LEFT] ? LOOPED_DEPTH : op->product->depth);
 }
 
 static void count_region(Tally *tally, const Region *region, int64_t copies) {

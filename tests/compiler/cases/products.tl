@@ -93,3 +93,36 @@ def fp8(a, b, c, n, EVERY: tl.constexpr):
 #  ptx 64: add.rn.f32
 #= fp8 a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 EVERY=128
 #  error: max_num_imprecise_acc
+
+@triton.jit
+def widened(a, b, c, n, ROWS: tl.constexpr, DEPTH_FIRST: tl.constexpr):
+    i, j = tl.arange(0, ROWS)[:, None], tl.arange(0, 128)
+    total = tl.zeros((ROWS, 128), tl.float32)
+    for start in range(0, n, 128):
+        left = tl.load(a + start * ROWS + i * 128 + j)
+        right = tl.load(b + start * 128 + j[:, None] * 128 + j)
+        total += tl.dot(left, (right if DEPTH_FIRST else right.T).to(left.dtype))
+    tl.store(c + i * 128 + j, total)
+
+#= widened a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 ROWS=16 DEPTH_FIRST=0
+#  ptx 12: ldmatrix
+#  ptx 0: ld.shared
+#= widened a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 ROWS=32 DEPTH_FIRST=1
+#  ptx 8: ldmatrix.sync.aligned.m8n8.x4.trans
+#  ptx 0: ld.shared
+#= widened a=*bf16:16 b=*e4m3:16 c=*f32:16 n=i32 ROWS=16 DEPTH_FIRST=0
+#  ptx 8: ldmatrix
+#  ptx 0: stmatrix
+#= widened a=*bf16:16 b=*e4m3:16 c=*f32:16 n=i32 ROWS=64 DEPTH_FIRST=0
+#  ptx 0: ld.shared.u8
+#  ptx 0: ld.shared.b8
+#  ptx 16: st.shared.v4
+
+@triton.jit
+def large_and_exact(a, b, c):
+    at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at), input_precision="ieee"))
+
+#= large_and_exact a=*f32:16 b=*f32:16 c=*f32:16 warps=8
+#  ptx 512: fma.rn.f32
+#  shared: 131072
