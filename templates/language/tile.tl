@@ -12,6 +12,7 @@ from .transcendentals import *
 from .blocks import *
 from .sorting import *
 from .philox import *
+from .scaled import *
 
 PropagateNan = namedtuple("PropagateNan", ["NONE", "ALL"])(False, True)
 

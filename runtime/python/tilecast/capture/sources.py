@@ -95,7 +95,7 @@ def _edited(text: str, edits: list[_Edit]) -> str:
 
 def calls_dot(text: str) -> bool:
     calls = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call))
-    return any(ast.unparse(call.func).rpartition(".")[2] == "dot" for call in calls)
+    return any(ast.unparse(call.func).rpartition(".")[2] in ("dot", "dot_scaled") for call in calls)
 
 
 def _language_name(value: Any) -> str | None:
