@@ -38,7 +38,8 @@ static const Expr *is_multiple(Job *job, const Expr *value, int64_t divisor) {
 
 static View view_piece(Job *job, const LaunchSite *site, uint32_t index) {
   const WorkspacePiece *piece = &site->variant->workspace.items[index];
-  View view = {.is_piece = true, .index = index, .dtype = evaluate_dtype(job, piece->dtype, site->scope)};
+  View view = {
+      .is_piece = true, .is_writable = true, .index = index, .dtype = evaluate_dtype(job, piece->dtype, site->scope)};
   view.shape = fold_all(job, piece->shape, site->scope);
   view.strides = contiguous_strides(job, view.shape, site);
   return view;
@@ -51,7 +52,7 @@ static View view_argument(Job *job, const LaunchSite *site, const LaunchValue *v
   const Facts *facts = site->facts;
   if (facts->tensors[symbol->index].presence == TILECAST_UNUSED) return (View){.is_absent = true};
   const BundleArgument *argument = &facts->instance->signature.arguments.items[symbol->index];
-  View view = {.index = symbol->index};
+  View view = {.is_writable = argument->role != TILECAST_IN, .index = symbol->index};
   bool has_dtype = argument->dtype_rule == DTYPE_RULE_FIXED && generator_dtype(argument->dtype, &view.dtype);
   if (!has_dtype && !(value->dtype && value->shape.count))
     fail(job, value->where, "only a call tells the dtype of '%s', so '%s' needs 'dtype' and 'shape'", name->name,
@@ -72,7 +73,8 @@ static View view_as_declared(Job *job, const LaunchSite *site, const LaunchValue
   Strings pieces = {0};
   FOR_EACH (piece, site->variant->workspace)
     PUSH(job->arena, pieces, piece->name);
-  int piece = find_name(pieces, name->name);
+  const ExprSymbol *symbol = find_expr_symbol(site->scope, name->name);
+  int piece = symbol && same_text(symbol->name, name->name) ? -1 : find_name(pieces, name->name);
   return piece < 0 ? view_argument(job, site, value, name) : view_piece(job, site, (uint32_t)piece);
 }
 
@@ -118,6 +120,9 @@ static void add_map_conditions(Job *job, const View *view, Exprs *conditions) {
   int64_t bytes = dtype_bytes(view->dtype);
   size_t last = view->shape.count - 1;
   PUSH(job->arena, *conditions, compare(job, view->strides.items[last], EXPR_EQUAL, 1));
+  // The copy engine stores whole 16 bytes, even past the end of a row.
+  if (view->is_writable)
+    PUSH(job->arena, *conditions, is_multiple(job, view->shape.items[last], TENSOR_MAP_GRAIN / bytes));
   for (size_t axis = 0; axis <= last; axis++) {
     PUSH(job->arena, *conditions, compare(job, view->shape.items[axis], EXPR_GREATER_EQUAL, 1));
     PUSH(job->arena, *conditions, compare(job, view->shape.items[axis], EXPR_LESS_EQUAL, INT32_MAX));

@@ -7,7 +7,7 @@
 // A tensor argument or a workspace piece, with the shape and the strides that the kernel sees. All are folded.
 typedef struct {
   bool is_absent; // Nothing else is set then.
-  bool is_piece;
+  bool is_piece, is_writable;
   uint32_t index;
   DType dtype;
   Exprs shape, strides;

@@ -43,7 +43,7 @@ static void a_call_that_no_map_can_describe_takes_the_next_variant(void **state)
       {{DTYPE_F32, 2, {19, 44}, {45, 1}}, "reference"},
       {{DTYPE_F32, 2, {19, 44}, {88, 2}}, "reference"},
       {{DTYPE_F32, 2, {20, 44}, {1, 20}}, "reference"},
-      {{DTYPE_F32, 2, {19, 43}, {44, 1}}, "reference"}, // The rows of y are 172 bytes apart.
+      {{DTYPE_F32, 2, {19, 43}, {44, 1}}, "reference"}, // A store would go past the end of a row of y.
       {{DTYPE_F32, 2, {19, 0}}, "reference"},
   };
   Rig *rig = *state;
@@ -52,7 +52,7 @@ static void a_call_that_no_map_can_describe_takes_the_next_variant(void **state)
   const tilecast_kernel *kernel = rig_kernel(rig_build(rig, "kernels: {copy: {op: ./copy}}"), "copy");
   for (size_t i = 0; i < COUNT_OF(CALLS); i++) {
     Tensor *x = rig_tensor(rig, CALLS[i].layout);
-    Tensor *y = TENSOR(rig, DTYPE_F32, x->shape[0], x->shape[1]);
+    Tensor *y = rig_tensor(rig, (TensorLayout){DTYPE_F32, 2, {x->shape[0], x->shape[1]}, {64, 1}});
     for (int64_t at = 0; at < x->count; at++)
       tensor_set(x, at, (double)at);
     const Named *arguments = ARGS(ARG("x", x), ARG("y", y));

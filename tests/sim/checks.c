@@ -45,7 +45,7 @@ typedef struct {
 #define BULK_LOAD \
   "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 256, [%smem+512];"
 #define BULK_STORE "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%smem], 256; cp.async.bulk.commit_group;"
-// The second half of `in` holds a map of `out`, as 8 x 32 words in boxes of 4 x 16.
+// The second half of `in` holds a map of `out`, as 8 x 30 words in rows of 32, in boxes of 4 x 16.
 #define TENSOR_LOAD(to, corner)                                                                 \
   "@%p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%smem+" to \
   "], [%in+512, {" corner "}], [%smem+512];"
@@ -200,6 +200,8 @@ static const Plant plants[] = {
      "no fence.proxy.async"},
     {"tensor store from before the tensor", FILL PROXY SYNC FIRST TENSOR_STORE("0, #"), "-1", "7", SIM_ILLEGAL,
      "negative coordinate -1"},
+    {"tensor store over the ragged end of a row", FILL PROXY SYNC FIRST TENSOR_STORE("#, 0"), "16", "12",
+     SIM_OUT_OF_BOUNDS, "8 bytes past the end of a row"},
     {"tensor load to a misaligned tile", MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("#", "0, 0") WAIT, "64", "128",
      SIM_MISALIGNED, "multiple of 128"},
     {"tensor load from a misaligned column", MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("0", "#, 0") WAIT, "2", "4",
@@ -347,7 +349,7 @@ static const Plant plants[] = {
 static SimResult run_plant(const Plant *plant, const char *filling, uint64_t seed) {
   // Gaps keep an overrun of one buffer out of the other.
   _Alignas(TENSOR_MAP_ALIGNMENT) uint32_t memory[4][WORDS] = {{0}};
-  TensorMap map = {(uintptr_t)memory[2], {32, 8}, {128}, {16, 4}, 2, {TILECAST_UINT, 32, 1}};
+  TensorMap map = {(uintptr_t)memory[2], {30, 8}, {128}, {16, 4}, 2, {TILECAST_UINT, 32, 1}};
   assert_true(sim_encode_tensor_map(&map, &memory[0][WORDS / 2]));
   Arena *arena = arena_create();
   const char *gap = strchr(plant->body, '#');

@@ -44,7 +44,6 @@ static const Case CASES[] = {
     {"multicast", MULTICAST, {0, {200, 40}, {400}, {64, 16}, 2, BF16}, {192, 30}},
     {"store", STORE, {0, {200, 40}, {400}, {64, 16}, 2, BF16}, {64, 8}},
     {"store past the last row and column", STORE, {0, {72, 21}, {160}, {32, 16}, 2, BF16}, {64, 16}},
-    {"store to rows that end within 16 bytes", STORE, {0, {77, 21}, {176}, {32, 16}, 2, BF16}, {64, 16}},
     {"store in three dimensions", STORE, {0, {32, 6, 5}, {640, 128}, {8, 4, 4}, 3, U32}, {8, 3, 2}, 256},
     {"add", ADD, {0, {48, 40}, {208}, {32, 8}, 2, U32}, {32, 36}},
 };

@@ -167,6 +167,10 @@ static void scatter_panel(const Copy *copy, const Op *op, Place from) {
   for (uint32_t number = 0; number < copy->rows; number++) {
     Segment inside = locate_row(copy, number, true);
     if (!inside.size) continue;
+    if (inside.size % CHUNK)
+      sim_fault(copy->warp, copy->lane, SIM_OUT_OF_BOUNDS,
+                "a tensor store writes whole 16 bytes, so this one would go %u bytes past the end of a row",
+                CHUNK - inside.size % CHUNK);
     uint8_t bytes[LINE];
     for (uint32_t at = 0; at < copy->row_bytes; at += CHUNK)
       memcpy(bytes + at, from.host + swizzle(copy, from.offset, number * copy->row_bytes + at), CHUNK);
