@@ -71,4 +71,6 @@ void multiply_in_loop(Lowering *self, const Op *op) {
   Register goes_on = LLVMBuildICmp(self->builder, LLVMIntULT, next, int32(self, op->product->depth), "");
   set_unrolling(self, LLVMBuildCondBr(self->builder, goes_on, body, after), 1);
   LLVMPositionBuilderAtEnd(self->builder, after);
+  for (int i = DOT_LEFT; i <= DOT_RIGHT; i++)
+    finish_reading(self, op->product->staged[i]);
 }

@@ -167,6 +167,7 @@ typedef struct {
 void read_displaced(Lowering *self, const Matrix *matrix, Tiles tiles, Register memory, Displacement displacement);
 void lower_copy(Lowering *self, const Op *op);
 void lower_write(Lowering *self, const Op *op);
+void finish_reading(Lowering *self, const Matrix *matrix);
 void lower_read(Lowering *self, const Op *op);
 
 // barriers.c

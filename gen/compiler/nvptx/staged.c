@@ -102,13 +102,17 @@ void lower_write(Lowering *self, const Op *op) {
               *operand_registers(self, op, 0), true);
 }
 
+// The copy engine may be the next to write to a shared tile.
+void finish_reading(Lowering *self, const Matrix *matrix) {
+  if (is_shared_tile(matrix) && target_supports(self->kernel->request->target, FEATURE_BULK_COPY))
+    call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
+}
+
 void lower_read(Lowering *self, const Op *op) {
   Placement placement = matrix_placement(op->matrix);
   define_registers(self, result_of(op));
   move_column(self, &placement, 0, tiles_of(self, op->results), 0, *operand_registers(self, op, 0), false);
-  // The copy engine may be the next to write there.
-  if (is_shared_tile(op->matrix) && target_supports(self->kernel->request->target, FEATURE_BULK_COPY))
-    call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
+  finish_reading(self, op->matrix);
 }
 
 void lower_copy(Lowering *self, const Op *op) {

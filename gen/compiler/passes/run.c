@@ -59,6 +59,7 @@ static void run_on_partition(Job *job, Kernel *kernel, Kernel *partition, Dumps 
   partition->disjoint = kernel->disjoint;
   run_on(job, partition, dumps);
   kernel->disjoint = partition->disjoint;
+  kernel->may_spill |= partition->may_spill;
 }
 
 static void run_on(Job *job, Kernel *kernel, Dumps *dumps) {
