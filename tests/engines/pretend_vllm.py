@@ -44,11 +44,21 @@ def begin():
     torch.ops._C.get_cuda_view_from_cpu_tensor = lambda tensor: tensor
     registry._run_in_subprocess = lambda function: function()
     torch_utils.PIN_MEMORY = False  # The pretence does not reach inside an operator.
-    topk_topp_sampler.HAS_TRITON = False  # The interpreter cannot run that kernel, so vLLM's sort stands in.
+    topk_topp_sampler.apply_top_k_top_p_triton = _top_k_top_p
     gpu_worker.kernel_warmup = returning(None)
     deep_gemm._lazy_init = returning(None)
     deep_gemm._fp8_gemm_nt_impl = deep_gemm._get_paged_mqa_logits_metadata_impl = returning(torch.zeros(133, 2))
     deep_gemm._fp8_fp4_paged_mqa_logits_impl = _paged_scores
+
+
+def _top_k_top_p(logits, k, p, **_hints):
+    """The interpreter cannot run this kernel. It keeps just k, where vLLM's sort would keep every tie with the last."""
+    from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p_pytorch
+
+    if k is not None:
+        ranks = logits.argsort(descending=True, stable=True).argsort()
+        logits.masked_fill_(ranks >= k[:, None], -torch.inf)
+    return apply_top_k_top_p_pytorch(logits, None, p)
 
 
 def _paged_scores(q, cache, weights, lengths, table, _schedule, width, **_options):
