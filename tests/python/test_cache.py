@@ -231,7 +231,6 @@ def test_a_cache_that_cannot_be_written_says_how_to_move_it(spec, monkeypatch):
         build(spec)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("variable", ["TILECAST_CACHE", "XDG_CACHE_HOME"])
 def test_a_tilde_in_the_cache_s_path_is_the_home_folder(spec, tmp_path, monkeypatch, variable):
     monkeypatch.chdir(tmp_path)
@@ -245,6 +244,7 @@ def test_a_tilde_in_the_cache_s_path_is_the_home_folder(spec, tmp_path, monkeypa
         tilecast.build(spec)
 
 
+@pytest.mark.gpu
 def test_a_build_during_capture_is_refused(spec, builds):
     x = torch.ones(1, 7, device="cuda")
     with pytest.raises(tilecast.BuildError, match="CUDA graph"), torch.cuda.graph(torch.cuda.CUDAGraph()):
