@@ -57,10 +57,10 @@ def kernel(a, b, c, turns):
         ("f32", "e5m2", "f32", 16, 32, 32, 1, 3, "tf32"),
         ("bf16", "e4m3", "bf16", 64, 32, 64, 4, 3, "tf32"),
         ("e4m3", "bf16", "bf16", 64, 16, 32, 4, 1, "tf32"),
-        ("f32", "f32", "f32", 64, 32, 64, 2, 3, "ieee"),
-        ("f32", "bf16", "f32", 16, 128, 16, 1, 1, "ieee"),
-        ("f32", "f32", "f32", 2, 64, 256, 1, 2, "ieee"),
-        ("f64", "f64", "f64", 32, 32, 32, 1, 2, "ieee"),
+        ("f32", "f32", "f32", 64, 64, 64, 2, 3, "ieee"),
+        ("f32", "bf16", "f32", 32, 128, 32, 1, 1, "ieee"),
+        ("f32", "f32", "f32", 8, 64, 256, 1, 2, "ieee"),
+        ("f64", "f64", "f64", 32, 32, 128, 1, 2, "ieee"),
     ],
 )
 def test_a_product_is_exact(a, b, common, m, n, k, warps, stages, precision, depth_first, tmp_path, device):
@@ -241,3 +241,28 @@ def test_a_scaled_product_names_what_is_wrong(formats, scale_columns, options, c
     a, b, scale = (np.zeros((16, columns), np.uint8) for columns in (64, 64, scale_columns))
     with pytest.raises(tilecast.Error, match=cause):
         multiply_scaled(tmp_path, device, formats, (a, b), (None, scale), (16, 16), options)
+
+
+IN_PARTS = """
+@triton.jit
+def kernel(a, b, c):
+    rows, k = tl.arange(0, 64), tl.arange(0, 128)
+    total = tl.full((64, 64), 2.0**22, tl.float32)
+    for start in range(0, 384, 128):
+        x = tl.load(a.to(tl.pointer_type(tl.float8e4nv)) + rows[:, None] * 384 + start + k)
+        y = tl.load(b.to(tl.pointer_type(tl.float8e4nv)) + rows * 384 + start + k[:, None])
+        {statement}
+    tl.store(c + rows[:, None] * 64 + rows, total)
+"""
+
+
+@pytest.mark.parametrize("every", [None, 0, 32, 96, 128])
+def test_small_fp8_products_reach_a_large_sum(every, tmp_path, device):
+    """Beside 2^22, wgmma's own sum would lose them."""
+    x, y = np.random.default_rng(0).integers(-2, 3, (2, 64, 384))
+    asked = f"total = tl.dot(x, y, total, max_num_imprecise_acc={every})"
+    source = IN_PARTS.format(statement="total += tl.dot(x, y)" if every is None else asked)
+    arguments = {"a": encode(x, "e4m3").ravel(), "b": encode(y, "e4m3").ravel(), "c": np.zeros(4096, np.float32)}
+    one_kernel.build(tmp_path, source, arguments)
+    for_hopper = tilecast.build({"targets": ["sm_90a"], "kernels": {"k": {"op": str(tmp_path)}}}).k
+    assert (one_kernel.call(for_hopper, device, arguments)["c"] == 2**22 + (x @ y.T).ravel()).all()
