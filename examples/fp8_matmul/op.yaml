@@ -10,7 +10,8 @@ arguments:
   b_scale: {dtype: f32, shape: ["cdiv(n, 128)", k // 128], strides: contiguous}
   c: {role: out, dtype: bf16, shape: [m, n]}
 define:
-  usual: n % 8 == 0 and m < 2 ** 20 and k < 2 ** 20
+  # wgmma sums FP8 products in about 14 bits. Past this depth its errors add up to more than `compare` allows.
+  usual: n % 8 == 0 and m < 2 ** 20 and k <= 2 ** 15
 variants:
   - name: narrow
     when: usual and (m <= 128 or not supports('wgmma'))
