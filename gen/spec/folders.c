@@ -83,7 +83,7 @@ const char *find_operator(Job *job, const char *name, const char *base_folder, c
 }
 
 // The second place lets a copy of a shipped operator keep its references to its former neighbours. Both
-// "../moe_route/op.yaml" and "../../moe/moe_route/op.yaml" find the shipped file, wherever the copy lies.
+// "../NAME/op.yaml" and "../../FAMILY/NAME/op.yaml" find the shipped file, wherever the copy lies.
 const char *resolve_path(Job *job, const Operator *op, const char *path, Location where) {
   static const char UP[] = "../";
   Arena *arena = job->arena;
