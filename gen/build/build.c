@@ -83,7 +83,16 @@ static void check_size(Job *job, const Spec *spec) {
   }
 }
 
+static const Spec *shrinking_copy(Arena *arena, const Spec *spec) {
+  Spec *copy = arena_copy(arena, spec, sizeof *spec);
+  copy->kernels.items = arena_copy(arena, spec->kernels.items, spec->kernels.count * sizeof(SpecKernel));
+  FOR_EACH (kernel, copy->kernels)
+    kernel->shrinks = true;
+  return copy;
+}
+
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
+  if (options->shrinks) spec = shrinking_copy(job->arena, spec);
   Plan *plan = NEW_WITH(job->arena, Plan, spec, *options, .compilations = create_compilations(job));
 
   choose_targets(job, plan);

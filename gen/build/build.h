@@ -20,6 +20,7 @@ typedef struct {
   const char *emit_folder; // Receives the dumps below, one of each for every distinct compilation.
   bool emit_ir, emit_passes, emit_llvm, emit_ptx;
   bool keeps_rejected; // A default that a sweep found wrong stays for calls that force it, so that it can be examined.
+  bool shrinks;        // Constants take the values under their examples' `shrink`.
 } BuildOptions;
 
 typedef struct {
@@ -64,6 +65,7 @@ typedef VECTOR(Candidate) Candidates;
 typedef struct {
   const SpecKernel *kernel;
   Settings constants;
+  Settings shrunk;                // Those that are not the spec's, because the kernel shrinks.
   ExprScope scope;                // Constants, definitions, arguments and dimensions.
   Arguments arguments;            // The declarations that hold for these constants, in the signature's order.
   BundleSpecialisation signature; // All but the variants. The caller may set its metadata.

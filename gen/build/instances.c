@@ -225,11 +225,11 @@ Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, 
   return instance;
 }
 
-static Constant derive_constant(Job *job, const ConstantRule *rule, const ExprScope *scope) {
-  Constant value = evaluate_expression(job, rule->derived, scope);
+static Constant derive_constant(Job *job, const ConstantRule *rule, const Expr *formula, const ExprScope *scope) {
+  Constant value = evaluate_expression(job, formula, scope);
   if (rule->kind == CONSTANT_FLOAT && value.kind == CONSTANT_INTEGER)
     value = (Constant){CONSTANT_FLOAT, .real = (double)value.integer};
-  check_constant(job, rule, value, rule->derived->where);
+  check_constant(job, rule, value, formula->where);
   return value;
 }
 
@@ -242,12 +242,35 @@ static Settings choose_constants(Job *job, const SpecKernel *kernel, size_t numb
     const ConstantRule *rule = &kernel->op->constants.items[i];
     Constants values = kernel->constants[i].values;
     if (values.count) total /= values.count;
-    Constant value =
-        values.count && total ? values.items[number / total % values.count] : derive_constant(job, rule, &scope);
+    Constant value = values.count && total ? values.items[number / total % values.count]
+                                           : derive_constant(job, rule, rule->derived, &scope);
     PUSH(job->arena, constants, (Setting){rule->name, value});
     define_constant(job->arena, &scope, rule->name, value);
   }
   return constants;
+}
+
+// The instance with the constants of the examples' `shrink`. Those that the spec left to be derived follow them.
+static Instance *shrink_instance(Job *job, Instance *full) {
+  const SpecKernel *kernel = full->kernel;
+  Settings constants = {0}, changed = {0};
+  ExprScope scope = {0};
+  for (size_t i = 0; i < full->constants.count; i++) {
+    const ConstantRule *rule = &kernel->op->constants.items[i];
+    Setting constant = full->constants.items[i];
+    if (rule->shrunk)
+      constant.value = derive_constant(job, rule, rule->shrunk, &full->scope);
+    else if (!kernel->constants[i].values.count)
+      constant.value = derive_constant(job, rule, rule->derived, &scope);
+    PUSH(job->arena, constants, constant);
+    define_constant(job->arena, &scope, constant.name, constant.value);
+    if (!same_constant(constant.value, full->constants.items[i].value)) PUSH(job->arena, changed, constant);
+  }
+  if (!changed.count) return full;
+  Instance *small = make_instance(job, kernel, constants, (Arguments){0});
+  small->shrunk = changed;
+  small->signature.label = full->signature.label; // Tuning files know it by this.
+  return small;
 }
 
 size_t count_combinations(Job *job, const SpecKernel *kernel) {
@@ -307,4 +330,7 @@ void plan_instances(Job *job, PlannedKernel *kernel, size_t ceiling) {
     else
       PUSH(job->arena, kernel->instances, instance);
   }
+  if (!kernel->spec->shrinks) return;
+  FOR_EACH (instance, kernel->instances)
+    *instance = shrink_instance(job, *instance);
 }

@@ -112,6 +112,8 @@ static void print_summary(const Checker *checker) {
   }
   print_table(&table, 2);
   print_skips(&checker->skips, stdout);
+  if (!checker->examples && is_simulated(checker->session) && yaml_find(checker->subject->examples, "shrink"))
+    printf("  Check the spec, without --large, to run this kernel with smaller constants.\n");
   if (checker->session->broken) printf("The GPU cannot go on after that failure, so the check ends here.\n");
 }
 

@@ -21,7 +21,7 @@ static int run_bench(Job *job, CommandLine *line) {
   BenchOptions options = {option_given(line, "all") || option_given(line, "sweep"), option_given(line, "no-check"),
                           option_given(line, "json"), option_given(line, "launches")};
   Session *session = open_device(job, line);
-  load_spec_or_bundle(job, line, session, line->operands.items[0]);
+  load_spec_or_bundle(job, line, session, line->operands.items[0], false);
   Subjects subjects = session_subjects(job, session, selection.kernels);
   check_selection(job, &selection, subjects);
   if (!options.json)

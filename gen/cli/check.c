@@ -9,7 +9,7 @@ static const Option OPTIONS[] = {
     SWEEP_OPTION,
     DEVICE_OPTIONS,
     JOBS_OPTION,
-    {"large", 0, NULL, "on a GPU, go to the edges of guards even where that takes over 256 MiB"},
+    {"large", 0, NULL, "go to the edges of guards even where that takes over 256 MiB, and shrink no constant"},
     {"verbose", 'v', NULL, "name every example and every failure"},
     {0},
 };
@@ -18,10 +18,11 @@ static int run_check(Job *job, CommandLine *line) {
   Selection selection = selection_options(job, line);
   CheckOptions options = {option_given(line, "verbose"), option_given(line, "large")};
   Session *session = open_device(job, line);
-  load_spec_or_bundle(job, line, session, line->operands.items[0]);
+  Strings recordings = option_values(line, "expect");
+  bool shrinks = is_simulated(session) && !options.large && !recordings.count;
+  load_spec_or_bundle(job, line, session, line->operands.items[0], shrinks);
   Subjects subjects = session_subjects(job, session, selection.kernels);
   check_selection(job, &selection, subjects);
-  Strings recordings = option_values(line, "expect");
   size_t failures = recordings.count ? 0 : check_subjects(job, session, subjects, &selection, options);
   FOR_EACH (path, recordings) {
     TensorFile file = read_safetensors(job, *path);

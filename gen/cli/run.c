@@ -23,7 +23,7 @@ static int run_once(Job *job, CommandLine *line) {
   Session *session = open_device(job, line);
   // Nothing can be skipped here, so the simulator takes as long as it needs.
   if (!option_given(line, "limit")) session->options.instruction_limit = 0;
-  load_spec_or_bundle(job, line, session, operands[0]);
+  load_spec_or_bundle(job, line, session, operands[0], false);
   TensorFile input = read_safetensors(job, operands[2]);
   claim_output(job, option_text(line, "output", NULL));
   Eligibilities variants = {0};

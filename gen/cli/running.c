@@ -1,6 +1,7 @@
 // Options and start-up of check, run, bench and tune.
 #include "cli/running.h"
 
+#include "build/stages.h"
 #include "support/file.h"
 #include "support/paths.h"
 #include "support/text.h"
@@ -84,14 +85,24 @@ Session *open_device(Job *job, CommandLine *line) {
   return session;
 }
 
-static Blob build_for_session(Job *job, CommandLine *line, const Session *session, const char *path) {
+static void announce_shrinking(Arena *arena, const Plan *plan) {
+  FOR_EACH (kernel, plan->kernels)
+    FOR_EACH (instance, (*kernel)->instances)
+      if ((*instance)->shrunk.count)
+        printf("For the simulator, %s is shrunk to %s.\n", describe_instance(arena, *instance),
+               settings_text(arena, (*instance)->shrunk));
+}
+
+static Blob build_for_session(Job *job, CommandLine *line, const Session *session, const char *path, bool shrinks) {
   BuildOptions options = build_options(job, line);
+  options.shrinks = shrinks;
   options.ptx_only |= is_simulated(session);
   options.keeps_rejected = true;
   options.targets = (Strings){0};
   const Spec *spec = read_spec(job, path, templates_folder(job));
   PUSH(job->arena, options.targets, target_for(job, spec, session->info->capability, session->options.target));
   Plan *plan = plan_spec_file(job, path, &options);
+  announce_shrinking(job->arena, plan);
   FOR_EACH (kernel, plan->kernels)
     FOR_EACH (instance, (*kernel)->instances)
       if (option_given(line, "sweep") && !(*kernel)->hidden) add_sweep(job, *instance, plan->targets.items[0]);
@@ -104,13 +115,13 @@ static Blob build_for_session(Job *job, CommandLine *line, const Session *sessio
   return bundle;
 }
 
-void load_spec_or_bundle(Job *job, CommandLine *line, Session *session, const char *path) {
+void load_spec_or_bundle(Job *job, CommandLine *line, Session *session, const char *path, bool shrinks) {
   session->folder = path_folder(job->arena, path);
   note_path(job, PATH_READ, path);
   tilecast_status status = load_bundle_file(session, path);
   const char *ending = strrchr(path, '.');
   if (status == TILECAST_ERROR_BUNDLE && !(ending && same_text(ending, ".tcb"))) {
-    load_bundle(job, session, build_for_session(job, line, session, path));
+    load_bundle(job, session, build_for_session(job, line, session, path, shrinks));
     return;
   }
   require(job, status);

@@ -29,8 +29,8 @@ const char *target_for(Job *job, const Spec *spec, int capability, const char *w
 void announce_simulator(const DeviceOptions *options);
 // Announces the simulator, if that is the device.
 Session *open_device(Job *job, CommandLine *line);
-// Opens a bundle, or builds a spec for this device alone.
-void load_spec_or_bundle(Job *job, CommandLine *line, Session *session, const char *path);
+// Opens a bundle, or builds a spec for this device alone, with its constants shrunk if `shrinks`.
+void load_spec_or_bundle(Job *job, CommandLine *line, Session *session, const char *path, bool shrinks);
 // The exit status. After a hang on a GPU it ends the process itself, since the driver would wait for the kernel.
 int finish_session(const Session *session, size_t failures);
 

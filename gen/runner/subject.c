@@ -158,7 +158,7 @@ static Case read_case(Job *job, const Subject *subject, const char *name, Locati
 }
 
 static void read_cases(Job *job, Subject *subject) {
-  if (subject->examples) yaml_check_keys(job, subject->examples, "examples", CASE_KEYS " cases");
+  if (subject->examples) yaml_check_keys(job, subject->examples, "examples", CASE_KEYS " cases shrink");
   YamlEntries cases = yaml_entries(job, yaml_find(subject->examples, "cases"));
   FOR_EACH (dimension, subject->signature->dimensions)
     add_variable(job, subject, dimension->name);

@@ -152,16 +152,25 @@ const IncludedName *find_unlisted_name(const Operator *op, const char *name) {
   return included && !included->is_listed ? included : NULL;
 }
 
-static void read_tuning_ignores(Job *job, Operator *op) {
+static ConstantRule *named_constant(Job *job, const Operator *op, const Yaml *node) {
   Strings names = NAMES_OF(job->arena, op->constants);
+  const char *name = yaml_name(job, node);
+  int index = find_name(names, name);
+  if (index < 0 || !op->constants.count)
+    fail(job, node->where, "there is no constant '%s'%s", name, did_you_mean(job->arena, name, names));
+  return &op->constants.items[index];
+}
+
+static void read_tuning_ignores(Job *job, Operator *op) {
   YamlList items = yaml_items(job, yaml_find(op->root, "tuning_ignores"));
-  FOR_EACH (item, items) {
-    const char *name = yaml_name(job, *item);
-    int index = find_name(names, name);
-    if (index < 0 || !op->constants.count)
-      fail(job, (*item)->where, "there is no constant '%s'%s", name, did_you_mean(job->arena, name, names));
-    op->constants.items[index].tuning_ignores = true;
-  }
+  FOR_EACH (item, items)
+    named_constant(job, op, *item)->tuning_ignores = true;
+}
+
+static void read_shrink(Job *job, Operator *op) {
+  YamlEntries entries = yaml_entries(job, yaml_find(op->examples, "shrink"));
+  FOR_EACH (entry, entries)
+    named_constant(job, op, entry->key)->shrunk = read_expression(job, op, entry->value);
 }
 
 const Operator *read_operator_for(Job *job, const OperatorReader *caller, const char *folder, Location wanted_at) {
@@ -187,6 +196,7 @@ const Operator *read_operator_for(Job *job, const OperatorReader *caller, const 
   op->version = version ? (int)yaml_integer(job, version, 1, OPERATOR_VERSION) : 1;
   note_included_names(job, op, &sections);
   read_tuning_ignores(job, op);
+  read_shrink(job, op);
   read_variants(job, &(OperatorReader){templates, op, caller});
   return op;
 }

@@ -24,6 +24,7 @@ typedef struct {
   Constants defaults;       // Each is built unless the spec says otherwise; none if the spec must say.
   const Expr *derived;      // A default that follows from earlier constants.
   bool tuning_ignores;      // No variant depends on it, so kernels that differ only in it share a tuning.
+  const Expr *shrunk;       // Its value where the simulator checks a spec, from all the constants at full size.
   Constant example;         // For `tilecast new`.
 } ConstantRule;
 

@@ -27,6 +27,7 @@ typedef struct {
   SweepAxes sweep;
   const char *op_name; // As the spec gives it.
   bool is_call;        // It stands for a step of another operator, and no spec lists it.
+  bool shrinks;        // Its constants take the values under the examples' `shrink`.
 } SpecKernel;
 
 typedef struct {

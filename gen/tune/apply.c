@@ -14,7 +14,7 @@ typedef struct {
   const TunedKernel *kernel;
   Instance *instance;
   Machine machine;
-  bool is_quiet; // The rules are a shipped spec's, or a callee has them from a kernel that gets the warnings.
+  bool is_quiet; // The rules were timed on another instance: a shipped spec's, a callee's equal, or the full size.
   bool changed;  // A rule that applies was timed on other code.
 } Applied;
 typedef VECTOR(Applied) AppliedList;
@@ -134,7 +134,8 @@ static void apply_match(Job *job, Plan *plan, const TuningMatch *match, const Tu
     if (preferred && has_rules(preferred, tuning->machine.target)) continue;
     FOR_EACH (kernel, tuning->kernels) {
       if (!kernel->rules.count || !is_tuning_of(kernel, match->equal)) continue;
-      Applied applied = {kernel, match->instance, tuning->machine, .is_quiet = match->instance != match->equal};
+      bool is_quiet = match->instance != match->equal || match->instance->shrunk.count;
+      Applied applied = {kernel, match->instance, tuning->machine, is_quiet};
       // A copy of its own, by which its candidates are found again.
       applied.machine.gpu = arena_string(job->arena, applied.machine.gpu);
       add_rules(job, plan, &applied);

@@ -58,6 +58,35 @@ def test_helper_kernels_and_partial_outputs_travel_in_the_bundle(tmp_path, const
     assert (report or "The check passed") in done.stdout
 
 
+def shrinking_spec(tmp_path, shrink, flaw="none"):
+    """The planted operator with rows too long for the simulator, whose length is a constant derived from another."""
+    shutil.copytree(OPERATORS / "planted", tmp_path / "op")
+    path = tmp_path / "op/op.yaml"
+    head = path.read_text().partition("examples:")[0]
+    constants = "constants:\n  heads: {type: int, min: 1}\n  width: {type: int, derive: heads * 100}\n"
+    path.write_text(head.replace("constants:\n", constants) + f"examples: {{shapes: {{rows: [2]}}, {shrink}}}\n")
+    return write_spec(tmp_path, tmp_path / "op", f"heads: 40001, flaw: {flaw}")
+
+
+def test_the_simulator_checks_a_spec_with_shrunk_constants(tmp_path):
+    spec = shrinking_spec(tmp_path, "vary: [], shrink: {heads: 2 + heads % 2}")
+    assert "kernel 'k' is shrunk to heads=3, width=300" in tilecast("check", spec, *SIMULATOR).stdout
+    assert "shrunk to" not in tilecast("check", spec, "--large", *SIMULATOR, status=1).stdout
+    tilecast("build", spec, "-o", tmp_path / "toy.tcb", "--ptx-only")
+    assert "Check the spec" in tilecast("check", tmp_path / "toy.tcb", *SIMULATOR, status=1).stdout
+
+
+def test_a_shrunk_kernel_shows_its_flaw(tmp_path):
+    spec = shrinking_spec(tmp_path, "shrink: {heads: 3}", "slightly_off")
+    assert "variant flawed" in tilecast("check", spec, *SIMULATOR, status=1).stdout
+
+
+@pytest.mark.parametrize(("shrink", "report"), [("head: 3", "no constant 'head'"), ("heads: 0", "at least 1, not 0")])
+def test_a_wrong_shrink_is_refused(tmp_path, shrink, report):
+    spec = shrinking_spec(tmp_path, f"shrink: {{{shrink}}}")
+    assert report in tilecast("check", spec, *SIMULATOR, status=1).stderr
+
+
 def test_large_shapes_are_named_and_a_check_of_nothing_fails(tmp_path):
     spec = write_spec(tmp_path, "planted", more="shapes: {width: [8, 500000, 4000000]}")
     done = tilecast("check", spec, *SIMULATOR)
