@@ -1,0 +1,56 @@
+# What moe_experts and moe_layer both declare. Each defines `held`, the experts on this rank, and `slots`, a token's ids.
+version: 2
+
+constants:
+  width: {type: int, min: 32, max: 65536, example: 3072}
+  intermediate: {type: int, min: 32, max: 65536, example: 384}
+  dtype: {values: [bf16, f16], default: bf16}
+  weight_format: {values: [plain, fp8_block, fp8_channel], default: plain}
+  activation:
+    values: [silu, gelu, gelu_tanh, swigluoai, swigluoai_uninterleave, swiglustep, situ, relu2_no_mul]
+    default: silu
+  limit: {type: float, min: 0, derive: "7.0 if activation in ('swigluoai', 'swiglustep') else 0.0"}
+  alpha: {type: float, derive: "1.702 if activation == 'swigluoai' else 1.0"}
+  beta: {type: float, derive: "1.0 if activation in ('swigluoai', 'situ') else 0.0"}
+  linear_beta: {type: float, min: 0, default: 0}
+  id_dtype: {values: [i32, i64], default: i32}
+  expert_bias: false
+  weight_on_input: false
+  batch_invariant: false
+
+define:
+  fp8: weight_format != 'plain'
+  gated: activation != 'relu2_no_mul'
+  oai: activation in ('swigluoai', 'swigluoai_uninterleave')
+  w13_rows: 2 * intermediate if gated else intermediate
+  pairs: tokens * slots
+
+require:
+  - that: width % 32 == 0 and intermediate % 32 == 0
+    else: "width and intermediate must be multiples of 32, not {width} and {intermediate}"
+  - {that: limit == 0 or oai or activation == 'silu' or activation == 'swiglustep', else: "{activation} takes no limit"}
+  - {that: limit > 0 or not (oai or activation == 'swiglustep'), else: "{activation} needs a limit above 0"}
+  - {that: alpha == 1 or oai, else: "{activation} takes no alpha"}
+  - {that: beta == 0 or oai or activation == 'situ', else: "{activation} takes no beta"}
+  - {that: beta > 0 or activation != 'situ', else: "situ needs a beta above 0"}
+  - {that: linear_beta == 0 or activation == 'situ', else: "{activation} takes no linear_beta"}
+  - {that: pairs < 2**31, else: "{tokens} tokens have 2^31 ids or more"}
+  - that: not overlaps(output, hidden) or (address(output) == address(hidden) and output_stride0 == hidden_stride0)
+    else: "output may be hidden itself, but may not overlap it in another way"
+
+arguments:
+  hidden: {dtype: dtype, shape: [tokens, width]}
+  ids: {dtype: id_dtype, shape: [tokens, slots]}
+  weights: {dtype: f32, shape: [tokens, slots]}
+  w13: {dtype: e4m3 if fp8 else dtype, shape: [held, w13_rows, width]}
+  w2: {dtype: e4m3 if fp8 else dtype, shape: [held, width, intermediate]}
+  w13_scales:
+    - {when: weight_format == 'fp8_block', dtype: f32, shape: [held, "cdiv(w13_rows, 128)", "cdiv(width, 128)"]}
+    - {when: weight_format == 'fp8_channel', dtype: f32, shape: [held, w13_rows, 1]}
+  w2_scales:
+    - {when: weight_format == 'fp8_block', dtype: f32, shape: [held, "cdiv(width, 128)", "cdiv(intermediate, 128)"]}
+    - {when: weight_format == 'fp8_channel', dtype: f32, shape: [held, width, 1]}
+  w13_bias: {when: expert_bias, dtype: dtype, shape: [held, w13_rows]}
+  w2_bias: {when: expert_bias, dtype: dtype, shape: [held, width]}
+  expert_map: {dtype: i32, shape: [map_size], optional: true}
+  output: {role: out, dtype: dtype, shape: [tokens, width]}

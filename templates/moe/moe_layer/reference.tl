@@ -1,0 +1,25 @@
+"""The gate's product in plain tile code, for tensors of any alignment."""
+
+import triton
+import triton.language as tl
+
+EXPERT_TILE = 16
+COLUMNS = 128
+
+
+@triton.jit
+def gate_product(
+    hidden, hidden_stride0, gate, gate_stride0, gate_bias, logits, EXPERTS: tl.constexpr, WIDTH: tl.constexpr
+):
+    token = tl.program_id(0).to(tl.int64)
+    experts = tl.program_id(1) * EXPERT_TILE + tl.arange(0, EXPERT_TILE)
+    sums = tl.zeros([EXPERT_TILE, COLUMNS], tl.float32)
+    for first in tl.range(0, WIDTH, COLUMNS, loop_unroll_factor=1):
+        columns = first + tl.arange(0, COLUMNS)[None, :]
+        x = tl.load(hidden + token * hidden_stride0 + columns, columns < WIDTH)
+        w = tl.load(gate + experts[:, None] * gate_stride0 + columns, (experts[:, None] < EXPERTS) & (columns < WIDTH))
+        sums = tl.fma(w.to(tl.float32), x.to(tl.float32), sums)
+    total = tl.sum(sums, axis=1)
+    if gate_bias is not None:
+        total += tl.load(gate_bias + experts, experts < EXPERTS).to(tl.float32)
+    tl.store(logits + token * EXPERTS + experts, total, experts < EXPERTS)
