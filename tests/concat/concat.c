@@ -182,6 +182,7 @@ static void check_graph(Suite *suite, uint32_t count, size_t launches) {
 }
 
 static void graphs_hold_only_kernels_and_replay(void **state) {
+  rig_need_gpu(((Suite *)*state)->rig);
   check_graph(*state, 2, 1);
   check_graph(*state, 33, 1);
   check_graph(*state, 5000, 5);

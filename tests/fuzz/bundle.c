@@ -2,7 +2,7 @@
 // changes reach the decoder.
 #include "build/bundle/embed.h"
 #include "bundle/format.h"
-#include "device/simulator.h"
+#include "device/driver.h"
 #include "fuzz.h"
 
 #include <stdlib.h>
@@ -99,8 +99,8 @@ static void open_and_call(const BundleHeader *header) {
   static const Look LOOKS[] = {{0}, {1}, {8}, {INT32_MAX}, {8, 16}, {33, 1, 8}};
   tilecast_options options = {sizeof options, .flags = TILECAST_OPEN_BORROW};
   if (tilecast_simulator_create(NULL, &options.simulator) != TILECAST_OK) abort();
-  options.simulator->driver.load = load;
-  options.simulator->driver.launch = launch;
+  simulator_driver(options.simulator)->load = load;
+  simulator_driver(options.simulator)->launch = launch;
   tilecast_bundle *bundle;
   if (tilecast_open_memory(header, header->size, &options, &bundle) == TILECAST_OK) {
     Job job = {arena_create()};

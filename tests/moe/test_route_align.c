@@ -134,6 +134,7 @@ static void both_sides_of_each_guard(void **state) {
 // `counted` calls moe_route and moe_align, and the second of those has a workspace.
 static void a_graph_holds_the_launches_of_the_callees(void **state) {
   Rig *rig = *state;
+  rig_need_gpu(rig);
   Fusion fusion = build_fusion(rig, (Fusion){{"mixtral", {8, 2, SOFTMAX}}});
   FusedCall fused = make_call(rig, &fusion, 30, false);
   ASSERT_OK(rig_launch(rig, fusion.kernel, "reference", FUSED_ARGUMENTS(fused)));

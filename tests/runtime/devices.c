@@ -120,6 +120,7 @@ static void the_simulator_counts_limits_and_catches(void **state) {
 // Nobody prepares the bundle, so its first launch does that during the capture.
 static void a_graph_replays_with_new_inputs(void **state) {
   Rig *rig = *state;
+  rig_need_gpu(rig);
   Device *device = rig->device;
   tilecast_bundle *bundle = open_adder(rig, adder_bytes(rig));
   const tilecast_kernel *kernel = rig_kernel(bundle, "k");

@@ -83,6 +83,7 @@ static void maps_of_arguments_and_of_workspace_copy(void **state) {
 
 static void a_graph_holds_the_maps_and_nothing_else(void **state) {
   Rig *rig = *state;
+  rig_need_gpu(rig);
   tilecast_bundle *bundle = open_copier(rig);
   const tilecast_kernel *kernel = rig_kernel(bundle, "k");
   Tensor *x = counting(rig), *y = TENSOR(rig, DTYPE_F32, ROWS, COLUMNS);

@@ -4,6 +4,7 @@
 // A bit for each that some programs read: `tokens * block` sets one bit in each.
 typedef struct {
   uint64_t dimensions, arguments;
+  bool gpu;
 } Reads;
 
 static void read_slot(Reads *reads, int64_t slot) {
@@ -15,6 +16,7 @@ static void read_slot(Reads *reads, int64_t slot) {
 
 static void add_reads(Reads *reads, const Program *program) {
   FOR_ITEMS (code, program->code) {
+    reads->gpu |= code->from_slot && code->operand < SLOT_LOOPS;
     if (code->from_slot) read_slot(reads, code->operand);
     if (code->opcode == CODE_LOOP) read_slot(reads, code->argument);
     if (code->opcode < CODE_PRESENT || code->opcode >= CODE_CHUNK_BEGIN) continue;
@@ -23,7 +25,7 @@ static void add_reads(Reads *reads, const Program *program) {
   }
 }
 
-static uint64_t dimensions_checked(const BundleSpecialisation *signature) {
+static Reads reads_of_checks(const BundleSpecialisation *signature) {
   Reads reads = {0};
   FOR_ITEMS (argument, signature->arguments) {
     add_reads(&reads, &argument->rank);
@@ -43,11 +45,12 @@ static uint64_t dimensions_checked(const BundleSpecialisation *signature) {
     read_slot(&reads, SLOT_DIMENSIONS + (int64_t)i);
     add_reads(&reads, &signature->dimensions.items[i].minimum);
   }
-  return reads.dimensions;
+  return reads;
 }
 
 void classify_defaults(BundleSpecialisation *signature) {
-  Reads reads = {dimensions_checked(signature)};
+  Reads reads = reads_of_checks(signature);
+  reads.arguments = 0;
   // A default reads earlier dimensions, so one pass from the last finds all that the checked ones need.
   signature->checked_dimensions = signature->derived_dimensions = 0;
   for (size_t i = signature->dimensions.count; i-- > 0;) {
@@ -56,6 +59,7 @@ void classify_defaults(BundleSpecialisation *signature) {
     uint64_t *set = checked ? &signature->checked_dimensions : &signature->derived_dimensions;
     *set |= UINT64_C(1) << i;
   }
+  signature->shapes_read_gpu = reads.gpu;
   signature->defaults_read_outputs = false;
   for (size_t i = 0; i < signature->arguments.count; i++)
     if (reads.arguments >> i & 1)

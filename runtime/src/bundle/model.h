@@ -227,6 +227,7 @@ typedef struct {
   uint64_t checked_dimensions; // A bit for each that shapes, requirements or minimums need.
   uint64_t derived_dimensions; // The others, which only variants read.
   bool defaults_read_outputs;  // The default of a checked dimension does.
+  bool shapes_read_gpu;        // Those dimensions, the shapes or the requirements read a property of the GPU.
   // Guards repeat one another's conditions, so a call computes each of these at most once.
   const Program *conditions[MOST_SHARED_CONDITIONS];
   size_t condition_count;

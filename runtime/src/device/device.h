@@ -46,15 +46,18 @@ tilecast_status device_fill(Device *device, void *to, uint8_t byte, size_t bytes
 // Waits for every stream, and reports a kernel's fault.
 tilecast_status device_synchronize(Device *device);
 
+// The simulator has only the default stream.
 tilecast_status device_stream_create(Device *device, void **stream);
 void device_stream_destroy(Device *device, void *stream);
 // Without waiting, so that a caller can give up on a kernel that hangs.
 tilecast_status device_stream_idle(Device *device, void *stream, bool *idle);
 
+// The rest needs a GPU.
+
 tilecast_status device_event_create(Device *device, DeviceEvent **event);
 void device_event_destroy(Device *device, DeviceEvent *event);
 tilecast_status device_event_record(Device *device, DeviceEvent *event, void *stream);
-// Waits for `end`. The time is in microseconds on a GPU, and in warp instructions on the simulator.
+// Waits for `end`. The time is in microseconds.
 tilecast_status device_event_elapsed(Device *device, DeviceEvent *start, DeviceEvent *end, double *time);
 
 // Between these two, work queued on `stream` (not the default one) is recorded instead of run.

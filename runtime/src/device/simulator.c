@@ -1,11 +1,18 @@
 // The driver table on the simulator, and its public functions.
-#include "device/simulator.h"
-
 #include "bundle/tensor.h"
+#include "device/driver.h"
+#include "sim/sim.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { DEFAULT_CAPABILITY = 90 };
+
+struct tilecast_simulator {
+  Driver driver;
+  tilecast_simulator_options options;
+  _Atomic uint64_t seed, instruction_limit, instructions;
+};
 
 static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id) {
   (void)driver;
@@ -98,17 +105,6 @@ static size_t list_regions(const LaunchRequest *request, SimRegion *regions) {
   return count;
 }
 
-tilecast_status simulator_run(tilecast_simulator *simulator, const SimEntry *entry, SimLaunch launch) {
-  launch.seed = simulator->seed;
-  launch.instruction_limit = simulator->instruction_limit;
-  launch.print = simulator->options.print;
-  launch.print_context = simulator->options.user;
-  SimResult result = {0};
-  sim_launch(entry, &launch, &result);
-  simulator->instructions += result.counts.warp_instructions;
-  return result.status == SIM_OK ? TILECAST_OK : failure(&result);
-}
-
 static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   tilecast_simulator *simulator = (tilecast_simulator *)driver;
   size_t most = MOST_WORKSPACE_PIECES;
@@ -124,12 +120,16 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
                    .parameters = request->parameters,
                    .parameter_bytes = plan->parameter_bytes,
                    .regions = regions,
-                   .region_count = list_regions(request, regions)};
-  bool captured = request->stream && request->stream == simulator->capturing;
-  tilecast_status status = captured ? simulator->record(request->stream, request->entry, &run)
-                                    : simulator_run(simulator, request->entry, run);
+                   .region_count = list_regions(request, regions),
+                   .seed = simulator->seed,
+                   .instruction_limit = simulator->instruction_limit,
+                   .print = simulator->options.print,
+                   .print_context = simulator->options.user};
+  SimResult result = {0};
+  sim_launch(request->entry, &run, &result);
   free(regions);
-  return status;
+  simulator->instructions += result.counts.warp_instructions;
+  return result.status == SIM_OK ? TILECAST_OK : failure(&result);
 }
 
 Driver *simulator_driver(tilecast_simulator *simulator) {

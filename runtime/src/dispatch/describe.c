@@ -34,26 +34,6 @@ static tilecast_argument_info describe_argument(const BundleSpecialisation *spec
   return info;
 }
 
-static bool reads_gpu(const Program *program) {
-  FOR_ITEMS (code, program->code)
-    if (code->from_slot && code->operand < SLOT_LOOPS) return true;
-  return false;
-}
-
-static bool signature_reads_gpu(const BundleSpecialisation *specialisation) {
-  bool reads = false;
-  FOR_ITEMS (argument, specialisation->arguments) {
-    reads |= reads_gpu(&argument->rank) || reads_gpu(&argument->size);
-    FOR_ITEMS (axis, argument->axes)
-      reads |= reads_gpu(&axis->size);
-  }
-  FOR_ITEMS (dimension, specialisation->dimensions)
-    reads |= reads_gpu(&dimension->default_value) || reads_gpu(&dimension->minimum);
-  FOR_ITEMS (requirement, specialisation->requirements)
-    reads |= reads_gpu(&requirement->condition);
-  return reads;
-}
-
 static bool describe_signature(const BundleSpecialisation *specialisation, Pool *pool, SignatureInfo *info) {
   info->arguments = pool_allocate(pool, specialisation->arguments.count, sizeof *info->arguments);
   info->dimensions = pool_allocate(pool, specialisation->dimensions.count, sizeof *info->dimensions);
@@ -77,7 +57,7 @@ tilecast_status describe_signatures(tilecast_kernel *kernel, Pool *pool) {
   if (!kernel->signatures) return REFUSE_NO_MEMORY();
   for (size_t i = 0; i < count; i++) {
     if (!describe_signature(&model->specialisations.items[i], pool, &kernel->signatures[i])) return REFUSE_NO_MEMORY();
-    kernel->shapes_need_gpu |= signature_reads_gpu(&model->specialisations.items[i]);
+    kernel->shapes_need_gpu |= model->specialisations.items[i].shapes_read_gpu;
   }
   return TILECAST_OK;
 }
