@@ -68,8 +68,7 @@ struct Warp {
   uint32_t cluster_arrivals, cluster_waits;
   uint32_t diverged_slices;
   uint32_t registers; // For each thread, as setmaxnreg counts them.
-  uint64_t issued;
-  uint8_t *frames; // Local memory, lane after lane.
+  uint8_t *frames;    // Local memory, lane after lane.
   int path_count;
   Path paths[LANES];
   Queue queues[QUEUE_COUNT];

@@ -64,9 +64,6 @@ typedef struct {
 
 typedef struct {
   uint64_t warp_instructions;    // Each issue to a warp counts once, however many lanes take part.
-  uint64_t longest_warp;         // The most that any one warp issued: a measure of latency.
-  uint64_t global_instructions;  // Warp instructions that touched global memory.
-  uint64_t shared_instructions;  // Those that touched shared memory.
   uint64_t barrier_instructions; // Arrivals of a warp at a block or cluster barrier.
 } SimCounts;
 

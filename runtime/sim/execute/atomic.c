@@ -94,7 +94,6 @@ static void run_atomic(Warp *warp, const Op *op, Lanes mask, int slot) {
   uint32_t offsets[LANES];
   uint32_t start = sim_random(warp->machine) % LANES;
   bool own = size >= 4 && sim_all_shared(warp, op, slot, size, mask, offsets);
-  bool shared = false;
   if (own) sim_note_updates(warp, offsets, size, mask);
   FOR_LANES(mask >> start | mask << (-start % LANES)) {
     int next_lane = (lane + start) % LANES;
@@ -107,10 +106,7 @@ static void run_atomic(Warp *warp, const Op *op, Lanes mask, int slot) {
     else
       update(warp, op, next_lane, place.host, element, slot, !place.block);
     if (place.is_global) sim_note_global_update(warp, next_lane, place.host, size, memcmp(old, place.host, size) != 0);
-    shared |= place.block != NULL;
   }
-  warp->machine->counts.shared_instructions += shared;
-  warp->machine->counts.global_instructions += !shared;
   sim_order_access(warp, op->flags, slot != 0, true);
 }
 

@@ -59,7 +59,6 @@ HANDLER(copy) {
     sim_write_shared(warp, to.block, to.offset, data, size, stamp_in_flight(warp, lane));
     sim_hold(warp, QUEUE_COPY, lane, to.offset, size);
   }
-  warp->machine->counts.global_instructions++;
 }
 
 static bool prepare_copy(Op *op) {
@@ -128,7 +127,6 @@ HANDLER(bulk_to_shared) {
     else
       sim_deliver(warp, lane, to, from.host, barrier, DELIVER_BULK);
   }
-  warp->machine->counts.global_instructions += op->variant != FROM_SHARED;
 }
 
 static void combine_into(const Op *op, uint8_t *to, const uint8_t *from, uint32_t size, bool in_global) {
@@ -161,7 +159,6 @@ HANDLER(bulk_to_global) {
     sim_hold(warp, QUEUE_BULK, lane, from.offset, access.size);
     sim_bulk_write(warp, op, lane, to, from.host, access.size);
   }
-  warp->machine->counts.global_instructions++;
 }
 
 // st.async and red.async.
@@ -188,7 +185,6 @@ HANDLER(store_remote) {
     sim_publish(warp, barrier->gathered[scope_between(warp, barrier)]);
     sim_deliver(warp, lane, to, op->combine ? combined : data, barrier_address, DELIVER_STORE);
   }
-  warp->machine->counts.shared_instructions++;
 }
 
 #define COPY "cp.async.ca|cg.shared|shared::cta.global.$prefetch?"

@@ -112,7 +112,6 @@ static void start_warp(Warp *warp) {
   for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
     warp->fenced[scope] = warp->polled[scope] = false;
   warp->cluster_arrivals = warp->cluster_waits = warp->diverged_slices = 0;
-  warp->issued = 0;
   warp->registers = sim_first_registers(machine);
   warp->now = machine->start_time;
   for (uint32_t agent = 0; agent < machine->agent_capacity; agent++)

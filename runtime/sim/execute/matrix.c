@@ -51,7 +51,6 @@ HANDLER(load_matrix) {
     if (op->flags & TRANSPOSE) transpose(words[i]);
     put(warp, op, i, words[i], mask);
   }
-  warp->machine->counts.shared_instructions++;
 }
 
 HANDLER(store_matrix) {
@@ -63,7 +62,6 @@ HANDLER(store_matrix) {
     for (int lane = 8 * i; lane < 8 * i + 8; lane++)
       sim_write(warp, lane, locate_row(warp, op, 0, lane, true), &words[lane % 8 * 4], CHUNK);
   }
-  warp->machine->counts.shared_instructions++;
 }
 
 HANDLER(move_matrix) {
@@ -249,7 +247,6 @@ HANDLER(warpgroup_multiply) {
     accumulate(op, &tiles, i, scale, adds ? row(warp, op, i) : zeros, words);
     put(warp, op, i, words, mask);
   }
-  warp->machine->counts.shared_instructions++;
 }
 
 static bool prepare_warpgroup_multiply(Op *op) {

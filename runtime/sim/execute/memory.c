@@ -7,14 +7,6 @@ static uint32_t access_size(const Op *op) {
   return op->vector * bits_of(op->types[0]) / 8;
 }
 
-static void count_access(Warp *warp, const Op *op, bool shared) {
-  SimCounts *counts = &warp->machine->counts;
-  if (shared)
-    counts->shared_instructions++;
-  else if (op->space <= SPACE_GLOBAL)
-    counts->global_instructions++;
-}
-
 #define GATHER(type, values, offset)                                                      \
   EACH_LANE {                                                                             \
     type element;                                                                         \
@@ -47,35 +39,29 @@ static void gather(Warp *warp, const Op *op, const uint64_t *hosts, Lanes mask) 
   }
 }
 
-static bool locate_reads(Warp *warp, const Op *op, uint32_t size, Lanes mask, uint64_t *hosts) {
+static void locate_reads(Warp *warp, const Op *op, uint32_t size, Lanes mask, uint64_t *hosts) {
   static const uint8_t nothing[MAX_ACCESS];
-  bool shared = false;
   EACH_LANE hosts[lane] = (uintptr_t)nothing;
   FOR_LANES(mask) {
     Place place = sim_locate(warp, lane, (Access){op->space, address_at(warp, op, op->vector, lane), size, size});
     sim_note_place_read(warp, lane, place, size);
-    shared |= place.block != NULL;
     hosts[lane] = (uintptr_t)place.host;
   }
-  return shared;
 }
 
 HANDLER(load) {
   uint32_t size = access_size(op), offsets[LANES];
   uint64_t hosts[LANES];
-  bool shared = false;
   if (sim_all_shared(warp, op, op->vector, size, mask, offsets)) {
     sim_note_reads(warp, offsets, size, mask);
     uint64_t base = (uintptr_t)warp->block->shared;
     EACH_LANE hosts[lane] = base + offsets[lane];
-    shared = true;
   } else if (sim_all_global(warp, op, op->vector, size, false, mask, hosts)) {
     sim_note_global_lanes(warp, hosts, NULL, size, mask);
   } else {
-    shared = locate_reads(warp, op, size, mask, hosts);
+    locate_reads(warp, op, size, mask, hosts);
   }
   gather(warp, op, hosts, mask);
-  count_access(warp, op, shared);
   if (op->flags & STRONG) sim_order_access(warp, op->flags, true, false);
 }
 
@@ -128,8 +114,7 @@ HANDLER(store) {
   uint64_t hosts[LANES];
   uint8_t data[LANES * MAX_ACCESS];
   pack(warp, op, data, size);
-  bool shared = sim_all_shared(warp, op, 0, size, mask, offsets);
-  if (shared) {
+  if (sim_all_shared(warp, op, 0, size, mask, offsets)) {
     sim_write_lanes(warp, offsets, data, size, mask);
   } else if (sim_all_global(warp, op, 0, size, true, mask, hosts)) {
     sim_note_global_lanes(warp, hosts, data, size, mask);
@@ -138,10 +123,8 @@ HANDLER(store) {
     FOR_LANES(mask) {
       Place place = sim_locate(warp, lane, (Access){op->space, address_at(warp, op, 0, lane), size, size, true});
       sim_write(warp, lane, place, data + lane * size, size);
-      shared |= place.block != NULL;
     }
   }
-  count_access(warp, op, shared);
   if (op->flags & STRONG) sim_order_access(warp, op->flags, false, true);
 }
 

@@ -140,7 +140,6 @@ HANDLER(load_tensor) {
     else
       sim_deliver(warp, lane, to, panel, barrier, DELIVER_TENSOR);
   }
-  warp->machine->counts.global_instructions++;
 }
 
 // The type in which a reduction combines the map's elements, or none if the hardware has no such reduction.
@@ -192,7 +191,6 @@ HANDLER(store_tensor) {
     sim_hold(warp, QUEUE_BULK, lane, from.offset, source.size);
     scatter_panel(&copy, op, from);
   }
-  warp->machine->counts.global_instructions++;
 }
 
 HANDLER(prefetch_tensor) {

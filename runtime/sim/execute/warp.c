@@ -200,8 +200,6 @@ void sim_run_warp(Warp *warp, int64_t budget) {
   int64_t issued = 0;
   for (warp->yields = false; warp->live && !warp->yields && issued < budget; any = false)
     issued += run_next_path(warp, any, budget - issued);
-  warp->issued += issued;
   machine->counts.warp_instructions += issued;
-  if (warp->issued > machine->counts.longest_warp) machine->counts.longest_warp = warp->issued;
   if (!warp->live) sim_retire_warp(warp);
 }
