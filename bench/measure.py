@@ -12,7 +12,7 @@ import torch
 
 from bench import operators, timing
 from bench.peers import deepgemm, flashinfer, sglang, vllm
-from bench.table import DEVICE, Inputs, Table
+from bench.table import DEVICE, Inputs, Table, inputs_of_call
 
 FORMAT = 1
 PEERS = (sglang, vllm, flashinfer, deepgemm)
@@ -49,7 +49,7 @@ def _measure_table(table: Table, wanted: Callable[[str], bool], timed: bool) -> 
         inputs = table.inputs(shape)
         for name in filter(wanted, table.contenders):
             rows.setdefault(name, []).append(_measure_cell(table, table.contenders[name], inputs, timed))
-        if timed and not table.brief:
+        if timed and (table.floor or not table.brief):
             from bench.floors import time_floor
 
             rows.setdefault("floor", []).append({"microseconds": round(time_floor(table, inputs).microseconds, 3)})
@@ -60,7 +60,7 @@ def _measure_table(table: Table, wanted: Callable[[str], bool], timed: bool) -> 
         "title": table.title,
         "axis": table.axis,
         "shapes": shapes,
-        "floor": floor,
+        "floor": table.floor[0] if table.floor else floor,
         "rows": rows,
     }
 
@@ -77,13 +77,16 @@ def _first_call(table: Table, function: Callable[..., Any], inputs: Inputs) -> t
 
 
 def _measure_cell(table: Table, function: Callable[..., Any], inputs: Inputs, timed: bool) -> dict[str, Any]:
+    first = inputs_of_call(inputs, table.rotated, 0)
     try:
-        result, cell = _first_call(table, function, inputs | {name: inputs[name].clone() for name in table.fresh})
-        if problem := table.check(result, **inputs):
+        result, cell = _first_call(table, function, first | {name: first[name].clone() for name in table.fresh})
+        if problem := table.check(result, **first):
             cell["disagrees"] = problem
+        if table.error:
+            cell["error"] = table.error(result, **first)
         del result
         if timed:
-            time = timing.time_call(function, inputs, table.fresh, table.brief)
+            time = timing.time_call(function, inputs, table.fresh, table.brief, table.rotated, table.chained)
             cell |= {key: round(value, 3) for key, value in time._asdict().items() if value is not None}
     except Exception as error:  # A peer can fail in any way, and the others must still run.
         return {"missing": " ".join(f"{type(error).__name__}: {error}".split())[:300]}

@@ -1,4 +1,4 @@
-"""The routers of the models whose specs ship."""
+"""The routers and MoE layers of the models whose specs ship."""
 
 from typing import NamedTuple
 
@@ -36,3 +36,35 @@ OTHERS = (
     Model("llama-4-scout", "Llama-4-Scout", 16, 1, "sigmoid", renormalize=False),
 )
 MODELS = (MINIMAX, DEEPSEEK, *OTHERS)
+_QWEN3, _QWEN3_5 = (next(each for each in OTHERS if each.spec == spec) for spec in ("qwen3-30b-a3b", "qwen3.5-397b"))
+
+
+class Layer(NamedTuple):
+    """An MoE layer as one rank holds it."""
+
+    title: str
+    router: Model
+    width: int
+    intermediate: int
+    fp8: bool  # In blocks of 128 by 128. Otherwise bf16.
+    fp32_gate: bool = False
+    shared_experts: int = 0
+    local_experts: int = 0  # With expert parallelism, the first so many.
+
+    @property
+    def held(self) -> int:
+        return self.local_experts or self.router.experts + self.shared_experts
+
+    @property
+    def slots(self) -> int:
+        return self.router.topk + self.shared_experts
+
+
+LAYERS = {
+    "minimax": Layer("MiniMax-M2, FP8, one rank of 4", MINIMAX, 3072, 384, fp8=True, fp32_gate=True),
+    "minimax_ep": Layer("MiniMax-M2, FP8, 32 of 256 experts", MINIMAX, 3072, 1536, True, True, local_experts=32),
+    "deepseek": Layer("DeepSeek-V3, FP8, one rank of 8", DEEPSEEK, 7168, 256, fp8=True, shared_experts=1),
+    "qwen3.5": Layer("Qwen3.5-397B, FP8, one rank of 8", _QWEN3_5, 4096, 128, fp8=True),
+    "qwen3": Layer("Qwen3-30B-A3B, bf16, whole", _QWEN3, 2048, 768, fp8=False),
+    "qwen3_tp4": Layer("Qwen3-30B-A3B, bf16, one rank of 4", _QWEN3, 2048, 192, fp8=False),
+}

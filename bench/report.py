@@ -54,6 +54,9 @@ def _markdown_table(table: dict[str, Any]) -> str:
         if any("extra_bytes" in cell for cell in cells):
             sizes = (f"{cell['extra_bytes'] / 2**20:.1f}" if "extra_bytes" in cell else "" for cell in cells)
             lines.append([f"{name}: peak extra MiB", *sizes])
+        if any("error" in cell for cell in cells):
+            errors = (f"{cell['error']:.2e}" if "error" in cell else "" for cell in cells)
+            lines.append([f"{name}: error against fp64", *errors])
     speedups = [_speedup(table["rows"], column) for column in range(len(table["shapes"]))]
     if any(speedups):
         lines.append(["fastest peer / tilecast", *(f"{ratio:.2f}" if ratio else "" for ratio in speedups)])

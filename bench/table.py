@@ -33,6 +33,18 @@ class Table:
     free_buffers: Callable[[], None] | None = None
     # For a family of many tables: shorter graphs, fewer replays and no floor.
     brief: bool = False
+    # A description and a function of the inputs, which is timed as the floor in place of a copy.
+    floor: tuple[str, Callable[..., None]] | None = None
+    # Tensors with an extra first axis, of one length. Successive timed calls take successive entries.
+    rotated: Sequence[str] = ()
+    # Of a result and the inputs as keywords: its relative error against fp64, which is reported.
+    error: Callable[..., float] | None = None
+    # Keeps programmatic dependent launch between one call's own launches, and removes it only between calls.
+    chained: bool = False
+
+
+def inputs_of_call(inputs: Inputs, rotated: Sequence[str], call: int) -> Inputs:
+    return inputs | {name: inputs[name][call % len(inputs[name])] for name in rotated}
 
 
 def shipped_target() -> str:

@@ -28,6 +28,16 @@ SCHEMAS = {
         "Tensor! padded_count, Tensor? expert_map, Tensor(a!)? scatter) -> ()",
     ),
 }
+_BLOCKS = ",dtype=fp8_w8a8,block_shape=[128,128]"
+# Its tunings of the expert kernel, for the layers that are timed.
+CONFIGURATIONS = (
+    "E=128,N=192,device_name=NVIDIA_H100_80GB_HBM3",
+    "E=128,N=192,device_name=NVIDIA_H200",
+    "E=128,N=768,device_name=NVIDIA_H200",
+    f"E=256,N=256,device_name=NVIDIA_H200{_BLOCKS}",
+    f"E=256,N=384,device_name=NVIDIA_H100_80GB_HBM3{_BLOCKS}",
+    f"E=512,N=128,device_name=NVIDIA_H100_80GB_HBM3{_BLOCKS}",
+)
 HEADERS = """
 #include <torch/csrc/stable/library.h>
 #include "moe/moe_ops.h"
@@ -44,8 +54,14 @@ def _substitutes() -> Substitutes:
 
     platform = SimpleNamespace(device_type="cuda", is_cuda=lambda: True, is_cuda_alike=lambda: True)
     platform.is_arch_support_pdl = lambda: True
+    platform.is_rocm = lambda: False
+    platform.is_device_capability_family = lambda family: family == 90
+    moe_helpers = {
+        "resolve_moe_use_td": lambda: False,
+        "enable_swap_ab": lambda rows, columns: rows < 64 <= columns,  # Its rule on Hopper.
+    }
     return {
-        "model_executor.layers.fused_moe.utils": {"resolve_moe_use_td": lambda: False},
+        "model_executor.layers.fused_moe.utils": moe_helpers,
         "platforms": {"current_platform": platform},
         "triton_utils": {"HAS_TRITON": True, "triton": triton, "tl": triton.language, "tldevice": libdevice},
         "utils.gpu_sync_debug": {"gpu_sync_allowed": contextlib.nullcontext},
@@ -61,6 +77,7 @@ RELEASE = Release(
     version="0.35.0",
     package="vllm",
     files=(
+        *(f"model_executor/layers/fused_moe/configs/{name}.json" for name in CONFIGURATIONS),
         "model_executor/layers/fused_moe/fused_moe.py",
         "model_executor/layers/fused_moe/router/dsv4_topk.py",
         "model_executor/warmup/jit_warmup.py",
