@@ -138,10 +138,10 @@ def _box_elements(tile, tensor, offsets):
 
 
 @triton.jit
-def async_load(tile, tensor, offsets, barrier):
+def async_load(tile, tensor, offsets, barrier, eviction_policy=""):
     _require_box(tile, tensor, offsets)
     if tc.supports("bulk_copy"):
-        tc._load_box(tile, tensor.encoded, offsets, barrier)
+        tc._load_box(tile, tensor.encoded, offsets, barrier, eviction_policy)
     else:
         pointers, inside = _box_elements(tile, tensor, offsets)
         tc.async_gather(tile, pointers, barrier, inside)
@@ -158,9 +158,9 @@ def async_store(tensor, offsets, tile):
 
 
 @triton.jit
-def async_bulk(tile, pointer, barrier):
+def async_bulk(tile, pointer, barrier, eviction_policy=""):
     tl.static_assert(len(tile.shape) == 1, "tc.async_bulk fills a shared tile of one axis")
     if tc.supports("bulk_copy"):
-        tc._load_bulk(tile, pointer, barrier)
+        tc._load_bulk(tile, pointer, barrier, eviction_policy)
     else:
         tc.async_gather(tile, pointer + tl.arange(0, tile.shape[0]), barrier)

@@ -137,7 +137,9 @@ static Object load_bulk(Interpreter *self, const Call *call) {
   Value *source = expect_address(self, given[1], SPACE_GLOBAL, "one pointer to global memory");
   require_same_dtype(self, tile, source);
   Value *barrier = expect_barrier(self, given[2]);
-  add_op(&self->builder, OP_LOAD_BULK, OPERANDS(tile.address, barrier, source))->matrix = tile.matrix;
+  Op *op = add_op(&self->builder, OP_LOAD_BULK, OPERANDS(tile.address, barrier, source));
+  op->matrix = tile.matrix;
+  op->eviction = expect_l2_eviction(self, given[3]);
   return NONE;
 }
 
@@ -151,7 +153,9 @@ static Object copy_box(Interpreter *self, const Call *call) {
   PUSH(self->arena, operands, expect_address(self, given[1], SPACE_PARAMETER, "a tensor map"));
   for (size_t i = 0; i < offsets.count; i++)
     PUSH(self->arena, operands, expect_index(self, offsets.items[i], "an offset"));
-  add_op(&self->builder, call->variant, operands.items, operands.count)->matrix = tile.matrix;
+  Op *op = add_op(&self->builder, call->variant, operands.items, operands.count);
+  op->matrix = tile.matrix;
+  if (call->variant == OP_LOAD_BOX) op->eviction = expect_l2_eviction(self, given[4]);
   return NONE;
 }
 
@@ -172,8 +176,8 @@ const Builtin GROUP_BUILTINS[] = {
     {"tc._arrive", "barrier", arrive},
     {"tc._wait_phase", "barrier phase", wait_phase},
     {"tc.async_gather", "tile pointers barrier mask?", gather},
-    {"tc._load_bulk", "tile pointer barrier", load_bulk},
-    {"tc._load_box", "tile map offsets barrier", copy_box, OP_LOAD_BOX},
+    {"tc._load_bulk", "tile pointer barrier eviction_policy?", load_bulk},
+    {"tc._load_box", "tile map offsets barrier eviction_policy?", copy_box, OP_LOAD_BOX},
     {"tc._store_box", "tile map offsets", copy_box, OP_STORE_BOX},
     {"tc.wait_stores", "pending?", wait_stores},
     {0},

@@ -60,6 +60,10 @@ static Object access_result(Interpreter *self, Op *op) {
       build_cast(&self->builder, result, (Element){operand_of(op, ACCESS_POINTER)->type.element.dtype}));
 }
 
+Eviction expect_l2_eviction(Interpreter *self, Object given) {
+  return choose(self, given, "eviction_policy", EVICTION_NAMES, 1 << EVICT_FIRST | 1 << EVICT_LAST, EVICT_DEFAULT);
+}
+
 static AccessOptions access_options(Interpreter *self, Object cache, int allowed_caches, Object eviction) {
   return (AccessOptions){choose(self, cache, "cache_modifier", CACHE_NAMES, allowed_caches, CACHE_DEFAULT),
                          choose(self, eviction, "eviction_policy", EVICTION_NAMES, ANY_CHOICE, EVICT_DEFAULT)};

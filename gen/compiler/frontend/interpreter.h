@@ -133,6 +133,7 @@ Object fold_binary(Interpreter *self, Operator operation, Object left, Object ri
 bool expect_truth(Interpreter *self, Object object, const char *what);
 int64_t expect_integer(Interpreter *self, Object object, const char *what, int64_t lowest, int64_t highest);
 const char *expect_string(Interpreter *self, Object object, const char *what);
+Eviction expect_l2_eviction(Interpreter *self, Object given);
 Element expect_element(Interpreter *self, Object object, const char *what);
 int expect_axis(Interpreter *self, Object object, int rank);
 // A tuple of sizes, or a tuple that holds just that tuple.

@@ -106,6 +106,8 @@ static void print_attributes(Text *text, const Op *op) {
     text_format(text, " axis=%d", op->along.axis);
     print_word(text, op->along.reverse, "reverse");
     break;
+  case OP_LOAD_BULK:
+  case OP_LOAD_BOX: print_word(text, op->eviction != EVICT_DEFAULT, EVICTION_NAMES[op->eviction]); break;
   case OP_LOAD:
   case OP_STORE: print_access(text, op->access); break;
   case OP_ATOMIC:

@@ -58,7 +58,10 @@ struct Op {
     const char *intrinsic;
     const int *order, *picks;
     int pending;
-    const Matrix *matrix;
+    struct {
+      const Matrix *matrix;
+      Eviction eviction; // From L2, of what the copy engine reads.
+    };
     AccessOptions access;
     Atomic atomic;
     int parameter; // An index into the kernel's.

@@ -156,6 +156,7 @@ static void define_kernel(Lowering *self) {
   LLVMPositionBuilderAtEnd(self->builder, new_block(self));
   set_line(self, kernel->at);
   self->thread = special_register(self, "tid.x", kernel->threads);
+  self->engine_loads = has_engine_loads(self->arena, kernel);
   prefetch_maps(self);
   lower_body(self);
   LLVMBuildRetVoid(self->builder);

@@ -11,17 +11,33 @@ static bool has_feature(const Lowering *self, TargetFeature feature) {
   return target_supports(self->kernel->request->target, feature);
 }
 
+// The next operation that could use a barrier, if it is in the kernel's outermost code.
+static OpCode next_effect(const Lowering *self, const Op *op) {
+  bool passed = false;
+  FOR_EACH (each, self->kernel->body.ops) {
+    if (passed && !has_trait(*each, TRAIT_PURE) && (*each)->code != OP_SHARED) return (*each)->code;
+    passed |= *each == op;
+  }
+  return OP_COUNT;
+}
+
+// The last warp does it, since work that one warp does alone usually falls to the first. Barriers that are made one
+// after another share a fence and a wait, and partitions start with such a wait anyway.
 void lower_init_barriers(Lowering *self, const Op *op) {
   if (self->loop_depth) fail(self->job, op->at, "barriers cannot be made in a loop; make them before it");
-  Register first = LLVMBuildIsNull(self->builder, self->thread, "");
-  const char *text =
-      arena_format(self->arena, "@$1 mbarrier.init.shared.b64 [$0], %d;", op->barriers.arrivals * ARRIVAL_UNITS);
-  for (int64_t i = 0; i < op->barriers.count; i++) {
-    Register address = move_bytes(self, *operand_registers(self, op, 0), int32(self, i * BARRIER_BYTES));
-    call_ptx(self, text, "r,b", false, (Register[]){address, first}, NULL);
-  }
-  if (has_feature(self, FEATURE_BULK_COPY)) call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
-  barrier(self);
+  OpCode next = next_effect(self, op);
+  Text text = {self->arena};
+  text_append(&text, "{ @$1 bra made; ");
+  for (int i = 0; i < op->barriers.count; i++)
+    text_format(&text, "mbarrier.init.shared.b64 [$0 + %d], %d; ", i * BARRIER_BYTES,
+                op->barriers.arrivals * ARRIVAL_UNITS);
+  if (next != OP_INIT_BARRIERS && has_feature(self, FEATURE_BULK_COPY))
+    text_append(&text, "fence.proxy.async.shared::cta; ");
+  text_append(&text, "made: }");
+  Register maker = int32(self, self->kernel->threads - WARP_SIZE);
+  Register idles = LLVMBuildICmp(self->builder, LLVMIntNE, self->thread, maker, "");
+  call_ptx(self, text.data, "r,b", false, (Register[]){*operand_registers(self, op, 0), idles}, NULL);
+  if (next != OP_INIT_BARRIERS && next != OP_SPECIALIZE) barrier(self);
 }
 
 // Before sm_90, an arrival of several units must not be the one that ends the phase, so the last unit goes alone.

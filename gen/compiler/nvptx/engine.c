@@ -15,15 +15,38 @@ static int bytes_of(const Matrix *matrix) {
   return element_count(matrix->shape) * dtype_bytes(matrix->dtype);
 }
 
+bool has_engine_loads(Arena *arena, const Kernel *kernel) {
+  Ops ops = all_ops(arena, &kernel->body);
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_LOAD_BULK || (*op)->code == OP_LOAD_BOX) return true;
+  Partitions partitions = partitions_of(arena, kernel);
+  FOR_EACH (partition, partitions)
+    if (has_engine_loads(arena, partition->kernel)) return true;
+  return false;
+}
+
+// The pieces of PTX that give a load its policy for L2.
+typedef struct {
+  const char *setup, *qualifier, *operand;
+} Policy;
+
+static Policy policy_of(Lowering *self, const Op *op) {
+  if (op->eviction == EVICT_DEFAULT) return (Policy){"", "", ""};
+  const char *setup = arena_format(self->arena, ".reg .b64 policy; createpolicy.fractional.L2::%s.b64 policy, 1.0; ",
+                                   EVICTION_NAMES[op->eviction]);
+  return (Policy){setup, ".L2::cache_hint", ", policy"};
+}
+
 void lower_load_bulk(Lowering *self, const Op *op) {
   int bytes = bytes_of(op->matrix);
   if (operand_of(op, 2)->facts->divisibility < log2_floor(TENSOR_MAP_GRAIN))
     fail(self->job, op->at, "a bulk copy needs an address that is known to be a multiple of 16 bytes");
-  const char *text =
-      arena_format(self->arena,
-                   "%s@chosen mbarrier.expect_tx.shared.b64 [$2], %d; "
-                   "@chosen cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$1], [$3], %d, [$2]; }",
-                   ELECTION, bytes, bytes);
+  Policy policy = policy_of(self, op);
+  const char *text = arena_format(
+      self->arena,
+      "%s%s@chosen mbarrier.expect_tx.shared.b64 [$2], %d; "
+      "@chosen cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes%s [$1], [$3], %d, [$2]%s; }",
+      ELECTION, policy.setup, bytes, policy.qualifier, bytes, policy.operand);
   Register operands[] = {in_first_warp(self), *operand_registers(self, op, 0), *operand_registers(self, op, 1),
                          *operand_registers(self, op, 2)};
   call_ptx(self, text, "b,r,r,l", false, operands, NULL);
@@ -86,15 +109,17 @@ static int panel_columns(const Matrix *matrix) {
 void lower_load_box(Lowering *self, const Op *op) {
   enum { BARRIER = 1, MAP = 2 };
   BoxCopy copy = start_copy(self, operand_of(op, MAP)->type.element.table);
+  Policy policy = policy_of(self, op);
+  text_append(&copy.text, policy.setup);
   size_t counter = add_word(self, &copy, *operand_registers(self, op, BARRIER));
   text_format(&copy.text, "@chosen mbarrier.expect_tx.shared.b64 [$%zu], %d; ", counter, bytes_of(op->matrix));
   for (int column = 0; column < op->matrix->shape.sizes[1]; column += panel_columns(op->matrix)) {
     size_t panel = add_panel(self, &copy, op, column);
     const char *box = add_box(self, &copy, op, MAP, column);
-    text_format(
-        &copy.text,
-        "@chosen cp.async.bulk.tensor.%zud.shared::cluster.global.mbarrier::complete_tx::bytes [$%zu], %s, [$%zu]; ",
-        op->operands.count - MAP - 1, panel, box, counter);
+    text_format(&copy.text,
+                "@chosen cp.async.bulk.tensor.%zud.shared::cluster.global.mbarrier::complete_tx::bytes%s [$%zu], %s, "
+                "[$%zu]%s; ",
+                op->operands.count - MAP - 1, policy.qualifier, panel, box, counter, policy.operand);
   }
   text_append(&copy.text, "}");
   call_ptx(self, copy.text.data, copy.constraints.data, false, copy.operands.items, NULL);

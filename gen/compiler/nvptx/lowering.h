@@ -40,6 +40,7 @@ typedef struct {
   Register **registers; // By value.
   VECTOR(Landing) landings;
   int loop_depth;
+  bool engine_loads; // The copy engine writes shared tiles somewhere in the kernel.
   bool streaming;    // In a loop that `streams`.
   bool synchronised; // A barrier has surely run since the innermost loop began its iteration.
 
@@ -177,6 +178,7 @@ void lower_wait_phase(Lowering *self, const Op *op);
 void lower_track_copies(Lowering *self, const Op *op);
 
 // engine.c
+bool has_engine_loads(Arena *arena, const Kernel *kernel);
 void prefetch_maps(Lowering *self);
 void lower_load_bulk(Lowering *self, const Op *op);
 void lower_load_box(Lowering *self, const Op *op);

@@ -104,7 +104,7 @@ void lower_write(Lowering *self, const Op *op) {
 
 // The copy engine may be the next to write to a shared tile.
 void finish_reading(Lowering *self, const Matrix *matrix) {
-  if (is_shared_tile(matrix) && target_supports(self->kernel->request->target, FEATURE_BULK_COPY))
+  if (is_shared_tile(matrix) && self->engine_loads)
     call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
 }
 

@@ -323,13 +323,25 @@ static void place_region(Assigner *assigner, const Region *region, int weight) {
   }
 }
 
+// A shared tile can be written from any layout, so a transposition that goes into one may as well be free.
+static bool follows_source(const Tile *group) {
+  bool transposes = false;
+  bool writes = false;
+  FOR_EACH (work, group->work) {
+    transposes |= work->op->code == OP_TRANSPOSE;
+    writes |= work->op->code == OP_WRITE && is_shared_tile(work->op->matrix);
+  }
+  return transposes && writes;
+}
+
 // Larger groups first. Among equals, those whose layout is all but fixed, and then those that are used last, so that
 // wishes flow toward the producers.
 static int compare_groups(const void *first, const void *second) {
   const Tile *left = *(Tile *const *)first;
   const Tile *right = *(Tile *const *)second;
   const int orders[] = {element_count(right->value->type.shape) - element_count(left->value->type.shape),
-                        right->has_fixed_source - left->has_fixed_source, right->last_use - left->last_use};
+                        right->has_fixed_source - left->has_fixed_source, follows_source(left) - follows_source(right),
+                        right->last_use - left->last_use};
   for (size_t i = 0; i < COUNT_OF(orders); i++)
     if (orders[i]) return orders[i];
   return left->value->id - right->value->id;

@@ -39,6 +39,7 @@ def squares(a, c, n, MANY: tl.constexpr = 232, FEW: tl.constexpr = 40):
 #  ptx 8: wgmma.mma_async
 #  ptx 1: , 0, 1, 1, 0, 0;
 #  ptx 0: ldmatrix
+#  ptx 1: bar.sync 0;
 #  ir 1: partition of squares, 32 threads
 #  shared: 41984
 #= squares a=map:bf16:64x128 c=map:bf16:64x64 n=i32 warps=5 target=sm_80
@@ -55,6 +56,44 @@ def squares(a, c, n, MANY: tl.constexpr = 232, FEW: tl.constexpr = 40):
 #  error: the partitions have 5 warps, but num_warps is 12
 #= squares a=map:bf16:64x128 c=map:bf16:64x64 n=i32 warps=8 FEW=44
 #  error: a multiple of 8, not 44
+
+@triton.jit
+def streamed(a, p, KNOWN: tl.constexpr):
+    POLICY: tl.constexpr = "evict_first" if KNOWN else "no_allocate"
+    full = tc.mbarrier()
+    tc.async_load(tc.shared_tile(a.dtype, a.block_shape), a, [0, 0], full, eviction_policy=POLICY)
+    tc.async_bulk(tc.shared_tile(tl.float32, [64]), tl.multiple_of(p, 16), full, eviction_policy=POLICY)
+    full.arrive()
+    full.wait(0)
+
+#= streamed a=map:bf16:64x64 p=*f32 KNOWN=1
+#  ptx 2: createpolicy.fractional.L2::evict_first
+#  ptx 2: complete_tx::bytes.L2::cache_hint
+#  ir 2: evict_first
+#= streamed a=map:bf16:64x64 p=*f32 KNOWN=0
+#  error: eviction_policy must be one of: evict_first evict_last
+
+@triton.jit
+def gathered(p, y):
+    tile, full = tc.shared_tile(tl.float32, [512]), tc.mbarrier()
+    tc.async_gather(tile, p + tl.arange(0, 512), full)
+    full.arrive()
+    full.wait(0)
+    tl.store(y + tl.arange(0, 512), tile.load())
+
+# Without the copy engine's loads, a read needs no fence. This one is the barrier's.
+#= gathered p=*f32:16 y=*f32:16
+#  ptx 1: fence.proxy.async
+
+@triton.jit
+def permuted(p):
+    x = tl.load(p + tl.arange(0, 32)[:, None] * 128 + tl.arange(0, 128))
+    tc.shared_tile(tl.bfloat16, [32, 128]).store(x.reshape(32, 4, 4, 2, 4).permute(0, 2, 4, 1, 3).reshape(32, 128))
+
+# The store takes the layout that suits the load.
+#= permuted p=*bf16:16
+#  ptx 4: ld.global.v4
+#  shared: 8192
 
 @triton.jit
 def misused(a, p, n, HOW: tl.constexpr):
