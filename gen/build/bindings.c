@@ -21,10 +21,10 @@ typedef struct {
 
 typedef struct {
   Job *job;
-  const LaunchSite *site;
+  const StepSite *site;
   Strings names; // Of the offers. An earlier one hides a later one.
   VECTOR(Offer) offers;
-  VECTOR(Binding) bindings;
+  Bindings bindings;
   size_t bytes; // Of those that are passed.
   LoweredLaunch *lowered;
 } Binder;
@@ -40,9 +40,9 @@ static void offer(Binder *binder, const char *name, Offer source) {
 }
 
 static void collect_offers(Binder *binder) {
-  const LaunchSite *site = binder->site;
-  for (uint32_t i = 0; i < site->launch->values.count; i++)
-    offer(binder, site->launch->values.items[i].name, (Offer){OFFER_LAUNCH_VALUE, i});
+  const StepSite *site = binder->site;
+  for (uint32_t i = 0; i < site->step->values.count; i++)
+    offer(binder, site->step->values.items[i].name, (Offer){OFFER_LAUNCH_VALUE, i});
   for (uint32_t i = 0; i < site->variant->workspace.count; i++)
     offer(binder, site->variant->workspace.items[i].name, (Offer){OFFER_WORKSPACE, i});
   for (const ExprScope *scope = site->scope; scope; scope = scope->parent)
@@ -62,8 +62,8 @@ static Bound bind_constant(Constant value) {
 static Binding integer_binding(DType dtype, Range range) {
   Range fits = dtype_range(dtype);
   Binding binding = {.kind = BINDING_SCALAR, .dtype = dtype, .divisor = range.divisor > 1 ? range.divisor : 0};
-  binding.lowest = range.lowest > fits.lowest ? range.lowest : fits.lowest;
-  binding.highest = range.highest < fits.highest ? range.highest : fits.highest;
+  binding.lowest = most(range.lowest, fits.lowest);
+  binding.highest = least(range.highest, fits.highest);
   // Ends that only the divisor has moved say nothing new.
   bool is_narrower = binding.lowest > fits.lowest + binding.divisor || binding.highest < fits.highest - binding.divisor;
   binding.bounded = is_narrower && binding.lowest <= binding.highest;
@@ -80,14 +80,11 @@ static DType integer_dtype(const Binder *binder, const Expr *dtype) {
 
 // With a dtype even a known integer is passed, since a constant has no type.
 static Bound bind_expression(const Binder *binder, const Expr *expression, const Expr *dtype) {
-  const LaunchSite *site = binder->site;
+  const StepSite *site = binder->site;
   const Expr *folded = fold_expression(binder->job, expression, site->scope);
-  if (folded->kind == EXPR_CONSTANT) {
-    bool is_integer = folded->constant.kind == CONSTANT_INTEGER || folded->constant.kind == CONSTANT_BOOL;
-    if (!dtype || !is_integer) return bind_constant(folded->constant);
-  }
+  if (folded->kind == EXPR_CONSTANT && !(dtype && is_integer_constant(folded))) return bind_constant(folded->constant);
   Range range = range_of(site->facts, folded);
-  if (!dtype && range.lowest == range.highest) return bind_constant(integer_constant(range.lowest));
+  if (!dtype && is_exact(range)) return bind_constant(integer_constant(range.lowest));
   DType type = integer_dtype(binder, dtype);
   Program value = compile_expression(binder->job, folded, site->scope);
   return (Bound){integer_binding(type, range), {.kind = PARAMETER_VALUE, .dtype = runtime_dtype(type), .value = value}};
@@ -108,8 +105,8 @@ static Bound bind_argument(const Binder *binder, const ExprSymbol *symbol) {
                               .nullable = presence == TILECAST_OPTIONAL,
                               .divisor = address_divisor(facts, symbol->index)};
   } else if (symbol->kind == SYMBOL_INTEGER) {
-    Range range = range_of(facts, parse_expression(binder->job, symbol->name, binder->site->launch->where));
-    if (range.lowest == range.highest)
+    Range range = range_of(facts, name_expr(binder->job, symbol->name, binder->site->step->where));
+    if (is_exact(range))
       return bind_constant((Constant){dtype == DTYPE_BOOL ? CONSTANT_BOOL : CONSTANT_INTEGER, .integer = range.lowest});
     bound.binding = integer_binding(dtype, range);
   }
@@ -117,10 +114,10 @@ static Bound bind_argument(const Binder *binder, const ExprSymbol *symbol) {
 }
 
 static Bound bind_table(const Binder *binder, const LaunchValue *value) {
-  const LaunchSite *site = binder->site;
+  const StepSite *site = binder->site;
   DType dtype = integer_dtype(binder, value->dtype);
   BundleParameter parameter = {.kind = value->kind, .dtype = runtime_dtype(dtype)};
-  compile_column(binder->job, value->value, "item", site->launch->list->name, site->scope, &parameter);
+  compile_column(binder->job, value->value, "item", site->step->list->name, site->scope, &parameter);
   bool is_column = value->kind == PARAMETER_COLUMN;
   if (!is_column && parameter.width > 1) fail(binder->job, value->where, "a prefix sums one value of each item");
   int64_t length = is_column ? site->chunk * parameter.width : site->chunk + 1;
@@ -133,7 +130,7 @@ static Bound bind_offer(const Binder *binder, Offer source);
 static const Offer *find_alias(const Binder *binder, const Expr *value) {
   value = taken_arm(binder->job, value, binder->site->scope);
   if (value->kind != EXPR_NAME) return NULL;
-  size_t hidden = binder->site->launch->values.count;
+  size_t hidden = binder->site->step->values.count;
   int index = find_name((Strings){binder->names.items + hidden, binder->names.count - hidden}, value->name);
   return index < 0 ? NULL : &binder->offers.items[hidden + (size_t)index];
 }
@@ -161,11 +158,11 @@ static Bound bind_launch_value(const Binder *binder, const LaunchValue *value) {
 }
 
 static Bound bind_symbol(const Binder *binder, const ExprSymbol *symbol) {
-  Location where = binder->site->launch->where;
+  Location where = binder->site->step->where;
   switch (symbol->kind) {
   case SYMBOL_CONSTANT: return bind_constant(symbol->constant);
   case SYMBOL_DEFINITION: return bind_expression(binder, symbol->definition, NULL);
-  case SYMBOL_DIMENSION: return bind_expression(binder, parse_expression(binder->job, symbol->name, where), NULL);
+  case SYMBOL_DIMENSION: return bind_expression(binder, name_expr(binder->job, symbol->name, where), NULL);
   case SYMBOL_LIST:
     fail(binder->job, where, "a kernel cannot take the list '%s' itself; pass tables over its items under 'args'",
          symbol->name);
@@ -174,9 +171,9 @@ static Bound bind_symbol(const Binder *binder, const ExprSymbol *symbol) {
 }
 
 static Bound bind_offer(const Binder *binder, Offer source) {
-  const LaunchSite *site = binder->site;
+  const StepSite *site = binder->site;
   switch (source.kind) {
-  case OFFER_LAUNCH_VALUE: return bind_launch_value(binder, &site->launch->values.items[source.index]);
+  case OFFER_LAUNCH_VALUE: return bind_launch_value(binder, &site->step->values.items[source.index]);
   case OFFER_STRIDE: return bind_expression(binder, stride_expression(site->facts, source.index, source.axis), NULL);
   case OFFER_SYMBOL: return bind_symbol(binder, source.symbol);
   default: {
@@ -233,7 +230,7 @@ static void add_view(Binder *binder, const char *name, const LaunchValue *value)
 }
 
 static void add_offer(Binder *binder, const char *name, Offer source) {
-  const LaunchValue *values = binder->site->launch->values.items;
+  const LaunchValue *values = binder->site->step->values.items;
   if (source.kind == OFFER_LAUNCH_VALUE && values[source.index].is_view)
     add_view(binder, name, &values[source.index]);
   else
@@ -274,61 +271,50 @@ static int find_offer(const Binder *binder, DeclaredParameters parameters, const
 }
 
 // An included name is there for the kernels of the operator that declares it. Any other may mean something else by it.
-static const IncludedName *find_unmeant_name(const Binder *binder, Offer source) {
+static const char *find_unmeant_name(const Binder *binder, Offer source) {
   Arena *arena = binder->job->arena;
   const Instance *instance = binder->site->facts->instance;
   if (source.kind != OFFER_SYMBOL && source.kind != OFFER_STRIDE) return NULL;
   const char *name = source.kind == OFFER_STRIDE ? instance->arguments.items[source.index].name : source.symbol->name;
-  const IncludedName *included = find_unlisted_name(instance->kernel->op, name);
-  const char *kernels_operator = path_join(arena, path_folder(arena, binder->site->launch->path), "op.yaml");
-  return included && !same_text(included->file, kernels_operator) ? included : NULL;
+  const char *file = private_file(instance->kernel->op, name);
+  const char *kernels_operator = path_join(arena, path_folder(arena, binder->site->step->path), "op.yaml");
+  return file && !same_text(file, kernels_operator) ? name : NULL;
 }
 
 // Files of version 1 were written when such names bound silently, so they still build.
-static void report_unmeant_names(Job *job, const LaunchSite *site, Strings names, const char *first_file) {
-  const char *message =
-      arena_format(job->arena,
-                   "kernel '%s' may not mean the included names that its parameters match, such as '%s' of %s. Give a "
-                   "parameter its value under the launch's 'args', or list those that it means, as in "
-                   "'include: [{file: FILE, names: [%s]}]'",
-                   site->launch->function, names.items[0], first_file, join_text(job->arena, names, ", "));
-  if (site->facts->instance->kernel->op->version > 1) fail(job, site->launch->where, "%s", message);
-  warn_once(job, site->plan, site->launch->where, message);
+static void report_unmeant_names(Job *job, Plan *plan, const StepSite *site, Strings names) {
+  const Operator *op = site->facts->instance->kernel->op;
+  const char *message = arena_format(
+      job->arena,
+      "kernel '%s' may not mean the included names that its parameters match, such as '%s' of %s. Give a "
+      "parameter its value under the launch's 'args', or list those that it means, as in "
+      "'include: [{file: FILE, names: [%s]}]'",
+      site->step->function, names.items[0], private_file(op, names.items[0]), join_text(job->arena, names, ", "));
+  if (op->version > 1) fail(job, site->step->where, "%s", message);
+  warn_once(job, plan, site->step->where, message);
 }
 
-static void check_included_names(const Binder *binder, DeclaredParameters parameters) {
-  Strings names = {0};
-  const char *first_file = NULL;
-  FOR_EACH (parameter, parameters) {
-    int index = find_offer(binder, parameters, parameter);
-    if (index < 0 || !binder->offers.count) continue;
-    const IncludedName *included = find_unmeant_name(binder, binder->offers.items[index]);
-    if (!included) continue;
-    push_unique(binder->job->arena, &names, included->name);
-    if (!first_file) first_file = included->file;
-  }
-  if (names.count) report_unmeant_names(binder->job, binder->site, names, first_file);
-}
-
-void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parameters, CompileRequest *request,
-                     LoweredLaunch *lowered) {
+void bind_parameters(Job *job, Plan *plan, const StepSite *site, CompileRequest *request, LoweredLaunch *lowered) {
+  DeclaredParameters parameters = requested_parameters(job, plan, request);
   Binder binder = {job, site, .lowered = lowered};
   collect_offers(&binder);
-  if (site->facts->instance->kernel->op->included_names.count) check_included_names(&binder, parameters);
+  Strings unmeant = {0};
   size_t taken = 0;
   FOR_EACH (parameter, parameters) {
     int index = find_offer(&binder, parameters, parameter);
     if (index < 0 || !binder.offers.count) continue;
+    const char *included = find_unmeant_name(&binder, binder.offers.items[index]);
+    if (included) push_unique(job->arena, &unmeant, included);
     add_offer(&binder, parameter->name, binder.offers.items[index]);
     taken++;
   }
+  if (unmeant.count) report_unmeant_names(job, plan, site, unmeant);
   if (binder.bytes > MOST_PARAMETER_BYTES)
-    fail(job, site->launch->where, "with a chunk of %" PRId64 " the parameters take %zu bytes, over the limit of %d",
+    fail(job, site->step->where, "with a chunk of %" PRId64 " the parameters take %zu bytes, over the limit of %d",
          site->chunk, binder.bytes, MOST_PARAMETER_BYTES);
   // A parameter without a value may have a default. If not, the compiler suggests the nearest of these spare names.
   if (taken < parameters.count)
     FOR_EACH (name, binder.names)
       PUSH(job->arena, binder.bindings, (Binding){*name, BINDING_CONSTANT});
-  request->bindings = binder.bindings.items;
-  request->binding_count = binder.bindings.count;
+  request->bindings = binder.bindings;
 }

@@ -6,17 +6,7 @@
 #include "build/facts.h"
 #include "build/stages.h"
 
-typedef struct {
-  const Variant *variant;
-  const Launch *launch;
-  const ExprScope *scope;
-  const Facts *facts;
-  int64_t chunk; // Items in a table.
-  Plan *plan;    // For warnings.
-} LaunchSite;
-
 // Sets the request's bindings. The first `lowered->available.count` are those that parameters take.
-void bind_parameters(Job *job, const LaunchSite *site, DeclaredParameters parameters, CompileRequest *request,
-                     LoweredLaunch *lowered);
+void bind_parameters(Job *job, Plan *plan, const StepSite *site, CompileRequest *request, LoweredLaunch *lowered);
 
 #endif

@@ -36,18 +36,12 @@ static void choose_targets(Job *job, Plan *plan) {
     add_target(job, plan, *name, NOWHERE);
 }
 
-static const bool *choose_kernels(Job *job, const Plan *plan) {
+// No names stand for all.
+static Strings choose_kernels(Job *job, const Plan *plan) {
   Strings names = NAMES_OF(job->arena, plan->spec->kernels);
-  bool *chosen = NEW_ARRAY(job->arena, bool, names.count);
-  for (size_t i = 0; i < names.count; i++)
-    chosen[i] = !plan->options.kernels.count;
-  FOR_EACH (name, plan->options.kernels) {
-    int index = find_name(names, *name);
-    if (index < 0)
-      fail(job, NOWHERE, "%s has no kernel '%s'%s", plan->spec->path, *name,
-           suggest_name(job->arena, *name, names, "kernels"));
-    chosen[index] = true;
-  }
+  Strings chosen = {0};
+  FOR_EACH (name, plan->options.kernels)
+    PUSH(job->arena, chosen, match_name(job, *name, NOWHERE, names, plan->spec->path, "kernel"));
   return chosen;
 }
 
@@ -66,8 +60,7 @@ void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t cei
 }
 
 static PlannedKernel *add_kernel(Job *job, Plan *plan, const SpecKernel *spec) {
-  PlannedKernel *kernel = NEW(job->arena, PlannedKernel);
-  kernel->spec = spec;
+  PlannedKernel *kernel = NEW_WITH(job->arena, PlannedKernel, spec);
   PUSH(job->arena, plan->kernels, kernel);
   return kernel;
 }
@@ -93,20 +86,27 @@ static const Spec *shrinking_copy(Arena *arena, const Spec *spec) {
 
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
   if (options->shrinks) spec = shrinking_copy(job->arena, spec);
-  Plan *plan = NEW_WITH(job->arena, Plan, spec, *options, .compilations = create_compilations(job));
+  Plan *plan = NEW_WITH(job->arena, Plan, spec, *options);
 
   choose_targets(job, plan);
   check_size(job, spec);
-  const bool *chosen = choose_kernels(job, plan);
+  Strings chosen = choose_kernels(job, plan);
   size_t ceiling = planning_ceiling(job);
-  for (size_t i = 0; i < spec->kernels.count; i++) {
-    if (!chosen[i]) continue;
-    PlannedKernel *kernel = add_kernel(job, plan, &spec->kernels.items[i]);
+  FOR_EACH (listed, spec->kernels) {
+    if (chosen.count && !has_text(chosen, listed->name)) continue;
+    PlannedKernel *kernel = add_kernel(job, plan, listed);
     plan_instances(job, kernel, ceiling);
     FOR_EACH (instance, kernel->instances)
       add_default_candidates(job, plan, *instance, ceiling);
   }
   return plan;
+}
+
+Instances all_instances(Arena *arena, const Plan *plan) {
+  Instances instances = {0};
+  FOR_EACH (kernel, plan->kernels)
+    PUSH_ALL(arena, instances, (*kernel)->instances);
+  return instances;
 }
 
 Instance *add_helper(Job *job, Plan *plan, const Instance *parent, const char *name, Arguments extra,
@@ -135,13 +135,10 @@ typedef struct {
 } Subject;
 
 static void visit_candidates(Job *job, Plan *plan, void (*visit)(Job *job, Subject *subject)) {
-  FOR_EACH (kernel, plan->kernels) {
-    FOR_EACH (instance, (*kernel)->instances) {
-      FOR_EACH (candidate, (*instance)->candidates) {
-        if (!candidate->error) visit(job, &(Subject){plan, *instance, candidate});
-      }
-    }
-  }
+  Instances instances = all_instances(job->arena, plan);
+  FOR_EACH (instance, instances)
+    FOR_EACH (candidate, (*instance)->candidates)
+      if (!candidate->error) visit(job, &(Subject){plan, *instance, candidate});
 }
 
 static void record_failure(Job *job, const Subject *subject, const char *error) {

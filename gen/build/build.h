@@ -10,6 +10,7 @@
 
 #include "compiler/compile.h"
 #include "spec/spec.h"
+#include "support/names.h"
 
 typedef struct {
   Strings targets;         // Replace the spec's, if there are any.
@@ -91,7 +92,7 @@ struct PlannedKernel {
   bool is_tuned; // Tuning files have been searched for it.
 };
 
-typedef struct Compilations Compilations;
+typedef struct Compilation Compilation;
 
 typedef struct {
   const Spec *spec;
@@ -99,7 +100,8 @@ typedef struct {
   VECTOR(const Target *) targets;
   VECTOR(PlannedKernel *) kernels; // `add_helper` appends, so index it while calling that.
   Strings warnings;                // For the command to print.
-  Compilations *compilations;
+  VECTOR(Compilation *) compilations;
+  NameTable known; // Kernels' parameters, compilations, modules, paths and the titles of dumps.
 } Plan;
 
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options);
@@ -108,6 +110,11 @@ void compile_plan(Job *job, Plan *plan);
 // The first thing that `compile_plan` does: adds the kernels that the candidates call to the plan.
 void plan_callees(Job *job, Plan *plan);
 Blob pack_plan(Job *job, Plan *plan);
+
+// Those of all its kernels, in order.
+Instances all_instances(Arena *arena, const Plan *plan);
+// The first of the argument's axes that has this dimension's size, or -1.
+int axis_of_dimension(const BundleArgument *argument, size_t dimension);
 
 void define_constant(Arena *arena, ExprScope *scope, const char *name, Constant value);
 

@@ -2,13 +2,13 @@
 #include "build/calls.h"
 #include "support/text.h"
 
-static const Expr *constant_source(Job *job, const CallSite *site, const char *name) {
+static const Expr *constant_source(Job *job, const StepSite *site, const char *name) {
   const Definition *given = FIND_NAMED(site->step->call->constants, name);
   return given ? given->value : same_name(job, site, name, "with");
 }
 
 // As in a spec, null asks for the callee's default.
-static ConstantChoice choose_constant(Job *job, const CallSite *site, const ConstantRule *rule) {
+static ConstantChoice choose_constant(Job *job, const StepSite *site, const ConstantRule *rule) {
   const Expr *source = constant_source(job, site, rule->name);
   Constant value = source ? evaluate_as(job, source, site->scope, rule->kind) : (Constant){CONSTANT_NONE};
   if (value.kind == CONSTANT_NONE) {
@@ -23,7 +23,7 @@ static ConstantChoice choose_constant(Job *job, const CallSite *site, const Cons
 }
 
 // The spec entry that the call stands for.
-static SpecKernel *callee_spec(Job *job, const CallSite *site) {
+static SpecKernel *callee_spec(Job *job, const StepSite *site) {
   const Operator *op = site->step->call->op;
   SpecKernel *spec =
       NEW_WITH(job->arena, SpecKernel, op->name, site->step->where, op, .op_name = op->name, .is_call = true);
@@ -31,9 +31,7 @@ static SpecKernel *callee_spec(Job *job, const CallSite *site) {
   for (size_t i = 0; i < op->constants.count; i++)
     spec->constants[i] = choose_constant(job, site, &op->constants.items[i]);
 
-  const Expr *dependent = site->step->dependent;
-  if (!dependent) dependent = parse_expression(job, DEPENDENT_AXIS, site->step->where);
-  if (evaluate_condition(job, dependent, site->scope, false)) {
+  if (asks_dependent(job, site->step, site->scope)) {
     SweepAxis axis = {DEPENDENT_AXIS, site->step->where};
     PUSH(job->arena, axis.values, parse_expression(job, "true", site->step->where));
     PUSH(job->arena, spec->sweep, axis);
@@ -42,7 +40,7 @@ static SpecKernel *callee_spec(Job *job, const CallSite *site) {
 }
 
 // A constant that the call leaves open may have several defaults, such as i32 and i64. The tensors pick among them.
-static PlannedKernel *make_callee(Job *job, const CallSite *site) {
+static PlannedKernel *make_callee(Job *job, const StepSite *site) {
   PlannedKernel *callee = NEW_WITH(job->arena, PlannedKernel, callee_spec(job, site), .hidden = true);
   callee->callee_kind = site->step->call->variant ? CALLEE_PINNED : CALLEE_DISPATCHED;
   plan_instances(job, callee, planning_ceiling(job));
@@ -55,35 +53,29 @@ static PlannedKernel *make_callee(Job *job, const CallSite *site) {
   return callee;
 }
 
-static const Variant *pinned_variant(Job *job, const CallSite *site) {
+static const Variant *pinned_variant(Job *job, const StepSite *site) {
   const Call *call = site->step->call;
   const char *name = constant_text(job->arena, evaluate_as(job, call->variant, site->scope, CONSTANT_STRING));
   Strings names = NAMES_OF(job->arena, call->op->variants);
-  int index = find_name(names, name);
-  if (index < 0)
-    fail(job, call->variant->where, "%s has no variant '%s'%s", call->op->name, name,
-         suggest_name(job->arena, name, names, "variants"));
-  return &call->op->variants.items[index];
+  return FIND_NAMED(call->op->variants, match_name(job, name, call->variant->where, names, call->op->name, "variant"));
 }
 
-static Settings pinned_settings(Job *job, const CallSite *site, const Variant *variant) {
+static Settings pinned_settings(Job *job, const StepSite *site, const Variant *variant) {
   Strings names = NAMES_OF(job->arena, variant->sweep);
   FOR_EACH (definition, variant->definitions)
     PUSH(job->arena, names, definition->name);
+  const char *owner = arena_format(job->arena, "variant '%s' of %s", variant->name, site->step->call->op->name);
   Settings settings = {0};
   FOR_EACH (given, site->step->call->settings) {
-    int index = find_name(names, given->name);
-    if (index < 0 || !names.count)
-      fail(job, given->where, "variant '%s' of %s has no axis or definition '%s'%s", variant->name,
-           site->step->call->op->name, given->name, suggest_name(job->arena, given->name, names, "names"));
-    if (FIND_NAMED(settings, names.items[index])) fail(job, given->where, "duplicate key '%s'", given->name);
-    PUSH(job->arena, settings, (Setting){names.items[index], evaluate_expression(job, given->value, site->scope)});
+    const char *name = match_name(job, given->name, given->where, names, owner, "axis or definition");
+    if (FIND_NAMED(settings, name)) fail(job, given->where, "duplicate key '%s'", given->name);
+    PUSH(job->arena, settings, (Setting){name, evaluate_expression(job, given->value, site->scope)});
   }
   return settings;
 }
 
 // Returns why the pinned variant can never match, or null.
-static const char *pin_callee(Job *job, const CallSite *site, const Target *target, Instance *callee) {
+static const char *pin_callee(Job *job, const StepSite *site, const Target *target, Instance *callee) {
   const Variant *variant = pinned_variant(job, site);
   Candidate pinned;
   const char *obstacle = pin_candidate(job, callee, target, variant, pinned_settings(job, site, variant), &pinned);
@@ -97,8 +89,8 @@ static const char *pin_callee(Job *job, const CallSite *site, const Target *targ
 
 const char *plan_calls(Job *job, const Instance *instance, Candidate *candidate, const ExprScope *scope) {
   FOR_EACH (step, candidate->variant->launches) {
-    if (!step->call || (step->when && is_always(fold_expression(job, step->when, scope), false))) continue;
-    CallSite site = {instance, candidate->variant, step, scope};
+    if (!step->call || is_never_taken(job, step, scope)) continue;
+    StepSite site = {candidate->variant, step, scope, instance->facts};
     PlannedKernel *callee = make_callee(job, &site);
     PUSH(job->arena, candidate->calls, (PlannedCall){step, callee});
     if (callee->callee_kind != CALLEE_PINNED) continue;

@@ -9,16 +9,11 @@ typedef struct {
 typedef VECTOR(Axis) Axes;
 
 static ExprScope *variant_scope(Job *job, const Instance *instance, const Variant *variant, const Target *target) {
-  ExprScope *scope = NEW(job->arena, ExprScope);
-  scope->parent = &instance->scope;
-  scope->target = target;
-  const Setting built_in[] = {{"capability", integer_constant(target->capability)},
-                              {"target", {CONSTANT_STRING, .string = target->name}}};
-  for (size_t i = 0; i < COUNT_OF(built_in); i++) {
-    const ExprSymbol *own = find_expr_symbol(&instance->scope, built_in[i].name);
-    if (!own || !same_text(own->name, built_in[i].name))
-      define_constant(job->arena, scope, built_in[i].name, built_in[i].value);
-  }
+  ExprScope *scope = NEW_WITH(job->arena, ExprScope, &instance->scope, .target = target);
+  if (!find_exact_symbol(scope, "capability"))
+    define_constant(job->arena, scope, "capability", integer_constant(target->capability));
+  if (!find_exact_symbol(scope, "target"))
+    define_constant(job->arena, scope, "target", (Constant){CONSTANT_STRING, .string = target->name});
   define_names(job->arena, scope, variant->definitions);
   return scope;
 }
@@ -32,19 +27,12 @@ const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candi
   return scope;
 }
 
-static bool has_value(Constants values, Constant value) {
-  FOR_EACH (each, values) {
-    if (same_constant(*each, value)) return true;
-  }
-  return false;
-}
-
 // `kind` is that of the operator's default, which a spec's values should share.
 static Axis evaluate_axis(Job *job, const SweepAxis *declared, const ExprScope *scope, ConstantKind kind) {
   Axis axis = {declared->name};
   FOR_EACH (each, declared->values) {
     Constant value = evaluate_as(job, *each, scope, kind);
-    if (!has_value(axis.values, value)) PUSH(job->arena, axis.values, value);
+    if (!has_constant(axis.values, value)) PUSH(job->arena, axis.values, value);
   }
   return axis;
 }
@@ -71,7 +59,7 @@ static Candidate new_candidate(Job *job, const Variant *variant, const Target *t
 
 static bool needs_clusters(Job *job, const Variant *variant, const ExprScope *scope) {
   FOR_EACH (launch, variant->launches) {
-    if (!launch->cluster || (launch->when && is_always(fold_expression(job, launch->when, scope), false))) continue;
+    if (!launch->cluster || is_never_taken(job, launch, scope)) continue;
     if (evaluate_integer(job, launch->cluster, scope) > 1) return true;
   }
   return false;
@@ -179,7 +167,7 @@ const char *make_candidate(Job *job, const Instance *instance, const Target *tar
 
 const char *candidate_name(Arena *arena, const Candidate *candidate) {
   const char *settings = candidate->settings_text;
-  if (candidate->variant->reference || !settings || !*settings) return candidate->variant->name;
+  if (candidate->variant->reference || !*settings) return candidate->variant->name;
   return arena_format(arena, "%s[%s]", candidate->variant->name, settings);
 }
 

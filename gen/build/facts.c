@@ -11,16 +11,15 @@
 
 // The argument that a call such as `aligned(x, 16)` is about, or -1 if it is no plain tensor.
 static int subject_of(const Facts *facts, const Expr *call) {
-  if (call->kind != EXPR_CALL || !call->operand_count || call->operands[0]->kind != EXPR_NAME) return -1;
-  const ExprSymbol *symbol = find_expr_symbol(&facts->instance->scope, call->operands[0]->name);
+  if (call->kind != EXPR_CALL || !call->operand_count) return -1;
+  const ExprSymbol *symbol = named_symbol(&facts->instance->scope, call->operands[0]);
   return symbol && symbol->kind == SYMBOL_TENSOR ? (int)symbol->index : -1;
 }
 
-// `function(x)`, or `function(x, axis)` for an axis that is not negative.
-static const Expr *tensor_call(const Facts *facts, const char *function, uint32_t argument, int64_t axis) {
+const Expr *tensor_call(const Facts *facts, const char *function, uint32_t argument, int64_t axis) {
   Job *job = facts->job;
   const Argument *tensor = &facts->instance->arguments.items[argument];
-  const Expr *name = new_expr(job, (Expr){EXPR_NAME, tensor->where, .name = tensor->name});
+  const Expr *name = name_expr(job, tensor->name, tensor->where);
   const Expr *call =
       call_expr(job, function, name, axis < 0 ? NULL : integer_expr(job, axis, tensor->where), tensor->where);
   return fold_expression(job, call, &facts->instance->scope);
@@ -47,10 +46,9 @@ const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis
   if (tensor->presence == TILECAST_UNUSED) return integer_expr(facts->job, 0, declared->where);
   if (!tensor->contiguous && (declared->strides != STRIDES_ROWS || axis + 1 < declared->shape.count))
     return tensor_call(facts, "stride", argument, (int64_t)axis);
-  const Expr *product = NULL;
+  const Expr *product = integer_expr(facts->job, 1, declared->where);
   for (size_t later = axis + 1; later < declared->shape.count; later++)
     product = combine(facts->job, EXPR_MULTIPLY, product, size_expression(facts, argument, later));
-  if (!product) return integer_expr(facts->job, 1, declared->where);
   return fold_expression(facts->job, product, &facts->instance->scope);
 }
 
@@ -70,48 +68,40 @@ int64_t address_divisor(const Facts *facts, uint32_t argument) {
   return common_multiple(is_exact(bytes) ? bytes.lowest : 1, alignment);
 }
 
+static Range multiples_of(int64_t divisor) {
+  return (Range){INT64_MIN, INT64_MAX, divisor};
+}
+
 static Range stride_range(const Facts *facts, int argument, int64_t axis) {
   if (axis < 0 || (size_t)axis + 1 == facts->instance->arguments.items[argument].shape.count) return ANY_INTEGER;
   int64_t alignment = (int64_t)most(facts->tensors[argument].alignment, 1);
   Range bytes = element_bytes(facts, (uint32_t)argument);
-  return is_exact(bytes) ? range_both(ANY_INTEGER, (Range){INT64_MIN, INT64_MAX,
-                                                           alignment / common_divisor(alignment, bytes.lowest)})
-                         : ANY_INTEGER;
+  if (!is_exact(bytes)) return ANY_INTEGER;
+  return range_both(ANY_INTEGER, multiples_of(alignment / common_divisor(alignment, bytes.lowest)));
 }
 
 // The ranges of expressions
 
 static Range call_range(const Facts *facts, const Expr *call) {
-  static const struct {
-    const char *name;
-    Range range;
-  } FIXED[] = {{"size", {0, INT64_MAX, 1}},        {"numel", {0, INT64_MAX, 1}},           {"len", {0, INT64_MAX, 1}},
-               {"gcd", {0, INT64_MAX, 1}},         {"next_power_of_2", {0, INT64_MAX, 1}}, {"sizeof", {0, 16, 1}},
-               {"rank", {0, TILECAST_MAX_RANK, 1}}};
-  for (size_t i = 0; i < COUNT_OF(FIXED); i++)
-    if (is_call_of(call, FIXED[i].name)) return FIXED[i].range;
+  static const char *const COUNTS[] = {"size", "numel", "len", "gcd", "next_power_of_2"};
+  for (size_t i = 0; i < COUNT_OF(COUNTS); i++)
+    if (is_call_of(call, COUNTS[i])) return ANY_SIZE;
+  if (is_call_of(call, "sizeof")) return (Range){0, 16, 1};
+  if (is_call_of(call, "rank")) return (Range){0, TILECAST_MAX_RANK, 1};
   int argument = subject_of(facts, call);
   if (argument >= 0 && is_call_of(call, "present"))
     return range_truth(facts->tensors[argument].presence == TILECAST_REQUIRED,
                        facts->tensors[argument].presence == TILECAST_UNUSED);
   if (argument >= 0 && is_call_of(call, "stride")) return stride_range(facts, argument, axis_of(facts, call, argument));
-  if (argument >= 0 || call->operand_count != 2) return ANY_INTEGER;
-  Range left = range_of(facts, call->operands[0]);
-  Range right = range_of(facts, call->operands[1]);
-  if (is_call_of(call, "min")) return range_arithmetic(CODE_MIN, left, right);
-  if (is_call_of(call, "max")) return range_arithmetic(CODE_MAX, left, right);
-  if (is_call_of(call, "cdiv")) return range_arithmetic(CODE_CDIV, left, right);
-  return ANY_INTEGER;
+  Opcode opcode = call->operand_count == 2 ? find_expr_function(call->name)->opcode : CODE_LOAD;
+  if (opcode != CODE_MIN && opcode != CODE_MAX && opcode != CODE_CDIV) return ANY_INTEGER;
+  return range_arithmetic(opcode, range_of(facts, call->operands[0]), range_of(facts, call->operands[1]));
 }
 
 // A dimension is a tensor's size, or else 0. Only a default that no required tensor must match could be negative.
 static bool is_size(const Instance *instance, uint32_t dimension) {
-  FOR_EACH (argument, instance->signature.arguments) {
-    FOR_EACH (axis, argument->axes) {
-      if (argument->presence == TILECAST_REQUIRED && axis->kind == AXIS_DIMENSION && axis->dimension == dimension)
-        return true;
-    }
-  }
+  FOR_EACH (argument, instance->signature.arguments)
+    if (argument->presence == TILECAST_REQUIRED && axis_of_dimension(argument, dimension) >= 0) return true;
   return !instance->kernel->op->dimensions.items[dimension].default_value;
 }
 
@@ -127,11 +117,8 @@ static Range name_range(const Facts *facts, const char *name) {
 static Range structural_range(const Facts *facts, const Expr *expression) {
   const Expr *const *operands = expression->operands;
   switch (expression->kind) {
-  case EXPR_CONSTANT: {
-    ConstantKind kind = expression->constant.kind;
-    return kind == CONSTANT_INTEGER || kind == CONSTANT_BOOL ? range_exactly(expression->constant.integer)
-                                                             : ANY_INTEGER;
-  }
+  case EXPR_CONSTANT:
+    return is_integer_constant(expression) ? range_exactly(expression->constant.integer) : ANY_INTEGER;
   case EXPR_NAME: return name_range(facts, expression->name);
   case EXPR_UNARY: {
     Range operand = range_of(facts, operands[0]);
@@ -206,10 +193,8 @@ static void narrow_first_operand(Facts *facts, ExprOperation operation, const Ex
   if (other.lowest < 1) return;
   if (operation == EXPR_MULTIPLY) assume_range(facts, first, range_arithmetic(CODE_DIVIDE, result, other));
   if (operation == EXPR_MULTIPLY && is_exact(other) && result.divisor)
-    assume_range(facts, first,
-                 (Range){INT64_MIN, INT64_MAX, result.divisor / common_divisor(result.divisor, other.lowest)});
-  if (operation == EXPR_MODULO && is_zero(result))
-    assume_range(facts, first, (Range){INT64_MIN, INT64_MAX, other.divisor});
+    assume_range(facts, first, multiples_of(result.divisor / common_divisor(result.divisor, other.lowest)));
+  if (operation == EXPR_MODULO && is_zero(result)) assume_range(facts, first, multiples_of(other.divisor));
   if (operation == EXPR_DIVIDE && result.highest >= 0)
     assume_range(facts, first, range_at_most(((Wide)result.highest + 1) * other.highest - 1));
 }
@@ -348,7 +333,7 @@ const Facts *signature_facts(Job *job, const Instance *instance) {
   }
   FOR_EACH (dimension, instance->kernel->op->dimensions) {
     if (!dimension->derived) continue;
-    const Expr *name = parse_expression(job, dimension->name, dimension->where);
+    const Expr *name = name_expr(job, dimension->name, dimension->where);
     const Expr *equation =
         combine(job, EXPR_EQUAL, name, fold_expression(job, dimension->default_value, &instance->scope));
     PUSH(job->arena, facts.equations, equation);

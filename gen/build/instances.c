@@ -10,14 +10,13 @@
 
 const char *describe_instance(Arena *arena, const Instance *instance) {
   const char *label = instance->signature.label;
-  if (!label || !*label) return arena_format(arena, "kernel '%s'", instance->kernel->name);
+  if (!*label) return arena_format(arena, "kernel '%s'", instance->kernel->name);
   return arena_format(arena, "kernel '%s' (%s)", instance->kernel->name, label);
 }
 
 // `dtype: x` for an earlier argument x. Returns whether the dtype was given that way.
 static bool share_dtype(Job *job, const Instance *instance, const Argument *form, BundleArgument *packed) {
-  const ExprSymbol *symbol =
-      form->dtype->kind == EXPR_NAME ? find_expr_symbol(&instance->scope, form->dtype->name) : NULL;
+  const ExprSymbol *symbol = named_symbol(&instance->scope, form->dtype);
   if (!symbol || (symbol->kind != SYMBOL_TENSOR && symbol->kind != SYMBOL_LIST)) return false;
   const BundleArgument *other = &instance->signature.arguments.items[symbol->index];
   if (other->dtype_rule != DTYPE_RULE_ANY) {
@@ -35,13 +34,12 @@ static bool share_dtype(Job *job, const Instance *instance, const Argument *form
 
 // Rounding is fine, but not to infinity.
 static bool scalar_fits(Constant value, DType dtype) {
-  bool is_integer = value.kind == CONSTANT_INTEGER || value.kind == CONSTANT_BOOL;
   if (!dtype_is_float(dtype)) {
     Range range = dtype_range(dtype);
-    return is_integer && value.integer >= range.lowest && value.integer <= range.highest;
+    return constant_is_integer(value) && value.integer >= range.lowest && value.integer <= range.highest;
   }
-  if (!is_integer && value.kind != CONSTANT_FLOAT) return false;
-  double real = is_integer ? (double)value.integer : value.real;
+  if (!constant_is_number(value)) return false;
+  double real = constant_as_real(value);
   return !isfinite(real) || isfinite(float_from_bits(dtype, float_to_bits(dtype, real)));
 }
 
@@ -55,7 +53,7 @@ static void set_default(Job *job, const Instance *instance, const Argument *form
     fail(job, given->where, "%s is %s, which cannot hold %s", form->name, dtype_name(dtype),
          constant_text(job->arena, value));
   if (form->kind == TILECAST_REAL)
-    packed->default_real = value.kind == CONSTANT_FLOAT ? value.real : (double)value.integer;
+    packed->default_real = constant_as_real(value);
   else
     packed->default_integer = value.integer;
   packed->presence = TILECAST_OPTIONAL;
@@ -63,7 +61,7 @@ static void set_default(Job *job, const Instance *instance, const Argument *form
 
 static ExprSymbol argument_symbol(const BundleArgument *packed, uint32_t index) {
   ExprSymbol symbol = {packed->name, .index = index, .presence = packed->presence};
-  if (packed->kind == TILECAST_TENSOR || packed->kind == TILECAST_LIST) {
+  if (!is_scalar_kind(packed->kind)) {
     symbol.kind = packed->kind == TILECAST_LIST ? SYMBOL_LIST : SYMBOL_TENSOR;
     symbol.element_bytes = packed->dtype_rule == DTYPE_RULE_FIXED ? packed->dtype.bits / 8 : 0;
   } else if (packed->presence != TILECAST_UNUSED) { // An unused scalar is the constant None.
@@ -86,8 +84,8 @@ static void declare_argument(Job *job, Instance *instance, const Argument *decla
       packed.dtype_rule = DTYPE_RULE_FIXED;
       packed.dtype = runtime_dtype(evaluate_dtype(job, form->dtype, scope));
     }
-    if (form->kind == TILECAST_INTEGER || form->kind == TILECAST_REAL) set_default(job, instance, form, &packed);
-  } else if (declared->kind == TILECAST_INTEGER || declared->kind == TILECAST_REAL) {
+    if (is_scalar_kind(form->kind)) set_default(job, instance, form, &packed);
+  } else if (is_scalar_kind(declared->kind)) {
     packed.dtype_rule = DTYPE_RULE_FIXED;
     packed.dtype = runtime_dtype(declared->dtype->constant.dtype);
   }
@@ -99,7 +97,7 @@ static void declare_argument(Job *job, Instance *instance, const Argument *decla
 static BundleAxis compile_axis(Job *job, const Expr *size, const ExprScope *scope) {
   if (!size) return (BundleAxis){AXIS_FREE};
   const Expr *folded = fold_expression(job, size, scope);
-  const ExprSymbol *symbol = folded->kind == EXPR_NAME ? find_expr_symbol(scope, folded->name) : NULL;
+  const ExprSymbol *symbol = named_symbol(scope, folded);
   if (symbol && symbol->kind == SYMBOL_DIMENSION) return (BundleAxis){AXIS_DIMENSION, symbol->index};
   if (folded->kind == EXPR_CONSTANT && evaluate_integer(job, size, scope) < 0)
     fail(job, size->where, "a size cannot be negative, and this is %" PRId64, folded->constant.integer);
@@ -118,12 +116,17 @@ static void compile_shapes(Job *job, Instance *instance) {
   }
 }
 
+int axis_of_dimension(const BundleArgument *argument, size_t dimension) {
+  FOR_EACH (axis, argument->axes)
+    if (axis->kind == AXIS_DIMENSION && axis->dimension == dimension) return (int)(axis - argument->axes.items);
+  return -1;
+}
+
 static bool is_always_given(const Instance *instance, size_t dimension) {
-  FOR_EACH (argument, instance->signature.arguments)
-    FOR_EACH (axis, argument->axes)
-      if (argument->presence == TILECAST_REQUIRED && argument->role != TILECAST_OUT && axis->kind == AXIS_DIMENSION &&
-          axis->dimension == dimension)
-        return true;
+  FOR_EACH (argument, instance->signature.arguments) {
+    bool is_required_input = argument->presence == TILECAST_REQUIRED && argument->role != TILECAST_OUT;
+    if (is_required_input && axis_of_dimension(argument, dimension) >= 0) return true;
+  }
   return false;
 }
 
@@ -227,8 +230,7 @@ Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, 
 
 static Constant derive_constant(Job *job, const ConstantRule *rule, const Expr *formula, const ExprScope *scope) {
   Constant value = evaluate_expression(job, formula, scope);
-  if (rule->kind == CONSTANT_FLOAT && value.kind == CONSTANT_INTEGER)
-    value = (Constant){CONSTANT_FLOAT, .real = (double)value.integer};
+  if (rule->kind == CONSTANT_FLOAT && value.kind == CONSTANT_INTEGER) value = real_constant((double)value.integer);
   check_constant(job, rule, value, formula->where);
   return value;
 }
@@ -288,8 +290,7 @@ size_t count_combinations(Job *job, const SpecKernel *kernel) {
 static uint64_t hash_appearance(const Instance *instance) {
   uint64_t hash = HASH_START;
   FOR_EACH (argument, instance->signature.arguments) {
-    bool is_tensor = argument->kind == TILECAST_TENSOR || argument->kind == TILECAST_LIST;
-    tilecast_dtype dtype = is_tensor ? argument->dtype : (tilecast_dtype){0};
+    tilecast_dtype dtype = is_scalar_kind(argument->kind) ? (tilecast_dtype){0} : argument->dtype;
     uint8_t traits[] = {argument->presence, argument->dtype_rule, dtype.code,
                         dtype.bits,         argument->any_rank,   argument->axes.count};
     hash = hash_bytes(hash, traits, sizeof traits);

@@ -1,5 +1,6 @@
 // Lowers a candidate: its guard, workspace and grids become programs, and its launches requests to the compiler.
 #include "build/bindings.h"
+#include "build/bundle/bundle.h"
 #include "build/calls.h"
 #include "build/views.h"
 #include "support/text.h"
@@ -28,13 +29,6 @@ static int bounded_setting(const Lowering *lowering, const Expr *expression, con
   return (int)value;
 }
 
-static bool is_dependent(const Lowering *lowering, const Launch *launch) {
-  const Expr *wanted =
-      launch->dependent ? launch->dependent : parse_expression(lowering->job, DEPENDENT_AXIS, launch->where);
-  return evaluate_condition(lowering->job, wanted, lowering->scope, false) &&
-         target_supports(lowering->candidate->target, FEATURE_DEPENDENT_LAUNCH);
-}
-
 static CompileRequest start_request(const Lowering *lowering, const Launch *launch) {
   const BuildOptions *options = &lowering->plan->options;
   CompileRequest request = {launch->path, launch->function, launch->where, .target = lowering->candidate->target};
@@ -45,8 +39,9 @@ static CompileRequest start_request(const Lowering *lowering, const Launch *laun
   request.cluster = bounded_setting(lowering, launch->cluster, "cluster", 1, TARGET_MAX_CLUSTER, 1);
   request.min_blocks = bounded_setting(lowering, launch->min_blocks, "min_blocks", 0, 32, 0);
   request.max_registers = bounded_setting(lowering, launch->max_registers, "max_registers", 0, 255, 0);
-  request.dependent = is_dependent(lowering, launch);
-  request.fuse = launch->fuse && evaluate_condition(lowering->job, launch->fuse, lowering->scope, false);
+  request.dependent = asks_dependent(lowering->job, launch, lowering->scope) &&
+                      target_supports(request.target, FEATURE_DEPENDENT_LAUNCH);
+  request.fuse = evaluate_condition(lowering->job, launch->fuse, lowering->scope, false);
   request.keep_ir = options->emit_ir;
   request.keep_passes = options->emit_passes;
   request.keep_llvm = options->emit_llvm;
@@ -59,8 +54,7 @@ static const ExprScope *launch_scope(const Lowering *lowering, const CompileRequ
                               {"num_stages", integer_constant(request->num_stages)},
                               {"cluster", integer_constant(request->cluster)},
                               {"chunk", integer_constant(chunk)}};
-  ExprScope *scope = NEW(lowering->job->arena, ExprScope);
-  scope->parent = lowering->scope;
+  ExprScope *scope = NEW_WITH(lowering->job->arena, ExprScope, lowering->scope);
   for (size_t i = 0; i < COUNT_OF(settings); i++)
     if (settings[i].value.integer && !find_expr_symbol(lowering->scope, settings[i].name))
       define_constant(lowering->job->arena, scope, settings[i].name, settings[i].value);
@@ -88,15 +82,14 @@ static const char *compilation_title(const Lowering *lowering, const Launch *lau
 }
 
 static uint32_t list_argument(const Lowering *lowering, const Expr *list) {
-  const ExprSymbol *symbol = list->kind == EXPR_NAME ? find_expr_symbol(lowering->scope, list->name) : NULL;
+  const ExprSymbol *symbol = named_symbol(lowering->scope, list);
   if (!symbol || symbol->kind != SYMBOL_LIST) fail(lowering->job, list->where, "expected the name of a list argument");
   return symbol->index;
 }
 
 static void request_launch(Lowering *lowering, const Launch *launch, const CompileRequest *request,
                            LoweredLaunch *lowered) {
-  Compilation *compilation =
-      request_compilation(lowering->job, lowering->plan->compilations, request, lowered->available.count);
+  Compilation *compilation = request_compilation(lowering->job, lowering->plan, request, lowered->available.count);
   if (!compilation->title) compilation->title = compilation_title(lowering, launch);
   compilation->required |= !lowering->candidate->may_fail;
   lowered->compilation = compilation;
@@ -127,21 +120,13 @@ static void extend_guard(Lowering *lowering, const Expr *condition, const ExprSc
   FOR_EACH (earlier, packed->conditions)
     if (same_text(earlier->text, program.text)) return;
   PUSH(job->arena, packed->conditions, program);
-  Strings texts = {0};
-  FOR_EACH (each, packed->conditions) {
-    bool binds_loosely = strstr(each->text, " or ") || strstr(each->text, " else ");
-    PUSH(job->arena, texts, binds_loosely ? arena_format(job->arena, "(%s)", each->text) : each->text);
-  }
-  packed->guard = join_text(job->arena, texts, " and ");
+  packed->guard = conditions_text(job->arena, packed);
 }
 
 // What the launch's views demand joins the variant's guard, for the calls in which the launch is made.
-static void guard_views(Lowering *lowering, const LaunchSite *site, const Expr *condition, Facts *facts) {
+static void guard_views(Lowering *lowering, const StepSite *site, const Expr *condition, Facts *facts) {
   Job *job = lowering->job;
-  const Expr *skipped = NULL;
-  if (condition && !is_always(condition, true))
-    skipped = new_expr(
-        job, (Expr){EXPR_UNARY, condition->where, .operation = EXPR_NOT, .operands = {condition}, .operand_count = 1});
+  const Expr *skipped = condition ? unary_expr(job, EXPR_NOT, condition, condition->where) : NULL;
   Exprs demands = view_conditions(job, site);
   FOR_EACH (demand, demands) {
     extend_guard(lowering, combine(job, EXPR_OR, skipped, *demand), site->scope);
@@ -149,27 +134,19 @@ static void guard_views(Lowering *lowering, const LaunchSite *site, const Expr *
   }
 }
 
-// `condition` is null or folded.
-static void add_launch(Lowering *lowering, const Launch *launch, const Expr *condition, int64_t chunk) {
+static void add_launch(Lowering *lowering, StepSite site, Facts *facts, const Expr *condition, LoweredLaunch lowered) {
   Job *job = lowering->job;
-  Compilations *compilations = lowering->plan->compilations;
+  const Launch *launch = site.step;
   CompileRequest request = start_request(lowering, launch);
-  Facts facts = copy_facts(job, &lowering->facts);
-  LaunchSite site = {
-      lowering->candidate->variant, launch, launch_scope(lowering, &request, chunk), &facts, chunk, lowering->plan};
-  LoweredLaunch lowered = {{.threads = (uint32_t)request.num_warps * WARP_THREADS,
-                            .cluster = (uint32_t)request.cluster,
-                            .dependent = request.dependent,
-                            .list_capacity = (uint32_t)chunk}};
+  site.scope = launch_scope(lowering, &request, site.chunk);
+  lowered.packed.threads = (uint32_t)request.num_warps * WARP_THREADS;
+  lowered.packed.cluster = (uint32_t)request.cluster;
+  lowered.packed.dependent = request.dependent;
   if (launch->list) lowered.packed.list = list_argument(lowering, launch->list);
-  if (condition && !is_always(condition, true)) {
-    lowered.packed.condition = compile_expression(job, condition, site.scope);
-    assume(&facts, condition);
-  }
   for (size_t i = 0; i < COUNT_OF(launch->grid) && launch->grid[i]; i++)
     lowered.packed.grid[i] = compile_expression(job, launch->grid[i], site.scope);
-  guard_views(lowering, &site, condition, &facts);
-  bind_parameters(job, &site, requested_parameters(job, compilations, &request), &request, &lowered);
+  guard_views(lowering, &site, condition, facts);
+  bind_parameters(job, lowering->plan, &site, &request, &lowered);
   request_launch(lowering, launch, &request, &lowered);
 
   // Code that assumes tensors apart gets a twin that does not, for the calls in which they overlap.
@@ -186,60 +163,56 @@ static void add_launch(Lowering *lowering, const Launch *launch, const Expr *con
   PUSH(job->arena, lowering->lowered->launches, lowered);
 }
 
-// Each chunk size is a launch of its own, for the lists that it is the first to hold. The last takes all longer ones.
-static void add_chunked_launches(Lowering *lowering, const Launch *launch, const Expr *when) {
+static void add_call(Lowering *lowering, const StepSite *site, LoweredLaunch lowered) {
+  lowered.packed.is_call = true;
+  FOR_EACH (call, lowering->candidate->calls)
+    if (call->step == site->step) lowered.callee = call->callee;
+  pass_arguments(lowering->job, site, lowered.callee, &lowered.packed);
+  PUSH(lowering->job->arena, lowering->lowered->launches, lowered);
+}
+
+// `condition` may be null.
+static void add_step(Lowering *lowering, const Launch *step, const Expr *condition, int chunk) {
   Job *job = lowering->job;
-  const char *list = lowering->instance->arguments.items[list_argument(lowering, launch->list)].name;
-  const Expr *length = parse_expression(job, arena_format(job->arena, "len(%s)", list), launch->list->where);
+  Facts facts = copy_facts(job, &lowering->facts);
+  LoweredLaunch lowered = {{.list_capacity = (uint32_t)chunk}};
+  if (condition) condition = fold_expression(job, condition, lowering->scope);
+  if (condition && is_always(condition, true)) condition = NULL;
+  if (condition) {
+    lowered.packed.condition = compile_expression(job, condition, lowering->scope);
+    assume(&facts, condition);
+  }
+  StepSite site = {lowering->candidate->variant, step, lowering->scope, &facts, chunk};
+  if (step->call)
+    add_call(lowering, &site, lowered);
+  else
+    add_launch(lowering, site, &facts, condition, lowered);
+}
+
+// Each chunk size is a launch of its own, for the lists that it is the first to hold. The last takes all longer ones.
+static void add_chunked_launches(Lowering *lowering, const Launch *launch) {
+  Job *job = lowering->job;
+  list_argument(lowering, launch->list);
+  const Expr *length = call_expr(job, "len", launch->list, NULL, launch->list->where);
   int previous = 0;
   for (size_t i = 0; i < launch->chunks.count; i++) {
-    const Expr *size = launch->chunks.items[i], *condition = when;
+    const Expr *size = launch->chunks.items[i], *condition = launch->when;
     int chunk =
         bounded_setting(lowering, size, i ? "the next chunk size" : "chunk", previous + 1, MOST_PARAMETER_BYTES, 0);
     if (i)
       condition = combine(job, EXPR_AND, combine(job, EXPR_GREATER, length, launch->chunks.items[i - 1]), condition);
     if (i + 1 < launch->chunks.count)
       condition = combine(job, EXPR_AND, combine(job, EXPR_LESS_EQUAL, length, size), condition);
-    add_launch(lowering, launch, condition ? fold_expression(job, condition, lowering->scope) : NULL, chunk);
+    add_step(lowering, launch, condition, chunk);
     previous = chunk;
   }
 }
 
-// `condition` is null or folded.
-static void add_call(Lowering *lowering, const Launch *step, const Expr *condition) {
-  Job *job = lowering->job;
-  Facts facts = copy_facts(job, &lowering->facts);
-  LoweredLaunch lowered = {{.is_call = true}};
-  if (condition && !is_always(condition, true)) {
-    lowered.packed.condition = compile_expression(job, condition, lowering->scope);
-    assume(&facts, condition);
-  }
-  FOR_EACH (call, lowering->candidate->calls) {
-    if (call->step == step) lowered.callee = call->callee;
-  }
-  CallSite site = {lowering->instance, lowering->candidate->variant, step, lowering->scope};
-  pass_arguments(job, &site, &facts, lowered.callee, &lowered.packed);
-  PUSH(job->arena, lowering->lowered->launches, lowered);
-}
-
-static void lower_launch(Lowering *lowering, const Launch *launch) {
-  const Expr *when = launch->when ? fold_expression(lowering->job, launch->when, lowering->scope) : NULL;
-  if (when && is_always(when, false)) return;
-  if (launch->call)
-    add_call(lowering, launch, when);
-  else if (launch->list)
-    add_chunked_launches(lowering, launch, when);
-  else
-    add_launch(lowering, launch, when, 0);
-}
-
 static BundlePiece lower_piece(const Lowering *lowering, const WorkspacePiece *piece) {
   Job *job = lowering->job;
-  const Expr *bytes = NULL;
-  FOR_EACH (size, piece->shape)
-    bytes = combine(job, EXPR_MULTIPLY, bytes, *size);
+  const Expr *elements = product_of(job, piece->shape, 0, piece->where);
   int element_bytes = dtype_bytes(evaluate_dtype(job, piece->dtype, lowering->scope));
-  bytes = combine(job, EXPR_MULTIPLY, bytes, integer_expr(job, element_bytes, piece->where));
+  const Expr *bytes = combine(job, EXPR_MULTIPLY, elements, integer_expr(job, element_bytes, piece->where));
   return (BundlePiece){piece->name, compile_expression(job, bytes, lowering->scope)};
 }
 
@@ -278,7 +251,12 @@ Lowered *lower_candidate(Job *job, Plan *plan, const Instance *instance, const C
   lower_guard(&lowering);
   FOR_EACH (piece, variant->workspace)
     PUSH(job->arena, packed->workspace, lower_piece(&lowering, piece));
-  FOR_EACH (launch, variant->launches)
-    lower_launch(&lowering, launch);
+  FOR_EACH (step, variant->launches) {
+    if (is_never_taken(job, step, lowering.scope)) continue;
+    if (step->list)
+      add_chunked_launches(&lowering, step);
+    else
+      add_step(&lowering, step, step->when, 0);
+  }
   return lowering.lowered;
 }

@@ -12,13 +12,16 @@ void define_names(Arena *arena, ExprScope *scope, Definitions definitions) {
   }
 }
 
-Constant integer_constant(int64_t value) {
-  return (Constant){CONSTANT_INTEGER, .integer = value};
-}
-
 const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second) {
   if (!first || !second) return first ? first : second;
   return binary_expr(job, operation, first, second, first->where);
+}
+
+const Expr *product_of(Job *job, Exprs sizes, size_t first, Location where) {
+  const Expr *product = integer_expr(job, 1, where);
+  for (size_t i = first; i < sizes.count; i++)
+    product = combine(job, EXPR_MULTIPLY, product, sizes.items[i]);
+  return product;
 }
 
 bool is_always(const Expr *folded, bool truth) {
@@ -27,6 +30,15 @@ bool is_always(const Expr *folded, bool truth) {
 
 bool evaluate_condition(Job *job, const Expr *condition, const ExprScope *scope, bool otherwise) {
   return condition ? constant_is_true(evaluate_expression(job, condition, scope)) : otherwise;
+}
+
+bool is_never_taken(Job *job, const Launch *step, const ExprScope *scope) {
+  return step->when && is_always(fold_expression(job, step->when, scope), false);
+}
+
+bool asks_dependent(Job *job, const Launch *step, const ExprScope *scope) {
+  const Expr *wanted = step->dependent ? step->dependent : name_expr(job, DEPENDENT_AXIS, step->where);
+  return evaluate_condition(job, wanted, scope, false);
 }
 
 DType evaluate_dtype(Job *job, const Expr *expression, const ExprScope *scope) {

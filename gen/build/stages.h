@@ -18,10 +18,15 @@ void warn_once(Job *job, Plan *plan, Location where, const char *message);
 // scopes.c
 
 void define_names(Arena *arena, ExprScope *scope, Definitions definitions);
-Constant integer_constant(int64_t value);
 // `first` `operation` `second`, or the one of them that is not null.
 const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second);
+// Of the sizes from `first` on. It is 1 if there are none.
+const Expr *product_of(Job *job, Exprs sizes, size_t first, Location where);
 bool is_always(const Expr *folded, bool truth);
+// Whether the step's `when` is false for every call.
+bool is_never_taken(Job *job, const Launch *step, const ExprScope *scope);
+// Whether the step may begin before its predecessor ends.
+bool asks_dependent(Job *job, const Launch *step, const ExprScope *scope);
 // A constant condition, or `otherwise` for a null one.
 bool evaluate_condition(Job *job, const Expr *condition, const ExprScope *scope, bool otherwise);
 DType evaluate_dtype(Job *job, const Expr *expression, const ExprScope *scope);
@@ -65,7 +70,7 @@ typedef struct {
 } Module;
 
 // One distinct request to the compiler.
-typedef struct {
+struct Compilation {
   CompileRequest request;
   const char *title; // Names its dumps.
   bool required;     // By a candidate that must not fail.
@@ -73,13 +78,12 @@ typedef struct {
   const char *error;
   CompiledKernel result;
   Module *module;
-} Compilation;
+};
 
-Compilations *create_compilations(Job *job);
 // The parameters of the request's kernel. Each kernel is parsed once.
-DeclaredParameters requested_parameters(Job *job, Compilations *compilations, const CompileRequest *request);
+DeclaredParameters requested_parameters(Job *job, Plan *plan, const CompileRequest *request);
 // The compilation of an equal request, if there is one. Only the first `used` bindings count.
-Compilation *request_compilation(Job *job, Compilations *compilations, const CompileRequest *request, size_t used);
+Compilation *request_compilation(Job *job, Plan *plan, const CompileRequest *request, size_t used);
 // Compiles, dumps and assembles whatever is new. It stops and returns false once a required compilation fails.
 bool run_compilations(Job *job, Plan *plan);
 

@@ -13,14 +13,10 @@ static Exprs fold_all(Job *job, Exprs expressions, const ExprScope *scope) {
   return folded;
 }
 
-static Exprs contiguous_strides(Job *job, Exprs shape, const LaunchSite *site) {
+static Exprs contiguous_strides(Job *job, Exprs shape, const StepSite *site) {
   Exprs strides = {0};
-  for (size_t axis = 0; axis < shape.count; axis++) {
-    const Expr *product = NULL;
-    for (size_t later = axis + 1; later < shape.count; later++)
-      product = combine(job, EXPR_MULTIPLY, product, shape.items[later]);
-    PUSH(job->arena, strides, product ? product : integer_expr(job, 1, site->launch->where));
-  }
+  for (size_t axis = 0; axis < shape.count; axis++)
+    PUSH(job->arena, strides, product_of(job, shape, axis + 1, site->step->where));
   return fold_all(job, strides, site->scope);
 }
 
@@ -36,7 +32,7 @@ static const Expr *is_multiple(Job *job, const Expr *value, int64_t divisor) {
   return compare(job, compare(job, value, EXPR_MODULO, divisor), EXPR_EQUAL, 0);
 }
 
-static View view_piece(Job *job, const LaunchSite *site, uint32_t index) {
+static View view_piece(Job *job, const StepSite *site, uint32_t index) {
   const WorkspacePiece *piece = &site->variant->workspace.items[index];
   View view = {
       .is_piece = true, .is_writable = true, .index = index, .dtype = evaluate_dtype(job, piece->dtype, site->scope)};
@@ -45,7 +41,7 @@ static View view_piece(Job *job, const LaunchSite *site, uint32_t index) {
   return view;
 }
 
-static View view_argument(Job *job, const LaunchSite *site, const LaunchValue *value, const Expr *name) {
+static View view_argument(Job *job, const StepSite *site, const LaunchValue *value, const Expr *name) {
   const ExprSymbol *symbol = find_expr_symbol(site->scope, name->name);
   if (!symbol || symbol->kind != SYMBOL_TENSOR)
     fail(job, name->where, "'%s' is neither a tensor argument nor a workspace piece", name->name);
@@ -67,18 +63,15 @@ static View view_argument(Job *job, const LaunchSite *site, const LaunchValue *v
   return view;
 }
 
-static View view_as_declared(Job *job, const LaunchSite *site, const LaunchValue *value) {
+static View view_as_declared(Job *job, const StepSite *site, const LaunchValue *value) {
   const Expr *name = taken_arm(job, value->value, site->scope);
   if (name->kind != EXPR_NAME) fail(job, name->where, "expected the name of a tensor argument or a workspace piece");
-  Strings pieces = {0};
-  FOR_EACH (piece, site->variant->workspace)
-    PUSH(job->arena, pieces, piece->name);
-  const ExprSymbol *symbol = find_expr_symbol(site->scope, name->name);
-  int piece = symbol && same_text(symbol->name, name->name) ? -1 : find_name(pieces, name->name);
+  Strings pieces = NAMES_OF(job->arena, site->variant->workspace);
+  int piece = find_exact_symbol(site->scope, name->name) ? -1 : find_name(pieces, name->name);
   return piece < 0 ? view_argument(job, site, value, name) : view_piece(job, site, (uint32_t)piece);
 }
 
-static void read_box(Job *job, const LaunchSite *site, const LaunchValue *value, View *view) {
+static void read_box(Job *job, const StepSite *site, const LaunchValue *value, View *view) {
   size_t rank = view->shape.count;
   if (value->box.count != rank)
     fail(job, value->where, "the box of '%s' needs a size for each of the tensor's %zu axes, but has %zu", value->name,
@@ -97,7 +90,7 @@ static void read_box(Job *job, const LaunchSite *site, const LaunchValue *value,
          "a box's row must have 16, 32 or 64 bytes or a multiple of 128, but this one has %" PRId64, row_bytes);
 }
 
-View find_view(Job *job, const LaunchSite *site, const LaunchValue *value) {
+View find_view(Job *job, const StepSite *site, const LaunchValue *value) {
   View view = view_as_declared(job, site, value);
   if (view.is_absent) return view;
   DType dtype = value->dtype ? evaluate_dtype(job, value->dtype, site->scope) : view.dtype;
@@ -135,9 +128,9 @@ static void add_map_conditions(Job *job, const View *view, Exprs *conditions) {
   }
 }
 
-Exprs view_conditions(Job *job, const LaunchSite *site) {
+Exprs view_conditions(Job *job, const StepSite *site) {
   Exprs open = {0};
-  FOR_EACH (value, site->launch->values) {
+  FOR_EACH (value, site->step->values) {
     if (!value->is_view) continue;
     View view = find_view(job, site, value);
     if (value->box.count && !view.is_absent) add_map_conditions(job, &view, &view.needs);
@@ -149,7 +142,7 @@ Exprs view_conditions(Job *job, const LaunchSite *site) {
   return open;
 }
 
-BundleParameter map_parameter(Job *job, const LaunchSite *site, const View *view) {
+BundleParameter map_parameter(Job *job, const StepSite *site, const View *view) {
   BundleParameter parameter = {.kind = view->is_piece ? PARAMETER_PIECE_MAP : PARAMETER_TENSOR_MAP,
                                .index = view->index,
                                .dtype = runtime_dtype(view->dtype)};

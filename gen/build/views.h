@@ -2,7 +2,8 @@
 #ifndef TILECAST_BUILD_VIEWS_H
 #define TILECAST_BUILD_VIEWS_H
 
-#include "build/bindings.h"
+#include "build/facts.h"
+#include "build/stages.h"
 
 // A tensor argument or a workspace piece, with the shape and the strides that the kernel sees. All are folded.
 typedef struct {
@@ -15,12 +16,12 @@ typedef struct {
   int box[TENSOR_MAP_MAX_RANK]; // Of a map.
 } View;
 
-View find_view(Job *job, const LaunchSite *site, const LaunchValue *value);
+View find_view(Job *job, const StepSite *site, const LaunchValue *value);
 
 // What the launch's views need and the copy engine demands, less what the site's facts show already.
-Exprs view_conditions(Job *job, const LaunchSite *site);
+Exprs view_conditions(Job *job, const StepSite *site);
 
 // How the runtime encodes the map.
-BundleParameter map_parameter(Job *job, const LaunchSite *site, const View *view);
+BundleParameter map_parameter(Job *job, const StepSite *site, const View *view);
 
 #endif

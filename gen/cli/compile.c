@@ -52,7 +52,7 @@ static bool parse_value(Job *job, const Yaml *entry, Constant *value) {
     return true;
   }
   *value = (Constant){CONSTANT_DTYPE};
-  if (strncmp(text, "tl.", strlen("tl.")) == 0) return dtype_parse(text + strlen("tl."), &value->dtype);
+  if (after_prefix(text, "tl.")) return dtype_parse(text, &value->dtype);
   *value = strcasecmp(text, "none") == 0 ? (Constant){CONSTANT_NONE} : yaml_constant(job, entry, CONSTANT_NONE);
   return value->kind != CONSTANT_STRING;
 }
@@ -71,7 +71,7 @@ static Binding parse_entry(Job *job, const char *name, const Yaml *entry) {
     fail(job, entry->where, "expected a type such as *fp32, *bf16:16 or i32, or a value, for '%s'", name);
   int64_t hint = *colon ? yaml_integer(job, &(Yaml){YAML_TEXT, entry->where, colon + 1}, 1, LARGEST_HINT) : 0;
   if (hint && !is_pointer && dtype_is_float(binding.dtype)) fail(job, entry->where, "a float takes no hint");
-  if (hint == 1 && !is_pointer) return (Binding){name, BINDING_CONSTANT, {CONSTANT_INTEGER, .integer = 1}};
+  if (hint == 1 && !is_pointer) return (Binding){name, BINDING_CONSTANT, integer_constant(1)};
   binding.divisor = is_pointer && hint < dtype_bytes(binding.dtype) ? dtype_bytes(binding.dtype) : hint;
   return binding;
 }
@@ -84,26 +84,22 @@ static void bind_signature(Job *job, CompileRequest *request, const char *signat
   if (entries.count > names.count)
     fail(job, entries.items[names.count]->where, "the signature has %zu entries, but %s takes %zu (%s)", entries.count,
          request->kernel, names.count, join_text(job->arena, names, ", "));
-  Binding *bindings = NEW_ARRAY(job->arena, Binding, entries.count);
   for (size_t i = 0; i < entries.count; i++)
-    bindings[i] = parse_entry(job, names.items[i], entries.items[i]);
-  request->bindings = bindings;
-  request->binding_count = entries.count;
+    PUSH(job->arena, request->bindings, parse_entry(job, names.items[i], entries.items[i]));
 }
 
+// The first binding of a name counts, so the last -D goes first.
 static void define_globals(Job *job, CompileRequest *request, Strings definitions) {
-  Binding *globals = NEW_ARRAY(job->arena, Binding, definitions.count);
-  for (size_t i = 0; i < definitions.count; i++) {
+  for (size_t i = definitions.count; i--;) {
     const char *text = definitions.items[i];
     const char *equals = strchr(text, '=');
-    const char *end = text + strlen(text);
     const Source *source = text_source(job->arena, "--define", text);
-    if (!equals || equals == text || !parse_value(job, yaml_piece(job, source, equals + 1, end), &globals[i].constant))
+    Constant value;
+    if (!equals || equals == text ||
+        !parse_value(job, yaml_piece(job, source, equals + 1, text + source->size), &value))
       fail(job, (Location){source, 1, 1}, "expected NAME=VALUE, with a value such as 4, True, None or 'text'");
-    globals[i].name = yaml_piece(job, source, text, equals)->text;
+    PUSH(job->arena, request->globals, (Binding){yaml_piece(job, source, text, equals)->text, .constant = value});
   }
-  request->globals = globals;
-  request->global_count = definitions.count;
 }
 
 // What a caller of cuLaunchKernel must know.
@@ -113,7 +109,7 @@ static void print_launch(const CompileRequest *request, const CompiledKernel *ke
   if (request->cluster > 1) printf("cluster: %d\n", request->cluster);
   printf("parameters:%s\n", kernel->parameters.count ? "" : " {}");
   FOR_EACH (index, kernel->parameters) {
-    const Binding *binding = &request->bindings[*index];
+    const Binding *binding = &request->bindings.items[*index];
     printf("  %s: %s%s\n", binding->name, dtype_name(binding->dtype),
            binding->kind == BINDING_POINTER ? " pointer" : "");
   }

@@ -1,6 +1,7 @@
 // tilecast inspect: what a bundle holds, for people.
 #include "cli/inspect.h"
 
+#include "build/bundle/bundle.h"
 #include "cli/commands.h"
 #include "runner/session.h"
 #include "spec/operator.h"
@@ -196,13 +197,7 @@ static void print_variant(Arena *arena, const BundleModel *model, const BundleSp
   if (*or_empty(variant->gpu)) printf(", tuned on %s", variant->gpu);
   if (variant->forced_only) printf(", only when forced");
   putchar('\n');
-  Strings conditions = {0};
-  FOR_EACH (condition, variant->conditions) {
-    const char *text = or_empty(condition->text);
-    bool binds_loosely = variant->conditions.count > 1 && (strstr(text, " or ") || strstr(text, " else "));
-    PUSH(arena, conditions, binds_loosely ? arena_format(arena, "(%s)", text) : text);
-  }
-  if (conditions.count) printf("      when %s\n", join_text(arena, conditions, " and "));
+  if (variant->conditions.count) printf("      when %s\n", conditions_text(arena, variant));
   FOR_EACH (piece, variant->workspace)
     printf("      workspace %s: %s bytes\n", piece->name, or_empty(piece->bytes.text));
   FOR_EACH (step, variant->launches) {

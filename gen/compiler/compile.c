@@ -15,6 +15,6 @@ CompiledKernel compile_kernel(Job *job, const CompileRequest *request) {
   generate_ptx(job, kernel, &compiled);
   compiled.disjoint = kernel->disjoint;
   FOR_EACH (binding, kernel->parameters)
-    PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings));
+    PUSH(job->arena, compiled.parameters, (size_t)(*binding - request->bindings.items));
   return compiled;
 }

@@ -33,6 +33,7 @@ typedef struct {
   int rank;
   int box[TENSOR_MAP_MAX_RANK]; // In elements, the outermost axis first.
 } Binding;
+typedef VECTOR(Binding) Bindings;
 
 // A tensor's parts are its pointer, its sizes and its strides in elements. Each is an ordinary binding with its own
 // facts, so a stride that a guard fixes is a constant. For a matrix `x` they are
@@ -64,12 +65,10 @@ typedef struct {
   const Target *target;
 
   // Parameters find their bindings by their exact names. Spare ones are ignored.
-  const Binding *bindings;
-  size_t binding_count;
+  Bindings bindings;
 
   // Constants that stand for the module-level variables of these names, whatever host code would assign to them.
-  const Binding *globals;
-  size_t global_count;
+  Bindings globals;
   bool reads_environment; // `os.getenv` works. The result then depends on more than the request and the sources.
 
   int num_warps;

@@ -5,54 +5,37 @@
 
 #include <math.h>
 
-static Constant boolean(bool value) {
-  return (Constant){CONSTANT_BOOL, {.integer = value}};
-}
-static Constant integer(int64_t value) {
-  return (Constant){CONSTANT_INTEGER, {.integer = value}};
-}
-static bool is_integer(Constant value) {
-  return value.kind == CONSTANT_INTEGER || value.kind == CONSTANT_BOOL;
-}
-static bool is_number(Constant value) {
-  return is_integer(value) || value.kind == CONSTANT_FLOAT;
-}
-static double as_real(Constant value) {
-  return is_integer(value) ? (double)value.integer : value.real;
-}
-
 static Constant real(Job *job, double value, Location where) {
   if (!isfinite(value)) fail(job, where, "this has no finite value");
-  return (Constant){CONSTANT_FLOAT, {.real = value}};
+  return real_constant(value);
 }
 
 bool constant_is_true(Constant constant) {
-  if (is_number(constant)) return as_real(constant) != 0;
+  if (constant_is_number(constant)) return constant_as_real(constant) != 0;
   return constant.kind == CONSTANT_STRING ? *constant.string != 0 : constant.kind != CONSTANT_NONE;
 }
 
 static void require_kind(Job *job, bool (*fits)(Constant), Constant value, const char *user, Location where) {
   if (!fits(value))
-    fail(job, where, "'%s' takes %s, not %s", user, fits == is_integer ? "integers" : "numbers",
+    fail(job, where, "'%s' takes %s, not %s", user, fits == constant_is_integer ? "integers" : "numbers",
          expr_constant_text(job->arena, value));
 }
 
 static Constant integer_operation(Job *job, Opcode opcode, Constant left, Constant right, const char *user,
                                   Location where) {
-  require_kind(job, is_integer, left, user, where);
-  require_kind(job, is_integer, right, user, where);
+  require_kind(job, constant_is_integer, left, user, where);
+  require_kind(job, constant_is_integer, right, user, where);
   int64_t result = 0;
   ArithmeticFault fault = checked_arithmetic(opcode, left.integer, right.integer, &result);
   if (fault) fail(job, where, "this %s", arithmetic_fault_text(fault));
-  return opcode >= CODE_EQUAL && opcode <= CODE_GREATER_EQUAL ? boolean(result) : integer(result);
+  return opcode >= CODE_EQUAL && opcode <= CODE_GREATER_EQUAL ? bool_constant(result) : integer_constant(result);
 }
 
 // A dtype equals any of its spellings. Other kinds that differ are a mistake, unless one is None.
 static bool are_equal(Job *job, Constant left, Constant right, Location where) {
-  if (left.kind == CONSTANT_NONE || right.kind == CONSTANT_NONE) return left.kind == right.kind;
-  if (left.kind == CONSTANT_STRING && right.kind == CONSTANT_STRING) return same_text(left.string, right.string);
+  if (left.kind == right.kind || left.kind == CONSTANT_NONE || right.kind == CONSTANT_NONE)
+    return same_constant(left, right);
   if (left.kind == CONSTANT_STRING && right.kind == CONSTANT_DTYPE) return are_equal(job, right, left, where);
-  if (left.kind == CONSTANT_DTYPE && right.kind == CONSTANT_DTYPE) return left.dtype == right.dtype;
   DType named;
   if (left.kind == CONSTANT_DTYPE && right.kind == CONSTANT_STRING)
     return dtype_parse(right.string, &named) && named == left.dtype;
@@ -64,12 +47,12 @@ static Constant real_operation(Job *job, ExprOperation operation, double left, d
   bool divides = operation == EXPR_TRUE_DIVIDE || operation == EXPR_DIVIDE || operation == EXPR_MODULO;
   if (divides && right == 0) fail(job, where, "this %s", arithmetic_fault_text(FAULT_ZERO_DIVISOR));
   switch (operation) {
-  case EXPR_EQUAL: return boolean(left == right);
-  case EXPR_NOT_EQUAL: return boolean(left != right);
-  case EXPR_LESS: return boolean(left < right);
-  case EXPR_LESS_EQUAL: return boolean(left <= right);
-  case EXPR_GREATER: return boolean(left > right);
-  case EXPR_GREATER_EQUAL: return boolean(left >= right);
+  case EXPR_EQUAL: return bool_constant(left == right);
+  case EXPR_NOT_EQUAL: return bool_constant(left != right);
+  case EXPR_LESS: return bool_constant(left < right);
+  case EXPR_LESS_EQUAL: return bool_constant(left <= right);
+  case EXPR_GREATER: return bool_constant(left > right);
+  case EXPR_GREATER_EQUAL: return bool_constant(left >= right);
   case EXPR_ADD: return real(job, left + right, where);
   case EXPR_SUBTRACT: return real(job, left - right, where);
   case EXPR_MULTIPLY: return real(job, left * right, where);
@@ -83,32 +66,34 @@ static Constant real_operation(Job *job, ExprOperation operation, double left, d
 
 Constant apply_binary(Job *job, ExprOperation operation, Constant left, Constant right, Location where) {
   const ExprOperator *symbol = &EXPR_OPERATORS[operation];
-  if ((operation == EXPR_EQUAL || operation == EXPR_NOT_EQUAL) && !(is_number(left) && is_number(right)))
-    return boolean(are_equal(job, left, right, where) == (operation == EXPR_EQUAL));
-  require_kind(job, is_number, left, symbol->spelling, where);
-  require_kind(job, is_number, right, symbol->spelling, where);
-  bool fraction = operation == EXPR_TRUE_DIVIDE || (operation == EXPR_POWER && as_real(right) < 0);
-  if (is_integer(left) && is_integer(right) && !fraction)
+  if ((operation == EXPR_EQUAL || operation == EXPR_NOT_EQUAL) &&
+      !(constant_is_number(left) && constant_is_number(right)))
+    return bool_constant(are_equal(job, left, right, where) == (operation == EXPR_EQUAL));
+  require_kind(job, constant_is_number, left, symbol->spelling, where);
+  require_kind(job, constant_is_number, right, symbol->spelling, where);
+  bool fraction = operation == EXPR_TRUE_DIVIDE || (operation == EXPR_POWER && constant_as_real(right) < 0);
+  if (constant_is_integer(left) && constant_is_integer(right) && !fraction)
     return integer_operation(job, symbol->opcode, left, right, symbol->spelling, where);
-  return real_operation(job, operation, as_real(left), as_real(right), where);
+  return real_operation(job, operation, constant_as_real(left), constant_as_real(right), where);
 }
 
 Constant apply_unary(Job *job, ExprOperation operation, Constant operand, Location where) {
-  if (operation == EXPR_NOT) return boolean(!constant_is_true(operand));
-  if (operation == EXPR_INVERT) return integer_operation(job, CODE_XOR, operand, integer(-1), "~", where);
-  return apply_binary(job, EXPR_SUBTRACT, integer(0), operand, where);
+  if (operation == EXPR_NOT) return bool_constant(!constant_is_true(operand));
+  if (operation == EXPR_INVERT) return integer_operation(job, CODE_XOR, operand, integer_constant(-1), "~", where);
+  return apply_binary(job, EXPR_SUBTRACT, integer_constant(0), operand, where);
 }
 
 Constant apply_function(Job *job, const ExprFunction *function, Constant first, Constant second, Location where) {
-  require_kind(job, is_number, first, function->name, where);
-  require_kind(job, is_number, second, function->name, where);
-  if (same_text(function->name, "float")) return real(job, as_real(first), where);
+  require_kind(job, constant_is_number, first, function->name, where);
+  require_kind(job, constant_is_number, second, function->name, where);
+  if (same_text(function->name, "float")) return real(job, constant_as_real(first), where);
   if (same_text(function->name, "int")) {
-    if (is_integer(first)) return integer(first.integer);
+    if (constant_is_integer(first)) return integer_constant(first.integer);
     if (!(fabs(first.real) < 0x1p63)) fail(job, where, "this %s", arithmetic_fault_text(FAULT_OVERFLOW));
-    return integer((int64_t)first.real);
+    return integer_constant((int64_t)first.real);
   }
-  if ((function->opcode == CODE_MIN || function->opcode == CODE_MAX) && !(is_integer(first) && is_integer(second)))
-    return (as_real(first) < as_real(second)) == (function->opcode == CODE_MIN) ? first : second;
+  if ((function->opcode == CODE_MIN || function->opcode == CODE_MAX) &&
+      !(constant_is_integer(first) && constant_is_integer(second)))
+    return (constant_as_real(first) < constant_as_real(second)) == (function->opcode == CODE_MIN) ? first : second;
   return integer_operation(job, function->opcode, first, second, function->name, where);
 }

@@ -292,7 +292,7 @@ void compile_shape(Job *job, const Expr *comprehension, const ExprScope *scope, 
 
 void compile_column(Job *job, const Expr *expression, const char *item, const char *list, const ExprScope *scope,
                     BundleParameter *parameter) {
-  scope = loop_scope(job, scope, item, new_expr(job, (Expr){EXPR_NAME, expression->where, .name = list}));
+  scope = loop_scope(job, scope, item, name_expr(job, list, expression->where));
   parameter->width = 1;
   if (expression->kind != EXPR_FOR) {
     parameter->value = compile_expression(job, expression, scope);

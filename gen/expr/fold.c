@@ -32,7 +32,7 @@ static bool is_constant(const Expr *node) {
 }
 
 static const Expr *boolean_expr(Job *job, bool value, Location where) {
-  return constant_expression(job, (Constant){CONSTANT_BOOL, {.integer = value}}, where);
+  return constant_expression(job, bool_constant(value), where);
 }
 
 static bool is_boolean(const Expr *node) {
@@ -87,10 +87,6 @@ static const Expr *expand_definition(Folder *folder, const ExprSymbol *symbol, L
   return result;
 }
 
-static const Expr *name_expr(Job *job, const char *name, Location where) {
-  return new_expr(job, (Expr){EXPR_NAME, where, .name = name});
-}
-
 static const Expr *fold_builtin_name(Folder *folder, const Expr *node) {
   Job *job = folder->job;
   const char *name = node->name;
@@ -123,9 +119,8 @@ static const Expr *fold_name(Folder *folder, const Expr *node) {
 }
 
 static const Expr *fold_unary(Folder *folder, const Expr *node) {
-  Expr result = *node;
-  const Expr *operand = result.operands[0] = fold_as(folder, node->operands[0], 'n');
-  if (!is_constant(operand)) return new_expr(folder->job, result);
+  const Expr *operand = fold_as(folder, node->operands[0], 'n');
+  if (!is_constant(operand)) return unary_expr(folder->job, node->operation, operand, node->where);
   return constant_expression(folder->job, apply_unary(folder->job, node->operation, operand->constant, node->where),
                              node->where);
 }

@@ -2,25 +2,14 @@
 #include "expr/tree.h"
 #include "support/text.h"
 
-#include <float.h>
-#include <stdlib.h>
-
-static const char *real_text(Arena *arena, double value) {
-  const char *text = arena_format(arena, "%.*g", DBL_DIG, value);
-  if (strtod(text, NULL) != value) text = arena_format(arena, "%.*g", DBL_DECIMAL_DIG, value);
-  return strpbrk(text, ".en") ? text : arena_format(arena, "%s.0", text);
-}
-
 const char *expr_constant_text(Arena *arena, Constant constant) {
+  // The least integer has no literal, since its magnitude does not fit.
+  if (same_constant(constant, integer_constant(INT64_MIN))) return "(-9223372036854775807 - 1)";
   switch (constant.kind) {
   case CONSTANT_NONE: return "None";
   case CONSTANT_BOOL: return constant.integer ? "True" : "False";
-  case CONSTANT_INTEGER: // The least integer has no literal, since its magnitude does not fit.
-    return constant.integer == INT64_MIN ? "(-9223372036854775807 - 1)"
-                                         : arena_format(arena, "%lld", (long long)constant.integer);
-  case CONSTANT_FLOAT: return real_text(arena, constant.real);
   case CONSTANT_STRING: return arena_format(arena, strchr(constant.string, '\'') ? "\"%s\"" : "'%s'", constant.string);
-  default: return dtype_name(constant.dtype);
+  default: return constant_text(arena, constant);
   }
 }
 

@@ -102,10 +102,10 @@ int device_slot(const char *name) {
   return -1;
 }
 
-static const ExprSymbol *find_exact_symbol(const ExprScope *scope, const char *name) {
+const ExprSymbol *find_exact_symbol(const ExprScope *scope, const char *name) {
   for (; scope; scope = scope->parent)
     for (size_t i = scope->symbols.count; i-- > 0;)
-      if (strcmp(name, scope->symbols.items[i].name) == 0) return &scope->symbols.items[i];
+      if (same_text(name, scope->symbols.items[i].name)) return &scope->symbols.items[i];
   return NULL;
 }
 
@@ -117,7 +117,7 @@ const ExprSymbol *find_expr_symbol(const ExprScope *scope, const char *name) {
   for (const ExprScope *each = scope; each; each = each->parent)
     FOR_EACH (symbol, each->symbols) {
       if (strcasecmp(name, symbol->name) != 0) continue;
-      if (spelling && strcmp(spelling, symbol->name) != 0) return NULL;
+      if (spelling && !same_text(spelling, symbol->name)) return NULL;
       spelling = symbol->name;
     }
   return spelling ? find_exact_symbol(scope, spelling) : NULL;
@@ -143,10 +143,14 @@ Strings expr_visible_names(Arena *arena, const ExprScope *scope) {
   return names;
 }
 
+const ExprSymbol *named_symbol(const ExprScope *scope, const Expr *expression) {
+  return expression->kind == EXPR_NAME ? find_expr_symbol(scope, expression->name) : NULL;
+}
+
 const ExprSymbol *argument_of(const Expr *expression, const ExprScope *scope) {
   while (expression->kind == EXPR_ITEM || is_call_of(expression, "chunk"))
     expression = expression->operands[0];
-  const ExprSymbol *symbol = expression->kind == EXPR_NAME ? find_expr_symbol(scope, expression->name) : NULL;
+  const ExprSymbol *symbol = named_symbol(scope, expression);
   return symbol && (symbol->kind == SYMBOL_TENSOR || symbol->kind == SYMBOL_LIST) ? symbol : NULL;
 }
 
@@ -168,8 +172,7 @@ const ExprScope *loop_scope(Job *job, const ExprScope *scope, const char *variab
     symbol.index = list->index;
     symbol.element_bytes = list->element_bytes;
   }
-  ExprScope *inner = NEW(job->arena, ExprScope);
-  inner->parent = scope;
+  ExprScope *inner = NEW_WITH(job->arena, ExprScope, scope);
   PUSH(job->arena, inner->symbols, symbol);
   return inner;
 }
@@ -190,7 +193,15 @@ const Expr *constant_expression(Job *job, Constant constant, Location where) {
 }
 
 const Expr *integer_expr(Job *job, int64_t value, Location where) {
-  return constant_expression(job, (Constant){CONSTANT_INTEGER, {.integer = value}}, where);
+  return constant_expression(job, integer_constant(value), where);
+}
+
+const Expr *name_expr(Job *job, const char *name, Location where) {
+  return new_expr(job, (Expr){EXPR_NAME, where, .name = name});
+}
+
+const Expr *unary_expr(Job *job, ExprOperation operation, const Expr *operand, Location where) {
+  return new_expr(job, (Expr){EXPR_UNARY, where, .operation = operation, .operands = {operand}, .operand_count = 1});
 }
 
 const Expr *binary_expr(Job *job, ExprOperation operation, const Expr *left, const Expr *right, Location where) {
@@ -208,8 +219,7 @@ bool is_call_of(const Expr *expression, const char *name) {
 }
 
 bool is_integer_constant(const Expr *expression) {
-  return expression->kind == EXPR_CONSTANT &&
-         (expression->constant.kind == CONSTANT_INTEGER || expression->constant.kind == CONSTANT_BOOL);
+  return expression->kind == EXPR_CONSTANT && constant_is_integer(expression->constant);
 }
 
 static void gather_conjuncts(Arena *arena, const Expr *expression, Exprs *conjuncts) {

@@ -61,12 +61,18 @@ Strings expr_visible_names(Arena *arena, const ExprScope *scope);
 // Copies `node` into the arena, and enforces the limits on depth and weight.
 const Expr *new_expr(Job *job, Expr node);
 const Expr *integer_expr(Job *job, int64_t value, Location where);
+const Expr *name_expr(Job *job, const char *name, Location where);
+const Expr *unary_expr(Job *job, ExprOperation operation, const Expr *operand, Location where);
 const Expr *binary_expr(Job *job, ExprOperation operation, const Expr *left, const Expr *right, Location where);
 const Expr *call_expr(Job *job, const char *name, const Expr *first, const Expr *second, Location where);
 
 bool is_call_of(const Expr *expression, const char *name);
 bool is_integer_constant(const Expr *expression);
 
+// The symbol that an expression is the bare name of, or null.
+const ExprSymbol *named_symbol(const ExprScope *scope, const Expr *expression);
+// Unlike `find_expr_symbol`, it takes no other letter case.
+const ExprSymbol *find_exact_symbol(const ExprScope *scope, const char *name);
 // The tensor or the list that a folded expression stands for, or is an item or a chunk of; null for a number.
 const ExprSymbol *argument_of(const Expr *expression, const ExprScope *scope);
 // `scope` with the variable of a loop over the folded `source`, at the next depth.

@@ -3,8 +3,6 @@
 
 #include "support/text.h"
 
-#include <unistd.h>
-
 enum { LINE_WIDTH = 118 };
 
 void add_cell(Table *table, const char *format, ...) {
@@ -38,14 +36,6 @@ void print_table(const Table *table, size_t text_columns) {
       line.size--;
     printf("%.*s\n", (int)line.size, text_string(&line));
   }
-}
-
-void show_progress(const char *what, size_t done, size_t total) {
-  if (isatty(STDERR_FILENO)) fprintf(stderr, "\r%.60s: %zu of %zu\033[K", what, done, total);
-}
-
-void clear_progress(void) {
-  if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr);
 }
 
 void add_skip(Skips *skips, const Example *example, bool too_slow) {

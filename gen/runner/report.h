@@ -1,8 +1,9 @@
-// What check, bench and tune print alike: tables, progress, and the examples that were too large to run.
+// What check, bench and tune print alike: tables, and the examples that were too large to run.
 #ifndef TILECAST_RUNNER_REPORT_H
 #define TILECAST_RUNNER_REPORT_H
 
 #include "runner/trial.h"
+#include "support/parallel.h"
 
 #include <stdio.h>
 
@@ -18,10 +19,6 @@ __attribute__((format(printf, 2, 3))) void add_cell(Table *table, const char *fo
 void end_row(Table *table);
 // To standard output. The first `text_columns` are aligned left, and the others right.
 void print_table(const Table *table, size_t text_columns);
-
-// One line on standard error that rewrites itself, if that is a terminal.
-void show_progress(const char *what, size_t done, size_t total);
-void clear_progress(void);
 
 typedef struct {
   const Case *example_case;

@@ -11,7 +11,8 @@ static tilecast_role read_role(Job *job, const Yaml *node) {
 // A list of dtypes is a constant of its own, each value of which is built.
 static const Expr *declare_dtype_constant(Job *job, Operator *op, const Argument *argument, const Yaml *list) {
   Yaml key = {YAML_TEXT, list->where, arena_format(job->arena, "%s_dtype", argument->name)};
-  ConstantRule rule = {new_name(job, op, &key), list->where, CONSTANT_DTYPE};
+  ConstantRule rule = {yaml_name(job, &key), list->where, CONSTANT_DTYPE};
+  declare(job, op, rule.name, rule.where, "a constant");
   rule.values = rule.defaults = read_constant_list(job, &rule, list);
   PUSH(job->arena, op->constants, rule);
   return parse_expression(job, rule.name, list->where);
@@ -56,12 +57,11 @@ static void read_tensor(Job *job, Operator *op, Argument *argument, const Yaml *
   else if (argument->role == TILECAST_OUT)
     fail(job, dtype->where, "an output's dtype must be known; name the input whose dtype it shares");
   if (strides) argument->strides = (StrideRule)yaml_choice(job, strides, "rows any contiguous split_rows");
-  argument->optional = read_expression(job, op, yaml_find(node, "optional"));
+  argument->optional = read_key(job, op, node, "optional");
   const Yaml *shape = yaml_need(job, node, "shape", "a tensor argument");
   read_shape(job, op, argument, shape);
   bool plain_input = argument->kind == TILECAST_TENSOR && argument->role != TILECAST_OUT;
-  bool has_axes = shape->kind == YAML_LIST && yaml_items(job, shape).count;
-  if (argument->strides == STRIDES_SPLIT_ROWS && !(plain_input && has_axes))
+  if (argument->strides == STRIDES_SPLIT_ROWS && !(plain_input && argument->shape.count))
     fail(job, shape->where, "split_rows is for one input or in-place tensor whose shape is a list of sizes");
 }
 
@@ -69,12 +69,12 @@ static void read_scalar(Job *job, const Operator *op, Argument *argument, const 
   yaml_check_keys(job, node, "a scalar argument", "scalar default when description");
   DType dtype = yaml_dtype(job, yaml_find(node, "scalar"));
   *argument = scalar_argument(job, argument->name, dtype, argument->where);
-  argument->default_value = read_expression(job, op, yaml_find(node, "default"));
+  argument->default_value = read_key(job, op, node, "default");
 }
 
 Argument scalar_argument(Job *job, const char *name, DType dtype, Location where) {
   return (Argument){name, where, dtype_is_float(dtype) ? TILECAST_REAL : TILECAST_INTEGER,
-                    .dtype = constant_expression(job, (Constant){CONSTANT_DTYPE, .dtype = dtype}, where)};
+                    .dtype = dtype_expression(job, dtype, where)};
 }
 
 static Argument *read_form(Job *job, Operator *op, const Yaml *key, const Yaml *node) {
@@ -83,13 +83,13 @@ static Argument *read_form(Job *job, Operator *op, const Yaml *key, const Yaml *
     read_scalar(job, op, argument, node);
   else
     read_tensor(job, op, argument, node);
-  argument->when = read_expression(job, op, yaml_find(node, "when"));
+  argument->when = read_key(job, op, node, "when");
   return argument;
 }
 
 static void read_argument(Job *job, Operator *op, YamlEntry entry) {
   enum { MOST_FORMS = 64 };
-  const char *name = new_name(job, op, entry.key);
+  const char *name = yaml_name(job, entry.key);
   YamlList forms = yaml_items(job, entry.value);
   if (!forms.count) fail(job, entry.key->where, "argument '%s' needs a dtype and a shape, or 'scalar'", name);
   check_count(job, forms.count, MOST_FORMS, "forms", entry.key->where);
@@ -104,20 +104,21 @@ static void read_argument(Job *job, Operator *op, YamlEntry entry) {
     last->otherwise = next;
     last = next;
   }
+  declare(job, op, name, first->where, "an argument");
   PUSH(job->arena, op->arguments, *first);
 }
 
 // The name that an axis would bind. A conditional axis may bind the name in either arm.
-static void collect_axis_names(Arena *arena, const Expr *size, Exprs *names) {
+static void collect_axis_names(Arena *arena, const Expr *size, Dimensions *names) {
   if (!size) return;
-  if (size->kind == EXPR_NAME) PUSH(arena, *names, size);
+  if (size->kind == EXPR_NAME) PUSH(arena, *names, (Dimension){size->name, size->where});
   if (size->kind != EXPR_IF) return;
   collect_axis_names(arena, size->operands[1], names);
   collect_axis_names(arena, size->operands[2], names);
 }
 
-static Exprs axis_names(Arena *arena, const Operator *op, bool of_outputs) {
-  Exprs names = {0};
+static Dimensions axis_names(Arena *arena, const Operator *op, bool of_outputs) {
+  Dimensions names = {0};
   FOR_EACH (argument, op->arguments) {
     for (const Argument *form = argument; form && (form->role == TILECAST_OUT) == of_outputs; form = form->otherwise)
       FOR_EACH (size, form->shape)
@@ -126,48 +127,35 @@ static Exprs axis_names(Arena *arena, const Operator *op, bool of_outputs) {
   return names;
 }
 
-static bool has_name(Exprs names, const char *name) {
-  FOR_EACH (each, names) {
-    if (same_text((*each)->name, name)) return true;
-  }
-  return false;
-}
-
-static bool has_key(YamlEntries entries, const char *name) {
-  FOR_EACH (entry, entries) {
-    if (same_text(entry->key->text, name)) return true;
-  }
-  return false;
+static void add_dimension(Job *job, Operator *op, Dimension dimension) {
+  declare(job, op, dimension.name, dimension.where, "a dimension");
+  PUSH(job->arena, op->dimensions, dimension);
+  check_count(job, op->dimensions.count, MOST_DIMENSIONS, "dimensions", dimension.where);
 }
 
 static void read_dimension(Job *job, Operator *op, YamlEntry entry, bool derived) {
   yaml_check_keys(job, entry.value, "a dimension", "default min description");
-  Dimension dimension = {new_name(job, op, entry.key), entry.key->where, .derived = derived};
-  dimension.default_value = read_expression(job, op, yaml_find(entry.value, "default"));
-  dimension.minimum = read_expression(job, op, yaml_find(entry.value, "min"));
+  Dimension dimension = {yaml_name(job, entry.key), entry.key->where, .derived = derived};
+  dimension.default_value = read_key(job, op, entry.value, "default");
+  dimension.minimum = read_key(job, op, entry.value, "min");
   if (derived && !dimension.default_value)
     fail(job, dimension.where, "no shape has the dimension '%s', so it needs a default%s", dimension.name,
-         did_you_mean(job->arena, dimension.name, declared_names(job->arena, op)));
-  PUSH(job->arena, op->dimensions, dimension);
+         suggest_declared(job, op, dimension.name));
+  add_dimension(job, op, dimension);
 }
 
 // The listed dimensions come last and in their order, since a default may read the dimensions before it.
 static void read_dimensions(Job *job, Operator *op, YamlEntries listed) {
-  Exprs inputs = axis_names(job->arena, op, false);
-  Exprs outputs = axis_names(job->arena, op, true);
-  FOR_EACH (size, inputs) {
-    if (!is_declared(op, (*size)->name) && !has_key(listed, (*size)->name))
-      PUSH(job->arena, op->dimensions, (Dimension){(*size)->name, (*size)->where});
-    check_count(job, op->dimensions.count, MOST_DIMENSIONS, "dimensions", (*size)->where);
-  }
-  FOR_EACH (entry, listed) {
-    read_dimension(job, op, *entry, !has_name(inputs, entry->key->text) && !has_name(outputs, entry->key->text));
-    check_count(job, op->dimensions.count, MOST_DIMENSIONS, "dimensions", entry->key->where);
-  }
+  Dimensions inputs = axis_names(job->arena, op, false);
+  Dimensions outputs = axis_names(job->arena, op, true);
+  FOR_EACH (size, inputs)
+    if (!is_declared(op, size->name) && !yaml_entry(listed, size->name)) add_dimension(job, op, *size);
+  FOR_EACH (entry, listed)
+    read_dimension(job, op, *entry, !FIND_NAMED(inputs, entry->key->text) && !FIND_NAMED(outputs, entry->key->text));
   FOR_EACH (size, outputs) {
-    if (!is_declared(op, (*size)->name))
-      fail(job, (*size)->where, "no input gives the size '%s', and 'dimensions' does not list it%s", (*size)->name,
-           did_you_mean(job->arena, (*size)->name, declared_names(job->arena, op)));
+    if (!is_declared(op, size->name))
+      fail(job, size->where, "no input gives the size '%s', and 'dimensions' does not list it%s", size->name,
+           suggest_declared(job, op, size->name));
   }
 }
 

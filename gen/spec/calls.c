@@ -29,15 +29,6 @@ const Operator *load_operator(Job *job, OperatorReader *reader, const Yaml *name
   return op;
 }
 
-// The callee's spelling of a key, which must be one of its constants or arguments, as `noun` says.
-static const char *callee_name(Job *job, const Operator *callee, const Yaml *key, Strings names, const char *noun) {
-  int index = find_name(names, key->text);
-  if (index < 0 || !names.count)
-    fail(job, key->where, "%s has no %s '%s'%s", callee->name, noun, key->text,
-         suggest_name(job->arena, key->text, names, arena_format(job->arena, "%ss", noun)));
-  return names.items[index];
-}
-
 static Definitions read_call_constants(Job *job, const Operator *op, const Operator *callee, const Yaml *with) {
   Strings names = NAMES_OF(job->arena, callee->constants);
   Definitions constants = {0};
@@ -46,37 +37,35 @@ static Definitions read_call_constants(Job *job, const Operator *op, const Opera
     if (FIND_NAMED(callee->arguments, entry->key->text))
       fail(job, entry->key->where, "'%s' is an argument of %s, so it belongs under 'args'", entry->key->text,
            callee->name);
-    const char *name = callee_name(job, callee, entry->key, names, "constant");
+    const char *name = match_name(job, entry->key->text, entry->key->where, names, callee->name, "constant");
     if (FIND_NAMED(constants, name)) fail(job, entry->key->where, "duplicate key '%s'", entry->key->text);
     PUSH(job->arena, constants, (Definition){name, entry->key->where, read_expression(job, op, entry->value)});
   }
   return constants;
 }
 
-static CallValue read_call_value(Job *job, const Operator *op, const char *name, YamlEntry entry) {
+static LaunchValue read_call_value(Job *job, const Operator *op, const char *name, YamlEntry entry) {
   static const char WHAT[] = "a view of a workspace piece";
-  CallValue result = {name, entry.key->where, .is_view = entry.value->kind == YAML_MAP};
-  if (!result.is_view) {
-    result.value = read_expression(job, op, entry.value);
-    return result;
+  LaunchValue result = {name, entry.key->where, .is_view = entry.value->kind == YAML_MAP};
+  const Yaml *value = entry.value;
+  if (result.is_view) {
+    yaml_check_keys(job, entry.value, WHAT, "value shape strides");
+    value = yaml_need(job, entry.value, "value", WHAT);
+    yaml_need(job, entry.value, "shape", WHAT);
+    read_view_layout(job, op, entry.value, &result);
   }
-  yaml_check_keys(job, entry.value, WHAT, "value shape strides");
-  result.value = read_expression(job, op, yaml_need(job, entry.value, "value", WHAT));
-  result.shape = read_expressions(job, op, yaml_need(job, entry.value, "shape", WHAT));
-  result.strides = read_expressions(job, op, yaml_find(entry.value, "strides"));
-  check_count(job, result.shape.count, TILECAST_MAX_RANK, "dimensions", result.where);
-  if (result.strides.count && result.strides.count != result.shape.count)
-    fail(job, result.where, "'%s' has %zu sizes but %zu strides", name, result.shape.count, result.strides.count);
+  result.value = read_expression(job, op, value);
   return result;
 }
 
-static void read_call_values(Job *job, const Operator *op, Call *call, const Yaml *args) {
-  Strings names = NAMES_OF(job->arena, call->op->arguments);
+static void read_call_values(Job *job, const Operator *op, Launch *step, const Yaml *args) {
+  const Operator *callee = step->call->op;
+  Strings names = NAMES_OF(job->arena, callee->arguments);
   YamlEntries entries = yaml_entries(job, args);
   FOR_EACH (entry, entries) {
-    const char *name = callee_name(job, call->op, entry->key, names, "argument");
-    if (FIND_NAMED(call->values, name)) fail(job, entry->key->where, "duplicate key '%s'", entry->key->text);
-    PUSH(job->arena, call->values, read_call_value(job, op, name, *entry));
+    const char *name = match_name(job, entry->key->text, entry->key->where, names, callee->name, "argument");
+    if (FIND_NAMED(step->values, name)) fail(job, entry->key->where, "duplicate key '%s'", entry->key->text);
+    PUSH(job->arena, step->values, read_call_value(job, op, name, *entry));
   }
 }
 
@@ -93,20 +82,18 @@ Launch read_call(Job *job, OperatorReader *reader, const Yaml *node) {
   const Operator *op = reader->op;
   yaml_check_keys(job, node, "a call", "call with args when variant settings dependent");
   const Yaml *name = yaml_find(node, "call");
-  Call *call = NEW(job->arena, Call);
-  call->op = load_operator(job, reader, name);
+  Call *call = NEW_WITH(job->arena, Call, load_operator(job, reader, name));
+  Launch step = {name->where, .call = call};
   call->constants = read_call_constants(job, op, call->op, yaml_find(node, "with"));
-  read_call_values(job, op, call, yaml_find(node, "args"));
+  read_call_values(job, op, &step, yaml_find(node, "args"));
   call->variant = read_pinned_variant(job, op, call->op, yaml_find(node, "variant"));
   YamlEntries settings = yaml_entries(job, yaml_find(node, "settings"));
   FOR_EACH (entry, settings) {
     if (!call->variant)
       fail(job, entry->key->where, "'settings' are those of one variant, so the call needs 'variant'");
-    Definition setting = {yaml_name(job, entry->key), entry->key->where, read_expression(job, op, entry->value)};
-    PUSH(job->arena, call->settings, setting);
+    PUSH(job->arena, call->settings, read_definition(job, op, *entry));
   }
-  return (Launch){.where = name->where,
-                  .when = read_expression(job, op, yaml_find(node, "when")),
-                  .dependent = read_expression(job, op, yaml_find(node, "dependent")),
-                  .call = call};
+  step.when = read_key(job, op, node, "when");
+  step.dependent = read_key(job, op, node, "dependent");
+  return step;
 }

@@ -2,32 +2,6 @@
 #include "spec/reader.h"
 #include "support/text.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
-
-// The fewest digits that read back as the same number.
-static const char *real_text(Arena *arena, double value) {
-  enum { MOST_DIGITS = 17 };
-  const double positional_below = 1e15;
-  if (value == floor(value) && fabs(value) < positional_below) return arena_format(arena, "%.1f", value);
-  for (int digits = 1;; digits++) {
-    const char *text = arena_format(arena, "%.*g", digits, value);
-    if (digits == MOST_DIGITS || strtod(text, NULL) == value) return text;
-  }
-}
-
-const char *constant_text(Arena *arena, Constant constant) {
-  switch (constant.kind) {
-  case CONSTANT_BOOL: return constant.integer ? "true" : "false";
-  case CONSTANT_INTEGER: return arena_format(arena, "%" PRId64, constant.integer);
-  case CONSTANT_FLOAT: return real_text(arena, constant.real);
-  case CONSTANT_STRING: return constant.string;
-  case CONSTANT_DTYPE: return dtype_name(constant.dtype);
-  default: return "null";
-  }
-}
-
 // YAML 1.1 readers take 1e-20 for a string, and 1.0e-20 for a number.
 static const char *value_text(Arena *arena, Constant value) {
   const char *text = constant_text(arena, value);
@@ -43,29 +17,11 @@ const char *values_text(Arena *arena, Constants values) {
   return texts.count == 1 ? texts.items[0] : arena_format(arena, "[%s]", join_text(arena, texts, ", "));
 }
 
-bool same_constant(Constant first, Constant second) {
-  if (first.kind != second.kind) return false;
-  switch (first.kind) {
-  case CONSTANT_NONE: return true;
-  case CONSTANT_FLOAT: return first.real == second.real || (isnan(first.real) && isnan(second.real));
-  case CONSTANT_STRING: return same_text(first.string, second.string);
-  case CONSTANT_DTYPE: return first.dtype == second.dtype;
-  default: return first.integer == second.integer;
-  }
-}
-
 static Strings allowed_values(Arena *arena, const ConstantRule *rule) {
   Strings texts = {0};
   FOR_EACH (value, rule->values)
     PUSH(arena, texts, constant_text(arena, *value));
   return texts;
-}
-
-static bool is_allowed(const ConstantRule *rule, Constant value) {
-  FOR_EACH (allowed, rule->values) {
-    if (same_constant(*allowed, value)) return true;
-  }
-  return !rule->values.count;
 }
 
 // False for a NaN.
@@ -83,7 +39,7 @@ void check_constant(Job *job, const ConstantRule *rule, Constant value, Location
   Arena *arena = job->arena;
   const char *text = constant_text(arena, value);
   if (value.kind != rule->kind) fail(job, where, "%s is %s, and '%s' is not", rule->name, kind_name(rule->kind), text);
-  if (!is_allowed(rule, value)) {
+  if (rule->values.count && !has_constant(rule->values, value)) {
     Strings allowed = allowed_values(arena, rule);
     fail(job, where, "%s cannot be '%s'; it is one of %s%s", rule->name, text, join_text(arena, allowed, ", "),
          rule->kind == CONSTANT_STRING ? did_you_mean(arena, text, allowed) : "");
@@ -118,10 +74,7 @@ Constants read_constant_list(Job *job, const ConstantRule *rule, const Yaml *nod
   Constants values = {0};
   FOR_EACH (item, items) {
     Constant value = read_constant(job, rule, *item);
-    FOR_EACH (earlier, values) {
-      if (same_constant(*earlier, value))
-        fail(job, (*item)->where, "%s is listed twice", constant_text(job->arena, value));
-    }
+    if (has_constant(values, value)) fail(job, (*item)->where, "%s is listed twice", constant_text(job->arena, value));
     PUSH(job->arena, values, value);
   }
   return values;
@@ -160,7 +113,7 @@ static Constant read_bound(Job *job, const ConstantRule *rule, const Yaml *node)
 
 void read_constant_rule(Job *job, Operator *op, YamlEntry entry) {
   const Yaml *node = entry.value;
-  ConstantRule rule = {new_name(job, op, entry.key), entry.key->where};
+  ConstantRule rule = {yaml_name(job, entry.key), entry.key->where};
   if (node->kind == YAML_MAP)
     yaml_check_keys(job, node, "a constant", "type values min max default derive example description");
   const Yaml *defaults = node->kind == YAML_MAP ? yaml_find(node, "default") : node;
@@ -175,7 +128,8 @@ void read_constant_rule(Job *job, Operator *op, YamlEntry entry) {
   }
   if (defaults) rule.defaults = read_constant_list(job, &rule, defaults);
   if (example) rule.example = read_constant(job, &rule, example);
-  rule.derived = read_expression(job, op, yaml_find(node, "derive"));
+  rule.derived = read_key(job, op, node, "derive");
   if (rule.derived && defaults) fail(job, defaults->where, "a constant has 'default' or 'derive', not both");
+  declare(job, op, rule.name, rule.where, "a constant");
   PUSH(job->arena, op->constants, rule);
 }

@@ -2,6 +2,10 @@
 #include "spec/reader.h"
 #include "support/text.h"
 
+const Expr *dtype_expression(Job *job, DType dtype, Location where) {
+  return constant_expression(job, (Constant){CONSTANT_DTYPE, .dtype = dtype}, where);
+}
+
 // Line breaks inside a scalar are spaces, and the caret for such text can only be near the mark.
 const Expr *yaml_expression(Job *job, const Yaml *node) {
   if (!node) return NULL;
@@ -10,10 +14,9 @@ const Expr *yaml_expression(Job *job, const Yaml *node) {
          node->kind == YAML_LIST ? "list" : "map");
   Constant literal = yaml_constant(job, node, CONSTANT_NONE);
   if (literal.kind != CONSTANT_STRING) return constant_expression(job, literal, node->where);
-  Constant dtype = {CONSTANT_DTYPE};
+  DType dtype;
   // Without its module, a dtype is a name that the operator may have taken.
-  if (strchr(node->text, '.') && dtype_parse(node->text, &dtype.dtype))
-    return constant_expression(job, dtype, node->where);
+  if (strchr(node->text, '.') && dtype_parse(node->text, &dtype)) return dtype_expression(job, dtype, node->where);
   char *text = arena_string(job->arena, node->text);
   int open = 0;
   for (char *each = text; *each; each++) {
@@ -35,11 +38,9 @@ static void check_comparison(Job *job, const Operator *op, const Expr *name, con
   if (is_string && rule->kind == CONSTANT_DTYPE)
     fail(job, value->where, "%s is a dtype, so write %s without quotes", rule->name, value->constant.string);
   if (is_string) check_constant(job, rule, value->constant, value->where);
-  if (rule->kind != CONSTANT_STRING || value->kind != EXPR_NAME || is_declared(op, value->name)) return;
-  FOR_EACH (allowed, rule->values) {
-    if (same_text(allowed->string, value->name))
-      fail(job, value->where, "%s is a string, so write '%s' in quotes", rule->name, value->name);
-  }
+  bool is_bare_word = value->kind == EXPR_NAME && !is_declared(op, value->name);
+  if (is_bare_word && has_constant(rule->values, (Constant){CONSTANT_STRING, .string = value->name}))
+    fail(job, value->where, "%s is a string, so write '%s' in quotes", rule->name, value->name);
 }
 
 static void check_comparisons(Job *job, const Operator *op, const Expr *expression) {
@@ -59,6 +60,15 @@ const Expr *read_expression(Job *job, const Operator *op, const Yaml *node) {
   return expression;
 }
 
+const Expr *read_key(Job *job, const Operator *op, const Yaml *map, const char *key) {
+  return read_expression(job, op, yaml_find(map, key));
+}
+
+Definition read_definition(Job *job, const Operator *op, YamlEntry entry) {
+  const char *name = yaml_name(job, entry.key);
+  return (Definition){name, entry.key->where, read_expression(job, op, entry.value)};
+}
+
 Exprs read_expressions(Job *job, const Operator *op, const Yaml *node) {
   YamlList items = yaml_items(job, node);
   Exprs expressions = {0};
@@ -68,8 +78,8 @@ Exprs read_expressions(Job *job, const Operator *op, const Yaml *node) {
 }
 
 const Expr *read_dtype_expression(Job *job, const Operator *op, const Yaml *node) {
-  Constant dtype = {CONSTANT_DTYPE};
-  if (node && node->text && !is_declared(op, node->text) && dtype_parse(node->text, &dtype.dtype))
-    return constant_expression(job, dtype, node->where);
+  DType dtype;
+  if (node && node->text && !is_declared(op, node->text) && dtype_parse(node->text, &dtype))
+    return dtype_expression(job, dtype, node->where);
   return read_expression(job, op, node);
 }

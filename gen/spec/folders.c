@@ -89,7 +89,7 @@ const char *resolve_path(Job *job, const Operator *op, const char *path, Locatio
   Arena *arena = job->arena;
   const char *found = path_join(arena, path_folder(arena, where.source->path), path);
   const char *inside = path;
-  while (strncmp(inside, UP, strlen(UP)) == 0)
+  while (after_prefix(inside, UP))
     inside += strlen(UP);
   if (!probe_file(job, found) && inside != path) {
     const char *shipped = path_join(arena, op->templates, expand_alias(arena, op->aliases, inside));

@@ -16,55 +16,42 @@ typedef struct {
   Strings listed_files;
 } Sections;
 
-// What the name is, or null.
-static const char *declared_as(const Operator *op, const char *name) {
-  if (FIND_NAMED(op->constants, name)) return "a constant";
-  if (FIND_NAMED(op->definitions, name)) return "a definition";
-  if (FIND_NAMED(op->arguments, name)) return "an argument";
-  return FIND_NAMED(op->dimensions, name) ? "a dimension" : NULL;
-}
-
 bool is_declared(const Operator *op, const char *name) {
-  return declared_as(op, name) != NULL;
+  return FIND_NAMED(op->names, name);
 }
 
-Strings declared_names(Arena *arena, const Operator *op) {
-  Strings names = NAMES_OF(arena, op->constants);
-  FOR_EACH (each, op->definitions)
-    PUSH(arena, names, each->name);
-  FOR_EACH (each, op->arguments)
-    PUSH(arena, names, each->name);
-  FOR_EACH (each, op->dimensions)
-    PUSH(arena, names, each->name);
-  return names;
+const char *suggest_declared(Job *job, const Operator *op, const char *name) {
+  return did_you_mean(job->arena, name, NAMES_OF(job->arena, op->names));
 }
 
-const char *new_name(Job *job, const Operator *op, const Yaml *key) {
-  const char *name = yaml_name(job, key);
-  const char *kind = declared_as(op, name);
-  if (kind) fail(job, key->where, "'%s' is already %s of this operator", name, kind);
-  return name;
+void check_undeclared(Job *job, const Operator *op, const char *name, Location where) {
+  const DeclaredName *earlier = FIND_NAMED(op->names, name);
+  if (earlier) fail(job, where, "'%s' is already %s of this operator", name, earlier->kind);
 }
 
-static void merge_entry(Job *job, YamlEntries *merged, YamlEntry entry) {
-  for (size_t i = 0; i < merged->count; i++) {
-    if (!same_text(merged->items[i].key->text, entry.key->text)) continue;
-    if (entry.value->kind != YAML_NULL)
-      merged->items[i] = entry;
-    else
-      memmove(&merged->items[i], &merged->items[i + 1], (--merged->count - i) * sizeof entry);
-    return;
-  }
-  if (entry.value->kind == YAML_NULL)
-    fail(job, entry.key->where, "'%s' is empty, and no included file declares it", entry.key->text);
-  PUSH(job->arena, *merged, entry);
-  check_count(job, merged->count, MOST_DECLARATIONS, "entries", entry.key->where);
+void declare(Job *job, Operator *op, const char *name, Location where, const char *kind) {
+  check_undeclared(job, op, name, where);
+  bool is_included = where.source != op->root->where.source;
+  PUSH(job->arena, op->names,
+       (DeclaredName){name, kind, is_included ? real_path(job->arena, where.source->path) : NULL});
 }
 
+// An entry replaces an included one of its name, and an empty one removes it.
 static void merge_section(Job *job, YamlEntries *merged, const Yaml *section) {
   YamlEntries entries = yaml_entries(job, section);
-  FOR_EACH (entry, entries)
-    merge_entry(job, merged, *entry);
+  FOR_EACH (entry, entries) {
+    YamlEntry *earlier = yaml_entry(*merged, entry->key->text);
+    if (entry->value->kind == YAML_NULL) {
+      if (!earlier) fail(job, entry->key->where, "'%s' is empty, and no included file declares it", entry->key->text);
+      merged->count--;
+      memmove(earlier, earlier + 1, (merged->items + merged->count - earlier) * sizeof *earlier);
+    } else if (earlier) {
+      *earlier = *entry;
+    } else {
+      PUSH(job->arena, *merged, *entry);
+    }
+    check_count(job, merged->count, MOST_DECLARATIONS, "entries", entry->key->where);
+  }
 }
 
 static void gather_sections(Job *job, Operator *op, Sections *sections, const Yaml *root);
@@ -109,8 +96,7 @@ static void gather_sections(Job *job, Operator *op, Sections *sections, const Ya
   merge_section(job, &sections->definitions, yaml_find(root, "define"));
   merge_section(job, &sections->arguments, yaml_find(root, "arguments"));
   merge_section(job, &sections->dimensions, yaml_find(root, "dimensions"));
-  YamlList requirements = yaml_items(job, yaml_find(root, "require"));
-  PUSH_ALL(job->arena, sections->requirements, requirements);
+  PUSH_ALL(job->arena, sections->requirements, yaml_items(job, yaml_find(root, "require")));
   check_count(job, sections->requirements.count, MOST_DECLARATIONS, "requirements", root->where);
 }
 
@@ -121,44 +107,26 @@ static Requirement read_requirement(Job *job, const Operator *op, const Yaml *no
   return (Requirement){condition, yaml_text(job, message), yaml_text_location(message)};
 }
 
-static void note_if_included(Job *job, Operator *op, const Sections *sections, const char *name, Location where) {
-  if (where.source == op->root->where.source) return;
-  IncludedName included = {name, real_path(job->arena, where.source->path)};
-  included.is_listed = has_text(sections->listed_files, included.file);
-  FOR_EACH (listed, sections->listed_names)
-    included.is_listed |= same_text((*listed)->text, name);
-  PUSH(job->arena, op->included_names, included);
-}
-
-static void note_included_names(Job *job, Operator *op, const Sections *sections) {
+static void share_listed_names(Job *job, Operator *op, const Sections *sections) {
   FOR_EACH (listed, sections->listed_names) {
     const char *name = yaml_name(job, *listed);
-    if (!is_declared(op, name))
-      fail(job, (*listed)->where, "no included file declares '%s'%s", name,
-           did_you_mean(job->arena, name, declared_names(job->arena, op)));
+    DeclaredName *declared = FIND_NAMED(op->names, name);
+    if (!declared)
+      fail(job, (*listed)->where, "no included file declares '%s'%s", name, suggest_declared(job, op, name));
+    declared->private_to = NULL;
   }
-  FOR_EACH (each, op->constants)
-    note_if_included(job, op, sections, each->name, each->where);
-  FOR_EACH (each, op->definitions)
-    note_if_included(job, op, sections, each->name, each->where);
-  FOR_EACH (each, op->arguments)
-    note_if_included(job, op, sections, each->name, each->where);
-  FOR_EACH (each, op->dimensions)
-    note_if_included(job, op, sections, each->name, each->where);
+  FOR_EACH (declared, op->names)
+    if (declared->private_to && has_text(sections->listed_files, declared->private_to)) declared->private_to = NULL;
 }
 
-const IncludedName *find_unlisted_name(const Operator *op, const char *name) {
-  const IncludedName *included = FIND_NAMED(op->included_names, name);
-  return included && !included->is_listed ? included : NULL;
+const char *private_file(const Operator *op, const char *name) {
+  const DeclaredName *declared = FIND_NAMED(op->names, name);
+  return declared ? declared->private_to : NULL;
 }
 
 static ConstantRule *named_constant(Job *job, const Operator *op, const Yaml *node) {
   Strings names = NAMES_OF(job->arena, op->constants);
-  const char *name = yaml_name(job, node);
-  int index = find_name(names, name);
-  if (index < 0 || !op->constants.count)
-    fail(job, node->where, "there is no constant '%s'%s", name, did_you_mean(job->arena, name, names));
-  return &op->constants.items[index];
+  return FIND_NAMED(op->constants, match_name(job, yaml_name(job, node), node->where, names, op->name, "constant"));
 }
 
 static void read_tuning_ignores(Job *job, Operator *op) {
@@ -185,7 +153,8 @@ const Operator *read_operator_for(Job *job, const OperatorReader *caller, const 
   FOR_EACH (entry, sections.constants)
     read_constant_rule(job, op, *entry);
   FOR_EACH (entry, sections.definitions) {
-    Definition definition = {new_name(job, op, entry->key), entry->key->where, read_expression(job, op, entry->value)};
+    Definition definition = read_definition(job, op, *entry);
+    declare(job, op, definition.name, definition.where, "a definition");
     PUSH(job->arena, op->definitions, definition);
   }
   if (!sections.arguments.count) fail(job, root->where, "an operator needs 'arguments'");
@@ -194,7 +163,7 @@ const Operator *read_operator_for(Job *job, const OperatorReader *caller, const 
     PUSH(job->arena, op->requirements, read_requirement(job, op, *node));
   const Yaml *version = yaml_find(root, "version");
   op->version = version ? (int)yaml_integer(job, version, 1, OPERATOR_VERSION) : 1;
-  note_included_names(job, op, &sections);
+  share_listed_names(job, op, &sections);
   read_tuning_ignores(job, op);
   read_shrink(job, op);
   read_variants(job, &(OperatorReader){templates, op, caller});

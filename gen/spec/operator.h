@@ -13,8 +13,6 @@ enum { OPERATOR_VERSION = 2, MOST_COMBINATIONS = 4096 };
 // The built-in sweep axis of every variant: programmatic dependent launch.
 #define DEPENDENT_AXIS "dependent"
 
-typedef VECTOR(Constant) Constants;
-
 typedef struct {
   const char *name;
   Location where;
@@ -58,14 +56,19 @@ struct Argument {
 };
 typedef VECTOR(Argument) Arguments;
 
+static inline bool is_scalar_kind(tilecast_kind kind) {
+  return kind == TILECAST_INTEGER || kind == TILECAST_REAL;
+}
+
 typedef struct {
   const char *name;
   Location where;
   const Expr *default_value, *minimum;
   bool derived; // No shape names it, so it always has its default.
 } Dimension;
+typedef VECTOR(Dimension) Dimensions;
 
-// What a launch's `args` give a kernel's parameter.
+// What a step's `args` give a kernel's parameter or a callee's argument.
 typedef struct {
   const char *name;
   Location where;
@@ -78,21 +81,11 @@ typedef struct {
 
 typedef struct Operator Operator;
 
-// What a call's `args` give an argument of the callee.
-typedef struct {
-  const char *name;
-  Location where;
-  const Expr *value;
-  bool is_view; // Of a workspace piece, with `shape` and perhaps `strides`.
-  Exprs shape, strides;
-} CallValue;
-
 typedef struct {
   const Operator *op;
-  Definitions constants; // From `with`. Names here and in `values` have the callee's spelling.
-  VECTOR(CallValue) values;
-  const Expr *variant;  // Pins the callee to one variant. Null lets it dispatch.
-  Definitions settings; // For the axes and definitions of that variant.
+  Definitions constants; // From `with`. Names here and in the step's `values` have the callee's spelling.
+  const Expr *variant;   // Pins the callee to one variant. Null lets it dispatch.
+  Definitions settings;  // For the axes and definitions of that variant.
 } Call;
 
 // One step of a variant: a launch, or a call of another operator.
@@ -104,7 +97,7 @@ typedef struct {
   const Expr *list; // The list argument that the tables run over.
   Exprs chunks;     // The items in one launch: rising sizes, of which a call takes the first that holds its list.
   VECTOR(LaunchValue) values;
-  const Call *call; // Null for a launch. Of the fields above, a call has only `where`, `when` and `dependent`.
+  const Call *call; // Null for a launch. Of the fields above, a call has `where`, `when`, `dependent` and `values`.
 } Launch;
 typedef VECTOR(Launch) Launches;
 
@@ -135,12 +128,13 @@ typedef struct {
   Launches launches;
 } Variant;
 
-// A name that an included file declares.
+// A constant, definition, argument or dimension.
 typedef struct {
   const char *name;
-  const char *file;
-  bool is_listed; // Under the `names` of an include, so every kernel and callee may take it.
-} IncludedName;
+  const char *kind; // "a constant"
+  // The included file that declares it, unless the `names` of an include let every kernel and callee take it.
+  const char *private_to;
+} DeclaredName;
 
 struct Operator {
   const char *name;      // Its folder's.
@@ -153,10 +147,10 @@ struct Operator {
   Definitions definitions;
   VECTOR(Requirement) requirements;
   Arguments arguments;
-  VECTOR(Dimension) dimensions;
+  Dimensions dimensions;
   VECTOR(Variant) variants; // In dispatch order, the reference last.
   int version;
-  VECTOR(IncludedName) included_names;
+  VECTOR(DeclaredName) names;
   size_t most_calls; // That any one variant makes, those of its callees included.
 };
 
@@ -168,23 +162,22 @@ Aliases template_aliases(Job *job, const char *templates);
 const char *find_operator(Job *job, const char *name, const char *base_folder, const char *templates, Location where);
 const Operator *read_operator(Job *job, const char *folder, const char *templates, Location wanted_at);
 
-// The declaration of `name` if only an include brings it and none lists it, or else null.
-const IncludedName *find_unlisted_name(const Operator *op, const char *name);
+// The file that declares `name`, if only an include brings it and none lists it, or else null.
+const char *private_file(const Operator *op, const char *name);
 
 // One launch. `more_keys` are keys that the caller reads from the same map, separated by spaces, or "".
 Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *more_keys);
 SweepAxes read_sweep(Job *job, const Yaml *node);
 // A number, a bool or null in any of YAML's spellings, or else the text as an expression. Null for a null pointer.
 const Expr *yaml_expression(Job *job, const Yaml *node);
+const Expr *dtype_expression(Job *job, DType dtype, Location where);
 // A required scalar.
 Argument scalar_argument(Job *job, const char *name, DType dtype, Location where);
 // A spec's or a default's value for a constant, checked against what the operator allows.
 Constant read_constant(Job *job, const ConstantRule *rule, const Yaml *node);
 void check_constant(Job *job, const ConstantRule *rule, Constant value, Location where);
 
-// As a spec would write it.
-const char *constant_text(Arena *arena, Constant constant);
+// As a spec would write them.
 const char *values_text(Arena *arena, Constants values);
-bool same_constant(Constant first, Constant second);
 
 #endif

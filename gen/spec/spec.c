@@ -7,10 +7,6 @@
 
 static const char *const DEFAULT_TARGETS[] = {"sm_90a", "sm_80"};
 
-static bool is_scalar(const Argument *argument) {
-  return argument->kind == TILECAST_INTEGER || argument->kind == TILECAST_REAL;
-}
-
 static Definition read_scalar_default(Job *job, const Argument *argument, const Yaml *node) {
   if (node->kind == YAML_LIST)
     fail(job, node->where, "%s is a scalar argument: it has one default here, and each call may pass another value",
@@ -23,31 +19,22 @@ static Definition read_scalar_default(Job *job, const Argument *argument, const 
 
 static void read_with(Job *job, SpecKernel *kernel, const Yaml *with) {
   const Operator *op = kernel->op;
-  Strings names = {0}; // The constants, then the scalars.
-  VECTOR(const Argument *) scalars = {0};
-  FOR_EACH (rule, op->constants)
-    PUSH(job->arena, names, rule->name);
-  FOR_EACH (argument, op->arguments) {
-    if (!is_scalar(argument)) continue;
-    PUSH(job->arena, names, argument->name);
-    PUSH(job->arena, scalars, argument);
-  }
-  bool *seen = NEW_ARRAY(job->arena, bool, names.count);
+  Strings names = NAMES_OF(job->arena, op->constants);
+  FOR_EACH (argument, op->arguments)
+    if (is_scalar_kind(argument->kind)) PUSH(job->arena, names, argument->name);
+  Strings seen = {0};
   YamlEntries entries = yaml_entries(job, with);
   FOR_EACH (entry, entries) {
     const Yaml *key = entry->key, *value = entry->value;
-    int index = find_name(names, key->text);
-    if (index < 0)
-      fail(job, key->where, "%s has no constant or scalar '%s'%s", op->name, key->text,
-           suggest_name(job->arena, key->text, names, "constants and scalars"));
-    if (seen[index]) fail(job, key->where, "duplicate key '%s'", key->text);
-    seen[index] = true;
+    const char *name = match_name(job, key->text, key->where, names, op->name, "constant or scalar");
+    if (!push_unique(job->arena, &seen, name)) fail(job, key->where, "duplicate key '%s'", key->text);
     if (value->kind == YAML_NULL) continue;
-    if ((size_t)index < op->constants.count)
-      kernel->constants[index] =
-          (ConstantChoice){read_constant_list(job, &op->constants.items[index], value), value->where};
-    else if (scalars.items)
-      PUSH(job->arena, kernel->scalars, read_scalar_default(job, scalars.items[index - op->constants.count], value));
+    const ConstantRule *rule = FIND_NAMED(op->constants, name);
+    if (rule)
+      kernel->constants[rule - op->constants.items] =
+          (ConstantChoice){read_constant_list(job, rule, value), value->where};
+    else
+      PUSH(job->arena, kernel->scalars, read_scalar_default(job, FIND_NAMED(op->arguments, name), value));
   }
 }
 
@@ -73,14 +60,11 @@ static void match_sweep(Job *job, SpecKernel *kernel) {
     }
   }
   PUSH(job->arena, names, DEPENDENT_AXIS);
+  Strings seen = {0};
   FOR_EACH (axis, kernel->sweep) {
-    int index = find_name(names, axis->name);
-    if (index < 0)
-      fail(job, axis->where, "no variant of %s has the sweep axis '%s'%s", kernel->op->name, axis->name,
-           suggest_name(job->arena, axis->name, names, "axes"));
-    for (const SweepAxis *earlier = kernel->sweep.items; earlier < axis; earlier++)
-      if (same_text(earlier->name, names.items[index])) fail(job, axis->where, "duplicate key '%s'", axis->name);
-    axis->name = names.items[index];
+    const char *name = match_name(job, axis->name, axis->where, names, kernel->op->name, "sweep axis");
+    if (!push_unique(job->arena, &seen, name)) fail(job, axis->where, "duplicate key '%s'", axis->name);
+    axis->name = name;
   }
 }
 

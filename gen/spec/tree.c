@@ -8,7 +8,6 @@
 #include <ctype.h>
 #include <iconv.h>
 #include <jansson.h>
-#include <stdlib.h>
 #include <yaml.h>
 
 // What a node amounts to once its aliases are copied out.
@@ -25,7 +24,7 @@ typedef struct {
 typedef struct {
   Job *job;
   const Source *source;
-  NameTable *anchors; // A later one replaces an earlier one of its name.
+  NameTable anchors; // A later one replaces an earlier one of its name.
   yaml_parser_t parser;
   yaml_event_t event;
   Weight total; // So far; its depth is the deepest level reached in the node being read.
@@ -56,15 +55,12 @@ static const Source *convert_utf16(Job *job, const Source *stored) {
   return NEW_WITH(job->arena, Source, stored->path, text, capacity - room);
 }
 
-static bool starts_with(const Source *source, const char *bytes) {
-  return strncmp(source->text, bytes, strlen(bytes)) == 0;
-}
-
 const Source *decode_text(Job *job, const Source *stored) {
   static const char MARK[] = "\xEF\xBB\xBF";
-  if (starts_with(stored, "\xFF\xFE") || starts_with(stored, "\xFE\xFF")) stored = convert_utf16(job, stored);
+  if (after_prefix(stored->text, "\xFF\xFE") || after_prefix(stored->text, "\xFE\xFF"))
+    stored = convert_utf16(job, stored);
   Source text = *stored;
-  while (starts_with(&text, MARK)) {
+  while (after_prefix(text.text, MARK)) {
     text.text += strlen(MARK);
     text.size -= strlen(MARK);
   }
@@ -117,7 +113,7 @@ static void weigh(Reader *reader, Location where, Weight weight, int depth) {
 static const Yaml *read_alias(Reader *reader, int depth) {
   Location where = locate(reader, reader->event.start_mark);
   const char *name = arena_string(reader->job->arena, (const char *)reader->event.data.alias.anchor);
-  const Anchor *anchor = *name_slot(reader->job, reader->anchors, name);
+  const Anchor *anchor = *name_slot(reader->job, &reader->anchors, name);
   if (!anchor) fail(reader->job, where, "no complete value before this has the anchor &%s", name);
   weigh(reader, where, anchor->weight, depth);
   return anchor->node;
@@ -134,36 +130,15 @@ static void read_scalar(Reader *reader, Yaml *node) {
   weigh(reader, node->where, (Weight){.bytes = length}, 0);
 }
 
-typedef struct {
-  const char *key;
-  size_t position;
-} KeyPosition;
-
-static int compare_keys(const void *first, const void *second) {
-  const KeyPosition *left = first, *right = second;
-  int order = strcmp(left->key, right->key);
-  return order ? order : (left->position > right->position) - (left->position < right->position);
-}
-
-// Refuses a key repeated among the first `own` entries, and drops the merged entries that repeat an earlier key.
-static void settle_keys(Job *job, YamlEntries *entries, size_t own) {
-  KeyPosition *sorted = NEW_ARRAY(job->arena, KeyPosition, entries->count);
-  for (size_t i = 0; i < entries->count; i++)
-    sorted[i] = (KeyPosition){entries->items[i].key->text, i};
-  qsort(sorted, entries->count, sizeof *sorted, compare_keys);
-  for (size_t i = 1; i < entries->count; i++) {
-    if (!same_text(sorted[i - 1].key, sorted[i].key)) continue;
-    YamlEntry *repeat = &entries->items[sorted[i].position];
-    if (sorted[i].position < own)
-      fail(job, repeat->key->where, "duplicate key '%s'; it is also on line %d", sorted[i].key,
-           entries->items[sorted[i - 1].position].key->where.line);
-    repeat->value = NULL;
-  }
-  size_t kept = 0;
-  FOR_EACH (entry, *entries) {
-    if (entry->value) entries->items[kept++] = *entry;
-  }
-  entries->count = kept;
+// A key that the map has already is a mistake, unless the entry is a merged one, which then gives way.
+static void add_entry(Job *job, Yaml *map, NameTable *keys, YamlEntry entry, bool is_merged) {
+  void **slot = name_slot(job, keys, entry.key->text);
+  const Yaml *earlier = *slot;
+  if (earlier && is_merged) return;
+  if (earlier)
+    fail(job, entry.key->where, "duplicate key '%s'; it is also on line %d", earlier->text, earlier->where.line);
+  *slot = (void *)entry.key;
+  PUSH(job->arena, map->entries, entry);
 }
 
 // Between braces, YAML takes whatever follows a comma and has no ": " for a key without a value.
@@ -179,6 +154,7 @@ static const Yaml *read_node(Reader *reader, int depth);
 
 static void read_map(Reader *reader, Yaml *map, int depth) {
   Job *job = reader->job;
+  NameTable *keys = NEW(job->arena, NameTable);
   YamlList merged = {0};
   bool in_braces = reader->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
   for (advance(reader); reader->event.type != YAML_MAPPING_END_EVENT; advance(reader)) {
@@ -187,18 +163,16 @@ static void read_map(Reader *reader, Yaml *map, int depth) {
     advance(reader);
     const Yaml *value = read_node(reader, depth + 1);
     if (in_braces && !key->quoted && value->kind == YAML_NULL && !*value->text) check_lone_key(job, key);
-    if (key->quoted || !same_text(key->text, "<<")) {
-      PUSH(job->arena, map->entries, (YamlEntry){key, value});
-      continue;
-    }
-    PUSH_ALL(job->arena, merged, yaml_items(job, value));
+    if (key->quoted || !same_text(key->text, "<<"))
+      add_entry(job, map, keys, (YamlEntry){key, value}, false);
+    else
+      PUSH_ALL(job->arena, merged, yaml_items(job, value));
   }
-  size_t own = map->entries.count;
   FOR_EACH (part, merged) {
     YamlEntries entries = yaml_entries(job, *part);
-    PUSH_ALL(job->arena, map->entries, entries);
+    FOR_EACH (entry, entries)
+      add_entry(job, map, keys, *entry, true);
   }
-  settle_keys(job, &map->entries, own);
 }
 
 static void read_list(Reader *reader, Yaml *list, int depth) {
@@ -234,7 +208,7 @@ static const Yaml *read_node(Reader *reader, int depth) {
   else
     read_list(reader, node, depth);
   Weight weight = {total->nodes - before.nodes, total->bytes - before.bytes, total->depth - depth};
-  if (anchor) *name_slot(reader->job, reader->anchors, anchor) = NEW_WITH(reader->job->arena, Anchor, node, weight);
+  if (anchor) *name_slot(reader->job, &reader->anchors, anchor) = NEW_WITH(reader->job->arena, Anchor, node, weight);
   if (before.depth > total->depth) total->depth = before.depth;
   return node;
 }
@@ -267,7 +241,7 @@ static void release_reader(void *data) {
 
 const Yaml *yaml_parse(Job *job, const Source *source) {
   source = join_surrogates(job, source);
-  Reader *reader = NEW_WITH(job->arena, Reader, job, source, create_name_table(job));
+  Reader *reader = NEW_WITH(job->arena, Reader, job, source);
   if (!yaml_parser_initialize(&reader->parser)) fail(job, (Location){source}, "out of memory");
   arena_defer(job->arena, release_reader, reader);
   yaml_parser_set_input_string(&reader->parser, (const unsigned char *)source->text, source->size);

@@ -51,6 +51,8 @@ const char *yaml_quote(Arena *arena, const char *text);
 
 // A key's value, or a null pointer if `map` is missing or no map, or the key is absent or has a null value.
 const Yaml *yaml_find(const Yaml *map, const char *key);
+// The entry with exactly this key, or null.
+YamlEntry *yaml_entry(YamlEntries entries, const char *key);
 // `what` names the map in messages, as in "a variant".
 const Yaml *yaml_need(Job *job, const Yaml *map, const char *key, const char *what);
 // Fails unless `map` is a map whose keys are all among `keys`, which are separated by spaces.
@@ -98,5 +100,7 @@ static inline int find_name(Strings names, const char *name) {
 
 // Ends a message about an unknown name: the nearest of `names`, or else all of them, called `plural`.
 const char *suggest_name(Arena *arena, const char *name, Strings names, const char *plural);
+// The spelling that `name` has among `names`. If it has none, this fails with "OWNER has no NOUN 'name'".
+const char *match_name(Job *job, const char *name, Location where, Strings names, const char *owner, const char *noun);
 
 #endif

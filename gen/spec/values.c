@@ -23,6 +23,12 @@ const Yaml *yaml_find(const Yaml *map, const char *key) {
   return found && found->kind != YAML_NULL ? found : NULL;
 }
 
+YamlEntry *yaml_entry(YamlEntries entries, const char *key) {
+  FOR_EACH (entry, entries)
+    if (same_text(entry->key->text, key)) return entry;
+  return NULL;
+}
+
 const Yaml *yaml_need(Job *job, const Yaml *map, const char *key, const char *what) {
   const Yaml *value = yaml_find(map, key);
   if (!value) fail(job, map->where, "%s needs '%s'", what, key);
@@ -34,6 +40,13 @@ const char *suggest_name(Arena *arena, const char *name, Strings names, const ch
   if (*nearest) return nearest;
   if (!names.count) return arena_format(arena, "; there are no %s", plural);
   return arena_format(arena, "; the %s are %s", plural, join_text(arena, names, ", "));
+}
+
+const char *match_name(Job *job, const char *name, Location where, Strings names, const char *owner, const char *noun) {
+  int index = find_name(names, name);
+  if (index < 0)
+    fail(job, where, "%s has no %s '%s'%s", owner, noun, name, suggest_name(job->arena, name, names, "choices"));
+  return names.items[index];
 }
 
 void yaml_check_keys(Job *job, const Yaml *map, const char *what, const char *keys) {
@@ -87,13 +100,17 @@ const char *yaml_name(Job *job, const Yaml *node) {
   return node->text;
 }
 
-static const char *trimmed(Arena *arena, const Yaml *node) {
-  if (node->kind != YAML_TEXT) return "";
-  const char *start = node->text + strspn(node->text, " \t\n");
-  const char *end = start + strlen(start);
-  while (end > start && strchr(" \t\n", end[-1]))
+static const char *trim(Arena *arena, const char **start, const char *end) {
+  while (*start < end && isspace((unsigned char)**start))
+    ++*start;
+  while (*start < end && isspace((unsigned char)end[-1]))
     end--;
-  return arena_substring(arena, start, (size_t)(end - start));
+  return arena_substring(arena, *start, (size_t)(end - *start));
+}
+
+static const char *trimmed(Arena *arena, const Yaml *node) {
+  const char *text = node->kind == YAML_TEXT ? node->text : "";
+  return trim(arena, &text, text + strlen(text));
 }
 
 // YAML and Python both allow 131_072.
@@ -114,15 +131,15 @@ static Constant parse_number(Job *job, const Yaml *node) {
   // YAML 1.1 reads 010 as 8 and YAML 1.2 as 10, and in [1,024] it is the end of another number.
   if (digits[0] == '0' && digits[1] && !digits[strspn(digits, "0123456789")])
     fail(job, node->where, "'%s' is ambiguous; write a number without leading zeros or commas", node->text);
-  if (strcasecmp(digits, ".inf") == 0) return (Constant){CONSTANT_FLOAT, .real = *text == '-' ? -INFINITY : INFINITY};
-  if (strcasecmp(text, ".nan") == 0) return (Constant){CONSTANT_FLOAT, .real = NAN};
+  if (strcasecmp(digits, ".inf") == 0) return real_constant(*text == '-' ? -INFINITY : INFINITY);
+  if (strcasecmp(digits, ".nan") == 0) return real_constant(NAN);
   char *end = NULL;
   errno = 0;
   int64_t integer = strtoll(text, &end, strncasecmp(digits, "0x", 2) == 0 ? 16 : 10);
-  if (*text && !*end && !errno) return (Constant){CONSTANT_INTEGER, .integer = integer};
+  if (*text && !*end && !errno) return integer_constant(integer);
   errno = 0;
   double real = strtod(text, &end);
-  if (*text && !*end && !(errno && isinf(real))) return (Constant){CONSTANT_FLOAT, .real = real};
+  if (*text && !*end && !(errno && isinf(real))) return real_constant(real);
   return (Constant){CONSTANT_NONE};
 }
 
@@ -130,7 +147,7 @@ int64_t yaml_integer(Job *job, const Yaml *node, int64_t lowest, int64_t highest
   const double exact_below = 0x1p53;
   Constant number = parse_number(job, node);
   if (number.kind == CONSTANT_FLOAT && fabs(number.real) < exact_below && number.real == floor(number.real))
-    number = (Constant){CONSTANT_INTEGER, .integer = (int64_t)number.real};
+    number = integer_constant((int64_t)number.real);
   if (number.kind == CONSTANT_INTEGER && number.integer >= lowest && number.integer <= highest) return number.integer;
   if (lowest == INT64_MIN && highest == INT64_MAX) fail_expected(job, node, "a whole number that fits 64 bits");
   if (highest == INT64_MAX)
@@ -141,7 +158,7 @@ int64_t yaml_integer(Job *job, const Yaml *node, int64_t lowest, int64_t highest
 double yaml_real(Job *job, const Yaml *node) {
   Constant number = parse_number(job, node);
   if (number.kind == CONSTANT_NONE) fail_expected(job, node, "a number");
-  return number.kind == CONSTANT_INTEGER ? (double)number.integer : number.real;
+  return constant_as_real(number);
 }
 
 // 1 for true, 0 for false, or -1.
@@ -179,16 +196,16 @@ static Constant inferred_constant(Job *job, const Yaml *node) {
   if (node->kind == YAML_NULL) return (Constant){CONSTANT_NONE};
   if (node->kind != YAML_TEXT) fail_expected(job, node, "a single value");
   int truth = parse_bool(job->arena, node, "false true no yes");
-  if (truth >= 0) return (Constant){CONSTANT_BOOL, .integer = truth};
+  if (truth >= 0) return bool_constant(truth);
   Constant number = parse_number(job, node);
   return number.kind != CONSTANT_NONE ? number : (Constant){CONSTANT_STRING, .string = node->text};
 }
 
 Constant yaml_constant(Job *job, const Yaml *node, ConstantKind kind) {
   switch (kind) {
-  case CONSTANT_BOOL: return (Constant){kind, .integer = yaml_bool(job, node)};
-  case CONSTANT_INTEGER: return (Constant){kind, .integer = yaml_integer(job, node, INT64_MIN, INT64_MAX)};
-  case CONSTANT_FLOAT: return (Constant){kind, .real = yaml_real(job, node)};
+  case CONSTANT_BOOL: return bool_constant(yaml_bool(job, node));
+  case CONSTANT_INTEGER: return integer_constant(yaml_integer(job, node, INT64_MIN, INT64_MAX));
+  case CONSTANT_FLOAT: return real_constant(yaml_real(job, node));
   case CONSTANT_STRING: return (Constant){kind, .string = yaml_text(job, node)};
   case CONSTANT_DTYPE: return (Constant){kind, .dtype = yaml_dtype(job, node)};
   default: return inferred_constant(job, node);
@@ -196,12 +213,8 @@ Constant yaml_constant(Job *job, const Yaml *node, ConstantKind kind) {
 }
 
 Yaml *yaml_piece(Job *job, const Source *source, const char *start, const char *end) {
-  while (start < end && isspace((unsigned char)*start))
-    start++;
-  while (start < end && isspace((unsigned char)end[-1]))
-    end--;
-  Location where = {source, 1, 1 + (int)(start - source->text)};
-  return NEW_WITH(job->arena, Yaml, YAML_TEXT, where, arena_substring(job->arena, start, (size_t)(end - start)));
+  const char *text = trim(job->arena, &start, end);
+  return NEW_WITH(job->arena, Yaml, YAML_TEXT, {source, 1, 1 + (int)(start - source->text)}, text);
 }
 
 Location yaml_text_location(const Yaml *node) {

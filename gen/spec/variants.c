@@ -8,6 +8,15 @@
 static const char VARIANT_KEYS[] = "name when launch workspace sweep constraints define each description";
 static const char REFERENCE_KEYS[] = "when launch workspace sweep constraints define each description";
 
+void read_view_layout(Job *job, const Operator *op, const Yaml *node, LaunchValue *view) {
+  view->shape = read_expressions(job, op, yaml_find(node, "shape"));
+  view->strides = read_expressions(job, op, yaml_find(node, "strides"));
+  check_count(job, view->shape.count, TILECAST_MAX_RANK, "dimensions", view->where);
+  if (view->strides.count && view->strides.count != view->shape.count)
+    fail(job, view->where, "'%s' has %zu sizes but %zu strides; they need a 'shape' with as many sizes", view->name,
+         view->shape.count, view->strides.count);
+}
+
 static LaunchValue read_view(Job *job, const Operator *op, YamlEntry entry) {
   const Yaml *node = entry.value;
   const Yaml *map = yaml_find(node, "tensor_map");
@@ -16,11 +25,7 @@ static LaunchValue read_view(Job *job, const Operator *op, YamlEntry entry) {
   LaunchValue view = {yaml_name(job, entry.key), entry.key->where, PARAMETER_VALUE, .is_view = true};
   view.value = read_expression(job, op, map ? map : yaml_find(node, "tensor"));
   view.dtype = read_dtype_expression(job, op, yaml_find(node, "dtype"));
-  view.shape = read_expressions(job, op, yaml_find(node, "shape"));
-  view.strides = read_expressions(job, op, yaml_find(node, "strides"));
-  check_count(job, view.shape.count, TILECAST_MAX_RANK, "dimensions", view.where);
-  if (view.strides.count && view.strides.count != view.shape.count)
-    fail(job, view.where, "'%s' has 'strides', so it needs a 'shape' with as many sizes", view.name);
+  read_view_layout(job, op, node, &view);
   if (!map) return view;
   view.box = read_expressions(job, op, yaml_need(job, node, "box", what));
   if (!view.box.count || view.box.count > TENSOR_MAP_MAX_RANK)
@@ -70,7 +75,7 @@ static void read_kernel_reference(Job *job, const Operator *op, Launch *launch, 
 
 static void read_tables(Job *job, const Operator *op, Launch *launch, const Yaml *node) {
   enum { MOST_CHUNK_SIZES = 16 };
-  launch->list = read_expression(job, op, yaml_find(node, "list"));
+  launch->list = read_key(job, op, node, "list");
   launch->chunks = read_expressions(job, op, yaml_find(node, "chunk"));
   if (!launch->list != !launch->chunks.count)
     fail(job, node->where, "a launch has both 'list' and 'chunk', or neither");
@@ -91,14 +96,14 @@ Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *m
                                "max_registers dependent fuse list chunk %s",
                                more_keys));
   Launch launch = {
-      .when = read_expression(job, op, yaml_find(node, "when")),
-      .num_warps = read_expression(job, op, yaml_find(node, "num_warps")),
-      .num_stages = read_expression(job, op, yaml_find(node, "num_stages")),
-      .cluster = read_expression(job, op, yaml_find(node, "cluster")),
-      .min_blocks = read_expression(job, op, yaml_find(node, "min_blocks")),
-      .max_registers = read_expression(job, op, yaml_find(node, "max_registers")),
-      .dependent = read_expression(job, op, yaml_find(node, "dependent")),
-      .fuse = read_expression(job, op, yaml_find(node, "fuse")),
+      .when = read_key(job, op, node, "when"),
+      .num_warps = read_key(job, op, node, "num_warps"),
+      .num_stages = read_key(job, op, node, "num_stages"),
+      .cluster = read_key(job, op, node, "cluster"),
+      .min_blocks = read_key(job, op, node, "min_blocks"),
+      .max_registers = read_key(job, op, node, "max_registers"),
+      .dependent = read_key(job, op, node, "dependent"),
+      .fuse = read_key(job, op, node, "fuse"),
   };
   read_kernel_reference(job, op, &launch, yaml_need(job, node, "kernel", "a launch"));
   const Yaml *grid = yaml_need(job, node, "grid", "a launch");
@@ -134,7 +139,7 @@ SweepAxes read_sweep(Job *job, const Yaml *node) {
 
 // A variant's own names may hide neither the operator's nor each other.
 static void check_local_name(Job *job, const Operator *op, Strings *taken, const char *name, Location where) {
-  new_name(job, op, &(Yaml){YAML_TEXT, where, name});
+  check_undeclared(job, op, name, where);
   if (!push_unique(job->arena, taken, name)) fail(job, where, "this variant already has the name '%s'", name);
   check_count(job, taken->count, MOST_DECLARATIONS, "names in a variant", where);
 }
@@ -191,10 +196,8 @@ static Variant read_variant(Job *job, OperatorReader *reader, const Yaml *node, 
   variant.sweep = read_sweep(job, yaml_find(node, "sweep"));
   variant.constraints = read_expressions(job, op, yaml_find(node, "constraints"));
   YamlEntries definitions = yaml_entries(job, yaml_find(node, "define"));
-  FOR_EACH (entry, definitions) {
-    Definition definition = {yaml_name(job, entry->key), entry->key->where, read_expression(job, op, entry->value)};
-    PUSH(arena, variant.definitions, definition);
-  }
+  FOR_EACH (entry, definitions)
+    PUSH(arena, variant.definitions, read_definition(job, op, *entry));
   YamlEntries pieces = yaml_entries(job, yaml_find(node, "workspace"));
   check_count(job, pieces.count, MOST_WORKSPACE_PIECES, "workspace pieces", node->where);
   FOR_EACH (entry, pieces)

@@ -53,22 +53,6 @@ Source *map_source(Job *job, const char *path, size_t limit, Location wanted_at)
   return source;
 }
 
-// Writes everything and closes the file. Returns 0 or the cause.
-static int write_and_close(int file, const char *data, size_t size, bool durable) {
-  int cause = 0;
-  while (size && !cause) {
-    ssize_t count = write(file, data, size);
-    if (count < 0)
-      cause = errno;
-    else {
-      data += count;
-      size -= (size_t)count;
-    }
-  }
-  if (!cause && durable && fsync(file)) cause = errno;
-  return close(file) && !cause ? errno : cause;
-}
-
 void write_file(Job *job, const char *path, const void *data, size_t size) {
   // Renaming over a device or a pipe would replace it, so those are written directly.
   struct stat status;
@@ -77,9 +61,12 @@ void write_file(Job *job, const char *path, const void *data, size_t size) {
   // A link stays a link, and the file that it names keeps its permissions.
   const char *target = real_path(job->arena, path);
   const char *name = direct ? path : arena_format(job->arena, "%s.%d.tmp", target, (int)gettid());
-  int file = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (file >= 0 && exists && !direct) fchmod(file, status.st_mode & ACCESSPERMS);
-  int cause = file < 0 ? errno : write_and_close(file, data, size, !direct);
+  FILE *file = fopen(name, "we");
+  if (!file) fail(job, NOWHERE, "cannot write %s: %s", path, strerror(errno));
+  if (exists && !direct) fchmod(fileno(file), status.st_mode & ACCESSPERMS);
+  bool written = fwrite(data, 1, size, file) == size && fflush(file) == 0 && (direct || fsync(fileno(file)) == 0);
+  int cause = written ? 0 : errno;
+  if (fclose(file) && !cause) cause = errno;
   if (!cause && !direct && rename(name, target)) cause = errno;
   if (cause && !direct) unlink(name);
   if (cause) fail(job, NOWHERE, "cannot write %s: %s", path, strerror(cause));
@@ -121,18 +108,15 @@ const char *real_path(Arena *arena, const char *path) {
   return realpath(path, resolved) ? arena_string(arena, resolved) : path;
 }
 
-static int compare_names(const void *first, const void *second) {
-  return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
-
 Strings list_folder(Arena *arena, const char *path) {
   Strings names = {0};
-  DIR *folder = opendir(path);
-  if (!folder) return names;
-  for (const struct dirent *entry; (entry = readdir(folder));)
-    if (entry->d_name[0] != '.') PUSH(arena, names, arena_string(arena, entry->d_name));
-  closedir(folder);
-  if (names.items) qsort(names.items, names.count, sizeof *names.items, compare_names);
+  struct dirent **entries = NULL;
+  int count = scandir(path, &entries, NULL, alphasort);
+  for (int i = 0; i < count; i++) {
+    if (entries[i]->d_name[0] != '.') PUSH(arena, names, arena_string(arena, entries[i]->d_name));
+    free(entries[i]);
+  }
+  free(entries);
   return names;
 }
 

@@ -4,10 +4,6 @@
 #include <search.h>
 #include <string.h>
 
-struct NameTable {
-  void *root;
-};
-
 typedef struct {
   const char *name;
   void *value;
@@ -25,14 +21,16 @@ static void release_table(void *table) {
   tdestroy(((NameTable *)table)->root, leave_in_arena);
 }
 
-NameTable *create_name_table(Job *job) {
-  NameTable *table = NEW(job->arena, NameTable);
-  arena_defer(job->arena, release_table, table);
-  return table;
-}
-
 void **name_slot(Job *job, NameTable *table, const char *name) {
+  if (!table->root) arena_defer(job->arena, release_table, table);
   Named **node = tsearch(NEW_WITH(job->arena, Named, name), &table->root, compare_named);
   if (!node) fail(job, NOWHERE, "out of memory");
   return &(*node)->value;
+}
+
+const char *numbered_name(Job *job, NameTable *table, const char *name) {
+  void **slot = name_slot(job, table, name);
+  if (!*slot) *slot = NEW(job->arena, int);
+  int uses = ++*(int *)*slot;
+  return uses == 1 ? name : arena_format(job->arena, "%s.%d", name, uses);
 }

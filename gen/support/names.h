@@ -4,11 +4,13 @@
 
 #include "support/job.h"
 
-typedef struct NameTable NameTable;
-
-// It goes with the job's arena.
-NameTable *create_name_table(Job *job);
-// The place for a name's pointer, which holds null the first time. The name must live as long as the table.
+// Empty when zeroed. It must last as long as the job's arena, and the names as long as it does.
+typedef struct {
+  void *root;
+} NameTable;
+// The place for a name's pointer, which holds null the first time.
 void **name_slot(Job *job, NameTable *table, const char *name);
+// `name` the first time that it is given, and then "name.2", "name.3" and so on.
+const char *numbered_name(Job *job, NameTable *table, const char *name);
 
 #endif

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
 
 // The compiler recurses, so a helper gets a larger stack than the C library's default may be.
 enum { MOST_THREADS = 256, STACK_BYTES = 16 << 20 };
@@ -43,4 +45,12 @@ void parallel_for(size_t count, int threads, void (*body)(void *data, size_t ind
   take_turns(&loop);
   while (started)
     pthread_join(helpers[--started], NULL);
+}
+
+void show_progress(const char *what, size_t done, size_t total) {
+  if (isatty(STDERR_FILENO)) fprintf(stderr, "\r%.60s: %zu of %zu\033[K", what, done, total);
+}
+
+void clear_progress(void) {
+  if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr);
 }

@@ -32,6 +32,18 @@ const char *text_string(const Text *text) {
   return text->data ? text->data : "";
 }
 
+const char *after_prefix(const char *text, const char *prefix) {
+  size_t length = strlen(prefix);
+  return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+char *keep_alphanumeric(Arena *arena, const char *text, char filler) {
+  char *copy = arena_string(arena, text);
+  for (char *each = copy; *each; each++)
+    if (!isalnum((unsigned char)*each)) *each = filler;
+  return copy;
+}
+
 bool has_text(Strings texts, const char *wanted) {
   FOR_EACH (text, texts)
     if (same_text(*text, wanted)) return true;

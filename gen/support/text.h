@@ -23,6 +23,11 @@ static inline bool same_text(const char *first, const char *second) {
   return strcmp(first, second) == 0;
 }
 
+// What follows `prefix` in `text`, or null if `text` begins otherwise.
+const char *after_prefix(const char *text, const char *prefix);
+// `text` with `filler` in place of each byte that is neither a letter nor a digit.
+char *keep_alphanumeric(Arena *arena, const char *text, char filler);
+
 bool has_text(Strings texts, const char *wanted);
 // Returns false if `texts` had it already.
 bool push_unique(Arena *arena, Strings *texts, const char *text);

@@ -35,8 +35,6 @@ static Binding read_binding(const char *name, char *text) {
   return (Binding){name, BINDING_CONSTANT, {CONSTANT_INTEGER, .integer = strtol(text, NULL, 10)}};
 }
 
-typedef VECTOR(Binding) Bindings;
-
 // "bf16:64x128" is a map with that box over an aligned tensor, and is followed by the tensor's parts.
 static void read_tensor_map(Arena *arena, const char *name, char *text, Bindings *bindings) {
   Binding map = {name, BINDING_TENSOR_MAP};
@@ -80,8 +78,7 @@ static CompileRequest read_request(Rig *rig, const char *path, char *line) {
     else
       PUSH(rig->arena, bindings, read_binding(name, value));
   }
-  request.bindings = bindings.items;
-  request.binding_count = bindings.count;
+  request.bindings = bindings;
   return request;
 }
 

@@ -55,7 +55,7 @@ static const Lowered *lower_first(Job *job, Plan *plan) {
 static const char *bindings_of(Job *job, const LoweredLaunch *launch) {
   Strings texts = {0};
   for (size_t i = 0; i < launch->available.count; i++)
-    PUSH(job->arena, texts, binding_text(job->arena, &launch->compilation->request.bindings[i]));
+    PUSH(job->arena, texts, binding_text(job->arena, &launch->compilation->request.bindings.items[i]));
   return join_text(job->arena, texts, ", ");
 }
 

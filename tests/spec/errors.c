@@ -61,8 +61,7 @@ TEST(mistakes_in_specs) {
       {WITH("width: 8, count: 256"), "1:49: error: count is u8, which cannot hold 256"},
       {WITH("width: 8, mode: [fast, exact]"), "1:48: error: a call's tensors cannot tell mode=fast from mode=exact"},
       {WITH("width: [8, 13]"), "spec.yaml:1:11: error: kernel 'k' (width=13): 13 needs exact mode, not fast"},
-      {KERNEL("with: {width: 8}, sweep: {warp: [2]}"),
-       "no variant of op has the sweep axis 'warp'; did you mean 'warps'?"},
+      {KERNEL("with: {width: 8}, sweep: {warp: [2]}"), "op has no sweep axis 'warp'; did you mean 'warps'?"},
       {KERNEL("with: {width: 8}, sweep: {warps: []}"), "'warps' needs at least one value"},
   };
   for (size_t i = 0; i < COUNT_OF(MISTAKES); i++)

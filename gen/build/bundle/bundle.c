@@ -104,6 +104,16 @@ Blob serialise_bundle(Job *job, const BundleModel *model) {
   return bytes;
 }
 
+const char *conditions_text(Arena *arena, const BundleVariant *variant) {
+  Strings texts = {0};
+  FOR_EACH (condition, variant->conditions) {
+    const char *text = condition->text ? condition->text : "";
+    bool binds_loosely = variant->conditions.count > 1 && (strstr(text, " or ") || strstr(text, " else "));
+    PUSH(arena, texts, binds_loosely ? arena_format(arena, "(%s)", text) : text);
+  }
+  return join_text(arena, texts, " and ");
+}
+
 tilecast_dtype runtime_dtype(DType dtype) {
   return DTYPE_TABLE[dtype].dlpack;
 }

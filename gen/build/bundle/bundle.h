@@ -11,6 +11,9 @@ Blob serialise_bundle(Job *job, const BundleModel *model);
 // Without that check.
 Blob encode_bundle(Arena *arena, const BundleModel *model);
 
+// The variant's conditions, joined by "and".
+const char *conditions_text(Arena *arena, const BundleVariant *variant);
+
 tilecast_dtype runtime_dtype(DType dtype);
 // False for a type that the language lacks.
 bool generator_dtype(tilecast_dtype dtype, DType *result);

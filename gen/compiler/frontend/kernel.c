@@ -22,12 +22,6 @@ static Object find_kernel(Interpreter *self) {
   return kernel;
 }
 
-static const Binding *find_binding(const CompileRequest *request, const char *name) {
-  for (size_t i = 0; i < request->binding_count; i++)
-    if (same_text(request->bindings[i].name, name)) return &request->bindings[i];
-  return NULL;
-}
-
 static Object bind_value(Interpreter *self, const Node *parameter, const Binding *binding) {
   Kernel *kernel = self->builder.kernel;
   if (binding->kind == BINDING_CONSTANT) return constant_object(self->arena, binding->constant);
@@ -84,16 +78,14 @@ static Variables bind_parameters(Interpreter *self, Function *function) {
   Variables arguments = {0};
   FOR_EACH (item, parameters) {
     const Node *parameter = *item;
-    const Binding *binding = find_binding(request, parameter->text);
+    const Binding *binding = FIND_NAMED(request->bindings, parameter->text);
     self->builder.at = parameter->at;
     if (binding) {
       Object argument = widen_as_annotated(self, bind_parameter(self, parameter, binding), parameter->second);
       PUSH(self->arena, arguments, (Variable){parameter->text, argument});
     }
     if (binding || parameter->first) continue;
-    Strings names = {0};
-    for (size_t i = 0; i < request->binding_count; i++)
-      PUSH(self->arena, names, request->bindings[i].name);
+    Strings names = NAMES_OF(self->arena, request->bindings);
     FAIL(self, "no argument, dimension, stride or constant is named '%s'%s", parameter->text,
          did_you_mean(self->arena, parameter->text, names));
   }

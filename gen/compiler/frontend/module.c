@@ -209,16 +209,10 @@ static const Definition *choose_definition(Interpreter *self, Module *module, co
 }
 
 static bool find_given(Interpreter *self, const Module *module, const char *name, Object *member) {
-  const CompileRequest *request = self->builder.kernel->request;
-  for (size_t i = request->global_count; i-- > 0 && !module->part_of_language;) {
-    if (!same_text(request->globals[i].name, name)) continue;
-    FOR_EACH (definition, module->definitions)
-      if (same_text(definition->name, name)) {
-        *member = constant_object(self->arena, request->globals[i].constant);
-        return true;
-      }
-  }
-  return false;
+  const Binding *given = FIND_NAMED(self->builder.kernel->request->globals, name);
+  if (!given || module->part_of_language || !FIND_NAMED(module->definitions, name)) return false;
+  *member = constant_object(self->arena, given->constant);
+  return true;
 }
 
 static bool find_definition(Interpreter *self, Module *module, const char *name, Object *member) {

@@ -1,10 +1,7 @@
 // Equality and text of compile-time objects.
 #include "compiler/frontend/interpreter.h"
 
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 
 const char *language_dtype_name(DType dtype) {
   return DTYPE_TABLE[dtype].triton;
@@ -78,15 +75,6 @@ static const char *integer_text(Arena *arena, Integer integer) {
                       (int)(integer < 0 ? -(integer % 10) : integer % 10));
 }
 
-// It reads back as the same number, and as a float.
-static const char *float_text(Arena *arena, double real) {
-  if (isnan(real)) return "nan";
-  const char *text = NULL;
-  for (int digits = DBL_DIG; !text || strtod(text, NULL) != real; digits++)
-    text = arena_format(arena, "%.*g", digits, real);
-  return strpbrk(text, ".ei") ? text : arena_format(arena, "%s.0", text);
-}
-
 // A text that is too long for a string is cut short.
 static const char *tuple_text(Arena *arena, Object tuple) {
   Text text = {arena};
@@ -102,7 +90,7 @@ const char *object_text(Arena *arena, Object object) {
   case OBJECT_NONE: return "None";
   case OBJECT_BOOL: return object.integer ? "True" : "False";
   case OBJECT_INTEGER: return integer_text(arena, object.integer);
-  case OBJECT_FLOAT: return float_text(arena, object.real);
+  case OBJECT_FLOAT: return real_text(arena, object.real);
   case OBJECT_VALUE: return describe_type(arena, object.value->type);
   case OBJECT_TYPE:
     if (is_pointer(*object.type) || object.type->shape.rank) return describe_type(arena, *object.type);

@@ -19,20 +19,12 @@ typedef struct {
   VECTOR(const Op *) enclosing;
 } Printer;
 
-static const char *new_name(Printer *printer, const Value *value) {
-  Arena *arena = printer->text.arena;
-  if (!value->name) return arena_format(arena, "%d", printer->unnamed++);
-  void **slot = name_slot(&printer->job, printer->uses, value->name);
-  if (!*slot) *slot = NEW(arena, int);
-  int uses = ++*(int *)*slot;
-  return uses == 1 ? value->name : arena_format(arena, "%s.%d", value->name, uses);
-}
-
 static void print_definitions(Printer *printer, Values values) {
   Text *text = &printer->text;
   FOR_EACH (item, values) {
     const Value *value = *item;
-    printer->names[value->id] = new_name(printer, value);
+    printer->names[value->id] = value->name ? numbered_name(&printer->job, printer->uses, value->name)
+                                            : arena_format(text->arena, "%d", printer->unnamed++);
     if (item != values.items) text_append(text, ", ");
     text_format(text, "%%%s: %s", printer->names[value->id], describe_type(text->arena, value->type));
     if (value->type.local)
@@ -40,13 +32,6 @@ static void print_definitions(Printer *printer, Values values) {
     else if (!same_layout(value->layout, private_layout(value->type)))
       text_format(text, " <%s>", describe_layout(text->arena, value->layout));
   }
-}
-
-static void print_list(Text *text, const int *items, int count) {
-  text_append(text, " [");
-  for (int i = 0; i < count; i++)
-    text_format(text, "%s%d", i ? ", " : "", items[i]);
-  text_append(text, "]");
 }
 
 static void print_word(Text *text, bool present, const char *word) {
@@ -94,12 +79,12 @@ static void print_attributes(Text *text, const Op *op) {
   case OP_ARANGE: text_format(text, " from %" PRId64, op->start); break;
   case OP_ADD: print_word(text, op->cannot_wrap, "nowrap"); break;
   case OP_HINT:
-    text_format(text, " %s", HINT_NAMES[op->hint.kind]);
-    print_list(text, op->hint.by_axis, type.shape.rank ? type.shape.rank : 1);
+    text_format(text, " %s %s", HINT_NAMES[op->hint.kind],
+                describe_list(text->arena, op->hint.by_axis, type.shape.rank ? type.shape.rank : 1));
     break;
   case OP_INTRINSIC: text_format(text, " %s", op->intrinsic); break;
-  case OP_TRANSPOSE: print_list(text, op->order, type.shape.rank); break;
-  case OP_PICK: print_list(text, op->picks, element_count(type.shape)); break;
+  case OP_TRANSPOSE: text_format(text, " %s", describe_list(text->arena, op->order, type.shape.rank)); break;
+  case OP_PICK: text_format(text, " %s", describe_list(text->arena, op->picks, element_count(type.shape))); break;
   case OP_REDUCE:
   case OP_SCAN:
   case OP_GATHER:
@@ -189,8 +174,7 @@ static void print_ops(Printer *printer, const Region *region) {
 }
 
 const char *dump_kernel(Arena *arena, const Kernel *kernel) {
-  Printer printer = {{arena}, {arena}, NEW_ARRAY(arena, const char *, kernel->value_count)};
-  printer.uses = create_name_table(&printer.job);
+  Printer printer = {{arena}, {arena}, NEW_ARRAY(arena, const char *, kernel->value_count), NEW(arena, NameTable)};
   const char *kind = is_partition(kernel) ? "partition of" : "kernel";
   text_format(&printer.text, "%s %s, %d threads {\n", kind, kernel->request->kernel, kernel->threads);
   print_ops(&printer, &kernel->body);

@@ -39,13 +39,15 @@ bool same_type(Type first, Type second) {
          first.local == second.local;
 }
 
-const char *describe_shape(Arena *arena, Shape shape) {
+const char *describe_list(Arena *arena, const int *items, int count) {
   Text text = {arena};
-  text_append(&text, "[");
-  for (int axis = 0; axis < shape.rank; axis++)
-    text_format(&text, "%s%d", axis ? ", " : "", shape.sizes[axis]);
-  text_append(&text, "]");
-  return text.data;
+  for (int i = 0; i < count; i++)
+    text_format(&text, "%s%d", i ? ", " : "", items[i]);
+  return arena_format(arena, "[%s]", text_string(&text));
+}
+
+const char *describe_shape(Arena *arena, Shape shape) {
+  return describe_list(arena, shape.sizes, shape.rank);
 }
 
 const char *describe_type(Arena *arena, Type type) {

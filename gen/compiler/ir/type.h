@@ -77,6 +77,8 @@ Shape without_axis(Shape shape, int axis);
 bool same_element(Element first, Element second);
 bool same_shape(Shape first, Shape second);
 bool same_type(Type first, Type second);
+// "[4, 8]"
+const char *describe_list(Arena *arena, const int *items, int count);
 const char *describe_shape(Arena *arena, Shape shape);
 const char *describe_type(Arena *arena, Type type);
 

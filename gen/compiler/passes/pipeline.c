@@ -172,7 +172,7 @@ static bool choose_copies(Pipeline *pipeline) {
 static void assume_disjoint(Pipeline *pipeline, const Op *load) {
   Kernel *kernel = pipeline->builder.kernel;
   Origins read = pipeline->origins[operand_of(load, ACCESS_POINTER)->id];
-  const Binding **parameters = kernel->parameters.items, *first = kernel->request->bindings;
+  const Binding **parameters = kernel->parameters.items, *first = kernel->request->bindings.items;
   for (size_t source = 0; source < kernel->parameters.count; source++) {
     for (size_t target = 0; read & parameter_origin(source) && target < kernel->parameters.count; target++) {
       bool are_tensors = parameters[source]->kind == BINDING_POINTER && parameters[target]->kind == BINDING_POINTER;
