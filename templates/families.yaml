@@ -11,6 +11,11 @@ common:
   - &biased_sigmoid {scoring: "'sigmoid'", has_bias: true}
   - &normalised_sigmoid {<<: [*biased_sigmoid, *ungrouped], renormalize: true}
   - &deepseek_v3 {<<: *biased_sigmoid, epsilon: 1e-20}
+  # Ordinary gated experts: which key is their size, and whether the gate's product is rounded to the model's dtype.
+  - &mixtral_experts {expert_size: dense_size, rounds_logits: true}
+  - &qwen_experts {expert_size: moe_size, rounds_logits: true}
+  - &deepseek_experts {expert_size: moe_size}
+  - &clamped_experts {<<: *deepseek_experts, limit: swiglu_limit}
   - &fp8_cache {cache_format: "'fp8'", scale_format: "'ue8m0'"}
   # Hopper's engines keep these caches in FP8, and Blackwell's in FP4.
   - &either_cache {cache_format: "'fp4, fp8'", scale_format: "'ue8m0'"}
@@ -18,13 +23,13 @@ common:
 families:
   # Softmax, with weights that sum to 1.
   - names: [mixtral, QuantMixtral]
-    implies: *normalised_softmax
+    implies: {<<: [*normalised_softmax, *mixtral_experts]}
     defaults: {vocab: 32000, experts: 8, topk: 2}
   - names: [minimax, minimax_text_01, minimax_m1]
-    implies: *normalised_softmax
+    implies: {<<: [*normalised_softmax, *mixtral_experts]}
     defaults: {vocab: 32000, experts: 8, topk: 2}
   - names: [gpt_oss]
-    implies: *normalised_softmax
+    implies: {<<: [*normalised_softmax, *mixtral_experts], activation: "'swigluoai'", limit: 7, expert_bias: true}
     defaults: {vocab: 201088, experts: 128, topk: 4}
   - names: [aria_text, aria]
     implies: *normalised_softmax
@@ -33,16 +38,16 @@ families:
     implies: *normalised_softmax
     defaults: {vocab: 32000, experts: 8, topk: 2}
   - names: [granitemoe, granitemoe_swa, granitemoehybrid, granitemoeshared]
-    implies: *normalised_softmax
+    implies: {<<: [*normalised_softmax, *mixtral_experts]}
     defaults: {vocab: 32000, experts: 8, topk: 2}
   - names: [hunyuan_v1_moe, HunYuanMoEV1, hunyuan, hunyuan_image_3_moe, HunyuanImage3]
     implies: {<<: *softmax, renormalize: true if topk != 1 else none}  # SGLang leaves a single weight as it is.
     defaults: {vocab: 290943, experts: 1, topk: 1}
   - names: [qwen3_5_moe_text, qwen3_5_moe, intern_s2_preview]
-    implies: *normalised_softmax
+    implies: {<<: [*normalised_softmax, *qwen_experts]}
     defaults: {vocab: 248320, experts: 256, topk: 8}
   - names: [qwen3_vl_moe_text, qwen3_vl_moe]
-    implies: *normalised_softmax
+    implies: {<<: [*normalised_softmax, *qwen_experts]}
     defaults: {vocab: 151936, experts: 60, topk: 4}
   - names: [iquest_q1]
     implies: *normalised_softmax
@@ -62,31 +67,31 @@ families:
 
   # Softmax, renormalised if the config says so.
   - names: [qwen2_moe]
-    implies: *softmax
+    implies: {<<: [*softmax, *qwen_experts]}
     defaults: {vocab: 151936, experts: 60, topk: 4, renormalize: false}
   - names: [qwen3_moe]
-    implies: *softmax
+    implies: {<<: [*softmax, *qwen_experts]}
     defaults: {vocab: 151936, experts: 128, topk: 8, renormalize: false}
   - names: [qwen3_next]
-    implies: *softmax
+    implies: {<<: [*softmax, *qwen_experts]}
     defaults: {vocab: 151936, experts: 512, topk: 10, renormalize: true}
   - names: [qwen3_omni_moe_text, qwen3_omni_moe, qwen3_omni_moe_thinker]
-    implies: *softmax
+    implies: {<<: [*softmax, *qwen_experts]}
     defaults: {vocab: 3584, experts: 128, topk: 8, renormalize: true}
   - names: [qwen3_omni_moe_talker_text]
     implies: *softmax
     defaults: {experts: 128, topk: 8, renormalize: false}
   - names: [qwen4_exp_text, qwen4_exp, qwen4_moe]
-    implies: *softmax
+    implies: {<<: [*softmax, *qwen_experts]}
     defaults: {vocab: 248320, experts: 512, topk: 10, renormalize: true}
   - names: [olmoe]
-    implies: *softmax
+    implies: {<<: [*softmax, *mixtral_experts]}
     defaults: {vocab: 50304, experts: 64, topk: 8, renormalize: false}
   - names: [flex_olmo]
-    implies: *softmax
+    implies: {<<: [*softmax, *mixtral_experts]}
     defaults: {vocab: 100352, experts: 7, topk: 5, renormalize: false}
   - names: [mellum]
-    implies: *softmax
+    implies: {<<: [*softmax, *qwen_experts]}
     defaults: {vocab: 98304, experts: 64, topk: 8, renormalize: true}
   - names: [dbrx]
     implies: *softmax
@@ -105,7 +110,7 @@ families:
 
   # Other kinds of softmax.
   - names: [jamba]
-    implies: {<<: *softmax, renormalize: false}
+    implies: {<<: [*softmax, *mixtral_experts], renormalize: false}
     defaults: {vocab: 65536, experts: 16, topk: 2}
   - names: [nomic_bert]
     implies: {<<: *softmax, renormalize: false}
@@ -135,6 +140,7 @@ families:
   - names: [deepseek_v2]
     # Only the engines run noaux_tc. Without it transformers never renormalises, and ranks groups only if asked to.
     implies: &deepseek_v2
+      <<: *deepseek_experts
       groups: none if ranks_groups else 1
       topk_groups: none if ranks_groups else 1
       renormalize: none if has_bias else false
@@ -145,7 +151,11 @@ families:
   - names: [deepseek_vl_v2, DeepseekVL2, DeepseekOCR, unlimited_ocr, unlimited_language, UnlimitedOCRV2]
     defaults: {scoring: "'softmax'", has_bias: false, renormalize: false, scale: 1}
   - names: [cohere2_moe]
-    implies: {<<: *ungrouped, has_bias: false, scale: 1, renormalize: true if scoring == 'softmax' else none}
+    implies:
+      <<: [*ungrouped, *mixtral_experts]
+      has_bias: false
+      scale: 1
+      renormalize: true if scoring == 'softmax' else none
     defaults: {vocab: 256000, experts: 8, topk: 2, scoring: "'softmax'", renormalize: true}
   - names: [bailing_moe]
     defaults: {has_bias: false, scoring: none if has_bias else 'softmax', scale: 1}
@@ -160,32 +170,43 @@ families:
 
   # Sigmoid, without groups.
   - names: [llama4_text, llama4]
-    implies: {<<: *softmax, scoring: "'sigmoid'", renormalize: false}
+    implies: {<<: [*softmax, *mixtral_experts], scoring: "'sigmoid'", renormalize: false, weight_on_input: true}
     defaults: {vocab: 202048, experts: 16, topk: 1}
   - names: [minimax_m2]
-    implies: {<<: *normalised_sigmoid, scale: 1}
-    defaults: {vocab: 200064, experts: 256, topk: 8}
+    implies: {<<: *normalised_sigmoid, scale: 1, expert_size: dense_size, gate_dtype: "'f32'"}
+    defaults: {vocab: 200064, experts: 256, topk: 8, dtype: "'bf16'"}
   - names: [minimax_m3_vl_text, minimax_m3_vl, minimax_m3, MiniMaxM3Sparse]
-    implies: {<<: *normalised_sigmoid, odd_indexer: "'picks blocks of keys for each head'"}
-    defaults: {vocab: 200064, experts: 128, topk: 4, scale: 2}
+    implies:
+      <<: *normalised_sigmoid
+      odd_indexer: "'picks blocks of keys for each head'"
+      expert_size: dense_size
+      gate_dtype: "'f32'"
+      activation: "'swigluoai_uninterleave'"
+      limit: swiglu_limit
+      alpha: swiglu_alpha
+      beta: 1
+    defaults: {vocab: 200064, experts: 128, topk: 4, scale: 2, swiglu_limit: 7, swiglu_alpha: 1.702}
     ignores: ["index_*", sparse_attention_config]
   - names: [step3p5, step3p7]
-    implies: *normalised_sigmoid
+    implies:
+      <<: [*normalised_sigmoid, *clamped_experts]
+      gate_dtype: "'f32'"
+      activation: "'swiglustep' if limit else 'silu'"
     defaults: {vocab: 128815, experts: 288, topk: 8, scale: 1}
   - names: [step5, step5_vl]
     implies: *normalised_sigmoid
     defaults: {scale: 1}
   - names: [laguna]
-    implies: *normalised_sigmoid
+    implies: {<<: [*normalised_sigmoid, *deepseek_experts]}
     defaults: {vocab: 100352, experts: 256, topk: 8, scale: 1}
   - names: [afmoe]
-    implies: {<<: *normalised_sigmoid, epsilon: 1e-20}
+    implies: {<<: [*normalised_sigmoid, *deepseek_experts], epsilon: 1e-20}
     defaults: {vocab: 200192, experts: 64, topk: 6, scale: 1}
   - names: [hy_v3]
-    implies: {<<: *normalised_sigmoid, epsilon: 1e-20}
+    implies: {<<: [*normalised_sigmoid, *deepseek_experts], epsilon: 1e-20}
     defaults: {vocab: 120832, experts: 192, topk: 8, scale: 2.826}
   - names: [lfm2_moe]
-    implies: {<<: *ungrouped, scoring: "'sigmoid'", epsilon: 1e-6}
+    implies: {<<: [*ungrouped, *deepseek_experts], scoring: "'sigmoid'", epsilon: 1e-6, activation: "'silu'"}
     defaults: {vocab: 65536, experts: 32, topk: 4, has_bias: true, renormalize: true, scale: 1}
   - names: [ergo]
     implies: *normalised_sigmoid
@@ -199,35 +220,35 @@ families:
 
   # Sigmoid with a bias, in groups.
   - names: [deepseek_v3, kimi_k2, dots_vlm]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: &deepseek_v3_defaults
       {<<: *fp8_cache, vocab: 129280, experts: 256, topk: 8, groups: 8, topk_groups: 4, renormalize: true, scale: 2.5}
   - names: [deepseek_v32]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {<<: *deepseek_v3_defaults, index_heads: 64, index_head_dim: 128, index_topk: 2048}
   - names: [glm4_moe]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts], gate_dtype: "'f32'"}
     defaults: {vocab: 151552, experts: 128, topk: 8, renormalize: true, scale: 1}
   - names: [glm4v_moe_text, glm4v_moe]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts], gate_dtype: "'f32'"}
     defaults: {vocab: 151424, experts: 128, topk: 8, renormalize: true, scale: 1}
   - names: [glm4_moe_lite]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {vocab: 154880, experts: 64, topk: 4, renormalize: true, scale: 1.8}
   - names: [glm_moe_dsa]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults:
       {<<: *fp8_cache, vocab: 154880, experts: 256, topk: 8, renormalize: true, scale: 2.5, index_heads: 32,
        index_head_dim: 128, index_topk: 2048}
   - names: [glm5_next_text, glm5_next]
-    implies: {<<: *deepseek_v3, odd_indexer: "'pools its keys'"}
-    defaults: {vocab: 154880, experts: 288, topk: 8, renormalize: true, scale: 2.5}
+    implies: {<<: [*deepseek_v3, *clamped_experts], odd_indexer: "'pools its keys'"}
+    defaults: {vocab: 154880, experts: 288, topk: 8, renormalize: true, scale: 2.5, swiglu_limit: 10}
     ignores: ["index_kpool*"]
   - names: [hy_v4, hy_v4_vl]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *clamped_experts]}
     defaults:
       {<<: *fp8_cache, vocab: 120832, experts: 256, topk: 8, renormalize: true, scale: 2.827, index_heads: 16,
-       index_head_dim: 128, index_topk: 2048}
+       index_head_dim: 128, index_topk: 2048, swiglu_limit: 10}
   - names: [hy_v4_flash, hy_v4_flash_text, hy_v4_flash_vl]
     implies: {<<: *deepseek_v3, odd_indexer: "'pools its keys'"}
     defaults: {renormalize: true}
@@ -236,7 +257,7 @@ families:
     implies: *deepseek_v3
     defaults: {vocab: 163840, experts: 256, topk: 8, renormalize: true}
   - names: [axk1]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {vocab: 163840, experts: 192, topk: 8, groups: 8, topk_groups: 4, renormalize: true, scale: 2.5}
   - names: [axk2]  # No engine runs it, so nothing settles its cache's format.
     implies:
@@ -246,19 +267,22 @@ families:
       {vocab: 163840, experts: 128, topk: 8, renormalize: true, scale: 2.5, index_heads: 16, index_head_dim: 128,
        index_topk: 2048}
   - names: [dots1]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {vocab: 152064, renormalize: false, scale: 1}
   - names: [exaone_moe]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {vocab: 102400, experts: 64, topk: 8, renormalize: true, scale: 2.5}
   - names: [mimo_v2_flash, mimo_v2]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {vocab: 152576, experts: 256, topk: 8, renormalize: true, scale: 1}
   - names: [nemotron_h, nemotron_h_puzzle]
-    implies: {<<: *deepseek_v3, sparse: false if moe_layers == 0 else none}
+    implies:
+      <<: [*deepseek_v3, *deepseek_experts]
+      sparse: false if moe_layers == 0 else none
+      activation: "'relu2_no_mul' if hidden_act == 'relu2' else 'an ungated one'"
     defaults: {vocab: 131072, experts: 8, topk: 2, renormalize: true, scale: 1}
   - names: [solar_open]
-    implies: *deepseek_v3
+    implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {vocab: 196608, experts: 128, topk: 8, renormalize: true, scale: 1}
   - names: [sarvam_mla, sarvam_moe]
     implies: {has_bias: true, renormalize: true}
@@ -281,9 +305,10 @@ families:
   # The square root of softplus.
   - names: [deepseek_v4]
     implies: &deepseek_v4
-      {<<: *ungrouped, has_bias: true, renormalize: true, epsilon: 1e-20, has_image_bias: vision_layers}
+      {<<: [*ungrouped, *clamped_experts], has_bias: true, renormalize: true, epsilon: 1e-20,
+       has_image_bias: vision_layers}
     defaults:
-      <<: &deepseek_v4_defaults {<<: *either_cache, scoring: "'sqrt_softplus'", scale: 1.5}
+      <<: &deepseek_v4_defaults {<<: *either_cache, scoring: "'sqrt_softplus'", scale: 1.5, swiglu_limit: 10}
       vocab: 129280
       experts: 256
       topk: 6

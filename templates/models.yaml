@@ -100,13 +100,13 @@ values:
       'takes the same number of experts from every group (router_n_groups)' if even_groups > 1 else none
 
   # Experts with FP8 weights in blocks take their inputs quantised in groups as wide as a block.
-  weight_format:
+  model_format:
     type: string
     keys:
       - quantization_config.quant_method: {fp8: fp8, fbgemm_fp8: fp8}
       - quantization_config.quant_algo: {fp8: fp8}
       - quantization.qformat_weight: {fp8_e4m3: fp8}
-  expert_format: {type: string, keys: [expert_dtype], else: weight_format}
+  expert_format: {type: string, keys: [expert_dtype], else: model_format}
   weight_block: {type: int, keys: [quantization_config.weight_block_size.1]}
   input_scheme: {type: string, keys: [quantization_config.activation_scheme]}
   fp8_blocks: {type: bool, else: expert_format == 'fp8' and weight_block == 128 and input_scheme != 'static'}
@@ -119,6 +119,56 @@ values:
   fp8_groups: {type: bool, else: fp8_inputs and input_group == 128 and not second_scheme}
   quantize: {type: bool, else: fp8_blocks or fp8_groups}
   input_scale_format: {type: string, keys: [quantization_config.scale_fmt], words: {float: f32, float32: f32}}
+
+  # The experts' matrices. A family whose experts are known says which key is their size.
+  width: {type: int, keys: [hidden_size]}
+  dense_size: {type: int, keys: [intermediate_size]}
+  moe_size: {type: int, keys: [moe_intermediate_size]}
+  expert_size: {type: int}
+  latent_width: {type: int, keys: [moe_latent_size, routed_expert_hidden_size]}
+  tp: {type: int, else: 1}
+  ep: {type: int, else: 1}
+  intermediate: {type: int, else: expert_size // tp if expert_size and tp and tp > 0 else none}
+  local_experts: {type: int, else: experts // ep if experts and ep and ep > 1 and experts % ep == 0 else none}
+  held_experts: {type: int, else: local_experts or experts}
+  dtype: {type: string, keys: [dtype, torch_dtype], words: {bfloat16: bf16, float16: f16}}
+  gate_dtype: {type: string}
+  rounds_logits: {type: bool}
+  logits_dtype: {type: string, else: dtype if rounds_logits else none}
+  swiglu_limit: {type: float, keys: [swiglu_limit, swiglu_limits]}
+  swiglu_alpha: {type: float, keys: [swiglu_alpha]}
+  limit: {type: float}
+  alpha: {type: float}
+  beta: {type: float}
+  hidden_act:
+    type: string
+    keys: [hidden_act, mlp_hidden_act]
+    words: {swish: silu, gelu_new: gelu_tanh, gelu_pytorch_tanh: gelu_tanh}
+  activation: {type: string, else: hidden_act}
+  expert_bias: {type: bool}
+  weight_on_input: {type: bool}
+
+  # How the experts' weights are quantised, in the words of transformers, ModelOpt, Mistral, MLX and compressed-tensors.
+  quant_method: {type: string, keys: [quantization_config.quant_method, compression_config.quant_method]}
+  quant_algo: {type: string, keys: [quantization_config.quant_algo, quantization.qformat_weight]}
+  quant_bits: {type: int, keys: [quantization_config.bits, quantization.bits]}
+  block_rows: {type: int, keys: [quantization_config.weight_block_size.0]}
+  weight_type: {type: string, keys: [quantization_config.config_groups.group_0.weights.type]}
+  weight_bits: {type: int, keys: [quantization_config.config_groups.group_0.weights.num_bits], else: quant_bits}
+  weight_strategy: {type: string, keys: [quantization_config.config_groups.group_0.weights.strategy]}
+  strategy_block: {type: int, keys: [quantization_config.config_groups.group_0.weights.block_structure]}
+  fp8_weights: {type: bool, else: weight_type == 'float' and weight_bits == 8 and fp8_inputs and not second_scheme}
+  quantisation: {type: string, else: expert_format or quant_algo or quant_method or ('integer' if quant_bits else none)}
+  weight_format:
+    type: string
+    else: >-
+      'plain' if not quantisation else
+      'fp8_block' if (fp8_blocks and block_rows == 128) or (fp8_weights and strategy_block == 128) else
+      'fp8_channel' if fp8_weights and weight_strategy == 'channel' else none
+  unquantised_experts:
+    type: int
+    keys: [quantization_config.modules_to_not_convert, quantization_config.ignored_layers, quantization_config.ignore]
+    count: "*[.*]experts*"
 
   index_heads: {type: int, keys: [index_n_heads]}
   index_head_dim: {type: int, keys: [index_head_dim]}
@@ -166,7 +216,7 @@ notes:
     say: the spec has no kernels for this model's second router, of {other_experts} experts, in its attention or draft layers
   - when: sparse and has_image_bias and hash_layers
     say: this model's hash layers route image tokens by a bias, which route_hash cannot do, so it serves text alone
-  - when: sparse and not (quantize or fp8_blocks or fp8_groups) and (fp8_inputs or weight_format == 'fp8')
+  - when: sparse and not (quantize or fp8_blocks or fp8_groups) and (fp8_inputs or model_format == 'fp8')
     say: route_align does not quantize, as the config does not give its experts FP8 inputs in groups of 128
   - when: odd_indexer
     say: this model's indexer {odd_indexer}, so the spec has no indexer kernels
@@ -208,6 +258,71 @@ kernels:
     with:
       quantize: true if quantize else none
       scale_format: input_scale_format if quantize else none
+  layer:
+    op: moe_layer
+    when: width
+    comment: The whole MoE layer, from the gate to the sum.
+    like: route
+    refusals:
+      - when: not expert_size
+        say: >-
+          init does not know this model's experts, or the config lacks their size; if they are ordinary gated ones, give
+          it with --set expert_size=VALUE
+      - when: latent_width
+        say: the experts work on a projection of the token, {latent_width} wide
+      - when: not weight_format and weight_bits
+        say: the experts' weights are {quantisation} with {weight_bits} bits, in a scheme that moe_experts cannot read
+      - when: not weight_format and not weight_bits
+        say: the experts' weights are {quantisation}, in a scheme that moe_experts cannot read
+      - when: unquantised_experts
+        say: >-
+          the config leaves some experts unquantised; choose a layer's format with --set weight_format=VALUE and
+          --set unquantised_experts=0
+      - when: >-
+          activation and activation not in
+          ('silu', 'gelu', 'gelu_tanh', 'swigluoai', 'swigluoai_uninterleave', 'swiglustep', 'relu2_no_mul')
+        say: init knows no activation of moe_experts for {activation}
+      - when: limit and activation in ('gelu', 'gelu_tanh', 'relu2_no_mul')
+        say: moe_experts cannot clamp the activation {activation}
+      - when: swiglu_limit and limit == none
+        say: init does not know what this model clamps to {swiglu_limit}; if it is silu's input, pass --set limit=VALUE
+      - when: dtype and dtype not in ('bf16', 'f16')
+        say: the model's dtype is {dtype}; give the one that it is served in with --set dtype=bf16 or f16
+      - when: not (0 < width <= 65536 and width % 32 == 0)
+        say: a token's width of {width} is no multiple of 32 up to 65536
+      - when: expert_size and not (intermediate and 0 < intermediate <= 65536 and expert_size % (32 * tp) == 0)
+        say: an expert's size of {expert_size} does not give each of {tp} ranks a multiple of 32 up to 65536
+      - when: weight_format == 'fp8_block' and intermediate and intermediate % 128
+        say: a rank's {intermediate} rows of an expert would cut its FP8 blocks of 128; try another --tp, or --ep
+      - when: ep != 1 and not local_experts
+        say: "{experts} experts do not form {ep} equal parts; give a rank's with --set local_experts=VALUE"
+    with: &layer
+      <<: &matrices
+        width: width
+        intermediate: intermediate
+        dtype: dtype
+        weight_format: weight_format
+        activation: activation
+        limit: limit if limit else none
+        alpha: alpha if alpha else none
+        beta: beta if beta else none
+        expert_bias: true if expert_bias else none
+        weight_on_input: true if weight_on_input else none
+      local_experts: local_experts if local_experts else none
+      gate_dtype: gate_dtype if gate_dtype else none
+      logits_dtype: logits_dtype if logits_dtype else none
+  layer_hash:
+    op: moe_layer
+    when: hash_layers
+    comment: The same for the layers that look their experts up by token id.
+    like: route
+    follows: layer
+    with: {<<: *layer, hash: true, has_bias: false}
+  experts:
+    op: moe_experts
+    comment: The layer after routing, for an engine that routes by itself.
+    follows: layer
+    with: {experts: held_experts, topk: topk, <<: *matrices}
   mask:
     op: topk_topp_mask
     when: vocab != none

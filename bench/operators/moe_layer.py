@@ -92,8 +92,7 @@ def layer_arguments(layer: Layer, w13: Operand, w2: Operand, **inputs: Any) -> I
 
 
 def ours(layer: Layer, batch_invariant: bool = False, **inputs: Any) -> Tensor:
-    result = kernel_of(layer, batch_invariant=batch_invariant)(**layer_arguments(layer, **inputs))
-    return next(tensor for tensor in result if tensor is not None) if isinstance(result, tuple) else result
+    return kernel_of(layer, batch_invariant=batch_invariant)(**layer_arguments(layer, **inputs))
 
 
 def peer(name: str, **inputs: Any) -> Tensor:

@@ -78,17 +78,66 @@ static const char *strange_cause(Arena *arena, const StrangeKey *strange) {
                       key, strange->part, key);
 }
 
+// A value may come from the config, and a message becomes a comment.
+static const char *in_one_line(Arena *arena, const char *value) {
+  for (const char *each = value; *each; each++) {
+    if (*each < ' ' || *each > '~') return yaml_quote(arena, value);
+  }
+  return value;
+}
+
+// What a rule of `when` and `say` says, or null if it does not hold. A value's name in braces stands for the value.
+static const char *message_of(const Drafter *drafter, const Yaml *rule) {
+  Job *job = drafter->job;
+  yaml_check_keys(job, rule, "a message", "when say");
+  if (!holds(drafter, yaml_expression(job, yaml_find(rule, "when")))) return NULL;
+  const char *rest = yaml_text(job, yaml_need(job, rule, "say", "a message"));
+  Text message = {job->arena};
+  for (const char *open, *close; (open = strchr(rest, '{')) && (close = strchr(open, '}')); rest = close + 1) {
+    const Expr *name =
+        parse_expression(job, arena_substring(job->arena, open + 1, (size_t)(close - open - 1)), rule->where);
+    const char *value = constant_text(job->arena, evaluate_expression(job, name, &drafter->config->scope));
+    text_format(&message, "%.*s%s", (int)(open - rest), rest, in_one_line(job->arena, value));
+  }
+  text_append(&message, rest);
+  return message.data;
+}
+
+// Returns whether one holds. The kernel's values then mean nothing, so none of them is missed.
+static bool check_refusals(Drafter *drafter, const char *kernel, const Yaml *refusals) {
+  Job *job = drafter->job;
+  YamlList rules = yaml_items(job, refusals);
+  bool is_refused = false;
+  FOR_EACH (rule, rules) {
+    const char *cause =
+        find_conflict(drafter->config, yaml_expression(job, yaml_need(job, *rule, "when", "a refusal")));
+    if (!cause) cause = message_of(drafter, *rule);
+    if (cause) leave_out(drafter, kernel, cause);
+    is_refused |= cause != NULL;
+  }
+  return is_refused;
+}
+
+// The earlier kernel without which this one is not written, or null.
+static const char *leader_of(Job *job, const Yaml *rules) {
+  const Yaml *leader = yaml_find(rules, "follows");
+  if (!leader) leader = yaml_find(rules, "like");
+  return leader ? yaml_text(job, leader) : NULL;
+}
+
 // Leaves the kernel out for each reason that there is, so that one run names them all.
 static void check_kernel(Drafter *drafter, const char *kernel, const Yaml *rules) {
   Job *job = drafter->job;
-  const Yaml *like = yaml_find(rules, "like");
+  const char *leader = leader_of(job, rules);
   FOR_EACH (omission, drafter->omissions) {
-    if (like && has_text(omission->kernels, like->text)) leave_out(drafter, kernel, omission->cause);
+    if (leader && has_text(omission->kernels, leader)) leave_out(drafter, kernel, omission->cause);
   }
   FOR_EACH (strange, drafter->config->strange_keys) {
     if (is_word(yaml_find(rules, "part"), strange->part))
       leave_out(drafter, kernel, strange_cause(job->arena, strange));
   }
+  if (yaml_find(rules, "follows") && is_left_out(drafter, kernel)) return;
+  if (check_refusals(drafter, kernel, yaml_find(rules, "refusals"))) return;
   check_entries(drafter, kernel, yaml_find(rules, "with"));
   check_entries(drafter, kernel, yaml_find(rules, "shapes"));
 }
@@ -181,14 +230,14 @@ static void write_shapes(Drafter *drafter, const Yaml *shapes) {
 static void write_kernel(Drafter *drafter, YamlEntry entry) {
   Job *job = drafter->job;
   const Yaml *rules = entry.value;
-  yaml_check_keys(job, rules, "a kernel", "op part when comment like with shapes");
+  yaml_check_keys(job, rules, "a kernel", "op part when comment like follows refusals with shapes");
   const Yaml *op = yaml_find(rules, "op");
-  const Yaml *like = yaml_find(rules, "like");
+  const char *leader = leader_of(job, rules);
   const Yaml *comment = yaml_find(rules, "comment");
   const char *name = yaml_name(job, entry.key);
   const char *op_name = op ? yaml_text(job, op) : name;
   const Expr *when = yaml_expression(job, yaml_find(rules, "when"));
-  if (like && !has_text(drafter->written, yaml_text(job, like)) && !is_left_out(drafter, like->text)) return;
+  if (leader && !has_text(drafter->written, leader) && !is_left_out(drafter, leader)) return;
   const char *conflict = when ? find_conflict(drafter->config, when) : NULL;
   if (conflict) leave_out(drafter, name, conflict);
   if (!holds(drafter, when)) return;
@@ -201,23 +250,6 @@ static void write_kernel(Drafter *drafter, YamlEntry entry) {
   write_with(drafter, name, read_operator(job, folder, drafter->templates, entry.key->where), rules);
   write_shapes(drafter, yaml_find(rules, "shapes"));
   PUSH(job->arena, drafter->written, name);
-}
-
-// A value's name in braces stands for the value.
-static void add_note(Drafter *drafter, const Yaml *rule) {
-  Job *job = drafter->job;
-  yaml_check_keys(job, rule, "a note", "when say");
-  if (!holds(drafter, yaml_expression(job, yaml_find(rule, "when")))) return;
-  const char *rest = yaml_text(job, yaml_need(job, rule, "say", "a note"));
-  Text note = {job->arena};
-  for (const char *open, *close; (open = strchr(rest, '{')) && (close = strchr(open, '}')); rest = close + 1) {
-    const Expr *name =
-        parse_expression(job, arena_substring(job->arena, open + 1, (size_t)(close - open - 1)), rule->where);
-    text_format(&note, "%.*s%s", (int)(open - rest), rest,
-                constant_text(job->arena, evaluate_expression(job, name, &drafter->config->scope)));
-  }
-  text_append(&note, rest);
-  PUSH(job->arena, drafter->notes, note.data);
 }
 
 static Strings all_notes(Drafter *drafter) {
@@ -273,8 +305,10 @@ DraftSpec draft_spec(Job *job, const Source *config, const char *templates, Stri
   FOR_EACH (entry, drafter.kernels)
     write_kernel(&drafter, *entry);
   YamlList notes = yaml_items(job, yaml_find(rules, "notes"));
-  FOR_EACH (note, notes)
-    add_note(&drafter, *note);
+  FOR_EACH (note, notes) {
+    const char *message = message_of(&drafter, *note);
+    if (message) PUSH(job->arena, drafter.notes, message);
+  }
   DraftSpec draft = {.notes = all_notes(&drafter)};
   if (!drafter.written.count)
     fail(job, (Location){config}, "%s%s%s",

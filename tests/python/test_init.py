@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import inspect
 import json
+import math
 import re
 import subprocess
 
@@ -69,8 +70,7 @@ def small_config(model_type, flip):
     return config
 
 
-def moe_block(config):
-    """The model's block, arranged so that its input is the logits and its output each expert's weight."""
+def new_block(config):
     module = importlib.import_module(type(config).__module__.replace("configuration_", "modeling_"))
     blocks = [
         each
@@ -81,7 +81,12 @@ def moe_block(config):
         and "experts" in each.__init__.__code__.co_names
     ]
     layer = [config.num_hidden_layers - 1] if "layer_idx" in inspect.signature(blocks[0]).parameters else []
-    block = blocks[0](config, *layer).eval().requires_grad_(False)
+    return blocks[0](config, *layer).eval().requires_grad_(False)
+
+
+def moe_block(config):
+    """The model's block, arranged so that its input is the logits and its output each expert's weight."""
+    block = new_block(config)
     block.experts.forward = lambda hidden, ids, weights: torch.zeros_like(hidden).scatter(1, ids, weights)
     block.post_mlp_layernorm = torch.nn.Identity()  # One family normalises the output.
     bias = torch.randn(EXPERTS) / 4
@@ -124,10 +129,53 @@ def test_the_spec_routes_as_the_model_does(model_type, flip, tmp_path):
     assert "left out route" not in notes
 
 
+# Their experts are not known: the engines read other keys for them, or they are no ordinary gated ones.
+WITHOUT_LAYER = {"axk2", "ernie4_5_moe", "hunyuan_v1_moe", "kimi_linear", "longcat_flash"}
+
+
+def expert_output(row, w13, w2, activation, limit=math.inf, alpha=1, beta=0, **_):
+    """As docs/moe-layer.md has it."""
+    first = w13 @ row
+    if activation == "relu2_no_mul":
+        return w2 @ first.relu().square()
+    gate, up = (first[::2], first[1::2]) if activation == "swigluoai" else first.chunk(2)
+    alpha, beta = (1.702, 1) if activation == "swigluoai" else (alpha, beta)
+    up = up.clamp(-limit, limit) + beta
+    if activation == "swiglustep":
+        return w2 @ (torch.nn.functional.silu(gate).clamp(max=limit) * up)
+    gate = gate.clamp(max=limit)
+    return w2 @ (gate * (alpha * gate).sigmoid() * up)
+
+
+@pytest.mark.parametrize("model_type", MODEL_TYPES.split())
+def test_the_layer_has_the_model_s_experts(model_type, tmp_path):
+    torch.manual_seed(0)
+    config = small_config(model_type, flip=False)
+    config.hidden_size, config.intermediate_size, config.dtype = 32, 96, "float16"
+    if "moe_intermediate_size" in config.to_dict():
+        config.moe_intermediate_size = 64
+    kernels, notes = init(config, tmp_path)
+    if model_type in WITHOUT_LAYER:
+        assert "layer" not in kernels
+        assert "--set expert_size=" in notes
+        return
+    constants, experts = kernels["layer"]["with"], new_block(config).experts
+    assert constants.items() >= (kernels["route"]["with"] | kernels["experts"]["with"] | {"dtype": "f16"}).items()
+    assert constants.get("expert_bias", False) == hasattr(experts, "down_proj_bias")
+    for name, parameter in experts.named_parameters():
+        parameter.normal_(0, 0 if "bias" in name else 2)  # Large enough to be clamped.
+    w13, w2 = (experts.up_proj if model_type == "nemotron_h" else experts.gate_up_proj)[1], experts.down_proj[1]
+    w13, w2 = (w13.T, w2.T) if model_type == "gpt_oss" else (w13, w2)
+    assert w2.shape == (constants["width"], constants["intermediate"])
+    row = torch.randn(32)
+    expected = experts(row[None], torch.tensor([[1]]), torch.ones(1, 1))[0]
+    torch.testing.assert_close(expert_output(row, w13, w2, **constants), expected, rtol=1e-4, atol=1e-2)
+
+
 @pytest.mark.parametrize("model_type", [*MODEL_TYPES.split(), "aria_text", "dbrx", "jetmoe", "llama4_text", "mistral4"])
 def test_a_key_that_is_left_out_has_its_class_s_default(model_type, tmp_path):
     settings = ["--set", "scale=2.446"] if model_type == "kimi_linear" else []  # The engines' class has another.
-    expected, _ = init(AutoConfig.for_model(model_type), tmp_path, *settings)
+    expected, _ = init(AutoConfig.for_model(model_type), tmp_path, *settings, "--set", "width=none")
     assert init({"model_type": model_type}, tmp_path, *settings)[0] == expected
     if architecture := MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(model_type):
         assert init({"model_type": "new", "architectures": [architecture]}, tmp_path, *settings)[0] == expected
@@ -156,7 +204,8 @@ def test_every_language_model_with_experts_is_known(tmp_path):
 )
 def test_nested_configs(model_type, experts, scoring, tmp_path):
     kernels, notes = init(AutoConfig.for_model(model_type), tmp_path)
-    assert (kernels["route"]["with"]["experts"], kernels["route"]["with"]["scoring"], notes) == (experts, scoring, "")
+    assert (kernels["route"]["with"]["experts"], kernels["route"]["with"]["scoring"]) == (experts, scoring)
+    assert all("left out layer, experts:" in note for note in notes.splitlines())
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama", "qwen3", "gemma3", "gemma4", "mamba2"])

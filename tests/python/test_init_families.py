@@ -138,3 +138,64 @@ def test_a_shipped_model_gets_the_shipped_constants(model_type, spec):
     defaults = {"head_dim": 128, "page_size": 64}
     for name, constants in kernels.items():
         assert defaults | constants == defaults | shipped[name]["with"]
+
+
+QWEN = model("qwen3_moe", hidden_size=2048, moe_intermediate_size=768, hidden_act="silu", torch_dtype="bfloat16")
+
+
+def compressed(inputs=FP8_GROUPS, **weights):
+    return {"quant_method": "compressed-tensors", "config_groups": {"group_0": inputs | {"weights": weights}}}
+
+
+def test_ranks_divide_the_layer():
+    kernels, notes = init(QWEN, "--tp", "2", "--ep", "4")
+    layer = kernels["layer"]
+    assert (layer["experts"], layer["local_experts"], layer["intermediate"], notes) == (64, 16, 384, "")
+    assert kernels["experts"] == {"experts": 16, "topk": 4, "width": 2048, "intermediate": 384}
+    assert init(QWEN, "--ep", "5", "--set", "local_experts=13")[0]["experts"]["experts"] == 13
+
+
+@pytest.mark.parametrize(
+    ("quantization", "weight_format"),
+    [
+        (None, "plain"),
+        (FP8_BLOCKS | {"modules_to_not_convert": ["gate", "model.layers.0.mlp.shared_experts"]}, "fp8_block"),
+        (compressed(type="float", num_bits=8, strategy="block", block_structure=[128, 128]), "fp8_block"),
+        (compressed(type="float", num_bits=8, strategy="channel"), "fp8_channel"),
+    ],
+)
+def test_weight_formats(quantization, weight_format):
+    assert init(QWEN | {"quantization_config": quantization})[0]["layer"]["weight_format"] == weight_format
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "cause"),
+    [
+        ({"quantization_config": {"quant_method": "awq", "bits": 4}}, "", "weights are awq with 4 bits"),
+        ({"quantization_config": {"quant_method": "modelopt", "quant_algo": "NVFP4"}}, "", "weights are NVFP4"),
+        ({"quantization_config": {"quant_method": "new\nkernels: 1"}}, "", 'weights are "new'),
+        ({"quantization": {"bits": 4, "group_size": 64}}, "", "weights are integer with 4 bits"),
+        ({"quantization_config": {"quant_method": "fp8"}}, "", "weights are fp8, in a scheme"),
+        ({"quantization_config": FP8_BLOCKS | {"weight_block_size": [1, 128]}}, "", "weights are fp8, in a scheme"),
+        ({"quantization_config": FP8_BLOCKS, "expert_dtype": "fp4"}, "", "weights are fp4"),
+        ({"quantization_config": compressed(type="int", num_bits=8, strategy="channel")}, "", "with 8 bits"),
+        ({"quantization_config": compressed({}, type="float", num_bits=8, strategy="channel")}, "", "with 8 bits"),
+        ({"quantization_config": FP8_BLOCKS | {"ignored_layers": ["layers.1.mlp.experts"]}}, "", "some experts"),
+        ({"quantization_config": FP8_BLOCKS}, "--tp 4", "192 rows of an expert would cut its FP8 blocks"),
+        ({"hidden_act": "relu"}, "", "no activation of moe_experts for relu"),
+        ({"hidden_act": None}, "", "--set activation="),
+        ({"swiglu_limit": 7}, "", "clamps to 7"),
+        ({"torch_dtype": "float32"}, "", "dtype is float32"),
+        ({"torch_dtype": None}, "", "--set dtype="),
+        ({"moe_latent_size": 512}, "", "projection of the token"),
+        ({"moe_intermediate_size": [768, 512]}, "", "differs between layers"),
+        ({"hidden_size": 2000}, "", "width of 2000"),
+        ({}, "--tp 5", "each of 5 ranks"),
+        ({}, "--ep 5", "64 experts do not form 5 equal parts"),
+    ],
+)
+def test_a_layer_that_cannot_be_served_is_refused_by_name(keys, options, cause):
+    kernels, notes = init(QWEN | keys, *options.split())
+    assert "route" in kernels
+    assert not {"layer", "experts"} & kernels.keys()
+    assert cause in notes
