@@ -1,4 +1,5 @@
-# What moe_experts and moe_layer both declare. Each defines `held`, the experts on this rank, and `slots`, a token's ids.
+# What moe_experts and moe_layer both declare. Each defines `held`, the experts on this rank, `all_ids`, those on all
+# ranks, and `slots`, a token's ids.
 version: 2
 
 constants:
@@ -24,6 +25,13 @@ define:
   oai: activation in ('swigluoai', 'swigluoai_uninterleave')
   w13_rows: 2 * intermediate if gated else intermediate
   pairs: tokens * slots
+  slab: 128 if fp8 else 64  # The columns in 128 bytes of a row.
+  wide_access: aligned(hidden, 16) and aligned(output, 16) and aligned(w13, 16) and aligned(w2, 16)
+  # Few tokens are not sorted. A block of the second launch then holds all of a token's activations.
+  few_tokens: not batch_invariant and slots <= 32 and slots * (2 * intermediate + 8192) <= 96 * 1024 and width <= 16384
+    and (tokens == 1 or (tokens == 2 and 8 * slots <= all_ids))
+  # An expert's pairs, if the routing is even.
+  load: pairs // max(all_ids, 1)
 
 require:
   - that: width % 32 == 0 and intermediate % 32 == 0

@@ -1,4 +1,4 @@
-"""The formats of the experts' weights: where a weight's scale is, and how the inputs of a product are quantised."""
+"""The formats of the experts' weights: where their scales are, and how a product's inputs are quantised for them."""
 
 import triton
 import triton.language as tl
@@ -13,6 +13,11 @@ def is_fp8(weight_format):
     return weight_format in ("fp8_block", "fp8_channel")
 
 
+def operand_type(stored):
+    """What `mma.sync` multiplies in place of weights of this type. It holds them exactly."""
+    return tl.float16 if stored == tl.float8e4nv else stored
+
+
 @triton.jit
 def scale_pointers(scales, expert, rows, group, FORMAT: tl.constexpr):
     """To the scales of these rows of an expert's matrix, in one group of columns."""
@@ -24,7 +29,7 @@ def scale_pointers(scales, expert, rows, group, FORMAT: tl.constexpr):
 
 
 @triton.jit
-def quantize(groups):
-    """Takes float32 with a group along the last axis. Gives it in e4m3, and each group's scale."""
-    scale = fp8_scale(tl.max(tl.abs(groups), axis=-1, keep_dims=True), LEAST_AMAX, "f32")
-    return (groups * tl.div_rn(1.0, scale)).to(tl.float8e4nv), scale
+def quantize(values, amax):
+    """Gives float32 values in e4m3, and the scale of their group, whose largest magnitude is `amax`."""
+    scale = fp8_scale(amax, LEAST_AMAX, "f32")
+    return (values * tl.div_rn(1.0, scale)).to(tl.float8e4nv), scale

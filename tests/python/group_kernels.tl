@@ -42,7 +42,7 @@ def copy_operands(x, w, ring, lefts, rights, steps):
     for step in range(steps):
         stage, full = pipeline.acquire(ring, step)
         rows = 127 - tl.arange(0, 128)[:, None]
-        tc.async_gather(lefts.index(stage), x + rows * 320 + step * 64 + tl.arange(0, 64)[None, :], full, rows != 5)
+        tc.async_gather(lefts.index(stage), x + rows * 320 + step * 64 + tl.arange(0, 64)[None, :], None, rows != 5)
         tc.async_gather(rights.index(stage), grid_of(w + step * 64 * 128, (64, 128), 128), full)
         full.arrive()
 

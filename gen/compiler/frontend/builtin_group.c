@@ -127,6 +127,7 @@ static Object gather(Interpreter *self, const Call *call) {
   pointers = as_matrix(self, pointers, tile);
   Value *mask = as_matrix(self, to_condition(self, given[3].kind ? given[3] : bool_object(true)), tile);
   add_op(&self->builder, OP_COPY, OPERANDS(pointers, mask, tile.address))->matrix = tile.matrix;
+  if (given[2].kind == OBJECT_NONE) return NONE;
   add_op(&self->builder, OP_TRACK_COPIES, OPERANDS(expect_barrier(self, given[2])));
   return NONE;
 }

@@ -7,7 +7,7 @@ from moe.formats import is_fp8
 
 COLUMNS = 512
 TOLERANCE = 0.015
-FP8_TOLERANCE = 0.06  # A sum that differs in its last bits can give an activation the next code, which is 6 to 12 % away.
+FP8_TOLERANCE = 0.06  # A sum's last bits can give an activation the next code, which is 6 to 12 % away.
 
 
 @triton.jit

@@ -9,7 +9,65 @@ constants:
 
 define:
   held: experts
+  all_ids: map_size if present(expert_map) else experts
   slots: topk
+
+variants:
+  - name: few
+    when: wide_access and few_tokens
+    define: {up_warps: 4, up_stages: 4, down_team: "max(8 // slots, 1)", down_stages: 3}
+    workspace:
+      activations: {dtype: dtype, shape: [pairs, intermediate]}
+    launch:
+      - kernel: few.tl:up
+        grid: [w13_rows // 16, pairs]
+        num_warps: up_warps
+        args:
+          matrix: {tensor: w13}
+          scales: {tensor: w13_scales}
+          bias: {tensor: w13_bias}
+          STAGES: min(up_stages, cdiv(width, slab * up_warps))
+      - kernel: few.tl:down
+        grid: [width // 16, tokens]
+        num_warps: slots * down_team
+        dependent: true
+        args:
+          matrix: {tensor: w2}
+          scales: {tensor: w2_scales}
+          bias: {tensor: w2_bias}
+          STAGES: min(down_stages, cdiv(intermediate, slab * down_team))
+  - name: sorted
+    each: {block: [16, 32, 64, 128]}
+    when: wide_access and pairs < 2**26 and (load <= block * 3 // 4 or block == (128 if supports('wgmma') else 64))
+      and (block < 128 or supports('wgmma'))
+    define:
+      most_blocks: cdiv(pairs + min(pairs, held) * (block - 1), block) + 1
+      id_blocks: cdiv(pairs, 256)
+      up_consumers: 2
+      up_strips: 2 if block >= 128 else 1
+      up_slabs: 2
+      down_consumers: 2
+      down_strips: 2 if block >= 128 else 1
+      down_slabs: 3
+    workspace:
+      local_ids: {dtype: i32, shape: [tokens, slots]}
+      codes: {dtype: e4m3, shape: [tokens if fp8 else 0, width]}
+      code_scales: {dtype: f32, shape: [tokens if fp8 else 0, "cdiv(width, 128)"]}
+      sorted_ids: {dtype: i32, shape: [most_blocks * block]}
+      expert_ids: {dtype: i32, shape: [most_blocks]}
+      padded_count: {dtype: i32, shape: [1]}
+    launch:
+      - kernel: prepare.tl:prepare
+        grid: id_blocks + (min(cdiv(tokens * cdiv(width, 128), 32), 8 * multiprocessors) if fp8 else 0)
+        num_warps: 8
+        args: {values: {tensor: hidden}, scales: code_scales}
+      - call: moe_align
+        dependent: true
+        with: {convention: vllm, id_dtype: i32}
+        args: {ids: local_ids, expert_map: none}
+      - call: ./sorted
+        with: {id_dtype: i32}
+        args: {ids: local_ids, expert_map: none}
 
 reference:
   workspace:

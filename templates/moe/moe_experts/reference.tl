@@ -19,7 +19,7 @@ def product(matrix, scales, expert, rows, vector, DEPTH: tl.constexpr, FORMAT: t
         x = tl.load(vector + columns, columns < DEPTH).to(tl.float32)
         w = tl.load(starts[:, None] + columns, columns < DEPTH).to(tl.float32)
         if is_fp8(FORMAT):
-            codes, scale = quantize(x)
+            codes, scale = quantize(x, tl.max(tl.abs(x)))
             x = codes.to(tl.float32) * scale
             w *= tl.load(scale_pointers(scales, expert, rows, group, FORMAT))[:, None]
         total += tl.sum(w * x, axis=1)

@@ -15,7 +15,9 @@ constants:
 
 define:
   held: local_experts
+  all_ids: experts + shared_experts
   slots: topk + shared_experts
+  ordinary: wide_access and aligned(gate, 16) and (not has_bias or hash or aligned(bias, 16))
   # The router's conditions on tensors that are pieces of the workspace here.
   by_thread: null
   vectors: null
@@ -23,6 +25,9 @@ define:
   whole_pieces: null
 
 require:
+  - {that: held <= all_ids, else: "local_experts is {held}, but there are only {all_ids} experts"}
+  - that: not present(expert_map) or map_size >= all_ids
+    else: "expert_map needs an entry for each of the {all_ids} experts"
   - that: present(expert_map) or local_experts == experts + shared_experts
     else: "a rank that holds {local_experts} of {experts + shared_experts} experts needs an expert_map"
 
@@ -34,6 +39,79 @@ arguments:
   weights: {role: out, dtype: f32, shape: [tokens, slots], optional: true}
 
 variants:
+  - name: few
+    when: ordinary and few_tokens and fits_warp
+    define: {up_warps: 4, up_stages: 4, down_team: "max(8 // slots, 1)", down_stages: 3, token_tile: 16, expert_tile: 4, gate_warps: 16, at_once: 6, quantizes: false}
+    workspace:
+      logits: {dtype: logits_dtype, shape: [tokens, experts]}
+      activations: {dtype: dtype, shape: [pairs, intermediate]}
+    launch:
+      - kernel: gate.tl:gate_product
+        grid: cdiv(tokens, token_tile) * cdiv(experts, expert_tile)
+        num_warps: gate_warps
+        min_blocks: 1
+        args: {values: {tensor: hidden}, matrix: {tensor: gate}, codes: none, code_scales: none, gate_blocks: 0}
+      - kernel: few.tl:product
+        grid: [w13_rows // 16, pairs]
+        num_warps: up_warps
+        dependent: true
+        args:
+          matrix: {tensor: w13}
+          scales: {tensor: w13_scales}
+          matrix_bias: {tensor: w13_bias}
+          STAGES: min(up_stages, cdiv(width, slab * up_warps))
+          FIRST: true
+      - kernel: few.tl:product
+        grid: [width // 16, tokens]
+        num_warps: slots * down_team
+        dependent: true
+        args:
+          matrix: {tensor: w2}
+          scales: {tensor: w2_scales}
+          matrix_bias: {tensor: w2_bias}
+          STAGES: min(down_stages, cdiv(intermediate, slab * down_team))
+          FIRST: false
+  - name: sorted
+    each: {block: [16, 32, 64, 128]}
+    when: ordinary and pairs < 2**26 and (load <= block * 3 // 4 or block == (128 if supports('wgmma') else 64))
+      and (block < 128 or supports('wgmma'))
+    define:
+      most_blocks: cdiv(pairs + min(pairs, experts + shared_experts) * (block - 1), block) + 1
+      gate_blocks: cdiv(tokens, token_tile) * cdiv(experts, expert_tile)
+      quantizes: fp8
+      token_tile: 16 if block == 16 else 32 if block == 32 else 64
+      expert_tile: token_tile // 2
+      gate_warps: 8
+      at_once: 64 // token_tile
+      up_consumers: 2
+      up_strips: 2 if block >= 128 else 1
+      up_slabs: 2
+      down_consumers: 2
+      down_strips: 2 if block >= 128 else 1
+      down_slabs: 3
+    workspace:
+      logits: {dtype: logits_dtype, shape: [tokens, experts]}
+      routed_ids: {dtype: i32, shape: [tokens, slots]}
+      routed_weights: {dtype: f32, shape: [tokens, slots]}
+      codes: {dtype: e4m3, shape: [tokens if fp8 else 0, width]}
+      code_scales: {dtype: f32, shape: [tokens if fp8 else 0, "cdiv(width, 128)"]}
+      sorted_ids: {dtype: i32, shape: [most_blocks * block]}
+      expert_ids: {dtype: i32, shape: [most_blocks]}
+      padded_count: {dtype: i32, shape: [1]}
+    launch:
+      - kernel: gate.tl:gate_product
+        grid: gate_blocks + (min(cdiv(tokens * cdiv(width, 128), 4 * gate_warps), 8 * multiprocessors) if fp8 else 0)
+        num_warps: gate_warps
+        min_blocks: 1
+        args: {values: {tensor: hidden}, matrix: {tensor: gate}}
+      - call: moe_route_align
+        dependent: true
+        with: {dtype: logits_dtype, id_dtype: i32, convention: vllm}
+        args: {ids: routed_ids, weights: routed_weights, ignore_invalid: true}
+      - call: ../moe_experts/sorted
+        with: {id_dtype: i32}
+        args: {ids: routed_ids, weights: routed_weights}
+      - {when: present(ids) or present(weights), kernel: record.tl:record, grid: "cdiv(pairs, 1024)"}
   - name: composed
     workspace: &routing
       logits: {dtype: logits_dtype, shape: [tokens, experts]}

@@ -59,3 +59,15 @@ def by_feature(x, MISSPELT: tl.constexpr):
 #  ptx 0: st.global
 #= by_feature x=*i32 MISSPELT=1
 #  error: unknown feature 'cluster'; the features are fp8_conversion, clusters
+
+@triton.jit
+def waits_late(x):
+    tc.wait_for_predecessor()
+    tl.store(x, 1)
+
+@triton.jit
+def waits_in_a_partition(x):
+    tc.warp_specialize([tc.partition(waits_late, (x,))])
+
+#= waits_in_a_partition x=*i32 dependent=1
+#  ptx 1: griddepcontrol.wait

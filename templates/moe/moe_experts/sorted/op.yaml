@@ -1,0 +1,109 @@
+version: 2
+description: The part of moe_experts and moe_layer that follows moe_align.
+
+include: [{file: ../../experts.yaml, names: all}]
+
+# For each product: the groups of four warps that multiply, the strips of each, and the most slabs in a stage.
+constants:
+  held: {type: int, min: 1}
+  slots: {type: int, min: 1}
+  block: {values: [8, 16, 32, 64, 128, 256]}
+  up_consumers: {type: int, min: 1}
+  up_strips: {type: int, min: 1}
+  up_slabs: {type: int, min: 1}
+  down_consumers: {type: int, min: 1}
+  down_strips: {type: int, min: 1}
+  down_slabs: {type: int, min: 1}
+  shared_kib: {type: int, default: 222}
+  read_once: false  # Whether most experts have one block, so that L2 need not keep their weights.
+
+define:
+  interleaved: activation == 'swigluoai'
+  policy: "'evict_first' if read_once else ''"
+
+require:
+  - that: wide_access and (not fp8 or aligned(codes, 16)) and pairs < 2**26
+    else: "the caller's guard must see to the alignment and the size"
+
+arguments:
+  codes: {when: fp8, dtype: e4m3, shape: [tokens, width], strides: contiguous}
+  code_scales: {when: fp8, dtype: f32, shape: [tokens, "cdiv(width, 128)"], strides: contiguous}
+  expert_ids: {dtype: i32, shape: [blocks]}
+  sorted_ids: {dtype: i32, shape: [blocks * block]}
+
+reference:
+  define:
+    budget: min(shared_kib * 1024, target_shared_limit() - 2048)
+    up_rows: 64 * up_consumers * up_strips
+    down_rows: 64 * down_consumers * down_strips
+    # A slab of a stage has 128 bytes for each row and each pair, and with FP8 a scale for each.
+    up_bytes: 128 * (up_rows + block) + (4 * (next_power_of_2(up_rows) + block) if fp8 else 0)
+    down_bytes: 128 * (down_rows + block) + (4 * (next_power_of_2(down_rows) + block) if fp8 else 0)
+    # Results change their layout in shared memory, and before sm_89 FP8 inputs are widened there.
+    widened: 256 if fp8 and not supports('fp8_conversion') else 0
+    up_room: budget - up_consumers * block * max(widened, 64 if gated else 128)
+    down_room: budget - down_consumers * block * max(widened, 128)
+    up_steps: cdiv(cdiv(width, slab), clamp(up_room // (3 * up_bytes), 1, up_slabs))
+    down_steps: cdiv(cdiv(intermediate, slab), clamp(down_room // (3 * down_bytes), 1, down_slabs))
+    up_depth: cdiv(cdiv(width, slab), up_steps)
+    down_depth: cdiv(cdiv(intermediate, slab), down_steps)
+  workspace:
+    activations: {dtype: dtype, shape: [pairs, intermediate]}
+    activation_codes: {dtype: e4m3, shape: [pairs if fp8 else 0, intermediate]}
+    activation_scales: {dtype: f32, shape: [pairs if fp8 else 0, "cdiv(intermediate, 128)"]}
+    results: {dtype: dtype, shape: [pairs, width]}
+  launch:
+    - kernel: products.tl:up
+      grid: min(blocks * cdiv(w13_rows, up_rows), multiprocessors)
+      num_warps: 4 * up_consumers + 4
+      dependent: true
+      args:
+        # The axes are the expert, a run of 8 rows with its partners, those two halves, the row and the column.
+        matrix:
+          tensor_map: w13
+          shape: [held, w13_rows // 16, 2, 8, width]
+          strides:
+            - w13_stride0
+            - w13_stride1 * (8 if gated and not interleaved else 16)
+            - w13_stride1 * (1 if interleaved else intermediate if gated else 8)
+            - w13_stride1 * (2 if interleaved else 1)
+            - 1
+          box: [1, 4, 2, 8, slab]
+        scales: {tensor: w13_scales}
+        bias: {tensor: w13_bias}
+        tokens_given: {tensor: hidden}
+        token_codes: {tensor: codes}
+        input_scales: code_scales
+        route_weights: {tensor: weights}
+        STRIPS: up_strips
+        SLABS: up_depth
+        STAGES: min(up_room // (up_depth * up_bytes), 16)
+    - when: fp8
+      kernel: ../quantize.tl:between_products
+      grid: min(cdiv(pairs * cdiv(intermediate, 128), 32), 8 * multiprocessors)
+      num_warps: 8
+      dependent: true
+      args: {values: {tensor: activations}, codes: activation_codes, scales: activation_scales}
+    - kernel: products.tl:down
+      grid: min(blocks * cdiv(width, down_rows), multiprocessors)
+      num_warps: 4 * down_consumers + 4
+      dependent: true
+      args:
+        matrix:
+          tensor_map: w2
+          shape: [held, width // 16, 2, 8, intermediate]
+          strides: [w2_stride0, 16 * w2_stride1, 8 * w2_stride1, w2_stride1, 1]
+          box: [1, 4, 2, 8, slab]
+        scales: {tensor: w2_scales}
+        bias: {tensor: w2_bias}
+        activations: {tensor: activations}
+        activation_codes: {tensor: activation_codes}
+        input_scales: activation_scales
+        STRIPS: down_strips
+        SLABS: down_depth
+        STAGES: min(down_room // (down_depth * down_bytes), 16)
+    - kernel: combine.tl:combine
+      grid: [tokens, "cdiv(width, 1024)"]
+      min_blocks: 8
+      dependent: true
+      args: {routes: {tensor: ids}, route_weights: {tensor: weights}, id_map: expert_map}
