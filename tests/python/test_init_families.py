@@ -141,6 +141,8 @@ def test_a_shipped_model_gets_the_shipped_constants(model_type, spec):
 
 
 QWEN = model("qwen3_moe", hidden_size=2048, moe_intermediate_size=768, hidden_act="silu", torch_dtype="bfloat16")
+MINIMAX = {"model_type": "minimax_m2", "hidden_size": 3072, "intermediate_size": 1536, "hidden_act": "silu"}
+MINIMAX["quantization_config"] = FP8_BLOCKS
 
 
 def compressed(inputs=FP8_GROUPS, **weights):
@@ -199,3 +201,18 @@ def test_a_layer_that_cannot_be_served_is_refused_by_name(keys, options, cause):
     assert "route" in kernels
     assert not {"layer", "experts"} & kernels.keys()
     assert cause in notes
+
+
+@pytest.mark.parametrize(
+    ("spec", "config"),
+    [
+        ("minimax-m2-tp4", MINIMAX),
+        ("minimax-m2-ep8", MINIMAX),
+        ("qwen3-30b-a3b-tp4", QWEN | {"num_experts": 128, "num_experts_per_tok": 8, "norm_topk_prob": True}),
+    ],
+)
+def test_a_shipped_rank_gets_the_shipped_layer(spec, config):
+    kernels, _ = init(config, f"--{spec[-3:-1]}", spec[-1])
+    defaults = {"dtype": "bf16", "weight_format": "plain", "activation": "silu"}
+    for name, shipped in yaml.safe_load((SPECS / f"{spec}.yaml").read_text())["kernels"].items():
+        assert defaults | kernels[name] == defaults | shipped["with"]

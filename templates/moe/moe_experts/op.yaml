@@ -80,8 +80,16 @@ reference:
       grid: [tokens, width // 32]
       args: {matrix: {tensor: w2}, scales: {tensor: w2_scales}, bias: {tensor: w2_bias}}
 
+tuning_ignores: [id_dtype, limit, alpha, beta, linear_beta]
+
 examples:
   shapes: {tokens: [1, 4, 32, 256, 1024, 4096]}
+  # Each size keeps its last partial block.
+  shrink:
+    experts: min(experts, max(topk, 16))
+    width: min(width, 256 + width % 128)
+    intermediate: min(intermediate, 128 + intermediate % 128)
+  rotate: {w13: &cached tokens <= 32, w2: *cached}
   let: {map_size: 2 * experts}
   inputs:
     ids: {distinct: [0, experts]}
@@ -93,6 +101,10 @@ examples:
   floor: empty
   cases:
     even: {timed: true}
+    # The square of a scrambled index picks a run of topk experts, so the first runs are the most popular.
+    skewed:
+      timed: true
+      inputs: {ids: {formula: ((index * 40503 % 65536) ** 2 * (experts // topk) // 2**32 * topk + column) % experts}}
     one_expert: {shapes: &awkward {tokens: [3, 37]}, inputs: {ids: experts - 1}}
     broken:
       shapes: *awkward

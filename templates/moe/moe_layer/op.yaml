@@ -133,8 +133,19 @@ reference:
   workspace: *routing
   launch: [*plain_gate, {<<: *route, variant: reference}, {<<: *experts, variant: reference}, *record]
 
+tuning_ignores: [logits_dtype, bias_dtype, id_dtype, epsilon, renormalize, limit, alpha, beta, linear_beta]
+
 examples:
   shapes: {tokens: [1, 4, 32, 256, 1024, 4096]}
+  # Each group keeps enough experts, and each size its last partial block.
+  shrink:
+    experts: min(experts, groups * max(cdiv(16, groups), cdiv(topk, topk_groups), 2))
+    local_experts: >-
+      min(experts, groups * max(cdiv(16, groups), cdiv(topk, topk_groups), 2)) + shared_experts
+      if local_experts == experts + shared_experts else min(local_experts, 4)
+    width: min(width, 256 + width % 128)
+    intermediate: min(intermediate, 128 + intermediate % 128)
+  rotate: {gate: &cached tokens <= 32, w13: *cached, w2: *cached}
   let: {vocab: 1000, ranks: 1, map_size: experts + shared_experts}
   inputs:
     # With so few bits the logits are exact in any order of summation, so every variant picks the same experts.
@@ -158,6 +169,11 @@ examples:
       when: held != map_size
       timed: true
       inputs: {expert_map: &first_experts {formula: index if index < held else -1}}
+    # Tokens that have a mean all favour the same experts, the most popular by about four times.
+    skewed:
+      when: held == map_size
+      timed: true
+      inputs: {hidden: {choice: [-1.25, -0.5625, -0.1875, 0.1875, 0.5625, 1.25, 1.75]}}
     recorded:
       shapes: &awkward {tokens: [1, 3, 37]}
       inputs: {expert_map: *first_experts, ids: present, weights: present, gate_bias: {integers: [-1, 2]}, scale: 2.5}

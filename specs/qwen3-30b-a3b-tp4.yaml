@@ -1,0 +1,16 @@
+# Qwen3-30B-A3B's MoE layer on one rank of four.
+version: 1
+model: qwen3-30b-a3b-tp4
+targets: [sm_90a, sm_80]
+kernels:
+  layer:
+    op: moe_layer
+    with:
+      <<: &matrices {width: 2048, intermediate: 192}
+      experts: 128
+      topk: 8
+      scoring: softmax
+      logits_dtype: bf16
+  experts:
+    op: moe_experts
+    with: {<<: *matrices, experts: 128, topk: 8}
