@@ -35,15 +35,12 @@ static Tally *tally_of(Checker *checker, const char *name) {
 }
 
 static void count_outcome(Checker *checker, const Trial *trial, const char *variant, Outcome outcome) {
-  Arena *arena = trial->job->arena;
   Tally *tally = tally_of(checker, variant);
   tally->runs++;
   if (outcome.kind == OUTCOME_OK) return;
   checker->failures++;
-  if (tally->failures++ >= MOST_FAILURES_SHOWN && !checker->options.verbose) return;
-  clear_progress();
-  printf("FAILED %s, variant %s, on %s\n  %s\n", subject_title(arena, checker->subject), variant,
-         example_title(arena, trial->example), outcome.reason);
+  if (tally->failures++ < MOST_FAILURES_SHOWN || checker->options.verbose)
+    print_failure(stdout, trial, variant, outcome);
 }
 
 static void check_variants(Checker *checker, Trial *trial, Eligibilities variants, bool with_reference) {
@@ -71,15 +68,14 @@ static void check_point(Job *scratch, void *data) {
   if (!example) return;
   FOR_EACH (variant, variants)
     if (selects_variant(checker->selection, variant->name)) tally_of(checker, variant->name);
-  if (example->file) {
-    if (example_fits(checker->session, example))
-      check_recorded(checker, scratch, example, variants);
-    else
-      add_skip(&checker->skips, example, false);
+  bool is_too_large =
+      checker->point.derived && !checker->options.large && example_bytes(example) > LARGEST_DERIVED_EXAMPLE;
+  if (is_too_large || !example_fits(checker->session, example)) {
+    add_skip(&checker->skips, example, false);
     return;
   }
-  if (checker->point.derived && !checker->options.large && example_bytes(example) > LARGEST_DERIVED_EXAMPLE) {
-    add_skip(&checker->skips, example, false);
+  if (example->file) {
+    check_recorded(checker, scratch, example, variants);
     return;
   }
   Outcome outcome;
@@ -99,19 +95,18 @@ static void print_summary(const Checker *checker) {
   if (checker->failures) verdict = "FAILED";
   printf("%s: %s, %zu example%s\n", subject_title(arena, checker->subject), verdict, checker->examples,
          checker->examples == 1 ? "" : "s");
-  Table table = {arena, .indent = "  "};
+  Table table = {arena, "  "};
   FOR_EACH (tally, checker->tallies) {
-    add_cell(&table, "%s", tally->name);
+    add_row(&table, tally->name, NULL);
     if (tally->failures)
       add_cell(&table, "failed %zu of %zu", tally->failures, tally->runs);
     else if (tally->runs)
       add_cell(&table, "passed %zu", tally->runs);
     else
       add_cell(&table, "not checked: its guard holds for no example that ran");
-    end_row(&table);
   }
   print_table(&table, 2);
-  print_skips(&checker->skips, stdout);
+  print_skips(&checker->skips);
   if (!checker->examples && is_simulated(checker->session) && yaml_find(checker->subject->examples, "shrink"))
     printf("  Check the spec, without --large, to run this kernel with smaller constants.\n");
   if (checker->session->broken) printf("The GPU cannot go on after that failure, so the check ends here.\n");

@@ -31,10 +31,6 @@ typedef struct {
   Mismatches *parts;
 } Comparison;
 
-static bool is_all(const char *bytes, size_t count, uint8_t byte) {
-  return !count || ((uint8_t)bytes[0] == byte && memcmp(bytes, bytes + 1, count - 1) == 0);
-}
-
 static uint64_t bits_at(const char *element, DType dtype) {
   uint64_t bits = 0;
   memcpy(&bits, element, dtype_bytes(dtype));
@@ -166,8 +162,7 @@ static Outcome ask_comparing_kernel(Trial *trial, const Comparison *comparison, 
       trial, compare_kernel_name(arena, trial->example->subject, comparison->operand->argument), trial->actual);
   if (outcome.kind != OUTCOME_OK)
     return (Outcome){OUTCOME_FAULT, arena_format(arena, "in the comparing kernel: %s", outcome.reason)};
-  uint32_t mismatches = 0;
-  require(trial->job, device_download(trial->session->device, &mismatches, trial->flags, sizeof mismatches));
+  uint32_t mismatches = download_flag(trial);
   if (!mismatches) return outcome;
   return (Outcome){OUTCOME_WRONG,
                    arena_format(arena, "the comparing kernel finds %u wrong; the first difference: %s", mismatches,
@@ -217,14 +212,13 @@ Outcome check_reference(Trial *trial) {
 size_t expect_recorded(Trial *trial, const TensorFile *file) {
   const Example *example = trial->example;
   Job *job = trial->job;
-  require(job, device_copy(trial->session->device, trial->expected, trial->initial, example->result_bytes,
-                           trial->session->stream));
+  copy_on_device(trial, trial->expected, trial->initial, example->result_bytes);
   trial->unrecorded = NEW_ARRAY(job->arena, bool, example->subject->signature->arguments.count);
   size_t count = 0;
   FOR_EACH (operand, example->operands) {
     if (operand->role == TILECAST_IN) continue;
     const StoredTensor *stored =
-        find_stored_tensor(file, arena_format(job->arena, EXPECTED_PREFIX "%s", operand->name));
+        FIND_NAMED(file->tensors, arena_format(job->arena, EXPECTED_PREFIX "%s", operand->name));
     if (!stored && operand->role == TILECAST_OUT) stored = operand->stored;
     trial->unrecorded[operand->argument] = !stored;
     if (!stored) continue;

@@ -1,6 +1,7 @@
 // Adds the examples' metadata and hidden kernels to a plan.
 #include "check/embed.h"
 
+#include "build/stages.h"
 #include "runner/example.h"
 #include "runner/session.h"
 #include "support/file.h"
@@ -19,16 +20,12 @@ static void fold_definition(Job *job, void *data) {
 // The constants, and the definitions that fold to one. Some fold only inside a variant or a loop over a list.
 static ExprScope known_constants(Job *job, const Instance *instance) {
   ExprScope constants = {0};
-  for (const ExprScope *scope = &instance->scope; scope; scope = scope->parent)
-    FOR_EACH (symbol, scope->symbols) {
-      if (find_expr_symbol(&instance->scope, symbol->name) != symbol) continue;
-      Folding folding = {symbol->definition, &instance->scope};
-      if (symbol->kind == SYMBOL_CONSTANT)
-        define_constant(job->arena, &constants, symbol->name, symbol->constant);
-      else if (symbol->kind == SYMBOL_DEFINITION && job_try(job, fold_definition, &folding) &&
-               folding.expression->kind == EXPR_CONSTANT)
-        define_constant(job->arena, &constants, symbol->name, folding.expression->constant);
-    }
+  FOR_EACH (symbol, instance->scope.symbols) {
+    Folding folding = {name_expr(job, symbol->name, NOWHERE), &instance->scope};
+    bool may_fold = symbol->kind == SYMBOL_CONSTANT || symbol->kind == SYMBOL_DEFINITION;
+    if (may_fold && job_try(job, fold_definition, &folding) && folding.expression->kind == EXPR_CONSTANT)
+      define_constant(job->arena, &constants, symbol->name, folding.expression->constant);
+  }
   return constants;
 }
 
@@ -66,7 +63,7 @@ static void add_preparer(Job *job, Plan *plan, const Instance *instance, const S
   Arguments extra = {0};
   PUSH(job->arena, extra, scalar_argument(job, SEED_ARGUMENT, DTYPE_I64, example_case->where));
   FOR_EACH (name, subject->variables)
-    if (!find_expr_symbol(&instance->scope, *name) && find_argument(subject->signature, *name) < 0)
+    if (!find_expr_symbol(&instance->scope, *name))
       PUSH(job->arena, extra, scalar_argument(job, *name, DTYPE_I64, example_case->where));
   Instance *helper =
       add_helper(job, plan, instance, prepare_kernel_name(job->arena, subject, example_case), extra, launches);
@@ -83,8 +80,8 @@ static Argument prefixed_copy(Job *job, const Argument *argument, const char *pr
 
 static Argument mismatches_argument(Job *job, Location where) {
   Argument argument = {MISMATCHES_ARGUMENT, where, TILECAST_TENSOR, TILECAST_IN_PLACE,
-                       .dtype = constant_expression(job, (Constant){CONSTANT_DTYPE, .dtype = DTYPE_I32}, where)};
-  PUSH(job->arena, argument.shape, constant_expression(job, (Constant){CONSTANT_INTEGER, .integer = 1}, where));
+                       .dtype = dtype_expression(job, DTYPE_I32, where)};
+  PUSH(job->arena, argument.shape, integer_expr(job, 1, where));
   return argument;
 }
 
@@ -106,8 +103,7 @@ static bool can_apply(Job *job, const Subject *subject, const Case *example_case
   ExprScope scope = {&subject->constants};
   FOR_EACH (name, subject->variables)
     PUSH(job->arena, scope.symbols, (ExprSymbol){*name, SYMBOL_DIMENSION});
-  const Expr *condition = fold_expression(job, yaml_expression(job, example_case->when), &scope);
-  return condition->kind != EXPR_CONSTANT || constant_is_true(condition->constant);
+  return !is_always(fold_expression(job, yaml_expression(job, example_case->when), &scope), false);
 }
 
 static void embed_instance(Job *job, Plan *plan, const PlannedKernel *kernel, size_t specialisation) {

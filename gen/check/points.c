@@ -14,8 +14,8 @@ enum {
 // Selection
 
 static bool names_variant(const char *wanted, const char *name) {
-  size_t length = strlen(wanted);
-  return strncmp(wanted, name, length) == 0 && (!name[length] || name[length] == '[');
+  const char *rest = after_prefix(name, wanted);
+  return rest && (!*rest || *rest == '[');
 }
 
 bool selects_variant(const Selection *selection, const char *name) {
@@ -181,15 +181,8 @@ static void scan_large_sizes(Explorer *explorer, Point base, const char *variabl
   }
 }
 
-static Strings varied_variables(Job *job, const Subject *subject, Point point) {
-  const Yaml *vary = point.example_case->vary;
-  if (!vary) return NAMES_OF(job->arena, point.shape);
-  Strings names = {0};
-  YamlList items = yaml_items(job, vary);
-  FOR_EACH (item, items)
-    PUSH(job->arena, names, subject->variables.items[find_name(subject->variables, (*item)->text)]);
-
-  return names;
+static Strings varied_variables(Arena *arena, Point point) {
+  return point.example_case->vary ? point.example_case->varied : NAMES_OF(arena, point.shape);
 }
 
 // Starts from the case's smallest call, since its other variables keep their values.
@@ -201,7 +194,7 @@ static void add_sizes(Explorer *explorer, const Case *example_case, size_t decla
     if (answer.holds && (!base.holds || answer.bytes < base.bytes)) base = answer;
   }
   if (!base.holds) return;
-  Strings variables = varied_variables(explorer->job, explorer->subject, base.point);
+  Strings variables = varied_variables(explorer->job->arena, base.point);
   FOR_EACH (variable, variables) {
     add_point(explorer, resized(explorer, base.point, *variable, 0));
     if (first) add_point(explorer, resized(explorer, base.point, *variable, 2));
@@ -238,7 +231,7 @@ static void add_placements_of(Explorer *explorer, const Answer *base) {
     const char *all = ask(explorer, point).holds;
     for (int i = 0; i < (int)signature->arguments.count && (!all || !same_text(all, base->holds)); i++) {
       const BundleArgument *argument = &signature->arguments.items[i];
-      if (argument->kind != TILECAST_TENSOR && argument->kind != TILECAST_LIST) continue;
+      if (is_scalar_kind(argument->kind)) continue;
       if (argument->presence == TILECAST_UNUSED ||
           (kind >= PLACEMENT_ODD_ROWS && !argument->any_rank && argument->axes.count < 2))
         continue;
@@ -315,7 +308,7 @@ Points with_dispatch_boundaries(Job *job, const Session *session, const Subject 
   Explorer explorer = {job, session, subject, &all};
   FOR_EACH (point, points) {
     PUSH(job->arena, all, *point);
-    Strings varied = varied_variables(job, subject, *point);
+    Strings varied = varied_variables(job->arena, *point);
     FOR_EACH (variable, point->shape)
       if (variable->value >= 0 && find_name(varied, variable->name) >= 0)
         add_boundaries(&explorer, *point, variable, next_size(&explorer, points, *point, variable));

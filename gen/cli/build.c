@@ -47,8 +47,7 @@ static void add_searched_folders(Job *job, Strings *sources, const char *output)
     while (!is_folder(folder))
       folder = path_folder(job->arena, folder);
     folder = real_path(job->arena, folder);
-    size_t length = strlen(folder);
-    if (strncmp(location, folder, length) != 0 || location[length] != '/') push_unique(job->arena, sources, folder);
+    if (!after_prefix(location, arena_format(job->arena, "%s/", folder))) push_unique(job->arena, sources, folder);
   }
 }
 
@@ -117,7 +116,7 @@ static int run_build(Job *job, CommandLine *line) {
   if (!is_folder(folder)) fail(job, NOWHERE, "cannot write %s: there is no folder %s", output, folder);
   if (is_folder(output)) fail(job, NOWHERE, "cannot write %s: it is a folder", output);
 
-  Plan *plan = plan_spec_file(job, line->operands.items[0], &options);
+  Plan *plan = plan_spec(job, read_spec(job, line->operands.items[0], templates_folder(job)), &options);
   Blob bundle = finish_plan(job, plan);
   const char *paths = option_text(line, "paths", NULL);
   claim_output(job, output);

@@ -18,7 +18,7 @@ static int run_check(Job *job, CommandLine *line) {
   Selection selection = selection_options(job, line);
   CheckOptions options = {option_given(line, "verbose"), option_given(line, "large")};
   Session *session = open_device(job, line);
-  Strings recordings = option_values(line, "expect");
+  Strings recordings = option_values(job, line, "expect");
   bool shrinks = is_simulated(session) && !options.large && !recordings.count;
   load_spec_or_bundle(job, line, session, line->operands.items[0], shrinks);
   Subjects subjects = session_subjects(job, session, selection.kernels);

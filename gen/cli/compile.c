@@ -137,13 +137,13 @@ static int run_compile(Job *job, CommandLine *line) {
                             .keep_passes = dumps.emit_passes,
                             .keep_llvm = dumps.emit_llvm};
   request.target = choose_target(job, option_text(line, "target", "sm_90a"));
-  Strings folders = option_values(line, "include");
+  Strings folders = option_values(job, line, "include");
   FOR_EACH (folder, folders) {
     if (!is_folder(*folder)) fail(job, NOWHERE, "-I %s: there is no such folder", *folder);
     PUSH(job->arena, request.import_folders, *folder);
   }
   PUSH(job->arena, request.import_folders, templates_folder(job));
-  define_globals(job, &request, option_values(line, "define"));
+  define_globals(job, &request, option_values(job, line, "define"));
   bind_signature(job, &request, option_text(line, "signature", NULL));
 
   CompiledKernel kernel = compile_kernel(job, &request);

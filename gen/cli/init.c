@@ -26,7 +26,7 @@ static void check_replaceable(Job *job, const char *path, const char *text) {
 static Strings settings_of(Job *job, CommandLine *line) {
   enum { MOST_RANKS = 1024 };
   static const char *const NAMES[] = {"tp", "ep"};
-  Strings settings = option_values(line, "set");
+  Strings settings = option_values(job, line, "set");
   for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
     int ranks = (int)option_integer(job, line, NAMES[i], 1, MOST_RANKS, 0);
     if (ranks) PUSH(job->arena, settings, arena_format(job->arena, "%s=%d", NAMES[i], ranks));

@@ -60,7 +60,7 @@ static void print_arguments(Arena *arena, const BundleSpecialisation *owner) {
   }
   FOR_EACH (argument, owner->arguments) {
     if (argument->presence == TILECAST_UNUSED) continue;
-    bool is_tensor = argument->kind == TILECAST_TENSOR || argument->kind == TILECAST_LIST;
+    bool is_tensor = !is_scalar_kind(argument->kind);
     printf("  %-9s %-*s  %s", is_tensor ? role_name(argument->role) : "scalar", width, argument->name,
            argument_dtype_text(arena, owner, argument));
     if (is_tensor)
@@ -68,7 +68,7 @@ static void print_arguments(Arena *arena, const BundleSpecialisation *owner) {
     else if (argument->presence == TILECAST_OPTIONAL && argument->kind == TILECAST_INTEGER)
       printf(", default %" PRId64, argument->default_integer);
     else if (argument->presence == TILECAST_OPTIONAL)
-      printf(", default %s", constant_text(arena, (Constant){CONSTANT_FLOAT, .real = argument->default_real}));
+      printf(", default %s", real_text(arena, argument->default_real));
     putchar('\n');
   }
 }
@@ -103,8 +103,8 @@ static const char *map_text(Arena *arena, const char *tensor, const BundleParame
                       join_text(arena, box, ", "));
 }
 
-const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
-                             const BundleParameter *parameter) {
+static const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
+                                    const BundleParameter *parameter) {
   const char *value = or_empty(parameter->value.text);
   switch (parameter->kind) {
   case PARAMETER_ARGUMENT: return owner->arguments.items[parameter->index].name;
@@ -118,76 +118,68 @@ const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, co
   }
 }
 
-static const char *piece_view_text(Arena *arena, const BundleVariant *variant, const BundlePass *pass) {
-  Strings shape = {0}, strides = {0};
-  FOR_EACH (size, pass->shape)
-    PUSH(arena, shape, size->text);
-  FOR_EACH (stride, pass->strides)
-    PUSH(arena, strides, stride->text);
-  const char *name = or_empty(variant->workspace.items[pass->index].name);
-  const char *text = arena_format(arena, "%s[%s]", name, join_text(arena, shape, ", "));
-  return strides.count ? arena_format(arena, "%s with strides [%s]", text, join_text(arena, strides, ", ")) : text;
+// Those up to the first that is not given, between commas.
+static const char *programs_text(Arena *arena, const Program *programs, size_t count) {
+  Strings texts = {0};
+  for (size_t i = 0; i < count && program_given(&programs[i]); i++)
+    PUSH(arena, texts, or_empty(programs[i].text));
+  return join_text(arena, texts, ", ");
 }
 
-const char *pass_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
-                        const BundlePass *pass) {
+static const char *piece_view_text(Arena *arena, const BundlePiece *piece, const BundlePass *pass) {
+  Text text = {arena};
+  text_format(&text, "%s[%s]", or_empty(piece->name), programs_text(arena, pass->shape.items, pass->shape.count));
+  if (pass->strides.count)
+    text_format(&text, " with strides [%s]", programs_text(arena, pass->strides.items, pass->strides.count));
+  return text.data;
+}
+
+static const char *pass_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
+                               const BundlePass *pass) {
   switch (pass->kind) {
   case PASS_ARGUMENT: return owner->arguments.items[pass->index].name;
-  case PASS_PIECE: return piece_view_text(arena, variant, pass);
+  case PASS_PIECE: return piece_view_text(arena, &variant->workspace.items[pass->index], pass);
   case PASS_INTEGER: return pass->value.text;
-  case PASS_REAL: return constant_text(arena, (Constant){CONSTANT_FLOAT, .real = pass->real});
+  case PASS_REAL: return real_text(arena, pass->real);
   default: return NULL;
   }
 }
 
-// "n=rows", or "rows" alone for "rows=rows".
-static const char *binding_text(Arena *arena, const char *name, const char *source) {
-  return same_text(name, source) ? name : arena_format(arena, "%s=%s", name, source);
-}
-
-static void print_bindings(Arena *arena, const char *heading, Strings bindings) {
-  if (bindings.count) printf("        %s %s\n", heading, join_text(arena, bindings, ", "));
-}
-
-static void print_call(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
-                       const BundleVariant *variant, const BundleLaunch *call) {
-  const BundleKernel *callee = &model->kernels.items[call->callee];
-  printf("      call %s", callee->name);
-  if (program_given(&call->condition)) printf(", when %s", or_empty(call->condition.text));
-  putchar('\n');
-  Strings bindings = {0};
-  for (size_t i = 0; i < call->passes.count; i++) {
-    const char *source = pass_source(arena, owner, variant, &call->passes.items[i]);
-    const char *name = callee->specialisations.items->arguments.items[i].name;
-    if (source) PUSH(arena, bindings, binding_text(arena, name, source));
+StepArguments step_arguments(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
+                             const BundleVariant *variant, const BundleLaunch *step) {
+  StepArguments arguments = {0};
+  FOR_EACH (parameter, step->parameters)
+    PUSH(arena, arguments, (BundleConstant){parameter->name, parameter_source(arena, owner, variant, parameter)});
+  for (size_t i = 0; step->is_call && i < step->passes.count; i++) {
+    const char *name = model->kernels.items[step->callee].specialisations.items->arguments.items[i].name;
+    const char *source = pass_source(arena, owner, variant, &step->passes.items[i]);
+    if (source) PUSH(arena, arguments, (BundleConstant){name, source});
   }
-  print_bindings(arena, "args", bindings);
+  return arguments;
 }
 
-static void print_launch(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
-                         const BundleVariant *variant, const BundleLaunch *launch) {
-  const BundleModule *module = &model->modules.items[launch->module];
-  Strings grid = {0};
-  for (size_t i = 0; i < COUNT_OF(launch->grid) && program_given(&launch->grid[i]); i++)
-    PUSH(arena, grid, or_empty(launch->grid[i].text));
-  printf("      %s: %" PRIu32 " threads, ", module->entry, launch->threads);
-  if (module->cubin.size) printf("%" PRIu32 " registers, ", module->registers);
-  if (module->spill_bytes) printf("%" PRIu32 " bytes spilled, ", module->spill_bytes);
-  printf("%" PRIu32 " bytes shared, ", launch->shared_bytes);
-  if (launch->cluster > 1) printf("cluster %" PRIu32 ", ", launch->cluster);
-  if (launch->dependent) printf("dependent, ");
-  if (launch->list_capacity) printf("chunk %" PRIu32 ", ", launch->list_capacity);
-  printf("grid [%s]", join_text(arena, grid, ", "));
-  if (program_given(&launch->condition)) printf(", when %s", or_empty(launch->condition.text));
+// "n=rows", or "rows" alone for "rows=rows".
+static void print_bindings(const char *heading, const BundleConstant *bindings, size_t count) {
+  if (!count) return;
+  printf("        %s", heading);
+  for (size_t i = 0; i < count; i++) {
+    const char *name = or_empty(bindings[i].name);
+    const char *value = or_empty(bindings[i].value);
+    printf("%s %s", i ? "," : "", name);
+    if (!same_text(name, value)) printf("=%s", value);
+  }
   putchar('\n');
+}
 
-  Strings parameters = {0}, constants = {0};
-  FOR_EACH (parameter, launch->parameters)
-    PUSH(arena, parameters, binding_text(arena, parameter->name, parameter_source(arena, owner, variant, parameter)));
-  FOR_EACH (constant, launch->constants)
-    PUSH(arena, constants, arena_format(arena, "%s=%s", or_empty(constant->name), or_empty(constant->value)));
-  print_bindings(arena, "args", parameters);
-  print_bindings(arena, "constants", constants);
+static void print_launch(Arena *arena, const BundleModule *module, const BundleLaunch *launch) {
+  printf("      %s: %u threads, ", module->entry, launch->threads);
+  if (module->cubin.size) printf("%u registers, ", module->registers);
+  if (module->spill_bytes) printf("%u bytes spilled, ", module->spill_bytes);
+  printf("%u bytes shared, ", launch->shared_bytes);
+  if (launch->cluster > 1) printf("cluster %u, ", launch->cluster);
+  if (launch->dependent) printf("dependent, ");
+  if (launch->list_capacity) printf("chunk %u, ", launch->list_capacity);
+  printf("grid [%s]", programs_text(arena, launch->grid, COUNT_OF(launch->grid)));
 }
 
 static void print_variant(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
@@ -202,31 +194,36 @@ static void print_variant(Arena *arena, const BundleModel *model, const BundleSp
     printf("      workspace %s: %s bytes\n", piece->name, or_empty(piece->bytes.text));
   FOR_EACH (step, variant->launches) {
     if (step->is_call)
-      print_call(arena, model, owner, variant, step);
+      printf("      call %s", model->kernels.items[step->callee].name);
     else
-      print_launch(arena, model, owner, variant, step);
+      print_launch(arena, &model->modules.items[step->module], step);
+    if (program_given(&step->condition)) printf(", when %s", or_empty(step->condition.text));
+    putchar('\n');
+    StepArguments arguments = step_arguments(arena, model, owner, variant, step);
+    print_bindings("args", arguments.items, arguments.count);
+    print_bindings("constants", step->constants.items, step->constants.count);
   }
 }
 
 // Dispatch gives an untuned GPU the rules of the first real model.
-static void print_target(const BundleModel *model, const BundleSpecialisation *specialisation, uint32_t index) {
+static void print_target(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner, uint32_t index,
+                         bool even_if_empty) {
   const BundleTarget *target = &model->targets.items[index];
+  VECTOR(const BundleVariant *) variants = {0};
   const char *first = NULL;
-  FOR_EACH (variant, specialisation->variants)
-    if (!first && variant->target == index && variant->gpu && !same_text(variant->gpu, SIMULATOR_NAME))
-      first = variant->gpu;
+  FOR_EACH (variant, owner->variants) {
+    if (variant->target != index) continue;
+    PUSH(arena, variants, variant);
+    if (!first && variant->gpu && !same_text(variant->gpu, SIMULATOR_NAME)) first = variant->gpu;
+  }
+  if (!variants.count && !even_if_empty) return;
   printf("  %s", target->name);
   if (first)
     printf(": a GPU of capability %u.%u with no tuning of its own takes that of %s", target->capability / 10,
            target->capability % 10, first);
   putchar('\n');
-}
-
-static bool has_target(const BundleSpecialisation *specialisation, uint32_t target) {
-  FOR_EACH (variant, specialisation->variants) {
-    if (variant->target == target) return true;
-  }
-  return false;
+  FOR_EACH (variant, variants)
+    print_variant(arena, model, owner, *variant);
 }
 
 static void print_kernel(Arena *arena, const BundleModel *model, const BundleKernel *kernel) {
@@ -235,12 +232,8 @@ static void print_kernel(Arena *arena, const BundleModel *model, const BundleKer
            *or_empty(each->label) ? ": " : "", or_empty(each->label));
     print_constants(arena, each);
     if (!kernel->is_callee) print_signature(arena, each);
-    for (uint32_t target = 0; target < model->targets.count; target++) {
-      if (!kernel->is_callee || has_target(each, target)) print_target(model, each, target);
-      FOR_EACH (variant, each->variants) {
-        if (variant->target == target) print_variant(arena, model, each, variant);
-      }
-    }
+    for (uint32_t target = 0; target < model->targets.count; target++)
+      print_target(arena, model, each, target, !kernel->is_callee);
   }
 }
 

@@ -8,11 +8,10 @@
 const char *role_name(tilecast_role role);
 // "f32", "any" or "like x".
 const char *argument_dtype_text(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument);
-// What a launch's parameter takes, and what a call passes; null if it passes nothing.
-const char *parameter_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
-                             const BundleParameter *parameter);
-const char *pass_source(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
-                        const BundlePass *pass);
+// What each of a launch's parameters takes on a call, or what a call passes to each argument that it gives.
+typedef VECTOR(BundleConstant) StepArguments;
+StepArguments step_arguments(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
+                             const BundleVariant *variant, const BundleLaunch *step);
 const char *axis_text(const BundleSpecialisation *owner, const BundleAxis *axis);
 const char *stride_rule_name(StrideRule rule);
 

@@ -1,5 +1,6 @@
 // tilecast inspect --json: what a bundle holds, for programs. Keys may be added within a version, but none is removed.
 #include "cli/inspect.h"
+#include "spec/operator.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -16,13 +17,11 @@ static json_t *program_json(const Program *program) {
   return text_json(program_given(program) ? program->text : NULL);
 }
 
-static json_t *default_json(const BundleArgument *argument) {
+static json_t *default_json(Arena *arena, const BundleArgument *argument) {
   if (argument->presence != TILECAST_OPTIONAL) return json_null();
   if (argument->kind == TILECAST_INTEGER) return json_integer(argument->default_integer);
   double real = argument->default_real;
-  if (isnan(real)) return json_string("nan");
-  if (isinf(real)) return json_string(real > 0 ? "inf" : "-inf");
-  return json_real(real);
+  return isfinite(real) ? json_real(real) : json_string(real_text(arena, real));
 }
 
 static json_t *shape_json(const BundleSpecialisation *owner, const BundleArgument *argument) {
@@ -34,14 +33,16 @@ static json_t *shape_json(const BundleSpecialisation *owner, const BundleArgumen
 }
 
 static json_t *argument_json(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument) {
-  const char *kind = "scalar";
-  if (argument->kind == TILECAST_TENSOR) kind = "tensor";
-  if (argument->kind == TILECAST_LIST) kind = "list";
-  json_t *result = json_pack("{so ss ss so sb}", "name", text_json(argument->name), "kind", kind, "role",
-                             role_name(argument->role), "dtype", text_json(argument_dtype_text(arena, owner, argument)),
-                             "optional", argument->presence == TILECAST_OPTIONAL);
-  if (same_text(kind, "scalar")) {
-    json_object_set_new(result, "default", default_json(argument));
+  static const char *const KINDS[] = {[TILECAST_TENSOR] = "tensor",
+                                      [TILECAST_LIST] = "list",
+                                      [TILECAST_INTEGER] = "scalar",
+                                      [TILECAST_REAL] = "scalar"};
+  json_t *result =
+      json_pack("{so ss ss so sb}", "name", text_json(argument->name), "kind", KINDS[argument->kind], "role",
+                role_name(argument->role), "dtype", text_json(argument_dtype_text(arena, owner, argument)), "optional",
+                argument->presence == TILECAST_OPTIONAL);
+  if (is_scalar_kind(argument->kind)) {
+    json_object_set_new(result, "default", default_json(arena, argument));
   } else {
     json_object_set_new(result, "shape", shape_json(owner, argument));
     json_object_set_new(result, "strides", json_string(stride_rule_name(argument->strides)));
@@ -49,7 +50,7 @@ static json_t *argument_json(Arena *arena, const BundleSpecialisation *owner, co
   return result;
 }
 
-static json_t *launch_json(const BundleModel *model, const BundleLaunch *launch) {
+static json_t *launch_json(const BundleModel *model, const BundleLaunch *launch, json_t *bindings) {
   const BundleModule *module = &model->modules.items[launch->module];
   json_t *grid = json_array();
   json_t *parameters = json_array();
@@ -58,36 +59,19 @@ static json_t *launch_json(const BundleModel *model, const BundleLaunch *launch)
   FOR_EACH (parameter, launch->parameters)
     json_array_append_new(parameters, text_json(parameter->name));
   bool assembled = module->cubin.size > 0;
-  return json_pack("{so sI so so sI sI sI so so sb so so}", "entry", text_json(module->entry), "module",
-                   (json_int_t)launch->module, "when", program_json(&launch->condition), "grid", grid, "threads",
-                   (json_int_t)launch->threads, "cluster", (json_int_t)(launch->cluster ? launch->cluster : 1),
-                   "shared_bytes", (json_int_t)launch->shared_bytes, "registers",
+  return json_pack("{so si so so si si si so so sb so so so}", "entry", text_json(module->entry), "module",
+                   launch->module, "when", program_json(&launch->condition), "grid", grid, "threads", launch->threads,
+                   "cluster", launch->cluster ? launch->cluster : 1, "shared_bytes", launch->shared_bytes, "registers",
                    assembled ? json_integer(module->registers) : json_null(), "spill_bytes",
                    assembled ? json_integer(module->spill_bytes) : json_null(), "dependent", launch->dependent, "chunk",
-                   launch->list_capacity ? json_integer(launch->list_capacity) : json_null(), "parameters", parameters);
+                   launch->list_capacity ? json_integer(launch->list_capacity) : json_null(), "parameters", parameters,
+                   "bindings", bindings);
 }
 
-static json_t *bindings_json(Arena *arena, const BundleSpecialisation *owner, const BundleVariant *variant,
-                             const BundleLaunch *launch) {
-  json_t *bindings = json_object();
-  FOR_EACH (parameter, launch->parameters)
-    json_object_set_new(bindings, parameter->name, text_json(parameter_source(arena, owner, variant, parameter)));
-  FOR_EACH (constant, launch->constants)
-    json_object_set_new(bindings, constant->name, text_json(constant->value));
-  return bindings;
-}
-
-static json_t *call_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner,
-                         const BundleVariant *variant, const BundleLaunch *call) {
-  const BundleKernel *callee = &model->kernels.items[call->callee];
-  json_t *bindings = json_object();
-  for (size_t i = 0; i < call->passes.count; i++) {
-    const char *source = pass_source(arena, owner, variant, &call->passes.items[i]);
-    const char *name = callee->specialisations.items->arguments.items[i].name;
-    if (source) json_object_set_new(bindings, name, text_json(source));
-  }
-  return json_pack("{so so so sI}", "callee", text_json(callee->name), "when", program_json(&call->condition),
-                   "bindings", bindings, "step", (json_int_t)(call - variant->launches.items));
+static json_t *add_members(json_t *object, const BundleConstant *members, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    json_object_set_new(object, members[i].name, text_json(members[i].value));
+  return object;
 }
 
 // Calls have a list of their own, so that every entry of "launches" has all the keys of a launch.
@@ -102,13 +86,16 @@ static json_t *variant_json(Arena *arena, const BundleModel *model, const Bundle
     json_object_set_new(workspace, piece->name, program_json(&piece->bytes));
   json_t *calls = json_array();
   FOR_EACH (step, variant->launches) {
-    if (step->is_call) {
-      json_array_append_new(calls, call_json(arena, model, owner, variant, step));
-      continue;
-    }
-    json_t *launch = launch_json(model, step);
-    json_object_set_new(launch, "bindings", bindings_json(arena, owner, variant, step));
-    json_array_append_new(launches, launch);
+    StepArguments arguments = step_arguments(arena, model, owner, variant, step);
+    json_t *bindings = add_members(json_object(), arguments.items, arguments.count);
+    add_members(bindings, step->constants.items, step->constants.count);
+    if (step->is_call)
+      json_array_append_new(calls,
+                            json_pack("{so so so si}", "callee", text_json(model->kernels.items[step->callee].name),
+                                      "when", program_json(&step->condition), "bindings", bindings, "step",
+                                      (int)(step - variant->launches.items)));
+    else
+      json_array_append_new(launches, launch_json(model, step, bindings));
   }
   return json_pack("{so so so so so sb sb so so so so}", "name", text_json(variant->name), "target",
                    text_json(model->targets.items[variant->target].name), "guard", text_json(variant->guard),
@@ -118,13 +105,11 @@ static json_t *variant_json(Arena *arena, const BundleModel *model, const Bundle
 }
 
 static json_t *specialisation_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner) {
-  json_t *constants = json_object();
+  json_t *constants = add_members(json_object(), owner->constants.items, owner->constants.count);
   json_t *arguments = json_array();
   json_t *dimensions = json_object();
   json_t *requirements = json_array();
   json_t *variants = json_array();
-  FOR_EACH (constant, owner->constants)
-    json_object_set_new(constants, constant->name, text_json(constant->value));
   FOR_EACH (argument, owner->arguments) {
     if (argument->presence != TILECAST_UNUSED) json_array_append_new(arguments, argument_json(arena, owner, argument));
   }
@@ -172,8 +157,5 @@ void print_bundle_json(Job *job, const BundleModel *model, uint64_t checksum) {
       json_pack("{si so so ss so so so so}", "version", REPORT_VERSION, "model", text_json(model->model), "generator",
                 text_json(model->generator), "checksum", arena_format(job->arena, "%016" PRIx64, checksum), "targets",
                 targets, "kernels", kernels, "callees", callees, "modules", modules);
-  if (!report) fail(job, NOWHERE, "out of memory");
-  json_dumpf(report, stdout, JSON_INDENT(2));
-  json_decref(report);
-  putchar('\n');
+  puts(json_to_text(job->arena, json_keep(job->arena, report), JSON_INDENT(2)));
 }

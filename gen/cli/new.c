@@ -43,11 +43,8 @@ static void copy_files(Job *job, const char *from, const char *to) {
 // The folder's name, made fit to name a kernel.
 static const char *kernel_name(Arena *arena, const char *folder) {
   enum { LONGEST = 64 };
-  const char *name = path_name(real_path(arena, folder));
-  char *result = arena_format(arena, "%s%.*s", isdigit((unsigned char)name[0]) ? "_" : "", LONGEST, name);
-  for (char *each = result; *each; each++)
-    if (!isalnum((unsigned char)*each)) *each = '_';
-  return result;
+  const char *name = keep_alphanumeric(arena, path_name(folder), '_');
+  return arena_format(arena, "%s%.*s", isdigit((unsigned char)name[0]) ? "_" : "", LONGEST, name);
 }
 
 static Constant example_value(const ConstantRule *rule) {
@@ -56,7 +53,7 @@ static Constant example_value(const ConstantRule *rule) {
   if (rule->lowest.kind != CONSTANT_NONE) return rule->lowest;
   if (rule->kind == CONSTANT_STRING) return (Constant){CONSTANT_STRING, .string = ""};
   if (rule->kind == CONSTANT_DTYPE) return (Constant){CONSTANT_DTYPE, .dtype = DTYPE_F32};
-  return rule->kind == CONSTANT_FLOAT ? (Constant){CONSTANT_FLOAT, .real = 1} : (Constant){rule->kind, .integer = 1};
+  return rule->kind == CONSTANT_FLOAT ? real_constant(1) : (Constant){rule->kind, .integer = 1};
 }
 
 static void write_spec(Job *job, const Operator *op, const char *name, const char *path) {

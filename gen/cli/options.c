@@ -17,19 +17,11 @@ void fail_usage(Job *job, CommandLine *line, const char *format, ...) {
        line->command ? " " : "");
 }
 
-static size_t option_count(const Command *command) {
-  size_t count = 0;
-  while (command->options && command->options[count].name)
-    count++;
-  return count;
-}
-
 // `spelling` is "--name" or "-x".
-static size_t find_option(Job *job, CommandLine *line, const char *spelling) {
+static const Option *find_option(Job *job, CommandLine *line, const char *spelling) {
   Strings known = {0};
-  for (size_t i = 0; i < option_count(line->command); i++) {
-    const Option *option = &line->command->options[i];
-    if (spelling[1] == '-' ? same_text(spelling + 2, option->name) : spelling[1] == option->letter) return i;
+  for (const Option *option = line->command->options; option->name; option++) {
+    if (spelling[1] == '-' ? same_text(spelling + 2, option->name) : spelling[1] == option->letter) return option;
     PUSH(job->arena, known, arena_format(job->arena, "--%s", option->name));
   }
   fail_usage(job, line, "unknown option '%s'%s", spelling, did_you_mean(job->arena, spelling, known));
@@ -41,12 +33,11 @@ static bool parse_option(Job *job, CommandLine *line, const char *word, const ch
   size_t length = is_long ? strcspn(word, "=") : 2;
   const char *spelling = arena_substring(job->arena, word, length);
   const char *attached = word[length] ? word + length + is_long : NULL;
-  size_t index = find_option(job, line, spelling);
-  const char *wanted = line->command->options[index].value;
+  const Option *option = find_option(job, line, spelling);
+  const char *wanted = option->value;
   if (!wanted && attached) fail_usage(job, line, "%s takes no value", spelling);
   if (wanted && !attached && !next) fail_usage(job, line, "%s needs a value (%s)", spelling, wanted);
-  const char *value = attached ? attached : next;
-  PUSH(job->arena, line->values[index], wanted ? value : "");
+  PUSH(job->arena, line->given, (GivenOption){option->name, attached ? attached : next});
   return wanted && !attached;
 }
 
@@ -57,13 +48,12 @@ static void check_complete(Job *job, CommandLine *line) {
   if (command->most_operands >= 0 && line->operands.count > (size_t)command->most_operands)
     fail_usage(job, line, "unexpected '%s'; %s takes %s", line->operands.items[command->most_operands], command->name,
                command->operands);
-  for (size_t i = 0; i < option_count(command); i++)
-    if (command->options[i].required && !line->values[i].count)
-      fail_usage(job, line, "%s needs --%s %s", command->name, command->options[i].name, command->options[i].value);
+  for (const Option *option = command->options; option->name; option++)
+    if (option->required && !option_given(line, option->name))
+      fail_usage(job, line, "%s needs --%s %s", command->name, option->name, option->value);
 }
 
 void parse_command_line(Job *job, CommandLine *line, int count, char **words) {
-  line->values = NEW_ARRAY(job->arena, Strings, option_count(line->command));
   bool only_operands = false;
   for (int i = 0; i < count; i++) {
     const char *word = words[i];
@@ -74,7 +64,7 @@ void parse_command_line(Job *job, CommandLine *line, int count, char **words) {
     else if (same_text(word, "--help") || same_text(word, "-h"))
       line->wants_help = true;
     else
-      i += parse_option(job, line, word, i + 1 < count ? words[i + 1] : NULL);
+      i += parse_option(job, line, word, words[i + 1]);
   }
   if (!line->wants_help) check_complete(job, line);
 }
@@ -85,11 +75,9 @@ static const char *option_synopsis(Arena *arena, const Option *option) {
 }
 
 void print_command_help(FILE *stream, Arena *arena, const Command *command) {
-  size_t count = option_count(command);
   size_t width = 0;
   fprintf(stream, "usage: tilecast %s %s", command->name, command->operands);
-  for (size_t i = 0; i < count; i++) {
-    const Option *option = &command->options[i];
+  for (const Option *option = command->options; option->name; option++) {
     if (option->required && option->letter)
       fprintf(stream, " -%c %s", option->letter, option->value);
     else if (option->required)
@@ -97,33 +85,30 @@ void print_command_help(FILE *stream, Arena *arena, const Command *command) {
     size_t length = strlen(option_synopsis(arena, option));
     if (length > width) width = length;
   }
-  fprintf(stream, "%s\n\n%s\n%s", count ? " [OPTIONS]" : "", command->summary, count ? "\n" : "");
-  for (size_t i = 0; i < count; i++)
-    fprintf(stream, "  %-*s  %s\n", (int)width, option_synopsis(arena, &command->options[i]), command->options[i].help);
+  fprintf(stream, " [OPTIONS]\n\n%s\n\n", command->summary);
+  for (const Option *option = command->options; option->name; option++)
+    fprintf(stream, "  %-*s  %s\n", (int)width, option_synopsis(arena, option), option->help);
 }
 
-Strings option_values(const CommandLine *line, const char *name) {
-  for (size_t i = 0; i < option_count(line->command); i++)
-    if (same_text(line->command->options[i].name, name)) return line->values[i];
-  return (Strings){0}; // Code that several commands share may ask for an option that only some of them have.
+Strings option_values(Job *job, const CommandLine *line, const char *name) {
+  Strings values = {0};
+  FOR_EACH (option, line->given)
+    if (same_text(option->name, name)) PUSH(job->arena, values, option->value);
+  return values;
 }
 
 bool option_given(const CommandLine *line, const char *name) {
-  return option_values(line, name).count > 0;
+  return FIND_NAMED(line->given, name);
 }
 
 Strings option_list(Job *job, const CommandLine *line, const char *name) {
-  Strings values = option_values(line, name);
-  Strings parts = {0};
-  FOR_EACH (value, values) {
-    PUSH_ALL(job->arena, parts, split_text(job->arena, *value, ", "));
-  }
-  return parts;
+  return split_text(job->arena, join_text(job->arena, option_values(job, line, name), ","), ", ");
 }
 
 const char *option_text(const CommandLine *line, const char *name, const char *otherwise) {
-  Strings values = option_values(line, name);
-  return values.count ? values.items[values.count - 1] : otherwise;
+  FOR_EACH (option, line->given)
+    if (same_text(option->name, name)) otherwise = option->value;
+  return otherwise;
 }
 
 bool parse_integer(const char *text, int64_t *value) {

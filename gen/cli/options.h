@@ -17,12 +17,16 @@ typedef struct {
   bool required;
 } Option;
 
+typedef struct {
+  const char *name, *value;
+} GivenOption;
+
 typedef struct Command Command;
 
 typedef struct {
   const Command *command;
   Strings operands;
-  Strings *values; // For each of the command's options, what it was given, in order.
+  VECTOR(GivenOption) given; // In order.
   bool wants_help;
   bool misused; // Set by `fail_usage`.
 } CommandLine;
@@ -37,7 +41,7 @@ struct Command {
   int (*run)(Job *job, CommandLine *line);
 };
 
-// Fills `line`, whose command is set, from the words after the command's name.
+// Fills `line`, whose command is set, from the words after the command's name, which a null follows.
 void parse_command_line(Job *job, CommandLine *line, int count, char **words);
 void print_command_help(FILE *stream, Arena *arena, const Command *command);
 
@@ -45,7 +49,7 @@ __attribute__((format(printf, 3, 4))) _Noreturn void fail_usage(Job *job, Comman
 
 bool option_given(const CommandLine *line, const char *name);
 // Every value of an option that may be repeated.
-Strings option_values(const CommandLine *line, const char *name);
+Strings option_values(Job *job, const CommandLine *line, const char *name);
 // The same, with each value split at its commas.
 Strings option_list(Job *job, const CommandLine *line, const char *name);
 // The last value, or `otherwise`.

@@ -14,8 +14,8 @@ BuildOptions build_options(Job *job, CommandLine *line) {
                         .progress = true};
 }
 
-Plan *plan_spec_file(Job *job, const char *path, const BuildOptions *options) {
-  Plan *plan = plan_build(job, read_spec(job, path, templates_folder(job)), options);
+Plan *plan_spec(Job *job, const Spec *spec, const BuildOptions *options) {
+  Plan *plan = plan_build(job, spec, options);
   embed_examples(job, plan);
   apply_tuning(job, plan);
   return plan;
@@ -25,7 +25,6 @@ Blob finish_plan(Job *job, Plan *plan) {
   compile_plan(job, plan);
   FOR_EACH (warning, plan->warnings)
     fprintf(stderr, "%s\n", *warning);
-  plan->warnings.count = 0;
   return pack_plan(job, plan);
 }
 

@@ -15,8 +15,8 @@
 // Reads whichever of the options above the command has.
 BuildOptions build_options(Job *job, CommandLine *line);
 
-// The plan of a spec file with its examples and its tuning, for `finish_plan`.
-Plan *plan_spec_file(Job *job, const char *path, const BuildOptions *options);
+// The plan of a spec with its examples and its tuning, for `finish_plan`.
+Plan *plan_spec(Job *job, const Spec *spec, const BuildOptions *options);
 // Compiles and packs it, and prints its warnings.
 Blob finish_plan(Job *job, Plan *plan);
 

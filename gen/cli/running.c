@@ -19,10 +19,10 @@ DeviceOptions device_options(Job *job, CommandLine *line) {
   };
   if (options.target) options.target = find_target(job, options.target, NOWHERE)->name;
   const char *device = option_text(line, "device", NULL);
-  const char *prefix = "cuda:";
   if (!device) return options;
   int64_t ordinal = 0;
-  bool is_numbered = strncmp(device, prefix, strlen(prefix)) == 0 && parse_integer(device + strlen(prefix), &ordinal);
+  const char *number = after_prefix(device, "cuda:");
+  bool is_numbered = number && parse_integer(number, &ordinal);
   if (same_text(device, "sim"))
     options.kind = DEVICE_SIMULATOR;
   else if (same_text(device, "cuda") || (is_numbered && ordinal >= 0 && ordinal < MOST_DEVICES))
@@ -48,8 +48,8 @@ static ShapeChoice read_shape_choice(Job *job, CommandLine *line, const char *te
 
 Selection selection_options(Job *job, CommandLine *line) {
   Selection selection = {option_list(job, line, "kernel"), option_list(job, line, "case"),
-                         option_values(line, "variant")};
-  Strings shapes = option_values(line, "shape");
+                         option_values(job, line, "variant")};
+  Strings shapes = option_values(job, line, "shape");
   FOR_EACH (text, shapes)
     PUSH(job->arena, selection.shapes, read_shape_choice(job, line, *text));
   return selection;
@@ -85,14 +85,6 @@ Session *open_device(Job *job, CommandLine *line) {
   return session;
 }
 
-static void announce_shrinking(Arena *arena, const Plan *plan) {
-  FOR_EACH (kernel, plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances)
-      if ((*instance)->shrunk.count)
-        printf("For the simulator, %s is shrunk to %s.\n", describe_instance(arena, *instance),
-               settings_text(arena, (*instance)->shrunk));
-}
-
 static Blob build_for_session(Job *job, CommandLine *line, const Session *session, const char *path, bool shrinks) {
   BuildOptions options = build_options(job, line);
   options.shrinks = shrinks;
@@ -101,17 +93,21 @@ static Blob build_for_session(Job *job, CommandLine *line, const Session *sessio
   options.targets = (Strings){0};
   const Spec *spec = read_spec(job, path, templates_folder(job));
   PUSH(job->arena, options.targets, target_for(job, spec, session->info->capability, session->options.target));
-  Plan *plan = plan_spec_file(job, path, &options);
-  announce_shrinking(job->arena, plan);
+  Plan *plan = plan_spec(job, spec, &options);
+  Instances instances = all_instances(job->arena, plan);
+  FOR_EACH (instance, instances)
+    if ((*instance)->shrunk.count)
+      printf("For the simulator, %s is shrunk to %s.\n", describe_instance(job->arena, *instance),
+             settings_text(job->arena, (*instance)->shrunk));
   FOR_EACH (kernel, plan->kernels)
     FOR_EACH (instance, (*kernel)->instances)
       if (option_given(line, "sweep") && !(*kernel)->hidden) add_sweep(job, *instance, plan->targets.items[0]);
   Blob bundle = finish_plan(job, plan);
-  FOR_EACH (kernel, plan->kernels)
-    FOR_EACH (instance, (*kernel)->instances)
-      FOR_EACH (candidate, (*instance)->candidates)
-        if (candidate->error && candidate->forced_only)
-          fprintf(stderr, "%s is left out: %s\n", candidate->name, candidate->error);
+  instances = all_instances(job->arena, plan);
+  FOR_EACH (instance, instances)
+    FOR_EACH (candidate, (*instance)->candidates)
+      if (candidate->error && candidate->forced_only)
+        fprintf(stderr, "%s is left out: %s\n", candidate->name, candidate->error);
   return bundle;
 }
 

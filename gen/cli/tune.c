@@ -5,15 +5,14 @@
 #include "support/file.h"
 #include "support/paths.h"
 #include "support/text.h"
-#include "timing/timing.h"
+#include "tune/conclude.h"
 #include "tune/summary.h"
 #include "tune/tuning_file.h"
 #include "tune/worker.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
-enum { REPORT_VERSION = 1, MOST_SHARDS = 1 << 20, LONGEST_BUDGET = 1 << 24 };
+enum { MOST_SHARDS = 1 << 20, LONGEST_BUDGET = 1 << 24 };
 
 static const Option OPTIONS[] = {
     SELECTION_OPTIONS,
@@ -32,13 +31,13 @@ static const Option OPTIONS[] = {
 
 static void read_shard(Job *job, CommandLine *line, TuneOptions *options) {
   const char *text = option_text(line, "shard", "0/1");
-  char *slash = NULL, *end = NULL;
-  options->shard = strtoll(text, &slash, 10);
-  if (slash != text && *slash == '/') options->shard_count = strtoll(slash + 1, &end, 10);
-  if (!end || *end || options->shard_count < 1 || options->shard_count > MOST_SHARDS || options->shard < 0 ||
-      options->shard > options->shard_count)
+  Strings parts = split_text(job->arena, text, "/");
+  int64_t shard = 0, count = 0;
+  bool is_pair = parts.count == 2 && parse_integer(parts.items[0], &shard) && parse_integer(parts.items[1], &count);
+  if (!is_pair || count < 1 || count > MOST_SHARDS || shard < 0 || shard > count)
     fail_usage(job, line, "--shard takes I/N with I from 0 to N, not '%s'", text);
-  options->shard %= options->shard_count;
+  options->shard = shard % count;
+  options->shard_count = count;
 }
 
 static TuneOptions tune_options(Job *job, CommandLine *line) {
@@ -51,7 +50,7 @@ static TuneOptions tune_options(Job *job, CommandLine *line) {
   if (line->operands.count > 1 && !option_given(line, "merge"))
     fail_usage(job, line, "unexpected '%s'; only --merge takes logs", line->operands.items[1]);
   options.build.ptx_only |= option_given(line, "merge");
-  Strings inputs = option_values(line, "inputs");
+  Strings inputs = option_values(job, line, "inputs");
   FOR_EACH (path, inputs)
     PUSH(job->arena, options.inputs, read_safetensors(job, *path));
   return options;
@@ -127,8 +126,8 @@ static Sweep *measure_here(Job *job, const CommandLine *line, const Spec *spec, 
   return sweep;
 }
 
-static void merge_logs(Job *job, const CommandLine *line, const Spec *spec, const TuneOptions *options, Log *log,
-                       json_t *runs) {
+static Sweeps merge_logs(Job *job, const CommandLine *line, const Spec *spec, const TuneOptions *options, Log *log) {
+  Sweeps sweeps = {0};
   for (size_t i = 1; i < line->operands.count; i++)
     merge_log(job, log, line->operands.items[i]);
   FOR_EACH (machine, log->machines) {
@@ -137,21 +136,21 @@ static void merge_logs(Job *job, const CommandLine *line, const Spec *spec, cons
       continue;
     const Sweep *sweep = recall_sweep(job, spec, *machine, options, log);
     warn_of_stale(sweep, log);
-    finish_sweep(job, sweep, runs);
+    conclude_sweep(job, sweep);
+    PUSH(job->arena, sweeps, sweep);
   }
-  if (!json_array_size(runs)) fail(job, NOWHERE, "%s holds no results to choose from", log->path);
+  if (!sweeps.count) fail(job, NOWHERE, "%s holds no results to choose from", log->path);
+  return sweeps;
 }
 
-static void publish(Job *job, const CommandLine *line, const Spec *spec, json_t *runs) {
-  const json_t *report =
-      json_keep(job->arena, json_pack("{si so sO}", "version", REPORT_VERSION, "model",
-                                      json_any_text(spec->model ? spec->model : spec->path), "runs", runs));
+static void publish(Job *job, const CommandLine *line, const Spec *spec, Sweeps sweeps) {
   const char *path = page_path(job, line, spec);
-  const char *page = render_page(job->arena, report);
+  const char *page = render_page(job->arena, spec->model, sweeps);
   if (option_given(line, "json"))
-    puts(json_to_text(job->arena, report, JSON_INDENT(1) | JSON_REAL_PRECISION(TIME_DIGITS)));
+    print_report_json(job->arena, spec->model, sweeps);
   else
-    print_summary(job->arena, report);
+    FOR_EACH (sweep, sweeps)
+      print_summary(job->arena, *sweep);
   check_output(job, path);
   write_file(job, path, page, strlen(page));
   if (!option_given(line, "json")) printf("Wrote %s\n", path);
@@ -164,19 +163,16 @@ static int run_tune(Job *job, CommandLine *line) {
   if (!option_given(line, "shard")) make_tuning_folder(job, spec);
   claim_outputs(job, line, spec, log_file);
   Log *log = open_log(job, log_file);
-  if (option_given(line, "shard")) {
-    const Sweep *sweep = measure_here(job, line, spec, &options, log);
+  const Sweep *sweep = option_given(line, "merge") ? NULL : measure_here(job, line, spec, &options, log);
+  if (sweep && option_given(line, "shard")) {
     printf("%zu results were measured and %zu resumed. Join %s with the other shards' logs by --merge.\n",
            sweep->measured, sweep->resumed, log->path);
     return 0;
   }
-  json_t *runs = json_keep(job->arena, json_array());
-  if (option_given(line, "merge"))
-    merge_logs(job, line, spec, &options, log, runs);
-  else
-    finish_sweep(job, measure_here(job, line, spec, &options, log), runs);
+  if (sweep) conclude_sweep(job, sweep);
+  Sweeps sweeps = sweep ? (Sweeps){&sweep, 1} : merge_logs(job, line, spec, &options, log);
   if (log->damaged) fprintf(stderr, "warning: %zu damaged lines of the logs were passed over\n", log->damaged);
-  publish(job, line, spec, runs);
+  publish(job, line, spec, sweeps);
   return 0;
 }
 

@@ -20,6 +20,11 @@ static const char *const PLACEMENT_NAMES[PLACEMENT_COUNT] = {
     [PLACEMENT_TRANSPOSED] = "transposed",
 };
 
+int find_argument(const Example *example, const char *name) {
+  const BundleArgument *argument = FIND_NAMED(example->subject->signature->arguments, name);
+  return argument ? (int)(argument - argument_at(example, 0)) : -1;
+}
+
 const char *example_title(Arena *arena, const Example *example) {
   Text text = {arena};
   text_format(&text, "%s%s%s", example->origin, example->shape.count ? " " : "", shape_text(arena, example->shape));
@@ -34,10 +39,8 @@ const char *example_title(Arena *arena, const Example *example) {
 // Tensors of a case
 
 static const Yaml *value_of(const Example *example, const BundleArgument *argument) {
-  if (example->example_case)
-    FOR_EACH (entry, example->example_case->inputs)
-      if (same_text(entry->key->text, argument->name)) return entry->value->kind == YAML_NULL ? NULL : entry->value;
-  return NULL;
+  const YamlEntry *entry = example->example_case ? yaml_entry(example->example_case->inputs, argument->name) : NULL;
+  return entry && entry->value->kind != YAML_NULL ? entry->value : NULL;
 }
 
 static bool is_left_out(const BundleArgument *argument, const Yaml *value) {
@@ -121,8 +124,7 @@ static void add_drawn_list(Job *job, Example *example, Operand list) {
     fail(job, place_of(example, list.value), "the list '%s' needs 'shapes' or a 'count', with 1 to %d items", list.name,
          MOST_LIST_ITEMS);
   for (int64_t i = 0; i < count; i++) {
-    ExprScope *scope = NEW(job->arena, ExprScope);
-    scope->parent = example->scope;
+    ExprScope *scope = NEW_WITH(job->arena, ExprScope, example->scope);
     define_integer(job->arena, scope, "item", i);
     Operand item = list;
     item.name = arena_format(job->arena, "%s.%lld", list.name, (long long)i);
@@ -154,10 +156,9 @@ static void choose_scalar(Job *job, Example *example, size_t index) {
 }
 
 Example *start_example(Job *job, const Subject *subject, const char *origin) {
-  Example *example = NEW_WITH(job->arena, Example, subject, .origin = origin, .scope = NEW(job->arena, ExprScope),
-                              .scalars = NEW_ARRAY(job->arena, tilecast_value, subject->signature->arguments.count));
-  example->scope->parent = &subject->constants;
-  return example;
+  return NEW_WITH(job->arena, Example, subject, .origin = origin,
+                  .scope = NEW_WITH(job->arena, ExprScope, &subject->constants),
+                  .scalars = NEW_ARRAY(job->arena, tilecast_value, subject->signature->arguments.count));
 }
 
 static Example *example_of_recording(Job *job, const Subject *subject, const Case *example_case) {
@@ -187,12 +188,13 @@ Example *example_of_case(Job *job, const Subject *subject, const Case *example_c
 
   size_t count = subject->signature->arguments.count;
   for (size_t i = 0; i < count; i++)
-    if (is_scalar(argument_at(example, i)) && argument_at(example, i)->presence != TILECAST_UNUSED)
+    if (is_scalar_kind(argument_at(example, i)->kind) && argument_at(example, i)->presence != TILECAST_UNUSED)
       choose_scalar(job, example, i);
   for (size_t i = 0; i < count; i++) {
     const BundleArgument *argument = argument_at(example, i);
     Operand operand = start_operand(example, i);
-    if (is_scalar(argument) || argument->role == TILECAST_OUT || is_left_out(argument, operand.value)) continue;
+    if (is_scalar_kind(argument->kind) || argument->role == TILECAST_OUT || is_left_out(argument, operand.value))
+      continue;
     if (argument->kind == TILECAST_LIST)
       add_drawn_list(job, example, operand);
     else
@@ -218,8 +220,7 @@ static bool has_chosen_size(const Example *example, const Operand *operand) {
     const BundleDimension *dimension = &example->subject->signature->dimensions.items[axis->dimension];
     bool from_input = false;
     FOR_EACH (other, example->operands)
-      FOR_EACH (other_axis, argument_at(example, other->argument)->axes)
-        from_input |= other_axis->kind == AXIS_DIMENSION && other_axis->dimension == axis->dimension;
+      from_input |= axis_of_dimension(argument_at(example, other->argument), axis->dimension) >= 0;
     if (!from_input && variable_for(example, dimension->name)) return true;
   }
   return yaml_find(operand->value, "shape");
@@ -250,7 +251,7 @@ const char *place_example(Job *job, Example *example, const tilecast_kernel *ker
 
 bool is_rotated(Job *job, const Example *example, const Operand *operand) {
   const Yaml *rotate = example->example_case ? example->example_case->rotate : NULL;
-  const char *name = example->subject->signature->arguments.items[operand->argument].name;
+  const char *name = argument_at(example, operand->argument)->name;
   if (operand->role == TILECAST_IN_PLACE || is_word(rotate, "all")) return true;
   if (rotate && rotate->kind == YAML_MAP)
     return yaml_find(rotate, name) && read_condition(job, yaml_find(rotate, name), example->scope);

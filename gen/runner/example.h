@@ -67,6 +67,12 @@ typedef struct {
   size_t input_bytes, result_bytes;
 } Example;
 
+static inline const BundleArgument *argument_at(const Example *example, size_t index) {
+  return &example->subject->signature->arguments.items[index];
+}
+// The position of the argument with this name, or -1.
+int find_argument(const Example *example, const char *name);
+
 // These two give the inputs and the scalars; `place_example` adds the outputs. The first returns null where the
 // case's `when` is false. In the second, `assignments` are NAME=VALUE texts that follow the file's own notes.
 Example *example_of_case(Job *job, const Subject *subject, const Case *example_case, Shape shape, Placement placement,

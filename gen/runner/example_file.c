@@ -3,15 +3,12 @@
 #include "tensors/value.h"
 
 static const Yaml *stored_layout(Job *job, const TensorFile *file, const char *name) {
-  const char *key = arena_format(job->arena, LAYOUT_PREFIX "%s", name);
-  FOR_EACH (note, file->notes) {
-    if (!same_text(note->key, key)) continue;
-    const char *title = arena_format(job->arena, "<%s in %s>", key, file->path);
-    const Yaml *layout = yaml_parse(job, text_source(job->arena, title, note->value));
-    yaml_check_keys(job, layout, "a layout", "strides offset");
-    return layout;
-  }
-  return NULL;
+  const StoredNote *note = FIND_NAMED(file->notes, arena_format(job->arena, LAYOUT_PREFIX "%s", name));
+  if (!note) return NULL;
+  const char *title = arena_format(job->arena, "<%s in %s>", note->name, file->path);
+  const Yaml *layout = yaml_parse(job, text_source(job->arena, title, note->value));
+  yaml_check_keys(job, layout, "a layout", "strides offset");
+  return layout;
 }
 
 static void add_stored(Job *job, Example *example, size_t index, const char *name, const StoredTensor *stored) {
@@ -31,12 +28,12 @@ static void add_stored(Job *job, Example *example, size_t index, const char *nam
 
 static void add_stored_argument(Job *job, Example *example, size_t index, const TensorFile *file) {
   const BundleArgument *argument = argument_at(example, index);
-  const StoredTensor *stored = find_stored_tensor(file, argument->name);
+  const StoredTensor *stored = FIND_NAMED(file->tensors, argument->name);
   if (!stored && argument->role == TILECAST_OUT)
-    stored = find_stored_tensor(file, arena_format(job->arena, EXPECTED_PREFIX "%s", argument->name));
+    stored = FIND_NAMED(file->tensors, arena_format(job->arena, EXPECTED_PREFIX "%s", argument->name));
   if (stored && argument->kind == TILECAST_TENSOR) add_stored(job, example, index, argument->name, stored);
   for (size_t item = 0; argument->kind == TILECAST_LIST; item++) {
-    stored = find_stored_tensor(file, arena_format(job->arena, "%s.%zu", argument->name, item));
+    stored = FIND_NAMED(file->tensors, arena_format(job->arena, "%s.%zu", argument->name, item));
     if (!stored) break;
     add_stored(job, example, index, stored->name, stored);
   }
@@ -57,17 +54,18 @@ static void check_expected_name(Job *job, const Example *example, const char *na
 // A tensor that no argument takes is most likely a misspelt optional one, or a list's item after a gap.
 static void check_all_taken(Job *job, const Example *example, const TensorFile *file) {
   FOR_EACH (stored, file->tensors) {
-    bool taken = strncmp(stored->name, EXPECTED_PREFIX, strlen(EXPECTED_PREFIX)) == 0;
-    if (taken) check_expected_name(job, example, stored->name + strlen(EXPECTED_PREFIX));
+    const char *expected = after_prefix(stored->name, EXPECTED_PREFIX);
+    if (expected) check_expected_name(job, example, expected);
+    bool taken = expected;
     FOR_EACH (operand, example->operands)
       taken |= operand->stored == stored;
     if (taken) continue;
     Strings names = {0};
     FOR_EACH (argument, example->subject->signature->arguments) {
       if (argument->kind == TILECAST_TENSOR) PUSH(job->arena, names, argument->name);
-      if (is_scalar(argument) && same_text(argument->name, stored->name))
+      if (is_scalar_kind(argument->kind) && same_text(argument->name, stored->name))
         fail(job, NOWHERE, "%s: '%s' is a scalar; pass it as %s=VALUE", file->path, stored->name, stored->name);
-      if (argument->kind == TILECAST_LIST && strncmp(argument->name, stored->name, strlen(argument->name)) == 0)
+      if (argument->kind == TILECAST_LIST && after_prefix(stored->name, argument->name))
         fail(job, NOWHERE, "%s: '%s' is not in the list, whose items are %s.0, %s.1 and so on without gaps", file->path,
              stored->name, argument->name, argument->name);
     }
@@ -78,14 +76,13 @@ static void check_all_taken(Job *job, const Example *example, const TensorFile *
 
 // Returns false if the name means nothing to the kernel.
 static bool assign(Job *job, Example *example, const char *name, const char *text) {
-  const BundleSpecialisation *signature = example->subject->signature;
-  int index = find_argument(signature, name);
-  if (index < 0 && find_dimension(signature, name) < 0) return false;
+  if (!is_signature_name(example->subject->signature, name)) return false;
+  int index = find_argument(example, name);
   const Source *source = text_source(job->arena, arena_format(job->arena, "<the value of %s>", name), text);
   Yaml node = {YAML_TEXT, {source, 1, 1}, text};
   if (index < 0)
     define_integer(job->arena, example->scope, name, read_integer(job, &node, example->scope));
-  else if (is_scalar(argument_at(example, index)))
+  else if (is_scalar_kind(argument_at(example, index)->kind))
     set_scalar(job, example, index, read_number(job, &node, example->scope));
   else if (argument_at(example, index)->role == TILECAST_OUT && is_word(&node, "present"))
     PUSH(job->arena, example->wanted_outputs, name);
@@ -98,7 +95,7 @@ Example *example_of_file(Job *job, const Subject *subject, const TensorFile *fil
   Example *example = start_example(job, subject, file->path);
   example->file = file;
   FOR_EACH (note, file->notes)
-    assign(job, example, note->key, note->value);
+    assign(job, example, note->name, note->value);
   FOR_EACH (assignment, assignments) {
     const char *equals = strchr(*assignment, '=');
     const char *name = arena_substring(job->arena, *assignment, equals - *assignment);

@@ -4,13 +4,6 @@
 
 #include "runner/example.h"
 
-static inline const BundleArgument *argument_at(const Example *example, size_t index) {
-  return &example->subject->signature->arguments.items[index];
-}
-static inline bool is_scalar(const BundleArgument *argument) {
-  return argument->kind == TILECAST_INTEGER || argument->kind == TILECAST_REAL;
-}
-
 Example *start_example(Job *job, const Subject *subject, const char *origin);
 void set_scalar(Job *job, Example *example, size_t index, Number number);
 Operand start_operand(const Example *example, size_t index);

@@ -4,9 +4,9 @@
 #include "support/text.h"
 
 const char *recorded_kernel(Job *job, const Session *session, const TensorFile *file, Strings kernels) {
-  FOR_EACH (note, file->notes)
-    if (same_text(note->key, KERNEL_NOTE) && kernels.count != 1) return note->value;
   if (kernels.count == 1) return kernels.items[0];
+  const StoredNote *note = FIND_NAMED(file->notes, KERNEL_NOTE);
+  if (note) return note->value;
   if (tilecast_kernel_count(session->bundle) != 1)
     fail(job, NOWHERE, "%s does not name its kernel; give one with --kernel", file->path);
   return tilecast_describe_kernel(tilecast_kernel_at(session->bundle, 0))->name;
@@ -56,14 +56,14 @@ TensorFile collect_recording(Trial *trial) {
   FOR_EACH (operand, example->operands)
     if (operand->role != TILECAST_OUT) PUSH(arena, file.tensors, *operand->stored);
   FOR_EACH (note, example->file->notes)
-    if (strncmp(note->key, LAYOUT_PREFIX, strlen(LAYOUT_PREFIX)) == 0) PUSH(arena, file.notes, *note);
+    if (after_prefix(note->name, LAYOUT_PREFIX)) PUSH(arena, file.notes, *note);
   PUSH(arena, file.notes, (StoredNote){KERNEL_NOTE, example->subject->kernel_name});
   for (size_t i = 0; i < example->subject->signature->arguments.count; i++) {
     tilecast_value scalar = example->scalars[i];
     if (scalar.kind == TILECAST_ABSENT) continue;
-    const char *text = scalar.kind == TILECAST_REAL ? arena_format(arena, "%.17g", scalar.real)
+    const char *text = scalar.kind == TILECAST_REAL ? real_text(arena, scalar.real)
                                                     : arena_format(arena, "%lld", (long long)scalar.integer);
-    PUSH(arena, file.notes, (StoredNote){example->subject->signature->arguments.items[i].name, text});
+    PUSH(arena, file.notes, (StoredNote){argument_at(example, i)->name, text});
   }
   return file;
 }

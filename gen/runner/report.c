@@ -1,20 +1,25 @@
-// Tables, progress and skipped examples.
+// Tables, failures and skipped examples.
 #include "runner/report.h"
 
 #include "support/text.h"
 
 enum { LINE_WIDTH = 118 };
 
+void add_row(Table *table, ...) {
+  Strings row = {0};
+  va_list cells;
+  va_start(cells, table);
+  for (const char *cell; (cell = va_arg(cells, const char *));)
+    PUSH(table->arena, row, cell);
+  va_end(cells);
+  PUSH(table->arena, table->rows, row);
+}
+
 void add_cell(Table *table, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  PUSH(table->arena, table->open_row, arena_vformat(table->arena, format, arguments));
+  PUSH(table->arena, table->rows.items[table->rows.count - 1], arena_vformat(table->arena, format, arguments));
   va_end(arguments);
-}
-
-void end_row(Table *table) {
-  PUSH(table->arena, table->rows, table->open_row);
-  table->open_row = (Strings){0};
 }
 
 static int column_width(const Table *table, size_t column) {
@@ -27,7 +32,7 @@ static int column_width(const Table *table, size_t column) {
 void print_table(const Table *table, size_t text_columns) {
   FOR_EACH (row, table->rows) {
     Text line = {table->arena};
-    text_append(&line, table->indent ? table->indent : "");
+    text_append(&line, table->indent);
     for (size_t i = 0; i < row->count; i++) {
       if (i) text_append(&line, "  ");
       text_format(&line, i < text_columns ? "%-*s" : "%*s", column_width(table, i), row->items[i]);
@@ -46,38 +51,48 @@ void add_skip(Skips *skips, const Example *example, bool too_slow) {
 
 Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference) {
   bool fits = example_fits(session, example);
-  bool too_slow = false;
   FOR_EACH (skip, skips->list) {
     bool same_case = skip->example_case == example->example_case;
     if (skip->too_slow && same_case && skip->bytes <= example_bytes(example)) fits = false;
   }
-  if (fits) {
-    Trial *trial = start_trial(job, session, example, POISON);
-    *reference = run_reference(trial);
-    too_slow = reference->kind == OUTCOME_HANG && is_simulated(session);
-    if (!too_slow) return trial;
+  Trial *trial = fits ? start_trial(job, session, example, POISON) : NULL;
+  Outcome outcome = fits ? run_reference(trial) : (Outcome){OUTCOME_OK};
+  bool too_slow = outcome.kind == OUTCOME_HANG && is_simulated(session);
+  if (!fits || too_slow) {
+    add_skip(skips, example, too_slow);
+    return NULL;
   }
-  add_skip(skips, example, too_slow);
-  return NULL;
+  if (reference)
+    *reference = outcome;
+  else if (outcome.kind != OUTCOME_OK)
+    fail(job, NOWHERE, "the reference of %s fails on %s: %s", subject_title(job->arena, example->subject),
+         example_title(job->arena, example), outcome.reason);
+  return trial;
 }
 
-static void print_case_skips(const Skips *skips, const char *origin, FILE *stream) {
+void print_failure(FILE *stream, const Trial *trial, const char *variant, Outcome outcome) {
+  Arena *arena = trial->job->arena;
+  clear_progress();
+  fprintf(stream, "FAILED %s, variant %s, on %s\n  %s\n", subject_title(arena, trial->example->subject), variant,
+          example_title(arena, trial->example), outcome.reason);
+}
+
+static void print_case_skips(const Skips *skips, const char *origin) {
   Strings shapes = {0};
-  int column = fprintf(stream, "  skipped as too large: %s", origin);
+  int column = printf("  skipped as too large: %s", origin);
   FOR_EACH (skip, skips->list) {
-    if (!*skip->shape || !same_text(skip->origin, origin) || find_name(shapes, skip->shape) >= 0) continue;
-    column += fprintf(stream, "%s", shapes.count ? "," : " at");
-    if (column + strlen(skip->shape) >= LINE_WIDTH) column = fprintf(stream, "\n   ");
-    column += fprintf(stream, " %s", skip->shape);
-    PUSH(skips->arena, shapes, skip->shape);
+    if (!*skip->shape || !same_text(skip->origin, origin) || !push_unique(skips->arena, &shapes, skip->shape)) continue;
+    column += printf(shapes.count > 1 ? "," : " at");
+    if (column + strlen(skip->shape) >= LINE_WIDTH) column = printf("\n   ");
+    column += printf(" %s", skip->shape);
   }
-  fputc('\n', stream);
+  putchar('\n');
 }
 
-void print_skips(const Skips *skips, FILE *stream) {
+void print_skips(const Skips *skips) {
   Strings origins = {0};
   FOR_EACH (skip, skips->list)
     push_unique(skips->arena, &origins, skip->origin);
   FOR_EACH (origin, origins)
-    print_case_skips(skips, *origin, stream);
+    print_case_skips(skips, *origin);
 }

@@ -12,11 +12,11 @@ typedef struct {
   Arena *arena;
   const char *indent;
   VECTOR(Strings) rows;
-  Strings open_row;
 } Table;
 
+// Starts a row with these cells, up to a null. `add_cell` adds to the last row.
+__attribute__((sentinel)) void add_row(Table *table, ...);
 __attribute__((format(printf, 2, 3))) void add_cell(Table *table, const char *format, ...);
-void end_row(Table *table);
 // To standard output. The first `text_columns` are aligned left, and the others right.
 void print_table(const Table *table, size_t text_columns);
 
@@ -35,8 +35,10 @@ typedef struct {
 
 // Starts the trial and runs the reference, unless the example is too large for the device. On the simulator that is
 // so once the reference reaches the instruction limit, here or on an example of the same case that is no larger.
+// With a null `reference`, a reference that fails is an error.
 Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference);
 void add_skip(Skips *skips, const Example *example, bool too_slow);
-void print_skips(const Skips *skips, FILE *stream);
+void print_skips(const Skips *skips);
+void print_failure(FILE *stream, const Trial *trial, const char *variant, Outcome outcome);
 
 #endif

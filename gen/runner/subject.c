@@ -3,27 +3,15 @@
 
 #include "spec/operator.h"
 #include "support/text.h"
+#include "tensors/value.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { METADATA_VERSION = 1, MOST_CASES = 256 };
 #define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor recorded"
 
-int find_argument(const BundleSpecialisation *signature, const char *name) {
-  for (size_t i = 0; i < signature->arguments.count; i++)
-    if (same_text(signature->arguments.items[i].name, name)) return (int)i;
-  return -1;
-}
-
-int find_dimension(const BundleSpecialisation *signature, const char *name) {
-  for (size_t i = 0; i < signature->dimensions.count; i++)
-    if (same_text(signature->dimensions.items[i].name, name)) return (int)i;
-  return -1;
-}
-
 bool is_signature_name(const BundleSpecialisation *signature, const char *name) {
-  return find_argument(signature, name) >= 0 || find_dimension(signature, name) >= 0;
+  return FIND_NAMED(signature->arguments, name) || FIND_NAMED(signature->dimensions, name);
 }
 
 const char *subject_title(Arena *arena, const Subject *subject) {
@@ -58,11 +46,9 @@ static YamlEntries merge_entries(Job *job, const Subject *subject, const Yaml *n
   PUSH_ALL(job->arena, merged, base);
   FOR_EACH (entry, own) {
     check_count(job, merged.count, MOST_VARIABLES, "entries", entry->key->where);
-    size_t place = 0;
-    while (place < merged.count && !same_text(merged.items[place].key->text, entry->key->text))
-      place++;
-    if (place < merged.count)
-      merged.items[place] = *entry;
+    YamlEntry *earlier = yaml_entry(merged, entry->key->text);
+    if (earlier)
+      *earlier = *entry;
     else
       PUSH(job->arena, merged, *entry);
   }
@@ -150,10 +136,11 @@ static Case read_case(Job *job, const Subject *subject, const char *name, Locati
     check_argument_name(job, subject, entry->key, false);
   check_rotated_names(job, subject, result.rotate);
   YamlList varied = yaml_items(job, result.vary);
-  FOR_EACH (item, varied)
-    if (find_name(subject->variables, yaml_name(job, *item)) < 0)
-      fail(job, (*item)->where, "there is no variable '%s'%s", (*item)->text,
-           did_you_mean(job->arena, (*item)->text, subject->variables));
+  FOR_EACH (item, varied) {
+    const char *variable = yaml_name(job, *item);
+    PUSH(job->arena, result.varied,
+         match_name(job, variable, (*item)->where, subject->variables, "this kernel", "variable"));
+  }
   return result;
 }
 
@@ -188,10 +175,7 @@ static void read_cases(Job *job, Subject *subject) {
 
 static double read_tolerance(Job *job, const Subject *subject, const Yaml *node) {
   if (!node) return 0;
-  Constant value = evaluate_expression(job, yaml_expression(job, node), &subject->constants);
-  double real = NAN;
-  if (value.kind == CONSTANT_FLOAT) real = value.real;
-  if (value.kind == CONSTANT_INTEGER) real = (double)value.integer;
+  double real = read_number(job, node, &subject->constants).real;
   if (!isfinite(real) || real < 0) fail(job, node->where, "a tolerance is a finite number, 0 or more");
   return real;
 }
@@ -204,8 +188,7 @@ static Rule read_rule(Job *job, const Subject *subject, const Yaml *node) {
   }
   const Yaml *partial = yaml_find(node, "partial");
   const Yaml *unwritten = yaml_find(node, "unwritten");
-  rule.partial =
-      partial && constant_is_true(evaluate_expression(job, yaml_expression(job, partial), &subject->constants));
+  rule.partial = partial && read_condition(job, partial, &subject->constants);
   rule.unwritten_free = unwritten && yaml_choice(job, unwritten, "same free") == 1 && rule.partial;
   if (yaml_find(node, "kernel")) {
     rule.kind = RULE_KERNEL;
@@ -222,7 +205,7 @@ static Rule read_rule(Job *job, const Subject *subject, const Yaml *node) {
 static bool is_single_rule(const Subject *subject, const Yaml *node) {
   static const char *const KEYS[] = {"absolute", "relative", "kernel", "partial", "unwritten"};
   for (size_t i = 0; i < COUNT_OF(KEYS); i++)
-    if (yaml_find(node, KEYS[i]) && find_argument(subject->signature, KEYS[i]) < 0) return true;
+    if (yaml_find(node, KEYS[i]) && !FIND_NAMED(subject->signature->arguments, KEYS[i])) return true;
   return node->kind != YAML_MAP;
 }
 
@@ -254,23 +237,16 @@ void read_examples(Job *job, Subject *subject) {
 
 // As [KIND, VALUE], since the text alone does not tell a string from a dtype or 1.0 from 1.
 static void encode_constant(Text *text, const char *name, Constant constant) {
-  const char *kind = CONSTANT_KINDS;
-  for (ConstantKind i = 0; i < constant.kind; i++)
-    kind = strchr(kind, ' ') + 1;
-  text_format(text, "  %s: [%.*s, ", yaml_quote(text->arena, name), (int)strcspn(kind, " "), kind);
-  if (constant.kind == CONSTANT_FLOAT)
-    text_format(text, "%.17g", constant.real);
-  else if (constant.kind == CONSTANT_STRING)
-    text_append(text, yaml_quote(text->arena, constant.string));
-  else
-    text_append(text, constant_text(text->arena, constant));
-  text_append(text, "]\n");
+  Arena *arena = text->arena;
+  const char *kind = split_text(arena, CONSTANT_KINDS, " ").items[constant.kind];
+  const char *value = constant_text(arena, constant);
+  if (constant.kind == CONSTANT_STRING) value = yaml_quote(arena, value);
+  text_format(text, "  %s: [%s, %s]\n", yaml_quote(arena, name), kind, value);
 }
 
 static Constant decode_constant(Job *job, const Yaml *node) {
   if (node->items.count != 2) fail(job, node->where, "a constant is [KIND, VALUE]");
   ConstantKind kind = yaml_choice(job, node->items.items[0], CONSTANT_KINDS);
-  if (kind == CONSTANT_FLOAT) return (Constant){kind, .real = strtod(yaml_text(job, node->items.items[1]), NULL)};
   return yaml_constant(job, node->items.items[1], kind);
 }
 

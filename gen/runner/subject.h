@@ -11,6 +11,7 @@ typedef struct {
   bool timed;
   Shapes shapes;
   YamlEntries let, inputs;
+  Strings varied; // The variables under `vary`.
   const Yaml *when, *prepare, *vary, *rotate, *floor, *recorded;
 } Case;
 
@@ -63,9 +64,6 @@ const char *subject_title(Arena *arena, const Subject *subject);
 const char *prepare_kernel_name(Arena *arena, const Subject *subject, const Case *example_case);
 const char *compare_kernel_name(Arena *arena, const Subject *subject, size_t argument);
 
-// Positions in the signature, or -1.
-int find_argument(const BundleSpecialisation *signature, const char *name);
-int find_dimension(const BundleSpecialisation *signature, const char *name);
 bool is_signature_name(const BundleSpecialisation *signature, const char *name);
 
 // An argument that the kernel writes.

@@ -24,11 +24,11 @@ bool example_fits(const Session *session, const Example *example) {
 
 // Filling
 
-static void copy_on_device(const Trial *trial, char *to, const char *from, size_t bytes) {
+void copy_on_device(const Trial *trial, char *to, const char *from, size_t bytes) {
   if (bytes) require(trial->job, device_copy(trial->session->device, to, from, bytes, trial->session->stream));
 }
 
-static void fill_on_device(const Trial *trial, char *to, uint8_t byte, size_t bytes) {
+void fill_on_device(const Trial *trial, char *to, uint8_t byte, size_t bytes) {
   if (bytes) require(trial->job, device_fill(trial->session->device, to, byte, bytes, trial->session->stream));
 }
 
@@ -133,8 +133,7 @@ static tilecast_value counter_value(const Trial *trial) {
 
 // The argument of the example that a helper's argument names after `prefix`, or -1.
 static int prefixed_argument(const Trial *trial, const char *name, const char *prefix) {
-  if (strncmp(name, prefix, strlen(prefix)) != 0) return -1;
-  return find_argument(trial->example->subject->signature, name + strlen(prefix));
+  return after_prefix(name, prefix) ? find_argument(trial->example, after_prefix(name, prefix)) : -1;
 }
 
 static const tilecast_value *values_on(const Trial *trial, char *results) {
@@ -184,14 +183,18 @@ tilecast_status launch_tool(const Trial *trial, const char *first, const char *s
       &(tilecast_call){sizeof(tilecast_call), values, COUNT_OF(values) - !differs, trial->session->stream});
 }
 
+uint32_t download_flag(const Trial *trial) {
+  uint32_t flag = 0;
+  require(trial->job, device_download(trial->session->device, &flag, trial->flags, sizeof flag));
+  return flag;
+}
+
 bool device_differs(Trial *trial, const char *first, const char *second, size_t bytes) {
   if (!bytes) return false;
   if (is_simulated(trial->session)) return memcmp(first, second, bytes) != 0;
-  uint32_t differs = 0;
-  fill_on_device(trial, trial->flags, 0, sizeof differs);
+  fill_on_device(trial, trial->flags, 0, sizeof(uint32_t));
   require(trial->job, launch_tool(trial, first, second, bytes, trial->flags));
-  require(trial->job, device_download(trial->session->device, &differs, trial->flags, sizeof differs));
-  return differs;
+  return download_flag(trial);
 }
 
 static const char *download_slab(const Trial *trial, char **host, const char *slab) {
@@ -228,9 +231,9 @@ tilecast_status trial_call(Trial *trial, const char *variant, char *const *addre
 }
 
 static bool holds_only(const Trial *trial, const char *sentinel, uint8_t byte) {
-  uint8_t bytes[SENTINEL_BYTES];
+  char bytes[SENTINEL_BYTES];
   require(trial->job, device_download(trial->session->device, bytes, sentinel, sizeof bytes));
-  return bytes[0] == byte && memcmp(bytes, bytes + 1, sizeof bytes - 1) == 0;
+  return is_all(bytes, sizeof bytes, byte);
 }
 
 // Names the input that a run changed, if any, and puts it back.

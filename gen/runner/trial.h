@@ -54,6 +54,10 @@ typedef VECTOR(Eligibility) Eligibilities;
 // Places the example and asks every guard. Returns why the kernel refuses the call, or null. If another specialisation
 // takes the call, there is no refusal and no variant.
 const char *query_guards(Job *job, const Session *session, Example *example, Eligibilities *variants);
+static inline bool is_all(const char *bytes, size_t count, uint8_t byte) {
+  return !count || ((uint8_t)bytes[0] == byte && memcmp(bytes, bytes + 1, count - 1) == 0);
+}
+
 // Whether the device has the room, or the simulator the speed, for a placed example.
 bool example_fits(const Session *session, const Example *example);
 
@@ -69,6 +73,11 @@ Outcome run_reference(Trial *trial);
 // After `run_reference`: runs it again on other poison, which shows what it leaves unwritten or does not repeat.
 Outcome repeat_reference(Trial *trial);
 
+// These two queue their work on the trial's stream.
+void copy_on_device(const Trial *trial, char *to, const char *from, size_t bytes);
+void fill_on_device(const Trial *trial, char *to, uint8_t byte, size_t bytes);
+// The first of the `flags`.
+uint32_t download_flag(const Trial *trial);
 // Whether two stretches of device memory differ. Both start and end on multiples of 16 bytes.
 bool device_differs(Trial *trial, const char *first, const char *second, size_t bytes);
 // Queues the kernel behind that, which sets `*differs`. Without `differs` it copies, and with no bytes it is empty.

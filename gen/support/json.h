@@ -16,12 +16,4 @@ json_t *json_any_text(const char *text);
 // An object's string member, or "" if there is none.
 const char *json_text_at(const json_t *object, const char *key);
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a declarator
-#define FOR_JSON_MEMBERS(member, object) \
-  for (void *member = json_object_iter(object); member; member = json_object_iter_next(object, member))
-#define FOR_JSON_ITEMS(item, array)                                                                                 \
-  for (size_t item##_index = 0, item##_count = json_array_size(array); item##_index < item##_count; item##_index++) \
-    for (const json_t *item = json_array_get(array, item##_index); item; item = NULL)
-// NOLINTEND(bugprone-macro-parentheses)
-
 #endif

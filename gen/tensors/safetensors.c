@@ -19,10 +19,6 @@ typedef struct {
   size_t size;
 } Reader;
 
-static bool is_size(const json_t *value) {
-  return json_is_integer(value) && json_integer_value(value) >= 0;
-}
-
 static tilecast_dtype read_dtype(const Reader *reader, const char *name, const json_t *entry) {
   const char *text = json_text_at(entry, "dtype");
   for (const DTypeInfo *info = DTYPE_TABLE; info < DTYPE_TABLE + DTYPE_ROWS; info++)
@@ -55,7 +51,8 @@ static void read_shape(const Reader *reader, const json_t *entry, StoredTensor *
     const json_t *extent = json_array_get(shape, i);
     tensor->shape[i] = json_integer_value(extent);
     empty |= tensor->shape[i] == 0;
-    if (!is_size(extent) || (tensor->shape[i] && __builtin_mul_overflow(bits, tensor->shape[i], &bits)))
+    bool is_size = json_is_integer(extent) && tensor->shape[i] >= 0;
+    if (!is_size || (tensor->shape[i] && __builtin_mul_overflow(bits, tensor->shape[i], &bits)))
       fail(reader->job, reader->file, "dimension %d of tensor '%s' is not a possible size", i, tensor->name);
   }
   if (!empty && bits % 8)
@@ -68,11 +65,10 @@ static void read_shape(const Reader *reader, const json_t *entry, StoredTensor *
 static StoredTensor read_tensor(const Reader *reader, const char *name, const json_t *entry) {
   StoredTensor tensor = {arena_string(reader->job->arena, name), read_dtype(reader, name, entry)};
   read_shape(reader, entry, &tensor);
-  const json_t *offsets = json_object_get(entry, "data_offsets");
-  if (json_array_size(offsets) != 2 || !is_size(json_array_get(offsets, 0)) || !is_size(json_array_get(offsets, 1)))
+  json_int_t first = 0, last = 0;
+  if (json_unpack(json_object_get(entry, "data_offsets"), "[II!]", &first, &last) || first < 0 || last < 0)
     fail(reader->job, reader->file, "tensor '%s' needs two data_offsets", name);
-  size_t begin = json_integer_value(json_array_get(offsets, 0));
-  size_t end = json_integer_value(json_array_get(offsets, 1));
+  size_t begin = first, end = last;
   if (end > reader->size)
     fail(reader->job, reader->file, "the file is cut short: tensor '%s' ends at byte %zu of %zu", name, end,
          reader->size);
@@ -85,9 +81,10 @@ static StoredTensor read_tensor(const Reader *reader, const char *name, const js
 
 static void read_notes(const Reader *reader, json_t *notes, TensorFile *file) {
   Arena *arena = reader->job->arena;
-  FOR_JSON_MEMBERS (member, notes) {
-    const char *key = json_object_iter_key(member);
-    const char *value = json_string_value(json_object_iter_value(member));
+  const char *key;
+  json_t *note;
+  json_object_foreach(notes, key, note) {
+    const char *value = json_string_value(note);
     if (!value) fail(reader->job, reader->file, "'%s' in %s must be a string", key, NOTES_KEY);
     PUSH(arena, file->notes, (StoredNote){arena_string(arena, key), arena_string(arena, value)});
   }
@@ -110,22 +107,19 @@ TensorFile parse_safetensors(Job *job, const Source *source) {
     fail(job, reader.file, "the safetensors header is no JSON object: %s", header ? "it is a list" : error.text);
 
   TensorFile file = {source->path};
-  FOR_JSON_MEMBERS (member, header) {
-    const char *name = json_object_iter_key(member);
+  const char *name;
+  json_t *entry;
+  json_object_foreach(header, name, entry) {
     if (same_text(name, NOTES_KEY))
-      read_notes(&reader, json_object_iter_value(member), &file);
+      read_notes(&reader, entry, &file);
     else
-      PUSH(job->arena, file.tensors, read_tensor(&reader, name, json_object_iter_value(member)));
+      PUSH(job->arena, file.tensors, read_tensor(&reader, name, entry));
   }
   return file;
 }
 
 TensorFile read_safetensors(Job *job, const char *path) {
   return parse_safetensors(job, map_source(job, path, LARGEST_FILE, NOWHERE));
-}
-
-const StoredTensor *find_stored_tensor(const TensorFile *file, const char *name) {
-  return FIND_NAMED(file->tensors, name);
 }
 
 // Wider elements come first, so that every tensor is aligned in a mapped file although the format allows no gaps.
@@ -145,15 +139,13 @@ static json_t *describe_tensor(const StoredTensor *tensor, size_t offset) {
 
 void write_safetensors(Job *job, const char *path, const TensorFile *file) {
   size_t count = file->tensors.count, offset = 0;
-  StoredTensor *tensors = NEW_ARRAY(job->arena, StoredTensor, count);
-  for (size_t i = 0; i < count; i++)
-    tensors[i] = file->tensors.items[i];
+  StoredTensor *tensors = arena_copy(job->arena, file->tensors.items, count * sizeof *tensors);
   qsort(tensors, count, sizeof *tensors, by_falling_width);
 
   json_t *header = json_keep(job->arena, json_object());
   json_t *notes = json_keep(job->arena, json_object());
   FOR_EACH (note, file->notes)
-    json_object_set_new(notes, note->key, json_string(note->value));
+    json_object_set_new(notes, note->name, json_string(note->value));
   if (file->notes.count) json_object_set(header, NOTES_KEY, notes);
   for (size_t i = 0; i < count; offset += tensors[i++].size)
     json_object_set_new(header, tensors[i].name, describe_tensor(&tensors[i], offset));

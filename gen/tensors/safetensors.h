@@ -17,7 +17,7 @@ typedef struct {
 } StoredTensor;
 
 typedef struct {
-  const char *key, *value;
+  const char *name, *value;
 } StoredNote;
 
 typedef struct {
@@ -30,8 +30,5 @@ typedef struct {
 TensorFile parse_safetensors(Job *job, const Source *source);
 TensorFile read_safetensors(Job *job, const char *path);
 void write_safetensors(Job *job, const char *path, const TensorFile *file);
-
-// Null if the file has no such tensor.
-const StoredTensor *find_stored_tensor(const TensorFile *file, const char *name);
 
 #endif

@@ -43,11 +43,7 @@ static void add_shape(Arena *arena, Shapes *shapes, Shape shape) {
 static const char *variable_name(Job *job, const Yaml *key, const Strings *known) {
   const char *name = yaml_name(job, key);
   if (!known) return name;
-  int index = find_name(*known, name);
-  if (index < 0)
-    fail(job, key->where, "'%s' is no dimension, integer scalar or example variable of this kernel%s", name,
-         did_you_mean(job->arena, name, *known));
-  return known->items[index];
+  return match_name(job, name, key->where, *known, "this kernel", "dimension, integer scalar or example variable");
 }
 
 static Shapes read_combinations(Job *job, const Yaml *map, const ExprScope *constants, const Strings *known) {
@@ -113,5 +109,5 @@ Shapes shapes_without(Arena *arena, Shapes shapes, const char *name) {
 }
 
 void define_integer(Arena *arena, ExprScope *scope, const char *name, int64_t value) {
-  define_constant(arena, scope, name, (Constant){CONSTANT_INTEGER, .integer = value});
+  define_constant(arena, scope, name, integer_constant(value));
 }

@@ -4,9 +4,6 @@
 #include "spec/operator.h"
 #include "support/text.h"
 
-#include <math.h>
-#include <strings.h>
-
 enum { ANY_COUNT = -1, DEFAULT_INTEGER_END = 100, MOST_FORMULA_ELEMENTS = 1 << 26, ELEMENTS_PER_SCRATCH = 4096 };
 
 static const struct {
@@ -27,27 +24,15 @@ static const struct {
 };
 #define MODIFIER_KEYS "round_to sprinkle sprinkle_rows shape shapes count dtype strides offset"
 
-// Both our spelling and YAML's, which has a dot after the sign.
-static bool read_special(const char *text, double *real) {
-  double sign = *text == '-' ? -1 : 1;
-  text += *text == '-' || *text == '+';
-  text += *text == '.';
-  *real = strcasecmp(text, "inf") == 0 ? sign * INFINITY : NAN;
-  return strcasecmp(text, "inf") == 0 || strcasecmp(text, "nan") == 0;
-}
-
-static Number evaluate_number(Job *job, const Expr *expression, const ExprScope *scope, Location where) {
+static Number evaluate_number(Job *job, const Expr *expression, const ExprScope *scope) {
   Constant value = evaluate_expression(job, expression, scope);
-  if (value.kind == CONSTANT_FLOAT) return number_from_real(value.real);
-  if (value.kind != CONSTANT_INTEGER && value.kind != CONSTANT_BOOL)
-    fail(job, where, "expected a number, not %s", constant_text(job->arena, value));
-  return number_from_integer(value.integer);
+  if (!constant_is_number(value))
+    fail(job, expression->where, "expected a number, not %s", constant_text(job->arena, value));
+  return value.kind == CONSTANT_FLOAT ? number_from_real(value.real) : number_from_integer(value.integer);
 }
 
 Number read_number(Job *job, const Yaml *node, const ExprScope *scope) {
-  double special = 0;
-  if (read_special(yaml_text(job, node), &special)) return number_from_real(special);
-  return evaluate_number(job, yaml_expression(job, node), scope, node->where);
+  return evaluate_number(job, yaml_expression(job, node), scope);
 }
 
 int64_t read_integer(Job *job, const Yaml *node, const ExprScope *scope) {
@@ -126,7 +111,6 @@ Distribution read_distribution(Job *job, const Yaml *value, const ExprScope *sco
 typedef struct {
   const Expr *expression;
   const ExprScope *scope;
-  Location where;
   int64_t first, end, columns;
   Number *numbers;
 } FormulaPart;
@@ -138,7 +122,7 @@ static void evaluate_part(Job *job, void *data) {
     define_integer(job->arena, &scope, "index", index);
     define_integer(job->arena, &scope, "row", index / part->columns);
     define_integer(job->arena, &scope, "column", index % part->columns);
-    part->numbers[index] = evaluate_number(job, part->expression, &scope, part->where);
+    part->numbers[index] = evaluate_number(job, part->expression, &scope);
   }
 }
 
@@ -147,7 +131,7 @@ Numbers evaluate_formula(Job *job, const Yaml *value, const ExprScope *scope, in
   int64_t count = rows * columns;
   if (count > MOST_FORMULA_ELEMENTS)
     fail(job, node->where, "a formula fills at most %d elements; use a kernel under 'prepare'", MOST_FORMULA_ELEMENTS);
-  FormulaPart part = {yaml_expression(job, node), scope, node->where, .columns = columns,
+  FormulaPart part = {yaml_expression(job, node), scope, .columns = columns,
                       .numbers = NEW_ARRAY(job->arena, Number, count)};
   // Folding allocates, so each part has an arena of its own.
   for (; part.first < count; part.first = part.end) {

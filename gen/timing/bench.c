@@ -53,25 +53,16 @@ static void add_timing(Bench *bench, Row *row, Trial *trial, const Eligibility *
   } else {
     timing.error = arena_string(arena, outcome.reason);
     bench->failures++;
-    clear_progress();
-    fprintf(stderr, "FAILED %s, variant %s, on %s\n  %s\n", subject_title(arena, bench->subject), variant->name,
-            example_title(arena, trial->example), outcome.reason);
+    print_failure(stderr, trial, variant->name, outcome);
   }
   PUSH(arena, row->timings, timing);
 }
 
 static Trial *start_bench_trial(Job *scratch, Bench *bench, const Example *example) {
-  if (bench->options.unchecked) {
-    if (example_fits(bench->session, example)) return start_trial(scratch, bench->session, example, POISON);
-    add_skip(&bench->skips, example, false);
-    return NULL;
-  }
-  Outcome outcome;
-  Trial *trial = start_unless_too_large(scratch, bench->session, example, &bench->skips, &outcome);
-  if (trial && outcome.kind != OUTCOME_OK)
-    fail(scratch, NOWHERE, "the reference of %s fails on %s: %s", subject_title(scratch->arena, bench->subject),
-         example_title(scratch->arena, example), outcome.reason);
-  return trial;
+  if (!bench->options.unchecked) return start_unless_too_large(scratch, bench->session, example, &bench->skips, NULL);
+  if (example_fits(bench->session, example)) return start_trial(scratch, bench->session, example, POISON);
+  add_skip(&bench->skips, example, false);
+  return NULL;
 }
 
 static void bench_point(Job *scratch, void *data) {
@@ -97,22 +88,16 @@ static void print_rows(const Bench *bench) {
   Arena *arena = bench->job->arena;
   bool timed = !is_simulated(bench->session);
   Table table = {arena, "  "};
-  const char *const headings[] = {"case", "shape", "variant", time_unit(!timed), "floor", "ratio", "GB/s"};
-  for (size_t i = 0; i < (timed ? COUNT_OF(headings) : 4); i++)
-    add_cell(&table, "%s", headings[i]);
-  end_row(&table);
+  add_row(&table, "case", "shape", "variant", time_unit(!timed), timed ? "floor" : NULL, "ratio", "GB/s", NULL);
   FOR_EACH (row, bench->rows)
     FOR_EACH (timing, row->timings) {
-      add_cell(&table, "%s", row->point.example_case->name);
-      add_cell(&table, "%s", shape_text(arena, row->point.shape));
-      add_cell(&table, "%s", timing->variant);
-      add_cell(&table, "%s", timing->error ? "FAILED" : time_text(arena, timing->time));
+      const char *time = timing->error ? "FAILED" : time_text(arena, timing->time);
+      add_row(&table, row->point.example_case->name, shape_text(arena, row->point.shape), timing->variant, time, NULL);
       if (timed && !timing->error && timing->time > 0) {
         add_cell(&table, "%s", time_text(arena, row->floor.time));
         add_cell(&table, "%.2f", timing->time / row->floor.time);
         if (row->floor.bytes) add_cell(&table, "%.0f", row->floor.bytes / timing->time / 1000);
       }
-      end_row(&table);
     }
   print_table(&table, 3);
 }
@@ -136,24 +121,21 @@ static void print_grid(const Bench *bench, const Row *rows, size_t count) {
       push_unique(arena, &variants, timing->variant);
   printf("  case %s, in %s; * is the best\n", rows->point.example_case->name, time_unit(is_simulated(bench->session)));
   FOR_EACH (variable, rows->point.shape) {
-    add_cell(&table, "%s", variable->name);
+    add_row(&table, variable->name, NULL);
     for (size_t i = 0; i < count; i++) {
       const Variable *own = FIND_NAMED(rows[i].point.shape, variable->name);
       add_cell(&table, "%s", own ? arena_format(arena, "%lld", (long long)own->value) : "");
     }
-    end_row(&table);
   }
   FOR_EACH (variant, variants) {
-    add_cell(&table, "%s", *variant);
+    add_row(&table, *variant, NULL);
     for (size_t i = 0; i < count; i++)
       add_cell(&table, "%s", grid_cell(arena, &rows[i], *variant));
-    end_row(&table);
   }
   if (!is_simulated(bench->session)) {
-    add_cell(&table, "floor");
+    add_row(&table, "floor", NULL);
     for (size_t i = 0; i < count; i++)
       add_cell(&table, "%s", time_text(arena, rows[i].floor.time));
-    end_row(&table);
   }
   print_table(&table, 1);
 }
@@ -163,13 +145,8 @@ static void print_launches(const Bench *bench, const Row *row, const Timing *tim
   printf("  launches of %s in case %s at %s\n", timing->variant, row->point.example_case->name,
          shape_text(arena, row->point.shape));
   Table table = {arena, "    "};
-  FOR_EACH (launch, timing->launches) {
-    add_cell(&table, "%s", launch->operator_name);
-    add_cell(&table, "%s", launch->variant);
-    add_cell(&table, "%s", launch->entry);
-    add_cell(&table, "%s", time_text(arena, launch->time));
-    end_row(&table);
-  }
+  FOR_EACH (launch, timing->launches)
+    add_row(&table, launch->operator_name, launch->variant, launch->entry, time_text(arena, launch->time), NULL);
   print_table(&table, 3);
 }
 
@@ -185,7 +162,7 @@ static void print_bench(const Bench *bench) {
   FOR_EACH (row, bench->rows)
     FOR_EACH (timing, row->timings)
       if (timing->launches.count) print_launches(bench, row, timing);
-  print_skips(&bench->skips, stdout);
+  print_skips(&bench->skips);
   fflush(stdout);
 }
 

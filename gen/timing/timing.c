@@ -38,10 +38,6 @@ static int copies_of(const Trial *trial, size_t bytes) {
   return clamp_count((double)free_bytes / 2 / (double)bytes, 1, wanted);
 }
 
-static void queue_copy(const Trial *trial, char *to, const char *from, size_t bytes) {
-  require(trial->job, device_copy(trial->session->device, to, from, bytes, trial->session->stream));
-}
-
 // Gives each rotated operand its offset in a copy, and the others SIZE_MAX.
 static size_t *place_rotated(const Trial *trial, Rotation *rotation) {
   const Example *example = trial->example;
@@ -76,12 +72,12 @@ static Rotation *make_rotation(Trial *trial) {
       char *region = rotation->memory + copy * rotation->stride + offsets[i];
       rotation->addresses[copy][i] = region + (operand->start - operand->region);
       if (!copy)
-        queue_copy(trial, region, (operand->role == TILECAST_IN ? trial->inputs : trial->initial) + operand->region,
-                   operand->region_bytes);
+        copy_on_device(trial, region, (operand->role == TILECAST_IN ? trial->inputs : trial->initial) + operand->region,
+                       operand->region_bytes);
     }
-    if (copy) queue_copy(trial, rotation->memory + copy * rotation->stride, rotation->memory, rotation->stride);
+    if (copy) copy_on_device(trial, rotation->memory + copy * rotation->stride, rotation->memory, rotation->stride);
   }
-  if (rotation->in_place_bytes) queue_copy(trial, rotation->fresh, rotation->memory, rotation->in_place_bytes);
+  if (rotation->in_place_bytes) copy_on_device(trial, rotation->fresh, rotation->memory, rotation->in_place_bytes);
   return rotation;
 }
 
@@ -126,7 +122,7 @@ static tilecast_status queue_call(const Stopwatch *watch, int index) {
 static void restore(const Stopwatch *watch, int copies) {
   const Rotation *rotation = watch->restored;
   for (int copy = 0; rotation && copy < copies; copy++)
-    queue_copy(watch->trial, rotation->memory + copy * rotation->stride, rotation->fresh, rotation->in_place_bytes);
+    copy_on_device(watch->trial, rotation->memory + copy * rotation->stride, rotation->fresh, rotation->in_place_bytes);
 }
 
 static void record(Job *job, const Stopwatch *watch, int event) {
@@ -246,7 +242,7 @@ double time_variant(Trial *trial, const char *variant, double cutoff) {
 
 static double count_instructions(Trial *trial, const tilecast_call *call, size_t launch_limit) {
   const tilecast_simulator *simulator = trial->session->info->simulator;
-  queue_copy(trial, trial->actual, trial->initial, trial->example->result_bytes);
+  copy_on_device(trial, trial->actual, trial->initial, trial->example->result_bytes);
   uint64_t before = tilecast_simulator_instructions(simulator);
   require(trial->job, launch_first(trial->kernel, call, launch_limit));
   return (double)(tilecast_simulator_instructions(simulator) - before);
@@ -288,8 +284,7 @@ static void measure_floor(Job *job, void *data) {
   FOR_EACH (operand, example->operands)
     if (watch->copies == 1 && is_rotated(job, example, operand)) watch->copies = copies_of(watch->trial, pair_bytes);
   watch->copied = session_allocate(job, watch->trial->session, watch->copies * pair_bytes);
-  require(job, device_fill(watch->trial->session->device, watch->copied, POISON, watch->copies * pair_bytes,
-                           watch->trial->session->stream));
+  fill_on_device(watch->trial, watch->copied, POISON, watch->copies * pair_bytes);
   require(job, queue_call(watch, 0));
   measure(job, watch);
 }

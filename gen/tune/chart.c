@@ -3,7 +3,7 @@
 
 #include "support/text.h"
 #include "timing/timing.h"
-#include "tune/summary.h"
+#include "tune/conclude.h"
 
 #include <math.h>
 
@@ -15,7 +15,7 @@ static const double MARGIN = 1.25;
 // One line: the operator's defaults, the tuned choice, or a variant at its best.
 typedef struct {
   const char *name, *style;
-  bool is_variant;
+  double *times; // By workload. One that is not above 0 or not finite has no dot.
 } Series;
 typedef VECTOR(Series) SeriesList;
 
@@ -23,7 +23,7 @@ typedef struct {
   Arena *arena;
   SeriesList series;
   const char *unit;
-  VECTOR(const json_t *) points;
+  VECTOR(Standing) points;
   bool names_cases;
   double lowest, highest;
 } Chart;
@@ -37,10 +37,8 @@ static double y_of(const Chart *chart, double time) {
   return PLOT_HEIGHT * log(chart->highest / time) / log(chart->highest / chart->lowest);
 }
 
-// 0 where there is none.
-static double time_of(const Series *series, const json_t *point) {
-  if (!series->is_variant) return point_time(point, series->name);
-  return json_number_value(json_object_get(json_object_get(point, "variants"), series->name));
+static bool has_dot(double time) {
+  return isfinite(time) && time > 0;
 }
 
 static json_t *lay_out_series(const Chart *chart) {
@@ -48,8 +46,8 @@ static json_t *lay_out_series(const Chart *chart) {
   FOR_EACH (series, chart->series) {
     json_t *dots = json_array();
     for (size_t i = 0; i < chart->points.count; i++) {
-      double time = time_of(series, chart->points.items[i]);
-      if (time <= 0) continue;
+      double time = series->times[chart->points.items[i].index];
+      if (!has_dot(time)) continue;
       const char *label = arena_format(chart->arena, "%s: %s", series->name, time_text(chart->arena, time));
       json_array_append_new(dots, json_pack("{sf sf ss}", "x", x_of(chart, i), "y", y_of(chart, time), "label", label));
     }
@@ -82,9 +80,9 @@ static json_t *lay_out_time_axis(const Chart *chart) {
 static json_t *lay_out_shape_axis(const Chart *chart) {
   json_t *ticks = json_array();
   for (size_t i = 0; i < chart->points.count; i++) {
-    const json_t *point = chart->points.items[i];
-    const char *label = chart->names_cases ? point_title(chart->arena, point) : point_shape(chart->arena, point);
-    json_array_append_new(ticks, json_pack("{sf ss}", "x", x_of(chart, i), "label", label));
+    const Workload *workload = chart->points.items[i].workload;
+    const char *label = chart->names_cases ? workload->title : shape_text(chart->arena, workload->shape);
+    json_array_append_new(ticks, json_pack("{sf so}", "x", x_of(chart, i), "label", json_any_text(label)));
   }
   return ticks;
 }
@@ -94,54 +92,58 @@ static void add_chart(json_t *charts, Chart *chart) {
   chart->lowest = INFINITY;
   FOR_EACH (point, chart->points) {
     FOR_EACH (series, chart->series) {
-      double time = time_of(series, *point);
-      if (time <= 0) continue;
+      double time = series->times[point->index];
+      if (!has_dot(time)) continue;
       chart->lowest = fmin(chart->lowest, time / MARGIN);
       chart->highest = fmax(chart->highest, time * MARGIN);
     }
   }
   if (chart->lowest > chart->highest) return;
 
-  const char *caption = arena_format(chart->arena, "Case %s", json_text_at(chart->points.items[0], "case"));
+  const char *caption = arena_format(chart->arena, "Case %s", chart->points.items->workload->origin);
   double height = fmax(LINE_HEIGHT * ((double)chart->series.count + 1), PLOT_HEIGHT + LABELS_HEIGHT);
-  json_t *values = json_pack("{ss ss sf}", "caption", chart->names_cases ? "Single cases" : caption, "unit",
-                             chart->unit, "height", height);
-  json_object_set_new(values, "times", lay_out_time_axis(chart));
-  json_object_set_new(values, "shapes", lay_out_shape_axis(chart));
-  json_object_set_new(values, "series", lay_out_series(chart));
-  json_array_append_new(charts, values);
+  if (chart->names_cases) caption = "Single cases";
+  json_array_append_new(charts, json_pack("{so ss sf so so so}", "caption", json_any_text(caption), "unit", chart->unit,
+                                          "height", height, "times", lay_out_time_axis(chart), "shapes",
+                                          lay_out_shape_axis(chart), "series", lay_out_series(chart)));
 }
 
-static SeriesList list_series(Arena *arena, const json_t *points) {
+static SeriesList list_series(Arena *arena, const Task *task) {
+  double *tuned = NEW_ARRAY(arena, double, task->workloads.count);
+  double *untuned = NEW_ARRAY(arena, double, task->workloads.count);
+  FOR_EACH (point, task->standings) {
+    tuned[point->index] = config_time(task, point->tuned, point->index);
+    untuned[point->index] = config_time(task, point->untuned, point->index);
+  }
   SeriesList list = {0};
-  PUSH(arena, list, (Series){"tuned", "tuned"});
-  PUSH(arena, list, (Series){"default", "default"});
-  Strings variants = {0};
-  FOR_JSON_ITEMS (point, points) {
-    FOR_JSON_MEMBERS (member, json_object_get(point, "variants")) {
-      const char *name = json_object_iter_key(member);
-      if (has_text(variants, name)) continue;
-      PUSH(arena, list, (Series){name, arena_format(arena, "variant%zu", variants.count % COLOURS), true});
-      PUSH(arena, variants, name);
+  PUSH(arena, list, (Series){"tuned", "tuned", tuned});
+  PUSH(arena, list, (Series){"default", "default", untuned});
+  size_t colour = 0;
+  FOR_EACH (variant, task->instance->kernel->op->variants) {
+    double *times = NEW_ARRAY(arena, double, task->workloads.count);
+    bool ran = false;
+    FOR_EACH (point, task->standings) {
+      times[point->index] = variant_time(task, variant, point->index);
+      ran |= isfinite(times[point->index]);
     }
+    if (ran) PUSH(arena, list, (Series){variant->name, arena_format(arena, "variant%zu", colour++ % COLOURS), times});
   }
   return list;
 }
 
-json_t *lay_out_charts(Arena *arena, const json_t *points, const char *unit) {
+json_t *lay_out_charts(Arena *arena, const Task *task, const char *unit) {
   json_t *charts = json_array();
-  Chart singles = {arena, list_series(arena, points), unit, .names_cases = true};
-  for (size_t next = 0; next < json_array_size(points);) {
+  Chart singles = {arena, list_series(arena, task), unit, .names_cases = true};
+  const Standing *points = task->standings.items;
+  for (size_t next = 0; next < task->standings.count;) {
     Chart chart = {arena, singles.series, unit};
-    const char *name = json_text_at(json_array_get(points, next), "case");
-    do {
-      PUSH(arena, chart.points, json_array_get(points, next));
-      next++;
-    } while (next < json_array_size(points) && same_text(json_text_at(json_array_get(points, next), "case"), name));
+    const Standing *first = &points[next];
+    while (next < task->standings.count && same_text(points[next].workload->origin, first->workload->origin))
+      PUSH(arena, chart.points, points[next++]);
     if (chart.points.count > 1)
       add_chart(charts, &chart);
     else
-      PUSH(arena, singles.points, chart.points.items[0]);
+      PUSH(arena, singles.points, *first);
   }
   add_chart(charts, &singles);
   return charts;

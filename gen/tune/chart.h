@@ -2,9 +2,9 @@
 #ifndef TILECAST_TUNE_CHART_H
 #define TILECAST_TUNE_CHART_H
 
-#include "support/json.h"
+#include "tune/sweep.h"
 
 // A new list, as page.html reads it: a chart for each case that has several shapes, and one for all the other cases.
-json_t *lay_out_charts(Arena *arena, const json_t *points, const char *unit);
+json_t *lay_out_charts(Arena *arena, const Task *task, const char *unit);
 
 #endif

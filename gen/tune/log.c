@@ -121,36 +121,36 @@ void merge_log(Job *job, Log *log, const char *path) {
   read_records(job, log, read_source(job, path, LARGEST_LOG, NOWHERE), true);
 }
 
+static void set_text(json_t *record, const char *key, const char *text) {
+  json_object_set_new(record, key, json_any_text(text));
+}
+
 // A record without its result. What a candidate was compared with is part of its input.
 static json_t *start_record(Arena *arena, const Sweep *sweep, const Task *task, const Config *config, size_t index) {
   const Workload *workload = &task->workloads.items[index];
   Machine machine = sweep->machine;
   uint64_t input = workload->hash ^ task->configs.items[task->reference].code;
-  json_t *record = json_keep(arena, json_object());
-  json_object_set_new(record, "version", json_integer(LOG_VERSION));
-  json_object_set_new(record, "gpu", json_any_text(machine.gpu));
-  json_object_set_new(record, "capability", json_integer(machine.capability));
-  json_object_set_new(record, "driver", json_integer(machine.driver));
-  json_object_set_new(record, "target", json_string(machine.target));
-  json_object_set_new(record, "kernel", json_string(task->subject->kernel_name));
-  json_object_set_new(record, "specialisation", json_any_text(label_of(task->instance)));
-  json_object_set_new(record, "candidate", json_any_text(config->candidate.name));
-  json_object_set_new(record, "source", json_string(hash_name(arena, config->code)));
-  json_object_set_new(record, "case", json_any_text(workload->origin));
-  json_object_set_new(record, "shape", json_string(shape_text(arena, workload->shape)));
-  json_object_set_new(record, "input", json_string(hash_name(arena, input)));
-  return record;
+  json_t *record = json_pack("{si ss si si ss}", "version", LOG_VERSION, "gpu", machine.gpu, "capability",
+                             machine.capability, "driver", machine.driver, "target", machine.target);
+  set_text(record, "kernel", task->subject->kernel_name);
+  set_text(record, "specialisation", task->instance->signature.label);
+  set_text(record, "candidate", config->candidate.name);
+  set_text(record, "source", hash_name(arena, config->code));
+  set_text(record, "case", workload->origin);
+  set_text(record, "shape", shape_text(arena, workload->shape));
+  set_text(record, "input", hash_name(arena, input));
+  return json_keep(arena, record);
 }
 
 void log_result(Job *job, Log *log, const Sweep *sweep, const Task *task, const Config *config, size_t workload) {
   const Result *result = &config->results[workload];
   json_t *record = start_record(job->arena, sweep, task, config, workload);
-  json_object_set_new(record, "status", json_string(STATUS_NAMES[result->status]));
-  if (result->reason) json_object_set_new(record, "reason", json_any_text(result->reason));
+  set_text(record, "status", STATUS_NAMES[result->status]);
+  if (result->reason) set_text(record, "reason", result->reason);
   if (result->status == STATUS_OK && result->rounds) {
     json_object_set_new(record, "round", json_integer(result->rounds - 1));
     json_object_set_new(record, "time", json_real(result->times[result->rounds - 1]));
-    json_object_set_new(record, "unit", json_string(time_unit(is_simulator(sweep->machine))));
+    set_text(record, "unit", time_unit(is_simulator(sweep->machine)));
   }
   append_record(job, log, record);
 }
@@ -184,7 +184,8 @@ static bool same_field(const json_t *first, const json_t *second, const char *ke
 static void take_records(const json_t *records, const json_t *wanted, const Task *task, Config *config,
                          size_t workload) {
   Result *result = &config->results[workload];
-  FOR_JSON_ITEMS (record, records) {
+  for (size_t i = 0; i < json_array_size(records); i++) {
+    const json_t *record = json_array_get(records, i);
     if (!same_field(record, wanted, "source") || !same_field(record, wanted, "input")) continue;
     // An old failure to compile says nothing of a candidate that compiles now.
     if (status_of(record) != STATUS_NO_CODE || config->candidate.error) take_record(record, result);

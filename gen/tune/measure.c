@@ -22,8 +22,12 @@ static const Status STATUS_OF_OUTCOME[] = {[OUTCOME_OK] = STATUS_OK,
                                            [OUTCOME_HANG] = STATUS_HANG,
                                            [OUTCOME_REFUSED] = STATUS_EXCLUDED};
 
-void send_message(int pipe, Message message, const char *text) {
+Message with_text(Message message, const char *text) {
   snprintf(message.text, sizeof message.text, "%s", text ? text : "");
+  return message;
+}
+
+void send_message(int pipe, Message message) {
   if (write(pipe, &message, sizeof message) != sizeof message) _Exit(1);
 }
 
@@ -31,7 +35,8 @@ void apply_result(Arena *arena, Sweep *sweep, const Message *message) {
   Result *result = &sweep->tasks.items[message->task]->configs.items[message->config].results[message->workload];
   result->status = message->status;
   result->reason = message->text[0] ? arena_string(arena, message->text) : NULL;
-  if (message->timed && result->rounds < TIMING_ROUNDS) result->times[result->rounds++] = message->time;
+  if (message->status == STATUS_OK && !isnan(message->time) && result->rounds < TIMING_ROUNDS)
+    result->times[result->rounds++] = message->time;
 }
 
 static bool is_pending(const Task *task, const Config *config, size_t workload) {
@@ -84,37 +89,30 @@ typedef struct {
   int pipe;
   Skips skips;
 
-  Message at; // The current task and workload.
+  // Where it is.
   Task *task;
+  size_t task_index, workload;
 } Worker;
 
-static void announce(const Worker *worker, MessageKind kind, const Config *config) {
-  Message message = worker->at;
-  message.kind = kind;
-  message.config = config ? (size_t)(config - worker->task->configs.items) : 0;
-  send_message(worker->pipe, message, NULL);
+static Message message_about(const Worker *worker, MessageKind kind, const Config *config) {
+  return (Message){kind, worker->task_index, worker->workload, config - worker->task->configs.items};
 }
 
 // A time of NaN is none.
 static void report(const Worker *worker, const Config *config, Status status, double time, const char *reason) {
-  Message message = {MESSAGE_RESULT,
-                     worker->at.task,
-                     worker->at.workload,
-                     config - worker->task->configs.items,
-                     status,
-                     !isnan(time),
-                     time};
-  snprintf(message.text, sizeof message.text, "%s", reason ? reason : "");
+  Message message = with_text(message_about(worker, MESSAGE_RESULT, config), reason);
+  message.status = status;
+  message.time = time;
   apply_result(worker->job->arena, worker->sweep, &message);
-  send_message(worker->pipe, message, reason);
+  send_message(worker->pipe, message);
 }
 
 // Identical code is timed once: this copies the next round from a duplicate that has it.
 static bool copy_from_duplicate(const Worker *worker, const Config *config) {
-  const Result *own = &config->results[worker->at.workload];
-  bool timed = worker->task->workloads.items[worker->at.workload].timed;
+  const Result *own = &config->results[worker->workload];
+  bool timed = worker->task->workloads.items[worker->workload].timed;
   FOR_EACH (duplicate, worker->task->configs) {
-    const Result *result = &duplicate->results[worker->at.workload];
+    const Result *result = &duplicate->results[worker->workload];
     if (duplicate == config || duplicate->ptx != config->ptx || result->status != STATUS_OK ||
         (timed && result->rounds <= own->rounds))
       continue;
@@ -131,32 +129,32 @@ static bool guard_holds(Eligibilities variants, const Config *config) {
 }
 
 static void measure_config(const Worker *worker, Trial *trial, const Config *config) {
-  announce(worker, MESSAGE_STARTING, config);
+  send_message(worker->pipe, message_about(worker, MESSAGE_STARTING, config));
   Outcome outcome = check_variant(trial, config->candidate.name);
   double time = NAN;
-  double best = best_time(worker->task, worker->at.workload);
+  double best = best_time(worker->task, worker->workload);
   double factor = worker->sweep->options->budget ? CUTOFF_FACTOR_ON_BUDGET : CUTOFF_FACTOR;
-  if (outcome.kind == OUTCOME_OK && worker->task->workloads.items[worker->at.workload].timed)
+  if (outcome.kind == OUTCOME_OK && worker->task->workloads.items[worker->workload].timed)
     time = time_variant(trial, config->candidate.name, isfinite(best) ? factor * best + LAUNCH_MICROSECONDS : 0);
   report(worker, config, STATUS_OF_OUTCOME[outcome.kind], time, outcome.reason);
 }
 
 // The rounds are interleaved, so that a drift of the GPU's clocks touches all alike.
 static void retime_fastest(const Worker *worker, Trial *trial) {
-  size_t workload = worker->at.workload;
+  size_t workload = worker->workload;
   for (int round = 1; round < TIMING_ROUNDS; round++)
     FOR_EACH (config, worker->task->configs) {
       if (config->results[workload].rounds != round || !needs_retiming(worker->sweep, worker->task, config, workload) ||
           copy_from_duplicate(worker, config))
         continue;
-      announce(worker, MESSAGE_STARTING, config);
+      send_message(worker->pipe, message_about(worker, MESSAGE_STARTING, config));
       report(worker, config, STATUS_OK, time_variant(trial, config->candidate.name, 0), NULL);
     }
 }
 
 // Null if another specialisation takes the workload.
 static const Example *workload_example(Job *job, const Worker *worker, Eligibilities *variants) {
-  const Workload *workload = &worker->task->workloads.items[worker->at.workload];
+  const Workload *workload = &worker->task->workloads.items[worker->workload];
   const Subject *subject = worker->task->subject;
   if (!workload->file) return example_at(job, worker->session, subject, workload->point, variants);
   const Example *example =
@@ -167,20 +165,16 @@ static const Example *workload_example(Job *job, const Worker *worker, Eligibili
 static void measure_workload(Job *scratch, void *data) {
   Worker *worker = data;
   const Task *task = worker->task;
-  announce(worker, MESSAGE_SETTING_UP, NULL);
+  send_message(worker->pipe, (Message){MESSAGE_SETTING_UP});
   Eligibilities variants = {0};
-  Outcome reference;
   const Example *example = workload_example(scratch, worker, &variants);
-  Trial *trial = example ? start_unless_too_large(scratch, worker->session, example, &worker->skips, &reference) : NULL;
+  Trial *trial = example ? start_unless_too_large(scratch, worker->session, example, &worker->skips, NULL) : NULL;
   if (!trial) {
     report(worker, &task->configs.items[task->reference], STATUS_SKIPPED, NAN, example ? "too large" : NULL);
     return;
   }
-  if (reference.kind != OUTCOME_OK)
-    fail(scratch, NOWHERE, "the reference of %s fails on %s: %s", subject_title(scratch->arena, task->subject),
-         example_title(scratch->arena, example), reference.reason);
   FOR_EACH (config, task->configs) {
-    if (!is_pending(task, config, worker->at.workload)) continue;
+    if (!is_pending(task, config, worker->workload)) continue;
     if (!guard_holds(variants, config))
       report(worker, config, STATUS_EXCLUDED, NAN, NULL);
     else if (!copy_from_duplicate(worker, config))
@@ -196,10 +190,10 @@ void measure_pending(Job *job, Sweep *sweep, Blob bundle, int pipe) {
   options.target = sweep->machine.target;
   Worker worker = {job, sweep, open_session(job, &options), pipe, {job->arena}};
   load_bundle(job, worker.session, bundle);
-  for (; worker.at.task < sweep->tasks.count; worker.at.task++) {
-    worker.task = sweep->tasks.items[worker.at.task];
-    for (worker.at.workload = 0; worker.at.workload < worker.task->workloads.count; worker.at.workload++) {
-      if (pending_at(sweep, worker.task, worker.at.workload)) run_scratch(job, measure_workload, &worker);
+  for (; worker.task_index < sweep->tasks.count; worker.task_index++) {
+    worker.task = sweep->tasks.items[worker.task_index];
+    for (worker.workload = 0; worker.workload < worker.task->workloads.count; worker.workload++) {
+      if (pending_at(sweep, worker.task, worker.workload)) run_scratch(job, measure_workload, &worker);
       if (worker.session->broken) return;
     }
   }

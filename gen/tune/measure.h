@@ -17,13 +17,14 @@ typedef struct {
   MessageKind kind;
   size_t task, workload, config;
   Status status;
-  bool timed;
-  double time;
+  double time; // NaN if it was not timed.
   int capability, driver;
   char text[2048];
 } Message;
 
-void send_message(int pipe, Message message, const char *text);
+// The text may be null.
+Message with_text(Message message, const char *text);
+void send_message(int pipe, Message message);
 // Both sides keep their copy of the sweep current with this.
 void apply_result(Arena *arena, Sweep *sweep, const Message *message);
 // The results that this shard still lacks. Close winners that await more rounds count as one for each workload.

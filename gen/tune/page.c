@@ -1,9 +1,11 @@
 // Fills page.html with a sweep's report. The page has no scripts and loads nothing.
 //
-// In page.html, {{name}} stands for a value, and {{#name}}...{{/name}} repeats for each item of a list, which is {{.}}.
+// In page.html, {{name}} stands for a value, and {{#name}}...{{/name}} repeats for each item of a list, whose name is
+// ".".
 #include "tune/summary.h"
 
 #include "support/text.h"
+#include "timing/timing.h"
 #include "tune/chart.h"
 
 static const char PAGE[] = {
@@ -25,19 +27,19 @@ static void fill(Text *page, const char *pattern, const json_t *values) {
     text_write(page, pattern, open - pattern);
     const char *name = arena_substring(arena, open + 2, strcspn(open + 2, "}"));
     pattern = strstr(open, "}}") + 2;
-    if (name[0] == '#') {
-      const char *closing_tag = arena_format(arena, "{{/%s}}", name + 1);
+    const char *key = name + (name[0] == '#');
+    const json_t *value = same_text(key, ".") ? values : json_object_get(values, key);
+    if (json_is_array(value)) {
+      const char *closing_tag = arena_format(arena, "{{/%s}}", key);
       const char *body = arena_substring(arena, pattern, strstr(pattern, closing_tag) - pattern);
-      FOR_JSON_ITEMS (item, json_object_get(values, name + 1))
-        fill(page, body, item);
+      for (size_t i = 0; i < json_array_size(value); i++)
+        fill(page, body, json_array_get(value, i));
       pattern += strlen(body) + strlen(closing_tag);
-      continue;
-    }
-    const json_t *value = same_text(name, ".") ? values : json_object_get(values, name);
-    if (json_is_string(value))
+    } else if (json_is_string(value)) {
       append_escaped(page, json_string_value(value));
-    else
+    } else {
       text_format(page, "%.1f", json_number_value(value));
+    }
   }
   text_append(page, pattern);
 }
@@ -49,41 +51,36 @@ static json_t *list_of(Strings texts) {
   return list;
 }
 
-static json_t *kernel_values(Arena *arena, const json_t *kernel, const char *unit) {
-  const json_t *points = json_object_get(kernel, "points");
+static json_t *task_values(Arena *arena, const Task *task, const char *unit) {
+  Table table = standings_table(arena, task);
   json_t *rows = json_array();
-  FOR_JSON_ITEMS (point, points)
-    json_array_append_new(rows, json_pack("{so}", "cells", list_of(point_cells(arena, point))));
+  for (size_t i = 1; i < table.rows.count; i++)
+    json_array_append_new(rows, list_of(table.rows.items[i]));
 
   Strings rules = {0};
-  FOR_JSON_ITEMS (rule, json_object_get(kernel, "rules"))
-    PUSH(arena, rules, arena_format(arena, "%s %s", rule_index ? "Else" : "Take", rule_text(arena, rule)));
+  FOR_EACH (choice, task->choices)
+    PUSH(arena, rules, arena_format(arena, "%s %s", rules.count ? "Else" : "Take", choice_text(arena, choice)));
 
   Strings notes = {0};
-  FOR_JSON_ITEMS (failure, json_object_get(kernel, "failures"))
-    PUSH(arena, notes, failure_text(arena, failure));
-  FOR_JSON_ITEMS (point, json_object_get(kernel, "skipped"))
-    PUSH(arena, notes, arena_format(arena, "Skipped as too large: %s", point_title(arena, point)));
-
-  json_t *values = json_object();
-  json_object_set_new(values, "heading", json_any_text(kernel_heading(arena, kernel)));
-  json_object_set_new(values, "rules", list_of(rules));
-  json_object_set_new(values, "charts", lay_out_charts(arena, points, unit));
-  json_object_set_new(values, "headings", list_of(point_cells(arena, NULL)));
-  json_object_set_new(values, "rows", rows);
-  json_object_set_new(values, "notes", list_of(notes));
-  return values;
+  FOR_EACH (config, task->failed)
+    PUSH(arena, notes, failure_text(arena, task, *config));
+  FOR_EACH (workload, task->too_large)
+    PUSH(arena, notes, arena_format(arena, "Skipped as too large: %s", (*workload)->title));
+  return json_pack("{ss so so so so so}", "heading", task_heading(arena, task), "rules", list_of(rules), "charts",
+                   lay_out_charts(arena, task, unit), "headings", list_of(table.rows.items[0]), "rows", rows, "notes",
+                   list_of(notes));
 }
 
-const char *render_page(Arena *arena, const json_t *report) {
+const char *render_page(Arena *arena, const char *model, Sweeps sweeps) {
   json_t *runs = json_array();
-  FOR_JSON_ITEMS (run, json_object_get(report, "runs")) {
+  FOR_EACH (sweep, sweeps) {
+    Machine machine = (*sweep)->machine;
     json_t *kernels = json_array();
-    FOR_JSON_ITEMS (kernel, json_object_get(run, "kernels"))
-      json_array_append_new(kernels, kernel_values(arena, kernel, json_text_at(run, "unit")));
-    json_array_append_new(runs, json_pack("{ss so}", "heading", run_heading(arena, run), "kernels", kernels));
+    FOR_EACH (task, (*sweep)->tasks)
+      json_array_append_new(kernels, task_values(arena, *task, time_unit(is_simulator(machine))));
+    json_array_append_new(runs, json_pack("{ss so}", "heading", machine_heading(arena, machine), "kernels", kernels));
   }
   Text page = {arena};
-  fill(&page, PAGE, json_keep(arena, json_pack("{ss so}", "model", json_text_at(report, "model"), "runs", runs)));
+  fill(&page, PAGE, json_keep(arena, json_pack("{so so}", "model", json_any_text(model), "runs", runs)));
   return page.data;
 }

@@ -123,10 +123,9 @@ static bool is_listed(TuningRules rules, const Config *config) {
 static TuningRule reject_config(Job *job, const Sweep *sweep, const Task *task, const Config *config) {
   Arena *arena = job->arena;
   int index = failed_at(task, config);
-  const Workload *workload = &task->workloads.items[index];
   const char *status = STATUS_NAMES[config->results[index].status];
   TuningRule rule = rule_of_config(arena, config);
-  rule.reason = arena_format(arena, "%s on %s %s", status, workload->origin, shape_text(arena, workload->shape));
+  rule.reason = arena_format(arena, "%s on %s", status, task->workloads.items[index].title);
   rule.reference = hash_name(arena, hash_reference(job, sweep->plan, task, sweep->machine.target));
   return rule;
 }

@@ -19,10 +19,8 @@ static bool lists_constants(const SpecKernel *kernel, const Instance *instance) 
   for (size_t i = 0; i < instance->constants.count; i++) {
     Constants values = kernel->constants[i].values;
     bool is_derived = !values.count;
-    bool listed = is_derived || kernel->op->constants.items[i].tuning_ignores;
-    FOR_EACH (value, values)
-      listed |= same_constant(*value, instance->constants.items[i].value);
-    if (!listed) return false;
+    bool is_free = is_derived || kernel->op->constants.items[i].tuning_ignores;
+    if (!is_free && !has_constant(values, instance->constants.items[i].value)) return false;
   }
   return true;
 }
@@ -87,10 +85,8 @@ static bool is_nearer(const ShippedSpec *shipped, const ShippedSpec *other) {
 
 static bool uses_shipped_operator(Arena *arena, const Plan *plan, Instances instances) {
   const char *prefix = arena_format(arena, "%s/", real_path(arena, plan->spec->templates));
-  FOR_EACH (instance, instances) {
-    const char *file = (*instance)->kernel->op->files.items[0];
-    if (strncmp(file, prefix, strlen(prefix)) == 0) return true;
-  }
+  FOR_EACH (instance, instances)
+    if (after_prefix((*instance)->kernel->op->files.items[0], prefix)) return true;
   return false;
 }
 

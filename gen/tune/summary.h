@@ -1,24 +1,20 @@
-// A sweep's report for people: on the terminal, and as one self-contained HTML page. Both read the JSON report.
+// The report of concluded sweeps: on the terminal, as JSON, and as one self-contained HTML page.
 #ifndef TILECAST_TUNE_SUMMARY_H
 #define TILECAST_TUNE_SUMMARY_H
 
-#include "support/json.h"
+#include "runner/report.h"
+#include "tune/sweep.h"
 
-void print_summary(Arena *arena, const json_t *report);
-const char *render_page(Arena *arena, const json_t *report);
+void print_summary(Arena *arena, const Sweep *sweep);
+void print_report_json(Arena *arena, const char *model, Sweeps sweeps);
+const char *render_page(Arena *arena, const char *model, Sweeps sweeps);
 
-// The wording that both share.
-const char *run_heading(Arena *arena, const json_t *run);
-const char *kernel_heading(Arena *arena, const json_t *kernel);
-const char *point_shape(Arena *arena, const json_t *point);
-// Its case and its shape.
-const char *point_title(Arena *arena, const json_t *point);
-// The time of a point's "default", "tuned" or "best"; 0 if that candidate failed.
-double point_time(const json_t *point, const char *which);
-
-// The cells of a point's row, or with null the headings.
-Strings point_cells(Arena *arena, const json_t *point);
-const char *rule_text(Arena *arena, const json_t *rule);
-const char *failure_text(Arena *arena, const json_t *failure);
+// The wording that the terminal and the page share.
+const char *machine_heading(Arena *arena, Machine machine);
+const char *task_heading(Arena *arena, const Task *task);
+// Its first row holds the headings.
+Table standings_table(Arena *arena, const Task *task);
+const char *choice_text(Arena *arena, const Choice *choice);
+const char *failure_text(Arena *arena, const Task *task, const Config *config);
 
 #endif

@@ -16,10 +16,6 @@ enum { LARGEST_UNTIMED_INPUT = 16 << 20 };
 const char *const STATUS_NAMES[STATUS_COUNT] = {"unknown", "ok",    "excluded", "skipped",
                                                 "wrong",   "fault", "hang",     "compile error"};
 
-const char *label_of(const Instance *instance) {
-  return instance->signature.label ? instance->signature.label : "";
-}
-
 static double later_median(const Result *result) {
   const double *times = result->times;
   return fmax(fmin(times[1], times[2]), fmin(fmax(times[1], times[2]), times[3]));
@@ -27,6 +23,7 @@ static double later_median(const Result *result) {
 
 double config_time(const Task *task, const Config *config, size_t workload) {
   const Result *own = &config->results[workload];
+  if (own->status != STATUS_OK) return NAN;
   if (own->rounds < TIMING_ROUNDS) return own->times[0];
   double first = 0, later = 0;
   FOR_EACH (other, task->configs) {
@@ -60,7 +57,7 @@ bool passed_everywhere(const Task *task, const Config *config) {
 double best_time(const Task *task, size_t workload) {
   double best = INFINITY;
   FOR_EACH (config, task->configs) {
-    double time = config->results[workload].status == STATUS_OK ? config_time(task, config, workload) : INFINITY;
+    double time = config_time(task, config, workload);
     if (time < best && failed_at(task, config) < 0) best = time;
   }
   return best;
@@ -75,10 +72,8 @@ static void add_feature(Arena *arena, Features *features, Feature feature) {
 // The size that the call's inputs give a dimension. One that none gives is of no use in a guard.
 static int64_t dimension_size(const Example *example, size_t dimension) {
   FOR_EACH (operand, example->operands) {
-    const BundleArgument *argument = &example->subject->signature->arguments.items[operand->argument];
-    for (size_t axis = 0; axis < argument->axes.count; axis++)
-      if (argument->axes.items[axis].kind == AXIS_DIMENSION && argument->axes.items[axis].dimension == dimension)
-        return operand->shape[axis];
+    int axis = axis_of_dimension(argument_at(example, operand->argument), dimension);
+    if (axis >= 0) return operand->shape[axis];
   }
   return 0;
 }
@@ -87,14 +82,13 @@ static bool is_input_dimension(const BundleSpecialisation *signature, size_t dim
   bool has_default = program_given(&signature->dimensions.items[dimension].default_value);
   FOR_EACH (argument, signature->arguments) {
     if (argument->role == TILECAST_OUT || (has_default && argument->presence != TILECAST_REQUIRED)) continue;
-    FOR_EACH (axis, argument->axes)
-      if (axis->kind == AXIS_DIMENSION && axis->dimension == dimension) return true;
+    if (axis_of_dimension(argument, dimension) >= 0) return true;
   }
   return false;
 }
 
 static void add_argument_features(Arena *arena, const Example *example, size_t index, Features *features) {
-  const BundleArgument *argument = &example->subject->signature->arguments.items[index];
+  const BundleArgument *argument = argument_at(example, index);
   int64_t tensors = 0, elements = 0;
   FOR_EACH (operand, example->operands)
     if (operand->argument == index) {
@@ -148,14 +142,15 @@ static void add_workload(Job *job, Task *task, Workload workload, const Example 
   workload.shape = workload.point.shape;
   if (workload.file)
     FOR_EACH (feature, workload.features)
-      if (find_dimension(task->subject->signature, feature->name) >= 0)
+      if (FIND_NAMED(task->subject->signature->dimensions, feature->name))
         PUSH(job->arena, workload.shape, (Variable){feature->name, feature->value});
+  workload.title = arena_format(job->arena, "%s %s", workload.origin, shape_text(job->arena, workload.shape));
   PUSH(job->arena, task->workloads, workload);
 }
 
 static bool file_is_for(const Sweep *sweep, const TensorFile *file, const char *kernel) {
-  FOR_EACH (note, file->notes)
-    if (same_text(note->key, KERNEL_NOTE)) return same_text(note->value, kernel);
+  const StoredNote *note = FIND_NAMED(file->notes, KERNEL_NOTE);
+  if (note) return same_text(note->value, kernel);
   size_t visible = 0;
   FOR_EACH (planned, sweep->plan->kernels)
     visible += !(*planned)->hidden;
@@ -247,9 +242,8 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
   int64_t workloads = 0;
   FOR_EACH (kernel, sweep->plan->kernels)
     for (size_t i = 0; i < (*kernel)->instances.count && !(*kernel)->hidden; i++) {
-      Task *task = NEW(job->arena, Task);
       Subject *subject = subject_of_instance(job, *kernel, i);
-      *task = (Task){(*kernel)->instances.items[i], subject};
+      Task *task = NEW_WITH(job->arena, Task, (*kernel)->instances.items[i], subject);
       PUSH(job->arena, subjects, subject);
       add_workloads(job, sweep, dispatch, task);
       if (!task->workloads.count) continue;
@@ -268,8 +262,7 @@ Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions
 }
 
 static void note_compiled(Job *job, const Task *task, Config *config) {
-  FOR_EACH (candidate, task->instance->candidates)
-    if (same_text(candidate->name, config->candidate.name)) config->candidate = *candidate;
+  config->candidate = *FIND_NAMED(task->instance->candidates, config->candidate.name);
   if (config->candidate.error) {
     config->code = HASH_START;
     return;

@@ -5,8 +5,6 @@
 #include "build/build.h"
 #include "check/points.h"
 
-#include <string.h>
-
 // The first timing, and the further ones of close winners.
 enum { TIMING_ROUNDS = 4 };
 
@@ -44,8 +42,9 @@ typedef struct {
   const TensorFile *file;
   const char *origin;
   Shape shape;
-  bool timed;    // Otherwise candidates are only checked here.
-  bool in_shard; // This shard measures it.
+  const char *title; // "ties tokens=33"
+  bool timed;        // Otherwise candidates are only checked here.
+  bool in_shard;     // This shard measures it.
   Features features;
   uint64_t hash; // Of what makes and judges its tensors, but for the reference's code.
 } Workload;
@@ -62,12 +61,32 @@ typedef struct {
   Result *results;        // One for each workload.
 } Config;
 
+// Who is how fast on a timed workload.
+typedef struct {
+  const Workload *workload;
+  size_t index; // The workload's.
+  const Config *untuned, *tuned, *best;
+} Standing;
+
+// A step of the tuned dispatch.
+typedef struct {
+  const char *range;    // "" for all calls.
+  const Config *config; // Null for the operator's own dispatch.
+} Choice;
+
 typedef struct {
   Instance *instance;
   const Subject *subject;
   VECTOR(Config) configs; // The defaults first, in dispatch order, which ends with the reference.
   size_t reference;
   VECTOR(Workload) workloads;
+
+  // Set by `conclude_sweep`.
+  VECTOR(Standing) standings;
+  VECTOR(const Workload *) too_large;
+  VECTOR(Choice) choices;
+  VECTOR(const Config *) failed, rejected;
+  size_t passed;
 } Task;
 
 // A GPU model and the code that it runs.
@@ -93,18 +112,19 @@ typedef struct {
   size_t measured, resumed, stale; // Counts of results.
   bool uses_stale;                 // See `take_stale_results`.
 } Sweep;
+typedef VECTOR(const Sweep *) Sweeps;
 
 Sweep *plan_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions *options);
 // Compiles the configs that are newly scheduled. Returns the bundle of all so far.
 Blob compile_configs(Job *job, Sweep *sweep);
 
 static inline bool is_simulator(Machine machine) {
-  return strcmp(machine.gpu, SIMULATOR_NAME) == 0;
+  return same_text(machine.gpu, SIMULATOR_NAME);
 }
-const char *label_of(const Instance *instance);
 // A config that was timed once has that time. Those that were timed again have the median of the later rounds, scaled
 // so that together they keep the sum of their first times: 100 and 101, then 119 and 112, give 103.5 and 97.5.
 // A GPU at its power limit loses a tenth of its speed in those rounds, which must not favour the configs left out.
+// It is NaN unless the config has passed there.
 double config_time(const Task *task, const Config *config, size_t workload);
 // The workload at which it was disqualified, or -1.
 int failed_at(const Task *task, const Config *config);

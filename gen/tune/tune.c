@@ -2,7 +2,6 @@
 #include "tune/tune.h"
 
 #include "support/parallel.h"
-#include "tune/conclude.h"
 #include "tune/search.h"
 #include "tune/worker.h"
 
@@ -66,9 +65,4 @@ Sweep *recall_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptio
   FOR_EACH (task, sweep->tasks)
     take_stale_results(job->arena, log, sweep, *task);
   return sweep;
-}
-
-void finish_sweep(Job *job, const Sweep *sweep, json_t *runs) {
-  Tuning tuning = conclude_sweep(job, sweep, runs);
-  if (tuning.kernels.count) update_tuning_file(job, sweep->plan, &tuning);
 }

@@ -1,4 +1,4 @@
-// A sweep from start to end: expand, compile, take what the log has, measure the rest, choose, write the tuning file.
+// A sweep up to its conclusion: expand, compile, take what the log has, and measure the rest.
 #ifndef TILECAST_TUNE_TUNE_H
 #define TILECAST_TUNE_TUNE_H
 
@@ -8,8 +8,5 @@
 Sweep *run_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions *options, Log *log);
 // Takes the results from the log alone. It needs no device.
 Sweep *recall_sweep(Job *job, const Spec *spec, Machine machine, const TuneOptions *options, const Log *log);
-
-// Writes the tuning file, and appends the sweep's report to `runs`.
-void finish_sweep(Job *job, const Sweep *sweep, json_t *runs);
 
 #endif

@@ -15,9 +15,9 @@ const char *tuning_folder(Arena *arena, const char *spec_path) {
 }
 
 const char *tuning_path(Arena *arena, const char *spec_path, Machine machine) {
-  char *name = arena_string(arena, machine.gpu);
+  char *name = keep_alphanumeric(arena, machine.gpu, '-');
   for (char *each = name; *each; each++)
-    *each = isalnum((unsigned char)*each) ? (char)tolower(*each) : '-';
+    *each = (char)tolower(*each);
   return arena_format(arena, "%s/%s.%s" TUNING_EXTENSION, tuning_folder(arena, spec_path), name, machine.target);
 }
 
@@ -44,9 +44,9 @@ static TuningRule parse_rule(Job *job, const Yaml *node, const char *what, const
 
 static TunedKernel parse_kernel(Job *job, const Yaml *node) {
   yaml_check_keys(job, node, "a tuned kernel", "kernel specialisation rules rejected");
-  const Yaml *specialisation = yaml_find(node, "specialisation");
+  const char *specialisation = optional_text(job, node, "specialisation");
   TunedKernel kernel = {node->where, yaml_text(job, yaml_need(job, node, "kernel", "a tuned kernel")),
-                        specialisation ? yaml_text(job, specialisation) : ""};
+                        specialisation ? specialisation : ""};
   YamlList rules = yaml_items(job, yaml_find(node, "rules"));
   FOR_EACH (rule, rules)
     PUSH(job->arena, kernel.rules, parse_rule(job, *rule, "a rule", "when variant sweep source"));
@@ -68,6 +68,7 @@ Tuning parse_tuning(Job *job, const Yaml *root) {
       .capability = (int)yaml_integer(job, yaml_need(job, root, "capability", "a tuning file"), 0, INT32_MAX),
       .driver = driver ? (int)yaml_integer(job, driver, 0, INT32_MAX) : 0,
   }};
+  tuning.source = root->where.source;
   YamlList kernels = yaml_items(job, yaml_find(root, "kernels"));
   FOR_EACH (kernel, kernels)
     PUSH(job->arena, tuning.kernels, parse_kernel(job, *kernel));
@@ -81,10 +82,7 @@ Tunings read_tunings(Job *job, const char *spec_path) {
   FOR_EACH (name, names) {
     const char *dot = strrchr(*name, '.');
     if (!dot || !same_text(dot, TUNING_EXTENSION)) continue;
-    const Yaml *root = yaml_read(job, path_join(job->arena, folder, *name), NOWHERE);
-    Tuning tuning = parse_tuning(job, root);
-    tuning.source = root->where.source;
-    PUSH(job->arena, tunings, tuning);
+    PUSH(job->arena, tunings, parse_tuning(job, yaml_read(job, path_join(job->arena, folder, *name), NOWHERE)));
   }
   return tunings;
 }
@@ -97,7 +95,7 @@ const TunedKernel *find_tuned(const Tuning *tuning, const Instance *instance) {
 
 bool is_tuning_of(const TunedKernel *kernel, const Instance *instance) {
   return instance && same_text(kernel->kernel, instance->kernel->name) &&
-         same_text(kernel->specialisation, label_of(instance));
+         same_text(kernel->specialisation, instance->signature.label);
 }
 
 bool is_obsolete(const Plan *plan, const TunedKernel *tuned) {

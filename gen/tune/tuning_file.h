@@ -39,7 +39,7 @@ typedef VECTOR(TunedKernel) TunedKernels;
 typedef struct {
   Machine machine;
   TunedKernels kernels;
-  const Source *source; // Set by `read_tunings`.
+  const Source *source; // Of one that was read.
 } Tuning;
 typedef VECTOR(Tuning) Tunings;
 

@@ -58,7 +58,7 @@ static Child *start_child(Job *job, void (*body)(Job *job, void *data, int pipe)
     dup2(STDERR_FILENO, STDOUT_FILENO);
     child->pipe = ends[1];
     Job own = {arena_create()};
-    if (!job_try(&own, run_child, child)) send_message(child->pipe, (Message){MESSAGE_ERROR}, own.error);
+    if (!job_try(&own, run_child, child)) send_message(child->pipe, with_text((Message){MESSAGE_ERROR}, own.error));
     fflush(stdout);
     _Exit(0);
   }
@@ -86,8 +86,8 @@ static Reception receive(const Child *child, double seconds, Message *message) {
 
 static void tell_machine(Job *job, void *options, int pipe) {
   const DeviceInfo *info = open_session(job, options)->info;
-  send_message(pipe, (Message){MESSAGE_MACHINE, .capability = info->capability, .driver = info->driver_version},
-               info->name);
+  Message message = {MESSAGE_MACHINE, .capability = info->capability, .driver = info->driver_version};
+  send_message(pipe, with_text(message, info->name));
 }
 
 Machine probe_machine(Job *job, const DeviceOptions *options) {
@@ -126,8 +126,8 @@ static void take_result(Job *job, Supervisor *supervisor, const Message *message
 
 static void record_failure(Job *job, Supervisor *supervisor, Message current, Status status, const char *reason) {
   if (current.kind != MESSAGE_STARTING) fail(job, NOWHERE, "the worker failed outside any candidate: %s", reason);
+  current = with_text(current, reason);
   current.status = status;
-  snprintf(current.text, sizeof current.text, "%s", reason);
   const Task *task = supervisor->sweep->tasks.items[current.task];
   if (current.config == task->reference)
     fail(job, NOWHERE, "the reference of %s fails: %s", subject_title(job->arena, task->subject), reason);

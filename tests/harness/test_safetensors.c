@@ -34,10 +34,10 @@ static void reads_tensors_and_notes(void **state) {
   Job job = {arena_create()};
   Reading reading = {make_file(job.arena, GOOD)};
   assert_true(job_try(&job, parse, &reading));
-  const StoredTensor *tensor = find_stored_tensor(&reading.file, "x");
+  const StoredTensor *tensor = FIND_NAMED(reading.file.tensors, "x");
   assert_true(tensor->dtype.code == TILECAST_BFLOAT && tensor->rank == 2 && tensor->shape[1] == 3 && tensor->size == 6);
   assert_memory_equal(tensor->data, "234567", 6);
-  assert_int_equal(find_stored_tensor(&reading.file, "none")->size, 0);
+  assert_int_equal(FIND_NAMED(reading.file.tensors, "none")->size, 0);
   assert_string_equal(reading.file.notes.items[0].value, "2");
   arena_destroy(job.arena);
 }
@@ -49,10 +49,10 @@ static void counts_elements_of_less_than_a_byte(void **state) {
                                           "\"odd\":{\"dtype\":\"F4\",\"shape\":[2,3],\"data_offsets\":[2,5]},"
                                           "\"six\":{\"dtype\":\"F6_E3M2\",\"shape\":[4],\"data_offsets\":[5,8]}}")};
   assert_true(job_try(&job, parse, &reading));
-  const StoredTensor *pairs = find_stored_tensor(&reading.file, "pairs");
-  const StoredTensor *odd = find_stored_tensor(&reading.file, "odd");
+  const StoredTensor *pairs = FIND_NAMED(reading.file.tensors, "pairs");
+  const StoredTensor *odd = FIND_NAMED(reading.file.tensors, "odd");
   assert_true(pairs->dtype.lanes == 2 && pairs->shape[1] == 2 && odd->dtype.lanes == 1 && odd->shape[1] == 3);
-  assert_int_equal(find_stored_tensor(&reading.file, "six")->dtype.code, TILECAST_FLOAT6_E3M2);
+  assert_int_equal(FIND_NAMED(reading.file.tensors, "six")->dtype.code, TILECAST_FLOAT6_E3M2);
   arena_destroy(job.arena);
 }
 
