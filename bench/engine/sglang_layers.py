@@ -29,6 +29,7 @@ Tensor = torch.Tensor
 
 BATCHES = (1, 8, 32)  # Above these, SGLang needs its compiled package.
 VOCAB = 151936
+GRAPH_CALLS = 16  # Each on other tokens, so that its experts' weights come from memory.
 # One rank of four, in bf16.
 LAYERS: dict[str, dict[str, Any]] = {
     "minimax-m2": {"experts": 256, "width": 3072, "intermediate": 384, "scoring_func": "sigmoid"},
@@ -112,10 +113,10 @@ def measure(name: str) -> tuple[str, bool]:
             "SGLang", Settings(("moe" if is_moe else "sampler",), check=True), logging.getLogger("sglang")
         )
         session.start("tilecast.engines.sglang", runner)
-        calls = [(_moe_call if is_moe else _sampler_call)(runner, batch) for batch in BATCHES]
+        calls = [(_moe_calls if is_moe else _sampler_call)(runner, batch) for batch in BATCHES]
         rows = []
         for session.enabled in (False, True):
-            times = [f"{microseconds(call):.1f}" for call in calls]
+            times = [f"{_replayed(call) / GRAPH_CALLS if is_moe else microseconds(call):.1f}" for call in calls]
             rows.append(["tilecast" if session.enabled else "SGLang", *times])
         session.begin_check()
         for call in calls:
@@ -126,11 +127,20 @@ def measure(name: str) -> tuple[str, bool]:
     return f"{times_table}\n\n```\n{session.describe()}\n{session.check.describe()}\n```", is_right
 
 
-def _moe_call(runner: Any, tokens: int) -> Callable[[], Tensor]:
-    inputs = runner.model.inputs(tokens)
-    return lambda: runner.model(*inputs)
+def _replayed(call: Callable[[], object]) -> float:
+    """SGLang replays its layers from a graph, and launches its sampler's kernels one by one."""
+    call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        call()
+    return microseconds(graph.replay)
 
 
-def _sampler_call(runner: Any, rows: int) -> Callable[[], Tensor]:
+def _moe_calls(runner: Any, tokens: int) -> Callable[[], object]:
+    inputs = [runner.model.inputs(tokens) for _ in range(GRAPH_CALLS)]
+    return lambda: [runner.model(*each) for each in inputs]
+
+
+def _sampler_call(runner: Any, rows: int) -> Callable[[], object]:
     logits, info = torch.randn(rows, VOCAB) * 4, sampling_info(VOCAB, [(0.6, 20, 0.95, 0.0)] * rows)
     return lambda: draw(runner.sampler, logits, info)

@@ -27,15 +27,18 @@ def kernel(op: str, /, **constants: Any) -> Callable[..., Any]:
     return built_kernel(op, **constants)
 
 
-def built_kernel(op: str, /, **constants: Any) -> Kernel:
+def built_kernel(op: str, dependent: bool = False, /, **constants: Any) -> Kernel:
     # A relative path names another operator in another working directory.
-    return _built_once(anchored_operator(op), **constants)
+    return _built_once(anchored_operator(op), dependent, **constants)
 
 
 @functools.lru_cache(maxsize=None, typed=True)
-def _built_once(op: str, /, **constants: Any) -> Kernel:
+def _built_once(op: str, dependent: bool, /, **constants: Any) -> Kernel:
     name = re.sub(r"\W|^(?=\d)", "_", os.path.basename(os.path.abspath(op)), flags=re.ASCII)
-    return keep_loaded(build({"kernels": {name: {"op": op, "with": constants}}}, targets=_local_targets()))[name]
+    entry: dict[str, Any] = {"op": op, "with": constants}
+    if dependent:
+        entry["sweep"] = {"dependent": True}
+    return keep_loaded(build({"kernels": {name: entry}}, targets=_local_targets()))[name]
 
 
 def _local_targets() -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import torch
 
 import tilecast
+from tilecast.specialise import built_kernel
 
 FLOATS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 INTEGERS = {torch.int32: "i32", torch.int64: "i64"}
@@ -33,13 +34,19 @@ class Need(NamedTuple):
 
     op: str
     constants: tuple[tuple[str, Any], ...]
+    dependent: bool = False
 
     @classmethod
     def of(cls, op: str, **constants: Any) -> Self:
         return cls(op, tuple(constants.items()))
 
+    def chained(self) -> Self:
+        """The same with dependent launch, for a place between kernels that overlap their neighbours."""
+        return self._replace(dependent=True)
+
     def as_yaml(self) -> str:
-        return f"{{op: {self.op}, with: {{{_listed(dict(self.constants))}}}}}"
+        sweep = ", sweep: {dependent: true}" if self.dependent else ""
+        return f"{{op: {self.op}, with: {{{_listed(dict(self.constants))}}}{sweep}}}"
 
 
 class _Offer(NamedTuple):
@@ -97,8 +104,8 @@ class Kernels:
             )
 
 
-def _build(need: Need) -> Any:
-    return tilecast.kernel(need.op, **dict(need.constants))
+def _build(need: Need) -> tilecast.Kernel:
+    return built_kernel(need.op, need.dependent, **dict(need.constants))
 
 
 def _offers(path: Path) -> list[_Offer]:

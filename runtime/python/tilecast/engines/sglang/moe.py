@@ -2,6 +2,8 @@
 
 SGLang masks and remaps the ids in place between the two steps, so they stay two calls. Its routers all end in one of
 two gates, whose arguments say what to compute. A call is served if a layer declared that very routing at the start.
+
+SGLang chains its router, its alignment and its experts by dependent launch, so their replacements use that too.
 """
 
 import dataclasses
@@ -56,7 +58,7 @@ class _Moe:
         if layer.quant_config is not None:
             self.session.leave("moe", "quantisation", "SGLang's experts quantise their own input")
         hooks.ALIGN.find()
-        need = self.aligners[layer.num_local_experts] = align_need(layer.num_local_experts, "sglang")
+        need = self.aligners[layer.num_local_experts] = align_need(layer.num_local_experts, "sglang").chained()
         self.session.serve("moe", "alignment", [need], "apart, if the experts ask for it")
 
     def add_router(self, layer: Any) -> None:
@@ -68,7 +70,9 @@ class _Moe:
             routings.append(dataclasses.replace(routing, bias_dtype=torch.float32))
         if is_dp_attention_enabled() and routing.scoring != "softmax":  # Only some batches say which rows are real.
             routings += [dataclasses.replace(each, data_parallel=True) for each in routings]
-        needs = {(each, dtype): each.need("moe_route", dtype) for each in routings for dtype in self.logit_dtypes}
+        needs = {
+            (each, dtype): each.need("moe_route", dtype).chained() for each in routings for dtype in self.logit_dtypes
+        }
         self.routers |= needs
         self.session.serve("moe", "routing", list(needs.values()))
 
