@@ -15,11 +15,16 @@ endfunction()
 add_stage(gen_support support)
 target_link_libraries(gen_support PUBLIC m Threads::Threads ${JANSSON_LIBRARY})
 
-add_stage(gen_compiler compiler compiler/*)
-target_link_libraries(gen_compiler PUBLIC gen_support PRIVATE llvm)
+# Expressions are parsed by it too, and link without LLVM.
+add_stage(gen_syntax compiler/syntax)
+target_link_libraries(gen_syntax PUBLIC gen_support)
+
+add_stage(gen_compiler compiler compiler/ir compiler/analysis compiler/frontend compiler/layout compiler/passes
+          compiler/nvptx)
+target_link_libraries(gen_compiler PUBLIC gen_syntax PRIVATE llvm)
 
 add_stage(gen_expr expr)
-target_link_libraries(gen_expr PUBLIC gen_support)
+target_link_libraries(gen_expr PUBLIC gen_syntax)
 
 # The writer of bundles links without LLVM, so that the runtime's tests can use it.
 add_stage(gen_bundle build/bundle)

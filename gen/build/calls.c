@@ -204,7 +204,7 @@ static void inherit_facts(const Passed *passed, Facts *callee, uint32_t index) {
   tilecast_presence presence = passed->facts.presence;
   if (presence != TILECAST_OPTIONAL) {
     const Expr *present = tensor_call(callee, "present", index, -1);
-    assume(callee, presence == TILECAST_UNUSED ? unary_expr(job, EXPR_NOT, present, passed->where) : present);
+    assume(callee, presence == TILECAST_UNUSED ? unary_expr(job, OPERATOR_NOT, present, passed->where) : present);
   }
   if (presence == TILECAST_UNUSED || wanted->any_rank || passed->rank != (int)wanted->axes.count) return;
   TensorFacts *known = &callee->tensors[index];

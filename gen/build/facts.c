@@ -48,7 +48,7 @@ const Expr *stride_expression(const Facts *facts, uint32_t argument, size_t axis
     return tensor_call(facts, "stride", argument, (int64_t)axis);
   const Expr *product = integer_expr(facts->job, 1, declared->where);
   for (size_t later = axis + 1; later < declared->shape.count; later++)
-    product = combine(facts->job, EXPR_MULTIPLY, product, size_expression(facts, argument, later));
+    product = combine(facts->job, OPERATOR_MULTIPLY, product, size_expression(facts, argument, later));
   return fold_expression(facts->job, product, &facts->instance->scope);
 }
 
@@ -83,9 +83,7 @@ static Range stride_range(const Facts *facts, int argument, int64_t axis) {
 // The ranges of expressions
 
 static Range call_range(const Facts *facts, const Expr *call) {
-  static const char *const COUNTS[] = {"size", "numel", "len", "gcd", "next_power_of_2"};
-  for (size_t i = 0; i < COUNT_OF(COUNTS); i++)
-    if (is_call_of(call, COUNTS[i])) return ANY_SIZE;
+  if (has_word("size numel len gcd next_power_of_2", call->name)) return ANY_SIZE;
   if (is_call_of(call, "sizeof")) return (Range){0, 16, 1};
   if (is_call_of(call, "rank")) return (Range){0, TILECAST_MAX_RANK, 1};
   int argument = subject_of(facts, call);
@@ -122,9 +120,9 @@ static Range structural_range(const Facts *facts, const Expr *expression) {
   case EXPR_NAME: return name_range(facts, expression->name);
   case EXPR_UNARY: {
     Range operand = range_of(facts, operands[0]);
-    if (expression->operation == EXPR_NOT) return range_truth(is_zero(operand), is_nonzero(operand));
-    return expression->operation == EXPR_NEGATE ? range_arithmetic(CODE_SUBTRACT, range_exactly(0), operand)
-                                                : ANY_INTEGER;
+    if (expression->operation == OPERATOR_NOT) return range_truth(is_zero(operand), is_nonzero(operand));
+    return expression->operation == OPERATOR_NEGATE ? range_arithmetic(CODE_SUBTRACT, range_exactly(0), operand)
+                                                    : ANY_INTEGER;
   }
   case EXPR_BINARY:
     return binary_range(expression->operation, range_of(facts, operands[0]), range_of(facts, operands[1]));
@@ -185,17 +183,17 @@ Range range_of(const Facts *facts, const Expr *expression) {
 // Learning from conditions
 
 // What the range of `first OPERATION second` says of `first`.
-static void narrow_first_operand(Facts *facts, ExprOperation operation, const Expr *first, const Expr *second,
+static void narrow_first_operand(Facts *facts, Operation operation, const Expr *first, const Expr *second,
                                  Range result) {
   Range other = range_of(facts, second);
-  if (operation == EXPR_ADD) assume_range(facts, first, range_arithmetic(CODE_SUBTRACT, result, other));
-  if (operation == EXPR_SUBTRACT) assume_range(facts, first, range_arithmetic(CODE_ADD, result, other));
+  if (operation == OPERATOR_ADD) assume_range(facts, first, range_arithmetic(CODE_SUBTRACT, result, other));
+  if (operation == OPERATOR_SUBTRACT) assume_range(facts, first, range_arithmetic(CODE_ADD, result, other));
   if (other.lowest < 1) return;
-  if (operation == EXPR_MULTIPLY) assume_range(facts, first, range_arithmetic(CODE_DIVIDE, result, other));
-  if (operation == EXPR_MULTIPLY && is_exact(other) && result.divisor)
+  if (operation == OPERATOR_MULTIPLY) assume_range(facts, first, range_arithmetic(CODE_DIVIDE, result, other));
+  if (operation == OPERATOR_MULTIPLY && is_exact(other) && result.divisor)
     assume_range(facts, first, multiples_of(result.divisor / common_divisor(result.divisor, other.lowest)));
-  if (operation == EXPR_MODULO && is_zero(result)) assume_range(facts, first, multiples_of(other.divisor));
-  if (operation == EXPR_DIVIDE && result.highest >= 0)
+  if (operation == OPERATOR_MODULO && is_zero(result)) assume_range(facts, first, multiples_of(other.divisor));
+  if (operation == OPERATOR_FLOOR_DIVIDE && result.highest >= 0)
     assume_range(facts, first, range_at_most(((Wide)result.highest + 1) * other.highest - 1));
 }
 
@@ -204,9 +202,9 @@ static void narrow_operands(Facts *facts, const Expr *expression, Range range) {
   if (expression->operand_count != 2) return;
   if (expression->kind == EXPR_BINARY) {
     narrow_first_operand(facts, expression->operation, first, second, range);
-    if (expression->operation == EXPR_ADD || expression->operation == EXPR_MULTIPLY)
+    if (expression->operation == OPERATOR_ADD || expression->operation == OPERATOR_MULTIPLY)
       narrow_first_operand(facts, expression->operation, second, first, range);
-    if (expression->operation == EXPR_SUBTRACT)
+    if (expression->operation == OPERATOR_SUBTRACT)
       assume_range(facts, second, range_arithmetic(CODE_SUBTRACT, range_of(facts, first), range));
   } else if (is_call_of(expression, "max") || is_call_of(expression, "min")) {
     Range bound = is_call_of(expression, "max") ? range_at_most(range.highest) : range_at_least(range.lowest);
@@ -245,15 +243,15 @@ static void assume_order(Facts *facts, const Expr *smaller, const Expr *larger, 
 
 static void assume_comparison(Facts *facts, const Expr *comparison, bool holds) {
   const Expr *left = comparison->operands[0], *right = comparison->operands[1];
-  ExprOperation operation = comparison->operation;
-  if (operation == (holds ? EXPR_EQUAL : EXPR_NOT_EQUAL)) {
+  Operation operation = comparison->operation;
+  if (operation == (holds ? OPERATOR_EQUAL : OPERATOR_NOT_EQUAL)) {
     assume_range(facts, left, range_of(facts, right));
     assume_range(facts, right, range_of(facts, left));
-  } else if (operation == EXPR_EQUAL || operation == EXPR_NOT_EQUAL) {
+  } else if (operation == OPERATOR_EQUAL || operation == OPERATOR_NOT_EQUAL) {
     exclude(facts, left, range_of(facts, right));
   } else {
-    bool rising = (operation == EXPR_LESS || operation == EXPR_LESS_EQUAL) == holds;
-    bool strictly = (operation == EXPR_LESS || operation == EXPR_GREATER) == holds;
+    bool rising = (operation == OPERATOR_LESS || operation == OPERATOR_LESS_EQUAL) == holds;
+    bool strictly = (operation == OPERATOR_LESS || operation == OPERATOR_GREATER) == holds;
     assume_order(facts, rising ? left : right, rising ? right : left, strictly);
   }
 }
@@ -288,18 +286,18 @@ static void assume_either(Facts *facts, const Expr *first, const Expr *second, b
 
 static void assume_that(Facts *facts, const Expr *condition, bool holds) {
   const Expr *const *operands = condition->operands;
-  ExprOperation operation = condition->operation;
+  Operation operation = condition->operation;
   bool is_binary = condition->kind == EXPR_BINARY;
   int argument = subject_of(facts, condition);
   if (argument >= 0) assume_of_tensor(&facts->tensors[argument], condition, holds);
-  if (condition->kind == EXPR_UNARY && operation == EXPR_NOT) {
+  if (condition->kind == EXPR_UNARY && operation == OPERATOR_NOT) {
     assume_that(facts, operands[0], !holds);
-  } else if (is_binary && operation == (holds ? EXPR_AND : EXPR_OR)) {
+  } else if (is_binary && operation == (holds ? OPERATOR_AND : OPERATOR_OR)) {
     assume_that(facts, operands[0], holds);
     assume_that(facts, operands[1], holds);
-  } else if (is_binary && (operation == EXPR_AND || operation == EXPR_OR)) {
+  } else if (is_binary && (operation == OPERATOR_AND || operation == OPERATOR_OR)) {
     assume_either(facts, operands[0], operands[1], holds);
-  } else if (is_binary && operation >= EXPR_EQUAL && operation <= EXPR_GREATER_EQUAL) {
+  } else if (is_binary && is_comparison(operation)) {
     assume_comparison(facts, condition, holds);
   } else if (holds) {
     exclude(facts, condition, range_exactly(0));
@@ -335,7 +333,7 @@ const Facts *signature_facts(Job *job, const Instance *instance) {
     if (!dimension->derived) continue;
     const Expr *name = name_expr(job, dimension->name, dimension->where);
     const Expr *equation =
-        combine(job, EXPR_EQUAL, name, fold_expression(job, dimension->default_value, &instance->scope));
+        combine(job, OPERATOR_EQUAL, name, fold_expression(job, dimension->default_value, &instance->scope));
     PUSH(job->arena, facts.equations, equation);
     assume_that(&facts, equation, true);
   }

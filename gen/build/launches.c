@@ -108,7 +108,7 @@ static const Expr *overlap_condition(const Lowering *lowering, const LoweredLaun
     if (read.kind == PARAMETER_WORKSPACE) continue;
     const char *text =
         arena_format(job->arena, "overlaps(%s, %s)", arguments[read.index].name, arguments[written.index].name);
-    any = combine(job, EXPR_OR, any, parse_expression(job, text, where));
+    any = combine(job, OPERATOR_OR, any, parse_expression(job, text, where));
   }
   return any;
 }
@@ -126,10 +126,10 @@ static void extend_guard(Lowering *lowering, const Expr *condition, const ExprSc
 // What the launch's views demand joins the variant's guard, for the calls in which the launch is made.
 static void guard_views(Lowering *lowering, const StepSite *site, const Expr *condition, Facts *facts) {
   Job *job = lowering->job;
-  const Expr *skipped = condition ? unary_expr(job, EXPR_NOT, condition, condition->where) : NULL;
+  const Expr *skipped = condition ? unary_expr(job, OPERATOR_NOT, condition, condition->where) : NULL;
   Exprs demands = view_conditions(job, site);
   FOR_EACH (demand, demands) {
-    extend_guard(lowering, combine(job, EXPR_OR, skipped, *demand), site->scope);
+    extend_guard(lowering, combine(job, OPERATOR_OR, skipped, *demand), site->scope);
     assume(facts, *demand);
   }
 }
@@ -155,10 +155,10 @@ static void add_launch(Lowering *lowering, StepSite site, Facts *facts, const Ex
     LoweredLaunch twin = lowered;
     request.may_overlap = true;
     request_launch(lowering, launch, &request, &twin);
-    twin.packed.condition = compile_expression(job, combine(job, EXPR_AND, condition, overlap), site.scope);
+    twin.packed.condition = compile_expression(job, combine(job, OPERATOR_AND, condition, overlap), site.scope);
     PUSH(job->arena, lowering->lowered->launches, twin);
-    const Expr *apart = combine(job, EXPR_EQUAL, overlap, parse_expression(job, "false", launch->where));
-    lowered.packed.condition = compile_expression(job, combine(job, EXPR_AND, condition, apart), site.scope);
+    const Expr *apart = combine(job, OPERATOR_EQUAL, overlap, parse_expression(job, "false", launch->where));
+    lowered.packed.condition = compile_expression(job, combine(job, OPERATOR_AND, condition, apart), site.scope);
   }
   PUSH(job->arena, lowering->lowered->launches, lowered);
 }
@@ -200,9 +200,10 @@ static void add_chunked_launches(Lowering *lowering, const Launch *launch) {
     int chunk =
         bounded_setting(lowering, size, i ? "the next chunk size" : "chunk", previous + 1, MOST_PARAMETER_BYTES, 0);
     if (i)
-      condition = combine(job, EXPR_AND, combine(job, EXPR_GREATER, length, launch->chunks.items[i - 1]), condition);
+      condition =
+          combine(job, OPERATOR_AND, combine(job, OPERATOR_GREATER, length, launch->chunks.items[i - 1]), condition);
     if (i + 1 < launch->chunks.count)
-      condition = combine(job, EXPR_AND, combine(job, EXPR_LESS_EQUAL, length, size), condition);
+      condition = combine(job, OPERATOR_AND, combine(job, OPERATOR_LESS_EQUAL, length, size), condition);
     add_step(lowering, launch, condition, chunk);
     previous = chunk;
   }
@@ -212,7 +213,7 @@ static BundlePiece lower_piece(const Lowering *lowering, const WorkspacePiece *p
   Job *job = lowering->job;
   const Expr *elements = product_of(job, piece->shape, 0, piece->where);
   int element_bytes = dtype_bytes(evaluate_dtype(job, piece->dtype, lowering->scope));
-  const Expr *bytes = combine(job, EXPR_MULTIPLY, elements, integer_expr(job, element_bytes, piece->where));
+  const Expr *bytes = combine(job, OPERATOR_MULTIPLY, elements, integer_expr(job, element_bytes, piece->where));
   return (BundlePiece){piece->name, compile_expression(job, bytes, lowering->scope)};
 }
 
@@ -226,7 +227,7 @@ static const char *guard_text(Arena *arena, const Candidate *candidate) {
 static void lower_guard(Lowering *lowering) {
   Job *job = lowering->job;
   const Expr *own = lowering->candidate->variant->guard;
-  const Expr *guard = combine(job, EXPR_AND, lowering->candidate->extra_guard, own);
+  const Expr *guard = combine(job, OPERATOR_AND, lowering->candidate->extra_guard, own);
   if (!guard) return;
   guard = fold_expression(job, guard, lowering->scope);
   Exprs conditions = split_conjunction(job->arena, guard);

@@ -85,22 +85,22 @@ Range range_truth(bool surely, bool surely_not) {
   return surely_not ? range_exactly(0) : ANY_TRUTH;
 }
 
-Range binary_range(ExprOperation operation, Range left, Range right) {
+Range binary_range(Operation operation, Range left, Range right) {
   switch (operation) {
-  case EXPR_SHIFT_LEFT: return range_arithmetic(CODE_MULTIPLY, left, power_of_two(right));
-  case EXPR_SHIFT_RIGHT: return range_arithmetic(CODE_DIVIDE, left, power_of_two(right));
-  case EXPR_AND:
+  case OPERATOR_SHIFT_LEFT: return range_arithmetic(CODE_MULTIPLY, left, power_of_two(right));
+  case OPERATOR_SHIFT_RIGHT: return range_arithmetic(CODE_DIVIDE, left, power_of_two(right));
+  case OPERATOR_AND:
     if (is_zero(left)) return left;
     return is_nonzero(left) ? right : range_either(range_exactly(0), right);
-  case EXPR_OR:
+  case OPERATOR_OR:
     if (is_zero(left)) return right;
     return is_nonzero(left) ? left : range_either(left, right);
-  case EXPR_BIT_AND:
-  case EXPR_BIT_OR:
-  case EXPR_BIT_XOR:
-  case EXPR_POWER:
-  case EXPR_TRUE_DIVIDE: return ANY_INTEGER;
-  default: return range_arithmetic(EXPR_OPERATORS[operation].opcode, left, right);
+  case OPERATOR_BIT_AND:
+  case OPERATOR_BIT_OR:
+  case OPERATOR_BIT_XOR:
+  case OPERATOR_POWER:
+  case OPERATOR_DIVIDE: return ANY_INTEGER;
+  default: return range_arithmetic(OPERATOR_CODES[operation], left, right);
   }
 }
 

@@ -45,6 +45,6 @@ Range range_either(Range first, Range second);
 Range range_both(Range first, Range second);
 
 Range range_arithmetic(Opcode opcode, Range left, Range right);
-Range binary_range(ExprOperation operation, Range left, Range right);
+Range binary_range(Operation operation, Range left, Range right);
 
 #endif

@@ -12,7 +12,7 @@ void define_names(Arena *arena, ExprScope *scope, Definitions definitions) {
   }
 }
 
-const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second) {
+const Expr *combine(Job *job, Operation operation, const Expr *first, const Expr *second) {
   if (!first || !second) return first ? first : second;
   return binary_expr(job, operation, first, second, first->where);
 }
@@ -20,7 +20,7 @@ const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const 
 const Expr *product_of(Job *job, Exprs sizes, size_t first, Location where) {
   const Expr *product = integer_expr(job, 1, where);
   for (size_t i = first; i < sizes.count; i++)
-    product = combine(job, EXPR_MULTIPLY, product, sizes.items[i]);
+    product = combine(job, OPERATOR_MULTIPLY, product, sizes.items[i]);
   return product;
 }
 

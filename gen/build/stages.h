@@ -19,7 +19,7 @@ void warn_once(Job *job, Plan *plan, Location where, const char *message);
 
 void define_names(Arena *arena, ExprScope *scope, Definitions definitions);
 // `first` `operation` `second`, or the one of them that is not null.
-const Expr *combine(Job *job, ExprOperation operation, const Expr *first, const Expr *second);
+const Expr *combine(Job *job, Operation operation, const Expr *first, const Expr *second);
 // Of the sizes from `first` on. It is 1 if there are none.
 const Expr *product_of(Job *job, Exprs sizes, size_t first, Location where);
 bool is_always(const Expr *folded, bool truth);

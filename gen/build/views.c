@@ -24,12 +24,12 @@ static const Expr *ask(Job *job, const char *function, const Expr *tensor) {
   return call_expr(job, function, tensor, NULL, tensor->where);
 }
 
-static const Expr *compare(Job *job, const Expr *left, ExprOperation operation, int64_t right) {
+static const Expr *compare(Job *job, const Expr *left, Operation operation, int64_t right) {
   return combine(job, operation, left, integer_expr(job, right, left->where));
 }
 
 static const Expr *is_multiple(Job *job, const Expr *value, int64_t divisor) {
-  return compare(job, compare(job, value, EXPR_MODULO, divisor), EXPR_EQUAL, 0);
+  return compare(job, compare(job, value, OPERATOR_MODULO, divisor), OPERATOR_EQUAL, 0);
 }
 
 static View view_piece(Job *job, const StepSite *site, uint32_t index) {
@@ -112,19 +112,19 @@ View find_view(Job *job, const StepSite *site, const LaunchValue *value) {
 static void add_map_conditions(Job *job, const View *view, Exprs *conditions) {
   int64_t bytes = dtype_bytes(view->dtype);
   size_t last = view->shape.count - 1;
-  PUSH(job->arena, *conditions, compare(job, view->strides.items[last], EXPR_EQUAL, 1));
+  PUSH(job->arena, *conditions, compare(job, view->strides.items[last], OPERATOR_EQUAL, 1));
   // The copy engine stores whole 16 bytes, even past the end of a row.
   if (view->is_writable)
     PUSH(job->arena, *conditions, is_multiple(job, view->shape.items[last], TENSOR_MAP_GRAIN / bytes));
   for (size_t axis = 0; axis <= last; axis++) {
-    PUSH(job->arena, *conditions, compare(job, view->shape.items[axis], EXPR_GREATER_EQUAL, 1));
-    PUSH(job->arena, *conditions, compare(job, view->shape.items[axis], EXPR_LESS_EQUAL, INT32_MAX));
+    PUSH(job->arena, *conditions, compare(job, view->shape.items[axis], OPERATOR_GREATER_EQUAL, 1));
+    PUSH(job->arena, *conditions, compare(job, view->shape.items[axis], OPERATOR_LESS_EQUAL, INT32_MAX));
   }
   for (size_t axis = 0; axis < last; axis++) {
     const Expr *stride = view->strides.items[axis];
     PUSH(job->arena, *conditions, is_multiple(job, stride, TENSOR_MAP_GRAIN / bytes));
-    PUSH(job->arena, *conditions, compare(job, stride, EXPR_GREATER_EQUAL, 0));
-    PUSH(job->arena, *conditions, compare(job, stride, EXPR_LESS, (INT64_C(1) << TENSOR_MAP_STRIDE_BITS) / bytes));
+    PUSH(job->arena, *conditions, compare(job, stride, OPERATOR_GREATER_EQUAL, 0));
+    PUSH(job->arena, *conditions, compare(job, stride, OPERATOR_LESS, (INT64_C(1) << TENSOR_MAP_STRIDE_BITS) / bytes));
   }
 }
 

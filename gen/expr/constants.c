@@ -43,44 +43,44 @@ static bool are_equal(Job *job, Constant left, Constant right, Location where) {
        expr_constant_text(job->arena, right));
 }
 
-static Constant real_operation(Job *job, ExprOperation operation, double left, double right, Location where) {
-  bool divides = operation == EXPR_TRUE_DIVIDE || operation == EXPR_DIVIDE || operation == EXPR_MODULO;
+static Constant real_operation(Job *job, Operation operation, double left, double right, Location where) {
+  bool divides = operation == OPERATOR_DIVIDE || operation == OPERATOR_FLOOR_DIVIDE || operation == OPERATOR_MODULO;
   if (divides && right == 0) fail(job, where, "this %s", arithmetic_fault_text(FAULT_ZERO_DIVISOR));
   switch (operation) {
-  case EXPR_EQUAL: return bool_constant(left == right);
-  case EXPR_NOT_EQUAL: return bool_constant(left != right);
-  case EXPR_LESS: return bool_constant(left < right);
-  case EXPR_LESS_EQUAL: return bool_constant(left <= right);
-  case EXPR_GREATER: return bool_constant(left > right);
-  case EXPR_GREATER_EQUAL: return bool_constant(left >= right);
-  case EXPR_ADD: return real(job, left + right, where);
-  case EXPR_SUBTRACT: return real(job, left - right, where);
-  case EXPR_MULTIPLY: return real(job, left * right, where);
-  case EXPR_TRUE_DIVIDE: return real(job, left / right, where);
-  case EXPR_DIVIDE: return real(job, floor(left / right), where);
-  case EXPR_MODULO: return real(job, left - floor(left / right) * right, where);
-  case EXPR_POWER: return real(job, pow(left, right), where);
-  default: fail(job, where, "'%s' takes integers", EXPR_OPERATORS[operation].spelling);
+  case OPERATOR_EQUAL: return bool_constant(left == right);
+  case OPERATOR_NOT_EQUAL: return bool_constant(left != right);
+  case OPERATOR_LESS: return bool_constant(left < right);
+  case OPERATOR_LESS_EQUAL: return bool_constant(left <= right);
+  case OPERATOR_GREATER: return bool_constant(left > right);
+  case OPERATOR_GREATER_EQUAL: return bool_constant(left >= right);
+  case OPERATOR_ADD: return real(job, left + right, where);
+  case OPERATOR_SUBTRACT: return real(job, left - right, where);
+  case OPERATOR_MULTIPLY: return real(job, left * right, where);
+  case OPERATOR_DIVIDE: return real(job, left / right, where);
+  case OPERATOR_FLOOR_DIVIDE: return real(job, floor(left / right), where);
+  case OPERATOR_MODULO: return real(job, left - floor(left / right) * right, where);
+  case OPERATOR_POWER: return real(job, pow(left, right), where);
+  default: fail(job, where, "'%s' takes integers", operator_spelling(operation));
   }
 }
 
-Constant apply_binary(Job *job, ExprOperation operation, Constant left, Constant right, Location where) {
-  const ExprOperator *symbol = &EXPR_OPERATORS[operation];
-  if ((operation == EXPR_EQUAL || operation == EXPR_NOT_EQUAL) &&
+Constant apply_binary(Job *job, Operation operation, Constant left, Constant right, Location where) {
+  const char *spelling = operator_spelling(operation);
+  if ((operation == OPERATOR_EQUAL || operation == OPERATOR_NOT_EQUAL) &&
       !(constant_is_number(left) && constant_is_number(right)))
-    return bool_constant(are_equal(job, left, right, where) == (operation == EXPR_EQUAL));
-  require_kind(job, constant_is_number, left, symbol->spelling, where);
-  require_kind(job, constant_is_number, right, symbol->spelling, where);
-  bool fraction = operation == EXPR_TRUE_DIVIDE || (operation == EXPR_POWER && constant_as_real(right) < 0);
+    return bool_constant(are_equal(job, left, right, where) == (operation == OPERATOR_EQUAL));
+  require_kind(job, constant_is_number, left, spelling, where);
+  require_kind(job, constant_is_number, right, spelling, where);
+  bool fraction = operation == OPERATOR_DIVIDE || (operation == OPERATOR_POWER && constant_as_real(right) < 0);
   if (constant_is_integer(left) && constant_is_integer(right) && !fraction)
-    return integer_operation(job, symbol->opcode, left, right, symbol->spelling, where);
+    return integer_operation(job, OPERATOR_CODES[operation], left, right, spelling, where);
   return real_operation(job, operation, constant_as_real(left), constant_as_real(right), where);
 }
 
-Constant apply_unary(Job *job, ExprOperation operation, Constant operand, Location where) {
-  if (operation == EXPR_NOT) return bool_constant(!constant_is_true(operand));
-  if (operation == EXPR_INVERT) return integer_operation(job, CODE_XOR, operand, integer_constant(-1), "~", where);
-  return apply_binary(job, EXPR_SUBTRACT, integer_constant(0), operand, where);
+Constant apply_unary(Job *job, Operation operation, Constant operand, Location where) {
+  if (operation == OPERATOR_NOT) return bool_constant(!constant_is_true(operand));
+  if (operation == OPERATOR_INVERT) return integer_operation(job, CODE_XOR, operand, integer_constant(-1), "~", where);
+  return apply_binary(job, OPERATOR_SUBTRACT, integer_constant(0), operand, where);
 }
 
 Constant apply_function(Job *job, const ExprFunction *function, Constant first, Constant second, Location where) {

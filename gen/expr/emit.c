@@ -175,22 +175,22 @@ static void emit_function(Emitter *emitter, const ExprFunction *function, const 
 }
 
 static void emit_binary(Emitter *emitter, const Expr *node) {
-  if (node->operation != EXPR_AND && node->operation != EXPR_OR) {
-    emit_arithmetic(emitter, EXPR_OPERATORS[node->operation].opcode, node);
+  if (node->operation != OPERATOR_AND && node->operation != OPERATOR_OR) {
+    emit_arithmetic(emitter, OPERATOR_CODES[node->operation], node);
     return;
   }
   emit(emitter, node->operands[0]);
-  size_t jump = put_number(emitter, node->operation == EXPR_AND ? CODE_JUMP_IF_ZERO : CODE_JUMP_UNLESS_ZERO, 0);
+  size_t jump = put_number(emitter, node->operation == OPERATOR_AND ? CODE_JUMP_IF_ZERO : CODE_JUMP_UNLESS_ZERO, 0);
   emit(emitter, node->operands[1]);
   land(emitter, jump);
 }
 
 static void emit_unary(Emitter *emitter, const Expr *node) {
   emit(emitter, node->operands[0]);
-  if (node->operation == EXPR_NOT)
+  if (node->operation == OPERATOR_NOT)
     put_number(emitter, CODE_EQUAL, 0);
   else
-    put_number(emitter, node->operation == EXPR_NEGATE ? CODE_MULTIPLY : CODE_XOR, -1);
+    put_number(emitter, node->operation == OPERATOR_NEGATE ? CODE_MULTIPLY : CODE_XOR, -1);
 }
 
 static void emit_if(Emitter *emitter, const Expr *node) {

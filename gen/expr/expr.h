@@ -17,6 +17,7 @@
 #define TILECAST_EXPR_EXPR_H
 
 #include "bundle/model.h"
+#include "compiler/syntax/operators.h"
 #include "support/constant.h"
 #include "support/job.h"
 #include "support/target.h"
@@ -25,39 +26,12 @@ typedef enum {
   EXPR_CONSTANT, // `constant`
   EXPR_NAME,     // `name`
   EXPR_UNARY,    // `operation` of one operand
-  EXPR_BINARY,   // `operation` of two. The parser turns `a < b < c` and `a in (b, c)` into `and` and `or`.
+  EXPR_BINARY,   // `operation` of two. The parser rewrites `a < b < c`, `is` and `in`, so there are none of those.
   EXPR_IF,       // condition, then, else
   EXPR_CALL,     // `name` of the operands. A reduction's one operand is an EXPR_FOR.
   EXPR_ITEM,     // list, index
   EXPR_FOR,      // `name` is the variable; element, source, and perhaps a filter. In brackets it is a whole expression.
 } ExprKind;
-
-typedef enum {
-  EXPR_OR,
-  EXPR_AND,
-  EXPR_NOT,
-  EXPR_EQUAL,
-  EXPR_NOT_EQUAL,
-  EXPR_LESS,
-  EXPR_LESS_EQUAL,
-  EXPR_GREATER,
-  EXPR_GREATER_EQUAL,
-  EXPR_BIT_OR,
-  EXPR_BIT_XOR,
-  EXPR_BIT_AND,
-  EXPR_SHIFT_LEFT,
-  EXPR_SHIFT_RIGHT,
-  EXPR_ADD,
-  EXPR_SUBTRACT,
-  EXPR_MULTIPLY,
-  EXPR_TRUE_DIVIDE,
-  EXPR_DIVIDE,
-  EXPR_MODULO,
-  EXPR_NEGATE,
-  EXPR_INVERT,
-  EXPR_POWER,
-  EXPR_OPERATION_COUNT
-} ExprOperation;
 
 // Trees are never changed, and may share nodes.
 typedef struct Expr Expr;
@@ -66,7 +40,7 @@ struct Expr {
   Location where;
   Constant constant;
   const char *name;
-  ExprOperation operation;
+  Operation operation;
   const Expr *operands[3];
   int operand_count; // `min` and `max` of more than two are nested.
   int depth, weight; // Of the tree below, written out in full. Both are limited.

@@ -38,9 +38,9 @@ static const Expr *boolean_expr(Job *job, bool value, Location where) {
 static bool is_boolean(const Expr *node) {
   switch (node->kind) {
   case EXPR_CONSTANT: return node->constant.kind == CONSTANT_BOOL;
-  case EXPR_UNARY: return node->operation == EXPR_NOT;
+  case EXPR_UNARY: return node->operation == OPERATOR_NOT;
   case EXPR_BINARY:
-    if (node->operation > EXPR_AND) return EXPR_OPERATORS[node->operation].level == LEVEL_COMPARISON;
+    if (node->operation > OPERATOR_AND) return is_comparison(node->operation);
     return is_boolean(node->operands[0]) && is_boolean(node->operands[1]);
   case EXPR_CALL: return reduction_of(node) ? reduction_of(node)->boolean : find_expr_function(node->name)->boolean;
   default: return false;
@@ -126,7 +126,7 @@ static const Expr *fold_unary(Folder *folder, const Expr *node) {
 }
 
 static const Expr *fold_logical(Folder *folder, const Expr *node) {
-  bool decisive = node->operation == EXPR_OR;
+  bool decisive = node->operation == OPERATOR_OR;
   const Expr *left = fold_as(folder, node->operands[0], 'n');
   if (is_constant(left) && constant_is_true(left->constant) == decisive) return left;
   const Expr *right = fold_as(folder, node->operands[1], 'n');
@@ -136,39 +136,37 @@ static const Expr *fold_logical(Folder *folder, const Expr *node) {
   return binary_expr(folder->job, node->operation, left, at_run_time(folder, right), node->where);
 }
 
-static ExprOperation mirrored(ExprOperation comparison) {
+static Operation mirrored(Operation comparison) {
   switch (comparison) {
-  case EXPR_LESS: return EXPR_GREATER;
-  case EXPR_LESS_EQUAL: return EXPR_GREATER_EQUAL;
-  case EXPR_GREATER: return EXPR_LESS;
-  case EXPR_GREATER_EQUAL: return EXPR_LESS_EQUAL;
+  case OPERATOR_LESS: return OPERATOR_GREATER;
+  case OPERATOR_LESS_EQUAL: return OPERATOR_GREATER_EQUAL;
+  case OPERATOR_GREATER: return OPERATOR_LESS;
+  case OPERATOR_GREATER_EQUAL: return OPERATOR_LESS_EQUAL;
   default: return comparison;
   }
 }
 
-static bool is_identity(ExprOperation operation, const Expr *operand) {
+static bool is_identity(Operation operation, const Expr *operand) {
   if (!is_constant(operand)) return false;
-  if (operation == EXPR_ADD || operation == EXPR_SUBTRACT) return operand->constant.integer == 0;
-  return (operation == EXPR_MULTIPLY || operation == EXPR_DIVIDE) && operand->constant.integer == 1;
+  if (operation == OPERATOR_ADD || operation == OPERATOR_SUBTRACT) return operand->constant.integer == 0;
+  return (operation == OPERATOR_MULTIPLY || operation == OPERATOR_FLOOR_DIVIDE) && operand->constant.integer == 1;
 }
 
 // Of operands that are folded already.
-static const Expr *combine(Folder *folder, ExprOperation operation, const Expr *left, const Expr *right,
-                           Location where) {
+static const Expr *combine(Folder *folder, Operation operation, const Expr *left, const Expr *right, Location where) {
   Job *job = folder->job;
   if (is_constant(left) && is_constant(right))
     return constant_expression(job, apply_binary(job, operation, left->constant, right->constant, where), where);
-  if (operation == EXPR_TRUE_DIVIDE) fail(job, where, "'/' takes only constants; did you mean '//' or 'cdiv'?");
+  if (operation == OPERATOR_DIVIDE) fail(job, where, "'/' takes only constants; did you mean '//' or 'cdiv'?");
   at_run_time(folder, left);
   if (is_identity(operation, at_run_time(folder, right))) return left;
-  if ((operation == EXPR_ADD || operation == EXPR_MULTIPLY) && is_identity(operation, left)) return right;
-  if (is_constant(left) && EXPR_OPERATORS[operation].level == LEVEL_COMPARISON)
-    return binary_expr(job, mirrored(operation), right, left, where);
+  if ((operation == OPERATOR_ADD || operation == OPERATOR_MULTIPLY) && is_identity(operation, left)) return right;
+  if (is_constant(left) && is_comparison(operation)) return binary_expr(job, mirrored(operation), right, left, where);
   return binary_expr(job, operation, left, right, where);
 }
 
 static const Expr *fold_binary(Folder *folder, const Expr *node) {
-  if (node->operation == EXPR_AND || node->operation == EXPR_OR) return fold_logical(folder, node);
+  if (node->operation == OPERATOR_AND || node->operation == OPERATOR_OR) return fold_logical(folder, node);
   const Expr *left = fold_as(folder, node->operands[0], 'n');
   return combine(folder, node->operation, left, fold_as(folder, node->operands[1], 'n'), node->where);
 }
@@ -229,16 +227,16 @@ static const Expr *fold_numeric_call(Folder *folder, const Expr *call) {
     return apply(folder, "min", raised, call->operands[2], where);
   }
   if (is_call_of(call, "abs")) {
-    const Expr *negated = combine(folder, EXPR_SUBTRACT, integer_expr(folder->job, 0, where), first, where);
+    const Expr *negated = combine(folder, OPERATOR_SUBTRACT, integer_expr(folder->job, 0, where), first, where);
     return apply(folder, "max", first, negated, where);
   }
   if (is_call_of(call, "round_up")) {
     const Expr *steps = apply(folder, "cdiv", first, second, where);
-    return combine(folder, EXPR_MULTIPLY, steps, second, where);
+    return combine(folder, OPERATOR_MULTIPLY, steps, second, where);
   }
   if (is_call_of(call, "round_down")) {
-    const Expr *steps = combine(folder, EXPR_DIVIDE, first, second, where);
-    return combine(folder, EXPR_MULTIPLY, steps, second, where);
+    const Expr *steps = combine(folder, OPERATOR_FLOOR_DIVIDE, first, second, where);
+    return combine(folder, OPERATOR_MULTIPLY, steps, second, where);
   }
   return apply(folder, call->name, first, call->operand_count == 2 ? second : NULL, where);
 }

@@ -13,17 +13,21 @@ const char *expr_constant_text(Arena *arena, Constant constant) {
   }
 }
 
-static ExprLevel level_of(Arena *arena, const Expr *node) {
+// How tightly a node binds. An operator's precedence is from LEVEL_OR up to below LEVEL_ATOM.
+enum { LEVEL_IF, LEVEL_OR, LEVEL_ATOM = INT8_MAX };
+
+static int level_of(Arena *arena, const Expr *node) {
   switch (node->kind) {
-  case EXPR_CONSTANT: return *expr_constant_text(arena, node->constant) == '-' ? LEVEL_UNARY : LEVEL_ATOM;
+  case EXPR_CONSTANT:
+    return *expr_constant_text(arena, node->constant) == '-' ? operator_precedence(OPERATOR_NEGATE) : LEVEL_ATOM;
   case EXPR_UNARY:
-  case EXPR_BINARY: return EXPR_OPERATORS[node->operation].level;
+  case EXPR_BINARY: return operator_precedence(node->operation);
   case EXPR_IF: return LEVEL_IF;
   default: return LEVEL_ATOM;
   }
 }
 
-static void print(Text *text, const char *before, const Expr *node, ExprLevel least);
+static void print(Text *text, const char *before, const Expr *node, int least);
 
 static void print_loop(Text *text, const Expr *loop) {
   print(text, "", loop->operands[0], LEVEL_IF);
@@ -33,11 +37,11 @@ static void print_loop(Text *text, const Expr *loop) {
 }
 
 static void print_binary(Text *text, const Expr *node) {
-  const ExprOperator *symbol = &EXPR_OPERATORS[node->operation];
-  bool power = symbol->level == LEVEL_POWER;
-  print(text, "", node->operands[0], symbol->level + (power || symbol->level == LEVEL_COMPARISON));
-  text_format(text, " %s ", symbol->spelling);
-  print(text, "", node->operands[1], power ? LEVEL_UNARY : symbol->level + 1);
+  int level = operator_precedence(node->operation);
+  bool power = node->operation == OPERATOR_POWER;
+  print(text, "", node->operands[0], level + (power || is_comparison(node->operation)));
+  text_format(text, " %s ", operator_spelling(node->operation));
+  print(text, "", node->operands[1], power ? operator_precedence(OPERATOR_NEGATE) : level + 1);
 }
 
 static void print_call(Text *text, const Expr *call) {
@@ -50,15 +54,15 @@ static void print_call(Text *text, const Expr *call) {
   text_append(text, ")");
 }
 
-static void print(Text *text, const char *before, const Expr *node, ExprLevel least) {
-  ExprLevel level = level_of(text->arena, node);
+static void print(Text *text, const char *before, const Expr *node, int least) {
+  int level = level_of(text->arena, node);
   text_format(text, "%s%s", before, level < least ? "(" : "");
   switch (node->kind) {
   case EXPR_CONSTANT: text_append(text, expr_constant_text(text->arena, node->constant)); break;
   case EXPR_NAME: text_append(text, node->name); break;
   case EXPR_UNARY:
-    text_append(text, EXPR_OPERATORS[node->operation].spelling);
-    print(text, node->operation == EXPR_NOT ? " " : "", node->operands[0], level);
+    text_append(text, operator_spelling(node->operation));
+    print(text, node->operation == OPERATOR_NOT ? " " : "", node->operands[0], level);
     break;
   case EXPR_BINARY: print_binary(text, node); break;
   case EXPR_IF:

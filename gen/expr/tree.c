@@ -5,30 +5,24 @@
 
 #include <strings.h>
 
-const ExprOperator EXPR_OPERATORS[EXPR_OPERATION_COUNT] = {
-    [EXPR_OR] = {"or", LEVEL_OR},
-    [EXPR_AND] = {"and", LEVEL_AND},
-    [EXPR_NOT] = {"not", LEVEL_NOT},
-    [EXPR_EQUAL] = {"==", LEVEL_COMPARISON, CODE_EQUAL},
-    [EXPR_NOT_EQUAL] = {"!=", LEVEL_COMPARISON, CODE_NOT_EQUAL},
-    [EXPR_LESS] = {"<", LEVEL_COMPARISON, CODE_LESS},
-    [EXPR_LESS_EQUAL] = {"<=", LEVEL_COMPARISON, CODE_LESS_EQUAL},
-    [EXPR_GREATER] = {">", LEVEL_COMPARISON, CODE_GREATER},
-    [EXPR_GREATER_EQUAL] = {">=", LEVEL_COMPARISON, CODE_GREATER_EQUAL},
-    [EXPR_BIT_OR] = {"|", LEVEL_BIT_OR, CODE_OR},
-    [EXPR_BIT_XOR] = {"^", LEVEL_BIT_XOR, CODE_XOR},
-    [EXPR_BIT_AND] = {"&", LEVEL_BIT_AND, CODE_AND},
-    [EXPR_SHIFT_LEFT] = {"<<", LEVEL_SHIFT, CODE_SHIFT_LEFT},
-    [EXPR_SHIFT_RIGHT] = {">>", LEVEL_SHIFT, CODE_SHIFT_RIGHT},
-    [EXPR_ADD] = {"+", LEVEL_SUM, CODE_ADD},
-    [EXPR_SUBTRACT] = {"-", LEVEL_SUM, CODE_SUBTRACT},
-    [EXPR_MULTIPLY] = {"*", LEVEL_PRODUCT, CODE_MULTIPLY},
-    [EXPR_TRUE_DIVIDE] = {"/", LEVEL_PRODUCT},
-    [EXPR_DIVIDE] = {"//", LEVEL_PRODUCT, CODE_DIVIDE},
-    [EXPR_MODULO] = {"%", LEVEL_PRODUCT, CODE_MODULO},
-    [EXPR_NEGATE] = {"-", LEVEL_UNARY},
-    [EXPR_INVERT] = {"~", LEVEL_UNARY},
-    [EXPR_POWER] = {"**", LEVEL_POWER, CODE_POWER},
+const Opcode OPERATOR_CODES[OPERATOR_COUNT] = {
+    [OPERATOR_EQUAL] = CODE_EQUAL,
+    [OPERATOR_NOT_EQUAL] = CODE_NOT_EQUAL,
+    [OPERATOR_LESS] = CODE_LESS,
+    [OPERATOR_LESS_EQUAL] = CODE_LESS_EQUAL,
+    [OPERATOR_GREATER] = CODE_GREATER,
+    [OPERATOR_GREATER_EQUAL] = CODE_GREATER_EQUAL,
+    [OPERATOR_BIT_OR] = CODE_OR,
+    [OPERATOR_BIT_XOR] = CODE_XOR,
+    [OPERATOR_BIT_AND] = CODE_AND,
+    [OPERATOR_SHIFT_LEFT] = CODE_SHIFT_LEFT,
+    [OPERATOR_SHIFT_RIGHT] = CODE_SHIFT_RIGHT,
+    [OPERATOR_ADD] = CODE_ADD,
+    [OPERATOR_SUBTRACT] = CODE_SUBTRACT,
+    [OPERATOR_MULTIPLY] = CODE_MULTIPLY,
+    [OPERATOR_FLOOR_DIVIDE] = CODE_DIVIDE,
+    [OPERATOR_MODULO] = CODE_MODULO,
+    [OPERATOR_POWER] = CODE_POWER,
 };
 
 static const ExprFunction FUNCTIONS[] = {
@@ -183,7 +177,8 @@ const Expr *new_expr(Job *job, Expr node) {
     if (node.operands[i]->depth >= node.depth) node.depth = node.operands[i]->depth + 1;
     node.weight += node.operands[i]->weight;
   }
-  if (node.depth > MOST_EXPR_DEPTH) fail(job, node.where, "the expression nests more than %d deep", MOST_EXPR_DEPTH);
+  if (node.depth > MOST_EXPR_DEPTH)
+    fail(job, node.where, "the expression is nested more than %d deep", MOST_EXPR_DEPTH);
   if (node.weight > MOST_EXPR_WEIGHT) fail(job, node.where, "the expression has more than %d parts", MOST_EXPR_WEIGHT);
   return arena_copy(job->arena, &node, sizeof node);
 }
@@ -200,11 +195,11 @@ const Expr *name_expr(Job *job, const char *name, Location where) {
   return new_expr(job, (Expr){EXPR_NAME, where, .name = name});
 }
 
-const Expr *unary_expr(Job *job, ExprOperation operation, const Expr *operand, Location where) {
+const Expr *unary_expr(Job *job, Operation operation, const Expr *operand, Location where) {
   return new_expr(job, (Expr){EXPR_UNARY, where, .operation = operation, .operands = {operand}, .operand_count = 1});
 }
 
-const Expr *binary_expr(Job *job, ExprOperation operation, const Expr *left, const Expr *right, Location where) {
+const Expr *binary_expr(Job *job, Operation operation, const Expr *left, const Expr *right, Location where) {
   return new_expr(job,
                   (Expr){EXPR_BINARY, where, .operation = operation, .operands = {left, right}, .operand_count = 2});
 }
@@ -223,7 +218,7 @@ bool is_integer_constant(const Expr *expression) {
 }
 
 static void gather_conjuncts(Arena *arena, const Expr *expression, Exprs *conjuncts) {
-  if (expression->kind == EXPR_BINARY && expression->operation == EXPR_AND) {
+  if (expression->kind == EXPR_BINARY && expression->operation == OPERATOR_AND) {
     gather_conjuncts(arena, expression->operands[0], conjuncts);
     gather_conjuncts(arena, expression->operands[1], conjuncts);
   } else if (expression->kind != EXPR_CONSTANT || !constant_is_true(expression->constant)) {

@@ -6,31 +6,8 @@
 
 enum { MOST_EXPR_DEPTH = 200, MOST_EXPR_WEIGHT = 20000 };
 
-// Python's, loosest first.
-typedef enum {
-  LEVEL_IF,
-  LEVEL_OR,
-  LEVEL_AND,
-  LEVEL_NOT,
-  LEVEL_COMPARISON,
-  LEVEL_BIT_OR,
-  LEVEL_BIT_XOR,
-  LEVEL_BIT_AND,
-  LEVEL_SHIFT,
-  LEVEL_SUM,
-  LEVEL_PRODUCT,
-  LEVEL_UNARY,
-  LEVEL_POWER,
-  LEVEL_ATOM
-} ExprLevel;
-
-typedef struct {
-  const char *spelling;
-  ExprLevel level;
-  Opcode opcode; // CODE_LOAD where no one instruction does it.
-} ExprOperator;
-
-extern const ExprOperator EXPR_OPERATORS[EXPR_OPERATION_COUNT];
+// CODE_LOAD where no one instruction does it.
+extern const Opcode OPERATOR_CODES[OPERATOR_COUNT];
 
 typedef struct {
   const char *name;
@@ -62,8 +39,8 @@ Strings expr_visible_names(Arena *arena, const ExprScope *scope);
 const Expr *new_expr(Job *job, Expr node);
 const Expr *integer_expr(Job *job, int64_t value, Location where);
 const Expr *name_expr(Job *job, const char *name, Location where);
-const Expr *unary_expr(Job *job, ExprOperation operation, const Expr *operand, Location where);
-const Expr *binary_expr(Job *job, ExprOperation operation, const Expr *left, const Expr *right, Location where);
+const Expr *unary_expr(Job *job, Operation operation, const Expr *operand, Location where);
+const Expr *binary_expr(Job *job, Operation operation, const Expr *left, const Expr *right, Location where);
 const Expr *call_expr(Job *job, const char *name, const Expr *first, const Expr *second, Location where);
 
 bool is_call_of(const Expr *expression, const char *name);
@@ -85,8 +62,8 @@ const Expr *fold_integer(Job *job, const Expr *expression, const ExprScope *scop
 const Expr *fold_loop(Job *job, const Expr *loop, const ExprScope *scope);
 
 // Operations on constants, which fail at `where` on a wrong type or an arithmetic fault.
-Constant apply_unary(Job *job, ExprOperation operation, Constant operand, Location where);
-Constant apply_binary(Job *job, ExprOperation operation, Constant left, Constant right, Location where);
+Constant apply_unary(Job *job, Operation operation, Constant operand, Location where);
+Constant apply_binary(Job *job, Operation operation, Constant left, Constant right, Location where);
 Constant apply_function(Job *job, const ExprFunction *function, Constant first, Constant second, Location where);
 const char *expr_constant_text(Arena *arena, Constant constant);
 

@@ -46,7 +46,7 @@ static void check_comparison(Job *job, const Operator *op, const Expr *name, con
 static void check_comparisons(Job *job, const Operator *op, const Expr *expression) {
   const Expr *const *operands = expression->operands;
   if (expression->kind == EXPR_BINARY &&
-      (expression->operation == EXPR_EQUAL || expression->operation == EXPR_NOT_EQUAL)) {
+      (expression->operation == OPERATOR_EQUAL || expression->operation == OPERATOR_NOT_EQUAL)) {
     check_comparison(job, op, operands[0], operands[1]);
     check_comparison(job, op, operands[1], operands[0]);
   }

@@ -37,6 +37,15 @@ const char *after_prefix(const char *text, const char *prefix) {
   return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+bool has_word(const char *words, const char *word) {
+  for (; *words; words += *words == ' ') {
+    const char *rest = after_prefix(words, word);
+    words += strcspn(words, " ");
+    if (rest == words) return true;
+  }
+  return false;
+}
+
 char *keep_alphanumeric(Arena *arena, const char *text, char filler) {
   char *copy = arena_string(arena, text);
   for (char *each = copy; *each; each++)

@@ -25,6 +25,8 @@ static inline bool same_text(const char *first, const char *second) {
 
 // What follows `prefix` in `text`, or null if `text` begins otherwise.
 const char *after_prefix(const char *text, const char *prefix);
+// Whether `word` is one of `words`, which are separated by single spaces.
+bool has_word(const char *words, const char *word);
 // `text` with `filler` in place of each byte that is neither a letter nor a digit.
 char *keep_alphanumeric(Arena *arena, const char *text, char filler);
 

@@ -96,6 +96,11 @@ static void folds_as_python_does(void **state) {
       {"32 >= ROWS", "rows <= 32"},
       {"rows > 1 and experts == 256", "rows > 1"},
       {"rows in (1, 2)", "rows == 1 or rows == 2"},
+      {"rows in (1)", "rows == 1"},
+      {"rows not in [1, 2]", "rows != 1 and rows != 2"},
+      {"0 < rows + 1 <= 8", "rows + 1 > 0 and rows + 1 <= 8"},
+      {"sum(lambda * global for lambda in range(2) for global in range(2)) > 0 and 0", "0"},
+      {"'a\\n\\'", "'a\\n\\'"},
       {"x_stride0 % 4", "stride(x, 0) % 4"},
       {"rows - (columns - 1)", "rows - (columns - 1)"},
       {"(-1) ** rows", "(-1) ** rows"},
@@ -119,17 +124,25 @@ static void expect_error(Draft *draft, void (*body)(Job *, void *), const char *
 
 static void mistakes_are_named_and_placed(void **state) {
   static const char *const CASES[][2] = {
-      {"", "op.yaml:1:1: error: expected a value, but the expression ends"},
+      {"", "op.yaml:1:1: error: expected an expression, but found the end of the expression"},
       {"rows + expert", "op.yaml:1:8: error: unknown name 'expert'; did you mean 'experts'?"},
       {"cdv(rows, 2)", "unknown function 'cdv'; did you mean 'cdiv'?"},
       {"rows && 1", "op.yaml:1:6: error: unexpected '&&'; did you mean 'and'?"},
-      {"rows 2", "expected an operator, not '2'"},
+      {"rows 2", "expected an operator, but found '2'"},
       {"supports('clusters')", "known only inside a variant"},
       {"(rows", "expected ')'"},
       {"1 if rows", "expected 'else'"},
-      {"rows \xC3\x97 2", "not '\xC3\x97'"},
-      {"12abc", "'12abc' is not a number"},
-      {"'open", "no closing quote"},
+      {"rows \xC3\x97 2", "found '\xC3\x97'"},
+      {"12abc", "'12abc' is not a float or an integer"},
+      {"'open", "never closed"},
+      {"rows # and columns", "op.yaml:1:6: error: unexpected character"},
+      {"rows = 1", "did you mean '=='?"},
+      {"scoring in ('softmax' 'sigmoid')", "need a comma"},
+      {"rows in columns", "'in' takes values in parentheses"},
+      {"rows in ()", "'in' takes values in parentheses"},
+      {"x.shape", "an expression cannot have it"},
+      {"cdiv(rows, b=2)", "unexpected '='"},
+      {"inputs[1:]", "an expression cannot have it"},
       {"9223372036854775808", "does not fit 64 bits"},
       {"2 ** 63", "op.yaml:1:3: error: this overflows 64 bits"},
       {"experts // 0", "divides by zero"},
@@ -166,7 +179,7 @@ static void sizes_are_limited(void **state) {
     Text text = {arena};
     for (int j = 0; j < 100000; j++)
       text_append(&text, OPENINGS[i]);
-    expect_error(draft, compile_body, text.data, "nests more than 200 deep");
+    expect_error(draft, compile_body, text.data, "nested more than 200 deep");
   }
   define_integer(draft, "level0", 0);
   for (int i = 1; i <= 60; i++)

@@ -8,21 +8,18 @@
 
 // Keywords of C and C++, and macros and types that the header's own includes or a compiler define in lower case.
 static const char RESERVED[] =
-    " alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char char8_t char16_t char32_t "
-    "class"
-    " co_await co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue "
-    "decltype"
-    " default delete do double dynamic_cast else enum errno explicit export extern false float for friend goto if "
-    "inline"
-    " int int64_t linux long mutable namespace new noexcept not not_eq NULL nullptr operator or or_eq private protected"
-    " public register reinterpret_cast requires restrict return short signed size_t sizeof static static_assert"
-    " static_cast stderr stdin stdout struct switch template this thread_local throw true try typedef typeid typename"
-    " typeof uint32_t union unix unsigned using virtual void volatile wchar_t while xor xor_eq ";
+    "alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char char8_t char16_t char32_t "
+    "class co_await co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue "
+    "decltype default delete do double dynamic_cast else enum errno explicit export extern false float for friend goto "
+    "if inline int int64_t linux long mutable namespace new noexcept not not_eq NULL nullptr operator or or_eq private "
+    "protected public register reinterpret_cast requires restrict return short signed size_t sizeof static "
+    "static_assert static_cast stderr stdin stdout struct switch template this thread_local throw true try typedef "
+    "typeid typename typeof uint32_t union unix unsigned using virtual void volatile wchar_t while xor xor_eq";
 
 static const char *identifier(Arena *arena, const char *name) {
   const char *word =
       arena_format(arena, "%s%s", isalpha((unsigned char)*name) ? "" : "n", keep_alphanumeric(arena, name, '_'));
-  return strstr(RESERVED, arena_format(arena, " %s ", word)) ? arena_format(arena, "%s_", word) : word;
+  return has_word(RESERVED, word) ? arena_format(arena, "%s_", word) : word;
 }
 
 // Adds an identifier to those of one name space.

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-static _Noreturn void fail_operands(Interpreter *self, Operator operation, Object left, Object right) {
+static _Noreturn void fail_operands(Interpreter *self, Operation operation, Object left, Object right) {
   FAIL(self, "'%s' does not apply to %s and %s", operator_spelling(operation), DESCRIBE(self, left),
        DESCRIBE(self, right));
 }
@@ -17,7 +17,7 @@ static bool power_overflows(Integer base, Integer exponent, Integer *result) {
   return false;
 }
 
-static Integer fold_integers(Interpreter *self, Operator operation, Integer left, Integer right) {
+static Integer fold_integers(Interpreter *self, Operation operation, Integer left, Integer right) {
   Integer result = 0;
   bool overflow = false;
   if ((operation == OPERATOR_SHIFT_LEFT || operation == OPERATOR_SHIFT_RIGHT) && right < 0)
@@ -52,7 +52,7 @@ static double float_modulo(double left, double right) {
   return (rest < 0) == (right < 0) ? rest : rest + right;
 }
 
-static Object fold_floats(Interpreter *self, Operator operation, Object first, Object second) {
+static Object fold_floats(Interpreter *self, Operation operation, Object first, Object second) {
   double left = as_double(first);
   double right = as_double(second);
   switch (operation) {
@@ -67,7 +67,7 @@ static Object fold_floats(Interpreter *self, Operator operation, Object first, O
   }
 }
 
-static bool is_less(Interpreter *self, Operator operation, Object left, Object right) {
+static bool is_less(Interpreter *self, Operation operation, Object left, Object right) {
   if (is_whole_number(left) && is_whole_number(right)) return left.integer < right.integer;
   if (is_number(left) && is_number(right)) return as_double(left) < as_double(right);
   if (left.kind != OBJECT_TUPLE || right.kind != OBJECT_TUPLE) fail_operands(self, operation, left, right);
@@ -79,7 +79,7 @@ static bool is_less(Interpreter *self, Operator operation, Object left, Object r
   return left.count < right.count;
 }
 
-static bool compare(Interpreter *self, Operator operation, Object left, Object right) {
+static bool compare(Interpreter *self, Operation operation, Object left, Object right) {
   bool equal = equal_objects(left, right);
   if (operation == OPERATOR_EQUAL || operation == OPERATOR_NOT_EQUAL) return equal == (operation == OPERATOR_EQUAL);
   bool holds =
@@ -87,7 +87,7 @@ static bool compare(Interpreter *self, Operator operation, Object left, Object r
   return holds || (equal && (operation == OPERATOR_LESS_EQUAL || operation == OPERATOR_GREATER_EQUAL));
 }
 
-static Object fold_sequences(Interpreter *self, Operator operation, Object left, Object right) {
+static Object fold_sequences(Interpreter *self, Operation operation, Object left, Object right) {
   Objects items = {0};
   if (operation == OPERATOR_ADD && left.kind == OBJECT_STRING && right.kind == OBJECT_STRING) {
     Text text = {self->arena};
@@ -109,7 +109,7 @@ static Object fold_sequences(Interpreter *self, Operator operation, Object left,
   return checked_tuple(self, items);
 }
 
-Object fold_binary(Interpreter *self, Operator operation, Object left, Object right) {
+Object fold_binary(Interpreter *self, Operation operation, Object left, Object right) {
   if (is_comparison(operation)) return bool_object(compare(self, operation, left, right));
   if (!is_number(left) || !is_number(right)) return fold_sequences(self, operation, left, right);
   bool divides = operation >= OPERATOR_DIVIDE && operation <= OPERATOR_MODULO;

@@ -129,7 +129,7 @@ Object get_item(Interpreter *self, Object object, const Node *subscript);
 Object with_item(Interpreter *self, Object object, const Node *subscript, Object item);
 
 // constant.c: Python's rules, for what is known.
-Object fold_binary(Interpreter *self, Operator operation, Object left, Object right);
+Object fold_binary(Interpreter *self, Operation operation, Object left, Object right);
 bool expect_truth(Interpreter *self, Object object, const char *what);
 int64_t expect_integer(Interpreter *self, Object object, const char *what, int64_t lowest, int64_t highest);
 const char *expect_string(Interpreter *self, Object object, const char *what);
@@ -157,8 +157,8 @@ bool common_element(Interpreter *self, Object first, Object second, Element *com
 void promote(Interpreter *self, Object first, Object second, Value *values[2]);
 // Of two operands with one type and shape. It fuses products with sums where the launch asks for that.
 Value *build_arithmetic(Interpreter *self, OpCode code, Value *values[2]);
-Object binary_operation(Interpreter *self, Operator operation, Object left, Object right);
-Object unary_operation(Interpreter *self, Operator operation, Object operand);
+Object binary_operation(Interpreter *self, Operation operation, Object left, Object right);
+Object unary_operation(Interpreter *self, Operation operation, Object operand);
 
 // call.c
 Object call_object(Interpreter *self, Object callee, Variables arguments);

@@ -198,7 +198,7 @@ static bool is_pointer_object(Object object) {
   return object.kind == OBJECT_VALUE && is_pointer(object.value->type);
 }
 
-static Value *move_pointer(Interpreter *self, Operator operation, Object left, Object right) {
+static Value *move_pointer(Interpreter *self, Operation operation, Object left, Object right) {
   if (operation == OPERATOR_ADD && !is_pointer_object(left)) return move_pointer(self, operation, right, left);
   Value *values[] = {to_value(self, left), to_value(self, right)};
   if ((operation != OPERATOR_ADD && operation != OPERATOR_SUBTRACT) || !is_integer(values[1]->type))
@@ -213,7 +213,7 @@ static Value *move_pointer(Interpreter *self, Operator operation, Object left, O
 }
 
 // Unlike arithmetic, a comparison gives a bare number its own type first.
-static Value *compare(Interpreter *self, Operator operation, Object left, Object right) {
+static Value *compare(Interpreter *self, Operation operation, Object left, Object right) {
   static const OpCode CODES[] = {OP_LESS, OP_LESS_EQUAL, OP_LESS, OP_LESS_EQUAL, OP_EQUAL, OP_NOT_EQUAL};
   Object operands[] = {left, right};
   for (int i = 0; i < 2; i++) {
@@ -228,7 +228,7 @@ static Value *compare(Interpreter *self, Operator operation, Object left, Object
   return build_binary(&self->builder, CODES[operation - OPERATOR_LESS], values[swapped], values[!swapped]);
 }
 
-static Element arithmetic_element(Interpreter *self, Operator operation, Object left, Object right) {
+static Element arithmetic_element(Interpreter *self, Operation operation, Object left, Object right) {
   Element element = expect_common_element(self, left, right);
   bool is_real = dtype_is_float(element.dtype);
   bool divides = operation >= OPERATOR_DIVIDE;
@@ -255,7 +255,7 @@ static Value *shift_right(Interpreter *self, Object left, Value *values[2]) {
                     element);
 }
 
-Object binary_operation(Interpreter *self, Operator operation, Object left, Object right) {
+Object binary_operation(Interpreter *self, Operation operation, Object left, Object right) {
   static const OpCode CODES[OPERATOR_COUNT] = {[OPERATOR_BIT_OR] = OP_OR,
                                                [OPERATOR_BIT_XOR] = OP_XOR,
                                                [OPERATOR_BIT_AND] = OP_AND,
@@ -281,7 +281,7 @@ Object binary_operation(Interpreter *self, Operator operation, Object left, Obje
   return value_object(build_arithmetic(self, CODES[operation], values));
 }
 
-Object unary_operation(Interpreter *self, Operator operation, Object operand) {
+Object unary_operation(Interpreter *self, Operation operation, Object operand) {
   operand = as_operand(self, operand);
   if (operation == OPERATOR_NOT && known(operand).kind != OBJECT_VALUE)
     return bool_object(!expect_truth(self, operand, "this"));

@@ -35,10 +35,10 @@ static const struct {
     [OPERATOR_POWER] = {"**", 12},
 };
 
-const char *operator_spelling(Operator operation) {
+const char *operator_spelling(Operation operation) {
   return OPERATORS[operation].spelling;
 }
-static int precedence(Operator operation) {
+int operator_precedence(Operation operation) {
   return OPERATORS[operation].precedence;
 }
 
@@ -52,13 +52,11 @@ void expect(Parser *parser, const char *text) {
 }
 
 static bool at_keyword(const Parser *parser) {
-  static const char *const KEYWORDS[] = {
-      "and",      "as",     "assert",  "async", "await", "break",  "class", "continue", "def",  "del",  "elif",
-      "else",     "except", "finally", "for",   "from",  "global", "if",    "import",   "in",   "is",   "lambda",
-      "nonlocal", "not",    "or",      "pass",  "raise", "return", "try",   "while",    "with", "yield"};
-  for (size_t i = 0; i < COUNT_OF(KEYWORDS); i++)
-    if (looking_at(parser, KEYWORDS[i])) return true;
-  return false;
+  static const char OF_EXPRESSIONS[] = "and else for if in is not or";
+  static const char OTHERS[] = "as assert async await break class continue def del elif except finally from global "
+                               "import lambda nonlocal pass raise return try while with yield";
+  const char *word = parser->token->text;
+  return has_word(OF_EXPRESSIONS, word) || (!parser->in_spec && has_word(OTHERS, word));
 }
 
 const char *expect_name(Parser *parser) {
@@ -72,18 +70,12 @@ void nest(Parser *parser) {
 }
 
 Node *new_node(Parser *parser, NodeKind kind, Location at) {
-  Node *node = NEW(parser->job->arena, Node);
-  node->kind = kind;
-  node->at = at;
-  return node;
+  return NEW_WITH(parser->job->arena, Node, kind, .at = at);
 }
 
-static Node *new_operation(Parser *parser, Operator operation, Location at, Node *first, Node *second) {
-  Node *node = new_node(parser, second ? NODE_BINARY : NODE_UNARY, at);
-  node->operation = operation;
-  node->first = first;
-  node->second = second;
-  return node;
+Node *new_operation(Parser *parser, Operation operation, Location at, Node *first, Node *second) {
+  return NEW_WITH(parser->job->arena, Node, second ? NODE_BINARY : NODE_UNARY, operation, at, .first = first,
+                  .second = second);
 }
 
 static Node *parse_operations(Parser *parser, int lowest);
@@ -130,6 +122,7 @@ static Node *parse_display(Parser *parser, Location at, const char *closing) {
     if (node->kind != NODE_TUPLE || !accept(parser, ",")) break;
   }
   expect(parser, closing);
+  node->grouped = true;
   return node;
 }
 
@@ -209,14 +202,14 @@ static Node *parse_primary(Parser *parser) {
   }
 }
 
-static bool find_operator(const Parser *parser, bool prefix, int lowest, Operator *operation) {
+static bool find_operator(const Parser *parser, bool prefix, int lowest, Operation *operation) {
   for (*operation = 0; *operation < OPERATOR_COUNT; ++*operation)
     if (OPERATORS[*operation].prefix == prefix && looking_at(parser, operator_spelling(*operation)))
-      return precedence(*operation) >= lowest;
+      return operator_precedence(*operation) >= lowest;
   return false;
 }
 
-bool accept_augmented(Parser *parser, Operator *operation) {
+bool accept_augmented(Parser *parser, Operation *operation) {
   const char *text = parser->token->text;
   size_t length = strlen(text) - 1;
   if (parser->token->kind != TOKEN_SYMBOL || text[length] != '=') return false;
@@ -230,17 +223,18 @@ bool accept_augmented(Parser *parser, Operator *operation) {
 // operand = ("not" | "-" | "+" | "~") operations | primary
 static Node *parse_operand(Parser *parser, int lowest) {
   Location at = parser->token->at;
-  Operator operation;
-  if (accept(parser, "+")) return parse_operations(parser, precedence(OPERATOR_NEGATE));
+  Operation operation;
+  if (accept(parser, "+")) return parse_operations(parser, operator_precedence(OPERATOR_NEGATE));
   if (!find_operator(parser, true, lowest, &operation)) return parse_primary(parser);
   parser->token++;
-  return new_operation(parser, operation, at, parse_operations(parser, precedence(operation)), NULL);
+  return new_operation(parser, operation, at, parse_operations(parser, operator_precedence(operation)), NULL);
 }
 
 // The middle of `a < f() < c` runs once. This makes it keep its value, and gives the name under which it does.
 static Node *keep_value(Parser *parser, Node *operand) {
   if (operand->kind == NODE_NAME) return operand;
   Node *name = new_node(parser, NODE_NAME, operand->at);
+  name->first = operand;
   name->text = arena_format(parser->job->arena, "the operand at %d:%d", operand->at.line, operand->at.column);
   Node *expression = arena_copy(parser->job->arena, operand, sizeof *operand);
   *operand = (Node){NODE_NAMED, .at = name->at, .text = name->text, .first = expression};
@@ -253,17 +247,17 @@ static Node *parse_operations(Parser *parser, int lowest) {
   nest(parser);
   Node *left = parse_operand(parser, lowest);
   Node *compared = NULL;
-  for (Operator operation;; nest(parser)) {
+  for (Operation operation;; nest(parser)) {
     Location at = parser->token->at;
-    bool negated =
-        lowest <= precedence(OPERATOR_IN) && looking_at(parser, "not") && same_text(parser->token[1].text, "in");
+    bool negated = lowest <= operator_precedence(OPERATOR_IN) && looking_at(parser, "not") &&
+                   same_text(parser->token[1].text, "in");
     parser->token += negated;
     if (!find_operator(parser, false, lowest, &operation)) break;
     parser->token++;
     negated |= operation == OPERATOR_IS && accept(parser, "not");
-    Node *right =
-        parse_operations(parser, operation == OPERATOR_POWER ? precedence(OPERATOR_NEGATE) : precedence(operation) + 1);
-    bool compares = precedence(operation) == precedence(OPERATOR_LESS);
+    Node *right = parse_operations(parser, operation == OPERATOR_POWER ? operator_precedence(OPERATOR_NEGATE)
+                                                                       : operator_precedence(operation) + 1);
+    bool compares = operator_precedence(operation) == operator_precedence(OPERATOR_LESS);
     bool chained = compares && compared;
     Node *node = new_operation(parser, operation, at, chained ? keep_value(parser, compared) : left, right);
     if (negated) node = new_operation(parser, OPERATOR_NOT, at, node, NULL);
@@ -308,7 +302,7 @@ static Node *parse_lambda(Parser *parser) {
 Node *parse_single(Parser *parser) {
   int depth = parser->depth;
   nest(parser);
-  Node *node = looking_at(parser, "lambda") ? parse_lambda(parser) : parse_operations(parser, 0);
+  Node *node = looking_at(parser, "lambda") && at_keyword(parser) ? parse_lambda(parser) : parse_operations(parser, 0);
   if (looking_at(parser, "if")) {
     Node *choice = new_node(parser, NODE_CONDITIONAL, parser->token++->at);
     choice->second = node;
@@ -337,7 +331,7 @@ Node *parse_tuple(Parser *parser) {
 }
 
 static Node *parse_target(Parser *parser) {
-  return parse_operations(parser, precedence(OPERATOR_BIT_OR));
+  return parse_operations(parser, operator_precedence(OPERATOR_BIT_OR));
 }
 Node *parse_targets(Parser *parser) {
   return parse_list(parser, parse_target);

@@ -81,7 +81,7 @@ Node *parse_strings(Parser *parser) {
   Text text = {parser->job->arena};
   for (; parser->token->kind == TOKEN_STRING; parser->token++) {
     const char *next = parser->token->text;
-    bool raw = false, formatted = false;
+    bool raw = parser->in_spec, formatted = false;
     for (; isalpha((unsigned char)*next); next++) {
       raw |= (*next | ' ') == 'r';
       formatted |= (*next | ' ') == 'f';

@@ -9,6 +9,7 @@ typedef struct {
   Job *job;
   const Token *token;
   int depth;
+  bool in_spec; // Strings have no escapes, and the keywords of statements are ordinary names.
 } Parser;
 
 static inline bool looking_at(const Parser *parser, const char *text) {
@@ -36,6 +37,8 @@ const char *expect_name(Parser *parser);
 void nest(Parser *parser);
 Node *new_node(Parser *parser, NodeKind kind, Location at);
 
+Node *new_operation(Parser *parser, Operation operation, Location at, Node *first, Node *second);
+
 Node *parse_single(Parser *parser);
 // Expressions with commas between them make a tuple.
 Node *parse_tuple(Parser *parser);
@@ -45,6 +48,6 @@ Node *parse_number(Parser *parser);
 Node *parse_strings(Parser *parser);
 Node *parse_simple_statement(Parser *parser);
 // The binary operator of an augmented assignment such as `+=`, if the parser is at one.
-bool accept_augmented(Parser *parser, Operator *operation);
+bool accept_augmented(Parser *parser, Operation *operation);
 
 #endif

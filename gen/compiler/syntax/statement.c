@@ -12,14 +12,10 @@ static Node *parse_assignment(Parser *parser) {
   Node *node = new_node(parser, NODE_EXPRESSION, parser->token->at);
   node->first = parse_tuple(parser);
   Location at = parser->token->at;
-  Operator operation;
+  Operation operation;
   if (accept_augmented(parser, &operation)) {
-    Node *result = new_node(parser, NODE_BINARY, at);
-    result->operation = operation;
-    result->first = node->first;
-    result->second = parse_tuple(parser);
     PUSH(parser->job->arena, node->items, node->first);
-    node->first = result;
+    node->first = new_operation(parser, operation, at, node->first, parse_tuple(parser));
   } else {
     if (accept(parser, ":")) node->second = parse_single(parser);
     if (node->second && at_statement_end(parser)) return NULL;
@@ -36,12 +32,9 @@ static Node *parse_assignment(Parser *parser) {
 //        | assignment
 // Null for a statement that does nothing.
 Node *parse_simple_statement(Parser *parser) {
-  static const char *const UNSUPPORTED[] = {"class", "del",  "from",  "global", "import", "nonlocal",
-                                            "try",   "with", "yield", "async",  "await",  "def"};
   Location at = parser->token->at;
-  for (size_t i = 0; i < COUNT_OF(UNSUPPORTED); i++)
-    if (looking_at(parser, UNSUPPORTED[i]))
-      fail(parser->job, at, "'%s' is not supported inside a kernel", UNSUPPORTED[i]);
+  if (has_word("class del from global import nonlocal try with yield async await def", parser->token->text))
+    fail(parser->job, at, "'%s' is not supported inside a kernel", parser->token->text);
   if (accept(parser, "pass")) return NULL;
   if (accept(parser, "break")) return new_node(parser, NODE_BREAK, at);
   if (accept(parser, "continue")) return new_node(parser, NODE_CONTINUE, at);

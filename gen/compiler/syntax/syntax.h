@@ -4,47 +4,14 @@
 #ifndef TILECAST_COMPILER_SYNTAX_SYNTAX_H
 #define TILECAST_COMPILER_SYNTAX_SYNTAX_H
 
+#include "compiler/syntax/operators.h"
 #include "compiler/syntax/token.h"
 
 // Wide enough for every int64 and uint64, and for the products of sizes.
 __extension__ typedef __int128 Integer;
 
 typedef enum {
-  OPERATOR_OR,
-  OPERATOR_AND,
-  OPERATOR_NOT,
-  OPERATOR_LESS,
-  OPERATOR_LESS_EQUAL,
-  OPERATOR_GREATER,
-  OPERATOR_GREATER_EQUAL,
-  OPERATOR_EQUAL,
-  OPERATOR_NOT_EQUAL,
-  OPERATOR_IS,
-  OPERATOR_IN,
-  OPERATOR_BIT_OR,
-  OPERATOR_BIT_XOR,
-  OPERATOR_BIT_AND,
-  OPERATOR_SHIFT_LEFT,
-  OPERATOR_SHIFT_RIGHT,
-  OPERATOR_ADD,
-  OPERATOR_SUBTRACT,
-  OPERATOR_MULTIPLY,
-  OPERATOR_DIVIDE,
-  OPERATOR_FLOOR_DIVIDE,
-  OPERATOR_MODULO,
-  OPERATOR_NEGATE,
-  OPERATOR_INVERT,
-  OPERATOR_POWER,
-  OPERATOR_COUNT
-} Operator;
-
-const char *operator_spelling(Operator operation);
-static inline bool is_comparison(Operator operation) {
-  return operation >= OPERATOR_LESS && operation <= OPERATOR_NOT_EQUAL;
-}
-
-typedef enum {
-  NODE_NAME,          // text; also None, True and False
+  NODE_NAME,          // text; also None, True and False. With `first`, it stands for that NODE_NAMED.
   NODE_INTEGER,       // integer
   NODE_FLOAT,         // real
   NODE_STRING,        // text
@@ -85,13 +52,14 @@ typedef VECTOR(Node *) Nodes;
 
 struct Node {
   NodeKind kind;
-  Operator operation;
+  Operation operation;
   Location at;
   const char *text;
   union {
     Integer integer;
     double real;
   };
+  bool grouped; // It stands in parentheses or brackets.
   Node *first, *second, *third;
   Nodes items, body, otherwise;
 };

@@ -17,6 +17,7 @@ typedef struct {
   Job *job;
   const char *next, *end;
   Location at;
+  bool in_spec;
   VECTOR(Token) tokens;
   VECTOR(Indent) indents;
   VECTOR(Token) brackets; // Those still open.
@@ -64,6 +65,7 @@ static bool in_name(char byte) {
 static bool is_quote(char byte) {
   return byte == '"' || byte == '\'';
 }
+
 static bool is_digit(char byte) {
   return byte >= '0' && byte <= '9';
 }
@@ -78,7 +80,7 @@ static void skip_string(Lexer *lexer, bool formatted, Location start) {
     char byte = peek(lexer, 0);
     if (!byte || (byte == '\n' && length == 1 && !braces)) fail(lexer->job, start, "this string is never closed");
     bool doubled_brace = formatted && byte == '{' && !braces && peek(lexer, 1) == '{';
-    if (doubled_brace || (byte == '\\' && peek(lexer, 1) != '{'))
+    if (doubled_brace || (byte == '\\' && peek(lexer, 1) != '{' && !lexer->in_spec))
       advance(lexer, 1);
     else if (inner)
       inner = byte == inner ? 0 : inner;
@@ -116,7 +118,8 @@ static void skip_symbol(Lexer *lexer) {
   }
   char byte = peek(lexer, 0);
   if (!byte || !strchr("+-*/%&|^~<>=@.,:;()[]{}", byte))
-    fail(lexer->job, lexer->at, "unexpected character (byte 0x%02x); a template is Python source in UTF-8", byte);
+    fail(lexer->job, lexer->at, "unexpected character (byte 0x%02x); %s", byte,
+         lexer->in_spec ? "an expression has no such symbol" : "a template is Python source in UTF-8");
   advance(lexer, 1);
 }
 
@@ -151,6 +154,15 @@ static void track_bracket(Lexer *lexer, Token token) {
   Token open = lexer->brackets.items[--lexer->brackets.count];
   if (open.text[0] != OPENING[closing - CLOSING])
     fail(lexer->job, token.at, "this '%s' does not match the '%s' on line %d", token.text, open.text, open.at.line);
+}
+
+static void read_token(Lexer *lexer) {
+  const char *start = lexer->next;
+  Location at = lexer->at;
+  TokenKind kind = skip_token(lexer);
+  const char *text = arena_substring(lexer->job->arena, start, lexer->next - start);
+  add_token(lexer, kind, text, at);
+  if (kind == TOKEN_SYMBOL) track_bracket(lexer, (Token){kind, text, at});
 }
 
 static Indent current_indent(const Lexer *lexer) {
@@ -198,11 +210,7 @@ static void read_logical_line(Lexer *lexer) {
     } else if (*lexer->next == '\\' && peek(lexer, 1) == '\n') {
       advance(lexer, 2);
     } else {
-      const char *start = lexer->next;
-      Location at = lexer->at;
-      TokenKind kind = skip_token(lexer);
-      add_token(lexer, kind, arena_substring(lexer->job->arena, start, lexer->next - start), at);
-      if (kind == TOKEN_SYMBOL) track_bracket(lexer, lexer->tokens.items[lexer->tokens.count - 1]);
+      read_token(lexer);
     }
   }
   add_token(lexer, TOKEN_NEWLINE, "the end of the line", lexer->at);
@@ -218,5 +226,28 @@ const Token *tokenize(Job *job, const char *text, size_t size, Location start) {
     fail(job, open->at, "this '%s' is never closed", open->text);
   indent_to(&lexer, (Indent){0});
   add_token(&lexer, TOKEN_END, "the end of the file", lexer.at);
+  return lexer.tokens.items;
+}
+
+static void refuse_slips(const Lexer *lexer) {
+  static const char *const SLIPS[][2] = {
+      {"&&", "and"}, {"||", "or"}, {"!", "not"}, {"=", "=="}, {"?", "a if c else b"}};
+  for (size_t i = 0; i < COUNT_OF(SLIPS); i++)
+    if (after_prefix(lexer->next, SLIPS[i][0]) && peek(lexer, 1) != '=')
+      fail(lexer->job, lexer->at, "unexpected '%s'; did you mean '%s'?", SLIPS[i][0], SLIPS[i][1]);
+  bool follows_string = lexer->tokens.count && lexer->tokens.items[lexer->tokens.count - 1].kind == TOKEN_STRING;
+  if (follows_string && is_quote(*lexer->next)) fail(lexer->job, lexer->at, "two strings need a comma between them");
+}
+
+const Token *tokenize_expression(Job *job, const char *text, Location start) {
+  Lexer lexer = {job, text, text + strlen(text), start, .in_spec = true};
+  while (*lexer.next) {
+    refuse_slips(&lexer);
+    if (isspace((unsigned char)*lexer.next))
+      advance(&lexer, 1);
+    else
+      read_token(&lexer);
+  }
+  add_token(&lexer, TOKEN_END, "the end of the expression", lexer.at);
   return lexer.tokens.items;
 }

@@ -24,4 +24,7 @@ typedef struct {
 // The tokens of `text`, which starts at `start`, up to and including a TOKEN_END.
 const Token *tokenize(Job *job, const char *text, size_t size, Location start);
 
+// The same for an expression of a spec, which has no lines and no comments, and whose strings have no escapes.
+const Token *tokenize_expression(Job *job, const char *text, Location start);
+
 #endif
