@@ -58,7 +58,7 @@ static bool find_type_attribute(Interpreter *self, Object subject, const char *n
     *found = type_object(self->arena, (Type){type.element});
   else if (same_text(name, "element_ty") && is_pointer(type))
     *found = type_object(self->arena, scalar_type(dtype));
-  else if (same_text(name, "primitive_bitwidth") || same_text(name, "int_bitwidth"))
+  else if (has_word("primitive_bitwidth int_bitwidth", name))
     *found = integer_object(bits);
   else if (same_text(name, "itemsize"))
     *found = integer_object(element_bytes(type.element));
@@ -71,29 +71,25 @@ static bool find_type_attribute(Interpreter *self, Object subject, const char *n
   return true;
 }
 
-// The language's own named tuples keep their methods in a last field, `_methods`, a name that Python does not allow.
-static bool find_own_method(Interpreter *self, Object tuple, const char *name, Object *found) {
-  if (!tuple.fields || !tuple.count || !same_text(tuple.fields->items[tuple.count - 1], "_methods")) return false;
-  Object methods = tuple.items[tuple.count - 1];
-  for (size_t i = 0; methods.kind == OBJECT_TUPLE && methods.fields && i < methods.count; i++) {
-    if (!same_text(methods.fields->items[i], name) || methods.items[i].kind != OBJECT_FUNCTION) continue;
-    *found =
-        same_text(name, "T") ? call_with(self, methods.items[i], &tuple, 1) : method(self, methods.items[i], tuple);
-    return true;
-  }
-  return false;
+// The language's own named tuples keep their methods in a field `_methods`, a name that Python does not allow.
+static Object own_method(Object tuple, const char *name) {
+  int field = field_index(tuple, "_methods");
+  int index = field < 0 ? -1 : field_index(tuple.items[field], name);
+  return index < 0 ? NONE : tuple.items[field].items[index];
 }
 
 static bool find_tuple_attribute(Interpreter *self, Object tuple, const char *name, Object *found) {
   if (tuple.fields) take_glances(self, tuple.count);
-  for (size_t i = 0; tuple.fields && i < tuple.count; i++)
-    if (same_text(tuple.fields->items[i], name)) {
-      *found = tuple.items[i];
-      return true;
-    }
-  if (find_own_method(self, tuple, name, found)) return true;
-  if (!tuple.fields || !same_text(name, "advance")) return find_builtin_method(self, "tuple.", name, tuple, found);
-  *found = method(self, library_member(self, name), tuple);
+  int field = field_index(tuple, name);
+  Object own = own_method(tuple, name);
+  if (field >= 0)
+    *found = tuple.items[field];
+  else if (own.kind == OBJECT_FUNCTION)
+    *found = same_text(name, "T") ? call_with(self, own, &tuple, 1) : method(self, own, tuple);
+  else if (tuple.fields && same_text(name, "advance"))
+    *found = method(self, library_member(self, name), tuple);
+  else
+    return find_builtin_method(self, "tuple.", name, tuple, found);
   return true;
 }
 

@@ -32,8 +32,8 @@ static size_t walk(Interpreter *self, const Object *object, size_t before, int d
   if (count > LONGEST_TUPLE) FAIL(self, "a tuple holds at most %d items in all", LONGEST_TUPLE);
   if (depth == DEEPEST_TUPLE) FAIL(self, "tuples are nested more than %d deep", DEEPEST_TUPLE);
   take_glances(self, object->count * GLANCES_AN_ITEM);
-  for (size_t i = 0; i < object->count; i++)
-    count = walk(self, &object->items[i], count, depth + 1);
+  FOR_EACH (item, *object)
+    count = walk(self, item, count, depth + 1);
   return count;
 }
 

@@ -3,8 +3,8 @@
 
 static Values operands_of(Interpreter *self, Object tiles) {
   Values values = {0};
-  for (size_t i = 0; i < tiles.count; i++)
-    PUSH(self->arena, values, to_value(self, tiles.items[i]));
+  FOR_EACH (tile, tiles)
+    PUSH(self->arena, values, to_value(self, *tile));
   if (!values.count) FAIL(self, "there is no tile to combine");
   broadcast_together(self, values.items, values.count);
   return values;

@@ -21,8 +21,7 @@ static bool needs_all_bits(Interpreter *self, Object precision, Object allow_tf3
     return allow_tf32.kind != OBJECT_NONE && !expect_truth(self, allow_tf32, "allow_tf32");
   const char *name = expect_string(self, precision, "input_precision");
   if (allow_tf32.kind != OBJECT_NONE) FAIL(self, "tl.dot takes input_precision or allow_tf32, but not both");
-  if (!same_text(name, "tf32") && !same_text(name, "tf32x3") && !same_text(name, "ieee"))
-    FAIL(self, "input_precision is 'tf32', 'tf32x3' or 'ieee', not '%s'", name);
+  if (!has_word("tf32 tf32x3 ieee", name)) FAIL(self, "input_precision is 'tf32', 'tf32x3' or 'ieee', not '%s'", name);
   return !same_text(name, "tf32");
 }
 

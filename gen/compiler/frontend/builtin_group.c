@@ -7,10 +7,7 @@ void require_tile_level(Interpreter *self, const char *name) {
 }
 
 static bool has_field(Object object, const char *name) {
-  if (object.kind != OBJECT_TUPLE || !object.fields) return false;
-  FOR_EACH (field, *object.fields)
-    if (same_text(*field, name)) return true;
-  return false;
+  return field_index(object, name) >= 0;
 }
 
 bool is_shared_tile_object(Object object) {

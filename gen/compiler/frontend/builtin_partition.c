@@ -41,8 +41,7 @@ static void outline(Interpreter *self, Op *holder, Kernel *partition, const Regi
       *operand = captured[outer->id];
     }
   }
-  FOR_EACH (op, body->ops)
-    PUSH(self->arena, partition->body.ops, *op);
+  PUSH_ALL(self->arena, partition->body.ops, body->ops);
 }
 
 // What a partition's code interrupts. That code is made in the same Kernel, so that all values have distinct ids.
@@ -169,10 +168,9 @@ static Object yield_values(Interpreter *self, Object result, Op *call, Op *yield
     return value_object(add_result(&self->builder, call, result.value->type));
   }
   if (result.kind != OBJECT_TUPLE) return result;
-  Object *items = NEW_ARRAY(self->arena, Object, result.count);
-  for (size_t i = 0; i < result.count; i++)
-    items[i] = yield_values(self, result.items[i], call, yield);
-  result.items = items;
+  Objects items = own_items(self->arena, &result);
+  FOR_EACH (item, items)
+    *item = yield_values(self, *item, call, yield);
   return result;
 }
 

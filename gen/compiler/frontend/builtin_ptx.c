@@ -36,8 +36,9 @@ static int registers_for(Element element, int pack) {
 static const char *check_constraints(Interpreter *self, const char *given, int results, int operands) {
   Text text = {self->arena};
   int count = 0;
-  char *rest = arena_string(self->arena, given);
-  for (char *item; (item = strtok_r(rest, ", ", &rest));) {
+  Strings items = split_text(self->arena, given, ", ");
+  FOR_EACH (each, items) {
+    const char *item = *each;
     if (*item == '~') continue;
     const char *letter = *item != '=' ? item : item + 1 + (item[1] == '&');
     bool tied = count >= results && !item[strspn(item, "0123456789")] && strtol(item, NULL, 10) < results;
@@ -60,16 +61,17 @@ static Object map_ptx(Interpreter *self, const Call *call) {
   int outputs = 0;
   if (!is_power_of_two(pack) || !dtypes.count) FAIL(self, "pack must be a power of two, and there must be a result");
   Values values = {0};
-  for (size_t i = 0; i < arguments.count; i++) {
-    PUSH(self->arena, values, to_value(self, arguments.items[i]));
-    inputs += registers_for(values.items[i]->type.element, pack);
+  FOR_EACH (argument, arguments) {
+    Value *value = to_value(self, *argument);
+    PUSH(self->arena, values, value);
+    inputs += registers_for(value->type.element, pack);
   }
   broadcast_together(self, values.items, values.count);
   Op *op = add_op(&self->builder, expect_truth(self, given[4], "is_pure") ? OP_MAP_PTX : OP_MAP_VOLATILE_PTX,
                   values.items, values.count);
   Objects results = {0};
-  for (size_t i = 0; i < dtypes.count; i++) {
-    Element element = expect_element(self, dtypes.items[i], "dtype");
+  FOR_EACH (dtype, dtypes) {
+    Element element = expect_element(self, *dtype, "dtype");
     Type type = values.count ? with_element(values.items[0]->type, element) : (Type){element};
     PUSH(self->arena, results, value_object(add_result(&self->builder, op, type)));
     outputs += registers_for(element, pack);
@@ -120,12 +122,14 @@ static Type result_type(Interpreter *self, Object result) {
 // A result that is given as a value is also a last operand, tied to it.
 static Objects add_results(Interpreter *self, Op *op, Object results, Operands *operands) {
   Objects made = {0};
-  for (int i = 0, first = 0; i < (int)results.count; i++) {
-    Type type = result_type(self, results.items[i]);
+  int position = 0;
+  FOR_EACH (result, results) {
+    Type type = result_type(self, *result);
     PUSH(self->arena, made, value_object(add_result(&self->builder, op, type)));
-    if (results.items[i].kind == OBJECT_VALUE) PUSH(self->arena, op->operands, results.items[i].value);
-    for (int end = first + element_count(type.shape); first < end; first++)
-      if (results.items[i].kind == OBJECT_VALUE) text_format(&operands->constraints, ",%d", first);
+    bool is_tied = result->kind == OBJECT_VALUE;
+    if (is_tied) PUSH(self->arena, op->operands, result->value);
+    for (int end = position + element_count(type.shape); position < end; position++)
+      if (is_tied) text_format(&operands->constraints, ",%d", position);
   }
   return made;
 }
@@ -140,16 +144,16 @@ static Object thread_ptx(Interpreter *self, const Call *call) {
   const char *fresh = strchr(template, ';') != strrchr(template, ';') ? "=&" : "=";
   Operands operands = {.constraints = {self->arena}};
   Values values = {0};
-  for (size_t i = 0; i < results.count; i++)
-    add_registers(self, &operands, result_type(self, results.items[i]),
-                  results.items[i].kind == OBJECT_VALUE ? "=" : fresh);
-  for (size_t i = 0; i < arguments.count; i++) {
-    if (arguments.items[i].kind == OBJECT_INTEGER) {
-      PUSH(self->arena, operands.pieces, object_text(self->arena, arguments.items[i]));
+  FOR_EACH (result, results)
+    add_registers(self, &operands, result_type(self, *result), result->kind == OBJECT_VALUE ? "=" : fresh);
+  FOR_EACH (argument, arguments) {
+    if (argument->kind == OBJECT_INTEGER) {
+      PUSH(self->arena, operands.pieces, object_text(self->arena, *argument));
       continue;
     }
-    PUSH(self->arena, values, to_value(self, arguments.items[i]));
-    add_registers(self, &operands, values.items[values.count - 1]->type, "");
+    Value *value = to_value(self, *argument);
+    PUSH(self->arena, values, value);
+    add_registers(self, &operands, value->type, "");
   }
   Op *op = add_op(&self->builder, expect_truth(self, call->arguments[3], "pure") ? OP_PTX : OP_VOLATILE_PTX,
                   values.items, values.count);

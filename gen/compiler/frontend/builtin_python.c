@@ -66,28 +66,19 @@ static Object to_tuple(Interpreter *self, const Call *call) {
 
 // A class is named by the built-in that makes its objects.
 static Object is_instance(Interpreter *self, const Call *call) {
-  static const struct {
-    const char *name;
-    unsigned kinds;
-  } CLASSES[] = {{"tuple", 1U << OBJECT_TUPLE},
-                 {"list", 1U << OBJECT_TUPLE},
-                 {"tl.tuple", 1U << OBJECT_TUPLE},
-                 {"bool", 1U << OBJECT_BOOL},
-                 {"int", 1U << OBJECT_BOOL | 1U << OBJECT_INTEGER},
-                 {"float", 1U << OBJECT_FLOAT},
-                 {"str", 1U << OBJECT_STRING},
-                 {"tl.tensor", 1U << OBJECT_VALUE},
-                 {"tl.constexpr", ~(1U << OBJECT_VALUE)}};
+  static const char ALL[] = "bool int float str tuple list tl.tuple tl.tensor tl.constexpr";
+  static const char *const CLASSES[OBJECT_UNUSABLE + 1] = {
+      [OBJECT_BOOL] = "bool int",   [OBJECT_INTEGER] = "int", [OBJECT_FLOAT] = "float",
+      [OBJECT_VALUE] = "tl.tensor", [OBJECT_STRING] = "str",  [OBJECT_TUPLE] = "tuple list tl.tuple"};
+  ObjectKind kind = call->arguments[0].kind;
   Object classes = as_tuple(&call->arguments[1]);
-  unsigned kinds = 0;
-  for (size_t i = 0; i < classes.count; i++) {
-    size_t row = 0;
-    while (row < COUNT_OF(CLASSES) && !same_text(CLASSES[row].name, object_text(self->arena, classes.items[i])))
-      row++;
-    if (row == COUNT_OF(CLASSES)) FAIL(self, "isinstance cannot test for %s", DESCRIBE(self, classes.items[i]));
-    kinds |= CLASSES[row].kinds;
+  bool found = false;
+  FOR_EACH (each, classes) {
+    const char *name = object_text(self->arena, *each);
+    if (!has_word(ALL, name)) FAIL(self, "isinstance cannot test for %s", DESCRIBE(self, *each));
+    found |= same_text(name, "tl.constexpr") ? kind != OBJECT_VALUE : CLASSES[kind] && has_word(CLASSES[kind], name);
   }
-  return bool_object(kinds >> call->arguments[0].kind & 1);
+  return bool_object(found);
 }
 
 static Object named_attribute(Interpreter *self, const Call *call) {
@@ -124,8 +115,8 @@ static Object sum(Interpreter *self, const Call *call) {
 
 static Object any_or_all(Interpreter *self, const Call *call) {
   Object items = items_of(self, call->arguments[0]);
-  for (size_t i = 0; i < items.count; i++)
-    if (expect_truth(self, items.items[i], "each item") == call->variant) return bool_object(call->variant);
+  FOR_EACH (item, items)
+    if (expect_truth(self, *item, "each item") == call->variant) return bool_object(call->variant);
   return bool_object(!call->variant);
 }
 
@@ -146,8 +137,7 @@ static Object zip_items(Interpreter *self, Objects sources) {
 
 static Object zip(Interpreter *self, const Call *call) {
   Object sources = call->arguments[0];
-  return zip_items(self,
-                   (Objects){arena_copy(self->arena, sources.items, sources.count * sizeof(Object)), sources.count});
+  return zip_items(self, own_items(self->arena, &sources));
 }
 
 static Object enumerate(Interpreter *self, const Call *call) {
@@ -191,37 +181,30 @@ static Object join(Interpreter *self, const Call *call) {
 static Object set_fields(Interpreter *self, const Call *call) {
   Object record = call->given.items[0].object;
   if (!record.fields) FAIL(self, "only a named tuple has fields");
-  Object *items = arena_copy(self->arena, record.items, record.count * sizeof(Object));
+  Objects items = own_items(self->arena, &record);
   for (size_t i = 1; i < call->given.count; i++) {
-    const Variable *argument = &call->given.items[i];
-    take_glances(self, argument->name ? record.count : 0);
-    size_t field = argument->name ? 0 : i - 1;
-    while (argument->name && field < record.count && !same_text(record.fields->items[field], argument->name))
-      field++;
-    if (field >= record.count && !argument->name) FAIL(self, "this named tuple has only %zu fields", record.count);
-    if (field >= record.count)
-      FAIL(self, "this named tuple has no field '%s'%s", argument->name,
-           did_you_mean(self->arena, argument->name, *record.fields));
-    items[field] = argument->object;
+    const char *name = call->given.items[i].name;
+    take_glances(self, name ? record.count : 0);
+    int field = name ? field_index(record, name) : (int)i - 1;
+    if (field < 0)
+      FAIL(self, "this named tuple has no field '%s'%s", name, did_you_mean(self->arena, name, *record.fields));
+    if (field >= (int)record.count) FAIL(self, "this named tuple has only %zu fields", record.count);
+    items.items[field] = call->given.items[i].object;
   }
   for (size_t i = 0; i < record.count; i++)
-    if (items[i].kind == OBJECT_UNUSABLE) FAIL(self, "the field '%s' needs a value", record.fields->items[i]);
-  checked_tuple(self, (Objects){items, record.count});
-  record.items = items;
-  return record;
+    if (record.items[i].kind == OBJECT_UNUSABLE) FAIL(self, "the field '%s' needs a value", record.fields->items[i]);
+  return paid_for(self, record);
 }
 
 static Object named_tuple(Interpreter *self, const Call *call) {
   Strings *fields = NEW(self->arena, Strings);
   Object names = call->arguments[1];
   if (names.kind == OBJECT_STRING) {
-    char *rest = arena_string(self->arena, names.string);
-    for (char *name; (name = strtok_r(rest, ", ", &rest));)
-      PUSH(self->arena, *fields, name);
+    *fields = split_text(self->arena, names.string, ", ");
   } else {
     names = items_of(self, names);
-    for (size_t i = 0; i < names.count; i++)
-      PUSH(self->arena, *fields, expect_string(self, names.items[i], "a field's name"));
+    FOR_EACH (name, names)
+      PUSH(self->arena, *fields, expect_string(self, *name, "a field's name"));
   }
   Object defaults = call->arguments[2].kind ? items_of(self, call->arguments[2]) : tuple_object((Objects){0});
   Object *items = NEW_ARRAY(self->arena, Object, fields->count);

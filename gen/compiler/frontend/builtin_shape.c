@@ -45,8 +45,8 @@ static Object expand_dims(Interpreter *self, const Call *call) {
   Object axes = as_tuple(&call->arguments[1]);
   Shape shape = {value->type.shape.rank + (int)axes.count};
   if (shape.rank > MAX_RANK) FAIL(self, "a tile has at most %d dimensions", MAX_RANK);
-  for (size_t i = 0; i < axes.count; i++)
-    if (shape.sizes[expect_axis(self, axes.items[i], shape.rank)]++) FAIL(self, "an axis is named twice");
+  FOR_EACH (axis, axes)
+    if (shape.sizes[expect_axis(self, *axis, shape.rank)]++) FAIL(self, "an axis is named twice");
   for (int axis = 0, old = 0; axis < shape.rank; axis++)
     if (!shape.sizes[axis]) shape.sizes[axis] = value->type.shape.sizes[old++];
   return value_object(build_reshape(&self->builder, value, checked_shape(self, shape)));
@@ -74,12 +74,11 @@ static Object permute(Interpreter *self, const Call *call) {
 // Bare numbers give way to the values among the items, as in arithmetic.
 static Element element_of_all(Interpreter *self, Object items) {
   Object widest = items.items[0];
-  for (size_t i = 0; i < items.count; i++)
-    if (!is_number(items.items[i])) widest = items.items[i];
+  FOR_EACH (item, items)
+    if (!is_number(*item)) widest = *item;
   Element element = {0};
-  for (size_t i = 0; i < items.count; i++) {
-    if (!common_element(self, widest, items.items[i], &element))
-      FAIL(self, "%s and %s have no common type", DESCRIBE(self, widest), DESCRIBE(self, items.items[i]));
+  FOR_EACH (item, items) {
+    element = expect_common_element(self, widest, *item);
     widest = blank_of(self, (Type){element}, false);
   }
   return element;

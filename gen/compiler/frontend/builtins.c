@@ -6,9 +6,8 @@ static const Builtin *const TABLES[] = {PYTHON_BUILTINS, SHAPE_BUILTINS,      VA
                                         PTX_BUILTINS,    GROUP_BUILTINS,      PARTITION_BUILTINS};
 
 static const char *name_under(const Builtin *builtin, const char *prefix) {
-  size_t length = strlen(prefix);
-  return strncmp(builtin->name, prefix, length) == 0 && !strchr(builtin->name + length, '.') ? builtin->name + length
-                                                                                             : NULL;
+  const char *name = after_prefix(builtin->name, prefix);
+  return name && !strchr(name, '.') ? name : NULL;
 }
 
 const Builtin *find_builtin(const char *prefix, const char *name) {

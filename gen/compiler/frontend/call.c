@@ -16,27 +16,22 @@ void leave_frame(Interpreter *self) {
   self->frame = self->frame->caller;
 }
 
-static const Node *builtin_signature(Interpreter *self, const Builtin *builtin) {
-  Node *signature = NEW(self->arena, Node);
-  for (const char *next = builtin->parameters; *next; next += strspn(next, " ")) {
-    Node *parameter = NEW(self->arena, Node);
-    parameter->kind = *next == '*' ? NODE_REST : NODE_PARAMETER;
-    next += *next == '*';
-    parameter->text = arena_substring(self->arena, next, strcspn(next, "? "));
-    next += strlen(parameter->text);
+static const Node *builtin_signature(Arena *arena, const Builtin *builtin) {
+  Node *signature = NEW(arena, Node);
+  Strings words = split_text(arena, builtin->parameters, " ");
+  FOR_EACH (word, words) {
+    Node *parameter = NEW_WITH(arena, Node, **word == '*' ? NODE_REST : NODE_PARAMETER);
+    parameter->text = split_text(arena, *word, "*?").items[0];
     // Any node marks a default, since a built-in's is always None.
-    if (*next == '?') {
-      parameter->first = parameter;
-      next++;
-    }
-    PUSH(self->arena, signature->items, parameter);
+    if (strchr(*word, '?')) parameter->first = parameter;
+    PUSH(arena, signature->items, parameter);
   }
   return signature;
 }
 
 Nodes parameters_of(Interpreter *self, Function *function) {
   if (!function->node)
-    function->node = function->builtin ? builtin_signature(self, function->builtin)
+    function->node = function->builtin ? builtin_signature(self->arena, function->builtin)
                                        : parse_function(self->builder.job, function->definition);
   return function->node->items;
 }
@@ -109,10 +104,9 @@ static Value *give_row(Interpreter *self, Value *row) {
 static Object map_values(Interpreter *self, Object object, Value *(*map)(Interpreter *, Value *)) {
   if (object.kind == OBJECT_VALUE) return value_object(map(self, object.value));
   if (object.kind != OBJECT_TUPLE) return object;
-  Object *items = NEW_ARRAY(self->arena, Object, object.count);
-  for (size_t i = 0; i < object.count; i++)
-    items[i] = map_values(self, object.items[i], map);
-  object.items = items;
+  Objects items = own_items(self->arena, &object);
+  FOR_EACH (item, items)
+    *item = map_values(self, *item, map);
   return object;
 }
 
@@ -175,10 +169,11 @@ Object call_object(Interpreter *self, Object callee, Variables arguments) {
   }
   const Builtin *builtin = function->builtin;
   Object *bound = builtin && same_text(builtin->parameters, "...") ? NULL : bind_arguments(self, function, arguments);
-  if (builtin)
+  if (builtin) {
     FOR_EACH (argument, arguments)
       paid_for(self, argument->object);
-  if (builtin) return builtin->run(self, &(Call){bound, arguments, builtin->name, builtin->variant});
+    return builtin->run(self, &(Call){bound, arguments, builtin->name, builtin->variant});
+  }
   return function->level == LEVEL_THREAD && !self->builder.per_thread ? run_as_threads(self, function, bound)
                                                                       : run_body(self, function, bound);
 }

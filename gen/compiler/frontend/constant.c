@@ -102,10 +102,8 @@ static Object fold_sequences(Interpreter *self, Operation operation, Object left
   if (left.kind != OBJECT_TUPLE || !(joins || repeats)) fail_operands(self, operation, left, right);
   for (Integer iteration = 0; iteration < (joins ? 1 : right.integer) && left.count && items.count <= LONGEST_TUPLE;
        iteration++)
-    for (size_t i = 0; i < left.count; i++)
-      PUSH(self->arena, items, left.items[i]);
-  for (size_t i = 0; joins && i < right.count; i++)
-    PUSH(self->arena, items, right.items[i]);
+    PUSH_ALL(self->arena, items, left);
+  if (joins) PUSH_ALL(self->arena, items, right);
   return checked_tuple(self, items);
 }
 
@@ -153,7 +151,7 @@ const char *expect_string(Interpreter *self, Object object, const char *what) {
 }
 
 Element expect_element(Interpreter *self, Object object, const char *what) {
-  if (object.kind == OBJECT_STRING && strstr(object.string, "float8") == object.string)
+  if (object.kind == OBJECT_STRING && after_prefix(object.string, "float8"))
     FAIL(self, "tl.%s is not supported; the FP8 types are tl.float8e4nv and tl.float8e5", object.string);
   if (object.kind != OBJECT_TYPE) fail_expecting(self, object, what, "a type such as tl.float32");
   return object.type->element;

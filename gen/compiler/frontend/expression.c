@@ -24,6 +24,12 @@ void set_variable(Interpreter *self, const char *name, Object object) {
     PUSH(self->arena, self->frame->variables, (Variable){name, object});
 }
 
+void forget_variable(Interpreter *self, const char *name) {
+  Variables *variables = &self->frame->variables;
+  Variable *variable = variable_named(self, *variables, name);
+  if (variable) *variable = variables->items[--variables->count];
+}
+
 Variables copy_variables(Interpreter *self, Variables variables) {
   return (Variables){arena_copy(self->arena, variables.items, variables.count * sizeof(Variable)), variables.count,
                      variables.count};
@@ -65,13 +71,15 @@ static Variables eval_items(Interpreter *self, Nodes nodes) {
   Variables items = {0};
   FOR_EACH (item, nodes) {
     const Node *node = *item;
-    Object object = eval(self, node->kind == NODE_STAR || node->kind == NODE_KEYWORD ? node->first : node);
-    if (node->kind != NODE_STAR)
-      PUSH(self->arena, items, (Variable){node->kind == NODE_KEYWORD ? node->text : NULL, object});
-    else
-      object = items_of(self, object);
-    for (size_t i = 0; node->kind == NODE_STAR && i < object.count; i++)
-      PUSH(self->arena, items, (Variable){NULL, object.items[i]});
+    if (node->kind == NODE_STAR) {
+      Object unpacked = items_of(self, eval(self, node->first));
+      FOR_EACH (each, unpacked)
+        PUSH(self->arena, items, (Variable){NULL, *each});
+    } else if (node->kind == NODE_KEYWORD) {
+      PUSH(self->arena, items, (Variable){node->text, eval(self, node->first)});
+    } else {
+      PUSH(self->arena, items, (Variable){NULL, eval(self, node)});
+    }
     if (items.count > LONGEST_TUPLE) FAIL(self, "a tuple or a call holds at most %d items", LONGEST_TUPLE);
   }
   return items;
@@ -98,8 +106,8 @@ static void run_comprehension(Interpreter *self, const Node *node, size_t clause
     return;
   }
   Object source = items_of(self, eval(self, part->second));
-  for (size_t i = 0; i < source.count; i++) {
-    assign(self, part->first, source.items[i], true);
+  FOR_EACH (item, source) {
+    assign(self, part->first, *item, true);
     run_comprehension(self, node, clause + 1, items);
   }
 }
@@ -178,10 +186,9 @@ static Object eval_conditional(Interpreter *self, const Node *node) {
   set_variable(self, RESULT, eval(self, node->third));
   set_location(self, node->at);
   end_branch(self, &branch);
-  Variable *variable = variable_named(self, self->frame->variables, RESULT);
-  Object result = variable->object;
+  Object result = variable_named(self, self->frame->variables, RESULT)->object;
   if (result.kind == OBJECT_UNUSABLE) FAIL(self, "%s %s", RESULT, result.string);
-  *variable = self->frame->variables.items[--self->frame->variables.count];
+  forget_variable(self, RESULT);
   return result;
 }
 

@@ -75,10 +75,9 @@ Object fill_blanks(Interpreter *self, Object pattern, Op *op, Values *values) {
   }
   if (pattern.kind != OBJECT_TUPLE) return pattern;
   take_step(self);
-  Object *items = NEW_ARRAY(self->arena, Object, pattern.count);
-  for (size_t i = 0; i < pattern.count; i++)
-    items[i] = fill_blanks(self, pattern.items[i], op, values);
-  pattern.items = items;
+  Objects items = own_items(self->arena, &pattern);
+  FOR_EACH (item, items)
+    *item = fill_blanks(self, *item, op, values);
   return pattern;
 }
 
@@ -100,9 +99,9 @@ Junction open_junction(const Interpreter *self) {
 }
 
 void jump_to(Interpreter *self, Junction *junction, Variables variables) {
-  Edge *edge = self->last_edge = NEW(self->arena, Edge);
-  *edge = (Edge){self->builder.region, add_op(&self->builder, OP_EXIT, NULL, 0), copy_variables(self, variables)};
-  PUSH(self->arena, junction->edges, edge);
+  Op *jump = add_op(&self->builder, OP_EXIT, NULL, 0);
+  self->last_edge = NEW_WITH(self->arena, Edge, self->builder.region, jump, copy_variables(self, variables));
+  PUSH(self->arena, junction->edges, self->last_edge);
   self->reachable = false;
 }
 

@@ -105,6 +105,7 @@ Object eval(Interpreter *self, const Node *node);
 void set_location(Interpreter *self, Location at);
 Variable *variable_named(Interpreter *self, Variables variables, const char *name);
 void set_variable(Interpreter *self, const char *name, Object object);
+void forget_variable(Interpreter *self, const char *name);
 Variables copy_variables(Interpreter *self, Variables variables);
 // The items of a tuple or of a range with known bounds.
 Object items_of(Interpreter *self, Object iterable);
@@ -153,6 +154,7 @@ Value *broadcast_to(Interpreter *self, Value *value, Shape shape);
 bool common_shape(Shape first, Shape second, Shape *common);
 void broadcast_together(Interpreter *self, Value **values, size_t count);
 bool common_element(Interpreter *self, Object first, Object second, Element *common);
+Element expect_common_element(Interpreter *self, Object first, Object second);
 // Brings two operands to one type and shape.
 void promote(Interpreter *self, Object first, Object second, Value *values[2]);
 // Of two operands with one type and shape. It fuses products with sums where the launch asks for that.

@@ -7,25 +7,34 @@
 
 enum { MOST_GUESSES = 8 };
 
-static void declare_target(Interpreter *self, const Node *target) {
-  if (target->kind == NODE_NAME && !variable_named(self, self->frame->variables, target->text))
-    set_variable(self, target->text, unusable("is not set on every path to here"));
+// The variables in an assignment's target. An item's assignment changes its variable, but does not create it.
+static void list_target(Arena *arena, const Node *target, bool with_items, Strings *names) {
+  if (target->kind == NODE_NAME) PUSH(arena, *names, target->text);
+  if (target->kind == NODE_SUBSCRIPT && with_items) list_target(arena, target->first, with_items, names);
   if (target->kind == NODE_TUPLE)
     FOR_EACH (item, target->items)
-      declare_target(self, *item);
+      list_target(arena, *item, with_items, names);
+}
+
+static void list_assigned(Interpreter *self, const Node *statement, bool with_items, Strings *names) {
+  take_glances(self, 1);
+  if (statement->kind == NODE_FOR) list_target(self->arena, statement->first, with_items, names);
+  if (statement->kind == NODE_ASSIGN)
+    FOR_EACH (target, statement->items)
+      list_target(self->arena, *target, with_items, names);
+  FOR_EACH (inner, statement->body)
+    list_assigned(self, *inner, with_items, names);
+  FOR_EACH (inner, statement->otherwise)
+    list_assigned(self, *inner, with_items, names);
 }
 
 // A name that a loop sets is local even where no iteration has set it, so it never falls back on the module's.
-static void declare_locals(Interpreter *self, const Node *statement) {
-  take_glances(self, 1);
-  if (statement->kind == NODE_FOR) declare_target(self, statement->first);
-  if (statement->kind == NODE_ASSIGN)
-    FOR_EACH (target, statement->items)
-      declare_target(self, *target);
-  FOR_EACH (inner, statement->body)
-    declare_locals(self, *inner);
-  FOR_EACH (inner, statement->otherwise)
-    declare_locals(self, *inner);
+static void declare_locals(Interpreter *self, const Node *loop) {
+  Strings names = {0};
+  list_assigned(self, loop, false, &names);
+  FOR_EACH (name, names)
+    if (!variable_named(self, self->frame->variables, *name))
+      set_variable(self, *name, unusable("is not set on every path to here"));
 }
 
 static void run_static_iteration(Interpreter *self, const Node *loop) {
@@ -49,28 +58,6 @@ static void unroll_while(Interpreter *self, const Node *loop) {
   while (self->reachable &&
          expect_truth(self, eval(self, loop->first), "the test of a loop in a compile-time function"))
     run_static_iteration(self, loop);
-}
-
-static bool names(const Node *target, const char *name) {
-  bool found = target->kind == NODE_NAME && same_text(target->text, name);
-  if (target->kind == NODE_SUBSCRIPT) return names(target->first, name);
-  FOR_EACH (item, target->items)
-    found |= names(*item, name);
-  return found;
-}
-
-static bool assigns(Interpreter *self, Nodes statements, const char *name) {
-  take_glances(self, statements.count);
-  FOR_EACH (item, statements) {
-    const Node *statement = *item;
-    if (statement->kind == NODE_ASSIGN)
-      FOR_EACH (target, statement->items)
-        if (names(*target, name)) return true;
-    if ((statement->kind == NODE_FOR && names(statement->first, name)) || assigns(self, statement->body, name) ||
-        assigns(self, statement->otherwise, name))
-      return true;
-  }
-  return false;
 }
 
 typedef struct {
@@ -145,13 +132,17 @@ static bool widen_guess(Interpreter *self, Loop *loop) {
 }
 
 static void make_first_guess(Interpreter *self, Loop *loop) {
+  Strings counters = {0}, assigned = {0};
+  if (loop->counter) list_target(self->arena, loop->node->first, true, &counters);
+  list_assigned(self, loop->node, true, &assigned);
+  take_glances(self, assigned.count * loop->before.count);
   loop->patterns = copy_variables(self, loop->before);
   FOR_EACH (pattern, loop->patterns) {
     Object *object = &pattern->object;
     bool hidden = pattern->name == loop->position || pattern->name == loop->helper;
-    if (loop->counter && names(loop->node->first, pattern->name))
+    if (has_text(counters, pattern->name))
       *object = unusable("counted the iterations of a loop that has ended");
-    else if (object->kind == OBJECT_VALUE && (hidden || assigns(self, loop->node->body, pattern->name)))
+    else if (object->kind == OBJECT_VALUE && (hidden || has_text(assigned, pattern->name)))
       *object = blank_of(self, object->value->type, object->value->nullable);
   }
 }
@@ -179,12 +170,6 @@ static void run_loop(Interpreter *self, Loop *loop) {
   PUSH(self->arena, self->builder.region->ops, loop->op);
   merge_edges(self, frame->breaks, loop->op);
   frame->continues = NULL;
-}
-
-static void forget_variable(Interpreter *self, const char *name) {
-  Variables *variables = &self->frame->variables;
-  Variable *variable = variable_named(self, *variables, name);
-  if (variable) *variable = variables->items[--variables->count];
 }
 
 static void run_for(Interpreter *self, const Node *node, const Range *range) {

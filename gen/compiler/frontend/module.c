@@ -181,7 +181,7 @@ static Standing standing_of(Interpreter *self, Module *module, const Definition 
 
 static bool imports_triton(const Definition *definition) {
   return definition->kind == DEFINITION_IMPORT &&
-         (same_text(definition->module, "triton") || strstr(definition->module, "triton.") == definition->module);
+         (same_text(definition->module, "triton") || after_prefix(definition->module, "triton."));
 }
 
 // The last definition that holds. Where host code would decide, Triton is taken to be there; nothing else is guessed.

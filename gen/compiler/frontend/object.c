@@ -13,6 +13,18 @@ bool find_language_dtype(const char *name, DType *dtype) {
   return false;
 }
 
+int field_index(Object object, const char *name) {
+  for (size_t i = 0; object.kind == OBJECT_TUPLE && object.fields && i < object.count; i++)
+    if (same_text(object.fields->items[i], name)) return (int)i;
+  return -1;
+}
+
+Objects own_items(Arena *arena, Object *tuple) {
+  Objects items = {arena_copy(arena, tuple->items, tuple->count * sizeof(Object)), tuple->count};
+  tuple->items = items.items;
+  return items;
+}
+
 Object constant_object(Arena *arena, Constant constant) {
   switch (constant.kind) {
   case CONSTANT_BOOL: return bool_object(constant.integer);

@@ -85,6 +85,10 @@ static inline Object tuple_of_one(const Object *item) {
 static inline Object as_tuple(const Object *object) {
   return object->kind == OBJECT_TUPLE ? *object : tuple_of_one(object);
 }
+// The position of a named tuple's field. It is -1 if there is no such field, or the object is no named tuple.
+int field_index(Object object, const char *name);
+// Gives the tuple its own copy of its items, which the caller may then change.
+Objects own_items(Arena *arena, Object *tuple);
 Object constant_object(Arena *arena, Constant constant);
 Object type_object(Arena *arena, Type type);
 Object shape_object(Arena *arena, Shape shape);

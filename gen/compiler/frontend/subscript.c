@@ -112,11 +112,8 @@ Object with_item(Interpreter *self, Object object, const Node *subscript, Object
   if (object.kind == OBJECT_TUPLE) {
     Span span = tuple_span(self, object, subscript);
     if (span.keeps_axis) FAIL(self, "a slice of a tuple cannot be assigned");
-    Object *items = arena_copy(self->arena, object.items, object.count * sizeof(Object));
-    items[span.start] = item;
-    checked_tuple(self, (Objects){items, object.count});
-    object.items = items;
-    return object;
+    own_items(self->arena, &object).items[span.start] = item;
+    return paid_for(self, object);
   }
   Value *sources[2] = {to_value(self, object)};
   Shape shape = sources[0]->type.shape;

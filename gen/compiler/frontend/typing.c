@@ -45,10 +45,9 @@ Object with_own_types(Interpreter *self, Object object) {
   object.typed = is_number(object) && !too_wide;
   if (object.kind != OBJECT_TUPLE) return object;
   take_glances(self, object.count);
-  Object *items = NEW_ARRAY(self->arena, Object, object.count);
-  for (size_t i = 0; i < object.count; i++)
-    items[i] = with_own_types(self, object.items[i]);
-  object.items = items;
+  Objects items = own_items(self->arena, &object);
+  FOR_EACH (item, items)
+    *item = with_own_types(self, *item);
   return object;
 }
 
@@ -172,7 +171,7 @@ bool common_element(Interpreter *self, Object first, Object second, Element *com
   return true;
 }
 
-static Element expect_common_element(Interpreter *self, Object first, Object second) {
+Element expect_common_element(Interpreter *self, Object first, Object second) {
   Element common;
   if (!common_element(self, first, second, &common))
     FAIL(self, "%s and %s have no common type", DESCRIBE(self, first), DESCRIBE(self, second));

@@ -58,31 +58,33 @@ double constant_as_float(const Value *value) {
   return is_signed(value->type) ? (double)number : (double)(uint64_t)number;
 }
 
-static bool fold_integers(OpCode code, Type type, int64_t left, int64_t right, int64_t *result) {
+static bool is_defined(OpCode code, Type type, int64_t right) {
+  if (code == OP_DIVIDE || code == OP_REMAINDER) return right && !(is_signed(type) && right == -1);
+  if (code == OP_SHIFT_LEFT || code == OP_SHIFT_RIGHT)
+    return (uint64_t)right < (uint64_t)dtype_bits(type.element.dtype);
+  return code >= OP_ADD && code <= OP_NOT_EQUAL;
+}
+
+static uint64_t fold_integers(OpCode code, bool sign, int64_t left, int64_t right) {
   uint64_t first = left, second = right;
-  bool sign = is_signed(type);
   bool less = sign ? left < right : first < second;
-  if ((code == OP_DIVIDE || code == OP_REMAINDER) && (!right || (sign && right == -1))) return false;
-  if ((code == OP_SHIFT_LEFT || code == OP_SHIFT_RIGHT) && second >= (uint64_t)dtype_bits(type.element.dtype))
-    return false;
   switch (code) {
-  case OP_ADD: *result = (int64_t)(first + second); return true;
-  case OP_SUBTRACT: *result = (int64_t)(first - second); return true;
-  case OP_MULTIPLY: *result = (int64_t)(first * second); return true;
-  case OP_DIVIDE: *result = sign ? left / right : (int64_t)(first / second); return true;
-  case OP_REMAINDER: *result = sign ? left % right : (int64_t)(first % second); return true;
-  case OP_AND: *result = left & right; return true;
-  case OP_OR: *result = left | right; return true;
-  case OP_XOR: *result = left ^ right; return true;
-  case OP_SHIFT_LEFT: *result = (int64_t)(first << second); return true;
-  case OP_SHIFT_RIGHT: *result = sign ? left >> second : (int64_t)(first >> second); return true;
-  case OP_MINIMUM: *result = less ? left : right; return true;
-  case OP_MAXIMUM: *result = less ? right : left; return true;
-  case OP_LESS: *result = less; return true;
-  case OP_LESS_EQUAL: *result = less || left == right; return true;
-  case OP_EQUAL: *result = left == right; return true;
-  case OP_NOT_EQUAL: *result = left != right; return true;
-  default: return false;
+  case OP_ADD: return first + second;
+  case OP_SUBTRACT: return first - second;
+  case OP_MULTIPLY: return first * second;
+  case OP_DIVIDE: return sign ? (uint64_t)(left / right) : first / second;
+  case OP_REMAINDER: return sign ? (uint64_t)(left % right) : first % second;
+  case OP_AND: return first & second;
+  case OP_OR: return first | second;
+  case OP_XOR: return first ^ second;
+  case OP_SHIFT_LEFT: return first << second;
+  case OP_SHIFT_RIGHT: return sign ? (uint64_t)(left >> second) : first >> second;
+  case OP_MINIMUM: return less ? first : second;
+  case OP_MAXIMUM: return less ? second : first;
+  case OP_LESS: return less;
+  case OP_LESS_EQUAL: return less || left == right;
+  case OP_EQUAL: return left == right;
+  default: return left != right;
   }
 }
 
@@ -129,11 +131,11 @@ Value *build_binary(Builder *builder, OpCode code, Value *left, Value *right) {
   bool known = is_constant(left) && is_constant(right);
   bool commutes = code == OP_ADD || code == OP_MULTIPLY || code == OP_AND || code == OP_OR || code == OP_XOR;
   Value *folded = NULL;
-  int64_t number;
   if (is_float(left->type)) {
     if (known) folded = fold_floats(builder, code, type, constant_as_float(left), constant_as_float(right));
-  } else if (known && fold_integers(code, left->type, left->op->bits, right->op->bits, &number)) {
-    folded = build_constant(builder, type, number);
+  } else if (known && is_defined(code, left->type, right->op->bits)) {
+    uint64_t bits = fold_integers(code, is_signed(left->type), left->op->bits, right->op->bits);
+    folded = build_constant(builder, type, (int64_t)bits);
   } else {
     folded = commutes && is_constant(left) ? fold_identity(code, right, left) : fold_identity(code, left, right);
   }

@@ -72,8 +72,7 @@ Partitions partitions_of(Arena *arena, const Kernel *kernel) {
   Partitions all = {0};
   FOR_EACH (op, ops) {
     if ((*op)->code != OP_SPECIALIZE && (*op)->code != OP_CALL_TILE) continue;
-    FOR_EACH (partition, (*op)->partitions)
-      PUSH(arena, all, *partition);
+    PUSH_ALL(arena, all, (*op)->partitions);
   }
   return all;
 }

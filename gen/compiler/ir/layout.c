@@ -135,7 +135,7 @@ int register_of_index(Layout layout, int index) {
 }
 
 int register_count(Type type, Layout layout) {
-  return type.local ? element_count(type.shape) : 1 << __builtin_popcount(layout.registers);
+  return type.local ? element_count(type.shape) : held_by(layout);
 }
 
 const char *describe_layout(Arena *arena, Layout layout) {
