@@ -132,10 +132,13 @@ static Register first_descriptor(Lowering *self, const Op *op, DotOperand operan
       LLVMBuildAdd(self->builder, reinterpret(self, *operand_registers(self, op, operand), self->i32), own, "");
   Register start =
       LLVMBuildAnd(self->builder, LLVMBuildLShr(self->builder, address, int32(self, 4), ""), int32(self, 0x3FFF), "");
-  uint64_t between_panels = (uint64_t)rows_in_panel(matrix) * width / UNIT & 0x3FFF;
-  uint64_t swizzle = 8 - log2_floor(width);
-  uint64_t fields = between_panels << 16 | (uint64_t)(ROWS_IN_CORE * width / UNIT) << 32 | swizzle << 62;
-  return LLVMBuildOr(self->builder, reinterpret(self, start, self->i64), LLVMConstInt(self->i64, fields, false), "");
+  uint32_t between_panels = rows_in_panel(matrix) * width / UNIT & 0x3FFF;
+  uint32_t swizzle = 8 - log2_floor(width);
+  Register low = LLVMBuildOr(self->builder, start, int32(self, between_panels << 16), "");
+  // LLVM must not see the upper word as a constant to add: ptxas 12.8 and 13.0 lose it after a widening multiply-add.
+  const char *join =
+      arena_format(self->arena, "mov.b64 $0, {$1, %u};", (uint32_t)(ROWS_IN_CORE * width / UNIT) | swizzle << 30);
+  return pure_ptx(self, join, "=l,r", &low);
 }
 
 static void add_descriptor(Lowering *self, Instruction *instruction, const Matrix *matrix, Register first, int row,
