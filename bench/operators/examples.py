@@ -37,18 +37,19 @@ def torch_norm(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 @functools.cache
-def triton_kernel() -> Any:
-    spec = importlib.util.spec_from_file_location("matmul", EXAMPLES / "matmul" / "matmul.py")
+def triton_kernel(folder: str, name: str) -> Any:
+    spec = importlib.util.spec_from_file_location(name, EXAMPLES / folder / f"{name}.py")
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module.matmul
+    return getattr(module, name)
 
 
 def triton_product(columns: int, warps: int, stages: int, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     size, c = len(a), torch.empty_like(a)
     grid = (-(size // -128) * -(size // -columns),)
-    triton_kernel()[grid](a, b, c, *[size] * 6, 128, columns, 64, num_warps=warps, num_stages=stages)
+    kernel = triton_kernel("matmul", "matmul")
+    kernel[grid](a, b, c, *[size] * 6, 128, columns, 64, num_warps=warps, num_stages=stages)
     return c
 
 

@@ -1,19 +1,21 @@
-"""The examples at the group level: an FP8 block-scaled product and causal attention."""
+"""An FP8 block-scaled product and causal attention at the group level, and that attention in plain Triton."""
 
 import functools
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench.operators.examples import difference, normal
+from bench.operators.examples import EXAMPLES, difference, normal, triton_kernel
 from bench.peers import deepgemm
 from bench.table import DEVICE, Inputs, Table, shipped
 
-SPEC = str(Path(__file__).parents[2] / "examples" / "tensor_cores.yaml")
+SPEC = str(EXAMPLES / "tensor_cores.yaml")
+PLAIN_SPEC = str(EXAMPLES / "plain_attention.yaml")
 BLOCK = 128  # The elements that share a scale, along each axis.
 HEAD_SIZE = 128
+# Queries and keys in a step, warps and stages. Triton 3.6 gains nothing from `warp_specialize` here, or fails with it.
+TRITON_CONFIGURATIONS = [(128, 128, 8, 3), (128, 64, 8, 3), (128, 64, 4, 2), (64, 64, 4, 3)]
 
 
 def sizes(shape: str) -> list[int]:
@@ -60,6 +62,18 @@ def torch_attention(backend: SDPBackend, q: torch.Tensor, k: torch.Tensor, v: to
         return torch.nn.functional.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]
 
 
+def triton_attention(rows: int, columns: int, warps: int, stages: int, **given: torch.Tensor) -> torch.Tensor:
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    heads, tokens, _ = given["q"].shape
+    out = torch.empty_like(given["q"])
+    boxes = [(given["q"], rows), (given["k"], columns), (given["v"], columns), (out, rows)]
+    maps = [TensorDescriptor.from_tensor(tensor.flatten(0, 1), [height, HEAD_SIZE]) for tensor, height in boxes]
+    kernel = triton_kernel("plain_attention", "attention")
+    kernel[tokens // rows, heads](*maps, tokens, False, num_warps=warps, num_stages=stages)
+    return out
+
+
 def check_attention(result: torch.Tensor, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> str | None:
     """One head at a time, since its scores are held whole."""
     heads = zip(q.float().split(1), k.float().split(1), v.float().split(1), strict=True)
@@ -86,6 +100,19 @@ TABLES = [
             "tilecast": lambda q, k, v: shipped(SPEC).attention(q, k, v),
             "cuDNN": functools.partial(torch_attention, SDPBackend.CUDNN_ATTENTION),
             "PyTorch's FlashAttention": functools.partial(torch_attention, SDPBackend.FLASH_ATTENTION),
+        },
+        check_attention,
+    ),
+    Table(
+        "plain_attention",
+        "Causal attention in bf16, with heads of 128, from one Triton source",
+        "heads x tokens",
+        ["2 x 256", "32 x 8192"],
+        attention_inputs,
+        {
+            "tilecast": lambda q, k, v: shipped(PLAIN_SPEC).pipelined(q, k, v),
+            "tilecast with warp_specialize": lambda q, k, v: shipped(PLAIN_SPEC).specialized(q, k, v),
+            **{f"Triton {choice}": functools.partial(triton_attention, *choice) for choice in TRITON_CONFIGURATIONS},
         },
         check_attention,
     ),

@@ -83,9 +83,13 @@ static const char *keep_text(Arena *arena, const char *text) {
 }
 
 static void keep_compiled(Arena *arena, CompiledKernel result, CompiledKernel *kept) {
-  *kept =
-      (CompiledKernel){keep_text(arena, result.ptx),  keep_text(arena, result.entry),      keep_text(arena, result.ir),
-                       keep_text(arena, result.llvm), .shared_bytes = result.shared_bytes, .hash = result.hash};
+  *kept = (CompiledKernel){keep_text(arena, result.ptx),
+                           keep_text(arena, result.entry),
+                           keep_text(arena, result.ir),
+                           keep_text(arena, result.llvm),
+                           .shared_bytes = result.shared_bytes,
+                           .threads = result.threads,
+                           .hash = result.hash};
   PUSH_ALL(arena, kept->parameters, result.parameters);
   PUSH_ALL(arena, kept->disjoint, result.disjoint);
 }

@@ -38,6 +38,7 @@ static BundleLaunch pack_launch(Packer *packer, const LoweredLaunch *lowered) {
   }
   BundleLaunch launch = lowered->packed;
   launch.module = module->index;
+  launch.threads = (uint32_t)compilation->result.threads;
   launch.shared_bytes = (uint32_t)compilation->result.shared_bytes;
   FOR_EACH (index, compilation->result.parameters)
     PUSH(arena, launch.parameters, lowered->available.items[*index]);

@@ -5,7 +5,7 @@
 #include "support/paths.h"
 #include "support/text.h"
 
-enum { WARP_THREADS = 32 };
+#include <stdlib.h>
 
 static const Option OPTIONS[] = {
     {"signature", 's', "SIG", "a type or value for each parameter, as in '*fp32:16, i32:16, i32, 1024'", true},
@@ -34,9 +34,11 @@ static YamlList split_signature(Job *job, const char *text) {
   YamlList entries = {0};
   if (!text[strspn(text, " ")]) return entries;
   char quote = 0;
+  int brackets = 0;
   for (const char *start = text, *each = text;; each++) {
     if ((*each == '"' || *each == '\'') && (!quote || quote == *each)) quote = quote ? '\0' : *each;
-    if (*each && (quote || *each != ',')) continue;
+    if (!quote) brackets += (*each == '[') - (*each == ']');
+    if (*each && (quote || brackets > 0 || *each != ',')) continue;
     PUSH(job->arena, entries, yaml_piece(job, signature, start, each));
     if (!*each) return entries;
     start = each + 1;
@@ -76,6 +78,47 @@ static Binding parse_entry(Job *job, const char *name, const Yaml *entry) {
   return binding;
 }
 
+static const char DESCRIPTOR[] = "tensordesc<";
+
+// Triton's `tensordesc<fp16[128, 64]>`.
+static Binding parse_descriptor(Job *job, const char *name, const Yaml *entry) {
+  Binding map = {name, BINDING_TENSOR_MAP};
+  const char *start = entry->text + strlen(DESCRIPTOR);
+  const char *next = start + strcspn(start, "[");
+  bool is_valid = dtype_parse(arena_substring(job->arena, start, next - start), &map.dtype);
+  while (is_valid && *next == (map.rank ? ',' : '[') && map.rank < TENSOR_MAP_MAX_RANK) {
+    char *end;
+    long size = strtol(next + 1, &end, 10);
+    next = end + strspn(end, " ");
+    is_valid = size > 0 && size <= (*next == ',' ? TENSOR_MAP_MAX_BOX : TARGET_MAX_SHARED_BYTES);
+    map.box[map.rank++] = (int)size;
+  }
+  if (!is_valid || !map.rank || !same_text(next, "]>") ||
+      !tensor_map_takes_row((int64_t)map.box[map.rank - 1] * dtype_bytes(map.dtype)))
+    fail(job, entry->where,
+         "expected a descriptor such as tensordesc<fp16[128, 64]> for '%s', with 1 to 5 sizes; a row has 16, 32 or 64 "
+         "bytes or a multiple of 128, and the other sizes are at most 256",
+         name);
+  return map;
+}
+
+// The map and its parts, with the facts that any map has.
+static void add_descriptor(Arena *arena, Bindings *bindings, Binding map) {
+  const char *pointer = arena_format(arena, "%s.pointer", map.name);
+  PUSH(arena, *bindings, map);
+  PUSH(arena, *bindings, (Binding){pointer, BINDING_POINTER, .dtype = map.dtype, .divisor = TENSOR_MAP_GRAIN});
+  for (int axis = 0; axis < map.rank; axis++) {
+    const char *size = arena_format(arena, "%s.shape%d", map.name, axis);
+    PUSH(arena, *bindings, (Binding){size, BINDING_SCALAR, .dtype = DTYPE_I32});
+  }
+  for (int axis = 0; axis + 1 < map.rank; axis++) {
+    const char *stride = arena_format(arena, "%s.stride%d", map.name, axis);
+    int64_t divisor = TENSOR_MAP_GRAIN / dtype_bytes(map.dtype);
+    PUSH(arena, *bindings, (Binding){stride, BINDING_SCALAR, .dtype = DTYPE_I64, .divisor = divisor});
+  }
+  PUSH(arena, *bindings, (Binding){"", BINDING_CONSTANT, {CONSTANT_INTEGER, .integer = 1}});
+}
+
 // Parameters past the signature's end take their defaults.
 static void bind_signature(Job *job, CompileRequest *request, const char *signature) {
   DeclaredParameters parameters = declared_parameters(job, request);
@@ -84,8 +127,12 @@ static void bind_signature(Job *job, CompileRequest *request, const char *signat
   if (entries.count > names.count)
     fail(job, entries.items[names.count]->where, "the signature has %zu entries, but %s takes %zu (%s)", entries.count,
          request->kernel, names.count, join_text(job->arena, names, ", "));
-  for (size_t i = 0; i < entries.count; i++)
-    PUSH(job->arena, request->bindings, parse_entry(job, names.items[i], entries.items[i]));
+  for (size_t i = 0; i < entries.count; i++) {
+    if (strncmp(entries.items[i]->text, DESCRIPTOR, strlen(DESCRIPTOR)) == 0)
+      add_descriptor(job->arena, &request->bindings, parse_descriptor(job, names.items[i], entries.items[i]));
+    else
+      PUSH(job->arena, request->bindings, parse_entry(job, names.items[i], entries.items[i]));
+  }
 }
 
 // The first binding of a name counts, so the last -D goes first.
@@ -102,16 +149,28 @@ static void define_globals(Job *job, CompileRequest *request, Strings definition
   }
 }
 
+// As cuTensorMapEncodeTiled takes them: one panel's sizes from the innermost, and the swizzle in bytes.
+static void print_map(const Binding *map) {
+  int bytes = dtype_bytes(map->dtype);
+  int panel = (int)tensor_map_panel_bytes((int64_t)map->box[map->rank - 1] * bytes);
+  printf(" tensor map, box %d", panel / bytes);
+  for (int axis = map->rank - 1; axis-- > 0;)
+    printf(" x %d", map->box[axis]);
+  printf(", swizzle %d", panel > TENSOR_MAP_GRAIN ? panel : 0);
+}
+
 // What a caller of cuLaunchKernel must know.
 static void print_launch(const CompileRequest *request, const CompiledKernel *kernel) {
   printf("entry: %s\ntarget: %s\nthreads: %d\nshared_bytes: %zu\n", kernel->entry, request->target->name,
-         request->num_warps * WARP_THREADS, kernel->shared_bytes);
+         kernel->threads, kernel->shared_bytes);
   if (request->cluster > 1) printf("cluster: %d\n", request->cluster);
   printf("parameters:%s\n", kernel->parameters.count ? "" : " {}");
   FOR_EACH (index, kernel->parameters) {
     const Binding *binding = &request->bindings.items[*index];
-    printf("  %s: %s%s\n", binding->name, dtype_name(binding->dtype),
-           binding->kind == BINDING_POINTER ? " pointer" : "");
+    printf("  %s: %s", binding->name, dtype_name(binding->dtype));
+    if (binding->kind == BINDING_POINTER) printf(" pointer");
+    if (binding->kind == BINDING_TENSOR_MAP) print_map(binding);
+    printf("\n");
   }
 }
 

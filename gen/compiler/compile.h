@@ -99,6 +99,7 @@ typedef struct {
   const char *ir, *llvm;     // Text dumps, if the request kept them.
   VECTOR(size_t) parameters; // The PTX parameters in order, each as an index into the request's bindings.
   size_t shared_bytes;       // Dynamic shared memory to give each block.
+  int threads;               // In a block: those of `num_warps`, and any that the compiler adds.
   uint64_t hash;             // Of the IR after the passes. See `hash_kernel`.
   PointerPairs disjoint;     // The code is right only if the tensors of each pair do not overlap.
 } CompiledKernel;

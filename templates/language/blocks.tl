@@ -8,7 +8,7 @@ import triton.language as tl
 
 Block = namedtuple("Block", "base shape strides offsets block_shape dtype type")
 Tensor = namedtuple("Tensor", "pointer shape strides")
-TensorMap = namedtuple("TensorMap", "pointer shape strides block_shape dtype encoded")
+tensor_descriptor = namedtuple("TensorDescriptor", "pointer shape strides block_shape dtype encoded padding _methods")
 
 
 def _tensor(pointer, shape, strides):
@@ -18,7 +18,8 @@ def _tensor(pointer, shape, strides):
 
 def _tensor_map(pointer, shape, strides, block_shape, encoded):
     """What a kernel gets for a tensor map. `encoded` is None on a target without the copy engine."""
-    return TensorMap(pointer, shape, strides, block_shape, pointer.dtype.element_ty, encoded)
+    dtype = pointer.dtype.element_ty
+    return tensor_descriptor(pointer, shape, strides, block_shape, dtype, encoded, "zero", _DESCRIPTOR_METHODS)
 
 
 def _several(items):
@@ -82,28 +83,63 @@ def _store_block(block, value, boundary_check, cache_modifier, eviction_policy):
     tl.store(pointers, value, inside, cache_modifier=cache_modifier, eviction_policy=eviction_policy)
 
 
-UNSUPPORTED = ("gather", "scatter", *[f"atomic_{name}" for name in ("add", "min", "max", "and", "or", "xor")])
-Descriptor = namedtuple("Descriptor", ("shape", "block_shape", "dtype", "load", "store", *UNSUPPORTED))
+_OUTSIDE = -(2**30)  # A box that starts here lies outside every tensor.
+
+
+@triton.jit
+def _coordinates(desc, offsets, fits):
+    """The offsets as the copy engine takes them. A map has no empty axis, so an empty tensor is missed on purpose."""
+    offsets = [tl.reshape(tl.to_tensor(offset), []) for offset in _several(offsets)]
+    for size, offset in zip(desc.shape, offsets):
+        fits &= (size > 0) & (offset.to(tl.int64) == offset.to(tl.int32))
+    rest = [offset.to(tl.int32) for offset in offsets[1:]]
+    return [tl.reshape(tl.where(fits, offsets[0].to(tl.int32), _OUTSIDE), [])] + rest
+
+
+@triton.jit
+def _block_at(desc, offsets):
+    start: tl.constexpr = [0] * len(desc.shape)
+    return advance(make_block_ptr(desc.pointer, desc.shape, desc.strides, start, desc.block_shape, None), offsets)
+
+
+@triton.jit
+def _load_described(desc, offsets):
+    coordinates = _coordinates(desc, offsets, True)
+    tile = _load_block(_block_at(desc, offsets), tuple(range(len(desc.shape))), desc.padding, None, None, False)
+    if desc.encoded is not None and desc.padding != "nan":
+        tl._note_box(desc.encoded, desc.block_shape, coordinates)
+    return tile
+
+
+@triton.jit
+def _store_described(desc, offsets, value):
+    """The engine would write past the end of a row that is no multiple of 16 bytes."""
+    coordinates = _coordinates(desc, offsets, desc.shape[-1] % (16 // desc.dtype.itemsize) == 0)
+    _store_block(_block_at(desc, offsets), value, tuple(range(len(desc.shape))), None, None)
+    if desc.encoded is not None:
+        tl._note_box(desc.encoded, desc.block_shape, coordinates)
 
 
 def _refusal(name):
     return lambda *arguments: tl.static_assert(False, f"a tensor descriptor's {name} is not supported")
 
 
+_UNSUPPORTED = ("gather", "scatter", *[f"atomic_{name}" for name in ("add", "min", "max", "and", "or", "xor")])
+_DESCRIPTOR_METHODS = namedtuple("Methods", ("load", "store", *_UNSUPPORTED))(
+    _load_described, _store_described, *[_refusal(name) for name in _UNSUPPORTED]
+)
+
+
 @triton.jit
 def make_tensor_descriptor(base, shape, strides, block_shape, padding_option="zero"):
-    """Ordinary masked accesses, with the 16-byte alignment that a descriptor promises."""
-    unit: tl.constexpr = 16 // base.dtype.element_ty.itemsize
-    strides = [tl.multiple_of(stride, unit) for stride in strides[:-1]] + [strides[-1]]
+    """Its accesses are ordinary masked ones, with the 16-byte alignment that it promises, until a pass finds a use for
+    the copy engine."""
+    dtype: tl.constexpr = base.dtype.element_ty
+    strides = [tl.multiple_of(stride, 16 // dtype.itemsize) for stride in strides[:-1]] + [strides[-1]]
     block = make_block_ptr(tl.multiple_of(base, 16), shape, strides, [0] * len(shape), block_shape, None)
-    axes = tuple(range(len(shape)))
-    return Descriptor(
-        shape,
-        block_shape,
-        base.dtype.element_ty,
-        lambda offsets: _load_block(advance(block, offsets), axes, padding_option, None, None, False),
-        lambda offsets, value: _store_block(advance(block, offsets), value, axes, None, None),
-        *[_refusal(name) for name in UNSUPPORTED],
+    encoded = tl._make_map(block.base, shape, strides, block_shape)
+    return tensor_descriptor(
+        block.base, shape, strides, block_shape, dtype, encoded, padding_option, _DESCRIPTOR_METHODS
     )
 
 

@@ -175,7 +175,11 @@ def test_tensor_descriptors_as_arguments(tmp_path, device):
     source, target = torch.randn(20, 40, device=device), torch.ones(12, 32, device=device)
     with tilecast.capture(tmp_path) as recording:
         kernels.copy_block[1,](*(TensorDescriptor.from_tensor(each, [16, 32]) for each in (source, target)))
+        ragged = TensorDescriptor.from_tensor(torch.ones(12, 32, device=device)[:, :30], [16, 32])
+        if device == "cpu":  # On a GPU, Triton would store past the end of these rows.
+            kernels.copy_block[1,](TensorDescriptor.from_tensor(source, [16, 32]), ragged)
     assert torch.equal(target[:, :24], source[8:, 16:])
+    assert operator(recording, "copy_block")["reference"]["launch"]["args"]["target"]["box"] == [16, 32]
     command("check", recording.spec)
 
 

@@ -52,6 +52,18 @@ typedef struct {
 #define TENSOR_STORE(corner)                                                      \
   "@%p0 cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%in+512, {" corner \
   "}], [%smem]; cp.async.bulk.commit_group;"
+// The first warp writes a map of 8 words of `in` to `out`. The others leave.
+#define REPLACE(field, rest) "@%p0 tensormap.replace.tile.shared::cta.b1024." field " [%smem], " rest ";"
+#define WRITE_MAP(swizzle)                                                                                           \
+  CLEAR FIRST "setp.ge.u32 %p1, %t, 32; @%p1 exit;" REPLACE("global_address.b64", "%in") REPLACE(                    \
+      "elemtype.b32", "2") REPLACE("global_dim.b32", "0, 8") REPLACE("box_dim.b32", "0, 8") REPLACE("rank.b32", "0") \
+      REPLACE("element_stride.b32", "0, 1") REPLACE(                                                                 \
+          "swizzle_mode.b32",                                                                                        \
+          swizzle) "bar.warp.sync -1; "                                                                              \
+                   "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%out], " \
+                   "[%smem], 128;"
+#define ACQUIRE_MAP "fence.proxy.tensormap::generic.acquire.gpu [%out], 128;"
+#define PREFETCH_WRITTEN "cp.async.bulk.prefetch.tensor.1d.L2.global [%out, {0}];"
 #define REGISTERS(fewer, more)                                             \
   "setp.eq.u32 %p1, %warp, 0; @%p1 setmaxnreg.dec.sync.aligned.u32 " fewer \
   "; @!%p1 setmaxnreg.inc.sync.aligned.u32 " more ";" SYNC
@@ -206,6 +218,10 @@ static const Plant plants[] = {
      SIM_MISALIGNED, "multiple of 128"},
     {"tensor load from a misaligned column", MBARRIER(1) SYNC EXPECT("256") TENSOR_LOAD("0", "#, 0") WAIT, "2", "4",
      SIM_MISALIGNED, "byte 8 of a row"},
+    {"written tensor map without an acquire", WRITE_MAP("1") "#" PREFETCH_WRITTEN, "", ACQUIRE_MAP, SIM_RACE,
+     "no fence.proxy.tensormap"},
+    {"written tensor map with the wrong swizzle", WRITE_MAP("#") ACQUIRE_MAP PREFETCH_WRITTEN, "3", "1", SIM_ILLEGAL,
+     "the swizzle of its box's row"},
     {"no tensor map", "cp.async.bulk.prefetch.tensor.2d.L2.global [%in+#, {0, 0}];", "0", "512", SIM_ILLEGAL,
      "no tensor map"},
     {"tensor map of another rank", "cp.async.bulk.prefetch.tensor.L2.global.#}];", "1d [%in+512, {0",

@@ -5,7 +5,7 @@
 
 enum { GROUP_WARPS = 4, GROUP_THREADS = GROUP_WARPS * WARP_SIZE };
 enum { MOST_PARTITIONS = 8 }; // Each takes a named barrier.
-enum { REGISTER_FILE = 65536, REGISTER_STEP = 8, FEWEST_REGISTERS = 24, MOST_THREAD_REGISTERS = 256 };
+enum { REGISTER_STEP = 8, FEWEST_REGISTERS = 24, MOST_THREAD_REGISTERS = 256 };
 
 static int position_among(Interpreter *self, Values *values, Value *value) {
   take_glances(self, values->count);
@@ -96,18 +96,10 @@ static int expect_registers(Interpreter *self, Object description) {
   return registers;
 }
 
-// As many as fit: each of 384 threads starts with 168 of the 65536.
-static int entry_registers(const Kernel *kernel) {
-  const CompileRequest *request = kernel->request;
-  int registers = least(REGISTER_FILE / kernel->threads / most(request->min_blocks, 1), MOST_THREAD_REGISTERS - 1);
-  if (request->max_registers) registers = least(registers, request->max_registers);
-  return registers / REGISTER_STEP * REGISTER_STEP;
-}
-
 // Warp groups trade the registers that the block started with. One that asked for more would wait for ever.
 static void share_registers(Interpreter *self, Partitions partitions) {
   Kernel *kernel = self->builder.kernel;
-  int entry = entry_registers(kernel);
+  int entry = most_entry_registers(kernel->request, kernel->threads);
   int total = 0;
   bool trades = false;
   FOR_EACH (partition, partitions) {

@@ -20,6 +20,8 @@ static Object make_range(Interpreter *self, const Call *call) {
   if (call->variant == RANGE_WITH_OPTIONS) {
     range->stages = optional_count(self, given[3], "num_stages");
     range->unroll_factor = optional_count(self, given[4], "loop_unroll_factor");
+    range->flattens = expect_truth(self, given[6], "flatten");
+    range->specializes = expect_truth(self, given[7], "warp_specialize");
   }
   return (Object){OBJECT_RANGE, .range = range};
 }
@@ -74,6 +76,12 @@ static Object is_instance(Interpreter *self, const Call *call) {
   Object classes = as_tuple(&call->arguments[1]);
   bool found = false;
   FOR_EACH (each, classes) {
+    // The class of a named tuple is a method of its defaults.
+    const Object *defaults = each->kind == OBJECT_FUNCTION ? each->self : NULL;
+    if (defaults && defaults->kind == OBJECT_TUPLE && defaults->fields) {
+      found |= kind == OBJECT_TUPLE && call->arguments[0].fields == defaults->fields;
+      continue;
+    }
     const char *name = object_text(self->arena, *each);
     if (!has_word(ALL, name)) FAIL(self, "isinstance cannot test for %s", DESCRIBE(self, *each));
     found |= same_text(name, "tl.constexpr") ? kind != OBJECT_VALUE : CLASSES[kind] && has_word(CLASSES[kind], name);

@@ -184,7 +184,7 @@ const Builtin *find_builtin(const char *prefix, const char *name);
 void list_builtins(Arena *arena, const char *prefix, Strings *names);
 void require_thread_level(Interpreter *self, const char *name);
 extern const Builtin PYTHON_BUILTINS[], SHAPE_BUILTINS[], VALUE_BUILTINS[], MEMORY_BUILTINS[], COLLECTIVE_BUILTINS[],
-    DOT_BUILTINS[], PTX_BUILTINS[], GROUP_BUILTINS[], PARTITION_BUILTINS[];
+    DOT_BUILTINS[], PTX_BUILTINS[], GROUP_BUILTINS[], PARTITION_BUILTINS[], DESCRIPTOR_BUILTINS[];
 
 // builtin_group.c
 void require_tile_level(Interpreter *self, const char *name);

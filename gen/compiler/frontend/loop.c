@@ -177,6 +177,9 @@ static void run_for(Interpreter *self, const Node *node, const Range *range) {
   Loop loop = {node, &counter, .op = new_op(&self->builder, OP_LOOP)};
   loop.op->loop.stages = range->stages;
   loop.op->loop.unroll_factor = range->unroll_factor;
+  loop.op->loop.flattens = range->flattens;
+  self->builder.kernel->can_save |= range->flattens;
+  loop.op->loop.specializes = range->specializes;
   loop.position = arena_format(self->arena, "counter@%d", node->at.line);
   if (counter.first.helper) loop.helper = arena_format(self->arena, "test@%d", node->at.line);
   set_count(self, &loop, counter.first);

@@ -55,6 +55,7 @@ struct Range {
   Object start, stop, step;
   bool unrolled;
   int stages, unroll_factor;
+  bool flattens, specializes;
 };
 
 #define NONE ((Object){OBJECT_NONE})

@@ -227,3 +227,22 @@ Value *build_pick(Builder *builder, Values sources, Shape shape, const int *tabl
   value->op->picks = table;
   return value;
 }
+
+Op *begin_if(Builder *builder, Value *condition) {
+  Op *branch = add_op(builder, OP_IF, OPERANDS(condition));
+  branch->regions[1] = NEW(builder->job->arena, Region);
+  builder->region = branch->regions[0] = NEW(builder->job->arena, Region);
+  return branch;
+}
+
+void end_arm(Builder *builder, Op *branch, Region *next) {
+  add_op(builder, OP_EXIT, NULL, 0)->target = branch;
+  builder->region = next;
+}
+
+Value *carry(Builder *builder, Op *loop, Value *initial) {
+  Value *argument = new_value(builder, initial->type, loop);
+  PUSH(builder->job->arena, loop->operands, initial);
+  PUSH(builder->job->arena, loop->regions[0]->arguments, argument);
+  return argument;
+}

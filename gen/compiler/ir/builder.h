@@ -36,6 +36,12 @@ Value *build_reshape(Builder *builder, Value *value, Shape shape);
 Value *build_broadcast(Builder *builder, Value *value, Shape shape);
 Value *build_pick(Builder *builder, Values sources, Shape shape, const int *table);
 
+// Adds a branch without results, and goes on in its first arm. `end_arm` then goes on in `next`.
+Op *begin_if(Builder *builder, Value *condition);
+void end_arm(Builder *builder, Op *branch, Region *next);
+// Makes a loop carry one more value, and gives its argument. The caller adds the operand of the loop's OP_REPEAT.
+Value *carry(Builder *builder, Op *loop, Value *initial);
+
 double constant_as_float(const Value *value);
 
 #endif

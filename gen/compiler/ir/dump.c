@@ -102,6 +102,9 @@ static void print_attributes(Text *text, const Op *op) {
   case OP_SHARED:
   case OP_HOLD: text_format(text, " bytes=%" PRId64, op->allocation.bytes); break;
   case OP_DOT: print_product(text, op->product); break;
+  case OP_MAKE_MAP: text_format(text, " %s", describe_shape(text->arena, *op->box)); break;
+  case OP_NEXT_STEP: text_format(text, " counter=%d", op->counter); break;
+  case OP_ARRIVE: print_word(text, op->alone, "alone"); break;
   case OP_CAPTURE: text_format(text, " %d", op->captured.operand); break;
   case OP_INIT_BARRIERS: text_format(text, " count=%d arrivals=%d", op->barriers.count, op->barriers.arrivals); break;
   case OP_SPECIALIZE:

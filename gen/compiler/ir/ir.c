@@ -53,6 +53,12 @@ Layout reduced_layout(const Op *reduce, Layout layout) {
   return layout;
 }
 
+bool contains_op(Ops ops, const Op *op) {
+  FOR_EACH (each, ops)
+    if (*each == op) return true;
+  return false;
+}
+
 static void collect_ops(Arena *arena, const Region *region, Ops *ops) {
   FOR_EACH (op, region->ops) {
     PUSH(arena, *ops, *op);
@@ -75,6 +81,14 @@ Partitions partitions_of(Arena *arena, const Kernel *kernel) {
     PUSH_ALL(arena, all, (*op)->partitions);
   }
   return all;
+}
+
+// As many as fit: each of 384 threads starts with 168 of the 65536.
+int most_entry_registers(const CompileRequest *request, int threads) {
+  enum { REGISTER_FILE = 65536, MOST_IN_A_THREAD = 255, STEP = 8 };
+  int registers = REGISTER_FILE / threads / (request->min_blocks ? request->min_blocks : 1);
+  int limit = request->max_registers ? request->max_registers : MOST_IN_A_THREAD;
+  return (registers < limit ? registers : limit) / STEP * STEP;
 }
 
 static bool mark_operands(const Op *op, bool *marks) {

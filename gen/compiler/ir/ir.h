@@ -9,7 +9,6 @@
 #include "compiler/ir/layout.h"
 #include "compiler/ir/operations.h"
 
-typedef struct Op Op;
 typedef struct Facts Facts;
 typedef struct Kernel Kernel;
 
@@ -57,7 +56,9 @@ struct Op {
     const Region *fuses_in;
     const char *intrinsic;
     const int *order, *picks;
-    int pending;
+    int pending, counter;
+    bool alone;
+    const Shape *box;
     struct {
       const Matrix *matrix;
       Eviction eviction; // From L2, of what the copy engine reads.
@@ -101,6 +102,8 @@ struct Op {
     struct {
       int stages, unroll_factor; // 0 for the default.
       bool streams;              // It only loads and computes, so its threads never meet.
+      bool specializes, flattens;
+      bool has_rings; // The copy engine feeds it, and its arrivals give the buffers back.
     } loop;
   };
 };
@@ -110,6 +113,9 @@ enum { BARRIER_BY_POSITION = -1 };
 // A block has 16 named barriers, and those below this are the template's.
 enum { FIRST_PARTITION_BARRIER = 8 };
 
+// What a kernel does without, so that it fits shared memory. Its need is known only once it has been lowered.
+typedef enum { FORGO_NOTHING, FORGO_RESIDENT_OPERANDS, FORGO_ENGINE_AND_FLATTENING } Thrift;
+
 struct Kernel {
   const CompileRequest *request;
   Location at;
@@ -117,10 +123,14 @@ struct Kernel {
   PointerPairs disjoint;
   VECTOR(const Binding *) parameters;
   int threads;
-  int value_count, op_count;
+  int value_count, op_count, ring_count;
   int barrier;         // The named barrier that holds its threads: 0 for a block, and another for each partition.
   int entry_registers; // What each thread starts with, if partitions then trade registers; otherwise 0.
-  bool may_spill;      // Its tiles take most of a thread's registers.
+  int ring_bytes;      // Of shared memory, which the compiler's own partitions hold for as long as the block lives.
+  bool stores_scratch; // The copy engine may still read a buffer that has been released.
+  Thrift thrift;
+  bool can_save;  // It has descriptors or flattened loops, so more thrift may help.
+  bool may_spill; // Its tiles take most of a thread's registers.
 };
 
 static inline bool has_trait(const Op *op, int trait) {
@@ -156,10 +166,13 @@ Values *receivers_of(const Op *op);
 OpCode simple_combiner(const Op *op);
 // The layout that a reduction leaves, in the bits of its operand.
 Layout reduced_layout(const Op *reduce, Layout layout);
+bool contains_op(Ops ops, const Op *op);
 // Every operation under `region`, each before those in its own regions.
 Ops all_ops(Arena *arena, const Region *region);
 // Those that the kernel ends in, and those that its thread code calls.
 Partitions partitions_of(Arena *arena, const Kernel *kernel);
+// What each thread of a block starts with if its partitions are to trade registers.
+int most_entry_registers(const CompileRequest *request, int threads);
 // Given some values in `marks`, by id, also marks all that they are computed from.
 void mark_sources(Arena *arena, const Kernel *kernel, bool *marks);
 

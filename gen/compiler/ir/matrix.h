@@ -22,6 +22,8 @@ struct Matrix {
   // Of the template's own shared tiles only:
   int panel_rows; // More than the matrix has if it is a slice, and 0 in the compiler's buffers.
   bool flat;      // It is one row without a swizzle.
+
+  bool refilled; // It is a buffer of the compiler's that the copy engine fills.
 };
 
 static inline bool is_shared_tile(const Matrix *matrix) {

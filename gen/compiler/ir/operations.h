@@ -92,7 +92,7 @@ enum {
   X(OP_PUBLISH, "publish", 0, TRAIT_BUFFER) /* A barrier between a buffer's writers and its readers. */ \
   /* The group level. A barrier is the address of an mbarrier, and a box is a tensor map and its coordinates. */ \
   X(OP_INIT_BARRIERS, "init_barriers", 1, 0) /* Readies a row of `barriers`. */ \
-  X(OP_ARRIVE, "arrive", 1, 0) /* All threads together make one arrival at a barrier. */ \
+  X(OP_ARRIVE, "arrive", VARIADIC, 0) /* One arrival at a barrier, if any second operand holds, by all warps or one `alone`. */ \
   X(OP_WAIT_PHASE, "wait_phase", 2, 0) /* Until a barrier's phase of this parity has ended. */ \
   X(OP_TRACK_COPIES, "track_copies", 1, 0) /* A barrier's phase lasts until the copies so far have ended. */ \
   X(OP_LOAD_BULK, "load_bulk", 3, TRAIT_MATRIX) /* Into a matrix, under a barrier, from consecutive addresses. */ \
@@ -103,6 +103,12 @@ enum {
   X(OP_SPECIALIZE, "specialize", VARIADIC, 0) /* Runs `partitions` side by side. They capture its operands. */ \
   X(OP_CALL_TILE, "call_tile", VARIADIC, 0) /* Each group of warps that comes here runs the one of `partitions`. */ \
   X(OP_YIELD, "yield", VARIADIC, 0) /* Ends that partition, and supplies the call's results. */ \
+  /* Tensor descriptors, which the passes bring to the group level */ \
+  X(OP_MAKE_MAP, "make_map", VARIADIC, TRAIT_REMOVABLE) /* For a `box`, of an address, sizes and outer strides. */ \
+  X(OP_BOX, "box", VARIADIC, 0) /* What an access that names it covers. Its `matrix` is the tile in shared memory. */ \
+  X(OP_FIRST_WARP, "first_warp", 0, TRAIT_PURE) /* Holds in the warp that drives the copy engine. */ \
+  X(OP_NEXT_STEP, "next_step", 0, 0) /* How often this thread has asked this `counter` before. */ \
+  X(OP_FENCE_ENGINE, "fence_engine", 0, TRAIT_BUFFER) /* Orders earlier accesses to any memory before later copies. */ \
   /* Debugging */ \
   X(OP_PRINT, "print", VARIADIC, 0) /* A `message`, and any operand. */ \
   X(OP_ASSERT, "assert", 1, 0) /* Prints a `message` and traps, where its operand is false. */ \
@@ -151,11 +157,14 @@ extern const char *const HINT_NAMES[],
     *const CACHE_NAMES[], *const EVICTION_NAMES[],
                               *const ATOMIC_NAMES[], *const ORDER_NAMES[], *const SCOPE_NAMES[], *const ENGINE_NAMES[];
 
+typedef struct Op Op;
+
 typedef struct {
   CacheModifier cache;
   Eviction eviction;
   bool is_volatile;
   bool read_once; // Of a load whose tile has copies: only the first copy reads. An OP_SHARE follows.
+  const Op *box;  // An earlier OP_BOX, if the copy engine could make this access.
 } AccessOptions;
 
 typedef struct {

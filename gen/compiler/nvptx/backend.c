@@ -108,8 +108,17 @@ static LLVMTypeRef parameter_type(const Lowering *self, const Binding *binding) 
 // PTX takes only ASCII names, and not those that ptxas or this compiler use: `größe` is gr_c3_b6_c3_9fe, `_` is
 // __kernel.
 static const char *entry_name(Arena *arena, const char *function) {
-  static const char *const TAKEN[] = {"_",       "A7",     "WARP_SZ",         "function_name",   "inlined_at",
-                                      "vprintf", "format", "tilecast_shared", "tilecast_scratch"};
+  static const char *const TAKEN[] = {"_",
+                                      "A7",
+                                      "WARP_SZ",
+                                      "function_name",
+                                      "inlined_at",
+                                      "vprintf",
+                                      "format",
+                                      "tilecast_shared",
+                                      "tilecast_scratch",
+                                      "tilecast_maps",
+                                      "tilecast_claims"};
   Text name = {arena};
   for (const unsigned char *byte = (const unsigned char *)function; *byte; byte++)
     text_format(&name, *byte > '~' ? "_%02x" : "%c", *byte);
@@ -192,7 +201,7 @@ static const char *emit(Lowering *self, LLVMTargetMachineRef machine) {
   return ptx;
 }
 
-void generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled) {
+bool generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled) {
   Lowering *self = NEW(job->arena, Lowering);
   compiled->entry = entry_name(job->arena, kernel->request->kernel);
   *self = (Lowering){job, job->arena, kernel, compiled->entry};
@@ -201,7 +210,9 @@ void generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled) {
   declare_kernel(self);
   define_kernel(self);
   compiled->shared_bytes = finish_shared(self);
+  if (compiled->shared_bytes > kernel->request->target->shared_limit) return false;
   optimise(self, machine);
   if (kernel->request->keep_llvm) compiled->llvm = take_message(self, LLVMPrintModuleToString(self->module));
-  compiled->ptx = emit(self, machine);
+  compiled->ptx = raise_ptx_version(self, emit(self, machine));
+  return true;
 }

@@ -27,13 +27,13 @@ void lower_init_barriers(Lowering *self, const Op *op) {
   if (self->loop_depth) fail(self->job, op->at, "barriers cannot be made in a loop; make them before it");
   OpCode next = next_effect(self, op);
   Text text = {self->arena};
-  text_append(&text, "{ @$1 bra made; ");
+  text_append(&text, "{ @$1 bra tilecast_made; ");
   for (int i = 0; i < op->barriers.count; i++)
     text_format(&text, "mbarrier.init.shared.b64 [$0 + %d], %d; ", i * BARRIER_BYTES,
                 op->barriers.arrivals * ARRIVAL_UNITS);
   if (next != OP_INIT_BARRIERS && has_feature(self, FEATURE_BULK_COPY))
     text_append(&text, "fence.proxy.async.shared::cta; ");
-  text_append(&text, "made: }");
+  text_append(&text, "tilecast_made: }");
   Register maker = int32(self, self->kernel->threads - WARP_SIZE);
   Register idles = LLVMBuildICmp(self->builder, LLVMIntNE, self->thread, maker, "");
   call_ptx(self, text.data, "r,b", false, (Register[]){*operand_registers(self, op, 0), idles}, NULL);
@@ -42,7 +42,7 @@ void lower_init_barriers(Lowering *self, const Op *op) {
 
 // Before sm_90, an arrival of several units must not be the one that ends the phase, so the last unit goes alone.
 void lower_arrive(Lowering *self, const Op *op) {
-  int warps = self->kernel->threads / WARP_SIZE;
+  int warps = op->alone ? 1 : self->kernel->threads / WARP_SIZE;
   if (!is_power_of_two(warps))
     fail(self->job, op->at, "the warps that arrive at a barrier together must be a power of two, not %d", warps);
   int units = ARRIVAL_UNITS / warps;
@@ -55,6 +55,7 @@ void lower_arrive(Lowering *self, const Op *op) {
     text_append(&text, "@$1 mbarrier.arrive.shared.b64 state, [$0]; }");
   }
   Register first_lane = LLVMBuildNot(self->builder, any_thread_bit(self, WARP_SIZE - 1), "");
+  if (op->operands.count > 1) first_lane = LLVMBuildAnd(self->builder, first_lane, *operand_registers(self, op, 1), "");
   call_ptx(self, text.data, "r,b", false, (Register[]){*operand_registers(self, op, 0), first_lane}, NULL);
 }
 
@@ -66,6 +67,23 @@ void lower_wait_phase(Lowering *self, const Op *op) {
                                   has_feature(self, FEATURE_MBARRIER_TRY_WAIT) ? "try" : "test");
   Register operands[] = {*operand_registers(self, op, 0), *operand_registers(self, op, 1)};
   call_ptx(self, text, "r,r", false, operands, NULL);
+}
+
+// A count lives in a variable that starts at the kernel's entry, and that LLVM turns into a register.
+void lower_next_step(Lowering *self, const Op *op) {
+  LLVMBuilderRef builder = self->builder;
+  while (self->counters.count <= (size_t)op->counter)
+    PUSH(self->arena, self->counters, NULL);
+  Register *counter = &self->counters.items[op->counter];
+  if (!*counter) {
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(builder);
+    LLVMPositionBuilderBefore(builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(self->function)));
+    *counter = LLVMBuildAlloca(builder, self->i32, "");
+    LLVMBuildStore(builder, int32(self, 0), *counter);
+    LLVMPositionBuilderAtEnd(builder, here);
+  }
+  Register step = *define_registers(self, result_of(op)) = LLVMBuildLoad2(builder, self->i32, *counter, "");
+  LLVMBuildStore(builder, LLVMBuildAdd(builder, step, int32(self, 1), ""), *counter);
 }
 
 void lower_track_copies(Lowering *self, const Op *op) {

@@ -7,8 +7,14 @@
 // that `elect` leaves one lane, and so keeps a copy's operands in uniform registers without a loop over the lanes.
 static const char ELECTION[] = "{ .reg .pred chosen; elect.sync _|chosen, -1; and.pred chosen, chosen, $0; ";
 
-static Register in_first_warp(Lowering *self) {
+Register in_first_warp(Lowering *self) {
   return LLVMBuildICmp(self->builder, LLVMIntULT, self->thread, int32(self, WARP_SIZE), "");
+}
+
+// The shuffle tells ptxas that a warp's lanes agree, so that a branch on this keeps its scalars in uniform registers.
+void lower_first_warp(Lowering *self, const Op *op) {
+  Register first_thread = shuffle(self, "idx", self->thread, (Element){DTYPE_I32}, int32(self, 0));
+  *define_registers(self, result_of(op)) = LLVMBuildIsNull(self->builder, first_thread, "");
 }
 
 static int bytes_of(const Matrix *matrix) {
@@ -75,6 +81,16 @@ static BoxCopy start_copy(Lowering *self, int parameter) {
   return copy;
 }
 
+static BoxCopy start_box_copy(Lowering *self, const Value *map) {
+  if (map->type.element.space == SPACE_PARAMETER) return start_copy(self, map->type.element.table);
+  BoxCopy copy = {{self->arena}, {self->arena}};
+  text_format(&copy.text, "%s.reg .b64 map; cvta.global.u64 map, $1; ", ELECTION);
+  text_append(&copy.constraints, "b,l");
+  PUSH(self->arena, copy.operands, in_first_warp(self));
+  PUSH(self->arena, copy.operands, *registers_of(self, map));
+  return copy;
+}
+
 // The engine's first use of a map would otherwise wait for memory.
 void prefetch_maps(Lowering *self) {
   for (size_t i = 0; i < self->kernel->parameters.count; i++) {
@@ -108,7 +124,7 @@ static int panel_columns(const Matrix *matrix) {
 
 void lower_load_box(Lowering *self, const Op *op) {
   enum { BARRIER = 1, MAP = 2 };
-  BoxCopy copy = start_copy(self, operand_of(op, MAP)->type.element.table);
+  BoxCopy copy = start_box_copy(self, operand_of(op, MAP));
   Policy policy = policy_of(self, op);
   text_append(&copy.text, policy.setup);
   size_t counter = add_word(self, &copy, *operand_registers(self, op, BARRIER));
@@ -127,7 +143,7 @@ void lower_load_box(Lowering *self, const Op *op) {
 
 void lower_store_box(Lowering *self, const Op *op) {
   enum { MAP = 1 };
-  BoxCopy copy = start_copy(self, operand_of(op, MAP)->type.element.table);
+  BoxCopy copy = start_box_copy(self, operand_of(op, MAP));
   for (int column = 0; column < op->matrix->shape.sizes[1]; column += panel_columns(op->matrix)) {
     size_t panel = add_panel(self, &copy, op, column);
     const char *box = add_box(self, &copy, op, MAP, column);

@@ -5,6 +5,7 @@
 #include "compiler/ir/ir.h"
 
 // Sets the PTX, the shared memory and, if the request keeps it, the LLVM text of `compiled`.
-void generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled);
+// False if the kernel needs more shared memory than the target has; `compiled` then says how much.
+bool generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled);
 
 #endif

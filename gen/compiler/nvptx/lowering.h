@@ -49,6 +49,11 @@ typedef struct {
   int scratch_alignment;
   Register own_scratch; // Where several groups run the code: the distance to this group's scratch area.
 
+  VECTOR(Register) counters; // By number: where each OP_NEXT_STEP's count is kept, or null.
+  Ops maps;                  // The OP_MAKE_MAPs of this kernel or partition,
+  Register own_maps, claim;  // the place in global memory that it has claimed for them, and that place's flag.
+  bool makes_maps;           // Any partition does.
+
   LLVMDIBuilderRef debug;
   LLVMMetadataRef subprogram;
   VECTOR(SourceScope) scopes;
@@ -175,10 +180,20 @@ void lower_read(Lowering *self, const Op *op);
 void lower_init_barriers(Lowering *self, const Op *op);
 void lower_arrive(Lowering *self, const Op *op);
 void lower_wait_phase(Lowering *self, const Op *op);
+void lower_next_step(Lowering *self, const Op *op);
 void lower_track_copies(Lowering *self, const Op *op);
+
+// maps.c
+// These stand around the code of a kernel or a partition.
+void claim_maps(Lowering *self);
+void release_maps(Lowering *self);
+void lower_make_map(Lowering *self, const Op *op);
+const char *raise_ptx_version(Lowering *self, const char *ptx);
 
 // engine.c
 bool has_engine_loads(Arena *arena, const Kernel *kernel);
+Register in_first_warp(Lowering *self);
+void lower_first_warp(Lowering *self, const Op *op);
 void prefetch_maps(Lowering *self);
 void lower_load_bulk(Lowering *self, const Op *op);
 void lower_load_box(Lowering *self, const Op *op);

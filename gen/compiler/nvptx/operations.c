@@ -51,9 +51,13 @@ static void lower_barrier(Lowering *self, const Op *op) {
 
 static void lower_synchronisation(Lowering *self, const Op *op) {
   static const char *const INSTRUCTIONS[OP_COUNT] = {
-      [OP_WAIT_PREDECESSOR] = "griddepcontrol.wait",       [OP_WAIT_PRODUCTS] = "wgmma.wait_group.sync.aligned",
-      [OP_COMMIT_COPIES] = "cp.async.commit_group",        [OP_WAIT_COPIES] = "cp.async.wait_group",
-      [OP_FENCE_WRITES] = "fence.proxy.async.shared::cta", [OP_WAIT_STORES] = "cp.async.bulk.wait_group.read",
+      [OP_WAIT_PREDECESSOR] = "griddepcontrol.wait",
+      [OP_WAIT_PRODUCTS] = "wgmma.wait_group.sync.aligned",
+      [OP_COMMIT_COPIES] = "cp.async.commit_group",
+      [OP_WAIT_COPIES] = "cp.async.wait_group",
+      [OP_FENCE_WRITES] = "fence.proxy.async.shared::cta",
+      [OP_WAIT_STORES] = "cp.async.bulk.wait_group.read",
+      [OP_FENCE_ENGINE] = "fence.proxy.async",
   };
   Text text = {self->arena};
   text_append(&text, INSTRUCTIONS[op->code]);
@@ -244,6 +248,10 @@ static void (*const LOWERINGS[OP_COUNT])(Lowering *, const Op *) = {
     [OP_CALL_TILE] = lower_call_tile,
     [OP_YIELD] = lower_yield,
     [OP_CAPTURE] = lower_capture,
+    [OP_MAKE_MAP] = lower_make_map,
+    [OP_FIRST_WARP] = lower_first_warp,
+    [OP_NEXT_STEP] = lower_next_step,
+    [OP_FENCE_ENGINE] = lower_synchronisation,
     [OP_PRINT] = lower_print,
     [OP_ASSERT] = lower_assert,
     [OP_IF] = lower_nested,

@@ -19,8 +19,10 @@ static void finish_stores(Lowering *self) {
 }
 
 void lower_body(Lowering *self) {
+  claim_maps(self);
   lower_ops(self, self->kernel->body.ops);
   finish_stores(self);
+  release_maps(self);
 }
 
 void lower_capture(Lowering *self, const Op *op) {
@@ -44,6 +46,7 @@ static Lowering enter_partition(Lowering *self, const Partition *partition) {
   inner.registers = NEW_ARRAY(self->arena, Register *, kernel->value_count);
   inner.synchronised = false;
   inner.held_bytes = 0;
+  inner.counters.count = 0;
   return inner;
 }
 
@@ -51,6 +54,7 @@ static void leave_partition(Lowering *self, const Lowering *inner) {
   self->shared_bytes = inner->shared_bytes;
   self->slot_bytes = inner->slot_bytes;
   self->scopes = inner->scopes;
+  self->makes_maps = inner->makes_maps;
 }
 
 static void lower_partition(Lowering *self, const Partition *partition) {

@@ -43,18 +43,24 @@ static Register take_scratch(Lowering *self, size_t bytes, int alignment) {
   return move_bytes(self, area, int32(self, (int64_t)self->held_bytes));
 }
 
+// Lets the area's last readers finish. Waiting for the whole of a store also keeps it in order with the next one.
+static void free_scratch(Lowering *self) {
+  if (self->kernel->stores_scratch) call_ptx(self, "cp.async.bulk.wait_group 0;", "", false, NULL, NULL);
+  barrier(self);
+}
+
 Register scratch_memory(Lowering *self, size_t bytes, int alignment) {
   if (!self->own_scratch && self->slot_bytes + bytes <= MOST_SLOT_BYTES) {
     if (self->loop_depth && !self->synchronised) barrier(self); // The last iteration's readers may not have finished.
     self->slot_bytes += bytes;
     return allocate_shared(self, bytes, alignment);
   }
-  if (self->loop_depth || self->scratch_bytes) barrier(self);
+  if (self->loop_depth || self->scratch_bytes) free_scratch(self);
   return take_scratch(self, bytes, alignment);
 }
 
 void lower_hold(Lowering *self, const Op *op) {
-  barrier(self);
+  free_scratch(self);
   *define_registers(self, result_of(op)) = take_scratch(self, op->allocation.bytes, BUFFER_ALIGNMENT);
   self->held_bytes += op->allocation.bytes;
 }
@@ -74,12 +80,6 @@ void finish_scratch(Lowering *self, int groups) {
 
 size_t finish_shared(Lowering *self) {
   finish_scratch(self, 1);
-  const Target *target = self->kernel->request->target;
-  if (self->shared_bytes > target->shared_limit)
-    fail(self->job, self->kernel->at,
-         "the kernel needs %zu bytes of shared memory, but a block on %s can have %zu; use smaller tiles or fewer "
-         "num_stages",
-         self->shared_bytes, target->name, target->shared_limit);
   return self->shared_bytes;
 }
 

@@ -104,7 +104,7 @@ void lower_write(Lowering *self, const Op *op) {
 
 // The copy engine may be the next to write to a shared tile.
 void finish_reading(Lowering *self, const Matrix *matrix) {
-  if (is_shared_tile(matrix) && self->engine_loads)
+  if ((is_shared_tile(matrix) || matrix->refilled) && self->engine_loads)
     call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
 }
 

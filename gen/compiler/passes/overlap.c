@@ -2,7 +2,7 @@
 //
 // A sum that nothing else reads is carried while it is still being computed, and awaited only after the loop. The next
 // copies overwrite the last iteration's buffers, so each iteration first starts its own product and then waits for the
-// last one.
+// last one. Where the copy engine fills them, it gives the last iteration's stages back at that point.
 #include "compiler/passes/passes.h"
 
 static int uses_of(Ops ops, const Value *value) {
@@ -44,7 +44,10 @@ static const Op *leading_product(Arena *arena, const Op *loop) {
     if ((*op)->code == OP_HOLD || ((*op)->code == OP_AWAIT && !can_run_on(loop, inside, *op))) return NULL;
     if ((*op)->code == OP_DOT && !first) first = *op;
   }
-  return first && first->product->overlapped && first->product->engine == ENGINE_WGMMA ? first : NULL;
+  bool is_fed = first && (first->product->overlapped || loop->loop.has_rings);
+  FOR_EACH (op, loop->regions[0]->ops)
+    if (is_fed && *op == first && first->product->engine == ENGINE_WGMMA) return first;
+  return NULL;
 }
 
 // Moves an OP_AWAIT from the loop's body to behind the loop.
@@ -72,11 +75,50 @@ static void settle_start(Builder *builder, Op *loop, const Op *await) {
   (*start)->op->layout = dot->layout;
 }
 
+// What `value` was in the last iteration, within the loop and then after it.
+typedef struct {
+  Value *within, *after;
+} Previous;
+
+static Previous carry_previous(Builder *outside, Op *loop, Ops inside, Value *value) {
+  Arena *arena = outside->job->arena;
+  Previous previous = {carry(outside, loop, build_constant(outside, value->type, 0))};
+  previous.after = add_result(outside, loop, value->type);
+  FOR_EACH (op, inside)
+    if ((*op)->target == loop) PUSH(arena, (*op)->operands, (*op)->code == OP_EXIT ? previous.within : value);
+  return previous;
+}
+
+// The arrivals that follow the first product move one iteration on, and go to `within` and `after`.
+static void delay_arrivals(Builder *outside, Op *loop, const Op *first, Region *within, Region *after) {
+  Ops inside = all_ops(outside->job->arena, loop->regions[0]);
+  Previous started = carry_previous(outside, loop, inside, build_constant(outside, scalar_type(DTYPE_BOOL), true));
+  Ops *body = &loop->regions[0]->ops;
+  Builder builder = *outside;
+  bool follows = false;
+  size_t kept = 0;
+  FOR_EACH (op, *body) {
+    follows |= *op == first;
+    if (!follows || (*op)->code != OP_ARRIVE) {
+      body->items[kept++] = *op;
+      continue;
+    }
+    Previous barrier = carry_previous(outside, loop, inside, operand_of(*op, 0));
+    builder.region = within;
+    add_op(&builder, OP_ARRIVE, OPERANDS(barrier.within, started.within));
+    builder.region = after;
+    add_op(&builder, OP_ARRIVE, OPERANDS(barrier.after, started.after));
+  }
+  body->count = kept;
+}
+
 void add_overlapping_loop(Builder builder, Op *loop) {
   Arena *arena = builder.job->arena;
   const Op *first = leading_product(arena, loop);
   FOR_EACH (op, loop->regions[0]->ops)
     if (first && (*op)->code == OP_AWAIT) settle_start(&builder, loop, *op);
+  Region arrivals = {0}, last_arrivals = {0};
+  if (first && loop->loop.has_rings) delay_arrivals(&builder, loop, first, &arrivals, &last_arrivals);
   PUSH(arena, builder.region->ops, loop);
   if (!first) return;
   Region *outside = builder.region, *body = builder.region = loop->regions[0];
@@ -90,6 +132,8 @@ void add_overlapping_loop(Builder builder, Op *loop) {
       PUSH(arena, body->ops, *op);
     if (*op != first) continue;
     add_op(&builder, OP_WAIT_PRODUCTS, NULL, 0)->pending = 1;
-    add_op(&builder, OP_PUBLISH, NULL, 0);
+    if (!loop->loop.has_rings) add_op(&builder, OP_PUBLISH, NULL, 0);
+    PUSH_ALL(arena, body->ops, arrivals.ops);
   }
+  PUSH_ALL(arena, outside->ops, last_arrivals.ops);
 }

@@ -14,9 +14,12 @@ void carry_distances(Job *job, Kernel *kernel);
 void remove_dead_code(Job *job, Kernel *kernel);
 void check_waits(Job *job, Kernel *kernel);
 
-// These need the facts. After the three of them, every value has its facts again.
+// These need the facts. After the last of them, every value has its facts again.
 void check_dividends(Job *job, Kernel *kernel);
+void specialize_loops(Job *job, Kernel *kernel);
 void pipeline_loads(Job *job, Kernel *kernel);
+void keep_operands_resident(Job *job, Kernel *kernel);
+void store_boxes(Job *job, Kernel *kernel);
 void plan_products(Job *job, Kernel *kernel);
 
 // Gives every spread tile a layout, with an OP_CONVERT wherever two meet.
@@ -35,6 +38,8 @@ void limit_size(Job *job, Kernel *kernel);
 
 // By value, whether it becomes an operand of a product.
 bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only);
+// Follows an operand back through transpositions, and says whether they add up to one.
+const Op *source_of(const Value *value, bool *transposed);
 Value *hold_buffer(Builder *builder, int bytes);
 // Renumbers an mma's depth, and unless `keep_result` its rows and columns, to suit operands that are widened.
 void shift_fragments(const Kernel *kernel, Op *dot, bool keep_result);

@@ -43,8 +43,7 @@ static bool suits_wgmma(const Matrix *matrix, DotOperand operand) {
          (matrix->inner_axis == 1 - (int)operand || dtype_bytes(matrix->dtype) == 2);
 }
 
-// Follows an operand back through transpositions, and says whether they add up to one.
-static const Op *source_of(const Value *value, bool *transposed) {
+const Op *source_of(const Value *value, bool *transposed) {
   for (*transposed = false; value->op->code == OP_TRANSPOSE && value->type.shape.rank == 2;
        value = operand_of(value->op, 0))
     *transposed ^= value->op->order[0];
@@ -256,7 +255,7 @@ static void plan_region(Planner *planner, Region *region) {
 }
 
 void plan_products(Job *job, Kernel *kernel) {
-  Planner planner = {{job, kernel}};
+  Planner planner = {{job, kernel}, .held_bytes = kernel->ring_bytes};
   planner.feeds = values_feeding_products(job->arena, kernel, true);
   Ops ops = all_ops(job->arena, &kernel->body);
   bool has_products = false;

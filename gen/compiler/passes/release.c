@@ -6,7 +6,9 @@
 #include "compiler/passes/passes.h"
 
 static bool finishes_product(const Op *op) {
-  return op->code == OP_AWAIT || op->code == OP_RELEASE || (op->code == OP_WAIT_COPIES && !op->pending);
+  bool frees_last_stage = op->code == OP_ARRIVE && op->operands.count > 1;
+  return frees_last_stage || op->code == OP_AWAIT || op->code == OP_RELEASE ||
+         (op->code == OP_WAIT_COPIES && !op->pending);
 }
 
 // Moves the operation before the conversions that directly precede it, except those that give it an operand.

@@ -2,6 +2,7 @@
 #include "sim/execute/copy.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 
 enum { CHUNK = TENSOR_MAP_GRAIN, LINE = TENSOR_MAP_WIDEST_PANEL };
 #define MAP_MAGIC UINT64_C(0x70616d2d6d69735f)
@@ -10,6 +11,10 @@ enum { CHUNK = TENSOR_MAP_GRAIN, LINE = TENSOR_MAP_WIDEST_PANEL };
 typedef struct {
   uint64_t magic;
   TensorMap map;
+  // Of a map that a kernel writes:
+  bool is_written, is_acquired;
+  uint8_t swizzle;
+  uint8_t unit_steps; // A bit for each axis whose element stride is 1.
 } EncodedMap;
 _Static_assert(sizeof(EncodedMap) <= TENSOR_MAP_BYTES, "it takes the place of the driver's");
 
@@ -54,6 +59,12 @@ static TensorMap read_map(Warp *warp, int lane, uint64_t address) {
   memcpy(&encoded, place.host, sizeof encoded);
   if (encoded.magic != MAP_MAGIC || !is_valid(&encoded.map))
     sim_fault(warp, lane, SIM_ILLEGAL, "there is no tensor map at this address");
+  if (!encoded.is_written) return encoded.map;
+  if (!encoded.is_acquired)
+    sim_fault(warp, lane, SIM_RACE, "a kernel wrote this tensor map, but no fence.proxy.tensormap has acquired it");
+  bool is_dense = !(~encoded.unit_steps & ((1U << encoded.map.rank) - 1));
+  if (!is_dense || (uint32_t)CHUNK << encoded.swizzle != tensor_map_row_bytes(&encoded.map))
+    sim_fault(warp, lane, SIM_ILLEGAL, "a tensor map needs element strides of 1, and the swizzle of its box's row");
   return encoded.map;
 }
 
@@ -199,6 +210,68 @@ HANDLER(prefetch_tensor) {
 
 HANDLER(prefetch_map) {}
 
+typedef enum { ADDRESS, RANK, PANEL, SIZE, STRIDE, STEP, TYPE, SWIZZLE, MUST_BE_ZERO } Field;
+
+// Says whether the simulator knows the value.
+static bool set_field(EncodedMap *encoded, Field field, uint32_t axis, uint64_t value) {
+  static const tilecast_dtype TYPES[] = {{TILECAST_UINT, 8, 1},   {TILECAST_UINT, 16, 1},  {TILECAST_UINT, 32, 1},
+                                         {TILECAST_INT, 32, 1},   {TILECAST_UINT, 64, 1},  {TILECAST_INT, 64, 1},
+                                         {TILECAST_FLOAT, 16, 1}, {TILECAST_FLOAT, 32, 1}, {TILECAST_FLOAT, 32, 1},
+                                         {TILECAST_FLOAT, 64, 1}, {TILECAST_BFLOAT, 16, 1}};
+  enum { WIDEST_SWIZZLE = 3 };
+  TensorMap *map = &encoded->map;
+  if (axis >= TENSOR_MAP_MAX_RANK - (field == STRIDE)) return false;
+  if ((field == TYPE && value >= COUNT_OF(TYPES)) || (field == SWIZZLE && value > WIDEST_SWIZZLE)) return false;
+  switch (field) {
+  case ADDRESS: map->address = value; return true;
+  case RANK: map->rank = (uint32_t)value + 1; return true;
+  case PANEL: map->panel[axis] = (uint32_t)value; return true;
+  case SIZE: map->sizes[axis] = value; return true;
+  case STRIDE: map->strides[axis] = value; return true;
+  case STEP: encoded->unit_steps |= 1U << axis; return value == 1;
+  case TYPE: map->dtype = TYPES[value]; return true;
+  case SWIZZLE: encoded->swizzle = (uint8_t)value; return true;
+  default: return value == 0;
+  }
+}
+
+// The slots are the map, the axis if the field has one, and the value.
+HANDLER(replace_field) {
+  bool has_axis = op->given == 3;
+  FOR_LANES(mask) {
+    Access access = {SPACE_SHARED, address_at(warp, op, 0, lane), TENSOR_MAP_BYTES, TENSOR_MAP_BYTES, true};
+    Place place = sim_locate_own(warp, lane, access);
+    EncodedMap encoded;
+    sim_read(warp, lane, place, &encoded, sizeof encoded);
+    const uint32_t *values = row(warp, op, 2 + has_axis);
+    uint64_t value = op->types[0] == TYPE_B64 ? wide(values, lane) : values[lane];
+    if (!set_field(&encoded, op->variant, has_axis ? op->operands[2] : 0, value))
+      sim_fault(warp, lane, SIM_ILLEGAL, "this field of a tensor map cannot be %" PRIu64, value);
+    encoded.magic = MAP_MAGIC;
+    encoded.is_written = true;
+    sim_write(warp, lane, place, &encoded, sizeof encoded);
+  }
+}
+
+HANDLER(publish_map) {
+  int lane = first_lane(mask);
+  Access from = {SPACE_SHARED, address_at(warp, op, 2, lane), TENSOR_MAP_BYTES, TENSOR_MAP_BYTES};
+  Access to = {SPACE_GLOBAL, address_at(warp, op, 0, lane), TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT, true};
+  EncodedMap encoded;
+  sim_read(warp, lane, sim_locate_own(warp, lane, from), &encoded, sizeof encoded);
+  encoded.is_acquired = false;
+  sim_write(warp, lane, sim_locate(warp, lane, to), &encoded, sizeof encoded);
+}
+
+HANDLER(acquire_map) {
+  FOR_LANES(mask) {
+    Access access = {SPACE_GENERIC, address_at(warp, op, 0, lane), TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT};
+    uint8_t *is_acquired = sim_locate(warp, lane, access).host + offsetof(EncodedMap, is_acquired);
+    *is_acquired = true;
+  }
+}
+
+#define REPLACE "tensormap.replace.tile.shared::cta.b1024."
 #define TENSOR ".tensor.$rank.global.tile?.L2::cache_hint?"
 
 const Instruction sim_tensor_copy_instructions[] = {
@@ -208,5 +281,17 @@ const Instruction sim_tensor_copy_instructions[] = {
     {"cp.reduce.async.bulk.shared::cta.bulk_group.$logic|add|min|max|inc|dec" TENSOR, "aga?l", store_tensor},
     {"cp.async.bulk.prefetch.L2" TENSOR, "ag?l", prefetch_tensor},
     {"prefetch.const|param?.tensormap", "a", prefetch_map},
+    {REPLACE "global_address.b64", "al", replace_field, .variant = ADDRESS},
+    {REPLACE "rank.b32", "ai", replace_field, .variant = RANK},
+    {REPLACE "box_dim.b32", "ani", replace_field, .variant = PANEL},
+    {REPLACE "global_dim.b32", "ani", replace_field, .variant = SIZE},
+    {REPLACE "global_stride.b64", "anl", replace_field, .variant = STRIDE},
+    {REPLACE "element_stride.b32", "ani", replace_field, .variant = STEP},
+    {REPLACE "elemtype.b32", "ai", replace_field, .variant = TYPE},
+    {REPLACE "swizzle_mode.b32", "ai", replace_field, .variant = SWIZZLE},
+    {REPLACE "interleave_layout|fill_mode.b32", "ai", replace_field, .variant = MUST_BE_ZERO},
+    {"tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.$scope.sync.aligned", "aan", publish_map,
+     FLOW_WARP},
+    {"fence.proxy.tensormap::generic.acquire.$scope", "an", acquire_map},
     {0},
 };

@@ -23,6 +23,7 @@ from tilecast.dtypes import BY_NAME, BY_TRITON_NAME
 
 DIVISOR = 16  # Triton specialises addresses and integers on it.
 DEFAULT_WARPS = 4
+LARGEST_BOX = 256  # Of a tensor map, along an outer axis.
 _BOOLEANS = ("u1", "i1")  # How a signature spells a bool.
 
 
@@ -60,6 +61,7 @@ class Group(NamedTuple):
 
     kind: type
     items: tuple[str, ...]
+    is_map: bool = False  # A descriptor that op.yaml can pass as a tensor map.
 
 
 class Configuration(NamedTuple):
@@ -176,7 +178,9 @@ def _add(launch: Launch, parameter: Any, name: str, value: Any, writable: bool) 
         stem = name
         while any(re.fullmatch(rf"{stem}_\d+", other) for other in launch.parameters):
             stem += "_item"
-        launch.groups[name] = Group(type(value), tuple(f"{stem}_{index}" for index in range(len(items))))
+        names = tuple(f"{stem}_{index}" for index in range(len(items)))
+        is_map = isinstance(value, TensorDescriptor) and _suits_map(value, writable)
+        launch.groups[name] = Group(type(value), names, is_map)
         for item_name, item in zip(launch.groups[name].items, items, strict=True):
             _add(launch, parameter, item_name, item, writable)
     else:
@@ -187,6 +191,21 @@ def _descriptor_parts(descriptor: Any) -> tuple[Any, ...]:
     """The arguments of `tl.make_tensor_descriptor`."""
     block = tl.constexpr(tuple(descriptor.block_shape))
     return descriptor.base, tuple(descriptor.shape), tuple(descriptor.strides), block, descriptor.padding
+
+
+def _suits_map(descriptor: Any, writable: bool) -> bool:
+    """Whether it meets the conditions of docs/op-yaml.md that Triton has not checked."""
+    *outer, columns = descriptor.block_shape
+    width = descriptor.base.element_size() if isinstance(descriptor.base, torch.Tensor) else 0
+    return (
+        descriptor.padding == "zero"
+        and bool(outer)
+        and max(outer) <= LARGEST_BOX
+        and columns * width >= DIVISOR
+        and all(0 < size < 2**31 for size in descriptor.shape)
+        and min(descriptor.strides) >= 0
+        and not (writable and descriptor.shape[-1] * width % DIVISOR)
+    )
 
 
 def _dtype(name: str, dtype: Any) -> str:

@@ -93,13 +93,14 @@ def _add_entry(sources: Sources, launch: Launch) -> str:
 
     def spell(parameter: str) -> str:
         if parameter in launch.groups:
-            kind, items = launch.groups[parameter]
-            return sources.spell_tuple(entry, kind, [spell(item) for item in items])
+            kind, items, is_map = launch.groups[parameter]
+            return parameter if is_map else sources.spell_tuple(entry, kind, [spell(item) for item in items])
         value = launch.constants.get(parameter)
         return parameter if is_plain(value) else sources.spell_argument(entry, parameter, value)
 
     plain = [f"{name}: triton.language.constexpr" for name, value in launch.constants.items() if is_plain(value)]
-    parameters = "".join(f"    {parameter},\n" for parameter in [*launch.pointers, *launch.scalars, *plain])
+    maps = [name for name, group in launch.groups.items() if group.is_map]
+    parameters = "".join(f"    {parameter},\n" for parameter in [*launch.pointers, *launch.scalars, *maps, *plain])
     arguments = "".join(f"        {parameter}={spell(parameter)},\n" for parameter in launch.parameters)
     text = f"@triton.jit\ndef entry(\n{parameters}):\n    captured_kernel(\n{arguments}    )\n"
     entry.functions["entry"] = (None, text)
@@ -252,9 +253,17 @@ class _Description:
             for name, pointer in self.first.pointers.items()
             if pointer.tensor != name or pointer.dtype != self.first.tensors[name].dtype
         ]
+        arguments += [self._map(name) for name, group in self.first.groups.items() if group.is_map]
         # A parameter may be named like an option, and passed by position it is not one.
         arguments += self._definitions(name for name in OPTIONS if name not in varied)
         return _section("launch", lines + _section("args", arguments))
+
+    def _map(self, name: str) -> str:
+        base, shape, strides, box, _ = self.first.groups[name].items
+        pointer = self.first.pointers[base]
+        sizes, steps = (_flow(list(self.first.groups[part].items)) for part in (shape, strides))
+        view = f"dtype: {pointer.dtype}, shape: {sizes}, strides: {steps}"
+        return f"{name}: {{tensor_map: {pointer.tensor}, {view}, box: {list(self.first.constants[box])}}}"
 
     def _definitions(self, names: Iterable[str]) -> list[str]:
         known = [name for name in names if name in self.constants]
