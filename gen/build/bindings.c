@@ -9,14 +9,13 @@
 
 #include <inttypes.h>
 
-typedef enum { OFFER_LAUNCH_VALUE, OFFER_WORKSPACE, OFFER_SYMBOL, OFFER_STRIDE } OfferKind;
-
-// A name that a parameter may take.
+// A name that a parameter may take. It is one of the first three, or else a stride of the symbol's tensor.
 typedef struct {
-  OfferKind kind;
-  uint32_t index; // Of the launch's value, the workspace piece, or the argument whose stride it is.
-  size_t axis;
+  const LaunchValue *value;
+  const WorkspacePiece *piece;
   const ExprSymbol *symbol;
+  bool is_stride;
+  size_t axis;
 } Offer;
 
 typedef struct {
@@ -41,18 +40,20 @@ static void offer(Binder *binder, const char *name, Offer source) {
 
 static void collect_offers(Binder *binder) {
   const StepSite *site = binder->site;
-  for (uint32_t i = 0; i < site->step->values.count; i++)
-    offer(binder, site->step->values.items[i].name, (Offer){OFFER_LAUNCH_VALUE, i});
-  for (uint32_t i = 0; i < site->variant->workspace.count; i++)
-    offer(binder, site->variant->workspace.items[i].name, (Offer){OFFER_WORKSPACE, i});
+  const Instance *instance = site->facts->instance;
+  FOR_EACH (value, site->step->values)
+    offer(binder, value->name, (Offer){value});
+  FOR_EACH (piece, site->variant->workspace)
+    offer(binder, piece->name, (Offer){.piece = piece});
   for (const ExprScope *scope = site->scope; scope; scope = scope->parent)
     for (size_t i = scope->symbols.count; i--;)
-      offer(binder, scope->symbols.items[i].name, (Offer){OFFER_SYMBOL, .symbol = &scope->symbols.items[i]});
-  Arguments arguments = site->facts->instance->arguments;
-  for (uint32_t i = 0; i < arguments.count; i++)
-    for (size_t axis = 0; arguments.items[i].kind == TILECAST_TENSOR && axis < arguments.items[i].shape.count; axis++)
-      offer(binder, arena_format(binder->job->arena, "%s_stride%zu", arguments.items[i].name, axis),
-            (Offer){OFFER_STRIDE, i, axis});
+      offer(binder, scope->symbols.items[i].name, (Offer){.symbol = &scope->symbols.items[i]});
+  FOR_EACH (symbol, instance->scope.symbols) {
+    size_t rank = symbol->kind == SYMBOL_TENSOR ? instance->arguments.items[symbol->index].shape.count : 0;
+    for (size_t axis = 0; axis < rank; axis++)
+      offer(binder, arena_format(binder->job->arena, "%s_stride%zu", symbol->name, axis),
+            (Offer){.symbol = symbol, .is_stride = true, .axis = axis});
+  }
 }
 
 static Bound bind_constant(Constant value) {
@@ -124,8 +125,6 @@ static Bound bind_table(const Binder *binder, const LaunchValue *value) {
   return (Bound){{.kind = BINDING_ARRAY, .dtype = dtype, .length = length}, parameter};
 }
 
-static Bound bind_offer(const Binder *binder, Offer source);
-
 // The offer that an entry of `args` passes under another name, if it is one. The choice may be a constant condition's.
 static const Offer *find_alias(const Binder *binder, const Expr *value) {
   value = taken_arm(binder->job, value, binder->site->scope);
@@ -145,43 +144,32 @@ static Bound retype_pointer(const Binder *binder, Bound bound, const LaunchValue
   return bound;
 }
 
+// Of an offer other than the launch's own values. `dtype` may be null, and serves only numbers that are computed.
+static Bound bind_offer(const Binder *binder, Offer source, const Expr *dtype) {
+  const StepSite *site = binder->site;
+  const ExprSymbol *symbol = source.symbol;
+  if (source.piece) {
+    DType element = evaluate_dtype(binder->job, source.piece->dtype, site->scope);
+    uint32_t index = source.piece - site->variant->workspace.items;
+    return (Bound){{.kind = BINDING_POINTER, .dtype = element, .divisor = WORKSPACE_ALIGNMENT},
+                   {.kind = PARAMETER_WORKSPACE, .index = index, .dtype = runtime_dtype(element)}};
+  }
+  if (source.is_stride)
+    return bind_expression(binder, stride_expression(site->facts, symbol->index, source.axis), dtype);
+  if (symbol->kind == SYMBOL_LIST)
+    fail(binder->job, site->step->where,
+         "a kernel cannot take the list '%s' itself; pass tables over its items under 'args'", symbol->name);
+  bool is_argument =
+      symbol->kind == SYMBOL_TENSOR || symbol->kind == SYMBOL_REAL || (symbol->kind == SYMBOL_INTEGER && !dtype);
+  if (is_argument) return bind_argument(binder, symbol);
+  return bind_expression(binder, name_expr(binder->job, symbol->name, site->step->where), dtype);
+}
+
 static Bound bind_launch_value(const Binder *binder, const LaunchValue *value) {
   if (value->kind != PARAMETER_VALUE) return bind_table(binder, value);
   const Offer *alias = find_alias(binder, value->value);
   if (!alias) return bind_expression(binder, value->value, value->dtype);
-  if (alias->kind == OFFER_STRIDE)
-    return bind_expression(binder, stride_expression(binder->site->facts, alias->index, alias->axis), value->dtype);
-  bool is_integer =
-      alias->kind == OFFER_SYMBOL && alias->symbol->kind != SYMBOL_TENSOR && alias->symbol->kind != SYMBOL_REAL;
-  if (value->dtype && is_integer) return bind_expression(binder, value->value, value->dtype);
-  return retype_pointer(binder, bind_offer(binder, *alias), value);
-}
-
-static Bound bind_symbol(const Binder *binder, const ExprSymbol *symbol) {
-  Location where = binder->site->step->where;
-  switch (symbol->kind) {
-  case SYMBOL_CONSTANT: return bind_constant(symbol->constant);
-  case SYMBOL_DEFINITION: return bind_expression(binder, symbol->definition, NULL);
-  case SYMBOL_DIMENSION: return bind_expression(binder, name_expr(binder->job, symbol->name, where), NULL);
-  case SYMBOL_LIST:
-    fail(binder->job, where, "a kernel cannot take the list '%s' itself; pass tables over its items under 'args'",
-         symbol->name);
-  default: return bind_argument(binder, symbol);
-  }
-}
-
-static Bound bind_offer(const Binder *binder, Offer source) {
-  const StepSite *site = binder->site;
-  switch (source.kind) {
-  case OFFER_LAUNCH_VALUE: return bind_launch_value(binder, &site->step->values.items[source.index]);
-  case OFFER_STRIDE: return bind_expression(binder, stride_expression(site->facts, source.index, source.axis), NULL);
-  case OFFER_SYMBOL: return bind_symbol(binder, source.symbol);
-  default: {
-    DType dtype = evaluate_dtype(binder->job, site->variant->workspace.items[source.index].dtype, site->scope);
-    return (Bound){{.kind = BINDING_POINTER, .dtype = dtype, .divisor = WORKSPACE_ALIGNMENT},
-                   {.kind = PARAMETER_WORKSPACE, .index = source.index, .dtype = runtime_dtype(dtype)}};
-  }
-  }
+  return retype_pointer(binder, bind_offer(binder, *alias, value->dtype), value);
 }
 
 static size_t add_parameter_bytes(size_t bytes, const Binding *binding) {
@@ -223,24 +211,25 @@ static void add_view(Binder *binder, const char *name, const LaunchValue *value)
     whole.parameter = map_parameter(binder->job, binder->site, &view);
   }
   add_binding(binder, name, whole);
-  Bound pointer = retype_pointer(binder, bind_offer(binder, *find_alias(binder, value->value)), value);
+  Bound pointer = bind_launch_value(binder, value);
   add_binding(binder, arena_format(binder->job->arena, "%s.pointer", name), pointer);
   add_axes(binder, name, "shape", view.shape);
   add_axes(binder, name, "stride", view.strides);
 }
 
 static void add_offer(Binder *binder, const char *name, Offer source) {
-  const LaunchValue *values = binder->site->step->values.items;
-  if (source.kind == OFFER_LAUNCH_VALUE && values[source.index].is_view)
-    add_view(binder, name, &values[source.index]);
+  if (!source.value)
+    add_binding(binder, name, bind_offer(binder, source, NULL));
+  else if (source.value->is_view)
+    add_view(binder, name, source.value);
   else
-    add_binding(binder, name, bind_offer(binder, source));
+    add_binding(binder, name, bind_launch_value(binder, source.value));
 }
 
 // Whether the operator's author declared the name as a value for kernels, as `block` is for `BLOCK: tl.constexpr`.
 static bool is_declared_setting(const Binder *binder, size_t index) {
   Offer source = binder->offers.items[index];
-  if (source.kind != OFFER_SYMBOL) return source.kind == OFFER_LAUNCH_VALUE;
+  if (!source.symbol) return source.value;
   const char *name = source.symbol->name;
   return source.symbol->kind == SYMBOL_DEFINITION || FIND_NAMED(binder->site->facts->instance->constants, name) ||
          FIND_NAMED(binder->site->variant->sweep, name);
@@ -274,8 +263,8 @@ static int find_offer(const Binder *binder, DeclaredParameters parameters, const
 static const char *find_unmeant_name(const Binder *binder, Offer source) {
   Arena *arena = binder->job->arena;
   const Instance *instance = binder->site->facts->instance;
-  if (source.kind != OFFER_SYMBOL && source.kind != OFFER_STRIDE) return NULL;
-  const char *name = source.kind == OFFER_STRIDE ? instance->arguments.items[source.index].name : source.symbol->name;
+  if (!source.symbol) return NULL;
+  const char *name = source.symbol->name;
   const char *file = private_file(instance->kernel->op, name);
   const char *kernels_operator = path_join(arena, path_folder(arena, binder->site->step->path), "op.yaml");
   return file && !same_text(file, kernels_operator) ? name : NULL;

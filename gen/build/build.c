@@ -19,23 +19,6 @@ void warn_once(Job *job, Plan *plan, Location where, const char *message) {
   push_unique(job->arena, &plan->warnings, describe_at(job->arena, where, "warning", message));
 }
 
-static void add_target(Job *job, Plan *plan, const char *name, Location where) {
-  const Target *target = find_target(job, name, where);
-  FOR_EACH (earlier, plan->targets) {
-    if (*earlier == target) return;
-  }
-  PUSH(job->arena, plan->targets, target);
-}
-
-// A misspelt target in the spec is an error even when the options replace it.
-static void choose_targets(Job *job, Plan *plan) {
-  FOR_EACH (target, plan->spec->targets)
-    add_target(job, plan, target->name, target->where);
-  if (plan->options.targets.count) plan->targets.count = 0;
-  FOR_EACH (name, plan->options.targets)
-    add_target(job, plan, *name, NOWHERE);
-}
-
 // No names stand for all.
 static Strings choose_kernels(Job *job, const Plan *plan) {
   Strings names = NAMES_OF(job->arena, plan->spec->kernels);
@@ -48,7 +31,7 @@ static Strings choose_kernels(Job *job, const Plan *plan) {
 void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling) {
   Strings unserved = {0};
   FOR_EACH (target, plan->targets) {
-    Candidates candidates = default_candidates(job, instance, *target, ceiling);
+    Candidates candidates = list_candidates(job, instance, *target, true, ceiling);
     PUSH_ALL(job->arena, instance->candidates, candidates);
     if (!candidates.count) PUSH(job->arena, unserved, (*target)->name);
   }
@@ -84,21 +67,25 @@ static const Spec *shrinking_copy(Arena *arena, const Spec *spec) {
   return copy;
 }
 
+PlannedKernel *plan_kernel(Job *job, Plan *plan, const SpecKernel *spec, size_t ceiling) {
+  PlannedKernel *kernel = add_kernel(job, plan, spec);
+  plan_instances(job, kernel, ceiling);
+  FOR_EACH (instance, kernel->instances)
+    add_default_candidates(job, plan, *instance, ceiling);
+  return kernel;
+}
+
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options) {
   if (options->shrinks) spec = shrinking_copy(job->arena, spec);
   Plan *plan = NEW_WITH(job->arena, Plan, spec, *options);
-
-  choose_targets(job, plan);
+  if (!options->targets.count) plan->targets = spec->targets;
+  FOR_EACH (name, options->targets)
+    add_target(job, &plan->targets, *name, NOWHERE);
   check_size(job, spec);
   Strings chosen = choose_kernels(job, plan);
   size_t ceiling = planning_ceiling(job);
-  FOR_EACH (listed, spec->kernels) {
-    if (chosen.count && !has_text(chosen, listed->name)) continue;
-    PlannedKernel *kernel = add_kernel(job, plan, listed);
-    plan_instances(job, kernel, ceiling);
-    FOR_EACH (instance, kernel->instances)
-      add_default_candidates(job, plan, *instance, ceiling);
-  }
+  FOR_EACH (kernel, spec->kernels)
+    if (!chosen.count || has_text(chosen, kernel->name)) plan_kernel(job, plan, kernel, ceiling);
   return plan;
 }
 
@@ -114,8 +101,7 @@ Instance *add_helper(Job *job, Plan *plan, const Instance *parent, const char *n
   Arena *arena = job->arena;
   Operator *op = arena_copy(arena, parent->kernel->op, sizeof *op);
   Variant only = {"helper", launches.count ? launches.items[0].where : NOWHERE, .launches = launches};
-  op->variants.items = arena_copy(arena, &only, sizeof only);
-  op->variants.count = op->variants.capacity = 1;
+  op->variants = (Variants){arena_copy(arena, &only, sizeof only), 1};
   SpecKernel *spec = arena_copy(arena, parent->kernel, sizeof *spec);
   spec->name = name;
   spec->op = op;

@@ -97,7 +97,7 @@ typedef struct Compilation Compilation;
 typedef struct {
   const Spec *spec;
   BuildOptions options;
-  VECTOR(const Target *) targets;
+  Targets targets;
   VECTOR(PlannedKernel *) kernels; // `add_helper` appends, so index it while calling that.
   Strings warnings;                // For the command to print.
   VECTOR(Compilation *) compilations;
@@ -105,6 +105,8 @@ typedef struct {
 } Plan;
 
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options);
+// Adds one more kernel, with its instances and their default candidates.
+PlannedKernel *plan_kernel(Job *job, Plan *plan, const SpecKernel *spec, size_t ceiling);
 // Handles the candidates that it has not seen before, so it may be called again after adding some.
 void compile_plan(Job *job, Plan *plan);
 // The first thing that `compile_plan` does: adds the kernels that the candidates call to the plan.

@@ -8,16 +8,16 @@ static const Expr *constant_source(Job *job, const StepSite *site, const char *n
 }
 
 // As in a spec, null asks for the callee's default.
-static ConstantChoice choose_constant(Job *job, const StepSite *site, const ConstantRule *rule) {
+static ValueList choose_constant(Job *job, const StepSite *site, const ConstantRule *rule) {
   const Expr *source = constant_source(job, site, rule->name);
   Constant value = source ? evaluate_as(job, source, site->scope, rule->kind) : (Constant){CONSTANT_NONE};
   if (value.kind == CONSTANT_NONE) {
     if (!rule->defaults.count && !rule->derived)
       fail(job, site->step->where, "this call of %s needs %s under 'with'", site->step->call->op->name, rule->name);
-    return (ConstantChoice){rule->defaults};
+    return (ValueList){rule->name, rule->defaults};
   }
   Yaml as_in_spec = {YAML_TEXT, source->where, constant_text(job->arena, value)};
-  ConstantChoice choice = {.where = source->where};
+  ValueList choice = {rule->name, .where = source->where};
   PUSH(job->arena, choice.values, read_constant(job, rule, &as_in_spec));
   return choice;
 }
@@ -27,9 +27,8 @@ static SpecKernel *callee_spec(Job *job, const StepSite *site) {
   const Operator *op = site->step->call->op;
   SpecKernel *spec =
       NEW_WITH(job->arena, SpecKernel, op->name, site->step->where, op, .op_name = op->name, .is_call = true);
-  spec->constants = NEW_ARRAY(job->arena, ConstantChoice, op->constants.count);
-  for (size_t i = 0; i < op->constants.count; i++)
-    spec->constants[i] = choose_constant(job, site, &op->constants.items[i]);
+  FOR_EACH (rule, op->constants)
+    PUSH(job->arena, spec->constants, choose_constant(job, site, rule));
 
   if (asks_dependent(job, site->step, site->scope)) {
     SweepAxis axis = {DEPENDENT_AXIS, site->step->where};
@@ -100,17 +99,12 @@ const char *plan_calls(Job *job, const Instance *instance, Candidate *candidate,
   return NULL;
 }
 
-static bool same_constants(const Instance *first, const Instance *second) {
-  for (size_t i = 0; i < first->constants.count; i++)
-    if (!same_constant(first->constants.items[i].value, second->constants.items[i].value)) return false;
-  return true;
-}
-
 static bool can_share(const PlannedKernel *first, const PlannedKernel *second) {
   if (first->callee_kind != CALLEE_DISPATCHED || second->callee_kind != CALLEE_DISPATCHED) return false;
   bool same_operator = same_text(first->spec->op->files.items[0], second->spec->op->files.items[0]);
   bool same_dependence = first->spec->sweep.count == second->spec->sweep.count;
-  return same_operator && same_dependence && same_constants(first->instances.items[0], second->instances.items[0]);
+  return same_operator && same_dependence &&
+         same_constants(first->instances.items[0], second->instances.items[0], false);
 }
 
 static PlannedKernel *add_callee(Job *job, Plan *plan, PlannedKernel *callee) {

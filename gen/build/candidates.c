@@ -2,12 +2,6 @@
 #include "build/stages.h"
 #include "support/text.h"
 
-typedef struct {
-  const char *name;
-  Constants values;
-} Axis;
-typedef VECTOR(Axis) Axes;
-
 static ExprScope *variant_scope(Job *job, const Instance *instance, const Variant *variant, const Target *target) {
   ExprScope *scope = NEW_WITH(job->arena, ExprScope, &instance->scope, .target = target);
   if (!find_exact_symbol(scope, "capability"))
@@ -28,8 +22,8 @@ const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candi
 }
 
 // `kind` is that of the operator's default, which a spec's values should share.
-static Axis evaluate_axis(Job *job, const SweepAxis *declared, const ExprScope *scope, ConstantKind kind) {
-  Axis axis = {declared->name};
+static ValueList evaluate_axis(Job *job, const SweepAxis *declared, const ExprScope *scope, ConstantKind kind) {
+  ValueList axis = {declared->name};
   FOR_EACH (each, declared->values) {
     Constant value = evaluate_as(job, *each, scope, kind);
     if (!has_constant(axis.values, value)) PUSH(job->arena, axis.values, value);
@@ -38,11 +32,11 @@ static Axis evaluate_axis(Job *job, const SweepAxis *declared, const ExprScope *
 }
 
 // The variant's axes, with the spec's values where it gives some.
-static Axes variant_axes(Job *job, const Instance *instance, const Variant *variant, const Target *target) {
+static ValueLists variant_axes(Job *job, const Instance *instance, const Variant *variant, const Target *target) {
   const ExprScope *scope = variant_scope(job, instance, variant, target);
-  Axes axes = {0};
+  ValueLists axes = {0};
   FOR_EACH (declared, variant->sweep) {
-    Axis axis = evaluate_axis(job, declared, scope, CONSTANT_NONE);
+    ValueList axis = evaluate_axis(job, declared, scope, CONSTANT_NONE);
     const SweepAxis *replaced = FIND_NAMED(instance->kernel->sweep, declared->name);
     if (replaced && axis.values.count) axis = evaluate_axis(job, replaced, scope, axis.values.items[0].kind);
     PUSH(job->arena, axes, axis);
@@ -79,38 +73,38 @@ static const char *find_obstacle(Job *job, const Instance *instance, Candidate *
   return plan_calls(job, instance, candidate, scope);
 }
 
-static size_t count_points(Job *job, const Variant *variant, Axes axes) {
+size_t count_points(ValueLists lists) {
   size_t total = 1;
-  FOR_EACH (axis, axes) {
-    total *= axis->values.count;
-    if (total > MOST_COMBINATIONS)
-      fail(job, variant->where, "the sweep of variant '%s' has more points than the limit of %d", variant->name,
-           MOST_COMBINATIONS);
-  }
+  FOR_EACH (list, lists)
+    if (list->values.count && total <= MOST_COMBINATIONS) total *= list->values.count;
   return total;
 }
 
 // Points are numbered with the last axis varying fastest: of [4, 8] and [1, 2, 3], point 4 is 8 and 2.
-static Settings sweep_point(Job *job, Axes axes, size_t number) {
-  Settings settings = {NEW_ARRAY(job->arena, Setting, axes.count), axes.count, axes.count};
-  for (size_t i = axes.count; i--;) {
-    Constants values = axes.items[i].values;
+Settings point_of(Arena *arena, ValueLists lists, size_t number) {
+  Settings settings = {NEW_ARRAY(arena, Setting, lists.count), lists.count, lists.count};
+  for (size_t i = lists.count; i--;) {
+    Constants values = lists.items[i].values;
+    settings.items[i].name = lists.items[i].name;
     if (!values.count) continue;
-    settings.items[i] = (Setting){axes.items[i].name, values.items[number % values.count]};
+    settings.items[i].value = values.items[number % values.count];
     number /= values.count;
   }
   return settings;
 }
 
-static Candidates list_candidates(Job *job, const Instance *instance, const Target *target, bool defaults_only,
-                                  size_t ceiling) {
+Candidates list_candidates(Job *job, const Instance *instance, const Target *target, bool defaults_only,
+                           size_t ceiling) {
   Candidates candidates = {0};
   FOR_EACH (variant, instance->kernel->op->variants) {
-    Axes axes = variant_axes(job, instance, variant, target);
-    size_t total = count_points(job, variant, axes);
+    ValueLists axes = variant_axes(job, instance, variant, target);
+    size_t total = count_points(axes);
+    if (total > MOST_COMBINATIONS)
+      fail(job, variant->where, "the sweep of variant '%s' has more points than the limit of %d", variant->name,
+           MOST_COMBINATIONS);
     for (size_t number = 0; number < total; number++) {
       check_ceiling(job, ceiling, instance->kernel->where);
-      Candidate candidate = new_candidate(job, variant, target, sweep_point(job, axes, number));
+      Candidate candidate = new_candidate(job, variant, target, point_of(job->arena, axes, number));
       if (find_obstacle(job, instance, &candidate)) continue;
       PUSH(job->arena, candidates, candidate);
       if (defaults_only) break;
@@ -121,10 +115,6 @@ static Candidates list_candidates(Job *job, const Instance *instance, const Targ
 
 Candidates sweep_candidates(Job *job, const Instance *instance, const Target *target) {
   return list_candidates(job, instance, target, false, planning_ceiling(job));
-}
-
-Candidates default_candidates(Job *job, const Instance *instance, const Target *target, size_t ceiling) {
-  return list_candidates(job, instance, target, true, ceiling);
 }
 
 // Replaces the setting of that name, or else adds it.
@@ -138,7 +128,7 @@ static void apply_setting(Arena *arena, Settings *settings, Setting wanted) {
 
 const char *pin_candidate(Job *job, const Instance *instance, const Target *target, const Variant *variant,
                           Settings settings, Candidate *candidate) {
-  Settings complete = sweep_point(job, variant_axes(job, instance, variant, target), 0);
+  Settings complete = point_of(job->arena, variant_axes(job, instance, variant, target), 0);
   FOR_EACH (setting, settings)
     apply_setting(job->arena, &complete, *setting);
   *candidate = new_candidate(job, variant, target, complete);

@@ -65,7 +65,7 @@ typedef struct {
   const char *ptxas;
   Compilation *compilation;
   CompiledKernel compiled;
-  Assembly assembly;
+  BundleModule assembly;
 } Task;
 
 static void work(Job *job, void *data) {
@@ -94,7 +94,7 @@ static void keep_compiled(Arena *arena, CompiledKernel result, CompiledKernel *k
   PUSH_ALL(arena, kept->disjoint, result.disjoint);
 }
 
-static void keep_assembly(Arena *arena, Assembly assembly, BundleModule *kept) {
+static void keep_assembly(Arena *arena, BundleModule assembly, BundleModule *kept) {
   kept->cubin = (Blob){arena_copy(arena, assembly.cubin.data, assembly.cubin.size), assembly.cubin.size};
   kept->registers = assembly.registers;
   kept->spill_bytes = assembly.spill_bytes;
@@ -182,8 +182,7 @@ static void write_dumps(Job *job, Plan *plan, const Compilation *compilation) {
 static Module *find_module(Job *job, Plan *plan, const Compilation *compilation) {
   const CompiledKernel *result = &compilation->result;
   void **slot = name_slot(job, &plan->known, result->ptx);
-  Module fresh = {{.entry = result->entry, .ptx = {result->ptx, strlen(result->ptx)}}, compilation->request.target};
-  if (!*slot) *slot = arena_copy(job->arena, &fresh, sizeof fresh);
+  if (!*slot) *slot = NEW_WITH(job->arena, Module, {.entry = result->entry, .ptx = {result->ptx, strlen(result->ptx)}});
   return *slot;
 }
 

@@ -14,6 +14,14 @@ const char *describe_instance(Arena *arena, const Instance *instance) {
   return arena_format(arena, "kernel '%s' (%s)", instance->kernel->name, label);
 }
 
+bool same_constants(const Instance *first, const Instance *second, bool for_tuning) {
+  for (size_t i = 0; i < first->constants.count; i++) {
+    if (for_tuning && first->kernel->op->constants.items[i].tuning_ignores) continue;
+    if (!same_constant(first->constants.items[i].value, second->constants.items[i].value)) return false;
+  }
+  return true;
+}
+
 // `dtype: x` for an earlier argument x. Returns whether the dtype was given that way.
 static bool share_dtype(Job *job, const Instance *instance, const Argument *form, BundleArgument *packed) {
   const ExprSymbol *symbol = named_symbol(&instance->scope, form->dtype);
@@ -158,6 +166,7 @@ static void compile_dimensions(Job *job, Instance *instance) {
 static _Noreturn void refuse_constants(Job *job, const Instance *instance, const Requirement *requirement,
                                        BundleRequirement packed) {
   Text message = {job->arena};
+  text_format(&message, "%s: ", describe_instance(job->arena, instance));
   const char *rest = packed.message;
   FOR_EACH (value, packed.values) {
     const char *hole = strstr(rest, "{}");
@@ -166,9 +175,7 @@ static _Noreturn void refuse_constants(Job *job, const Instance *instance, const
     rest = hole + strlen("{}");
   }
   text_append(&message, rest);
-  const char *error =
-      describe_at(job->arena, instance->kernel->where, "error",
-                  arena_format(job->arena, "%s: %s", describe_instance(job->arena, instance), message.data));
+  const char *error = describe_at(job->arena, instance->kernel->where, "error", message.data);
   const char *note = describe_at(job->arena, requirement->condition->where, "note", "the operator requires this");
   fail_verbatim(job, arena_format(job->arena, "%s\n%s", error, note));
 }
@@ -202,7 +209,7 @@ static void describe_constants(Job *job, Instance *instance) {
     Setting constant = instance->constants.items[i];
     PUSH(job->arena, instance->signature.constants,
          (BundleConstant){constant.name, constant_text(job->arena, constant.value)});
-    if (instance->kernel->constants[i].values.count > 1 && !serves_only_unused(job, instance, constant.name))
+    if (instance->kernel->constants.items[i].values.count > 1 && !serves_only_unused(job, instance, constant.name))
       PUSH(job->arena, listed, constant);
   }
   instance->signature.label = settings_text(job->arena, listed);
@@ -235,54 +242,39 @@ static Constant derive_constant(Job *job, const ConstantRule *rule, const Expr *
   return value;
 }
 
-// Combinations are numbered with the last constant varying fastest. `total` is how many there are. With the lists
-// [f32, bf16] and [1, 2, 3], number 4 of 6 is bf16 and 2.
-static Settings choose_constants(Job *job, const SpecKernel *kernel, size_t number, size_t total) {
-  Settings constants = {0};
+// `constants` has None for those that are to be derived.
+static Instance *derive_instance(Job *job, const SpecKernel *kernel, Settings constants) {
   ExprScope scope = {0};
-  for (size_t i = 0; i < kernel->op->constants.count; i++) {
-    const ConstantRule *rule = &kernel->op->constants.items[i];
-    Constants values = kernel->constants[i].values;
-    if (values.count) total /= values.count;
-    Constant value = values.count && total ? values.items[number / total % values.count]
-                                           : derive_constant(job, rule, rule->derived, &scope);
-    PUSH(job->arena, constants, (Setting){rule->name, value});
-    define_constant(job->arena, &scope, rule->name, value);
+  const ConstantRule *rule = kernel->op->constants.items;
+  FOR_EACH (constant, constants) {
+    if (constant->value.kind == CONSTANT_NONE) constant->value = derive_constant(job, rule, rule->derived, &scope);
+    define_constant(job->arena, &scope, constant->name, constant->value);
+    rule++;
   }
-  return constants;
+  return make_instance(job, kernel, constants, (Arguments){0});
 }
 
 // The instance with the constants of the examples' `shrink`. Those that the spec left to be derived follow them.
-static Instance *shrink_instance(Job *job, Instance *full) {
+static Instance *shrink_instance(Job *job, const Instance *full, size_t number) {
   const SpecKernel *kernel = full->kernel;
-  Settings constants = {0}, changed = {0};
-  ExprScope scope = {0};
-  for (size_t i = 0; i < full->constants.count; i++) {
+  Settings constants = point_of(job->arena, kernel->constants, number);
+  for (size_t i = 0; i < constants.count; i++) {
     const ConstantRule *rule = &kernel->op->constants.items[i];
-    Setting constant = full->constants.items[i];
-    if (rule->shrunk)
-      constant.value = derive_constant(job, rule, rule->shrunk, &full->scope);
-    else if (!kernel->constants[i].values.count)
-      constant.value = derive_constant(job, rule, rule->derived, &scope);
-    PUSH(job->arena, constants, constant);
-    define_constant(job->arena, &scope, constant.name, constant.value);
-    if (!same_constant(constant.value, full->constants.items[i].value)) PUSH(job->arena, changed, constant);
+    if (rule->shrunk) constants.items[i].value = derive_constant(job, rule, rule->shrunk, &full->scope);
   }
-  if (!changed.count) return full;
-  Instance *small = make_instance(job, kernel, constants, (Arguments){0});
-  small->shrunk = changed;
+  Instance *small = derive_instance(job, kernel, constants);
+  for (size_t i = 0; i < constants.count; i++)
+    if (!same_constant(constants.items[i].value, full->constants.items[i].value))
+      PUSH(job->arena, small->shrunk, constants.items[i]);
   small->signature.label = full->signature.label; // Tuning files know it by this.
   return small;
 }
 
 size_t count_combinations(Job *job, const SpecKernel *kernel) {
-  size_t total = 1;
-  for (size_t i = 0; i < kernel->op->constants.count; i++) {
-    if (kernel->constants[i].values.count) total *= kernel->constants[i].values.count;
-    if (total > MOST_COMBINATIONS)
-      fail(job, kernel->where, "the lists of kernel '%s' make more specialisations than the limit of %d", kernel->name,
-           MOST_COMBINATIONS);
-  }
+  size_t total = count_points(kernel->constants);
+  if (total > MOST_COMBINATIONS)
+    fail(job, kernel->where, "the lists of kernel '%s' make more specialisations than the limit of %d", kernel->name,
+         MOST_COMBINATIONS);
   return total;
 }
 
@@ -308,7 +300,7 @@ static void check_redundant(Job *job, const Instance *first, const Instance *sec
   for (size_t i = 0; i < first->constants.count; i++) {
     Setting one = first->constants.items[i], other = second->constants.items[i];
     if (same_constant(one.value, other.value) || serves_only_unused(job, second, one.name)) continue;
-    Location where = first->kernel->constants[i].where;
+    Location where = first->kernel->constants.items[i].where;
     fail(job, where.source ? where : first->kernel->where,
          "a call's tensors cannot tell %s=%s from %s=%s, so only the first would ever run; write a kernel for each",
          one.name, constant_text(job->arena, one.value), other.name, constant_text(job->arena, other.value));
@@ -318,20 +310,19 @@ static void check_redundant(Job *job, const Instance *first, const Instance *sec
 void plan_instances(Job *job, PlannedKernel *kernel, size_t ceiling) {
   size_t total = count_combinations(job, kernel->spec);
   uint64_t *appearances = NEW_ARRAY(job->arena, uint64_t, total);
+  const Instance **distinct = NEW_ARRAY(job->arena, const Instance *, total); // At full size.
   for (size_t number = 0; number < total; number++) {
     check_ceiling(job, ceiling, kernel->spec->where);
-    Instance *instance =
-        make_instance(job, kernel->spec, choose_constants(job, kernel->spec, number, total), (Arguments){0});
+    Instance *instance = derive_instance(job, kernel->spec, point_of(job->arena, kernel->spec->constants, number));
     size_t count = kernel->instances.count, twin = 0;
     appearances[count] = hash_appearance(instance);
     while (appearances[twin] != appearances[count])
       twin++;
-    if (twin < count)
-      check_redundant(job, kernel->instances.items[twin], instance);
-    else
-      PUSH(job->arena, kernel->instances, instance);
+    if (twin < count) {
+      check_redundant(job, distinct[twin], instance);
+      continue;
+    }
+    distinct[count] = instance;
+    PUSH(job->arena, kernel->instances, kernel->spec->shrinks ? shrink_instance(job, instance, number) : instance);
   }
-  if (!kernel->spec->shrinks) return;
-  FOR_EACH (instance, kernel->instances)
-    *instance = shrink_instance(job, *instance);
 }

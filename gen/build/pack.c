@@ -5,16 +5,13 @@
 
 typedef struct {
   Job *job;
-  const Plan *plan;
   BundleModel model;
   VECTOR(Module *) modules;
   VECTOR(const PlannedKernel *) kernels; // Grows while they are packed, as their callees are met.
 } Packer;
 
 static uint32_t target_index(const Packer *packer, const Target *target) {
-  for (uint32_t i = 0; i < packer->plan->targets.count; i++)
-    if (packer->plan->targets.items[i] == target) return i;
-  fail_internal(packer->job, NOWHERE, "a candidate is for %s, which the plan lacks", target->name);
+  return (uint32_t)(FIND_NAMED(packer->model.targets, target->name) - packer->model.targets.items);
 }
 
 static BundleLaunch pack_call(Packer *packer, const LoweredLaunch *lowered) {
@@ -32,7 +29,7 @@ static BundleLaunch pack_launch(Packer *packer, const LoweredLaunch *lowered) {
   Module *module = compilation->module;
   if (module->index >= packer->modules.count || packer->modules.items[module->index] != module) {
     module->index = (uint32_t)packer->modules.count;
-    module->packed.target = target_index(packer, module->target);
+    module->packed.target = target_index(packer, compilation->request.target);
     PUSH(arena, packer->modules, module);
     PUSH(arena, packer->model.modules, module->packed);
   }
@@ -63,7 +60,7 @@ static BundleSpecialisation pack_instance(Packer *packer, const Instance *instan
 }
 
 Blob pack_plan(Job *job, Plan *plan) {
-  Packer packer = {job, plan, {plan->spec->model, TILECAST_VERSION}};
+  Packer packer = {job, {plan->spec->model, TILECAST_VERSION}};
   FOR_EACH (each, plan->targets) {
     const Target *target = *each;
     PUSH(job->arena, packer.model.targets,

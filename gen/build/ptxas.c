@@ -76,8 +76,7 @@ static int run_with(Job *job, Files files, const char *const *words) {
   int status = 0;
   int cause = posix_spawn(&child, words[0], &actions, NULL, (char *const *)words, environ);
   posix_spawn_file_actions_destroy(&actions);
-  while (!cause && waitpid(child, &status, 0) < 0)
-    if (errno != EINTR) cause = errno;
+  if (!cause && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) cause = errno;
   if (cause) fail(job, NOWHERE, "cannot run %s: %s; --ptx-only builds without it", words[0], strerror(cause));
   return status;
 }
@@ -94,10 +93,9 @@ static uint32_t number_before(const char *report, const char *phrase) {
 }
 
 // `option` may be null.
-static Assembly assemble_with(Job *job, const char *ptxas, const char *target, const char *ptx, const char *option,
-                              Location where) {
-  Files files = {0};
-  files.input = memory_file(job);
+static BundleModule assemble_with(Job *job, const char *ptxas, const char *target, const char *ptx, const char *option,
+                                  Location where) {
+  Files files = {memory_file(job)};
   files.report = memory_file(job);
   files.output = memory_file(job);
   if (dprintf(files.input, "%s", ptx) < 0) fail(job, NOWHERE, "cannot write the input of ptxas: %s", strerror(errno));
@@ -105,21 +103,22 @@ static Assembly assemble_with(Job *job, const char *ptxas, const char *target, c
   int status = run_with(job, files, words);
   const char *report = read_back(job, files.report, where)->text;
   if (status && (strstr(report, "Unsupported .version") || strstr(report, "not defined for option")))
-    return (Assembly){0};
+    return (BundleModule){0};
   if (WIFSIGNALED(status))
     fail(job, where, "%s was ended by signal %d; --ptx-only builds without it", ptxas, WTERMSIG(status));
   if (status)
     fail(job, where, "ptxas refuses this kernel's PTX, which --emit ptx writes out:\n%s",
          join_text(job->arena, split_text(job->arena, report, "\n"), "\n"));
   const Source *cubin = read_back(job, files.output, where);
-  return (Assembly){
-      {cubin->text, cubin->size}, number_before(report, " registers"), number_before(report, " bytes spill stores")};
+  return (BundleModule){.cubin = {cubin->text, cubin->size},
+                        number_before(report, " registers"),
+                        number_before(report, " bytes spill stores")};
 }
 
 // The compiler foresees most kernels that spill, and says in their PTX that one block is enough. Any other that spills
 // more than it keeps is assembled again.
-Assembly assemble(Job *job, const char *ptxas, const char *target, const char *ptx, Location where) {
-  Assembly assembly = assemble_with(job, ptxas, target, ptx, NULL, where);
+BundleModule assemble(Job *job, const char *ptxas, const char *target, const char *ptx, Location where) {
+  BundleModule assembly = assemble_with(job, ptxas, target, ptx, NULL, where);
   bool starved = assembly.spill_bytes > assembly.registers * sizeof(uint32_t);
   if (!starved || strstr(ptx, ".minnctapersm") || strstr(ptx, ".maxnreg")) return assembly;
   return assemble_with(job, ptxas, target, ptx, "--minnctapersm=1", where);

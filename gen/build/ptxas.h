@@ -5,14 +5,10 @@
 #include "bundle/model.h"
 #include "support/job.h"
 
-typedef struct {
-  Blob cubin; // Empty if this ptxas is too old for the PTX or the target.
-  uint32_t registers, spill_bytes;
-} Assembly;
-
 // $TILECAST_PTXAS, or else the first on PATH or in the CUDA toolkit's folder; null if there is none.
 const char *find_ptxas(Job *job);
-// Fails at `where` if ptxas refuses the PTX.
-Assembly assemble(Job *job, const char *ptxas, const char *target, const char *ptx, Location where);
+// Gives a module's cubin and counts. The cubin is empty if this ptxas is too old for the PTX or the target. Fails at
+// `where` if it refuses the PTX.
+BundleModule assemble(Job *job, const char *ptxas, const char *target, const char *ptx, Location where);
 
 #endif

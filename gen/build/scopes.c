@@ -24,10 +24,6 @@ const Expr *product_of(Job *job, Exprs sizes, size_t first, Location where) {
   return product;
 }
 
-bool is_always(const Expr *folded, bool truth) {
-  return folded->kind == EXPR_CONSTANT && constant_is_true(folded->constant) == truth;
-}
-
 bool evaluate_condition(Job *job, const Expr *condition, const ExprScope *scope, bool otherwise) {
   return condition ? constant_is_true(evaluate_expression(job, condition, scope)) : otherwise;
 }

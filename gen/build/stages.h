@@ -22,7 +22,6 @@ void define_names(Arena *arena, ExprScope *scope, Definitions definitions);
 const Expr *combine(Job *job, Operation operation, const Expr *first, const Expr *second);
 // Of the sizes from `first` on. It is 1 if there are none.
 const Expr *product_of(Job *job, Exprs sizes, size_t first, Location where);
-bool is_always(const Expr *folded, bool truth);
 // Whether the step's `when` is false for every call.
 bool is_never_taken(Job *job, const Launch *step, const ExprScope *scope);
 // Whether the step may begin before its predecessor ends.
@@ -41,13 +40,20 @@ const char *settings_text(Arena *arena, Settings settings);
 size_t count_combinations(Job *job, const SpecKernel *kernel);
 void plan_instances(Job *job, PlannedKernel *kernel, size_t ceiling);
 Instance *make_instance(Job *job, const SpecKernel *kernel, Settings constants, Arguments extra);
+// Of two instances of one operator. With `for_tuning`, those that its `tuning_ignores` names may differ.
+bool same_constants(const Instance *first, const Instance *second, bool for_tuning);
 // "kernel 'route' (dtype=bf16)"
 const char *describe_instance(Arena *arena, const Instance *instance);
 
 // candidates.c
 
-// Each variant that can match on the target, with its default settings.
-Candidates default_candidates(Job *job, const Instance *instance, const Target *target, size_t ceiling);
+// How many ways there are to take a value from each list that has any. It stops counting past MOST_COMBINATIONS.
+size_t count_points(ValueLists lists);
+// One of those ways, with None for an empty list.
+Settings point_of(Arena *arena, ValueLists lists, size_t number);
+// As `sweep_candidates`, or with `defaults_only` just the first of each variant.
+Candidates list_candidates(Job *job, const Instance *instance, const Target *target, bool defaults_only,
+                           size_t ceiling);
 // The instance's scope, with the target, the settings and the variant's definitions.
 const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candidate *candidate);
 // Like `make_candidate`, but the settings may replace the variant's definitions too.
@@ -63,7 +69,6 @@ const char *plan_calls(Job *job, const Instance *instance, Candidate *candidate,
 
 typedef struct {
   BundleModule packed; // All but its target's index.
-  const Target *target;
   bool assembled;
   const char *error; // From ptxas.
   uint32_t index;    // Its place in the bundle last packed.

@@ -37,7 +37,7 @@ static Tally *tally_of(Checker *checker, const char *name) {
 static void count_outcome(Checker *checker, const Trial *trial, const char *variant, Outcome outcome) {
   Tally *tally = tally_of(checker, variant);
   tally->runs++;
-  if (outcome.kind == OUTCOME_OK) return;
+  if (outcome.status == STATUS_OK) return;
   checker->failures++;
   if (tally->failures++ < MOST_FAILURES_SHOWN || checker->options.verbose)
     print_failure(stdout, trial, variant, outcome);
@@ -84,8 +84,8 @@ static void check_point(Job *scratch, void *data) {
   checker->examples++;
   if (checker->options.verbose)
     printf("%s: %s\n", subject_title(scratch->arena, checker->subject), example_title(scratch->arena, example));
-  count_outcome(checker, trial, REFERENCE_VARIANT, outcome.kind == OUTCOME_OK ? check_reference(trial) : outcome);
-  if (outcome.kind == OUTCOME_OK) check_variants(checker, trial, variants, false);
+  count_outcome(checker, trial, REFERENCE_VARIANT, outcome.status == STATUS_OK ? check_reference(trial) : outcome);
+  if (outcome.status == STATUS_OK) check_variants(checker, trial, variants, false);
 }
 
 static void print_summary(const Checker *checker) {

@@ -1,6 +1,7 @@
 // Compares results. Slabs that are equal never leave the device; only those that differ are read element by element.
 #include "check/compare.h"
 
+#include "bundle/tensor.h"
 #include "support/parallel.h"
 #include "support/text.h"
 
@@ -149,7 +150,7 @@ static Outcome describe_mismatch(Arena *arena, const Comparison *comparison, con
   if (comparison->repetition) what = arena_format(arena, "is %s in one run and %s in the next", expected, actual);
   if (kind == MISMATCH_UNWRITTEN) what = "was not written";
   if (kind == MISMATCH_OVERWRITTEN) what = "was written, but must be left alone";
-  return (Outcome){OUTCOME_WRONG,
+  return (Outcome){STATUS_WRONG,
                    arena_format(arena, "%s %s (%lld of %lld elements)", element_name(arena, operand, index), what,
                                 (long long)found->count[kind], (long long)operand->count)};
 }
@@ -160,11 +161,11 @@ static Outcome ask_comparing_kernel(Trial *trial, const Comparison *comparison, 
   Arena *arena = trial->job->arena;
   Outcome outcome = run_helper(
       trial, compare_kernel_name(arena, trial->example->subject, comparison->operand->argument), trial->actual);
-  if (outcome.kind != OUTCOME_OK)
-    return (Outcome){OUTCOME_FAULT, arena_format(arena, "in the comparing kernel: %s", outcome.reason)};
+  if (outcome.status != STATUS_OK)
+    return (Outcome){STATUS_FAULT, arena_format(arena, "in the comparing kernel: %s", outcome.reason)};
   uint32_t mismatches = download_flag(trial);
   if (!mismatches) return outcome;
-  return (Outcome){OUTCOME_WRONG,
+  return (Outcome){STATUS_WRONG,
                    arena_format(arena, "the comparing kernel finds %u wrong; the first difference: %s", mismatches,
                                 describe_mismatch(arena, comparison, found, MISMATCH_FOR_KERNEL).reason)};
 }
@@ -173,13 +174,13 @@ static Outcome compare_operand(Trial *trial, Comparison *comparison) {
   const Operand *operand = comparison->operand;
   Arena *arena = trial->job->arena;
   if (!surroundings_intact(operand, comparison->repetition ? comparison->expected : comparison->actual))
-    return (Outcome){OUTCOME_WRONG, arena_format(arena, "wrote outside '%s'", operand->name)};
-  if (trial->unrecorded && trial->unrecorded[operand->argument]) return (Outcome){OUTCOME_OK};
+    return (Outcome){STATUS_WRONG, arena_format(arena, "wrote outside '%s'", operand->name)};
+  if (trial->unrecorded && trial->unrecorded[operand->argument]) return (Outcome){STATUS_OK};
   comparison->dtype = operand_lanes(operand, &comparison->lanes);
   Mismatches found = find_mismatches(comparison);
   for (Mismatch kind = 0; kind < MISMATCH_FOR_KERNEL; kind++)
     if (found.count[kind]) return describe_mismatch(arena, comparison, &found, kind);
-  return found.count[MISMATCH_FOR_KERNEL] ? ask_comparing_kernel(trial, comparison, &found) : (Outcome){OUTCOME_OK};
+  return found.count[MISMATCH_FOR_KERNEL] ? ask_comparing_kernel(trial, comparison, &found) : (Outcome){STATUS_OK};
 }
 
 static Outcome compare_results(Trial *trial, bool repetition) {
@@ -187,26 +188,26 @@ static Outcome compare_results(Trial *trial, bool repetition) {
   // A reference that strays does so in both of its runs, so its sentinels are read even if the two agree.
   bool on_host = repetition && example->result_bytes <= LARGEST_ALWAYS_READ;
   if (!on_host && !device_differs(trial, trial->expected, trial->actual, example->result_bytes))
-    return (Outcome){OUTCOME_OK};
+    return (Outcome){STATUS_OK};
   const char *expected = download_expected(trial);
   const char *actual = download_actual(trial);
   FOR_EACH (operand, example->operands) {
     if (operand->role == TILECAST_IN) continue;
     Comparison comparison = {operand, &example->subject->rules[operand->argument], repetition, expected, actual};
     Outcome outcome = compare_operand(trial, &comparison);
-    if (outcome.kind != OUTCOME_OK) return outcome;
+    if (outcome.status != STATUS_OK) return outcome;
   }
-  return (Outcome){OUTCOME_OK};
+  return (Outcome){STATUS_OK};
 }
 
 Outcome check_variant(Trial *trial, const char *variant) {
   Outcome outcome = run_variant(trial, variant);
-  return outcome.kind == OUTCOME_OK ? compare_results(trial, false) : outcome;
+  return outcome.status == STATUS_OK ? compare_results(trial, false) : outcome;
 }
 
 Outcome check_reference(Trial *trial) {
   Outcome outcome = repeat_reference(trial);
-  return outcome.kind == OUTCOME_OK ? compare_results(trial, true) : outcome;
+  return outcome.status == STATUS_OK ? compare_results(trial, true) : outcome;
 }
 
 size_t expect_recorded(Trial *trial, const TensorFile *file) {
@@ -222,7 +223,7 @@ size_t expect_recorded(Trial *trial, const TensorFile *file) {
     if (!stored && operand->role == TILECAST_OUT) stored = operand->stored;
     trial->unrecorded[operand->argument] = !stored;
     if (!stored) continue;
-    if (memcmp(&stored->dtype, &operand->dtype, sizeof stored->dtype) != 0 || stored->rank != operand->rank ||
+    if (!same_dtype(stored->dtype, operand->dtype) || stored->rank != operand->rank ||
         memcmp(stored->shape, operand->shape, operand->rank * sizeof *stored->shape) != 0)
       fail(job, NOWHERE, "%s: '%s' has not the dtype and shape of '%s'", file->path, stored->name, operand->name);
     upload_operand(trial, operand, trial->expected, stored->data, operand->count);

@@ -123,16 +123,10 @@ static void embed_instance(Job *job, Plan *plan, const PlannedKernel *kernel, si
 }
 
 static void add_tools(Job *job, Plan *plan) {
-  Spec *spec = arena_copy(job->arena, plan->spec, sizeof *spec);
-  const char *folder = arena_format(job->arena, "%s/_tools", spec->templates);
-  SpecKernel tools = {TOOLS_KERNEL, .op = read_operator(job, folder, spec->templates, NOWHERE)};
-  spec->kernels.items = arena_copy(job->arena, &tools, sizeof tools);
-  spec->kernels.count = spec->kernels.capacity = 1;
-  BuildOptions options = plan->options;
-  options.kernels = (Strings){0};
-  PlannedKernel *kernel = plan_build(job, spec, &options)->kernels.items[0];
-  kernel->hidden = true;
-  PUSH(job->arena, plan->kernels, kernel);
+  const char *templates = plan->spec->templates;
+  const Operator *op = read_operator(job, path_join(job->arena, templates, "_tools"), templates, NOWHERE);
+  const SpecKernel *tools = NEW_WITH(job->arena, SpecKernel, TOOLS_KERNEL, .op = op);
+  plan_kernel(job, plan, tools, planning_ceiling(job))->hidden = true;
 }
 
 void embed_examples(Job *job, Plan *plan) {

@@ -14,15 +14,8 @@ static const Option OPTIONS[] = {
     {0},
 };
 
-const char *role_name(tilecast_role role) {
-  static const char *const NAMES[] = {[TILECAST_IN] = "in", [TILECAST_OUT] = "out", [TILECAST_IN_PLACE] = "in_place"};
-  return NAMES[role];
-}
-
-const char *stride_rule_name(StrideRule rule) {
-  static const char *const NAMES[] = {"rows", "any", "contiguous", "split_rows"};
-  return NAMES[rule];
-}
+const char *const ROLE_NAMES[] = {[TILECAST_IN] = "in", [TILECAST_OUT] = "out", [TILECAST_IN_PLACE] = "in_place"};
+const char *const STRIDE_RULE_NAMES[] = {"rows", "any", "contiguous", "split_rows"};
 
 const char *argument_dtype_text(Arena *arena, const BundleSpecialisation *owner, const BundleArgument *argument) {
   if (argument->dtype_rule == DTYPE_RULE_SAME)
@@ -49,7 +42,7 @@ static void print_tensor(Arena *arena, const BundleSpecialisation *owner, const 
   else
     printf(" [%s]", join_text(arena, axes, ", "));
   if (argument->kind == TILECAST_LIST) printf(", a list");
-  if (argument->strides != STRIDES_ROWS) printf(", %s strides", stride_rule_name(argument->strides));
+  if (argument->strides != STRIDES_ROWS) printf(", %s strides", STRIDE_RULE_NAMES[argument->strides]);
   if (argument->presence == TILECAST_OPTIONAL) printf(", optional");
 }
 
@@ -61,7 +54,7 @@ static void print_arguments(Arena *arena, const BundleSpecialisation *owner) {
   FOR_EACH (argument, owner->arguments) {
     if (argument->presence == TILECAST_UNUSED) continue;
     bool is_tensor = !is_scalar_kind(argument->kind);
-    printf("  %-9s %-*s  %s", is_tensor ? role_name(argument->role) : "scalar", width, argument->name,
+    printf("  %-9s %-*s  %s", is_tensor ? ROLE_NAMES[argument->role] : "scalar", width, argument->name,
            argument_dtype_text(arena, owner, argument));
     if (is_tensor)
       print_tensor(arena, owner, argument);

@@ -39,13 +39,13 @@ static json_t *argument_json(Arena *arena, const BundleSpecialisation *owner, co
                                       [TILECAST_REAL] = "scalar"};
   json_t *result =
       json_pack("{so ss ss so sb}", "name", text_json(argument->name), "kind", KINDS[argument->kind], "role",
-                role_name(argument->role), "dtype", text_json(argument_dtype_text(arena, owner, argument)), "optional",
+                ROLE_NAMES[argument->role], "dtype", text_json(argument_dtype_text(arena, owner, argument)), "optional",
                 argument->presence == TILECAST_OPTIONAL);
   if (is_scalar_kind(argument->kind)) {
     json_object_set_new(result, "default", default_json(arena, argument));
   } else {
     json_object_set_new(result, "shape", shape_json(owner, argument));
-    json_object_set_new(result, "strides", json_string(stride_rule_name(argument->strides)));
+    json_object_set_new(result, "strides", json_string(STRIDE_RULE_NAMES[argument->strides]));
   }
   return result;
 }

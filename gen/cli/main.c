@@ -11,8 +11,7 @@ static const Command *const COMMANDS[] = {
 };
 
 typedef struct {
-  int count;
-  char **words;
+  char **words; // After the program's name, up to a null.
   CommandLine line;
   int status;
 } Invocation;
@@ -34,21 +33,21 @@ static const Command *find_command(Job *job, CommandLine *line, const char *name
   fail_usage(job, line, "unknown command '%s'%s", name, did_you_mean(job->arena, name, known));
 }
 
-static int run_command(Job *job, CommandLine *line, int count, char **words) {
-  if (!count) {
+static int run_command(Job *job, CommandLine *line, char **words) {
+  if (!words[0]) {
     print_help(stderr);
     return EXIT_BAD_USAGE;
   }
   bool asks_help = same_text(words[0], "help") || same_text(words[0], "--help") || same_text(words[0], "-h");
   if (same_text(words[0], "--version"))
     puts("tilecast " TILECAST_VERSION);
-  else if (asks_help && count == 1)
+  else if (asks_help && !words[1])
     print_help(stdout);
   else if (asks_help)
     print_command_help(stdout, job->arena, find_command(job, line, words[1]));
   else {
     line->command = find_command(job, line, words[0]);
-    parse_command_line(job, line, count - 1, words + 1);
+    parse_command_line(job, line, words + 1);
     if (!line->wants_help) return line->command->run(job, line);
     print_command_help(stdout, job->arena, line->command);
   }
@@ -57,13 +56,13 @@ static int run_command(Job *job, CommandLine *line, int count, char **words) {
 
 static void invoke(Job *job, void *data) {
   Invocation *invocation = data;
-  invocation->status = run_command(job, &invocation->line, invocation->count, invocation->words);
+  invocation->status = run_command(job, &invocation->line, invocation->words);
   if (fflush(stdout) || ferror(stdout)) fail(job, NOWHERE, "cannot write to standard output: %s", strerror(errno));
 }
 
 int main(int argc, char **argv) {
   Job job = {arena_create()};
-  Invocation invocation = {argc - 1, argv + 1};
+  Invocation invocation = {argv + (argc > 0)};
   if (!job_try(&job, invoke, &invocation)) {
     fflush(stdout);
     fprintf(stderr, "%s\n", job.error);

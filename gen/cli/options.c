@@ -53,10 +53,10 @@ static void check_complete(Job *job, CommandLine *line) {
       fail_usage(job, line, "%s needs --%s %s", command->name, option->name, option->value);
 }
 
-void parse_command_line(Job *job, CommandLine *line, int count, char **words) {
+void parse_command_line(Job *job, CommandLine *line, char **words) {
   bool only_operands = false;
-  for (int i = 0; i < count; i++) {
-    const char *word = words[i];
+  for (; *words; words++) {
+    const char *word = *words;
     if (only_operands || word[0] != '-' || !word[1])
       PUSH(job->arena, line->operands, word);
     else if (same_text(word, "--"))
@@ -64,7 +64,7 @@ void parse_command_line(Job *job, CommandLine *line, int count, char **words) {
     else if (same_text(word, "--help") || same_text(word, "-h"))
       line->wants_help = true;
     else
-      i += parse_option(job, line, word, words[i + 1]);
+      words += parse_option(job, line, word, words[1]);
   }
   if (!line->wants_help) check_complete(job, line);
 }

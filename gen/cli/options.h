@@ -42,7 +42,7 @@ struct Command {
 };
 
 // Fills `line`, whose command is set, from the words after the command's name, which a null follows.
-void parse_command_line(Job *job, CommandLine *line, int count, char **words);
+void parse_command_line(Job *job, CommandLine *line, char **words);
 void print_command_help(FILE *stream, Arena *arena, const Command *command);
 
 __attribute__((format(printf, 3, 4))) _Noreturn void fail_usage(Job *job, CommandLine *line, const char *format, ...);

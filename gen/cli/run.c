@@ -30,7 +30,7 @@ static int run_once(Job *job, CommandLine *line) {
   Trial *trial = start_trial(job, session, recorded_example(job, session, operands[1], &input, assignments, &variants),
                              option_given(line, "record") ? POISON : 0);
   Outcome outcome = run_variant(trial, option_text(line, "variant", NULL));
-  if (outcome.kind != OUTCOME_OK) {
+  if (outcome.status != STATUS_OK) {
     fprintf(stderr, "error: %s\n", outcome.reason);
     return finish_session(session, 1);
   }

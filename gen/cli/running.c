@@ -60,7 +60,7 @@ const char *target_for(Job *job, const Spec *spec, int capability, const char *w
   const Target *best = NULL;
   int64_t best_fit = 0;
   FOR_EACH (listed, spec->targets) {
-    const Target *target = find_target(job, listed->name, listed->where);
+    const Target *target = *listed;
     int64_t fit = target_fit(target->capability, target->exact, capability);
     if (fit <= best_fit) continue;
     best_fit = fit;
@@ -115,8 +115,7 @@ void load_spec_or_bundle(Job *job, CommandLine *line, Session *session, const ch
   session->folder = path_folder(job->arena, path);
   note_path(job, PATH_READ, path);
   tilecast_status status = load_bundle_file(session, path);
-  const char *ending = strrchr(path, '.');
-  if (status == TILECAST_ERROR_BUNDLE && !(ending && same_text(ending, ".tcb"))) {
+  if (status == TILECAST_ERROR_BUNDLE && !same_text(path_ending(path), ".tcb")) {
     load_bundle(job, session, build_for_session(job, line, session, path, shrinks));
     return;
   }

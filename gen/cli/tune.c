@@ -79,8 +79,7 @@ static bool is_reserved(Job *job, const Spec *spec, const char *path, const char
   Arena *arena = job->arena;
   const char *location = output_location(arena, path);
   const char *folder = real_path(arena, tuning_folder(arena, spec->path));
-  const char *dot = strrchr(location, '.');
-  return dot && same_text(dot, ending) && same_text(path_folder(arena, location), folder);
+  return same_text(path_ending(location), ending) && same_text(path_folder(arena, location), folder);
 }
 
 // A page replaces only a page, so that it cannot take the place of a file that this sweep happens not to read.

@@ -128,7 +128,7 @@ static const Expr *fold_unary(Folder *folder, const Expr *node) {
 static const Expr *fold_logical(Folder *folder, const Expr *node) {
   bool decisive = node->operation == OPERATOR_OR;
   const Expr *left = fold_as(folder, node->operands[0], 'n');
-  if (is_constant(left) && constant_is_true(left->constant) == decisive) return left;
+  if (is_always(left, decisive)) return left;
   const Expr *right = fold_as(folder, node->operands[1], 'n');
   if (is_constant(left)) return right;
   if (is_integer_constant(right) && right->constant.integer == 0) return decisive ? left : right;
@@ -260,7 +260,7 @@ static const Expr *fold_tensor_call(Folder *folder, Expr call) {
     return integer_expr(job, argument->element_bytes, call.where);
   if (is_call_of(&call, "present") && argument->presence != TILECAST_OPTIONAL)
     return boolean_expr(job, argument->presence == TILECAST_REQUIRED, call.where);
-  if (argument->presence == TILECAST_UNUSED && (is_call_of(&call, "aligned") || is_call_of(&call, "contiguous")))
+  if (argument->presence == TILECAST_UNUSED && has_word("aligned contiguous", call.name))
     return boolean_expr(job, true, call.where);
   if (is_call_of(&call, "index") && subject->kind != EXPR_ITEM && !argument->loop_depth)
     fail(job, subject->where, "'%s' is not an item of a list", argument->name);

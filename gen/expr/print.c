@@ -27,66 +27,53 @@ static int level_of(Arena *arena, const Expr *node) {
   }
 }
 
-static void print(Text *text, const char *before, const Expr *node, int least);
-
-static void print_loop(Text *text, const Expr *loop) {
-  print(text, "", loop->operands[0], LEVEL_IF);
-  text_format(text, " for %s", loop->name);
-  print(text, " in ", loop->operands[1], LEVEL_OR);
-  if (loop->operand_count == 3) print(text, " if ", loop->operands[2], LEVEL_OR);
+// In parentheses if it binds more loosely than `least`.
+static const char *operand_text(Arena *arena, const Expr *node, int least) {
+  const char *text = expression_text(arena, node);
+  return level_of(arena, node) < least ? arena_format(arena, "(%s)", text) : text;
 }
 
-static void print_binary(Text *text, const Expr *node) {
+static const char *loop_text(Arena *arena, const Expr *loop) {
+  const char *text = arena_format(arena, "%s for %s in %s", expression_text(arena, loop->operands[0]), loop->name,
+                                  operand_text(arena, loop->operands[1], LEVEL_OR));
+  return loop->operand_count == 2
+             ? text
+             : arena_format(arena, "%s if %s", text, operand_text(arena, loop->operands[2], LEVEL_OR));
+}
+
+static const char *binary_text(Arena *arena, const Expr *node) {
   int level = operator_precedence(node->operation);
   bool power = node->operation == OPERATOR_POWER;
-  print(text, "", node->operands[0], level + (power || is_comparison(node->operation)));
-  text_format(text, " %s ", operator_spelling(node->operation));
-  print(text, "", node->operands[1], power ? operator_precedence(OPERATOR_NEGATE) : level + 1);
+  const char *left = operand_text(arena, node->operands[0], level + (power || is_comparison(node->operation)));
+  const char *right = operand_text(arena, node->operands[1], power ? operator_precedence(OPERATOR_NEGATE) : level + 1);
+  return arena_format(arena, "%s %s %s", left, operator_spelling(node->operation), right);
 }
 
-static void print_call(Text *text, const Expr *call) {
-  text_format(text, "%s(", call->name);
-  if (reduction_of(call))
-    print_loop(text, call->operands[0]);
-  else
-    for (int i = 0; i < call->operand_count; i++)
-      print(text, i ? ", " : "", call->operands[i], LEVEL_IF);
-  text_append(text, ")");
-}
-
-static void print(Text *text, const char *before, const Expr *node, int least) {
-  int level = level_of(text->arena, node);
-  text_format(text, "%s%s", before, level < least ? "(" : "");
-  switch (node->kind) {
-  case EXPR_CONSTANT: text_append(text, expr_constant_text(text->arena, node->constant)); break;
-  case EXPR_NAME: text_append(text, node->name); break;
-  case EXPR_UNARY:
-    text_append(text, operator_spelling(node->operation));
-    print(text, node->operation == OPERATOR_NOT ? " " : "", node->operands[0], level);
-    break;
-  case EXPR_BINARY: print_binary(text, node); break;
-  case EXPR_IF:
-    print(text, "", node->operands[1], LEVEL_OR);
-    print(text, " if ", node->operands[0], LEVEL_OR);
-    print(text, " else ", node->operands[2], LEVEL_IF);
-    break;
-  case EXPR_CALL: print_call(text, node); break;
-  case EXPR_ITEM:
-    print(text, "", node->operands[0], LEVEL_ATOM);
-    print(text, "[", node->operands[1], LEVEL_IF);
-    text_append(text, "]");
-    break;
-  case EXPR_FOR:
-    text_append(text, "[");
-    print_loop(text, node);
-    text_append(text, "]");
-    break;
-  }
-  if (level < least) text_append(text, ")");
+static const char *arguments_text(Arena *arena, const Expr *call) {
+  if (reduction_of(call)) return loop_text(arena, call->operands[0]);
+  Strings texts = {0};
+  for (int i = 0; i < call->operand_count; i++)
+    PUSH(arena, texts, expression_text(arena, call->operands[i]));
+  return join_text(arena, texts, ", ");
 }
 
 const char *expression_text(Arena *arena, const Expr *expression) {
-  Text text = {arena};
-  print(&text, "", expression, LEVEL_IF);
-  return text_string(&text);
+  const Expr *const *operands = expression->operands;
+  switch (expression->kind) {
+  case EXPR_CONSTANT: return expr_constant_text(arena, expression->constant);
+  case EXPR_NAME: return expression->name;
+  case EXPR_UNARY:
+    return arena_format(arena, expression->operation == OPERATOR_NOT ? "%s %s" : "%s%s",
+                        operator_spelling(expression->operation),
+                        operand_text(arena, operands[0], level_of(arena, expression)));
+  case EXPR_BINARY: return binary_text(arena, expression);
+  case EXPR_IF:
+    return arena_format(arena, "%s if %s else %s", operand_text(arena, operands[1], LEVEL_OR),
+                        operand_text(arena, operands[0], LEVEL_OR), expression_text(arena, operands[2]));
+  case EXPR_CALL: return arena_format(arena, "%s(%s)", expression->name, arguments_text(arena, expression));
+  case EXPR_ITEM:
+    return arena_format(arena, "%s[%s]", operand_text(arena, operands[0], LEVEL_ATOM),
+                        expression_text(arena, operands[1]));
+  default: return arena_format(arena, "[%s]", loop_text(arena, expression));
+  }
 }

@@ -65,15 +65,11 @@ static const char *const DEVICE_NAMES[] = {
     [SLOT_MULTIPROCESSORS] = "multiprocessors", [SLOT_SHARED_LIMIT] = "shared_limit", [SLOT_CAPABILITY] = "capability"};
 
 const ExprFunction *find_expr_function(const char *name) {
-  for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++)
-    if (same_text(name, FUNCTIONS[i].name)) return &FUNCTIONS[i];
-  return NULL;
+  return FIND_ROW(FUNCTIONS, name);
 }
 
 const ExprReduction *find_expr_reduction(const char *name) {
-  for (size_t i = 0; i < COUNT_OF(REDUCTIONS); i++)
-    if (same_text(name, REDUCTIONS[i].name)) return &REDUCTIONS[i];
-  return NULL;
+  return FIND_ROW(REDUCTIONS, name);
 }
 
 const ExprReduction *reduction_of(const Expr *call) {
@@ -82,11 +78,8 @@ const ExprReduction *reduction_of(const Expr *call) {
 }
 
 Strings expr_function_names(Arena *arena) {
-  Strings names = {0};
-  for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++)
-    PUSH(arena, names, FUNCTIONS[i].name);
-  for (size_t i = 0; i < COUNT_OF(REDUCTIONS); i++)
-    PUSH(arena, names, REDUCTIONS[i].name);
+  Strings names = list_names(arena, NAMED_ROWS(FUNCTIONS, COUNT_OF(FUNCTIONS)));
+  PUSH_ALL(arena, names, list_names(arena, NAMED_ROWS(REDUCTIONS, COUNT_OF(REDUCTIONS))));
   return names;
 }
 
@@ -217,17 +210,17 @@ bool is_integer_constant(const Expr *expression) {
   return expression->kind == EXPR_CONSTANT && constant_is_integer(expression->constant);
 }
 
-static void gather_conjuncts(Arena *arena, const Expr *expression, Exprs *conjuncts) {
-  if (expression->kind == EXPR_BINARY && expression->operation == OPERATOR_AND) {
-    gather_conjuncts(arena, expression->operands[0], conjuncts);
-    gather_conjuncts(arena, expression->operands[1], conjuncts);
-  } else if (expression->kind != EXPR_CONSTANT || !constant_is_true(expression->constant)) {
-    PUSH(arena, *conjuncts, expression);
-  }
+bool is_always(const Expr *folded, bool truth) {
+  return folded->kind == EXPR_CONSTANT && constant_is_true(folded->constant) == truth;
 }
 
 Exprs split_conjunction(Arena *arena, const Expr *expression) {
   Exprs conjuncts = {0};
-  gather_conjuncts(arena, expression, &conjuncts);
+  if (expression->kind == EXPR_BINARY && expression->operation == OPERATOR_AND) {
+    conjuncts = split_conjunction(arena, expression->operands[0]);
+    PUSH_ALL(arena, conjuncts, split_conjunction(arena, expression->operands[1]));
+  } else if (!is_always(expression, true)) {
+    PUSH(arena, conjuncts, expression);
+  }
   return conjuncts;
 }

@@ -44,6 +44,7 @@ const Expr *binary_expr(Job *job, Operation operation, const Expr *left, const E
 const Expr *call_expr(Job *job, const char *name, const Expr *first, const Expr *second, Location where);
 
 bool is_call_of(const Expr *expression, const char *name);
+bool is_always(const Expr *folded, bool truth);
 bool is_integer_constant(const Expr *expression);
 
 // The symbol that an expression is the bare name of, or null.

@@ -56,15 +56,15 @@ Trial *start_unless_too_large(Job *job, Session *session, const Example *example
     if (skip->too_slow && same_case && skip->bytes <= example_bytes(example)) fits = false;
   }
   Trial *trial = fits ? start_trial(job, session, example, POISON) : NULL;
-  Outcome outcome = fits ? run_reference(trial) : (Outcome){OUTCOME_OK};
-  bool too_slow = outcome.kind == OUTCOME_HANG && is_simulated(session);
+  Outcome outcome = fits ? run_reference(trial) : (Outcome){STATUS_OK};
+  bool too_slow = outcome.status == STATUS_HANG && is_simulated(session);
   if (!fits || too_slow) {
     add_skip(skips, example, too_slow);
     return NULL;
   }
   if (reference)
     *reference = outcome;
-  else if (outcome.kind != OUTCOME_OK)
+  else if (outcome.status != STATUS_OK)
     fail(job, NOWHERE, "the reference of %s fails on %s: %s", subject_title(job->arena, example->subject),
          example_title(job->arena, example), outcome.reason);
   return trial;

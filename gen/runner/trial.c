@@ -103,7 +103,7 @@ Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t b
   if (example->example_case && example->example_case->prepare) {
     Outcome outcome =
         run_helper(trial, prepare_kernel_name(job->arena, example->subject, example->example_case), trial->initial);
-    if (outcome.kind != OUTCOME_OK)
+    if (outcome.status != STATUS_OK)
       fail(job, NOWHERE, "preparing %s: %s", example_title(job->arena, example), outcome.reason);
   }
   copy_on_device(trial, trial->pristine_inputs, trial->inputs, example->input_bytes);
@@ -115,12 +115,12 @@ Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t b
 static Outcome finish_launch(Trial *trial, tilecast_status status) {
   Arena *arena = trial->job->arena;
   if (status == TILECAST_OK) status = session_wait(trial->session);
-  if (status == TILECAST_OK) return (Outcome){OUTCOME_OK};
+  if (status == TILECAST_OK) return (Outcome){STATUS_OK};
   if (status == TILECAST_ERROR_LIMIT && !is_simulated(trial->session))
-    return (Outcome){OUTCOME_HANG, arena_format(arena, "still running after %g s", trial->session->options.time_limit)};
-  OutcomeKind kind = OUTCOME_FAULT;
-  if (status == TILECAST_ERROR_LIMIT) kind = OUTCOME_HANG;
-  if (status == TILECAST_ERROR_NO_VARIANT) kind = OUTCOME_REFUSED;
+    return (Outcome){STATUS_HANG, arena_format(arena, "still running after %g s", trial->session->options.time_limit)};
+  Status kind = STATUS_FAULT;
+  if (status == TILECAST_ERROR_LIMIT) kind = STATUS_HANG;
+  if (status == TILECAST_ERROR_NO_VARIANT) kind = STATUS_EXCLUDED;
   return (Outcome){kind, arena_string(arena, tilecast_last_error())};
 }
 
@@ -275,11 +275,11 @@ static Outcome run_poisoned(Trial *trial, const char *variant, uint8_t poison) {
   trial->instructions = instructions_so_far(trial) - before;
   if (trial->session->broken) return outcome;
   const char *overwritten = restore_inputs(trial);
-  if (outcome.kind != OUTCOME_OK) return outcome;
+  if (outcome.status != STATUS_OK) return outcome;
   if (workspace && !(holds_only(trial, workspace - SENTINEL_BYTES, other) &&
                      holds_only(trial, workspace + call.workspace_bytes, other)))
     overwritten = "wrote outside its workspace";
-  return (Outcome){overwritten ? OUTCOME_WRONG : OUTCOME_OK, overwritten};
+  return (Outcome){overwritten ? STATUS_WRONG : STATUS_OK, overwritten};
 }
 
 Outcome run_variant(Trial *trial, const char *variant) {
@@ -290,7 +290,7 @@ Outcome run_variant(Trial *trial, const char *variant) {
 Outcome run_reference(Trial *trial) {
   limit_instructions(trial, 1);
   Outcome outcome = run_poisoned(trial, REFERENCE_VARIANT, POISON);
-  if (outcome.kind == OUTCOME_OK) copy_on_device(trial, trial->expected, trial->actual, trial->example->result_bytes);
+  if (outcome.status == STATUS_OK) copy_on_device(trial, trial->expected, trial->actual, trial->example->result_bytes);
   return outcome;
 }
 

@@ -10,15 +10,20 @@
 enum { POISON = 0x7B, OTHER_POISON = 0xD5 };
 
 typedef enum {
-  OUTCOME_OK,
-  OUTCOME_WRONG,
-  OUTCOME_FAULT,
-  OUTCOME_HANG,
-  OUTCOME_REFUSED, // The guard does not hold.
-} OutcomeKind;
+  STATUS_UNKNOWN, // It has not run yet.
+  STATUS_OK,
+  STATUS_EXCLUDED, // Its guard does not hold, or the GPU cannot run it.
+  STATUS_SKIPPED,  // In a sweep, the reference's alone: the point is too large, or belongs to another specialisation.
+  // The rest disqualify a sweep's candidate at every point.
+  STATUS_WRONG,
+  STATUS_FAULT,
+  STATUS_HANG,
+  STATUS_NO_CODE,
+  STATUS_COUNT
+} Status;
 
 typedef struct {
-  OutcomeKind kind;
+  Status status;
   const char *reason;
 } Outcome;
 

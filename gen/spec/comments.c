@@ -1,71 +1,48 @@
 // Finds comments, which libyaml drops: each '#' outside the scalars that it reports begins one.
 #include "spec/comments.h"
 
-#include <stdint.h>
 #include <string.h>
 #include <yaml.h>
 
-typedef struct {
-  Arena *arena;
-  const char *next;
-  size_t characters; // Before `next`. libyaml counts these, not bytes.
-  int line;
-  bool line_has_text;
-  Comments comments;
-} Cursor;
+typedef enum { OUTSIDE, IN_SCALAR, IN_BLOCK_SCALAR } Place;
 
-static void step(Cursor *cursor) {
-  char byte = *cursor->next++;
-  while ((*cursor->next & 0xC0) == 0x80)
-    cursor->next++;
-  cursor->characters++;
-  if (byte == '\n' || (byte == '\r' && *cursor->next != '\n')) {
-    cursor->line++;
-    cursor->line_has_text = false;
-  } else if (byte != ' ' && byte != '\t') {
-    cursor->line_has_text = true;
-  }
-}
-
-static void skip_to(Cursor *cursor, size_t characters) {
-  while (*cursor->next && cursor->characters < characters)
-    step(cursor);
-}
-
-static void collect_to(Cursor *cursor, size_t characters) {
-  while (*cursor->next && cursor->characters < characters) {
-    if (*cursor->next != '#') {
-      step(cursor);
-      continue;
-    }
-    size_t length = strcspn(cursor->next, "\r\n");
-    PUSH(cursor->arena, cursor->comments,
-         (Comment){arena_substring(cursor->arena, cursor->next, length), cursor->line, cursor->line_has_text});
-    for (const char *end = cursor->next + length; cursor->next < end;)
-      step(cursor);
-  }
-}
-
-static void pass_scalar(Cursor *cursor, const yaml_token_t *token) {
-  collect_to(cursor, token->start_mark.index);
-  // A block scalar's first line holds only its sign, and perhaps a comment.
-  if (*cursor->next == '|' || *cursor->next == '>')
-    collect_to(cursor, cursor->characters + strcspn(cursor->next, "#\r\n") + 1);
-  skip_to(cursor, token->end_mark.index);
-}
-
-Comments yaml_comments(Job *job, const Source *source) {
-  Cursor cursor = {job->arena, source->text, .line = 1};
+// One for each character, since libyaml counts those and not bytes.
+static const Place *find_scalars(Job *job, const Source *source) {
+  Place *places = NEW_ARRAY(job->arena, Place, source->size + 1);
   yaml_parser_t parser;
   if (!yaml_parser_initialize(&parser)) fail(job, (Location){source}, "out of memory");
   yaml_parser_set_input_string(&parser, (const unsigned char *)source->text, source->size);
   yaml_parser_set_encoding(&parser, YAML_UTF8_ENCODING);
   yaml_token_t token;
   while (yaml_parser_scan(&parser, &token) && token.type != YAML_STREAM_END_TOKEN) {
-    if (token.type == YAML_SCALAR_TOKEN) pass_scalar(&cursor, &token);
+    for (size_t i = token.start_mark.index; token.type == YAML_SCALAR_TOKEN && i < token.end_mark.index; i++)
+      places[i] = token.data.scalar.style < YAML_LITERAL_SCALAR_STYLE ? IN_SCALAR : IN_BLOCK_SCALAR;
     yaml_token_delete(&token);
   }
   yaml_parser_delete(&parser);
-  collect_to(&cursor, SIZE_MAX);
-  return cursor.comments;
+  return places;
+}
+
+Comments yaml_comments(Job *job, const Source *source) {
+  const Place *place = find_scalars(job, source);
+  Comments comments = {0};
+  int line = 1;
+  const char *start = source->text; // Of the line.
+  bool in_block = false;            // The line begins in a block scalar, whose own first line may have a comment.
+  const char *comment_end = start;
+  for (const char *next = start; *next; next++) {
+    bool in_scalar = *place == IN_SCALAR || (*place == IN_BLOCK_SCALAR && in_block);
+    if (*next == '#' && !in_scalar && next >= comment_end) {
+      comment_end = next + strcspn(next, "\r\n");
+      bool trails = start + strspn(start, " \t") < next;
+      PUSH(job->arena, comments, (Comment){arena_substring(job->arena, next, comment_end - next), line, trails});
+    }
+    if (*next == '\n' || (*next == '\r' && next[1] != '\n')) {
+      line++;
+      start = next + 1;
+      in_block = *place == IN_BLOCK_SCALAR && place[1] == IN_BLOCK_SCALAR;
+    }
+    place += (next[1] & 0xC0) != 0x80;
+  }
+  return comments;
 }

@@ -30,15 +30,12 @@ static bool in_order(Constant low, Constant high) {
   return low.kind == CONSTANT_FLOAT ? low.real <= high.real : low.integer <= high.integer;
 }
 
-static const char *kind_name(ConstantKind kind) {
-  static const char *const NAMES[] = {"null", "true or false", "a whole number", "a number", "a string", "a dtype"};
-  return NAMES[kind];
-}
+static const char *const KIND_NAMES[] = {"null", "true or false", "a whole number", "a number", "a string", "a dtype"};
 
 void check_constant(Job *job, const ConstantRule *rule, Constant value, Location where) {
   Arena *arena = job->arena;
   const char *text = constant_text(arena, value);
-  if (value.kind != rule->kind) fail(job, where, "%s is %s, and '%s' is not", rule->name, kind_name(rule->kind), text);
+  if (value.kind != rule->kind) fail(job, where, "%s is %s, and '%s' is not", rule->name, KIND_NAMES[rule->kind], text);
   if (rule->values.count && !has_constant(rule->values, value)) {
     Strings allowed = allowed_values(arena, rule);
     fail(job, where, "%s cannot be '%s'; it is one of %s%s", rule->name, text, join_text(arena, allowed, ", "),
@@ -107,7 +104,7 @@ static ConstantKind read_kind(Job *job, const ConstantRule *rule, const Yaml *ty
 static Constant read_bound(Job *job, const ConstantRule *rule, const Yaml *node) {
   if (!node) return (Constant){CONSTANT_NONE};
   if (rule->kind != CONSTANT_INTEGER && rule->kind != CONSTANT_FLOAT)
-    fail(job, node->where, "only a number has bounds, and %s is %s", rule->name, kind_name(rule->kind));
+    fail(job, node->where, "only a number has bounds, and %s is %s", rule->name, KIND_NAMES[rule->kind]);
   return yaml_constant(job, node, rule->kind);
 }
 

@@ -127,6 +127,7 @@ typedef struct {
   VECTOR(WorkspacePiece) workspace;
   Launches launches;
 } Variant;
+typedef VECTOR(Variant) Variants;
 
 // A constant, definition, argument or dimension.
 typedef struct {
@@ -148,7 +149,7 @@ struct Operator {
   VECTOR(Requirement) requirements;
   Arguments arguments;
   Dimensions dimensions;
-  VECTOR(Variant) variants; // In dispatch order, the reference last.
+  Variants variants; // In dispatch order, the reference last.
   int version;
   VECTOR(DeclaredName) names;
   size_t most_calls; // That any one variant makes, those of its callees included.

@@ -15,20 +15,20 @@ static unsigned unprintable_character(const unsigned char *text, int *length) {
   return code == 0x2028 || code == 0x2029 || code == 0xFEFF || code >= 0xFFFE ? code : 0;
 }
 
-static void append_quoted(Text *text, const char *string) {
-  text_append(text, "\"");
+static const char *quoted_text(Arena *arena, const char *string) {
+  Text text = {arena};
   while (*string) {
     int length = 0;
     unsigned code = unprintable_character((const unsigned char *)string, &length);
     if (code)
-      text_format(text, "\\u%04X", code);
+      text_format(&text, "\\u%04X", code);
     else if (*string == '"' || *string == '\\')
-      text_format(text, "\\%c", *string);
+      text_format(&text, "\\%c", *string);
     else
-      text_write(text, string, 1);
+      text_write(&text, string, 1);
     string += code ? length : 1;
   }
-  text_append(text, "\"");
+  return arena_format(arena, "\"%s\"", text_string(&text));
 }
 
 static bool can_stand_plain(const char *string) {
@@ -39,41 +39,24 @@ static bool can_stand_plain(const char *string) {
 }
 
 const char *yaml_quote(Arena *arena, const char *text) {
-  if (can_stand_plain(text)) return text;
-  Text quoted = {arena};
-  append_quoted(&quoted, text);
-  return quoted.data;
+  return can_stand_plain(text) ? text : quoted_text(arena, text);
 }
 
-static void append_scalar(Text *text, const Yaml *node) {
-  if (!node->quoted && can_stand_plain(node->text))
-    text_append(text, node->text);
-  else
-    append_quoted(text, node->text);
-}
-
-static void append_node(Text *text, const Yaml *node) {
-  enum { LONGEST_SIMPLE_KEY = 128 };
-  if (node->kind == YAML_NULL) text_append(text, "null");
-  if (node->kind == YAML_TEXT) append_scalar(text, node);
-  if (node->text) return;
-  text_append(text, node->kind == YAML_LIST ? "[" : "{");
-  FOR_EACH (item, node->items) {
-    if (item != node->items.items) text_append(text, ", ");
-    append_node(text, *item);
-  }
-  FOR_EACH (entry, node->entries) {
-    if (entry != node->entries.items) text_append(text, ", ");
-    if (strlen(entry->key->text) > LONGEST_SIMPLE_KEY) text_append(text, "? ");
-    append_scalar(text, entry->key);
-    text_append(text, ": ");
-    append_node(text, entry->value);
-  }
-  text_append(text, node->kind == YAML_LIST ? "]" : "}");
+static const char *scalar_text(Arena *arena, const Yaml *node) {
+  return node->quoted ? quoted_text(arena, node->text) : yaml_quote(arena, node->text);
 }
 
 const char *yaml_format(Arena *arena, const Yaml *node) {
-  Text text = {arena};
-  append_node(&text, node);
-  return text.data;
+  enum { LONGEST_SIMPLE_KEY = 128 };
+  if (node->kind == YAML_NULL) return "null";
+  if (node->kind == YAML_TEXT) return scalar_text(arena, node);
+  Strings parts = {0};
+  FOR_EACH (item, node->items)
+    PUSH(arena, parts, yaml_format(arena, *item));
+  FOR_EACH (entry, node->entries) {
+    const char *mark = strlen(entry->key->text) > LONGEST_SIMPLE_KEY ? "? " : "";
+    PUSH(arena, parts,
+         arena_format(arena, "%s%s: %s", mark, scalar_text(arena, entry->key), yaml_format(arena, entry->value)));
+  }
+  return arena_format(arena, node->kind == YAML_LIST ? "[%s]" : "{%s}", join_text(arena, parts, ", "));
 }

@@ -5,8 +5,6 @@
 #include "support/file.h"
 #include "support/text.h"
 
-static const char *const DEFAULT_TARGETS[] = {"sm_90a", "sm_80"};
-
 static Definition read_scalar_default(Job *job, const Argument *argument, const Yaml *node) {
   if (node->kind == YAML_LIST)
     fail(job, node->where, "%s is a scalar argument: it has one default here, and each call may pass another value",
@@ -31,20 +29,17 @@ static void read_with(Job *job, SpecKernel *kernel, const Yaml *with) {
     if (value->kind == YAML_NULL) continue;
     const ConstantRule *rule = FIND_NAMED(op->constants, name);
     if (rule)
-      kernel->constants[rule - op->constants.items] =
-          (ConstantChoice){read_constant_list(job, rule, value), value->where};
+      *FIND_NAMED(kernel->constants, name) = (ValueList){name, read_constant_list(job, rule, value), value->where};
     else
       PUSH(job->arena, kernel->scalars, read_scalar_default(job, FIND_NAMED(op->arguments, name), value));
   }
 }
 
-static void apply_defaults(Job *job, SpecKernel *kernel) {
+static void require_constants(Job *job, const SpecKernel *kernel) {
   Strings missing = {0};
-  for (size_t i = 0; i < kernel->op->constants.count; i++) {
-    const ConstantRule *rule = &kernel->op->constants.items[i];
-    if (!kernel->constants[i].values.count) kernel->constants[i].values = rule->defaults;
-    if (!kernel->constants[i].values.count && !rule->derived) PUSH(job->arena, missing, rule->name);
-  }
+  FOR_EACH (rule, kernel->op->constants)
+    if (!rule->derived && !FIND_NAMED(kernel->constants, rule->name)->values.count)
+      PUSH(job->arena, missing, rule->name);
   if (missing.count)
     fail(job, kernel->where, "kernel '%s' needs %s under 'with'", kernel->name, join_text(job->arena, missing, ", "));
 }
@@ -75,9 +70,10 @@ static SpecKernel read_kernel(Job *job, OperatorReader *reader, YamlEntry entry)
   const Yaml *op = yaml_find(node, "op");
   kernel.op = load_operator(job, reader, op ? op : entry.key);
   kernel.op_name = yaml_text(job, op ? op : entry.key);
-  kernel.constants = NEW_ARRAY(job->arena, ConstantChoice, kernel.op->constants.count);
+  FOR_EACH (rule, kernel.op->constants)
+    PUSH(job->arena, kernel.constants, (ValueList){rule->name, rule->defaults});
   read_with(job, &kernel, yaml_find(node, "with"));
-  apply_defaults(job, &kernel);
+  require_constants(job, &kernel);
   kernel.shapes = yaml_find(node, "shapes");
   kernel.sweep = read_sweep(job, yaml_find(node, "sweep"));
   match_sweep(job, &kernel);
@@ -88,9 +84,10 @@ static void read_targets(Job *job, Spec *spec, const Yaml *node) {
   YamlList items = yaml_items(job, node);
   if (node && !items.count) fail(job, node->where, "a spec needs at least one target");
   FOR_EACH (item, items)
-    PUSH(job->arena, spec->targets, (SpecTarget){yaml_text(job, *item), (*item)->where});
-  for (size_t i = 0; !node && i < COUNT_OF(DEFAULT_TARGETS); i++)
-    PUSH(job->arena, spec->targets, (SpecTarget){DEFAULT_TARGETS[i]});
+    add_target(job, &spec->targets, yaml_text(job, *item), (*item)->where);
+  if (node) return;
+  add_target(job, &spec->targets, "sm_90a", NOWHERE);
+  add_target(job, &spec->targets, "sm_80", NOWHERE);
 }
 
 const Spec *parse_spec(Job *job, const Source *source, const char *templates) {
@@ -100,9 +97,9 @@ const Spec *parse_spec(Job *job, const Source *source, const char *templates) {
     fail(job, (Location){source},
          "this is an operator, not a model spec; a spec names it as 'kernels: {NAME: {op: FOLDER}}'");
   yaml_check_keys(job, root, "a model spec", "version model targets kernels");
-  Spec *spec = NEW(job->arena, Spec);
   const Yaml *model = yaml_find(root, "model");
-  *spec = (Spec){source->path, model ? yaml_text(job, model) : path_stem(job->arena, source->path), templates};
+  const char *name = model ? yaml_text(job, model) : path_stem(job->arena, source->path);
+  Spec *spec = NEW_WITH(job->arena, Spec, source->path, name, templates);
   read_targets(job, spec, yaml_find(root, "targets"));
   const Yaml *kernels = yaml_need(job, root, "kernels", "a model spec");
   YamlEntries entries = yaml_entries(job, kernels);

@@ -6,24 +6,21 @@
 
 enum { SPEC_VERSION = 1, MOST_KERNELS = 4096 };
 
+// The values to build for one constant of the operator, or to try for one axis of a sweep.
 typedef struct {
   const char *name;
-  Location where;
-} SpecTarget;
-
-// The values to build for one constant of the operator.
-typedef struct {
-  Constants values; // None where the operator derives it.
+  Constants values; // None where the operator derives the constant.
   Location where;   // In the spec; nowhere for a default.
-} ConstantChoice;
+} ValueList;
+typedef VECTOR(ValueList) ValueLists;
 
 typedef struct {
   const char *name;
   Location where;
   const Operator *op;
-  ConstantChoice *constants; // One for each of the operator's, in its order.
-  Definitions scalars;       // The defaults that `with` gives scalar arguments.
-  const Yaml *shapes;        // Null if left out. The harness reads it.
+  ValueLists constants; // One for each of the operator's, in its order.
+  Definitions scalars;  // The defaults that `with` gives scalar arguments.
+  const Yaml *shapes;   // Null if left out. The harness reads it.
   SweepAxes sweep;
   const char *op_name; // As the spec gives it.
   bool is_call;        // It stands for a step of another operator, and no spec lists it.
@@ -33,7 +30,7 @@ typedef struct {
 typedef struct {
   const char *path, *model;
   const char *templates;
-  VECTOR(SpecTarget) targets;
+  Targets targets;
   VECTOR(SpecKernel) kernels;
 } Spec;
 

@@ -34,13 +34,10 @@ static LaunchValue read_view(Job *job, const Operator *op, YamlEntry entry) {
 }
 
 static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry entry) {
-  static const struct {
-    const char *key;
-    ParameterKind kind;
-  } KINDS[] = {{"value", PARAMETER_VALUE},
-               {"column", PARAMETER_COLUMN},
-               {"prefix", PARAMETER_PREFIX},
-               {"chunk_prefix", PARAMETER_CHUNK_PREFIX}};
+  static const char *const KEYS[] = {[PARAMETER_VALUE] = "value",
+                                     [PARAMETER_COLUMN] = "column",
+                                     [PARAMETER_PREFIX] = "prefix",
+                                     [PARAMETER_CHUNK_PREFIX] = "chunk_prefix"};
   LaunchValue result = {yaml_name(job, entry.key), entry.key->where, PARAMETER_VALUE};
   const Yaml *node = entry.value;
   if (node->kind != YAML_MAP) {
@@ -50,13 +47,11 @@ static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry ent
   if (yaml_find(node, "tensor") || yaml_find(node, "tensor_map")) return read_view(job, op, entry);
   yaml_check_keys(job, node, "an entry of 'args'", "value column prefix chunk_prefix tensor tensor_map dtype");
   int given = 0;
-  for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
-    const Yaml *value = yaml_find(node, KINDS[i].key);
-    if (value) {
-      given++;
-      result.kind = KINDS[i].kind;
-      result.value = read_expression(job, op, value);
-    }
+  for (ParameterKind kind = 0; kind < COUNT_OF(KEYS); kind++) {
+    if (!KEYS[kind] || !yaml_find(node, KEYS[kind])) continue;
+    given++;
+    result.kind = kind;
+    result.value = read_key(job, op, node, KEYS[kind]);
   }
   if (given != 1)
     fail(job, node->where, "'%s' needs exactly one of value, column, prefix and chunk_prefix", result.name);
@@ -109,8 +104,7 @@ Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *m
   const Yaml *grid = yaml_need(job, node, "grid", "a launch");
   Exprs sizes = read_expressions(job, op, grid);
   if (!sizes.count || sizes.count > COUNT_OF(launch.grid)) fail(job, grid->where, "a grid has one to three sizes");
-  for (size_t i = 0; i < sizes.count; i++)
-    launch.grid[i] = sizes.items[i];
+  memcpy(launch.grid, sizes.items, sizes.count * sizeof *sizes.items);
   YamlEntries values = yaml_entries(job, yaml_find(node, "args"));
   check_count(job, values.count, MOST_DECLARATIONS, "args", node->where);
   FOR_EACH (entry, values)
@@ -183,29 +177,6 @@ static Launches read_steps(Job *job, OperatorReader *reader, const Yaml *variant
   return steps;
 }
 
-static Variant read_variant(Job *job, OperatorReader *reader, const Yaml *node, bool reference) {
-  const Operator *op = reader->op;
-  Arena *arena = job->arena;
-  const char *what = reference ? "the reference" : "a variant";
-  yaml_check_keys(job, node, what, reference ? REFERENCE_KEYS : VARIANT_KEYS);
-  const Yaml *name = reference ? NULL : yaml_need(job, node, "name", what);
-  const Yaml *guard = yaml_find(node, "when");
-  Variant variant = {name ? yaml_name(job, name) : "reference", name ? name->where : node->where, reference};
-  variant.guard = read_expression(job, op, guard);
-  variant.guard_text = guard ? join_text(arena, split_text(arena, guard->text, " \n"), " ") : NULL;
-  variant.sweep = read_sweep(job, yaml_find(node, "sweep"));
-  variant.constraints = read_expressions(job, op, yaml_find(node, "constraints"));
-  YamlEntries definitions = yaml_entries(job, yaml_find(node, "define"));
-  FOR_EACH (entry, definitions)
-    PUSH(arena, variant.definitions, read_definition(job, op, *entry));
-  YamlEntries pieces = yaml_entries(job, yaml_find(node, "workspace"));
-  check_count(job, pieces.count, MOST_WORKSPACE_PIECES, "workspace pieces", node->where);
-  FOR_EACH (entry, pieces)
-    PUSH(arena, variant.workspace, read_piece(job, op, *entry));
-  variant.launches = read_steps(job, reader, node, what);
-  return variant;
-}
-
 // An expression's letters and digits, for a variant's name.
 static const char *name_suffix(Arena *arena, const Expr *value) {
   Text suffix = {arena};
@@ -235,11 +206,28 @@ static void add_repeats(Job *job, Operator *op, Variant variant, SweepAxes repea
 }
 
 static void add_variant(Job *job, OperatorReader *reader, const Yaml *node, bool reference) {
-  Operator *op = reader->op;
-  Variant variant = read_variant(job, reader, node, reference);
+  const Operator *op = reader->op;
+  Arena *arena = job->arena;
+  const char *what = reference ? "the reference" : "a variant";
+  yaml_check_keys(job, node, what, reference ? REFERENCE_KEYS : VARIANT_KEYS);
+  const Yaml *name = reference ? NULL : yaml_need(job, node, "name", what);
+  const Yaml *guard = yaml_find(node, "when");
+  Variant variant = {name ? yaml_name(job, name) : "reference", name ? name->where : node->where, reference};
+  variant.guard = read_expression(job, op, guard);
+  variant.guard_text = guard ? join_text(arena, split_text(arena, guard->text, " \n"), " ") : NULL;
+  variant.sweep = read_sweep(job, yaml_find(node, "sweep"));
+  variant.constraints = read_expressions(job, op, yaml_find(node, "constraints"));
+  YamlEntries definitions = yaml_entries(job, yaml_find(node, "define"));
+  FOR_EACH (entry, definitions)
+    PUSH(arena, variant.definitions, read_definition(job, op, *entry));
+  YamlEntries pieces = yaml_entries(job, yaml_find(node, "workspace"));
+  check_count(job, pieces.count, MOST_WORKSPACE_PIECES, "workspace pieces", node->where);
+  FOR_EACH (entry, pieces)
+    PUSH(arena, variant.workspace, read_piece(job, op, *entry));
+  variant.launches = read_steps(job, reader, node, what);
   SweepAxes repeats = read_sweep(job, yaml_find(node, "each"));
   check_local_names(job, op, &variant, repeats);
-  add_repeats(job, op, variant, repeats, 0);
+  add_repeats(job, reader->op, variant, repeats, 0);
 }
 
 void read_variants(Job *job, OperatorReader *reader) {

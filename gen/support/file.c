@@ -97,10 +97,15 @@ const char *path_name(const char *path) {
   return slash ? slash + 1 : path;
 }
 
+const char *path_ending(const char *path) {
+  const char *dot = strrchr(path_name(path), '.');
+  return dot ? dot : "";
+}
+
 const char *path_stem(Arena *arena, const char *path) {
   const char *name = path_name(path);
-  const char *dot = strrchr(name, '.');
-  return dot && dot != name ? arena_substring(arena, name, (size_t)(dot - name)) : name;
+  size_t length = strlen(name) - strlen(path_ending(name));
+  return length ? arena_substring(arena, name, length) : name;
 }
 
 const char *real_path(Arena *arena, const char *path) {

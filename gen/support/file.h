@@ -21,6 +21,8 @@ const char *path_join(Arena *arena, const char *folder, const char *path);
 // The last component, and the same without its ending.
 const char *path_name(const char *path);
 const char *path_stem(Arena *arena, const char *path);
+// Such as ".yaml", or "".
+const char *path_ending(const char *path);
 // The absolute path without links, or `path` itself if nothing is there.
 const char *real_path(Arena *arena, const char *path);
 

@@ -14,6 +14,13 @@ const Target *find_target(Job *job, const char *name, Location where) {
   fail(job, where, "unknown target '%s'; the targets are %s", name, known.data);
 }
 
+void add_target(Job *job, Targets *targets, const char *name, Location where) {
+  const Target *target = find_target(job, name, where);
+  FOR_EACH (earlier, *targets)
+    if (*earlier == target) return;
+  PUSH(job->arena, *targets, target);
+}
+
 TargetFeature find_feature(Job *job, const char *name, Location where) {
   Text known = {job->arena};
   for (TargetFeature feature = 0; feature < FEATURE_COUNT; feature++) {

@@ -38,13 +38,16 @@ bool push_unique(Arena *arena, Strings *texts, const char *text);
 #define FIND_NAMED(vector, wanted) ((typeof((vector).items))find_named(NAMED_ITEMS(vector), wanted))
 #define NAMES_OF(arena, vector) list_names(arena, NAMED_ITEMS(vector))
 
+// The same search in an array.
+#define FIND_ROW(table, wanted) ((typeof(&*(table)))find_named(NAMED_ROWS(table, COUNT_OF(table)), wanted))
+
 typedef struct {
   const char *bytes;
   size_t count, item_size, name_offset;
 } NamedItems;
-#define NAMED_ITEMS(vector)                                                           \
-  ((NamedItems){(const char *)(vector).items, (vector).count, sizeof *(vector).items, \
-                offsetof(typeof(*(vector).items), name)})
+#define NAMED_ITEMS(vector) NAMED_ROWS((vector).items, (vector).count)
+#define NAMED_ROWS(rows, count) \
+  ((NamedItems){(const char *)(rows), count, sizeof *(rows), offsetof(typeof(*(rows)), name)})
 const void *find_named(NamedItems items, const char *wanted);
 Strings list_names(Arena *arena, NamedItems items);
 

@@ -46,7 +46,7 @@ static bool compares_variants(const Bench *bench) {
 static void add_timing(Bench *bench, Row *row, Trial *trial, const Eligibility *variant, Outcome outcome) {
   Arena *arena = bench->job->arena;
   Timing timing = {arena_string(arena, variant->name), variant->chosen};
-  if (outcome.kind == OUTCOME_OK) {
+  if (outcome.status == STATUS_OK) {
     timing.time = time_variant(trial, variant->name, row->best ? HOPELESS_FACTOR * row->best + LAUNCH_MICROSECONDS : 0);
     if (!row->best || timing.time < row->best) row->best = timing.time;
     if (bench->options.launches) timing.launches = time_launches(arena, trial, variant->name, timing.time);

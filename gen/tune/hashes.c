@@ -46,12 +46,7 @@ static uint64_t hash_rule(Job *job, Plan *plan, Instance *instance, const char *
   // A rule that does not name this axis was measured without it, whatever the spec says today.
   Settings settings = {0};
   PUSH(job->arena, settings, (Setting){DEPENDENT_AXIS, {CONSTANT_BOOL}});
-  FOR_EACH (setting, rule->settings) {
-    if (same_text(setting->name, DEPENDENT_AXIS))
-      settings.items[0] = *setting;
-    else
-      PUSH(job->arena, settings, *setting);
-  }
+  PUSH_ALL(job->arena, settings, rule->settings); // A later setting replaces an earlier one.
   Candidate candidate;
   const char *refusal =
       make_candidate(job, instance, find_target(job, target, NOWHERE), rule->variant, settings, &candidate);

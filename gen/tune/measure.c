@@ -16,12 +16,6 @@ static const double CLOSE_TO_BEST = 1.06;
 // A candidate whose first call is slower than the best by this factor and the latency of a launch is a clear loser.
 static const double CUTOFF_FACTOR = 2, CUTOFF_FACTOR_ON_BUDGET = 1.25, LAUNCH_MICROSECONDS = 10;
 
-static const Status STATUS_OF_OUTCOME[] = {[OUTCOME_OK] = STATUS_OK,
-                                           [OUTCOME_WRONG] = STATUS_WRONG,
-                                           [OUTCOME_FAULT] = STATUS_FAULT,
-                                           [OUTCOME_HANG] = STATUS_HANG,
-                                           [OUTCOME_REFUSED] = STATUS_EXCLUDED};
-
 Message with_text(Message message, const char *text) {
   snprintf(message.text, sizeof message.text, "%s", text ? text : "");
   return message;
@@ -134,9 +128,9 @@ static void measure_config(const Worker *worker, Trial *trial, const Config *con
   double time = NAN;
   double best = best_time(worker->task, worker->workload);
   double factor = worker->sweep->options->budget ? CUTOFF_FACTOR_ON_BUDGET : CUTOFF_FACTOR;
-  if (outcome.kind == OUTCOME_OK && worker->task->workloads.items[worker->workload].timed)
+  if (outcome.status == STATUS_OK && worker->task->workloads.items[worker->workload].timed)
     time = time_variant(trial, config->candidate.name, isfinite(best) ? factor * best + LAUNCH_MICROSECONDS : 0);
-  report(worker, config, STATUS_OF_OUTCOME[outcome.kind], time, outcome.reason);
+  report(worker, config, outcome.status, time, outcome.reason);
 }
 
 // The rounds are interleaved, so that a drift of the GPU's clocks touches all alike.

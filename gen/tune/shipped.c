@@ -17,18 +17,10 @@ typedef struct {
 
 static bool lists_constants(const SpecKernel *kernel, const Instance *instance) {
   for (size_t i = 0; i < instance->constants.count; i++) {
-    Constants values = kernel->constants[i].values;
+    Constants values = kernel->constants.items[i].values;
     bool is_derived = !values.count;
     bool is_free = is_derived || kernel->op->constants.items[i].tuning_ignores;
     if (!is_free && !has_constant(values, instance->constants.items[i].value)) return false;
-  }
-  return true;
-}
-
-static bool same_constants(const Instance *first, const Instance *second) {
-  for (size_t i = 0; i < first->constants.count; i++) {
-    if (first->kernel->op->constants.items[i].tuning_ignores) continue;
-    if (!same_constant(first->constants.items[i].value, second->constants.items[i].value)) return false;
   }
   return true;
 }
@@ -55,7 +47,7 @@ const Instance *find_equal_instance(Job *job, const Spec *spec, const Instance *
     PlannedKernel planned = {kernel};
     plan_instances(job, &planned, planning_ceiling(job));
     FOR_EACH (other, planned.instances)
-      if (same_constants(*other, instance)) return *other;
+      if (same_constants(*other, instance, true)) return *other;
   }
   return NULL;
 }

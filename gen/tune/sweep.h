@@ -8,18 +8,6 @@
 // The first timing, and the further ones of close winners.
 enum { TIMING_ROUNDS = 4 };
 
-typedef enum {
-  STATUS_UNKNOWN,
-  STATUS_OK,
-  STATUS_EXCLUDED, // Its guard does not hold, or the GPU cannot run it.
-  STATUS_SKIPPED,  // The reference's alone: the point is too large, or belongs to another specialisation.
-  // The rest disqualify a candidate at every point.
-  STATUS_WRONG,
-  STATUS_FAULT,
-  STATUS_HANG,
-  STATUS_NO_CODE,
-  STATUS_COUNT
-} Status;
 extern const char *const STATUS_NAMES[STATUS_COUNT];
 
 typedef struct {

@@ -9,8 +9,7 @@
 #include <ctype.h>
 
 const char *tuning_folder(Arena *arena, const char *spec_path) {
-  const char *dot = strrchr(spec_path, '.');
-  size_t length = dot && !strchr(dot, '/') ? (size_t)(dot - spec_path) : strlen(spec_path);
+  size_t length = strlen(spec_path) - strlen(path_ending(spec_path));
   return arena_format(arena, "%.*s.tuning", (int)length, spec_path);
 }
 
@@ -80,8 +79,7 @@ Tunings read_tunings(Job *job, const char *spec_path) {
   Strings names = probe_names(job, folder);
   Tunings tunings = {0};
   FOR_EACH (name, names) {
-    const char *dot = strrchr(*name, '.');
-    if (!dot || !same_text(dot, TUNING_EXTENSION)) continue;
+    if (!same_text(path_ending(*name), TUNING_EXTENSION)) continue;
     PUSH(job->arena, tunings, parse_tuning(job, yaml_read(job, path_join(job->arena, folder, *name), NOWHERE)));
   }
   return tunings;

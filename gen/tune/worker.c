@@ -7,6 +7,7 @@
 #include "tune/measure.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -19,16 +20,10 @@ enum { SETUP_FACTOR = 10, SHORTEST_SETUP_SECONDS = 120 };
 enum { MOST_KILLS = 3 };
 
 typedef struct {
-  void (*body)(Job *job, void *data, int pipe);
-  void *data;
-  int pipe;
+  int pipe; // In each process, its own end.
   pid_t process;
+  void *data;
 } Child;
-
-static void run_child(Job *job, void *data) {
-  const Child *child = data;
-  child->body(job, child->data, child->pipe);
-}
 
 // Returns the status of `waitpid`.
 static int end_child(Child *child) {
@@ -45,12 +40,13 @@ static void release_child(void *child) {
   end_child(child);
 }
 
-static Child *start_child(Job *job, void (*body)(Job *job, void *data, int pipe), void *data) {
+// `body` gets the Child.
+static Child *start_child(Job *job, void (*body)(Job *job, void *child), void *data) {
   int ends[2];
   if (pipe(ends)) fail(job, NOWHERE, "cannot start a worker: %s", strerror(errno));
   fflush(NULL);
   pid_t parent = getpid();
-  Child *child = NEW_WITH(job->arena, Child, body, data, ends[0], fork());
+  Child *child = NEW_WITH(job->arena, Child, ends[0], fork(), data);
   if (child->process == 0) {
     // A worker must not keep the GPU busy after its sweep was killed.
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent) _Exit(1);
@@ -58,7 +54,7 @@ static Child *start_child(Job *job, void (*body)(Job *job, void *data, int pipe)
     dup2(STDERR_FILENO, STDOUT_FILENO);
     child->pipe = ends[1];
     Job own = {arena_create()};
-    if (!job_try(&own, run_child, child)) send_message(child->pipe, with_text((Message){MESSAGE_ERROR}, own.error));
+    if (!job_try(&own, body, child)) send_message(child->pipe, with_text((Message){MESSAGE_ERROR}, own.error));
     fflush(stdout);
     _Exit(0);
   }
@@ -77,17 +73,15 @@ typedef enum { RECEIVED, STALLED, ENDED } Reception;
 // With 0 seconds it waits for ever.
 static Reception receive(const Child *child, double seconds, Message *message) {
   struct pollfd wanted = {child->pipe, POLLIN};
-  int ready = 0;
-  while ((ready = poll(&wanted, 1, seconds > 0 ? (int)(seconds * 1000) : -1)) < 0 && errno == EINTR)
-    continue;
-  if (ready == 0) return STALLED;
+  if (TEMP_FAILURE_RETRY(poll(&wanted, 1, seconds > 0 ? (int)(seconds * 1000) : -1)) == 0) return STALLED;
   return read(child->pipe, message, sizeof *message) == sizeof *message ? RECEIVED : ENDED;
 }
 
-static void tell_machine(Job *job, void *options, int pipe) {
-  const DeviceInfo *info = open_session(job, options)->info;
+static void tell_machine(Job *job, void *data) {
+  const Child *child = data;
+  const DeviceInfo *info = open_session(job, child->data)->info;
   Message message = {MESSAGE_MACHINE, .capability = info->capability, .driver = info->driver_version};
-  send_message(pipe, with_text(message, info->name));
+  send_message(child->pipe, with_text(message, info->name));
 }
 
 Machine probe_machine(Job *job, const DeviceOptions *options) {
@@ -107,9 +101,10 @@ typedef struct {
   int kills;
 } Supervisor;
 
-static void work(Job *job, void *data, int pipe) {
-  const Supervisor *supervisor = data;
-  measure_pending(job, supervisor->sweep, supervisor->bundle, pipe);
+static void work(Job *job, void *data) {
+  const Child *child = data;
+  const Supervisor *supervisor = child->data;
+  measure_pending(job, supervisor->sweep, supervisor->bundle, child->pipe);
 }
 
 static void take_result(Job *job, Supervisor *supervisor, const Message *message) {
@@ -137,7 +132,7 @@ static void record_failure(Job *job, Supervisor *supervisor, Message current, St
 static double time_limit_of(const Sweep *sweep, const Message *current) {
   double limit = sweep->options->device.time_limit;
   if (!limit || current->kind == MESSAGE_STARTING) return limit;
-  return SETUP_FACTOR * limit > SHORTEST_SETUP_SECONDS ? SETUP_FACTOR * limit : SHORTEST_SETUP_SECONDS;
+  return fmax(SETUP_FACTOR * limit, SHORTEST_SETUP_SECONDS);
 }
 
 // Follows one worker to its end.

@@ -29,9 +29,9 @@ static const char *values_of(Job *job, const char *config, const char *kernel) {
     if (!same_text(each->name, kernel)) continue;
     Text text = {job->arena};
     for (size_t i = 0; i < each->op->constants.count; i++)
-      if (each->constants[i].values.count)
+      if (each->constants.items[i].values.count)
         text_format(&text, " %s=%s ", each->op->constants.items[i].name,
-                    constant_text(job->arena, each->constants[i].values.items[0]));
+                    constant_text(job->arena, each->constants.items[i].values.items[0]));
     FOR_EACH (scalar, each->scalars)
       text_format(&text, " %s=%s ", scalar->name, constant_text(job->arena, scalar->value->constant));
     return text_string(&text);

@@ -166,9 +166,10 @@ static const char HEADER_TEMPLATE[] = // bundle, size, members, lookups, kernels
     "static inline void %1$s_close(%1$s_kernels *kernels) {\n  tilecast_close(kernels->bundle);\n"
     "  memset(kernels, 0, sizeof *kernels);\n}\n%5$s\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 
-static void claim_all(Job *job, Strings *taken, const char *stem, const char *const *endings) {
-  for (; *endings; endings++)
-    claim(job, taken, arena_format(job->arena, "%s%s", stem, *endings));
+static void claim_all(Job *job, Strings *taken, const char *stem, const char *endings) {
+  Strings each = split_text(job->arena, endings, " ");
+  FOR_EACH (ending, each)
+    claim(job, taken, arena_format(job->arena, "%s_%s", stem, *ending));
 }
 
 const char *embedding_header(Job *job, const tilecast_bundle *bundle, size_t size, const char *name) {
@@ -176,14 +177,14 @@ const char *embedding_header(Job *job, const tilecast_bundle *bundle, size_t siz
   Text members = {arena}, lookups = {arena}, kernels = {arena};
   Strings globals = {0}, fields = {0};
   name = identifier(arena, name);
-  claim_all(job, &globals, name, (const char *[]){"_bytes", "_kernels", "_open", "_close", NULL});
+  claim_all(job, &globals, name, "bytes kernels open close");
   claim(job, &fields, "bundle");
   const tilecast_kernel *kernel;
   for (size_t i = 0; (kernel = tilecast_kernel_at(bundle, i)); i++) {
     const tilecast_kernel_info *info = tilecast_describe_kernel(kernel);
     const char *member = claim(job, &fields, identifier(arena, info->name));
-    const char *stem = arena_format(arena, "%s_%s", name, member);
-    claim_all(job, &globals, stem, (const char *[]){"", "_arguments", "_defaults", "_call", "_workspace", NULL});
+    const char *stem = claim(job, &globals, arena_format(arena, "%s_%s", name, member));
+    claim_all(job, &globals, stem, "arguments defaults call workspace");
     text_format(&members, "  const tilecast_kernel *%s;\n", member);
     text_append(&lookups, "  if (status == TILECAST_OK) status = tilecast_find_kernel(kernels->bundle, ");
     append_literal(&lookups, info->name, strlen(info->name));

@@ -6,7 +6,7 @@
 enum { LARGEST_SOURCE = 16 << 20 };
 
 // The modules that are part of the language: their built-ins, and their file under templates/language.
-static const struct {
+static const struct LanguageModule {
   const char *name, *builtins, *file;
 } LANGUAGE_MODULES[] = {
     {"builtins", ""},
@@ -70,14 +70,11 @@ static const char *find_language_file(Interpreter *self, const char *file) {
 static Module *find_language_module(Interpreter *self, const char *name) {
   FOR_EACH (module, self->modules)
     if (*name != '.' && (*module)->part_of_language && same_text((*module)->name, name)) return *module;
-  for (size_t i = 0; i < COUNT_OF(LANGUAGE_MODULES); i++) {
-    if (!same_text(LANGUAGE_MODULES[i].name, name)) continue;
-    Module module = {LANGUAGE_MODULES[i].name, .builtins = LANGUAGE_MODULES[i].builtins, .part_of_language = true};
-    if (LANGUAGE_MODULES[i].file)
-      read_module(self, &module, find_language_file(self, LANGUAGE_MODULES[i].file), self->builder.at);
-    return add_module(self, module);
-  }
-  return NULL;
+  const struct LanguageModule *row = FIND_ROW(LANGUAGE_MODULES, name);
+  if (!row) return NULL;
+  Module module = {row->name, .builtins = row->builtins, .part_of_language = true};
+  if (row->file) read_module(self, &module, find_language_file(self, row->file), self->builder.at);
+  return add_module(self, module);
 }
 
 static Module *find_in_folder(Interpreter *self, const char *folder, const char *dotted, const char *name) {

@@ -75,8 +75,9 @@ static void scan_from(Scanner *scanner) {
 static void scan_decorator(Scanner *scanner) {
   const char *name = parse_dotted_name(&scanner->parser);
   const char *dot = strrchr(name, '.');
-  if (same_text(dot ? dot + 1 : name, "jit")) scanner->level = LEVEL_TILE;
-  if (same_text(dot ? dot + 1 : name, "thread")) scanner->level = LEVEL_THREAD;
+  if (dot) name = dot + 1;
+  if (same_text(name, "jit")) scanner->level = LEVEL_TILE;
+  if (same_text(name, "thread")) scanner->level = LEVEL_THREAD;
   skip_line(&scanner->parser);
 }
 
@@ -153,17 +154,13 @@ static void scan_clause(Scanner *scanner) {
   parser->depth--;
 }
 
-static const Condition *new_condition(Scanner *scanner, const Condition *outer, const Node *test, bool holds) {
-  return NEW_WITH(scanner->parser.job->arena, Condition, outer, test, holds);
-}
-
 static void scan_if(Scanner *scanner) {
   const Condition *outer = scanner->condition, *rest = outer;
   do {
     const Node *test = try_parsing(&scanner->parser, parse_single);
-    scanner->condition = new_condition(scanner, rest, test, true);
+    scanner->condition = NEW_WITH(scanner->parser.job->arena, Condition, rest, test, true);
     scan_clause(scanner);
-    scanner->condition = rest = new_condition(scanner, rest, test, false);
+    scanner->condition = rest = NEW_WITH(scanner->parser.job->arena, Condition, rest, test, false);
   } while (accept(&scanner->parser, "elif"));
   if (accept(&scanner->parser, "else")) scan_clause(scanner);
   scanner->condition = outer;

@@ -106,21 +106,17 @@ static void skip_number(Lexer *lexer) {
 }
 
 static void skip_symbol(Lexer *lexer) {
-  static const char *const LONG_SYMBOLS[] = {"**=", "//=", ">>=", "<<=", "...", "**", "//", ">>",
-                                             "<<",  "<=",  ">=",  "==",  "!=",  "->", ":=", "+=",
-                                             "-=",  "*=",  "/=",  "%=",  "&=",  "|=", "^=", "@="};
-  for (size_t i = 0; i < COUNT_OF(LONG_SYMBOLS); i++) {
-    const char *symbol = LONG_SYMBOLS[i];
-    if (symbol[0] == peek(lexer, 0) && symbol[1] == peek(lexer, 1) && (!symbol[2] || symbol[2] == peek(lexer, 2))) {
-      advance(lexer, (int)strlen(symbol));
-      return;
-    }
-  }
   char byte = peek(lexer, 0);
-  if (!byte || !strchr("+-*/%&|^~<>=@.,:;()[]{}", byte))
+  bool is_symbol = (byte && strchr("+-*/%&|^~<>=@.,:;()[]{}", byte)) || after_prefix(lexer->next, "!=");
+  if (!is_symbol)
     fail(lexer->job, lexer->at, "unexpected character (byte 0x%02x); %s", byte,
          lexer->in_spec ? "an expression has no such symbol" : "a template is Python source in UTF-8");
-  advance(lexer, 1);
+  // An operator may be doubled, and then have an `=`: *, **, *= and **=.
+  int length = strchr("*/<>", byte) && peek(lexer, 1) == byte ? 2 : 1;
+  if (peek(lexer, length) == '=' && !strchr("~.,;()[]{}", byte)) length++;
+  if (after_prefix(lexer->next, "->")) length = 2;
+  if (after_prefix(lexer->next, "...")) length = 3;
+  advance(lexer, length);
 }
 
 static TokenKind skip_token(Lexer *lexer) {
@@ -217,9 +213,9 @@ static void read_logical_line(Lexer *lexer) {
 }
 
 const Token *tokenize(Job *job, const char *text, size_t size, Location start) {
-  static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
   Lexer lexer = {job, text, text + size, start};
-  if (size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0) lexer.next += 3;
+  const char *after_mark = after_prefix(text, "\uFEFF");
+  if (after_mark) lexer.next = after_mark;
   for (; lexer.next < lexer.end; advance(&lexer, 1))
     read_logical_line(&lexer);
   FOR_EACH (open, lexer.brackets)
