@@ -2,9 +2,11 @@
 
 import fnmatch
 import lzma
+import os
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -29,11 +31,8 @@ _UNUSED = {
     "sglang": "*.so sglang/multimodal_gen/* sglang/test/* *AMD_*.json */RECORD",
 }
 _UNUSED_IN_DEPENDENCIES = "bin/* */tests/* mistral_common/data/* */RECORD *.pyi *.pyx *.c *.cpp"
-# FlashInfer compiles its kernels on first use. These are the sources of its sampler, top-k and FP8 product.
-_FLASHINFER_SOURCES = re.compile(
-    r"flashinfer/data/((include|cccl|spdlog/include|cutlass/include|cutlass/tools/util/include|csrc/nv_internal)/.*"
-    r"|csrc/\w+\.(h|cuh)|csrc/\w*(sampl|renorm|topk|fp8_blockscale)\w*\.cu|.*/deepgemm_jit_setup\.cu)"
-)
+# Of FlashInfer's data, the host needs the prebuilt modules, and the sources that the FP8 product compiles there.
+_FLASHINFER_DATA = ("flashinfer/data/aot/", "flashinfer/data/csrc/nv_internal/tensorrt_llm/deep_gemm/")
 _FLASHINFER_CUTE_KERNELS = re.compile(r"flashinfer/(experimental|fused_moe/\w+|attention/\w+|gemm/kernels)/")
 _LARGE_SOURCE = 40_000
 
@@ -45,8 +44,11 @@ for archive in "$(dirname "${{BASH_SOURCE[0]}}")"/*.tar.xz; do
 done
 wait
 export PYTHONPATH=$site${{PYTHONPATH:+:$PYTHONPATH}} TILECAST_ABSENT_PACKAGES='{absent}'
-export HF_HUB_OFFLINE=1 FLASHINFER_NO_DOWNLOAD=1 VLLM_NO_USAGE_STATS=1
+export HF_HUB_OFFLINE=1 FLASHINFER_NO_DOWNLOAD=1 FLASHINFER_CUDA_ARCH_LIST=9.0a VLLM_NO_USAGE_STATS=1
 export VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=lo
+# Each of an engine's processes would otherwise compile its Python again, where the host's packages are read-only.
+export PYTHONPYCACHEPREFIX=$site/bytecode
+unset PYTHONDONTWRITEBYTECODE
 """
 
 
@@ -57,7 +59,7 @@ def pack(engine: site.Engine, version: str, python: str, output: Path) -> None:
     contents: dict[str, Callable[[Path], None]] = {
         engine.name: lambda folder: _add_engine(engine, version, folder),
         "dependencies": lambda folder: _copy(site.dependencies(engine.name, python), folder, _UNUSED_IN_DEPENDENCIES),
-        "flashinfer": _add_flashinfer,
+        "flashinfer": lambda folder: _add_flashinfer(engine, folder),
         "tilecast": _add_tilecast,
     }
     for name, add in contents.items():
@@ -68,6 +70,7 @@ def pack(engine: site.Engine, version: str, python: str, output: Path) -> None:
                 _compress(Path(scratch, "contents"), Path(scratch, archive.name))
                 Path(scratch, archive.name).rename(archive)
         print(f"{archive.stat().st_size / 1e6:5.1f} MB  {archive}", flush=True)
+    print(f"{sum(archive.stat().st_size for archive in output.glob('*.tar.xz')) / 1e6:5.1f} MB  in all")
     (output / "enter.sh").write_text(_ENTER.format(absent=engine.absent))
 
 
@@ -79,16 +82,27 @@ def _add_engine(engine: site.Engine, version: str, folder: Path) -> None:
         _strip(list(folder.rglob("*.so")))
 
 
-def _add_flashinfer(folder: Path) -> None:
+def _add_flashinfer(engine: site.Engine, folder: Path) -> None:
     with zipfile.ZipFile(site.wheel("flashinfer-python", site.FLASHINFER)) as wheel:
-        wheel.extractall(folder, [entry for entry in wheel.infolist() if _is_needed_of_flashinfer(entry)])
+        wheel.extractall(folder)
+    paths = [folder, *(site.dependencies(name, site.THIS_PYTHON) for name in (engine.name, "usual"))]
+    variables = {
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "FLASHINFER_CUDA_ARCH_LIST": "9.0a",
+        "FLASHINFER_WORKSPACE_BASE": str(site.ROOT),
+    }
+    script = Path(__file__).with_name("prebuild.py")
+    subprocess.run([sys.executable, "-P", script], env=os.environ | variables, check=True)
+    for file in list(folder.rglob("*")):
+        if file.is_file() and not _is_needed_of_flashinfer(str(file.relative_to(folder)), file.stat().st_size):
+            file.unlink()
+    _strip(list(folder.rglob("*.so")))
 
 
-def _is_needed_of_flashinfer(entry: zipfile.ZipInfo) -> bool:
-    name = entry.filename
+def _is_needed_of_flashinfer(name: str, size: int) -> bool:
     if name.startswith("flashinfer/data/"):
-        return bool(_FLASHINFER_SOURCES.fullmatch(name))
-    if _FLASHINFER_CUTE_KERNELS.match(name) and entry.file_size > _LARGE_SOURCE:
+        return name.startswith(_FLASHINFER_DATA)
+    if _FLASHINFER_CUTE_KERNELS.match(name) and size > _LARGE_SOURCE:
         return False
     return name.endswith((".py", "/METADATA")) and "/moe_ep/kernel_src/" not in name
 
@@ -122,7 +136,7 @@ def _strip(files: Sequence[Path]) -> None:
 
 
 def _compress(folder: Path, archive: Path) -> None:
-    filters = [{"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 32 << 20}]
+    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 32 << 20}]
     with lzma.open(archive, "wb", filters=filters) as compressed, tarfile.open(fileobj=compressed, mode="w") as tar:
         for entry in sorted(folder.iterdir()):
             tar.add(entry, entry.name)
