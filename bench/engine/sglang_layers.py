@@ -53,12 +53,21 @@ def worker() -> Iterator[None]:
 
 
 class MoeLayer(torch.nn.Module):
-    """From the gate's logits on, as SGLang's models put it together."""
+    """From the gate's logits on, as SGLang's models put it together. `options` are the experts'."""
 
-    def __init__(self, experts: int, width: int, intermediate: int, top_k: int = 8, **routing: Any) -> None:
+    def __init__(
+        self,
+        experts: int,
+        width: int,
+        intermediate: int,
+        top_k: int = 8,
+        options: dict[str, Any] | None = None,
+        **routing: Any,
+    ) -> None:
         super().__init__()
         self.shapes = width, experts
-        self.experts = FusedMoE(experts, width, intermediate, 0, top_k, params_dtype=torch.bfloat16, inplace=False)
+        settings = {"params_dtype": torch.bfloat16, "inplace": False} | (options or {})
+        self.experts = FusedMoE(experts, width, intermediate, 0, top_k, **settings)
         randomise(self.experts)
         if routing.get("scoring_func", "softmax") != "softmax":
             routing["correction_bias"] = torch.randn(experts) / 50

@@ -15,14 +15,13 @@ from tilecast.engines.check import Check
 
 _STEPS_IN_A_TURN, _STEPS_IN_FLIGHT = 10, 2
 _PROFILED_STEPS, _CHECKED_STEPS = 4, 3
-_TURNS = {STOCK: STOCK, f"{STOCK} again": STOCK, TILECAST: TILECAST}  # The second shows the noise.
 
 
 def warm_up(engine: Engine, batches: Sequence[int], prompt: int, sampling: dict[str, Any]) -> None:
     """The engine compiles many kernels on first use."""
     for batch in batches:
         with engine.decoding(batch, prompt, sampling):
-            for variant in (STOCK, TILECAST):
+            for variant in engine.variants:
                 engine.use(variant)
                 _step_times(engine, 3)
 
@@ -71,10 +70,12 @@ def _step_times(engine: Engine, count: int) -> list[float]:
 
 def _take_turns(engine: Engine, rounds: int) -> dict[str, list[float]]:
     """The variants share one generation, so they see the same lengths and the same clocks."""
-    medians: dict[str, list[float]] = {name: [] for name in _TURNS}
+    turns = {STOCK: STOCK, f"{STOCK} again": STOCK}  # The second shows the noise.
+    turns |= {variant: variant for variant in engine.variants}
+    medians: dict[str, list[float]] = {name: [] for name in turns}
     for _ in range(rounds):
-        for name in random.sample(list(_TURNS), len(_TURNS)):
-            engine.use(_TURNS[name])
+        for name in random.sample(list(turns), len(turns)):
+            engine.use(turns[name])
             medians[name].append(statistics.median(_step_times(engine, _STEPS_IN_A_TURN)[_STEPS_IN_FLIGHT:]))
     return medians
 

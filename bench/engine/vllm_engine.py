@@ -1,7 +1,6 @@
 """One vLLM engine in this process, which can switch between its own kernels and tilecast's from step to step."""
 
 import contextlib
-import functools
 import itertools
 import os
 import random
@@ -17,7 +16,7 @@ from vllm.v1.worker.workspace import current_workspace_manager
 from bench.engine.models import randomise
 
 STOCK, TILECAST = "vLLM", "tilecast"
-STOCK_WEIGHTS = "tilecast with vLLM's routing weights"
+STOCK_EXPERTS = "tilecast with vLLM's experts"
 
 
 @register_model_loader("random")
@@ -49,10 +48,12 @@ class Engine:
         self._graphs = {TILECAST: self._manager.graphs}
         self._numbers = itertools.count()
         self._capture(STOCK)
-        routers = [module for module in self.runner.model.modules() if getattr(module, "served_by", None)]
-        if routers:
-            with _stock_weights(routers):
-                self._capture(STOCK_WEIGHTS)
+        if any(need.op in ("moe_layer", "moe_experts") for need in self.session.needs):
+            self._capture(STOCK_EXPERTS)
+
+    @property
+    def variants(self) -> list[str]:
+        return [variant for variant in (STOCK, STOCK_EXPERTS, TILECAST) if variant in self._graphs]
 
     def _capture(self, variant: str) -> None:
         self._graphs[variant] = {}
@@ -62,6 +63,7 @@ class Engine:
 
     def use(self, variant: str) -> None:
         self.session.enabled = variant != STOCK
+        self.session.serves_experts = variant != STOCK_EXPERTS
         self._manager.graphs = self._graphs[variant]
 
     def step(self) -> int:
@@ -106,18 +108,3 @@ class Engine:
         self._manager._graphs_captured = False
         yield
         self._manager._graphs_captured = True
-
-
-@contextlib.contextmanager
-def _stock_weights(routers: list[Any]) -> Iterator[None]:
-    """tilecast does all its work, but the experts' outputs are summed with the weights of vLLM's router."""
-
-    def route(served: Any, stock: Any, *arguments: Any, **keywords: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        return stock(*arguments, **keywords)[0], served(stock, *arguments, **keywords)[1]
-
-    usual = {router: router.served_by for router in routers}
-    for router, served in usual.items():
-        router.served_by = functools.partial(route, served)
-    yield
-    for router, served in usual.items():
-        router.served_by = served

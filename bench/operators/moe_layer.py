@@ -95,7 +95,17 @@ def ours(layer: Layer, batch_invariant: bool = False, **inputs: Any) -> Tensor:
     return kernel_of(layer, batch_invariant=batch_invariant)(**layer_arguments(layer, **inputs))
 
 
-def peer(name: str, **inputs: Any) -> Tensor:
+def our_experts(layer: Layer, **inputs: Any) -> Tensor:
+    """After the peer's gate and router, as in an engine that routes apart."""
+    weights, ids = peer("route", layer=layer, **inputs)
+    sizes = {"experts": layer.held, "topk": layer.slots, "width": layer.width, "intermediate": layer.intermediate}
+    kernel = tilecast.kernel("moe_experts", **sizes, weight_format="fp8_block" if layer.fp8 else "plain")
+    arguments = layer_arguments(layer, **inputs)
+    own = {name: value for name, value in arguments.items() if name not in ("gate", "bias", "scale")}
+    return kernel(ids=ids, weights=weights, **own)
+
+
+def peer(name: str, **inputs: Any) -> Any:
     from bench.peers import moe_layer  # It needs Triton.
 
     return getattr(moe_layer, name)(**inputs)
@@ -148,6 +158,7 @@ def layer_table(name: str, layer: Layer) -> Table:
     contenders: dict[str, Callable[..., Any]] = {
         "tilecast": ours,
         "tilecast, batch-invariant": partial(ours, batch_invariant=True),
+        "tilecast, experts alone": our_experts,
         "vLLM": partial(peer, "with_vllm"),
         "vLLM, untuned": partial(peer, "with_vllm", tuned=False),
     }

@@ -116,7 +116,9 @@ def _sum_slots(
     tl.store(output + token * width + column, total, column < width)
 
 
-def _route(layer: Layer, hidden: Tensor, gate: Tensor, bf16_gate: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+def route(
+    layer: Layer, hidden: Tensor, gate: Tensor, bf16_gate: Tensor, bias: Tensor, **_: Any
+) -> tuple[Tensor, Tensor]:
     """Large batches get the gate in bf16, which favours the peer where the model's is fp32."""
     model, tokens = layer.router, len(hidden)
     if tokens <= MOST_DIRECT_TOKENS[gate.dtype]:
@@ -220,7 +222,7 @@ def _constant(value: int) -> Tensor:
 def with_vllm(
     layer: Layer, hidden: Tensor, w13: Operand, w2: Operand, expert_map: Tensor | None, tuned: bool = True, **gate: Any
 ) -> Tensor:
-    weights, ids = _route(layer, hidden, gate["gate"], gate["bf16_gate"], gate["bias"])
+    weights, ids = route(layer, hidden, **gate)
     config = _configuration(layer, len(hidden), tuned)
     block = config["BLOCK_SIZE_M"]
     alignment: tuple[Tensor | None, Tensor, Tensor]
@@ -253,7 +255,7 @@ def with_deepgemm(
     layer: Layer, hidden: Tensor, w13: Operand, w2: Operand, expert_map: Tensor | None, **gate: Any
 ) -> Tensor:
     """Its grouped product takes the rows sorted by expert, and each row's expert."""
-    weights, ids = _route(layer, hidden, gate["gate"], gate["bf16_gate"], gate["bias"])
+    weights, ids = route(layer, hidden, **gate)
     order, experts, count = _align(layer, ids, expert_map, DEEPGEMM_BLOCK)
     blocks = len(order) // DEEPGEMM_BLOCK
     labels, places = ids.new_empty(blocks * DEEPGEMM_BLOCK), ids.new_empty(ids.numel())

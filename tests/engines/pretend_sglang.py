@@ -27,6 +27,8 @@ def begin():
     sampler.murmur_hash32 = _hash
     topk.fused_topk_deepseek = None
     fused_moe.silu_and_mul = _silu_and_mul
+    fused_moe.silu_and_mul_block_quant_two_group = _silu_and_quantise
+    fused_moe.invoke_fused_moe_kernel.__globals__["sglang_per_token_group_quant_fp8"] = _quantise
     alignment = fused_moe.moe_align_block_size.__globals__
     alignment["select_single_cta_threads"] = returning(None)
     torch._dynamo.config.disable = True
@@ -39,3 +41,15 @@ def _hash(seeds, positions, columns):
 def _silu_and_mul(both, output, **_options):
     gate, up = both.float().chunk(2, -1)
     output.copy_(torch.nn.functional.silu(gate) * up)
+
+
+def _quantise(values, group):
+    groups = values.float().unflatten(-1, (-1, group))
+    scales = groups.abs().amax(-1).clamp(min=1e-10) / 448
+    return (groups / scales[..., None]).flatten(-2).to(torch.float8_e4m3fn), scales
+
+
+def _silu_and_quantise(both, group, **_options):
+    activated = both.new_empty(len(both), both.shape[1] // 2)
+    _silu_and_mul(both, activated)
+    return _quantise(activated, group)

@@ -41,6 +41,7 @@ def begin():
 
     for name, function in OPERATORS.items():
         torch.library.impl(name, "CPU", function)
+    torch.library.impl("aten::mm.dtype", "CPU", lambda left, right, dtype: left.to(dtype) @ right.to(dtype))
     torch.ops._C.get_cuda_view_from_cpu_tensor = lambda tensor: tensor
     registry._run_in_subprocess = lambda function: function()
     torch_utils.PIN_MEMORY = False  # The pretence does not reach inside an operator.
@@ -157,6 +158,13 @@ def moe_sum(parts, output, ids=None, expert_map=None):
 def silu_and_mul(output, both):
     gate, up = both.float().chunk(2, -1)
     output.copy_(torch.nn.functional.silu(gate) * up)
+
+
+@operator("_C")
+def silu_and_mul_with_clamp(output, both, limit, alpha=1.0, beta=0.0):
+    gate, up = both.float().chunk(2, -1)
+    gate = gate.clamp(max=limit)
+    output.copy_(gate * (alpha * gate).sigmoid() * (up.clamp(-limit, limit) + beta))
 
 
 @operator("_C")

@@ -17,9 +17,9 @@ from bench.engine.sglang_layers import MoeLayer, draw, sampling_info, stand_in_r
 VOCAB = 512
 
 
-def start(model, kernels):
+def start(model, kernels, moe_tokens=0):
     """As SGLang starts its runner, which here has no graphs to capture."""
-    os.environ.update(TILECAST_KERNELS=kernels, TILECAST_CHECK="1")
+    os.environ.update(TILECAST_KERNELS=kernels, TILECAST_CHECK="1", TILECAST_MOE_TOKENS=str(moe_tokens))
     ModelRunner.init_cuda_graphs = lambda self, capture_decode_cuda_graph=True: None
     load_plugins()
     runner = stand_in_runner(model, VOCAB)

@@ -6,7 +6,7 @@ import os
 import pytest
 import vllm
 from sessions import assert_checked, notes, served
-from vllm_models import DENSE, GLM, QWEN, VOCAB, assert_same_text, greedy, runner_of, start
+from vllm_models import DENSE, GLM, MINIMAX, QWEN, VOCAB, assert_same_text, greedy, runner_of, start
 
 import tilecast
 from conftest import in_fork
@@ -72,6 +72,32 @@ def test_torch_compile():
     assert_checked(session, "routing", "alignment")
 
 
+@pytest.mark.parametrize(
+    ("config", "works"),
+    [(QWEN | {"shared_expert_intermediate_size": 128}, ["layer"]), (GLM, ["experts"])],
+    ids=["whole", "apart"],
+)
+def test_experts_beside_shared_ones(config, works):
+    """The prompts are one batch, which stays with vLLM."""
+    os.environ["TILECAST_CHECK"] = "1"
+    session = both_ways(start(config, kernels="moe", moe_tokens=3))
+    assert_checked(session, "routing", "alignment", *works)
+
+
+def test_compiled_minimax_skips_its_gate():
+    from vllm import _custom_ops
+    from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
+
+    GateLinear.FP32_SUPPORTED_SHAPES = {(MINIMAX["hidden_size"], MINIMAX["num_local_experts"])}
+    products = []
+    _custom_ops.fp32_router_gemm = lambda hidden, weight: products.append(len(hidden)) or hidden.float() @ weight.T
+    compilation = {"mode": "VLLM_COMPILE", "backend": "eager", "cudagraph_mode": "NONE", "custom_ops": ["none"]}
+    llm = start(MINIMAX, kernels="moe", moe_tokens=3, enforce_eager=False, compilation_config=compilation)
+    products.clear()
+    both_ways(llm)
+    assert products == [10, 10, 3, 3]  # The prompts both ways, and then only vLLM's two steps.
+
+
 def use_tilecast(worker, enabled):
     worker.model_runner.tilecast.enabled = enabled
 
@@ -104,6 +130,18 @@ def test_two_ranks(arguments, note):
     ours = greedy(llm)
     ranks = llm.collective_rpc(inspect_session, args=("routing", "alignment", "sampler"))
     assert [note in each for each in ranks] == [True, True]
+    llm.collective_rpc(use_tilecast, args=(False,))
+    assert_same_text(ours, greedy(llm))
+    llm.llm_engine.engine_core.shutdown()
+
+
+@pytest.mark.pretended
+def test_whole_layer_with_the_experts_on_two_ranks():
+    os.environ["TILECAST_CHECK"] = "1"
+    parallel = {"tensor_parallel_size": 2, "enable_expert_parallel": True, "disable_custom_all_reduce": True}
+    llm = start(QWEN, kernels="moe", moe_tokens=32, **parallel)
+    ours = greedy(llm)
+    llm.collective_rpc(inspect_session, args=("layer",))
     llm.collective_rpc(use_tilecast, args=(False,))
     assert_same_text(ours, greedy(llm))
     llm.llm_engine.engine_core.shutdown()

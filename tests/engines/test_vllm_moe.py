@@ -33,7 +33,7 @@ def make_layer(**options):
     return layer
 
 
-def assert_same_output(config, layer, session, logit_dtype=torch.float32):
+def assert_same_output(config, layer, session, logit_dtype=torch.float32, tolerance=0.005):
     """The last two rows are padding, and NaN."""
     hidden, logits = torch.randn(TOKENS, WIDTH), torch.randn(TOKENS, EXPERTS, dtype=logit_dtype)
     hidden[-2:], logits[-2:] = torch.nan, torch.nan
@@ -44,7 +44,7 @@ def assert_same_output(config, layer, session, logit_dtype=torch.float32):
             get_forward_context().is_padding = torch.arange(TOKENS) >= TOKENS - 2
             outputs.append(layer(hidden.clone(), logits, token_ids)[:-2].float())
     assert outputs[1].norm() > 0
-    assert (outputs[0] - outputs[1]).norm() <= 0.005 * outputs[1].norm()
+    assert (outputs[0] - outputs[1]).norm() <= tolerance * outputs[1].norm()
 
 
 ROUTERS = {

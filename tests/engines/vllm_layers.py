@@ -32,8 +32,9 @@ def worker():
             yield config
 
 
-def serve(part, model):
-    session = Session("vLLM", Settings((part,), check=True), logging.getLogger("vllm.tilecast"))
+def serve(part, model, moe_tokens=0):
+    settings = Settings((part,), check=True, moe_tokens=moe_tokens)
+    session = Session("vLLM", settings, logging.getLogger("vllm.tilecast"))
     session.start("tilecast.engines.vllm", types.SimpleNamespace(model=model, speculator=None, lora_config=None))
     session.begin_check()
     return session

@@ -35,6 +35,15 @@ QWEN = _COMMON | {
     "moe_intermediate_size": 128,
     "norm_topk_prob": True,
 }
+MINIMAX = _COMMON | {
+    "architectures": ["MiniMaxM2ForCausalLM"],
+    "model_type": "minimax_m2",
+    "num_local_experts": 8,
+    "num_experts_per_tok": 2,
+    "scoring_func": "sigmoid",
+    "use_routing_bias": True,
+    "rotary_dim": 64,
+}
 GLM = _COMMON | {
     "architectures": ["Glm4MoeForCausalLM"],
     "model_type": "glm4_moe",
@@ -71,7 +80,8 @@ def small_engine():
     }
 
 
-def start(config, kernels="all", **arguments):
+def start(config, kernels="all", moe_tokens=0, **arguments):
+    os.environ["TILECAST_MOE_TOKENS"] = str(moe_tokens)
     os.environ.update(TILECAST_KERNELS=kernels, VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_USE_FLASHINFER_SAMPLER="0")
     importlib.import_module("bench.engine.vllm_engine")  # It registers the loader of random weights.
     with tempfile.TemporaryDirectory() as folder:

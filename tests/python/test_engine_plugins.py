@@ -38,6 +38,7 @@ def test_parts(monkeypatch, value, parts):
     [
         ("TILECAST_KERNELS", "all,sampeler", "did you mean 'sampler'"),
         ("TILECAST_CHECK", "2", "must be 0 or 1"),
+        ("TILECAST_MOE_TOKENS", "-1", "must be a number of tokens"),
         ("TILECAST_BUNDLE", "absent.tcb", "is not a file"),
     ],
 )

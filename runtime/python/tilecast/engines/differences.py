@@ -8,6 +8,9 @@ Tensor = torch.Tensor
 
 _WEIGHT_TOLERANCE = 1e-4  # Relative. Both sides are within 2e-5 of the exact weight.
 _KEY_TOLERANCE = 2e-6
+# Of a row's norm, without and with FP8. Each side's quantised activations put it about 0.04 from the exact row.
+_OUTPUT_TOLERANCES = {False: 0.03, True: 0.1}
+_LOGIT_TOLERANCE = 1e-4  # Between two gates that sum in fp32.
 _MASS_TOLERANCE = 1e-4
 _SCORE_TOLERANCE = 4e-3  # Of the row's largest score. Tensor cores sum FP8 products with few bits.
 
@@ -67,6 +70,28 @@ def of_quantised(ours: tuple[Tensor, Tensor], theirs: tuple[Tensor, Tensor], liv
     scales = ((ours[1] - theirs[1]).abs() / theirs[1]).amax(1).where(live, 0).nan_to_num(torch.inf)
     inexact = live & ((codes > 0) | (scales > 0))
     return Differences(inexact, live & ((codes > 1) | (scales > 1e-6)), _largest(scales))
+
+
+def of_outputs(ours: Tensor, theirs: Tensor, ids: Tensor, is_fp8: bool) -> Differences:
+    """Rows without an expert are padding, and those where both sides overflow or are NaN agree."""
+    ours, theirs = ours.float(), theirs.float()
+    live = (ids >= 0).any(1) & (ours.isfinite().all(1) | theirs.isfinite().all(1))
+    errors = (ours - theirs).norm(dim=1) / theirs.norm(dim=1).clamp(min=1e-30)
+    errors = errors.where(live, 0).nan_to_num(torch.inf)
+    return Differences(errors > 0, errors > _OUTPUT_TOLERANCES[is_fp8], _largest(errors))
+
+
+def of_layers(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...], keys: Tensor | None, is_fp8: bool) -> Differences:
+    """Each side is (output, ids), and theirs then has its logits. Rows with the same experts compare outputs."""
+    our_ids, their_ids = ours[1].int().sort(1).values, theirs[1].int().sort(1).values
+    same_experts = (our_ids == their_ids).all(1)
+    outputs = of_outputs(ours[0], theirs[0], our_ids.where(same_experts[:, None], -1), is_fp8)
+    tied = torch.zeros_like(same_experts)
+    if keys is not None:
+        step = max(torch.finfo(theirs[2].dtype).eps, _LOGIT_TOLERANCE)
+        our_keys, their_keys = (_sorted_values(keys, ids) for ids in (our_ids, their_ids))
+        tied = torch.isclose(our_keys, their_keys, rtol=step, atol=_LOGIT_TOLERANCE).all(1)
+    return Differences(outputs.inexact | ~same_experts, outputs.different | (~same_experts & ~tied), outputs.error)
 
 
 def of_kept(ours: Tensor, theirs: Tensor, logits: Tensor) -> Differences:

@@ -22,6 +22,7 @@ _INDEXER = ("heads", "head_dim", "topk")
 _MODEL_CONSTANTS = {
     "moe_route": _ROUTING,
     "moe_route_align": _ROUTING,
+    "moe_layer": _ROUTING,
     "sample": ("vocab",),
     "topk_topp_mask": ("vocab",),
     "index_score": _INDEXER,

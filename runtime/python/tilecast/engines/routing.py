@@ -51,6 +51,11 @@ class Routing:
     def token_ids_dtype(self) -> torch.dtype:
         return self.table_dtype or torch.int32
 
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the logits and one bias decide the experts."""
+        return not self.table_dtype and not self.has_image_bias
+
     def need(self, op: str, dtype: torch.dtype, **more: Any) -> Need:
         if self.table_dtype or self.has_image_bias:
             more["token_ids_dtype"] = INTEGERS[self.token_ids_dtype]

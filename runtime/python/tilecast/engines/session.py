@@ -23,6 +23,7 @@ class Session:
         self.engine, self.settings, self.log = engine, settings, log
         self.kernels = Kernels(settings.bundle)
         self.enabled = True  # A benchmark turns this off, and then gets the engine's own kernels.
+        self.serves_experts = True  # Or only this, and gets the engine's experts after tilecast's routing.
         self.check: Check | None = None
         self.start_seconds = 0.0
         # The number of layers for each (part, work, who does it, note).
@@ -79,6 +80,15 @@ class Session:
     def active(self) -> bool:
         """Code that torch.compile traces keeps the engine's kernels, since the engine caches what it compiles."""
         return not torch.compiler.is_compiling() and self.enabled
+
+    @contextlib.contextmanager
+    def disabled(self) -> Iterator[None]:
+        """For a check of several steps, in each of which the engine must use its own kernel."""
+        self.enabled = False
+        try:
+            yield
+        finally:
+            self.enabled = True
 
     @property
     def checking(self) -> Check | None:

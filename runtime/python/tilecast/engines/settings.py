@@ -15,6 +15,7 @@ class Settings:
     parts: tuple[str, ...]
     bundle: Path | None = None
     check: bool = False
+    moe_tokens: int | None = None  # The largest batch whose experts tilecast computes, in place of the measured one.
 
 
 def read_settings() -> Settings | None:
@@ -27,7 +28,7 @@ def read_settings() -> Settings | None:
         if name not in known:
             raise ArgumentError(f"TILECAST_KERNELS has no part '{name}'{hint(name, known)}")
     parts = tuple(part for part in PARTS if part in names or "all" in names)
-    return Settings(parts, _bundle(), _check())
+    return Settings(parts, _bundle(), _check(), _moe_tokens())
 
 
 def _bundle() -> Path | None:
@@ -45,3 +46,10 @@ def _check() -> bool:
     if value not in _SWITCH:
         raise ArgumentError(f"TILECAST_CHECK must be 0 or 1, not '{value}'")
     return _SWITCH[value]
+
+
+def _moe_tokens() -> int | None:
+    value = os.environ.get("TILECAST_MOE_TOKENS", "").strip()
+    if value and not value.isdecimal():
+        raise ArgumentError(f"TILECAST_MOE_TOKENS must be a number of tokens, not '{value}'")
+    return int(value) if value else None

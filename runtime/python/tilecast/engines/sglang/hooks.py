@@ -30,6 +30,14 @@ ALIGN = Hook(
     "moe_align_block_size",
     "topk_ids block_size num_experts ignore_invalid_expert return_inactive_prefix_count pad_expert_ids",
 )
+EXPERTS = Hook(
+    "sglang.srt.layers.moe.moe_runner.triton_utils.fused_moe",
+    "fused_experts_impl",
+    "hidden_states w1 w2 topk_weights topk_ids b1 b2 inplace activation is_gated apply_router_weight_on_input "
+    "use_fp8_w8a8 use_int8_w8a8 use_int8_w8a16 use_int4_w4a16 per_channel_quant w1_scale w2_scale w1_zp w2_zp a1_scale "
+    "a2_scale block_shape no_combine routed_scaling_factor gemm1_alpha gemm1_limit filter_expert swiglu_limit "
+    "gate_up_interleaved a1_q fuse_swiglu_interleaved defer_sum no_combine_keep_router_weight w2_block_shape",
+)
 
 # `register_sampler_backend` would need a flag besides TILECAST_KERNELS, and SGLang's own draws refuse a new backend.
 SAMPLE = Hook(

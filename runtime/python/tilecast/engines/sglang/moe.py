@@ -25,6 +25,7 @@ from tilecast.engines.kernels import FLOATS, Need
 from tilecast.engines.routing import Routing, align_need
 from tilecast.engines.session import Session
 from tilecast.engines.sglang import hooks
+from tilecast.engines.sglang.experts import ServedExperts
 
 Tensor = torch.Tensor
 
@@ -35,6 +36,7 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
     moe = _Moe(session, runner.dtype)
     for layer in layers:
         if isinstance(layer, FusedMoE):
+            moe.experts.add(layer)
             with session.attempt("moe", "alignment"):
                 moe.add_experts(layer)
     for layer in layers:
@@ -47,6 +49,7 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
 class _Moe:
     def __init__(self, session: Session, dtype: torch.dtype) -> None:
         self.session = session
+        self.experts = ServedExperts(session, dtype)
         self.logit_dtypes = [each for each in dict.fromkeys([torch.float32, dtype]) if each in FLOATS]
         self.routers: dict[tuple[Routing, torch.dtype], Need] = {}
         self.aligners: dict[int, Need] = {}  # By the number of experts.
@@ -77,6 +80,7 @@ class _Moe:
         self.session.serve("moe", "routing", list(needs.values()))
 
     def install(self) -> None:
+        self.experts.install()
         if self.routers:
             for hook in (hooks.GATE, hooks.WARP_GATE):
                 hooks.wrap(hook, functools.partial(self._route, inspect.signature(hook.find())))

@@ -43,6 +43,26 @@ ALIGN = Hook(
     "topk_ids num_experts block_size sorted_token_ids experts_ids num_tokens_post_pad expert_map scatter_idx",
 )
 
+# Wrapped on each layer that is served. vLLM's table of expert kernels is consulted before a plugin sees the model.
+FORWARD_LAYER = Hook(
+    f"{_MOE}.runner.moe_runner:MoERunner",
+    "_forward_impl",
+    "self hidden_states router_logits shared_experts_input input_ids",
+)
+FORWARD_EXPERTS = Hook(
+    f"{_MOE}.routed_experts:RoutedExperts",
+    "forward_modular",
+    "self x topk_weights topk_ids shared_experts shared_experts_input",
+)
+APPLY_EXPERTS = Hook(
+    f"{_MOE}.experts.triton_moe:TritonExperts",
+    "apply",
+    "self output hidden_states w1 w2 topk_weights topk_ids activation global_num_experts expert_map a1q_scale a2_scale "
+    "workspace13 workspace2 expert_tokens_meta apply_router_weight_on_input",
+)
+# The kernel of the operator vllm::fp32_router_gemm_dispatch, which is registered anew.
+FP32_GATE = Hook(f"{_MOE}.router.gate_linear", "fp32_router_gemm_dispatch_impl", "x weight allow_bf16x3_router_gemm")
+
 # `custom_sampler` belongs to a model's own state class, so a plugin cannot give one to every model.
 SAMPLE = Hook(
     f"{_SAMPLE}.sampler:Sampler",

@@ -3,6 +3,8 @@
 vLLM does these in three places: the router, the step that prepares the input, and the experts. Where nothing changes
 the ids in between, the router launches `moe_route_align` for all three, and the later two collect their results. Each
 first makes sure that it is asked for just what was computed, and otherwise lets vLLM do the work.
+
+experts.py takes over for the batches whose experts tilecast computes too.
 """
 
 import functools
@@ -25,6 +27,7 @@ from tilecast.engines.kernels import FLOATS, Need
 from tilecast.engines.routing import Routing, align_need
 from tilecast.engines.session import Session
 from tilecast.engines.vllm import hooks, routers
+from tilecast.engines.vllm.experts import ServedExperts
 from tilecast.engines.vllm.layers import modules
 
 Tensor = torch.Tensor
@@ -67,6 +70,7 @@ class _Layer:
     kernels: dict[torch.dtype, Need] = field(default_factory=dict)  # By the dtype of the logits.
     aligns: bool = False
     quantises: bool = False
+    routing_alone: "_Layer | None" = None  # For the batches whose experts are tilecast's, which align by themselves.
 
     @property
     def experts(self) -> Any:
@@ -76,15 +80,16 @@ class _Layer:
 def plan(session: Session, runner: Any) -> Callable[[], None]:
     layers = [module for module in modules(runner) if isinstance(module, MoERunner)]
     require(layers, "the model has none of vLLM's fused MoE layers")
-    moe = _Moe(session, has_lora=runner.lora_config is not None)
+    has_lora = runner.lora_config is not None
+    moe = _Moe(session, has_lora, ServedExperts(session, modules(runner), has_lora))
     for layer in layers:
         moe.add(layer)
     return moe.install
 
 
 class _Moe:
-    def __init__(self, session: Session, has_lora: bool) -> None:
-        self.session, self.has_lora = session, has_lora
+    def __init__(self, session: Session, has_lora: bool, experts: ServedExperts) -> None:
+        self.session, self.has_lora, self.experts = session, has_lora, experts
         self.layers: list[_Layer] = []
         self.aligners: dict[int, Need] = {}  # By the number of experts.
         self.pending = _Pending()
@@ -94,6 +99,7 @@ class _Moe:
         if runner.is_monolithic:
             self.session.leave("moe", "all", "the experts' kernel does its own routing")
             return
+        self.experts.add(runner)
         unfused = "vLLM routes"
         with self.session.attempt("moe", "routing"):
             layer = _Layer(runner, routers.routing_of(runner))
@@ -103,7 +109,7 @@ class _Moe:
                 return
             except UnservedError as reason:
                 unfused = str(reason)
-            layer.kernels = {dtype: layer.routing.need("moe_route", dtype) for dtype in _logit_dtypes(runner)}
+            layer.kernels = _routers(layer)
             self.session.serve("moe", "routing", list(layer.kernels.values()))
         with self.session.attempt("moe", "alignment"):
             self._add_aligner(runner, unfused)
@@ -135,7 +141,11 @@ class _Moe:
         for dtype in _logit_dtypes(runner):
             layer.kernels[dtype] = layer.routing.need("moe_route_align", dtype, **constants)
         work = "routing, alignment, quantisation" if layer.quantises else "routing, alignment"
-        self.session.serve("moe", work, list(layer.kernels.values()), "in one call")
+        needs = list(layer.kernels.values())
+        if self.experts.is_apart(runner):
+            layer.routing_alone = _Layer(runner, layer.routing, _routers(layer))
+            needs += layer.routing_alone.kernels.values()
+        self.session.serve("moe", work, needs, "in one call")
 
     def _add_aligner(self, runner: Any, unfused: str) -> None:
         hooks.ALIGN.find()
@@ -145,6 +155,7 @@ class _Moe:
         self.session.serve("moe", "alignment", [need], f"apart, if the experts ask for it: {unfused}")
 
     def install(self) -> None:
+        self.experts.install()
         for layer in self.layers:
             layer.runner.router.served_by = functools.partial(self._route, layer)
         if any(layer.aligns for layer in self.layers):
@@ -169,6 +180,8 @@ class _Moe:
             return theirs()
         self.pending.aligned = self.pending.quantised = None
         tokens, experts = router_logits.shape
+        if layer.routing_alone and self.experts.takes(layer.runner, tokens):
+            layer = layer.routing_alone
         need = layer.kernels.get(router_logits.dtype)
         if need is None or experts != layer.routing.experts:
             self.session.decline("routing", f"the logits are {router_logits.dtype} with {experts} columns")
@@ -286,8 +299,7 @@ class _Moe:
         """vLLM aligns tilecast's ids, so that a tie in routing is not counted twice. Each row times the whole call."""
         check, routing = self.session.checking, layer.routing
         assert check
-        is_ranked = not routing.table_dtype and not routing.has_image_bias
-        keys = differences.routing_keys(logits, routing.scoring, arguments["bias"]) if is_ranked else None
+        keys = differences.routing_keys(logits, routing.scoring, arguments["bias"]) if routing.is_ranked else None
         check.compare("routing", ours, theirs, lambda a, b: differences.of_routes(a[:2], b, keys))
         ids = ours()[1]
         if layer.aligns:
@@ -317,6 +329,10 @@ def _require_group_quantisation(layer: _Layer) -> None:
     require(not config.is_scale_transposed, "the scales are transposed")
     require(not layer.runner.routed_experts.apply_router_weight_on_input, "the weights scale the input first")
     require(not layer.experts.expects_unquantized_inputs, "the experts quantise their own input")
+
+
+def _routers(layer: _Layer) -> dict[torch.dtype, Need]:
+    return {dtype: layer.routing.need("moe_route", dtype) for dtype in _logit_dtypes(layer.runner)}
 
 
 def _logit_dtypes(runner: Any) -> list[torch.dtype]:

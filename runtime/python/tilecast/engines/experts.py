@@ -1,0 +1,119 @@
+"""A layer's experts in tilecast's terms, whichever engine they were read from, and the batches that tilecast takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import torch
+
+from tilecast.engines.hooks import require
+from tilecast.engines.kernels import FLOATS, Need
+from tilecast.engines.settings import Settings
+
+Tensor = torch.Tensor
+Weights = Mapping[str, Tensor | None]  # The matrices, scales and biases, by the names of `moe_experts`' arguments.
+
+_BLOCK = 128
+_MOST_EXPERTS, _MOST_SLOTS, _MOST_COLUMNS = 1088, 96, 65536
+_ACTIVATIONS = "silu gelu gelu_tanh swigluoai swigluoai_uninterleave swiglustep situ relu2_no_mul"
+_MEASURED_CAPABILITY = (9, 0)
+# By format, the tokens for the average expert up to which no layer in docs/benchmarks.md is slower than the engines'.
+_MOST_TOKENS_AN_EXPERT = {"plain": 256, "fp8_block": 8}
+
+
+class Activation(NamedTuple):
+    """The constants of `moe_experts` that have these names."""
+
+    activation: str
+    limit: float = 0.0
+    alpha: float = 1.0
+    beta: float = 0.0
+    linear_beta: float = 0.0
+
+
+@dataclass(frozen=True)
+class Experts:
+    held: int
+    slots: int  # A token's ids.
+    width: int
+    intermediate: int
+    dtype: torch.dtype
+    weight_format: str
+    activation: Activation
+    has_bias: bool
+    weight_on_input: bool
+
+    @classmethod
+    def of(
+        cls,
+        weights: Weights,
+        block_shape: Sequence[int] | None,
+        slots: int,
+        dtype: torch.dtype,
+        activation: Activation,
+        weight_on_input: bool,
+    ) -> Self:
+        """Raises `UnservedError` if `moe_experts` cannot read these weights as they are."""
+        w13, w2 = weights["w13"], weights["w2"]
+        assert w13 is not None
+        assert w2 is not None
+        require(dtype in (torch.bfloat16, torch.float16), f"the activations are {dtype}")
+        require(activation.activation in _ACTIVATIONS.split(), f"the activation is {activation.activation}")
+        weight_format = _format_of(w13, weights["w13_scales"], block_shape, dtype)
+        held, width, intermediate = w2.shape
+        rows = intermediate if activation.activation == "relu2_no_mul" else 2 * intermediate
+        require(w13.shape == (held, rows, width) and w13.stride(2) == w2.stride(2) == 1, "the weights are rearranged")
+        unit = _BLOCK if weight_format == "fp8_block" else 32
+        fits = width % 32 == 0 and intermediate % unit == 0 and max(width, intermediate) <= _MOST_COLUMNS
+        require(fits, f"an expert is {width} by {intermediate}")
+        require(held <= _MOST_EXPERTS and slots <= _MOST_SLOTS, f"a token takes {slots} of {held} experts")
+        biases = {None if bias is None else bias.dtype for bias in (weights["w13_bias"], weights["w2_bias"])}
+        require(biases in ({None}, {dtype}), f"the biases are not both {dtype}")
+        return cls(
+            held, slots, width, intermediate, dtype, weight_format, activation, None not in biases, weight_on_input
+        )
+
+    def constants(self) -> dict[str, Any]:
+        """Those that `moe_experts` and `moe_layer` share."""
+        return {
+            "width": self.width,
+            "intermediate": self.intermediate,
+            "dtype": FLOATS[self.dtype],
+            "weight_format": self.weight_format,
+            **self.activation._asdict(),
+            "expert_bias": self.has_bias,
+            "weight_on_input": bool(self.weight_on_input),
+            "id_dtype": "i32",
+        }
+
+    def need(self) -> Need:
+        return Need.of("moe_experts", experts=self.held, topk=self.slots, **self.constants())
+
+    def most_tokens(self, settings: Settings, all_experts: int) -> int:
+        """Larger batches stay with the engine. Raises `UnservedError` if all do. `all_experts` counts every rank's."""
+        if settings.moe_tokens is not None:
+            require(settings.moe_tokens, "TILECAST_MOE_TOKENS is 0")
+            return settings.moe_tokens
+        most = _MOST_TOKENS_AN_EXPERT.get(self.weight_format, 0) * all_experts // self.slots
+        is_measured = most and torch.cuda.get_device_capability() == _MEASURED_CAPABILITY
+        require(is_measured, f"tilecast is not known to be faster for {self.weight_format} on this GPU")
+        return most
+
+
+def _format_of(w13: Tensor, scales: Tensor | None, block_shape: Sequence[int] | None, dtype: torch.dtype) -> str:
+    if scales is None and w13.dtype == dtype:
+        return "plain"
+    require(w13.dtype == torch.float8_e4m3fn and scales is not None, f"the weights are {w13.dtype}")
+    assert scales is not None
+    require(scales.dtype == torch.float32 and scales.ndim == 3, "the scales are not by block or by channel in fp32")
+    require(scales.stride(2) == 1 or scales.shape[2] == 1, "the scales are transposed")
+    if block_shape:
+        require(list(block_shape) == [_BLOCK, _BLOCK], f"the weights' blocks are {list(block_shape)}")
+        return "fp8_block"
+    require(scales.shape == (*w13.shape[:2], 1), "the scales are not by channel")
+    return "fp8_channel"
+
+
+def plain_tensors(**weights: Tensor | None) -> dict[str, Tensor | None]:
+    """The same memory, without the engines' subclasses of Parameter."""
+    return {name: None if tensor is None else tensor.data for name, tensor in weights.items()}
