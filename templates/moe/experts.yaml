@@ -24,14 +24,23 @@ define:
   gated: activation != 'relu2_no_mul'
   oai: activation in ('swigluoai', 'swigluoai_uninterleave')
   w13_rows: 2 * intermediate if gated else intermediate
+  # In rows of w13: from a run to the next of its half, to its partner, and from a row to the next. See strips.tl.
+  run_step: 8 if gated and activation != 'swigluoai' else 16
+  half_step: 1 if activation == 'swigluoai' else intermediate if gated else 8
+  row_step: 2 if activation == 'swigluoai' else 1
   pairs: tokens * slots
   slab: 128 if fp8 else 64  # The columns in 128 bytes of a row.
   wide_access: aligned(hidden, 16) and aligned(output, 16) and aligned(w13, 16) and aligned(w2, 16)
-  # Few tokens are not sorted. A block of the second launch then holds all of a token's activations.
-  few_tokens: not batch_invariant and slots <= 32 and slots * (2 * intermediate + 8192) <= 96 * 1024 and width <= 16384
-    and (tokens == 1 or (tokens == 2 and 8 * slots <= all_ids))
   # An expert's pairs, if the routing is even.
   load: pairs // max(all_ids, 1)
+  # few.tl has a block for each strip of each pair, which holds the token, and with `fp8_channel` the scales of w2.
+  strips: cdiv(w13_rows, 64)
+  strip_columns: 32 if gated else 64
+  token_bytes: max(next_power_of_2(width) * (1 if fp8 else 2), 1024)
+  few_bytes: token_bytes + 4096 + (4 * max(next_power_of_2(width), 1024) if weight_format == 'fp8_channel' else 0)
+  # Sorting wins where the blocks would be too few and too long to keep the memory busy.
+  one_token: tokens == 1 and not batch_invariant and few_bytes <= 48 * 1024
+    and (slots * strips >= 90 or token_bytes <= 4096)
 
 require:
   - that: width % 32 == 0 and intermediate % 32 == 0

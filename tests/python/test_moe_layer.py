@@ -22,7 +22,7 @@ def random_layer(constants, device):
     return router, random_weights(constants, device)
 
 
-@pytest.mark.parametrize(("variant", "tokens"), [("few", 1), ("sorted_16", 19), ("composed", 3), ("reference", 2)])
+@pytest.mark.parametrize(("variant", "tokens"), [("few", 1), ("sorted_16", 19), ("sorted_8", 3), ("reference", 2)])
 def test_routing_is_that_of_moe_route(device, variant, tokens):
     """The operands have so few bits that the logits are exact."""
     router, tensors = random_layer(SMALL, device)

@@ -7,7 +7,7 @@ from moe.formats import is_fp8
 
 COLUMNS = 512
 TOLERANCE = 0.015
-FP8_TOLERANCE = 0.06  # A sum's last bits can give an activation the next code, which is 6 to 12 % away.
+FP8_TOLERANCE = 0.08  # Variants round the activations in different ways, and e4m3 is out by up to 6 %.
 
 
 @triton.jit

@@ -1,11 +1,10 @@
-"""The experts of a few tokens in two launches, with no sorting. Each pair reads its expert by itself.
+"""The experts of a few tokens, with both products in one launch and no sorting. Each pair reads its expert by itself.
 
-A thread block multiplies 16 rows by one vector on the tensor cores. For the first product those are 8 gate rows and
-their partners, for one pair. For the second they are the same 16 rows of all of a token's experts, which it adds up.
-A *team* of warps shares a vector, and its members take the *slabs* of 128 bytes along the rows in turn.
+A block takes one strip of w13 for one pair, which gives it a few activations. It multiplies those by their columns of
+w2, so no block waits for another. A second launch adds up the blocks' terms.
 
-Lane 4g + t copies bytes 16t to 16t + 15 of each half of a slab, in rows g and g + 8, into a ring that only it reads.
-That is not the order of a fragment, but any order along the depth will do if the vector is in the same one.
+wgmma has at least 8 columns, and there is one vector. So column j holds slab j of each 8 slabs of the vector, and of a
+product with that slab of the weights only column j counts.
 """
 
 from collections import namedtuple
@@ -15,216 +14,226 @@ import triton
 import triton.language as tl
 
 from ids import local_expert
-from lib.scan import LANES, lanes_max
-from moe.activations import Activation, activate, is_gated, w13_row
-from moe.formats import is_fp8, operand_type, quantize, scale_pointers
+from moe.activations import Activation
+from moe.formats import GROUP, is_fp8, quantize, scale_pointers
+from strips import RUN, SPAN, Strips, activate_strip, matrix_rows, row_terms, strip_corner
 
-ROWS = 16
-SLAB_BYTES = 128
-CHUNK_BYTES = 16
-SLAB_LANES = SLAB_BYTES // CHUNK_BYTES  # The lanes that stage one slab of a vector.
+COLUMNS = 8
+REMAINDER_SCALE = 16.0  # What e4m3 leaves of a value is at most a sixteenth of it.
 
 Expert = namedtuple("Expert", "matrix scales bias")
-Plan = namedtuple("Plan", "format team stages")
-# A warp's slabs of its vector, and a lane's ring, in shared memory.
-Vector = namedtuple("Vector", "values scales")
-Stream = namedtuple("Stream", "tensors expert rows chunks scales")
+# A stage of the first product has `slabs` slabs, and one of the second has `rows` rows.
+Plan = namedtuple("Plan", "strips format width slabs up_stages rows down_stages")
+Ring = namedtuple("Ring", "tiles full stages steps")
 
 
-def slab_columns(matrix):
-    return SLAB_BYTES // matrix.pointer.dtype.element_ty.itemsize
+def padded_slabs(plan, slab):
+    return max(triton.next_power_of_2(triton.cdiv(plan.width, slab)), COLUMNS)
 
 
-def turns_of(matrix, plan):
-    """The slabs that each warp takes."""
-    return triton.cdiv(matrix.shape[2], slab_columns(matrix) * plan.team)
-
-
-@tc.thread
-def slab_of(turn, PLAN: tl.constexpr):
-    return turn * PLAN.team + tc.warp_id() % PLAN.team
-
-
-@tc.thread
-def stage_vector(source, wanted, matrix, PLAN: tl.constexpr):
-    TURNS: tl.constexpr = turns_of(matrix, PLAN)
-    SLAB: tl.constexpr = slab_columns(matrix)
-    TYPE: tl.constexpr = operand_type(matrix.pointer.dtype.element_ty)
-    values = tc.shared(TYPE, tc.num_warps() * TURNS * SLAB) + tc.warp_id() * (TURNS * SLAB)
-    scales = tc.shared(tl.float32, tc.num_warps() * TURNS) + tc.warp_id() * TURNS
-    start = tc.lane_id() % SLAB_LANES * (SLAB // SLAB_LANES)
-    columns = start + tl.arange(0, SLAB // SLAB_LANES)
-    turns = [first + tc.lane_id() // SLAB_LANES for first in range(0, TURNS, LANES // SLAB_LANES)]
-    starts = [slab_of(turn, PLAN) * SLAB for turn in turns]
-    pieces = [tl.load(source + first + columns, wanted & (first + start < matrix.shape[2])) for first in starts]
-    for turn, piece in zip(turns, pieces):
-        if is_fp8(PLAN.format):
-            wide = piece.to(tl.float32)
-            piece, scale = quantize(wide, lanes_max(tl.max(tl.abs(wide)), SLAB_LANES))
-            tl.store(scales + turn, scale, (turn < TURNS) & (start == 0))
-        tl.store(values + turn * SLAB + columns, piece.to(TYPE), turn < TURNS)
-    tc.sync_warp()
-    return Vector(values, scales)
-
-
-@tc.thread
-def copy_slab(stream, turn, PLAN: tl.constexpr):
-    matrix = stream.tensors.matrix
-    SLAB: tl.constexpr = slab_columns(matrix)
-    slab = slab_of(turn, PLAN)
-    stage = turn % PLAN.stages
-    first = matrix.pointer + stream.expert.to(tl.int64) * matrix.strides[0]
-    for i in tl.static_range(2):
-        for half in tl.static_range(2):
-            column = slab * SLAB + half * (SLAB // 2) + tc.lane_id() % 4 * (SLAB // SLAB_LANES)
-            place = stream.chunks + (stage * 4 + i * 2 + half) * (LANES * CHUNK_BYTES // 4)
-            source = first + stream.rows[i] * matrix.strides[1] + column
-            tc.copy_async(place, source, CHUNK_BYTES, column < matrix.shape[2])
-        if is_fp8(PLAN.format):
-            scale = scale_pointers(stream.tensors.scales, stream.expert, stream.rows[i], slab, PLAN.format)
-            tc.copy_async(stream.scales + stage * (2 * LANES) + i, scale, 4, slab * SLAB < matrix.shape[2])
-
-
-@tc.thread
-def start_stream(tensors, expert, rows, PLAN: tl.constexpr):
-    """`rows` are this lane's two. Nothing is read for the expert -1."""
-    RING_WORDS: tl.constexpr = PLAN.stages * ROWS * SLAB_BYTES // 4
-    chunks = tc.shared(tl.uint32, tc.num_warps() * RING_WORDS) + tc.warp_id() * RING_WORDS + tc.lane_id() * 4
+@triton.jit
+def stage_vector(source, matrix, PLAN: tl.constexpr):
+    """Gives the token in shared tiles of 8 slabs, and the slabs' scales."""
+    SLAB: tl.constexpr = matrix.block_shape[-1]
+    SLABS: tl.constexpr = padded_slabs(PLAN, SLAB)
+    columns = tl.arange(0, SLABS)[:, None] * SLAB + tl.arange(0, SLAB)[None, :]
+    values = tl.load(source + columns, columns < PLAN.width)
     scales = None
     if is_fp8(PLAN.format):
-        RING_SCALES: tl.constexpr = PLAN.stages * 2 * LANES
-        scales = tc.shared(tl.float32, tc.num_warps() * RING_SCALES) + tc.warp_id() * RING_SCALES + tc.lane_id() * 2
-    stream = Stream(tensors, expert, rows, chunks, scales)
-    if expert >= 0:
-        for turn in tl.static_range(PLAN.stages):
-            copy_slab(stream, turn, PLAN)
-            tc.copy_commit()
-    return stream
+        wide = values.to(tl.float32)
+        values, scales = quantize(wide, tl.max(tl.abs(wide), axis=1, keep_dims=True))
+    tiles = tc.shared_tiles(matrix.dtype, [COLUMNS, SLAB], SLABS // COLUMNS)
+    tiles.first._replace(shape=(SLABS, SLAB), _panel_rows=SLABS).store(values)  # They lie as one tall tile would.
+    return tiles, scales
 
 
-@tc.thread
-def multiply_slab(stream, vector, turn, PLAN: tl.constexpr):
-    """Gives the sums of this lane's two rows. This is where the weights are decoded."""
-    STORED: tl.constexpr = stream.tensors.matrix.pointer.dtype.element_ty
-    TYPE: tl.constexpr = operand_type(STORED)
-    SLAB: tl.constexpr = slab_columns(stream.tensors.matrix)
-    stage = turn % PLAN.stages
-    sums = tl.zeros([4], tl.float32)
-    for half in tl.static_range(2):
-        places = [stream.chunks + (stage * 4 + i * 2 + half) * (LANES * CHUNK_BYTES // 4) for i in range(2)]
-        chunks = [tc.bitcast(tl.load(place + tl.arange(0, 4)), STORED) for place in places]
-        top, bottom = [tc.bitcast(chunk.to(TYPE), tl.uint32) for chunk in chunks]
-        start = turn * SLAB + half * (SLAB // 2) + tc.lane_id() % 4 * (SLAB // SLAB_LANES)
-        x = tc.bitcast(tl.load(vector.values + start + tl.arange(0, SLAB // SLAB_LANES)), tl.uint32)
-        for i in tl.static_range(0, x.shape[0], 2):
-            sums = tc.mma(tc.tile([top[i], bottom[i], top[i + 1], bottom[i + 1]]), x[i : i + 2], sums, TYPE)
+@triton.jit
+def copy_up(ring, matrix, expert, step, PLAN: tl.constexpr):
+    stage = step % ring.stages
+    for i in tl.static_range(PLAN.slabs):
+        corner = strip_corner(expert, tl.program_id(0) * SPAN, (step * PLAN.slabs + i) * matrix.block_shape[-1])
+        tc.async_load(ring.tiles.index(stage * PLAN.slabs + i), matrix, corner, ring.full.index(stage), "evict_first")
+    ring.full.index(stage).arrive()
+
+
+@triton.jit
+def copy_down(ring, matrix, expert, step, PLAN: tl.constexpr):
+    BOX_ROWS: tl.constexpr = matrix.block_shape[1]
+    stage = step % ring.stages
+    for first in tl.static_range(0, PLAN.rows, BOX_ROWS):
+        corner = [expert, step * PLAN.rows + first, tl.program_id(0) * matrix.block_shape[2]]
+        tc.async_load(ring.tiles.index(stage).slice(first, BOX_ROWS), matrix, corner, ring.full.index(stage))
+    ring.full.index(stage).arrive()
+
+
+@triton.jit
+def wait(ring, step):
+    ring.full.index(step % ring.stages).wait(step // ring.stages)
+    return step % ring.stages
+
+
+@triton.jit
+def up_factors(tensors, expert, vector_scales, PLAN: tl.constexpr):
+    """Leaves what scales each slab's product in shared memory, as [slab, half of the strip]."""
+    slabs = tl.arange(0, vector_scales.shape[0])[:, None]
+    halves = tl.arange(0, 2)[None, :]
+    factors = tl.broadcast_to(vector_scales, [vector_scales.shape[0], 2])
+    if PLAN.format == "fp8_block":
+        rows = matrix_rows(tl.program_id(0) * SPAN + halves * RUN, PLAN.strips)
+        factors *= tl.load(scale_pointers(tensors.scales, expert, rows, slabs, PLAN.format), slabs * GROUP < PLAN.width)
+    table = tc.shared(tl.float32, 2 * vector_scales.shape[0])
+    tl.store(table + slabs * 2 + halves, factors)
+    return table
+
+
+@triton.jit
+def down_factors(tensors, expert, PLAN: tl.constexpr):
+    """Leaves the scales of the block's columns of w2 in shared memory. Gives them, and the rows that share one."""
+    SHARING: tl.constexpr = GROUP if PLAN.format == "fp8_block" else 1
+    places = tl.arange(0, triton.next_power_of_2(triton.cdiv(max(PLAN.width, PLAN.rows), SHARING)))
+    group = tl.program_id(0) * tensors.matrix.block_shape[2] // GROUP
+    scales = scale_pointers(tensors.scales, expert, places * SHARING, group, PLAN.format)
+    table = tc.shared(tl.float32, places.shape[0])
+    tl.store(table + places, tl.load(scales, places * SHARING < PLAN.width))
+    return table, SHARING
+
+
+@triton.jit
+def multiply_up(total, ring, vector, factors, step, PLAN: tl.constexpr):
+    stage = wait(ring, step)
+    first = step * PLAN.slabs
+    x = vector.index(first // COLUMNS).T
+    parts = [tc.async_dot(ring.tiles.index(stage * PLAN.slabs + i), x) for i in range(PLAN.slabs)]
+    slabs = first // COLUMNS * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    factor = 1.0
     if is_fp8(PLAN.format):
-        scales = tl.load(stream.scales + stage * (2 * LANES) + tl.arange(0, 2))
-        return sums[::2] * tl.load(vector.scales + turn) * scales
-    else:
-        return sums[::2]
-
-
-@tc.thread
-def finish_stream(stream, vector, PLAN: tl.constexpr):
-    """The next launch may start once all copies are under way, so that its own queue behind them."""
-    TURNS: tl.constexpr = turns_of(stream.tensors.matrix, PLAN)
-    total = tl.zeros([2], tl.float32)
-    if stream.expert >= 0:
-        for turn in range(TURNS - PLAN.stages):
-            tc.copy_wait(PLAN.stages - 1)
-            total += multiply_slab(stream, vector, turn, PLAN)
-            copy_slab(stream, turn + PLAN.stages, PLAN)
-            tc.copy_commit()
-        tc.launch_dependents()
-        for left in tl.static_range(PLAN.stages, 0, -1):
-            tc.copy_wait(left - 1)
-            total += multiply_slab(stream, vector, TURNS - left, PLAN)
+        factor = tl.load(factors + slabs * 2 + tl.arange(0, SPAN)[:, None] // RUN % 2)
+    for i in tl.static_range(PLAN.slabs):
+        part = tc.wait_dot(parts[i], pending=PLAN.slabs - 1 - i)
+        total = tl.where(slabs == first + i, tl.fma(part, factor, total), total)
     return total
 
 
-@tc.thread
-def load_bias(stream):
-    bias = stream.tensors.bias
-    if bias is None:
-        return tl.zeros([2], tl.float32)
+@triton.jit
+def stage_activations(values, DTYPE: tl.constexpr, PLAN: tl.constexpr):
+    """Gives the right operand of the second product, and the factors of each two of its columns.
+
+    In FP8 there is room for a second column, with what the first leaves of each activation."""
+    tile = tc.shared_tile(DTYPE, [COLUMNS, values.shape[0]])
+    is_second = tl.arange(0, COLUMNS)[:, None] % 2 == 1
+    if is_fp8(PLAN.format):
+        codes, scale = quantize(values, tl.max(tl.abs(values)))
+        remainder = (values / scale - codes.to(tl.float32)) * REMAINDER_SCALE
+        tile.store(tl.where(is_second, remainder[None, :], codes.to(tl.float32)[None, :]))
+        return tile, tl.where(tl.arange(0, 2) == 0, scale, scale / REMAINDER_SCALE)
     else:
-        rows = bias.pointer + stream.expert.to(tl.int64) * bias.strides[0] + stream.rows
-        return tl.load(rows, (stream.expert >= 0)).to(tl.float32)
+        tile.store(tl.where(is_second, 0.0, values[None, :]))
+        return tile, tl.full([2], 1.0, tl.float32)
 
 
-@tc.thread
-def sum_over_warps(sums):
-    """Is right in the first warp alone."""
-    shared = tc.shared(tl.float32, tc.num_warps() * ROWS) + tc.lane_id() // 4 * 2 + tl.arange(0, 2)
-    tl.store(shared + tc.warp_id() * ROWS, sums, tc.lane_id() % 4 == 0)
-    tc.barrier()
-    return tl.sum(tl.load(shared[None, :] + tl.arange(0, tc.num_warps())[:, None] * ROWS), axis=0)
+@triton.jit
+def make_rings(w13, w2, PLAN: tl.constexpr):
+    SLAB: tl.constexpr = w13.block_shape[-1]
+    UP_STEPS: tl.constexpr = triton.cdiv(PLAN.width, SLAB * PLAN.slabs)
+    DOWN_STEPS: tl.constexpr = triton.cdiv(PLAN.width, PLAN.rows)
+    UP_STAGES: tl.constexpr = min(PLAN.up_stages, UP_STEPS)
+    DOWN_STAGES: tl.constexpr = min(PLAN.down_stages, DOWN_STEPS)
+    up_tiles = tc.shared_tiles(w13.dtype, [SPAN, SLAB], UP_STAGES * PLAN.slabs)
+    down_tiles = tc.shared_tiles(w2.dtype, [PLAN.rows, w2.block_shape[2]], DOWN_STAGES)
+    return (
+        Ring(up_tiles, tc.mbarriers(UP_STAGES), UP_STAGES, UP_STEPS),
+        Ring(down_tiles, tc.mbarriers(DOWN_STAGES), DOWN_STAGES, DOWN_STEPS),
+    )
 
 
-@tc.thread
-def up_block(tensors, expert, weight, vector, activations, FUNCTION: tl.constexpr, PLAN: tl.constexpr):
-    """`activations` points to the pair's. `weight` is the input's, or None."""
+@triton.jit
+def pair_block(w13, w2, rings, vector, expert, weight, all_terms, WEIGHT_ON_INPUT: tl.constexpr, PLAN: tl.constexpr):
+    up_ring, down_ring = rings
+    terms = all_terms + (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64) * PLAN.width
     if expert < 0:
+        for first in range(0, PLAN.width, PLAN.rows):
+            rows = first + tl.arange(0, PLAN.rows)
+            tl.store(terms + rows, 0.0, rows < PLAN.width)
         return
-    group = tc.lane_id() // 4
-    if is_gated(FUNCTION):
-        columns = tl.program_id(0) * (ROWS // 2) + group
-        rows = w13_row(columns, tl.arange(0, 2), tensors.matrix.shape[1] // 2, FUNCTION)
-    else:
-        columns = tl.program_id(0) * ROWS + group + tl.arange(0, 2) * (ROWS // 2)
-        rows = columns
-    stream = start_stream(tensors, expert, rows, PLAN)
-    bias = load_bias(stream)
-    sums = sum_over_warps(finish_stream(stream, vector, PLAN))
-    if weight is not None:
+
+    for step in tl.range(up_ring.stages, loop_unroll_factor=1):
+        copy_up(up_ring, w13.matrix, expert, step, PLAN)
+    row_scales, bias = row_terms(w13, expert, tl.program_id(0) * SPAN + tl.arange(0, SPAN), PLAN.format, PLAN.strips)
+    factors = None
+    if is_fp8(PLAN.format):
+        down_table, sharing = down_factors(w2, expert, PLAN)
+        factors = up_factors(w13, expert, vector[1], PLAN)
+    total = tl.zeros([SPAN, COLUMNS], tl.float32)
+    for step in tl.range(up_ring.steps, loop_unroll_factor=1):
+        if step == up_ring.steps - up_ring.stages:
+            for early in tl.range(down_ring.stages, loop_unroll_factor=1):
+                copy_down(down_ring, w2.matrix, expert, early, PLAN)
+        total = multiply_up(total, up_ring, vector[0], factors, step, PLAN)
+        if step + up_ring.stages < up_ring.steps:
+            tl.debug_barrier()
+            copy_up(up_ring, w13.matrix, expert, step + up_ring.stages, PLAN)
+
+    sums = tl.sum(total, axis=1)
+    if row_scales is not None:
+        sums *= row_scales
+    if WEIGHT_ON_INPUT:
         sums *= weight
-    sums += bias
-    values = activate(sums[0], sums[1], FUNCTION) if is_gated(FUNCTION) else activate(sums, sums, FUNCTION)
-    tl.store(activations + columns, values, (tc.warp_id() == 0) & (tc.lane_id() % 4 == 0))
+    if bias is not None:
+        sums += bias.to(tl.float32)
+    activations = activate_strip(sums[:, None], PLAN.strips)
+    x, column_factors = stage_activations(tl.reshape(activations, [activations.shape[0]]), w2.matrix.dtype, PLAN)
+
+    for step in tl.range(down_ring.steps, loop_unroll_factor=1):
+        product = tc.wait_dot(tc.async_dot(down_ring.tiles.index(wait(down_ring, step)), x.T))
+        if step + down_ring.stages < down_ring.steps:
+            tl.debug_barrier()
+            copy_down(down_ring, w2.matrix, expert, step + down_ring.stages, PLAN)
+        # Each two columns give the same sum, in another lane. Each lane stores a share of the rows.
+        copies = tl.sum(tl.reshape(product, [PLAN.rows, COLUMNS // 2, 2]) * column_factors[None, None, :], axis=2)
+        rows = step * PLAN.rows + tl.arange(0, PLAN.rows)[:, None]
+        if is_fp8(PLAN.format):
+            copies *= tl.load(down_table + rows // sharing)
+        if w2.bias is not None:
+            biases = w2.bias.pointer + expert.to(tl.int64) * w2.bias.strides[0] + rows
+            copies += tl.load(biases, (rows < PLAN.width) & (tl.program_id(0) == 0)).to(tl.float32)
+        if not WEIGHT_ON_INPUT:
+            copies *= weight
+        copy = tl.arange(0, COLUMNS // 2)[None, :]
+        tl.store(terms + rows + 0 * copy, copies, (rows < PLAN.width) & (copy == 0))
 
 
-@tc.thread
-def down_block(tensors, expert, weight, activations, output, PLAN: tl.constexpr):
-    """Each team has one of the token's slots, and is given its expert, its weight and its activations."""
-    rows = tl.program_id(0) * ROWS + tc.lane_id() // 4 + tl.arange(0, 2) * (ROWS // 2)
-    stream = start_stream(tensors, expert, rows, PLAN)
-    bias = tl.where(tc.warp_id() % PLAN.team == 0, load_bias(stream), 0.0)
-    tc.wait_for_predecessor()
-    vector = stage_vector(activations, expert >= 0, tensors.matrix, PLAN)
-    sums = finish_stream(stream, vector, PLAN) + bias
-    total = sum_over_warps(tl.where(expert >= 0, sums * weight, 0.0))
-    tl.store(output + rows, total, (tc.warp_id() == 0) & (tc.lane_id() % 4 == 0))
-
-
-@tc.thread
-def up(
-    hidden, hidden_stride0, ids, ids_stride0, weights, weights_stride0, expert_map, map_size, matrix, scales, bias,
-    activations, HELD: tl.constexpr, SLOTS: tl.constexpr, INTERMEDIATE: tl.constexpr, WEIGHT_FORMAT: tl.constexpr,
-    WEIGHT_ON_INPUT: tl.constexpr, ACTIVATION: tl.constexpr, LIMIT: tl.constexpr, ALPHA: tl.constexpr,
-    BETA: tl.constexpr, LINEAR_BETA: tl.constexpr, STAGES: tl.constexpr,
+@triton.jit
+def products(
+    hidden, hidden_stride0, ids, ids_stride0, weights, weights_stride0, expert_map, map_size, up_matrix, up_scales,
+    up_bias, down_matrix, down_scales, down_bias, terms, HELD: tl.constexpr, SLOTS: tl.constexpr, WIDTH: tl.constexpr,
+    W13_ROWS: tl.constexpr, WEIGHT_FORMAT: tl.constexpr, WEIGHT_ON_INPUT: tl.constexpr, ACTIVATION: tl.constexpr,
+    LIMIT: tl.constexpr, ALPHA: tl.constexpr, BETA: tl.constexpr, LINEAR_BETA: tl.constexpr, SLABS: tl.constexpr,
+    UP_STAGES: tl.constexpr, ROWS: tl.constexpr, DOWN_STAGES: tl.constexpr,
 ):
-    PLAN: tl.constexpr = Plan(WEIGHT_FORMAT, tc.num_warps(), STAGES)
-    FUNCTION: tl.constexpr = Activation(ACTIVATION, LIMIT, ALPHA, BETA, LINEAR_BETA)
-    pair = tl.program_id(1)
-    token = (pair // SLOTS).to(tl.int64)
-    given = tl.load(ids + token * ids_stride0 + pair % SLOTS, cache_modifier=".ca")
-    weight = tl.load(weights + token * weights_stride0 + pair % SLOTS) if WEIGHT_ON_INPUT else None
-    vector = stage_vector(hidden + token * hidden_stride0, True, matrix, PLAN)
+    STRIPS: tl.constexpr = Strips(W13_ROWS, Activation(ACTIVATION, LIMIT, ALPHA, BETA, LINEAR_BETA))
+    PLAN: tl.constexpr = Plan(STRIPS, WEIGHT_FORMAT, WIDTH, SLABS, UP_STAGES, ROWS, DOWN_STAGES)
+    tc.launch_dependents()
+    token = (tl.program_id(1) // SLOTS).to(tl.int64)
+    slot = tl.program_id(1) % SLOTS
+    given = tl.load(ids + token * ids_stride0 + slot, cache_modifier=".ca")
+    weight = tl.load(weights + token * weights_stride0 + slot, cache_modifier=".ca")
+    vector = stage_vector(hidden + token * hidden_stride0, up_matrix, PLAN)
+    rings = make_rings(up_matrix, down_matrix, PLAN)
     expert = local_expert(given, expert_map, map_size, HELD)
-    up_block(Expert(matrix, scales, bias), expert, weight, vector, activations + pair * INTERMEDIATE, FUNCTION, PLAN)
+    w13 = Expert(up_matrix, up_scales, up_bias)
+    w2 = Expert(down_matrix, down_scales, down_bias)
+    pair_block(w13, w2, rings, vector, expert, weight, terms, WEIGHT_ON_INPUT, PLAN)
 
 
-@tc.thread
-def down(
-    activations, ids, ids_stride0, weights, weights_stride0, expert_map, map_size, matrix, scales, bias, output,
-    output_stride0, HELD: tl.constexpr, SLOTS: tl.constexpr, INTERMEDIATE: tl.constexpr, WEIGHT_FORMAT: tl.constexpr,
-    WEIGHT_ON_INPUT: tl.constexpr, STAGES: tl.constexpr,
-):
-    PLAN: tl.constexpr = Plan(WEIGHT_FORMAT, tc.num_warps() // SLOTS, STAGES)
+@triton.jit
+def add_terms(terms, output, output_stride0, WIDTH: tl.constexpr, TERMS: tl.constexpr):
+    """A block takes 32 columns of a token."""
+    AT_ONCE: tl.constexpr = min(triton.next_power_of_2(TERMS), 256)
+    tc.launch_dependents()
     token = tl.program_id(1).to(tl.int64)
-    slot = tc.warp_id() // PLAN.team
-    weight = 1.0 if WEIGHT_ON_INPUT else tl.load(weights + token * weights_stride0 + slot, cache_modifier=".ca")
-    expert = local_expert(tl.load(ids + token * ids_stride0 + slot), expert_map, map_size, HELD)
-    source = activations + (token * SLOTS + slot) * INTERMEDIATE
-    down_block(Expert(matrix, scales, bias), expert, weight, source, output + token * output_stride0, PLAN)
+    columns = tl.program_id(0) * 32 + tl.arange(0, 32)
+    total = tl.zeros([AT_ONCE, 32], tl.float32)
+    for first in range(0, TERMS, AT_ONCE):
+        rows = first + tl.arange(0, AT_ONCE)[:, None]
+        total += tl.load(terms + (token * TERMS + rows) * WIDTH + columns[None, :], rows < TERMS)
+    tl.store(output + token * output_stride0 + columns, tl.sum(total, axis=0))

@@ -14,48 +14,53 @@ define:
 
 variants:
   - name: few
-    when: wide_access and few_tokens
-    define: {up_warps: 4, up_stages: 4, down_team: "max(8 // slots, 1)", down_stages: 3}
-    workspace:
-      activations: {dtype: dtype, shape: [pairs, intermediate]}
-    launch:
-      - kernel: few.tl:up
-        grid: [w13_rows // 16, pairs]
-        num_warps: up_warps
-        args:
-          matrix: {tensor: w13}
-          scales: {tensor: w13_scales}
-          bias: {tensor: w13_bias}
-          STAGES: min(up_stages, cdiv(width, slab * up_warps))
-      - kernel: few.tl:down
-        grid: [width // 16, tokens]
-        num_warps: slots * down_team
-        dependent: true
-        args:
-          matrix: {tensor: w2}
-          scales: {tensor: w2_scales}
-          bias: {tensor: w2_bias}
-          STAGES: min(down_stages, cdiv(intermediate, slab * down_team))
-  - name: sorted
-    each: {block: [16, 32, 64, 128]}
-    when: wide_access and pairs < 2**26 and (load <= block * 3 // 4 or block == (128 if supports('wgmma') else 64))
-      and (block < 128 or supports('wgmma'))
+    when: wide_access and one_token and supports('bulk_copy')
+    # Two blocks share a multiprocessor if they outnumber them. A ring's stage has 16 or 32 KiB.
     define:
-      most_blocks: cdiv(pairs + min(pairs, held) * (block - 1), block) + 1
+      room: (target_shared_limit() // (1 if slots * strips <= 132 else 2) - few_bytes) // 1024
+      slabs: 4 if room >= 192 else 2
+      rows: slabs * 8192 // (strip_columns * (1 if fp8 else 2))
+      down_stages: 2 if room >= 64 else 1
+      up_stages: max(room // (8 * slabs) - down_stages, 1)
+    workspace:
+      terms: {dtype: f32, shape: [pairs * strips, width]}
+    launch:
+      - kernel: few.tl:products
+        grid: [strips, pairs]
+        args:
+          up_matrix:
+            tensor_map: w13
+            shape: [held, w13_rows // 16, 2, 8, width]
+            strides: [w13_stride0, run_step * w13_stride1, half_step * w13_stride1, row_step * w13_stride1, 1]
+            box: [1, 4, 2, 8, slab]
+          up_scales: {tensor: w13_scales}
+          up_bias: {tensor: w13_bias}
+          down_matrix: {tensor_map: w2, box: [1, "min(rows, 256)", strip_columns]}
+          down_scales: {tensor: w2_scales}
+          down_bias: {tensor: w2_bias}
+      - kernel: few.tl:add_terms
+        grid: [width // 32, tokens]
+        num_warps: 8
+        dependent: true
+        args: {TERMS: slots * strips}
+  - name: sorted
+    each: {block: [8, 16, 32, 64, 128]}
+    when: >-
+      wide_access and pairs < 2**26 and block <= largest_block
+      and (block == largest_block or load <= (1 if block == 8 else block * 5 // 8))
+    define:
+      largest_block: 128 if supports('wgmma') else 64
+      tall: fp8 and block >= 64 and supports('wgmma')
+      blocks: cdiv(pairs + min(pairs, held) * (block - 1), block) + 1
       id_blocks: cdiv(pairs, 256)
-      up_consumers: 2
-      up_strips: 2 if block >= 128 else 1
-      up_slabs: 2
-      down_consumers: 2
-      down_strips: 2 if block >= 128 else 1
-      down_slabs: 3
     workspace:
       local_ids: {dtype: i32, shape: [tokens, slots]}
       codes: {dtype: e4m3, shape: [tokens if fp8 else 0, width]}
       code_scales: {dtype: f32, shape: [tokens if fp8 else 0, "cdiv(width, 128)"]}
-      sorted_ids: {dtype: i32, shape: [most_blocks * block]}
-      expert_ids: {dtype: i32, shape: [most_blocks]}
+      sorted_ids: {dtype: i32, shape: [blocks * block]}
+      expert_ids: {dtype: i32, shape: [blocks]}
       padded_count: {dtype: i32, shape: [1]}
+      tickets: {dtype: i32, shape: [2]}
     launch:
       - kernel: prepare.tl:prepare
         grid: id_blocks + (min(cdiv(tokens * cdiv(width, 128), 32), 8 * multiprocessors) if fp8 else 0)
@@ -64,10 +69,8 @@ variants:
       - call: moe_align
         dependent: true
         with: {convention: vllm, id_dtype: i32}
-        args: {ids: local_ids, expert_map: none}
-      - call: ./sorted
-        with: {id_dtype: i32}
-        args: {ids: local_ids, expert_map: none}
+        args: &local {ids: local_ids, expert_map: none}
+      - {call: ./sorted, with: {id_dtype: i32}, args: *local}
 
 reference:
   workspace:

@@ -40,98 +40,79 @@ arguments:
 
 variants:
   - name: few
-    when: ordinary and few_tokens and fits_warp
-    define: {up_warps: 4, up_stages: 4, down_team: "max(8 // slots, 1)", down_stages: 3, token_tile: 16, expert_tile: 4, gate_warps: 16, at_once: 6, quantizes: false}
-    workspace:
-      logits: {dtype: logits_dtype, shape: [tokens, experts]}
-      activations: {dtype: dtype, shape: [pairs, intermediate]}
-    launch:
-      - kernel: gate.tl:gate_product
-        grid: cdiv(tokens, token_tile) * cdiv(experts, expert_tile)
-        num_warps: gate_warps
-        min_blocks: 1
-        args: {values: {tensor: hidden}, matrix: {tensor: gate}, codes: none, code_scales: none, gate_blocks: 0}
-      - kernel: few.tl:product
-        grid: [w13_rows // 16, pairs]
-        num_warps: up_warps
-        dependent: true
-        args:
-          matrix: {tensor: w13}
-          scales: {tensor: w13_scales}
-          matrix_bias: {tensor: w13_bias}
-          STAGES: min(up_stages, cdiv(width, slab * up_warps))
-          FIRST: true
-      - kernel: few.tl:product
-        grid: [width // 16, tokens]
-        num_warps: slots * down_team
-        dependent: true
-        args:
-          matrix: {tensor: w2}
-          scales: {tensor: w2_scales}
-          matrix_bias: {tensor: w2_bias}
-          STAGES: min(down_stages, cdiv(intermediate, slab * down_team))
-          FIRST: false
-  - name: sorted
-    each: {block: [16, 32, 64, 128]}
-    when: ordinary and pairs < 2**26 and (load <= block * 3 // 4 or block == (128 if supports('wgmma') else 64))
-      and (block < 128 or supports('wgmma'))
+    when: ordinary and one_token and fits_warp and supports('bulk_copy')
+    # Two blocks share a multiprocessor if they outnumber them. A ring's stage has 16 or 32 KiB.
     define:
-      most_blocks: cdiv(pairs + min(pairs, experts + shared_experts) * (block - 1), block) + 1
-      gate_blocks: cdiv(tokens, token_tile) * cdiv(experts, expert_tile)
-      quantizes: fp8
-      token_tile: 16 if block == 16 else 32 if block == 32 else 64
-      expert_tile: token_tile // 2
-      gate_warps: 8
-      at_once: 64 // token_tile
-      up_consumers: 2
-      up_strips: 2 if block >= 128 else 1
-      up_slabs: 2
-      down_consumers: 2
-      down_strips: 2 if block >= 128 else 1
-      down_slabs: 3
+      room: (target_shared_limit() // (1 if slots * strips <= 132 else 2) - few_bytes) // 1024
+      slabs: 4 if room >= 192 else 2
+      rows: slabs * 8192 // (strip_columns * (1 if fp8 else 2))
+      down_stages: 2 if room >= 64 else 1
+      up_stages: max(room // (8 * slabs) - down_stages, 1)
+      expert_tile: next_power_of_2(cdiv(experts, 128))
     workspace:
-      logits: {dtype: logits_dtype, shape: [tokens, experts]}
-      routed_ids: {dtype: i32, shape: [tokens, slots]}
-      routed_weights: {dtype: f32, shape: [tokens, slots]}
+      logits: &logits {dtype: logits_dtype, shape: [tokens, experts]}
+      terms: {dtype: f32, shape: [pairs * strips, width]}
+    launch:
+      - kernel: gate/narrow.tl:gate_product
+        grid: cdiv(experts, expert_tile)
+        num_warps: min(cdiv(width, 256), 16)
+        min_blocks: 1
+        args: {values: {tensor: hidden}, matrix: {tensor: gate}, TOKEN_TILE: 1}
+      - kernel: few.tl:products
+        grid: [strips, pairs]
+        dependent: true
+        args:
+          up_matrix:
+            tensor_map: w13
+            shape: [held, w13_rows // 16, 2, 8, width]
+            strides: [w13_stride0, run_step * w13_stride1, half_step * w13_stride1, row_step * w13_stride1, 1]
+            box: [1, 4, 2, 8, slab]
+          up_scales: {tensor: w13_scales}
+          up_bias: {tensor: w13_bias}
+          down_matrix: {tensor_map: w2, box: [1, "min(rows, 256)", strip_columns]}
+          down_scales: {tensor: w2_scales}
+          down_bias: {tensor: w2_bias}
+      - kernel: ../moe_experts/few.tl:add_terms
+        grid: [width // 32, tokens]
+        num_warps: 8
+        dependent: true
+        args: {TERMS: slots * strips}
+  - name: sorted
+    each: {block: [8, 16, 32, 64, 128]}
+    when: >-
+      ordinary and pairs < 2**26 and block <= largest_block
+      and (block == largest_block or load <= (1 if block == 8 else block * 5 // 8))
+    define:
+      largest_block: 128 if supports('wgmma') else 64
+      tall: fp8 and block >= 64 and supports('wgmma')
+      blocks: cdiv(pairs + min(pairs, all_ids) * (block - 1), block) + 1
+    workspace:
+      <<: &routing
+        logits: *logits
+        routed_ids: {dtype: i32, shape: [tokens, slots]}
+        routed_weights: {dtype: f32, shape: [tokens, slots]}
       codes: {dtype: e4m3, shape: [tokens if fp8 else 0, width]}
       code_scales: {dtype: f32, shape: [tokens if fp8 else 0, "cdiv(width, 128)"]}
-      sorted_ids: {dtype: i32, shape: [most_blocks * block]}
-      expert_ids: {dtype: i32, shape: [most_blocks]}
+      sorted_ids: {dtype: i32, shape: [blocks * block]}
+      expert_ids: {dtype: i32, shape: [blocks]}
       padded_count: {dtype: i32, shape: [1]}
+      tickets: {dtype: i32, shape: [2]}
     launch:
-      - kernel: gate.tl:gate_product
-        grid: gate_blocks + (min(cdiv(tokens * cdiv(width, 128), 4 * gate_warps), 8 * multiprocessors) if fp8 else 0)
-        num_warps: gate_warps
-        min_blocks: 1
-        args: {values: {tensor: hidden}, matrix: {tensor: gate}}
+      - {call: ./gate}
       - call: moe_route_align
         dependent: true
         with: {dtype: logits_dtype, id_dtype: i32, convention: vllm}
         args: {ids: routed_ids, weights: routed_weights, ignore_invalid: true}
-      - call: ../moe_experts/sorted
-        with: {id_dtype: i32}
-        args: {ids: routed_ids, weights: routed_weights}
-      - {when: present(ids) or present(weights), kernel: record.tl:record, grid: "cdiv(pairs, 1024)"}
-  - name: composed
-    workspace: &routing
-      logits: {dtype: logits_dtype, shape: [tokens, experts]}
-      routed_ids: {dtype: i32, shape: [tokens, slots]}
-      routed_weights: {dtype: f32, shape: [tokens, slots]}
-    launch:
-      - &plain_gate {kernel: reference.tl:gate_product, grid: [tokens, "cdiv(experts, 16)"]}
-      - &route
-        call: moe_route
-        with: {dtype: logits_dtype, id_dtype: i32}
-        args: {ids: routed_ids, weights: routed_weights}
-      - &experts
-        call: moe_experts
-        with: {experts: held, topk: slots, id_dtype: i32}
-        args: {ids: routed_ids, weights: routed_weights}
+      - {call: ../moe_experts/sorted, with: {id_dtype: i32}, args: &routed {ids: routed_ids, weights: routed_weights}}
       - &record {when: present(ids) or present(weights), kernel: record.tl:record, grid: "cdiv(pairs, 1024)"}
 
 reference:
   workspace: *routing
-  launch: [*plain_gate, {<<: *route, variant: reference}, {<<: *experts, variant: reference}, *record]
+  launch:
+    - {kernel: reference.tl:gate_product, grid: [tokens, "cdiv(experts, 16)"]}
+    - {call: moe_route, variant: reference, with: {dtype: logits_dtype, id_dtype: i32}, args: *routed}
+    - {call: moe_experts, variant: reference, with: {experts: held, topk: slots, id_dtype: i32}, args: *routed}
+    - *record
 
 tuning_ignores: [logits_dtype, bias_dtype, id_dtype, epsilon, renormalize, limit, alpha, beta, linear_beta]
 

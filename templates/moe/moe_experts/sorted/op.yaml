@@ -3,22 +3,25 @@ description: The part of moe_experts and moe_layer that follows moe_align.
 
 include: [{file: ../../experts.yaml, names: all}]
 
-# For each product: the groups of four warps that multiply, the strips of each, and the most slabs in a stage.
 constants:
   held: {type: int, min: 1}
   slots: {type: int, min: 1}
-  block: {values: [8, 16, 32, 64, 128, 256]}
-  up_consumers: {type: int, min: 1}
-  up_strips: {type: int, min: 1}
-  up_slabs: {type: int, min: 1}
-  down_consumers: {type: int, min: 1}
-  down_strips: {type: int, min: 1}
-  down_slabs: {type: int, min: 1}
-  shared_kib: {type: int, default: 222}
-  read_once: false  # Whether most experts have one block, so that L2 need not keep their weights.
+  block: {values: [8, 16, 32, 64, 128]}
+  tall: false
+  height: {values: [64, 128], derive: 128 if tall else 64}
+  # For each product: the groups of four warps that multiply, the strips of each, and the most slabs in a stage.
+  up_consumers: {type: int, derive: 1 if block <= 32 else 2}
+  up_strips: {type: int, derive: 2 if block == 128 else 1}
+  up_slabs: {type: int, derive: 4}
+  down_consumers: {type: int, derive: 2}
+  down_strips:
+    type: int
+    derive: 2 if block == 128 or (block <= 32 and weight_format != 'plain' and intermediate <= 256) else 1
+  down_slabs: {type: int, derive: 3}
+  ahead: {type: bool, derive: block == 128}
+  read_once: {type: bool, derive: block < 128}  # Most experts have one block, so L2 need not keep their weights.
 
 define:
-  interleaved: activation == 'swigluoai'
   policy: "'evict_first' if read_once else ''"
 
 require:
@@ -29,20 +32,22 @@ arguments:
   codes: {when: fp8, dtype: e4m3, shape: [tokens, width], strides: contiguous}
   code_scales: {when: fp8, dtype: f32, shape: [tokens, "cdiv(width, 128)"], strides: contiguous}
   expert_ids: {dtype: i32, shape: [blocks]}
+  tickets: {role: in_place, dtype: i32, shape: [2]}  # Zeros.
   sorted_ids: {dtype: i32, shape: [blocks * block]}
 
 reference:
   define:
-    budget: min(shared_kib * 1024, target_shared_limit() - 2048)
-    up_rows: 64 * up_consumers * up_strips
-    down_rows: 64 * down_consumers * down_strips
+    budget: target_shared_limit() - 6 * 1024  # The rest is for headers, barriers and the blocks of the next launch.
+    shares: block // 64 if height > 64 else 1
+    up_rows: height * up_consumers // shares * up_strips
+    down_rows: height * down_consumers // shares * down_strips
     # A slab of a stage has 128 bytes for each row and each pair, and with FP8 a scale for each.
-    up_bytes: 128 * (up_rows + block) + (4 * (next_power_of_2(up_rows) + block) if fp8 else 0)
-    down_bytes: 128 * (down_rows + block) + (4 * (next_power_of_2(down_rows) + block) if fp8 else 0)
+    up_bytes: 128 * (up_rows + block) + (4 * (8 + block) if fp8 else 0)
+    down_bytes: 128 * (down_rows + block) + (4 * (8 + block) if fp8 else 0)
     # Results change their layout in shared memory, and before sm_89 FP8 inputs are widened there.
     widened: 256 if fp8 and not supports('fp8_conversion') else 0
-    up_room: budget - up_consumers * block * max(widened, 64 if gated else 128)
-    down_room: budget - down_consumers * block * max(widened, 128)
+    up_room: budget - up_consumers * block // shares * height // 64 * max(widened, 64 if gated else 128)
+    down_room: budget - down_consumers * block // shares * height // 64 * max(widened, 128)
     up_steps: cdiv(cdiv(width, slab), clamp(up_room // (3 * up_bytes), 1, up_slabs))
     down_steps: cdiv(cdiv(intermediate, slab), clamp(down_room // (3 * down_bytes), 1, down_slabs))
     up_depth: cdiv(cdiv(width, slab), up_steps)
@@ -62,13 +67,8 @@ reference:
         matrix:
           tensor_map: w13
           shape: [held, w13_rows // 16, 2, 8, width]
-          strides:
-            - w13_stride0
-            - w13_stride1 * (8 if gated and not interleaved else 16)
-            - w13_stride1 * (1 if interleaved else intermediate if gated else 8)
-            - w13_stride1 * (2 if interleaved else 1)
-            - 1
-          box: [1, 4, 2, 8, slab]
+          strides: [w13_stride0, run_step * w13_stride1, half_step * w13_stride1, row_step * w13_stride1, 1]
+          box: [1, height // 16, 2, 8, slab]
         scales: {tensor: w13_scales}
         bias: {tensor: w13_bias}
         tokens_given: {tensor: hidden}
@@ -93,7 +93,7 @@ reference:
           tensor_map: w2
           shape: [held, width // 16, 2, 8, intermediate]
           strides: [w2_stride0, 16 * w2_stride1, 8 * w2_stride1, w2_stride1, 1]
-          box: [1, 4, 2, 8, slab]
+          box: [1, height // 16, 2, 8, slab]
         scales: {tensor: w2_scales}
         bias: {tensor: w2_bias}
         activations: {tensor: activations}

@@ -1,0 +1,76 @@
+version: 2
+description: The part of moe_layer before routing. Beside the logits it gives what ../../moe_experts/sorted needs.
+
+constants:
+  experts: {type: int, min: 1}
+  width: {type: int, min: 32}
+  dtype: {values: [bf16, f16]}
+  gate_dtype: {values: [bf16, f16, f32]}
+  logits_dtype: {values: [f32, bf16, f16]}
+  fp8: {type: bool}
+  batch_invariant: {type: bool}
+
+define:
+  groups: tokens * cdiv(width, 128) if fp8 else 0
+
+require:
+  - that: aligned(hidden, 16) and aligned(gate, 16) and aligned(logits, 16) and (not fp8 or aligned(codes, 16))
+    else: "the caller's guard must see to the alignment"
+
+arguments:
+  hidden: {dtype: dtype, shape: [tokens, width]}
+  gate: {dtype: gate_dtype, shape: [experts, width]}
+  gate_bias: {dtype: gate_dtype, shape: [experts], optional: true}
+  logits: {role: out, dtype: logits_dtype, shape: [tokens, experts], strides: contiguous}
+  codes: {when: fp8, role: out, dtype: e4m3, shape: [tokens, width], strides: contiguous}
+  code_scales: {when: fp8, role: out, dtype: f32, shape: [tokens, "cdiv(width, 128)"], strides: contiguous}
+  tickets: {role: out, dtype: i32, shape: [2]}
+
+variants:
+  # The router's blocks start beside these only on idle multiprocessors, so about half are left to them.
+  - name: narrow
+    each: {token_tile: [4, 8]}
+    when: tokens <= token_tile and not batch_invariant
+    define:
+      expert_tile: min(next_power_of_2(cdiv(experts, 64)), 32 // token_tile)
+      gate_blocks: cdiv(experts, expert_tile)
+      warps: min(cdiv(width, 256), 16)
+    launch:
+      kernel: narrow.tl:gate_product
+      grid: gate_blocks + cdiv(groups, 4 * warps)
+      num_warps: warps
+      min_blocks: 1
+      args: &operands {values: {tensor: hidden}, matrix: {tensor: gate}, QUANTIZES: fp8}
+  - name: split
+    each: {token_tile: [16, 64]}
+    when: tokens <= (64 if token_tile == 16 else 512)
+    define: &parts
+      most_parts: 8 if batch_invariant else 16
+      part_depth: round_up(cdiv(width, most_parts), 64)
+      parts: cdiv(width, part_depth)
+      per_thread: gcd(experts, 4)
+      sum_blocks: cdiv(tokens * experts, 256 * per_thread)
+      expert_tile: 64
+      stages: 4
+    workspace: &partial_logits {partial_logits: {dtype: f32, shape: [parts, tokens, experts]}}
+    launch: &two_launches
+      - kernel: split.tl:multiply
+        grid: ["cdiv(tokens, token_tile) * cdiv(experts, expert_tile)", parts]
+        num_stages: stages
+        args: *operands
+      - kernel: split.tl:add_parts
+        grid: sum_blocks + min(cdiv(groups, 32), 4 * multiprocessors)
+        num_warps: 8
+        min_blocks: 4
+        dependent: true
+        args: *operands
+  - name: split_128
+    when: tokens <= 2048 and not batch_invariant
+    define: &large {<<: *parts, token_tile: 128, most_parts: 8, stages: "3 if supports('wgmma') else 2"}
+    workspace: *partial_logits
+    launch: *two_launches
+
+reference:
+  define: {<<: *large, most_parts: 8 if batch_invariant else 2}
+  workspace: *partial_logits
+  launch: *two_launches
