@@ -12,6 +12,7 @@ one's mailbox, for messages that add to it. The first exchange cannot have those
 from collections import namedtuple
 
 import tilecast.language as tc
+import triton
 import triton.language as tl
 
 from lib.scan import LANES, block_max, block_sum, warp_max, warp_sum
@@ -27,7 +28,7 @@ Link = namedtuple("Link", ["mailboxes", "inboxes", "barriers", "sequence"])
 Exchange = namedtuple("Exchange", ["mailbox", "inbox", "barrier", "parity"])
 
 
-@tc.thread
+@triton.jit
 def open_link(INBOXES: tl.constexpr = False):
     """Starts to connect the blocks. Call `await_peers` before the first exchange, as late as possible. With INBOXES,
     sums are quicker and take 512 more bytes of shared memory for each block of the cluster."""
@@ -35,6 +36,12 @@ def open_link(INBOXES: tl.constexpr = False):
     mailboxes = tc.shared(tl.uint64, MAILBOXES * LANES)
     barriers = tc.shared(tl.uint64, 2)
     link = Link(mailboxes, inboxes, barriers, tc.shared(tl.int32, 1))
+    _connect(link)
+    return link
+
+
+@tc.thread
+def _connect(link):
     if tc.cluster_size() > 1:
         if tc.thread_id() == 0:
             tc.mbarrier_init(link.barriers, 1)
@@ -43,7 +50,6 @@ def open_link(INBOXES: tl.constexpr = False):
             tc.asm("fence.mbarrier_init.release.cluster;", None)
         tc.barrier()
         tc.cluster_arrive(relaxed=True)
-    return link
 
 
 @tc.thread
