@@ -68,3 +68,34 @@ LAYERS = {
     "qwen3": Layer("Qwen3-30B-A3B, bf16, whole", _QWEN3, 2048, 768, fp8=False),
     "qwen3_tp4": Layer("Qwen3-30B-A3B, bf16, one rank of 4", _QWEN3, 2048, 192, fp8=False),
 }
+
+
+class Projection(NamedTuple):
+    title: str
+    width: int
+    outputs: int
+    fp8: bool  # In blocks of 128 by 128. Otherwise bf16.
+    norm: bool
+
+
+PROJECTIONS = {
+    "minimax_qkv": Projection("MiniMax-M2's qkv, FP8, one rank of 4", 3072, 2048, fp8=True, norm=True),
+    "minimax_out": Projection("MiniMax-M2's output, FP8, one rank of 4", 1536, 3072, fp8=True, norm=False),
+    "qwen3_qkv": Projection("Qwen3-30B-A3B's qkv, bf16", 2048, 5120, fp8=False, norm=True),
+    "qwen3_out": Projection("Qwen3-30B-A3B's output, bf16", 4096, 2048, fp8=False, norm=False),
+}
+
+
+class Attention(NamedTuple):
+    title: str
+    heads: int
+    kv_heads: int
+    head_dim: int
+    qk_norm: str
+    rotary_dim: int
+
+
+ATTENTIONS = {
+    "minimax": Attention("MiniMax-M2, one rank of 4", 12, 2, 128, "layer", 64),
+    "qwen3": Attention("Qwen3-30B-A3B", 32, 4, 128, "head", 128),
+}

@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
-from bench.models import MODELS
+from bench.models import MODELS, PROJECTIONS
 from bench.peers import native
 from bench.peers.release import Release, Substitutes
 
 HEADERS = ("container/tensor.h", "dtype.h", "error.h", "extra/c_env_api.h", "function.h")
+MULTIPROCESSORS = 132
 
 
 def _load_jit(
@@ -50,7 +51,7 @@ def _substitutes() -> Substitutes:
         cuda=SimpleNamespace(capability=(9, 0), supports_cluster=True),
         is_sm=lambda major: major == 9,
         is_sm_at_least=lambda major: major <= 9,
-        num_sms=132,
+        num_sms=MULTIPROCESSORS,
         supports_pdl=True,
     )
     return {
@@ -93,6 +94,8 @@ RELEASE = Release(
         "kernels/ops/attention/dsv4/fp4_indexer.py",
         "kernels/ops/attention/dsv4/topk.py",
         "kernels/ops/attention/dsv4/utils.py",
+        "kernels/ops/gemm/hopper_bf16_gemv.py",
+        "kernels/ops/gemm/hopper_fp8_block_gemv.py",
         "kernels/ops/kvcache/dsv4_fp4_index_k_cache.py",
         "kernels/ops/quantization/fp4_indexer_quant.py",
         "kernels/ops/moe/fused_moe_triton_kernels.py",
@@ -108,7 +111,19 @@ RELEASE = Release(
 )
 
 
+def compile_products() -> None:
+    plain = RELEASE.load("kernels.ops.gemm.hopper_bf16_gemv")
+    scaled = RELEASE.load("kernels.ops.gemm.hopper_fp8_block_gemv")
+    scaled._sm_count = lambda: MULTIPROCESSORS
+    for shape in PROJECTIONS.values():
+        if shape.fp8:
+            scaled._jit_hopper_fp8_block_gemv_module(*scaled._config(1, shape.outputs, shape.width))
+        else:
+            plain._jit_hopper_bf16_gemv_module(shape.outputs, shape.width)
+
+
 def compile_all() -> None:
+    compile_products()
     router = RELEASE.load("kernels.ops.moe.moe_route_warp")
     for model in MODELS:
         shape = (model.experts, model.topk, model.groups, model.topk_groups, model.peer_scoring)
