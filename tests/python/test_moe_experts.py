@@ -24,10 +24,12 @@ ACTIVATIONS = [
 # Between them they have each format, each order of w13's rows, and partial blocks of scales.
 LAYERS = {
     "fp8_block": SMALL | {"weight_format": "fp8_block", "experts": 16, "width": 288, "intermediate": 160},
-    "plain": SMALL | {"activation": "swigluoai", "limit": 1.0, "expert_bias": True, "id_dtype": "i64"},
+    "plain": SMALL | {"experts": 80, "activation": "swigluoai", "limit": 1.0, "expert_bias": True, "id_dtype": "i64"},
     "fp8_channel": SMALL
     | {"weight_format": "fp8_channel", "activation": "relu2_no_mul", "dtype": "f16", "weight_on_input": True},
 }
+FP8_LAYERS = ("fp8_block", "fp8_channel")
+VARIANTS = [("few", 1), ("sorted_8", 4), ("sorted_16", 21), ("sorted_64", 5), ("sorted_128", 5), ("reference", 5)]
 MINIMAX = {"experts": 256, "topk": 8, "width": 3072, "intermediate": 384, "weight_format": "fp8_block"}
 REAL_LAYERS = {
     "minimax": MINIMAX,
@@ -86,19 +88,32 @@ def test_activations(device, options):
     assert_as_exact_as_an_engine(pinned("reference", constants)(*call, **tensors), *call, tensors, constants)
 
 
-@pytest.mark.parametrize(("variant", "tokens"), [("few", 1), ("sorted_16", 21), ("sorted_128", 5), ("reference", 5)])
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(("variant", "tokens"), VARIANTS)
+@pytest.mark.parametrize("name", ["plain", *(pytest.param(name, marks=pytest.mark.gpu) for name in FP8_LAYERS)])
 def test_variants_with_bad_rows_and_ids(device, name, variant, tokens):
     call = random_call(LAYERS[name], tokens, device)
     spoil(*call, LAYERS[name]["experts"])
     check(name, call, device, variant=variant)
 
 
+@pytest.mark.parametrize(("variant", "tokens"), [("few", 1), ("sorted_16", 21)])
+def test_fp8_channel(device, variant, tokens):
+    """Without a GPU, test_moe_layer.py has the other FP8 format."""
+    constants, tensors = LAYERS["fp8_channel"], weights_of("fp8_channel", device)
+    call = random_call(constants, tokens, device)
+    spoil(*call, constants["experts"])
+    assert_as_exact_as_an_engine(pinned(variant, constants)(*call, **tensors), *call, tensors, constants)
+
+
+def test_more_items_than_multiprocessors(device):
+    check("plain", random_call(LAYERS["plain"], 70, device), device, variant="sorted_8")
+
+
 @pytest.mark.parametrize("tokens", [1, 9])
 def test_a_map_picks_this_ranks_experts(device, tokens):
     hidden, ids, weights = random_call(LAYERS["plain"] | {"experts": 9}, tokens, device)
     ids[0] = torch.tensor([7, 2**32 + 1])
-    expert_map = torch.tensor([-1, 4, 0, 5, -7, 2, 1, 3], dtype=torch.int32, device=device)
+    expert_map = torch.tensor([-1, 4, 0, 80, -7, 2, 1, 3], dtype=torch.int32, device=device)
     check("plain", (hidden, ids, weights), device, expert_map)
 
 

@@ -7,7 +7,7 @@ import tilecast
 from moe_oracle import DTYPES, assert_as_exact_as_an_engine, random_weights
 
 ROUTER = {"experts": 20, "topk": 2, "scoring": "sigmoid", "has_bias": True, "shared_experts": 1}
-SMALL = ROUTER | {"width": 288, "intermediate": 64, "weight_format": "fp8_block", "gate_dtype": "f32"}
+SMALL = ROUTER | {"width": 288, "intermediate": 160, "weight_format": "fp8_block", "gate_dtype": "f32"}
 MINIMAX = {"experts": 256, "topk": 8, "scoring": "sigmoid", "has_bias": True, "gate_dtype": "f32"}
 MINIMAX |= {"width": 3072, "intermediate": 384, "weight_format": "fp8_block"}
 QWEN3 = {"experts": 128, "topk": 8, "scoring": "softmax", "width": 2048, "intermediate": 192}
@@ -22,7 +22,9 @@ def random_layer(constants, device):
     return router, random_weights(constants, device)
 
 
-@pytest.mark.parametrize(("variant", "tokens"), [("few", 1), ("sorted_16", 19), ("sorted_8", 3), ("reference", 2)])
+@pytest.mark.parametrize(
+    ("variant", "tokens"), [("few", 1), ("sorted_16", 19), ("sorted_8", 3), ("sorted_128", 6), ("reference", 2)]
+)
 def test_routing_is_that_of_moe_route(device, variant, tokens):
     """The operands have so few bits that the logits are exact."""
     router, tensors = random_layer(SMALL, device)
