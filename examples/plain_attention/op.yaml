@@ -26,7 +26,7 @@ variants:
         k: {tensor_map: k, shape: [heads * tokens, size], box: [128, size]}
         v: {tensor_map: v, shape: [heads * tokens, size], box: [128, size]}
         out: {tensor_map: out, shape: [heads * tokens, size], box: [128, size]}
-    sweep: {stages: [3, 2]}
+    sweep: {stages: [2, 3]}
 reference:
   launch: {kernel: ../attention/reference.tl:reference, grid: ["cdiv(tokens, 16)", heads]}
 examples:

@@ -152,7 +152,7 @@ static void add_descriptor(Lowering *self, Instruction *instruction, const Matri
 
 // wgmma can ignore what its registers held, which saves clearing them while other products run.
 static bool starts_afresh(const Op *op) {
-  return op->product->asynchronous && is_constant_bits(operand_of(op, DOT_SUM), 0);
+  return is_constant_bits(operand_of(op, DOT_SUM), 0);
 }
 
 static void finish_wgmma(Lowering *self, Instruction *instruction, const Op *op, const Register descriptors[2], int row,

@@ -89,3 +89,19 @@ def waiting(a, flag, out, n):
 #  ir 1: fence_engine
 #  ir 3: load_box
 #  ir 0: store_box
+
+@triton.jit
+def rescaled(q, k, v, out, n):
+    queries = q.load([0, 0])
+    total = tl.zeros(out.block_shape, tl.float32)
+    for row in range(0, n, 64):
+        weights = tl.dot(queries, k.load([row, 0]).T)
+        total = tl.dot(weights.to(tl.bfloat16), v.load([row, 0]), total * tl.max(weights, 1)[:, None])
+    out.store([0, 0], total)
+
+# The second product is awaited in the next iteration and after the loop, and its start before the loop.
+#= rescaled q=map:bf16:64x64 k=map:bf16:64x64 v=map:bf16:64x64 out=map:bf16:64x64 n=i32
+#  ir 4: await
+# Here the registers would not hold both products.
+#= rescaled q=map:bf16:128x64 k=map:bf16:64x64 v=map:bf16:64x128 out=map:bf16:128x128 n=i32
+#  ir 2: await
