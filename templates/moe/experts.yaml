@@ -38,8 +38,9 @@ define:
   strip_columns: 32 if gated else 64
   token_bytes: max(next_power_of_2(width) * (1 if fp8 else 2), 1024)
   few_bytes: token_bytes + 4096 + (4 * max(next_power_of_2(width), 1024) if weight_format == 'fp8_channel' else 0)
-  # Sorting wins where the blocks would be too few and too long to keep the memory busy.
-  one_token: tokens == 1 and not batch_invariant and few_bytes <= 48 * 1024
+  # Sorting wins once the blocks outnumber the multiprocessors, or are too few and too long to keep the memory busy.
+  few_limit: 2 if slots * strips <= 66 else 1
+  few_tokens: 1 <= tokens <= few_limit and not batch_invariant and few_bytes <= 48 * 1024
     and (slots * strips >= 90 or token_bytes <= 4096)
 
 require:

@@ -29,7 +29,7 @@ LAYERS = {
     | {"weight_format": "fp8_channel", "activation": "relu2_no_mul", "dtype": "f16", "weight_on_input": True},
 }
 FP8_LAYERS = ("fp8_block", "fp8_channel")
-VARIANTS = [("few", 1), ("sorted_8", 4), ("sorted_16", 21), ("sorted_64", 5), ("sorted_128", 5), ("reference", 5)]
+VARIANTS = [("few", 1), ("sorted_8", 4), ("sorted_16", 17), ("sorted_64", 5), ("sorted_128", 5), ("reference", 5)]
 MINIMAX = {"experts": 256, "topk": 8, "width": 3072, "intermediate": 384, "weight_format": "fp8_block"}
 REAL_LAYERS = {
     "minimax": MINIMAX,
@@ -96,7 +96,7 @@ def test_variants_with_bad_rows_and_ids(device, name, variant, tokens):
     check(name, call, device, variant=variant)
 
 
-@pytest.mark.parametrize(("variant", "tokens"), [("few", 1), ("sorted_16", 21)])
+@pytest.mark.parametrize(("variant", "tokens"), [("few", 1), ("sorted_16", 17)])
 def test_fp8_channel(device, variant, tokens):
     """Without a GPU, test_moe_layer.py has the other FP8 format."""
     constants, tensors = LAYERS["fp8_channel"], weights_of("fp8_channel", device)

@@ -79,7 +79,7 @@ def test_real_layers_repeat_their_bits_beside_other_work(device, constants):
                     other_work @ other_work
             if run % 10 == 0:
                 layer(flipped, **router, **tensors, workspace=workspace)
-            differences += (layer(hidden, **router, **tensors, workspace=workspace)[0] != first).any()
+            differences += (layer(hidden, **router, **tensors, workspace=workspace) != first).any()
         assert differences == 0
 
 
@@ -89,6 +89,6 @@ def test_batch_invariance(device, constants):
     router, tensors = random_layer(constants, device)
     layer = tilecast.kernel("moe_layer", **constants, batch_invariant=True)
     hidden = torch.randn(5000, constants["width"], device=device).bfloat16()
-    whole = layer(hidden, **router, **tensors)[0]
+    whole = layer(hidden, **router, **tensors)
     for tokens in (1, 2, 7, 33, 200, 500, 1100):
-        assert torch.equal(layer(hidden[-tokens:], **router, **tensors)[0], whole[-tokens:])
+        assert torch.equal(layer(hidden[-tokens:], **router, **tensors), whole[-tokens:])

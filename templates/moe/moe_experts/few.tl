@@ -27,23 +27,24 @@ Plan = namedtuple("Plan", "strips format width slabs up_stages rows down_stages"
 Ring = namedtuple("Ring", "tiles full stages steps")
 
 
-def padded_slabs(plan, slab):
-    return max(triton.next_power_of_2(triton.cdiv(plan.width, slab)), COLUMNS)
+@triton.jit
+def load_vector(source, matrix, PLAN: tl.constexpr):
+    """Gives the token as [slabs, columns]."""
+    SLAB: tl.constexpr = matrix.block_shape[-1]
+    SLABS: tl.constexpr = max(triton.next_power_of_2(triton.cdiv(PLAN.width, SLAB)), COLUMNS)
+    columns = tl.arange(0, SLABS)[:, None] * SLAB + tl.arange(0, SLAB)[None, :]
+    return tl.load(source + columns, columns < PLAN.width, cache_modifier=".cg")
 
 
 @triton.jit
-def stage_vector(source, matrix, PLAN: tl.constexpr):
+def stage_vector(values, PLAN: tl.constexpr):
     """Gives the token in shared tiles of 8 slabs, and the slabs' scales."""
-    SLAB: tl.constexpr = matrix.block_shape[-1]
-    SLABS: tl.constexpr = padded_slabs(PLAN, SLAB)
-    columns = tl.arange(0, SLABS)[:, None] * SLAB + tl.arange(0, SLAB)[None, :]
-    values = tl.load(source + columns, columns < PLAN.width)
     scales = None
     if is_fp8(PLAN.format):
         wide = values.to(tl.float32)
         values, scales = quantize(wide, tl.max(tl.abs(wide), axis=1, keep_dims=True))
-    tiles = tc.shared_tiles(matrix.dtype, [COLUMNS, SLAB], SLABS // COLUMNS)
-    tiles.first._replace(shape=(SLABS, SLAB), _panel_rows=SLABS).store(values)  # They lie as one tall tile would.
+    tiles = tc.shared_tiles(values.dtype, [COLUMNS, values.shape[1]], values.shape[0] // COLUMNS)
+    tiles.first._replace(shape=values.shape, _panel_rows=values.shape[0]).store(values)  # They lie as one tile would.
     return tiles, scales
 
 
@@ -147,7 +148,15 @@ def make_rings(w13, w2, PLAN: tl.constexpr):
 
 
 @triton.jit
+def start_copies(w13, rings, expert, PLAN: tl.constexpr):
+    if expert >= 0:
+        for step in tl.range(rings[0].stages, loop_unroll_factor=1):
+            copy_up(rings[0], w13, expert, step, PLAN)
+
+
+@triton.jit
 def pair_block(w13, w2, rings, vector, expert, weight, all_terms, WEIGHT_ON_INPUT: tl.constexpr, PLAN: tl.constexpr):
+    """Follows `start_copies`, and writes the block's row of `all_terms`. The expert -1 gives zeros."""
     up_ring, down_ring = rings
     terms = all_terms + (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64) * PLAN.width
     if expert < 0:
@@ -156,8 +165,6 @@ def pair_block(w13, w2, rings, vector, expert, weight, all_terms, WEIGHT_ON_INPU
             tl.store(terms + rows, 0.0, rows < PLAN.width)
         return
 
-    for step in tl.range(up_ring.stages, loop_unroll_factor=1):
-        copy_up(up_ring, w13.matrix, expert, step, PLAN)
     row_scales, bias = row_terms(w13, expert, tl.program_id(0) * SPAN + tl.arange(0, SPAN), PLAN.format, PLAN.strips)
     factors = None
     if is_fp8(PLAN.format):
@@ -188,7 +195,7 @@ def pair_block(w13, w2, rings, vector, expert, weight, all_terms, WEIGHT_ON_INPU
         if step + down_ring.stages < down_ring.steps:
             tl.debug_barrier()
             copy_down(down_ring, w2.matrix, expert, step + down_ring.stages, PLAN)
-        # Each two columns give the same sum, in another lane. Each lane stores a share of the rows.
+        # Each two columns give the same sum, in another lane, and the first is stored.
         copies = tl.sum(tl.reshape(product, [PLAN.rows, COLUMNS // 2, 2]) * column_factors[None, None, :], axis=2)
         rows = step * PLAN.rows + tl.arange(0, PLAN.rows)[:, None]
         if is_fp8(PLAN.format):
@@ -212,14 +219,17 @@ def products(
 ):
     STRIPS: tl.constexpr = Strips(W13_ROWS, Activation(ACTIVATION, LIMIT, ALPHA, BETA, LINEAR_BETA))
     PLAN: tl.constexpr = Plan(STRIPS, WEIGHT_FORMAT, WIDTH, SLABS, UP_STAGES, ROWS, DOWN_STAGES)
+    rings = make_rings(up_matrix, down_matrix, PLAN)
+    tc.wait_for_predecessor()
     tc.launch_dependents()
     token = (tl.program_id(1) // SLOTS).to(tl.int64)
     slot = tl.program_id(1) % SLOTS
     given = tl.load(ids + token * ids_stride0 + slot, cache_modifier=".ca")
     weight = tl.load(weights + token * weights_stride0 + slot, cache_modifier=".ca")
-    vector = stage_vector(hidden + token * hidden_stride0, up_matrix, PLAN)
-    rings = make_rings(up_matrix, down_matrix, PLAN)
+    values = load_vector(hidden + token * hidden_stride0, up_matrix, PLAN)
     expert = local_expert(given, expert_map, map_size, HELD)
+    start_copies(up_matrix, rings, expert, PLAN)
+    vector = stage_vector(values, PLAN)
     w13 = Expert(up_matrix, up_scales, up_bias)
     w2 = Expert(down_matrix, down_scales, down_bias)
     pair_block(w13, w2, rings, vector, expert, weight, terms, WEIGHT_ON_INPUT, PLAN)

@@ -14,7 +14,7 @@ define:
 
 variants:
   - name: few
-    when: wide_access and one_token and supports('bulk_copy')
+    when: wide_access and few_tokens and supports('bulk_copy')
     # Two blocks share a multiprocessor if they outnumber them. A ring's stage has 16 or 32 KiB.
     define:
       room: (target_shared_limit() // (1 if slots * strips <= 132 else 2) - few_bytes) // 1024
@@ -46,8 +46,8 @@ variants:
   - name: sorted
     each: {block: [8, 16, 32, 64, 128]}
     when: >-
-      wide_access and pairs < 2**26 and block <= largest_block
-      and (block == largest_block or load <= (1 if block == 8 else block * 5 // 8))
+      wide_access and 1 <= pairs < 2**26 and block <= largest_block
+      and (block == largest_block or load <= max(block * 7 // 8 - 8, 1))
     define:
       largest_block: 128 if supports('wgmma') else 64
       tall: fp8 and block >= 64 and supports('wgmma')

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 
 from moe.activations import Activation
-from moe.moe_experts.few import Expert, Plan, make_rings, pair_block, stage_vector
+from moe.moe_experts.few import Expert, Plan, load_vector, make_rings, pair_block, stage_vector, start_copies
 from moe.moe_experts.ids import local_expert
 from moe.moe_experts.strips import Strips
 from moe.moe_route.tokens import Images, Padding
@@ -55,17 +55,18 @@ def products(
     token = tl.program_id(1) // SLOTS
     slot = tl.program_id(1) % SLOTS
     rings = make_rings(up_matrix, down_matrix, PLAN)
-    vector = stage_vector(hidden + token * hidden_stride0, up_matrix, PLAN)
+    vector = stage_vector(load_vector(hidden + token * hidden_stride0, up_matrix, PLAN), PLAN)
     routed_ids = tc.shared(tl.int32, SLOTS)
     routed_weights = tc.shared(tl.float32, SLOTS)
     route_token(token, tokens, inputs, routed_ids, routed_weights, ROUTER)
     chosen = tl.load(routed_ids + slot)
     weight = tl.load(routed_weights + slot)
+    expert = local_expert(chosen, expert_map, map_size, HELD)
+    start_copies(up_matrix, rings, expert, PLAN)
     if ids is not None:
         tl.store(ids + token * ids_stride0 + slot, chosen, tl.program_id(0) == 0)
     if weights is not None:
         tl.store(weights + token * weights_stride0 + slot, weight, tl.program_id(0) == 0)
     w13 = Expert(up_matrix, up_scales, up_bias)
     w2 = Expert(down_matrix, down_scales, down_bias)
-    expert = local_expert(chosen, expert_map, map_size, HELD)
     pair_block(w13, w2, rings, vector, expert, weight, terms, WEIGHT_ON_INPUT, PLAN)

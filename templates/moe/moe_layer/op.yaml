@@ -40,7 +40,7 @@ arguments:
 
 variants:
   - name: few
-    when: ordinary and one_token and fits_warp and supports('bulk_copy')
+    when: ordinary and few_tokens and fits_warp and supports('bulk_copy')
     # Two blocks share a multiprocessor if they outnumber them. A ring's stage has 16 or 32 KiB.
     define:
       room: (target_shared_limit() // (1 if slots * strips <= 132 else 2) - few_bytes) // 1024
@@ -48,7 +48,8 @@ variants:
       rows: slabs * 8192 // (strip_columns * (1 if fp8 else 2))
       down_stages: 2 if room >= 64 else 1
       up_stages: max(room // (8 * slabs) - down_stages, 1)
-      expert_tile: next_power_of_2(cdiv(experts, 128))
+      # The next launch starts beside the gate's blocks only on idle multiprocessors, so about half are left to it.
+      expert_tile: next_power_of_2(cdiv(experts, 64))
     workspace:
       logits: &logits {dtype: logits_dtype, shape: [tokens, experts]}
       terms: {dtype: f32, shape: [pairs * strips, width]}
@@ -57,7 +58,7 @@ variants:
         grid: cdiv(experts, expert_tile)
         num_warps: min(cdiv(width, 256), 16)
         min_blocks: 1
-        args: {values: {tensor: hidden}, matrix: {tensor: gate}, TOKEN_TILE: 1}
+        args: {values: {tensor: hidden}, matrix: {tensor: gate}, TOKEN_TILE: few_limit}
       - kernel: few.tl:products
         grid: [strips, pairs]
         dependent: true
@@ -80,8 +81,8 @@ variants:
   - name: sorted
     each: {block: [8, 16, 32, 64, 128]}
     when: >-
-      ordinary and pairs < 2**26 and block <= largest_block
-      and (block == largest_block or load <= (1 if block == 8 else block * 5 // 8))
+      ordinary and 1 <= pairs < 2**26 and block <= largest_block
+      and (block == largest_block or load <= max(block * 7 // 8 - 8, 1))
     define:
       largest_block: 128 if supports('wgmma') else 64
       tall: fp8 and block >= 64 and supports('wgmma')

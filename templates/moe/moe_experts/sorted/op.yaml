@@ -18,7 +18,7 @@ constants:
     type: int
     derive: 2 if block == 128 or (block <= 32 and weight_format != 'plain' and intermediate <= 256) else 1
   down_slabs: {type: int, derive: 3}
-  ahead: {type: bool, derive: block == 128}
+  balanced: {type: bool, derive: block < 128}
   read_once: {type: bool, derive: block < 128}  # Most experts have one block, so L2 need not keep their weights.
 
 define:

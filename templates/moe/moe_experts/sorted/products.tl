@@ -1,9 +1,11 @@
 """Either product of the experts, over (token, expert) pairs that moe_align has sorted into blocks.
 
-An *item* is one block of pairs times a few strips of its expert's matrix. Thread blocks stay resident and draw tickets
-for items, since some multiprocessors get much more of the memory's bandwidth than others. A producer streams an item's
-strips and gathers its pairs' inputs into a ring, and consumers multiply them. Whatever the sizes, a sum takes its slabs
-in order, so its bits are the same.
+An *item* is one block of pairs times a few strips of its expert's matrix. A resident thread block takes one item after
+another. A producer streams the item's strips and gathers its pairs' inputs into a ring, and consumers multiply them.
+Whatever the sizes, a sum takes its slabs in order, so its bits are the same.
+
+Some multiprocessors get much more of the memory's bandwidth than others. So where memory is the limit, thread blocks
+draw tickets for their items. Where the tensor cores are, fixed turns spare that wait.
 
 The weights are the left operand, which lets a block have as few as 8 pairs. Strips of 128 rows are the right operand:
 a thread then holds the sums of only two pairs, and needs only their FP8 scales.
@@ -24,7 +26,7 @@ MOST_SCALES = 8  # Of an item's weights in one slab.
 CROWDED_SUMS = 128 * 256  # With so many in an item, the consumers need the producer's registers.
 
 # `slots` pairs share a row of the inputs. Each consumer has `strips` strips of `height` rows, and a stage has `slabs`.
-Plan = namedtuple("Plan", "order depth format slots block height consumers strips slabs policy ahead")
+Plan = namedtuple("Plan", "order depth format slots block height consumers strips slabs policy tickets")
 Sorted = namedtuple("Sorted", "ids experts blocks pairs tickets")
 Operands = namedtuple("Operands", "matrix scales inputs input_scales")
 # An item's first stage has a header: its pairs, and then its expert and its first strip. The expert -1 ends the stream.
@@ -137,21 +139,22 @@ def copy_early(matrix, sorted, ring, buffers, TURNS: tl.constexpr, PLAN: tl.cons
 
 @triton.jit
 def produce(operands, sorted, ring, buffers, PLAN: tl.constexpr):
-    """With `ahead`, each ticket is drawn one turn early. That suits short items, but balances long ones less well."""
+    """The second product's items are short, so it draws each ticket one turn early."""
     STEPS: tl.constexpr = steps_of(PLAN, operands.matrix)
     EARLY_STEPS: tl.constexpr = ring.stages if is_second(PLAN) else 0
     FIXED_TURNS: tl.constexpr = max(triton.cdiv(EARLY_STEPS, STEPS), 1)
     row_table = tc.shared(tl.int32, PLAN.block)
     members = tl.arange(0, PLAN.block)
-    expert, pairs, first_strip = look_up(sorted, tl.program_id(0), PLAN)
+    upcoming = look_up(sorted, tl.program_id(0), PLAN)
     if is_second(PLAN):
         copy_early(operands.matrix, sorted, ring, buffers, FIXED_TURNS, PLAN)
         tc.wait_for_predecessor()
 
     turn = 1
     count = 0
-    item = item_of(sorted, turn, FIXED_TURNS) if PLAN.ahead else 0
+    item = item_of(sorted, turn, FIXED_TURNS) if PLAN.tickets and is_second(PLAN) else 0
     while True:
+        expert, pairs, first_strip = upcoming
         header = buffers.headers + pipeline.acquire(ring, count)[0] * (PLAN.block + 2)
         tl.store(header + PLAN.block + tl.arange(0, 2), tl.where(tl.arange(0, 2) == 0, expert, first_strip))
         if expert < 0:
@@ -159,6 +162,8 @@ def produce(operands, sorted, ring, buffers, PLAN: tl.constexpr):
         rows = tl.where(pairs < sorted.pairs, pairs // PLAN.slots, -1)
         tl.store(header + members, pairs)
         tl.store(row_table + members, rows)
+        if not PLAN.tickets:
+            upcoming = look_up(sorted, turn * tl.num_programs(0) + tl.program_id(0), PLAN)
         for step in tl.range(STEPS, loop_unroll_factor=1):
             stage, full = pipeline.acquire(ring, count)
             if count >= EARLY_STEPS:
@@ -166,12 +171,12 @@ def produce(operands, sorted, ring, buffers, PLAN: tl.constexpr):
             copy_inputs(operands, buffers, stage, full, expert, first_strip, step, rows, row_table, PLAN)
             full.arrive()
             count = advance(count)
-        if not PLAN.ahead:
-            item = item_of(sorted, turn, FIXED_TURNS)
-        expert, pairs, first_strip = look_up(sorted, item, PLAN)
+        if PLAN.tickets and is_second(PLAN):
+            upcoming = look_up(sorted, item, PLAN)
+            item = item_of(sorted, turn + 1, FIXED_TURNS)
+        elif PLAN.tickets:
+            upcoming = look_up(sorted, item_of(sorted, turn, FIXED_TURNS), PLAN)
         turn += 1
-        if PLAN.ahead:
-            item = item_of(sorted, turn, FIXED_TURNS)
     pipeline.acquire(ring, count)[1].arrive()
 
 
@@ -274,12 +279,12 @@ def up(
     tickets, blocks, pairs, W13_ROWS: tl.constexpr, WIDTH: tl.constexpr, WEIGHT_FORMAT: tl.constexpr,
     SLOTS: tl.constexpr, WEIGHT_ON_INPUT: tl.constexpr, ACTIVATION: tl.constexpr, LIMIT: tl.constexpr,
     ALPHA: tl.constexpr, BETA: tl.constexpr, LINEAR_BETA: tl.constexpr, BLOCK: tl.constexpr, HEIGHT: tl.constexpr,
-    STRIPS: tl.constexpr, SLABS: tl.constexpr, STAGES: tl.constexpr, POLICY: tl.constexpr, AHEAD: tl.constexpr,
+    STRIPS: tl.constexpr, SLABS: tl.constexpr, STAGES: tl.constexpr, POLICY: tl.constexpr, BALANCED: tl.constexpr,
 ):
     ORDER: tl.constexpr = Strips(W13_ROWS, Activation(ACTIVATION, LIMIT, ALPHA, BETA, LINEAR_BETA))
     CONSUMERS: tl.constexpr = tc.num_warps() // 4 - 1
     PLAN: tl.constexpr = Plan(
-        ORDER, WIDTH, WEIGHT_FORMAT, SLOTS, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLABS, POLICY, AHEAD
+        ORDER, WIDTH, WEIGHT_FORMAT, SLOTS, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLABS, POLICY, BALANCED
     )
     inputs = token_codes if is_fp8(WEIGHT_FORMAT) else tokens_given
     results = Results(activations, scales, bias, route_weights if WEIGHT_ON_INPUT else None)
@@ -292,11 +297,12 @@ def down(
     matrix, scales, bias, activations, activation_codes, input_scales, results, sorted_ids, expert_ids, tickets, blocks,
     pairs, WIDTH: tl.constexpr, INTERMEDIATE: tl.constexpr, WEIGHT_FORMAT: tl.constexpr, BLOCK: tl.constexpr,
     HEIGHT: tl.constexpr, STRIPS: tl.constexpr, SLABS: tl.constexpr, STAGES: tl.constexpr, POLICY: tl.constexpr,
+    BALANCED: tl.constexpr,
 ):
     CONSUMERS: tl.constexpr = tc.num_warps() // 4 - 1
     ORDER: tl.constexpr = Strips(WIDTH, None)
     PLAN: tl.constexpr = Plan(
-        ORDER, INTERMEDIATE, WEIGHT_FORMAT, 1, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLABS, POLICY, ahead=True
+        ORDER, INTERMEDIATE, WEIGHT_FORMAT, 1, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLABS, POLICY, BALANCED
     )
     inputs = activation_codes if is_fp8(WEIGHT_FORMAT) else activations
     sorted = Sorted(sorted_ids, expert_ids, blocks.to(tl.int32), pairs.to(tl.int32), tickets + 1)

@@ -30,9 +30,9 @@ variants:
   # The router's blocks start beside these only on idle multiprocessors, so about half are left to them.
   - name: narrow
     each: {token_tile: [4, 8]}
-    when: tokens <= token_tile and not batch_invariant
+    when: tokens <= token_tile and token_tile * expert_tile <= 32 and not batch_invariant
     define:
-      expert_tile: min(next_power_of_2(cdiv(experts, 64)), 32 // token_tile)
+      expert_tile: next_power_of_2(cdiv(experts, 64))
       gate_blocks: cdiv(experts, expert_tile)
       warps: min(cdiv(width, 256), 16)
     launch:
@@ -42,16 +42,16 @@ variants:
       min_blocks: 1
       args: &operands {values: {tensor: hidden}, matrix: {tensor: gate}, QUANTIZES: fp8}
   - name: split
-    each: {token_tile: [16, 64]}
-    when: tokens <= (64 if token_tile == 16 else 512)
+    each: {token_tile: [32, 64]}
+    when: tokens <= (128 if token_tile == 32 else 512)
     define: &parts
-      most_parts: 8 if batch_invariant else 16
+      most_parts: 8 if batch_invariant or token_tile == 64 else 16
       part_depth: round_up(cdiv(width, most_parts), 64)
       parts: cdiv(width, part_depth)
       per_thread: gcd(experts, 4)
       sum_blocks: cdiv(tokens * experts, 256 * per_thread)
       expert_tile: 64
-      stages: 4
+      stages: 4 if token_tile == 32 else 3
     workspace: &partial_logits {partial_logits: {dtype: f32, shape: [parts, tokens, experts]}}
     launch: &two_launches
       - kernel: split.tl:multiply
@@ -66,7 +66,7 @@ variants:
         args: *operands
   - name: split_128
     when: tokens <= 2048 and not batch_invariant
-    define: &large {<<: *parts, token_tile: 128, most_parts: 8, stages: "3 if supports('wgmma') else 2"}
+    define: &large {<<: *parts, token_tile: 128, most_parts: 4, stages: "3 if supports('wgmma') else 2"}
     workspace: *partial_logits
     launch: *two_launches
 
