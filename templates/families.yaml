@@ -16,21 +16,46 @@ common:
   - &qwen_experts {expert_size: moe_size, rounds_logits: true}
   - &deepseek_experts {expert_size: moe_size}
   - &clamped_experts {<<: *deepseek_experts, limit: swiglu_limit}
+  # Attention with grouped queries, and its usual defaults.
+  - &llama_attention {grouped: true, rotary_share: 1}
+  - &mistral_attention {<<: *llama_attention, uses_window: true, all_layers_slide: true}
+  - &qwen3_attention {<<: *llama_attention, qk_norm: "'head'"}
+  - &qwen_defaults {norm_epsilon: 1e-6, sliding_window: 4096}
+  - &gated_attention {odd_attention: "'is gated, and linear in most layers'"}
   - &fp8_cache {cache_format: "'fp8'", scale_format: "'ue8m0'"}
   # Hopper's engines keep these caches in FP8, and Blackwell's in FP4.
   - &either_cache {cache_format: "'fp4, fp8'", scale_format: "'ue8m0'"}
 
 families:
+  # Dense models.
+  - names: [llama]
+    implies: {<<: *llama_attention, dense_mlp: true}
+    defaults: {kv_heads: heads, norm_epsilon: 1e-6}
+  - names: [mistral]
+    implies: {<<: *mistral_attention, dense_mlp: true}
+    defaults: {kv_heads: 8, norm_epsilon: 1e-6, sliding_window: 4096}
+  - names: [qwen2]
+    implies: {<<: *llama_attention, dense_mlp: true}
+    defaults: {<<: *qwen_defaults, kv_heads: 32}
+  - names: [qwen3]
+    implies: {<<: *qwen3_attention, dense_mlp: true}
+    defaults: {<<: *qwen_defaults, kv_heads: 32, head_dim: 128}
+
   # Softmax, with weights that sum to 1.
   - names: [mixtral, QuantMixtral]
-    implies: {<<: [*normalised_softmax, *mixtral_experts]}
-    defaults: {vocab: 32000, experts: 8, topk: 2}
+    implies: {<<: [*normalised_softmax, *mixtral_experts, *mistral_attention]}
+    defaults: {vocab: 32000, experts: 8, topk: 2, kv_heads: 8, norm_epsilon: 1e-5}
   - names: [minimax, minimax_text_01, minimax_m1]
     implies: {<<: [*normalised_softmax, *mixtral_experts]}
     defaults: {vocab: 32000, experts: 8, topk: 2}
   - names: [gpt_oss]
-    implies: {<<: [*normalised_softmax, *mixtral_experts], activation: "'swigluoai'", limit: 7, expert_bias: true}
-    defaults: {vocab: 201088, experts: 128, topk: 4}
+    implies:
+      <<: [*normalised_softmax, *mixtral_experts, *llama_attention]
+      activation: "'swigluoai'"
+      limit: 7
+      expert_bias: true
+      uses_window: true
+    defaults: {vocab: 201088, experts: 128, topk: 4, kv_heads: 8, head_dim: 64, norm_epsilon: 1e-5, sliding_window: 128}
   - names: [aria_text, aria]
     implies: *normalised_softmax
     defaults: {vocab: 32000, experts: 8, topk: 2}
@@ -44,7 +69,7 @@ families:
     implies: {<<: *softmax, renormalize: true if topk != 1 else none}  # SGLang leaves a single weight as it is.
     defaults: {vocab: 290943, experts: 1, topk: 1}
   - names: [qwen3_5_moe_text, qwen3_5_moe, intern_s2_preview]
-    implies: {<<: [*normalised_softmax, *qwen_experts]}
+    implies: {<<: [*normalised_softmax, *qwen_experts, *gated_attention]}
     defaults: {vocab: 248320, experts: 256, topk: 8}
   - names: [qwen3_vl_moe_text, qwen3_vl_moe]
     implies: {<<: [*normalised_softmax, *qwen_experts]}
@@ -67,13 +92,13 @@ families:
 
   # Softmax, renormalised if the config says so.
   - names: [qwen2_moe]
-    implies: {<<: [*softmax, *qwen_experts]}
-    defaults: {vocab: 151936, experts: 60, topk: 4, renormalize: false}
+    implies: {<<: [*softmax, *qwen_experts, *llama_attention]}
+    defaults: {<<: *qwen_defaults, vocab: 151936, experts: 60, topk: 4, renormalize: false, kv_heads: 16}
   - names: [qwen3_moe]
-    implies: {<<: [*softmax, *qwen_experts]}
-    defaults: {vocab: 151936, experts: 128, topk: 8, renormalize: false}
+    implies: {<<: [*softmax, *qwen_experts, *qwen3_attention]}
+    defaults: {<<: *qwen_defaults, vocab: 151936, experts: 128, topk: 8, renormalize: false, kv_heads: 4}
   - names: [qwen3_next]
-    implies: {<<: [*softmax, *qwen_experts]}
+    implies: {<<: [*softmax, *qwen_experts, *gated_attention]}
     defaults: {vocab: 151936, experts: 512, topk: 10, renormalize: true}
   - names: [qwen3_omni_moe_text, qwen3_omni_moe, qwen3_omni_moe_thinker]
     implies: {<<: [*softmax, *qwen_experts]}
@@ -85,8 +110,8 @@ families:
     implies: {<<: [*softmax, *qwen_experts]}
     defaults: {vocab: 248320, experts: 512, topk: 10, renormalize: true}
   - names: [olmoe]
-    implies: {<<: [*softmax, *mixtral_experts]}
-    defaults: {vocab: 50304, experts: 64, topk: 8, renormalize: false}
+    implies: {<<: [*softmax, *mixtral_experts, *llama_attention], qk_norm: "'layer'"}
+    defaults: {vocab: 50304, experts: 64, topk: 8, renormalize: false, kv_heads: heads, norm_epsilon: 1e-5}
   - names: [flex_olmo]
     implies: {<<: [*softmax, *mixtral_experts]}
     defaults: {vocab: 100352, experts: 7, topk: 5, renormalize: false}
@@ -170,11 +195,22 @@ families:
 
   # Sigmoid, without groups.
   - names: [llama4_text, llama4]
-    implies: {<<: [*softmax, *mixtral_experts], scoring: "'sigmoid'", renormalize: false, weight_on_input: true}
+    implies:
+      <<: [*softmax, *mixtral_experts]
+      scoring: "'sigmoid'"
+      renormalize: false
+      weight_on_input: true
+      odd_attention: "'rotates neighbouring columns, and sees a chunk of the context'"
     defaults: {vocab: 202048, experts: 16, topk: 1}
   - names: [minimax_m2]
-    implies: {<<: *normalised_sigmoid, scale: 1, expert_size: dense_size, gate_dtype: "'f32'"}
-    defaults: {vocab: 200064, experts: 256, topk: 8, dtype: "'bf16'"}
+    implies:
+      <<: *normalised_sigmoid
+      scale: 1
+      expert_size: dense_size
+      gate_dtype: "'f32'"
+      grouped: true
+      qk_norm: "'layer'"
+    defaults: {vocab: 200064, experts: 256, topk: 8, dtype: "'bf16'", kv_heads: 8, head_dim: 128, norm_epsilon: 1e-6}
   - names: [minimax_m3_vl_text, minimax_m3_vl, minimax_m3, MiniMaxM3Sparse]
     implies:
       <<: *normalised_sigmoid
@@ -227,8 +263,14 @@ families:
     implies: {<<: [*deepseek_v3, *deepseek_experts]}
     defaults: {<<: *deepseek_v3_defaults, index_heads: 64, index_head_dim: 128, index_topk: 2048}
   - names: [glm4_moe]
-    implies: {<<: [*deepseek_v3, *deepseek_experts], gate_dtype: "'f32'"}
-    defaults: {vocab: 151552, experts: 128, topk: 8, renormalize: true, scale: 1}
+    implies:
+      <<: [*deepseek_v3, *deepseek_experts]
+      gate_dtype: "'f32'"
+      grouped: true
+      qk_norm: "'head' if has_qk_norm else 'none'"
+    defaults:
+      {vocab: 151552, experts: 128, topk: 8, renormalize: true, scale: 1, kv_heads: 8, norm_epsilon: 1e-5,
+       rotary_share: 0.5}
   - names: [glm4v_moe_text, glm4v_moe]
     implies: {<<: [*deepseek_v3, *deepseek_experts], gate_dtype: "'f32'"}
     defaults: {vocab: 151424, experts: 128, topk: 8, renormalize: true, scale: 1}

@@ -167,8 +167,54 @@ values:
       'fp8_channel' if fp8_weights and weight_strategy == 'channel' else none
   unquantised_experts:
     type: int
-    keys: [quantization_config.modules_to_not_convert, quantization_config.ignored_layers, quantization_config.ignore]
+    keys: &unquantised
+      [quantization_config.modules_to_not_convert, quantization_config.ignored_layers, quantization_config.ignore]
     count: "*[.*]experts*"
+
+  # Attention. A family implies `grouped` if its layers are RMS norm, projection, attention_decode and projection.
+  grouped: {type: bool}
+  odd_attention: {type: string}
+  latent_rank: {type: int, keys: [kv_lora_rank]}
+  heads: {type: int, keys: [num_attention_heads]}
+  kv_heads: {type: int, keys: [num_key_value_heads], unused: heads}
+  even_head_dim: {type: int, else: width // heads if width and heads else none}
+  head_dim: {type: int, keys: [head_dim], else: even_head_dim}
+  norm_epsilon: {type: float, keys: [rms_norm_eps]}
+  has_qk_norm: {type: bool, keys: [use_qk_norm]}
+  qk_norm: {type: string, keys: [{qk_norm_type: {per_layer: layer, per_head: head}}], else: "'none'"}
+  rotary_share: {type: float, keys: [partial_rotary_factor, rope_parameters.partial_rotary_factor]}
+  rotary_dim:
+    type: int
+    keys: [rotary_dim]
+    else: head_dim and int(head_dim * (1 if rotary_share == none else rotary_share))
+  interleaved_rotary: {type: bool, keys: [rope_interleaved, rope_interleave]}
+  rotary_axes: {type: int, keys: [rope_parameters.mrope_section, rope_scaling.mrope_section], count: "*"}
+  attention_clip: {type: float, keys: [clip_qkv, attn_logit_softcapping]}
+  uses_window: {type: bool, keys: [use_sliding_window]}
+  sliding_window: {type: int, keys: [sliding_window]}
+  window: {type: int, else: sliding_window if uses_window else none}
+  all_layers_slide: {type: bool}
+  page: {type: int}
+  cache_dtype: {type: string}
+  attention_tp: {type: int, else: tp * ep if tp and ep else none}
+  shares_heads:
+    type: bool
+    else: >-
+      heads and kv_heads and attention_tp and min(kv_heads, attention_tp) > 0 and heads % attention_tp == 0
+      and max(kv_heads, attention_tp) % min(kv_heads, attention_tp) == 0 and heads % kv_heads == 0
+  rank_heads: {type: int, else: heads // attention_tp if shares_heads else none}
+  rank_kv_heads: {type: int, else: "max(kv_heads // attention_tp, 1) if shares_heads else none"}
+  rank_qk_norm: {type: string, else: "'none' if qk_norm == 'layer' and attention_tp != 1 else qk_norm"}
+  dense_mlp: {type: bool}
+  unquantised_modules: {type: int, keys: *unquantised, count: "*attn"}
+  unquantised_patterns: {type: int, keys: *unquantised, count: "*attn*[*$]"}
+  unquantised_matrices: {type: int, keys: *unquantised, count: "*[qkvo]_proj"}
+  projection_format:
+    type: string
+    # MXFP4 checkpoints quantise only their experts.
+    else: >-
+      'plain' if quant_method == 'mxfp4' else
+      none if unquantised_modules or unquantised_patterns or unquantised_matrices else weight_format
 
   index_heads: {type: int, keys: [index_n_heads]}
   index_head_dim: {type: int, keys: [index_head_dim]}
@@ -218,6 +264,8 @@ notes:
     say: this model's hash layers route image tokens by a bias, which route_hash cannot do, so it serves text alone
   - when: sparse and not (quantize or fp8_blocks or fp8_groups) and (fp8_inputs or model_format == 'fp8')
     say: route_align does not quantize, as the config does not give its experts FP8 inputs in groups of 128
+  - when: grouped and shares_heads and rank_qk_norm != qk_norm
+    say: the norm of q and k spans the heads of all ranks, so the engine must apply it between qkv and attention
   - when: odd_indexer
     say: this model's indexer {odd_indexer}, so the spec has no indexer kernels
   - when: vocab == none
@@ -323,6 +371,76 @@ kernels:
     comment: The layer after routing, for an engine that routes by itself.
     follows: layer
     with: {experts: held_experts, topk: topk, <<: *matrices}
+  attention:
+    op: attention_decode
+    when: heads and width and not (window and all_layers_slide)
+    comment: Attention for one new token a request, with its norms, its rotation and the cache's write.
+    refusals: &attention_refusals
+      - {when: latent_rank, say: "the model's attention is latent (MLA), and attention_decode is for grouped queries"}
+      - {when: odd_attention, say: "the model's attention {odd_attention}, which attention_decode cannot do"}
+      - when: not (grouped or latent_rank or odd_attention)
+        say: init does not know this model's attention; if it is a known family's, name that with --set model_type=NAME
+      - {when: grouped and (interleaved_rotary or rotary_axes), say: the model does not rotate as GPT-NeoX does}
+      - {when: grouped and attention_clip, say: "the model's attention is clipped at {attention_clip}"}
+      - {when: "grouped and head_dim not in (64, 128, 256)", say: "a head's size of {head_dim} is not 64, 128 or 256"}
+      - when: grouped and not shares_heads
+        say: "{attention_tp} ranks cannot share {heads} heads and {kv_heads} keys evenly; try --set attention_tp=VALUE"
+      - when: grouped and dtype and dtype not in ('bf16', 'f16')
+        say: the model's dtype is {dtype}; give the one that it is served in with --set dtype=bf16 or f16
+    with: &attention
+      heads: rank_heads
+      kv_heads: rank_kv_heads
+      head_dim: head_dim
+      dtype: dtype
+      qk_norm: rank_qk_norm
+      epsilon: norm_epsilon
+      rotary_dim: rotary_dim
+      page: page if page else none
+      cache_dtype: cache_dtype if cache_dtype else none
+  attention_window:
+    op: attention_decode
+    when: heads and width and window
+    comment: Attention in the layers that have a sliding window.
+    refusals: *attention_refusals
+    with: {<<: *attention, window: window}
+  qkv:
+    op: linear
+    when: grouped and shares_heads and width and head_dim
+    comment: The residual add, the norm and the projection before attention.
+    refusals:
+      - when: not projection_format
+        say: >-
+          the projections are {quantisation} in a scheme that linear cannot read, or only some of them are; give a
+          layer's format with --set projection_format=VALUE
+      - when: projection_format == 'fp8_block' and gcd(rank_heads, rank_kv_heads) * head_dim % 128
+        say: a rank's heads would cut FP8 blocks of 128
+      - when: dtype and dtype not in ('bf16', 'f16')
+        say: the model's dtype is {dtype}; give the one that it is served in with --set dtype=bf16 or f16
+    with:
+      <<: &projection {dtype: dtype, weight_format: projection_format}
+      width: width
+      outputs: (rank_heads + 2 * rank_kv_heads) * head_dim
+      norm: true
+      epsilon: norm_epsilon
+  attention_out:
+    op: linear
+    comment: The projection after attention.
+    follows: qkv
+    with: {<<: *projection, width: rank_heads * head_dim, outputs: width}
+  gate_up:
+    op: linear
+    when: dense_mlp and dense_size
+    comment: The residual add, the norm and the MLP's first two projections.
+    follows: qkv
+    refusals:
+      - when: dense_size % (attention_tp * (128 if projection_format == 'fp8_block' else 1))
+        say: "{attention_tp} ranks cannot share the MLP's size of {dense_size} in whole rows and blocks"
+    with: {<<: *projection, width: width, outputs: 2 * dense_size // attention_tp, norm: true, epsilon: norm_epsilon}
+  down:
+    op: linear
+    comment: The MLP's last projection.
+    follows: gate_up
+    with: {<<: *projection, width: dense_size // attention_tp, outputs: width}
   mask:
     op: topk_topp_mask
     when: vocab != none

@@ -205,14 +205,15 @@ def test_every_language_model_with_experts_is_known(tmp_path):
 def test_nested_configs(model_type, experts, scoring, tmp_path):
     kernels, notes = init(AutoConfig.for_model(model_type), tmp_path)
     assert (kernels["route"]["with"]["experts"], kernels["route"]["with"]["scoring"]) == (experts, scoring)
-    assert all("left out layer, experts:" in note for note in notes.splitlines())
+    assert all(re.search("left out (layer, experts|attention):", note) for note in notes.splitlines())
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama", "qwen3", "gemma3", "gemma4", "mamba2"])
-def test_dense_models_get_only_sampling(model_type, tmp_path):
+def test_dense_models_get_no_routing(model_type, tmp_path):
     config = AutoConfig.for_model(model_type)
     kernels, notes = init(config, tmp_path)
-    assert (list(kernels), notes) == (["mask", "sample"], "")
+    assert list(kernels) == ["mask", "sample"]
+    assert all("left out attention" in note for note in notes.splitlines())
     assert kernels["sample"]["with"]["vocab"] == config.get_text_config().vocab_size
 
 
