@@ -24,16 +24,16 @@ def built(width, outputs, weight_format, norm, dtype=BF16, target="sm_90a", batc
 
 def random_inputs(tokens, width, outputs, weight_format, norm, dtype=BF16, *_, device):
     torch.manual_seed(tokens)
-    inputs = {"x": torch.randn(tokens, width), "w": torch.randn(outputs, width) * width**-0.5}
-    inputs["bias"] = torch.randn(outputs) / 4
+    normal = functools.partial(torch.randn, device=device)
+    inputs = {"x": normal(tokens, width), "w": normal(outputs, width) * width**-0.5, "bias": normal(outputs) / 4}
     if norm:
-        inputs |= {"residual": 3 * torch.randn(tokens, width), "norm_weight": torch.rand(width) + 0.5}
+        inputs |= {"residual": 3 * normal(tokens, width), "norm_weight": 1 + normal(width) / 4}
     inputs = {name: tensor.to(dtype) for name, tensor in inputs.items()}
     if weight_format != "plain":
         blocks = (-(-outputs // 128), -(-width // 128)) if weight_format == "fp8_block" else (outputs, 1)
-        inputs["w"] = (64 * torch.randn(outputs, width)).to(torch.float8_e4m3fn)
-        inputs["w_scales"] = 2 ** torch.randn(blocks) * width**-0.5 / 64
-    return {name: tensor.to(device) for name, tensor in inputs.items()}
+        inputs["w"] = (64 * normal(outputs, width)).to(torch.float8_e4m3fn)
+        inputs["w_scales"] = 2 ** normal(blocks) * width**-0.5 / 64
+    return inputs
 
 
 def as_the_engines_quantise(rows):

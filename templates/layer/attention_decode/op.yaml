@@ -93,7 +93,7 @@ examples:
     split:
       shapes: {tokens: [2]}
       vary: []
-      let: {context: 2100, known_positions: 50}
+      let: {context: 1030, known_positions: 50}
       inputs: {lengths: {formula: context if index else 40}, sinks: {normal: [0, 2]}}
 compare:
   output: {relative: 2e-2, absolute: 2e-2}
