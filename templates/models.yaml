@@ -7,6 +7,9 @@ sections: [thinker_config, text_config, language_config, llm_config, ffn_config,
 
 values:
   vocab: {type: int, keys: [vocab_size]}
+  # These two depend on how a model is served, so only --set gives them.
+  top_logprobs: {type: int}
+  draft_tokens: {type: int}
 
   # Experts that return their input. The router chooses among them too.
   zero_experts: {type: int, keys: [zero_expert_num]}
@@ -445,12 +448,17 @@ kernels:
     op: topk_topp_mask
     when: vocab != none
     comment: Applies min-p, top-k and top-p to logits in place.
-    with: &logits {vocab: vocab}
+    with: {vocab: vocab}
   sample:
     op: sample
     when: vocab != none
     comment: Draws each row's token from raw logits.
-    with: *logits
+    with: &draws {vocab: vocab, top: top_logprobs if top_logprobs else none}
+  verify:
+    op: verify
+    when: vocab != none and draft_tokens
+    comment: Checks chains of draft tokens, for speculative decoding.
+    with: {<<: *draws, steps: draft_tokens}
 
   index_store:
     part: indexer

@@ -33,10 +33,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: d145ebfa8f6a3522}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 7a4d2dc158934ada}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 7ff6de01a1099e8b}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 1e4062d7af8bc995}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: b29444df2a0e95c3}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 72bfc10ee72a54fc}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 544ba75b48516e96}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 15661df81dabb027}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6ebed0cb1fd69b95}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: b360e431b968ac12}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 5215557304129f0b}

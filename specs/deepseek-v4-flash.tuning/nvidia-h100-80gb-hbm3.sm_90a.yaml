@@ -93,10 +93,10 @@ kernels:
       - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 19b63432d80afbbe}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 7a4d2dc158934ada}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 7ff6de01a1099e8b}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 1e4062d7af8bc995}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: b29444df2a0e95c3}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 72bfc10ee72a54fc}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 544ba75b48516e96}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 15661df81dabb027}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6ebed0cb1fd69b95}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: b360e431b968ac12}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 5215557304129f0b}

@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: c05531f2d8c66f48}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 00b0d47133bc8bae}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 7d27484e1bc00653}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 3ecce47cba0b4b81}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 9d6966ae71b130d7}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 565b2fc236b97dc3}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 1c129560821d3929}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 76c1de6cf2d29078}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 4c07dd9d09389742}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 3e012a3d193d0385}
-      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: fb52ea82039a33b9}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: ce0cf13f3b46dfbb}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 553f0a3540404dff}

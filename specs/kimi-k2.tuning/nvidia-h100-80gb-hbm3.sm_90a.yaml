@@ -31,9 +31,9 @@ kernels:
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: d99a33ed26c1abf5}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: da29db3896c43391}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 3a293d407889c3cf}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 8e3ab72d7ef9c601}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8c7066a210b7b774}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 43bf4bf62efbed74}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: a2baebfe20125aa6}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8e48ea26dbe0a96d}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: c1ee291afd9856e4}

@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 5e694961ffb312c8}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: c1c30023b091706d}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 77cd80ec0cec934a}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: a2630c34d2785c40}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 9b9691de570d2fbd}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 49fd656004bdc023}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 399e486a6a9b36cd}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 55fa2558e99de5f1}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 555a774beb3b9fea}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 050497b82aaf69c1}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 652d93133dbb8a9a}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 457a1146e1f66109}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 27121f04bb025cda}

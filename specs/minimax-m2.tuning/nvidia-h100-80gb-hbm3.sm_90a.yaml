@@ -31,10 +31,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b1f8387848d1c527}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 1215a8e19cfe7a5b}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6bafcc0991d93c70}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 088ed4ae2dd9598a}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 775f1a8deff996c7}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0978ead7d6b92a33}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 57d6259774b52e6f}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 8405f0105d3a0251}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 14754d59fb44b478}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 902cf10089c7d22e}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6f1d659a458d2646}

@@ -32,12 +32,12 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 43282ef20f34b582}
   - kernel: mask
     rules:
-      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: 857a7444953908d3}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 48ff01582b60bfa9}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 6af6abf62d282e18}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: d0d8483de2ff7095}
+      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: c62b006856aa8cd1}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: eeb0c6d295f40bd7}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 7293dbabb1e24dc6}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: d642542b2901832d}
   - kernel: sample
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: ae051d877868ebcd}
-      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: ae051d877868ebcd}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: dce162427d515130}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: e1839756cabd85e7}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: e1839756cabd85e7}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: e1224bc4887a4fbe}

@@ -30,10 +30,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: d1c6baf25cc70da7}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 7ab7add2f523ba3f}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 6e63dbbabb28967f}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 97488ad5d59e45e8}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: a08f15d7d21d5805}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 2131cc928270fa7f}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: f6d2badda3a163f0}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9a7ffa654b5338b2}
-      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 287a6bc537a99d05}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: e51d688f630da445}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 2467e7bada93f82a}

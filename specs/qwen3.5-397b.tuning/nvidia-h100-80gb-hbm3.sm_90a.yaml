@@ -33,7 +33,7 @@ kernels:
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: def179baa7026e5b}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9959113c349908c3}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: de613d0b705df9d4}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: c5c14a6a15823142}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: cd5efb157e7b7052}

@@ -34,10 +34,10 @@ kernels:
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 6f5b25d3ffbf11d9}
   - kernel: mask
     rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: b94b932ea6cbeb3b}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: d86426a72a7b12b1}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 11973eab76381b74}
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: b9f4a6052b8057ed}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 8af99d53594083f4}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 03eab4c700afdcb1}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: f05eb6125b80e28c}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 03f86a37ddd184ea}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 7d09345ab3ca158e}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 8388012ae428b95b}

@@ -62,8 +62,8 @@ def weigh_place(search, place, by_mass):
 @tc.thread
 def weigh_bins(search, count, round, by_mass):
     """Lane b gets the weight of bin b."""
-    low = tc.shared(tl.uint32, LANES)
-    high = tc.shared(tl.uint32, LANES)
+    low = search.row.owners.to(tl.pointer_type(tl.uint32))
+    high = low + LANES
     lane = tc.lane_id()
     if tc.warp_id() == 0:
         tl.store(low + lane, 0)
@@ -128,7 +128,7 @@ def pick_from_shortlist(search, shortlist, count, quota, by_mass):
 def select(search, count, window, quota, p, by_mass):
     """The cut at which the `count` candidates reach the quota, which they must hold, or if that is 0, the share `p` of
     their weight. Those after the window's end do not count."""
-    shortlist = tc.shared(tl.uint64, LANES)
+    shortlist = search.histogram.groups  # Idle until the next histogram.
     high = tl.minimum(window.start.value, search.scale.top)
     round = Round(tl.zeros([], tl.uint64), place_of(*window.end), -1, high, LANES * tc.rcp(high - window.end.value))
     while True:

@@ -15,9 +15,9 @@ from lib.order import key_to_float, order_key
 from .bounds import top_k_window, top_p_window
 from .candidates import CANDIDATES, select, share_candidates
 from .few import FEW, cut_sorted, pad_candidates, sort_candidates
-from .filters import least_allowed
+from .filters import INFINITY, least_allowed
 from .mass import WEIGHTS_PER_WORD, make_scale
-from .order import Window, keep_from, keep_nothing, place_of
+from .order import Window, choose_cut, keep_from, keep_nothing, place_of
 from .row import find_peaks
 from .window import Search, narrow, count_members
 from lib.scan import block_max, warp_max
@@ -30,8 +30,8 @@ Opening = namedtuple("Opening", ["search", "exchange", "own_top"])
 
 
 @tc.thread
-def open_search(row, ROOMY: tl.constexpr):
-    """Finds the row's peaks. Afterwards the whole block has read its slice, and the histogram is clear."""
+def make_search(row, ROOMY: tl.constexpr):
+    """Needs nothing of the row yet. Afterwards the histogram is clear."""
     LAYOUT: tl.constexpr = row.layout
     ROOM: tl.constexpr = max(MEMBERS_PER_ROW // tc.cluster_size(), LEAST_ROOM)
     histogram = weighted_histogram(WIDE=LAYOUT.size > WEIGHTS_PER_WORD, LEAST_WORDS=2 * CANDIDATES)
@@ -42,11 +42,22 @@ def open_search(row, ROOMY: tl.constexpr):
 
     link = open_link(ROOMY)
     clear(histogram)
-    row = find_peaks(row)
-    await_peers()
+    return Search(row, link, None, histogram, members, ROOM, member_count)
+
+
+@tc.thread
+def share_top(search, row, FIRST_EXCHANGE: tl.constexpr = True):
+    """Takes the row with its peaks. Afterwards the whole block has read its slice."""
+    if FIRST_EXCHANGE:
+        await_peers()
     own_top = block_max(order_key(row.peak))
-    search = Search(row, link, None, histogram, members, ROOM, member_count)
-    return Opening(search, begin_gather(link, own_top), own_top)
+    return Opening(search._replace(row=row), begin_gather(search.link, own_top), own_top)
+
+
+@tc.thread
+def open_search(row, ROOMY: tl.constexpr):
+    search = make_search(row, ROOMY)
+    return share_top(search, find_peaks(row))
 
 
 @tc.thread
@@ -75,8 +86,17 @@ def shrink_window(search, window, quota, shift, by_mass):
 
 @tc.thread
 def find_cut(search, filters, TIES: tl.constexpr, ROOMY: tl.constexpr):
-    """The cut of a row whose top is above -inf. Top-k and top-p are two iterations of one loop, which halves the
-    code. Only a ROOMY block has the registers to sort few candidates."""
+    cut, _ = find_cut_and_candidates(search, filters, False, TIES, ROOMY)
+    return cut
+
+
+@tc.thread
+def find_cut_and_candidates(search, filters, may_leave, TIES: tl.constexpr, ROOMY: tl.constexpr):
+    """The cut of a row whose top is above -inf, and the number of candidates if they include all that it keeps, else 0.
+    In the first case a block that `may_leave` gets no valid cut, since no other block needs its help any more.
+
+    Top-k and top-p are two iterations of one loop, which halves the code. Only a ROOMY block has the registers to sort
+    few candidates."""
     cut = keep_from(least_allowed(filters, search.scale.top))
     needs_k = filters.k > 0
     needs_p = filters.p < 1
@@ -99,11 +119,13 @@ def find_cut(search, filters, TIES: tl.constexpr, ROOMY: tl.constexpr):
                 window, quota, shift = top_p_window(search, filters.p, cut)
             window, counts, quota, narrowed = shrink_window(search, window, quota, shift, not needs_k)
             count = counts.total
-            has_all_kept = ~narrowed
+            has_all_kept = needs_k & ~narrowed
             few = needs_k & (counts.total <= FEW)
             if ROOMY and few:
                 pad_candidates(search, count)
             share_candidates(search, counts)
+            if TIES == "first" and may_leave & has_all_kept:
+                break
 
         # Find the cut among the candidates.
         if ROOMY and few:
@@ -114,7 +136,30 @@ def find_cut(search, filters, TIES: tl.constexpr, ROOMY: tl.constexpr):
             cut = keep_from(cut.value)
             has_all_kept &= place_of(*cut) <= place_of(*window.end)
         if ROOMY and few & has_all_kept & needs_p:
-            return cut_sorted(search, count, cut, filters.p)
+            return cut_sorted(search, count, cut, filters.p), count
         needs_p = needs_k & needs_p
         needs_k = False
-    return cut
+    return cut, tl.where(has_all_kept, count, 0)
+
+
+@tc.thread
+def find_joint_cut(search, filters, may_leave, TIES: tl.constexpr, ROOMY: tl.constexpr):
+    """As `find_cut_and_candidates`, where top-p takes its share of the whole row. That is one search for top-p and one
+    for the other filters, and the earlier of their cuts."""
+    cut = keep_from(tl.full([], -INFINITY, tl.float32))
+    count = 0
+    needs_p = filters.p < 1
+    while True:
+        own = filters._replace(
+            k=tl.where(needs_p, 0, filters.k),
+            p=tl.where(needs_p, filters.p, 1.0),
+            min_p=tl.where(needs_p, 0.0, filters.min_p),
+        )
+        found, count = find_cut_and_candidates(search, own, may_leave, TIES, ROOMY)
+        cut = choose_cut(place_of(*found) < place_of(*cut), found, cut)
+        if not needs_p:
+            break
+        needs_p = False
+        tc.barrier()
+        clear(search.histogram)
+    return cut, count

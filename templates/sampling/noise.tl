@@ -14,6 +14,10 @@ BELOW_ONE = 1 - 2.0**-24
 LEAST_NOISE = -2.82  # Just under the noise of BELOW_ONE.
 ROUNDING_MARGIN = 1e-3
 SERIES_END = 1 / 16  # Below this, 1 - u has lost too many of u's bits.
+# A draft may have been drawn with the same seed and position, so its test and its replacement have other noise.
+DRAW_STREAM = 0
+RESIDUAL_STREAM = 1
+ACCEPTANCE_STREAM = 2
 
 
 @triton.jit
@@ -23,13 +27,13 @@ def halves(x):
 
 
 @triton.jit
-def random_words(seed, position, counter):
+def random_words(seed, position, counter, stream=DRAW_STREAM):
     """The words of tokens 4 * counter to 4 * counter + 3, from Philox4x32-10."""
     key0, key1 = halves(seed)
     zero = tl.zeros_like(counter).to(tl.uint32)
     position_low, position_high = halves(position)
     word0 = counter.to(tl.uint32)
-    word1 = zero
+    word1 = zero + stream
     word2 = zero + position_low
     word3 = zero + position_high
     for _ in tl.static_range(PHILOX_ROUNDS):
@@ -42,6 +46,16 @@ def random_words(seed, position, counter):
         key0 += PHILOX_KEY_STEPS[0]
         key1 += PHILOX_KEY_STEPS[1]
     return word0, word1, word2, word3
+
+
+@triton.jit
+def word_of(seed, position, columns, stream):
+    """The word of each of some tokens."""
+    words = random_words(seed, position, columns // TOKENS_PER_COUNTER, stream)
+    word = words[0]
+    for i in tl.static_range(1, TOKENS_PER_COUNTER):
+        word = tl.where(columns % TOKENS_PER_COUNTER == i, words[i], word)
+    return word
 
 
 @triton.jit

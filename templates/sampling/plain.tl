@@ -1,13 +1,19 @@
 """The cut of a row in plain tile code, for the references: a binary search of the order, with one pass for each bit."""
 
+from collections import namedtuple
+
 import triton
 import triton.language as tl
 
 from lib.order import falling_key
+from .adjustments import WORD_BITS, add_drafts, penalise
 from .filters import INFINITY, least_allowed
 from .mass import mass_of, share_of
 
 BLOCK = 1024
+
+# A row is one of these, or just a pointer to its logits. Every pass applies the adjustments anew.
+AdjustedRow = namedtuple("AdjustedRow", ["logits", "mask", "biases", "penalties", "order"])
 
 
 def column_bits(vocab):
@@ -21,11 +27,49 @@ def place_of(x, columns, VOCAB: tl.constexpr):
 
 
 @triton.jit
+def has_bit(bits, columns, inside):
+    words = tl.load(bits.words + columns // WORD_BITS, mask=bits.applies & inside, other=0)
+    return (words >> (columns % WORD_BITS)) & 1 != 0
+
+
+@triton.jit
+def add_biases(x, columns, biases):
+    for entry in tl.range(biases.count, loop_unroll_factor=1):
+        x = tl.where(columns == tl.load(biases.ids + entry), x + tl.load(biases.values + entry), x)
+    return x
+
+
+@triton.jit
+def adjust(x, row, columns, inside):
+    penalties = row.penalties
+    if row.mask.applies:
+        x = tl.where(has_bit(row.mask, columns, inside), x, -INFINITY)
+    if row.order == "biases_first":
+        x = add_biases(x, columns, row.biases)
+    if penalties.applies:
+        counts = tl.load(penalties.counts + columns, mask=penalties.has_counts & inside, other=0)
+        in_prompt = has_bit(penalties.prompt, columns, inside)
+        x = penalise(x, in_prompt, add_drafts(counts, columns, penalties), penalties, row.order)
+    if row.order == "biases_last":
+        x = add_biases(x, columns, row.biases)
+    return x
+
+
+@triton.jit
+def read_logits(row, columns, inside):
+    """NaN becomes -inf."""
+    if isinstance(row, tuple):
+        x = adjust(tl.load(row.logits + columns, mask=inside, other=-INFINITY).to(tl.float32), row, columns, inside)
+    else:
+        x = tl.load(row + columns, mask=inside, other=-INFINITY).to(tl.float32)
+    return tl.where(x == x, x, -INFINITY)
+
+
+@triton.jit
 def read_block(row, first, VOCAB: tl.constexpr):
     """Values with NaN as -inf, their columns, and their places."""
     columns = first + tl.arange(0, BLOCK)
-    x = tl.load(row + columns, mask=columns < VOCAB, other=-INFINITY).to(tl.float32)
-    x = tl.where(x == x, x, -INFINITY)
+    x = read_logits(row, columns, columns < VOCAB)
     return x, columns, place_of(x, columns, VOCAB)
 
 

@@ -30,8 +30,11 @@ Layout = namedtuple(
 
 # `source` is the whole row, and `first` the slice's first column. `copy` is the resident slice. `thread` is the one
 # whose elements are meant, and `peak` their maximum. With several peaks for each thread, they are in `peaks`.
-# `owners` is room for share_work.
-Row = namedtuple("Row", ["layout", "source", "first", "copy", "thread", "peak", "peaks", "owners"])
+# `owners` is room for share_work, and between its uses for two words for each lane. `patches` may be None.
+Row = namedtuple("Row", ["layout", "source", "first", "copy", "thread", "peak", "peaks", "owners", "patches"])
+# A 16-bit copy cannot hold an adjusted logit. Where this `applies`, a NaN in the copy stands for the float32 at the
+# same offset of `values`, in global memory.
+Patches = namedtuple("Patches", ["applies", "values"])
 # A lane's share of its warp's work: batches `first`, `first + stride`, ... of `row`.
 Share = namedtuple("Share", ["row", "first", "stride"])
 
@@ -113,8 +116,7 @@ def read_source(row, offsets, wanted=True):
 
 
 @tc.thread
-def read(row, offsets, wanted=True):
-    """Elements as float32, and -inf beyond the row. Unless `wanted`, they may be -inf too."""
+def read_unpatched(row, offsets, wanted):
     if row.layout.resident:
         return tl.load(row.copy + offsets).to(tl.float32)
     else:
@@ -122,8 +124,53 @@ def read(row, offsets, wanted=True):
 
 
 @tc.thread
+def apply_patches(row, x, offsets, wanted):
+    if row.patches is not None:
+        if row.patches.applies & wanted:
+            x = tl.load(row.patches.values + offsets, mask=x != x, other=x)
+    return x
+
+
+@tc.thread
+def read(row, offsets, wanted=True):
+    """Elements as float32, and -inf beyond the row. Unless `wanted`, they may be -inf too."""
+    return apply_patches(row, read_unpatched(row, offsets, wanted), offsets, wanted)
+
+
+@tc.thread
 def read_batch(row, batch, wanted=True):
-    return tc.tile([read(row, vector_offsets(row, batch, vector), wanted) for vector in range(row.layout.vectors)])
+    offsets = [vector_offsets(row, batch, vector) for vector in range(row.layout.vectors)]
+    x = tc.tile([read_unpatched(row, each, wanted) for each in offsets])
+    return apply_patches(row, x, tc.tile(offsets), wanted)
+
+
+def is_packed(row):
+    """Whether the copy has two elements in a word."""
+    return row.layout.resident and row.copy.dtype.element_ty != tl.float32
+
+
+@tc.thread
+def load_pairs(row, offsets):
+    return tc.bitcast(tl.load(row.copy + offsets), tl.uint32)
+
+
+@tc.thread
+def pair_max(row, a, b):
+    """Of words that hold two elements each. A NaN is ignored."""
+    TYPE: tl.constexpr = "bf16x2" if row.copy.dtype.element_ty == tl.bfloat16 else "f16x2"
+    return tc.asm(f"max.{TYPE} $0, $1, $2;", tl.uint32, a, b, pure=True)
+
+
+@tc.thread
+def batch_peak(row, batch):
+    if is_packed(row) and row.patches is None and row.layout.width > 1:
+        pairs = tc.tile([load_pairs(row, vector_offsets(row, batch, vector)) for vector in range(row.layout.vectors)])
+        highest = pairs[0]
+        for i in tl.static_range(1, pairs.shape[0]):
+            highest = pair_max(row, highest, pairs[i])
+        return tl.max(tc.bitcast(tc.tile([highest]), row.copy.dtype.element_ty).to(tl.float32))
+    else:
+        return tl.max(read_batch(row, batch))
 
 
 @tc.thread
@@ -167,13 +214,17 @@ def fetch(row, offsets, BYTES: tl.constexpr):
 
 
 @tc.thread
-def open_row(source, LAYOUT: tl.constexpr):
-    """Starts to read a resident slice."""
-    DTYPE: tl.constexpr = source.dtype.element_ty
-    copy = tc.shared(DTYPE, LAYOUT.size) if LAYOUT.resident else None
+def make_row(source, copy, LAYOUT: tl.constexpr):
     peaks = tc.shared(tl.float32, LAYOUT.peaks * tc.num_threads()) if LAYOUT.peaks > 1 else None
-    owners = tc.shared(tl.uint8, tc.num_threads())
-    row = Row(LAYOUT, source, own_rank() * LAYOUT.size, copy, tc.thread_id(), None, peaks, owners)
+    owners = tc.shared(tl.uint8, max(tc.num_threads(), 8 * LANES))
+    return Row(LAYOUT, source, own_rank() * LAYOUT.size, copy, tc.thread_id(), None, peaks, owners, None)
+
+
+@tc.thread
+def fetch_row(row):
+    """Starts to read a resident slice."""
+    LAYOUT: tl.constexpr = row.layout
+    DTYPE: tl.constexpr = row.source.dtype.element_ty
     if LAYOUT.resident and LAYOUT.whole_vectors:
         for batch in tl.static_range(LAYOUT.batches):
             for vector in tl.static_range(LAYOUT.vectors):
@@ -187,7 +238,14 @@ def open_row(source, LAYOUT: tl.constexpr):
         for first in range(0, LAYOUT.size, LOADS_IN_FLIGHT * tc.num_threads()):
             offsets = first + tl.arange(0, LOADS_IN_FLIGHT) * tc.num_threads() + tc.thread_id()
             inside = offsets < LAYOUT.size
-            tl.store(copy + offsets, read_source(row, offsets, inside), mask=inside)
+            tl.store(row.copy + offsets, read_source(row, offsets, inside), mask=inside)
+
+
+@tc.thread
+def open_row(source, LAYOUT: tl.constexpr):
+    copy = tc.shared(source.dtype.element_ty, LAYOUT.size) if LAYOUT.resident else None
+    row = make_row(source, copy, LAYOUT)
+    fetch_row(row)
     return row
 
 
@@ -199,7 +257,7 @@ def find_peaks(row):
     if LAYOUT.resident and LAYOUT.whole_vectors:
         for batch in tl.static_range(LAYOUT.batches):  # Each as soon as it has arrived.
             tc.copy_wait(LAYOUT.batches - 1 - batch)
-            highest = tl.maximum(highest, tl.max(read_batch(row, batch)))
+            highest = tl.maximum(highest, batch_peak(row, batch))
         return row._replace(peak=highest)
     if LAYOUT.resident:
         tc.copy_wait(0)
@@ -207,7 +265,7 @@ def find_peaks(row):
     for index in range(LAYOUT.peaks):
         peak = -INFINITY
         for batch in range(index * LAYOUT.peak_batches, tl.minimum((index + 1) * LAYOUT.peak_batches, LAYOUT.batches)):
-            peak = tl.maximum(peak, tl.max(read_batch(row, batch)))
+            peak = tl.maximum(peak, batch_peak(row, batch))
         if LAYOUT.peaks > 1:
             tl.store(row.peaks + index * tc.num_threads() + tc.thread_id(), peak)
         highest = tl.maximum(highest, peak)

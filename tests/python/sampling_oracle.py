@@ -9,6 +9,9 @@ import torch
 import tilecast
 
 BAND = 1e-5  # The top-p cut may differ from float64 where the mass ahead is this close to p.
+SCORE_TOLERANCE = 1e-4
+LOGPROB_TOLERANCE = 1e-4
+TOP = 5
 INF, NAN = float("inf"), float("nan")
 
 
@@ -17,6 +20,7 @@ class Filters(NamedTuple):
     p: float = 1.0
     min_p: float = 0.0
     temperature: float = 1.0
+    top_p_of: str = "kept"
 
 
 def as_float64(row):
@@ -31,6 +35,10 @@ def tempered(values, temperature):
 
 def survivors(values, filters, ties="first"):
     """The row's order, and the fewest and the most of its entries that may survive."""
+    if filters.top_p_of == "all":
+        order, count, _ = survivors(values, filters._replace(p=1, top_p_of="kept"), ties)
+        _, fewest, most = survivors(values, Filters(p=filters.p, temperature=filters.temperature))
+        return order, min(fewest, count), min(most, count)
     order = np.argsort(-values, kind="stable")
     falling = values[order]
     count = int((falling > -INF).sum())
@@ -141,7 +149,7 @@ def hard_batch(vocab, dtype, names=None):
 
 
 def filter_tensors(all_filters, device):
-    k, p, min_p, _ = zip(*all_filters, strict=True)
+    k, p, min_p, *_ = zip(*all_filters, strict=True)
     return {
         "k": torch.tensor(k, dtype=torch.int32, device=device),
         "p": torch.tensor(p, dtype=torch.float32, device=device),
@@ -149,12 +157,138 @@ def filter_tensors(all_filters, device):
     }
 
 
-def kernel_for(target, op, vocab):
+def kernel_for(target, op, vocab, **constants):
     """With the code of one target, which need not be the device's best."""
     if target == "sm_90a" and torch.cuda.is_available() and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs a Hopper GPU")
-    return tilecast.build({"kernels": {op: {"with": {"vocab": vocab}}}}, targets=[target])[op]
+    return tilecast.build({"kernels": {op: {"with": {"vocab": vocab} | constants}}}, targets=[target])[op]
 
 
 def usable_variants(kernel, *arguments, **keywords):
     return [verdict.variant for verdict in kernel.explain(*arguments, **keywords) if verdict.holds]
+
+
+def sample_kernel(vocab, **constants):
+    """Every test asks for the same `top`, so that they share their builds."""
+    return tilecast.kernel("sample", vocab=vocab, **{"top": TOP} | constants)
+
+
+def on_gpu(*values):
+    return pytest.param(*values, marks=pytest.mark.gpu)
+
+
+def request_tensors(all_filters, device):
+    """Seeds and positions use all 64 bits."""
+    seed, position = torch.randint(-(2**63), 2**63 - 1, (2, len(all_filters)), generator=torch.manual_seed(1))
+    temperature = torch.tensor([filters.temperature for filters in all_filters], dtype=torch.float32)
+    more = {"temperature": temperature, "seed": seed, "position": position}
+    return filter_tensors(all_filters, device) | {name: values.to(device) for name, values in more.items()}
+
+
+def check_row(row, filters, seed, position, results, ties, raw):
+    token, logprob, processed = results
+    values, kept = as_float64(row), processed.numpy() > -INF
+    if values.max() == -INF:
+        assert (token, logprob, kept.any()) == (0, -INF, False)
+        return
+    if filters.temperature >= 1e-6:
+        temperature = filters.temperature
+        check_kept(values, kept, filters, ties)
+        scores = np.where(kept, tempered(values, temperature) + noise(seed, position, len(values)), -INF)
+        assert scores[token] >= scores.max() - SCORE_TOLERANCE, filters
+    else:
+        temperature = 1
+        assert [token] == [values.argmax()] == kept.nonzero()[0].tolist()
+    assert torch.equal(processed[kept], row.float()[kept] / torch.tensor(temperature, dtype=torch.float32))
+    expected = log_softmax(values, values > -INF, 1) if raw else log_softmax(values, kept, temperature)
+    assert logprob == pytest.approx(expected[token], abs=LOGPROB_TOLERANCE), filters
+
+
+def check_distribution(row, filters, counts):
+    values = as_float64(row)
+    order, fewest, most = survivors(values, filters)
+    assert fewest == most
+    assert counts[order[most:]].sum() == 0, "a masked token was drawn"
+    kept = np.isin(np.arange(len(values)), order[:most])
+    expected = np.exp(log_softmax(values, kept, filters.temperature))[order[:most]] * counts.sum()
+    # Neighbours in the order are pooled until a class expects about 10 draws.
+    classes = np.unique((np.cumsum(expected) - expected) // 10, return_inverse=True)[1]
+    expected, observed = np.bincount(classes, expected), np.bincount(classes, counts[order[:most]])
+    chi_squared = torch.tensor(((observed - expected) ** 2 / expected).sum())
+    p_value = torch.special.gammaincc(torch.tensor((len(expected) - 1) / 2, dtype=torch.float64), chi_squared / 2)
+    assert 1e-4 < p_value < 1 - 1e-4, f"the chi-squared test gives {p_value}"
+
+
+def pack_bits(flags):
+    """Rows of booleans as rows of int32 words."""
+    padded = np.pad(np.asarray(flags), [(0, 0), (0, -flags.shape[1] % 32)])
+    return torch.from_numpy(np.packbits(padded, axis=1, bitorder="little").view(np.int32))
+
+
+def has_bits(words, vocab):
+    return np.unpackbits(words.cpu().numpy().view(np.uint8), bitorder="little")[:vocab] != 0
+
+
+def random_adjustments(requests, rows, vocab, favourites):
+    """Each request uses another choice of them. They fall on `favourites` above all, so that they matter."""
+    random = np.random.default_rng(3)
+    likely = np.isin(np.arange(vocab), favourites)
+
+    def tokens(count):
+        return random.random((count, vocab)) < np.where(likely, 0.5, 0.02)
+
+    def cycle(values, dtype, count=requests):
+        return torch.tensor([values[i % len(values)] for i in range(count)], dtype=dtype)
+
+    ids = random.choice([*favourites, *random.integers(0, vocab, 40), -1, vocab, 2**31 - 1, -(2**31)], (requests, 150))
+    return {
+        "allowed": pack_bits(~tokens(3)),
+        "allowed_rows": cycle([0, -1, 2, 1, 3], torch.int32, rows),
+        "bias_ids": torch.tensor(ids, dtype=torch.int32),
+        "bias_values": torch.tensor(
+            np.where(random.random(ids.shape) < 0.05, -INF, random.normal(size=ids.shape))
+        ).float(),
+        "bias_counts": cycle([150, 0, 7, -1, 1000, 0, 0], torch.int32),
+        "repetition": cycle([1.3, 1, 0.8, 1, NAN, 0], torch.float32),
+        "frequency": cycle([0.3, 0, 0, -0.2], torch.float32),
+        "presence": cycle([0.5, 0, 0, 0, 1.5], torch.float32),
+        "prompt_mask": pack_bits(tokens(requests)),
+        "output_counts": torch.tensor(tokens(requests) * random.integers(1, 4, (requests, vocab)), dtype=torch.int32),
+    }
+
+
+def add_biases(x, given, request):
+    count = max(int(given["bias_counts"][request]), 0)
+    for token, value in zip(given["bias_ids"][request][:count], given["bias_values"][request], strict=False):
+        if 0 <= token < len(x):
+            x[token] += value
+    return x
+
+
+def adjusted(logits, row, request, tensors, earlier_drafts=(), order="biases_first"):
+    """A row after the mask, the biases and the penalties, each step rounded to float32."""
+    x = logits[row].float().cpu().clone()
+    vocab, given = len(x), {name: values.cpu() for name, values in tensors.items()}
+    mask = int(given["allowed_rows"][row]) if "allowed_rows" in given else row
+    if 0 <= mask < len(given.get("allowed", ())):
+        x[~has_bits(given["allowed"][mask], vocab)] = -INF
+    if "bias_ids" not in given:
+        return x
+    entry = int(given["penalty_rows"][row]) if "penalty_rows" in given else request
+    if not 0 <= entry < len(given["repetition"]):
+        return add_biases(x, given, request)
+    counts = given["output_counts"][entry].clone()
+    for token in earlier_drafts:
+        counts[token] += 1
+    repeats = torch.from_numpy(has_bits(given["prompt_mask"][entry], vocab)) | (counts > 0)
+    repetition = given["repetition"][entry]
+
+    def scale(x):
+        return torch.where(repeats & (repetition > 0), torch.where(x > 0, x / repetition, x * repetition), x)
+
+    def subtract(x):
+        return x - given["frequency"][entry] * counts - given["presence"][entry] * (counts > 0)
+
+    if order == "biases_first":
+        return subtract(scale(add_biases(x, given, request)))
+    return add_biases(scale(subtract(x)), given, request)

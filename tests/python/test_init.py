@@ -238,3 +238,10 @@ def test_the_indexer_comes_from_its_keys(tmp_path):
     assert "index_publish" not in kernels
     assert kernels["index_layer"]["with"] == kernels["index_score"]["with"]
     assert kernels["index_score"]["with"].items() >= {"heads": 64, "topk": 2048, "cache_format": "fp8"}.items()
+
+
+def test_serving_choices_shape_the_sampler(tmp_path):
+    choices = "--set", "draft_tokens=3", "--set", "top_logprobs=5"
+    kernels, _ = init({"model_type": "llama", "vocab_size": 99}, tmp_path, *choices)
+    assert kernels["sample"]["with"] == {"vocab": 99, "top": 5}
+    assert kernels["verify"]["with"] == {"vocab": 99, "top": 5, "steps": 3}

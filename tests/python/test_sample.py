@@ -1,6 +1,5 @@
 """sample against float64 and the documented generator, and the statistics of its draws."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -8,60 +7,25 @@ import tilecast
 from sampling_oracle import (
     INF,
     NAN,
+    TOP,
     Filters,
     as_float64,
     bits_of,
-    check_kept,
-    filter_tensors,
+    check_distribution,
+    check_row,
     hard_batch,
     hard_rows,
     kernel_for,
-    log_softmax,
     noise,
+    on_gpu,
     philox,
-    survivors,
+    request_tensors,
+    sample_kernel,
     tempered,
     usable_variants,
 )
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
-SCORE_TOLERANCE = 1e-4
-LOGPROB_TOLERANCE = 1e-4
-
-
-def sample_kernel(vocab, **constants):
-    return tilecast.kernel("sample", vocab=vocab, **constants)
-
-
-def on_gpu(*values):
-    return pytest.param(*values, marks=pytest.mark.gpu)
-
-
-def request_tensors(all_filters, device):
-    """Seeds and positions use all 64 bits."""
-    seed, position = torch.randint(-(2**63), 2**63 - 1, (2, len(all_filters)), generator=torch.manual_seed(1))
-    temperature = torch.tensor([filters.temperature for filters in all_filters], dtype=torch.float32)
-    more = {"temperature": temperature, "seed": seed, "position": position}
-    return filter_tensors(all_filters, device) | {name: values.to(device) for name, values in more.items()}
-
-
-def check_row(row, filters, seed, position, results, ties, raw):
-    token, logprob, processed = results
-    values, kept = as_float64(row), processed.numpy() > -INF
-    if values.max() == -INF:
-        assert (token, logprob, kept.any()) == (0, -INF, False)
-        return
-    if filters.temperature >= 1e-6:
-        temperature = filters.temperature
-        check_kept(values, kept, filters, ties)
-        scores = np.where(kept, tempered(values, temperature) + noise(seed, position, len(values)), -INF)
-        assert scores[token] >= scores.max() - SCORE_TOLERANCE, filters
-    else:
-        temperature = 1
-        assert [token] == [values.argmax()] == kept.nonzero()[0].tolist()
-    assert torch.equal(processed[kept], row.float()[kept] / torch.tensor(temperature, dtype=torch.float32))
-    expected = log_softmax(values, values > -INF, 1) if raw else log_softmax(values, kept, temperature)
-    assert logprob == pytest.approx(expected[token], abs=LOGPROB_TOLERANCE), filters
 
 
 def check_variants(kernel, logits, all_filters, ties="first", raw=False, skip=()):
@@ -119,8 +83,25 @@ def test_hard_rows(device, vocab, constants):
 @pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
 def test_long_rows(device, target):
     logits, all_filters = hard_batch(40000, torch.float32, ["zipf"])
-    kernel = kernel_for(target, "sample", 40000)
+    kernel = kernel_for(target, "sample", 40000, top=TOP)
     check_variants(kernel, logits.to(device), with_temperatures(logits, all_filters), skip=["reference"])
+
+
+@pytest.mark.parametrize(("vocab", "dtype"), [(1024, "f32"), on_gpu(151936, "bf16"), on_gpu(2**20, "f32")])
+def test_a_call_without_filters_draws_the_same_tokens(device, vocab, dtype):
+    """It has kernels of its own."""
+    kernel = sample_kernel(vocab, **{} if dtype == "f32" else {"dtype": dtype})
+    logits = torch.stack([row for row, _ in hard_rows(vocab).values()]).to(device, DTYPES[dtype])
+    for temperature in (0.7, 0):
+        inputs = request_tensors([Filters(temperature=temperature)] * len(logits), device)
+        expected = kernel(logits, **inputs)
+        bare = {name: inputs[name] for name in ("temperature", "seed", "position")}
+        assert torch.equal(kernel(logits, **bare, variant="unfiltered_packed"), expected)
+        for row in range(len(logits)):
+            call = {name: values[row : row + 1] for name, values in bare.items()}
+            assert kernel(logits[row : row + 1], **call, variant="unfiltered_spread") == expected[row]
+        scores = tempered(as_float64(logits[0]), 0.7) + noise(int(bare["seed"][0]), int(bare["position"][0]), vocab)
+        assert expected[0] == (scores.argmax() if temperature else logits[0].argmax())
 
 
 def test_requests_pick_filters_and_seeds(device):
@@ -155,21 +136,6 @@ def count_draws(row, filters, draws, by_seed=False):
         inputs["seed" if by_seed else "position"] = torch.arange(first, first + rows, device=row.device)
         counts += sample_kernel(len(row))(row.expand(rows, -1), **inputs).bincount(minlength=len(row))
     return counts.cpu().numpy()
-
-
-def check_distribution(row, filters, counts):
-    values = as_float64(row)
-    order, fewest, most = survivors(values, filters)
-    assert fewest == most
-    assert counts[order[most:]].sum() == 0, "a masked token was drawn"
-    kept = np.isin(np.arange(len(values)), order[:most])
-    expected = np.exp(log_softmax(values, kept, filters.temperature))[order[:most]] * counts.sum()
-    # Neighbours in the order are pooled until a class expects about 10 draws.
-    classes = np.unique((np.cumsum(expected) - expected) // 10, return_inverse=True)[1]
-    expected, observed = np.bincount(classes, expected), np.bincount(classes, counts[order[:most]])
-    chi_squared = torch.tensor(((observed - expected) ** 2 / expected).sum())
-    p_value = torch.special.gammaincc(torch.tensor((len(expected) - 1) / 2, dtype=torch.float64), chi_squared / 2)
-    assert 1e-4 < p_value < 1 - 1e-4
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,17 @@ import triton
 import triton.language as tl
 
 from sampling.filters import GREEDY_BELOW, INFINITY, LARGEST, Filters, load_or, read_filters
-from sampling.mass import TOP_MASS
-from sampling.noise import fast_log, tempered
 
-Request = namedtuple("Request", ["padding", "greedy", "filters", "inverse_temperature", "seed", "position"])
+# `index` is the request's entry in the tables, or -1 for padding.
+Request = namedtuple("Request", ["index", "padding", "greedy", "filters", "inverse_temperature", "seed", "position"])
 
 
 @triton.jit
-def read_request(index, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB: tl.constexpr):
-    """A greedy row has no filters and a temperature of 1."""
-    request = index
+def read_request(
+    index, request, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB: tl.constexpr
+):
+    """Of row `index`, whose request is `request` unless `requests` is given. A greedy row has no filters and a
+    temperature of 1."""
     if requests is not None:
         request = tl.load(requests + index).to(tl.int64)
     padding = (request < 0) | (request >= num_requests)
@@ -32,15 +33,7 @@ def read_request(index, k, p, min_p, temperature, seed, position, requests, num_
     inverse_temperature = tl.div_rn(tl.full([], 1, tl.float32), filters.temperature)
     greedy = ~drawn
     own_seed = tl.load(seed + request, mask=~padding)
-    return Request(padding, greedy, filters, inverse_temperature, own_seed, tl.load(position + index))
-
-
-@triton.jit
-def log_probability(x, top, temperature, total_mass):
-    inverse_temperature = tl.div_rn(tl.full([], 1, tl.float32), temperature)
-    logit = tempered(x, top, inverse_temperature)
-    total = tl.div_rn(total_mass.to(tl.float32), tl.full([], TOP_MASS, tl.float32))
-    return logit - fast_log(total)
+    return Request(request, padding, greedy, filters, inverse_temperature, own_seed, tl.load(position + index))
 
 
 @triton.jit

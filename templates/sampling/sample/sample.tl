@@ -1,115 +1,61 @@
-"""Draws a row's token with a cluster of blocks: find the cut, then take the Gumbel maximum of what it keeps."""
+"""Draws a row's token with a cluster of blocks: adjust the row, find the cut, then draw from what it keeps.
+
+verify runs the same kernel, with `starts`. A launch has a cluster for each chain and each of some steps, which
+end before `end_step`.
+"""
 
 import tilecast.language as tc
 import triton.language as tl
 
-from lib.cluster import cluster_max, cluster_sum, own_rank
-from lib.order import key_to_float, order_key
-from sampling.cut import find_cut, open_search, start_search
+from adjust import adjust, fill_copy, refill_copy
+from choose import Draft, choose_token, make_draft_row
+from drafts import read_chain, read_draft, was_rejected
+from lib.cluster import own_rank
+from request import process, read_request
+from sampling.adjustments import penalty_entry, read_biases, read_mask, read_penalties
+from sampling.cut import make_search, share_top, start_search
 from sampling.filters import INFINITY, LARGEST
-from sampling.mass import make_scale, mass_of
-from sampling.noise import LEAST_NOISE, TOKENS_PER_COUNTER, gumbel, noise_bound, random_words, tempered
-from sampling.order import Cut, cut_at, is_kept, keep_from, keep_nothing, place_of
-from sampling.row import (
-    batch_size,
-    element_offset,
-    make_layout,
-    may_keep,
-    open_row,
-    read,
-    read_batch,
-    read_kept,
-    share_work,
-    write_batch,
-)
-from lib.scan import warp_max
-from request import log_probability, process, read_request
+from sampling.order import keep_from, keep_nothing
+from sampling.row import Patches, find_peaks, is_packed, make_layout, make_row, open_row, read_kept, write_batch
+from softmax import log_probability
+from statistics import TopRow, find_rank, find_softmax, logit_at, write_top, write_unused
 
 
 @tc.thread
-def find_live_runs(share, first_batch, BATCHES: tl.constexpr, cut):
-    """A bit for each run of four tokens of which the cut may keep one, in the lane's next BATCHES batches."""
-    row = share.row
-    RUNS: tl.constexpr = batch_size(row.layout) // TOKENS_PER_COUNTER
-    live = tl.zeros([], tl.uint32)
-    batch = first_batch
-    shift = 0
-    while (shift < BATCHES * RUNS) & (batch < row.layout.batches):
-        if may_keep(row, batch, cut):
-            peaks = tl.max(tl.reshape(read_batch(row, batch), [RUNS, TOKENS_PER_COUNTER]), axis=1)
-            live |= tl.sum((peaks >= cut.value).to(tl.uint32) << tl.arange(0, RUNS).to(tl.uint32)) << shift
-        shift += RUNS
-        batch += share.stride
-    return live
+def keep_all():
+    return keep_from(tl.full([], -LARGEST, tl.float32))
 
 
 @tc.thread
-def draw(search, cut, request):
-    """The kept token with the highest score, and of equal ones the first.
-
-    Each lane goes from one run of four tokens that has a kept one to the next, so that a sparse row costs few rounds of
-    the generator. The exact noise is worked out only if it could reach `known`, a score that some token has.
-    """
-    share = share_work(search.row, cut)
-    row = share.row
-    top = search.scale.top
-    BATCHES: tl.constexpr = 32 * TOKENS_PER_COUNTER // batch_size(row.layout)
-    best, token, known = -INFINITY, 0, LEAST_NOISE
-    first_batch = share.first
-    while tc.any(first_batch < row.layout.batches):
-        live = find_live_runs(share, first_batch, BATCHES, cut)
-        while tc.any(live != 0):
-            offset = element_offset(share, first_batch, tc.trailing_zeros(live) * TOKENS_PER_COUNTER)
-            offset = tl.where(live != 0, offset, row.thread * row.layout.width)
-            offsets = tl.multiple_of(offset, TOKENS_PER_COUNTER) + tl.arange(0, TOKENS_PER_COUNTER)
-            x = read(row, offsets)
-            columns = row.first + offsets
-            counter = columns[0].to(tl.uint32) // TOKENS_PER_COUNTER
-            words = tc.tile(random_words(request.seed, request.position, counter))
-            may_win = tempered(tl.max(x), top, request.inverse_temperature) + noise_bound(tl.min(words)) >= known
-            if tc.any(may_win & (live != 0)):
-                scores = tempered(x, top, request.inverse_temperature) + tl.where(request.greedy, 0.0, gumbel(words))
-                scores = tl.where(is_kept(cut, x, columns) & (live != 0), scores, -INFINITY)
-                for i in tl.static_range(TOKENS_PER_COUNTER):
-                    token = tl.where(scores[i] > best, columns[i], token)
-                    best = tl.maximum(best, scores[i])
-                known = tl.maximum(known, key_to_float(warp_max(order_key(best))))
-            live &= live - 1
-        first_batch += BATCHES * share.stride
-    first_place = ~cluster_max(search.link, ~place_of(best, token))
-    return cut_at(first_place).column
+def open_adjustable_row(source, aligned, scratch, LAYOUT: tl.constexpr, RESIDENT: tl.constexpr):
+    """`scratch` is the row's part of the workspace."""
+    own_scratch = scratch + own_rank() * LAYOUT.size
+    row = make_row(source, tc.shared(source.dtype.element_ty, LAYOUT.size) if RESIDENT else own_scratch, LAYOUT)
+    fill_copy(row, aligned, RESIDENT)
+    if is_packed(row):
+        row = row._replace(patches=Patches(tl.zeros([], tl.int1), own_scratch))
+    return row
 
 
 @tc.thread
-def kept_mass(search, cut, scale):
-    row = search.row
-    total = tl.zeros([], tl.uint64)
+def restore_raw(search, is_masked, aligned, RESIDENT: tl.constexpr):
+    """Starts over with the logits as they were given."""
+    tc.barrier()
+    refill_copy(search.row, is_masked, aligned, RESIDENT)
+    return start_search(share_top(search, find_peaks(search.row), False), tl.full([], 1, tl.float32))
+
+
+@tc.thread
+def write_processed(row, target, cut, request):
     for batch in range(row.layout.batches):
-        if may_keep(row, batch, cut):
-            total += tl.sum(mass_of(read_kept(row, batch, cut), scale))
-    return cluster_sum(search.link, total)
-
-
-@tc.thread
-def token_logprob(search, cut, temperature, token, MODE: tl.constexpr):
-    if MODE == "raw":
-        cut = keep_from(tl.full([], -LARGEST, tl.float32))
-        temperature = tl.full([], 1, tl.float32)
-    top = search.scale.top
-    x = tl.load(search.row.source + token).to(tl.float32)
-    return log_probability(x, top, temperature, kept_mass(search, cut, make_scale(top, temperature)))
-
-
-@tc.thread
-def write_processed(row, target, cut, temperature):
-    for batch in range(row.layout.batches):
-        write_batch(row, target, batch, process(read_kept(row, batch, cut), temperature))
+        write_batch(row, target, batch, process(read_kept(row, batch, cut), request.filters.temperature))
 
 
 @tc.thread
 def sample(
     logits,
     logits_stride0,
+    rows,
     k,
     p,
     min_p,
@@ -122,42 +68,168 @@ def sample(
     logprobs,
     processed_logits,
     processed_logits_stride0,
+    allowed,
+    allowed_stride0,
+    allowed_rows,
+    masks,
+    bias_ids,
+    bias_ids_stride0,
+    bias_values,
+    bias_values_stride0,
+    bias_counts,
+    most_biases,
+    repetition,
+    frequency,
+    presence,
+    prompt_mask,
+    prompt_mask_stride0,
+    output_counts,
+    output_counts_stride0,
+    penalty_rows,
+    penalty_entries,
+    top_ids,
+    top_ids_stride0,
+    top_logprobs,
+    top_logprobs_stride0,
+    ranks,
+    aligned_tables,
     VOCAB: tl.constexpr,
     TIES: tl.constexpr,
     LOGPROBS_MODE: tl.constexpr,
+    TOP: tl.constexpr,
+    FILL_TOP: tl.constexpr,
+    ORDER: tl.constexpr,
+    TOP_P_OF: tl.constexpr,
     WIDTH: tl.constexpr,
-    BATCH: tl.constexpr,
+    BATCH_SIZE: tl.constexpr,
     RESIDENT: tl.constexpr,
     WHOLE_VECTORS: tl.constexpr,
     ROOMY: tl.constexpr,
+    ADJUSTS: tl.constexpr,
+    scratch=None,
+    SCRATCH_STRIDE: tl.constexpr = 0,
+    starts=None,
+    batch=None,
+    drafts=None,
+    draft_logits=None,
+    draft_logits_stride0=None,
+    draft_rows=None,
+    draft_count=None,
+    tokens_stride0=None,
+    end_step=None,
+    STEPS: tl.constexpr = 0,
+    DRAFT_RESIDENT: tl.constexpr = False,
 ):
     LAYOUT: tl.constexpr = make_layout(
-        VOCAB, WIDTH, BATCH, RESIDENT, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size()
+        VOCAB, WIDTH, BATCH_SIZE, RESIDENT or ADJUSTS, WHOLE_VECTORS, tc.num_threads(), tc.cluster_size()
     )
-    index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
-    row = open_row(logits + index * logits_stride0, LAYOUT)
-    request = read_request(index, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB)
-    filters = request.filters
-    search = start_search(open_search(row, ROOMY), filters.temperature)
-    top = search.scale.top
+    VERIFIES: tl.constexpr = STEPS > 0
 
+    # Find the row, and start to read it.
+    index = (tl.program_id(0) // tc.cluster_size()).to(tl.int64)
+    own_request = index
+    if VERIFIES:
+        tc.launch_dependents()
+        first_step = end_step.to(tl.int32) - tl.num_programs(1)
+        step = first_step + tl.program_id(1)
+        chain = read_chain(starts, index, rows, STEPS)
+        tokens += index * tokens_stride0
+        if step >= chain.length:
+            return
+        if was_rejected(chain, tokens, drafts, first_step):
+            return
+        tokens += step
+        index = chain.first + step
+        own_request = tl.where(num_requests == batch, own_request, index)
+        earlier_drafts = drafts + chain.first
+    else:
+        tokens += index
+        step = 0
+        earlier_drafts = None
+    source = logits + index * logits_stride0
+    aligned = aligned_tables != 0
+    if ADJUSTS:
+        row = open_adjustable_row(source, aligned, scratch + index * SCRATCH_STRIDE, LAYOUT, RESIDENT)
+    else:
+        row = open_row(source, LAYOUT)
+    request = read_request(index, own_request, k, p, min_p, temperature, seed, position, requests, num_requests, VOCAB)
+    if ADJUSTS:
+        mask = read_mask(index, allowed, allowed_stride0, allowed_rows, masks)
+        biases = read_biases(
+            request.index, bias_ids, bias_ids_stride0, bias_values, bias_values_stride0, bias_counts, most_biases
+        )
+        penalties = read_penalties(
+            penalty_entry(index, request.index, penalty_rows, penalty_entries),
+            repetition,
+            frequency,
+            presence,
+            prompt_mask,
+            prompt_mask_stride0,
+            output_counts,
+            output_counts_stride0,
+            earlier_drafts,
+            step,
+        )
+    draft = None
+    if VERIFIES:
+        drafted, draft_index, has_logits = read_draft(chain, step, drafts, draft_rows, draft_count, VOCAB)
+        draft_row = make_draft_row(draft_logits + draft_index * draft_logits_stride0, LAYOUT, DRAFT_RESIDENT)
+        draft = Draft(drafted, has_logits & ~request.greedy, draft_row)
+    search = make_search(row, ROOMY)
+
+    # Adjust it, and find its top.
+    is_adjusted = False
+    if ADJUSTS:
+        row, is_adjusted = adjust(row, mask, biases, penalties, aligned, ORDER)
+    else:
+        row = find_peaks(row)
+    search = start_search(share_top(search, row), request.filters.temperature)
+    is_live = ~request.padding & (search.scale.top > -INFINITY)
+
+    # Draw the token. Where it is the only output, only block 0 has to know it.
+    wants_top = TOP > 0 and (top_ids is not None or top_logprobs is not None)
+    wants_statistics = wants_top or logprobs is not None or ranks is not None
+    may_leave = (own_rank() != 0) & ~(wants_statistics or processed_logits is not None)
     cut = keep_nothing()
     token = 0
-    logprob = -INFINITY
-    if ~request.padding & (top > -INFINITY):
-        if request.greedy:
-            cut = keep_from(top)
-        else:
-            cut = find_cut(search, filters, TIES, ROOMY)
-        token = draw(search, cut, request)
-        if request.greedy:
-            cut = Cut(top, token)
-        if logprobs is not None:
-            logprob = token_logprob(search, cut, filters.temperature, token, LOGPROBS_MODE)
-
-    if (own_rank() == 0) & (tc.thread_id() == 0):
-        tl.store(tokens + index, token.to(tokens.dtype.element_ty))
-        if logprobs is not None:
-            tl.store(logprobs + index, logprob)
+    if is_live:
+        cut, token = choose_token(search, request, draft, is_adjusted, may_leave, TIES, TOP_P_OF, ROOMY)
+    is_writer = (own_rank() == 0) & (tc.thread_id() == 0)
+    tl.store(tokens, token.to(tokens.dtype.element_ty), mask=is_writer)
     if processed_logits is not None:
-        write_processed(search.row, processed_logits + index * processed_logits_stride0, cut, filters.temperature)
+        write_processed(search.row, processed_logits + index * processed_logits_stride0, cut, request)
+    if not wants_statistics:
+        return
+
+    # Describe the token and its rivals.
+    inverse_temperature = request.inverse_temperature
+    if LOGPROBS_MODE == "raw":
+        search = search._replace(row=search.row._replace(patches=None))
+        if ADJUSTS and is_adjusted & is_live:
+            search = restore_raw(search, mask.applies, aligned, RESIDENT)
+        is_adjusted = False
+        inverse_temperature = tl.full([], 1, tl.float32)
+    if LOGPROBS_MODE != "processed":
+        cut = keep_all()
+    if TOP > 0:
+        own_ids = top_ids + index * top_ids_stride0
+        own_logprobs = top_logprobs + index * top_logprobs_stride0
+        top_row = TopRow(top_ids is not None, own_ids, top_logprobs is not None, own_logprobs)
+    logprob = -INFINITY
+    rank = 0
+    listed = 0
+    used_ids = tl.zeros([], tl.uint32)
+    if is_live:
+        x = logit_at(search, token, is_adjusted)
+        softmax = find_softmax(search, cut if LOGPROBS_MODE == "processed" else None, inverse_temperature)
+        logprob = log_probability(x, softmax)
+        if ranks is not None:
+            rank = find_rank(search, cut, x)
+        if TOP > 0 and wants_top:
+            listed, used_ids = write_top(search, cut, softmax, top_row, TOP)
+    if logprobs is not None:
+        tl.store(logprobs + index, logprob, mask=is_writer)
+    if ranks is not None:
+        tl.store(ranks + index, rank, mask=is_writer)
+    if TOP > 0 and wants_top & (own_rank() == 0):
+        write_unused(top_row, listed, used_ids, VOCAB, TOP, FILL_TOP)
