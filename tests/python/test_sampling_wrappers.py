@@ -7,6 +7,28 @@ import tilecast
 from sampling_oracle import Filters, check_masked, filter_tensors, hard_batch
 
 
+@pytest.mark.parametrize("dtype", [pytest.param(torch.float32, marks=pytest.mark.gpu), torch.float16, torch.float64])
+def test_biases_and_the_penalty_are_the_librarys(device, dtype):
+    """No kernel takes float64."""
+    transformers = pytest.importorskip("transformers")
+    scores = torch.randn(3, 1001, generator=torch.manual_seed(0)).to(device, dtype) * 2
+    input_ids = scores.topk(9).indices[:, ::2]
+    biases = {int(input_ids[0, 1]): 1.5, int(input_ids[1, 0]): -torch.inf, 1000: 7.0}
+    library = transformers.LogitsProcessorList(
+        [
+            transformers.SequenceBiasLogitsProcessor({(token,): bias for token, bias in biases.items()}),
+            transformers.RepetitionPenaltyLogitsProcessor(1.4),
+            transformers.TemperatureLogitsWarper(0.8),
+            transformers.TopKLogitsWarper(30),
+            transformers.TopPLogitsWarper(0.9),
+        ]
+    )
+    processor = tilecast.TopKTopPLogitsProcessor(30, 0.9, 0.8, repetition_penalty=1.4, logit_bias=biases)
+    torch.testing.assert_close(processor(input_ids, scores), library(input_ids, scores.double()).to(dtype))
+    with pytest.raises(tilecast.ArgumentError, match="the token 1000, but the vocabulary has 1000"):
+        processor(input_ids, scores[:, :1000])
+
+
 @pytest.fixture
 def no_kernels(monkeypatch):
     """As on a machine without the simulator switched on, where tensors in host memory are PyTorch's."""

@@ -39,12 +39,16 @@ def apply_top_k_top_p(
     if (k is None and p is None and min_p is None) or logits.numel() == 0:
         return logits
 
-    has_kernels = logits.is_cuda or (logits.is_cpu and chosen_device(None) == "sim")
-    if not has_kernels or logits.dtype not in _KERNEL_DTYPES or vocab > _LARGEST_VOCAB:
+    if not has_kernel(logits):
         return logits.copy_(_mask_by_sorting(logits, k, p, min_p, ties))
     rows = logits if logits.stride(1) == 1 else logits.contiguous()
     kernel("topk_topp_mask", vocab=vocab, dtype=dtype_name(logits.dtype), ties=ties)(rows, k, p, min_p)
     return logits if rows is logits else logits.copy_(rows)
+
+
+def has_kernel(logits: torch.Tensor) -> bool:
+    is_served = logits.is_cuda or (logits.is_cpu and chosen_device(None) == "sim")
+    return is_served and logits.dtype in _KERNEL_DTYPES and logits.shape[1] <= _LARGEST_VOCAB
 
 
 def _per_row(name: str, values: torch.Tensor | None, logits: torch.Tensor, dtype: torch.dtype) -> torch.Tensor | None:
