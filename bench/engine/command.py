@@ -19,6 +19,8 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     steps.add_argument("--rounds", type=int, default=6, help="turns of ten steps for each side; default: %(default)s")
     sampling = '{"temperature": 1.0, "top_k": 40, "top_p": 0.95}'
     steps.add_argument("--sampling", type=json.loads, default=sampling, metavar="JSON", help="default: %(default)s")
+    steps.add_argument("--mixed", action="store_true", help="requests use all the sampler's features, not --sampling")
+    steps.add_argument("--drafts", type=int, metavar="TOKENS", help="speculate, with the model as its own drafter")
     steps.add_argument("--engine", type=json.loads, default={}, metavar="JSON", help="more arguments of vllm.LLM")
     steps.add_argument("--layers", type=int, help="with a config: only this many")
     steps.add_argument("--shard", type=int, default=1, metavar="RANKS", help="with a config: the shapes of one rank")
@@ -50,17 +52,20 @@ def _steps(options: argparse.Namespace) -> int:
     if any(size > 1 for name, size in options.engine.items() if name.endswith("_parallel_size")):
         options.fail("this runs on one GPU; --shard gives a layer the shapes of one rank")
 
-    from bench.engine import models, steps
+    from bench.engine import models, steps, traffic
     from bench.engine.vllm_engine import Engine
 
     options.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
+        model, arguments = options.model, options.engine
         if has_config:
             models.write_config(Path(options.model), Path(folder), options.layers, options.shard, options.set)
-            engine = Engine(folder, options.batches, {"load_format": "random", **options.engine})
-        else:
-            engine = Engine(options.model, options.batches, options.engine)
-        work = engine, options.batches, options.prompt, options.sampling
+            model, arguments = folder, {"load_format": "random", **arguments}
+        if options.drafts:
+            drafter = {"method": "draft_model", "model": model, "draft_sample_method": "probabilistic"}
+            arguments = {"speculative_config": drafter | {"num_speculative_tokens": options.drafts}, **arguments}
+        engine = Engine(model, options.batches, arguments)
+        work = engine, options.batches, options.prompt, traffic.MIXED if options.mixed else [options.sampling]
         steps.warm_up(*work)
         for results in steps.measure(*work, options.rounds):
             (options.output / "results.json").write_text(json.dumps(results, indent=1) + "\n")

@@ -9,7 +9,9 @@ _LEAST_SHARE = 0.003  # Of a step. Smaller kernels are added up in one row.
 
 def markdown(results: dict[str, Any]) -> str:
     records = results["batches"]
-    sections = [f"# Decode steps on {results['device']}", _code(results["plan"]), _steps(records), _hidden(records)]
+    sections = [f"# Decode steps on {results['device']}", _code(results["plan"]), _steps(records)]
+    if _first(records)["hidden"]:
+        sections.append(_hidden(records))
     if "check" in results:
         sections.append(_code(results["check"]))
     for variant in _first(records).get("kernel_us", ()):

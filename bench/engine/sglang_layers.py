@@ -38,9 +38,9 @@ LAYERS: dict[str, dict[str, Any]] = {
 
 
 @contextlib.contextmanager
-def worker() -> Iterator[None]:
+def worker(**settings: Any) -> Iterator[None]:
     """Inside, SGLang's layers can be made. New tensors are on the GPU."""
-    arguments = ServerArgs(model_path="dummy", moe_runner_backend="triton", sampling_backend="flashinfer")
+    arguments = ServerArgs(model_path="dummy", moe_runner_backend="triton", sampling_backend="flashinfer", **settings)
     publish(arguments, role="test", ranks=SpawnRanks(world_rank=0))
     initialize_moe_config()
     fused_moe.moe_sum_reduce_torch_compile = fused_moe.moe_sum_reduce_triton  # It compiles in a tenth of the time.

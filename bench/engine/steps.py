@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from bench.engine.vllm_engine import STOCK, TILECAST, Engine
+from bench.engine.vllm_engine import STOCK, TILECAST, Engine, Sampling
 from tilecast.engines.check import Check
 
 _STEPS_IN_A_TURN, _STEPS_IN_FLIGHT = 10, 2
 _PROFILED_STEPS, _CHECKED_STEPS = 4, 3
 
 
-def warm_up(engine: Engine, batches: Sequence[int], prompt: int, sampling: dict[str, Any]) -> None:
+def warm_up(engine: Engine, batches: Sequence[int], prompt: int, sampling: Sampling) -> None:
     """The engine compiles many kernels on first use."""
     for batch in batches:
         with engine.decoding(batch, prompt, sampling):
@@ -27,7 +27,7 @@ def warm_up(engine: Engine, batches: Sequence[int], prompt: int, sampling: dict[
 
 
 def measure(
-    engine: Engine, batches: Sequence[int], prompt: int, sampling: dict[str, Any], rounds: int
+    engine: Engine, batches: Sequence[int], prompt: int, sampling: Sampling, rounds: int
 ) -> Iterator[dict[str, Any]]:
     """Gives the results so far after each stage."""
     records: dict[int, dict[str, Any]] = {batch: {} for batch in batches}
@@ -40,7 +40,8 @@ def measure(
     for batch, record in records.items():
         with engine.decoding(batch, prompt, sampling):
             record["step_us"] = _take_turns(engine, rounds)
-            record["hidden"] = _hidden_differences(engine.hidden_states(batch))
+            is_skipped = engine.session.settings.parts == ("sampler",) or engine.runner.speculative_config
+            record["hidden"] = {} if is_skipped else _hidden_differences(engine.hidden_states(batch))
     yield results
 
     engine.use(TILECAST)

@@ -13,7 +13,10 @@ from vllm.model_executor.model_loader import register_model_loader
 from vllm.model_executor.model_loader.dummy_loader import DummyModelLoader
 from vllm.v1.worker.workspace import current_workspace_manager
 
+from bench.engine import traffic
 from bench.engine.models import randomise
+
+Sampling = Sequence[dict[str, Any]]  # Requests take these settings in rotation.
 
 STOCK, TILECAST = "vLLM", "tilecast"
 STOCK_EXPERTS = "tilecast with vLLM's experts"
@@ -47,7 +50,12 @@ class Engine:
         self._manager = self.runner.cudagraph_manager
         self._graphs = {TILECAST: self._manager.graphs}
         self._numbers = itertools.count()
-        self._capture(STOCK)
+        masks = traffic.random_masks(self.runner.decode_query_len, self.runner.vocab_size)
+        traffic.use_fixed_grammar(self.core.scheduler, masks)
+        if self.session.settings.parts == ("sampler",):  # It runs outside the graphs.
+            self._graphs[STOCK] = self._manager.graphs
+        else:
+            self._capture(STOCK)
         if any(need.op in ("moe_layer", "moe_experts") for need in self.session.needs):
             self._capture(STOCK_EXPERTS)
 
@@ -70,13 +78,13 @@ class Engine:
         return len(self.llm.llm_engine.step())
 
     @contextlib.contextmanager
-    def decoding(self, batch: int, prompt: int, sampling: dict[str, Any]) -> Iterator[None]:
+    def decoding(self, batch: int, prompt: int, sampling: Sampling) -> Iterator[None]:
         """Inside, each step gives a token to each of `batch` requests."""
         engine, model = self.llm.llm_engine, self.runner.model_config
         length = model.max_model_len - prompt
-        settings = SamplingParams(**sampling, max_tokens=length, ignore_eos=True, detokenize=False)
         requests = []
-        for _ in range(batch):
+        for each in itertools.islice(itertools.cycle(sampling), batch):
+            settings = SamplingParams(**each, max_tokens=length, ignore_eos=True, detokenize=False)
             tokens = random.choices(range(model.get_vocab_size()), k=prompt)
             requests.append(engine.add_request(str(next(self._numbers)), {"prompt_token_ids": tokens}, settings))
         while self.step() < batch:

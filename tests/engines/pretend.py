@@ -5,6 +5,7 @@ Triton's interpreter runs an engine's Triton kernels, and the simulator runs til
 
 import contextlib
 import ctypes
+import importlib
 import os
 import subprocess
 import sys
@@ -122,6 +123,7 @@ def _pretend_triton():
     builder.cast_impl = builder.create_fp_to_fp = convert
     builder.create_dot = dot
     tl.extra.cuda.gdc_wait = tl.extra.cuda.gdc_launch_dependents = returning(None)
+    importlib.import_module("triton.language.extra.libdevice").log1p = lambda x: tl.log(1 + x)
 
 
 def _load_empty_driver():

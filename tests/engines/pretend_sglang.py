@@ -23,6 +23,8 @@ def begin():
 
     moe_route_warp._device_ok = returning(False)
     sampler.min_p_sampling_from_probs = lambda probs, _min_p: probs.argmax(1).int()  # Only the self-check calls it.
+    sampler.sampler_argmax = lambda logits: logits.argmax(1)
+    sampler.top_k_top_p_sampling_from_probs = lambda probs, *_filters, **_options: probs.argmax(1).int()
     sampler.top_k_renorm_prob = sampler.top_p_renorm_prob = lambda probs, _bound: probs
     sampler.murmur_hash32 = _hash
     topk.fused_topk_deepseek = None

@@ -180,10 +180,11 @@ def bundle_of(**kernels):
 
 
 def test_bundle_gives_what_it_has():
-    bundle = bundle_of(draw={"op": "sample", "with": {"vocab": VOCAB, "dtype": "bf16", "id_dtype": "i64"}})
+    constants = {"dtype": "bf16", "id_dtype": "i64", "top": 20, "fill_top": True, "logprobs_mode": "raw"}
+    bundle = bundle_of(draw={"op": "sample", "with": {"vocab": VOCAB, **constants}})
     session = both_ways(start(DENSE))
     origins = [line.rpartition("# ")[2] for line in session.kernels.spec()[1:]]
-    assert origins == ["from the bundle", "not in the bundle"]
+    assert origins == ["from the bundle", "not in the bundle", "not in the bundle"]
     assert bundle.draw in [session.kernels[need] for need in session.needs]
 
 

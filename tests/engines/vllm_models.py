@@ -86,6 +86,8 @@ def start(config, kernels="all", moe_tokens=0, **arguments):
     importlib.import_module("bench.engine.vllm_engine")  # It registers the loader of random weights.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(config))
+        if arguments.get("speculative_config", {}).get("method") == "draft_model":
+            arguments["speculative_config"] |= {"model": folder}
         return LLM(folder, load_format="random", skip_tokenizer_init=True, **small_engine() | arguments)
 
 

@@ -24,6 +24,8 @@ _MODEL_CONSTANTS = {
     "moe_route_align": _ROUTING,
     "moe_layer": _ROUTING,
     "sample": ("vocab",),
+    "verify": ("vocab",),
+    "token_mask": ("vocab",),
     "topk_topp_mask": ("vocab",),
     "index_score": _INDEXER,
     "index_select": _INDEXER,

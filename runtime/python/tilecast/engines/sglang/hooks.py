@@ -45,6 +45,23 @@ SAMPLE = Hook(
     "forward",
     "self logits_output sampling_info return_logprob top_logprobs_nums token_ids_logprobs positions logprob_logits",
 )
+PIPELINE = Hook(
+    "sglang.srt.sampling.sampling_pipeline:SamplingPipeline",
+    "sample",
+    "self logits_output forward_batch observer graph_token_ids uncommitted_output_ids",
+)
+RUN_STAGES = Hook(
+    "sglang.srt.sampling.sampling_pipeline",
+    "_adjust_before_watermark",
+    "logits sampling_info observer rows grammar_mask",
+)
+GATHER_BIASES = Hook("sglang.srt.sampling.logit_bias:LogitBiasStore", "gather", "self slots offsets counts")
+ACCEPT = Hook(
+    "sglang.srt.speculative.eagle_utils",
+    "_tree_accept",
+    "verify_input batch logits_output next_token_logits vocab_shard sampling_info candidates uno_target_max_top_k "
+    "watermark simulated_acc_len simulated_acc_len_rng sparse_bonus_argmax local_keys",
+)
 SYNC_TOKENS = Hook(SAMPLE.owner, "_sync_token_ids_across_tp", "self batch_next_token_ids sampling_info")
 
 SCORE = Hook(

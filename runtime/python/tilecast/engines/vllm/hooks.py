@@ -71,6 +71,27 @@ SAMPLE = Hook(
     "seq_lens_upper_bound_np return_logprobs",
 )
 ADD_REQUEST = Hook(f"{_SAMPLE}.sampler:Sampler", "add_request", "self req_idx sampling_params")
+_REJECTION = "vllm.v1.worker.gpu.spec_decode.rejection_sampler"
+VERIFY = Hook(
+    f"{_REJECTION}:RejectionSampler",
+    "_verify",
+    "self logits draft_logits draft_sampled pos cu_num_logits idx_mapping idx_mapping_np expanded_idx_mapping "
+    "expanded_local_pos seq_lens_upper_bound_np",
+)
+GRAMMAR = Hook(
+    "vllm.v1.worker.gpu.structured_outputs:StructuredOutputsWorker",
+    "apply_grammar_bitmask",
+    "self logits input_batch grammar_req_ids grammar_bitmask",
+)
+SCORES = tuple(
+    Hook(
+        module,
+        "compute_topk_scores",
+        "logits num_logprobs sampled_token_ids cu_num_logits logprob_token_ids_state expanded_idx_mapping "
+        "max_per_req_token_ids logits_mode",
+    )
+    for module in (f"{_SAMPLE}.sampler", _REJECTION)
+)
 MASKS = tuple(
     Hook(f"{_SAMPLE}.{module}", "apply_top_k_top_p", "logits k p has_topp_only_rows | logits k p")
     for module in ("sampler", "states")
