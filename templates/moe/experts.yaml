@@ -1,5 +1,5 @@
-# What moe_experts and moe_layer both declare. Each defines `held`, the experts on this rank, `all_ids`, those on all
-# ranks, and `slots`, a token's ids.
+# What moe_experts and moe_layer both declare. Each defines `held`, the experts on this rank; `all_ids`, those on all
+# ranks; `slots`, a token's ids; and `router_bytes`, the shared memory that a block needs to route.
 version: 2
 
 constants:
@@ -37,7 +37,8 @@ define:
   strips: cdiv(w13_rows, 64)
   strip_columns: 32 if gated else 64
   token_bytes: max(next_power_of_2(width) * (1 if fp8 else 2), 1024)
-  few_bytes: token_bytes + 4096 + (4 * max(next_power_of_2(width), 1024) if weight_format == 'fp8_channel' else 0)
+  scale_bytes: 4 * max(next_power_of_2(width), 1024) if weight_format == 'fp8_channel' else 0
+  few_bytes: token_bytes + scale_bytes + router_bytes + 4096
   # Sorting wins once the blocks outnumber the multiprocessors, or are too few and too long to keep the memory busy.
   few_limit: 2 if slots * strips <= 66 else 1
   few_tokens: 1 <= tokens <= few_limit and not batch_invariant and few_bytes <= 48 * 1024

@@ -1,5 +1,6 @@
-"""The formats of the experts' weights: where their scales are, and how a product's inputs are quantised for them."""
+"""The formats of the experts' weights: how they are multiplied, where their scales are, and what inputs they need."""
 
+import tilecast.language as tc
 import triton
 import triton.language as tl
 
@@ -13,9 +14,15 @@ def is_fp8(weight_format):
     return weight_format in ("fp8_block", "fp8_channel")
 
 
-def operand_type(stored):
-    """What `mma.sync` multiplies in place of weights of this type. It holds them exactly."""
-    return tl.float16 if stored == tl.float8e4nv else stored
+@triton.jit
+def start_product(weights, inputs, total=None, WEIGHTS_RIGHT: tl.constexpr = False):
+    """Starts `total + weights inputs^T` on two shared tiles, or with WEIGHTS_RIGHT its transposition.
+
+    The fast variants read their weights only here. The tensor cores take all these formats as they are stored."""
+    if WEIGHTS_RIGHT:
+        return tc.async_dot(inputs, weights.T, total)
+    else:
+        return tc.async_dot(weights, inputs.T, total)
 
 
 @triton.jit

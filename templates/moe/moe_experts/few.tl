@@ -15,7 +15,7 @@ import triton.language as tl
 
 from ids import local_expert
 from moe.activations import Activation
-from moe.formats import GROUP, is_fp8, quantize, scale_pointers
+from moe.formats import GROUP, is_fp8, quantize, scale_pointers, start_product
 from strips import RUN, SPAN, Strips, activate_strip, matrix_rows, row_terms, strip_corner
 
 COLUMNS = 8
@@ -103,8 +103,8 @@ def down_factors(tensors, expert, PLAN: tl.constexpr):
 def multiply_up(total, ring, vector, factors, step, PLAN: tl.constexpr):
     stage = wait(ring, step)
     first = step * PLAN.slabs
-    x = vector.index(first // COLUMNS).T
-    parts = [tc.async_dot(ring.tiles.index(stage * PLAN.slabs + i), x) for i in range(PLAN.slabs)]
+    x = vector.index(first // COLUMNS)
+    parts = [start_product(ring.tiles.index(stage * PLAN.slabs + i), x) for i in range(PLAN.slabs)]
     slabs = first // COLUMNS * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     factor = 1.0
     if is_fp8(PLAN.format):
@@ -191,7 +191,7 @@ def pair_block(w13, w2, rings, vector, expert, weight, all_terms, WEIGHT_ON_INPU
     x, column_factors = stage_activations(tl.reshape(activations, [activations.shape[0]]), w2.matrix.dtype, PLAN)
 
     for step in tl.range(down_ring.steps, loop_unroll_factor=1):
-        product = tc.wait_dot(tc.async_dot(down_ring.tiles.index(wait(down_ring, step)), x.T))
+        product = tc.wait_dot(start_product(down_ring.tiles.index(wait(down_ring, step)), x))
         if step + down_ring.stages < down_ring.steps:
             tl.debug_barrier()
             copy_down(down_ring, w2.matrix, expert, step + down_ring.stages, PLAN)

@@ -11,6 +11,7 @@ define:
   held: experts
   all_ids: map_size if present(expert_map) else experts
   slots: topk
+  router_bytes: 0
 
 variants:
   - name: few

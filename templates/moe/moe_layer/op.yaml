@@ -17,6 +17,7 @@ define:
   held: local_experts
   all_ids: experts + shared_experts
   slots: topk + shared_experts
+  router_bytes: 1024 * lane_experts
   ordinary: wide_access and aligned(gate, 16) and (not has_bias or hash or aligned(bias, 16))
   # The router's conditions on tensors that are pieces of the workspace here.
   by_thread: null

@@ -83,7 +83,12 @@ reference:
       grid: min(cdiv(pairs * cdiv(intermediate, 128), 32), 8 * multiprocessors)
       num_warps: 8
       dependent: true
-      args: {values: {tensor: activations}, codes: activation_codes, scales: activation_scales}
+      args:
+        values: {tensor: activations}
+        codes: activation_codes
+        scales: activation_scales
+        routes: {tensor: ids}
+        id_map: expert_map
     - kernel: products.tl:down
       grid: min(blocks * cdiv(width, down_rows), multiprocessors)
       num_warps: 4 * down_consumers + 4

@@ -19,7 +19,7 @@ import triton.language as tl
 
 from lib import pipeline
 from moe.activations import Activation
-from moe.formats import GROUP, is_fp8, scale_pointers
+from moe.formats import GROUP, is_fp8, scale_pointers, start_product
 from moe.moe_experts.strips import RUN, SPAN, Strips, activate_strip, is_paired, matrix_rows, row_terms, strip_corner
 
 MOST_SCALES = 8  # Of an item's weights in one slab.
@@ -182,12 +182,12 @@ def produce(operands, sorted, ring, buffers, PLAN: tl.constexpr):
 
 @triton.jit
 def multiply(total, buffers, stage, strip: tl.constexpr, first_pair: tl.constexpr, PLAN: tl.constexpr):
-    """Adds one stage of a strip to its sums, which are [places, pairs]. This is where the weights are decoded."""
+    """Adds one stage of a strip to its sums, which are [places, pairs]."""
     slabs = [stage * PLAN.slabs + slab for slab in range(PLAN.slabs)]
     weights = [buffers.matrix.index(slab * item_strips(PLAN) + strip) for slab in slabs]
     inputs = [buffers.inputs.index(slab).slice(first_pair, total.shape[1]) for slab in slabs]
     if is_fp8(PLAN.format):
-        parts = [tc.async_dot(x, w.T) if is_tall(PLAN) else tc.async_dot(w, x.T) for w, x in zip(weights, inputs)]
+        parts = [start_product(w, x, None, is_tall(PLAN)) for w, x in zip(weights, inputs)]
         pairs = first_pair + tl.arange(0, total.shape[1])[None, :]
         factors = [tl.load(buffers.input_scales.index(slab).address + pairs) for slab in slabs]
         if PLAN.format == "fp8_block":
@@ -200,7 +200,7 @@ def multiply(total, buffers, stage, strip: tl.constexpr, first_pair: tl.constexp
         return total
     else:
         for w, x in zip(weights, inputs):
-            total = tc.async_dot(w, x.T, total)
+            total = start_product(w, x, total)
         return tc.wait_dot(total)
 
 
