@@ -6,7 +6,7 @@ import torch
 import tilecast
 from moe_oracle import DTYPES, assert_as_exact_as_an_engine, random_weights
 
-ROUTER = {"experts": 20, "topk": 2, "scoring": "sigmoid", "has_bias": True, "shared_experts": 1}
+ROUTER = {"experts": 19, "topk": 2, "scoring": "sigmoid", "has_bias": True, "shared_experts": 1}
 SMALL = ROUTER | {"width": 288, "intermediate": 160, "weight_format": "fp8_block", "gate_dtype": "f32"}
 MINIMAX = {"experts": 256, "topk": 8, "scoring": "sigmoid", "has_bias": True, "gate_dtype": "f32"}
 MINIMAX |= {"width": 3072, "intermediate": 384, "weight_format": "fp8_block"}
@@ -29,9 +29,9 @@ def test_routing_is_that_of_moe_route(device, variant, tokens):
     """The operands have so few bits that the logits are exact."""
     router, tensors = random_layer(SMALL, device)
     hidden = torch.randint(-8, 9, (tokens, 288), device=device).bfloat16() / 4
-    gate, gate_bias = (router["gate"] * 2**12).round() / 2**12, torch.randint(-2, 3, (20,), device=device) / 4
+    gate, gate_bias = (router["gate"] * 2**12).round() / 2**12, torch.randint(-2, 3, (19,), device=device) / 4
     routing = {"bias": router["bias"], "scale": 2.5, "is_padding": torch.arange(tokens, device=device) == 1}
-    expert_map = torch.randperm(21, device=device).int()
+    expert_map = torch.randperm(20, device=device).int()
     expert_map[::4] = -1
     output, ids, weights = tilecast.kernel("moe_layer", **SMALL)(
         hidden,

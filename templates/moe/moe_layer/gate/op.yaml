@@ -14,7 +14,7 @@ define:
   groups: tokens * cdiv(width, 128) if fp8 else 0
 
 require:
-  - that: aligned(hidden, 16) and aligned(gate, 16) and aligned(logits, 16) and (not fp8 or aligned(codes, 16))
+  - that: aligned(hidden, 16) and aligned(gate, 16) and address(logits) % 16 == 0 and (not fp8 or aligned(codes, 16))
     else: "the caller's guard must see to the alignment"
 
 arguments:
