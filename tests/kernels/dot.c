@@ -22,7 +22,9 @@ static const char TEMPLATE[] =
     "                x = tl.dot(x, unit).to(x.dtype)\n"
     "            if 'storing' in FORM:\n"
     "                tl.store(c + tl.arange(0, M)[:, None] * N + tl.arange(0, N), total)\n"
-    "            if 'turned' in FORM:\n"
+    "            if 'twice' in FORM:\n"
+    "                total += 2 * tl.dot(x, y) - tl.dot(y.T, x.T).T\n"
+    "            elif 'turned' in FORM:\n"
     "                total += tl.dot(y.T, x.T).T\n"
     "            elif 'stacked' in FORM:\n"
     "                both = tl.dot(x.reshape(2, M // 2, K), y.broadcast_to(2, K, N))\n"
@@ -79,6 +81,9 @@ static const Case CASES[] = {
     {DTYPE_BF16, 32, 64, 32, 2, 2, "turned storing"},
     {DTYPE_F32, 16, 32, 16, 2, 1, "A ieee"},
     {DTYPE_I8, 32, 32, 32, 4, 1, "turned"},
+    {DTYPE_BF16, 16, 64, 128, 4, 3, "B"}, // Its ring is a stage shorter than its pipeline.
+    {DTYPE_F16, 16, 32, 32, 2, 3, "twice"},
+    {DTYPE_F16, 64, 64, 16, 4, 2, "twice"},
 };
 
 static DType sum_type(DType dtype) {

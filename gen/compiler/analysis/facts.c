@@ -244,7 +244,6 @@ static Facts result_facts(const Inference *inference, const Op *op, Type type) {
   case OP_CAST:
   case OP_BITCAST: return cast_facts(op, type);
   case OP_HINT: return hinted_facts(op, inference->hints);
-  case OP_OPAQUE:
   case OP_CHECK_SIGN: return *operand_of(op, 0)->facts;
   case OP_RESHAPE: return reshape_facts(operand_of(op, 0), type);
   case OP_BROADCAST:

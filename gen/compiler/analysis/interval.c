@@ -147,7 +147,6 @@ static Interval unwrapped_interval(Inputs inputs, const Op *op, Type type) {
     return (Interval){greater(interval_of(inputs, op, 0).lowest, 0), greater(interval_of(inputs, op, 0).highest, 0)};
   case OP_CAST:
   case OP_BITCAST:
-  case OP_OPAQUE:
   case OP_HINT:
   case OP_BROADCAST:
   case OP_RESHAPE:

@@ -1,8 +1,9 @@
 // Counts the iterations of a `range` as Python does, in integers of a fixed width.
 //
 // The plain test, `position < stop`, needs a step whose sign is known and a last step that cannot wrap. Where that is
-// not proven, a second count that cannot wrap runs beside the position and takes the test. Where that would need a
-// division at run time, the counter looks ahead: it asks `position < stop - step` before it steps.
+// not proven, a position that is never negative is compared without its sign. For any other, a second count that
+// cannot wrap runs beside it and takes the test. Where that would need a division at run time, the counter looks ahead:
+// it asks `position < stop - step` before it steps.
 #include "compiler/frontend/counter.h"
 
 #include "compiler/analysis/interval.h"
@@ -49,8 +50,14 @@ static void count_beside(Counter *counter, Value *first, Value *step, Value *lim
 }
 
 // A signed position that rises from zero or above has a bit to spare. The test drops the sign, and LLVM merges the two
-// counts.
+// counts. Tile code tests the first iteration with its sign and each later one ahead, which leaves the instructions of
+// the plain test.
 static void count_from_natural(Builder *builder, Counter *counter, Value *stop) {
+  if (!builder->per_thread) {
+    counter->method = COUNT_AHEAD_UNSIGNED;
+    counter->first.helper = build_binary(builder, OP_LESS, counter->first.position, stop);
+    return;
+  }
   Element bits = unsigned_like(stop->type);
   Value *zero = build_constant(builder, stop->type, 0);
   Value *end = build_cast(builder, build_binary(builder, OP_MAXIMUM, stop, zero), bits);
@@ -116,19 +123,14 @@ Counter plan_counter(Interpreter *self, const Range *range) {
 }
 
 Value *test_count(Builder *builder, const Counter *counter, Count count) {
-  if (counter->method == COUNT_AHEAD) return count.helper;
+  if (counter->method == COUNT_AHEAD || counter->method == COUNT_AHEAD_UNSIGNED) return count.helper;
   if (counter->method == COUNT_BESIDE) return build_binary(builder, OP_LESS, count.helper, counter->limit);
   return counter->falling ? build_binary(builder, OP_LESS, counter->limit, count.position)
                           : build_binary(builder, OP_LESS, count.position, counter->limit);
 }
 
-// Once LLVM can prove that a position does not wrap, it keeps a 64-bit offset for every element of a tile that is
-// compared with it, and spills them. So in tile code it sees only the bounds and the low zeros of a guarded position.
 Value *loop_variable(Builder *builder, const Counter *counter, Count count) {
-  Value *position = count.position;
-  if (counter->method != COUNT_PLAINLY && !builder->per_thread)
-    position = build(builder, OP_OPAQUE, position->type, OPERANDS(position));
-  return build_cast(builder, position, counter->variable);
+  return build_cast(builder, count.position, counter->variable);
 }
 
 Count next_count(Builder *builder, const Counter *counter, Count count) {
@@ -140,6 +142,9 @@ Count next_count(Builder *builder, const Counter *counter, Count count) {
   } else if (counter->method == COUNT_AHEAD) {
     Value *rising = build_binary(builder, OP_XOR, count.position, counter->flip);
     next.helper = build_binary(builder, OP_LESS, rising, counter->limit);
+  } else if (counter->method == COUNT_AHEAD_UNSIGNED) {
+    next.helper = build(builder, OP_HAS_SUCCESSOR, scalar_type(DTYPE_BOOL),
+                        OPERANDS(count.position, counter->step, counter->limit));
   }
   return next;
 }

@@ -4,13 +4,12 @@
 
 #include "compiler/frontend/interpreter.h"
 
-typedef enum { COUNT_PLAINLY, COUNT_BESIDE, COUNT_AHEAD } Counting;
+typedef enum { COUNT_PLAINLY, COUNT_BESIDE, COUNT_AHEAD, COUNT_AHEAD_UNSIGNED } Counting;
 
 // What a counter carries from one iteration to the next.
 typedef struct {
   Value *position;
-  Value *helper; // Null, a second count that rises to the limit, or whether this iteration is due; in the order of
-                 // Counting.
+  Value *helper; // A second count that rises to the limit, or after looking ahead whether this iteration is due.
 } Count;
 
 typedef struct {

@@ -64,6 +64,7 @@ typedef struct {
   const Node *node;
   const Counter *counter;        // Of a `for`.
   const char *position, *helper; // The hidden variables that hold its Count.
+  Count count;                   // At the start of an iteration.
   Op *op;
   Variables before, patterns;
   Junction repeats;
@@ -85,13 +86,22 @@ static void set_count(Interpreter *self, const Loop *loop, Count count) {
   if (loop->helper) set_variable(self, loop->helper, value_object(count.helper));
 }
 
-static void count_iteration(Interpreter *self, const Loop *loop) {
+static void count_iteration(Interpreter *self, Loop *loop) {
   Builder *builder = &self->builder;
   Count count = {variable_named(self, self->frame->variables, loop->position)->object.value};
   if (loop->helper) count.helper = variable_named(self, self->frame->variables, loop->helper)->object.value;
+  loop->count = count;
   leave_unless(self, value_object(test_count(builder, loop->counter, count)));
   set_count(self, loop, next_count(builder, loop->counter, count));
   assign(self, loop->node->first, value_object(loop_variable(builder, loop->counter, count)), true);
+}
+
+// The next iteration's test from the start of this one would take one of the few predicate registers throughout. Only a
+// `continue` uses that one.
+static void end_iteration(Interpreter *self, Loop *loop) {
+  if (loop->counter && loop->counter->method == COUNT_AHEAD_UNSIGNED)
+    set_count(self, loop, next_count(&self->builder, loop->counter, loop->count));
+  jump_to(self, &loop->repeats, self->frame->variables);
 }
 
 static void try_body(Interpreter *self, Loop *loop) {
@@ -112,7 +122,7 @@ static void try_body(Interpreter *self, Loop *loop) {
     leave_unless(self, eval(self, loop->node->first));
   execute_all(self, loop->node->body);
   set_location(self, loop->node->at);
-  if (self->reachable) jump_to(self, &loop->repeats, frame->variables);
+  if (self->reachable) end_iteration(self, loop);
   self->builder.region = loop->repeats.home;
 }
 

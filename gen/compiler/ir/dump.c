@@ -90,6 +90,7 @@ static void print_attributes(Text *text, const Op *op) {
   case OP_GATHER:
     text_format(text, " axis=%d", op->along.axis);
     print_word(text, op->along.reverse, "reverse");
+    print_word(text, op->along.crowded, "crowded");
     break;
   case OP_LOAD_BULK:
   case OP_LOAD_BOX: print_word(text, op->eviction != EVICT_DEFAULT, EVICTION_NAMES[op->eviction]); break;

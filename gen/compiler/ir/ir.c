@@ -38,13 +38,14 @@ OpCode simple_combiner(const Op *op) {
 }
 
 // Where threads have many results, two lanes that combine take half of them each, which halves the shuffles every time.
+// But then each result depends on all rows, and ptxas can no longer save registers by taking a row at a time.
 Layout reduced_layout(const Op *reduce, Layout layout) {
   enum { FEWEST_RESULTS = 4, FEWEST_LANE_BITS = 3 };
   Type type = operand_of(reduce, 0)->type;
   uint32_t bits = axis_bits(type.shape, reduce->along.axis);
   layout.registers &= ~bits;
   bool shares = is_float(type) && simple_combiner(reduce) != OP_COUNT && held_by(layout) >= FEWEST_RESULTS &&
-                __builtin_popcount(lane_bits(layout) & bits) >= FEWEST_LANE_BITS;
+                __builtin_popcount(lane_bits(layout) & bits) >= FEWEST_LANE_BITS && !reduce->along.crowded;
   for (int i = THREAD_BITS; i-- > 0;) {
     if (layout.threads[i] == NO_BIT || !(bits >> layout.threads[i] & 1)) continue;
     layout.threads[i] = NO_BIT;

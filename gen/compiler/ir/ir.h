@@ -90,6 +90,7 @@ struct Op {
     struct {
       int axis;
       bool reverse;
+      bool crowded; // Of a reduction: the tiles that outlive it need more registers than there are.
     } along;
     struct {
       int64_t bytes;
@@ -129,8 +130,8 @@ struct Kernel {
   int ring_bytes;      // Of shared memory, which the compiler's own partitions hold for as long as the block lives.
   bool stores_scratch; // The copy engine may still read a buffer that has been released.
   Thrift thrift;
-  bool can_save;  // It has descriptors or flattened loops, so more thrift may help.
-  bool may_spill; // Its tiles take most of a thread's registers.
+  bool can_save;        // It has descriptors or flattened loops, so more thrift may help.
+  bool wants_registers; // They are worth more to it than further resident blocks.
 };
 
 static inline bool has_trait(const Op *op, int trait) {

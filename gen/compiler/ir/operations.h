@@ -47,7 +47,7 @@ enum {
   X(OP_CAST, "cast", 1, TRAIT_ARITHMETIC) \
   X(OP_BITCAST, "bitcast", 1, TRAIT_ARITHMETIC) \
   X(OP_CHECK_SIGN, "check_sign", 1, TRAIT_ARITHMETIC) /* Its operand, or a trap if that is negative. */ \
-  X(OP_OPAQUE, "opaque", 1, TRAIT_ARITHMETIC) /* An integer, of which LLVM learns only the facts. */ \
+  X(OP_HAS_SUCCESSOR, "has_successor", 3, TRAIT_ARITHMETIC) /* Whether position + step < stop, all natural. */ \
   X(OP_HINT, "hint", 1, TRAIT_ARITHMETIC) /* Its operand, of which the author's `hint` holds. */ \
   X(OP_INTRINSIC, "intrinsic", VARIADIC, TRAIT_ARITHMETIC) /* LLVM's `intrinsic`, on its result's type. */ \
   /* Inline PTX: on a few elements at a time, or on all of a thread's registers */ \

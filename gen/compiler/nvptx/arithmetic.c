@@ -1,5 +1,4 @@
 // Elementwise operations. No instruction carries a fast-math flag, so nothing is fused or reordered.
-#include "compiler/analysis/facts.h"
 #include "compiler/nvptx/lowering.h"
 
 #include <math.h>
@@ -135,15 +134,23 @@ static Register check_sign(Lowering *self, Register value) {
   return LLVMBuildAnd(self->builder, checked, LLVMConstInt(LLVMTypeOf(value), INT64_MAX >> (64 - bits), false), "");
 }
 
-// The mask changes nothing, and tells LLVM which bits are zero.
-static Register hide(Lowering *self, Register value, const Facts *facts) {
+// The same integer, but LLVM does not know that.
+static Register hide(Lowering *self, Register value) {
   int bits = (int)LLVMGetIntTypeWidth(LLVMTypeOf(value));
-  const char *text = arena_format(self->arena, "mov.b%d $0, $1;", bits);
-  Register hidden = pure_ptx(self, text, bits == 32 ? "=r,r" : "=l,l", &value);
-  uint64_t mask = UINT64_MAX >> (64 - bits);
-  if (facts->interval.lowest >= 0 && facts->interval.highest <= mask / 2) mask /= 2;
-  mask &= UINT64_MAX << facts->divisibility;
-  return LLVMBuildAnd(self->builder, hidden, LLVMConstInt(LLVMTypeOf(value), mask, false), "");
+  return pure_ptx(self, arena_format(self->arena, "mov.b%d $0, $1;", bits), bits == 32 ? "=r,r" : "=l,l", &value);
+}
+
+// Without its sign, the sum of two natural numbers cannot wrap. If LLVM saw that, it would prove that no offset within
+// a tile wraps either, keep each offset in 64 bits, and spill them. But to unroll a loop it must see it, from a mask
+// that it cannot drop.
+static Register has_successor(Lowering *self, Register position, Register step, Register stop) {
+  LLVMTypeRef type = LLVMTypeOf(position);
+  Register natural = LLVMConstInt(type, INT64_MAX >> (64 - LLVMGetIntTypeWidth(type)), false);
+  if (self->unrolling)
+    stop = LLVMBuildAnd(self->builder, hide(self, stop), natural, "");
+  else
+    position = hide(self, position);
+  return LLVMBuildICmp(self->builder, LLVMIntULT, LLVMBuildAdd(self->builder, position, step, ""), stop, "");
 }
 
 static Register compute(Lowering *self, const Op *op, Register *operands) {
@@ -152,7 +159,7 @@ static Register compute(Lowering *self, const Op *op, Register *operands) {
   int kind = kind_of(from);
   switch (op->code) {
   case OP_HINT: return operands[0];
-  case OP_OPAQUE: return hide(self, operands[0], result_of(op)->facts);
+  case OP_HAS_SUCCESSOR: return has_successor(self, operands[0], operands[1], operands[2]);
   case OP_CHECK_SIGN: return check_sign(self, operands[0]);
   case OP_CAST: return cast(self, operands[0], from, to);
   case OP_BITCAST: return reinterpret(self, operands[0], register_type(self, to.element));

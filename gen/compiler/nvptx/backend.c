@@ -152,7 +152,7 @@ static void declare_kernel(Lowering *self) {
   set_bound(self, "reqntidx", "nvvm.reqntid", kernel->threads);
   int most_registers = kernel->entry_registers ? kernel->entry_registers : kernel->request->max_registers;
   int min_blocks = kernel->request->min_blocks;
-  if (!min_blocks && !most_registers && kernel->may_spill) min_blocks = 1;
+  if (!min_blocks && !most_registers && kernel->wants_registers) min_blocks = 1;
   set_bound(self, "minctasm", "nvvm.minctasm", min_blocks);
   set_bound(self, "maxnreg", "nvvm.maxnreg", most_registers);
 }

@@ -41,6 +41,7 @@ typedef struct {
   VECTOR(Landing) landings;
   int loop_depth;
   bool engine_loads; // The copy engine writes shared tiles somewhere in the kernel.
+  bool unrolling;    // The innermost loop has an `unroll_factor` above 1.
   bool streaming;    // In a loop that `streams`.
   bool synchronised; // A barrier has surely run since the innermost loop began its iteration.
 

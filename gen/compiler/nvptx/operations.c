@@ -181,6 +181,8 @@ static void lower_nested(Lowering *self, const Op *op) {
   PUSH(self->arena, self->landings, landing);
   self->loop_depth += op->code == OP_LOOP;
   if (op->code == OP_LOOP) self->streaming = op->loop.streams;
+  bool unrolling = self->unrolling;
+  if (op->code == OP_LOOP) self->unrolling = op->loop.unroll_factor > 1;
   bool synchronised = self->synchronised;
   self->synchronised &= op->code != OP_LOOP;
   for (int i = 0; i < 2 && op->regions[i]; i++) {
@@ -189,6 +191,7 @@ static void lower_nested(Lowering *self, const Op *op) {
   }
   self->loop_depth -= op->code == OP_LOOP;
   if (op->code == OP_LOOP) self->streaming = false;
+  self->unrolling = unrolling;
   self->landings.count--;
   LLVMMoveBasicBlockAfter(landing.end, LLVMGetLastBasicBlock(self->function));
   LLVMPositionBuilderAtEnd(self->builder, landing.end);

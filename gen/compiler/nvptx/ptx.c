@@ -35,10 +35,9 @@ void call_ptx(Lowering *self, const char *text, const char *constraints, bool pu
                                        LLVMInlineAsmDialectATT, false);
   Register call = LLVMBuildCall2(self->builder, type, code, arguments, count, "");
   add_attribute(self, call, LLVMAttributeFunctionIndex, "nounwind", 0);
-  if (pure) {
-    add_attribute(self, call, LLVMAttributeFunctionIndex, "memory", 0);
-    add_attribute(self, call, LLVMAttributeFunctionIndex, "willreturn", 0);
-  }
+  if (pure) add_attribute(self, call, LLVMAttributeFunctionIndex, "memory", 0);
+  // Without this, nothing that follows the call moves out of its loop.
+  if (pure || self->streaming) add_attribute(self, call, LLVMAttributeFunctionIndex, "willreturn", 0);
   // Without this, the optimiser may copy a barrier or a shuffle into both arms of a branch. With it, it unrolls no loop
   // of unknown length.
   if ((!pure && !self->streaming) || strstr(text, ".sync"))

@@ -224,6 +224,7 @@ static Candidates candidates_of(const Assigner *assigner, const Tile *group) {
   return candidates;
 }
 
+// Of two that cost the same, the one with fewer copies wins, since it takes fewer registers.
 static Layout cheapest_layout(const Assigner *assigner, const Tile *group) {
   // A sum that wgmma is still computing cannot be moved.
   FOR_EACH (each, group->wishes) {
@@ -235,7 +236,8 @@ static Layout cheapest_layout(const Assigner *assigner, const Tile *group) {
   int64_t least = INT64_MAX;
   for (int i = 0; i < candidates.count && candidates.count > 1; i++) {
     int64_t cost = group_cost(assigner, group, candidates.items[i]);
-    if (cost < least) {
+    bool has_fewer_copies = held_by(candidates.items[i]) < held_by(candidates.items[best]);
+    if (cost < least || (cost == least && has_fewer_copies)) {
       best = i;
       least = cost;
     }

@@ -22,6 +22,7 @@ void keep_operands_resident(Job *job, Kernel *kernel);
 void store_boxes(Job *job, Kernel *kernel);
 void plan_products(Job *job, Kernel *kernel);
 
+void mark_crowded_reductions(Job *job, Kernel *kernel);
 // Gives every spread tile a layout, with an OP_CONVERT wherever two meet.
 void assign_layouts(Job *job, Kernel *kernel);
 
@@ -40,6 +41,7 @@ void limit_size(Job *job, Kernel *kernel);
 bool *values_feeding_products(Arena *arena, const Kernel *kernel, bool left_only);
 // Follows an operand back through transpositions, and says whether they add up to one.
 const Op *source_of(const Value *value, bool *transposed);
+Engine engine_of(const Kernel *kernel, const Op *dot);
 Value *hold_buffer(Builder *builder, int bytes);
 // Renumbers an mma's depth, and unless `keep_result` its rows and columns, to suit operands that are widened.
 void shift_fragments(const Kernel *kernel, Op *dot, bool keep_result);

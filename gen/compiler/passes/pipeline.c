@@ -11,8 +11,8 @@
 //                                copy %p[0]; copy %p[1]
 //   loop (%k)                    loop (%k)
 //     %a = load %p[k]      =>      wait_copies; publish
-//     dot %a, ...                  dot (read stage k), ...
-//                                  copy %p[k + 2]
+//     dot %a, ...                  copy %p[k + 2]
+//                                  dot (read stage k), ...
 //
 // If a loop around it is to be flattened, the first copies for that loop's next iteration start as soon as the inner
 // loop has ended, and so run during the epilogue.
@@ -29,11 +29,19 @@ typedef struct {
   Region start;     // What the kernel must do first: make the rings' barriers.
 } Pipeliner;
 
+// When an iteration starts the copies that its threads make.
+typedef enum {
+  COPY_FIRST,          // Into the stage that the last iteration read, which the barrier has freed.
+  COPY_DURING_PRODUCT, // Likewise, but once the first wgmma is running.
+  COPY_LAST,           // Into the stage that this iteration has read. That saves a stage and costs a barrier.
+} Timing;
+
 typedef struct {
   Ahead ahead;
   bool by_engine;
   Copies copies;
   int stages, stage_bytes;
+  Timing timing;
   Value *buffers, *first_warp;
 } Pipeline;
 
@@ -58,6 +66,29 @@ static bool mark_copy(Pipeline *pipeline, const Op *load) {
   return true;
 }
 
+static int resident_blocks(const Kernel *kernel, int bytes) {
+  enum { RESERVED_BYTES = 1024 }; // The driver's, in each block.
+  return ((int)kernel->request->target->shared_limit + RESERVED_BYTES) / (bytes + RESERVED_BYTES);
+}
+
+// A product that is not asynchronous waits for memory unless other blocks fill the time, so a large ring is shortened
+// if that lets another block in.
+static Timing choose_timing(const Pipeline *pipeline) {
+  enum { ENOUGH_BLOCKS = 5 };
+  const Builder *builder = pipeline->ahead.builder;
+  Ops ops = all_ops(builder->job->arena, pipeline->ahead.loop->regions[0]);
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_DOT && engine_of(builder->kernel, *op) == ENGINE_WGMMA) return COPY_DURING_PRODUCT;
+  int bytes = pipeline->stages * pipeline->stage_bytes;
+  int blocks = resident_blocks(builder->kernel, bytes);
+  bool makes_room = blocks < ENOUGH_BLOCKS && resident_blocks(builder->kernel, bytes - pipeline->stage_bytes) > blocks;
+  return makes_room && pipeline->stages > 2 ? COPY_LAST : COPY_FIRST;
+}
+
+static int ring_stages(const Pipeline *pipeline) {
+  return pipeline->timing == COPY_LAST ? pipeline->stages - 1 : pipeline->stages;
+}
+
 static bool choose_copies(const Pipeliner *pipeliner, Pipeline *pipeline) {
   const Kernel *kernel = pipeliner->builder.kernel;
   Ahead *ahead = &pipeline->ahead;
@@ -73,7 +104,9 @@ static bool choose_copies(const Pipeliner *pipeliner, Pipeline *pipeline) {
   int most = ((int)kernel->request->target->shared_limit - spare) / pipeline->stage_bytes;
   if (most > known_iterations(ahead)) most = (int)known_iterations(ahead);
   pipeline->stages = least(wanted_stages(kernel, ahead->loop), most);
-  return pipeline->stages > 1;
+  if (pipeline->stages <= 1) return false;
+  if (!pipeline->by_engine) pipeline->timing = choose_timing(pipeline);
+  return true;
 }
 
 // Tries the copy engine, and then `cp.async`. With `outer`, that loop must be able to run ahead too.
@@ -96,7 +129,7 @@ static void hold_buffers(Pipeliner *pipeliner, Pipeline *pipeline) {
   const Ahead *ahead = &pipeline->ahead;
   FOR_EACH (copy, pipeline->copies)
     assume_disjoint(builder, ahead->origins[operand_of(copy->load, ACCESS_POINTER)->id], ahead->written);
-  int bytes = pipeline->stages * pipeline->stage_bytes;
+  int bytes = ring_stages(pipeline) * pipeline->stage_bytes;
   if (!pipeline->by_engine) {
     pipeline->buffers = hold_buffer(builder, bytes);
     return;
@@ -170,8 +203,30 @@ static void repeat_lead(const Ahead *ahead, Lead lead) {
   PUSH(arena, ahead->repeat->operands, lead.running);
 }
 
-// The new copies come right after the first product, which counts them so that it can run while they are issued. They
-// go to the stage that the last iteration read, which the barrier has freed.
+static Lead copy_ahead(Pipeline *pipeline, Lead lead, Value *stage) {
+  lead = run_ahead(&pipeline->ahead, lead);
+  copy_by_threads(pipeline, lead.running, stage);
+  return lead;
+}
+
+// A tile that two products take is read once for each. That is cheaper than to keep it and change its layout.
+// `is_used` says for each copy whether an operation before `user` takes its tile.
+static void read_again(Pipeline *pipeline, Op *user, Value *stage, bool *is_used) {
+  FOR_EACH (operand, user->operands) {
+    for (size_t i = 0; i < pipeline->copies.count; i++) {
+      const Copy *copy = &pipeline->copies.items[i];
+      if (*operand != result_of(copy->load)) continue;
+      if (is_used[i] && (user->code == OP_DOT || user->code == OP_TRANSPOSE)) {
+        Value *buffer = buffer_at(pipeline, stage, copy);
+        *operand = build(pipeline->ahead.builder, OP_READ, (*operand)->type, OPERANDS(buffer));
+        (*operand)->op->matrix = copy->matrix;
+      }
+      is_used[i] = true;
+    }
+  }
+}
+
+// A product that copies follow counts them, so that it can run while they are issued.
 static void rebuild_for_threads(Pipeline *pipeline, Lead lead) {
   Ahead *ahead = &pipeline->ahead;
   Builder *builder = ahead->builder;
@@ -185,7 +240,9 @@ static void rebuild_for_threads(Pipeline *pipeline, Lead lead) {
   Op **first_product = body.items + body.count - 2;
   for (Op **op = first_product; op >= body.items; op--)
     if ((*op)->code == OP_DOT) first_product = op;
+  bool *is_used = NEW_ARRAY(arena, bool, pipeline->copies.count);
   for (Op **op = body.items; *op != ahead->repeat; op++) {
+    read_again(pipeline, *op, reading, is_used);
     const Copy *staged = NULL;
     FOR_EACH (copy, pipeline->copies)
       if (copy->load == *op) staged = copy;
@@ -198,15 +255,19 @@ static void rebuild_for_threads(Pipeline *pipeline, Lead lead) {
     if (*op == ahead->test) {
       add_op(builder, OP_WAIT_COPIES, NULL, 0)->pending = pipeline->stages - 2;
       add_op(builder, OP_PUBLISH, NULL, 0);
+      if (pipeline->timing == COPY_FIRST) lead = copy_ahead(pipeline, lead, writing);
     }
-    if (op != first_product) continue;
+    if (pipeline->timing != COPY_DURING_PRODUCT || op != first_product) continue;
     size_t before = rebuilt->count;
-    lead = run_ahead(ahead, lead);
-    copy_by_threads(pipeline, lead.running, writing);
+    lead = copy_ahead(pipeline, lead, writing);
     if ((*op)->code == OP_DOT) (*op)->product->overlapped = (int)(rebuilt->count - before);
   }
+  if (pipeline->timing == COPY_LAST) {
+    add_op(builder, OP_PUBLISH, NULL, 0);
+    lead = copy_ahead(pipeline, lead, reading);
+  }
   Value *next = build_binary(builder, OP_ADD, reading, integer(builder, 1));
-  Value *wraps = build_binary(builder, OP_EQUAL, next, integer(builder, pipeline->stages));
+  Value *wraps = build_binary(builder, OP_EQUAL, next, integer(builder, ring_stages(pipeline)));
   repeat_lead(ahead, lead);
   PUSH(arena, ahead->repeat->operands, build_select(builder, wraps, integer(builder, 0), next));
   PUSH(arena, ahead->repeat->operands, reading);

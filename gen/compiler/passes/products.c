@@ -215,11 +215,17 @@ static void plan_asynchronous(Builder *builder, Op *dot) {
   PUSH(arena, builder->region->ops, dot);
 }
 
+Engine engine_of(const Kernel *kernel, const Op *dot) {
+  const Product *product = dot->product;
+  if (product->exact) return ENGINE_PLAIN;
+  return choose_engine(kernel, result_of(dot)->type.shape, product->depth, product->dtype);
+}
+
 static void choose_hardware(const Planner *planner, Op *dot) {
   const Kernel *kernel = planner->builder.kernel;
   Product *product = dot->product;
   Shape shape = result_of(dot)->type.shape;
-  product->engine = product->exact ? ENGINE_PLAIN : choose_engine(kernel, shape, product->depth, product->dtype);
+  product->engine = engine_of(kernel, dot);
   dot->layout = accumulator_layout(kernel, product->engine, shape, planner->chained);
   if (product->engine == ENGINE_MMA) shift_fragments(kernel, dot, planner->feeds[result_of(dot)->id]);
 }

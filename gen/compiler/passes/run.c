@@ -25,6 +25,7 @@ static const struct {
     PASS(keep_operands_resident),
     PASS(store_boxes),
     PASS(plan_products),
+    PASS(mark_crowded_reductions),
     PASS(assign_layouts),
     PASS(release_early),
     PASS(hoist_loads),
@@ -62,7 +63,7 @@ static void run_on_partition(Job *job, Kernel *kernel, Kernel *partition, Dumps 
   partition->disjoint = kernel->disjoint;
   run_on(job, partition, dumps);
   kernel->disjoint = partition->disjoint;
-  kernel->may_spill |= partition->may_spill;
+  kernel->wants_registers |= partition->wants_registers;
 }
 
 static void run_on(Job *job, Kernel *kernel, Dumps *dumps) {

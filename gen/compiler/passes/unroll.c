@@ -13,8 +13,13 @@ static bool has_unknown_length(const Op *loop) {
   Op *const *first = loop->regions[0]->ops.items;
   while (has_trait(*first, TRAIT_PURE))
     first++;
-  if ((*first)->code != OP_IF || operand_of(*first, 0)->op->code != OP_LESS) return false;
-  const Value *stop = operand_of(operand_of(*first, 0)->op, 1);
+  if ((*first)->code != OP_IF) return false;
+  const Value *test = operand_of(*first, 0);
+  // A loop that looks ahead carries its test, and starts with that of its first iteration.
+  for (size_t i = 0; i < loop->operands.count; i++)
+    if (loop->regions[0]->arguments.items[i] == test) test = operand_of(loop, i);
+  if (test->op->code != OP_LESS) return false;
+  const Value *stop = operand_of(test->op, 1);
   return !is_constant(stop) && !(stop->op->code == OP_ADD && is_constant(operand_of(stop->op, 1)));
 }
 

@@ -106,6 +106,7 @@ def widened(a, b, c, n, ROWS: tl.constexpr, DEPTH_FIRST: tl.constexpr):
 
 #= widened a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 ROWS=16 DEPTH_FIRST=0
 #  ptx 12: ldmatrix
+#  shared: 36864
 #  ptx 0: ld.shared
 #= widened a=*e4m3:16 b=*e4m3:16 c=*f32:16 n=i32 ROWS=32 DEPTH_FIRST=1
 #  ptx 8: ldmatrix.sync.aligned.m8n8.x4.trans
@@ -126,3 +127,28 @@ def large_and_exact(a, b, c):
 #= large_and_exact a=*f32:16 b=*f32:16 c=*f32:16 warps=8
 #  ptx 512: fma.rn.f32
 #  shared: 131072
+
+@triton.jit
+def latent(q, kv, out, n):
+    rows, keys, j = tl.arange(0, 16)[:, None], tl.arange(0, 32)[:, None], tl.arange(0, 256)
+    queries = tl.load(q + rows * 256 + j)
+    total = tl.zeros((16, 256), tl.float32)
+    for start in range(0, n, 32):
+        both = tl.load(kv + (start + keys) * 256 + j)
+        total += tl.dot(tl.dot(queries, both.T).to(both.dtype), both)
+    tl.store(out + rows * 256 + j, total)
+
+#= latent q=*bf16:16 kv=*bf16:16 out=*f32:16 n=i32
+#  ir 2: = read
+#  ir 0: convert %both
+
+@triton.jit
+def optional(a, b, c, n):
+    i, k = tl.arange(0, 32), tl.arange(0, 128)
+    right = tl.zeros((128, 32), tl.bfloat16)
+    if n:
+        right = tl.load(b + k[:, None] + i * 128)
+    tl.store(c + i[:, None] * 32 + i, tl.dot(tl.load(a + i[:, None] * 128 + k), right))
+
+#= optional a=*bf16:16 b=*bf16:16 c=*f32:16 n=i32 warps=8
+#  ir: bf16[128, 32] <lanes 8,9,10,11,0 warps 1,2,3> = if

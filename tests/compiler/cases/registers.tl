@@ -47,6 +47,30 @@ def masked_sum(x, n):
 
 #= masked_sum x=*f32:16 n=i32:16
 #  ptx 5: ld.global.v4
+#  ptx: .minnctapersm 1
+
+@triton.jit
+def centred(x, y, ROWS: tl.constexpr):
+    at = tl.arange(0, ROWS)[:, None] * 128 + tl.arange(0, 128)
+    values = tl.load(x + at)
+    tl.store(y + at, values - tl.sum(values, 1)[:, None])
+
+#= centred x=*f32:16 y=*f32:16 ROWS=64
+#  ptx 32: shfl.sync
+#= centred x=*f32:16 y=*f32:16 ROWS=256
+#  ptx 320: shfl.sync
+
+@triton.jit
+def all_but_one(x, y, n, skipped):
+    total = 0.0
+    for start in range(0, n, 4096):
+        i = start + tl.arange(0, 4096)
+        total += tl.sum(tl.where(i != skipped, tl.load(x + i, mask=i < n, other=0.0), 0.0))
+    tl.store(y, total)
+
+#= all_but_one x=*f32:16 y=*f32:16 n=i32:16 skipped=i64
+#  ptx 0: or.b64
+#  ptx 0: max.s32
 
 @triton.jit
 def column_sums(x, y, rows, n):
