@@ -2,3 +2,4 @@ version: 1
 model: matmul
 kernels:
   matmul: {op: ./matmul}
+  expert_matmul: {op: ./expert_matmul}

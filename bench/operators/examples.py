@@ -11,8 +11,10 @@ from bench.table import DEVICE, Inputs, Table, shipped
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WIDTH = 4096
-# Triton gets every configuration of the operator's own sweep: columns, warps and stages.
-CONFIGURATIONS = [(256, 8, 3), (256, 8, 4), (128, 8, 3), (128, 8, 4), (128, 4, 3), (128, 4, 4)]
+EXPERT_ROWS = 16
+# Triton gets every configuration of the operator's own variants: rows, columns, warps and stages.
+CONFIGURATIONS = [(128, *tile, stages) for tile in ((256, 8), (128, 8), (128, 4)) for stages in (3, 4)]
+CONFIGURATIONS += [(64, 64, 4, 4)]
 
 
 def normal(*shape: int) -> torch.Tensor:
@@ -45,12 +47,29 @@ def triton_kernel(folder: str, name: str) -> Any:
     return getattr(module, name)
 
 
-def triton_product(columns: int, warps: int, stages: int, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+def triton_product(rows: int, columns: int, warps: int, stages: int, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     size, c = len(a), torch.empty_like(a)
-    grid = (-(size // -128) * -(size // -columns),)
+    grid = (-(size // -rows) * -(size // -columns),)
     kernel = triton_kernel("matmul", "matmul")
-    kernel[grid](a, b, c, *[size] * 6, 128, columns, 64, num_warps=warps, num_stages=stages)
+    kernel[grid](a, b, c, *[size] * 6, rows, columns, 64, num_warps=warps, num_stages=stages)
     return c
+
+
+def sizes(shape: str) -> list[int]:
+    return [int(size) for size in shape.split(" x ")]
+
+
+def expert_inputs(shape: str) -> Inputs:
+    experts, n, k = sizes(shape)
+    return {name: normal(experts, rows, k).to(torch.float8_e4m3fn) for name, rows in (("x", EXPERT_ROWS), ("w", n))}
+
+
+def triton_experts(stages: int, x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+    experts, n, k = w.shape
+    y = torch.empty(experts, EXPERT_ROWS, n, dtype=torch.bfloat16, device=DEVICE)
+    kernel = triton_kernel("expert_matmul", "expert_matmul")
+    kernel[n // 128, experts](x, w, y, n, k, EXPERT_ROWS, 128, 128, num_stages=stages)
+    return y
 
 
 TABLES = [
@@ -86,5 +105,18 @@ TABLES = [
             **{f"Triton {choice}": functools.partial(triton_product, *choice) for choice in CONFIGURATIONS},
         },
         lambda result, a, b: difference(result, a.float() @ b.float()),
+    ),
+    Table(
+        "example_experts",
+        "Products of 16 rows with each expert's weights, in FP8",
+        "experts x n x k",
+        ["2 x 128 x 256", "88 x 768 x 2048", "256 x 768 x 3072", "256 x 3072 x 384"],
+        expert_inputs,
+        {
+            "tilecast": lambda x, w: shipped(str(EXAMPLES / "matmul.yaml")).expert_matmul(x, w),
+            **{f"Triton, {stages} stages": functools.partial(triton_experts, stages) for stages in (2, 3, 4)},
+        },
+        lambda result, x, w: difference(result, x.float() @ w.float().mT),
+        lambda x, w: w.nbytes,
     ),
 ]

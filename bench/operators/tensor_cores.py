@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench.operators.examples import EXAMPLES, difference, normal, triton_kernel
+from bench.operators.examples import EXAMPLES, difference, normal, sizes, triton_kernel
 from bench.peers import deepgemm
 from bench.table import DEVICE, Inputs, Table, shipped
 
@@ -16,10 +16,6 @@ BLOCK = 128  # The elements that share a scale, along each axis.
 HEAD_SIZE = 128
 # Queries and keys in a step, warps and stages. Triton 3.6 gains nothing from `warp_specialize` here, or fails with it.
 TRITON_CONFIGURATIONS = [(128, 128, 8, 3), (128, 64, 8, 3), (128, 64, 4, 2), (64, 64, 4, 3)]
-
-
-def sizes(shape: str) -> list[int]:
-    return [int(size) for size in shape.split(" x ")]
 
 
 def product_inputs(shape: str) -> Inputs:

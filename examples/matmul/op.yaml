@@ -7,6 +7,15 @@ arguments:
   b: {dtype: dtype, shape: [k, n]}
   c: {role: out, dtype: dtype, shape: [m, n]}
 variants:
+  - name: small  # Large tiles would leave most multiprocessors idle.
+    when: >-
+      aligned(a, 16) and aligned(b, 16) and aligned(c, 16) and n % 8 == 0 and k % 8 == 0 and
+      m < 2 ** 30 and n < 2 ** 30 and k < 2 ** 30 and 4 * cdiv(m, 128) * cdiv(n, 256) <= multiprocessors
+    launch:
+      kernel: matmul.py:matmul
+      grid: cdiv(m, 64) * cdiv(n, 64)
+      args: {ROWS: 64, COLUMNS: 64, DEPTH: 64}
+      num_stages: 4
   - name: aligned
     when: >-
       aligned(a, 16) and aligned(b, 16) and aligned(c, 16) and n % 8 == 0 and k % 8 == 0 and
