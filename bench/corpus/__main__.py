@@ -18,7 +18,7 @@ from bench.corpus.recipe import RECIPES, SLOW
 
 SPAWN = multiprocessing.get_context("spawn")
 SIGNATURES = Path(__file__).with_name("signatures.json")  # As `run` writes it.
-DEFINED = ("-D", "HAS_TRITON=True")  # vLLM finds that out by asking the drivers.
+DEFINED = ("-D", "HAS_TRITON=True", "-D", "TRITON3=True")  # vLLM asks the drivers, and Triton for its version.
 
 
 def _run(options: argparse.Namespace) -> int:

@@ -22,6 +22,7 @@ from bench.corpus.recipe import (
 
 EPSILON = 1e-6
 IGNORED = -100
+WIDEST = 16384  # Llama 3.1 405B's hidden size. A row of it fills a block's registers.
 
 
 def ops(module: str) -> Any:
@@ -85,6 +86,23 @@ def other_norms(tokens: int) -> None:
     train(ops("layer_norm").LigerLayerNormFunction, normal(tokens, HIDDEN), normal(HIDDEN), normal(HIDDEN), EPSILON)
     train(ops("poly_norm").LigerPolyNormFunction, normal(tokens, HIDDEN), normal(3), normal())
     train(ops("group_norm").LigerGroupNormFunction, floats(8, 320, tokens), floats(320), floats(320), 320, 32, EPSILON)
+
+
+@slow_recipe
+def wide_norms(tokens: int) -> None:
+    def rows() -> torch.Tensor:
+        return normal(tokens // 2, WIDEST)
+
+    train(ops("rms_norm").LigerRMSNormFunction, rows(), normal(WIDEST), EPSILON)
+    train(ops("fused_add_rms_norm").LigerFusedAddRMSNormFunction, rows(), rows(), normal(WIDEST), EPSILON)
+    train(ops("layer_norm").LigerLayerNormFunction, rows(), normal(WIDEST), normal(WIDEST), EPSILON)
+    train(ops("poly_norm").LigerPolyNormFunction, rows(), normal(3), normal())
+
+
+@recipe
+def wide_softmax(tokens: int) -> None:
+    train(ops("softmax").LigerSoftmaxFunction, logits(tokens))
+    train(ops("softmax").LigerSoftmaxFunction, normal(logit_rows(tokens), 2 * VOCABULARY))
 
 
 @recipe

@@ -1,4 +1,4 @@
-"""The pinned releases, and the folders whose kernels make up the corpus."""
+"""The pinned releases, and the files whose kernels make up the corpus."""
 
 import ast
 import shutil
@@ -19,9 +19,9 @@ ABSENT: Any = None  # As an entry of `sys.modules`, it makes the import fail.
 
 @dataclass(frozen=True)
 class Project(Release):
-    """`files` are those that the modules in `folders` need from elsewhere in the package."""
+    """The corpus has the files that match `patterns`. `files` are those that they need from elsewhere."""
 
-    folders: Sequence[str] = ()
+    patterns: Sequence[str] = ()
 
     @property
     def kit(self) -> Path:
@@ -29,15 +29,18 @@ class Project(Release):
 
     def fetch(self) -> None:
         super().fetch()
-        for folder in self.folders:
-            (self.kit / self.package / folder).mkdir(parents=True, exist_ok=True)
-            for path in (self.sources / self.package / folder).glob("[!_]*.py"):
-                shutil.copyfile(path, self.kit / self.package / folder / path.name)
+        for pattern in self.patterns:
+            for path in (self.sources / self.package).glob(pattern):
+                if not path.name.startswith("_"):
+                    copy = self.kit / path.relative_to(self.sources)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, copy)
 
     def kernels(self) -> Iterator[str]:
-        """Functions under `jit` that their folder launches, or that nothing in it mentions."""
-        for folder in self.folders:
-            paths = sorted((self.kit / self.package / folder).glob("*.py"))
+        """Functions under `jit` that the files of their pattern launch, or that nothing in those mentions."""
+        for pattern in self.patterns:
+            folder = pattern.rpartition("/")[0]
+            paths = sorted((self.kit / self.package).glob(pattern))
             trees = {path.stem: ast.parse(path.read_text()) for path in paths}
             launched, helpers = set(), set()
             for node in (node for tree in trees.values() for node in ast.walk(tree)):
@@ -58,17 +61,22 @@ def _is_jit(node: ast.AST) -> bool:
     return any(ast.unparse(decorator).partition("(")[0].endswith("jit") for decorator in decorators)
 
 
-def _like(release: Release, more: Callable[[], Substitutes], files: Sequence[str], folders: Sequence[str]) -> Project:
+def _like(release: Release, more: Callable[[], Substitutes], files: Sequence[str], patterns: Sequence[str]) -> Project:
     def substitutes() -> Substitutes:
         first, second = release.substitutes(), more()
         return {name: {**first.get(name, {}), **second.get(name, {})} for name in {*first, *second}}
 
     names = (release.title, release.distribution, release.version, release.package)
-    return Project(*names, files, substitutes, release.source_environment, folders)
+    return Project(*names, files, substitutes, release.source_environment, patterns)
 
 
 def _multiprocessors(_device: Any = 0) -> int:
     return int(torch.cuda.get_device_properties(0).multi_processor_count)
+
+
+def _shared_bytes() -> int:
+    properties: Any = torch.cuda.get_device_properties(0)  # Its stub lacks this field.
+    return int(properties.shared_memory_per_block_optin)
 
 
 def _liger() -> Substitutes:
@@ -89,17 +97,21 @@ def _vllm() -> Substitutes:
             )
 
     platform = Platform(device_type="cuda", get_device_name=torch.cuda.get_device_name)
+    platform.get_device_capability = lambda: None  # So no table of tuned settings applies.
     layer = type("CustomOp", (torch.nn.Module,), {"register": staticmethod(lambda *_name: lambda kind: kind)})
     return {
         "distributed.communication_op": {
             "tensor_model_parallel_all_gather": lambda tensor, dim: torch.cat([tensor, tensor], dim)
         },
+        "envs": {"VLLM_TUNED_CONFIG_FOLDER": None},
         "model_executor.custom_op": {"CustomOp": layer},
         "platforms": {"current_platform": platform},
-        "triton_utils": {"LOG2E": 1.4426950408889634},
+        "triton_utils": {"LOG2E": 1.4426950408889634, "use_tensor_descriptor": lambda *_choice: False},
+        "utils.mem_utils": {"get_max_shared_memory_bytes": _shared_bytes},
         "utils.torch_utils": {
             "async_tensor_h2d": lambda data, device, dtype=None: torch.as_tensor(data, dtype=dtype, device=device)
         },
+        "v1.attention.backends.utils": {"NULL_BLOCK_ID": 0, "PAD_SLOT_ID": -1},
         "v1.watermarking.prfs.base": {"WatermarkPRF": object},
         "v1.worker.gpu.sample.logits_processor": {"LogitsProcessor": object},
         "v1.worker.gpu.sample.logits_processor.interface": {"LogitsProcessor": object},
@@ -126,20 +138,32 @@ LIGER = Project(
     "liger_kernel",
     files=("utils.py", "ops/_nvidia_shared.py", "ops/backends/_triton/jsd.py", "ops/backends/_triton/kl_div.py"),
     substitutes=_liger,
-    folders=("ops",),
+    patterns=("ops/*.py",),
 )
 VLLM = _like(
     vllm.RELEASE,
     _vllm,
     files=(
+        "model_executor/determinism/batch_invariant_configs.py",
         "model_executor/layers/mamba/ops/replayssm_config.py",
+        "model_executor/layers/mamba/ops/triton_helpers.py",
         "model_executor/warmup/jit_warmup.py",
         "model_executor/warmup/jit_warmup_triton_helper.py",
         "utils/math_utils.py",
         "v1/watermarking/prfs/philox.py",
         "v1/worker/gpu/spec_decode/draft_logits.py",
     ),
-    folders=("third_party/flash_linear_attention/ops", "v1/sample/ops", "v1/worker/gpu/sample"),
+    patterns=(
+        "model_executor/determinism/batch_invariant.py",
+        "model_executor/layers/lightning_attn.py",
+        "model_executor/layers/mamba/ops/layernorm_gated.py",
+        "model_executor/layers/mamba/ops/mamba_ssm.py",
+        "model_executor/layers/mamba/ops/ssd_*.py",
+        "third_party/flash_linear_attention/ops/*.py",
+        "v1/attention/ops/triton_decode_attention.py",
+        "v1/sample/ops/*.py",
+        "v1/worker/gpu/sample/*.py",
+    ),
 )
 SGLANG = _like(
     sglang.RELEASE,
@@ -149,6 +173,6 @@ SGLANG = _like(
         "kernels/ops/quantization/mxfp8_amd_gfx95.py",
         "kernels/ops/quantization/mxfp8_swizzled_triton.py",
     ),
-    folders=("kernels/ops/activation", "kernels/ops/elementwise", "kernels/ops/grammar"),
+    patterns=("kernels/ops/activation/*.py", "kernels/ops/elementwise/*.py", "kernels/ops/grammar/*.py"),
 )
 PROJECTS = (LIGER, VLLM, SGLANG)

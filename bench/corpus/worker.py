@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from bench.corpus import liger, sglang, trial, vllm  # noqa: F401  Importing them lists their recipes.
+from bench.corpus import liger, sglang, trial, vllm, vllm_layers  # noqa: F401  Importing them lists their recipes.
 
 LONGEST_WAIT = 600
 
