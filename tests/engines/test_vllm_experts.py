@@ -145,8 +145,8 @@ def test_other_experts_stay(options, variables, reason):
 
 def test_batches_that_are_taken_by_default():
     with worker():
-        layer = make_layer(quant_config=fp8(), top_k=4)
-        assert f"experts: up to {8 * EXPERTS // 4} tokens" in notes(serve("moe", layer, moe_tokens=None))
+        layer = make_layer(quant_config=fp8(), top_k=EXPERTS)
+        assert "experts: up to 256 tokens" in notes(serve("moe", layer, moe_tokens=None))
         torch.cuda.get_device_capability = lambda *_: (8, 9)
         assert "not known to be faster for fp8_block on this GPU" in notes(serve("moe", layer, moe_tokens=None))
 

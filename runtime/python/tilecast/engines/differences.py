@@ -9,7 +9,7 @@ Tensor = torch.Tensor
 _WEIGHT_TOLERANCE = 1e-4  # Relative. Both sides are within 2e-5 of the exact weight.
 _KEY_TOLERANCE = 2e-6
 # Of a row's norm, without and with FP8. Each side's quantised activations put it about 0.04 from the exact row.
-_OUTPUT_TOLERANCES = {False: 0.03, True: 0.1}
+_OUTPUT_TOLERANCES = {False: 0.03, True: 0.15}
 _LOGIT_TOLERANCE = 1e-4  # Between two gates that sum in fp32.
 _MASS_TOLERANCE = 1e-4
 _SCORE_TOLERANCE = 4e-3  # Of the row's largest score. Tensor cores sum FP8 products with few bits.

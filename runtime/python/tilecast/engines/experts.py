@@ -16,9 +16,9 @@ Weights = Mapping[str, Tensor | None]  # The matrices, scales and biases, by the
 _BLOCK = 128
 _MOST_EXPERTS, _MOST_SLOTS, _MOST_COLUMNS = 1088, 96, 65536
 _ACTIVATIONS = "silu gelu gelu_tanh swigluoai swigluoai_uninterleave swiglustep situ relu2_no_mul"
-_MEASURED_CAPABILITY = (9, 0)
-# By format, the tokens for the average expert up to which no layer in docs/benchmarks.md is slower than the engines'.
-_MOST_TOKENS_AN_EXPERT = {"plain": 256, "fp8_block": 8}
+# Where the layers of docs/benchmarks.md were timed, and none was slower than the engines' kernels.
+_MEASURED_CAPABILITY, _MEASURED_FORMATS = (9, 0), ("plain", "fp8_block")
+_MOST_TOKENS_AN_EXPERT = 256
 
 
 class Activation(NamedTuple):
@@ -94,10 +94,11 @@ class Experts:
         if settings.moe_tokens is not None:
             require(settings.moe_tokens, "TILECAST_MOE_TOKENS is 0")
             return settings.moe_tokens
-        most = _MOST_TOKENS_AN_EXPERT.get(self.weight_format, 0) * all_experts // self.slots
-        is_measured = most and torch.cuda.get_device_capability() == _MEASURED_CAPABILITY
+        is_measured = (
+            self.weight_format in _MEASURED_FORMATS and torch.cuda.get_device_capability() == _MEASURED_CAPABILITY
+        )
         require(is_measured, f"tilecast is not known to be faster for {self.weight_format} on this GPU")
-        return most
+        return _MOST_TOKENS_AN_EXPERT * all_experts // self.slots
 
 
 def _format_of(w13: Tensor, scales: Tensor | None, block_shape: Sequence[int] | None, dtype: torch.dtype) -> str:
