@@ -55,7 +55,10 @@ def swap_in(layer, block, fp32_gate):
     block.forward = forward
 
 
-@pytest.mark.parametrize("model_type", MODELS)
+# Each model builds a layer of its own, which takes several seconds.
+@pytest.mark.parametrize(
+    "model_type", ["minimax_m2", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("qwen3_moe", "deepseek_v3"))]
+)
 def test_the_logits_are_the_model_s_within_rounding(model_type, device, tmp_path):
     torch.manual_seed(0)
     config = AutoConfig.for_model(model_type, **SIZES, **MODELS[model_type])
