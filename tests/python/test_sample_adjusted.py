@@ -116,7 +116,9 @@ def test_adjustments_of_long_rows(device, target):
     check_batch(kernel, logits.to(device), FILTERS[:2], adjustments, {}, skip=["reference"])
 
 
+@pytest.mark.gpu
 def test_the_rules_of_other_engines(device):
+    """Without a GPU, the tests of SGLang's plugin cover them."""
     logits, adjustments = adjusted_batch(1024, torch.float32, len(FILTERS))
     adjustments["allowed"][2] = pack_bits(np.isin(np.arange(1024), [1, 700])[None])
     adjustments["penalty_rows"] = torch.tensor([2, 0, -1, 0, 6, 4], dtype=torch.int32)

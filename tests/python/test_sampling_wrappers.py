@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import tilecast
-from sampling_oracle import Filters, check_masked, filter_tensors, hard_batch
+from sampling_oracle import Filters, check_masked, filter_tensors, hard_batch, on_gpu
 
 
-@pytest.mark.parametrize("dtype", [pytest.param(torch.float32, marks=pytest.mark.gpu), torch.float16, torch.float64])
+@pytest.mark.parametrize("dtype", [on_gpu(torch.float32), on_gpu(torch.float16), torch.float64])
 def test_biases_and_the_penalty_are_the_librarys(device, dtype):
     """No kernel takes float64."""
     transformers = pytest.importorskip("transformers")
