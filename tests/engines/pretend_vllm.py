@@ -35,7 +35,7 @@ def begin():
     from vllm import _custom_ops, forward_context  # noqa: F401
     from vllm.model_executor.models import registry
     from vllm.utils import deep_gemm, torch_utils
-    from vllm.v1.sample.ops import topk_topp_sampler
+    from vllm.v1.sample.ops import topk_topp_sampler, topk_topp_triton
     from vllm.v1.worker import gpu_worker
     from vllm.v1.worker.gpu import model_runner  # noqa: F401  Imported once, ahead of every fork.
 
@@ -45,7 +45,7 @@ def begin():
     torch.ops._C.get_cuda_view_from_cpu_tensor = lambda tensor: tensor
     registry._run_in_subprocess = lambda function: function()
     torch_utils.PIN_MEMORY = False  # The pretence does not reach inside an operator.
-    topk_topp_sampler.apply_top_k_top_p_triton = _top_k_top_p
+    topk_topp_sampler.apply_top_k_top_p_triton = topk_topp_triton.apply_top_k_top_p_triton = _top_k_top_p
     gpu_worker.kernel_warmup = returning(None)
     deep_gemm._lazy_init = returning(None)
     deep_gemm._fp8_gemm_nt_impl = deep_gemm._get_paged_mqa_logits_metadata_impl = returning(torch.zeros(133, 2))

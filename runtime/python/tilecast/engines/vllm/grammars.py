@@ -29,6 +29,11 @@ class Grammars:
         self.host_knows_rows = verifier is None or not verifier.enable_adaptive_verification
         self.waiting: _Waiting | None = None
         self.part = slice(0)
+        rows, words = runner.max_num_reqs * self.worker.mask_stride, -(-runner.vocab_size // 32)
+        self.allowed = torch.empty((rows, words), dtype=torch.int32, device=runner.device)
+        self.allowed_rows = torch.empty(rows, dtype=torch.int32, device=runner.device)
+        self.copy_stream = torch.cuda.Stream()
+        self.copy_stream.wait_stream(torch.cuda.current_stream())  # Which may still use the buffers' memory.
 
     def install(self) -> None:
         self.worker.apply_grammar_bitmask = wrapped(self.stock, self._hold)
@@ -50,7 +55,7 @@ class Grammars:
         first = (logits.storage_offset() - waiting.logits.storage_offset()) // waiting.logits.stride(0)
         self.part = slice(first, first + len(logits))
         yield
-        self.worker.copy_stream.wait_stream(torch.cuda.current_stream())
+        self.copy_stream.wait_stream(torch.cuda.current_stream())
         if self.part.stop == len(waiting.logits):
             self.waiting = None
 
@@ -67,14 +72,14 @@ class Grammars:
         return copy[self.part]
 
     def upload(self) -> dict[str, Tensor]:
-        """Into vLLM's buffers, on its stream for that, so that the copy overlaps the model."""
+        """On a stream of its own, so that the copy overlaps the model."""
         if not self.waiting:
             return {}
-        worker, masks, rows = self.worker, self.waiting.masks, self._rows(self.waiting)[self.part]
-        with torch.cuda.stream(worker.copy_stream):
-            allowed = async_tensor_h2d(masks, out=worker.grammar_bitmask[: len(masks)])
-            allowed_rows = async_tensor_h2d(rows, out=worker.logits_indices[: len(rows)])
-        torch.cuda.current_stream().wait_stream(worker.copy_stream)
+        masks, rows = self.waiting.masks, self._rows(self.waiting)[self.part]
+        with torch.cuda.stream(self.copy_stream):
+            allowed = async_tensor_h2d(masks, out=self.allowed[: len(masks)])
+            allowed_rows = async_tensor_h2d(rows, out=self.allowed_rows[: len(rows)])
+        torch.cuda.current_stream().wait_stream(self.copy_stream)
         return {"allowed": allowed, "allowed_rows": allowed_rows}
 
     def _rows(self, waiting: _Waiting) -> np.ndarray:

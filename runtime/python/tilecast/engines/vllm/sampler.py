@@ -44,6 +44,8 @@ def _plan_draws(session: Session, runner: Any) -> Callable[[], None]:
         require(type(verifier) is RejectionSampler, f"drafts are verified by {type(verifier).__name__}")
         method = runner.speculative_config.rejection_sample_method
         require(method == "standard", f"drafts are verified by the method {method}")
+        scale = getattr(runner.speculative_config, "draft_temperature_scale", None)  # From vLLM 0.36 on.
+        require(scale in (None, 1), "the drafter has a temperature of its own")
         require(sampler.trace_replay_state is None, "drafts are verified against a trace")
         hooks.VERIFY.find()
     draws = Draws(session, runner)
