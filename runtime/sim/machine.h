@@ -24,6 +24,9 @@ typedef enum { QUEUE_COPY, QUEUE_BULK, QUEUE_MATRIX, QUEUE_COUNT } QueueKind;
 
 // How far a release, an acquire or a fence reaches. Between two blocks, both sides must reach over the cluster.
 typedef enum { SCOPE_BLOCK, SCOPE_CLUSTER, SCOPE_COUNT } Scope;
+// Beside the clocks of each scope are those of arrivals from other blocks that had only their own block's scope. As in
+// CUTLASS, such an arrival lets a multicast through a tensor map overwrite what it followed, and orders nothing else.
+enum { FOR_MULTICASTS = SCOPE_COUNT, CLOCK_KINDS };
 
 // Shared memory that an asynchronous instruction holds until its group is waited for.
 typedef struct {
@@ -57,7 +60,7 @@ struct Warp {
   Machine *machine;
   Block *block;
   uint32_t *clocks;
-  uint32_t *observed[SCOPE_COUNT]; // What its relaxed waits on mbarriers leave for a fence to acquire.
+  uint32_t *observed[CLOCK_KINDS]; // What its relaxed waits on mbarriers leave for a fence to acquire.
   uint32_t agent, now;
   uint32_t index; // In its block.
   Lanes live, carry;
@@ -100,7 +103,7 @@ typedef struct {
   Culprit expecter, bringer;      // The latest to add to `bytes`, and to take from it.
   const Op *sender, *last_sender; // What brought bytes from another block, in the current phase and in the last.
   // Of the current phase, and of those that are complete. The owner's part needs no more than SCOPE_BLOCK.
-  uint32_t *gathered[SCOPE_COUNT], *clocks[SCOPE_COUNT];
+  uint32_t *gathered[CLOCK_KINDS], *clocks[CLOCK_KINDS];
 } Mbarrier;
 
 // The latest access to a block's shared memory from another block.

@@ -77,6 +77,7 @@ def _slice(tile, start: tl.constexpr, length: tl.constexpr, dim: tl.constexpr = 
 
 _TILE_METHODS = namedtuple("Methods", "load store slice T")(tc._load_tile, tc._store_tile, _slice, _transposed)
 _BARRIER_METHODS = namedtuple("Methods", "arrive wait")(tc._arrive, tc._wait_phase)
+_CLUSTER_METHODS = _BARRIER_METHODS._replace(arrive=tc._arrive_everywhere)
 _TILES_METHODS = namedtuple("Methods", "index")(_tile_at)
 _BARRIERS_METHODS = namedtuple("Methods", "index")(_barrier_at)
 
@@ -104,15 +105,16 @@ def shared_tile(dtype: tl.constexpr, shape: tl.constexpr):
 
 
 @triton.jit
-def mbarriers(count: tl.constexpr, arrivals: tl.constexpr = 1):
+def mbarriers(count: tl.constexpr, arrivals: tl.constexpr = 1, cluster: tl.constexpr = False):
+    blocks: tl.constexpr = tc.cluster_size() if cluster else 1
     address = tc.shared(tl.uint64, count, 8)
-    tc._init_barriers(address, count, arrivals)
-    return _Array(_Barrier(address, _BARRIER_METHODS), count, 1, _BARRIERS_METHODS)
+    tc._init_barriers(address, count, arrivals * blocks, blocks > 1)
+    return _Array(_Barrier(address, _CLUSTER_METHODS if blocks > 1 else _BARRIER_METHODS), count, 1, _BARRIERS_METHODS)
 
 
 @triton.jit
-def mbarrier(arrivals: tl.constexpr = 1):
-    return mbarriers(1, arrivals).first
+def mbarrier(arrivals: tl.constexpr = 1, cluster: tl.constexpr = False):
+    return mbarriers(1, arrivals, cluster).first
 
 
 def _require_box(tile, tensor, offsets):
@@ -141,10 +143,26 @@ def _box_elements(tile, tensor, offsets):
 def async_load(tile, tensor, offsets, barrier, eviction_policy=""):
     _require_box(tile, tensor, offsets)
     if tc.supports("bulk_copy"):
-        tc._load_box(tile, tensor.encoded, offsets, barrier, eviction_policy)
+        tc._load_box(tile, tensor.encoded, offsets, barrier, eviction_policy, False)
     else:
         pointers, inside = _box_elements(tile, tensor, offsets)
         tc.async_gather(tile, pointers, barrier, inside)
+
+
+@triton.jit
+def async_multicast(tile, tensor, offsets, barrier, eviction_policy=""):
+    blocks: tl.constexpr = tc.cluster_size()
+    if blocks == 1:
+        async_load(tile, tensor, offsets, barrier, eviction_policy)
+    else:
+        rows: tl.constexpr = tensor.block_shape[0]
+        share: tl.constexpr = _elements_in(tensor.block_shape[:-1])
+        tl.static_assert(tile.shape[0] == blocks * share, f"a multicast by {blocks} blocks fills {blocks * share} rows")
+        own = tile.slice(0, share)
+        _require_box(own, tensor, offsets)
+        own = own._replace(address=own.address + tc.cluster_rank() * _slice_offset(tile, share, share, 0))
+        corner = [offsets[0] + tc.cluster_rank() * rows] + list(offsets[1:])
+        tc._load_box(own, tensor.encoded, corner, barrier, eviction_policy, True)
 
 
 @triton.jit

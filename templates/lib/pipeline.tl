@@ -20,9 +20,10 @@ Ring = namedtuple("Ring", "full empty stages")
 
 
 @triton.jit
-def make(stages: tl.constexpr, consumers: tl.constexpr = 1):
-    """Each of the `consumers` partitions waits for every step, and releases it."""
-    return Ring(tc.mbarriers(stages), tc.mbarriers(stages, consumers), stages)
+def make(stages: tl.constexpr, consumers: tl.constexpr = 1, cluster: tl.constexpr = False):
+    """Each of the `consumers` partitions waits for every step, and releases it. With `cluster`, a stage is empty once
+    those of all the cluster's blocks have, so that a multicast may fill it."""
+    return Ring(tc.mbarriers(stages), tc.mbarriers(stages, consumers, cluster), stages)
 
 
 @triton.jit

@@ -88,6 +88,23 @@ def own_ring(x, w, y):
 
 
 @triton.jit
+def shared_ring(x, w, y, CLUSTER_RING: tl.constexpr):
+    """Each block of a cluster sums the 5 tiles of x [5 * 32, 64], times its rank plus one."""
+    ring, tiles = pipeline.make(2, cluster=CLUSTER_RING), tc.shared_tiles(x.dtype, [32, 64], 2)
+    tc.mbarrier(cluster=True)  # So that every block's barriers are ready, whatever the ring.
+    total = tl.zeros([32, 64], tl.float32)
+    for step in range(-1, 5):
+        if step + 1 < 5:
+            stage, full = pipeline.acquire(ring, step + 1)
+            tc.async_multicast(tiles.index(stage), x, [(step + 1) * 32, 0], full)
+            full.arrive()
+        if step >= 0:
+            total += tiles.index(pipeline.wait(ring, step)).load()
+            pipeline.release(ring, step)
+    tl.store(grid_of(y + tc.cluster_rank() * 32 * 64, (32, 64), 64), total * (tc.cluster_rank() + 1))
+
+
+@triton.jit
 def transposing(x, y, tile, done):
     """Its tile goes through the scratch memory while the other partition's does."""
     values = tl.load(grid_of(x, (64, 64), 64))

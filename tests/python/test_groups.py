@@ -72,6 +72,26 @@ def test_a_ring_works_without_partitions(run, warps):
     assert torch.equal(run("own_ring", x, x, x[0], num_warps=warps), x.sum(0))
 
 
+def multicast(run, x, blocks, cluster_ring):
+    args = {"x": {"tensor_map": "x", "box": [32 // blocks, 64]}, "CLUSTER_RING": cluster_ring}
+    return run("shared_ring", x, x, torch.empty(32 * blocks, 64), grid=blocks, cluster=blocks, args=args)
+
+
+@pytest.mark.parametrize(("target", "blocks"), [("sm_80", 1), ("sm_90", 2), ("sm_90a", 4)], indirect=["target"])
+def test_a_multicast_fills_every_block_of_a_cluster(run, blocks):
+    x = integers(5 * 32, 64, dtype=torch.float32)
+    expected = torch.cat([x.view(5, 32, 64).sum(0) * (rank + 1) for rank in range(blocks)])
+    assert torch.equal(multicast(run, x, blocks, True), expected)
+
+
+@pytest.mark.parametrize("target", ["sm_90"], indirect=True)
+def test_a_multicast_must_wait_for_the_other_blocks_readers(run, device):
+    if device == "cuda":
+        pytest.skip("only the simulator finds the race")
+    with pytest.raises(tilecast.KernelError, match=r"group_kernels\.tl"):
+        multicast(run, integers(5 * 32, 64, dtype=torch.float32), 2, False)
+
+
 def test_partitions_of_each_size_and_level_keep_apart(run):
     x, w = integers(64, 64, dtype=torch.float32), integers(64, 64, dtype=torch.float32, seed=1)
     sums = (x + w).sum(0, keepdim=True)

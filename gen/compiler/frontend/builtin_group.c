@@ -83,11 +83,14 @@ static Object init_barriers(Interpreter *self, const Call *call) {
   Op *op = add_op(&self->builder, OP_INIT_BARRIERS, OPERANDS(expect_address(self, given[0], SPACE_SHARED, "barriers")));
   op->barriers.count = (int)expect_integer(self, given[1], "the count of barriers", 1, MOST_BARRIERS);
   op->barriers.arrivals = (int)expect_integer(self, given[2], "arrivals", 1, MOST_ARRIVALS);
+  op->barriers.cluster = expect_truth(self, given[3], "cluster");
+  const Kernel *kernel = self->builder.kernel;
+  if (op->barriers.cluster && is_partition(kernel)) FAIL(self, "a cluster's barriers cannot be made in a partition");
   return NONE;
 }
 
 static Object arrive(Interpreter *self, const Call *call) {
-  add_op(&self->builder, OP_ARRIVE, OPERANDS(expect_barrier(self, call->arguments[0])));
+  add_op(&self->builder, call->variant, OPERANDS(expect_barrier(self, call->arguments[0])));
   return NONE;
 }
 
@@ -153,7 +156,9 @@ static Object copy_box(Interpreter *self, const Call *call) {
     PUSH(self->arena, operands, expect_index(self, offsets.items[i], "an offset"));
   Op *op = add_op(&self->builder, call->variant, operands.items, operands.count);
   op->matrix = tile.matrix;
-  if (call->variant == OP_LOAD_BOX) op->eviction = expect_l2_eviction(self, given[4]);
+  if (call->variant != OP_LOAD_BOX) return NONE;
+  op->eviction = expect_l2_eviction(self, given[4]);
+  op->multicast = expect_truth(self, given[5], "multicast");
   return NONE;
 }
 
@@ -170,12 +175,13 @@ static Object wait_stores(Interpreter *self, const Call *call) {
 const Builtin GROUP_BUILTINS[] = {
     {"tc._load_tile", "tile", load_tile},
     {"tc._store_tile", "tile value", store_tile},
-    {"tc._init_barriers", "address count arrivals", init_barriers},
-    {"tc._arrive", "barrier", arrive},
+    {"tc._init_barriers", "address count arrivals cluster", init_barriers},
+    {"tc._arrive", "barrier", arrive, OP_ARRIVE},
+    {"tc._arrive_everywhere", "barrier", arrive, OP_ARRIVE_EVERYWHERE},
     {"tc._wait_phase", "barrier phase", wait_phase},
     {"tc.async_gather", "tile pointers barrier mask?", gather},
     {"tc._load_bulk", "tile pointer barrier eviction_policy?", load_bulk},
-    {"tc._load_box", "tile map offsets barrier eviction_policy?", copy_box, OP_LOAD_BOX},
+    {"tc._load_box", "tile map offsets barrier eviction_policy? multicast?", copy_box, OP_LOAD_BOX},
     {"tc._store_box", "tile map offsets", copy_box, OP_STORE_BOX},
     {"tc.wait_stores", "pending?", wait_stores},
     {0},

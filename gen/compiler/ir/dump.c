@@ -93,7 +93,10 @@ static void print_attributes(Text *text, const Op *op) {
     print_word(text, op->along.crowded, "crowded");
     break;
   case OP_LOAD_BULK:
-  case OP_LOAD_BOX: print_word(text, op->eviction != EVICT_DEFAULT, EVICTION_NAMES[op->eviction]); break;
+  case OP_LOAD_BOX:
+    print_word(text, op->eviction != EVICT_DEFAULT, EVICTION_NAMES[op->eviction]);
+    print_word(text, op->multicast, "multicast");
+    break;
   case OP_LOAD:
   case OP_STORE: print_access(text, op->access); break;
   case OP_ATOMIC:
@@ -107,7 +110,10 @@ static void print_attributes(Text *text, const Op *op) {
   case OP_NEXT_STEP: text_format(text, " counter=%d", op->counter); break;
   case OP_ARRIVE: print_word(text, op->alone, "alone"); break;
   case OP_CAPTURE: text_format(text, " %d", op->captured.operand); break;
-  case OP_INIT_BARRIERS: text_format(text, " count=%d arrivals=%d", op->barriers.count, op->barriers.arrivals); break;
+  case OP_INIT_BARRIERS:
+    text_format(text, " count=%d arrivals=%d", op->barriers.count, op->barriers.arrivals);
+    print_word(text, op->barriers.cluster, "cluster");
+    break;
   case OP_SPECIALIZE:
     FOR_EACH (partition, op->partitions)
       text_format(text, " (warp=%d registers=%d)", partition->first_warp, partition->registers);

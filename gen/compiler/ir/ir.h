@@ -62,6 +62,7 @@ struct Op {
     struct {
       const Matrix *matrix;
       Eviction eviction; // From L2, of what the copy engine reads.
+      bool multicast;    // The box goes to every block of the cluster, and each of them sends one.
     };
     AccessOptions access;
     Atomic atomic;
@@ -74,6 +75,7 @@ struct Op {
     } captured;
     struct {
       int count, arrivals;
+      bool cluster; // Each arrival goes to every block of the cluster.
     } barriers;
     struct {
       const char *name;

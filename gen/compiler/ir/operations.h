@@ -93,6 +93,7 @@ enum {
   /* The group level. A barrier is the address of an mbarrier, and a box is a tensor map and its coordinates. */ \
   X(OP_INIT_BARRIERS, "init_barriers", 1, 0) /* Readies a row of `barriers`. */ \
   X(OP_ARRIVE, "arrive", VARIADIC, 0) /* One arrival at a barrier, if any second operand holds, by all warps or one `alone`. */ \
+  X(OP_ARRIVE_EVERYWHERE, "arrive_everywhere", 1, 0) /* One arrival at a barrier in every block of the cluster. */ \
   X(OP_WAIT_PHASE, "wait_phase", 2, 0) /* Until a barrier's phase of this parity has ended. */ \
   X(OP_TRACK_COPIES, "track_copies", 1, 0) /* A barrier's phase lasts until the copies so far have ended. */ \
   X(OP_LOAD_BULK, "load_bulk", 3, TRAIT_MATRIX) /* Into a matrix, under a barrier, from consecutive addresses. */ \

@@ -168,6 +168,7 @@ static void define_kernel(Lowering *self) {
   self->engine_loads = has_engine_loads(self->arena, kernel);
   prefetch_maps(self);
   lower_body(self);
+  if (self->spans_cluster) meet_cluster(self);
   LLVMBuildRetVoid(self->builder);
   LLVMDIBuilderFinalize(self->debug);
 }

@@ -11,21 +11,23 @@ static bool has_feature(const Lowering *self, TargetFeature feature) {
   return target_supports(self->kernel->request->target, feature);
 }
 
-// The next operation that could use a barrier, if it is in the kernel's outermost code.
-static OpCode next_effect(const Lowering *self, const Op *op) {
-  bool passed = false;
-  FOR_EACH (each, self->kernel->body.ops) {
-    if (passed && !has_trait(*each, TRAIT_PURE) && (*each)->code != OP_SHARED) return (*each)->code;
-    passed |= *each == op;
-  }
-  return OP_COUNT;
+static int units_of_warp(const Lowering *self, const Op *op, int warps) {
+  if (!is_power_of_two(warps))
+    fail(self->job, op->at, "the warps that arrive at a barrier together must be a power of two, not %d", warps);
+  return ARRIVAL_UNITS / warps;
+}
+
+void meet_cluster(Lowering *self) {
+  call_ptx(self, "barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;", "", false, NULL, NULL);
 }
 
 // The last warp does it, since work that one warp does alone usually falls to the first. Barriers that are made one
 // after another share a fence and a wait, and partitions start with such a wait anyway.
 void lower_init_barriers(Lowering *self, const Op *op) {
   if (self->loop_depth) fail(self->job, op->at, "barriers cannot be made in a loop; make them before it");
-  OpCode next = next_effect(self, op);
+  const Op *following = next_effect(self);
+  OpCode next = following ? following->code : OP_COUNT;
+  self->spans_cluster |= op->barriers.cluster;
   Text text = {self->arena};
   text_append(&text, "{ @$1 bra tilecast_made; ");
   for (int i = 0; i < op->barriers.count; i++)
@@ -33,19 +35,31 @@ void lower_init_barriers(Lowering *self, const Op *op) {
                 op->barriers.arrivals * ARRIVAL_UNITS);
   if (next != OP_INIT_BARRIERS && has_feature(self, FEATURE_BULK_COPY))
     text_append(&text, "fence.proxy.async.shared::cta; ");
+  if (op->barriers.cluster) text_append(&text, "fence.mbarrier_init.release.cluster; ");
   text_append(&text, "tilecast_made: }");
   Register maker = int32(self, self->kernel->threads - WARP_SIZE);
   Register idles = LLVMBuildICmp(self->builder, LLVMIntNE, self->thread, maker, "");
   call_ptx(self, text.data, "r,b", false, (Register[]){*operand_registers(self, op, 0), idles}, NULL);
   if (next != OP_INIT_BARRIERS && next != OP_SPECIALIZE) barrier(self);
+  if (op->barriers.cluster) meet_cluster(self);
+}
+
+// Each of the first lanes arrives in one block. The scope is the block's, since a wider one would wait for all of the
+// warp's stores to global memory, and an arrival only says that reads have ended.
+void lower_arrive_everywhere(Lowering *self, const Op *op) {
+  const char *text = arena_format(self->arena,
+                                  "{ .reg .b32 there; bar.warp.sync -1; @$2 mapa.shared::cluster.u32 there, $0, $1; "
+                                  "@$2 mbarrier.arrive.shared::cluster.b64 _, [there], %d; }",
+                                  units_of_warp(self, op, self->kernel->threads / WARP_SIZE));
+  Register lane = LLVMBuildAnd(self->builder, self->thread, int32(self, WARP_SIZE - 1), "");
+  Register acts = LLVMBuildICmp(self->builder, LLVMIntULT, lane, int32(self, self->kernel->request->cluster), "");
+  call_ptx(self, text, "r,r,b", false, (Register[]){*operand_registers(self, op, 0), lane, acts}, NULL);
 }
 
 // Before sm_90, an arrival of several units must not be the one that ends the phase, so the last unit goes alone.
 void lower_arrive(Lowering *self, const Op *op) {
   int warps = op->alone ? 1 : self->kernel->threads / WARP_SIZE;
-  if (!is_power_of_two(warps))
-    fail(self->job, op->at, "the warps that arrive at a barrier together must be a power of two, not %d", warps);
-  int units = ARRIVAL_UNITS / warps;
+  int units = units_of_warp(self, op, warps);
   Text text = {self->arena};
   text_append(&text, "{ .reg .b64 state; bar.warp.sync -1; ");
   if (has_feature(self, FEATURE_BULK_COPY)) {

@@ -126,16 +126,19 @@ void lower_load_box(Lowering *self, const Op *op) {
   enum { BARRIER = 1, MAP = 2 };
   BoxCopy copy = start_box_copy(self, operand_of(op, MAP));
   Policy policy = policy_of(self, op);
+  int blocks = op->multicast ? self->kernel->request->cluster : 1;
+  const char *spread = op->multicast ? ".multicast::cluster" : "";
+  const char *ranks = op->multicast ? arena_format(self->arena, ", %d", (1 << blocks) - 1) : "";
   text_append(&copy.text, policy.setup);
   size_t counter = add_word(self, &copy, *operand_registers(self, op, BARRIER));
-  text_format(&copy.text, "@chosen mbarrier.expect_tx.shared.b64 [$%zu], %d; ", counter, bytes_of(op->matrix));
+  text_format(&copy.text, "@chosen mbarrier.expect_tx.shared.b64 [$%zu], %d; ", counter, blocks * bytes_of(op->matrix));
   for (int column = 0; column < op->matrix->shape.sizes[1]; column += panel_columns(op->matrix)) {
     size_t panel = add_panel(self, &copy, op, column);
     const char *box = add_box(self, &copy, op, MAP, column);
     text_format(&copy.text,
-                "@chosen cp.async.bulk.tensor.%zud.shared::cluster.global.mbarrier::complete_tx::bytes%s [$%zu], %s, "
-                "[$%zu]%s; ",
-                op->operands.count - MAP - 1, policy.qualifier, panel, box, counter, policy.operand);
+                "@chosen cp.async.bulk.tensor.%zud.shared::cluster.global.mbarrier::complete_tx::bytes%s%s [$%zu], %s, "
+                "[$%zu]%s%s; ",
+                op->operands.count - MAP - 1, spread, policy.qualifier, panel, box, counter, ranks, policy.operand);
   }
   text_append(&copy.text, "}");
   call_ptx(self, copy.text.data, copy.constraints.data, false, copy.operands.items, NULL);

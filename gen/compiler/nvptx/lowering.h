@@ -40,10 +40,12 @@ typedef struct {
   Register **registers; // By value.
   VECTOR(Landing) landings;
   int loop_depth;
-  bool engine_loads; // The copy engine writes shared tiles somewhere in the kernel.
-  bool unrolling;    // The innermost loop has an `unroll_factor` above 1.
-  bool streaming;    // In a loop that `streams`.
-  bool synchronised; // A barrier has surely run since the innermost loop began its iteration.
+  Ops rest;           // What follows the current operation in its region.
+  bool spans_cluster; // Other blocks arrive at its barriers, so it must outlast them.
+  bool engine_loads;  // The copy engine writes shared tiles somewhere in the kernel.
+  bool unrolling;     // The innermost loop has an `unroll_factor` above 1.
+  bool streaming;     // In a loop that `streams`.
+  bool synchronised;  // A barrier has surely run since the innermost loop began its iteration.
 
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
   size_t shared_bytes, slot_bytes, scratch_bytes, held_bytes;
@@ -179,6 +181,9 @@ void lower_read(Lowering *self, const Op *op);
 
 // barriers.c
 void lower_init_barriers(Lowering *self, const Op *op);
+const Op *next_effect(const Lowering *self);
+void meet_cluster(Lowering *self);
+void lower_arrive_everywhere(Lowering *self, const Op *op);
 void lower_arrive(Lowering *self, const Op *op);
 void lower_wait_phase(Lowering *self, const Op *op);
 void lower_next_step(Lowering *self, const Op *op);

@@ -240,6 +240,7 @@ static void (*const LOWERINGS[OP_COUNT])(Lowering *, const Op *) = {
     [OP_FENCE_WRITES] = lower_synchronisation,
     [OP_INIT_BARRIERS] = lower_init_barriers,
     [OP_ARRIVE] = lower_arrive,
+    [OP_ARRIVE_EVERYWHERE] = lower_arrive_everywhere,
     [OP_WAIT_PHASE] = lower_wait_phase,
     [OP_TRACK_COPIES] = lower_track_copies,
     [OP_LOAD_BULK] = lower_load_bulk,
@@ -264,8 +265,16 @@ static void (*const LOWERINGS[OP_COUNT])(Lowering *, const Op *) = {
     [OP_REPEAT] = lower_jump,
 };
 
+// The next operation of the region that does more than compute or allocate, or null.
+const Op *next_effect(const Lowering *self) {
+  FOR_EACH (op, self->rest)
+    if (!has_trait(*op, TRAIT_PURE) && (*op)->code != OP_SHARED) return *op;
+  return NULL;
+}
+
 void lower_ops(Lowering *self, Ops ops) {
   FOR_EACH (op, ops) {
+    self->rest = (Ops){op + 1, ops.items + ops.count - (op + 1)};
     set_line(self, (*op)->at);
     (LOWERINGS[(*op)->code] ? LOWERINGS[(*op)->code] : lower_elementwise)(self, *op);
   }

@@ -61,6 +61,7 @@ static void lower_partition(Lowering *self, const Partition *partition) {
   Lowering inner = enter_partition(self, partition);
   begin_scratch(&inner, NULL);
   lower_body(&inner);
+  if (self->spans_cluster) meet_cluster(&inner);
   finish_scratch(&inner, 1);
   leave_partition(self, &inner);
 }

@@ -112,7 +112,9 @@ void lower_read(Lowering *self, const Op *op) {
   Placement placement = matrix_placement(op->matrix);
   define_registers(self, result_of(op));
   move_column(self, &placement, 0, tiles_of(self, op->results), 0, *operand_registers(self, op, 0), false);
-  finish_reading(self, op->matrix);
+  const Op *next = next_effect(self);
+  bool shares_fence = next && next->code == OP_READ && is_shared_tile(next->matrix);
+  if (!shares_fence) finish_reading(self, op->matrix);
 }
 
 void lower_copy(Lowering *self, const Op *op) {

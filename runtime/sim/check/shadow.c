@@ -242,8 +242,8 @@ static void clear(Machine *machine) {
   size_t clock_bytes = machine->agent_capacity * sizeof(uint32_t);
   for (Warp *warp = machine->warps; warp < machine->warps + machine->warp_count; warp++) {
     memset(warp->met, 0, sizeof warp->met);
-    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
-      memset(warp->observed[scope], 0, clock_bytes);
+    for (int kind = 0; kind < CLOCK_KINDS; kind++)
+      memset(warp->observed[kind], 0, clock_bytes);
   }
   for (Block *block = machine->blocks; block < machine->blocks + machine->block_count; block++) {
     memset(block->word_cells, 0, (machine->shared_end / 4 + 1) * sizeof(Cell));

@@ -104,10 +104,16 @@ static uint64_t in_block(uint64_t address, uint32_t rank) {
 }
 
 void sim_multicast(Warp *warp, int lane, Access to, const void *data, uint64_t barrier, Delivery kind, uint32_t ranks) {
+  uint32_t *own_clocks = warp->clocks;
+  if (kind == DELIVER_TENSOR) {
+    warp->clocks = warp->observed[FOR_MULTICASTS];
+    sim_join_clocks(warp->machine, warp->clocks, own_clocks);
+  }
   for (uint32_t rank = 0; rank < TARGET_MAX_CLUSTER; rank++) {
     to.address = in_block(to.address, rank);
     if (ranks >> rank & 1) sim_deliver(warp, lane, to, data, in_block(barrier, rank), kind);
   }
+  warp->clocks = own_clocks;
 }
 
 enum { FROM_GLOBAL, FROM_SHARED, MULTICAST };

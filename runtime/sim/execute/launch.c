@@ -73,8 +73,8 @@ static void build_block(Machine *machine, uint32_t rank) {
     warp->machine = machine;
     warp->block = block;
     warp->clocks = new_clocks(machine);
-    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
-      warp->observed[scope] = new_clocks(machine);
+    for (int kind = 0; kind < CLOCK_KINDS; kind++)
+      warp->observed[kind] = new_clocks(machine);
     warp->agent = warp - machine->warps;
     warp->index = i;
     warp->watched = sim_allocate(pool, entry->watched_registers, sizeof(WatchedRegister));

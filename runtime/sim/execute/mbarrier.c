@@ -32,13 +32,13 @@ static Mbarrier *add_mbarrier(Warp *warp, int lane, Place place) {
   if (place.block->mbarrier_count == MAX_MBARRIERS)
     sim_fault(warp, lane, SIM_LIMIT, "the simulator allows a block %d mbarriers", MAX_MBARRIERS);
   Mbarrier *barrier = &place.block->mbarriers[place.block->mbarrier_count++];
-  size_t agents = machine->agent_capacity, words = 2 * agents * SCOPE_COUNT;
+  size_t agents = machine->agent_capacity, words = 2 * agents * CLOCK_KINDS;
   uint32_t *clocks = barrier->clocks[0] ? barrier->clocks[0] : sim_allocate(&machine->pool, words, sizeof(uint32_t));
   memset(clocks, 0, words * sizeof(uint32_t));
   *barrier = (Mbarrier){place.offset, machine->agent_count++, machine->start_time, place.block};
-  for (Scope scope = 0; scope < SCOPE_COUNT; scope++, clocks += 2 * agents) {
-    barrier->clocks[scope] = clocks;
-    barrier->gathered[scope] = clocks + agents;
+  for (int kind = 0; kind < CLOCK_KINDS; kind++, clocks += 2 * agents) {
+    barrier->clocks[kind] = clocks;
+    barrier->gathered[kind] = clocks + agents;
   }
   return barrier;
 }
@@ -106,8 +106,8 @@ static void advance(Warp *warp, int lane, Mbarrier *barrier) {
   if (barrier->pending || barrier->bytes) return;
   barrier->now = sim_tick(warp, barrier->now);
   barrier->gathered[barrier->sender ? SCOPE_CLUSTER : SCOPE_BLOCK][barrier->agent] = barrier->now;
-  for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
-    sim_join_clocks(warp->machine, barrier->clocks[scope], barrier->gathered[scope]);
+  for (int kind = 0; kind < CLOCK_KINDS; kind++)
+    sim_join_clocks(warp->machine, barrier->clocks[kind], barrier->gathered[kind]);
   barrier->last_sender = barrier->sender;
   barrier->sender = NULL;
   barrier->pending = barrier->expected;
@@ -138,6 +138,7 @@ HANDLER(arrive) {
     Scope needed = scope_between(warp, barrier);
     bool releases = scope_of(op) >= needed && (!(op->flags & RELAXED) || warp->fenced[needed]);
     if (barrier != last && releases) sim_publish(warp, barrier->gathered[needed]);
+    if (scope_of(op) < needed && !(op->flags & RELAXED)) sim_publish(warp, barrier->gathered[FOR_MULTICASTS]);
     last = barrier;
     row(warp, op, 0)[lane] = (uint32_t)barrier->phase;
     row(warp, op, 0)[LANES + lane] = 0;
@@ -180,6 +181,8 @@ static void acquire_phase(Warp *warp, const Op *op, int lane, const Mbarrier *ba
   }
   for (Scope scope = 0; scope <= scope_of(op); scope++)
     sim_join_clocks(warp->machine, op->flags & RELAXED ? warp->observed[scope] : warp->clocks, barrier->clocks[scope]);
+  if (warp->machine->block_count > 1)
+    sim_join_clocks(warp->machine, warp->observed[FOR_MULTICASTS], barrier->clocks[FOR_MULTICASTS]);
 }
 
 HANDLER(test_phase) {
