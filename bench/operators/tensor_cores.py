@@ -20,13 +20,11 @@ TRITON_CONFIGURATIONS = [(128, 128, 8, 3), (128, 64, 8, 3), (128, 64, 4, 2), (64
 
 def product_inputs(shape: str) -> Inputs:
     m, n, k = sizes(shape)
-    a_scale = torch.rand(m, k // BLOCK, device=DEVICE) + 0.5
     return {
         "a": normal(m, k).to(torch.float8_e4m3fn),
         "b": normal(n, k).to(torch.float8_e4m3fn),
-        "a_scale": a_scale,
+        "a_scale": torch.rand(k // BLOCK, m, device=DEVICE).T + 0.5,  # By columns, or DeepGEMM would transpose them.
         "b_scale": torch.rand(n // BLOCK, k // BLOCK, device=DEVICE) + 0.5,
-        "a_scale_by_columns": a_scale.T.contiguous().T,  # DeepGEMM would otherwise transpose them in each call.
     }
 
 
@@ -37,7 +35,7 @@ def tilecast_product(**given: torch.Tensor) -> Any:
 def deepgemm_product(**given: torch.Tensor) -> torch.Tensor:
     a, b = given["a"], given["b"]
     c = torch.empty(len(a), len(b), dtype=torch.bfloat16, device=DEVICE)
-    deepgemm.module().fp8_gemm_nt((a, given["a_scale_by_columns"]), (b, given["b_scale"]), c)
+    deepgemm.module().fp8_gemm_nt((a, given["a_scale"]), (b, given["b_scale"]), c)
     return c
 
 

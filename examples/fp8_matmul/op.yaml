@@ -6,8 +6,8 @@ require:
 arguments:
   a: {dtype: e4m3, shape: [m, k]}
   b: {dtype: e4m3, shape: [n, k]}
-  a_scale: {dtype: f32, shape: [m, k // 128], strides: contiguous}
-  b_scale: {dtype: f32, shape: ["cdiv(n, 128)", k // 128], strides: contiguous}
+  a_scale: {dtype: f32, shape: [m, k // 128], strides: any} # Fastest by columns, as DeepGEMM takes it.
+  b_scale: {dtype: f32, shape: ["cdiv(n, 128)", k // 128], strides: any}
   c: {role: out, dtype: bf16, shape: [m, n]}
 define:
   # wgmma sums FP8 products in about 14 bits. Past this depth its errors add up to more than `compare` allows.
@@ -17,23 +17,29 @@ variants:
     when: usual and (m <= 128 or not supports('wgmma'))
     launch: &launch
       kernel: fp8_matmul.tl:fp8_matmul
-      grid: min(cdiv(m, rows) * cdiv(n, columns), multiprocessors)
+      grid: blocks * min(cdiv(m, rows) * cdiv(n, blocks * columns), multiprocessors // blocks)
+      cluster: blocks
       num_warps: 4 * consumers + 4
       args:
-        a: {tensor_map: a, box: [rows, 128]}
-        b: {tensor_map: b, box: [columns, 128]}
+        a: {tensor_map: a, box: [rows // blocks, depth]}
+        b: {tensor_map: b, box: [columns, depth]}
         c: {tensor_map: c, box: [64, columns]}
-    define: {rows: 64, consumers: 1}
-    sweep: {columns: [64, 32], stages: [8, 12, 4]}
-    constraints: ["stages == 4 or supports('bulk_copy')"]
+        a_scale: {tensor: a_scale}
+        b_scale: {tensor: b_scale}
+    define: {rows: 64, consumers: 1, blocks: 1, band: 1}
+    sweep: {columns: [64, 32], depth: [256, 128], stages: [3, 4, 2]}
+    constraints: ["stages * depth <= 512 or supports('bulk_copy')"]
   - name: wide
     when: usual and supports('wgmma')
     launch: *launch
-    define: {columns: 128, consumers: 2}
-    sweep: {rows: [256, 128], stages: [4, 5, 6]}
-    constraints: [stages * (rows + columns) <= 1536]
+    define: {columns: 128, consumers: 2, depth: 128, band: 16}
+    sweep: {rows: [256, 128], stages: [3, 5], blocks: [2, 1]}
+    constraints: [stages * (rows + columns) <= 1280]
 reference:
-  launch: {kernel: reference.tl:reference, grid: ["cdiv(m, 32)", "cdiv(n, 32)"]}
+  launch:
+    kernel: reference.tl:reference
+    grid: ["cdiv(m, 32)", "cdiv(n, 32)"]
+    args: {a_scale: {tensor: a_scale}, b_scale: {tensor: b_scale}}
 examples:
   shapes: [{m: 4096, n: 7168, k: 2048}, {m: 64, n: 7168, k: 2048}, {m: 300, n: 200, k: 640}, {m: 7, n: 136, k: 128}]
   floor: empty

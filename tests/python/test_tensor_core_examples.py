@@ -59,7 +59,7 @@ def test_attention(bundle, device, heads, tokens):
 def test_products_overlap_and_nothing_spills(tmp_path):
     options = ["--target", "sm_90a", "--ptx-only", "--emit", "ptx", "--emit-dir", tmp_path]
     tilecast_command("build", SPEC, "-o", tmp_path / "bundle.tcb", *options)
-    kernels = [path for path in tmp_path.glob("*.ptx") if "setmaxnreg" in path.read_text()]
+    kernels = [path for path in tmp_path.glob("*.ptx") if "cp.async.bulk.tensor" in path.read_text()]
     assert len(kernels) == 3
     for path in kernels:
         command = ["ptxas", "-v", "-arch=sm_90a", path, "-o", tmp_path / "kernel.cubin"]
@@ -72,9 +72,9 @@ def test_products_overlap_and_nothing_spills(tmp_path):
 def test_the_simulator_finds_a_stage_that_is_released_early(tmp_path):
     shutil.copytree(SPEC.parent, tmp_path, dirs_exist_ok=True)
     template = tmp_path / "fp8_matmul" / "fp8_matmul.tl"
-    wait = "stage = pipeline.wait(ring, step)\n"
-    source = template.read_text().replace("pipeline.release(ring, step)", "pass")
-    template.write_text(source.replace(wait, f"{wait}                if i == 0: pipeline.release(ring, step)\n"))
+    start, release = "                parts, factors = start_products(", "pipeline.release(stages.ring, step)"
+    early = f"                if i == 0: pipeline.wait(stages.ring, step); {release}\n"
+    template.write_text(template.read_text().replace(release, "pass").replace(start, early + start))
     options = ["--device", "sim", "--kernel", "fp8_matmul", "--variant", "wide"]
     report = tilecast_command("check", tmp_path / SPEC.name, *options, status=1).stdout
     assert "fp8_matmul.tl:" in report
