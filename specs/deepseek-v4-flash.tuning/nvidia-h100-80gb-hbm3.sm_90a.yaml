@@ -79,14 +79,6 @@ kernels:
     specialisation: "cache_format=fp4, slots_dtype=i64"
     rules:
       - {when: "count <= 4608", variant: vectorised, sweep: {warps: 2}, source: 780c3dcf81299f05}
-  - kernel: index_score
-    specialisation: "cache_format=fp4"
-    rules:
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: b7822acfdf7d24c4}
-  - kernel: index_score_live
-    specialisation: "cache_format=fp4"
-    rules:
-      - {variant: tensor_cores_pages, sweep: {staged: false, warps: 8, depth: 2, pairs: false, team_rows: 6, streaming: true}, source: 8b60b02c976f2470}
   - kernel: index_select
     rules:
       - {when: "rows <= 36", variant: cluster, sweep: {peers: 8, warps: 8}, source: 12160335749b6e58}

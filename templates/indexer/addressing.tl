@@ -2,8 +2,8 @@
 
 from collections import namedtuple
 
+import triton
 import triton.language as tl
-import tilecast.language as tc
 
 # At most one table is there; with none, a position is its own slot. Slots from `slot_count` on do not exist.
 Addressing = namedtuple(
@@ -11,13 +11,13 @@ Addressing = namedtuple(
 )
 
 
-@tc.thread
+@triton.jit
 def is_below(x, end):
     """0 <= x < end, for an `end` that is not negative."""
     return x.to(tl.uint32) < tl.to_tensor(end).to(tl.uint32)
 
 
-@tc.thread
+@triton.jit
 def read_request(requests, row):
     if requests is None:
         return 0
@@ -25,7 +25,7 @@ def read_request(requests, row):
         return tl.load(requests + row)
 
 
-@tc.thread
+@triton.jit
 def read_length(lengths, row, most):
     most = tl.to_tensor(most).to(tl.int32)
     if lengths is None:
@@ -34,30 +34,30 @@ def read_length(lengths, row, most):
         return tl.minimum(tl.maximum(tl.load(lengths + row), 0), most)
 
 
-@tc.thread
+@triton.jit
 def divide(x, divisor):
     """For numbers that are not negative, whose quotient is cheaper to find."""
-    return (x.to(tl.uint32) // divisor).to(tl.int32)
+    return (x.to(tl.uint32) // tl.cast(divisor, tl.uint32)).to(tl.int32)
 
 
-@tc.thread
+@triton.jit
 def remainder(x, divisor):
-    return (x.to(tl.uint32) % divisor).to(tl.int32)
+    return (x.to(tl.uint32) % tl.cast(divisor, tl.uint32)).to(tl.int32)
 
 
-@tc.thread
+@triton.jit
 def read_block(blocks, column, width, BLOCK_SIZE: tl.constexpr):
     """The id of the block that candidate `column` lies in. `blocks` is the row's."""
     return tl.load(blocks + divide(column, BLOCK_SIZE), mask=column < width, other=-1)
 
 
-@tc.thread
+@triton.jit
 def candidate_position(block, column, length, BLOCK_SIZE: tl.constexpr):
     position = block * BLOCK_SIZE + remainder(column, BLOCK_SIZE)
     return tl.where(is_below(block, 2**30 // BLOCK_SIZE + 1) & (position < length), position, -1)
 
 
-@tc.thread
+@triton.jit
 def read_entry(addressing, request, position):
     """What the table says of a position below the clamped length. It is apart from `entry_to_slot` so that a caller
     can do other work while the load is under way."""
@@ -71,7 +71,7 @@ def read_entry(addressing, request, position):
     return entry
 
 
-@tc.thread
+@triton.jit
 def entry_to_slot(addressing, entry, position):
     slot = entry
     exists = entry >= 0
@@ -84,6 +84,6 @@ def entry_to_slot(addressing, entry, position):
     return tl.where(exists, slot, -1)
 
 
-@tc.thread
+@triton.jit
 def find_slot(addressing, request, position):
     return entry_to_slot(addressing, read_entry(addressing, request, position), position)

@@ -5,27 +5,21 @@ A page of 64 FP8 keys of 128 elements: | key 0 | key 1 | ... | key 63 | at byte 
 
 from collections import namedtuple
 
+import triton
 import triton.language as tl
-import tilecast.language as tc
 
 from .addressing import divide, remainder
 
 SCALE_GROUP = 32  # Elements that share a scale byte in FP4.
 NAN_SCALE = 0xFF  # E2M1 has no NaN, so this scale byte makes one of its whole group.
 
-# `stride` is the bytes from a page to the next. Unpaged keys count as pages of one key. With STREAMING, keys that
-# have been read are the first to leave L2. STAGED keys, which are FP4, pass through shared memory. A FAR cache spans
-# more words than 32 bits can count.
-Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE", "STREAMING", "STAGED", "FAR"])
+# `stride` is the bytes from a page to the next. Unpaged keys count as pages of one key.
+Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE"])
 
 
-@tc.thread
-def open_cache(
-    cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    STREAMING: tl.constexpr = False, STAGED: tl.constexpr = False, FAR: tl.constexpr = False,
-):
-    PAGE_KEYS: tl.constexpr = 1 if FORMAT == "bf16" else PAGE_SIZE
-    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, PAGE_KEYS, STREAMING, STAGED, FAR)
+@triton.jit
+def open_cache(cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr):
+    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, 1 if FORMAT == "bf16" else PAGE_SIZE)
 
 
 def key_bytes(FORMAT, HEAD_DIM):
@@ -34,13 +28,20 @@ def key_bytes(FORMAT, HEAD_DIM):
     return HEAD_DIM if FORMAT == "fp8" else 2 * HEAD_DIM
 
 
+def payload_type(FORMAT):
+    """FP4 codes come eight to a word."""
+    if FORMAT == "fp4":
+        return tl.uint32
+    return tl.float8e4nv if FORMAT == "fp8" else tl.bfloat16
+
+
 def scale_bytes(FORMAT, HEAD_DIM):
     if FORMAT == "fp4":
         return HEAD_DIM // SCALE_GROUP
     return 4 if FORMAT == "fp8" else 0
 
 
-@tc.thread
+@triton.jit
 def locate(cache, slot):
     """Byte pointers to the payload and to the scales of a slot that exists."""
     KEY: tl.constexpr = key_bytes(cache.FORMAT, cache.HEAD_DIM)

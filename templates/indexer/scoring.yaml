@@ -18,14 +18,10 @@ define:
   tensor_cores: >-
     head_dim == 128 and heads % 8 == 0 and heads <= 64 and (not fp8 or supports('wgmma'))
     and aligned(q, 16) and aligned(cache, 16) and slot_count > 0 and 0 <= cache_stride
-  # Of a variant that is repeated for each `table`. Unless it is `far`, it finds a key by a 32-bit count of words.
-  far: table == 'far_pages' or table == 'far_slots'
-  by_slots: table == 'slots' or table == 'far_slots'
-  span_matches: >-
-    size(cache, 0) * cache_stride > 2**34 - page_bytes if far else size(cache, 0) * cache_stride <= 2**34 - page_bytes
-  table_matches: has_own_table and span_matches
+  page_run: gcd(page_size, 64) if paged else 64 # Keys that surely lie side by side.
+  # Of a variant that is repeated for each `table`.
   has_own_table: >-
-    (present(slot_table) and not present(page_table) if by_slots else present(page_table) and not present(slot_table))
-    if paged else not by_slots
+    (present(slot_table) and not present(page_table) if table == 'slots'
+    else present(page_table) and not present(slot_table)) if paged else table == 'pages'
 require:
   - {that: heads * head_dim <= 16384, else: "{heads} heads of {head_dim} are more than the 16384 elements that a query may have"}

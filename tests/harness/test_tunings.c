@@ -15,6 +15,11 @@ static const Instance *instance_of(const Plan *plan, const TunedKernel *tuned) {
   FAIL("the spec has no kernel %s (%s)", tuned->kernel, tuned->specialisation);
 }
 
+// The first release's rules for the indexer's scorers set axes that are gone, so those kernels take their defaults.
+static bool is_outdated(const TunedSpec *spec, const char *text) {
+  return spec->may_be_old && strstr(text, "index_score");
+}
+
 // The default variants and ptxas are left out, since they would take most of the time.
 static void check_tuning(Job *job, void *data) {
   const TunedSpec *spec = data;
@@ -24,8 +29,10 @@ static void check_tuning(Job *job, void *data) {
     FOR_EACH (instance, (*kernel)->instances)
       (*instance)->candidates.count = 0;
   apply_tuning(job, plan);
-  FOR_EACH (warning, plan->warnings)
-    if (!spec->may_be_old || !strstr(*warning, "still apply")) FAIL("%s", *warning);
+  FOR_EACH (warning, plan->warnings) {
+    const char *allowed = is_outdated(spec, *warning) ? "is stale and not used" : "still apply";
+    if (!spec->may_be_old || !strstr(*warning, allowed)) FAIL("%s", *warning);
+  }
 
   Tunings tunings = read_tunings(job, spec->path);
   FOR_EACH (tuning, tunings) {
@@ -34,7 +41,7 @@ static void check_tuning(Job *job, void *data) {
       size_t applied = 0;
       FOR_EACH (candidate, instance_of(plan, kernel)->candidates)
         applied += !candidate->error && same_text(candidate->gpu, tuning->machine.gpu);
-      assert_int_equal(applied, kernel->rules.count);
+      assert_int_equal(applied, is_outdated(spec, kernel->kernel) ? 0 : kernel->rules.count);
     }
   }
 }

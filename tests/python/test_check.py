@@ -193,7 +193,7 @@ def test_bench_on_a_gpu_lies_near_its_floor(tmp_path):
 def test_the_variant_that_is_timed_first_has_no_handicap(tmp_path):
     """The two are the same code, which loads its keys with L2's lowest priority."""
     constants = "heads: 64, cache_format: fp8, fill_tail: false"
-    sweep = "sweep: {warpgroups: 4, stages: 2, kept_scores: 1, burst: 18432}"
+    sweep = "sweep: {consumers: 4, tiles: 1, stages: 2, team_rows: 16, streaming: true}"
     shapes = "shapes: {rows: [8], num_requests: [8], context: [65536]}"
     spec = write_spec(tmp_path, OPERATORS.parents[2] / "templates/indexer/index_score", constants, f"{sweep}, {shapes}")
     report = tilecast("bench", spec, "--sweep", "--variant", "whole_pages_few", "--json")

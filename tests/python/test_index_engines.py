@@ -104,7 +104,7 @@ def test_pages_past_16_gib_stay_on_tensor_cores(device, cache_format, table):
         (kernels.index_score_candidates, {"blocks": blocks}),
     ):
         near_names, far_names = (variants(kernel, **named, **size)[:-1] for named in (near, far))
-        assert [name.replace("far_", "") for name in far_names] == near_names != []
+        assert far_names == near_names != []
         for name in far_names:
             assert torch.equal(kernel(**far, **size, variant=name), kernel(**near, **size))
 

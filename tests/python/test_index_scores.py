@@ -67,7 +67,8 @@ def test_dense_scores(device, constants, target, table):
     damage_table(problem)
     kernel, arguments = built("index_score", target, **constants), problem.arguments(device)
     usable = variants(kernel, **arguments, capacity=701)
-    assert len(usable) == (4 if constants == V32 and table == "page_table" else 2)
+    in_whole_pages = table != "slot_table" and built_target(target) == "sm_90a"
+    assert len(usable) == 2 + in_whole_pages * (2 if constants == V32 else 1)
     for variant in usable:
         for row, scores in enumerate(dense_scores(kernel, arguments, 701, variant)):
             oracle.check_scores(problem, row, range(701), scores, oracle.bound(constants))
@@ -85,7 +86,8 @@ def test_candidate_scores(device, constants, target, table):
     kernel, arguments = built("index_score_candidates", target, **constants), problem.arguments(device)
     arguments["blocks"] = blocks.to(device)
     usable = variants(kernel, **arguments)
-    assert len(usable) == 2
+    has_few_rows = "cache_format" not in constants and table == "page_table" and built_target(target) == "sm_90a"
+    assert len(usable) == 2 + has_few_rows
     for variant in usable:
         got = kernel(**arguments, scores=torch.full((len(blocks), 77 * size), POISON, device=device), variant=variant)
         for row, scores in enumerate(got):
@@ -129,7 +131,7 @@ def test_fp8_scores_have_the_same_bits_in_every_launch(device):
     problem = make_problem([1100, 1099, 65, 0, 700], [0, 0, 0, 1, 1], 1100, **V32)
     damage_table(problem)
     problem.addressing["requests"][-1] = 1
-    spec = {"kernels": {"index_score": {"with": V32, "sweep": {"warps": [12]}}}}
+    spec = {"kernels": {"index_score": {"with": V32, "sweep": {"tiles": [4], "stages": [1], "consumers": [8]}}}}
     other = tilecast.build(spec, targets=[built_target("sm_90a")]).index_score
     arguments, blocks = problem.arguments(device), torch.arange(138, device=device).int().repeat(5, 1)
     kernel = built("index_score", "sm_90a", **V32)
@@ -142,11 +144,11 @@ def test_fp8_scores_have_the_same_bits_in_every_launch(device):
 
 RINGS = {
     "a long row": ("whole_pages_few", {}, 64, [290000, 0, 700, 65], [0, 1, 2, 2]),
-    "even rows": ("whole_pages_few", {"warpgroups": 3}, 64, [9000, 8999, 8900, 9000, 9001], [0, 0, 1, 2, 2]),
+    "even rows": ("whole_pages_few", {"consumers": 8}, 64, [9000, 8999, 8900, 9000, 9001], [0, 0, 1, 2, 2]),
     "32 rows": ("whole_pages_few", {}, 128, [0] * 21 + [*range(3000, 2300, -64)], [*range(21)] + [21] * 11),
-    "several teams and bursts a block": (
+    "several teams a block": (
         "whole_pages_many",
-        {"warpgroups": 3, "burst": 640},
+        {},
         192,
         [row * 997 % 9000 for row in range(100)],
         [row * 2 // 3 for row in range(100)],
@@ -176,9 +178,8 @@ def test_whole_pages_go_round_the_ring(device, variant, sweep, page_size, length
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("variant", WHOLE_PAGES)
-def test_no_copy_overtakes_the_reads_of_a_buffer(device, variant):
-    """Without the ring's fence, four in ten launches of `whole_pages_few` went wrong at this shape on an H100."""
+def test_no_copy_overtakes_the_reads_of_a_buffer(device):
+    """Without a proxy fence after the reads, four in ten launches went wrong at this shape on an H100."""
     requests, pages = 8, 2048
     problem = make_problem([64] * 3 * requests, [row // 3 for row in range(3 * requests)], 4096, **V32)
     kernel, arguments = built("index_score", "sm_90a", **V32), problem.arguments(device)
@@ -190,11 +191,11 @@ def test_no_copy_overtakes_the_reads_of_a_buffer(device, variant):
     for launch in range(200):
         if launch % 2:
             square @ square
-        assert torch.equal(dense_scores(kernel, arguments, 64 * pages, variant), expected)
+        assert torch.equal(dense_scores(kernel, arguments, 64 * pages, "whole_pages_many"), expected)
 
 
 @pytest.mark.parametrize(("keys", "launches"), [(150_000, 1), on_gpu(3_000_000, 100)])
-def test_staged_keys_give_the_bits_of_those_in_registers(device, keys, launches):
+def test_gathered_keys_have_the_same_bits_in_any_ring(device, keys, launches):
     """Blocks take several steps and teams. Pages end inside tiles, and every fourth is invisible."""
     constants = {"heads": 8, "page_size": 20, "fill_tail": False}
     problem = make_problem([60] * 5, [0] * 5, 60, **constants)
@@ -205,20 +206,11 @@ def test_staged_keys_give_the_bits_of_those_in_registers(device, keys, launches)
         "lengths": torch.tensor([keys, 7, keys // 50, keys // 50 - 1, 700]),
     }
     arguments = problem.arguments(device) | {name: tensor.int().to(device) for name, tensor in long.items()}
-    spec = {"kernels": {"index_score": {"with": constants, "sweep": {"staged": False}}}}
+    spec = {"kernels": {"index_score": {"with": constants, "sweep": {"consumers": 8, "tiles": 2, "stages": 2}}}}
     expected = dense_scores(tilecast.build(spec, targets=[built_target("sm_90a")]).index_score, arguments, keys)
     assert 0.7 < expected[0].isfinite().float().mean() < 0.8
     for _ in range(launches):
         assert torch.equal(dense_scores(built("index_score", **constants), arguments, keys), expected)
-
-
-def test_whole_pages_take_no_more_rows_than_their_warps_can_schedule(device):
-    spec = {"kernels": {"index_score": {"with": V32, "sweep": {"warpgroups": 1}}}}
-    kernel = tilecast.build(spec, targets=[built_target("sm_90a")]).index_score
-    for rows in (160, 161):
-        arguments = make_problem([1] * rows, [*range(rows)], 64, **V32).arguments(device)
-        assert ("whole_pages_many" in variants(kernel, **arguments, capacity=1)) == (rows == 160)
-        assert dense_scores(kernel, arguments, 1).ne(POISON).all()
 
 
 @pytest.mark.parametrize("scale_byte", [0, 1, 2, 3, 100, 128, 129, 200, 252, 253, 254])
@@ -229,7 +221,7 @@ def test_every_scale(device, scale_byte):
         payload &= 0xBB  # Larger codes would pass the range of bf16.
     problem.cache, problem.keys = oracle.to_pages(payload, scales, 64), oracle.decode(payload, scales, "fp4")
     problem.q *= 2.0 ** ((127 - scale_byte) // 2)
-    for variant in ("tensor_cores_pages", "reference"):
+    for variant in ("whole_pages_many", "tensor_cores_pages", "reference")[built_target("sm_90a") == "sm_80" :]:
         scores = dense_scores(built("index_score"), problem.arguments(device), 64, variant)
         oracle.check_scores(problem, 0, range(64), scores[0], 2**-6)
 
@@ -247,8 +239,8 @@ def test_without_fill_tail_nothing_past_a_length_is_written(device):
 
 
 def test_more_rows_than_one_schedule_holds(device):
-    lengths = {0: 5, 131: 300, 132: 299, 133: 17, 259: 300}
-    problem = make_problem([lengths.get(row, 0) for row in range(260)], [row // 133 for row in range(260)], 300)
+    lengths = {0: 5, 251: 300, 252: 299, 253: 17, 499: 300}
+    problem = make_problem([lengths.get(row, 0) for row in range(500)], [row // 253 for row in range(500)], 300)
     scores = dense_scores(built("index_score", fill_tail=False), problem.arguments(device), 300)
     assert (scores != POISON).sum(1).tolist() == problem.lengths.tolist()
     for row, length in lengths.items():

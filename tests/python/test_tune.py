@@ -125,18 +125,19 @@ def retimed(spec, times):
 
 
 def scorer_spec(folder, shapes):
-    sweep = "sweep: {staged: false, warps: 8, depth: [2, 4], pairs: false, team_rows: 6, streaming: [true, false]}"
-    return write_spec(folder, OPERATORS.parents[2] / "templates/indexer/index_score", "heads: 8", f"{sweep}, {shapes}")
+    sweep = "sweep: {consumers: 8, tiles: 1, stages: [2, 4], team_rows: [2, 4]}"
+    constants = "heads: 8, page_size: 32"
+    return write_spec(folder, OPERATORS.parents[2] / "templates/indexer/index_score", constants, f"{sweep}, {shapes}")
 
 
 def test_a_gpu_that_slows_down_does_not_favour_those_timed_once(tmp_path):
     def times(candidate, _):
-        if "depth=4" not in candidate:
-            return [108 if "depth=2" in candidate else 900]
-        return [101, 112, 112, 112] if "streaming=true" in candidate else [100, 119, 118, 119]
+        if "stages=4" not in candidate:
+            return [108 if "stages=2" in candidate else 900]
+        return [101, 112, 112, 112] if "team_rows=4" in candidate else [100, 119, 118, 119]
 
     (point,) = retimed(scorer_spec(tmp_path, "shapes: {rows: 2, num_requests: 1, context: 64}"), times)["points"]
-    assert "depth=4" in point["tuned"]["candidate"] and "streaming=true" in point["tuned"]["candidate"]
+    assert "stages=4" in point["tuned"]["candidate"] and "team_rows=4" in point["tuned"]["candidate"]
     assert point["tuned"]["time"] == pytest.approx(112 * 201 / 231, abs=1e-3)
 
 
@@ -144,7 +145,7 @@ def test_rules_test_what_the_shapes_name(tmp_path):
     """The cache has a page for each request here, but not in an engine."""
 
     def times(candidate, shape):
-        return [10 if ("depth=4" in candidate) == ("num_requests=1" in shape) and "depth" in candidate else 20]
+        return [10 if ("stages=4" in candidate) == ("num_requests=1" in shape) and "stages" in candidate else 20]
 
     rules = retimed(scorer_spec(tmp_path, "shapes: {rows: 2, num_requests: [1, 2], context: 64}"), times)["rules"]
     assert rules[0]["when"] == "num_requests <= 1"

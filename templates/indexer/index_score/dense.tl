@@ -1,54 +1,59 @@
-"""Scores whole contexts on tensor cores, wherever the keys lie."""
+"""Scores whole contexts on tensor cores. The producer runs on into the next team while the last is being scored."""
 
+import triton
 import triton.language as tl
 import tilecast.language as tc
 
-from indexer.addressing import Addressing
+from indexer.addressing import Addressing, read_length
 from indexer.cache import open_cache
-from indexer.fragments import allocate_queries, stage_queries
-from indexer.lookup import first_blocks, look_up, step_keys
-from indexer.stream import Team, begin, score_span
+from indexer.consumer import Team, consume
+from indexer.operands import make_queries, stage_queries
+from indexer.producer import Source, begin, make_ring, produce
 
-from .schedule import fill_tails, plan, read_team, warp_rows
+from .schedule import fill_tails, for_each_team, make_schedule, plan
 
 
-@tc.thread
+@triton.jit
+def fetch_team(row, size, span, step, ring, source):
+    return produce(ring, source, span, begin(ring, source, span), step)
+
+
+@triton.jit
+def score_team(row, size, span, step, ring, queries, schedule, scores):
+    rows, stride = tl.arange(0, triton.next_power_of_2(schedule.GROUP)), scores.strides[0]
+    lengths = read_length(schedule.lengths, row + tl.minimum(rows, size - 1), schedule.most)
+    ends = tc.shared(tl.int32, rows.numel)
+    stage_queries(queries, row, size, ring.FORMAT)
+    tl.store(ends + rows, tl.minimum(lengths, span.end))
+    tl.debug_barrier()
+    return consume(ring, queries, span, Team(scores.pointer + row * stride, stride, size, ends), step)
+
+
+@triton.jit
+def score_teams(ring, queries, schedule, scores, FILL_TAIL: tl.constexpr):
+    for_each_team(schedule, score_team, ring, queries, schedule, scores)
+    if FILL_TAIL:
+        fill_tails(schedule, scores)
+
+
+@triton.jit
 def score(
-    q, q_stride0, q_stride1, weights, weights_stride0, cache, cache_stride, requests, page_table, slot_table,
-    table_stride, table_rows, ratio, slot_count, lengths, max_length, scores, scores_stride0, capacity, rows, slab_rows,
-    HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr,
-    ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr, DEPTH: tl.constexpr, GROUP: tl.constexpr,
-    PAIRS: tl.constexpr, STREAMING: tl.constexpr, STAGED: tl.constexpr, FAR: tl.constexpr,
+    requests, lengths, slab_rows, row_blocks, max_length, scores, page_table, slot_table, table_stride, table_rows,
+    ratio, slot_count, cache, cache_stride, q, weights, key_map, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr,
+    PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr,
+    GROUP: tl.constexpr, PRODUCT_ROWS: tl.constexpr, STEP_KEYS: tl.constexpr, RUN: tl.constexpr, STAGES: tl.constexpr,
+    STREAMING: tl.constexpr, CONSUMERS: tl.constexpr, PRODUCERS: tl.constexpr, CONSUMER_REGISTERS: tl.constexpr,
+    PRODUCER_REGISTERS: tl.constexpr,
 ):
     """The grid's second axis runs over slabs of at most as many rows as its warps can schedule."""
-    first_row = tl.program_id(1) * slab_rows
-    count = tl.minimum(rows - first_row, slab_rows).to(tl.int32)
-    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, STREAMING, STAGED, FAR)
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
-    queries = allocate_queries(GROUP, CACHE_FORMAT, HEADS, ROUNDING, tc.supports("wgmma"))
-    schedule = plan(requests, lengths, tl.minimum(max_length, capacity), first_row, count, GROUP, step_keys())
-
-    for warp in tl.range(tl.cdiv(count, warp_rows(GROUP)), loop_unroll_factor=1):
-        busy = tc.shuffle(tl.load(schedule.busy + warp), 0)
-        while busy != 0:
-            i = warp * warp_rows(GROUP) + tc.trailing_zeros(busy)
-            busy &= busy - 1
-            size, span = read_team(schedule, i, step_keys())
-            row = first_row + i
-            looked_up = look_up(addressing, span, first_blocks(span))
-            stage_queries(
-                queries,
-                size,
-                q + row * q_stride0,
-                q_stride0,
-                q_stride1,
-                weights + row * weights_stride0,
-                weights_stride0,
-            )
-            stream = begin(keys, addressing, queries, looked_up, DEPTH)
-            tc.barrier()
-            team = Team(scores + row * scores_stride0, scores_stride0, size, schedule.lengths + i, PAIRS)
-            score_span(keys, addressing, queries, span, stream, span.end, team)
-            tc.barrier()
-    if FILL_TAIL:
-        fill_tails(schedule.lengths, scores + first_row * scores_stride0, scores_stride0, count, capacity.to(tl.int32))
+    source = Source(open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE), addressing, key_map, STREAMING)
+    first_row = tl.program_id(1) * slab_rows
+    slab = (first_row, tl.minimum(scores.shape[0] - first_row, slab_rows))
+    schedule = make_schedule(requests, lengths, tl.minimum(max_length, scores.shape[1]), *slab, GROUP, STEP_KEYS)
+    plan(schedule, row_blocks.to(tl.int32))
+    ring = make_ring(source.cache, STEP_KEYS, RUN, STAGES)
+    queries = make_queries(q, weights, HEADS, ROUNDING, GROUP, PRODUCT_ROWS)
+    consumer = (score_teams, (ring, queries, schedule, scores, FILL_TAIL), CONSUMERS, CONSUMER_REGISTERS or None)
+    producer = (for_each_team, (schedule, fetch_team, ring, source), PRODUCERS, PRODUCER_REGISTERS or None)
+    tc.warp_specialize([tc.partition(*consumer), tc.partition(*producer)])

@@ -14,71 +14,78 @@ require:
   - {that: 0 <= capacity <= max_keys, else: "capacity is {capacity}, outside 0 to 2^30"}
 
 variants:
-  - name: whole_pages # For decode and verification. More rows to a request are bound by the tensor cores.
+  - name: whole_pages
     each: {size: ["'few'", "'many'"]}
     when: >-
-      fp8 and page_size % 64 == 0 and tensor_cores and present(page_table) and not present(slot_table)
-      and capacity <= 2**26 and rows <= min(most_rows, 3 * num_requests)
+      fits and supports('wgmma') and page_run == 64 and has_own_table
+      and (size == 'many' or fp8 and (rows <= 8 or rows <= 32 and capacity <= 16384))
     define:
-      few: size == 'few'
-      warps: 4 * warpgroups + 1
-      # The rest of shared memory is the ring, and the schedule's five words a thread.
-      query_bytes: 220 * 1024 - warpgroups * stages * 64 * (head_dim + 4) - warps * 640
-      burst_rows: cdiv(4 * burst, heads * head_dim) # A burst's scores lie after the queries, in the room of more rows.
-      group: clamp(query_bytes // (heads * (head_dim + 4)) - burst_rows, 1, 8)
-      most_rows: 32 if few else min(256, warps * round_down(32, group))  # A thread schedules each.
-      workers: min(max(multiprocessors, rows if few else 1), rows * (cdiv(capacity, 64) + 1))
-      row_blocks: workers // max(rows, 1)
+      <<: &shares
+        # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
+        fits: tensor_cores and capacity <= 2**20 * min(step_keys, 256) and rows <= 2**22
+        step_keys: 16 * consumers * tiles
+        occupancy: 4 if consumers == 4 else 1
+        warps: consumers + (4 if trades else producers)
+        consumer_registers: 104 if trades else 0
+        producer_registers: 64 if trades else 0
+        # The rest of shared memory is the ring, the schedule's five words a thread, and alignment.
+        query_bytes: >-
+          target_shared_limit() // occupancy - stages * step_keys * ((key_bytes + 4) * run + 20) // run
+          - 640 * warps - 3584
+        row_bytes: next_power_of_2(heads) * (head_dim * sizeof(q) + 4)
+        product_rows: 2 if heads <= 32 and (tiles == 1 or not fp8) and supports('wgmma') else 1
+        group: round_down(clamp(query_bytes // row_bytes, product_rows, max(team_rows, product_rows)), product_rows)
+        slab_rows: min(round_up(cdiv(rows, cdiv(max(rows, 1), warps * round_down(32, group))), group), rows)
+        slabs: cdiv(rows, max(slab_rows, 1))
+        workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * (cdiv(capacity, step_keys) + 1))
+        row_blocks: workers // max(slab_rows, 1)
+      table: "'pages'"
+      run: 64
+      producers: 1
+      trades: consumers == 16
+      key_size: 16 if cache_format == 'fp4' else 128 # In the tensor map's elements.
     launch:
-      - {kernel: paged.tl:score, grid: workers, num_warps: warps, min_blocks: 1}
+      - &score
+        kernel: dense.tl:score
+        grid: [workers, slabs]
+        num_warps: warps
+        min_blocks: occupancy
+        args:
+          <<: &tensors {q: {tensor: q}, weights: {tensor: weights}, scores: {tensor: scores}}
+          key_map:
+            tensor_map: cache
+            dtype: u32 if cache_format == 'fp4' else e4m3 if fp8 else bf16
+            shape: ["size(cache, 0) if paged else 1", page_size if paged else slot_count, key_size]
+            strides: [cache_stride * key_size // key_bytes, "key_size if paged else stride(cache, 0)", 1]
+            box: [1, 64, key_size]
       - &past_the_table
         when: not fill_tail and capacity > max_length
         kernel: overhang.tl:fill_overhang
         grid: rows
     sweep:
-      warpgroups: [4, 3]
-      stages: [2, 3]
-      kept_scores: [2**22, 0]
-      burst: [0 if few else 18432, 0 if few else 4096]
-    constraints:
-      - warpgroups >= 1 and stages >= 1
-      - few or burst >= 64 * group  # A burst holds a run for each row of a team.
+      consumers: [4 if size == 'few' else 16, 8]
+      tiles: [2 if size == 'many' and paged else 1, 1 if size == 'many' and paged else 2]
+      stages: [3 if cache_format == 'fp4' and heads <= 32 else 2, 2 if cache_format == 'fp4' and heads <= 32 else 3]
+      team_rows: &team_rows [12 if heads <= 32 else 8 if fp8 else 6, 16]
+      streaming: [paged, not paged]
+    constraints: &room [query_bytes >= product_rows * row_bytes, 1 <= team_rows <= 32]
   - name: tensor_cores
-    each: {table: ["'pages'", "'slots'", "'far_pages'", "'far_slots'"]}
-    # The limits keep the schedule's costs in 32 bits, and the slabs within a grid.
-    when: tensor_cores and table_matches and capacity <= 2**28 and rows <= 2**22
+    each: {table: ["'pages'", "'slots'"]}
+    when: fits and has_own_table
     define:
-      has_large_shared: target_shared_limit() >= 227 * 1024
-      # FP8 keys and staged ones pass through shared memory, and the schedule takes five words a thread.
-      query_bytes: >-
-        (225 * 1024 // occupancy - 1024 - warps * (640 + (8192 if fp8 else 4608 if staged else 0)))
-        if has_large_shared else 65536 // occupancy
-      group: clamp(query_bytes // (heads * (head_dim * sizeof(q) + 4)), 1, team_rows)
-      slab_rows: round_up(cdiv(rows, cdiv(max(rows, 1), warps * round_down(32, group))), 1 if fp8 else group)
-      slabs: cdiv(rows, max(slab_rows, 1))
-      occupancy: ((8 if pairs else 12) if fp8 else 16) // warps
-      workers: min(max(occupancy * multiprocessors // max(slabs, 1), 8), slab_rows * (cdiv(capacity, 64 * warps) + 1))
-      # With more registers, ptxas gives every tile its own accumulators and puts off their sums.
-      registers: 200 if fp8 and pairs else 0
+      <<: *shares
+      run: 1 if table == 'slots' else page_run
+      producers: 4
+      trades: false
     launch:
-      - kernel: dense.tl:score
-        grid: [workers, slabs]
-        num_warps: warps
-        min_blocks: occupancy
-        max_registers: registers
+      - {<<: *score, args: {<<: *tensors, key_map: none, streaming: false}}
       - *past_the_table
     sweep:
-      staged: [heads <= 32, heads > 32] # With more heads, its room is better spent on the rows of a team.
-      warps: [8, 4, 12]
-      depth: [2, 4, 1]
-      pairs: [true, false]
-      team_rows: [16 if fp8 else 6, 8 if fp8 else 12]
-      streaming: [cache_format == 'fp4', false]
-    constraints:
-      - not staged or (cache_format == 'fp4' and has_large_shared and depth == 4 and not streaming)
-      - not fp8 or (depth == 4 and pairs == (warps == 8) and (team_rows == 16 or pairs))
-      - fp8 or (depth * key_bytes in (128, 256) and warps <= 8 and (warps == 8 or team_rows == 6))
-      - fp8 or not pairs or (heads <= 32 and (staged or depth * key_bytes == 128))  # Registers for two rows of sums.
+      consumers: [16 if cache_format == 'fp4' and supports('wgmma') else 8, 8]
+      tiles: [2 if fp8 else 1, 4 if fp8 else 2]
+      stages: [4 if cache_format == 'fp4' else 3 if supports('wgmma') else 2, 2]
+      team_rows: *team_rows
+    constraints: *room
 
 reference:
   launch:

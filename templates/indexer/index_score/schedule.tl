@@ -6,157 +6,110 @@ so every block works out the same schedule from them. One long row among short o
 
 from collections import namedtuple
 
+import triton
 import triton.language as tl
 import tilecast.language as tc
 
 from indexer.addressing import divide, read_length, read_request
-from indexer.lookup import Span
+from indexer.producer import Span
 from lib.scan import LANES, doublings, warp_inclusive_sum
 
 DECODE_COST = 1  # Of a step's keys, where scoring them for one row costs 1.
-SHORT_TEAM = 32  # Up to this many steps, charging for a team's start would more often push blocks into a second step.
-ROW_BITS = 6  # Enough for 0 to 32.
+SHORT_TEAM = 64  # Up to this many steps, charging for a team's start would more often push blocks into another step.
 
-# In shared memory, an entry for each row. A team's first row has its size and the columns that this block takes, and
-# a bit in `busy` if there are any.
-Schedule = namedtuple("Schedule", ["lengths", "requests", "sizes", "firsts", "ends", "busy"])
-# This block is number `rank` of the `blocks` that serve the `size` rows from `row` on. `length` is that of the row
-# with the lane's number.
-Assignment = namedtuple("Assignment", ["row", "size", "request", "longest", "rank", "blocks", "length"])
+# `count` rows from `first_row` on, with lengths up to `most` and STEP keys to a step. A warp plans WARP_ROWS of them.
+# A team's first row has a bit in `busy` if this block takes any of its columns, and its size and span in `teams`.
+Schedule = namedtuple("Schedule", "requests lengths most first_row count GROUP STEP WARP_ROWS teams busy")
 
 
-def warp_rows(GROUP):
-    """How many rows a warp schedules. No team spans two warps."""
-    return LANES // GROUP * GROUP
-
-
-@tc.thread
-def leads_team(request, previous, present, GROUP: tl.constexpr):
-    """Takes a row for each lane, with the request of the row before."""
-    return previous != request or tc.lane_id() % GROUP == 0 or not present
+@triton.jit
+def make_schedule(requests, lengths, most, first_row, count, GROUP: tl.constexpr, STEP: tl.constexpr):
+    room = [tc.shared(tl.int32, tc.num_threads()) for _ in range(5)], tc.shared(tl.uint32, tc.num_warps())
+    return Schedule(requests, lengths, most, first_row, count.to(tl.int32), GROUP, STEP, LANES // GROUP * GROUP, *room)
 
 
 @tc.thread
 def form_teams(request, length, present, GROUP: tl.constexpr):
-    """A team's first lane gets its size and its longest length, and the others get 0.
+    """Takes a row for each lane. A team's first lane gets its size and its longest length, and the others get 0.
 
     With a GROUP of 4, the requests 7 7 7 9 9 9 give the sizes 3 0 0 1 2 0."""
     lane = tc.lane_id()
-    leads = leads_team(request, tc.shuffle_up(request, 1), present, GROUP)
+    leads = tc.shuffle_up(request, 1) != request or lane % GROUP == 0 or not present
     size = tl.minimum(tc.trailing_zeros(tc.ballot(leads) >> lane.to(tl.uint32) >> 1), LANES - 1 - lane) + 1
     for distance in doublings(GROUP):
         length = tl.maximum(length, tl.where(distance < size, tc.shuffle_down(length, distance), 0))
     return tl.where(leads and present, size, 0), tl.where(leads and present, length, 0)
 
 
-@tc.thread
+@triton.jit
 def divide_up(x, divisor):
-    return divide(tl.maximum(x, 0) + divisor - 1, divisor.to(tl.uint32))
+    return divide(tl.maximum(x, 0) + divisor - 1, divisor)
 
 
 @tc.thread
-def plan(requests, lengths, most, first_row, count, GROUP: tl.constexpr, STEP: tl.constexpr):
-    """Lays the teams' steps of STEP keys end to end, and gives each block an equal share of their cost.
+def share_steps(steps, size, i, warps):
+    """Lays the teams' steps end to end, and gives this block's equal share of their cost, as a range for each team."""
+    totals, lane = tc.shared(tl.int32, tc.num_warps()), tc.lane_id()
+    cost = size + DECODE_COST
+    # A block that goes on to another team must stage its queries, which takes about as long as a step.
+    team_cost = steps * cost + tl.where(steps > SHORT_TEAM and i > 0, 1 + DECODE_COST, 0)
+    before = warp_inclusive_sum(team_cost) - steps * cost
+    total = tc.redux_add(team_cost)
+    if warps > 1:
+        tl.store(totals + tc.warp_id(), total, lane == 0)
+        tc.barrier()
+        total = tl.load(totals + lane, lane < warps)
+        before = before + tc.redux_add(tl.where(lane < tc.warp_id(), total, 0))
+        total = tc.redux_add(total)
+    share = divide_up(total, tl.num_programs(0))
+    low = tl.program_id(0) * share - before
+    return [tl.minimum(divide_up(bound, cost), steps) for bound in (low, low + share)]
 
-    It takes a thread for each of `count` rows. Every key waits for this, so one warp does it alone if it can."""
-    schedule = Schedule(
-        *[tc.shared(tl.int32, tc.num_threads()) for _ in range(5)], tc.shared(tl.uint32, tc.num_warps())
-    )
-    totals = tc.shared(tl.int32, tc.num_warps())
-    lane = tc.lane_id()
-    warps = tl.cdiv(count, warp_rows(GROUP))
-    i = tc.warp_id() * warp_rows(GROUP) + lane
-    present = lane < warp_rows(GROUP) and i < count
+
+@tc.thread
+def plan(schedule, row_blocks):
+    """It takes a thread for each row, and a barrier must follow. Every key waits for this, so one warp does it alone if
+    it can. Each row then brings `row_blocks` to its team, unless sharing would save a block more than a step."""
+    warps = tl.cdiv(schedule.count, schedule.WARP_ROWS)
+    i = tc.warp_id() * schedule.WARP_ROWS + tc.lane_id()
+    present = tc.lane_id() < schedule.WARP_ROWS and i < schedule.count
     if tc.warp_id() == 0 or warps > 1:
-        row = first_row + tl.minimum(i, count - 1)
-        request = read_request(requests, row)
-        length = read_length(lengths, row, most)
-        size, longest = form_teams(tl.to_tensor(request), length, present, GROUP)
-        steps = divide_up(longest, tl.to_tensor(STEP))
-        cost = size + DECODE_COST
-        # A block that goes on to another team must fill its pipeline again, which takes about as long as a step.
-        team_cost = steps * cost + tl.where(steps > SHORT_TEAM and i > 0, 1 + DECODE_COST, 0)
-        before = warp_inclusive_sum(team_cost) - steps * cost
-        total = tc.redux_add(team_cost)
-        if warps > 1:
-            tl.store(totals + tc.warp_id(), total, lane == 0)
-            tc.barrier()
-            total = tl.load(totals + lane, lane < warps)
-            before = before + tc.redux_add(tl.where(lane < tc.warp_id(), total, 0))
-            total = tc.redux_add(total)
-
-        share = divide_up(total, tl.num_programs(0))
-        low = tl.program_id(0) * share - before
-        first, end = [tl.minimum(divide_up(bound, cost), steps) for bound in (low, low + share)]
-        entries = (length, request, size, first * STEP, tl.minimum(end * STEP, longest))
-        for field in tl.static_range(len(entries)):
-            tl.store(schedule[field] + i, entries[field], present)
-        tl.store(schedule.busy + tc.warp_id(), tc.ballot(first < end), lane == 0)
-    tc.barrier()
-    return schedule
+        row = schedule.first_row + tl.minimum(i, schedule.count - 1)
+        request = tl.to_tensor(read_request(schedule.requests, row))
+        length = tl.where(present, read_length(schedule.lengths, row, schedule.most), 0)
+        size, longest = form_teams(request, length, present, schedule.GROUP)
+        steps, blocks = divide_up(length, schedule.STEP), tl.num_programs(0)
+        first, stride = tl.program_id(0) - i * row_blocks, size * row_blocks
+        end = tl.where(0 <= first and first < stride, longest, 0)
+        if warps > 1 or tc.redux_max(steps) * blocks > (tc.redux_add(steps) + blocks) * row_blocks:
+            first, last = share_steps(divide_up(longest, schedule.STEP), size, i, warps)
+            stride, end = 1, tl.minimum(last * schedule.STEP, longest)
+        for field, value in zip(schedule.teams, (size, first * schedule.STEP, stride * schedule.STEP, end, request)):
+            tl.store(field + i, value, present)
+        tl.store(schedule.busy + tc.warp_id(), tc.ballot(tl.maximum(first, 0) * schedule.STEP < end), tc.lane_id() == 0)
 
 
-@tc.thread
-def read_team(schedule, i, STEP: tl.constexpr):
-    """The size of the team that row i leads, and this block's span of it."""
-    # A shuffle tells the assembler that the whole warp has one value, as wgmma needs of its loop.
-    size, first, end = [tc.shuffle(tl.load(p + i), 0) for p in (schedule.sizes, schedule.firsts, schedule.ends)]
-    return size, Span(first, STEP, end, tl.load(schedule.requests + i), end, None, 1)
+@triton.jit
+def for_each_team(schedule, serve, *arguments):
+    """Calls `serve` with each team's first row, its size, this block's span of it, and what the last call gave."""
+    step = 0
+    for warp in tl.range(tl.cdiv(schedule.count, schedule.WARP_ROWS), loop_unroll_factor=1):
+        busy = tl.load(schedule.busy + warp)
+        while busy != 0:
+            i = warp * schedule.WARP_ROWS + tc.trailing_zeros(busy)
+            busy &= busy - 1
+            size, first, stride, end, request = [tl.load(field + i) for field in schedule.teams]
+            span = Span(first, stride, end, request, end, None, 1)
+            step = serve(schedule.first_row + i, size, span, step, *arguments)
 
 
 @tc.thread
-def find_assignment(first_block, leads, request, length, count):
-    """Takes a row for each lane, with the first block of the team that it leads."""
-    lane = tc.lane_id()
-    # A team's first block and its first row rise together, so one reduction finds both.
-    # Block 5 and row 3 are 5 * 64 + 3.
-    begun = first_block <= tl.program_id(0)
-    bounds = first_block << ROW_BITS | lane
-    low = tc.redux_max(tl.where(leads and begun, bounds, 0))
-    high = tc.redux_min(tl.where(leads and not begun, bounds, tl.num_programs(0) << ROW_BITS | count))
-    row, end = [x & ((1 << ROW_BITS) - 1) for x in (low, high)]
-    low, high = [x >> ROW_BITS for x in (low, high)]
-    longest = tc.redux_max(tl.where(row <= lane and lane < end, length, 0))
-    return Assignment(row, end - row, tc.shuffle(request, row), longest, tl.program_id(0) - low, high - low, length)
-
-
-@tc.thread
-def balance_blocks(leads, steps):
-    """Each team gets a block, and a part of the others in step with its cost."""
-    leaders = tc.ballot(leads)
-    cost = steps * tl.where(leads, 1 + DECODE_COST, 1)
-    spare = (tl.num_programs(0) - tc.popcount(leaders)).to(tl.float32)
-    share = spare * tc.rcp(tl.maximum(tc.redux_add(cost), 1).to(tl.float32))
-    before = (warp_inclusive_sum(cost) - cost).to(tl.float32)
-    return tc.popcount(leaders & tc.lanes_below()) + (before * share).to(tl.int32)
-
-
-@tc.thread
-def assign_team(requests, lengths, most, count, row_blocks, GROUP: tl.constexpr, STEP: tl.constexpr):
-    """A quicker schedule, in which a block serves one team. One warp works it out, for at most 32 rows.
-
-    Each row brings `row_blocks` to its team, unless balancing them saves more time than it takes."""
-    lane = tc.lane_id()
-    present = lane < count
-    row = tl.minimum(lane, count - 1)
-    request = read_request(requests, row)
-    length = tl.where(present, read_length(lengths, row, most), 0)
-    leads = leads_team(request, read_request(requests, tl.maximum(row - 1, 0)), present, GROUP) and present
-    steps = divide(length + STEP - 1, STEP)
-    blocks = tl.num_programs(0)
-    uneven = tc.redux_max(steps) * blocks > (tc.redux_add(steps) + blocks) * row_blocks  # By over a step a block.
-    assignment = find_assignment(lane * row_blocks, leads, request, length, count)
-    if uneven:
-        assignment = find_assignment(balance_blocks(leads, steps), leads, request, length, count)
-    return assignment
-
-
-@tc.thread
-def fill_tails(lengths, scores, scores_stride, count, capacity):
+def fill_tails(schedule, scores):
     """Each block of the grid takes a strip of columns, and each warp a row at a time."""
+    capacity = scores.shape[1].to(tl.int32)
     strip = tl.cdiv(capacity, tl.num_programs(0) * LANES) * LANES
     low = tl.program_id(0) * strip
-    for i in range(tc.warp_id(), count, tc.num_warps()):
-        first = tl.maximum(low, tl.load(lengths + i))
+    for row in range(schedule.first_row + tc.warp_id(), schedule.first_row + schedule.count, tc.num_warps()):
+        first = tl.maximum(low, read_length(schedule.lengths, row, schedule.most))
         for column in range(first + tc.lane_id(), tl.minimum(low + strip, capacity), LANES):
-            tl.store(scores + i * scores_stride + column, -float("inf"))
+            tl.store(scores.pointer + row * scores.strides[0] + column, -float("inf"))

@@ -13,18 +13,32 @@ require:
   - {that: listed <= candidates, else: "blocks has {listed} columns, but the kernel was built for at most {candidates}"}
 
 variants:
-  - name: tensor_cores
-    each: {table: ["'pages'", "'slots'", "'far_pages'", "'far_slots'"]}
-    when: tensor_cores and table_matches
+  - name: few_rows # Shorter steps let the first keys be scored while the others are on their way.
+    when: tensor_cores and has_own_table and cache_format == 'fp4' and supports('wgmma') and rows <= 16
     define:
-      steps: cdiv(width, 64 * warps)
-      resident: occupancy * multiprocessors
-      # One wave of blocks if that nearly fills the GPU, and otherwise several.
-      splits: min(steps, resident // rows if 0 < 8 * rows <= resident else cdiv(3 * resident, max(rows, 1)))
-      occupancy: (12 if fp8 else 16) // warps
-    launch: {kernel: candidates.tl:score, grid: [rows, splits], num_warps: warps, min_blocks: occupancy}
-    sweep: {warps: [4, 8], depth: [4, 2, 1], streaming: [false, true]}
-    constraints: ["depth == 4 if fp8 else depth * key_bytes in (64, 128, 256)", paged or not streaming]
+      <<: &shares
+        step_keys: 16 * consumers * tiles
+        run: 1 if table == 'slots' else gcd(block_size, page_run)
+        occupancy: (16 if supports('wgmma') else 12) // consumers
+        resident: occupancy * multiprocessors
+        # One wave of blocks if that nearly fills the GPU, and otherwise several.
+        wanted: resident // rows if 0 < 8 * rows <= resident else cdiv(3 * resident, max(rows, 1))
+        splits: min(cdiv(width, 64 * consumers), wanted)
+      table: "'pages'"
+    launch: &score
+      kernel: candidates.tl:score
+      grid: [rows, splits]
+      num_warps: consumers + consumers // 4
+      min_blocks: occupancy
+      args: {q: {tensor: q}, weights: {tensor: weights}, blocks: {tensor: blocks}}
+    sweep: {consumers: [4, 8], tiles: [1], stages: [4, 2]}
+  - name: tensor_cores
+    each: {table: ["'pages'", "'slots'"]}
+    when: tensor_cores and has_own_table
+    define: *shares
+    launch: *score
+    sweep: {consumers: [4, 8], tiles: [2 if paged else 1, 4 if paged else 1], stages: [2, 4]}
+    constraints: [stages * step_keys * key_bytes * occupancy <= 192 * 1024]
 
 reference:
   launch:

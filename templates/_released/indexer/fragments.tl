@@ -15,7 +15,7 @@ import tilecast.language as tc
 
 from lib.scan import LANES
 
-from .addressing import divide, remainder
+from indexer.addressing import divide, remainder
 from .cache import NAN_SCALE
 
 TILE_KEYS = 16

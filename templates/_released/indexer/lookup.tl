@@ -10,7 +10,7 @@ from collections import namedtuple
 import triton.language as tl
 import tilecast.language as tc
 
-from .addressing import candidate_position, divide, entry_to_slot, read_block, read_entry, remainder
+from indexer.addressing import candidate_position, divide, entry_to_slot, read_block, read_entry, remainder
 from .cache import key_bytes, scale_bytes
 from .fragments import TILE_KEYS
 
@@ -55,10 +55,9 @@ def find_positions(span, start, blocks):
 @tc.thread
 def find_places(cache, addressing, positions, entries):
     KEY: tl.constexpr = key_bytes(cache.FORMAT, cache.HEAD_DIM) // 4
-    OFFSET: tl.constexpr = tl.uint64 if cache.FAR else tl.uint32
     slots = entry_to_slot(addressing, entries, positions)
     safe = tl.maximum(slots, 0)
-    page = divide(safe, cache.PAGE_SIZE).to(tl.uint32).to(OFFSET) * (cache.stride // 4).to(OFFSET)
+    page = divide(safe, cache.PAGE_SIZE).to(tl.uint32) * (cache.stride // 4).to(tl.uint32)
     place = remainder(safe, cache.PAGE_SIZE).to(tl.uint32)
     visible = slots >= 0
     if cache.FORMAT != "fp8":  # Scored tile by tile, the lane gets key g + 8 * (t % 2) of each: a bit for every tile.
