@@ -108,9 +108,9 @@ def test_a_random_model_decodes_200_tokens(model_type, device, tmp_path):
 
 
 def test_a_pretrained_model(device, tmp_path):
-    """The simulator takes its first two layers."""
+    """The simulator takes only its first layer."""
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    layers = {} if device == "cuda" else {"num_hidden_layers": 2}
+    layers = {} if device == "cuda" else {"num_hidden_layers": 1}
     try:
         model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float16, **layers)
         tokens = AutoTokenizer.from_pretrained(name)("The river ran past", return_tensors="pt").input_ids

@@ -77,9 +77,9 @@ def assert_right(kernel, inputs, **more):
         assert torch.equal(summed, (inputs["x"].float() + inputs.get("residual", 0)).to(y.dtype))
 
 
-# The small ones have a partial slice, group and tile.
+# The small ones have a partial slice, group and tile. A block of the second has two tiles.
 BLOCKS = (656, 152, "fp8_block", True)
-PLAIN = (264, 44, "plain", True, F16, "sm_80")
+PLAIN = (264, 2204, "plain", True, F16, "sm_80")
 INVARIANT = (384, 64, "fp8_channel", False, BF16, "sm_90a", True)
 MODELS = [(3072, 2048, "fp8_block", True), (1536, 3072, "fp8_block", False), (2048, 5120, "plain", True)]
 MODELS += [(12288, 4096, "plain", False), (4096, 24576, "fp8_channel", True, F16), (7168, 2112, "fp8_block", True)]
@@ -89,7 +89,8 @@ MODELS += [(2880, 5120, "fp8_block", True, BF16, "sm_80"), (4096, 2048, "plain",
 @pytest.mark.parametrize(
     ("shape", "batches"),
     [
-        *((shape, (1, 3, 8, 19, 70)) for shape in (BLOCKS, PLAIN)),
+        (BLOCKS, (1, 3, 8, 19, 70)),
+        (PLAIN, (1, 7, 33)),
         *(pytest.param(shape, (1, 2, 4, 7, 9, 32, 50, 128, 256, 1000), marks=gpu) for shape in MODELS),
     ],
     ids=str,

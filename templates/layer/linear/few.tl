@@ -76,6 +76,13 @@ def fetch(weights, step):
 
 
 @tc.thread
+def fetch_steps(weights, FIRST: tl.constexpr, END: tl.constexpr):
+    for step in tl.static_range(FIRST, END):
+        fetch(weights, step)
+        tc.copy_commit()
+
+
+@tc.thread
 def load_slice(front, number, TOKENS: tl.constexpr):
     columns = own_columns(number)
     inside = columns < front.x.shape[1]
@@ -211,14 +218,14 @@ def few(
     weights = Weights(w, w_scales, buffers, scales, SCALE_ROWS, BLOCK_OUTPUTS, STAGES)
     front = Front(x, residual, norm_weight, residual_out)
 
-    # Tokens that exist already are asked for first, and prepared while the weights arrive.
+    # Tokens that exist already are asked for first, and prepared while the weights arrive. A warp stalls while it
+    # starts many copies, so a norm comes before all but the first stage's.
+    EARLY_STAGES: tl.constexpr = STAGES if DEPENDENT or norm_weight is None else 1
     slice_weight = load_norm_weight(front, 0)
     if not DEPENDENT:
         terms = load_slice(front, 0, MOST_TOKENS)
         tc.sync_warp()  # Otherwise ptxas puts these loads behind the copies.
-    for step in tl.static_range(STAGES):
-        fetch(weights, step)
-        tc.copy_commit()
+    fetch_steps(weights, 0, EARLY_STAGES)
     tc.wait_for_predecessor()
     if DEPENDENT:
         terms = load_slice(front, 0, MOST_TOKENS)
@@ -233,6 +240,8 @@ def few(
             squares += sum_across_lanes(tc.tile([sum_of_squares(values) for values in tokens]))
             tokens = [values * slice_weight.to(tl.float32) for values in tokens]
         fragment, token_scales = as_fragment(tokens, staging, FP8)
+        if number == 0:
+            fetch_steps(weights, EARLY_STAGES, STAGES)
         if number + 1 < SLICES:
             slice_weight = load_norm_weight(front, number + 1)
             terms = load_slice(front, number + 1, MOST_TOKENS)
