@@ -168,6 +168,12 @@ def silu_and_mul_with_clamp(output, both, limit, alpha=1.0, beta=0.0):
 
 
 @operator("_C")
+def fused_add_rms_norm(x, residual, weight, epsilon):
+    residual += x
+    x.copy_(torch.nn.functional.rms_norm(residual.float(), weight.shape, weight.float(), epsilon))
+
+
+@operator("_C")
 def per_token_group_fp8_quant(values, output, scales, group, least, lowest, highest, use_ue8m0, *_layout):
     groups = values.float().unflatten(-1, (-1, group))
     scale = groups.abs().amax(-1).clamp(min=least) / highest

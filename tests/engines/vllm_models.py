@@ -75,6 +75,7 @@ def small_engine():
             "enable_jit_warmup": False,
             "enable_flashinfer_autotune": False,
             "moe_backend": "triton",
+            "linear_backend": "auto" if HAS_GPU else "triton",
             "ir_op_priority": {name: ["native"] for name in natives},
         },
     }

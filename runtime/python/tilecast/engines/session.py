@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-import importlib
+import importlib.util
 import logging
 import time
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import torch
 import tilecast
 from tilecast.engines import text
 from tilecast.engines.check import Check
-from tilecast.engines.hooks import UnservedError
+from tilecast.engines.hooks import UnservedError, require
 from tilecast.engines.kernels import Kernels, Need
 from tilecast.engines.settings import PARTS, Settings
 
@@ -58,7 +58,9 @@ class Session:
                 self.leave(part, "all", "not in TILECAST_KERNELS")
                 continue
             with self.attempt(part, "all"):
-                installers.append(importlib.import_module(f"{package}.{part}").plan(self, runner))
+                module = f"{package}.{part}"
+                require(importlib.util.find_spec(module), f"the plugin for {self.engine} does not have it")
+                installers.append(importlib.import_module(module).plan(self, runner))
         self.kernels.load(self.needs)
         for install in installers:
             install()

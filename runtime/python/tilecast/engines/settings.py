@@ -6,7 +6,9 @@ from pathlib import Path
 
 from tilecast.errors import ArgumentError, BundleError, hint
 
-PARTS = ("moe", "sampler", "indexer")
+_IN_ALL = ("moe", "sampler", "indexer")
+# The others replace a whole layer, and have not been timed inside an engine. `linear` builds on `attention`.
+PARTS = (*_IN_ALL, "attention", "linear")
 _SWITCH = {"": False, "0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
 
 
@@ -27,7 +29,7 @@ def read_settings() -> Settings | None:
     for name in names:
         if name not in known:
             raise ArgumentError(f"TILECAST_KERNELS has no part '{name}'{hint(name, known)}")
-    parts = tuple(part for part in PARTS if part in names or "all" in names)
+    parts = tuple(part for part in PARTS if part in names or ("all" in names and part in _IN_ALL))
     return Settings(parts, _bundle(), _check(), _moe_tokens())
 
 

@@ -63,6 +63,14 @@ APPLY_EXPERTS = Hook(
 # The kernel of the operator vllm::fp32_router_gemm_dispatch, which is registered anew.
 FP32_GATE = Hook(f"{_MOE}.router.gate_linear", "fp32_router_gemm_dispatch_impl", "x weight allow_bf16x3_router_gemm")
 
+# By model. In a step that only decodes, each layer gets another `forward` for the time of the call.
+DECODER_LAYERS = {
+    f"{name}ForCausalLM": Hook(
+        f"vllm.model_executor.models.{module}:{name}DecoderLayer", "forward", "self positions hidden_states residual"
+    )
+    for module, name in (("qwen3", "Qwen3"), ("qwen3_moe", "Qwen3Moe"), ("minimax_m2", "MiniMaxM2"))
+}
+
 # `custom_sampler` belongs to a model's own state class, so a plugin cannot give one to every model.
 SAMPLE = Hook(
     f"{_SAMPLE}.sampler:Sampler",

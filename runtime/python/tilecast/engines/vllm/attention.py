@@ -1,0 +1,182 @@
+"""vLLM's decoder layers in steps that only decode: `attention_decode`, and with the part `linear` their projections.
+
+The fused work spans several of vLLM's modules, and its compiled graph has no seam around it. So such a step leaves the
+compiled graph and runs the model's own Python, with another `forward` in each layer. A CUDA graph captures that as
+usual. Every other step, and the compiled graph itself, stay as they are.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from vllm import envs
+from vllm.config import CUDAGraphMode
+from vllm.forward_context import get_forward_context, is_forward_context_available
+from vllm.model_executor.layers.attention.attention import get_attention_context
+from vllm.model_executor.layers.rotary_embedding.base import RotaryEmbedding
+
+from tilecast.engines import differences
+from tilecast.engines.hooks import require, wrapped
+from tilecast.engines.kernels import FLOATS, Need
+from tilecast.engines.session import Session
+from tilecast.engines.vllm import hooks
+from tilecast.engines.vllm.linear import Projection
+
+Tensor = torch.Tensor
+
+_BACKENDS = ("FLASH_ATTN", "TRITON_ATTN")  # Their caches and their metadata agree.
+
+
+def plan(session: Session, runner: Any) -> Callable[[], None]:
+    model, config = runner.model, runner.vllm_config
+    kind = type(model)
+    is_known = kind.__name__ in hooks.DECODER_LAYERS and kind.__module__.startswith("vllm.model_executor.models.")
+    require(is_known, f"tilecast does not know the layers of {kind.__name__}")
+    _require_plain_steps(config)
+    modules = model.model.layers[model.model.start_layer : model.model.end_layer]
+    hooks.DECODER_LAYERS[kind.__name__].find()
+    layers = [_Layer(session, module, config) for module in modules]
+    for layer in layers:
+        layer.declare()
+
+    def install() -> None:
+        model.forward = wrapped(model.forward, partial(_forward, session, layers))
+
+    return install
+
+
+def _require_plain_steps(config: Any) -> None:
+    parallel, passes = config.parallel_config, config.compilation_config.pass_config
+    require(config.model_config.runner_type == "generate", "the model does not generate")
+    require(config.lora_config is None, "LoRA adds to the projections")
+    require(config.speculative_config is None, "a request verifies several tokens in a step")
+    require(config.kv_transfer_config is None, "a connector moves the cache layer by layer")
+    require(not envs.VLLM_BATCH_INVARIANT, "batch invariance needs the same kernels for every batch")
+    shares_context = parallel.decode_context_parallel_size > 1 or parallel.prefill_context_parallel_size > 1
+    require(not shares_context, "ranks share a request's cache")
+    is_shared = config.compilation_config.cudagraph_mode.mixed_mode() == CUDAGraphMode.FULL
+    require(not is_shared, "one CUDA graph serves both decode and prefill")
+    require(not parallel.use_ubatching, "a step runs as several batches")
+    fuses = parallel.tensor_parallel_size > 1 and passes.fuse_allreduce_rms
+    require(not fuses, "vLLM's compiled graph fuses the all-reduce with the norm")
+    require(config.model_config.dtype in (torch.bfloat16, torch.float16), f"the model is {config.model_config.dtype}")
+    offload = config.offload_config
+    require(not (offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size), "weights are in host memory")
+
+
+def _forward(session: Session, layers: list["_Layer"], stock: Callable[..., Any], *given: Any, **named: Any) -> Any:
+    if not (session.active and _only_decodes(layers)):
+        return stock(*given, **named)
+    context = get_forward_context()
+    skipped, context.skip_compiled = context.skip_compiled, True
+    for layer in layers:
+        vars(layer.module)["forward"] = layer.forward
+    try:
+        return stock(*given, **named)
+    finally:
+        context.skip_compiled = skipped
+        for layer in layers:
+            del vars(layer.module)["forward"]
+
+
+def _only_decodes(layers: list["_Layer"]) -> bool:
+    """A piecewise graph is replayed for prefill too."""
+    if not (layers and is_forward_context_available()):
+        return False
+    context = get_forward_context()
+    if context.cudagraph_runtime_mode == CUDAGraphMode.PIECEWISE or not isinstance(context.attn_metadata, dict):
+        return False
+    step, _, cache, slots = get_attention_context(layers[0].attention.attn.layer_name)
+    is_one_each = step.max_query_len == 1 and step.num_actual_tokens == len(step.seq_lens)
+    return bool(is_one_each and slots is not None and len(slots) == len(step.seq_lens) and cache.ndim == 4)
+
+
+class _Layer:
+    def __init__(self, session: Session, module: Any, config: Any) -> None:
+        self.session, self.module, self.attention = session, module, module.self_attn
+        dtype = config.model_config.dtype
+        self.spans_ranks = getattr(getattr(self.attention, "q_norm", None), "tp_world", 1) > 1
+        self.need = _attention_need(self.attention, dtype, self.spans_ranks)
+        self.qkv = Projection(session, self.attention.qkv_proj, dtype, module.input_layernorm)
+        self.out = Projection(session, self.attention.o_proj, dtype)
+        self.block = module.mlp if hasattr(module, "mlp") else module.block_sparse_moe
+        self.gate_up = self.down = None
+        if hasattr(self.block, "gate_up_proj"):
+            self.gate_up = Projection(session, self.block.gate_up_proj, dtype, module.post_attention_layernorm)
+            self.down = Projection(session, self.block.down_proj, dtype)
+
+    def declare(self) -> None:
+        work = "rotation, write, attention" if self.spans_ranks else "norms, rotation, write, attention"
+        self.session.serve("attention", work, [self.need], "in steps that only decode")
+        if self.spans_ranks:
+            self.session.leave("attention", "norms", "they span the heads of all ranks")
+        for projection in filter(None, (self.qkv, self.out, self.gate_up, self.down)):
+            projection.declare()
+
+    def forward(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> tuple[Tensor, Tensor]:
+        if check := self.session.checking:
+            ours = partial(self._attend, positions, hidden, residual)
+            theirs = partial(self._stock_attention, positions, hidden, residual)
+            check.compare("attention", lambda: ours()[0], theirs, self._differences)
+        hidden, residual = self._attend(positions, hidden, residual)
+        if self.gate_up and self.down:
+            both, residual = self.gate_up.after_norm(hidden, residual)
+            return self.down(self.block.act_fn.forward_cuda(both)), residual
+        norm = self.module.post_attention_layernorm
+        torch.ops._C.fused_add_rms_norm(hidden, residual, norm.weight.data, norm.variance_epsilon)
+        return self.block(hidden), residual
+
+    def _attend(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> tuple[Tensor, Tensor]:
+        own = self.attention
+        qkv, residual = self.qkv.after_norm(hidden, residual)
+        step, _, cache, slots = get_attention_context(own.attn.layer_name)
+        arguments = {"write_slots": slots, "scale": own.attn.impl.scale}
+        if self.spans_ranks:
+            qkv = torch.cat(own.q_norm.forward_qkv(own.q_norm, own.k_norm, qkv, own.q_size, own.kv_size), 1)
+        elif hasattr(own, "q_norm"):
+            arguments |= {"q_weight": own.q_norm.weight.data, "k_weight": own.k_norm.weight.data}
+        if cache.element_size() == 1:
+            cache = cache.view(torch.float8_e4m3fn)
+            arguments |= {"k_scale": own.attn._k_scale_float, "v_scale": own.attn._v_scale_float}
+        paged = (*cache.transpose(1, 2).chunk(2, 3), step.block_table, step.seq_lens)
+        attended = self.session.kernels[self.need](qkv, *paged, positions, own.rotary_emb.cos_sin_cache, **arguments)
+        return self.out(attended), residual
+
+    def _stock_attention(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> Tensor:
+        summed = hidden if residual is None else hidden + residual
+        return self.attention(positions, self.module.input_layernorm(summed))
+
+    def _differences(self, ours: Tensor, theirs: Tensor) -> differences.Differences:
+        _, _, cache, slots = get_attention_context(self.attention.attn.layer_name)
+        return differences.of_outputs(ours, theirs, slots[:, None], self.qkv.is_fp8 or cache.element_size() == 1)
+
+
+def _attention_need(own: Any, dtype: torch.dtype, spans_ranks: bool) -> Need:
+    layer, rotary = own.attn, own.rotary_emb
+    backend, cache = layer.attn_backend.get_name(), layer.kv_cache
+    require(backend in _BACKENDS, f"the attention backend is {backend}")
+    require(layer.attn_type == "decoder" and layer.kv_sharing_target_layer_name is None, "the layer has no own cache")
+    require(layer.head_size in (64, 128, 256), f"a head has {layer.head_size} columns")
+    require(layer.kv_cache_dtype in ("auto", "fp8", "fp8_e4m3"), f"the cache is {layer.kv_cache_dtype}")
+    is_paged = cache.ndim == 4 and (cache.shape[1], cache.shape[3]) == (layer.num_kv_heads, 2 * layer.head_size)
+    require(is_paged, f"the cache has the shape {list(cache.shape)}")
+    require(layer._k_scale.numel() == layer._v_scale.numel() == 1, "the cache has a scale for each head")
+    is_plain = type(rotary).forward_native is RotaryEmbedding.forward_native and rotary.is_neox_style
+    require(is_plain and rotary.cos_sin_cache.dtype == dtype, f"the rotation is {type(rotary).__name__}'s own")
+    constants = {
+        "heads": layer.num_heads,
+        "kv_heads": layer.num_kv_heads,
+        "head_dim": layer.head_size,
+        "page": cache.shape[2],
+        "dtype": FLOATS[dtype],
+        "cache_dtype": FLOATS[dtype] if layer.kv_cache_dtype == "auto" else "e4m3",
+        "rotary_dim": rotary.rotary_dim,
+        "window": layer.sliding_window or 0,
+        "qk_norm": "none",
+    }
+    if hasattr(own, "q_norm") and not spans_ranks:
+        require(own.q_norm.weight.dtype == own.k_norm.weight.dtype == dtype, "the norms' weights have another dtype")
+        constants["qk_norm"] = "layer" if hasattr(own.q_norm, "tp_world") else "head"
+        constants["epsilon"] = own.q_norm.variance_epsilon
+    return Need.of("attention_decode", **constants).chained()

@@ -1,0 +1,116 @@
+"""The parts `attention` and `linear` in a whole vLLM."""
+
+import os
+
+import pytest
+import torch
+import vllm
+from sessions import assert_checked, notes, served
+from test_vllm_engine import inspect_session, use_tilecast
+from vllm_models import DENSE, GLM, MINIMAX, QWEN, generate, runner_of, start
+
+from conftest import HAS_GPU
+
+BOTH = "attention,linear"
+ATTENTION = "norms, rotation, write, attention"
+PROJECTIONS = {"add, norm, projection", "projection"}
+GROUPED = {"num_attention_heads": 4, "num_hidden_layers": 2}
+FP8 = {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}}
+COMPILED = {"mode": "VLLM_COMPILE", "backend": "eager", "custom_ops": ["none"]}
+COMPILED["cudagraph_mode"] = "FULL_AND_PIECEWISE" if HAS_GPU else "NONE"
+
+
+def with_varied_norms(llm):
+    """Random models have norms of 1, which would hide a weight in the wrong place."""
+
+    def vary(model):
+        torch.manual_seed(0)
+        for name, parameter in model.named_parameters():
+            if "norm" in name:
+                parameter.data.uniform_(0.5, 1.5)
+
+    llm.apply_model(vary)
+    return llm
+
+
+def log_probabilities(llm):
+    """Of tokens that are forced, so that a near tie cannot part two texts."""
+    settings = [{"allowed_token_ids": [token], "logprobs": 0} for token in (5, 99, 411)]
+    outputs = generate(llm, settings, tokens=4)
+    return torch.tensor([[step[each.token_ids[0]].logprob for step in each.logprobs] for each in outputs])
+
+
+def assert_as_vllm(llm, tolerance=0.15):
+    """The logits are about 4 in size, and in bf16."""
+    ours = log_probabilities(llm)
+    llm.collective_rpc(use_tilecast, args=(False,))
+    torch.testing.assert_close(ours, log_probabilities(llm), atol=tolerance, rtol=0)
+    assert ours.std() > 4 * tolerance
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "tolerance"),
+    [
+        (DENSE | {"attention_bias": True}, {}, 0.15),
+        (MINIMAX, {}, 0.15),
+        (DENSE, {"kv_cache_dtype": "fp8"}, 0.4),
+        (DENSE | FP8, {}, 0.4),
+    ],
+    ids=["dense", "minimax", "fp8 cache", "fp8 weights"],
+)
+def test_same_results_as_vllm(config, arguments, tolerance):
+    os.environ["TILECAST_CHECK"] = "1"
+    llm = with_varied_norms(start(config | GROUPED, kernels=BOTH, **arguments))
+    session = runner_of(llm).tilecast
+    assert served(session) == {ATTENTION, *PROJECTIONS}, notes(session)
+    assert_as_vllm(llm, tolerance)
+    assert_checked(session, "attention")
+
+
+def test_attention_alone_takes_vllm_s_projections():
+    llm = with_varied_norms(start(DENSE | GROUPED, kernels="attention"))
+    assert served(runner_of(llm).tilecast) == {ATTENTION}
+    assert_as_vllm(llm)
+
+
+def test_only_steps_that_decode_leave_the_compiled_graph():
+    """With room for 4 tokens in a step, the prompts are prefilled in chunks beside requests that decode."""
+    limits = {"max_num_batched_tokens": 4, "enforce_eager": False, "compilation_config": COMPILED}
+    config = QWEN | GROUPED | {"num_experts_per_tok": 8}  # All of them, so that no near tie changes the choice.
+    llm = with_varied_norms(start(config, kernels=f"all,{BOTH}", moe_tokens=4, **limits))
+    session = runner_of(llm).tilecast
+    assert_as_vllm(llm)
+    assert vllm.compilation.counter.compilation_counter.num_graphs_seen == 1
+    if not HAS_GPU:  # A graph's replay cannot be checked.
+        session.enabled = True
+        session.settings = type(session.settings)(session.settings.parts, check=True)
+        session.begin_check()
+        generate(llm, [{"temperature": 0}], tokens=3)
+        assert session.check.tallies["attention"].calls == 2 * 2  # Two layers in two steps.
+
+
+@pytest.mark.pretended
+@pytest.mark.parametrize(
+    ("config", "note"), [(DENSE, ATTENTION), (MINIMAX, "span the heads")], ids=["dense", "minimax"]
+)
+def test_two_ranks(config, note):
+    os.environ["TILECAST_CHECK"] = "1"
+    llm = start(config | GROUPED, kernels=BOTH, tensor_parallel_size=2, disable_custom_all_reduce=True)
+    assert_as_vllm(llm)
+    assert [note in each for each in llm.collective_rpc(inspect_session, args=("attention",))] == [True, True]
+    llm.llm_engine.engine_core.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("config", "kernels", "cause"),
+    [
+        (GLM, BOTH, "does not know the layers of Glm4MoeForCausalLM"),
+        (DENSE | {"head_dim": 32}, BOTH, "a head has 32 columns"),
+        (DENSE, "linear", "only in layers whose attention tilecast serves"),
+    ],
+    ids=["model", "head", "alone"],
+)
+def test_the_log_says_why_a_layer_stays_with_vllm(config, kernels, cause):
+    session = runner_of(start(config, kernels=kernels)).tilecast
+    assert not served(session)
+    assert cause in notes(session)
