@@ -1,7 +1,6 @@
 """Models of transformers decode with the `linear` and `attention_decode` that `init` writes for them."""
 
 import copy
-import functools
 
 import pytest
 import torch
@@ -38,6 +37,15 @@ def init(config, folder, *options):
     return yaml.safe_load(result.stdout)["kernels"], result.stderr
 
 
+def built(kernels, folder):
+    """As PTX alone, since assembling it would take most of a test."""
+    is_hopper = not torch.cuda.is_available() or torch.cuda.get_device_capability() == (9, 0)
+    spec, bundle = folder / "model.yaml", folder / "model.tcb"
+    spec.write_text(yaml.safe_dump({"targets": ["sm_90a" if is_hopper else "sm_80"], "kernels": kernels}))
+    commands.tilecast("build", spec, "-o", bundle, "--ptx-only")
+    return tilecast.load(bundle)
+
+
 def joined(modules, name):
     tensors = [getattr(module, name) for module in modules]
     return None if tensors[0] is None else torch.cat(tensors)
@@ -49,10 +57,10 @@ class Decoder:
     def __init__(self, model, folder, requests, tokens):
         kernels, _ = init(model.config, folder)
         self.model, self.position = model, 0
-        self.kernel = functools.cache(lambda name: tilecast.kernel(kernels[name]["op"], **kernels[name]["with"]))
         kinds = getattr(model.config, "layer_types", None) or [""] * len(model.model.layers)
         slides = [kind == "sliding_attention" or "attention" not in kernels for kind in kinds]
         self.attentions = ["attention_window" if each else "attention" for each in slides]
+        self.bundle = built({name: kernels[name] for name in ("qkv", "attention_out", *self.attentions)}, folder)
         constants = kernels[self.attentions[0]]["with"]
         pages = requests * -(-tokens // PAGE)
         self.page_table = torch.randperm(pages, dtype=torch.int32, device=model.device).view(requests, -1)
@@ -68,7 +76,7 @@ class Decoder:
         if hasattr(module, "q_norm"):
             more |= {"q_weight": module.q_norm.weight, "k_weight": module.k_norm.weight}
         cache = (*self.caches[index], self.page_table, positions.int() + 1)
-        return self.kernel(self.attentions[index])(qkv, *cache, positions, self.cos_sin, **more)
+        return self.bundle[self.attentions[index]](qkv, *cache, positions, self.cos_sin, **more)
 
     def step(self, tokens):
         x, residual = self.model.model.embed_tokens(tokens), None
@@ -76,8 +84,8 @@ class Decoder:
             own = layer.self_attn
             w, bias = (joined((own.q_proj, own.k_proj, own.v_proj), name) for name in ("weight", "bias"))
             norm_weight = layer.input_layernorm.weight
-            qkv, residual = self.kernel("qkv")(x, w, bias=bias, norm_weight=norm_weight, residual=residual)
-            residual += self.kernel("attention_out")(self.attend(index, qkv), own.o_proj.weight, bias=own.o_proj.bias)
+            qkv, residual = self.bundle.qkv(x, w, bias=bias, norm_weight=norm_weight, residual=residual)
+            residual += self.bundle.attention_out(self.attend(index, qkv), own.o_proj.weight, bias=own.o_proj.bias)
             result = layer.mlp(layer.post_attention_layernorm(residual)[None])
             x = (result[0] if isinstance(result, tuple) else result)[0]
         self.position += 1
