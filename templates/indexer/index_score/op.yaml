@@ -81,9 +81,9 @@ variants:
       - {<<: *score, args: {<<: *tensors, key_map: none, streaming: false}}
       - *past_the_table
     sweep:
-      consumers: [16 if cache_format == 'fp4' and supports('wgmma') else 8, 8]
+      consumers: [16 if cache_format == 'fp4' and (heads <= 32 or supports('wgmma')) else 8, 8]
       tiles: [2 if fp8 else 1, 4 if fp8 else 2]
-      stages: [4 if cache_format == 'fp4' else 3 if supports('wgmma') else 2, 2]
+      stages: [(3 if cache_format == 'fp4' else 2) + (1 if supports('wgmma') else 0), 2]
       team_rows: *team_rows
     constraints: *room
 
