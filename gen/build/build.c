@@ -68,6 +68,10 @@ static const Spec *shrinking_copy(Arena *arena, const Spec *spec) {
 }
 
 PlannedKernel *plan_kernel(Job *job, Plan *plan, const SpecKernel *spec, size_t ceiling) {
+  if (spec->former_axis)
+    warn_once(job, plan, spec->former_axis->where,
+              arena_format(job->arena, "%s no longer has the sweep axis '%s', so its own values replace this sweep",
+                           spec->op->name, spec->former_axis->name));
   PlannedKernel *kernel = add_kernel(job, plan, spec);
   plan_instances(job, kernel, ceiling);
   FOR_EACH (instance, kernel->instances)

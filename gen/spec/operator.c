@@ -5,7 +5,7 @@
 
 static const char OPERATOR_KEYS[] =
     "version description include constants define require arguments dimensions variants reference examples compare "
-    "tuning_ignores";
+    "tuning_ignores former_axes";
 
 // The declarations of an operator and of the files that it includes.
 typedef struct {
@@ -135,6 +135,12 @@ static void read_tuning_ignores(Job *job, Operator *op) {
     named_constant(job, op, *item)->tuning_ignores = true;
 }
 
+static void read_former_axes(Job *job, Operator *op) {
+  YamlList items = yaml_items(job, yaml_find(op->root, "former_axes"));
+  FOR_EACH (item, items)
+    PUSH(job->arena, op->former_axes, yaml_name(job, *item));
+}
+
 static void read_shrink(Job *job, Operator *op) {
   YamlEntries entries = yaml_entries(job, yaml_find(op->examples, "shrink"));
   FOR_EACH (entry, entries)
@@ -165,6 +171,7 @@ const Operator *read_operator_for(Job *job, const OperatorReader *caller, const 
   op->version = version ? (int)yaml_integer(job, version, 1, OPERATOR_VERSION) : 1;
   share_listed_names(job, op, &sections);
   read_tuning_ignores(job, op);
+  read_former_axes(job, op);
   read_shrink(job, op);
   read_variants(job, &(OperatorReader){templates, op, caller});
   return op;

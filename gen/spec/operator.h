@@ -142,6 +142,7 @@ struct Operator {
   const char *templates; // The folder of the shipped operators.
   const Yaml *root;
   const Yaml *examples, *compare; // Null if left out. The harness reads them.
+  Strings former_axes;            // Sweep axes that stored specs may still name.
   Strings files;                  // op.yaml and what it includes.
   Aliases aliases;                // For paths and imports that lead into `templates`.
   VECTOR(ConstantRule) constants;

@@ -5,6 +5,8 @@
 #include "support/file.h"
 #include "support/text.h"
 
+#include <strings.h>
+
 static Definition read_scalar_default(Job *job, const Argument *argument, const Yaml *node) {
   if (node->kind == YAML_LIST)
     fail(job, node->where, "%s is a scalar argument: it has one default here, and each call may pass another value",
@@ -45,6 +47,16 @@ static void require_constants(Job *job, const SpecKernel *kernel) {
 }
 
 // Gives each axis the operator's spelling.
+// A sweep that names a former axis was chosen for other code. Only `dependent` still means the same.
+static void drop_outdated_sweep(Job *job, SpecKernel *kernel) {
+  SweepAxes kept = {0};
+  FOR_EACH (axis, kernel->sweep) {
+    if (find_name(kernel->op->former_axes, axis->name) >= 0) kernel->former_axis = axis;
+    if (strcasecmp(axis->name, DEPENDENT_AXIS) == 0) PUSH(job->arena, kept, *axis);
+  }
+  if (kernel->former_axis) kernel->sweep = kept;
+}
+
 static void match_sweep(Job *job, SpecKernel *kernel) {
   if (!kernel->sweep.count) return;
   Strings names = {0};
@@ -76,6 +88,7 @@ static SpecKernel read_kernel(Job *job, OperatorReader *reader, YamlEntry entry)
   require_constants(job, &kernel);
   kernel.shapes = yaml_find(node, "shapes");
   kernel.sweep = read_sweep(job, yaml_find(node, "sweep"));
+  drop_outdated_sweep(job, &kernel);
   match_sweep(job, &kernel);
   return kernel;
 }

@@ -22,9 +22,10 @@ typedef struct {
   Definitions scalars;  // The defaults that `with` gives scalar arguments.
   const Yaml *shapes;   // Null if left out. The harness reads it.
   SweepAxes sweep;
-  const char *op_name; // As the spec gives it.
-  bool is_call;        // It stands for a step of another operator, and no spec lists it.
-  bool shrinks;        // Its constants take the values under the examples' `shrink`.
+  const SweepAxis *former_axis; // The reason why the rest of the spec's sweep was left out, or null.
+  const char *op_name;          // As the spec gives it.
+  bool is_call;                 // It stands for a step of another operator, and no spec lists it.
+  bool shrinks;                 // Its constants take the values under the examples' `shrink`.
 } SpecKernel;
 
 typedef struct {

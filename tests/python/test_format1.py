@@ -82,3 +82,19 @@ def test_copy_of_a_shipped_operator_builds(name, tmp_path):
     if name.startswith("index_score"):  # FP8 has kernels of its own.
         spec.write_text(spec.read_text().replace("cache_format: fp4", "cache_format: [fp4, fp8]"))
     tilecast("build", spec, "--target", "sm_90a", "--ptx-only", "-o", tmp_path / "copy.tcb")
+
+
+@pytest.mark.parametrize(
+    ("name", "sweep"),
+    [("index_score", "team_rows: 8, Warps: [8, 4]"), ("index_score_candidates", "depth: 2, streaming: true")],
+)
+def test_sweep_of_former_axes_gives_the_defaults(name, sweep, tmp_path):
+    def variants(sweep):
+        kernel = f"{{op: {name}, with: {{heads: 32}}, sweep: {{dependent: true, {sweep}}}}}"
+        (tmp_path / "spec.yaml").write_text(f"model: stored\nkernels:\n  k: {kernel}\n")
+        built = tilecast("build", tmp_path / "spec.yaml", "--target", "sm_80", "--ptx-only", "-o", tmp_path / "k.tcb")
+        return tilecast("inspect", tmp_path / "k.tcb").stdout, built.stderr
+
+    described, messages = variants(sweep)
+    assert f"{name} no longer has the sweep axis" in messages
+    assert described == variants("")[0]

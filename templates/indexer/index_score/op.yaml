@@ -1,6 +1,7 @@
 version: 2
 description: Scores each row's query against every key of its context.
 include: [{file: ../../indexer/scoring.yaml, names: all}]
+former_axes: [warpgroups, kept_scores, burst, staged, warps, depth, pairs]
 
 constants:
   fill_tail: true

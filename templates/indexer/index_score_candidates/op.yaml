@@ -1,6 +1,7 @@
 version: 2
 description: Scores each row's query against the keys of its candidate blocks.
 include: [{file: ../../indexer/scoring.yaml, names: all}]
+former_axes: [warps, depth, streaming]
 
 arguments:
   blocks: {dtype: i32, shape: [rows, listed]}
