@@ -1,6 +1,7 @@
 // A variant's steps that call another operator.
 #include "spec/reader.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 // An operator that is still being read is one of this call's callers.
@@ -15,10 +16,19 @@ static void refuse_cycle(Job *job, const OperatorReader *reader, const char *fil
   }
 }
 
+// A copy of a shipped operator still finds the neighbours that it calls, as it does their files.
+static const char *operator_folder(Job *job, const OperatorReader *reader, const Yaml *name) {
+  const char *text = yaml_text(job, name);
+  if (reader->op && after_prefix(text, "../")) {
+    const char *file = resolve_path(job, reader->op, path_join(job->arena, text, "op.yaml"), name->where);
+    if (probe_file(job, file)) return path_folder(job->arena, file);
+  }
+  return find_operator(job, text, path_folder(job->arena, name->where.source->path), reader->templates, name->where);
+}
+
 const Operator *load_operator(Job *job, OperatorReader *reader, const Yaml *name) {
   Arena *arena = job->arena;
-  const char *base = path_folder(arena, name->where.source->path);
-  const char *folder = find_operator(job, yaml_text(job, name), base, reader->templates, name->where);
+  const char *folder = operator_folder(job, reader, name);
   const char *file = real_path(arena, path_join(arena, folder, "op.yaml"));
   FOR_EACH (known, reader->loaded) {
     if (same_text((*known)->files.items[0], file)) return *known;

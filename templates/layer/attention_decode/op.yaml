@@ -1,7 +1,7 @@
 version: 2
 description: Attention of one new token for each request over a paged cache, with its norms, its rotation and its write.
 
-include: [{file: ../attention.yaml, names: all}]
+include: [{file: ../../layer/attention.yaml, names: all}]
 
 define:
   all_heads: heads

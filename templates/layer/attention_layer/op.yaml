@@ -1,7 +1,7 @@
 version: 2
 description: A layer up to its MLP or MoE block, which is linear with its norm, attention_decode, and linear again.
 
-include: [{file: ../attention.yaml, names: all}]
+include: [{file: ../../layer/attention.yaml, names: all}]
 
 constants:
   width: {type: int, min: 1, max: 65536, example: 2048}

@@ -1,7 +1,7 @@
 version: 2
 description: Sends each token through its experts' two matrices, and adds up the results by their weights.
 
-include: [{file: ../experts.yaml, names: all}]
+include: [{file: ../../moe/experts.yaml, names: all}]
 
 constants:
   experts: {type: int, min: 1, max: 1088, example: 256}

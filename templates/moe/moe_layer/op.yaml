@@ -3,7 +3,7 @@ description: A whole MoE layer, which is the gate's product, moe_route and moe_e
 
 include:
   - {file: first.yaml, names: all}
-  - {file: ../experts.yaml, names: all}
+  - {file: ../../moe/experts.yaml, names: all}
   - {file: ../moe_route/op.yaml, names: all}
 
 constants:

@@ -1,7 +1,7 @@
 version: 2
 description: The part of moe_experts and moe_layer that follows moe_align.
 
-include: [{file: ../../experts.yaml, names: all}]
+include: [{file: ../../../moe/experts.yaml, names: all}]
 
 constants:
   held: {type: int, min: 1}
