@@ -11,7 +11,11 @@ from vllm_models import DENSE, GLM, MINIMAX, QWEN, VOCAB, assert_same_text, gree
 import tilecast
 from conftest import in_fork
 
-DRAW = "temperature, filters, draw"
+SAMPLER = {
+    "grammars, biases, penalties, filters, draw",
+    "allowed ids, minimum lengths, bad words",
+    "log-probabilities",
+}
 
 
 def both_ways(llm):
@@ -43,7 +47,7 @@ def test_same_text_as_without_the_plugin():
     llm = start(QWEN)
     assert_same_text(greedy(llm), theirs)
     session = runner_of(llm).tilecast
-    assert served(session) == {"routing, alignment", DRAW}
+    assert served(session) == {"routing, alignment", *SAMPLER}
     assert "the model has none of vLLM's sparse indexers" in session.describe()
     assert_checked(session, "routing", "alignment", "sampler")
 
@@ -169,7 +173,7 @@ def test_changed_signature_leaves_that_part_alone():
 
     FusedTopKRouter._compute_routing = changed
     session = both_ways(start(QWEN))
-    assert served(session) == {"alignment", DRAW}
+    assert served(session) == {"alignment", *SAMPLER}
     assert "FusedTopKRouter._compute_routing has changed" in notes(session)
 
 

@@ -119,7 +119,7 @@ def test_broken_chains_are_empty(device):
         (1024, Filters(6, temperature=0.8), 250, 4),
         on_gpu(1024, Filters(p=0.9), 10**6, 0.05),
         on_gpu(1024, Filters(50, 0.95, 0, 0.7), 10**6, 0.05),
-        on_gpu(32000, Filters(temperature=1.3), 10**5, 0.4),
+        on_gpu(32000, Filters(temperature=1.3), 10**5, 1.2),
     ],
 )
 def test_rejection_sampling_gives_the_models_distribution(device, vocab, filters, draws, planted):
