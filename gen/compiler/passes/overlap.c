@@ -31,6 +31,7 @@ static int position_of(Values values, const Value *value) {
 static bool can_run_on(const Op *loop, Ops inside, const Op *await) {
   const Region *body = loop->regions[0];
   const Op *dot = operand_of(await, 0)->op;
+  if (!dot || dot->code != OP_DOT) return false;
   const Op *repeat = body->ops.items[body->ops.count - 1];
   const Value *sum = operand_of(dot, DOT_SUM);
   int index = position_of(body->arguments, sum);

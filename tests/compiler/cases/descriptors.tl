@@ -19,7 +19,7 @@ def given(a, b, c, n, SPECIALIZE: tl.constexpr = 0, FLATTEN: tl.constexpr = 0, S
 #  ptx: wgmma.wait_group.sync.aligned 1
 #  ptx: .reqntid 128
 # The upper word of a wgmma's descriptor is hidden from LLVM, since ptxas can lose it in a 64-bit sum.
-#  ptx 2: , 1073741888};
+#  ptx: , 1073741888};
 #= given a=map:bf16:64x64 b=map:bf16:32x64 c=map:bf16:64x32 n=i32 FLATTEN=1
 #  ir 10: load_box
 #= given a=map:bf16:128x64 b=map:bf16:32x64 c=map:bf16:128x32 n=i32 SPECIALIZE=1 warps=8
