@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
@@ -15,17 +14,11 @@ from safetensors.torch import load_file
 
 import tilecast
 from commands import tilecast as command
+from triton_interpreter import in_interpreter, interpreted  # noqa: F401
 
 CaptureWarning = pytest.importorskip("tilecast.capture.recorder", reason="needs Triton").CaptureWarning
-interpreted = mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(not torch.cuda.is_available())))
 with interpreted:
     import captured_kernels as kernels
-
-
-@pytest.fixture(autouse=True)
-def _interpreted():
-    with interpreted:
-        yield
 
 
 def scale_rows(x, y=None, bias=None):

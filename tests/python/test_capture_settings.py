@@ -8,17 +8,11 @@ import torch
 
 import tilecast
 from commands import tilecast as command
+from triton_interpreter import in_interpreter, interpreted  # noqa: F401
 
 CaptureWarning = pytest.importorskip("tilecast.capture.recorder", reason="needs Triton").CaptureWarning
-interpreted = mock.patch.dict(os.environ, TRITON_INTERPRET=str(int(not torch.cuda.is_available())))
 with interpreted:
     import captured_settings as kernels
-
-
-@pytest.fixture(autouse=True)
-def _interpreted():
-    with interpreted:
-        yield
 
 
 @pytest.mark.parametrize("how", ["call", "statement"])
