@@ -40,8 +40,8 @@ static void find_depths(int *depths, const Region *region, int depth) {
       own = most(own, depths[(*operand)->id]);
     FOR_EACH (result, op->results)
       depths[(*result)->id] = own;
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      find_depths(depths, op->regions[i], depth + (op->code == OP_LOOP));
+    FOR_REGIONS (child, op)
+      find_depths(depths, *child, depth + (op->code == OP_LOOP));
   }
 }
 

@@ -79,7 +79,7 @@ static Shape squeeze_to_matrix(Interpreter *self, Op *load) {
   builder->region->ops.count--;
   FOR_EACH (operand, load->operands)
     *operand = build_reshape(builder, *operand, matrix);
-  PUSH(self->arena, builder->region->ops, load);
+  append_op(builder, load);
   return shape;
 }
 

@@ -23,10 +23,14 @@ Op *new_op(Builder *builder, OpCode code) {
                   .layout = private_layout(scalar_type(DTYPE_BOOL)));
 }
 
+void append_op(Builder *builder, Op *op) {
+  PUSH(builder->job->arena, builder->region->ops, op);
+}
+
 Op *add_op(Builder *builder, OpCode code, Value *const *operands, size_t count) {
   Op *op = new_op(builder, code);
   op->operands = (Values){arena_copy(builder->job->arena, operands, count * sizeof *operands), count, count};
-  PUSH(builder->job->arena, builder->region->ops, op);
+  append_op(builder, op);
   return op;
 }
 
@@ -245,4 +249,19 @@ Value *carry(Builder *builder, Op *loop, Value *initial) {
   PUSH(builder->job->arena, loop->operands, initial);
   PUSH(builder->job->arena, loop->regions[0]->arguments, argument);
   return argument;
+}
+
+Ops take_ops(Region *region) {
+  Ops ops = region->ops;
+  region->ops = (Ops){0};
+  return ops;
+}
+
+void rebuild_region(Builder builder, Region *region, Replace *replace, void *context) {
+  Ops ops = take_ops(region);
+  FOR_EACH (op, ops) {
+    FOR_REGIONS (child, *op)
+      rebuild_region(builder, *child, replace, context);
+    replace(&(Builder){builder.job, builder.kernel, region, (*op)->at, (*op)->per_thread}, *op, context);
+  }
 }

@@ -19,6 +19,7 @@ Type tile_type(const Builder *builder, Element element, Shape shape);
 
 Value *new_value(Builder *builder, Type type, Op *op);
 Op *new_op(Builder *builder, OpCode code);
+void append_op(Builder *builder, Op *op);
 Op *add_op(Builder *builder, OpCode code, Value *const *operands, size_t count);
 Value *add_result(Builder *builder, Op *op, Type type);
 // An operation with one result.
@@ -41,6 +42,13 @@ Op *begin_if(Builder *builder, Value *condition);
 void end_arm(Builder *builder, Op *branch, Region *next);
 // Makes a loop carry one more value, and gives its argument. The caller adds the operand of the loop's OP_REPEAT.
 Value *carry(Builder *builder, Op *loop, Value *initial);
+
+// Empties a region, for a pass that builds it again from what it held.
+Ops take_ops(Region *region);
+// Builds what stands in an operation's place: nothing, the operation itself through `append_op`, or others too.
+typedef void Replace(Builder *builder, Op *op, void *context);
+// Calls `replace` for every operation under `region`, each after those in its own regions.
+void rebuild_region(Builder builder, Region *region, Replace *replace, void *context);
 
 double constant_as_float(const Value *value);
 

@@ -63,8 +63,8 @@ bool contains_op(Ops ops, const Op *op) {
 static void collect_ops(Arena *arena, const Region *region, Ops *ops) {
   FOR_EACH (op, region->ops) {
     PUSH(arena, *ops, *op);
-    for (int i = 0; i < 2 && (*op)->regions[i]; i++)
-      collect_ops(arena, (*op)->regions[i], ops);
+    FOR_REGIONS (child, *op)
+      collect_ops(arena, *child, ops);
   }
 }
 

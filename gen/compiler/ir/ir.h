@@ -170,6 +170,9 @@ OpCode simple_combiner(const Op *op);
 // The layout that a reduction leaves, in the bits of its operand.
 Layout reduced_layout(const Op *reduce, Layout layout);
 bool contains_op(Ops ops, const Op *op);
+// A loop's body, or the arms of a branch.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `child` is declared.
+#define FOR_REGIONS(child, op) for (Region *const *child = (op)->regions; child < (op)->regions + 2 && *child; child++)
 // Every operation under `region`, each before those in its own regions.
 Ops all_ops(Arena *arena, const Region *region);
 // Those that the kernel ends in, and those that its thread code calls.

@@ -64,8 +64,8 @@ static void verify_region(Verifier *verifier, const Region *region) {
     verify_op(verifier, op);
     require(verifier, op, !is_jump(op) || item + 1 == region->ops.items + region->ops.count, "does not end its region");
     PUSH(verifier->job->arena, verifier->enclosing, op);
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      verify_region(verifier, op->regions[i]);
+    FOR_REGIONS (child, op)
+      verify_region(verifier, *child);
     verifier->enclosing.count--;
     set_visible(verifier, op->results, true);
   }

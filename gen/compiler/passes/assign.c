@@ -320,8 +320,8 @@ static void place_region(Assigner *assigner, const Region *region, int weight) {
       tile_of(assigner, *result)->weight = weight;
     place_op(assigner, (Work){op, weight});
     bool repeats = op->code == OP_LOOP && weight < MOST_WEIGHT;
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      place_region(assigner, op->regions[i], repeats ? weight * ITERATIONS_OF_A_LOOP : weight);
+    FOR_REGIONS (child, op)
+      place_region(assigner, *child, repeats ? weight * ITERATIONS_OF_A_LOOP : weight);
   }
 }
 

@@ -46,8 +46,7 @@ static void convert_for_requests(Assigner *assigner, Value *value, Layout layout
 
 void apply_layouts(Assigner *assigner, Region *region) {
   Builder *builder = &assigner->builder;
-  Ops ops = region->ops;
-  region->ops = (Ops){0};
+  Ops ops = take_ops(region);
   builder->region = region;
   FOR_EACH (argument, region->arguments)
     if (is_spread((*argument)->type))
@@ -61,8 +60,8 @@ void apply_layouts(Assigner *assigner, Region *region) {
     }
     replace_operands(assigner, op);
     PUSH(builder->job->arena, region->ops, op);
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      apply_layouts(assigner, op->regions[i]);
+    FOR_REGIONS (child, op)
+      apply_layouts(assigner, *child);
     builder->region = region;
     FOR_EACH (result, op->results)
       if (is_spread((*result)->type)) convert_for_requests(assigner, *result, result_layout(assigner, op, *result));

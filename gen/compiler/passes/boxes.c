@@ -39,8 +39,8 @@ typedef struct {
 } Stores;
 
 static bool has_stores(const Op *op, const Value *map) {
-  for (int i = 0; i < 2 && op->regions[i]; i++)
-    FOR_EACH (inner, op->regions[i]->ops)
+  FOR_REGIONS (child, op)
+    FOR_EACH (inner, (*child)->ops)
       if (has_stores(*inner, map)) return true;
   return stores_through(op, map);
 }
@@ -63,8 +63,8 @@ static void survey(const Storer *storer, Stores *stores, const Region *region, i
     } else if (op->code == OP_STORE || op->code == OP_ATOMIC) {
       stores->others |= origins_of(storer, op);
     }
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      survey(storer, stores, op->regions[i], room);
+    FOR_REGIONS (child, op)
+      survey(storer, stores, *child, room);
   }
 }
 
@@ -102,28 +102,18 @@ static void store_box(Builder *builder, Op *store) {
   Value *read = build(builder, OP_READ, matrix->type, OPERANDS(buffer));
   read->op->matrix = box->matrix;
   *tile = build_reshape(builder, read, (*tile)->type.shape);
-  PUSH(builder->job->arena, builder->region->ops, store);
+  append_op(builder, store);
   add_op(builder, OP_FENCE_ENGINE, NULL, 0);
   end_arm(builder, branch, region);
   add_op(builder, OP_RELEASE, OPERANDS(buffer));
   builder->kernel->stores_scratch = true;
 }
 
-static void rewrite_region(Storer *storer, Region *region) {
-  Builder *builder = &storer->builder;
-  Ops ops = region->ops;
-  region->ops = (Ops){0};
-  FOR_EACH (item, ops) {
-    Op *op = *item;
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      rewrite_region(storer, op->regions[i]);
-    builder->region = region;
-    builder->at = op->at;
-    if (contains_op(storer->chosen, op))
-      store_box(builder, op);
-    else if (op->code != OP_BOX)
-      PUSH(builder->job->arena, region->ops, op);
-  }
+static void replace_store(Builder *builder, Op *op, void *chosen) {
+  if (contains_op(*(Ops *)chosen, op))
+    store_box(builder, op);
+  else if (op->code != OP_BOX)
+    append_op(builder, op);
 }
 
 void store_boxes(Job *job, Kernel *kernel) {
@@ -137,7 +127,7 @@ void store_boxes(Job *job, Kernel *kernel) {
     consider_map(&storer, map);
   }
   if (!makers.count) return;
-  rewrite_region(&storer, &kernel->body);
+  rebuild_region(storer.builder, &kernel->body, replace_store, &storer.chosen);
   remove_dead_code(job, kernel);
   infer_facts(job, kernel);
 }

@@ -45,8 +45,8 @@ static void sweep(Region *region, const bool *live) {
     if (!is_needed(op, live)) continue;
     region->ops.items[kept++] = op;
     if (droppable_receivers(op)) keep_live(&op->operands, *receivers_of(op), live);
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      sweep(op->regions[i], live);
+    FOR_REGIONS (child, op)
+      sweep(*child, live);
     if (!op->regions[0] || has_trait(op, TRAIT_REMOVABLE)) continue;
     keep_live(&op->results, op->results, live);
     keep_live(&op->regions[0]->arguments, op->regions[0]->arguments, live);

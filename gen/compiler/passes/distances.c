@@ -62,20 +62,13 @@ static bool repeats_only_at_end(Arena *arena, const Op *loop) {
   return repeats == 1 && body.items[body.count - 1]->code == OP_REPEAT && body.items[body.count - 1]->target == loop;
 }
 
-static void rewrite_region(Builder builder, Region *region) {
-  Ops ops = region->ops;
-  region->ops = (Ops){0};
-  FOR_EACH (item, ops) {
-    Op *op = *item;
-    builder.at = op->at;
-    for (int i = 0; i < 2 && op->regions[i] && !op->per_thread; i++)
-      rewrite_region(builder, op->regions[i]);
-    if (op->code == OP_LOOP && op->regions[0] && !op->per_thread && repeats_only_at_end(builder.job->arena, op))
-      rewrite_loop(builder, op, region);
-    PUSH(builder.job->arena, region->ops, op);
-  }
+static void replace_loop(Builder *builder, Op *op, void *context) {
+  (void)context;
+  if (op->code == OP_LOOP && op->regions[0] && !op->per_thread && repeats_only_at_end(builder->job->arena, op))
+    rewrite_loop(*builder, op, builder->region);
+  append_op(builder, op);
 }
 
 void carry_distances(Job *job, Kernel *kernel) {
-  rewrite_region((Builder){job, kernel}, &kernel->body);
+  rebuild_region((Builder){job, kernel}, &kernel->body, replace_loop, NULL);
 }

@@ -48,8 +48,8 @@ static int words_of(const Hoister *hoister, const Value *value) {
 static void note_uses(Hoister *hoister, const Op *op, int position) {
   FOR_EACH (operand, op->operands)
     hoister->last_use[(*operand)->id] = position;
-  for (int i = 0; i < 2 && op->regions[i]; i++)
-    FOR_EACH (inner, op->regions[i]->ops)
+  FOR_REGIONS (child, op)
+    FOR_EACH (inner, (*child)->ops)
       note_uses(hoister, *inner, position);
 }
 

@@ -141,7 +141,7 @@ static void clone_op(Ahead *ahead, const Op *op, Value *running) {
   }
   FOR_EACH (result, op->results)
     ahead->clones[(*result)->id] = add_result(builder, clone, (*result)->type);
-  PUSH(builder->job->arena, builder->region->ops, clone);
+  append_op(builder, clone);
 }
 
 Lead first_lead(const Ahead *ahead, Value *running) {

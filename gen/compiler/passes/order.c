@@ -145,8 +145,8 @@ static void order_nested(Orderer *orderer, const Op *op) {
   Pending before = orderer->pending;
   orderer->landing = &landing;
   orderer->depth += op->code == OP_LOOP;
-  for (int i = 0; i < 2 && op->regions[i]; i++)
-    order_region(orderer, op->regions[i], before);
+  FOR_REGIONS (child, op)
+    order_region(orderer, *child, before);
   if (landing.at_repeat.count && !orderer->revisiting) {
     FOR_EACH (earlier, landing.at_repeat)
       earlier->repeated = least(earlier->repeated, orderer->depth);
@@ -161,8 +161,7 @@ static void order_nested(Orderer *orderer, const Op *op) {
 
 static void order_region(Orderer *orderer, Region *region, Pending at_start) {
   Builder *builder = &orderer->builder;
-  Ops ops = region->ops;
-  region->ops = (Ops){0};
+  Ops ops = take_ops(region);
   orderer->pending = (Pending){0};
   PUSH_ALL(builder->job->arena, orderer->pending, at_start);
   FOR_EACH (item, ops) {
@@ -173,7 +172,7 @@ static void order_region(Orderer *orderer, Region *region, Pending at_start) {
       add_op(builder, OP_BARRIER, NULL, 0);
       orderer->pending.count = 0;
     }
-    PUSH(builder->job->arena, region->ops, op);
+    append_op(builder, op);
     if (is_ordered_access(op)) remember(orderer, op);
     if (has_barrier(builder->kernel, op)) orderer->pending.count = 0;
     if (is_jump(op)) follow_jump(orderer, op);

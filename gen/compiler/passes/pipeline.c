@@ -280,7 +280,7 @@ static void rebuild_for_engine(Pipeline *pipeline, Lead lead) {
   builder->region = ahead->loop->regions[0];
   builder->region->ops = (Ops){0};
   FOR_EACH (op, ahead->body) {
-    PUSH(builder->job->arena, builder->region->ops, *op);
+    append_op(builder, *op);
     if (*op == ahead->test) lead = run_ahead(ahead, lead);
   }
   FOR_EACH (copy, pipeline->copies)
@@ -301,7 +301,7 @@ static void add_loop(Pipeline *pipeline, Lead lead) {
   else
     rebuild_for_threads(pipeline, lead);
   *builder = outside;
-  PUSH(builder->job->arena, builder->region->ops, loop);
+  append_op(builder, loop);
 }
 
 // Starts the inner loop's first copies for the outer iteration that `lead` is about to run.
@@ -334,7 +334,7 @@ static void add_flattened_loops(Pipeline *pipeline) {
     start_outer_iteration(pipeline, outer, run_ahead(outer, lead));
   }
   *builder = outside;
-  PUSH(builder->job->arena, builder->region->ops, outer->loop);
+  append_op(builder, outer->loop);
 }
 
 static bool plan_flattening(Pipeliner *pipeliner, Pipeline *pipeline, Op *outer) {
@@ -346,16 +346,15 @@ static bool plan_flattening(Pipeliner *pipeliner, Pipeline *pipeline, Op *outer)
 
 static void pipeline_region(Pipeliner *pipeliner, Region *region) {
   Builder *builder = &pipeliner->builder;
-  Ops ops = region->ops;
-  region->ops = (Ops){0};
+  Ops ops = take_ops(region);
   FOR_EACH (item, ops) {
     Op *op = *item;
     Pipeline pipeline;
     bool flattened = op->code == OP_LOOP && plan_flattening(pipeliner, &pipeline, op);
     if (!flattened && !(op->code == OP_LOOP && plan_pipeline(pipeliner, &pipeline, op, NULL))) {
       if (op->code == OP_LOOP || !op->regions[0]) pipeliner->has_written |= has_writes(op);
-      for (int i = 0; i < 2 && op->regions[i]; i++)
-        pipeline_region(pipeliner, op->regions[i]);
+      FOR_REGIONS (child, op)
+        pipeline_region(pipeliner, *child);
       PUSH(builder->job->arena, region->ops, op);
       continue;
     }

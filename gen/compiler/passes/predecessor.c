@@ -17,8 +17,7 @@ static bool waits_itself(Arena *arena, const Kernel *kernel) {
 void await_predecessor(Job *job, Kernel *kernel) {
   if (!kernel->request->dependent || !target_supports(kernel->request->target, FEATURE_DEPENDENT_LAUNCH)) return;
   if (is_partition(kernel) || waits_itself(job->arena, kernel)) return;
-  Ops body = kernel->body.ops;
-  kernel->body.ops = (Ops){0};
+  Ops body = take_ops(&kernel->body);
   add_op(&(Builder){job, kernel, &kernel->body, kernel->at}, OP_WAIT_PREDECESSOR, NULL, 0);
   PUSH_ALL(job->arena, kernel->body.ops, body);
 }

@@ -104,8 +104,8 @@ static void walk_region(Walk *walk, const Region *region) {
     FOR_EACH (operand, op->operands)
       note_use(walk, *operand);
     if (op->code == OP_LOOP) PUSH(walk->arena, walk->borrowed, (Values){0});
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      walk_region(walk, op->regions[i]);
+    FOR_REGIONS (child, op)
+      walk_region(walk, *child);
     if (op->code == OP_LOOP) {
       Values borrowed = walk->borrowed.items[--walk->borrowed.count];
       FOR_EACH (value, borrowed)

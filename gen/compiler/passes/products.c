@@ -113,7 +113,7 @@ static void plan_plain(Builder *builder, Op *dot) {
     *operand = build(builder, OP_READ, (Type){{matrices[i]->dtype}, matrices[i]->shape}, operand, 1);
     (*operand)->op->matrix = matrices[i];
   }
-  PUSH(builder->job->arena, builder->region->ops, dot);
+  append_op(builder, dot);
   if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
 }
 
@@ -143,7 +143,7 @@ static void plan_looped(Builder *builder, Op *dot) {
       product->staged[i] = matrices[i] = plan_matrix(builder, dot, i);
   Value *held = write_operands(builder, dot, matrices);
   dot->layout = looped_layout(builder->kernel, product->staged);
-  PUSH(builder->job->arena, builder->region->ops, dot);
+  append_op(builder, dot);
   if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
 }
 
@@ -193,9 +193,9 @@ static Op **plan_wgmma(Builder *builder, Op **position, Ops *awaits) {
   result_of(await)->op = await;
   dot->results = (Values){0};
   PUSH(arena, await->operands, add_result(builder, dot, result_of(await)->type));
-  PUSH(arena, builder->region->ops, dot);
+  append_op(builder, dot);
   for (int left = product->overlapped; left > 0; left--)
-    PUSH(arena, builder->region->ops, *++position);
+    append_op(builder, *++position);
   PUSH(arena, *awaits, await);
   if (held || !product->staged[DOT_LEFT]) await_all(builder, awaits);
   if (held) add_op(builder, OP_RELEASE, OPERANDS(held));
@@ -212,7 +212,7 @@ static void plan_asynchronous(Builder *builder, Op *dot) {
     fail(builder->job, dot->at,
          "wgmma cannot read this right operand in place: its rows need 32 bytes, and unless its elements have 16 bits "
          "it must be the transposition of a tile [N, K] of the left operand's type");
-  PUSH(arena, builder->region->ops, dot);
+  append_op(builder, dot);
 }
 
 Engine engine_of(const Kernel *kernel, const Op *dot) {
@@ -232,12 +232,12 @@ static void choose_hardware(const Planner *planner, Op *dot) {
 
 static void plan_region(Planner *planner, Region *region) {
   Builder *builder = &planner->builder;
-  Ops ops = region->ops, awaits = {0};
-  region->ops = (Ops){0};
+  Ops ops = take_ops(region);
+  Ops awaits = {0};
   FOR_EACH (position, ops) {
     Op *op = *position;
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      plan_region(planner, op->regions[i]);
+    FOR_REGIONS (child, op)
+      plan_region(planner, *child);
     builder->region = region;
     builder->at = op->at;
     if (must_await(op, awaits)) await_all(builder, &awaits);
@@ -255,7 +255,7 @@ static void plan_region(Planner *planner, Region *region) {
     else if (op->code == OP_LOOP)
       add_overlapping_loop(*builder, op);
     else
-      PUSH(builder->job->arena, region->ops, op);
+      append_op(builder, op);
   }
   await_all(builder, &awaits);
 }

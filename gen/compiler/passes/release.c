@@ -25,8 +25,8 @@ static void pass_conversions(Op **ops, size_t position) {
 static void release_in(Region *region) {
   for (size_t position = 0; position < region->ops.count; position++) {
     const Op *op = region->ops.items[position];
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      release_in(op->regions[i]);
+    FOR_REGIONS (child, op)
+      release_in(*child);
     if (finishes_product(op)) pass_conversions(region->ops.items, position);
   }
 }

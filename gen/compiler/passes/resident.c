@@ -21,8 +21,8 @@ static bool can_wait_after(const Op *op, const Op *parent, const Value *loaded) 
       !has_writes(op) && op->code != OP_LOOP && op->code != OP_BARRIER && (!op->target || op->target == parent);
   FOR_EACH (operand, op->operands)
     possible &= *operand != loaded;
-  for (int i = 0; i < 2 && op->regions[i]; i++)
-    FOR_EACH (inner, op->regions[i]->ops)
+  FOR_REGIONS (child, op)
+    FOR_EACH (inner, (*child)->ops)
       possible = possible && can_wait_after(*inner, op, loaded);
   return possible;
 }
@@ -85,11 +85,10 @@ static void finish_copies(Builder *builder, Copies *running, const Op *next) {
 static void place_in(Placer *placer, Region *region, int64_t room) {
   Builder *builder = &placer->builder;
   Arena *arena = builder->job->arena;
-  Ops ops = region->ops;
+  Ops ops = take_ops(region);
   Op **end = ops.items + ops.count, **last_use = NULL;
   Copies running = {0};
   Values held = {0};
-  region->ops = (Ops){0};
   FOR_EACH (item, ops) {
     Op *op = *item;
     builder->region = region;
@@ -108,8 +107,8 @@ static void place_in(Placer *placer, Region *region, int64_t room) {
     PUSH(arena, region->ops, op);
     room -= change_in_held(op);
     if (op->code == OP_LOOP || !op->regions[0]) placer->has_written |= has_writes(op);
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      place_in(placer, op->regions[i], room);
+    FOR_REGIONS (child, op)
+      place_in(placer, *child, room);
     builder->region = region;
     for (; item == last_use && held.count; held.count--)
       room -= change_in_held(add_op(builder, OP_RELEASE, OPERANDS(held.items[held.count - 1])));

@@ -146,8 +146,8 @@ Value *wait_and_read(Builder *builder, const Copy *copy) {
 }
 
 bool has_writes(const Op *op) {
-  for (int i = 0; i < 2 && op->regions[i]; i++)
-    FOR_EACH (inner, op->regions[i]->ops)
+  FOR_REGIONS (child, op)
+    FOR_EACH (inner, (*child)->ops)
       if (has_writes(*inner)) return true;
   return op->code == OP_STORE || op->code == OP_ATOMIC || (has_trait(op, TRAIT_PTX) && !has_trait(op, TRAIT_PURE));
 }
@@ -163,8 +163,8 @@ bool multiplies(const Op *op, const Value *loaded) {
     bool transposed;
     if (source_of(operand_of(op, i), &transposed) == loaded->op) return true;
   }
-  for (int i = 0; i < 2 && op->regions[i]; i++)
-    FOR_EACH (inner, op->regions[i]->ops)
+  FOR_REGIONS (child, op)
+    FOR_EACH (inner, (*child)->ops)
       if (multiplies(*inner, loaded)) return true;
   return false;
 }

@@ -50,9 +50,8 @@ static bool can_go_first(const Op *op, Ops waiting) {
 
 static void share_in(Sharer *sharer, Region *region) {
   Arena *arena = sharer->builder.job->arena;
-  Ops ops = region->ops;
+  Ops ops = take_ops(region);
   Ops waiting = {0};
-  region->ops = (Ops){0};
   FOR_EACH (item, ops) {
     Op *op = *item;
     if (!can_go_first(op, waiting)) {
@@ -61,8 +60,8 @@ static void share_in(Sharer *sharer, Region *region) {
     }
     PUSH(arena, region->ops, op);
     if (may_differ(sharer, op)) PUSH(arena, waiting, read_once(&sharer->builder, op));
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      share_in(sharer, op->regions[i]);
+    FOR_REGIONS (child, op)
+      share_in(sharer, *child);
   }
 }
 

@@ -67,21 +67,10 @@ static void want_checks(Checker *checker, Ops divisions, Ops accesses, Presumpti
     checker->wanted[result_of(*op)->id] |= addressing[result_of(*op)->id];
 }
 
-static void add_checks(Checker *checker, Region *region) {
-  Builder *builder = &checker->builder;
-  Ops ops = region->ops;
-  region->ops = (Ops){0};
-  FOR_EACH (item, ops) {
-    Op *op = *item;
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      add_checks(checker, op->regions[i]);
-    builder->region = region;
-    builder->at = op->at;
-    builder->per_thread = op->per_thread;
-    if (op->results.count && checker->wanted[result_of(op)->id])
-      op->operands.items[0] = build(builder, OP_CHECK_SIGN, operand_of(op, 0)->type, op->operands.items, 1);
-    PUSH(builder->job->arena, region->ops, op);
-  }
+static void add_check(Builder *builder, Op *op, void *wanted) {
+  if (op->results.count && ((bool *)wanted)[result_of(op)->id])
+    op->operands.items[0] = build(builder, OP_CHECK_SIGN, operand_of(op, 0)->type, op->operands.items, 1);
+  append_op(builder, op);
 }
 
 void check_dividends(Job *job, Kernel *kernel) {
@@ -96,6 +85,6 @@ void check_dividends(Job *job, Kernel *kernel) {
   Checker checker = {{job, kernel}, NEW_ARRAY(job->arena, bool, kernel->value_count)};
   want_checks(&checker, divisions, accesses, PRESUME_NOTHING);
   want_checks(&checker, divisions, looped_product_loads(job->arena, kernel, ops), PRESUME_POSITIVE);
-  add_checks(&checker, &kernel->body);
+  rebuild_region(checker.builder, &kernel->body, add_check, checker.wanted);
   infer_facts(job, kernel);
 }

@@ -49,8 +49,8 @@ static void count_region(Tally *tally, const Region *region, int64_t copies) {
       fail(tally->job, op->at,
            "by here a thread has more than %d instructions; unroll less, or use smaller tiles or more warps",
            MOST_INSTRUCTIONS);
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      count_region(tally, op->regions[i], inner);
+    FOR_REGIONS (child, op)
+      count_region(tally, *child, inner);
   }
 }
 

@@ -46,8 +46,8 @@ static bool find_loops(Specializer *self, const Region *region, bool asked) {
     FOR_EACH (copy, copies)
       self->read |= self->origins[operand_of(copy->load, ACCESS_POINTER)->id];
     bool is_fed = copies.count;
-    for (int i = 0; i < 2 && op->regions[i]; i++)
-      is_fed |= find_loops(self, op->regions[i], asks);
+    FOR_REGIONS (child, op)
+      is_fed |= find_loops(self, *child, asks);
     if (is_loop && is_fed) self->last = op->regions[0]->ops.items[op->regions[0]->ops.count - 1];
   }
   return self->loops.count > known;
@@ -249,7 +249,7 @@ static Op *build_outside(Specializer *self, Ops ops) {
   Values offered = {0};
   FOR_EACH (op, ops) {
     if (!stays_outside(self, *op)) continue;
-    PUSH(arena, builder->region->ops, *op);
+    append_op(builder, *op);
     PUSH_ALL(arena, offered, (*op)->results);
   }
   FOR_EACH (ring, self->rings) {
