@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from lib.floats import FP8_LARGEST
-from lib.scan import block_sum, lanes_max
+from lib.scan import block_sum, lanes_max, sum_across_lanes
 
 GROUP = 128  # The columns that share a scale.
 PER_LANE = 8  # One 16-byte load.
@@ -60,6 +60,18 @@ def inverse_rms(squares, COUNT: tl.constexpr, EPSILON: tl.constexpr):
 
 
 @tc.thread
+def block_factors(squares, WIDTH: tl.constexpr, EPSILON: tl.constexpr):
+    """Takes each thread's sums of squares for 2^n tokens, and gives all of them the tokens' factors."""
+    TOKENS: tl.constexpr = len(squares)
+    WARPS: tl.constexpr = tc.num_warps()
+    own = tc.shared(tl.float32, TOKENS * WARPS) + tc.lane_id() % TOKENS * WARPS
+    tl.store(own + tc.warp_id(), sum_across_lanes(squares), tc.lane_id() < TOKENS)
+    tc.barrier()
+    factor = inverse_rms(tl.sum(tl.load(own + tl.arange(0, WARPS))), WIDTH, EPSILON)
+    return tc.tile([tc.shuffle(factor, token) for token in range(TOKENS)])
+
+
+@tc.thread
 def quantize(values):
     """Each half of a warp holds a group. Gives the codes and the group's scale."""
     amax = lanes_max(tl.max(tl.abs(values)), GROUP // PER_LANE)
@@ -68,11 +80,10 @@ def quantize(values):
 
 
 @tc.thread
-def prepare(x, residual, norm_weight, residual_out, rows, scales, WIDTH: tl.constexpr, EPSILON: tl.constexpr):
-    """A block takes one token, and writes the product's input to `rows`. Those are FP8 if there are `scales`, which is
-    [groups, tokens]. A dependent launch reads only `norm_weight` before the last kernel has ended."""
-    front = Front(x, residual, norm_weight, residual_out)
-    token = tl.program_id(0).to(tl.int64)
+def prepare_token(front, token, rows, scales, WIDTH: tl.constexpr, EPSILON: tl.constexpr):
+    """The block writes the product's input to `rows`. Those are FP8 if there are `scales`, which is [groups, tokens].
+    A dependent launch reads only `norm_weight` before the last kernel has ended."""
+    norm_weight = front.norm_weight
     starts = [first + tc.thread_id() * PER_LANE for first in range(0, WIDTH, tc.num_threads() * PER_LANE)]
     columns = [start + tl.arange(0, PER_LANE) for start in starts]
     if norm_weight is not None:
@@ -95,3 +106,9 @@ def prepare(x, residual, norm_weight, residual_out, rows, scales, WIDTH: tl.cons
             place = starts[i] // GROUP * scales.strides[0] + token * scales.strides[1]
             tl.store(scales.pointer + place, scale, (starts[i] % GROUP == 0) & (starts[i] < WIDTH))
         tl.store(rows.pointer + token * rows.strides[0] + columns[i], result, columns[i] < WIDTH)
+
+
+@tc.thread
+def prepare(x, residual, norm_weight, residual_out, rows, scales, WIDTH: tl.constexpr, EPSILON: tl.constexpr):
+    front = Front(x, residual, norm_weight, residual_out)
+    prepare_token(front, tl.program_id(0).to(tl.int64), rows, scales, WIDTH, EPSILON)

@@ -55,6 +55,19 @@ def warp_sum(x):
 
 
 @tc.thread
+def sum_across_lanes(values):
+    """Of 2^n values, gives lane l the warp's sum of value l % 2^n. Each exchange halves what a lane has to add up."""
+    for distance in doublings(LANES):
+        kept = sent = values
+        if len(values) > 1:
+            is_odd = tc.lane_id() & distance != 0
+            kept = tl.where(is_odd, values[1::2], values[::2])
+            sent = tl.where(is_odd, values[::2], values[1::2])
+        values = kept + tc.shuffle_xor(sent, distance)
+    return values[0]
+
+
+@tc.thread
 def warp_max(x):
     """The largest value in the warp, in every lane. A NaN is ignored."""
     if has_redux(x.dtype):

@@ -1,5 +1,7 @@
 """moe_layer against float64, and against moe_route on the same logits."""
 
+import functools
+
 import pytest
 import torch
 
@@ -11,6 +13,8 @@ SMALL = ROUTER | {"width": 288, "intermediate": 160, "weight_format": "fp8_block
 MINIMAX = {"experts": 256, "topk": 8, "scoring": "sigmoid", "has_bias": True, "gate_dtype": "f32"}
 MINIMAX |= {"width": 3072, "intermediate": 384, "weight_format": "fp8_block"}
 QWEN3 = {"experts": 128, "topk": 8, "scoring": "softmax", "width": 2048, "intermediate": 192}
+WIDE = ROUTER | {"width": 8448, "intermediate": 64}
+NORM = {"norm": True, "norm_epsilon": 0.01}
 
 
 def random_layer(constants, device):
@@ -58,6 +62,62 @@ def test_an_fp32_gate_keeps_all_its_bits(device, tokens):
     _, ids, weights = tilecast.kernel("moe_layer", **SMALL)(hidden, **router, **tensors, ids=True, weights=True)
     scores = (hidden.double() @ router["gate"].double().T).sigmoid().gather(1, ids[:, :2].long())
     assert (weights[:, :2] - scores / scores.sum(1, keepdim=True)).abs().max() < 2e-7
+
+
+def random_front(tokens, width, device):
+    """The rows' sizes differ, so that each has its own factor, and the epsilon counts in the first."""
+    sizes = 2.0 ** (torch.arange(tokens, device=device)[:, None] % 7 - 3)
+    x, residual = (torch.randn(2, tokens, width, device=device) * sizes).bfloat16()
+    return x, {"residual": residual, "norm_weight": (1 + torch.randn(width, device=device) / 4).bfloat16()}
+
+
+def assert_normed_first(constants, x, front, router, tensors, **options):
+    layer = tilecast.kernel("moe_layer", **constants, **NORM)
+    output, ids, weights, summed = layer(x, **router, **tensors, **front, ids=True, weights=True, **options)
+    total = x.float() + front.get("residual", 0)
+    assert torch.equal(summed, total.bfloat16())
+    factors = (total.double().square().mean(1, keepdim=True) + NORM["norm_epsilon"]).rsqrt()
+    hidden = (total * factors * front["norm_weight"]).bfloat16()
+    logits = hidden.double() @ router["gate"].double().T
+    scores = logits.sigmoid() if constants["scoring"] == "sigmoid" else logits.softmax(1)
+    ranked, topk = scores + router.get("bias", 0), constants["topk"]
+    chosen = ids[:, :topk].long()
+    assert (ranked.gather(1, chosen) >= ranked.topk(topk).values[:, -1:] - 1e-4).all()
+    scores = scores.gather(1, chosen)
+    assert (weights[:, :topk] - scores / scores.sum(1, keepdim=True)).abs().max() < 3e-4
+    assert_as_exact_as_an_engine(output, hidden, ids, weights, tensors, constants)
+
+
+@pytest.mark.parametrize(
+    ("constants", "batches"),
+    [
+        (SMALL, (1, 2, 3, 7, 19)),
+        *(pytest.param(each, (1, 2, 4, 5, 8, 9, 200, 3000), marks=pytest.mark.gpu) for each in (MINIMAX, QWEN3, WIDE)),
+    ],
+    ids=["small", "minimax", "qwen3", "wide"],
+)
+def test_the_residual_add_and_the_norm(device, constants, batches):
+    router, tensors = random_layer(constants, device)
+    for tokens in batches:
+        assert_normed_first(constants, *random_front(tokens, constants["width"], device), router, tensors)
+    x, front = random_front(2, constants["width"], device)
+    assert_normed_first(constants, x, front, router, tensors, variant="reference")
+    del front["residual"]
+    assert_normed_first(constants, x, front, router, tensors)
+
+
+def test_what_may_overlap_with_a_norm(device):
+    router, tensors = random_layer(SMALL, device)
+    x, front = random_front(3, 288, device)
+    layer = functools.partial(tilecast.kernel("moe_layer", **SMALL, **NORM), **router, **tensors, **front)
+    expected = layer(x)[0]
+    with pytest.raises(tilecast.ArgumentError, match="residual_out overlaps an input"):
+        layer(x, residual_out=front["residual"])
+    with pytest.raises(tilecast.ArgumentError, match="residual_out overlaps output"):
+        layer(x, residual_out=expected, output=expected)
+    x[1] = torch.nan
+    layer(x, output=x)
+    assert torch.equal(x[::2], expected[::2])
 
 
 @pytest.mark.gpu

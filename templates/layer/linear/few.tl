@@ -14,7 +14,7 @@ import triton
 import triton.language as tl
 
 from lib.front import GROUP, PER_LANE, Front, add_terms, inverse_rms, load_terms, store_sum, sum_of_squares
-from lib.scan import LANES, doublings
+from lib.scan import LANES, sum_across_lanes
 
 from ..halves import fit_float16, widen
 
@@ -104,19 +104,6 @@ def store_sums(front, number, sums, BLOCKS: tl.constexpr):
         for token, values in enumerate(sums):
             is_own = (token % BLOCKS == tl.program_id(0)) & (token < front.x.shape[0])
             store_sum(front, token, columns, values, is_own & (columns < front.x.shape[1]))
-
-
-@tc.thread
-def sum_across_lanes(values):
-    """Of 2^n values, gives lane l the warp's sum of value l % 2^n. Each exchange halves what a lane has to add up."""
-    for distance in doublings(LANES):
-        kept = sent = values
-        if len(values) > 1:
-            is_odd = tc.lane_id() & distance != 0
-            kept = tl.where(is_odd, values[1::2], values[::2])
-            sent = tl.where(is_odd, values[::2], values[1::2])
-        values = kept + tc.shuffle_xor(sent, distance)
-    return values[0]
 
 
 @tc.thread

@@ -40,8 +40,9 @@ def products(
     SLOTS: tl.constexpr, WIDTH: tl.constexpr, W13_ROWS: tl.constexpr, WEIGHT_FORMAT: tl.constexpr,
     WEIGHT_ON_INPUT: tl.constexpr, ACTIVATION: tl.constexpr, LIMIT: tl.constexpr, ALPHA: tl.constexpr,
     BETA: tl.constexpr, LINEAR_BETA: tl.constexpr, SLABS: tl.constexpr, UP_STAGES: tl.constexpr, ROWS: tl.constexpr,
-    DOWN_STAGES: tl.constexpr,
+    DOWN_STAGES: tl.constexpr, NORM: tl.constexpr,
 ):
+    """With NORM, the gate's launch writes `hidden`, which is then staged while the weights arrive."""
     ROUTER: tl.constexpr = Router(
         EXPERTS, TOPK, SCORING, HAS_BIAS, RANKED_GROUPS, KEPT_GROUPS, RENORMALIZE, EPSILON, SHARED_EXPERTS, HASH, 1,
         LANE_EXPERTS, not HAS_BIAS, False,
@@ -55,7 +56,8 @@ def products(
     token = tl.program_id(1) // SLOTS
     slot = tl.program_id(1) % SLOTS
     rings = make_rings(up_matrix, down_matrix, PLAN)
-    vector = stage_vector(load_vector(hidden + token * hidden_stride0, up_matrix, PLAN), PLAN)
+    if not NORM:
+        vector = stage_vector(load_vector(hidden + token * hidden_stride0, up_matrix, PLAN), PLAN)
     routed_ids = tc.shared(tl.int32, SLOTS)
     routed_weights = tc.shared(tl.float32, SLOTS)
     route_token(token, tokens, inputs, routed_ids, routed_weights, ROUTER)
@@ -63,6 +65,8 @@ def products(
     weight = tl.load(routed_weights + slot)
     expert = local_expert(chosen, expert_map, map_size, HELD)
     start_copies(up_matrix, rings, expert, PLAN)
+    if NORM:
+        vector = stage_vector(load_vector(hidden + token * hidden_stride0, up_matrix, PLAN), PLAN)
     if ids is not None:
         tl.store(ids + token * ids_stride0 + slot, chosen, tl.program_id(0) == 0)
     if weights is not None:

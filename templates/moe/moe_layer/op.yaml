@@ -12,6 +12,8 @@ constants:
   logits_dtype: {values: [f32, bf16, f16], default: f32}
   local_experts: {type: int, min: 1, max: 1088, derive: experts + shared_experts}
   pack: null
+  norm: false
+  norm_epsilon: {type: float, min: 0, default: 1e-6}  # `epsilon` is the router's.
 
 define:
   held: local_experts
@@ -19,6 +21,7 @@ define:
   slots: topk + shared_experts
   router_bytes: 1024 * lane_experts
   ordinary: wide_access and aligned(gate, 16) and (not has_bias or hash or aligned(bias, 16))
+    and aligned(norm_weight, 16) and aligned(residual, 16) and aligned(residual_out, 16)
   # The router's conditions on tensors that are pieces of the workspace here.
   by_thread: null
   vectors: null
@@ -31,6 +34,9 @@ require:
     else: "expert_map needs an entry for each of the {all_ids} experts"
   - that: present(expert_map) or local_experts == experts + shared_experts
     else: "a rank that holds {local_experts} of {experts + shared_experts} experts needs an expert_map"
+  - that: not overlaps(residual_out, hidden) and not overlaps(residual_out, residual)
+    else: residual_out overlaps an input, which other blocks still read
+  - {that: "not overlaps(residual_out, output)", else: residual_out overlaps output}
 
 arguments:
   logits: null
@@ -38,6 +44,9 @@ arguments:
   gate_bias: {dtype: gate_dtype, shape: [experts], optional: true}
   ids: {role: out, dtype: id_dtype, shape: [tokens, slots], optional: true}
   weights: {role: out, dtype: f32, shape: [tokens, slots], optional: true}
+  norm_weight: {when: norm, dtype: dtype, shape: [width]}
+  residual: {when: norm, dtype: dtype, shape: [tokens, width], optional: true}
+  residual_out: {when: norm, role: out, dtype: dtype, shape: [tokens, width]}
 
 variants:
   - name: few
@@ -51,19 +60,37 @@ variants:
       up_stages: max(room // (8 * slabs) - down_stages, 1)
       # The next launch starts beside the gate's blocks only on idle multiprocessors, so about half are left to it.
       expert_tile: next_power_of_2(cdiv(experts, 64))
+      token_tile: few_limit
     workspace:
       logits: &logits {dtype: logits_dtype, shape: [tokens, experts]}
       terms: {dtype: f32, shape: [pairs * strips, width]}
+      normed: &normed {dtype: dtype, shape: [tokens if norm else 0, width]}
     launch:
-      - kernel: gate/narrow.tl:gate_product
+      - &gate
+        when: not norm
+        kernel: gate/narrow.tl:gate_product
         grid: cdiv(experts, expert_tile)
         num_warps: min(cdiv(width, 256), 16)
         min_blocks: 1
-        args: {values: {tensor: hidden}, matrix: {tensor: gate}, TOKEN_TILE: few_limit}
-      - kernel: few.tl:products
+        args: {values: {tensor: hidden}, matrix: {tensor: gate}}
+      - <<: *gate
+        when: norm
+        kernel: gate/narrow.tl:normed_product
+        grid: cdiv(experts, expert_tile) + tokens
+        args: &front
+          x: {tensor: hidden}
+          residual: {tensor: residual}
+          norm_weight: {tensor: norm_weight}
+          residual_out: {tensor: residual_out}
+          rows: {tensor: normed}
+          scales: none
+          matrix: {tensor: gate}
+      - &products
+        when: not norm
+        kernel: few.tl:products
         grid: [strips, pairs]
         dependent: true
-        args:
+        args: &matrices
           up_matrix:
             tensor_map: w13
             shape: [held, w13_rows // 16, 2, 8, width]
@@ -74,6 +101,7 @@ variants:
           down_matrix: {tensor_map: w2, box: [1, "min(rows, 256)", strip_columns]}
           down_scales: {tensor: w2_scales}
           down_bias: {tensor: w2_bias}
+      - {<<: *products, when: norm, args: {<<: *matrices, hidden: normed, hidden_stride0: width}}
       - kernel: ../moe_experts/few.tl:add_terms
         grid: [width // 32, tokens]
         num_warps: 8
@@ -93,6 +121,7 @@ variants:
         logits: *logits
         routed_ids: {dtype: i32, shape: [tokens, slots]}
         routed_weights: {dtype: f32, shape: [tokens, slots]}
+        normed: *normed
       codes: {dtype: e4m3, shape: [tokens if fp8 else 0, width]}
       code_scales: {dtype: f32, shape: [tokens if fp8 else 0, "cdiv(width, 128)"]}
       sorted_ids: {dtype: i32, shape: [blocks * block]}
@@ -105,18 +134,32 @@ variants:
         dependent: true
         with: {dtype: logits_dtype, id_dtype: i32, convention: vllm}
         args: {ids: routed_ids, weights: routed_weights, ignore_invalid: true}
-      - {call: ../moe_experts/sorted, with: {id_dtype: i32}, args: &routed {ids: routed_ids, weights: routed_weights}}
+      - &experts
+        when: not norm
+        call: ../moe_experts/sorted
+        with: {id_dtype: i32}
+        args: &routed {ids: routed_ids, weights: routed_weights}
+      - {<<: *experts, when: norm, args: &normed_and_routed {<<: *routed, hidden: normed}}
       - &record {when: present(ids) or present(weights), kernel: record.tl:record, grid: "cdiv(pairs, 1024)"}
 
 reference:
   workspace: *routing
   launch:
-    - {kernel: reference.tl:gate_product, grid: [tokens, "cdiv(experts, 16)"]}
+    - {when: norm, kernel: reference.tl:normalise, grid: tokens, args: *front}
+    - &plain_gate {when: not norm, kernel: reference.tl:gate_product, grid: [tokens, "cdiv(experts, 16)"]}
+    - {<<: *plain_gate, when: norm, args: {hidden: normed, hidden_stride0: width}}
     - {call: moe_route, variant: reference, with: {dtype: logits_dtype, id_dtype: i32}, args: *routed}
-    - {call: moe_experts, variant: reference, with: {experts: held, topk: slots, id_dtype: i32}, args: *routed}
+    - &plain_experts
+      when: not norm
+      call: moe_experts
+      variant: reference
+      with: {experts: held, topk: slots, id_dtype: i32}
+      args: *routed
+    - {<<: *plain_experts, when: norm, args: *normed_and_routed}
     - *record
 
-tuning_ignores: [logits_dtype, bias_dtype, id_dtype, epsilon, renormalize, limit, alpha, beta, linear_beta]
+tuning_ignores:
+  [logits_dtype, bias_dtype, id_dtype, epsilon, norm_epsilon, renormalize, limit, alpha, beta, linear_beta]
 
 examples:
   shapes: {tokens: [1, 4, 32, 256, 1024, 4096]}
@@ -134,6 +177,8 @@ examples:
     # With so few bits the logits are exact in any order of summation, so every variant picks the same experts.
     hidden: {choice: [-1.75, -1.25, -0.5625, -0.1875, 0.1875, 0.5625, 1.25, 1.75]}
     gate: {choice: [-0.03125, -0.015625, -0.00390625, 0.00390625, 0.015625, 0.03125]}
+    residual: {choice: [-3, 0, 3]}
+    norm_weight: {choice: [1, 1.25, 1.5]}
     bias: {normal: [0, 0.001]}
     token_ids: {integers: [0, vocab]}
     table: {distinct: [0, experts]}
@@ -171,3 +216,4 @@ compare:
   output: {kernel: ../moe_experts/compare.tl:rows_agree, grid: tokens}
   ids: bits
   weights: bits
+  residual_out: {relative: 0}

@@ -9,6 +9,8 @@ constants:
   logits_dtype: {values: [f32, bf16, f16]}
   fp8: {type: bool}
   batch_invariant: {type: bool}
+  norm: {type: bool}
+  norm_epsilon: {type: float}
 
 define:
   groups: tokens * cdiv(width, 128) if fp8 else 0
@@ -16,11 +18,18 @@ define:
 require:
   - that: aligned(hidden, 16) and aligned(gate, 16) and address(logits) % 16 == 0 and (not fp8 or aligned(codes, 16))
     else: "the caller's guard must see to the alignment"
+  - that: aligned(norm_weight, 16) and aligned(residual, 16) and aligned(residual_out, 16) and aligned(normed, 16)
+    else: "the caller's guard must see to the alignment"
 
 arguments:
   hidden: {dtype: dtype, shape: [tokens, width]}
   gate: {dtype: gate_dtype, shape: [experts, width]}
   gate_bias: {dtype: gate_dtype, shape: [experts], optional: true}
+  norm_weight: {when: norm, dtype: dtype, shape: [width]}
+  residual: {when: norm, dtype: dtype, shape: [tokens, width], optional: true}
+  residual_out: {when: norm, role: out, dtype: dtype, shape: [tokens, width]}
+  # With FP8 it may stay unwritten, since the experts read the codes.
+  normed: {when: norm, role: out, dtype: dtype, shape: [tokens, width], strides: contiguous}
   logits: {role: out, dtype: logits_dtype, shape: [tokens, experts], strides: contiguous}
   codes: {when: fp8, role: out, dtype: e4m3, shape: [tokens, width], strides: contiguous}
   code_scales: {when: fp8, role: out, dtype: f32, shape: [tokens, "cdiv(width, 128)"], strides: contiguous}
@@ -36,11 +45,32 @@ variants:
       gate_blocks: cdiv(experts, expert_tile)
       warps: min(cdiv(width, 256), 16)
     launch:
-      kernel: narrow.tl:gate_product
-      grid: gate_blocks + cdiv(groups, 4 * warps)
-      num_warps: warps
-      min_blocks: 1
-      args: &operands {values: {tensor: hidden}, matrix: {tensor: gate}, QUANTIZES: fp8}
+      - when: not norm
+        kernel: narrow.tl:gate_product
+        grid: gate_blocks + cdiv(groups, 4 * warps)
+        num_warps: warps
+        min_blocks: 1
+        args: &operands {values: {tensor: hidden}, matrix: {tensor: gate}, QUANTIZES: fp8}
+      - &fused
+        when: norm and not fp8
+        kernel: narrow.tl:normed_product
+        grid: gate_blocks + tokens
+        num_warps: warps
+        min_blocks: 1
+        args: &front
+          x: {tensor: hidden}
+          residual: {tensor: residual}
+          norm_weight: {tensor: norm_weight}
+          residual_out: {tensor: residual_out}
+          rows: {tensor: normed}
+          scales: none
+          matrix: {tensor: gate}
+      - <<: *fused
+        when: norm and fp8
+        args:
+          <<: *front
+          rows: {tensor: codes}
+          scales: {tensor: code_scales, shape: ["cdiv(width, 128)", tokens], strides: [1, "cdiv(width, 128)"]}
   - name: split
     each: {token_tile: [32, 64]}
     when: tokens <= (128 if token_tile == 32 else 512)
@@ -53,24 +83,35 @@ variants:
       expert_tile: 64
       stages: 4 if token_tile == 32 else 3
     workspace: &partial_logits {partial_logits: {dtype: f32, shape: [parts, tokens, experts]}}
-    launch: &two_launches
-      - kernel: split.tl:multiply
+    launch: &in_parts
+      - when: norm
+        kernel: ../../../lib/front.tl:prepare
+        grid: tokens
+        num_warps: min(cdiv(width, 256), 32)
+        args: {<<: *front, EPSILON: norm_epsilon}
+      - &multiply
+        when: not norm
+        kernel: split.tl:multiply
         grid: ["cdiv(tokens, token_tile) * cdiv(experts, expert_tile)", parts]
         num_stages: stages
         args: *operands
-      - kernel: split.tl:add_parts
+      - {<<: *multiply, when: norm, dependent: true, args: &normed {<<: *operands, values: {tensor: normed}}}
+      - &add_parts
+        when: not norm
+        kernel: split.tl:add_parts
         grid: sum_blocks + min(cdiv(groups, 32), 4 * multiprocessors)
         num_warps: 8
         min_blocks: 4
         dependent: true
         args: *operands
+      - {<<: *add_parts, when: norm, args: *normed}
   - name: split_128
     when: tokens <= 2048 and not batch_invariant
     define: &large {<<: *parts, token_tile: 128, most_parts: 4, stages: "3 if supports('wgmma') else 2"}
     workspace: *partial_logits
-    launch: *two_launches
+    launch: *in_parts
 
 reference:
   define: {<<: *large, most_parts: 8 if batch_invariant else 2}
   workspace: *partial_logits
-  launch: *two_launches
+  launch: *in_parts
