@@ -95,7 +95,7 @@ enum {
   X(OP_ARRIVE, "arrive", VARIADIC, 0) /* One arrival at a barrier, if any second operand holds, by all warps or one `alone`. */ \
   X(OP_ARRIVE_EVERYWHERE, "arrive_everywhere", 1, 0) /* One arrival at a barrier in every block of the cluster. */ \
   X(OP_WAIT_PHASE, "wait_phase", 2, 0) /* Until a barrier's phase of this parity has ended. */ \
-  X(OP_TRACK_COPIES, "track_copies", 1, 0) /* A barrier's phase lasts until the copies so far have ended. */ \
+  X(OP_TRACK_COPIES, "track_copies", 1, 0) /* The group's arrivals at a barrier count only once its copies have ended. */ \
   X(OP_LOAD_BULK, "load_bulk", 3, TRAIT_MATRIX) /* Into a matrix, under a barrier, from consecutive addresses. */ \
   X(OP_LOAD_BOX, "load_box", VARIADIC, TRAIT_MATRIX) /* Into a matrix, under a barrier, from a box. */ \
   X(OP_STORE_BOX, "store_box", VARIADIC, TRAIT_MATRIX) /* From a matrix into a box. */ \

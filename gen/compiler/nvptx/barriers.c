@@ -3,6 +3,16 @@
 // A template counts arrivals of whole partitions, whatever their sizes, and each warp arrives by itself so that none
 // waits for its neighbours. So one arrival is 32 units of the mbarrier's count: each of 4 warps brings 8, and a lone
 // warp brings all 32.
+//
+// Where a group gathers under a barrier, each of its threads brings one unit of the group's arrival only once its
+// copies have ended. An arrival in such a kernel has as many more units as the largest of those groups has threads.
+// With 128:
+//
+//   the 4 warps that gather:   128 threads bring 1 each, later, and each warp 8 at once
+//   another group of 8 warps:  each warp brings 20
+//
+// PTX can also raise the count as it goes, but compute-sanitizer takes that form for a missing wait.
+#include "compiler/analysis/origins.h"
 #include "compiler/nvptx/lowering.h"
 
 enum { ARRIVAL_UNITS = 32, BARRIER_BYTES = 8 };
@@ -14,7 +24,51 @@ static bool has_feature(const Lowering *self, TargetFeature feature) {
 static int units_of_warp(const Lowering *self, const Op *op, int warps) {
   if (!is_power_of_two(warps))
     fail(self->job, op->at, "the warps that arrive at a barrier together must be a power of two, not %d", warps);
-  return ARRIVAL_UNITS / warps;
+  return self->arrival_units / warps;
+}
+
+static int most_gathering_threads(Arena *arena, const Kernel *kernel) {
+  int most = 0;
+  Ops ops = all_ops(arena, &kernel->body);
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_TRACK_COPIES) most = kernel->threads;
+  Partitions partitions = partitions_of(arena, kernel);
+  FOR_EACH (partition, partitions) {
+    int threads = most_gathering_threads(arena, partition->kernel);
+    if (threads > most) most = threads;
+  }
+  return most;
+}
+
+int count_arrival_units(Arena *arena, const Kernel *kernel) {
+  return ARRIVAL_UNITS + most_gathering_threads(arena, kernel);
+}
+
+static bool is_arrival_of_all(const Op *op) {
+  return op->code == OP_ARRIVE && !op->alone && op->operands.count == 1;
+}
+
+// An arrival that only may be at the gather's barrier awaits the copies too, which is slower but as right.
+static void await_gather(Lowering *self, const Op *gather, Ops ops, const Origins *origins) {
+  bool is_awaited = false;
+  FOR_EACH (op, ops) {
+    if (!is_arrival_of_all(*op)) continue;
+    if (!may_meet(origins[operand_of(*op, 0)->id], origins[operand_of(gather, 0)->id])) continue;
+    PUSH(self->arena, self->awaiting_copies, *op);
+    is_awaited = true;
+  }
+  if (!is_awaited)
+    fail(self->job, gather->at,
+         "the group that starts this copy must then arrive at its barrier, which cannot be a cluster's");
+}
+
+void await_gathers(Lowering *self) {
+  self->awaiting_copies = (Ops){0};
+  if (self->arrival_units == ARRIVAL_UNITS) return;
+  Ops ops = all_ops(self->arena, &self->kernel->body);
+  const Origins *origins = trace_origins(self->arena, self->kernel);
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_TRACK_COPIES) await_gather(self, *op, ops, origins);
 }
 
 void meet_cluster(Lowering *self) {
@@ -32,7 +86,7 @@ void lower_init_barriers(Lowering *self, const Op *op) {
   text_append(&text, "{ @$1 bra tilecast_made; ");
   for (int i = 0; i < op->barriers.count; i++)
     text_format(&text, "mbarrier.init.shared.b64 [$0 + %d], %d; ", i * BARRIER_BYTES,
-                op->barriers.arrivals * ARRIVAL_UNITS);
+                op->barriers.arrivals * self->arrival_units);
   if (next != OP_INIT_BARRIERS && has_feature(self, FEATURE_BULK_COPY))
     text_append(&text, "fence.proxy.async.shared::cta; ");
   if (op->barriers.cluster) text_append(&text, "fence.mbarrier_init.release.cluster; ");
@@ -62,6 +116,10 @@ void lower_arrive(Lowering *self, const Op *op) {
   int units = units_of_warp(self, op, warps);
   Text text = {self->arena};
   text_append(&text, "{ .reg .b64 state; bar.warp.sync -1; ");
+  if (contains_op(self->awaiting_copies, op)) {
+    text_append(&text, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0]; ");
+    units -= WARP_SIZE;
+  }
   if (has_feature(self, FEATURE_BULK_COPY)) {
     text_format(&text, "@$1 mbarrier.arrive.shared.b64 state, [$0], %d; }", units);
   } else {
@@ -100,6 +158,8 @@ void lower_next_step(Lowering *self, const Op *op) {
   LLVMBuildStore(builder, LLVMBuildAdd(builder, step, int32(self, 1), ""), *counter);
 }
 
+// The group's arrival does the work.
 void lower_track_copies(Lowering *self, const Op *op) {
-  call_ptx(self, "cp.async.mbarrier.arrive.shared.b64 [$0];", "r", false, operand_registers(self, op, 0), NULL);
+  (void)self;
+  (void)op;
 }

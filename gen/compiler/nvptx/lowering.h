@@ -47,6 +47,9 @@ typedef struct {
   bool streaming;     // In a loop that `streams`.
   bool synchronised;  // A barrier has surely run since the innermost loop began its iteration.
 
+  int arrival_units;   // Of an mbarrier's count.
+  Ops awaiting_copies; // The OP_ARRIVEs of this kernel or partition that count only once its gathers have ended.
+
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
   size_t shared_bytes, slot_bytes, scratch_bytes, held_bytes;
   int scratch_alignment;
@@ -184,6 +187,9 @@ void lower_init_barriers(Lowering *self, const Op *op);
 const Op *next_effect(const Lowering *self);
 void meet_cluster(Lowering *self);
 void lower_arrive_everywhere(Lowering *self, const Op *op);
+int count_arrival_units(Arena *arena, const Kernel *kernel);
+// Finds the arrivals at the barriers under which this kernel or partition gathers.
+void await_gathers(Lowering *self);
 void lower_arrive(Lowering *self, const Op *op);
 void lower_wait_phase(Lowering *self, const Op *op);
 void lower_next_step(Lowering *self, const Op *op);

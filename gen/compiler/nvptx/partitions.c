@@ -19,6 +19,7 @@ static void finish_stores(Lowering *self) {
 }
 
 void lower_body(Lowering *self) {
+  await_gathers(self);
   claim_maps(self);
   lower_ops(self, self->kernel->body.ops);
   finish_stores(self);

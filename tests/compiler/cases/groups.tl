@@ -44,7 +44,7 @@ def squares(a, c, n, MANY: tl.constexpr = 232, FEW: tl.constexpr = 40):
 #  shared: 41984
 #= squares a=map:bf16:64x128 c=map:bf16:64x64 n=i32 warps=5 target=sm_80
 #  ptx: cp.async.cg.shared.global
-#  ptx 1: cp.async.mbarrier.arrive
+#  ptx 1: cp.async.mbarrier.arrive.noinc
 #  ptx: mma.sync
 #  ptx 0: setmaxnreg
 #  ptx 0: bulk
@@ -84,6 +84,17 @@ def gathered(p, y):
 # Without the copy engine's loads, a read needs no fence. This one is the barrier's.
 #= gathered p=*f32:16 y=*f32:16
 #  ptx 1: fence.proxy.async
+#  ptx 1: cp.async.mbarrier.arrive.noinc
+#  ptx 1: , 160;
+
+@triton.jit
+def gathered_for_others(p):
+    full, other = tc.mbarrier(), tc.mbarrier()
+    tc.async_gather(tc.shared_tile(tl.float32, [512]), p + tl.arange(0, 512), full)
+    other.arrive()
+
+#= gathered_for_others p=*f32:16
+#  error: the group that starts this copy must then arrive at its barrier
 
 @triton.jit
 def permuted(p):
@@ -114,7 +125,7 @@ def misused(a, p, n, HOW: tl.constexpr):
     if HOW == 6:
         tc.async_load(tile, a, [0, 4], full)
     if HOW == 7:
-        tc.async_gather(tile, square + 1, full)
+        tc.async_gather(tile, square + 1, None)
     if HOW == 8:
         tc.async_gather(tile, square.to(tl.pointer_type(tl.float16)), full)
     if HOW == 9:
