@@ -18,7 +18,7 @@ variants:
 reference:
   workspace: *workspace
   launch:
-    - {call: ../rms_norm, variant: reference, args: {y: normed}}
+    - {call: ../rms_norm, variant: general, args: {y: normed}}
     - {call: ../softmax, variant: reference, args: {x: normed}}
 examples:
   shapes: {rows: [1, 37, 16384]}

@@ -15,8 +15,9 @@ variants:
     when: aligned(x, 16) and aligned(weight, 16) and aligned(y, 16)
     launch: {kernel: norm.tl:rms_norm, grid: rows, num_warps: warps}
     sweep: {warps: [8, 2, 4, 16]}
-reference:
-  launch: {kernel: norm.tl:rms_norm, grid: rows, num_warps: 8}
+  - name: general
+    launch: {kernel: norm.tl:rms_norm, grid: rows, num_warps: 8}
+reference: {torch: reference.py:rms_norm}
 examples:
   shapes: {rows: [1, 37, 16384]}
-compare: {relative: 1e-2}
+compare: {steps: 1, relative: 1e-5}

@@ -13,6 +13,7 @@ enum { LARGEST_DERIVED_EXAMPLE = 256 << 20 };
 typedef struct {
   const char *name;
   size_t runs, failures;
+  Deviation *worst; // For each argument, of the runs that passed.
 } Tally;
 
 typedef struct {
@@ -30,14 +31,20 @@ typedef struct {
 
 static Tally *tally_of(Checker *checker, const char *name) {
   Arena *arena = checker->job->arena;
-  if (!FIND_NAMED(checker->tallies, name)) PUSH(arena, checker->tallies, (Tally){arena_string(arena, name)});
+  size_t arguments = checker->subject->signature->arguments.count;
+  if (!FIND_NAMED(checker->tallies, name))
+    PUSH(arena, checker->tallies, (Tally){arena_string(arena, name), .worst = NEW_ARRAY(arena, Deviation, arguments)});
   return FIND_NAMED(checker->tallies, name);
 }
 
 static void count_outcome(Checker *checker, const Trial *trial, const char *variant, Outcome outcome) {
   Tally *tally = tally_of(checker, variant);
   tally->runs++;
-  if (outcome.status == STATUS_OK) return;
+  if (outcome.status == STATUS_OK) {
+    for (size_t i = 0; trial->worst && i < checker->subject->signature->arguments.count; i++)
+      keep_worse(&tally->worst[i], trial->worst[i]);
+    return;
+  }
   checker->failures++;
   if (tally->failures++ < MOST_FAILURES_SHOWN || checker->options.verbose)
     print_failure(stdout, trial, variant, outcome);
@@ -84,8 +91,21 @@ static void check_point(Job *scratch, void *data) {
   checker->examples++;
   if (checker->options.verbose)
     printf("%s: %s\n", subject_title(scratch->arena, checker->subject), example_title(scratch->arena, example));
-  count_outcome(checker, trial, REFERENCE_VARIANT, outcome.status == STATUS_OK ? check_reference(trial) : outcome);
+  Outcome repeated = outcome.status == STATUS_OK ? check_reference(trial) : outcome;
+  if (!checker->subject->python_reference || repeated.status != STATUS_OK)
+    count_outcome(checker, trial, REFERENCE_VARIANT, repeated);
   if (outcome.status == STATUS_OK) check_variants(checker, trial, variants, false);
+}
+
+static const char *worst_errors(const Checker *checker, const Tally *tally) {
+  Arena *arena = checker->job->arena;
+  const BundleSpecialisation *signature = checker->subject->signature;
+  Strings parts = {0};
+  for (size_t i = 0; i < signature->arguments.count; i++)
+    if (tally->worst[i].error)
+      PUSH(arena, parts,
+           arena_format(arena, "in %s %s", signature->arguments.items[i].name, deviation_text(arena, tally->worst[i])));
+  return parts.count ? arena_format(arena, "; worst error %s", join_text(arena, parts, "; ")) : "";
 }
 
 static void print_summary(const Checker *checker) {
@@ -101,7 +121,7 @@ static void print_summary(const Checker *checker) {
     if (tally->failures)
       add_cell(&table, "failed %zu of %zu", tally->failures, tally->runs);
     else if (tally->runs)
-      add_cell(&table, "passed %zu", tally->runs);
+      add_cell(&table, "passed %zu%s", tally->runs, worst_errors(checker, tally));
     else
       add_cell(&table, "not checked: its guard holds for no example that ran");
   }

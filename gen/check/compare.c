@@ -2,6 +2,7 @@
 #include "check/compare.h"
 
 #include "bundle/tensor.h"
+#include "check/tolerance.h"
 #include "support/parallel.h"
 #include "support/text.h"
 
@@ -20,6 +21,7 @@ typedef enum {
 
 typedef struct {
   int64_t count[MISMATCH_NONE], first[MISMATCH_NONE];
+  Deviation worst;
 } Mismatches;
 
 typedef struct {
@@ -29,29 +31,24 @@ typedef struct {
   const char *expected, *actual;
   DType dtype;
   int lanes;
+  Tolerance tolerance;
   Mismatches *parts;
 } Comparison;
 
-static uint64_t bits_at(const char *element, DType dtype) {
-  uint64_t bits = 0;
-  memcpy(&bits, element, dtype_bytes(dtype));
-  return bits;
-}
-
-static bool within_tolerance(const Comparison *comparison, const char *expected, const char *actual) {
+static bool within_tolerance(const Comparison *comparison, const char *expected, const char *actual, Deviation *worst) {
   DType dtype = comparison->dtype;
+  bool within = true;
   for (int offset = 0; offset < comparison->lanes * dtype_bytes(dtype); offset += dtype_bytes(dtype)) {
-    double right = float_from_bits(dtype, bits_at(expected + offset, dtype));
-    double given = float_from_bits(dtype, bits_at(actual + offset, dtype));
-    if (right == given || (isnan(right) && isnan(given))) continue;
-    double allowed = comparison->rule->absolute + comparison->rule->relative * fabs(right);
-    if (!isfinite(right) || !(fabs(given - right) <= allowed)) return false;
+    Deviation deviation =
+        deviation_between(&comparison->tolerance, bits_at(expected + offset, dtype), bits_at(actual + offset, dtype));
+    keep_worse(worst, deviation);
+    within &= deviation.share <= 1;
   }
-  return true;
+  return within;
 }
 
 // For two elements whose bits differ.
-static Mismatch classify(const Comparison *comparison, const char *expected, const char *actual) {
+static Mismatch classify(const Comparison *comparison, const char *expected, const char *actual, Deviation *worst) {
   const Rule *rule = comparison->rule;
   size_t width = operand_width(comparison->operand);
   bool output = comparison->operand->role == TILECAST_OUT;
@@ -62,8 +59,7 @@ static Mismatch classify(const Comparison *comparison, const char *expected, con
   // One byte equals the poison by chance too often to be called unwritten where the rule allows a difference.
   if (output && is_all(actual, width, POISON) && (width > 1 || rule->kind == RULE_BITS)) return MISMATCH_UNWRITTEN;
   if (rule->kind == RULE_KERNEL) return MISMATCH_FOR_KERNEL;
-  bool close = rule->kind == RULE_TOLERANCE && dtype_is_float(comparison->dtype) &&
-               within_tolerance(comparison, expected, actual);
+  bool close = within_tolerance(comparison, expected, actual, worst) && rule->kind == RULE_TOLERANCE;
   return close ? MISMATCH_NONE : MISMATCH_DIFFERENT;
 }
 
@@ -77,7 +73,8 @@ static void compare_part(void *data, size_t task) {
   for (int64_t index = first; index < first + ELEMENTS_PER_TASK && index < operand->count; index++) {
     size_t offset = operand->start + (contiguous ? index * width : (size_t)element_offset(operand, index));
     const char *expected = comparison->expected + offset, *actual = comparison->actual + offset;
-    Mismatch kind = memcmp(expected, actual, width) == 0 ? MISMATCH_NONE : classify(comparison, expected, actual);
+    if (memcmp(expected, actual, width) == 0) continue;
+    Mismatch kind = classify(comparison, expected, actual, &found->worst);
     if (kind == MISMATCH_NONE) continue;
     if (!found->count[kind]) found->first[kind] = index;
     found->count[kind]++;
@@ -90,11 +87,13 @@ static Mismatches find_mismatches(Comparison *comparison) {
   comparison->parts = NEW_ARRAY(scratch, Mismatches, tasks);
   parallel_for(tasks, 0, compare_part, comparison);
   Mismatches total = {0};
-  for (size_t task = 0; task < tasks; task++)
+  for (size_t task = 0; task < tasks; task++) {
+    keep_worse(&total.worst, comparison->parts[task].worst);
     for (Mismatch kind = 0; kind < MISMATCH_NONE; kind++) {
       if (!total.count[kind]) total.first[kind] = comparison->parts[task].first[kind];
       total.count[kind] += comparison->parts[task].count[kind];
     }
+  }
   arena_destroy(scratch);
   return total;
 }
@@ -119,6 +118,11 @@ static bool surroundings_intact(const Operand *operand, const char *slab) {
 
 // Messages
 
+const char *deviation_text(Arena *arena, Deviation deviation) {
+  if (isinf(deviation.share)) return arena_format(arena, "%.3g", deviation.error);
+  return arena_format(arena, "%.3g, %.3g %% of the tolerance", deviation.error, 100 * deviation.share);
+}
+
 static const char *element_name(Arena *arena, const Operand *operand, int64_t index) {
   const char *indices = "";
   for (int axis = operand->rank - 1; axis >= 0; axis--) {
@@ -131,13 +135,10 @@ static const char *element_name(Arena *arena, const Operand *operand, int64_t in
 static const char *element_value(Arena *arena, const Comparison *comparison, const char *slab, int64_t index) {
   DType dtype = comparison->dtype;
   uint64_t bits = bits_at(slab + comparison->operand->start + element_offset(comparison->operand, index), dtype);
-  // Shifting up and down by the spare bits extends the sign: the i8 0xFE becomes 0xFE00...00, and then -2.
-  int spare = 64 - 8 * dtype_bytes(dtype);
   if (dtype_is_float(dtype))
     return arena_format(arena, "%.9g (0x%0*llx)", float_from_bits(dtype, bits), 2 * dtype_bytes(dtype),
                         (unsigned long long)bits);
-  if (dtype_is_signed_integer(dtype))
-    return arena_format(arena, "%lld", (long long)((int64_t)(bits << spare) >> spare));
+  if (dtype_is_signed_integer(dtype)) return arena_format(arena, "%lld", (long long)signed_from_bits(dtype, bits));
   return arena_format(arena, "%llu", (unsigned long long)bits);
 }
 
@@ -150,9 +151,12 @@ static Outcome describe_mismatch(Arena *arena, const Comparison *comparison, con
   if (comparison->repetition) what = arena_format(arena, "is %s in one run and %s in the next", expected, actual);
   if (kind == MISMATCH_UNWRITTEN) what = "was not written";
   if (kind == MISMATCH_OVERWRITTEN) what = "was written, but must be left alone";
+  const char *worst = "";
+  if (kind == MISMATCH_DIFFERENT && isfinite(found->worst.error) && found->worst.error)
+    worst = arena_format(arena, "; worst error %s", deviation_text(arena, found->worst));
   return (Outcome){STATUS_WRONG,
-                   arena_format(arena, "%s %s (%lld of %lld elements)", element_name(arena, operand, index), what,
-                                (long long)found->count[kind], (long long)operand->count)};
+                   arena_format(arena, "%s %s (%lld of %lld elements%s)", element_name(arena, operand, index), what,
+                                (long long)found->count[kind], (long long)operand->count, worst)};
 }
 
 // Comparing
@@ -177,7 +181,9 @@ static Outcome compare_operand(Trial *trial, Comparison *comparison) {
     return (Outcome){STATUS_WRONG, arena_format(arena, "wrote outside '%s'", operand->name)};
   if (trial->unrecorded && trial->unrecorded[operand->argument]) return (Outcome){STATUS_OK};
   comparison->dtype = operand_lanes(operand, &comparison->lanes);
+  comparison->tolerance = tolerance_for(operand, comparison->rule, comparison->expected);
   Mismatches found = find_mismatches(comparison);
+  keep_worse(&trial->worst[operand->argument], found.worst);
   for (Mismatch kind = 0; kind < MISMATCH_FOR_KERNEL; kind++)
     if (found.count[kind]) return describe_mismatch(arena, comparison, &found, kind);
   return found.count[MISMATCH_FOR_KERNEL] ? ask_comparing_kernel(trial, comparison, &found) : (Outcome){STATUS_OK};
@@ -185,6 +191,7 @@ static Outcome compare_operand(Trial *trial, Comparison *comparison) {
 
 static Outcome compare_results(Trial *trial, bool repetition) {
   const Example *example = trial->example;
+  trial->worst = NEW_ARRAY(trial->job->arena, Deviation, example->subject->signature->arguments.count);
   // A reference that strays does so in both of its runs, so its sentinels are read even if the two agree.
   bool on_host = repetition && example->result_bytes <= LARGEST_ALWAYS_READ;
   if (!on_host && !device_differs(trial, trial->expected, trial->actual, example->result_bytes))
@@ -206,6 +213,7 @@ Outcome check_variant(Trial *trial, const char *variant) {
 }
 
 Outcome check_reference(Trial *trial) {
+  if (trial->reference_sets_all) return (Outcome){STATUS_OK};
   Outcome outcome = repeat_reference(trial);
   return outcome.status == STATUS_OK ? compare_results(trial, true) : outcome;
 }

@@ -10,6 +10,12 @@ Outcome check_variant(Trial *trial, const char *variant);
 // After `run_reference`: runs the reference again, and compares the two runs.
 Outcome check_reference(Trial *trial);
 
+static inline void keep_worse(Deviation *worst, Deviation other) {
+  if (other.share > worst->share || (other.share == worst->share && other.error > worst->error)) *worst = other;
+}
+// "0.0156, 39 % of the tolerance"
+const char *deviation_text(Arena *arena, Deviation deviation);
+
 // Takes `expected` from a file's recorded results instead of the reference. Results that the file lacks are not
 // compared. Returns how many it has.
 size_t expect_recorded(Trial *trial, const TensorFile *file);

@@ -36,6 +36,8 @@ Subject *subject_of_instance(Job *job, const PlannedKernel *kernel, size_t speci
                               known_constants(job, instance), op->examples, op->compare, kernel->spec->shapes);
   subject->op = kernel->spec->op_name;
   subject->folder = path_folder(job->arena, kernel->spec->where.source->path);
+  subject->reference = op->python_reference;
+  subject->declaration = op;
   read_examples(job, subject);
   return subject;
 }
@@ -112,7 +114,7 @@ static void embed_instance(Job *job, Plan *plan, const PlannedKernel *kernel, si
   if (subject->examples) run_scratch(job, validate_cases, subject);
   instance->signature.metadata = encode_subject(job->arena, subject);
   FOR_EACH (example_case, subject->cases)
-    if (example_case->prepare && can_apply(job, subject, example_case))
+    if (example_case->prepare && !example_case->python_preparer && can_apply(job, subject, example_case))
       add_preparer(job, plan, instance, subject, example_case);
   Strings comparers = {0};
   for (size_t i = 0; i < subject->signature->arguments.count; i++) {

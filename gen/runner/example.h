@@ -95,6 +95,11 @@ static inline size_t example_bytes(const Example *example) {
 static inline size_t operand_width(const Operand *operand) {
   return (size_t)operand->dtype.bits * operand->dtype.lanes / 8;
 }
+static inline size_t dense_bytes(const Operand *operand) {
+  return (size_t)operand->count * operand_width(operand);
+}
+// Copies the elements, in row-major order, from a tensor whose first element is at `first`.
+void pack_operand(const Operand *operand, const char *first, char *dense);
 // In bytes from the first element, for the element at `index` in row-major order.
 ptrdiff_t element_offset(const Operand *operand, int64_t index);
 bool is_contiguous(const Operand *operand);

@@ -27,7 +27,8 @@ const char *query_guards(Job *job, const Session *session, Example *example, Eli
   tilecast_call call = example_call(job->arena, example, session->info->location, NULL);
   tilecast_choice choice = {sizeof choice};
   tilecast_status status = tilecast_choose(kernel, &call, &choice);
-  if (status == TILECAST_ERROR_ARGUMENT) return arena_string(job->arena, tilecast_last_error());
+  if (status == TILECAST_ERROR_ARGUMENT || status == TILECAST_ERROR_NO_VARIANT)
+    return arena_string(job->arena, tilecast_last_error());
   require(job, status);
   if (choice.specialisation != example->subject->specialisation) return NULL;
   Answers answers = {job->arena};

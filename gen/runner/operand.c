@@ -31,6 +31,13 @@ int64_t contiguous_run(const Operand *operand) {
   return operand->strides[last] == 1 ? operand->shape[last] : 1;
 }
 
+void pack_operand(const Operand *operand, const char *first, char *dense) {
+  size_t width = operand_width(operand);
+  int64_t run = is_contiguous(operand) ? operand->count : contiguous_run(operand);
+  for (int64_t index = 0; index < operand->count; index += run)
+    memcpy(dense + index * width, first + element_offset(operand, index), run * width);
+}
+
 DType operand_lanes(const Operand *operand, int *lanes) {
   DType dtype = DTYPE_U8;
   if (operand->dtype.code == TILECAST_COMPLEX)

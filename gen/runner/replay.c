@@ -32,8 +32,7 @@ static StoredTensor stored_operand(Arena *arena, const Operand *operand, const c
   memcpy(stored.shape, operand->shape, sizeof stored.shape);
   if (is_contiguous(operand)) return stored;
   char *packed = arena_allocate(arena, operand->count, width);
-  for (int64_t i = 0; i < operand->count; i++)
-    memcpy(packed + i * width, data + element_offset(operand, i), width);
+  pack_operand(operand, data, packed);
   stored.data = packed;
   return stored;
 }

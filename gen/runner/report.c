@@ -3,7 +3,7 @@
 
 #include "support/text.h"
 
-enum { LINE_WIDTH = 118 };
+enum { LINE_WIDTH = 118, SMALLEST_PROBED = 64 << 10 };
 
 void add_row(Table *table, ...) {
   Strings row = {0};
@@ -49,6 +49,19 @@ void add_skip(Skips *skips, const Example *example, bool too_slow) {
               too_slow});
 }
 
+// A Python reference counts no instructions, so a variant stands in for it. One that never ends on a small example, or
+// on one no larger than another that it finished, is not slow but hangs.
+static Outcome run_reference_in_time(Trial *trial, Skips *skips) {
+  size_t bytes = example_bytes(trial->example);
+  bool may_be_slow = is_simulated(trial->session) && bytes > skips->largest_finished && bytes >= SMALLEST_PROBED;
+  if (trial->example->subject->python_reference && may_be_slow) {
+    Outcome outcome = probe_dispatch(trial);
+    if (outcome.status == STATUS_HANG) return outcome;
+    skips->largest_finished = bytes;
+  }
+  return run_reference(trial);
+}
+
 Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference) {
   bool fits = example_fits(session, example);
   FOR_EACH (skip, skips->list) {
@@ -56,7 +69,7 @@ Trial *start_unless_too_large(Job *job, Session *session, const Example *example
     if (skip->too_slow && same_case && skip->bytes <= example_bytes(example)) fits = false;
   }
   Trial *trial = fits ? start_trial(job, session, example, POISON) : NULL;
-  Outcome outcome = fits ? run_reference(trial) : (Outcome){STATUS_OK};
+  Outcome outcome = fits ? run_reference_in_time(trial, skips) : (Outcome){STATUS_OK};
   bool too_slow = outcome.status == STATUS_HANG && is_simulated(session);
   if (!fits || too_slow) {
     add_skip(skips, example, too_slow);

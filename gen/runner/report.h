@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
   Arena *arena;
   VECTOR(Skip) list;
+  size_t largest_finished; // In bytes, of the examples that were not too slow.
 } Skips;
 
 // Starts the trial and runs the reference, unless the example is too large for the device. On the simulator that is

@@ -40,6 +40,7 @@ static void print_from_kernel(void *user, const char *text) {
 
 Session *open_session(Job *job, const DeviceOptions *options) {
   Session *session = NEW(job->arena, Session);
+  session->arena = job->arena;
   session->options = *options;
   arena_defer(job->arena, close_session, session);
   if (options->kind == DEVICE_CUDA || (options->kind == DEVICE_ANY && device_count_cuda() > 0)) {

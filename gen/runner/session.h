@@ -19,13 +19,17 @@ typedef struct {
   double time_limit;          // On a GPU, the seconds to wait for a kernel; 0 for ever.
 } DeviceOptions;
 
+typedef struct Python Python;
+
 typedef struct {
+  Arena *arena; // It lives as long as the session.
   DeviceOptions options;
   Device *device;
   const DeviceInfo *info;
   void *stream;
   tilecast_bundle *bundle;
   const char *folder; // Of the spec or the bundle; null for the current one.
+  Python *python;     // Started when a function is first called.
   bool warm;          // The GPU has been kept busy long enough to raise its clocks.
   bool broken;        // A kernel faulted or hangs on the GPU, so nothing more can run, and nothing can be freed.
 } Session;

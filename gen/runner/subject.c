@@ -1,13 +1,10 @@
-// Reads an operator's `examples` and `compare`, and carries them through a bundle as one YAML document.
-#include "runner/subject.h"
-
-#include "spec/operator.h"
+// Reads an operator's `examples`, and carries them and `compare` through a bundle as one YAML document.
+#include "runner/subject_parts.h"
+#include "spec/reader.h"
 #include "support/text.h"
-#include "tensors/value.h"
 
-#include <math.h>
-
-enum { METADATA_VERSION = 1, MOST_CASES = 256 };
+// Only a subject with Python functions has version 2, so that the first release can check the others.
+enum { METADATA_VERSION = 2, MOST_CASES = 256 };
 #define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor recorded"
 
 bool is_signature_name(const BundleSpecialisation *signature, const char *name) {
@@ -29,6 +26,20 @@ const char *compare_kernel_name(Arena *arena, const Subject *subject, size_t arg
     first++;
   return arena_format(arena, "%s.%zu.compare.%s", subject->kernel_name, subject->specialisation,
                       subject->signature->arguments.items[first].name);
+}
+
+// Null if the node names none.
+static const PythonFunction *find_python_function(Job *job, Subject *subject, const Yaml *node) {
+  PythonFunction *function = read_python_function(job, node);
+  if (!function) return NULL;
+  if (!FIND_NAMED(subject->python_files, function->file)) {
+    if (!subject->declaration) fail(job, function->where, "the bundle lacks %s", function->file);
+    const char *path = resolve_path(job, subject->declaration, function->file, function->where);
+    const Source *source = read_text_file(job, path, function->where);
+    PUSH(job->arena, subject->python_files, (PythonFile){function->file, source->text});
+  }
+  function->source = FIND_NAMED(subject->python_files, function->file)->text;
+  return function;
 }
 
 // Cases
@@ -92,7 +103,7 @@ static Shapes case_shapes(Job *job, const Subject *subject, const Yaml *node) {
   return shapes;
 }
 
-static void check_argument_name(Job *job, const Subject *subject, const Yaml *key, bool results_only) {
+void check_argument_name(Job *job, const Subject *subject, const Yaml *key, bool results_only) {
   Strings names = {0};
   FOR_EACH (argument, subject->signature->arguments)
     if (!results_only || argument->role != TILECAST_IN) PUSH(job->arena, names, argument->name);
@@ -110,7 +121,7 @@ static void check_rotated_names(Job *job, const Subject *subject, const Yaml *ro
     check_argument_name(job, subject, *item, false);
 }
 
-static Case read_case(Job *job, const Subject *subject, const char *name, Location where, const Yaml *node) {
+static Case read_case(Job *job, Subject *subject, const char *name, Location where, const Yaml *node) {
   const Yaml *timed = inherited(subject, node, "timed");
   Case result = {
       .name = name,
@@ -131,6 +142,12 @@ static Case read_case(Job *job, const Subject *subject, const char *name, Locati
     if (result.inputs.count || result.let.count || result.prepare || yaml_find(node, "shapes"))
       fail(job, result.recorded->where, "a recorded case takes no 'shapes', 'let', 'inputs' or 'prepare'");
     result.shapes = read_shapes(job, NULL, &subject->constants, NULL);
+  }
+  YamlList steps = yaml_items(job, result.prepare);
+  FOR_EACH (step, steps) {
+    result.python_preparer = find_python_function(job, subject, *step);
+    if (result.python_preparer && steps.count > 1)
+      fail(job, (*step)->where, "'prepare' has either one Python function or launches");
   }
   FOR_EACH (entry, result.inputs)
     check_argument_name(job, subject, entry->key, false);
@@ -171,61 +188,8 @@ static void read_cases(Job *job, Subject *subject) {
   PUSH(job->arena, subject->cases, only);
 }
 
-// Rules
-
-static double read_tolerance(Job *job, const Subject *subject, const Yaml *node) {
-  if (!node) return 0;
-  double real = read_number(job, node, &subject->constants).real;
-  if (!isfinite(real) || real < 0) fail(job, node->where, "a tolerance is a finite number, 0 or more");
-  return real;
-}
-
-static Rule read_rule(Job *job, const Subject *subject, const Yaml *node) {
-  Rule rule = {RULE_BITS};
-  if (node->kind != YAML_MAP) {
-    yaml_choice(job, node, "bits");
-    return rule;
-  }
-  const Yaml *partial = yaml_find(node, "partial");
-  const Yaml *unwritten = yaml_find(node, "unwritten");
-  rule.partial = partial && read_condition(job, partial, &subject->constants);
-  rule.unwritten_free = unwritten && yaml_choice(job, unwritten, "same free") == 1 && rule.partial;
-  if (yaml_find(node, "kernel")) {
-    rule.kind = RULE_KERNEL;
-    rule.launch = node;
-    return rule;
-  }
-  yaml_check_keys(job, node, "a comparison rule", "absolute relative kernel " RULE_KEYS);
-  rule.absolute = read_tolerance(job, subject, yaml_find(node, "absolute"));
-  rule.relative = read_tolerance(job, subject, yaml_find(node, "relative"));
-  if (yaml_find(node, "absolute") || yaml_find(node, "relative")) rule.kind = RULE_TOLERANCE;
-  return rule;
-}
-
-static bool is_single_rule(const Subject *subject, const Yaml *node) {
-  static const char *const KEYS[] = {"absolute", "relative", "kernel", "partial", "unwritten"};
-  for (size_t i = 0; i < COUNT_OF(KEYS); i++)
-    if (yaml_find(node, KEYS[i]) && !FIND_NAMED(subject->signature->arguments, KEYS[i])) return true;
-  return node->kind != YAML_MAP;
-}
-
-static void read_rules(Job *job, Subject *subject) {
-  size_t count = subject->signature->arguments.count;
-  const Yaml *compare = subject->compare;
-  subject->rules = NEW_ARRAY(job->arena, Rule, count);
-  if (!compare) return;
-  bool single = is_single_rule(subject, compare);
-  if (!single)
-    FOR_EACH (entry, compare->entries)
-      check_argument_name(job, subject, entry->key, true);
-  for (size_t i = 0; i < count; i++) {
-    const BundleArgument *argument = &subject->signature->arguments.items[i];
-    const Yaml *node = single ? compare : yaml_find(compare, argument->name);
-    if (node && is_result(argument)) subject->rules[i] = read_rule(job, subject, node);
-  }
-}
-
 void read_examples(Job *job, Subject *subject) {
+  subject->python_reference = find_python_function(job, subject, subject->reference);
   read_cases(job, subject);
   read_rules(job, subject);
 }
@@ -252,13 +216,17 @@ static Constant decode_constant(Job *job, const Yaml *node) {
 
 Blob encode_subject(Arena *arena, const Subject *subject) {
   Text text = {arena};
-  text_format(&text, "version: %d\nconstants:\n", METADATA_VERSION);
+  text_format(&text, "version: %d\nconstants:\n", subject->python_files.count ? METADATA_VERSION : 1);
   FOR_EACH (symbol, subject->constants.symbols)
     encode_constant(&text, symbol->name, symbol->constant);
   if (subject->examples) text_format(&text, "examples: %s\n", yaml_format(arena, subject->examples));
   if (subject->compare) text_format(&text, "compare: %s\n", yaml_format(arena, subject->compare));
   if (subject->spec_shapes) text_format(&text, "shapes: %s\n", yaml_format(arena, subject->spec_shapes));
-  bool has_files = false;
+  if (subject->reference) text_format(&text, "reference: %s\n", yaml_format(arena, subject->reference));
+  if (subject->python_files.count) text_append(&text, "python:\n");
+  FOR_EACH (file, subject->python_files)
+    text_format(&text, "  - [%s, %s]\n", yaml_quote(arena, file->name), yaml_quote(arena, file->text));
+  bool has_files = subject->python_files.count;
   FOR_EACH (example_case, subject->cases)
     has_files |= example_case->recorded != NULL;
   if (has_files) text_format(&text, "op: %s\n", yaml_quote(arena, subject->op));
@@ -281,6 +249,14 @@ Subject *decode_subject(Job *job, const BundleKernel *kernel, size_t specialisat
   subject->spec_shapes = yaml_find(root, "shapes");
   subject->op = yaml_find(root, "op") ? yaml_text(job, yaml_find(root, "op")) : ".";
   subject->folder = ".";
+  subject->reference = yaml_find(root, "reference");
+  YamlList files = yaml_items(job, yaml_find(root, "python"));
+  FOR_EACH (file, files) {
+    YamlList parts = (*file)->items;
+    if (parts.count != 2) fail(job, (*file)->where, "a Python file is [NAME, TEXT]");
+    PUSH(job->arena, subject->python_files,
+         (PythonFile){yaml_text(job, parts.items[0]), yaml_text(job, parts.items[1])});
+  }
   read_examples(job, subject);
   return subject;
 }

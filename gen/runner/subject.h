@@ -2,6 +2,7 @@
 #ifndef TILECAST_RUNNER_SUBJECT_H
 #define TILECAST_RUNNER_SUBJECT_H
 
+#include "spec/operator.h"
 #include "tensors/shape.h"
 
 // One entry of `examples.cases`, with what it inherits filled in. A null node is a key that was left out.
@@ -13,13 +14,15 @@ typedef struct {
   YamlEntries let, inputs;
   Strings varied; // The variables under `vary`.
   const Yaml *when, *prepare, *vary, *rotate, *floor, *recorded;
+  const PythonFunction *python_preparer; // Where `prepare` names one.
 } Case;
 
 typedef enum { RULE_BITS, RULE_TOLERANCE, RULE_KERNEL } RuleKind;
 
 typedef struct {
   RuleKind kind;
-  double absolute, relative;
+  double absolute, relative, rms;
+  int64_t steps;
   const Yaml *launch; // Of a comparing kernel. Arguments may share one.
   bool partial, unwritten_free;
 } Rule;
@@ -36,18 +39,27 @@ typedef struct {
 #define SEED_ARGUMENT "example_seed"
 
 typedef struct {
+  const char *name, *text;
+} PythonFile;
+
+typedef struct {
   const char *kernel_name;
   size_t specialisation;
   const BundleSpecialisation *signature;
   ExprScope constants;
   const Yaml *examples, *compare, *spec_shapes;
-  // Recorded cases name files in the operator's folder, `op`, which is relative to the spec's or the bundle's.
+  // Recorded cases and Python functions name files in the operator's folder, `op`, which is relative to the spec's or
+  // the bundle's.
   const char *op, *folder;
+  const Yaml *reference;       // Null unless it is a Python function.
+  const Operator *declaration; // Null in a bundle, which carries the `python_files` that this leads to.
+  VECTOR(PythonFile) python_files;
 
   // Set by `read_examples`.
   VECTOR(Case) cases;
   Rule *rules;       // One for each argument.
   Strings variables; // Every name that a shape may set.
+  const PythonFunction *python_reference;
 } Subject;
 typedef VECTOR(Subject *) Subjects;
 

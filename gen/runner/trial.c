@@ -1,6 +1,7 @@
 // Fills an example's slabs on the device and runs variants on them.
 #include "runner/trial.h"
 
+#include "runner/python.h"
 #include "support/text.h"
 #include "tensors/value.h"
 
@@ -52,6 +53,13 @@ void upload_operand(Trial *trial, const Operand *operand, char *slab, const char
   require(trial->job, device_upload(trial->session->device, slab + operand->span, image, operand->span_bytes));
 }
 
+void download_operand(Trial *trial, const Operand *operand, const char *slab, char *elements) {
+  if (!operand->count) return;
+  char *image = is_contiguous(operand) ? elements : arena_allocate(trial->job->arena, operand->span_bytes, 1);
+  require(trial->job, device_download(trial->session->device, image, slab + operand->span, operand->span_bytes));
+  if (image != elements) pack_operand(operand, image + (operand->start - operand->span), elements);
+}
+
 typedef struct {
   Trial trial;
   const Operand *operand;
@@ -84,6 +92,16 @@ static void limit_instructions(const Trial *trial, uint64_t factor) {
     tilecast_simulator_set_limit(session->info->simulator, factor * session->options.instruction_limit);
 }
 
+static void prepare_inputs(Trial *trial, const Case *example_case) {
+  Arena *arena = trial->job->arena;
+  Outcome outcome =
+      example_case->python_preparer
+          ? call_python_preparer(trial, example_case->python_preparer)
+          : run_helper(trial, prepare_kernel_name(arena, trial->example->subject, example_case), trial->initial);
+  if (outcome.status != STATUS_OK)
+    fail(trial->job, NOWHERE, "preparing %s: %s", example_title(arena, trial->example), outcome.reason);
+}
+
 Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t blank) {
   Trial *trial =
       NEW_WITH(job->arena, Trial, job, session, example, session_kernel(job, session, example->subject->kernel_name));
@@ -100,12 +118,7 @@ Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t b
       fill_on_device(trial, trial->initial + operand->span, blank, operand->span_bytes);
     if (operand->role != TILECAST_OUT && operand->count) run_scratch(job, draw_operand, &(Filling){*trial, operand});
   }
-  if (example->example_case && example->example_case->prepare) {
-    Outcome outcome =
-        run_helper(trial, prepare_kernel_name(job->arena, example->subject, example->example_case), trial->initial);
-    if (outcome.status != STATUS_OK)
-      fail(job, NOWHERE, "preparing %s: %s", example_title(job->arena, example), outcome.reason);
-  }
+  if (example->example_case && example->example_case->prepare) prepare_inputs(trial, example->example_case);
   copy_on_device(trial, trial->pristine_inputs, trial->inputs, example->input_bytes);
   return trial;
 }
@@ -254,16 +267,20 @@ static uint64_t instructions_so_far(const Trial *trial) {
   return is_simulated(trial->session) ? tilecast_simulator_instructions(trial->session->info->simulator) : 0;
 }
 
+static void blank_results(Trial *trial, uint8_t poison) {
+  copy_on_device(trial, trial->actual, trial->initial, trial->example->result_bytes);
+  FOR_EACH (operand, trial->example->operands)
+    if (operand->role == TILECAST_OUT && poison != POISON)
+      fill_on_device(trial, trial->actual + operand->span, poison, operand->span_bytes);
+}
+
 static Outcome run_poisoned(Trial *trial, const char *variant, uint8_t poison) {
   const Example *example = trial->example;
   tilecast_call call;
   tilecast_status status =
       trial_call(trial, variant, slab_addresses(trial->job->arena, example, trial->inputs, trial->actual), &call);
   if (status != TILECAST_OK) return finish_launch(trial, status);
-  copy_on_device(trial, trial->actual, trial->initial, example->result_bytes);
-  FOR_EACH (operand, example->operands)
-    if (operand->role == TILECAST_OUT && poison != POISON)
-      fill_on_device(trial, trial->actual + operand->span, poison, operand->span_bytes);
+  blank_results(trial, poison);
   // Not the poison of the outputs, or a result made of it would look unwritten.
   uint8_t other = poison == POISON ? OTHER_POISON : POISON;
   char *workspace = call.workspace;
@@ -287,14 +304,25 @@ Outcome run_variant(Trial *trial, const char *variant) {
   return run_poisoned(trial, variant, POISON);
 }
 
+Outcome probe_dispatch(Trial *trial) {
+  limit_instructions(trial, 1);
+  return run_poisoned(trial, NULL, POISON);
+}
+
+static Outcome run_reference_on(Trial *trial, uint8_t poison) {
+  if (!trial->example->subject->python_reference) return run_poisoned(trial, REFERENCE_VARIANT, poison);
+  blank_results(trial, poison);
+  return call_python_reference(trial);
+}
+
 Outcome run_reference(Trial *trial) {
   limit_instructions(trial, 1);
-  Outcome outcome = run_poisoned(trial, REFERENCE_VARIANT, POISON);
+  Outcome outcome = run_reference_on(trial, POISON);
   if (outcome.status == STATUS_OK) copy_on_device(trial, trial->expected, trial->actual, trial->example->result_bytes);
   return outcome;
 }
 
 Outcome repeat_reference(Trial *trial) {
   limit_instructions(trial, HANG_FACTOR);
-  return run_poisoned(trial, REFERENCE_VARIANT, OTHER_POISON);
+  return run_reference_on(trial, OTHER_POISON);
 }

@@ -13,7 +13,7 @@ typedef enum {
   STATUS_UNKNOWN, // It has not run yet.
   STATUS_OK,
   STATUS_EXCLUDED, // Its guard does not hold, or the GPU cannot run it.
-  STATUS_SKIPPED,  // In a sweep, the reference's alone: the point is too large, or belongs to another specialisation.
+  STATUS_SKIPPED, // In a sweep, the last default's alone: the point is too large, or belongs to another specialisation.
   // The rest disqualify a sweep's candidate at every point.
   STATUS_WRONG,
   STATUS_FAULT,
@@ -26,6 +26,11 @@ typedef struct {
   Status status;
   const char *reason;
 } Outcome;
+
+// A difference from the reference, and its share of what the rule allows.
+typedef struct {
+  double error, share;
+} Deviation;
 
 typedef struct Rotation Rotation;
 
@@ -46,6 +51,8 @@ typedef struct {
   char *host_expected, *host_actual; // Downloaded when needed.
   bool *unrecorded;                  // For each argument, if `expected` comes from a file that lacks it.
   uint64_t instructions;             // Of the latest run on the simulator.
+  Deviation *worst;                  // For each argument, of the latest comparison.
+  bool reference_sets_all;           // It is a Python function that returns its outputs whole.
   Rotation *rotation;
 } Trial;
 
@@ -73,7 +80,10 @@ Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t b
 tilecast_status trial_call(Trial *trial, const char *variant, char *const *addresses, tilecast_call *call);
 // Runs it into `actual`, and checks that it wrote to neither an input nor the workspace's surroundings.
 Outcome run_variant(Trial *trial, const char *variant);
-// The same for the reference, whose results become `expected`.
+// Runs the variant that dispatch picks within the reference's instruction limit, to see whether the example is too
+// slow.
+Outcome probe_dispatch(Trial *trial);
+// Runs the reference, whose results become `expected`.
 Outcome run_reference(Trial *trial);
 // After `run_reference`: runs it again on other poison, which shows what it leaves unwritten or does not repeat.
 Outcome repeat_reference(Trial *trial);
@@ -95,5 +105,7 @@ Outcome run_helper(Trial *trial, const char *name, char *results);
 
 // Puts contiguous elements in an operand's place, repeating them if there are fewer than it holds.
 void upload_operand(Trial *trial, const Operand *operand, char *slab, const char *elements, int64_t count);
+// Reads an operand's elements, in row-major order.
+void download_operand(Trial *trial, const Operand *operand, const char *slab, char *elements);
 
 #endif

@@ -150,7 +150,8 @@ struct Operator {
   VECTOR(Requirement) requirements;
   Arguments arguments;
   Dimensions dimensions;
-  Variants variants; // In dispatch order, the reference last.
+  Variants variants; // In dispatch order. The reference is the last, unless it is a Python function.
+  const Yaml *python_reference;
   int version;
   VECTOR(DeclaredName) names;
   size_t most_calls; // That any one variant makes, those of its callees included.
@@ -166,6 +167,15 @@ const Operator *read_operator(Job *job, const char *folder, const char *template
 
 // The file that declares `name`, if only an include brings it and none lists it, or else null.
 const char *private_file(const Operator *op, const char *name);
+
+// `{torch: FILE:FUNCTION}` or `{numpy: FILE:FUNCTION}`.
+typedef struct {
+  const char *library, *file, *name;
+  Location where;
+  const char *source; // The file's text, once a subject has read it.
+} PythonFunction;
+// Null if the node, which may be missing, has neither key.
+PythonFunction *read_python_function(Job *job, const Yaml *node);
 
 // One launch. `more_keys` are keys that the caller reads from the same map, separated by spaces, or "".
 Launch read_launch(Job *job, const Operator *op, const Yaml *node, const char *more_keys);

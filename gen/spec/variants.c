@@ -6,7 +6,7 @@
 #include <ctype.h>
 
 static const char VARIANT_KEYS[] = "name when launch workspace sweep constraints define each description";
-static const char REFERENCE_KEYS[] = "when launch workspace sweep constraints define each description";
+static const char REFERENCE_KEYS[] = "torch numpy when launch workspace sweep constraints define each description";
 
 void read_view_layout(Job *job, const Operator *op, const Yaml *node, LaunchValue *view) {
   view->shape = read_expressions(job, op, yaml_find(node, "shape"));
@@ -59,13 +59,30 @@ static LaunchValue read_launch_value(Job *job, const Operator *op, YamlEntry ent
   return result;
 }
 
-static void read_kernel_reference(Job *job, const Operator *op, Launch *launch, const Yaml *node) {
+// The file of FILE:FUNCTION.
+static const char *split_function(Job *job, const Yaml *node, const char **function) {
   const char *text = yaml_text(job, node);
   const char *colon = strrchr(text, ':');
   if (!colon || colon == text || !colon[1]) fail(job, node->where, "expected FILE:FUNCTION, not '%s'", text);
+  *function = colon + 1;
+  return arena_substring(job->arena, text, (size_t)(colon - text));
+}
+
+static void read_kernel_reference(Job *job, const Operator *op, Launch *launch, const Yaml *node) {
   launch->where = node->where;
-  launch->function = colon + 1;
-  launch->path = resolve_path(job, op, arena_substring(job->arena, text, (size_t)(colon - text)), node->where);
+  launch->path = resolve_path(job, op, split_function(job, node, &launch->function), node->where);
+}
+
+PythonFunction *read_python_function(Job *job, const Yaml *node) {
+  const Yaml *python = yaml_find(node, "python");
+  if (python) fail(job, python->where, "name the function's library in place of 'python': 'torch' or 'numpy'");
+  const char *library = yaml_find(node, "torch") ? "torch" : "numpy";
+  const Yaml *named = yaml_find(node, library);
+  if (!named) return NULL;
+  yaml_check_keys(job, node, "a Python function", arena_format(job->arena, "%s description", library));
+  PythonFunction *function = NEW_WITH(job->arena, PythonFunction, library, .where = named->where);
+  function->file = split_function(job, named, &function->name);
+  return function;
 }
 
 static void read_tables(Job *job, const Operator *op, Launch *launch, const Yaml *node) {
@@ -231,9 +248,18 @@ static void add_variant(Job *job, OperatorReader *reader, const Yaml *node, bool
 }
 
 void read_variants(Job *job, OperatorReader *reader) {
-  const Operator *op = reader->op;
+  Operator *op = reader->op;
   YamlList variants = yaml_items(job, yaml_find(op->root, "variants"));
   FOR_EACH (node, variants)
     add_variant(job, reader, *node, false);
-  add_variant(job, reader, yaml_need(job, op->root, "reference", "an operator"), true);
+  const Yaml *reference = yaml_need(job, op->root, "reference", "an operator");
+  if (!read_python_function(job, reference)) {
+    add_variant(job, reader, reference, true);
+    return;
+  }
+  op->python_reference = reference;
+  if (!variants.count)
+    fail(job, reference->where, "a Python reference serves no call, so the operator needs 'variants'");
+  const Variant *namesake = FIND_NAMED(op->variants, "reference");
+  if (namesake) fail(job, namesake->where, "the name 'reference' belongs to the operator's reference");
 }

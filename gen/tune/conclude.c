@@ -32,29 +32,51 @@ static void count_configs(Arena *arena, Task *task) {
   }
 }
 
-static Standing standing_at(const Task *task, size_t index) {
+// The default that dispatch takes, or if every one that could is rejected, the last of those.
+static const Config *untuned_at(const Task *task, size_t index) {
   const Config *untuned = task->configs.items;
-  while (untuned->rejected || untuned->results[index].status == STATUS_EXCLUDED)
-    untuned++;
-  const Config *best = &task->configs.items[task->reference];
-  FOR_EACH (config, task->configs)
-    if (eligible_time(task, config, index) < config_time(task, best, index)) best = config;
-  return (Standing){&task->workloads.items[index], index, untuned, untuned, best};
+  FOR_EACH (config, task->configs) {
+    if (!config->is_default || config->results[index].status == STATUS_EXCLUDED) continue;
+    untuned = config;
+    if (!config->rejected) break;
+  }
+  return untuned;
+}
+
+// Null if no candidate that can serve the workload is right. A reference kernel always is.
+static const Config *best_at(const Task *task, size_t index) {
+  const Config *best = &task->configs.items[task->last_default];
+  double least = task->subject->python_reference ? INFINITY : config_time(task, best, index);
+  FOR_EACH (config, task->configs) {
+    double time = eligible_time(task, config, index);
+    if (!(time < least)) continue;
+    best = config;
+    least = time;
+  }
+  return isinf(least) ? NULL : best;
+}
+
+// A default that has failed is measured no further, so its results may be missing.
+static bool is_measured(const Task *task, size_t index) {
+  const Config *last = &task->configs.items[task->last_default];
+  if (!task->subject->python_reference) return last->results[index].status == STATUS_OK;
+  return last->results[index].status != STATUS_UNKNOWN || failed_at(task, last) >= 0;
 }
 
 static void collect_standings(Job *job, Task *task) {
   Arena *arena = job->arena;
   for (size_t i = 0; i < task->workloads.count; i++) {
     const Workload *workload = &task->workloads.items[i];
-    const Result *result = &task->configs.items[task->reference].results[i];
+    const Result *result = &task->configs.items[task->last_default].results[i];
     if (result->status == STATUS_SKIPPED) {
       if (workload->timed && result->reason) PUSH(arena, task->too_large, workload);
-    } else if (result->status != STATUS_OK) {
+    } else if (!is_measured(task, i)) {
       const char *cause = "there is no current result; is a shard missing, or stale?";
       if (result->reason) cause = arena_format(arena, "the reference fails: %s", result->reason);
       fail(job, NOWHERE, "%s on %s: %s", subject_title(arena, task->subject), workload->title, cause);
-    } else if (workload->timed) {
-      PUSH(arena, task->standings, standing_at(task, i));
+    } else if (workload->timed && best_at(task, i)) {
+      const Config *untuned = untuned_at(task, i);
+      PUSH(arena, task->standings, (Standing){workload, i, untuned, untuned, best_at(task, i)});
     }
   }
 }
@@ -110,8 +132,9 @@ static TuningRules rules_of(Job *job, const Task *task) {
     if (!choice->config && rules.count) break;
     // The first default as a rule changes nothing, but keeps this GPU from taking another model's rules.
     const Config *config = choice->config ? choice->config : task->configs.items;
-    while (config->rejected)
+    while (config->rejected && config < &task->configs.items[task->last_default])
       config++;
+    if (config->rejected) break;
     TuningRule rule = rule_of_config(job->arena, config);
     if (*choice->range) rule.when = parse_expression(job, choice->range, NOWHERE);
     PUSH(job->arena, rules, rule);

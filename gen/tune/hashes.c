@@ -15,6 +15,10 @@ static uint64_t hash_node(Arena *arena, uint64_t hash, const Yaml *node) {
   return hash_text(hash, node ? yaml_format(arena, node) : "");
 }
 
+uint64_t hash_python_function(uint64_t hash, const PythonFunction *function) {
+  return hash_text(hash_text(hash_text(hash, function->library), function->name), function->source);
+}
+
 uint64_t hash_example(Arena *arena, const Example *example) {
   uint64_t hash = hash_number(HASH_START, example->seed);
   hash = hash_node(arena, hash, example->subject->compare);
@@ -29,6 +33,7 @@ uint64_t hash_example(Arena *arena, const Example *example) {
     hash = hash_number(hash, symbol->constant.integer);
   if (!example->example_case) return hash;
   hash = hash_node(arena, hash, example->example_case->prepare);
+  if (example->example_case->python_preparer) hash = hash_python_function(hash, example->example_case->python_preparer);
   return hash_node(arena, hash, example->example_case->rotate);
 }
 
@@ -59,7 +64,9 @@ bool has_recorded_code(Job *job, Plan *plan, Instance *instance, const char *tar
 }
 
 uint64_t hash_reference(Job *job, Plan *plan, const Task *task, const char *target) {
-  uint64_t code = hash_rule(job, plan, task->instance, target, &(TuningRule){.variant = REFERENCE_VARIANT});
+  uint64_t code = task->subject->python_reference
+                      ? reference_code(task)
+                      : hash_rule(job, plan, task->instance, target, &(TuningRule){.variant = REFERENCE_VARIANT});
   return hash_node(job->arena, code, task->subject->compare);
 }
 

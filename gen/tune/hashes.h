@@ -12,6 +12,7 @@ uint64_t hash_example(Arena *arena, const Example *example);
 
 // Whether the candidate that a rule names has the code that the rule's `source` records.
 bool has_recorded_code(Job *job, Plan *plan, Instance *instance, const char *target, const TuningRule *rule);
+uint64_t hash_python_function(uint64_t hash, const PythonFunction *function);
 // Of the reference's code and the rules of `compare`.
 uint64_t hash_reference(Job *job, Plan *plan, const Task *task, const char *target);
 // Where a rule or a rejection names a variant or an axis that is gone, and a candidate with the same values has its

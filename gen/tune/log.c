@@ -129,7 +129,7 @@ static void set_text(json_t *record, const char *key, const char *text) {
 static json_t *start_record(Arena *arena, const Sweep *sweep, const Task *task, const Config *config, size_t index) {
   const Workload *workload = &task->workloads.items[index];
   Machine machine = sweep->machine;
-  uint64_t input = workload->hash ^ task->configs.items[task->reference].code;
+  uint64_t input = workload->hash ^ reference_code(task);
   json_t *record = json_pack("{si ss si si ss}", "version", LOG_VERSION, "gpu", machine.gpu, "capability",
                              machine.capability, "driver", machine.driver, "target", machine.target);
   set_text(record, "kernel", task->subject->kernel_name);
@@ -208,7 +208,7 @@ void resume_config(Arena *arena, const Log *log, Sweep *sweep, const Task *task,
 }
 
 void take_stale_results(Arena *arena, const Log *log, Sweep *sweep, const Task *task) {
-  Result *reference = task->configs.items[task->reference].results;
+  Result *reference = task->configs.items[task->last_default].results;
   for (size_t workload = 0; workload < task->workloads.count; workload++)
     if (reference[workload].status != STATUS_UNKNOWN) return;
 

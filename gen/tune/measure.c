@@ -164,7 +164,7 @@ static void measure_workload(Job *scratch, void *data) {
   const Example *example = workload_example(scratch, worker, &variants);
   Trial *trial = example ? start_unless_too_large(scratch, worker->session, example, &worker->skips, NULL) : NULL;
   if (!trial) {
-    report(worker, &task->configs.items[task->reference], STATUS_SKIPPED, NAN, example ? "too large" : NULL);
+    report(worker, &task->configs.items[task->last_default], STATUS_SKIPPED, NAN, example ? "too large" : NULL);
     return;
   }
   FOR_EACH (config, task->configs) {

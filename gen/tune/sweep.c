@@ -36,6 +36,11 @@ double config_time(const Task *task, const Config *config, size_t workload) {
   return later > 0 ? round(later_median(own) * first / later * 1000) / 1000 : 0;
 }
 
+uint64_t reference_code(const Task *task) {
+  const PythonFunction *function = task->subject->python_reference;
+  return function ? hash_python_function(HASH_START, function) : task->configs.items[task->last_default].code;
+}
+
 int failed_at(const Task *task, const Config *config) {
   for (size_t i = 0; i < task->workloads.count; i++)
     if (config->results[i].status >= STATUS_WRONG) return (int)i;
@@ -43,7 +48,7 @@ int failed_at(const Task *task, const Config *config) {
 }
 
 bool is_skipped(const Task *task, size_t workload) {
-  return task->configs.items[task->reference].results[workload].status == STATUS_SKIPPED;
+  return task->configs.items[task->last_default].results[workload].status == STATUS_SKIPPED;
 }
 
 bool passed_everywhere(const Task *task, const Config *config) {
@@ -200,7 +205,7 @@ static void add_config(Job *job, Task *task, Candidate candidate, bool is_defaul
   candidate.may_fail = !candidate.variant->reference;
   FOR_EACH (other, task->configs)
     if (same_text(other->candidate.name, candidate.name)) return;
-  if (candidate.variant->reference && is_default) task->reference = task->configs.count;
+  if (is_default) task->last_default = task->configs.count;
   PUSH(job->arena, task->configs,
        (Config){candidate, is_default, .results = NEW_ARRAY(job->arena, Result, task->workloads.count)});
 }

@@ -65,8 +65,8 @@ typedef struct {
 typedef struct {
   Instance *instance;
   const Subject *subject;
-  VECTOR(Config) configs; // The defaults first, in dispatch order, which ends with the reference.
-  size_t reference;
+  VECTOR(Config) configs; // The defaults first, in dispatch order, which ends with the reference if that is a kernel.
+  size_t last_default;    // Its results also say which workloads are skipped.
   VECTOR(Workload) workloads;
 
   // Set by `conclude_sweep`.
@@ -114,6 +114,8 @@ static inline bool is_simulator(Machine machine) {
 // A GPU at its power limit loses a tenth of its speed in those rounds, which must not favour the configs left out.
 // It is NaN unless the config has passed there.
 double config_time(const Task *task, const Config *config, size_t workload);
+// Of what the candidates are compared with.
+uint64_t reference_code(const Task *task);
 // The workload at which it was disqualified, or -1.
 int failed_at(const Task *task, const Config *config);
 // Whether it has passed on every workload for which its guard holds.

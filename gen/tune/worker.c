@@ -124,7 +124,8 @@ static void record_failure(Job *job, Supervisor *supervisor, Message current, St
   current = with_text(current, reason);
   current.status = status;
   const Task *task = supervisor->sweep->tasks.items[current.task];
-  if (current.config == task->reference)
+  if (task->configs.items[current.config].is_default &&
+      task->configs.items[current.config].candidate.variant->reference)
     fail(job, NOWHERE, "the reference of %s fails: %s", subject_title(job->arena, task->subject), reason);
   take_result(job, supervisor, &current);
 }

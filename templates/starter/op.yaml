@@ -23,13 +23,14 @@ variants:
       num_warps: warps
       args: {BLOCK: next_power_of_2(width)}
     sweep: {warps: [4, 1, 2, 8]} # `tilecast tune` tries each; the first is the default.
+  - name: general # Without a guard, it serves every other call.
+    launch: {kernel: kernel.tl:in_steps, grid: rows, args: {BLOCK: 256}}
 
-# Serves any call. `tilecast check` compares the variants with it.
-reference:
-  launch: {kernel: kernel.tl:in_steps, grid: rows, args: {BLOCK: 256}}
+# `tilecast check` and `tune` compare the variants with this function. With `torch:` it gets PyTorch's tensors.
+reference: {numpy: reference.py:scale_and_shift}
 
 # The inputs for `check`, `bench` and `tune`, and how closely results must agree.
 examples:
   shapes: {rows: [1, 37, 16384]}
   inputs: {scale: 1.5}
-compare: {relative: 1e-2, absolute: 1e-6}
+compare: {steps: 1, rms: 1e-6} # One step of the output's dtype, and a little more where terms cancel.

@@ -1,6 +1,7 @@
 """Kernels run on the GPU where there is one, and otherwise on the simulator with tensors in host memory."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ HAS_GPU = torch.cuda.is_available()
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: skipped without a GPU")
     os.environ["TILECAST_DEVICE"] = "cuda" if HAS_GPU else "sim"
+    os.environ["TILECAST_PYTHON"] = sys.executable
 
 
 def pytest_runtest_setup(item):

@@ -21,4 +21,6 @@ def main() -> None:
         path = executable()
     except BuildError as error:
         sys.exit(f"error: {error}")
+    # An operator's Python functions run in the environment that holds this package.
+    os.environ.setdefault("TILECAST_PYTHON", sys.executable)
     os.execv(path, [str(path), *sys.argv[1:]])
