@@ -20,8 +20,9 @@ import tilecast
 from bench import timing
 from bench.corpus.recipe import RECIPES
 from tilecast.capture import formulas
+from tilecast.capture.arguments import DIVISOR, is_plain
 from tilecast.capture.hooks import Call, without_repeats
-from tilecast.capture.launch import DIVISOR, Launch, is_plain
+from tilecast.capture.launch import Launch
 from tilecast.capture.operator import Operator
 from tilecast.capture.recorder import Capture, CaptureWarning
 from tilecast.command import executable

@@ -17,11 +17,15 @@ static bool find_builtin_method(Interpreter *self, const char *prefix, const cha
 static Object module_attribute(Interpreter *self, Module *module, const char *name) {
   Object member;
   if (find_member(self, module, name, &member)) return member;
+  // `tilecast.language` has all of `tl` too, for kernels that are written without Triton.
+  Module *wider = same_text(module->name, "tilecast.language") ? import_module(self, module, "triton.language") : NULL;
+  if (wider && find_member(self, wider, name, &member)) return member;
   if (module->missing)
     FAIL(self, "'%s' comes from the module '%s', which is neither beside the template nor in an import folder", name,
          module->name);
   Strings names = {0};
   list_members(self, module, &names);
+  if (wider) list_members(self, wider, &names);
   const char *hint = did_you_mean(self->arena, name, names);
   if (module->part_of_language) FAIL(self, "'%s.%s' does not exist or is not supported%s", module->name, name, hint);
   FAIL(self, "'%s' is not defined in '%s'%s", name, module->name, hint);

@@ -13,7 +13,7 @@ static const struct LanguageModule {
     {"collections", "collections."},
     {"math", "math.", "python_math.tl"},
     {"os", "os.", "os.tl"},
-    {"tilecast"},
+    {"tilecast", NULL, "host.tl"},
     {"tilecast.language", "tc.", "thread.tl"},
     {"triton", NULL, "host.tl"},
     {"triton.language", "tl.", "tile.tl"},
@@ -68,6 +68,8 @@ static const char *find_language_file(Interpreter *self, const char *file) {
 }
 
 static Module *find_language_module(Interpreter *self, const char *name) {
+  const char *inner = after_prefix(name, "tilecast.language.");
+  if (inner) name = arena_format(self->arena, "triton.language.%s", inner);
   FOR_EACH (module, self->modules)
     if (*name != '.' && (*module)->part_of_language && same_text((*module)->name, name)) return *module;
   const struct LanguageModule *row = FIND_ROW(LANGUAGE_MODULES, name);

@@ -199,7 +199,8 @@ static const PyMethodDef METHODS[] = {
     {"_launch", TAKES_CALL(launch_method)},      {"_launch_if_plain", TAKES_CALL(launch_if_plain_method)},
     {"_outputs", TAKES_CALL(outputs_method)},    {"_choose", TAKES_CALL(choose_method)},
     {"_explain", TAKES_CALL(explain_method)},    {"_workspace_bound", workspace_bound_method, METH_VARARGS},
-    {"_describe", describe_method, METH_NOARGS}, {0},
+    {"_describe", describe_method, METH_NOARGS}, {"_launch_bare", launch_bare_method, METH_VARARGS},
+    {"_launches", launches_method, METH_NOARGS}, {0},
 };
 
 static const PyType_Slot SLOTS[] = {

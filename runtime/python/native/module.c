@@ -57,7 +57,8 @@ static bool add_type(PyObject *self, const PyType_Spec *spec) {
 static int start_module(PyObject *self) {
   Module *module = PyModule_GetState(self);
   module->adapters = PyDict_New();
-  bool started = module->adapters && add_tables(self) &&
+  module->data_ptr = PyUnicode_InternFromString("data_ptr");
+  bool started = module->adapters && module->data_ptr && add_tables(self) &&
                  import_name("tilecast.errors", "error_for", &module->error_for) && add_type(self, &BUNDLE_SPEC) &&
                  add_type(self, &KERNEL_SPEC) && PyModule_AddStringConstant(self, "version", tilecast_version()) == 0;
   return started ? 0 : -1;

@@ -39,6 +39,7 @@ typedef struct {
   Library latest;
   PyObject *adapters;  // From a tensor's type to its `arrays.Adapter`.
   PyObject *error_for; // Makes an exception from a status and a message.
+  PyObject *data_ptr;  // That name.
   Contexts contexts;
 } Module;
 
@@ -93,6 +94,12 @@ bool bundle_is_open(Bundle *bundle);
 // Makes a context of `gpu` current unless one is. No other GPU is touched. `switched` starts as zero.
 tilecast_status enter_device(Contexts *contexts, int gpu, ContextSwitch *switched);
 void leave_device(const Contexts *contexts, const ContextSwitch *switched);
+
+// bare.c: methods of a kernel.
+// _launch_bare(gpu or -1, stream, a tuple with a value for each argument)
+PyObject *launch_bare_method(PyObject *self, PyObject *arguments);
+// [(PTX, registers, bytes spilled, shared bytes, whether it has a condition)]
+PyObject *launches_method(PyObject *self, PyObject *unused);
 
 // tables.c
 bool add_tables(PyObject *module);

@@ -6,11 +6,15 @@ weights, ids = tilecast.build("minimax-m2").route(logits, bias)
 import importlib
 from typing import Any
 
+from tilecast import language
 from tilecast._native import version as __version__
 from tilecast.bundle import Bundle, Kernel, load
 from tilecast.cache import build
 from tilecast.capture import capture
 from tilecast.errors import ArgumentError, BuildError, BundleError, DeviceError, Error, KernelError
+from tilecast.jit.function import jit
+from tilecast.jit.host import TensorDescriptor, cdiv, constexpr_function, next_power_of_2, reinterpret
+from tilecast.jit.tuning import Config, autotune, heuristics
 from tilecast.operators.concat import cat
 from tilecast.specialise import kernel
 
@@ -19,16 +23,26 @@ __all__ = [
     "BuildError",
     "Bundle",
     "BundleError",
+    "Config",
     "DeviceError",
     "Error",
     "Kernel",
     "KernelError",
+    "TensorDescriptor",
     "__version__",
+    "autotune",
     "build",
     "capture",
     "cat",
+    "cdiv",
+    "constexpr_function",
+    "heuristics",
+    "jit",
     "kernel",
+    "language",
     "load",
+    "next_power_of_2",
+    "reinterpret",
 ]
 
 # Names whose modules import PyTorch, and so are imported on first use.

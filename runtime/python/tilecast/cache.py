@@ -8,15 +8,18 @@ Which paths decide a build is known only after it ran, so there are two levels:
 The paths include those where the build looked and found nothing, since a new file there would change it.
 """
 
+import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +32,8 @@ FORMAT = "v1"
 Spec = str | os.PathLike[str] | Mapping[str, Any]
 # A mapping reaches the command through this file, and messages call it by the second name.
 _STANDARD_INPUT, _MAPPING_NAME = "/dev/stdin", "<spec>"
+# Kernels of tilecast.jit are many and small, and listing a full cache takes longer than building one.
+_TEXT_BUILDS_AN_EVICTION = 32
 
 # A fork in the middle of starting the command would hold its pipes open for as long as the child lives.
 _starting = threading.Lock()
@@ -50,6 +55,7 @@ class _Request(NamedTuple):
     text: bytes  # Of a mapping.
     options: list[str]
     key: str
+    files: Mapping[str, str] = {}  # Texts by their names, if the spec is one of them.
 
     @property
     def record(self) -> Path:
@@ -76,16 +82,32 @@ def build(spec: Spec, *, targets: Sequence[str] = (), device: str | None = None)
     `spec` is a file, the name of a shipped spec such as "minimax-m2", or a mapping with a spec's keys, in which paths
     are relative to the working directory. `targets` replace the spec's.
     """
+    with _naming_the_cache():
+        path, text = (_STANDARD_INPUT, _spec_text(spec)) if isinstance(spec, Mapping) else (_find_spec(Path(spec)), "")
+        return _find_or_build(_make_request(path, text, [targets] if isinstance(targets, str) else targets, {}), device)
+
+
+def build_texts(files: Mapping[str, str], spec: str, targets: Sequence[str], device: str) -> Bundle:
+    """As `build`, for a folder that is given as the text of each file. `spec` is one of their names."""
+    with _naming_the_cache():
+        return _find_or_build(_make_request(spec, "", targets, files), device)
+
+
+@contextlib.contextmanager
+def _naming_the_cache() -> Iterator[None]:
     try:
-        request = _make_request(spec, [targets] if isinstance(targets, str) else targets)
-        found = _look_up(request, device)
-        if found is not None:
-            return found
-        _refuse_during_capture(request)
-        with cache_files.locked(request.record.with_suffix(".lock")):
-            return _look_up(request, device) or _build(request, device)
+        yield
     except OSError as error:
         raise BuildError(f"cannot build into {cache_folder()}, which TILECAST_CACHE can move: {error}") from error
+
+
+def _find_or_build(request: _Request, device: str | None) -> Bundle:
+    found = _look_up(request, device)
+    if found is not None:
+        return found
+    _refuse_during_capture(request)
+    with cache_files.locked(request.record.with_suffix(".lock")):
+        return _look_up(request, device) or _build(request, device)
 
 
 def anchored_operator(op: str | os.PathLike[str]) -> str:
@@ -95,13 +117,12 @@ def anchored_operator(op: str | os.PathLike[str]) -> str:
     return os.fspath(op) if os.path.isabs(op) else os.path.join(os.getcwd(), op)
 
 
-def _make_request(spec: Spec, targets: Sequence[str]) -> _Request:
-    path, text = (_STANDARD_INPUT, _spec_text(spec)) if isinstance(spec, Mapping) else (_find_spec(Path(spec)), "")
+def _make_request(path: str, text: str, targets: Sequence[str], files: Mapping[str, str]) -> _Request:
     options = [word for target in targets for word in ("--target", target)]
     tools = [_tool_identity(tool) for tool in (command.executable(), _assembler()) if tool]
     settings = [os.environ.get(name) for name in ("TILECAST_TEMPLATES", "TILECAST_PTXAS")]
-    key = _digest([path, text, options, tools, settings])
-    return _Request(cache_folder() / FORMAT, path, text.encode(), options, key)
+    key = _digest([path, text, options, tools, settings, *files.items()])
+    return _Request(cache_folder() / FORMAT, path, text.encode(), options, key, files)
 
 
 def _find_spec(path: Path) -> str:
@@ -161,8 +182,9 @@ def _look_up(request: _Request, device: str | None) -> Bundle | None:
 def _refuse_during_capture(request: _Request) -> None:
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        subject = "a kernel" if request.text or request.files else request.spec
         raise BuildError(
-            f"{request.spec.replace(_STANDARD_INPUT, 'a kernel')} would be built while a CUDA graph is being captured: "
+            f"{subject} would be built while a CUDA graph is being captured: "
             "make one call with the same constants before the capture"
         )
 
@@ -171,7 +193,8 @@ def _build(request: _Request, device: str | None) -> Bundle:
     limit = cache_files.size_limit()
     while True:
         path = _add_entry(request)
-        cache_files.evict(request.root, limit, spared={path, request.record})
+        if not request.files or int(request.key, 16) % _TEXT_BUILDS_AN_EVICTION == 0:
+            cache_files.evict(request.root, limit, spared={path, request.record})
         try:
             return load(path, device=device)
         except BundleError:
@@ -181,7 +204,7 @@ def _build(request: _Request, device: str | None) -> Bundle:
 
 def _add_entry(request: _Request) -> Path:
     with cache_files.unfinished(request.root / "bundles") as output:
-        uses = _run_command(request, output)
+        uses = _run_on_texts(request, output) if request.files else _run_command(request, output)
         paths = sorted({(use.role, use.path) for use in uses})
         path = request.bundle(paths)
         # A file that was saved meanwhile would lend its new hash to a bundle of its old text. Such a bundle gets a name
@@ -193,6 +216,19 @@ def _add_entry(request: _Request) -> Path:
         record.write_text(json.dumps(paths))
         record.replace(request.record)
     return path
+
+
+def _run_on_texts(request: _Request, output: Path) -> list[_Use]:
+    """The texts are part of the key, so only the paths outside their folder count."""
+    with tempfile.TemporaryDirectory(prefix="tilecast-") as name:
+        folder = Path(name).resolve()
+        for file, text in request.files.items():
+            (folder / file).write_text(text, encoding="utf-8")
+        try:
+            uses = _run_command(request._replace(spec=str(folder / request.spec)), output)
+        except BuildError as error:
+            raise BuildError(re.sub(rf"\S*{folder.name}/(\./)?", "", str(error))) from None
+    return [use for use in uses if not Path(use.path).is_relative_to(folder)]
 
 
 def _run_command(request: _Request, output: Path) -> list[_Use]:

@@ -38,11 +38,11 @@ def _built_once(op: str, dependent: bool, /, **constants: Any) -> Kernel:
     entry: dict[str, Any] = {"op": op, "with": constants}
     if dependent:
         entry["sweep"] = {"dependent": True}
-    return keep_loaded(build({"kernels": {name: entry}}, targets=_local_targets()))[name]
+    return keep_loaded(build({"kernels": {name: entry}}, targets=local_targets(chosen_device(None))))[name]
 
 
-def _local_targets() -> list[str]:
-    if chosen_device(None) == "sim":
+def local_targets(device: str) -> list[str]:
+    if device == "sim":
         return [SIMULATED.name]
     torch = sys.modules.get("torch")
     capabilities = {torch.cuda.get_device_capability(gpu) for gpu in range(torch.cuda.device_count())} if torch else ()

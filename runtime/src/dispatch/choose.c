@@ -37,6 +37,12 @@ tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel
   return bind_to_gpu(dispatch, needs_gpu ? &dispatch->context->gpu : &NO_GPU, stand_ins, want);
 }
 
+tilecast_status begin_bare_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call) {
+  TRY(take_call(dispatch, kernel, call, true));
+  dispatch->bound.prechecked = UINT64_MAX;
+  return bind_to_gpu(dispatch, &dispatch->context->gpu, NULL, WANT_VARIANT);
+}
+
 // Pieces of 200, 0 and 40 bytes lie at 0, 0 and 256, and take 296 bytes in all.
 static tilecast_status lay_out_workspace(Dispatch *dispatch) {
   Workspace *workspace = &dispatch->workspace;

@@ -56,6 +56,8 @@ static inline size_t callee_room(const tilecast_kernel *kernel) {
 // Finds the context, unless shapes alone are wanted and need none, and binds the call.
 tilecast_status begin_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call,
                                StandIns *stand_ins, Want want);
+// The same for `launch_bare`.
+tilecast_status begin_bare_dispatch(Dispatch *dispatch, const tilecast_kernel *kernel, const tilecast_call *call);
 // Binds `dispatch->call`, once that and the kernel are set.
 tilecast_status bind_to_gpu(Dispatch *dispatch, const Gpu *gpu, StandIns *stand_ins, Want want);
 // Picks the variant and those of its callees, and lays out their workspace.

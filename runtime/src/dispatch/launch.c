@@ -307,15 +307,28 @@ static tilecast_status check_workspace(const Dispatch *dispatch) {
   return TILECAST_OK;
 }
 
+static inline tilecast_status launch_bound(Dispatch *dispatch, size_t limit) {
+  tilecast_bundle *bundle = dispatch->kernel->bundle;
+  if (!dispatch->context->prepared && !bundle->lazy) TRY(prepare_context(bundle, dispatch->context));
+  TRY(choose_variant(dispatch));
+  if (dispatch->workspace.bytes) TRY(check_workspace(dispatch));
+  return issue_launches(dispatch, limit);
+}
+
 tilecast_status launch_first(const tilecast_kernel *kernel, const tilecast_call *call, size_t limit) {
   Dispatch dispatch;
   Callee callees[callee_room(kernel)];
   dispatch.callees = &(Callees){callees};
   TRY(begin_dispatch(&dispatch, kernel, call, NULL, WANT_VARIANT));
-  if (!dispatch.context->prepared && !kernel->bundle->lazy) TRY(prepare_context(kernel->bundle, dispatch.context));
-  TRY(choose_variant(&dispatch));
-  if (dispatch.workspace.bytes) TRY(check_workspace(&dispatch));
-  return issue_launches(&dispatch, limit);
+  return launch_bound(&dispatch, limit);
+}
+
+tilecast_status launch_bare(const tilecast_kernel *kernel, const tilecast_call *call) {
+  Dispatch dispatch;
+  Callee callees[callee_room(kernel)];
+  dispatch.callees = &(Callees){callees};
+  TRY(begin_bare_dispatch(&dispatch, kernel, call));
+  return launch_bound(&dispatch, SIZE_MAX);
 }
 
 tilecast_status tilecast_launch(const tilecast_kernel *kernel, const tilecast_call *call) {

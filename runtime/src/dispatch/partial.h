@@ -13,4 +13,8 @@ tilecast_status list_launches(const tilecast_kernel *kernel, const tilecast_call
 // `tilecast_launch`, stopping after `limit` launches.
 tilecast_status launch_first(const tilecast_kernel *kernel, const tilecast_call *call, size_t limit);
 
+// `tilecast_launch` for tensors that only say what memory their pointers may reach. Their devices, addresses and
+// strides are not checked.
+tilecast_status launch_bare(const tilecast_kernel *kernel, const tilecast_call *call);
+
 #endif

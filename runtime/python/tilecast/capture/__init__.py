@@ -4,7 +4,9 @@
 |---|---|
 | `recorder` | Decides which launches are kept, and writes the spec |
 | `hooks` | Sees each launch, with the autotuner above it |
-| `launch` | Sorts a launch's arguments as Triton does |
+| `dialects` | Recognises Triton's objects and tilecast's own, and reads a function's text |
+| `arguments` | Sorts a launch's arguments as Triton does |
+| `launch` | Adds their tensors, the grid and the autotuner's configurations |
 | `options` | Sorts a launch's options, and Triton's knobs |
 | `writes` | Finds the pointers that a kernel may write through |
 | `sources` | Copies the kernel and what it reaches into templates |

@@ -5,8 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import triton.language as tl
-
+from tilecast.capture.dialects import is_a
 from tilecast.dtypes import BY_TRITON_NAME
 
 MOST_FACTORS = 3
@@ -21,7 +20,7 @@ class Term(NamedTuple):
 
 
 def constant(value: Any) -> str:
-    if isinstance(value, tl.dtype):
+    if is_a(value, "dtype"):
         return BY_TRITON_NAME[str(value)].name
     return f"'{value}'" if isinstance(value, str) else repr(value).lower()
 

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from tilecast.capture import formulas, samples
-from tilecast.capture.launch import DIVISOR, Launch, is_plain
+from tilecast.capture.arguments import DIVISOR, is_plain
+from tilecast.capture.launch import Launch
 from tilecast.capture.options import OPTIONS
 from tilecast.capture.sources import ENDING, Sources, calls_dot
 from tilecast.dtypes import BY_NAME

@@ -1,15 +1,13 @@
 """Sorts Triton's launch options and knobs: an operator follows each that bears on a result, or is not recorded."""
 
 import filecmp
-from collections.abc import Iterator
+import os
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import triton
-from triton import knobs
-
-from tilecast.capture.hooks import Call
-
+DEFAULT_WARPS = 4
 # Triton's launch options that op.yaml has too, with its names for them.
 OPTIONS = {"num_warps": "num_warps", "num_stages": "num_stages", "maxnreg": "max_registers", "launch_pdl": "dependent"}
 OPTIONS |= {"enable_fp_fusion": "fuse"}
@@ -32,6 +30,7 @@ _HARMLESS = {
 }
 # Any other option must be off, or have this value.
 _DEFAULTS = {"warp_size": 32, "enable_reflect_ftz": True, "default_dot_input_precision": "tf32"}
+_OFF = {"ptx_options", "extern_libs", "launch_cooperative_grid", "ir_override", "arch"}
 _HARMLESS_PTXAS_WORDS = {"-v", "--verbose", "-lineinfo", "--generate-line-info"}
 _CHECKING_MODES = {"", "consan"}  # Of instrumentation. Another may replace the arithmetic.
 
@@ -43,16 +42,44 @@ class Semantics(NamedTuple):
     dot_precision: str | None = None  # What `tl.dot` takes in place of `allow_tf32`, unless it has `input_precision`.
 
 
-def semantics_of(call: Call) -> Semantics:
-    debug = call.keywords.get("debug", call.kernel.debug) or knobs.runtime.debug
-    allowed = call.keywords.get("allowed_dot_input_precisions")
+def _knobs() -> Any:
+    """Triton's, if the program has imported it. Otherwise only the variables of the environment count."""
+    return sys.modules.get("triton.knobs")
+
+
+def _is_on(variable: str, default: str = "") -> bool:
+    return os.environ.get(variable, default).lower() in ("1", "true", "on", "yes", "y")
+
+
+def semantics_of(kernel: Any, keywords: Mapping[str, Any]) -> Semantics:
+    knobs = _knobs()
+    debug = keywords.get("debug", kernel.debug) or (knobs.runtime.debug if knobs else _is_on("TRITON_DEBUG"))
+    precision = knobs.language.fp32_default if knobs else os.environ.get("TRITON_F32_DEFAULT")
+    allowed = keywords.get("allowed_dot_input_precisions")
     without_tf32 = allowed is not None and "tf32" not in allowed
-    return Semantics(bool(debug), knobs.language.fp32_default or ("ieee" if without_tf32 else None))
+    return Semantics(bool(debug), precision or ("ieee" if without_tf32 else None))
+
+
+def chosen_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of OPTIONS that have a value."""
+    knobs = _knobs()
+    fuse = knobs.language.default_fp_fusion if knobs else _is_on("TRITON_DEFAULT_FP_FUSION", "1")
+    chosen = {"num_warps": DEFAULT_WARPS, "enable_fp_fusion": fuse}
+    chosen |= {name: keywords[name] for name in OPTIONS if keywords.get(name) is not None}
+    if knobs and getattr(knobs.language, "force_disable_fp_fusion", False):  # Triton 3.6 lacks this knob.
+        chosen["enable_fp_fusion"] = False
+    return chosen
 
 
 def _is_other_libdevice(path: str | None) -> bool:
-    own = Path(triton.__file__).parent / "backends/nvidia/lib/libdevice.10.bc"
-    return bool(path) and not (Path(str(path)).is_file() and filecmp.cmp(str(path), own))
+    if not path or not _knobs():
+        return bool(path)
+    own = Path(_knobs().__file__).parent / "backends/nvidia/lib/libdevice.10.bc"
+    return not (Path(path).is_file() and filecmp.cmp(path, own))
+
+
+def is_option(name: str) -> bool:
+    return any(name in names for names in (OPTIONS, _IN_SEMANTICS, _HARMLESS, _DEFAULTS, _OFF))
 
 
 def _matters(name: str, value: Any) -> bool:
@@ -65,11 +92,14 @@ def _matters(name: str, value: Any) -> bool:
     return bool(value != _DEFAULTS[name] if name in _DEFAULTS else value)
 
 
-def unfollowed(call: Call) -> Iterator[str]:
+def unfollowed(kernel: Any, keywords: Mapping[str, Any]) -> Iterator[str]:
     """The settings of a launch that may change its result, and that an operator cannot have."""
-    for name, value in call.keywords.items():
-        if name not in call.kernel.arg_names and _matters(name, value):
+    for name, value in keywords.items():
+        if name not in kernel.arg_names and _matters(name, value):
             yield f"{name}={value!r}"
+    knobs = _knobs()
+    if not knobs:
+        return
     variables = {
         "PTXAS_OPTIONS": _matters("ptx_options", knobs.nvidia.ptxas_options),
         "TRITON_INSTRUMENTATION_MODE": knobs.compilation.instrumentation_mode not in _CHECKING_MODES,

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from tilecast.capture import hooks, samples
-from tilecast.capture.launch import Launch, UnrecordableError, describe
+from tilecast.capture.arguments import UnrecordableError
+from tilecast.capture.launch import Launch, describe
 from tilecast.capture.operator import Operator
 from tilecast.errors import Error
 from tilecast.targets import SIMULATED, nearest_target

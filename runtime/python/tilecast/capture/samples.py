@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 
-from tilecast.capture.launch import Launch, UnrecordableError
+from tilecast.capture.arguments import UnrecordableError
+from tilecast.capture.launch import Launch
 from tilecast.dtypes import BY_NAME
 
 HEADER_ALIGNMENT = 8

@@ -9,28 +9,32 @@ import ast
 import enum
 import inspect
 import math
+import numbers
 import re
 import sys
-import textwrap
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from types import FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-import triton
-import triton.language as tl
-from triton.language.extra import cuda, libdevice
-from triton.runtime.interpreter import InterpretedFunction
-from triton.runtime.jit import ConstexprFunction, JITFunction
-from triton.tools.tensor_descriptor import TensorDescriptor
-
+from tilecast.capture.dialects import (
+    is_a,
+    is_device_function,
+    is_subclass,
+    locals_of,
+    python_function,
+    source_of,
+    tree_of,
+    unwrap,
+)
 from tilecast.capture.options import Semantics
 
-LANGUAGE = (tl, tl.math, libdevice, cuda, cuda.libdevice, triton)
+_PARTS = ("", ".math", ".extra.libdevice", ".extra.cuda", ".extra.cuda.libdevice")
+_LANGUAGE = (*(f"triton.language{part}" for part in _PARTS), "triton", "tilecast.language", "tilecast")
 ENDING = ".tl"
 # An import of one of these would not find our file.
-RESERVED = ("builtins", "collections", "lib", "math", "tilecast", "triton")
-_JIT = "@triton.jit\n"
+RESERVED = ("builtins", "collections", "lib", "math", "os", "tilecast", "triton")
+_JIT, _THREAD, _HOST = "@triton.jit\n", "@tilecast.language.thread\n", "@triton.constexpr_function\n"
 # What stands in for Triton's functions where its settings change them.
 _DROPPED_ASSERT = """def device_assert(cond, msg="", mask=None):
     # The launch had no `debug`, and then Triton checks no assertion.
@@ -47,27 +51,25 @@ _PRECISE_DOT = """def dot(
 """
 
 
-def python_function(value: Any) -> Any:
-    """The plain function under one of Triton's decorators, or None."""
-    value = value.value if isinstance(value, tl.constexpr) else value
-    return value.fn if isinstance(value, JITFunction | InterpretedFunction | ConstexprFunction) else None
+def _is_filled(cell: CellType) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True
 
 
 def _closure(function: Any) -> dict[str, Any]:
-    return dict(inspect.getclosurevars(function).nonlocals) if function.__closure__ else {}
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if _is_filled(cell)}
 
 
 def look_up(function: Any, node: ast.AST) -> Any:
     """The value of a module-level name, or of a path through modules, as `function` sees it. Otherwise None."""
-    if isinstance(node, ast.Name) and node.id not in function.__code__.co_varnames:
+    if isinstance(node, ast.Name) and node.id not in locals_of(function):
         return _closure(function).get(node.id, function.__globals__.get(node.id))
     owner = look_up(function, node.value) if isinstance(node, ast.Attribute) else None
     return getattr(owner, node.attr, None) if isinstance(node, ast.Attribute) and inspect.ismodule(owner) else None
-
-
-def _text(function: Any) -> str:
-    source = textwrap.dedent(inspect.getsource(function))
-    return "".join(source.splitlines(keepends=True)[ast.parse(source).body[0].lineno - 1 :]).rstrip() + "\n"
 
 
 class _Edit(NamedTuple):
@@ -100,12 +102,21 @@ def calls_dot(text: str) -> bool:
 
 def _language_name(value: Any) -> str | None:
     name = getattr(value, "__name__", None)
-    homes = [module for module in LANGUAGE if isinstance(name, str) and getattr(module, name, None) is value]
-    return f"{homes[0].__name__}.{name}" if homes else None
+    homes = [home for home in _LANGUAGE if home in sys.modules and vars(sys.modules[home]).get(str(name)) is value]
+    return f"{homes[0]}.{name}" if homes else None
 
 
 def _is_provided(module: ModuleType) -> bool:
-    return module.__name__.partition(".")[0] in RESERVED
+    """Whether the compiler has a module of this name."""
+    name = module.__name__
+    is_language = f"{name}.".startswith(("triton.language.", "tilecast.language."))
+    return is_language or name in ("builtins", "collections", "math", "tilecast", "triton")
+
+
+def decorator_of(value: Any) -> str:
+    if not is_device_function(value):
+        return _HOST
+    return _THREAD if getattr(value, "per_thread", False) else _JIT
 
 
 class _HostValueError(Exception):
@@ -124,16 +135,30 @@ class Template:
         header = f"# Captured from {self.origin}.\n" + "".join(f"{line}\n" for line in lines)
         return "\n\n".join([header, *(text for _function, text in self.functions.values())])
 
+    def place_of(self, line: int, column: int) -> tuple[str, int, int] | None:
+        """Where the program has this place of `text`, if it lies in a copied function."""
+        whole = self.text()
+        for function, text in self.functions.values():
+            below_def = line - whole.count("\n", 0, whole.index(text)) - 2
+            if function and 0 <= below_def < text.count("\n") - 1:
+                source = source_of(function)
+                return source.path, source.line + below_def, source.indent + column
+        return None
+
 
 class Sources:
     def __init__(self, semantics: Semantics) -> None:
         self._templates: dict[Hashable, Template] = {}
+        self.globals: list[tuple[dict[str, Any], str, Any]] = []  # Each name that was read, with its module and value.
         self._stand_ins = {} if semantics.asserts else {"device_assert": _DROPPED_ASSERT}
         if semantics.dot_precision:
             self._stand_ins["dot"] = _PRECISE_DOT.format(precision=semantics.dot_precision)
 
     def files(self) -> dict[str, str]:
-        return {template.name + ENDING: template.text() for template in self._templates.values()}
+        return {name: template.text() for name, template in self.templates().items()}
+
+    def templates(self) -> dict[str, Template]:
+        return {template.name + ENDING: template for template in self._templates.values()}
 
     def new_template(self, key: Hashable, origin: str) -> Template:
         if key not in self._templates:
@@ -146,13 +171,13 @@ class Sources:
 
     def add_function(self, function: Any, decorator: str = _JIT) -> Template:
         """A closure gets a template of its own, as does the second function of one name."""
-        name = function.__code__.co_name
-        template = self.new_template(function if function.__closure__ else function.__module__, function.__module__)
+        name, module = tree_of(function).name, function.__module__ or "kernels"
+        template = self.new_template(function if function.__closure__ else id(function.__globals__), module)
         if template.functions.get(name, (function,))[0] is not function or self._hides(function, template):
-            template = self.new_template(function, function.__module__)
+            template = self.new_template(function, module)
         if name not in template.functions:
-            text = _text(function)
-            edits = list(self._edits(function, template, ast.parse(text))) if decorator == _JIT else []
+            text = source_of(function).text
+            edits = list(self._edits(function, template, tree_of(function))) if decorator != _HOST else []
             template.functions[name] = (function, decorator + _edited(text, edits))
             self._bind_names(function, template)
         return template
@@ -160,21 +185,36 @@ class Sources:
     def _stand_in(self, value: Any) -> str | None:
         """The dotted name of what replaces one of Triton's functions, if anything does."""
         origin = getattr(value, "__module__", None), getattr(value, "__name__", None)
-        for name, text in self._stand_ins.items():
+        triton = sys.modules.get("triton.language")
+        for name in self._stand_ins:
             # Triton's interpreter replaces the module's functions, but not those that were imported from it.
-            if value is getattr(tl, name) or origin == (tl.core.__name__, name):
-                template = self.new_template(Semantics, "settings")
-                template.origin = "Triton's settings"
-                template.functions[name] = (None, _JIT + text)
-                return f"{template.name}.{name}"
+            is_tritons = (triton and value is getattr(triton, name)) or origin == ("triton.language.core", name)
+            if is_tritons or origin == ("tilecast.language", name):
+                return self._add_stand_in(name)
         return None
+
+    def _add_stand_in(self, name: str) -> str:
+        template = self.new_template(Semantics, "settings")
+        template.origin = "Triton's settings"
+        template.functions[name] = (None, _JIT + self._stand_ins[name])
+        return f"{template.name}.{name}"
+
+    def _template_of(self, module: ModuleType) -> Template:
+        return self.new_template(id(vars(module)), module.__name__)
+
+    def _note(self, scope: dict[str, Any], name: str) -> None:
+        is_new = not any(known is scope and other == name for known, other, _value in self.globals)
+        if is_new and name in scope and not inspect.ismodule(scope[name]):
+            self.globals.append((scope, name, scope[name]))
 
     def _edits(self, function: Any, template: Template, node: ast.AST) -> Iterator[_Edit]:
         """Points `assert` and `tl.NAME` at their stand-ins. A bare name gets its own from its import."""
-        if isinstance(node, ast.Assert) and (path := self._stand_in(tl.device_assert)):
-            yield _Edit(_start(node), _start(node.test), f"{self._import(template, path)}(")
+        if isinstance(node, ast.Assert) and "device_assert" in self._stand_ins:
+            # The line ends stay, so that the lines below keep their numbers.
+            dropped = self._import(template, self._add_stand_in("device_assert"))
+            yield _Edit(_start(node), _start(node.test), f"{dropped}(" + "\n" * (node.test.lineno - node.lineno))
             yield from self._edits(function, template, node.test)
-            yield _Edit(_end(node.test), _end(node), ")")
+            yield _Edit(_end(node.test), _end(node), "\n" * (_end(node)[0] - _end(node.test)[0]) + ")")
         elif isinstance(node, ast.Attribute) and (path := self._stand_in(look_up(function, node))):
             yield _Edit(_start(node), _end(node), self._import(template, path))
         else:
@@ -184,24 +224,26 @@ class Sources:
     @staticmethod
     def _hides(function: Any, template: Template) -> bool:
         """Whether its module gives its name to something else. An autotuner around it does not count."""
-        value = function.__globals__.get(function.__code__.co_name, function)
-        while hasattr(value, "fn"):
+        name = tree_of(function).name
+        value = function.__globals__.get(name, function)
+        while hasattr(value, "fn") and not inspect.ismodule(value):
             value = value.fn
-        return value is not function and function.__code__.co_name not in template.functions and callable(value)
+        return value is not function and name not in template.functions
 
     def _bind_names(self, function: Any, template: Template) -> None:
         scope = function.__globals__ | _closure(function)
-        (tree,) = ast.parse(_text(function)).body
-        assert isinstance(tree, ast.FunctionDef)
+        tree = tree_of(function)
         outside = {node for part in (tree.args, tree.returns) if part for node in ast.walk(part)}
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and node.id in scope:
-                if node in outside or node.id not in function.__code__.co_varnames:
+                if node in outside or node.id not in locals_of(function):
                     self._bind(template, node.id, scope[node.id])
+                    self._note(function.__globals__, node.id)
             elif isinstance(node, ast.Attribute):
                 owner = look_up(function, node.value)
                 if inspect.ismodule(owner) and not _is_provided(owner) and hasattr(owner, node.attr):
-                    self._bind(self.new_template(owner.__name__, owner.__name__), node.attr, getattr(owner, node.attr))
+                    self._bind(self._template_of(owner), node.attr, getattr(owner, node.attr))
+                    self._note(vars(owner), node.attr)
 
     def _bind(self, template: Template, name: str, value: Any) -> None:
         if name in template.bindings or name in template.functions:
@@ -210,7 +252,7 @@ class Sources:
             path = self._path(value)
             if path is None:
                 text = self.spell(template, value)
-                text = f"triton.language.constexpr({text})" if isinstance(value, tl.constexpr) else text
+                text = f"triton.language.constexpr({text})" if is_a(value, "constexpr") else text
                 template.bindings[name] = f"{name} = {text}"
             elif path != f"{template.name}.{name}":
                 module, _, member = path.rpartition(".")
@@ -222,8 +264,8 @@ class Sources:
     def _path(self, value: Any) -> str | None:
         """The dotted name under which a template can import a module or a function."""
         if inspect.ismodule(value):
-            return value.__name__ if _is_provided(value) else self.new_template(value.__name__, value.__name__).name
-        value = value.value if isinstance(value, tl.constexpr) else value
+            return value.__name__ if _is_provided(value) else self._template_of(value).name
+        value = unwrap(value)
         if not callable(value):
             return None
         if path := self._stand_in(value) or _language_name(value):
@@ -234,12 +276,11 @@ class Sources:
             return f"{function.__module__}.{function.__name__}"
         if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
             return None
-        is_device_code = isinstance(value, JITFunction | InterpretedFunction)
         try:
-            home = self.add_function(function, _JIT if is_device_code else "@triton.constexpr_function\n")
+            home = self.add_function(function, decorator_of(value))
         except (OSError, SyntaxError) as error:
             raise _HostValueError("function without a source") from error
-        return f"{home.name}.{function.__code__.co_name}"
+        return f"{home.name}.{tree_of(function).name}"
 
     def _import(self, template: Template, path: str) -> str:
         """A name for `path` that none of the module's own hides."""
@@ -250,20 +291,22 @@ class Sources:
 
     def spell(self, template: Template, value: Any) -> str:
         """An expression in `template` that has this value."""
-        value = value.value if isinstance(value, tl.constexpr) else value
-        if isinstance(value, tl.PropagateNan):
+        value = unwrap(value)
+        if is_a(value, "PropagateNan"):
             return f"triton.language.PropagateNan.{value.name}"
         if isinstance(value, enum.Enum):
             return self.spell(template, value.value)
-        if isinstance(value, float):
+        if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+            return repr(int(value))
+        if isinstance(value, numbers.Real) and not isinstance(value, bool):
             return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
         if value is None or isinstance(value, int | str):
             return repr(value)
-        if isinstance(value, tl.pointer_type):
+        if is_a(value, "pointer_type"):
             return f"triton.language.pointer_type({self.spell(template, value.element_ty)})"
-        if isinstance(value, tl.dtype):
+        if is_a(value, "dtype"):
             return f"triton.language.{value.codegen_name()}"
-        if isinstance(value, tuple | list | tl.tuple):
+        if isinstance(value, tuple | list) or is_a(value, "tuple"):
             return self.spell_tuple(template, type(value), [self.spell(template, item) for item in value])
         if isinstance(value, type) and hasattr(value, "_fields"):
             return f"{self._import(template, 'collections.namedtuple')}({value.__name__!r}, {list(value._fields)})"
@@ -274,7 +317,7 @@ class Sources:
         raise _HostValueError(type(value).__name__)
 
     def spell_tuple(self, template: Template, kind: type, items: list[str]) -> str:
-        if kind is TensorDescriptor:
+        if is_subclass(kind, "TensorDescriptor"):
             return f"triton.language.make_tensor_descriptor({', '.join(items)})"
         if hasattr(kind, "_fields"):
             return f"{self.spell(template, kind)}({', '.join(items)})"

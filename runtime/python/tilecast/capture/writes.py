@@ -6,22 +6,14 @@ follows names through assignments and calls, in no order, and errs towards "writ
 
 import ast
 import functools
-import inspect
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tilecast.capture.sources import look_up, python_function
+from tilecast.capture.dialects import locals_of, python_function, tree_of
+from tilecast.capture.sources import look_up
 
 # What these give is no pointer, whatever they take.
 NOT_POINTERS = ("load", "dtype", "type", "shape")
-
-
-@functools.cache
-def _tree(function: Any) -> ast.FunctionDef:
-    (tree,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
-    assert isinstance(tree, ast.FunctionDef)
-    return tree
 
 
 def _last_name(node: ast.AST) -> str:
@@ -46,9 +38,9 @@ def _written_by(call: ast.Call, function: Any, callers: frozenset[Any]) -> Itera
     """The parts of a call that it may write through."""
     name, keywords = _last_name(call.func), {keyword.arg: keyword.value for keyword in call.keywords}
     callee = python_function(look_up(function, call.func))
-    if callee and not callee.__module__.startswith("triton."):
+    if callee and not callee.__module__.startswith("triton.language"):
         written = _written(callee, callers)
-        parameters = [parameter.arg for parameter in _tree(callee).args.args]
+        parameters = [parameter.arg for parameter in tree_of(callee).args.args]
         given = dict(zip(parameters, call.args, strict=False)) | keywords
         yield from (value for parameter, value in given.items() if parameter in written)
         yield from (value for value in call.args if isinstance(value, ast.Starred))
@@ -57,13 +49,9 @@ def _written_by(call: ast.Call, function: Any, callers: frozenset[Any]) -> Itera
         first_argument = call.args[0] if call.args else keywords.get("pointer", call)
         yield call.func if is_method else first_argument
     elif (name == "inline_asm_elementwise" and "is_pure=True" not in ast.unparse(call)) or (
-        isinstance(call.func, ast.Name) and name in _locals(function)
+        isinstance(call.func, ast.Name) and name in locals_of(function)
     ):
         yield call
-
-
-def _locals(function: Any) -> tuple[str, ...]:
-    return function.__code__.co_varnames + function.__code__.co_cellvars
 
 
 def _flows(tree: ast.AST) -> Iterator[tuple[set[str], set[str]]]:
@@ -80,8 +68,8 @@ def _flows(tree: ast.AST) -> Iterator[tuple[set[str], set[str]]]:
 @functools.cache
 def _written(function: Any, callers: frozenset[Any] = frozenset()) -> frozenset[str]:
     if function in callers:
-        return frozenset(_locals(function))
-    tree = _tree(function)
+        return locals_of(function)
+    tree = tree_of(function)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     written = set().union(
         *(_names(part) for call in calls for part in _written_by(call, function, callers | {function}))
