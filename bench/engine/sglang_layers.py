@@ -4,23 +4,22 @@ import contextlib
 import logging
 import tempfile
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from sglang.srt.distributed import parallel_state
-from sglang.srt.layers.logits_processor import LogitsProcessorOutput
 from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
 from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
 from sglang.srt.layers.moe.topk import TopK
 from sglang.srt.layers.moe.utils import initialize_moe_config
 from sglang.srt.layers.sampler import Sampler
 from sglang.srt.runtime_context import SpawnRanks, publish
-from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo, SamplingFacts
 from sglang.srt.server_args import ServerArgs
 
 from bench.engine import report
 from bench.engine.models import randomise
+from bench.engine.sglang_sampling import batch_of, draw, sampling_info
 from tilecast.engines.check import microseconds
 from tilecast.engines.session import Session
 from tilecast.engines.settings import Settings
@@ -81,25 +80,6 @@ class MoeLayer(torch.nn.Module):
         return self.experts(hidden, self.topk.forward_cuda(hidden, logits, **options))
 
 
-def sampling_info(vocab: int, rows: Sequence[tuple[float, int, float, float]]) -> Any:
-    """Each row is a temperature, k, p and min-p."""
-    temperatures, ks, ps, min_ps = zip(*rows, strict=True)
-    return SamplingBatchInfo(
-        vocab_size=vocab,
-        temperatures=torch.tensor(temperatures)[:, None],
-        top_ks=torch.tensor(ks, dtype=torch.int32),
-        top_ps=torch.tensor(ps),
-        min_ps=torch.tensor(min_ps),
-        facts=SamplingFacts.from_top_ks(min(ks), max(ks), need_top_p=min(ps) < 1, need_min_p=max(min_ps) > 0),
-    )
-
-
-def draw(sampler: Any, logits: Tensor, info: Any) -> Tensor:
-    """SGLang overwrites the logits, so it gets a copy."""
-    positions = torch.zeros(len(logits), dtype=torch.int64)
-    return sampler(LogitsProcessorOutput(next_token_logits=logits.clone()), info, False, [], [], positions)
-
-
 def stand_in_runner(model: torch.nn.Module, vocab: int) -> Any:
     """What the plugin reads of SGLang's ModelRunner."""
     return types.SimpleNamespace(
@@ -108,6 +88,7 @@ def stand_in_runner(model: torch.nn.Module, vocab: int) -> Any:
         dtype=torch.bfloat16,
         device="cuda",
         is_draft_worker=False,
+        watermark=None,
         model_config=types.SimpleNamespace(vocab_size=vocab),
         token_to_kv_pool=types.SimpleNamespace(index_page_size=64),
     )
@@ -151,5 +132,6 @@ def _moe_calls(runner: Any, tokens: int) -> Callable[[], object]:
 
 
 def _sampler_call(runner: Any, rows: int) -> Callable[[], object]:
-    logits, info = torch.randn(rows, VOCAB) * 4, sampling_info(VOCAB, [(0.6, 20, 0.95, 0.0)] * rows)
-    return lambda: draw(runner.sampler, logits, info)
+    filters = {"temperature": 0.6, "top_k": 20, "top_p": 0.95}
+    logits, batch = torch.randn(rows, VOCAB) * 4, batch_of(sampling_info(VOCAB, [filters] * rows))
+    return lambda: draw(runner.sampler, logits.clone(), batch)

@@ -17,16 +17,23 @@ def begin():
     torch.library.Library.impl = register_for_host
 
     from sglang.kernels.ops.moe import moe_route_warp
+    from sglang.kernels.ops.sampling import murmur_hash
+    from sglang.kernels.ops.speculative import spec_tree
+    from sglang.kernels.ops.speculative.target_only_sampling import tree_speculative_sampling_target_only_triton
     from sglang.srt.layers import sampler
     from sglang.srt.layers.moe import topk
     from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe
+    from sglang.srt.speculative import eagle_utils
 
     moe_route_warp._device_ok = returning(False)
     sampler.min_p_sampling_from_probs = lambda probs, _min_p: probs.argmax(1).int()  # Only the self-check calls it.
     sampler.sampler_argmax = lambda logits: logits.argmax(1)
     sampler.top_k_top_p_sampling_from_probs = lambda probs, *_filters, **_options: probs.argmax(1).int()
-    sampler.top_k_renorm_prob = sampler.top_p_renorm_prob = lambda probs, _bound: probs
-    sampler.murmur_hash32 = _hash
+    for module in (sampler, eagle_utils):
+        module.top_k_renorm_prob, module.top_p_renorm_prob = _keep_top_k, _keep_top_p
+    eagle_utils.tree_speculative_sampling_target_only = tree_speculative_sampling_target_only_triton
+    spec_tree._is_cuda, spec_tree._is_xpu = False, True  # For its greedy check in Triton.
+    sampler.murmur_hash32 = murmur_hash.murmur_hash32 = _hash
     topk.fused_topk_deepseek = None
     fused_moe.silu_and_mul = _silu_and_mul
     fused_moe.silu_and_mul_block_quant_two_group = _silu_and_quantise
@@ -38,6 +45,16 @@ def begin():
 
 def _hash(seeds, positions, columns):
     return ((seeds.long() * 7919 + positions.long())[:, None] + columns.long() * 2654435761).to(torch.uint32)
+
+
+def _keep_top_k(probs, ks):
+    places = probs.argsort(dim=1, descending=True, stable=True).argsort(1)
+    return torch.nn.functional.normalize(probs * (places < ks[:, None]), p=1)
+
+
+def _keep_top_p(probs, ps):
+    falling = probs.sort(1, descending=True).values
+    return _keep_top_k(probs, (falling.cumsum(1) - falling < ps[:, None]).sum(1))
 
 
 def _silu_and_mul(both, output, **_options):

@@ -56,12 +56,34 @@ RUN_STAGES = Hook(
     "logits sampling_info observer rows grammar_mask",
 )
 GATHER_BIASES = Hook("sglang.srt.sampling.logit_bias:LogitBiasStore", "gather", "self slots offsets counts")
+VERIFY_STAGES = Hook(
+    "sglang.srt.sampling.sampling_pipeline:VerifyStep", "_run_stages", "self logits grammar_mask uncommitted_output_ids"
+)
+VERIFY = Hook(
+    "sglang.srt.speculative.eagle_worker_common",
+    "accept_draft_tree",
+    "batch logits sampling_info watermark verify_input logits_output speculative_runtime_hooks post_verify_graphs "
+    "uno_target_max_top_k simulated_acc_len_rng sparse_bonus_argmax",
+)
 ACCEPT = Hook(
     "sglang.srt.speculative.eagle_utils",
     "_tree_accept",
     "verify_input batch logits_output next_token_logits vocab_shard sampling_info candidates uno_target_max_top_k "
     "watermark simulated_acc_len simulated_acc_len_rng sparse_bonus_argmax local_keys",
 )
+ACCEPT_BLOCK = Hook(
+    "sglang.srt.speculative.dflash_utils",
+    "compute_dflash_sampling_correct_drafts_and_bonus",
+    "candidates next_token_logits sampling_info max_top_k uniform_top_k_value threshold_single threshold_acc "
+    "uniform_samples uniform_samples_for_final_sampling use_sparse_topk",
+)
+MEASURE_BLOCK = Hook(
+    "sglang.srt.speculative.dflash_worker_v2:DFlashWorkerV2",
+    "_measure_sampling_peak",
+    "self candidates target_logits sampling_info",
+)
+DRAW = Hook(SAMPLE.owner, "_sample_from_probs", "self probs sampling_info positions simple_sampling_case")
+MASK_CAPTURE = Hook("sglang.srt.layers.sampler", "_SamplingMaskCapture", "weights token_ids selected_weight batch_rows")
 SYNC_TOKENS = Hook(SAMPLE.owner, "_sync_token_ids_across_tp", "self batch_next_token_ids sampling_info")
 
 SCORE = Hook(

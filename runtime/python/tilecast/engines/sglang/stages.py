@@ -1,4 +1,4 @@
-"""SGLang's penalties, grammars and biases, as arguments of `sample`. The penalties' tables are SGLang's own."""
+"""SGLang's penalties, grammars and biases, as arguments of `sample` and `verify`. The tables are SGLang's own."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,32 +9,38 @@ from sglang.srt.sampling.grammar_mask import build_grammar_mask
 from tilecast.engines.sampling import token_mask_need
 from tilecast.engines.session import Session
 from tilecast.engines.sglang import hooks
+from tilecast.engines.sglang.draws import Arguments
 
 Tensor = torch.Tensor
-Arguments = dict[str, Tensor]
 
 
 class Stages:
     def __init__(self, session: Session, vocab: int) -> None:
         self.session, self.vocab, self.mask_need = session, vocab, token_mask_need(vocab)
         self.most_biases = 0  # Of any request so far.
-        self.biases: tuple[Any, Arguments] = None, {}  # SGLang keeps its list for as long as the batch stays the same.
+        # Each is SGLang's list, which it keeps for as long as the batch stays the same, and what was made of it.
+        self.biases: tuple[Any, Arguments] = None, {}
+        self.penalty_rows: tuple[Any, Tensor] = None, torch.empty(0)
 
     def install(self) -> None:
         hooks.wrap(hooks.GATHER_BIASES, self._gather_biases)
 
     def arguments(self, logits: Tensor, info: Any) -> Arguments:
-        arguments = self._grammar(logits, info)
+        mask = build_grammar_mask(info.grammars, vocab_size=info.vocab_size, device=info.device)
+        return self.for_chains(logits, info, mask, 1)
+
+    def for_chains(self, logits: Tensor, info: Any, mask: Any, width: int) -> Arguments:
+        """Each request has `width` rows, and each row its own part of the grammars' mask."""
+        arguments = self._grammar(logits, mask)
         if info.logit_bias is not None and len(info.logit_bias.rows):
-            arguments |= self._biases(info.logit_bias, len(logits))
+            arguments |= self._biases(info.logit_bias, len(logits) // width)
         tables = info.penalties and info.penalties.pool.live_tables()
         if tables:
-            arguments |= self._penalties(info.penalties, tables, arguments.get("allowed"))
+            arguments |= self._penalties(info.penalties, tables, arguments.get("allowed"), width)
         return arguments
 
-    def _grammar(self, logits: Tensor, info: Any) -> Arguments:
+    def _grammar(self, logits: Tensor, mask: Any) -> Arguments:
         """A back end whose mask has another form, such as Outlines, writes it into the logits."""
-        mask = build_grammar_mask(info.grammars, vocab_size=info.vocab_size, device=info.device)
         if mask is None:
             return {}
         if mask.vocab_mask.dtype == torch.int32 and mask.vocab_mask.shape[1] == -(-self.vocab // 32):
@@ -58,17 +64,26 @@ class Stages:
             self.biases = entries, lists | {"bias_counts": starts.diff().int()}
         return self.biases[1]
 
-    def _penalties(self, penalties: Any, tables: Any, grammar: Tensor | None) -> Arguments:
-        entries = penalties.penalty_indices.new_full((penalties.batch_size,), -1, dtype=torch.int32)
-        entries[penalties.rows] = penalties.penalty_indices.int()
+    def _penalties(self, penalties: Any, tables: Any, grammar: Tensor | None, width: int) -> Arguments:
+        entries = self._penalty_rows(penalties, width)
         arguments = {name: getattr(tables, name) for name in ("repetition", "frequency", "presence")}
         arguments |= {"output_counts": tables.counts, "penalty_rows": entries}
         if penalties._params(tables).min_new_tokens is not None:
+            # A row's output is the request's and the drafts before it. The position is that of its last token.
+            offsets = torch.arange(-1, width - 1, device=entries.device)
             arguments["allowed"], arguments["allowed_rows"] = self.session.kernels[self.mask_need](
                 entries,
                 grammar=grammar,
                 stop_ids=tables.stop_token_ids.int(),
                 min_lengths=tables.min_new_tokens,
-                position=tables.lens[entries].long() - 1,
+                position=(tables.lens[entries].view(-1, width) + offsets).flatten(),
             )
         return arguments
+
+    def _penalty_rows(self, penalties: Any, width: int) -> Tensor:
+        listed, entries = self.penalty_rows
+        if listed is not penalties.rows or len(entries) != penalties.batch_size * width:
+            entries = penalties.penalty_indices.new_full((penalties.batch_size, width), -1, dtype=torch.int32)
+            entries[penalties.rows] = penalties.penalty_indices.int()[:, None]
+            self.penalty_rows = penalties.rows, entries.flatten()
+        return self.penalty_rows[1]
