@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from bench import operators, timing
-from bench.peers import deepgemm, flashinfer, sglang, vllm
+from bench.peers import deepgemm, flashinfer, flashinfer_attention, sglang, vllm
 from bench.table import DEVICE, Inputs, Table, inputs_of_call
 
 FORMAT = 1
-PEERS = (sglang, vllm, flashinfer, deepgemm)
+PEERS = (sglang, vllm, flashinfer, flashinfer_attention, deepgemm)
 
 
 def all_tables() -> list[Table]:

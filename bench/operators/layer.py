@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 import tilecast
 from bench.models import ATTENTIONS, PROJECTIONS, Attention, Projection
 from bench.operators.examples import difference, normal
+from bench.peers import flashinfer_attention
 from bench.peers import layer as peers
 from bench.table import DEVICE, Inputs, Table
 
@@ -131,7 +132,8 @@ def attention_inputs(model: Attention, batch: str) -> Inputs:
     cache = torch.randn(copies * pages, PAGE, model.kv_heads, 2 * model.head_dim, dtype=torch.bfloat16, device=DEVICE)
     used = torch.arange(LONGEST // PAGE, device=DEVICE) < own_pages[:, None]
     page_table = torch.zeros(copies, *used.shape, dtype=torch.int32, device=DEVICE)
-    page_table[:, used] = torch.randperm(copies * pages, dtype=torch.int32, device=DEVICE).view(copies, pages)
+    page_list = torch.randperm(copies * pages, dtype=torch.int32, device=DEVICE).view(copies, pages)
+    page_table[:, used] = page_list
     positions = lengths.long() - 1
     last_pages = page_table[:, torch.arange(len(lengths)), positions // PAGE]
     angles = torch.rand(int(lengths.max()), model.rotary_dim // 2, device=DEVICE) * 2 * torch.pi
@@ -144,6 +146,8 @@ def attention_inputs(model: Attention, batch: str) -> Inputs:
         "values": cache[..., model.head_dim :],
         "share": cache.view(copies, -1),
         "page_table": page_table,
+        "page_list": page_list,
+        "queries": normal(len(lengths), model.heads, model.head_dim).bfloat16(),
         "lengths": lengths,
         "positions": positions,
         "cos_sin": torch.cat([angles.cos(), angles.sin()], 1).bfloat16(),
@@ -153,6 +157,8 @@ def attention_inputs(model: Attention, batch: str) -> Inputs:
         "one": torch.ones((), device=DEVICE),
         "in_graph": functools.cache(partial(schedule, LONGEST, peers.GRAPH_SPLITS)),
         "eager": functools.cache(partial(schedule, len(angles), 0)),
+        "xqa": functools.cache(partial(flashinfer_attention.xqa, model, lengths)),
+        "paged": functools.cache(partial(flashinfer_attention.paged, model, lengths)),
     }
 
 
@@ -172,10 +178,28 @@ def vllm_attention(schedule: str, **inputs: Any) -> Tensor:
     return peers.vllm_attention(attend=inputs[schedule](), **inputs)
 
 
-def flash_attention_alone(model: Attention, qkv: Tensor, **inputs: Any) -> None:
-    """It does less than the others, so its result is not theirs."""
-    q = qkv.unflatten(1, (-1, model.head_dim))[:, : model.heads]
-    inputs["eager"]()(q, inputs["keys"], inputs["values"], inputs["page_table"])
+class Alone(NamedTuple):
+    """Attention of ready queries over the cache as it is, which is less work than the others do."""
+
+    output: Tensor
+
+
+def alone(kernel: str, pages: str, queries: Tensor, keys: Tensor, values: Tensor, **inputs: Any) -> Alone:
+    return Alone(inputs[kernel]()(queries, keys, values, inputs[pages]))
+
+
+def cached(cache: Tensor, pages: Tensor, length: int) -> Tensor:
+    return cache[pages[: -(-length // PAGE)]].flatten(0, 1)[:length].double()
+
+
+def attend_in_fp64(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    scores = queries.unflatten(0, (keys.shape[1], -1)) @ keys.permute(1, 2, 0) * keys.shape[2] ** -0.5
+    return (scores.softmax(-1) @ values.transpose(0, 1)).flatten()
+
+
+def alone_in_fp64(_model: Attention, row: int, queries: Tensor, page_table: Tensor, **inputs: Any) -> Tensor:
+    keys, values = (cached(inputs[name], page_table[row], int(inputs["lengths"][row])) for name in ("keys", "values"))
+    return attend_in_fp64(queries[row].double(), keys, values)
 
 
 def attention_in_fp64(model: Attention, row: int, qkv: Tensor, page_table: Tensor, **inputs: Any) -> Tensor:
@@ -189,20 +213,17 @@ def attention_in_fp64(model: Attention, row: int, qkv: Tensor, page_table: Tenso
         return torch.cat([first * cosines - second * sines, second * cosines + first * sines, rest], 1)
 
     def with_new(cache: Tensor, new: Tensor) -> Tensor:
-        old = cache[page_table[row, : -(-length // PAGE)]].flatten(0, 1)[: length - 1]
-        return torch.cat([old.double(), new[None]]).transpose(0, 1)
+        return torch.cat([cached(cache, page_table[row], length - 1), new[None]])
 
     q, k, v = qkv[row].double().view(-1, model.head_dim).split([model.heads, model.kv_heads, model.kv_heads])
-    queries = prepared(q, inputs["q_weight"]).unflatten(0, (model.kv_heads, -1))
-    scores = queries @ with_new(inputs["keys"], prepared(k, inputs["k_weight"])).mT * model.head_dim**-0.5
-    return (scores.softmax(-1) @ with_new(inputs["values"], v)).flatten()
+    keys = with_new(inputs["keys"], prepared(k, inputs["k_weight"]))
+    return attend_in_fp64(prepared(q, inputs["q_weight"]), keys, with_new(inputs["values"], v))
 
 
-def check_attention(result: Tensor | None, model: Attention, **inputs: Any) -> str | None:
-    if result is None:
-        return None
-    rows = range(0, len(result), max(len(result) // CHECKED_ROWS, 1))
-    errors = [difference(result[row], attention_in_fp64(model, row, **inputs)) for row in rows]
+def check_attention(result: Tensor | Alone, model: Attention, **inputs: Any) -> str | None:
+    output, exact = (result.output, alone_in_fp64) if isinstance(result, Alone) else (result, attention_in_fp64)
+    rows = range(0, len(output), max(len(output) // CHECKED_ROWS, 1))
+    errors = [difference(output[row], exact(model, row, **inputs)) for row in rows]
     return next(filter(None, errors), None)
 
 
@@ -217,12 +238,15 @@ def attention_table(name: str, model: Attention) -> Table:
             "tilecast": our_attention,
             "vLLM": partial(vllm_attention, "in_graph"),
             "vLLM, outside graphs": partial(vllm_attention, "eager"),
-            "FlashAttention 3 alone": flash_attention_alone,
+            "vLLM with FlashInfer": partial(vllm_attention, "xqa"),
+            "FlashAttention 3 alone": partial(alone, "eager", "page_table"),
+            "FlashInfer's XQA alone": partial(alone, "xqa", "page_table"),
+            "FlashInfer's FA2 alone": partial(alone, "paged", "page_list"),
         },
         check_attention,
         floor=("reading as many pages", partial(read, "share")),
         fresh=("qkv",),  # vLLM works in place.
-        rotated=("page_table", "slots", "share"),
+        rotated=("page_table", "page_list", "slots", "share"),
         chained=True,
         brief=True,
     )

@@ -28,7 +28,7 @@ CAKE_KERNELS = {
 }
 
 
-def _gen_jit_spec(
+def gen_jit_spec(
     name: str,
     sources: Sequence[Path | str],
     extra_cuda_cflags: Sequence[str] | None = None,
@@ -51,7 +51,7 @@ def _substitutes() -> Substitutes:
     hopper = SimpleNamespace(TARGET_CUDA_ARCHS={(9, "0a")}, get_nvcc_flags_list=lambda **_: [])
     return {
         "compilation_context": {"CompilationContext": lambda: hopper},
-        "jit.core": {"gen_jit_spec": _gen_jit_spec},
+        "jit.core": {"gen_jit_spec": gen_jit_spec},
         "jit.env": {"FLASHINFER_CSRC_DIR": data / "csrc", "FLASHINFER_INCLUDE_DIR": data},
         # Its one specialised top-p kernel is for Blackwell.
         "_top_p_renorm_specialized": {"top_p_renorm_probs_specialized": lambda *_: None},
@@ -88,7 +88,7 @@ def cake() -> Any:
     """The Cake sampler, with only `CAKE_KERNELS` compiled. Its own loader builds all of its million lines."""
     loader = RELEASE.load("jit.cake_sampling")
     sources = [] if (RELEASE.kit / "cake_sampling.so").exists() else [_cake_source(loader)]
-    spec = _gen_jit_spec("cake_sampling", sources, [], [loader._get_csrc_dir()], use_fast_math=False)
+    spec = gen_jit_spec("cake_sampling", sources, [], [loader._get_csrc_dir()], use_fast_math=False)
     loader._LOADED["module"] = spec.build_and_load()
     return RELEASE.load("cake_sampling")
 
