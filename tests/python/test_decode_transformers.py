@@ -1,4 +1,4 @@
-"""Models of transformers decode with the `linear` and `attention_decode` that `init` writes for them."""
+"""Models of transformers decode with the kernels that `init` writes for them."""
 
 import copy
 
@@ -29,6 +29,7 @@ MODELS = {
     "olmoe": EXPERTS | {"hidden_size": 128},
 }
 ON_THE_SIMULATOR = ("minimax_m2",)
+PLAIN_EXPERTS = ("minimax_m2", "qwen3_moe", "mixtral", "olmoe")  # None shared, and no biases.
 
 
 def init(config, folder, *options):
@@ -52,7 +53,8 @@ def joined(modules, name):
 
 
 class Decoder:
-    """Takes one token of each request at a time. The MLP, the embedding and the last norm stay the model's."""
+    """Takes one token of each request at a time. The embedding, the last norm and a dense MLP's activation stay the
+    model's. So do experts that are not plain, and all on the simulator, where they would take too long."""
 
     def __init__(self, model, folder, requests, tokens):
         kernels, _ = init(model.config, folder)
@@ -60,7 +62,14 @@ class Decoder:
         kinds = getattr(model.config, "layer_types", None) or [""] * len(model.model.layers)
         slides = [kind == "sliding_attention" or "attention" not in kernels for kind in kinds]
         self.attentions = ["attention_window" if each else "attention" for each in slides]
-        self.bundle = built({name: kernels[name] for name in ("qkv", "attention_out", *self.attentions)}, folder)
+        self.names = ["qkv", "attention_out", *self.attentions]
+        if "gate_up" in kernels:
+            self.names += ["gate_up", "down"]
+        elif model.config.model_type in PLAIN_EXPERTS and model.device.type == "cuda":
+            self.names += ["layer"]
+            kernels["layer"]["with"] |= {"norm": True, "norm_epsilon": model.config.rms_norm_eps}
+        self.fp32_gate = "layer" in self.names and kernels["layer"]["with"].get("gate_dtype") == "f32"
+        self.bundle = built({name: kernels[name] for name in self.names}, folder)
         constants = kernels[self.attentions[0]]["with"]
         pages = requests * -(-tokens // PAGE)
         self.page_table = torch.randperm(pages, dtype=torch.int32, device=model.device).view(requests, -1)
@@ -78,6 +87,20 @@ class Decoder:
         cache = (*self.caches[index], self.page_table, positions.int() + 1)
         return self.bundle[self.attentions[index]](qkv, *cache, positions, self.cos_sin, **more)
 
+    def feed_forward(self, layer, x, residual):
+        """Gives the result and the new residual."""
+        mlp, front = layer.mlp, {"residual": residual, "norm_weight": layer.post_attention_layernorm.weight}
+        if "gate_up" in self.names:
+            both, residual = self.bundle.gate_up(x, joined((mlp.gate_proj, mlp.up_proj), "weight"), **front)
+            gates, ups = both.chunk(2, 1)
+            return self.bundle.down(mlp.act_fn(gates) * ups, mlp.down_proj.weight), residual
+        if "layer" in self.names:
+            gate = mlp.gate.weight.float() if self.fp32_gate else mlp.gate.weight
+            front |= {"bias": mlp.e_score_correction_bias.float()} if hasattr(mlp, "e_score_correction_bias") else {}
+            return self.bundle.layer(x, gate, mlp.experts.gate_up_proj, mlp.experts.down_proj, **front)
+        result = mlp(layer.post_attention_layernorm(x + residual)[None])
+        return (result[0] if isinstance(result, tuple) else result)[0], x + residual
+
     def step(self, tokens):
         x, residual = self.model.model.embed_tokens(tokens), None
         for index, layer in enumerate(self.model.model.layers):
@@ -85,9 +108,8 @@ class Decoder:
             w, bias = (joined((own.q_proj, own.k_proj, own.v_proj), name) for name in ("weight", "bias"))
             norm_weight = layer.input_layernorm.weight
             qkv, residual = self.bundle.qkv(x, w, bias=bias, norm_weight=norm_weight, residual=residual)
-            residual += self.bundle.attention_out(self.attend(index, qkv), own.o_proj.weight, bias=own.o_proj.bias)
-            result = layer.mlp(layer.post_attention_layernorm(residual)[None])
-            x = (result[0] if isinstance(result, tuple) else result)[0]
+            x = self.bundle.attention_out(self.attend(index, qkv), own.o_proj.weight, bias=own.o_proj.bias)
+            x, residual = self.feed_forward(layer, x, residual)
         self.position += 1
         return self.model.lm_head(self.model.model.norm(x + residual))
 
