@@ -132,12 +132,14 @@ class Trial(Capture):
         pending = {each.result.operator: each.result for each in self.subjects if each.result.status == "built"}
         while pending:
             output = command("check", self.bundle, "--timeout", "5", *(f"--kernel={name}" for name in pending)).stdout
-            verdicts = dict(re.findall(r"^(\w+): (ok|FAILED),", output, re.MULTILINE)) or dict.fromkeys(pending, "")
+            verdicts = dict(re.findall(r"^(\w+): (ok|INCOMPLETE|FAILED),", output, re.MULTILINE)) or dict.fromkeys(
+                pending, ""
+            )
             for name, verdict in verdicts.items():
                 result = pending.pop(name)
                 reason = re.search(rf"^FAILED {name}, .*\n  (.*)", output, re.MULTILINE)
                 result.status, result.reason = (
-                    ("right", "") if verdict == "ok" else ("wrong", reason[1] if reason else output)
+                    ("right", "") if verdict in ("ok", "INCOMPLETE") else ("wrong", reason[1] if reason else output)
                 )
 
     def drop_right_samples(self) -> None:

@@ -9,8 +9,18 @@ typedef struct {
   bool large; // Run derived examples of any size that fits the device.
 } CheckOptions;
 
-// Each returns the number of failures.
-size_t check_subjects(Job *job, Session *session, Subjects subjects, const Selection *selection, CheckOptions options);
-size_t check_recording(Job *job, Session *session, const TensorFile *file, const Selection *selection);
+// From the best to the worst.
+typedef enum {
+  VERDICT_PASSED,
+  VERDICT_INCOMPLETE, // Nothing was wrong, but some variant, line or loop was not tried.
+  VERDICT_FAILED,
+} Verdict;
+
+static inline Verdict worse_verdict(Verdict first, Verdict second) {
+  return first > second ? first : second;
+}
+
+Verdict check_subjects(Job *job, Session *session, Subjects subjects, const Selection *selection, CheckOptions options);
+Verdict check_recording(Job *job, Session *session, const TensorFile *file, const Selection *selection);
 
 #endif

@@ -200,22 +200,67 @@ static Outcome compare_results(Trial *trial, bool repetition) {
   const char *actual = download_actual(trial);
   FOR_EACH (operand, example->operands) {
     if (operand->role == TILECAST_IN) continue;
-    Comparison comparison = {operand, &example->subject->rules[operand->argument], repetition, expected, actual};
+    Rule rule = rule_for(example, operand);
+    Comparison comparison = {operand, &rule, repetition, expected, actual};
     Outcome outcome = compare_operand(trial, &comparison);
     if (outcome.status != STATUS_OK) return outcome;
   }
   return (Outcome){STATUS_OK};
 }
 
-Outcome check_variant(Trial *trial, const char *variant) {
-  Outcome outcome = run_variant(trial, variant);
-  return outcome.status == STATUS_OK ? compare_results(trial, false) : outcome;
+static Outcome with_unwritten_read(const Trial *trial, Outcome outcome) {
+  if (outcome.status != STATUS_OK && trial->unwritten_read)
+    outcome.reason = arena_format(trial->job->arena, "%s\n  %s", outcome.reason, trial->unwritten_read);
+  return outcome;
 }
 
-Outcome check_reference(Trial *trial) {
+static Outcome check_variant_on(Trial *trial, const char *variant, uint8_t fill) {
+  Outcome outcome = run_variant_on(trial, variant, fill);
+  if (outcome.status == STATUS_OK) outcome = compare_results(trial, false);
+  return with_unwritten_read(trial, outcome);
+}
+
+Outcome check_variant(Trial *trial, const char *variant) {
+  return check_variant_on(trial, variant, OTHER_POISON);
+}
+
+// With the huge negative number of the first run, no maximum, minimum, product or test for zero ignores them all.
+Outcome check_other_workspaces(Trial *trial, const char *variant) {
+  static const struct {
+    uint8_t fill;
+    const char *meaning;
+  } FILLS[] = {{0xFF, "NaN and -1"}, {0x7A, "huge numbers"}, {0x00, "zeros"}};
+  bool may_read = is_simulated(trial->session) ? trial->unwritten_read != NULL : trial->workspace_bytes > 0;
+  for (size_t i = 0; may_read && i < COUNT_OF(FILLS); i++) {
+    Outcome outcome = check_variant_on(trial, variant, FILLS[i].fill);
+    if (outcome.status == STATUS_OK) continue;
+    outcome.reason =
+        arena_format(trial->job->arena, "with a workspace that starts as %s: %s", FILLS[i].meaning, outcome.reason);
+    return outcome;
+  }
+  return (Outcome){STATUS_OK};
+}
+
+// Whether the reference may have left an element as it was, or touched what lies around its results.
+static bool looks_careless(Trial *trial) {
+  const char *slab = download_expected(trial);
+  FOR_EACH (operand, trial->example->operands) {
+    if (operand->role != TILECAST_IN && !surroundings_intact(operand, slab)) return true;
+    bool must_write = operand->role == TILECAST_OUT && !trial->example->subject->rules[operand->argument].partial;
+    for (int64_t index = 0; must_write && index < operand->count; index++)
+      if (is_all(slab + operand->start + element_offset(operand, index), operand_width(operand), POISON)) return true;
+  }
+  return false;
+}
+
+Outcome check_reference(Trial *trial, bool always_repeats) {
   if (trial->reference_sets_all) return (Outcome){STATUS_OK};
-  Outcome outcome = repeat_reference(trial);
-  return outcome.status == STATUS_OK ? compare_results(trial, true) : outcome;
+  bool repeats = always_repeats || !is_simulated(trial->session) || looks_careless(trial);
+  Outcome outcome = repeats ? repeat_reference(trial) : (Outcome){STATUS_OK};
+  if (repeats && outcome.status == STATUS_OK) outcome = compare_results(trial, true);
+  if (outcome.status != STATUS_OK || trial->example->subject->python_reference)
+    return with_unwritten_read(trial, outcome);
+  return check_other_workspaces(trial, REFERENCE_VARIANT);
 }
 
 size_t expect_recorded(Trial *trial, const TensorFile *file) {

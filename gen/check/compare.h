@@ -7,8 +7,12 @@
 // Runs a variant and compares `actual` with `expected`.
 Outcome check_variant(Trial *trial, const char *variant);
 
-// After `run_reference`: runs the reference again, and compares the two runs.
-Outcome check_reference(Trial *trial);
+// After a run that was right: if it may have read workspace that nothing wrote, runs it again on other contents.
+Outcome check_other_workspaces(Trial *trial, const char *variant);
+
+// After `run_reference`: runs the reference again, and compares the two runs. Without `always_repeats` the simulator is
+// spared that where the first run has plainly written all its results and nothing else.
+Outcome check_reference(Trial *trial, bool always_repeats);
 
 static inline void keep_worse(Deviation *worst, Deviation other) {
   if (other.share > worst->share || (other.share == worst->share && other.error > worst->error)) *worst = other;

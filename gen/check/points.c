@@ -8,6 +8,8 @@ enum {
   LARGEST_SCANNED_POWER = 33,
   MOST_DENSE_EDGES = 3, // For one variant and variable.
   AWKWARD_SIZE = 37,
+  SMALL_SIZE = 128,
+  LARGEST_THAT_MUST_RUN = 1024,
   MOST_BOUNDARIES = 4, // Between two shapes.
 };
 
@@ -73,12 +75,66 @@ Points declared_points(Job *job, const Subject *subject, const Selection *select
   return points;
 }
 
-Example *example_at(Job *job, const Session *session, const Subject *subject, Point point, Eligibilities *variants) {
+static Example *ask_about(Job *job, const Session *session, const Subject *subject, Point point,
+                          Eligibilities *variants, const char **refusal) {
   Example *example =
       example_of_case(job, subject, point.example_case, point.shape, point.placement, session->options.seed);
-  const char *refusal = example ? query_guards(job, session, example, variants) : NULL;
-  if (refusal) fail(job, NOWHERE, "the example '%s' is refused: %s", example_title(job->arena, example), refusal);
+  *refusal = example ? query_guards(job, session, example, variants) : NULL;
+  if (example) make_extreme(job->arena, example, point.extreme);
+  return example;
+}
+
+Example *example_at(Job *job, const Session *session, const Subject *subject, Point point, Eligibilities *variants) {
+  const char *refusal = NULL;
+  Example *example = ask_about(job, session, subject, point, variants, &refusal);
+  if (refusal && !(point.derived && variants->count))
+    fail(job, NOWHERE, "the example '%s' is refused: %s", example_title(job->arena, example), refusal);
   return example && variants->count ? example : NULL;
+}
+
+bool same_point(Point first, Point second) {
+  return first.example_case == second.example_case && same_variables(first.shape, second.shape) &&
+         first.placement.kind == second.placement.kind &&
+         (first.placement.kind == PLACEMENT_PLAIN || first.placement.argument == second.placement.argument);
+}
+
+typedef struct {
+  Arena *arena;
+  const Session *session;
+  const Subject *subject;
+  Answer answer;
+} Question;
+
+static void answer_question(Job *scratch, void *data) {
+  Question *question = data;
+  Answer *answer = &question->answer;
+  Eligibilities variants = {0};
+  const char *refusal = NULL;
+  const Example *example = ask_about(scratch, question->session, question->subject, answer->point, &variants, &refusal);
+  if (refusal) {
+    answer->refusal = arena_string(question->arena, refusal);
+    answer->title = example_title(question->arena, example);
+  }
+  if (!variants.count) return;
+  char *holds = arena_allocate(question->arena, variants.count + 1, 1);
+  for (size_t i = 0; i < variants.count; i++) {
+    holds[i] = variants.items[i].holds ? 'y' : 'n';
+    if (variants.items[i].holds)
+      PUSH(question->arena, answer->holding, arena_string(question->arena, variants.items[i].name));
+  }
+  while (answer->chosen < variants.count && !variants.items[answer->chosen].chosen)
+    answer->chosen++;
+  answer->holds = holds;
+  answer->bytes = example_bytes(example);
+}
+
+Answer ask_guards(Job *job, const Session *session, const Subject *subject, Point point) {
+  Question question = {job->arena, session, subject, {point}};
+  if (point.example_case->recorded) return question.answer; // Nothing in it can be varied.
+  const char *error = try_scratch(job, answer_question, &question);
+  if (!error) return question.answer;
+  const char *title = arena_format(job->arena, "%s %s", point.example_case->name, shape_text(job->arena, point.shape));
+  return (Answer){point, title, .refusal = arena_substring(job->arena, error, strcspn(error, "\n"))};
 }
 
 // Derived points
@@ -88,37 +144,12 @@ typedef struct {
   const Session *session;
   const Subject *subject;
   Points *points;
-  Strings edges; // Those already found, so that further cases add only their own.
+  Refusals *refusals; // Null where they do not matter.
+  Strings edges;      // Those already found, so that further cases add only their own.
 } Explorer;
 
-// What the guards say at one point. `holds` has one character for each variant, and is null if there is no such call.
-typedef struct {
-  const Explorer *explorer;
-  Point point;
-  const char *holds;
-  size_t chosen, bytes;
-} Answer;
-
-static void ask_guards(Job *scratch, void *data) {
-  Answer *answer = data;
-  const Explorer *explorer = answer->explorer;
-  Eligibilities variants = {0};
-  const Example *example = example_at(scratch, explorer->session, explorer->subject, answer->point, &variants);
-  if (!example) return;
-  char *holds = arena_allocate(explorer->job->arena, variants.count + 1, 1);
-  for (size_t i = 0; i < variants.count; i++)
-    holds[i] = variants.items[i].holds ? 'y' : 'n';
-  while (answer->chosen < variants.count && !variants.items[answer->chosen].chosen)
-    answer->chosen++;
-  answer->holds = holds;
-  answer->bytes = example_bytes(example);
-}
-
 static Answer ask(const Explorer *explorer, Point point) {
-  Answer answer = {explorer, point};
-  if (point.example_case->recorded) return answer; // Nothing in it can be varied.
-  try_scratch(explorer->job, ask_guards, &answer);
-  return answer;
+  return ask_guards(explorer->job, explorer->session, explorer->subject, point);
 }
 
 static Point resized(const Explorer *explorer, Point point, const char *variable, int64_t size) {
@@ -126,21 +157,34 @@ static Point resized(const Explorer *explorer, Point point, const char *variable
   return point;
 }
 
-static void add_point(Explorer *explorer, Point point) {
+// A call that the operator allows and a guard takes must run, unless a size that has been `raised` outgrows a grid or
+// a parameter's type. So such a point stays, and fails.
+static void add_point_at(Explorer *explorer, Point point, int64_t raised) {
   FOR_EACH (other, *explorer->points)
-    if (other->example_case == point.example_case && same_variables(other->shape, point.shape) &&
-        other->placement.kind == point.placement.kind && other->placement.argument == point.placement.argument)
-      return;
+    if (same_point(*other, point)) return;
   point.derived = true;
-  if (ask(explorer, point).holds) PUSH(explorer->job->arena, *explorer->points, point);
+  Answer answer = ask(explorer, point);
+  bool must_run = explorer->refusals && answer.holding.count && raised <= LARGEST_THAT_MUST_RUN;
+  if (answer.holds && (!answer.refusal || must_run))
+    PUSH(explorer->job->arena, *explorer->points, point);
+  else if (answer.refusal && explorer->refusals)
+    PUSH(explorer->job->arena, *explorer->refusals, (Refusal){answer.title, answer.refusal});
+}
+
+static void add_point(Explorer *explorer, Point point) {
+  add_point_at(explorer, point, 0);
+}
+
+static void add_size(Explorer *explorer, Point base, const char *variable, int64_t size) {
+  add_point_at(explorer, resized(explorer, base, variable, size), size);
 }
 
 // The guard of `variant` differs between `size` - 1 and `size`.
 static void add_edge(Explorer *explorer, Point base, const char *variable, size_t variant, int64_t size) {
   const char *edge = arena_format(explorer->job->arena, "%zu %s %lld", variant, variable, (long long)size);
   if (!push_unique(explorer->job->arena, &explorer->edges, edge)) return;
-  add_point(explorer, resized(explorer, base, variable, size - 1));
-  add_point(explorer, resized(explorer, base, variable, size));
+  add_size(explorer, base, variable, size - 1);
+  add_size(explorer, base, variable, size);
 }
 
 // Midpoints between powers of two stay divisible for as long as they can, so a divisor does not hide a bound.
@@ -181,8 +225,17 @@ static void scan_large_sizes(Explorer *explorer, Point base, const char *variabl
   }
 }
 
-static Strings varied_variables(Arena *arena, Point point) {
+Strings varied_variables(Arena *arena, Point point) {
   return point.example_case->vary ? point.example_case->varied : NAMES_OF(arena, point.shape);
+}
+
+// Where several sizes are large, no call that changes one of them is small.
+static void add_small_point(Explorer *explorer, Point point, Strings variables) {
+  FOR_EACH (name, variables) {
+    const Variable *variable = FIND_NAMED(point.shape, *name);
+    if (variable && variable->value > SMALL_SIZE) point = resized(explorer, point, *name, SMALL_SIZE);
+  }
+  add_point(explorer, point);
 }
 
 // Starts from the case's smallest call, since its other variables keep their values.
@@ -191,21 +244,22 @@ static void add_sizes(Explorer *explorer, const Case *example_case, size_t decla
   for (size_t i = 0; i < declared; i++) {
     if (explorer->points->items[i].example_case != example_case) continue;
     Answer answer = ask(explorer, explorer->points->items[i]);
-    if (answer.holds && (!base.holds || answer.bytes < base.bytes)) base = answer;
+    if (answer.holds && !answer.refusal && (!base.holds || answer.bytes < base.bytes)) base = answer;
   }
   if (!base.holds) return;
   Strings variables = varied_variables(explorer->job->arena, base.point);
+  if (first && base.bytes > explorer->session->options.size_limit) add_small_point(explorer, base.point, variables);
   FOR_EACH (variable, variables) {
-    add_point(explorer, resized(explorer, base.point, *variable, 0));
-    if (first) add_point(explorer, resized(explorer, base.point, *variable, 2));
-    if (first) add_point(explorer, resized(explorer, base.point, *variable, AWKWARD_SIZE));
+    add_size(explorer, base.point, *variable, 0);
+    if (first) add_size(explorer, base.point, *variable, 2);
+    if (first) add_size(explorer, base.point, *variable, AWKWARD_SIZE);
     scan_small_sizes(explorer, base.point, *variable, strlen(base.holds));
     scan_large_sizes(explorer, base.point, *variable);
   }
 }
 
-static bool is_trivial(Point point) {
-  FOR_EACH (variable, point.shape)
+bool is_trivial(Shape shape) {
+  FOR_EACH (variable, shape)
     if (variable->value < 2) return true;
   return false;
 }
@@ -213,19 +267,26 @@ static bool is_trivial(Point point) {
 // Strides matter only with several rows.
 static bool is_better_base(const Answer *answer, const Answer *best) {
   if (!best) return true;
-  if (is_trivial(answer->point) != is_trivial(best->point)) return is_trivial(best->point);
+  if (is_trivial(answer->point.shape) != is_trivial(best->point.shape)) return is_trivial(best->point.shape);
   return answer->bytes < best->bytes;
+}
+
+bool can_place(const Subject *subject, PlacementKind kind) {
+  FOR_EACH (argument, subject->signature->arguments) {
+    if (is_scalar_kind(argument->kind)) continue;
+    bool has_rows = argument->any_rank || argument->axes.count > 1;
+    if (kind == PLACEMENT_TRANSPOSED && argument->strides == STRIDES_ANY) return true;
+    if (kind == PLACEMENT_UNEVEN && argument->strides != STRIDES_CONTIGUOUS && has_rows) return true;
+  }
+  return kind < PLACEMENT_UNEVEN;
 }
 
 static void add_placements_of(Explorer *explorer, const Answer *base) {
   const BundleSpecialisation *signature = explorer->subject->signature;
-  bool any_strides = false;
-  FOR_EACH (argument, signature->arguments)
-    any_strides |= argument->strides == STRIDES_ANY;
   for (PlacementKind kind = PLACEMENT_MISALIGNED; kind < PLACEMENT_COUNT; kind++) {
     Point point = base->point;
     point.placement = (Placement){kind, EVERY_ARGUMENT};
-    if (kind == PLACEMENT_TRANSPOSED && !any_strides) continue;
+    if (!can_place(explorer->subject, kind)) continue;
     add_point(explorer, point);
     // Where that takes a variant out, one argument alone may not, and then its code must cope.
     const char *all = ask(explorer, point).holds;
@@ -261,8 +322,8 @@ static void add_placements(Explorer *explorer) {
   }
 }
 
-void add_derived_points(Job *job, const Session *session, const Subject *subject, Points *points) {
-  Explorer explorer = {job, session, subject, points};
+void add_derived_points(Job *job, const Session *session, const Subject *subject, Points *points, Refusals *refusals) {
+  Explorer explorer = {job, session, subject, points, refusals};
   size_t declared = points->count;
   FOR_EACH (example_case, subject->cases)
     add_sizes(&explorer, example_case, declared, points->count == declared);

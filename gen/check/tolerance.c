@@ -25,6 +25,20 @@ static double rms_of(const Operand *operand, const Rule *rule, const char *slab)
   return counted ? sqrt(squares / (double)counted) : 0;
 }
 
+// The operator's tolerances were chosen for its own values, so on others only a gross error counts.
+Rule rule_for(const Example *example, const Operand *operand) {
+  static const double GROSS = 0.25;
+  Rule rule = example->subject->rules[operand->argument];
+  if (!example->extreme.kind) return rule;
+  rule.kind = RULE_TOLERANCE;
+  rule.is_gross = true;
+  rule.relative += GROSS;
+  rule.rms += GROSS;
+  rule.steps++;
+  if (example->extreme.kind == EXTREME_TINY) rule.absolute *= TINY_FACTOR;
+  return rule;
+}
+
 Tolerance tolerance_for(const Operand *operand, const Rule *rule, const char *expected_slab) {
   int lanes = 0;
   Tolerance tolerance = {rule, operand_lanes(operand, &lanes)};
@@ -55,14 +69,14 @@ static double steps_between(DType dtype, uint64_t first, uint64_t second) {
 Deviation deviation_between(const Tolerance *tolerance, uint64_t expected, uint64_t actual) {
   const Rule *rule = tolerance->rule;
   DType dtype = tolerance->dtype;
-  if (expected == actual) return (Deviation){0};
+  if (expected == actual || (rule->is_gross && !dtype_is_float(dtype))) return (Deviation){0};
   double steps = steps_between(dtype, expected, actual);
   double share_of_steps = rule->steps ? steps / (double)rule->steps : INFINITY;
   if (!dtype_is_float(dtype)) return (Deviation){steps, share_of_steps};
 
   double right = float_from_bits(dtype, expected);
   double given = float_from_bits(dtype, actual);
-  if (right == given || (isnan(right) && isnan(given))) return (Deviation){0};
+  if (right == given || (isnan(right) && isnan(given)) || (rule->is_gross && !isfinite(right))) return (Deviation){0};
   if (!isfinite(right) || !isfinite(given)) return (Deviation){INFINITY, INFINITY};
   double error = fabs(given - right);
   double allowed = rule->absolute + rule->relative * fabs(right) + rule->rms * tolerance->rms;

@@ -11,6 +11,8 @@ typedef struct {
   double rms; // Of the reference's finite elements.
 } Tolerance;
 
+// The operator's rule for a result, or on extreme values a much wider one.
+Rule rule_for(const Example *example, const Operand *operand);
 Tolerance tolerance_for(const Operand *operand, const Rule *rule, const char *expected_slab);
 // Of two numbers of the tolerance's dtype. Its share is over 1 if the rule does not allow it.
 Deviation deviation_between(const Tolerance *tolerance, uint64_t expected, uint64_t actual);

@@ -10,9 +10,24 @@ static const Option OPTIONS[] = {
     DEVICE_OPTIONS,
     JOBS_OPTION,
     {"large", 0, NULL, "go to the edges of guards even where that takes over 256 MiB, and shrink no constant"},
+    {"strict", 0, NULL, "exit with status 1 if the check is incomplete"},
     {"verbose", 'v', NULL, "name every example and every failure"},
     {0},
 };
+
+static void print_conclusion(const Session *session, Verdict verdict) {
+  const char *device = is_simulated(session) ? "the simulator" : session->info->name;
+  if (verdict == VERDICT_FAILED) {
+    printf("The check FAILED on %s.\n", device);
+    return;
+  }
+  if (verdict == VERDICT_PASSED)
+    printf("The check passed on %s.\n", device);
+  else
+    printf("The check found no fault on %s, but is INCOMPLETE. Add examples for what it did not try%s.\n", device,
+           is_simulated(session) ? ", or raise --limit and --size-limit" : "");
+  if (!is_simulated(session)) printf("A GPU does not tell which lines and loops ran; --device sim does.\n");
+}
 
 static int run_check(Job *job, CommandLine *line) {
   Selection selection = selection_options(job, line);
@@ -23,14 +38,13 @@ static int run_check(Job *job, CommandLine *line) {
   load_spec_or_bundle(job, line, session, line->operands.items[0], shrinks);
   Subjects subjects = session_subjects(job, session, selection.kernels);
   check_selection(job, &selection, subjects);
-  size_t failures = recordings.count ? 0 : check_subjects(job, session, subjects, &selection, options);
+  Verdict verdict = recordings.count ? VERDICT_PASSED : check_subjects(job, session, subjects, &selection, options);
   FOR_EACH (path, recordings) {
     TensorFile file = read_safetensors(job, *path);
-    if (!session->broken) failures += check_recording(job, session, &file, &selection);
+    if (!session->broken) verdict = worse_verdict(verdict, check_recording(job, session, &file, &selection));
   }
-  printf("%s on %s.\n", failures ? "The check FAILED" : "The check passed",
-         is_simulated(session) ? "the simulator" : session->info->name);
-  return finish_session(session, failures);
+  print_conclusion(session, verdict);
+  return finish_session(session, verdict > (option_given(line, "strict") ? VERDICT_PASSED : VERDICT_INCOMPLETE));
 }
 
 const Command CHECK_COMMAND = {

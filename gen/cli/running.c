@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+enum { DEFAULT_SIZE_MIB = 24, MOST_SIZE_MIB = 1 << 24 };
 enum { DEFAULT_INSTRUCTION_LIMIT = 4000000, DEFAULT_TIMEOUT = 20, LONGEST_TIMEOUT = 86400, MOST_DEVICES = 1024 };
 
 DeviceOptions device_options(Job *job, CommandLine *line) {
@@ -15,6 +16,7 @@ DeviceOptions device_options(Job *job, CommandLine *line) {
       .target = option_text(line, "target", NULL),
       .seed = option_integer(job, line, "seed", 0, INT64_MAX, 0),
       .instruction_limit = option_integer(job, line, "limit", 1, INT64_MAX >> 8, DEFAULT_INSTRUCTION_LIMIT),
+      .size_limit = (size_t)option_integer(job, line, "size-limit", 1, MOST_SIZE_MIB, DEFAULT_SIZE_MIB) << 20,
       .time_limit = (double)option_integer(job, line, "timeout", 1, LONGEST_TIMEOUT, DEFAULT_TIMEOUT),
   };
   if (options.target) options.target = find_target(job, options.target, NOWHERE)->name;

@@ -11,6 +11,7 @@
       {"target", 0, "TARGET", "use this target's code, such as sm_80 (default: the nearest to the GPU)"},       \
       {"seed", 0, "N", "seed of the examples' values and of the simulator's schedule (default: 0)"},            \
       {"limit", 0, "N", "on the simulator, skip examples whose reference takes more than N warp instructions"}, \
+      {"size-limit", 0, "MIB", "on the simulator, skip examples whose tensors take more (default: 24)"},        \
       {"timeout", 0, "SECONDS", "on a GPU, give up on a kernel after this long (default: 20)"}
 #define SELECTION_OPTIONS                                                               \
   {"kernel", 'k', "NAME", "only this kernel; may be repeated"},                         \

@@ -17,6 +17,7 @@ static const char *const PLACEMENT_NAMES[PLACEMENT_COUNT] = {
     [PLACEMENT_BARELY_ALIGNED] = "aligned to only 16 bytes",
     [PLACEMENT_ODD_ROWS] = "with rows padded by one element",
     [PLACEMENT_WIDE_ROWS] = "with rows padded by 64 bytes",
+    [PLACEMENT_UNEVEN] = "padded unevenly",
     [PLACEMENT_TRANSPOSED] = "transposed",
 };
 
@@ -33,6 +34,7 @@ const char *example_title(Arena *arena, const Example *example) {
     text_format(&text, ", %s %s",
                 placement.argument == EVERY_ARGUMENT ? "tensors" : argument_at(example, placement.argument)->name,
                 PLACEMENT_NAMES[placement.kind]);
+  if (example->extreme.kind) text_format(&text, ", %s", extreme_text(arena, example));
   return text.data;
 }
 

@@ -18,6 +18,7 @@ typedef enum {
   PLACEMENT_BARELY_ALIGNED, // 16 bytes past one.
   PLACEMENT_ODD_ROWS,       // One spare element after each row.
   PLACEMENT_WIDE_ROWS,      // 64 spare bytes after each row.
+  PLACEMENT_UNEVEN,         // Spare bytes after every axis, and other counts of them in each tensor.
   PLACEMENT_TRANSPOSED,     // The first axis is the contiguous one, where any strides are allowed.
   PLACEMENT_COUNT
 } PlacementKind;
@@ -26,6 +27,24 @@ typedef struct {
   PlacementKind kind;
   int argument; // Or EVERY_ARGUMENT.
 } Placement;
+
+// What becomes of the inputs that are drawn from a normal distribution around zero.
+typedef enum {
+  EXTREME_NONE,
+  EXTREME_LARGE,
+  EXTREME_TINY,
+  EXTREME_ZERO,
+  EXTREME_RAISED,
+  EXTREME_LOWERED,
+  EXTREME_COUNT
+} ExtremeKind;
+// The variance is then below any usual epsilon, and the values are still normal numbers of f16.
+#define TINY_FACTOR 0x1p-12
+
+typedef struct {
+  ExtremeKind kind;
+  int argument; // Or EVERY_ARGUMENT.
+} Extreme;
 
 // A tensor argument, or an item of a list.
 typedef struct {
@@ -58,6 +77,7 @@ typedef struct {
   const TensorFile *file;   // Null for drawn tensors.
   Shape shape;
   Placement placement;
+  Extreme extreme;
   uint64_t seed;
 
   ExprScope *scope; // Constants and variables.
@@ -107,6 +127,13 @@ bool is_contiguous(const Operand *operand);
 int64_t contiguous_run(const Operand *operand);
 // The type of the operand's numbers, and how many an element holds: two for a complex one.
 DType operand_lanes(const Operand *operand, int *lanes);
+
+bool can_be_extreme(const Operand *operand);
+// Whether a placed example has such inputs, and results that can be judged on them.
+bool has_extremes(const Example *example);
+void make_extreme(Arena *arena, Example *example, Extreme extreme);
+// "x 64 times as large"
+const char *extreme_text(Arena *arena, const Example *example);
 
 // What the case declares as its floor, unmeasured.
 double floor_bytes(Job *job, const Example *example);

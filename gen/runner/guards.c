@@ -27,12 +27,12 @@ const char *query_guards(Job *job, const Session *session, Example *example, Eli
   tilecast_call call = example_call(job->arena, example, session->info->location, NULL);
   tilecast_choice choice = {sizeof choice};
   tilecast_status status = tilecast_choose(kernel, &call, &choice);
-  if (status == TILECAST_ERROR_ARGUMENT || status == TILECAST_ERROR_NO_VARIANT)
-    return arena_string(job->arena, tilecast_last_error());
-  require(job, status);
-  if (choice.specialisation != example->subject->specialisation) return NULL;
+  if (status != TILECAST_ERROR_ARGUMENT && status != TILECAST_ERROR_NO_VARIANT) require(job, status);
+  if (status == TILECAST_OK && choice.specialisation != example->subject->specialisation) return NULL;
+  if (status != TILECAST_OK) refusal = arena_string(job->arena, tilecast_last_error());
   Answers answers = {job->arena};
-  require(job, tilecast_explain(kernel, &call, note_verdict, &answers));
+  status = tilecast_explain(kernel, &call, note_verdict, &answers);
+  if (!refusal) require(job, status);
   *variants = answers.variants;
-  return NULL;
+  return refusal;
 }

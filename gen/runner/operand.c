@@ -65,6 +65,14 @@ static PlacementKind placement_of(const Example *example, const Operand *operand
   return applies ? placement.kind : PLACEMENT_PLAIN;
 }
 
+// In elements, after the axis that is this many steps from the contiguous one.
+static int64_t padding_after(const Operand *operand, PlacementKind kind, int step) {
+  int64_t wide = operand_width(operand) ? WIDE_ROW_PADDING / (int64_t)operand_width(operand) : 0;
+  if (kind == PLACEMENT_UNEVEN) return wide * (1 + (int64_t)operand->argument);
+  if (step) return 0;
+  return kind == PLACEMENT_WIDE_ROWS ? wide : kind == PLACEMENT_ODD_ROWS;
+}
+
 static void choose_strides(Job *job, const Example *example, Operand *operand) {
   const Yaml *given = yaml_find(operand->value, "strides");
   if (given) {
@@ -77,14 +85,12 @@ static void choose_strides(Job *job, const Example *example, Operand *operand) {
   }
   StrideRule rule = argument_at(example, operand->argument)->strides;
   PlacementKind kind = rule == STRIDES_CONTIGUOUS ? PLACEMENT_PLAIN : placement_of(example, operand);
-  int64_t stride = 1, padding = kind == PLACEMENT_ODD_ROWS;
-  if (kind == PLACEMENT_WIDE_ROWS && operand_width(operand))
-    padding = WIDE_ROW_PADDING / (int64_t)operand_width(operand);
+  int64_t stride = 1;
   for (int step = 0; step < operand->rank; step++) {
     int axis = kind == PLACEMENT_TRANSPOSED && rule == STRIDES_ANY ? step : operand->rank - 1 - step;
     operand->strides[axis] = stride;
     __int128 extent = (__int128)stride * (operand->shape[axis] ? operand->shape[axis] : 1);
-    if (step == 0) extent += padding;
+    extent += padding_after(operand, kind, step);
     stride = bounded(job, example, operand, extent);
   }
 }

@@ -19,7 +19,7 @@ Example *recorded_example(Job *job, const Session *session, const char *kernel, 
   FOR_EACH (subject, subjects) {
     Example *example = example_of_file(job, *subject, file, assignments);
     const char *reason = query_guards(job, session, example, variants);
-    if (variants->count) return example;
+    if (variants->count && !reason) return example;
     if (!refusal) refusal = reason;
   }
   fail(job, NOWHERE, "%s: %s", file->path, refusal ? refusal : "no specialisation takes these tensors");

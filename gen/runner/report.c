@@ -90,16 +90,22 @@ void print_failure(FILE *stream, const Trial *trial, const char *variant, Outcom
           example_title(arena, trial->example), outcome.reason);
 }
 
-static void print_case_skips(const Skips *skips, const char *origin) {
-  Strings shapes = {0};
-  int column = printf("  skipped as too large: %s", origin);
-  FOR_EACH (skip, skips->list) {
-    if (!*skip->shape || !same_text(skip->origin, origin) || !push_unique(skips->arena, &shapes, skip->shape)) continue;
-    column += printf(shapes.count > 1 ? "," : " at");
-    if (column + strlen(skip->shape) >= LINE_WIDTH) column = printf("\n   ");
-    column += printf(" %s", skip->shape);
+void print_wrapped(const char *head, Strings pieces, const char *separator) {
+  int column = printf("%s", head);
+  FOR_EACH (piece, pieces) {
+    if (piece > pieces.items) column += printf("%s", separator);
+    if (column + strlen(*piece) >= LINE_WIDTH) column = printf("\n   ");
+    column += printf(" %s", *piece);
   }
   putchar('\n');
+}
+
+static void print_case_skips(const Skips *skips, const char *origin) {
+  Strings shapes = {0};
+  FOR_EACH (skip, skips->list)
+    if (*skip->shape && same_text(skip->origin, origin)) push_unique(skips->arena, &shapes, skip->shape);
+  print_wrapped(arena_format(skips->arena, "  skipped as too large: %s%s", origin, shapes.count ? " at" : ""), shapes,
+                ",");
 }
 
 void print_skips(const Skips *skips) {

@@ -20,6 +20,9 @@ __attribute__((format(printf, 2, 3))) void add_cell(Table *table, const char *fo
 // To standard output. The first `text_columns` are aligned left, and the others right.
 void print_table(const Table *table, size_t text_columns);
 
+// The head, and the pieces on as many lines as they need.
+void print_wrapped(const char *head, Strings pieces, const char *separator);
+
 typedef struct {
   const Case *example_case;
   const char *origin, *shape;

@@ -16,6 +16,7 @@ typedef struct {
   const char *target; // Null for the nearest one.
   uint64_t seed;
   uint64_t instruction_limit; // On the simulator, for one launch of a reference.
+  size_t size_limit;          // On the simulator, the bytes of an example's tensors.
   double time_limit;          // On a GPU, the seconds to wait for a kernel; 0 for ever.
 } DeviceOptions;
 
@@ -40,6 +41,11 @@ void load_bundle(Job *job, Session *session, Blob bundle);
 tilecast_status load_bundle_file(Session *session, const char *path);
 static inline bool is_simulated(const Session *session) {
   return session->info->simulator;
+}
+
+// The warp instructions that the simulator has run so far; 0 on a GPU.
+static inline uint64_t session_instructions(const Session *session) {
+  return is_simulated(session) ? tilecast_simulator_instructions(session->info->simulator) : 0;
 }
 
 // Fails with the runtime's message unless the status is TILECAST_OK.

@@ -5,7 +5,7 @@
 
 // Only a subject with Python functions has version 2, so that the first release can check the others.
 enum { METADATA_VERSION = 2, MOST_CASES = 256 };
-#define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor recorded"
+#define CASE_KEYS "shapes let inputs prepare timed when vary rotate floor recorded extremes"
 
 bool is_signature_name(const BundleSpecialisation *signature, const char *name) {
   return FIND_NAMED(signature->arguments, name) || FIND_NAMED(signature->dimensions, name);
@@ -123,10 +123,12 @@ static void check_rotated_names(Job *job, const Subject *subject, const Yaml *ro
 
 static Case read_case(Job *job, Subject *subject, const char *name, Location where, const Yaml *node) {
   const Yaml *timed = inherited(subject, node, "timed");
+  const Yaml *extremes = inherited(subject, node, "extremes");
   Case result = {
       .name = name,
       .where = where,
       .timed = timed && yaml_bool(job, timed),
+      .extremes = !extremes || yaml_bool(job, extremes),
       .shapes = case_shapes(job, subject, node),
       .let = merge_entries(job, subject, node, "let"),
       .inputs = merge_entries(job, subject, node, "inputs"),

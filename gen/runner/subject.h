@@ -9,7 +9,7 @@
 typedef struct {
   const char *name;
   Location where;
-  bool timed;
+  bool timed, extremes;
   Shapes shapes;
   YamlEntries let, inputs;
   Strings varied; // The variables under `vary`.
@@ -25,6 +25,7 @@ typedef struct {
   int64_t steps;
   const Yaml *launch; // Of a comparing kernel. Arguments may share one.
   bool partial, unwritten_free;
+  bool is_gross; // Integers, and elements for which the reference has no finite result, are not compared.
 } Rule;
 
 // The keys of a rule that stand beside those of a comparing kernel's launch.

@@ -8,7 +8,6 @@
 enum {
   SLABS_PER_INPUT = 2,
   SLABS_PER_RESULT = 3,
-  LARGEST_SIMULATED_EXAMPLE = 24 << 20,
   // A variant that needs this many times the reference's instruction limit is taken to hang.
   HANG_FACTOR = 8,
 };
@@ -18,7 +17,7 @@ static size_t trial_bytes(const Example *example) {
 }
 
 bool example_fits(const Session *session, const Example *example) {
-  if (is_simulated(session)) return example_bytes(example) <= LARGEST_SIMULATED_EXAMPLE;
+  if (is_simulated(session)) return example_bytes(example) <= session->options.size_limit;
   size_t free_bytes = 0;
   return device_free_bytes(session->device, &free_bytes) == TILECAST_OK && trial_bytes(example) < free_bytes / 4 * 3;
 }
@@ -263,8 +262,30 @@ static const char *restore_inputs(Trial *trial) {
   return arena_format(trial->job->arena, "wrote to the input '%s' or next to it", name);
 }
 
-static uint64_t instructions_so_far(const Trial *trial) {
-  return is_simulated(trial->session) ? tilecast_simulator_instructions(trial->session->info->simulator) : 0;
+static uint8_t *marks_for(void *user, uint32_t module, const SimEntry *entry) {
+  Trial *trial = user;
+  FOR_EACH (traced, trial->traced)
+    if (traced->index == module) return traced->marks;
+  uint8_t *marks = NEW_ARRAY(trial->job->arena, uint8_t, sim_mark_count(entry));
+  PUSH(trial->job->arena, trial->traced, (TracedModule){module, entry, marks});
+  return marks;
+}
+
+static tilecast_status launch_traced(Trial *trial, const tilecast_call *call) {
+  trial->workspace_bytes = call->workspace_bytes;
+  if (!is_simulated(trial->session)) return tilecast_launch(trial->kernel, call);
+  Arena *flags = arena_create();
+  SimScratch scratch = {call->workspace, call->workspace_bytes, NEW_ARRAY(flags, uint8_t, call->workspace_bytes)};
+  Tracer tracer = {marks_for, trial, scratch.size ? &scratch : NULL};
+  uint64_t before = session_instructions(trial->session);
+  trial->traced = (TracedModules){0};
+  simulator_set_tracer(trial->session->info->simulator, &tracer);
+  tilecast_status status = tilecast_launch(trial->kernel, call);
+  simulator_set_tracer(trial->session->info->simulator, NULL);
+  trial->instructions = session_instructions(trial->session) - before;
+  trial->unwritten_read = scratch.first_read[0] ? arena_string(trial->job->arena, scratch.first_read) : NULL;
+  arena_destroy(flags);
+  return status;
 }
 
 static void blank_results(Trial *trial, uint8_t poison) {
@@ -274,43 +295,46 @@ static void blank_results(Trial *trial, uint8_t poison) {
       fill_on_device(trial, trial->actual + operand->span, poison, operand->span_bytes);
 }
 
-static Outcome run_poisoned(Trial *trial, const char *variant, uint8_t poison) {
+static Outcome run_poisoned(Trial *trial, const char *variant, uint8_t poison, uint8_t fill) {
   const Example *example = trial->example;
+  trial->unwritten_read = NULL;
   tilecast_call call;
   tilecast_status status =
       trial_call(trial, variant, slab_addresses(trial->job->arena, example, trial->inputs, trial->actual), &call);
   if (status != TILECAST_OK) return finish_launch(trial, status);
   blank_results(trial, poison);
-  // Not the poison of the outputs, or a result made of it would look unwritten.
-  uint8_t other = poison == POISON ? OTHER_POISON : POISON;
   char *workspace = call.workspace;
   if (workspace)
-    fill_on_device(trial, workspace - SENTINEL_BYTES, other, call.workspace_bytes + 2 * (size_t)SENTINEL_BYTES);
+    fill_on_device(trial, workspace - SENTINEL_BYTES, fill, call.workspace_bytes + 2 * (size_t)SENTINEL_BYTES);
 
-  uint64_t before = instructions_so_far(trial);
-  Outcome outcome = finish_launch(trial, tilecast_launch(trial->kernel, &call));
-  trial->instructions = instructions_so_far(trial) - before;
+  Outcome outcome = finish_launch(trial, launch_traced(trial, &call));
   if (trial->session->broken) return outcome;
   const char *overwritten = restore_inputs(trial);
   if (outcome.status != STATUS_OK) return outcome;
-  if (workspace && !(holds_only(trial, workspace - SENTINEL_BYTES, other) &&
-                     holds_only(trial, workspace + call.workspace_bytes, other)))
+  if (workspace && !(holds_only(trial, workspace - SENTINEL_BYTES, fill) &&
+                     holds_only(trial, workspace + call.workspace_bytes, fill)))
     overwritten = "wrote outside its workspace";
   return (Outcome){overwritten ? STATUS_WRONG : STATUS_OK, overwritten};
 }
 
-Outcome run_variant(Trial *trial, const char *variant) {
+Outcome run_variant_on(Trial *trial, const char *variant, uint8_t fill) {
   limit_instructions(trial, HANG_FACTOR);
-  return run_poisoned(trial, variant, POISON);
+  return run_poisoned(trial, variant, POISON, fill);
+}
+
+// The workspace does not have the poison of the outputs, or a result made of it would look unwritten.
+Outcome run_variant(Trial *trial, const char *variant) {
+  return run_variant_on(trial, variant, OTHER_POISON);
 }
 
 Outcome probe_dispatch(Trial *trial) {
   limit_instructions(trial, 1);
-  return run_poisoned(trial, NULL, POISON);
+  return run_poisoned(trial, NULL, POISON, OTHER_POISON);
 }
 
 static Outcome run_reference_on(Trial *trial, uint8_t poison) {
-  if (!trial->example->subject->python_reference) return run_poisoned(trial, REFERENCE_VARIANT, poison);
+  if (!trial->example->subject->python_reference)
+    return run_poisoned(trial, REFERENCE_VARIANT, poison, poison == POISON ? OTHER_POISON : POISON);
   blank_results(trial, poison);
   return call_python_reference(trial);
 }

@@ -2,6 +2,7 @@
 #ifndef TILECAST_RUNNER_TRIAL_H
 #define TILECAST_RUNNER_TRIAL_H
 
+#include "device/tracing.h"
 #include "runner/example.h"
 #include "runner/session.h"
 
@@ -32,6 +33,14 @@ typedef struct {
   double error, share;
 } Deviation;
 
+// A module of the bundle, and the simulator's marks of what ran in it.
+typedef struct {
+  uint32_t index;
+  const SimEntry *entry;
+  uint8_t *marks;
+} TracedModule;
+typedef VECTOR(TracedModule) TracedModules;
+
 typedef struct Rotation Rotation;
 
 typedef struct {
@@ -50,10 +59,15 @@ typedef struct {
 
   char *host_expected, *host_actual; // Downloaded when needed.
   bool *unrecorded;                  // For each argument, if `expected` comes from a file that lacks it.
-  uint64_t instructions;             // Of the latest run on the simulator.
   Deviation *worst;                  // For each argument, of the latest comparison.
   bool reference_sets_all;           // It is a Python function that returns its outputs whole.
   Rotation *rotation;
+
+  // Of the latest run. Only the simulator knows the last three.
+  size_t workspace_bytes;
+  uint64_t instructions;
+  TracedModules traced;
+  const char *unwritten_read; // Its first read of workspace that nothing had written, or null.
 } Trial;
 
 // The variants of the target in use, in dispatch order, and whether each may run this call.
@@ -64,7 +78,8 @@ typedef struct {
 typedef VECTOR(Eligibility) Eligibilities;
 
 // Places the example and asks every guard. Returns why the kernel refuses the call, or null. If another specialisation
-// takes the call, there is no refusal and no variant.
+// takes the call, there is no refusal and no variant. A call that meets the operator's signature and requirements
+// has its variants even if it is refused.
 const char *query_guards(Job *job, const Session *session, Example *example, Eligibilities *variants);
 static inline bool is_all(const char *bytes, size_t count, uint8_t byte) {
   return !count || ((uint8_t)bytes[0] == byte && memcmp(bytes, bytes + 1, count - 1) == 0);
@@ -80,6 +95,8 @@ Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t b
 tilecast_status trial_call(Trial *trial, const char *variant, char *const *addresses, tilecast_call *call);
 // Runs it into `actual`, and checks that it wrote to neither an input nor the workspace's surroundings.
 Outcome run_variant(Trial *trial, const char *variant);
+// The same, with a workspace that starts as bytes of `fill`.
+Outcome run_variant_on(Trial *trial, const char *variant, uint8_t fill);
 // Runs the variant that dispatch picks within the reference's instruction limit, to see whether the example is too
 // slow.
 Outcome probe_dispatch(Trial *trial);

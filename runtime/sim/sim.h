@@ -47,6 +47,19 @@ typedef struct {
   const char *name; // For messages; may be null.
 } SimRegion;
 
+enum { SIM_MESSAGE_BYTES = 768 };
+
+// Memory that starts unwritten, and that launches may share. Reading it too early is noted, and is no fault.
+typedef struct {
+  const void *base;
+  size_t size;
+  uint8_t *written;                   // A flag for each byte.
+  char first_read[SIM_MESSAGE_BYTES]; // Empty until an unwritten byte is read.
+} SimScratch;
+
+// What a launch notes of an instruction: some lane ran it, or came back to it from the end of a loop.
+enum { SIM_MARK_RAN = 1, SIM_MARK_REPEATED = 2 };
+
 typedef struct {
   uint32_t grid[3];       // In blocks.
   uint32_t threads;       // Blocks are one-dimensional.
@@ -60,6 +73,8 @@ typedef struct {
   uint64_t instruction_limit; // Warp instructions in the whole launch; 0 means a default that only a hang reaches.
   void (*print)(void *context, const char *text); // Receives each thread's vprintf output; may be null.
   void *print_context;
+  uint8_t *marks;      // Null, or `sim_mark_count` of them, to which the launch adds.
+  SimScratch *scratch; // May be null.
 } SimLaunch;
 
 typedef struct {
@@ -69,7 +84,8 @@ typedef struct {
 
 typedef struct {
   SimStatus status;
-  char message[768]; // "file:line:column: what happened (kernel, block, thread, PTX line)"; empty on success.
+  char message[SIM_MESSAGE_BYTES]; // "file:line:column: what happened (kernel, block, thread, PTX line)"; empty on
+                                   // success.
   SimCounts counts;
 } SimResult;
 
@@ -82,6 +98,13 @@ const SimEntry *sim_find_entry(const SimModule *module, const char *name);
 
 // Writes the simulator's own form of a map, in TENSOR_MAP_BYTES. False if the driver would refuse the map.
 bool sim_encode_tensor_map(const TensorMap *map, void *encoded);
+
+size_t sim_mark_count(const SimEntry *entry);
+// Tells, with its line in the source, whether each instruction ran, and whether each loop that began ran twice. A file
+// has one address for as long as the module lives.
+typedef enum { SIM_CODE_OTHER, SIM_CODE_ACCESS, SIM_CODE_LOOP, SIM_CODE_KINDS } SimCodeKind;
+typedef void SimMarkReport(void *context, const char *file, uint32_t line, SimCodeKind kind, bool done);
+void sim_report_marks(const SimEntry *entry, const uint8_t *marks, SimMarkReport *report, void *context);
 
 // Runs the whole grid before it returns. Returns `result->status`.
 SimStatus sim_launch(const SimEntry *entry, const SimLaunch *launch, SimResult *result);

@@ -150,5 +150,7 @@ def test_a_new_operator_has_an_independent_reference(tmp_path):
 
 
 def test_the_tutorial_agrees_with_pytorch(toy_folder):
-    report = tilecast("check", toy_folder.parents[2] / "examples/rows.yaml", "--kernel", "norm").stdout
+    report = tilecast(
+        "check", toy_folder.parents[2] / "examples/rows.yaml", "--kernel", "norm", "--limit", "200000"
+    ).stdout
     assert re.search(r"aligned +passed.*\n +general +passed", report), report

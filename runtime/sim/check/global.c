@@ -138,7 +138,7 @@ INLINE bool is_unordered(const Warp *warp, Stamp earlier) {
   return !released || time >= released[agent];
 }
 
-static const SimRegion *region_at(const SimLaunch *launch, const uint8_t *host) {
+const SimRegion *sim_region_at(const SimLaunch *launch, const uint8_t *host) {
   const SimRegion *found = NULL;
   for (const SimRegion *region = launch->regions; region < launch->regions + launch->region_count; region++)
     if ((uintptr_t)host - (uintptr_t)region->base < region->size && (!found || region->writable)) found = region;
@@ -151,7 +151,7 @@ static _Noreturn void report(Warp *warp, const uint8_t *host, Stamp now, const c
   const uint32_t *grid = machine->launch->grid;
   const Warp *other = &machine->warps[agent_of(earlier)];
   uint64_t block = cluster_of(machine->global, earlier)->index * machine->block_count + other->block->rank;
-  const SimRegion *region = region_at(machine->launch, host);
+  const SimRegion *region = sim_region_at(machine->launch, host);
   sim_say(sim_begin_fault(warp),
           "race between blocks at byte %zu of %s: no release and acquire order this %s after the %s by thread %u of "
           "block %" PRIu64 ",%" PRIu64 ",%" PRIu64 " at ",
@@ -221,14 +221,19 @@ static void note_range(Warp *warp, const uint8_t *host, uint32_t size, Stamp now
 }
 
 void sim_note_global(Warp *warp, int lane, const uint8_t *host, const uint8_t *data, uint32_t size) {
+  if (warp->machine->launch->scratch) sim_trace_access(warp, host, size, !data, data);
   note_range(warp, host, size, stamp_now(warp, lane), data != NULL, data);
 }
 
 void sim_note_global_update(Warp *warp, int lane, const uint8_t *host, uint32_t size, bool changed) {
+  if (warp->machine->launch->scratch) sim_trace_access(warp, host, size, warp->op->combine != COMBINE_EXCHANGE, true);
   note_range(warp, host, size, stamp_now(warp, lane) | STAMP_STRONG, changed, NULL);
 }
 
 void sim_note_global_lanes(Warp *warp, const uint64_t *hosts, const uint8_t *data, uint32_t size, Lanes mask) {
+  const SimScratch *scratch = warp->machine->launch->scratch;
+  if (scratch && hosts[first_lane(mask)] - (uintptr_t)scratch->base < scratch->size)
+    FOR_LANES(mask) sim_trace_access(warp, (const uint8_t *)(uintptr_t)hosts[lane], size, !data, data);
   if (!warp->machine->global) return;
   Page *page = find_page(warp->machine, hosts[first_lane(mask)]);
   if (!page->writable) return;

@@ -16,6 +16,10 @@ void sim_note_global_lanes(Warp *warp, const uint64_t *hosts, const uint8_t *dat
 // Comes after an atomic operation or a reduction.
 void sim_note_global_update(Warp *warp, int lane, const uint8_t *host, uint32_t size, bool changed);
 
+const SimRegion *sim_region_at(const SimLaunch *launch, const uint8_t *host);
+// trace.c: for a launch that has scratch memory.
+void sim_trace_access(Warp *warp, const uint8_t *host, uint32_t size, bool reads, bool writes);
+
 // For an access or a fence with these flags, of which only the scope counts.
 void sim_order_globally(Warp *warp, uint32_t flags, bool acquires, bool releases);
 

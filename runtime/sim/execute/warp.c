@@ -131,12 +131,23 @@ static void part(Warp *warp, const Op *op, Lanes mask) {
   run_assembled(warp);
 }
 
+// Ranks rise along every path but the one from a loop's end back to its beginning.
+static void mark_op(uint8_t *marks, const Op *ops, const Op *op, Lanes lanes, Lanes mask) {
+  if (mask) marks[op - ops] |= SIM_MARK_RAN;
+  if (op->flow == FLOW_BRANCH && mask && ops[op->operands[0]].rank <= op->rank)
+    marks[op->operands[0]] |= SIM_MARK_REPEATED;
+  bool falls_through = op->flow < FLOW_BRANCH || mask != lanes;
+  if (falls_through && op[1].rank < op->rank) marks[op + 1 - ops] |= SIM_MARK_REPEATED;
+}
+
 // Runs lanes together until they part, wait or reach others. Returns how many ops that took.
 static int64_t run_path(Warp *warp, const Op *op, Lanes lanes, uint32_t others_rank, int64_t budget) {
   const Op *ops = warp->machine->entry->ops;
+  uint8_t *marks = warp->machine->launch->marks;
   for (int64_t issued = 1;; issued++) {
     Lanes mask = op->guarded ? lanes & predicate_of(warp, op->guard) : lanes;
     warp->op = op;
+    if (marks) mark_op(marks, ops, op, lanes, mask);
     if (op->watched_count && mask) sim_check_registers(warp, op);
     if (!mask) {
       op++;

@@ -1,7 +1,7 @@
 // The driver table on the simulator, and its public functions.
 #include "bundle/tensor.h"
 #include "device/driver.h"
-#include "sim/sim.h"
+#include "device/tracing.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -12,6 +12,7 @@ struct tilecast_simulator {
   Driver driver;
   tilecast_simulator_options options;
   _Atomic uint64_t seed, instruction_limit, instructions;
+  const Tracer *tracer;
 };
 
 static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id) {
@@ -125,6 +126,11 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
                    .instruction_limit = simulator->instruction_limit,
                    .print = simulator->options.print,
                    .print_context = simulator->options.user};
+  const Tracer *tracer = simulator->tracer;
+  if (tracer) {
+    run.marks = tracer->marks_for(tracer->user, plan->module, request->entry);
+    run.scratch = tracer->scratch;
+  }
   SimResult result = {0};
   sim_launch(request->entry, &run, &result);
   free(regions);
@@ -134,6 +140,10 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
 
 Driver *simulator_driver(tilecast_simulator *simulator) {
   return &simulator->driver;
+}
+
+void simulator_set_tracer(tilecast_simulator *simulator, const Tracer *tracer) {
+  simulator->tracer = tracer;
 }
 
 tilecast_status tilecast_simulator_create(const tilecast_simulator_options *given, tilecast_simulator **simulator) {

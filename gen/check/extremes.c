@@ -1,0 +1,43 @@
+// Repeats examples with values far from the usual ones, which find overflows, a missing epsilon and wrong identities.
+#include "check/checker.h"
+
+typedef struct {
+  const Checker *checker;
+  Point point;
+  VECTOR(Extreme) extremes;
+} Listing;
+
+// One tensor at a time is large, since a product of two large ones would amplify honest rounding errors too much.
+static void list_extremes(Job *scratch, void *data) {
+  Listing *listing = data;
+  const Checker *checker = listing->checker;
+  Arena *arena = checker->job->arena;
+  Eligibilities variants = {0};
+  const Example *example = example_at(scratch, checker->session, checker->subject, listing->point, &variants);
+  for (ExtremeKind kind = EXTREME_LARGE + 1; kind < EXTREME_COUNT; kind++)
+    PUSH(arena, listing->extremes, (Extreme){kind, EVERY_ARGUMENT});
+  int latest = EVERY_ARGUMENT;
+  FOR_EACH (operand, example->operands) {
+    if (!can_be_extreme(operand) || (int)operand->argument == latest) continue;
+    latest = (int)operand->argument;
+    PUSH(arena, listing->extremes, (Extreme){EXTREME_LARGE, latest});
+  }
+}
+
+void visit_extremes(Checker *checker) {
+  Arena *arena = checker->job->arena;
+  bool *chosen = NEW_ARRAY(arena, bool, checker->visits.count);
+  size_t count = checker->visits.count;
+  FOR_EACH (tally, checker->tallies)
+    if (tally->deepest) chosen[tally->deepest - 1] = true;
+  for (size_t i = 0; i < count && !checker->failures; i++) {
+    if (!chosen[i]) continue;
+    Listing listing = {checker, checker->visits.items[i].point};
+    run_scratch(checker->job, list_extremes, &listing);
+    listing.point.derived = true;
+    FOR_EACH (extreme, listing.extremes) {
+      listing.point.extreme = *extreme;
+      visit_point(checker, listing.point);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+// Moves an example's normally distributed inputs far from their usual values.
+#include "runner/example.h"
+#include "support/text.h"
+
+// Scores of attention are then beyond what `exp` can take in f32. Sums of products are still finite in f16.
+#define LARGE_FACTOR 64.0
+// In standard deviations. Neighbouring tensors move opposite ways, so that their products are all negative.
+static const double SHIFT = 4;
+
+bool can_be_extreme(const Operand *operand) {
+  int lanes = 0;
+  return operand->role != TILECAST_OUT && operand->count && !operand->stored &&
+         operand->distribution.kind == DISTRIBUTION_NORMAL && dtype_is_float(operand_lanes(operand, &lanes)) &&
+         operand->distribution.parameters.items[0].real == 0;
+}
+
+// An exact integer or a comparing kernel may well depend on ties, which extreme values make.
+bool has_extremes(const Example *example) {
+  const Case *example_case = example->example_case;
+  if (!example_case || !example_case->extremes || example_case->prepare) return false;
+  bool has_input = false, has_tolerance = false;
+  FOR_EACH (operand, example->operands) {
+    has_input |= can_be_extreme(operand);
+    if (operand->role == TILECAST_IN) continue;
+    const Rule *rule = &example->subject->rules[operand->argument];
+    int lanes = 0;
+    if (rule->kind == RULE_KERNEL || !(dtype_is_float(operand_lanes(operand, &lanes)) || rule->steps)) return false;
+    has_tolerance |= rule->kind == RULE_TOLERANCE && operand->count;
+  }
+  return has_input && has_tolerance;
+}
+
+void make_extreme(Arena *arena, Example *example, Extreme extreme) {
+  static const double FACTORS[EXTREME_COUNT] = {
+      [EXTREME_LARGE] = LARGE_FACTOR, [EXTREME_TINY] = TINY_FACTOR, [EXTREME_RAISED] = 1, [EXTREME_LOWERED] = 1};
+  example->extreme = extreme;
+  double shift = 0;
+  if (extreme.kind == EXTREME_RAISED) shift = SHIFT;
+  if (extreme.kind == EXTREME_LOWERED) shift = -SHIFT;
+  FOR_EACH (operand, example->operands) {
+    bool is_meant = extreme.argument == EVERY_ARGUMENT || extreme.argument == (int)operand->argument;
+    if (!extreme.kind || !is_meant || !can_be_extreme(operand)) continue;
+    double deviation = operand->distribution.parameters.items[1].real;
+    Number parameters[] = {number_from_real(shift * deviation), number_from_real(FACTORS[extreme.kind] * deviation)};
+    operand->distribution.parameters.items = arena_copy(arena, parameters, sizeof parameters);
+    shift = -shift;
+  }
+}
+
+const char *extreme_text(Arena *arena, const Example *example) {
+  switch (example->extreme.kind) {
+  case EXTREME_LARGE:
+    return arena_format(arena, "%s %g times as large", argument_at(example, example->extreme.argument)->name,
+                        LARGE_FACTOR);
+  case EXTREME_TINY: return arena_format(arena, "values %g times as small", 1 / TINY_FACTOR);
+  case EXTREME_ZERO: return "values zero";
+  case EXTREME_RAISED: return arena_format(arena, "means of +%g, -%g, ... deviations", SHIFT, SHIFT);
+  default: return arena_format(arena, "means of -%g, +%g, ... deviations", SHIFT, SHIFT);
+  }
+}
