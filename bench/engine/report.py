@@ -14,6 +14,8 @@ def markdown(results: dict[str, Any]) -> str:
         sections.append(_hidden(records))
     if "check" in results:
         sections.append(_code(results["check"]))
+    if all(record.get("kernels_a_layer") for record in records.values()):
+        sections.append(_counts(records))
     for variant in _first(records).get("kernel_us", ()):
         sections.append(_kernels(records, variant))
     return "\n\n".join(sections) + "\n"
@@ -45,6 +47,12 @@ def _hidden(records: dict[int, Any]) -> str:
         found = [record["hidden"][name] for record in records.values()]
         rows.append([name, *(f"{each['rows']}, {each['norm']:.2%}" for each in found)])
     return table(["Final hidden states that differ: rows, share of the norm", *records], rows)
+
+
+def _counts(records: dict[int, Any]) -> str:
+    counts = [record["kernels_a_layer"] for record in records.values()]
+    rows = [[name, *(f"{each[name]:.1f}" for each in counts)] for name in counts[0]]
+    return table(["Kernels in the model's graph, for each layer", *records], rows)
 
 
 def _kernels(records: dict[int, Any], variant: str) -> str:

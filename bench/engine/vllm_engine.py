@@ -19,7 +19,8 @@ from bench.engine.models import randomise
 Sampling = Sequence[dict[str, Any]]  # Requests take these settings in rotation.
 
 STOCK, TILECAST = "vLLM", "tilecast"
-STOCK_EXPERTS = "tilecast with vLLM's experts"
+STOCK_ATTENTION = "tilecast with vLLM's attention"  # And its projections.
+STOCK_EXPERTS = "tilecast with vLLM's experts"  # And all of the above.
 
 
 @register_model_loader("random")
@@ -56,12 +57,16 @@ class Engine:
             self._graphs[STOCK] = self._manager.graphs
         else:
             self._capture(STOCK)
-        if any(need.op in ("moe_layer", "moe_experts") for need in self.session.needs):
+        operators = {need.op for need in self.session.needs}
+        if operators & {"moe_layer", "moe_experts"}:
             self._capture(STOCK_EXPERTS)
+        if "attention_decode" in operators:
+            self._capture(STOCK_ATTENTION)
 
     @property
     def variants(self) -> list[str]:
-        return [variant for variant in (STOCK, STOCK_EXPERTS, TILECAST) if variant in self._graphs]
+        """Each replaces more than the one before it."""
+        return [variant for variant in (STOCK, STOCK_EXPERTS, STOCK_ATTENTION, TILECAST) if variant in self._graphs]
 
     def _capture(self, variant: str) -> None:
         self._graphs[variant] = {}
@@ -72,6 +77,7 @@ class Engine:
     def use(self, variant: str) -> None:
         self.session.enabled = variant != STOCK
         self.session.serves_experts = variant != STOCK_EXPERTS
+        self.session.serves_attention = variant == TILECAST
         self._manager.graphs = self._graphs[variant]
 
     def step(self) -> int:

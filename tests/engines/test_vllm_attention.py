@@ -64,7 +64,34 @@ def test_same_results_as_vllm(config, arguments, tolerance):
     session = runner_of(llm).tilecast
     assert served(session) == {ATTENTION, *PROJECTIONS}, notes(session)
     assert_as_vllm(llm, tolerance)
-    assert_checked(session, "attention")
+    assert_checked(session, "attention", *([] if config is MINIMAX else ["MLP"]))
+
+
+def test_the_self_check_finds_a_wrong_write():
+    os.environ["TILECAST_CHECK"] = "1"
+    llm = start(DENSE | GROUPED, kernels=BOTH)
+    session = runner_of(llm).tilecast
+    need = next(need for need in session.needs if need.op == "attention_decode")
+    kernel = session.kernels[need]
+
+    def without_writing(*tensors, write_slots, **named):
+        return kernel(*tensors, write_slots=torch.full_like(write_slots, -1), **named)
+
+    session.kernels._loaded[need] = without_writing
+    generate(llm, [{"temperature": 0}], tokens=2)
+    tally = session.check.tallies["attention"]
+    assert tally.different == tally.rows == 2
+
+
+def test_a_prompt_s_last_token_may_read_what_its_neighbour_writes():
+    """The first step has room for 15 tokens. In the second, one request completes a page and the other hits it."""
+    os.environ["TILECAST_CHECK"] = "1"
+    llm = start(DENSE | GROUPED, kernels=BOTH, enable_prefix_caching=True, block_size=16, max_num_batched_tokens=15)
+    page = list(range(1, 17))
+    requests = [{"prompt_token_ids": prompt} for prompt in (page, [*page, 17])]
+    outputs = llm.generate(requests, vllm.SamplingParams(max_tokens=2, detokenize=False), use_tqdm=False)
+    assert [output.num_cached_tokens for output in outputs] == [0, 16]
+    assert runner_of(llm).tilecast.check.tallies["attention"].calls == 2  # Two layers, in the third step alone.
 
 
 def test_attention_alone_takes_vllm_s_projections():

@@ -24,6 +24,7 @@ class Session:
         self.kernels = Kernels(settings.bundle)
         self.enabled = True  # A benchmark turns this off, and then gets the engine's own kernels.
         self.serves_experts = True  # Or only this, and gets the engine's experts after tilecast's routing.
+        self.serves_attention = True  # Or this, and gets the engine's attention, projections and norms.
         self.check: Check | None = None
         self.start_seconds = 0.0
         # The number of layers for each (part, work, who does it, note).

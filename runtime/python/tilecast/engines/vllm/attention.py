@@ -21,7 +21,7 @@ from tilecast.engines.hooks import require, wrapped
 from tilecast.engines.kernels import FLOATS, Need
 from tilecast.engines.session import Session
 from tilecast.engines.vllm import hooks
-from tilecast.engines.vllm.linear import Projection
+from tilecast.engines.vllm.linear import Projection, add_and_norm
 
 Tensor = torch.Tensor
 
@@ -36,18 +36,15 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
     _require_plain_steps(config)
     modules = model.model.layers[model.model.start_layer : model.model.end_layer]
     hooks.DECODER_LAYERS[kind.__name__].find()
+    hooks.GATHER_BATCH.find()
     layers = [_Layer(session, module, config) for module in modules]
     for layer in layers:
         layer.declare()
-
-    def install() -> None:
-        model.forward = wrapped(model.forward, partial(_forward, session, layers))
-
-    return install
+    return _Steps(session, runner, layers).install
 
 
 def _require_plain_steps(config: Any) -> None:
-    parallel, passes = config.parallel_config, config.compilation_config.pass_config
+    parallel = config.parallel_config
     require(config.model_config.runner_type == "generate", "the model does not generate")
     require(config.lora_config is None, "LoRA adds to the projections")
     require(config.speculative_config is None, "a request verifies several tokens in a step")
@@ -58,38 +55,66 @@ def _require_plain_steps(config: Any) -> None:
     is_shared = config.compilation_config.cudagraph_mode.mixed_mode() == CUDAGraphMode.FULL
     require(not is_shared, "one CUDA graph serves both decode and prefill")
     require(not parallel.use_ubatching, "a step runs as several batches")
-    fuses = parallel.tensor_parallel_size > 1 and passes.fuse_allreduce_rms
-    require(not fuses, "vLLM's compiled graph fuses the all-reduce with the norm")
     require(config.model_config.dtype in (torch.bfloat16, torch.float16), f"the model is {config.model_config.dtype}")
     offload = config.offload_config
     require(not (offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size), "weights are in host memory")
 
 
-def _forward(session: Session, layers: list["_Layer"], stock: Callable[..., Any], *given: Any, **named: Any) -> Any:
-    if not (session.active and _only_decodes(layers)):
-        return stock(*given, **named)
-    context = get_forward_context()
-    skipped, context.skip_compiled = context.skip_compiled, True
-    for layer in layers:
-        vars(layer.module)["forward"] = layer.forward
-    try:
-        return stock(*given, **named)
-    finally:
-        context.skip_compiled = skipped
-        for layer in layers:
-            del vars(layer.module)["forward"]
+class _Steps:
+    """Tells the steps that only decode from the others, and runs them."""
 
+    def __init__(self, session: Session, runner: Any, layers: list["_Layer"]) -> None:
+        self.session, self.runner, self.layers = session, runner, layers
+        self.forwards = {layer.module: layer.forward for layer in layers}
+        last_norm = runner.model.model.norm
+        if runner.is_last_pp_rank:  # Outside the compiled graph, its own `forward` is many small launches.
+            self.forwards[last_norm] = partial(add_and_norm, last_norm)
+        self.may_share_place = False  # Of the step that comes next.
 
-def _only_decodes(layers: list["_Layer"]) -> bool:
-    """A piecewise graph is replayed for prefill too."""
-    if not (layers and is_forward_context_available()):
-        return False
-    context = get_forward_context()
-    if context.cudagraph_runtime_mode == CUDAGraphMode.PIECEWISE or not isinstance(context.attn_metadata, dict):
-        return False
-    step, _, cache, slots = get_attention_context(layers[0].attention.attn.layer_name)
-    is_one_each = step.max_query_len == 1 and step.num_actual_tokens == len(step.seq_lens)
-    return bool(is_one_each and slots is not None and len(slots) == len(step.seq_lens) and cache.ndim == 4)
+    def install(self) -> None:
+        runner = self.runner
+        runner.model.forward = wrapped(runner.model.forward, self._forward)
+        if runner.cache_config.enable_prefix_caching:
+            runner.gather_batch_req_state = wrapped(runner.gather_batch_req_state, self._gather)
+
+    @property
+    def _is_on(self) -> bool:
+        return self.session.active and self.session.serves_attention
+
+    def _gather(self, stock: Callable[..., Any], *given: Any, **named: Any) -> Any:
+        """vLLM runs the last token of a prompt as if it decoded. But the prompt's cached pages may include one whose
+        last place another request writes in this very step, and `attention_decode` does not order the two."""
+        batch, tokens_each = stock(*given, **named)
+        self.may_share_place = bool(self._is_on and batch and batch.has_prefill and len(batch.req_ids) > 1)
+        if self.may_share_place:
+            return batch._replace(decode_graph_eligible=False), None
+        return batch, tokens_each
+
+    def _forward(self, stock: Callable[..., Any], *given: Any, **named: Any) -> Any:
+        may_share_place, self.may_share_place = self.may_share_place, False
+        if may_share_place or not (self._is_on and self._only_decodes()):
+            return stock(*given, **named)
+        context = get_forward_context()
+        skipped, context.skip_compiled = context.skip_compiled, True
+        for module, forward in self.forwards.items():
+            vars(module)["forward"] = forward
+        try:
+            return stock(*given, **named)
+        finally:
+            context.skip_compiled = skipped
+            for module in self.forwards:
+                del vars(module)["forward"]
+
+    def _only_decodes(self) -> bool:
+        """A piecewise graph is replayed for prefill too."""
+        if not (self.layers and is_forward_context_available()):
+            return False
+        context = get_forward_context()
+        if context.cudagraph_runtime_mode == CUDAGraphMode.PIECEWISE or not isinstance(context.attn_metadata, dict):
+            return False
+        step, _, cache, slots = get_attention_context(self.layers[0].attention.attn.layer_name)
+        is_one_each = step.max_query_len == 1 and step.num_actual_tokens == len(step.seq_lens)
+        return bool(is_one_each and slots is not None and len(slots) == len(step.seq_lens) and cache.ndim == 4)
 
 
 class _Layer:
@@ -115,17 +140,21 @@ class _Layer:
             projection.declare()
 
     def forward(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> tuple[Tensor, Tensor]:
-        if check := self.session.checking:
-            ours = partial(self._attend, positions, hidden, residual)
-            theirs = partial(self._stock_attention, positions, hidden, residual)
-            check.compare("attention", lambda: ours()[0], theirs, self._differences)
-        hidden, residual = self._attend(positions, hidden, residual)
-        if self.gate_up and self.down:
-            both, residual = self.gate_up.after_norm(hidden, residual)
-            return self.down(self.block.act_fn.forward_cuda(both)), residual
-        norm = self.module.post_attention_layernorm
-        torch.ops._C.fused_add_rms_norm(hidden, residual, norm.weight.data, norm.variance_epsilon)
-        return self.block(hidden), residual
+        if self.session.checking:
+            self._check_attention(positions, hidden, residual)
+        hidden, summed = self._attend(positions, hidden, residual)
+        if self.gate_up:
+            if self.session.checking:
+                self._check_mlp(hidden, summed)
+            return self._mlp(hidden, summed)
+        hidden, summed = add_and_norm(self.module.post_attention_layernorm, hidden, summed)
+        return self.block(hidden), summed
+
+    def _mlp(self, hidden: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.gate_up
+        assert self.down
+        both, summed = self.gate_up.after_norm(hidden, residual)
+        return self.down(self.block.act_fn.forward_cuda(both)), summed
 
     def _attend(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> tuple[Tensor, Tensor]:
         own = self.attention
@@ -143,13 +172,42 @@ class _Layer:
         attended = self.session.kernels[self.need](qkv, *paged, positions, own.rotary_emb.cos_sin_cache, **arguments)
         return self.out(attended), residual
 
-    def _stock_attention(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> Tensor:
-        summed = hidden if residual is None else hidden + residual
-        return self.attention(positions, self.module.input_layernorm(summed))
-
-    def _differences(self, ours: Tensor, theirs: Tensor) -> differences.Differences:
+    def _check_attention(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> None:
+        """Both sides read one cache, so a wrong write would show in neither's output. It is compared by itself."""
+        assert self.session.check
         _, _, cache, slots = get_attention_context(self.attention.attn.layer_name)
-        return differences.of_outputs(ours, theirs, slots[:, None], self.qkv.is_fp8 or cache.element_size() == 1)
+        is_fp8 = self.qkv.is_fp8 or cache.element_size() == 1
+        self._attend(positions, hidden, residual)
+        written = _rows_at(cache, slots)
+
+        def theirs() -> Tensor:
+            summed = hidden if residual is None else hidden + residual
+            return self.attention(positions, self.module.input_layernorm(summed))
+
+        def compared(our: Tensor, their: Tensor) -> differences.Differences:
+            outputs = differences.of_outputs(our, their, slots[:, None], is_fp8)
+            writes = differences.of_outputs(written, _rows_at(cache, slots), slots[:, None], is_fp8)
+            inexact, different = outputs.inexact | writes.inexact, outputs.different | writes.different
+            return differences.Differences(inexact, different, max(outputs.error, writes.error))
+
+        self.session.check.compare("attention", lambda: self._attend(positions, hidden, residual)[0], theirs, compared)
+
+    def _check_mlp(self, hidden: Tensor, residual: Tensor) -> None:
+        assert self.session.check
+        *_, slots = get_attention_context(self.attention.attn.layer_name)
+        self.session.check.compare(
+            "MLP",
+            lambda: self._mlp(hidden, residual)[0],
+            lambda: self.block(self.module.post_attention_layernorm(hidden + residual)),
+            lambda our, their: differences.of_outputs(our, their, slots[:, None], self.qkv.is_fp8),
+        )
+
+
+def _rows_at(cache: Tensor, slots: Tensor) -> Tensor:
+    """The keys and values of these slots, one row for each. A negative slot gives the first."""
+    page, slots = cache.shape[2], slots.clamp(min=0)
+    rows = cache[slots // page, :, slots % page].flatten(1)
+    return rows.view(torch.float8_e4m3fn) if rows.element_size() == 1 else rows
 
 
 def _attention_need(own: Any, dtype: torch.dtype, spans_ranks: bool) -> Need:

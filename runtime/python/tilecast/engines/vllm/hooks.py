@@ -70,6 +70,9 @@ DECODER_LAYERS = {
     )
     for module, name in (("qwen3", "Qwen3"), ("qwen3_moe", "Qwen3Moe"), ("minimax_m2", "MiniMaxM2"))
 }
+GATHER_BATCH = Hook(
+    "vllm.v1.worker.gpu.model_runner:GPUModelRunner", "gather_batch_req_state", "self scheduler_output dummy_run"
+)
 
 # `custom_sampler` belongs to a model's own state class, so a plugin cannot give one to every model.
 SAMPLE = Hook(

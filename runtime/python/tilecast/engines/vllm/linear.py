@@ -26,6 +26,12 @@ def plan(session: Session, _runner: Any) -> Callable[[], None]:
     return lambda: None
 
 
+def add_and_norm(norm: Any, x: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+    """vLLM's single launch, which overwrites both inputs."""
+    torch.ops._C.fused_add_rms_norm(x, residual, norm.weight.data, norm.variance_epsilon)
+    return x, residual
+
+
 class Projection:
     def __init__(self, session: Session, layer: Any, dtype: torch.dtype, norm: Any = None) -> None:
         """Raises `UnservedError` for a format that vLLM runs well only in its compiled graph."""
@@ -62,8 +68,8 @@ class Projection:
             x, residual = x.clone(), torch.zeros_like(x)
         elif self.session.checking:
             x, residual = x.clone(), residual.clone()
-        torch.ops._C.fused_add_rms_norm(x, residual, weight, self.norm.variance_epsilon)
-        return self.layer(x)[0], residual
+        normed, summed = add_and_norm(self.norm, x, residual)
+        return self.layer(normed)[0], summed
 
     def _weights(self) -> dict[str, Tensor]:
         layer = self.layer
