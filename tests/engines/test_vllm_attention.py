@@ -14,7 +14,9 @@ from conftest import HAS_GPU
 BOTH = "attention,linear"
 ATTENTION = "norms, rotation, write, attention"
 PROJECTIONS = {"add, norm, projection", "projection"}
+MOE_NORM = "add, norm before the experts"
 GROUPED = {"num_attention_heads": 4, "num_hidden_layers": 2}
+ALL_EXPERTS = {"num_experts_per_tok": 8}  # So that no near tie changes the choice.
 FP8 = {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}}
 COMPILED = {"mode": "VLLM_COMPILE", "backend": "eager", "custom_ops": ["none"]}
 COMPILED["cudagraph_mode"] = "FULL_AND_PIECEWISE" if HAS_GPU else "NONE"
@@ -103,9 +105,10 @@ def test_attention_alone_takes_vllm_s_projections():
 def test_only_steps_that_decode_leave_the_compiled_graph():
     """With room for 4 tokens in a step, the prompts are prefilled in chunks beside requests that decode."""
     limits = {"max_num_batched_tokens": 4, "enforce_eager": False, "compilation_config": COMPILED}
-    config = QWEN | GROUPED | {"num_experts_per_tok": 8}  # All of them, so that no near tie changes the choice.
+    config = QWEN | GROUPED | ALL_EXPERTS
     llm = with_varied_norms(start(config, kernels=f"all,{BOTH}", moe_tokens=4, **limits))
     session = runner_of(llm).tilecast
+    assert MOE_NORM in served(session), notes(session)
     assert_as_vllm(llm)
     assert vllm.compilation.counter.compilation_counter.num_graphs_seen == 1
     if not HAS_GPU:  # A graph's replay cannot be checked.
@@ -113,18 +116,26 @@ def test_only_steps_that_decode_leave_the_compiled_graph():
         session.settings = type(session.settings)(session.settings.parts, check=True)
         session.begin_check()
         generate(llm, [{"temperature": 0}], tokens=3)
-        assert session.check.tallies["attention"].calls == 2 * 2  # Two layers in two steps.
+        tallies = session.check.tallies
+        assert tallies["attention"].calls == tallies["normed layer"].calls == 2 * 2  # Two layers in two steps.
+        assert_checked(session, "attention", "normed layer", "layer", "sampler")
 
 
 @pytest.mark.pretended
 @pytest.mark.parametrize(
-    ("config", "note"), [(DENSE, ATTENTION), (MINIMAX, "span the heads")], ids=["dense", "minimax"]
+    ("config", "kernels", "checked", "note"),
+    [
+        (DENSE, BOTH, ["MLP"], ATTENTION),
+        (MINIMAX, BOTH, [], "span the heads"),
+        (QWEN | ALL_EXPERTS, f"moe,{BOTH}", ["layer", "normed layer"], MOE_NORM),
+    ],
+    ids=["dense", "minimax", "moe"],
 )
-def test_two_ranks(config, note):
+def test_two_ranks(config, kernels, checked, note):
     os.environ["TILECAST_CHECK"] = "1"
-    llm = start(config | GROUPED, kernels=BOTH, tensor_parallel_size=2, disable_custom_all_reduce=True)
+    llm = start(config | GROUPED, kernels, moe_tokens=32, tensor_parallel_size=2, disable_custom_all_reduce=True)
     assert_as_vllm(llm)
-    assert [note in each for each in llm.collective_rpc(inspect_session, args=("attention",))] == [True, True]
+    assert [note in each for each in llm.collective_rpc(inspect_session, args=("attention", *checked))] == [True, True]
     llm.llm_engine.engine_core.shutdown()
 
 

@@ -81,8 +81,13 @@ def of_outputs(ours: Tensor, theirs: Tensor, ids: Tensor, is_fp8: bool) -> Diffe
     return Differences(errors > 0, errors > _OUTPUT_TOLERANCES[is_fp8], _largest(errors))
 
 
-def of_layers(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...], keys: Tensor | None, is_fp8: bool) -> Differences:
-    """Each side is (output, ids), and theirs then has its logits. Rows with the same experts compare outputs."""
+def of_layers(
+    ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...], keys: Tensor | None, is_fp8: bool, noise: float = 0.0
+) -> Differences:
+    """Each side is (output, ids), and theirs then has its logits. Rows with the same experts compare outputs.
+
+    `noise` is how far apart the two sides' logits may be for another reason than the gate's own rounding.
+    """
     our_ids, their_ids = ours[1].int().sort(1).values, theirs[1].int().sort(1).values
     same_experts = (our_ids == their_ids).all(1)
     outputs = of_outputs(ours[0], theirs[0], our_ids.where(same_experts[:, None], -1), is_fp8)
@@ -90,7 +95,7 @@ def of_layers(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...], keys: Tensor
     if keys is not None:
         step = max(torch.finfo(theirs[2].dtype).eps, _LOGIT_TOLERANCE)
         our_keys, their_keys = (_sorted_values(keys, ids) for ids in (our_ids, their_ids))
-        tied = torch.isclose(our_keys, their_keys, rtol=step, atol=_LOGIT_TOLERANCE).all(1)
+        tied = torch.isclose(our_keys, their_keys, rtol=step, atol=_LOGIT_TOLERANCE + noise).all(1)
     return Differences(outputs.inexact | ~same_experts, outputs.different | (~same_experts & ~tied), outputs.error)
 
 

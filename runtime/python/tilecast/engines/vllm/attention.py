@@ -122,10 +122,13 @@ class _Layer:
         self.session, self.module, self.attention = session, module, module.self_attn
         dtype = config.model_config.dtype
         self.spans_ranks = getattr(getattr(self.attention, "q_norm", None), "tp_world", 1) > 1
+        require(module.post_attention_layernorm.weight.dtype == dtype, "the norms' weights have another dtype")
         self.need = _attention_need(self.attention, dtype, self.spans_ranks)
         self.qkv = Projection(session, self.attention.qkv_proj, dtype, module.input_layernorm)
         self.out = Projection(session, self.attention.o_proj, dtype)
         self.block = module.mlp if hasattr(module, "mlp") else module.block_sparse_moe
+        # The part `moe`, if it computes this block from the gate to the sum.
+        self.whole_moe = getattr(getattr(self.block, "experts", None), "served_by", None)
         self.gate_up = self.down = None
         if hasattr(self.block, "gate_up_proj"):
             self.gate_up = Projection(session, self.block.gate_up_proj, dtype, module.post_attention_layernorm)
@@ -138,6 +141,9 @@ class _Layer:
             self.session.leave("attention", "norms", "they span the heads of all ranks")
         for projection in filter(None, (self.qkv, self.out, self.gate_up, self.down)):
             projection.declare()
+        if self.whole_moe and "linear" in self.session.settings.parts:
+            with self.session.attempt("linear", "add, norm before the experts"):
+                self.whole_moe.add_norm(self.block.experts, self.module.post_attention_layernorm)
 
     def forward(self, positions: Tensor, hidden: Tensor, residual: Tensor | None) -> tuple[Tensor, Tensor]:
         if self.session.checking:
@@ -147,6 +153,8 @@ class _Layer:
             if self.session.checking:
                 self._check_mlp(hidden, summed)
             return self._mlp(hidden, summed)
+        if self.whole_moe and self.whole_moe.takes_norm(self.block.experts, len(hidden)):
+            return self.whole_moe.after_norm(self.block, hidden, summed)
         hidden, summed = add_and_norm(self.module.post_attention_layernorm, hidden, summed)
         return self.block(hidden), summed
 

@@ -32,6 +32,18 @@ Tensor = torch.Tensor
 
 # These call their gate themselves, and do nothing with its logits but pass them to their experts.
 _BLOCKS_WITH_GATES = ("vllm.model_executor.models.minimax_m2.MiniMaxM2MoE",)
+_MOST_NORMED_TOKENS = 256
+
+
+@dataclass
+class _Front:
+    """The add and the norm before a whole layer, which `moe_layer` does too in a call of `after_norm`."""
+
+    norm: Any
+    need: Need
+    # During such a call.
+    residual: Tensor | None = None
+    summed: Tensor | None = None
 
 
 @dataclass
@@ -44,6 +56,7 @@ class _Layer:
     # Of a whole layer.
     gate: Any = None
     routing: Routing | None = None
+    front: _Front | None = None
     workspace_bytes: int = 0
 
 
@@ -67,6 +80,30 @@ class ServedExperts:
                 self.session.serve("moe", "experts", [layer.need], f"{batches}, apart from routing: {reason}")
                 return
             self.session.serve("moe", "gate, routing, experts", [layer.need], f"{batches}, in one call")
+            runner.served_by = self
+
+    def add_norm(self, runner: Any, norm: Any) -> None:
+        """For a whole layer. Raises `UnservedError` if anything else reads the norm's result."""
+        layer = self.layers[runner]
+        require(runner.shared_experts is None and runner.routed_input_transform is None, "others read its result")
+        need = Need.of("moe_layer", **dict(layer.need.constants), norm=True, norm_epsilon=norm.variance_epsilon)
+        layer.front = _Front(norm, need.chained())
+        note = f"up to {min(layer.most_tokens, _MOST_NORMED_TOKENS)} tokens, in the MoE layer's call"
+        self.session.serve("linear", "add, norm before the experts", [layer.front.need], note)
+
+    def takes_norm(self, runner: Any, tokens: int) -> bool:
+        return bool(self.layers[runner].front and tokens <= _MOST_NORMED_TOKENS and self.takes(runner, tokens))
+
+    def after_norm(self, block: Any, hidden: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+        """Also gives the new residual. The model's block runs as usual, with its all-reduce, but on the raw input."""
+        front = self.layers[block.experts].front
+        assert front
+        summed = torch.empty_like(residual)
+        front.residual, front.summed = residual, summed
+        try:
+            return block(hidden), summed
+        finally:
+            front.residual = front.summed = None
 
     def is_apart(self, runner: Any) -> bool:
         return runner in self.layers and self.layers[runner].gate is None
@@ -87,6 +124,9 @@ class ServedExperts:
             else:
                 _wrap(runner.routed_experts, hooks.FORWARD_EXPERTS, self._apart, layer)
             layer.workspace_bytes = self.session.kernels[layer.need].workspace_bound(tokens=layer.most_tokens)
+            if layer.front:
+                normed_bytes = self.session.kernels[layer.front.need].workspace_bound(tokens=_MOST_NORMED_TOKENS)
+                layer.workspace_bytes = max(layer.workspace_bytes, normed_bytes)
             _workspace(layer)  # vLLM lets it grow only until the graphs are captured.
             if layer.gate and runner.gate is None:
                 self.by_outer_gate[layer.gate.weight.data_ptr()] = layer
@@ -117,6 +157,15 @@ class ServedExperts:
         assert layer.routing
         arguments = routers.arguments_of(runner.router, layer.routing, len(hidden_states), input_ids)
         ours = functools.partial(self._call, layer, hidden_states, gate=layer.gate.weight.data, **arguments)
+        if (front := layer.front) and front.residual is not None:
+            weight = front.norm.weight.data
+            ours = functools.partial(
+                ours, front.need, norm_weight=weight, residual=front.residual, residual_out=front.summed
+            )
+            if self.session.checking:
+                normed = front.norm(hidden_states + front.residual)
+                self._check_layer(layer, ours, normed, input_ids, arguments["bias"], is_normed=True)
+            return ours()[0]
         if self.session.checking:
             self._check_layer(layer, ours, hidden_states, input_ids, arguments["bias"])
 
@@ -158,10 +207,12 @@ class ServedExperts:
         ours(output=output)
         return None
 
-    def _call(self, layer: _Layer, hidden: Tensor, **arguments: Any) -> Any:
+    def _call(self, layer: _Layer, hidden: Tensor, need: Need | None = None, **arguments: Any) -> Any:
         """The weights are read at each call, since vLLM can reload them."""
         common = {"expert_map": layer.runner.routed_experts.expert_map, "workspace": _workspace(layer)}
-        return self.session.kernels[layer.need](hidden.contiguous(), **_weights(layer.runner), **common | arguments)
+        return self.session.kernels[need or layer.need](
+            hidden.contiguous(), **_weights(layer.runner), **common | arguments
+        )
 
     def _check_experts(self, layer: _Layer, ours: Callable[[], Any], theirs: Callable[[], Any], ids: Tensor) -> None:
         if check := self.session.checking:
@@ -170,7 +221,13 @@ class ServedExperts:
                 check.compare("experts", ours, theirs, lambda a, b: differences.of_outputs(a, b, ids, is_fp8))
 
     def _check_layer(
-        self, layer: _Layer, ours: Callable[..., Any], hidden: Tensor, token_ids: Tensor | None, bias: Tensor | None
+        self,
+        layer: _Layer,
+        ours: Callable[..., Any],
+        hidden: Tensor,
+        token_ids: Tensor | None,
+        bias: Tensor | None,
+        is_normed: bool = False,
     ) -> None:
         check, runner, routing = self.session.checking, layer.runner, layer.routing
         assert check
@@ -184,10 +241,12 @@ class ServedExperts:
         def compared(our: tuple[Tensor, ...], their: tuple[Tensor, ...]) -> differences.Differences:
             keys = differences.routing_keys(their[2], routing.scoring, bias) if routing.is_ranked else None
             is_fp8 = layer.experts.weight_format != "plain"
-            return differences.of_layers(our, their, keys, is_fp8)
+            # After a norm the gates' inputs differ by their rounding.
+            noise = torch.finfo(hidden.dtype).eps * float(their[2].nan_to_num(0, 0, 0).abs().max()) if is_normed else 0
+            return differences.of_layers(our, their, keys, is_fp8, noise)
 
         with self.session.disabled():
-            check.compare("layer", functools.partial(ours, ids=True), theirs, compared)
+            check.compare("normed layer" if is_normed else "layer", functools.partial(ours, ids=True), theirs, compared)
 
 
 def _wrap(owner: Any, hook: Any, wrapper: Callable[..., Any], layer: _Layer) -> None:
