@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { ELEMENTS_PER_TASK = 1 << 16, LARGEST_ALWAYS_READ = 32 << 20 };
+enum { ELEMENTS_PER_TASK = 1 << 16, LARGEST_ALWAYS_READ = 32 << 20, SHARE_OF_GROSS_ERRORS = 8 };
 
 // In falling order of importance to a reader.
 typedef enum {
@@ -184,6 +184,10 @@ static Outcome compare_operand(Trial *trial, Comparison *comparison) {
   comparison->tolerance = tolerance_for(operand, comparison->rule, comparison->expected);
   Mismatches found = find_mismatches(comparison);
   keep_worse(&trial->worst[operand->argument], found.worst);
+  // Large values turn honest rounding into another winner of a near tie here and there.
+  bool are_few =
+      found.count[MISMATCH_DIFFERENT] <= operand->count / SHARE_OF_GROSS_ERRORS && isfinite(found.worst.error);
+  if (comparison->rule->is_gross && are_few) found.count[MISMATCH_DIFFERENT] = 0;
   for (Mismatch kind = 0; kind < MISMATCH_FOR_KERNEL; kind++)
     if (found.count[kind]) return describe_mismatch(arena, comparison, &found, kind);
   return found.count[MISMATCH_FOR_KERNEL] ? ask_comparing_kernel(trial, comparison, &found) : (Outcome){STATUS_OK};

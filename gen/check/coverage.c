@@ -109,6 +109,11 @@ static const BundleVariant *find_variant(const Subject *subject, const char *nam
   return NULL;
 }
 
+// No example's tensors overlap, and the build adds such launches by itself, with the same source as their twins.
+static bool is_for_overlaps(const BundleLaunch *launch) {
+  return launch->condition.text && strstr(launch->condition.text, "overlaps(");
+}
+
 Strings describe_gaps(Arena *arena, const Coverage *coverage, const Session *session, const Subject *subject,
                       const char *variant, ModuleIndices launched) {
   const BundleModule *modules = model_of_bundle(session->bundle)->modules.items;
@@ -120,7 +125,7 @@ Strings describe_gaps(Arena *arena, const Coverage *coverage, const Session *ses
   FOR_EACH (index, launched)
     describe_module(arena, find_module(coverage, *index), &gaps);
   FOR_EACH (launch, find_variant(subject, variant, modules[launched.items[0]].target)->launches)
-    if (!launch->is_call && !find_module(coverage, launch->module))
+    if (!launch->is_call && !is_for_overlaps(launch) && !find_module(coverage, launch->module))
       push_unique(arena, &gaps, arena_format(arena, "a launch of %s never ran", modules[launch->module].entry));
   return gaps;
 }

@@ -1,4 +1,4 @@
-// Repeats examples with values far from the usual ones, which find overflows, a missing epsilon and wrong identities.
+// Repeats examples with unusual values, which find overflows, wrong identities and scalars that are ignored.
 #include "check/checker.h"
 
 typedef struct {
@@ -14,13 +14,20 @@ static void list_extremes(Job *scratch, void *data) {
   Arena *arena = checker->job->arena;
   Eligibilities variants = {0};
   const Example *example = example_at(scratch, checker->session, checker->subject, listing->point, &variants);
-  for (ExtremeKind kind = EXTREME_LARGE + 1; kind < EXTREME_COUNT; kind++)
+  for (ExtremeKind kind = EXTREME_LARGE + 1; kind < EXTREME_USUAL; kind++)
     PUSH(arena, listing->extremes, (Extreme){kind, EVERY_ARGUMENT});
   int latest = EVERY_ARGUMENT;
   FOR_EACH (operand, example->operands) {
     if (!can_be_extreme(operand) || (int)operand->argument == latest) continue;
     latest = (int)operand->argument;
     PUSH(arena, listing->extremes, (Extreme){EXTREME_LARGE, latest});
+  }
+  FOR_EACH (argument, checker->subject->signature->arguments) {
+    bool is_flag = argument->kind == TILECAST_INTEGER && argument->dtype.code == TILECAST_BOOL;
+    if (argument->presence == TILECAST_UNUSED || !(is_flag || argument->kind == TILECAST_REAL)) continue;
+    PUSH(arena, listing->extremes, (Extreme){EXTREME_USUAL, EVERY_ARGUMENT, argument});
+    // An epsilon matters only beside tiny values.
+    if (!is_flag) PUSH(arena, listing->extremes, (Extreme){EXTREME_TINY, EVERY_ARGUMENT, argument});
   }
 }
 
@@ -37,7 +44,11 @@ void visit_extremes(Checker *checker) {
     listing.point.derived = true;
     FOR_EACH (extreme, listing.extremes) {
       listing.point.extreme = *extreme;
-      visit_point(checker, listing.point);
+      Answer answer = ask_guards(checker->job, checker->session, checker->subject, listing.point);
+      if (answer.refusal)
+        PUSH(arena, checker->refusals, (Refusal){answer.title, answer.refusal});
+      else
+        visit_point(checker, listing.point);
     }
   }
 }

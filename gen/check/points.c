@@ -79,8 +79,8 @@ static Example *ask_about(Job *job, const Session *session, const Subject *subje
                           Eligibilities *variants, const char **refusal) {
   Example *example =
       example_of_case(job, subject, point.example_case, point.shape, point.placement, session->options.seed);
-  *refusal = example ? query_guards(job, session, example, variants) : NULL;
   if (example) make_extreme(job->arena, example, point.extreme);
+  *refusal = example ? query_guards(job, session, example, variants) : NULL;
   return example;
 }
 

@@ -66,6 +66,10 @@ static double steps_between(DType dtype, uint64_t first, uint64_t second) {
   return fabs((double)(place_of_bits(dtype, first) - place_of_bits(dtype, second)));
 }
 
+static bool is_near_overflow(DType dtype, double number) {
+  return !isfinite(float_from_bits(dtype, float_to_bits(dtype, 2 * number)));
+}
+
 Deviation deviation_between(const Tolerance *tolerance, uint64_t expected, uint64_t actual) {
   const Rule *rule = tolerance->rule;
   DType dtype = tolerance->dtype;
@@ -76,7 +80,8 @@ Deviation deviation_between(const Tolerance *tolerance, uint64_t expected, uint6
 
   double right = float_from_bits(dtype, expected);
   double given = float_from_bits(dtype, actual);
-  if (right == given || (isnan(right) && isnan(given)) || (rule->is_gross && !isfinite(right))) return (Deviation){0};
+  if (right == given || (isnan(right) && isnan(given))) return (Deviation){0};
+  if (rule->is_gross && is_near_overflow(dtype, right)) return (Deviation){0};
   if (!isfinite(right) || !isfinite(given)) return (Deviation){INFINITY, INFINITY};
   double error = fabs(given - right);
   double allowed = rule->absolute + rule->relative * fabs(right) + rule->rms * tolerance->rms;

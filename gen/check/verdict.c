@@ -111,6 +111,8 @@ static void print_advice(const Checker *checker) {
     printf("  Only the reference ran, so nothing shows that its results are right. Give it a reference in Python.\n");
   if (!checker->examples && is_simulated(checker->session) && yaml_find(checker->subject->examples, "shrink"))
     printf("  Check the spec, without --large, to run this kernel with smaller constants.\n");
+  else if (!checker->examples && is_simulated(checker->session) && checker->skips.list.count)
+    printf("  Add a small example, or raise --limit and --size-limit.\n");
   if (checker->session->broken) printf("The GPU cannot go on after that failure, so the check ends here.\n");
 }
 

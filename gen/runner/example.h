@@ -36,6 +36,7 @@ typedef enum {
   EXTREME_ZERO,
   EXTREME_RAISED,
   EXTREME_LOWERED,
+  EXTREME_USUAL, // Nothing, but a scalar changes.
   EXTREME_COUNT
 } ExtremeKind;
 // The variance is then below any usual epsilon, and the values are still normal numbers of f16.
@@ -43,7 +44,8 @@ typedef enum {
 
 typedef struct {
   ExtremeKind kind;
-  int argument; // Or EVERY_ARGUMENT.
+  int argument;                 // Or EVERY_ARGUMENT.
+  const BundleArgument *scalar; // A float or a flag that takes another value too, or null.
 } Extreme;
 
 // A tensor argument, or an item of a list.
@@ -131,8 +133,9 @@ DType operand_lanes(const Operand *operand, int *lanes);
 bool can_be_extreme(const Operand *operand);
 // Whether a placed example has such inputs, and results that can be judged on them.
 bool has_extremes(const Example *example);
+// Before the example is placed.
 void make_extreme(Arena *arena, Example *example, Extreme extreme);
-// "x 64 times as large"
+// "x 256 times as large"
 const char *extreme_text(Arena *arena, const Example *example);
 
 // What the case declares as its floor, unmeasured.

@@ -1,9 +1,11 @@
-// Moves an example's normally distributed inputs far from their usual values.
+// Moves an example's normally distributed inputs far from their usual values, and changes its scalars.
 #include "runner/example.h"
 #include "support/text.h"
 
-// Scores of attention are then beyond what `exp` can take in f32. Sums of products are still finite in f16.
-#define LARGE_FACTOR 64.0
+// Squares are then beyond f16, and scores of attention beyond what `exp` can take in f32.
+#define LARGE_FACTOR 256.0
+// Smaller, since a scale, a probability or an epsilon stays valid that way. It also stands in for a 0.
+static const double SCALAR_FACTOR = 0.3;
 // In standard deviations. Neighbouring tensors move opposite ways, so that their products are all negative.
 static const double SHIFT = 4;
 
@@ -30,16 +32,28 @@ bool has_extremes(const Example *example) {
   return has_input && has_tolerance;
 }
 
+static void change_scalar(Example *example, const BundleArgument *scalar) {
+  tilecast_value *value = &example->scalars[scalar - argument_at(example, 0)];
+  if (scalar->kind == TILECAST_INTEGER) {
+    *value = tilecast_integer_value(!(value->kind ? value->integer : scalar->default_integer));
+    return;
+  }
+  double usual = value->kind ? value->real : scalar->default_real;
+  *value = tilecast_real_value(SCALAR_FACTOR * (usual ? usual : 1));
+}
+
 void make_extreme(Arena *arena, Example *example, Extreme extreme) {
   static const double FACTORS[EXTREME_COUNT] = {
       [EXTREME_LARGE] = LARGE_FACTOR, [EXTREME_TINY] = TINY_FACTOR, [EXTREME_RAISED] = 1, [EXTREME_LOWERED] = 1};
   example->extreme = extreme;
+  if (extreme.scalar) change_scalar(example, extreme.scalar);
+  if (extreme.kind == EXTREME_NONE || extreme.kind == EXTREME_USUAL) return;
   double shift = 0;
   if (extreme.kind == EXTREME_RAISED) shift = SHIFT;
   if (extreme.kind == EXTREME_LOWERED) shift = -SHIFT;
   FOR_EACH (operand, example->operands) {
     bool is_meant = extreme.argument == EVERY_ARGUMENT || extreme.argument == (int)operand->argument;
-    if (!extreme.kind || !is_meant || !can_be_extreme(operand)) continue;
+    if (!is_meant || !can_be_extreme(operand)) continue;
     double deviation = operand->distribution.parameters.items[1].real;
     Number parameters[] = {number_from_real(shift * deviation), number_from_real(FACTORS[extreme.kind] * deviation)};
     operand->distribution.parameters.items = arena_copy(arena, parameters, sizeof parameters);
@@ -47,7 +61,7 @@ void make_extreme(Arena *arena, Example *example, Extreme extreme) {
   }
 }
 
-const char *extreme_text(Arena *arena, const Example *example) {
+static const char *tensors_text(Arena *arena, const Example *example) {
   switch (example->extreme.kind) {
   case EXTREME_LARGE:
     return arena_format(arena, "%s %g times as large", argument_at(example, example->extreme.argument)->name,
@@ -57,4 +71,14 @@ const char *extreme_text(Arena *arena, const Example *example) {
   case EXTREME_RAISED: return arena_format(arena, "means of +%g, -%g, ... deviations", SHIFT, SHIFT);
   default: return arena_format(arena, "means of -%g, +%g, ... deviations", SHIFT, SHIFT);
   }
+}
+
+const char *extreme_text(Arena *arena, const Example *example) {
+  const BundleArgument *scalar = example->extreme.scalar;
+  if (!scalar) return tensors_text(arena, example);
+  tilecast_value value = example->scalars[scalar - argument_at(example, 0)];
+  const char *changed =
+      arena_format(arena, "%s=%g", scalar->name, value.kind == TILECAST_REAL ? value.real : (double)value.integer);
+  if (example->extreme.kind == EXTREME_USUAL) return changed;
+  return arena_format(arena, "%s, %s", changed, tensors_text(arena, example));
 }

@@ -25,7 +25,8 @@ typedef struct {
   int64_t steps;
   const Yaml *launch; // Of a comparing kernel. Arguments may share one.
   bool partial, unwritten_free;
-  bool is_gross; // Integers, and elements for which the reference has no finite result, are not compared.
+  bool
+      is_gross; // Integers are not compared, nor elements whose reference overflows or nearly does. A few may be wrong.
 } Rule;
 
 // The keys of a rule that stand beside those of a comparing kernel's launch.

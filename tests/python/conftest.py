@@ -12,6 +12,10 @@ import tilecast
 HAS_GPU = torch.cuda.is_available()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-planted-bugs", action="store_true", help="have check find all of tests/python/planted")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: skipped without a GPU")
     os.environ["TILECAST_DEVICE"] = "cuda" if HAS_GPU else "sim"

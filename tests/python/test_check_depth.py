@@ -154,7 +154,7 @@ def test_tensors_get_different_strides(tmp_path):
     assert "tensors padded unevenly" in check(tmp_path, textwrap.dedent(operator), status=1)
 
 
-@pytest.mark.parametrize(("softmax", "values"), [(True, "x 64 times as large"), (False, "values 4096 times as small")])
+@pytest.mark.parametrize(("softmax", "values"), [(True, "x 256 times as large"), (False, "values 4096 times as small")])
 def test_extreme_values_find_what_ordinary_ones_hide(tmp_path, softmax, values):
     operator = textwrap.dedent(f"""
         arguments: {{x: {{dtype: f32, shape: [64]}}, y: {{role: out, dtype: f32, shape: [64]}}}}
