@@ -6,10 +6,11 @@ import pytest
 import torch
 import vllm
 from sessions import assert_checked, notes, served
-from test_vllm_engine import inspect_session, use_tilecast
+from test_vllm_engine import inspect_session
 from vllm_models import DENSE, GLM, MINIMAX, QWEN, generate, runner_of, start
 
 from conftest import HAS_GPU
+from tilecast.engines.check import Check
 
 BOTH = "attention,linear"
 ATTENTION = "norms, rotation, write, attention"
@@ -42,10 +43,16 @@ def log_probabilities(llm):
     return torch.tensor([[step[each.token_ids[0]].logprob for step in each.logprobs] for each in outputs])
 
 
+def use_vllm(worker):
+    """The graphs have captured tilecast's kernels."""
+    worker.model_runner.tilecast.enabled = False
+    worker.model_runner.cudagraph_manager._graphs_captured = False
+
+
 def assert_as_vllm(llm, tolerance=0.15):
     """The logits are about 4 in size, and in bf16."""
     ours = log_probabilities(llm)
-    llm.collective_rpc(use_tilecast, args=(False,))
+    llm.collective_rpc(use_vllm)
     torch.testing.assert_close(ours, log_probabilities(llm), atol=tolerance, rtol=0)
     assert ours.std() > 4 * tolerance
 
@@ -111,14 +118,24 @@ def test_only_steps_that_decode_leave_the_compiled_graph():
     assert MOE_NORM in served(session), notes(session)
     assert_as_vllm(llm)
     assert vllm.compilation.counter.compilation_counter.num_graphs_seen == 1
-    if not HAS_GPU:  # A graph's replay cannot be checked.
-        session.enabled = True
-        session.settings = type(session.settings)(session.settings.parts, check=True)
-        session.begin_check()
-        generate(llm, [{"temperature": 0}], tokens=3)
-        tallies = session.check.tallies
-        assert tallies["attention"].calls == tallies["normed layer"].calls == 2 * 2  # Two layers in two steps.
-        assert_checked(session, "attention", "normed layer", "layer", "sampler")
+    session.enabled, session.check = True, Check("vLLM", session.log)
+    generate(llm, [{"temperature": 0}], tokens=3)
+    tallies = session.check.tallies
+    assert tallies["attention"].calls == tallies["normed layer"].calls == 2 * 2  # Two layers in two steps.
+    assert_checked(session, "attention", "normed layer", "layer", "sampler")
+
+
+@pytest.mark.pretended
+def test_the_cache_may_be_made_again():
+    """Unless it is told the cache's size, vLLM first captures graphs on a small one, to measure their memory."""
+    graphs = {"mode": "NONE", "cudagraph_mode": "FULL_DECODE_ONLY", "decode_cudagraph_capture_request_sizes": [1]}
+    sizes = {"kv_cache_memory_bytes": None, "gpu_memory_utilization": 0.5, "num_gpu_blocks_override": 8}
+    compilation = COMPILED | graphs
+    llm = start(DENSE | GROUPED, kernels=BOTH, enforce_eager=False, compilation_config=compilation, **sizes)
+    runner = runner_of(llm)
+    assert ATTENTION in served(runner.tilecast)
+    runner.cudagraph_manager._graphs_captured = False  # A pretended graph replays nothing.
+    assert_as_vllm(llm)
 
 
 @pytest.mark.pretended

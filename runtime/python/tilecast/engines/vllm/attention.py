@@ -224,7 +224,9 @@ def _attention_need(own: Any, dtype: torch.dtype, spans_ranks: bool) -> Need:
     require(backend in _BACKENDS, f"the attention backend is {backend}")
     require(layer.attn_type == "decoder" and layer.kv_sharing_target_layer_name is None, "the layer has no own cache")
     require(layer.head_size in (64, 128, 256), f"a head has {layer.head_size} columns")
-    require(layer.kv_cache_dtype in ("auto", "fp8", "fp8_e4m3"), f"the cache is {layer.kv_cache_dtype}")
+    is_fp8 = layer.kv_cache_dtype in ("fp8", "fp8_e4m3")
+    is_unquantised = layer.kv_cache_dtype in ("auto", "bfloat16", "float16") and cache.dtype == dtype
+    require(is_fp8 or is_unquantised, f"the cache is {layer.kv_cache_dtype}")
     is_paged = cache.ndim == 4 and (cache.shape[1], cache.shape[3]) == (layer.num_kv_heads, 2 * layer.head_size)
     require(is_paged, f"the cache has the shape {list(cache.shape)}")
     require(layer._k_scale.numel() == layer._v_scale.numel() == 1, "the cache has a scale for each head")
@@ -236,7 +238,7 @@ def _attention_need(own: Any, dtype: torch.dtype, spans_ranks: bool) -> Need:
         "head_dim": layer.head_size,
         "page": cache.shape[2],
         "dtype": FLOATS[dtype],
-        "cache_dtype": FLOATS[dtype] if layer.kv_cache_dtype == "auto" else "e4m3",
+        "cache_dtype": "e4m3" if is_fp8 else FLOATS[dtype],
         "rotary_dim": rotary.rotary_dim,
         "window": layer.sliding_window or 0,
         "qk_norm": "none",
