@@ -77,7 +77,9 @@ static const Expr *convert(Job *job, const Node *node) {
     return constant_expression(job, real_constant(node->real), where);
   case NODE_STRING: return constant_expression(job, (Constant){CONSTANT_STRING, .string = node->text}, where);
   case NODE_NAME:
-  case NODE_NAMED: return node->first ? convert(job, node->first) : name_expr(job, node->text, where);
+  case NODE_NAMED:
+    if (node->second) fail(job, where, "an expression cannot assign with ':='");
+    return node->first ? convert(job, node->first) : name_expr(job, node->text, where);
   case NODE_UNARY:
     if (node->operation == OPERATOR_NOT && is_membership(node->first))
       return convert_membership(job, node->first, true);

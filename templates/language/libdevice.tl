@@ -19,6 +19,12 @@ from triton.language import fma as fma_rn
 from triton.language import maximum as max
 from triton.language import minimum as min
 
+erfc = tl._through_float64(tl._erfc_double)
+erfcx = tl._through_float64(tl._erfcx_double)
+erfinv = tl._through_float64(tl._erfinv_double)
+lgamma = tl._through_float64(tl._lgamma_double)
+cbrt = tl._through_float64(tl._cbrt_double)
+
 
 def exp10(x):
     return pow(10.0, x)
@@ -52,6 +58,63 @@ def sinh(x):
 def cosh(x):
     half = exp(abs(x) * 0.5)
     return half * 0.5 * half + exp(-abs(x)) * 0.5
+
+
+def asinh(x):
+    near = log1p(abs(x) + x * x / (1 + sqrt_rn(fma(x, x, 1))))
+    return copysign(tl.where(abs(x) < 2.0**30, near, log(abs(x)) + math.log(2)), x)
+
+
+def acosh(x):
+    near = log1p((x - 1) + sqrt_rn((x - 1) * (x + 1)))
+    return tl.where(x < 1, math.nan, tl.where(x < 2.0**30, near, log(x) + math.log(2)))
+
+
+def atanh(x):
+    return copysign(0.5 * log1p(div_rn(2 * abs(x), 1 - abs(x))), x)
+
+
+def hypot(x, y):
+    larger = max(abs(x), abs(y), tl.PropagateNan.ALL)
+    ratio = div_rn(min(abs(x), abs(y)), larger)
+    return tl.where(isinf(x) | isinf(y), math.inf, tl.where(larger == 0, 0, larger * sqrt_rn(fma(ratio, ratio, 1))))
+
+
+def _bits(x):
+    return x.to(tl.get_int_dtype(x.dtype.primitive_bitwidth, True), bitcast=True)
+
+
+def _bias(x):
+    return 1023 if x.dtype == tl.float64 else 127
+
+
+def nextafter(x, y):
+    """Floats of one sign order as their bits do."""
+    x, y = tl.broadcast(x, y.to(x.dtype))
+    away = (_bits(tl.where(x == 0, copysign(x, y), x)) + 1).to(x.dtype, bitcast=True)
+    toward = (_bits(x) - 1).to(x.dtype, bitcast=True)
+    return tl.where(isnan(x) | isnan(y), x + y, tl.where(x == y, y, tl.where((x == 0) | ((x < y) == (x > 0)), away, toward)))
+
+
+def ilogb(x):
+    tiny = abs(x) < 2.0 ** (1 - _bias(x))
+    field = _bits(abs(tl.where(tiny, x * 2.0**60, x))) >> x.dtype.fp_mantissa_width
+    exponent = field.to(tl.int32) - tl.where(tiny, _bias(x) + 60, _bias(x))
+    return tl.where((x == 0) | isnan(x), -(2**31), tl.where(isinf(x), 2**31 - 1, exponent))
+
+
+def ldexp(x, n):
+    """In three steps, each a normal power of two. The least goes first, so that only the last one can round."""
+    most = _bias(x) - 1
+    rest = min(max(n, -3 * most), 3 * most).to(tl.int32)
+    last = min(max(rest, -most), most)
+    second = min(max(rest - last, -most), most)
+    for step in (rest - last - second, second, last):
+        x = x * ((step + _bias(x)).to(_bits(x).dtype) << x.dtype.fp_mantissa_width).to(x.dtype, bitcast=True)
+    return x
+
+
+scalbn = ldexp
 
 
 def fmod(x, y):
@@ -177,3 +240,7 @@ def fast_sinf(x):
 
 def fast_cosf(x):
     return _instruction("cos.approx.ftz", _operand(x))
+
+
+def fast_tanhf(x):
+    return _instruction("tanh.approx", _operand(x))

@@ -90,7 +90,9 @@ def umulhi(x, y):
 
 
 @triton.jit
-def fdiv(x, y, ieee_rounding=False):
+def fdiv(x, y, ieee_rounding=False, approx=False):
+    """`approx` only allows an error that `/` does not make."""
+    tl.static_assert(not (approx and ieee_rounding), "tl.fdiv takes approx or ieee_rounding, but not both")
     x = tl.to_tensor(x)
     y = tl.to_tensor(y)
     return div_rn(x, y) if ieee_rounding else x / y

@@ -40,8 +40,9 @@ def cumsum(input, axis=0, reverse=False, dtype=None):
 
 
 @triton.jit
-def cumprod(input, axis=0, reverse=False):
-    return tl.associative_scan(_without_bfloat16(input), axis, lambda a, b: a * b, reverse)
+def cumprod(input, axis=0, reverse=False, dtype=None):
+    factors = _without_bfloat16(input) if dtype is None else input.to(dtype)
+    return tl.associative_scan(factors, axis, lambda a, b: a * b, reverse)
 
 
 @triton.jit

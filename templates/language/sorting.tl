@@ -83,10 +83,10 @@ def sort(x, dim=None, descending=False):
 
 
 @triton.jit
-def topk(x, k: tl.constexpr, dim=None):
-    """The k largest, falling."""
+def topk(x, k: tl.constexpr, dim=None, descending=True):
+    """The k largest, falling, or else the k least, rising."""
     tl.static_assert(k in _bits_below(2 * x.shape[-1]), f"tl.topk needs a k that is a power of two up to {x.shape[-1]}")
-    runs = tl.reshape(sort(x, dim, True), x.shape[:-1] + [x.shape[-1] // k, k])
+    runs = tl.reshape(sort(x, dim, descending), x.shape[:-1] + [x.shape[-1] // k, k])
     return tl.reduce(runs, -2, lambda first, _later: first)
 
 

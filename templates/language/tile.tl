@@ -9,6 +9,10 @@ from .maths import *
 from .reductions import *
 from .conversions import *
 from .transcendentals import *
+from .trigonometry import *
+from .powers import *
+from .special import *
+from .atomics import *
 from .blocks import *
 from .sorting import *
 from .philox import *
@@ -18,6 +22,9 @@ PropagateNan = namedtuple("PropagateNan", ["NONE", "ALL"])(False, True)
 
 # Other vendors' FP8 types, which kernels compare their own with.
 float8e4b8, float8e4b15, float8e5b16 = "float8e4b8", "float8e4b15", "float8e5b16"
+
+pi32_t = tl.pointer_type(tl.int32)
+TRITON_MAX_TENSOR_NUMEL = 1 << 20
 
 GRID_LIMITS = (2**31 - 1, 65535, 65535)
 
@@ -102,11 +109,25 @@ def interleave(a, b):
 
 
 @triton.jit
-def cat(input, other, can_reorder=False):
-    tl.static_assert(
-        len(input.shape) == 1 and other.shape == input.shape, "tl.cat joins two tiles of one dimension and one length"
-    )
-    return ravel(tl.where(tl.arange(0, 2)[:, None] == 0, input, other))
+def cat(input, other, can_reorder=False, dim=0):
+    rank: tl.constexpr = len(input.shape)
+    tl.static_assert(rank and other.shape == input.shape, "tl.cat joins two tiles of one shape")
+    tl.static_assert(-rank <= dim < rank, f"the shape {input.shape} has no axis {dim}")
+    axis: tl.constexpr = dim % rank
+    is_first = tl.reshape(tl.arange(0, 2), [2] + [1] * (rank - axis)) == 0
+    both = tl.where(is_first, tl.expand_dims(input, axis), tl.expand_dims(other, axis))
+    return tl.reshape(both, input.shape[:axis] + [2 * input.shape[axis]] + input.shape[axis + 1 :])
+
+
+@triton.jit
+def squeeze(x, dim: tl.constexpr):
+    tl.static_assert(x.shape[dim] == 1, f"tl.squeeze needs an axis of size 1, but the shape is {x.shape}")
+    return tl.reshape(x, x.shape[:dim] + x.shape[dim:][1:])
+
+
+@triton.jit
+def unsqueeze(x, dim: tl.constexpr):
+    return tl.expand_dims(x, dim)
 
 
 @triton.jit
@@ -125,17 +146,41 @@ def item(input):
 
 
 @triton.jit
-def _float_atomic_extreme(largest, pointer, val, mask, sem, scope):
-    """Floats order as their bits do when positive, and the other way round as unsigned bits when negative."""
-    dtype: tl.constexpr = pointer.dtype.element_ty
-    signed: tl.constexpr = tl.int32 if dtype == tl.float32 else tl.int64
-    unsigned: tl.constexpr = tl.uint32 if dtype == tl.float32 else tl.uint64
-    bits = val.to(dtype).to(signed, bitcast=True)
-    active = True if mask is None else mask.to(tl.int1)
-    rising = (tl.atomic_max if largest else tl.atomic_min)(
-        pointer.to(tl.pointer_type(signed)), bits, active & (bits >= 0), sem, scope
-    )
-    falling = (tl.atomic_min if largest else tl.atomic_max)(
-        pointer.to(tl.pointer_type(unsigned)), bits, active & (bits < 0), sem, scope
-    )
-    return tl.where(bits >= 0, rising, falling.to(signed)).to(dtype, bitcast=True)
+def logical_and(input, other):
+    return input.to(tl.int1) & other.to(tl.int1)
+
+
+@triton.jit
+def logical_or(input, other):
+    return input.to(tl.int1) | other.to(tl.int1)
+
+
+def expect_zero(x, mask):
+    """A hint for Triton's sanitizer."""
+    return x
+
+
+def condition(arg1, disable_licm=False):
+    return arg1
+
+
+def get_int_dtype(bitwidth, signed):
+    return tl.int1 if bitwidth == 1 else tl.dtype(f"{'int' if signed else 'uint'}{bitwidth}")
+
+
+def _log2(i):
+    return i.bit_length() - 1 if i > 1 else 0
+
+
+def _unwrap_if_constexpr(o):
+    return o
+
+
+@triton.jit
+def _dot_of_batches(input, other, acc, *options):
+    """The leading axes become one."""
+    batches: tl.constexpr = input.shape[:-2]
+    tl.static_assert(other.shape[:-2] == batches, f"tl.dot has the batches {batches} and {other.shape[:-2]}")
+    count: tl.constexpr = input.numel // (input.shape[-2] * input.shape[-1])
+    tiles = [None if tile is None else tl.reshape(tile, count, *tile.shape[-2:]) for tile in (input, other, acc)]
+    return tl.reshape(tl.dot(*tiles, *options), input.shape[:-1] + other.shape[-1:])

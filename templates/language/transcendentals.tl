@@ -7,9 +7,7 @@ import triton.language as tl
 
 from .maths import LN_2, LOG2_E, _float32, _fma, _instruction, _polynomial, abs, log
 
-# 2 / pi, 29 bits at a time, so that each piece times a float32 is exact in float64.
-TWO_OVER_PI = (0x145F306D, 0x19391054, 0x14FE13AB, 0x1D1F534D, 0x1B81B6C5, 0x05664F10, 0x1C820FF2)
-# Least-squares fits: log2(erfc(1 + t)) up to t = 3, and (f(x) / x - 1) / x^2 in x^2, to 0.4 for tanh and 1 for atan.
+# Least-squares fits: log2(erfc(1 + t)) up to t = 3, and (tanh(x) / x - 1) / x^2 in x^2 up to 0.4.
 TANH = (-0.0060536985, 0.020968188, -0.0538449893, 0.133327328, -0.333333286)
 LOG_ERFC = (
     -2.82561532e-5,
@@ -20,17 +18,6 @@ LOG_ERFC = (
     -1.21634833,
     -3.80722523,
     -2.6684167,
-)
-ARCTANGENT = (
-    -0.00244703022,
-    0.01375028,
-    -0.036270167,
-    0.0628436024,
-    -0.0867317051,
-    0.110379942,
-    -0.142791109,
-    0.19999766,
-    -0.33333332,
 )
 
 
@@ -117,70 +104,11 @@ def _tanh(x):
 
 
 @triton.jit
-def _quarter_turns(x):
-    """x as a count of quarter turns and a rest within pi / 4, for any float32: whole turns drop out of each piece."""
-    wide = x.to(tl.float64)
-    count, rest = 0, 0
-    for index, piece in enumerate(TWO_OVER_PI):
-        turns = wide * (piece * 2.0 ** (-29 * (index + 1) - 2))
-        rest += (turns - _rint(turns)) * 4
-        # Taking whole quarters off as they come keeps the low bits of a small rest.
-        count += _rint(rest).to(tl.int32)
-        rest -= _rint(rest)
-    return count, (rest * (math.pi / 2)).to(tl.float32)
-
-
-@triton.jit
-def _sine_after(quarters, rest):
-    square = rest * rest
-    sine = _fma(rest * square, _polynomial(square, _series(lambda n: -((-1) ** n) / _factorial(2 * n + 3), 4)), rest)
-    cosine = _polynomial(square, _series(lambda n: (-1) ** n / _factorial(2 * n), 6))
-    return tl.where(quarters & 1, cosine, sine) * tl.where(quarters & 2, -1.0, 1.0)
-
-
-@triton.jit
-def sin(x):
-    """2 ulp."""
-    return _sine_after(*_quarter_turns(_float32(x, "sin")))
-
-
-@triton.jit
-def cos(x):
-    """2 ulp."""
-    quarters, rest = _quarter_turns(_float32(x, "cos"))
-    return _sine_after(quarters + 1, rest)
-
-
-@triton.jit
 def erf(x):
     """3 ulp."""
+    if x.dtype == tl.float64:
+        return tl._erf_double(x)
     x = _float32(x, "erf")
     coefficients = _series(lambda n: (-1) ** n * 2 / math.sqrt(math.pi) / _factorial(n) / (2 * n + 1), 11)
     tail = _instruction("ex2.approx.ftz", _polynomial(tl.minimum(abs(x), 4.0) - 1, LOG_ERFC))
     return tl.where(abs(x) >= 1, _copysign(1 - tail, x), x * _polynomial(x * x, coefficients))
-
-
-@triton.jit
-def _atan2(y, x):
-    """4 ulp."""
-    y = _float32(y, "atan2")
-    x = _float32(x, "atan2")
-    steep = abs(y) > abs(x)
-    ratio = tl.div_rn(tl.where(steep, abs(x), abs(y)), tl.where(steep, abs(y), abs(x)))
-    ratio = tl.where(abs(x) == abs(y), tl.where(x == 0, 0.0, 1.0), ratio)
-    angle = _fma(ratio * ratio * ratio, _polynomial(ratio * ratio, ARCTANGENT), ratio)
-    angle = tl.where(steep, math.pi / 2 - angle, angle)
-    return _copysign(tl.where(x.to(tl.int32, bitcast=True) < 0, math.pi - angle, angle), y)
-
-
-@triton.jit
-def _pow(x, y):
-    """1 ulp, through float64. In float64 itself the error is that of y log2(x), so up to 2^10 ulp."""
-    dtype: tl.constexpr = tl.float64 if (x * y).dtype == tl.float64 else tl.float32
-    x = x.to(tl.float64)
-    y = y.to(tl.float64)
-    size = tl.where((y == 0) | (abs(x) == 1) & (y == y) | (x == 1), 1, _exp2_double(y * tl.log2(abs(x))))
-    whole = _rint(y) == y
-    odd = whole & (_rint(y * 0.5) != y * 0.5)
-    undefined = (x < 0) & (x > -math.inf) & ~whole
-    return tl.where(undefined, math.nan, tl.where(odd, _copysign(size, x), size)).to(dtype)

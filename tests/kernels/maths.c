@@ -16,6 +16,21 @@ static double logistic(double x) {
 static double cube(double x) {
   return x * x * x;
 }
+static double square(double x) {
+  return x * x;
+}
+static double high_power(double x) {
+  return pow(x, 200.5);
+}
+static double own_power(double x) {
+  return pow(x, x);
+}
+static double with_three(double x) {
+  return hypot(x, 3);
+}
+static double within_one(double x) {
+  return fabs(x) <= 1 ? x : NAN;
+}
 // A number whose last place is 1, for errors in float64.
 static double unit_ulp(double x) {
   return 0x1p23 + 0 * x;
@@ -62,6 +77,7 @@ static const struct {
     {"tl.sin(x)", sin, -20, 127, 2},
     {"tl.sin(x)", sin, -2, 8, 2},
     {"tl.cos(x)", cos, -20, 127, 2},
+    {"tl.cos(x)", cos, 0, 16, 2},
     {"tl.erf(x)", erf, -10, 3, 3},
     {"libdevice.exp(x)", exp, -5, 7, 3},
     {"libdevice.expm1(x)", expm1, -10, 6, 4},
@@ -76,6 +92,19 @@ static const struct {
     {"libdevice.acos(x)", acos, -10, 1, 5},
     {"libdevice.pow(x, 3)", cube, -50, 50, 1},
     {"libdevice.pow(10, x)", exp10, -10, 6, 1},
+    {"libdevice.pow(x, 2)", square, -70, 70, 0.5},
+    {"libdevice.pow(x, 200.5)", high_power, -1, 1, 1},
+    {"libdevice.pow(x, x)", own_power, -149, 6, 1},
+    {"libdevice.asinh(x)", asinh, -20, 127, 4},
+    {"libdevice.acosh(x)", acosh, -1, 40, 4},
+    {"libdevice.atanh(x)", atanh, -20, 1, 4},
+    {"libdevice.hypot(x, 3.0)", with_three, -20, 127, 2},
+    {"libdevice.erfc(x)", erfc, -10, 4, 1},
+    {"libdevice.erf(libdevice.erfinv(x.to(tl.float64)))", within_one, -100, 1, 0.5},
+    {"libdevice.lgamma(x)", lgamma, -30, 30, 1},
+    {"libdevice.cbrt(x)", cbrt, -149, 127, 1},
+    {"tl.sin(x.to(tl.float64))", sin, 20, 127, 0.501},
+    {"libdevice.atan(x.to(tl.float64))", atan, -10, 10, 0.501},
     {"libdevice.round(x)", round, -3, 30},
     {"libdevice.rint(x)", rint, -3, 30},
     {"(tl.log(tl.exp(x.to(tl.float64))) - x) * 2**50 / (1 + tl.abs(x)) + 2**23", unit_ulp, -10, 9, 1},

@@ -14,6 +14,7 @@ from tilecast.language.extra import libdevice
 
 import tilecast
 import tilecast.language as tl
+from commands import tilecast as command
 
 SCALE = tl.constexpr(2)
 
@@ -240,3 +241,108 @@ def test_launches_follow_the_stream_and_can_be_captured():
     assert out.tolist() == [3] * 64
     with pytest.raises(tilecast.ArgumentError, match="'x' is in host memory"):
         add[(1,)](x.cpu(), x, out, 64)
+
+
+@tilecast.jit
+def scale_rows(x, y, factor, columns, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * columns + tl.arange(0, BLOCK)
+    inside = tl.arange(0, BLOCK) < columns
+    tl.store(y + at, tl.load(x + at, mask=inside) * factor, mask=inside)
+
+
+def scaled(x, factor):
+    return torch.mul(x, factor)
+
+
+def test_an_exported_operator_serves_other_sizes(tmp_path, device):
+    def added(x, y):
+        return torch.add(x, y)
+
+    def subtracted(x, y):
+        return x - y
+
+    x, y, out = torch.randn(3, 128, device=device)
+    tuned = tilecast.autotune([tilecast.Config({"BLOCK": block}) for block in (64, 128)], ["n"])(add)
+    spec = tuned.export(tmp_path / "add", x, y, out, 128, grid="cdiv(n, BLOCK)", require="n < 500", reference=added)
+    command("check", spec)
+    built = tilecast.build(spec).add
+    assert [built.choose(x[:n], y[:n], out[:n], n).variant for n in (112, 77)] == ["specialised", "general"]
+    built(x[:77], x[:77], out[:77], 77)
+    assert torch.equal(out[:77], 2 * x[:77])
+    with pytest.raises(tilecast.ArgumentError, match="n < 500 must hold"):
+        built(*torch.zeros(3, 512, device=device), 512)
+    spec = add.export(tmp_path / "wrong", x, y, out, 128, grid=(2,), reference=subtracted)
+    assert "FAIL" in command("check", spec, status=1).stdout
+
+
+def test_without_a_formula_an_export_serves_its_own_sizes(tmp_path, device):
+    x, y = torch.randn(2, 3, 20, device=device)
+    spec = scale_rows.export(tmp_path / "rows", x, y, 1.5, 20, BLOCK=32, grid=(3,), reference=scaled)
+    command("check", spec)
+    with pytest.raises(tilecast.ArgumentError, match="no recorded launch has these sizes"):
+        tilecast.build(spec).scale_rows(x[:2], y[:2], 1.5, 20)
+
+
+def test_capture_sees_these_launches_and_objects_that_point(tmp_path, device):
+    class Pointer:
+        def __init__(self, tensor):
+            self.dtype, self.data_ptr, self.untyped_storage = tensor.dtype, tensor.data_ptr, tensor.untyped_storage
+
+    out = torch.zeros(4, device=device)
+    with tilecast.capture(tmp_path / "out") as recording:
+        put[(1,)](Pointer(out[2:]), 2.5)
+    assert (recording.kernels, out.tolist()) == (["put"], [0, 0, 2.5, 0])
+    command("check", recording.spec)
+
+
+@pytest.mark.parametrize("library", ["tilecast", "triton.language.core"])
+def test_aggregates(device, library):
+    home = pytest.importorskip(library)
+
+    @(getattr(home, "aggregate", None) or home._aggregate)
+    class Window:
+        start: tl.tensor
+        size: tl.constexpr
+
+        def __init__(self, start, half):
+            self.start, self.size = start, 2 * half
+
+        @tilecast.jit
+        def following(self):
+            return Window(self.start + self.size, self.size // 2)
+
+    @tilecast.jit
+    def kernel(out):
+        window = Window(out, 1).following()
+        tl.store(window.start + tl.arange(0, window.size), 1)
+
+    out = torch.zeros(5, device=device)
+    kernel[(1,)](out)
+    assert out.tolist() == [0, 0, 1, 1, 0]
+
+
+def test_inductors_own_helpers(device):
+    helpers = pytest.importorskip("torch._inductor.runtime.triton_helpers")
+
+    @tilecast.jit
+    def kernel(x, order, found, edges):
+        at = tl.arange(0, helpers.constexpr_next_power_of_2(7))[None, :]
+        values = tl.load(x + at, None, helpers.if_mask(None, 0))
+        tl.store(order + at, helpers.sort_with_index(values, at, None, 1, stable=True)[1])
+        tl.store(
+            found + at, helpers.bucketize_binary_search(values, edges, 3, 3, 1, 0, tl.int32, False, None, None, None)
+        )
+
+    x, edges = torch.randn(8, device=device), torch.tensor([-0.5, 0, 0.5], device=device)
+    order, found = torch.zeros(2, 8, dtype=torch.int64, device=device)
+    kernel[(1,)](x, order, found, edges)
+    assert torch.equal(order, x.argsort()) and torch.equal(found, torch.bucketize(x, edges))
+
+
+@pytest.mark.gpu
+def test_capture_sees_torch_compile(tmp_path):
+    x = torch.randn(5, 300, device="cuda")
+    with tilecast.capture(tmp_path / "out") as recording:
+        torch.compile(lambda x: x.softmax(-1).sin())(x)
+    assert len(recording.kernels) == 1
+    command("check", recording.spec)

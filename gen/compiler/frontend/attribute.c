@@ -14,17 +14,24 @@ static bool find_builtin_method(Interpreter *self, const char *prefix, const cha
   return builtin;
 }
 
-static Object module_attribute(Interpreter *self, Module *module, const char *name) {
-  Object member;
-  if (find_member(self, module, name, &member)) return member;
-  // `tilecast.language` has all of `tl` too, for kernels that are written without Triton.
-  Module *wider = same_text(module->name, "tilecast.language") ? import_module(self, module, "triton.language") : NULL;
-  if (wider && find_member(self, wider, name, &member)) return member;
+// `tilecast.language` has all of `tl` too, for kernels that are written without Triton.
+static Module *wider_module(Interpreter *self, const Module *module) {
+  return same_text(module->name, "tilecast.language") ? import_module(self, module, "triton.language") : NULL;
+}
+
+static bool find_module_attribute(Interpreter *self, Module *module, const char *name, Object *found) {
+  if (find_member(self, module, name, found)) return true;
   if (module->missing)
     FAIL(self, "'%s' comes from the module '%s', which is neither beside the template nor in an import folder", name,
          module->name);
+  Module *wider = wider_module(self, module);
+  return wider && find_member(self, wider, name, found);
+}
+
+static _Noreturn void refuse_member(Interpreter *self, const Module *module, const char *name) {
   Strings names = {0};
   list_members(self, module, &names);
+  const Module *wider = wider_module(self, module);
   if (wider) list_members(self, wider, &names);
   const char *hint = did_you_mean(self->arena, name, names);
   if (module->part_of_language) FAIL(self, "'%s.%s' does not exist or is not supported%s", module->name, name, hint);
@@ -76,7 +83,7 @@ static bool find_type_attribute(Interpreter *self, Object subject, const char *n
 }
 
 // The language's own named tuples keep their methods in a field `_methods`, a name that Python does not allow.
-static Object own_method(Object tuple, const char *name) {
+Object own_method(Object tuple, const char *name) {
   int field = field_index(tuple, "_methods");
   int index = field < 0 ? -1 : field_index(tuple.items[field], name);
   return index < 0 ? NONE : tuple.items[field].items[index];
@@ -88,25 +95,47 @@ static bool find_tuple_attribute(Interpreter *self, Object tuple, const char *na
   Object own = own_method(tuple, name);
   if (field >= 0)
     *found = tuple.items[field];
+  else if (own.kind != OBJECT_NONE && (own.kind != OBJECT_FUNCTION || own.self || own.function->is_static))
+    *found = own;
   else if (own.kind == OBJECT_FUNCTION)
-    *found = same_text(name, "T") ? call_with(self, own, &tuple, 1) : method(self, own, tuple);
-  else if (tuple.fields && same_text(name, "advance"))
+    *found = same_text(name, "T") && !is_aggregate(tuple) ? call_with(self, own, &tuple, 1) : method(self, own, tuple);
+  else if (field_index(tuple, "offsets") >= 0 && same_text(name, "advance"))
     *found = method(self, library_member(self, name), tuple);
   else
     return find_builtin_method(self, "tuple.", name, tuple, found);
   return true;
 }
 
+// All but the attributes of a tile.
+static bool find_attribute(Interpreter *self, Object object, const char *name, Object *found) {
+  if (object.kind == OBJECT_MODULE) return find_module_attribute(self, object.module, name, found);
+  if (object.kind == OBJECT_TYPE && find_type_attribute(self, object, name, found)) return true;
+  if (object.kind == OBJECT_TUPLE && find_tuple_attribute(self, object, name, found)) return true;
+  if (object.kind == OBJECT_STRING && find_builtin_method(self, "str.", name, object, found)) return true;
+  if (known(object).kind == OBJECT_INTEGER && find_builtin_method(self, "int.", name, known(object), found))
+    return true;
+  if (is_class(object) && (*found = own_method(*object.self, name)).kind) return true;
+  // Triton wraps what is known in a `constexpr`, whose `value` is the thing itself.
+  *found = object;
+  return object.kind != OBJECT_VALUE && same_text(name, "value");
+}
+
+bool has_attribute(Interpreter *self, Object object, const char *name) {
+  Object found;
+  if (find_attribute(self, object, name, &found)) return true;
+  if (object.kind != OBJECT_VALUE) return false;
+  if (has_word("shape numel dtype type T to", name)) return true;
+  Module *language = import_module(self, self->frame->module, "triton.language");
+  return find_member(self, language, name, &found) && found.kind == OBJECT_FUNCTION;
+}
+
 Object get_attribute(Interpreter *self, Object object, const char *name) {
   Object found;
-  if (object.kind == OBJECT_MODULE) return module_attribute(self, object.module, name);
-  if (object.kind == OBJECT_TYPE && find_type_attribute(self, object, name, &found)) return found;
-  if (object.kind == OBJECT_TUPLE && find_tuple_attribute(self, object, name, &found)) return found;
-  if (object.kind == OBJECT_STRING && find_builtin_method(self, "str.", name, object, &found)) return found;
-  if (known(object).kind == OBJECT_INTEGER && find_builtin_method(self, "int.", name, known(object), &found))
+  if (find_attribute(self, object, name, &found)) {
+    if (found.kind == OBJECT_UNUSABLE) FAIL(self, "the field '%s' %s", name, found.string);
     return found;
-  // Triton wraps what is known in a `constexpr`, whose `value` is the thing itself.
-  if (object.kind != OBJECT_VALUE && same_text(name, "value")) return object;
+  }
+  if (object.kind == OBJECT_MODULE) refuse_member(self, object.module, name);
   if (is_numeric(object)) return value_attribute(self, object, name);
   Strings names = object.kind == OBJECT_TUPLE && object.fields ? *object.fields : (Strings){0};
   if (object.kind == OBJECT_TYPE) list_builtins(self->arena, "dtype.", &names);

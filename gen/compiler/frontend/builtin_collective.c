@@ -1,4 +1,4 @@
-// Built-ins in which a tile's elements meet: reductions, scans, gathers and histograms.
+// Built-ins that go over a tile's elements: reductions, scans, maps, gathers and histograms.
 #include "compiler/frontend/interpreter.h"
 
 static Values operands_of(Interpreter *self, Object tiles) {
@@ -10,18 +10,28 @@ static Values operands_of(Interpreter *self, Object tiles) {
   return values;
 }
 
+// Calls the function in a new region of `op`, in each thread, on scalars of these tiles. The builder stays there.
+static Object call_on_elements(Interpreter *self, Op *op, Object function, Values tiles) {
+  Builder *builder = &self->builder;
+  Region *region = builder->region = op->regions[0] = NEW(self->arena, Region);
+  builder->per_thread = true;
+  Objects arguments = {0};
+  FOR_EACH (tile, tiles) {
+    Value *argument = new_value(builder, (Type){(*tile)->type.element}, op);
+    PUSH(self->arena, region->arguments, argument);
+    PUSH(self->arena, arguments, value_object(argument));
+  }
+  return call_with(self, function, arguments.items, arguments.count);
+}
+
 // The region takes the lower elements and then the upper ones, as scalars, and runs in each thread.
 static void build_combiner(Interpreter *self, Op *op, Object function) {
   Builder outside = self->builder, *builder = &self->builder;
-  Region *region = builder->region = op->regions[0] = NEW(self->arena, Region);
-  builder->per_thread = true;
   size_t count = op->operands.count;
-  Objects arguments = {0};
-  for (size_t i = 0; i < 2 * count; i++) {
-    PUSH(self->arena, region->arguments, new_value(builder, (Type){operand_of(op, i % count)->type.element}, op));
-    PUSH(self->arena, arguments, value_object(region->arguments.items[i]));
-  }
-  Object result = call_with(self, function, arguments.items, arguments.count);
+  Values tiles = {0};
+  for (int side = 0; side < 2; side++)
+    PUSH_ALL(self->arena, tiles, op->operands);
+  Object result = call_on_elements(self, op, function, tiles);
   Object results = as_tuple(&result);
   if (results.count != count)
     FAIL(self, "the combining function must return %zu values, not %zu", count, results.count);
@@ -74,6 +84,38 @@ static Object scan(Interpreter *self, const Call *call) {
   return results_like(self, call->arguments[0], op->results, shape);
 }
 
+// Threads may hold copies of one element, and a map whose results are not used is dropped.
+static void refuse_writes(Interpreter *self, const Region *region) {
+  Ops ops = all_ops(self->arena, region);
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_STORE || (*op)->code == OP_ATOMIC || (*op)->code == OP_BARRIER)
+      FAIL(self, "the function of tl.map_elementwise may not store, use an atomic or wait at a barrier");
+}
+
+static Object map_elements(Interpreter *self, const Call *call) {
+  enum { LARGEST_PACK = 64 };
+  size_t pack = call->arguments[2].kind ? expect_integer(self, call->arguments[2], "pack", 1, LARGEST_PACK) : 1;
+  Values values = operands_of(self, call->arguments[1]), tiles = {0}, elements = {0};
+  for (size_t i = 0; i < values.count * pack; i++)
+    PUSH(self->arena, tiles, values.items[i / pack]);
+  Op *op = add_op(&self->builder, OP_MAP, values.items, values.count);
+  Builder outside = self->builder;
+  Object result = call_on_elements(self, op, call->arguments[0], tiles);
+  Object results = as_tuple(&result);
+  if (!results.count || results.count % pack)
+    FAIL(self, "the function must return %zu values for each result, but returns %zu in all", pack, results.count);
+  for (size_t i = 0; i < results.count; i++) {
+    Element element = to_value(self, results.items[i - i % pack])->type.element;
+    PUSH(self->arena, elements, broadcast_to(self, to_element(self, results.items[i], element), (Shape){0}));
+  }
+  add_op(&self->builder, OP_EXIT, elements.items, elements.count)->target = op;
+  self->builder = outside;
+  refuse_writes(self, op->regions[0]);
+  for (size_t i = 0; i < elements.count; i += pack)
+    add_result(&self->builder, op, with_element(values.items[0]->type, elements.items[i]->type.element));
+  return results_like(self, op->results.count == 1 ? NONE : result, op->results, values.items[0]->type.shape);
+}
+
 static Object gather(Interpreter *self, const Call *call) {
   Value *source = to_value(self, call->arguments[0]);
   Value *indices = to_value(self, call->arguments[1]);
@@ -103,6 +145,7 @@ static Object histogram(Interpreter *self, const Call *call) {
 const Builtin COLLECTIVE_BUILTINS[] = {
     {"tl.reduce", "input axis combine_fn keep_dims?", reduce},
     {"tl.associative_scan", "input axis combine_fn reverse?", scan},
+    {"tl.map_elementwise", "scalar_fn *args pack?", map_elements},
     {"tl.gather", "src index axis", gather},
     {"tl.histogram", "input num_bins mask?", histogram},
     {0},

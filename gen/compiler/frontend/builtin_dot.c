@@ -2,6 +2,8 @@
 #include "compiler/frontend/interpreter.h"
 #include "compiler/ir/matrix.h"
 
+enum { PARAMETERS_OF_DOT = 7 };
+
 static Shape product_shape(Interpreter *self, Type left, Type right) {
   Shape shape = left.shape;
   int last = shape.rank - 1;
@@ -21,7 +23,8 @@ static bool needs_all_bits(Interpreter *self, Object precision, Object allow_tf3
     return allow_tf32.kind != OBJECT_NONE && !expect_truth(self, allow_tf32, "allow_tf32");
   const char *name = expect_string(self, precision, "input_precision");
   if (allow_tf32.kind != OBJECT_NONE) FAIL(self, "tl.dot takes input_precision or allow_tf32, but not both");
-  if (!has_word("tf32 tf32x3 ieee", name)) FAIL(self, "input_precision is 'tf32', 'tf32x3' or 'ieee', not '%s'", name);
+  if (!has_word("tf32 tf32x3 bf16x3 bf16x6 ieee", name))
+    FAIL(self, "input_precision is 'tf32', 'tf32x3', 'bf16x3', 'bf16x6' or 'ieee', not '%s'", name);
   return !same_text(name, "tf32");
 }
 
@@ -99,11 +102,13 @@ static Object multiply(Interpreter *self, const Object *given, bool asynchronous
 }
 
 static Object dot(Interpreter *self, const Call *call) {
+  Object left = call->arguments[DOT_LEFT];
+  if (left.kind == OBJECT_VALUE && left.value->type.shape.rank > 3)
+    return call_library(self, "_dot_of_batches", call->arguments, PARAMETERS_OF_DOT);
   return multiply(self, call->arguments, false);
 }
 
 static Object async_dot(Interpreter *self, const Call *call) {
-  enum { PARAMETERS_OF_DOT = 7 };
   const Object *given = call->arguments;
   if (!is_shared_tile_object(given[DOT_RIGHT]))
     FAIL(self, "the right operand of tc.async_dot must be a shared tile, not %s", DESCRIBE(self, given[DOT_RIGHT]));

@@ -115,6 +115,7 @@ static Object store(Interpreter *self, const Call *call) {
          describe_shape(self->arena, operand_of(op, ACCESS_VALUE)->type.shape),
          describe_shape(self->arena, pointer->type.shape));
   op->access = access_options(self, given[4], STORE_CACHES, given[5]);
+  op->access.is_volatile = call->variant;
   return NONE;
 }
 
@@ -183,6 +184,7 @@ const Builtin MEMORY_BUILTINS[] = {
     {"tl.load", "pointer mask? other? boundary_check? padding_option? cache_modifier? eviction_policy? volatile?",
      load},
     {"tl.store", "pointer value mask? boundary_check? cache_modifier? eviction_policy?", store},
+    {"tl._store_volatile", "pointer value mask? boundary_check? cache_modifier? eviction_policy?", store, true},
     {"tl.atomic_add", "pointer val mask? sem? scope?", atomic, ATOMIC_ADD},
     {"tl.atomic_min", "pointer val mask? sem? scope?", atomic, ATOMIC_MIN},
     {"tl.atomic_max", "pointer val mask? sem? scope?", atomic, ATOMIC_MAX},

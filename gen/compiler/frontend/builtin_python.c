@@ -68,18 +68,17 @@ static Object to_tuple(Interpreter *self, const Call *call) {
 
 // A class is named by the built-in that makes its objects.
 static Object is_instance(Interpreter *self, const Call *call) {
-  static const char ALL[] = "bool int float str tuple list tl.tuple tl.tensor tl.constexpr";
+  static const char ALL[] = "bool int float str tuple list tl.tuple tl.tensor tl.constexpr tl.dtype";
   static const char *const CLASSES[OBJECT_UNUSABLE + 1] = {
       [OBJECT_BOOL] = "bool int",   [OBJECT_INTEGER] = "int", [OBJECT_FLOAT] = "float",
-      [OBJECT_VALUE] = "tl.tensor", [OBJECT_STRING] = "str",  [OBJECT_TUPLE] = "tuple list tl.tuple"};
+      [OBJECT_VALUE] = "tl.tensor", [OBJECT_STRING] = "str",  [OBJECT_TUPLE] = "tuple list tl.tuple",
+      [OBJECT_TYPE] = "tl.dtype"};
   ObjectKind kind = call->arguments[0].kind;
   Object classes = as_tuple(&call->arguments[1]);
   bool found = false;
   FOR_EACH (each, classes) {
-    // The class of a named tuple is a method of its defaults.
-    const Object *defaults = each->kind == OBJECT_FUNCTION ? each->self : NULL;
-    if (defaults && defaults->kind == OBJECT_TUPLE && defaults->fields) {
-      found |= kind == OBJECT_TUPLE && call->arguments[0].fields == defaults->fields;
+    if (is_class(*each)) {
+      found |= is_of_class(call->arguments[0], *each);
       continue;
     }
     const char *name = object_text(self->arena, *each);
@@ -90,7 +89,15 @@ static Object is_instance(Interpreter *self, const Call *call) {
 }
 
 static Object named_attribute(Interpreter *self, const Call *call) {
-  return get_attribute(self, call->arguments[0], expect_string(self, call->arguments[1], "the attribute's name"));
+  const char *name = expect_string(self, call->arguments[1], "the attribute's name");
+  bool has_default = call->given.count > 2;
+  if (has_default && !has_attribute(self, call->arguments[0], name)) return call->arguments[2];
+  return get_attribute(self, call->arguments[0], name);
+}
+
+static Object test_attribute(Interpreter *self, const Call *call) {
+  const char *name = expect_string(self, call->arguments[1], "the attribute's name");
+  return bool_object(has_attribute(self, call->arguments[0], name));
 }
 
 static Object absolute(Interpreter *self, const Call *call) {
@@ -185,44 +192,6 @@ static Object join(Interpreter *self, const Call *call) {
   return string_object(text_string(&text));
 }
 
-// The first argument is the tuple to change: a named tuple, or its class with every field unusable.
-static Object set_fields(Interpreter *self, const Call *call) {
-  Object record = call->given.items[0].object;
-  if (!record.fields) FAIL(self, "only a named tuple has fields");
-  Objects items = own_items(self->arena, &record);
-  for (size_t i = 1; i < call->given.count; i++) {
-    const char *name = call->given.items[i].name;
-    take_glances(self, name ? record.count : 0);
-    int field = name ? field_index(record, name) : (int)i - 1;
-    if (field < 0)
-      FAIL(self, "this named tuple has no field '%s'%s", name, did_you_mean(self->arena, name, *record.fields));
-    if (field >= (int)record.count) FAIL(self, "this named tuple has only %zu fields", record.count);
-    items.items[field] = call->given.items[i].object;
-  }
-  for (size_t i = 0; i < record.count; i++)
-    if (record.items[i].kind == OBJECT_UNUSABLE) FAIL(self, "the field '%s' needs a value", record.fields->items[i]);
-  return paid_for(self, record);
-}
-
-static Object named_tuple(Interpreter *self, const Call *call) {
-  Strings *fields = NEW(self->arena, Strings);
-  Object names = call->arguments[1];
-  if (names.kind == OBJECT_STRING) {
-    *fields = split_text(self->arena, names.string, ", ");
-  } else {
-    names = items_of(self, names);
-    FOR_EACH (name, names)
-      PUSH(self->arena, *fields, expect_string(self, *name, "a field's name"));
-  }
-  Object defaults = call->arguments[2].kind ? items_of(self, call->arguments[2]) : tuple_object((Objects){0});
-  Object *items = NEW_ARRAY(self->arena, Object, fields->count);
-  for (size_t i = 0; i < fields->count; i++)
-    items[i] = i + defaults.count >= fields->count ? defaults.items[i + defaults.count - fields->count]
-                                                   : unusable("has no value");
-  return get_attribute(self, (Object){OBJECT_TUPLE, .items = items, .count = fields->count, .fields = fields},
-                       "_replace");
-}
-
 #define REAL_FUNCTIONS(X) \
   X("math.log", log)      \
   X("math.log2", log2)    \
@@ -296,6 +265,13 @@ static Object is_block(Interpreter *self, const Call *call) {
   return bool_object(call->arguments[0].type->shape.rank);
 }
 
+static Object dtype_named(Interpreter *self, const Call *call) {
+  const char *name = expect_string(self, call->arguments[0], "a dtype's name");
+  for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++)
+    if (same_text(name, DTYPE_TABLE[dtype].triton_short)) return type_object(self->arena, scalar_type(dtype));
+  FAIL(self, "no dtype is named '%s'; the names are such as 'fp16' and 'int32'", name);
+}
+
 static Object integer_limit(Interpreter *self, const Call *call) {
   Type type = *call->arguments[0].type;
   if (!is_integer(type)) FAIL(self, "%s is not an integer type", DESCRIBE(self, call->arguments[0]));
@@ -322,7 +298,8 @@ const Builtin PYTHON_BUILTINS[] = {
     {"list", "items?", to_tuple},
     {"tl.tuple", "items?", to_tuple},
     {"isinstance", "object classes", is_instance},
-    {"getattr", "object name", named_attribute},
+    {"getattr", "object name default?", named_attribute},
+    {"hasattr", "object name", test_attribute},
     {"abs", "number", absolute},
     {"min", "*items propagate_nan?", extreme, OPERATOR_LESS},
     {"max", "*items propagate_nan?", extreme, OPERATOR_GREATER},
@@ -334,10 +311,8 @@ const Builtin PYTHON_BUILTINS[] = {
     {"reversed", "items", reversed},
     {"tuple.append", "self item", append, false},
     {"tuple.extend", "self items", append, true},
-    {"tuple._replace", "...", set_fields},
     {"int.bit_length", "self", bit_length},
     {"str.join", "self items", join},
-    {"collections.namedtuple", "typename field_names defaults?", named_tuple},
     {"os.getenv", "key default?", environment_variable},
     {"tl.constexpr", "value", make_constexpr},
     {"tc.is_constexpr", "value", is_constexpr},
@@ -366,6 +341,7 @@ const Builtin PYTHON_BUILTINS[] = {
     DTYPE_IS("uint32", DTYPE_U32, DTYPE_U32),
     DTYPE_IS("uint64", DTYPE_U64, DTYPE_U64),
     DTYPE_IS("ptr", DTYPE_COUNT, DTYPE_COUNT),
+    {"tl.dtype", "name", dtype_named},
     {"dtype.is_block", "self", is_block},
     {"dtype.get_int_min_value", "self", integer_limit, false},
     {"dtype.get_int_max_value", "self", integer_limit, true},

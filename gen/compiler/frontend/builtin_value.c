@@ -38,6 +38,11 @@ static Object pointer_type(Interpreter *self, const Call *call) {
   return type_object(self->arena, (Type){{element.dtype, call->variant}});
 }
 
+static Object block_type(Interpreter *self, const Call *call) {
+  Element element = expect_element(self, call->arguments[0], "element_ty");
+  return type_object(self->arena, (Type){element, expect_shape(self, call->arguments[1])});
+}
+
 static Object to_tensor(Interpreter *self, const Call *call) {
   return value_object(to_value(self, call->arguments[0]));
 }
@@ -109,6 +114,11 @@ static Object setting(Interpreter *self, const Call *call) {
   return call->variant == SETTING_EXACT ? bool_object(request->target->exact) : integer_object(values[call->variant]);
 }
 
+static Object is_per_thread(Interpreter *self, const Call *call) {
+  (void)call;
+  return bool_object(self->builder.per_thread);
+}
+
 static Object supports(Interpreter *self, const Call *call) {
   const char *name = expect_string(self, call->arguments[0], "a feature's name");
   TargetFeature feature = find_feature(self->builder.job, name, self->builder.at);
@@ -171,6 +181,8 @@ const Builtin VALUE_BUILTINS[] = {
     {"tl.maximum", "x y propagate_nan?", extreme, OP_MAXIMUM},
     {"tl._intrinsic", "name *operands", intrinsic},
     {"tl._special_register", "name end per_thread?", special_register},
+    {"tl._is_per_thread", "", is_per_thread},
+    {"tl.block_type", "element_ty shape", block_type},
     {"tc.num_threads", "", setting, SETTING_THREADS},
     {"tc.cluster_size", "", setting, SETTING_CLUSTER},
     {"tc.capability", "", setting, SETTING_CAPABILITY},

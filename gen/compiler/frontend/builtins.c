@@ -1,9 +1,9 @@
 // Finds built-ins by name. Most of `tl` and `tc` is not here but written in the language, under templates/language.
 #include "compiler/frontend/interpreter.h"
 
-static const Builtin *const TABLES[] = {PYTHON_BUILTINS,     SHAPE_BUILTINS,     VALUE_BUILTINS, MEMORY_BUILTINS,
-                                        COLLECTIVE_BUILTINS, DOT_BUILTINS,       PTX_BUILTINS,   GROUP_BUILTINS,
-                                        PARTITION_BUILTINS,  DESCRIPTOR_BUILTINS};
+static const Builtin *const TABLES[] = {PYTHON_BUILTINS,     SHAPE_BUILTINS,      VALUE_BUILTINS, MEMORY_BUILTINS,
+                                        COLLECTIVE_BUILTINS, DOT_BUILTINS,        PTX_BUILTINS,   GROUP_BUILTINS,
+                                        PARTITION_BUILTINS,  DESCRIPTOR_BUILTINS, CLASS_BUILTINS};
 
 static const char *name_under(const Builtin *builtin, const char *prefix) {
   const char *name = after_prefix(builtin->name, prefix);

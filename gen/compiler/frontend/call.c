@@ -111,6 +111,7 @@ static Object map_values(Interpreter *self, Object object, Value *(*map)(Interpr
 }
 
 void return_object(Interpreter *self, Object result) {
+  if (self->frame->initialises) result = self->frame->variables.items[0].object;
   jump_to(self, self->frame->returns, (Variables){&(Variable){RESULT, result}, 1});
 }
 
@@ -125,6 +126,8 @@ static Object run_body(Interpreter *self, const Function *function, const Object
                  is_constexpr_annotation((*parameter)->second) || function->level == LEVEL_HOST ? known(argument)
                                                                                                 : argument);
   }
+  // Objects never change, so `__init__` gives the `self` that its assignments have made.
+  frame->initialises = same_text(function->name, "__init__") && function->node->items.count;
   execute_all(self, function->node->body);
   if (self->reachable) return_object(self, NONE);
   close_scope(self, &returns);

@@ -122,8 +122,12 @@ static Object eval_comprehension(Interpreter *self, const Node *node) {
 
 static Object eval_named(Interpreter *self, const Node *node) {
   Object object = eval(self, node->first);
-  set_variable(self, node->text, object);
-  return object;
+  if (!node->second) {
+    set_variable(self, node->text, object);
+    return object;
+  }
+  assign(self, node->second, object, self->frame->level == LEVEL_HOST);
+  return eval(self, node->second);
 }
 
 // What is known cuts short as in Python; run-time values combine elementwise.

@@ -48,6 +48,7 @@ struct Function {
   const Node *node; // Parsed on the first call.
   Variables captured;
   const Builtin *builtin;
+  bool is_static; // As a method, it takes no `self`.
 };
 
 // A jump, with the variables as they were there.
@@ -73,6 +74,7 @@ typedef struct Frame {
   int depth;
   Variables variables;
   Junction *returns, *breaks, *continues;
+  bool initialises;     // It runs an aggregate's `__init__`.
   const char *defining; // The module-level name whose value is being found.
 } Frame;
 
@@ -126,6 +128,9 @@ void extend_string(Interpreter *self, Text *text, const char *piece);
 
 // attribute.c and subscript.c
 Object get_attribute(Interpreter *self, Object object, const char *name);
+bool has_attribute(Interpreter *self, Object object, const char *name);
+// What the class of a named tuple has under this name, or None.
+Object own_method(Object tuple, const char *name);
 Object get_item(Interpreter *self, Object object, const Node *subscript);
 Object with_item(Interpreter *self, Object object, const Node *subscript, Object item);
 
@@ -184,7 +189,20 @@ const Builtin *find_builtin(const char *prefix, const char *name);
 void list_builtins(Arena *arena, const char *prefix, Strings *names);
 void require_thread_level(Interpreter *self, const char *name);
 extern const Builtin PYTHON_BUILTINS[], SHAPE_BUILTINS[], VALUE_BUILTINS[], MEMORY_BUILTINS[], COLLECTIVE_BUILTINS[],
-    DOT_BUILTINS[], PTX_BUILTINS[], GROUP_BUILTINS[], PARTITION_BUILTINS[], DESCRIPTOR_BUILTINS[];
+    DOT_BUILTINS[], PTX_BUILTINS[], GROUP_BUILTINS[], PARTITION_BUILTINS[], DESCRIPTOR_BUILTINS[], CLASS_BUILTINS[];
+
+// builtin_class.c
+// The class of an aggregate or a named tuple is a method of a tuple that holds its defaults.
+static inline bool is_class(Object object) {
+  return object.kind == OBJECT_FUNCTION && object.self && object.self->kind == OBJECT_TUPLE && object.self->fields &&
+         object.function->builtin;
+}
+static inline bool is_aggregate(Object object) {
+  return field_index(object, "_aggregate") >= 0;
+}
+bool is_of_class(Object object, Object kind);
+Object define_aggregate(Interpreter *self, Module *module, const Definition *definition);
+Object with_field(Interpreter *self, Object record, const char *name, Object value);
 
 // builtin_group.c
 void require_tile_level(Interpreter *self, const char *name);

@@ -21,10 +21,13 @@ static const struct LanguageModule {
     {"triton.language.standard", "tl.", "tile.tl"},
     {"triton.language.random", "tl.", "tile.tl"},
     {"triton.language.math", "tl.", "tile.tl"},
+    {"triton.language.target_info", NULL, "target_info.tl"},
     {"triton.language.extra"},
     {"triton.language.extra.libdevice", NULL, "libdevice.tl"},
     {"triton.language.extra.cuda", NULL, "cuda.tl"},
     {"triton.language.extra.cuda.libdevice", NULL, "libdevice.tl"},
+    {"torch._inductor.runtime"},
+    {"torch._inductor.runtime.triton_helpers", NULL, "inductor.tl"},
 };
 
 static Module *add_module(Interpreter *self, Module module) {
@@ -122,6 +125,7 @@ static Object define(Interpreter *self, Module *module, const Definition *defini
   switch (definition->kind) {
   case DEFINITION_FUNCTION:
     return function_object(self->arena, (Function){definition->name, definition->level, module, definition});
+  case DEFINITION_AGGREGATE: return define_aggregate(self, module, definition);
   case DEFINITION_VALUE: return eval(self, definition->value);
   case DEFINITION_IMPORT: {
     Object imported = module_object(import_module(self, module, definition->module));
@@ -129,7 +133,7 @@ static Object define(Interpreter *self, Module *module, const Definition *defini
   }
   default:
     if (definition->unparsed) fail_to_parse(self->builder.job, definition);
-    FAIL(self, "classes are not supported; a namedtuple holds fields");
+    FAIL(self, "classes are not supported, but for those under @triton.aggregate; a namedtuple holds fields too");
   }
 }
 

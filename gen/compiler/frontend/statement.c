@@ -22,6 +22,8 @@ void assign(Interpreter *self, const Node *target, Object object, bool keep_know
     unpack(self, target, object, keep_known);
   else if (target->kind == NODE_SUBSCRIPT)
     assign(self, target->first, with_item(self, eval(self, target->first), target, object), true);
+  else if (target->kind == NODE_ATTRIBUTE && self->frame->initialises)
+    assign(self, target->first, with_field(self, eval(self, target->first), target->text, object), true);
   else if (target->kind == NODE_ATTRIBUTE)
     FAIL(self, "a field cannot be assigned; use _replace(%s=...)", target->text);
   else

@@ -22,9 +22,9 @@ static Span eval_span(Interpreter *self, const Node *index, int size) {
     int position = (int)expect_integer(self, eval(self, index), "this index", -size, size - 1);
     return (Span){position < 0 ? position + size : position, 1, 1};
   }
-  int step = index->third ? (int)expect_integer(self, eval(self, index->third), "a slice's step", -(1 << MAX_TILE_BITS),
-                                                1 << MAX_TILE_BITS)
-                          : 1;
+  enum { LONGEST_STEP = 1 << MAX_TILE_BITS };
+  Object given = index->third ? eval(self, index->third) : NONE;
+  int step = given.kind ? (int)expect_integer(self, given, "a slice's step", -LONGEST_STEP, LONGEST_STEP) : 1;
   if (!step) FAIL(self, "a slice's step cannot be zero");
   int start = slice_bound(self, index->first, size, step, step < 0 ? size - 1 : 0);
   int stop = slice_bound(self, index->second, size, step, step < 0 ? -1 : size);

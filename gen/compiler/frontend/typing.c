@@ -43,7 +43,7 @@ Object with_own_types(Interpreter *self, Object object) {
   if (object.kind == OBJECT_FLOAT && literal_dtype(self, object) == DTYPE_F32) object.real = (float)object.real;
   bool too_wide = !fits_element(object, (Element){DTYPE_I64}) && !fits_element(object, (Element){DTYPE_U64});
   object.typed = is_number(object) && !too_wide;
-  if (object.kind != OBJECT_TUPLE) return object;
+  if (object.kind != OBJECT_TUPLE || is_aggregate(object)) return object;
   take_glances(self, object.count);
   Objects items = own_items(self->arena, &object);
   FOR_EACH (item, items)
@@ -232,8 +232,8 @@ static Element arithmetic_element(Interpreter *self, Operation operation, Object
   bool is_real = dtype_is_float(element.dtype);
   bool divides = operation >= OPERATOR_DIVIDE;
   if (is_real && (operation < OPERATOR_ADD || operation == OPERATOR_FLOOR_DIVIDE))
-    FAIL(self, "'%s' needs integers, but has %s and %s", operator_spelling(operation), DESCRIBE(self, left),
-         DESCRIBE(self, right));
+    FAIL(self, "'%s' needs integers, so it has invalid operands of type %s and %s", operator_spelling(operation),
+         language_dtype_name(element_of(self, left).dtype), language_dtype_name(element_of(self, right).dtype));
   if (divides && !is_real && !is_number(left) && !is_number(right) &&
       is_signed(left.value->type) != is_signed(right.value->type))
     FAIL(self, "'%s' has a signed and an unsigned operand; cast one of them", operator_spelling(operation));

@@ -20,7 +20,8 @@ bool is_volatile(const Op *load) {
 }
 
 Values *receivers_of(const Op *op) {
-  if (op->code == OP_EXIT) return &op->target->results;
+  // The exit of a map passes several elements of each result, so its operands have no receivers of their own.
+  if (op->code == OP_EXIT) return op->target->code == OP_MAP ? NULL : &op->target->results;
   if (op->code == OP_REPEAT) return &op->target->regions[0]->arguments;
   return op->code == OP_LOOP ? &op->regions[0]->arguments : NULL;
 }

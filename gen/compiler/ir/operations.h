@@ -53,6 +53,7 @@ enum {
   /* Inline PTX: on a few elements at a time, or on all of a thread's registers */ \
   X(OP_MAP_PTX, "map_ptx", VARIADIC, TRAIT_ARITHMETIC | TRAIT_PTX) \
   X(OP_MAP_VOLATILE_PTX, "map_volatile_ptx", VARIADIC, TRAIT_ELEMENTWISE | TRAIT_PTX) \
+  X(OP_MAP, "map", VARIADIC, TRAIT_REMOVABLE | TRAIT_ELEMENTWISE) /* Its region takes a few elements of each operand. */ \
   X(OP_PTX, "ptx", VARIADIC, TRAIT_PURE | TRAIT_PTX) \
   X(OP_VOLATILE_PTX, "volatile_ptx", VARIADIC, TRAIT_PTX) \
   /* Rearrangements */ \

@@ -74,6 +74,7 @@ int64_t operation_cost(const Kernel *kernel, const Op *op, Layout layout) {
   }
   case OP_DIVIDE:
   case OP_INTRINSIC:
+  case OP_MAP:
   case OP_MAP_PTX:
   case OP_MAP_VOLATILE_PTX: return (int64_t)held_by(layout) * FUNCTION_COST;
   default: return held_by(layout);

@@ -1,4 +1,6 @@
-// Reductions and scans. Both work through the index bits of their axis one at a time: a register bit pairs two
+// Reductions, scans and maps, which each run a region on elements.
+//
+// The first two work through the index bits of their axis one at a time: a register bit pairs two
 // registers, a lane bit takes a shuffle, and warp bits are first brought into each warp through shared memory.
 #include "compiler/nvptx/lowering.h"
 
@@ -294,4 +296,25 @@ void lower_scan(Lowering *self, const Op *op) {
   Tiles tiles = type.local ? scan_registers(combiner) : tiles_of(self, op->operands);
   uint32_t bits = type.local ? 0 : axis_bits(type.shape, op->along.axis);
   define_results(self, op, bits ? apply_carry(combiner, carries(combiner, tiles, bits), tiles, bits) : tiles);
+}
+
+// With two operands and a pack of 2, the region takes (a0, a1, b0, b1). A last pack that is short repeats its first.
+void lower_map(Lowering *self, const Op *op) {
+  const Region *region = op->regions[0];
+  const Op *exit = region->ops.items[region->ops.count - 1];
+  int pack = (int)(region->arguments.count / op->operands.count);
+  int count = count_of(result_of(op));
+  FOR_EACH (result, op->results)
+    define_registers(self, *result);
+  for (int first = 0; first < count; first += pack) {
+    Value *const *argument = region->arguments.items;
+    FOR_EACH (operand, op->operands)
+      for (int i = first; i < first + pack; i++)
+        *define_registers(self, *argument++) = registers_of(self, *operand)[i < count ? i : first];
+    lower_ops(self, (Ops){region->ops.items, region->ops.count - 1});
+    for (size_t column = 0; column < op->results.count; column++)
+      for (int i = 0; i < pack && first + i < count; i++)
+        registers_of(self, op->results.items[column])[first + i] = *operand_registers(self, exit, column * pack + i);
+  }
+  set_line(self, op->at);
 }

@@ -237,6 +237,7 @@ void set_unrolling(Lowering *self, LLVMValueRef back_edge, int factor);
 void lower_elementwise(Lowering *self, const Op *op);
 void lower_reduce(Lowering *self, const Op *op);
 void lower_scan(Lowering *self, const Op *op);
+void lower_map(Lowering *self, const Op *op);
 Register multiply_add(Lowering *self, Type type, Register first, Register second, Register sum);
 void multiply_in_loop(Lowering *self, const Op *op);
 void lower_dot(Lowering *self, const Op *op);

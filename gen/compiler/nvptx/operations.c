@@ -217,6 +217,7 @@ static void (*const LOWERINGS[OP_COUNT])(Lowering *, const Op *) = {
     [OP_CONVERT] = lower_convert,
     [OP_REDUCE] = lower_reduce,
     [OP_SCAN] = lower_scan,
+    [OP_MAP] = lower_map,
     [OP_GATHER] = lower_gather,
     [OP_HISTOGRAM] = lower_histogram,
     [OP_LOAD] = lower_load,

@@ -44,7 +44,7 @@ static void count_region(Tally *tally, const Region *region, int64_t copies) {
     int64_t inner = copies;
     tally->instructions += count * copies;
     if (op->code == OP_LOOP && op->loop.unroll_factor) inner *= op->loop.unroll_factor;
-    if (op->code == OP_REDUCE || op->code == OP_SCAN) inner *= count;
+    if (op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_MAP) inner *= count;
     if (tally->instructions > MOST_INSTRUCTIONS || inner > MOST_INSTRUCTIONS)
       fail(tally->job, op->at,
            "by here a thread has more than %d instructions; unroll less, or use smaller tiles or more warps",

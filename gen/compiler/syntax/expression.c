@@ -303,7 +303,12 @@ Node *parse_single(Parser *parser) {
   int depth = parser->depth;
   nest(parser);
   Node *node = looking_at(parser, "lambda") && at_keyword(parser) ? parse_lambda(parser) : parse_operations(parser, 0);
-  if (looking_at(parser, "if")) {
+  if (node->kind == NODE_NAME && looking_at(parser, ":=")) {
+    Node *named = new_node(parser, NODE_NAMED, parser->token++->at);
+    named->second = node;
+    named->first = parse_single(parser);
+    node = named;
+  } else if (looking_at(parser, "if")) {
     Node *choice = new_node(parser, NODE_CONDITIONAL, parser->token++->at);
     choice->second = node;
     choice->first = parse_operations(parser, 0);

@@ -6,7 +6,10 @@ typedef struct {
   Definitions definitions;
   const Condition *condition;
   bool fallback;
-  Level level; // From the decorators read so far.
+  bool in_class;
+  // From the decorators read so far.
+  Level level;
+  bool is_aggregate, is_static, is_descriptor;
 } Scanner;
 
 static void scan_statement(Scanner *scanner);
@@ -78,6 +81,9 @@ static void scan_decorator(Scanner *scanner) {
   if (dot) name = dot + 1;
   if (same_text(name, "jit")) scanner->level = LEVEL_TILE;
   if (same_text(name, "thread")) scanner->level = LEVEL_THREAD;
+  scanner->is_aggregate |= has_word("aggregate _aggregate", name);
+  scanner->is_static |= same_text(name, "staticmethod");
+  scanner->is_descriptor |= scanner->in_class && has_word("property classmethod", name);
   skip_line(&scanner->parser);
 }
 
@@ -127,7 +133,10 @@ static void scan_assignment(Scanner *scanner) {
   const Token *first = parser->token;
   parser->job->error = NULL;
   const Node *statement = try_parsing(parser, parse_simple_statement);
-  if (statement && statement->kind == NODE_ASSIGN) {
+  if (scanner->in_class && same_text(first[1].text, ":") && !parser->job->error) {
+    const Node *value = statement ? statement->first : NULL;
+    define(scanner, (Definition){DEFINITION_VALUE, first->text, first->at, .value = value, .is_field = true});
+  } else if (statement && statement->kind == NODE_ASSIGN) {
     FOR_EACH (target, statement->items)
       define_target(scanner, *target, statement->first);
   } else if (parser->job->error) {
@@ -177,15 +186,32 @@ static void scan_try(Scanner *scanner) {
     scan_clause(scanner);
 }
 
+// aggregate = "class" name ("(" bases ")")? block
+static void scan_aggregate(Scanner *scanner, Definition *aggregate) {
+  Scanner inner = {scanner->parser, .in_class = true};
+  if (looking_at(&inner.parser, "(")) aggregate->value = parse_single(&inner.parser);
+  scan_clause(&inner);
+  scanner->parser = inner.parser;
+  aggregate->kind = DEFINITION_AGGREGATE;
+  aggregate->members = inner.definitions.items;
+  aggregate->member_count = inner.definitions.count;
+}
+
 static void scan_named(Scanner *scanner) {
   Parser *parser = &scanner->parser;
   const Token *keyword = parser->token++;
   Definition definition = {DEFINITION_FUNCTION, .at = parser->token->at, .level = scanner->level, .start = keyword};
   definition.name = expect_name(parser);
-  if (same_text(keyword->text, "class")) definition.kind = DEFINITION_UNUSABLE;
+  definition.is_static = scanner->is_static;
+  bool is_class = same_text(keyword->text, "class");
+  if (is_class || scanner->is_descriptor) definition.kind = DEFINITION_UNUSABLE;
+  if (is_class && scanner->is_aggregate)
+    scan_aggregate(scanner, &definition);
+  else
+    skip_statement(parser);
   define(scanner, definition);
   scanner->level = LEVEL_HOST;
-  skip_statement(parser);
+  scanner->is_aggregate = scanner->is_static = scanner->is_descriptor = false;
 }
 
 static bool at_assignment(const Parser *parser) {

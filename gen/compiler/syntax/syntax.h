@@ -17,7 +17,7 @@ typedef enum {
   NODE_STRING,        // text
   NODE_FORMAT,        // items, joined as text
   NODE_FIELD,         // {first:text} in an f-string
-  NODE_NAMED,         // (text := first), for the middle of a chain of comparisons
+  NODE_NAMED,         // (second := first); or (text := first), for the middle of a chain of comparisons
   NODE_ELLIPSIS,      //
   NODE_TUPLE,         // items; a list too
   NODE_COMPREHENSION, // [first for items], where an item is a NODE_FOR or a condition
@@ -81,11 +81,12 @@ typedef enum {
   DEFINITION_FUNCTION,
   DEFINITION_VALUE,
   DEFINITION_IMPORT,
-  DEFINITION_UNUSABLE, // Host code outside our subset, which is an error only when a kernel names it.
+  DEFINITION_AGGREGATE, // Its `value`, if any, gives the base classes.
+  DEFINITION_UNUSABLE,  // Host code outside our subset, which is an error only when a kernel names it.
 } DefinitionKind;
 
 // A module-level binding of a name. `from m import *` has the name "*".
-typedef struct {
+typedef struct Definition {
   DefinitionKind kind;
   const char *name;
   Location at;
@@ -97,6 +98,11 @@ typedef struct {
   const Node *value;
   const char *module, *member; // `module` starts with dots if it is relative; `member` is null for `import m`.
   bool unparsed;               // An assignment that is outside our subset.
+
+  const struct Definition *members; // Of an aggregate.
+  size_t member_count;
+  bool is_field;  // A member with an annotation. It may lack a value.
+  bool is_static; // A member under @staticmethod.
 } Definition;
 
 typedef VECTOR(Definition) Definitions;

@@ -13,7 +13,7 @@ from tilecast.cache import build
 from tilecast.capture import capture
 from tilecast.errors import ArgumentError, BuildError, BundleError, DeviceError, Error, KernelError
 from tilecast.jit.function import jit
-from tilecast.jit.host import TensorDescriptor, cdiv, constexpr_function, next_power_of_2, reinterpret
+from tilecast.jit.host import TensorDescriptor, aggregate, cdiv, constexpr_function, next_power_of_2, reinterpret
 from tilecast.jit.tuning import Config, autotune, heuristics
 from tilecast.operators.concat import cat
 from tilecast.specialise import kernel
@@ -30,6 +30,7 @@ __all__ = [
     "KernelError",
     "TensorDescriptor",
     "__version__",
+    "aggregate",
     "autotune",
     "build",
     "capture",

@@ -126,7 +126,7 @@ def _add_submodule(path: str) -> None:
     setattr(sys.modules[parent], name, module)
 
 
-for _name in ("math", "extra", "extra.libdevice", "extra.cuda", "extra.cuda.libdevice"):
+for _name in ("core", "math", "target_info", "extra", "extra.libdevice", "extra.cuda", "extra.cuda.libdevice"):
     _add_submodule(_name)
 
 

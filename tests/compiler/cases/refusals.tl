@@ -141,7 +141,7 @@ def kernel(p, n):
 
 #---
 #= kernel p=*f32 n=i32
-#  error: one dimension and one length
+#  error: two tiles of one shape
 @triton.jit
 def kernel(p, n):
     tl.cat(tl.arange(0, 1), tl.arange(0, 4))

@@ -4,6 +4,8 @@
 |---|---|
 | `recorder` | Decides which launches are kept, and writes the spec |
 | `hooks` | Sees each launch, with the autotuner above it |
+| `inductor` | Reads a launch by `torch.compile` |
+| `aggregates` | Writes a class under `@triton.aggregate` |
 | `dialects` | Recognises Triton's objects and tilecast's own, and reads a function's text |
 | `arguments` | Sorts a launch's arguments as Triton does |
 | `launch` | Adds their tensors, the grid and the autotuner's configurations |
@@ -12,6 +14,7 @@
 | `sources` | Copies the kernel and what it reaches into templates |
 | `samples` | Stores tensors before and after |
 | `operator` | Writes op.yaml |
+| `export` | Does that for one launch of `tilecast.jit`, with a given grid and reference |
 | `formulas` | Turns recorded numbers into expressions |
 
 The attribute `tilecast.capture` is the function below, so reach these modules with `from tilecast.capture import ...`.

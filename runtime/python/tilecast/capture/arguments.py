@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tilecast.capture.dialects import is_a, python_function, unwrap
 from tilecast.capture.options import OPTIONS, Semantics, chosen_options, semantics_of, unfollowed
+from tilecast.capture.sources import decorator_of
 from tilecast.capture.writes import written_parameters
 from tilecast.dtypes import BY_NAME, BY_TRITON_NAME
 from tilecast.language import constexpr
@@ -20,6 +21,17 @@ _BOOLEANS = ("u1", "i1")  # How a signature spells a bool.
 
 class UnrecordableError(Exception):
     """The message says what an operator cannot do, and completes "a launch is not recorded: "."""
+
+
+class Parameter(NamedTuple):
+    """What is read here of a kernel's parameter, under Triton's names."""
+
+    num: int
+    name: str
+    is_constexpr: bool
+    annotation_type: str  # A dtype's name, after "*" for a pointer. Empty if the annotation names none.
+    do_not_specialize: bool
+    do_not_specialize_on_alignment: bool
 
 
 class Pointer(NamedTuple):
@@ -51,6 +63,7 @@ class Group(NamedTuple):
 @dataclass
 class Arguments:
     function: Any
+    decorator: str  # Its line in a template.
     parameters: list[str]
     semantics: Semantics
     options: dict[str, Any]
@@ -79,7 +92,9 @@ def sort_arguments(kernel: Any, bound: Mapping[str, Any], keywords: Mapping[str,
         raise UnrecordableError(f"an operator cannot follow {' or '.join(settings)}, which may change the result")
     options = {name: plain_number(unwrap(value)) for name, value in chosen_options(keywords).items()}
     options = {name: options[name] for name in OPTIONS if options.get(name)}
-    launch = Arguments(python_function(kernel), list(bound), semantics_of(kernel, keywords), options)
+    launch = Arguments(
+        python_function(kernel), decorator_of(kernel), list(bound), semantics_of(kernel, keywords), options
+    )
     writable = written_parameters(launch.function, bound)
     for parameter in kernel.params:
         _add(launch, parameter, parameter.name, bound[parameter.name], parameter.name in writable)

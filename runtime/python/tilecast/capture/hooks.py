@@ -1,17 +1,19 @@
-"""Wraps Triton's launch methods. Its own launch hooks see neither constexprs nor the grid function."""
+"""Wraps the launch methods of tilecast.jit, Triton and Inductor. Triton's own hooks see no constexprs and no grid."""
 
 import functools
+import importlib.util
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
-from triton.runtime.autotuner import Autotuner
-from triton.runtime.interpreter import InterpretedFunction
-from triton.runtime.jit import JITFunction
 
+from tilecast.capture import inductor
+from tilecast.capture.dialects import is_a
 from tilecast.errors import Error
+from tilecast.jit.function import JITFunction
+from tilecast.jit.tuning import Autotuner
 
 
 class Tuning(NamedTuple):
@@ -43,13 +45,25 @@ class Hooks:
         self._thread = _Thread()
         self._originals: list[tuple[type, str, Any]] = []
 
-    def install(self) -> None:
+    def install(self, with_triton: bool = True) -> None:
         if hasattr(JITFunction.run, "captures"):
             raise Error("a capture is in progress already")
         self._wrap(JITFunction, "run", self._launch)
-        self._wrap(InterpretedFunction, "run", self._launch)
         self._wrap(Autotuner, "run", self._tune)
-        self._wrap(Autotuner, "_bench", self._trial)
+        self._wrap(Autotuner, "_fastest", self._own_trials)
+        if with_triton and importlib.util.find_spec("triton"):
+            self._install_in_triton()
+
+    def _install_in_triton(self) -> None:
+        from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+        from triton import JITFunction as TritonFunction
+        from triton.runtime import autotuner, interpreter
+
+        self._wrap(TritonFunction, "run", self._launch)
+        self._wrap(interpreter.InterpretedFunction, "run", self._launch)
+        self._wrap(autotuner.Autotuner, "run", self._tune)
+        self._wrap(autotuner.Autotuner, "_bench", self._trial)
+        self._wrap(CachingAutotuner, "run", self._launch_compiled)
 
     def remove(self) -> None:
         while self._originals:
@@ -82,9 +96,24 @@ class Hooks:
         tuning = self._thread.tuning
         if tuning and tuning.tuner.base_fn is not kernel.fn:  # A launch by one of the autotuner's own hooks.
             tuning = None
-        if isinstance(kernel, InterpretedFunction):
+        if is_a(kernel, "InterpretedFunction"):
             kernel = _as_compiled(kernel)
         return self._observe(Call(kernel, arguments, keywords, grid, tuning), run)
+
+    def _launch_compiled(
+        self, run: Callable[[], Any], tuner: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        if tuner.triton_interpret:  # It then makes an ordinary launch.
+            return run()
+        kernel = inductor.kernel_of(tuner)
+        if not self._wants(kernel.fn):
+            return run()
+        named, grid = inductor.launch_of(tuner, arguments, keywords)
+        return self._observe(Call(kernel, (), named, grid, None), run)
+
+    def _own_trials(self, run: Callable[[], Any], *_call: Any) -> Any:
+        with self._setting("in_trial", True):
+            return run()
 
     def _tune(self, run: Callable[[], Any], tuner: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         with self._setting("tuning", Tuning(tuner, arguments, keywords)):
@@ -110,4 +139,6 @@ def without_repeats(tensor: torch.Tensor) -> torch.Tensor:
 
 @functools.cache
 def _as_compiled(kernel: Any) -> Any:
-    return JITFunction(kernel.fn, **kernel.kwargs)
+    from triton import JITFunction as TritonFunction
+
+    return TritonFunction(kernel.fn, **kernel.kwargs)

@@ -29,16 +29,21 @@ def _tolerance(name: str) -> float:
     return WIDE_TOLERANCES.get(name, steps * 2**-dtype.mantissa_bits)
 
 
-def _quote(expression: str) -> str:
+def quote(expression: str) -> str:
     return expression if re.fullmatch(r"-?[\w.]+", expression) else json.dumps(expression, ensure_ascii=False)
 
 
-def _flow(expressions: list[str]) -> str:
-    return f"[{', '.join(map(_quote, expressions))}]"
+def flow(expressions: list[str]) -> str:
+    return f"[{', '.join(map(quote, expressions))}]"
 
 
-def _section(key: str, lines: list[str], indent: str = "") -> list[str]:
+def section(key: str, lines: list[str], indent: str = "") -> list[str]:
     return [f"{indent}{key}:", *(f"{indent}  {line}" for line in lines)] if lines else []
+
+
+def operator_name(function: Any) -> str:
+    stem = re.sub(r"\W", "_", function.__name__, flags=re.ASCII).strip("_")
+    return stem if stem[:1].isalpha() else f"kernel_{stem}"
 
 
 class Operator:
@@ -48,7 +53,9 @@ class Operator:
         self.written: set[str] = set()
         self.scales: dict[str, float] = {}  # The root mean square of what was written to each float tensor.
         sources = Sources(first.semantics)
-        self.home = sources.add_function(first.function).name + ENDING  # The file of the kernel itself.
+        self.home = (
+            sources.add_function(first.function, first.decorator).name + ENDING
+        )  # The file of the kernel itself.
         self.entry = _add_entry(sources, first)
         self.files = sources.files()
         self.has_dot = any(map(calls_dot, self.files.values()))
@@ -67,10 +74,11 @@ class Operator:
         results = {name: tensor for name, tensor in after.items() if name in self.written}
         samples.write(self.folder / _sample_file(len(self.launches)), self.name, launch, before, results)
 
-    def write(self) -> None:
+    def write(self, description: "Description | None" = None) -> None:
         for name, text in self.files.items():
             (self.folder / name).write_text(text, encoding="utf-8")
-        (self.folder / "op.yaml").write_text("\n".join(_Description(self).lines()) + "\n", encoding="utf-8")
+        lines = (description or Description(self)).lines()
+        (self.folder / "op.yaml").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def _sample_file(number: int) -> str:
@@ -103,12 +111,12 @@ def _add_entry(sources: Sources, launch: Launch) -> str:
     maps = [name for name, group in launch.groups.items() if group.is_map]
     parameters = "".join(f"    {parameter},\n" for parameter in [*launch.pointers, *launch.scalars, *maps, *plain])
     arguments = "".join(f"        {parameter}={spell(parameter)},\n" for parameter in launch.parameters)
-    text = f"@triton.jit\ndef entry(\n{parameters}):\n    captured_kernel(\n{arguments}    )\n"
+    text = f"{launch.decorator}def entry(\n{parameters}):\n    captured_kernel(\n{arguments}    )\n"
     entry.functions["entry"] = (None, text)
     return f"{entry.name}{ENDING}:entry"
 
 
-class _Description:
+class Description:
     """The text of op.yaml."""
 
     def __init__(self, operator: Operator) -> None:
@@ -150,26 +158,31 @@ class _Description:
             shape.append(known[0])
         return shape
 
-    def _is_strided(self, tensor: str) -> bool:
+    def is_strided(self, tensor: str) -> bool:
         return any(launch.tensors[tensor].strides for launch in self.launches)
 
     def lines(self) -> Iterator[str]:
         function = self.first.function
         yield "version: 1"
-        yield f"description: {json.dumps(f'{function.__module__}.{function.__name__}, captured from Triton')}"
+        yield f"description: {json.dumps(f'{function.__module__}.{function.__name__}, captured from a launch')}"
         fixed = [name for name in self.constants if name not in OPTIONS and name not in self.varied]
-        yield from _section("define", self._definitions(fixed))
-        yield from _section("arguments", list(self._arguments()))
-        yield from _section("dimensions", list(self._recorded_sizes()))
-        yield from _section("require", list(self._requirements()))
-        if self.varied:
-            yield from _section("variants", list(self._autotuned()))
-        yield from _section("reference", list(self._reference()))
+        yield from section("define", self._definitions(fixed))
+        yield from section("arguments", list(self._arguments()))
+        yield from section("dimensions", list(self.recorded_sizes()))
+        yield from section("require", list(self.requirements()))
+        yield from self.implementations()
         yield "examples:"
-        numbers = range(1, len(self.launches) + 1)
-        cases = [f"sample_{number}: {{recorded: {_sample_file(number)}, timed: true}}" for number in numbers]
-        yield from _section("cases", cases, "  ")
-        yield from _section("compare", list(self._rules()))
+        yield from section("cases", list(self.cases()), "  ")
+        yield from section("compare", list(self.rules()))
+
+    def implementations(self) -> Iterator[str]:
+        if self.varied:
+            yield from section("variants", ["- name: autotuned", *(f"  {line}" for line in self.autotuned())])
+        yield from section("reference", list(self.plain()))
+
+    def cases(self) -> Iterator[str]:
+        for number in range(1, len(self.launches) + 1):
+            yield f"sample_{number}: {{recorded: {_sample_file(number)}, timed: true}}"
 
     def _arguments(self) -> Iterator[str]:
         """In the kernel's own order."""
@@ -178,15 +191,15 @@ class _Description:
                 yield f"{name}: {{scalar: {self.first.scalars[name].dtype}}}"
             elif name in self.first.tensors:
                 role = "role: in_place, " if name in self.operator.written else ""
-                strides = "any" if self._is_strided(name) else "contiguous"
-                shape = _flow(self.shapes[name])
+                strides = "any" if self.is_strided(name) else "contiguous"
+                shape = flow(self.shapes[name])
                 yield f"{name}: {{{role}dtype: {self.first.tensors[name].dtype}, shape: {shape}, strides: {strides}}}"
 
     def _leaves(self, names: list[str] | tuple[str, ...]) -> Iterator[str]:
         for name in names:
             yield from self._leaves(self.first.groups[name].items) if name in self.first.groups else [name]
 
-    def _recorded_sizes(self) -> Iterator[str]:
+    def recorded_sizes(self) -> Iterator[str]:
         yield "# The number of the recorded launch that has a call's sizes, or 0."
         yield f"{self.sample}:"
         yield "  default: >-"
@@ -194,20 +207,20 @@ class _Description:
             tests = [f"{name} == {series[index]}" for name, series in (self.integers | self.dimensions).items()]
             for name, tensor in launch.tensors.items():
                 tests += [f"stride({name}, {axis}) == {stride}" for axis, stride in enumerate(tensor.strides or ())]
-                tests += [f"contiguous({name})"] * (self._is_strided(name) and not tensor.strides)
+                tests += [f"contiguous({name})"] * (self.is_strided(name) and not tensor.strides)
             yield f"    {index + 1} if {' and '.join(tests) or 'true'} else"
         yield "    0"
 
-    def _requirements(self) -> Iterator[str]:
+    def requirements(self) -> Iterator[str]:
         yield "# To serve other sizes, check the grid, and replace this line with what the constants demand of them."
         yield f"- {{that: {self.sample} > 0, else: no recorded launch has these sizes; op.yaml says how to widen it}}"
-        facts = list(self._specialisations())
+        facts = list(self.specialisations())
         if facts:
             yield "# What Triton specialised on. Each may be deleted, at some cost in speed."
         for condition, message in facts:
-            yield f"- {{that: {_quote(condition)}, else: {json.dumps(message)}}}"
+            yield f"- {{that: {quote(condition)}, else: {json.dumps(message)}}}"
 
-    def _specialisations(self) -> Iterator[tuple[str, str]]:
+    def specialisations(self) -> Iterator[tuple[str, str]]:
         for name, tensor in self.first.tensors.items():
             views = [pointer for pointer in self.first.pointers.values() if pointer.tensor == name]
             wanted = any(view.specialised or view.dtype != tensor.dtype for view in views)
@@ -228,7 +241,8 @@ class _Description:
         sample = [[f"{self.sample} == {number}"] * (len(numbers) > 1) for number in numbers]
         return [" and ".join(first + second) for first in sample for second in tests]
 
-    def _grid(self, grids: list[tuple[int, ...]], settings: list[dict[str, Any]]) -> list[str]:
+    def grid(self, grids: list[tuple[int, ...]], settings: list[dict[str, Any]]) -> tuple[str, list[str]]:
+        """A comment, and the sizes."""
         sizes = {
             name: tuple(value for value in series for _ in settings)
             for name, series in (self.counts | self.dimensions).items()
@@ -242,11 +256,12 @@ class _Description:
         ]
         while len(grid) > 1 and grid[-1] == "1":
             grid.pop()
-        return grid
+        return "# A guess that fits the recorded launches.", grid
 
-    def _launch(self, grid: list[str], varied: Collection[str] = ()) -> list[str]:
+    def _launch(self, grid: tuple[str, list[str]], varied: Collection[str] = ()) -> list[str]:
         """The variant defines the `varied` names. Any other has its value in the record."""
-        lines = [f"kernel: {self.operator.entry}", "# A guess that fits the recorded launches.", f"grid: {_flow(grid)}"]
+        comment, sizes = grid
+        lines = [f"kernel: {self.operator.entry}", *filter(None, [comment]), f"grid: {flow(sizes)}"]
         for name, value in self.first.options.items():
             lines.append(f"{OPTIONS[name]}: {name if name in varied else formulas.constant(value)}")
         arguments = [
@@ -257,39 +272,38 @@ class _Description:
         arguments += [self._map(name) for name, group in self.first.groups.items() if group.is_map]
         # A parameter may be named like an option, and passed by position it is not one.
         arguments += self._definitions(name for name in OPTIONS if name not in varied)
-        return _section("launch", lines + _section("args", arguments))
+        return section("launch", lines + section("args", arguments))
 
     def _map(self, name: str) -> str:
         base, shape, strides, box, _ = self.first.groups[name].items
         pointer = self.first.pointers[base]
-        sizes, steps = (_flow(list(self.first.groups[part].items)) for part in (shape, strides))
+        sizes, steps = (flow(list(self.first.groups[part].items)) for part in (shape, strides))
         view = f"dtype: {pointer.dtype}, shape: {sizes}, strides: {steps}"
         return f"{name}: {{tensor_map: {pointer.tensor}, {view}, box: {list(self.first.constants[box])}}}"
 
     def _definitions(self, names: Iterable[str]) -> list[str]:
         known = [name for name in names if name in self.constants]
-        return [f"{name}: {_quote(formulas.constant(self.constants[name]))}" for name in known]
+        return [f"{name}: {quote(formulas.constant(self.constants[name]))}" for name in known]
 
-    def _reference(self) -> Iterator[str]:
-        yield from _section("define", self._definitions(name for name in self.varied if name not in OPTIONS))
-        yield from self._launch(self._grid([launch.grid for launch in self.launches], [{}]))
+    def plain(self) -> Iterator[str]:
+        yield from section("define", self._definitions(name for name in self.varied if name not in OPTIONS))
+        yield from self._launch(self.grid([launch.grid for launch in self.launches], [{}]))
 
-    def _autotuned(self) -> Iterator[str]:
-        """A variant whose sweep is the autotuner's configurations, with its choice as the default."""
+    def autotuned(self) -> Iterator[str]:
+        """The keys of a variant whose sweep is the autotuner's configurations, with its choice as the default."""
         configurations = self.first.configurations
         axes = {name: values for name, values in self.varied.items() if name in configurations[0].settings}
         settings = [{name: each.settings[name] for name in axes} for each in configurations]
         tests = [" and ".join(f"{name} == {formulas.constant(each[name])}" for name in axes) for each in settings]
         choices = {name: list(dict.fromkeys(map(formulas.constant, values))) for name, values in axes.items()}
-        lines = _section("sweep", [f"{name}: {_flow(values)}" for name, values in choices.items()])
+        lines = section("sweep", [f"{name}: {flow(values)}" for name, values in choices.items()])
         if len(tests) < math.prod(map(len, choices.values())):
-            lines += _section("constraints", ["- >-", *(f"  {test} or" for test in tests[:-1]), f"  {tests[-1]}"])
+            lines += section("constraints", ["- >-", *(f"  {test} or" for test in tests[:-1]), f"  {tests[-1]}"])
         derived = {name: formulas.table(tests, values) for name, values in self.varied.items() if name not in axes}
-        lines += _section("define", [f"{name}: {_quote(text)}" for name, text in derived.items()])
+        lines += section("define", [f"{name}: {quote(text)}" for name, text in derived.items()])
         grids = [each.grid for launch in self.launches for each in launch.configurations]
-        lines += self._launch(self._grid(grids, settings), self.varied)
-        yield "- name: autotuned"
-        yield from (f"  {line}" for line in lines)
+        lines += self._launch(self.grid(grids, settings), self.varied)
+        yield from lines
 
     def _find_varied(self) -> dict[str, list[Any]]:
         """Each value that differs between the autotuner's configurations; none if op.yaml cannot sweep them."""
@@ -302,7 +316,10 @@ class _Description:
         are_constants = all(name in self.constants or name in self.first.options for name in varied)
         return varied if are_constants and all(is_plain(value) for each in varied.values() for value in each) else {}
 
-    def _rules(self) -> Iterator[str]:
+    def tolerance(self, name: str) -> float:
+        return max(_tolerance(self.first.tensors[name].dtype), DOT_TOLERANCE * self.operator.has_dot)
+
+    def rules(self) -> Iterator[str]:
         for name, scale in self.operator.scales.items():
-            relative = max(_tolerance(self.first.tensors[name].dtype), DOT_TOLERANCE * self.operator.has_dot)
+            relative = self.tolerance(name)
             yield f"{name}: {{relative: {relative:.3g}, absolute: {relative * scale:.3g}}}"

@@ -24,6 +24,8 @@ _HARMLESS = {
     "max_num_imprecise_acc_default",
     "instrumentation_mode",
     "backend_name",
+    "num_consumer_groups",
+    "num_buffers_warp_spec",
     "waves_per_eu",
     "matrix_instr_nonkdim",
     "kpack",

@@ -14,7 +14,7 @@ import torch
 from tilecast.capture import hooks, samples
 from tilecast.capture.arguments import UnrecordableError
 from tilecast.capture.launch import Launch, describe
-from tilecast.capture.operator import Operator
+from tilecast.capture.operator import Operator, operator_name
 from tilecast.errors import Error
 from tilecast.targets import SIMULATED, nearest_target
 
@@ -41,9 +41,7 @@ class Capture:
         return [operator.name for operator in self._operators.values()]
 
     def __enter__(self) -> "Capture":
-        if self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
-            raise Error(f"{self.folder} is in use: capture needs a new or an empty folder")
-        self.folder.mkdir(parents=True, exist_ok=True)
+        claim_folder(self.folder)
         self._hooks.install()
         return self
 
@@ -53,7 +51,7 @@ class Capture:
             for operator in self._operators.values():
                 operator.write()
             if self._operators:
-                self.spec.write_text(self._spec_text())
+                self.spec.write_text(spec_text(self.folder, {name: f"./{name}" for name in self.kernels}))
             elif kind is None:
                 warnings.warn(f"no Triton launch was recorded, so {self.folder} is empty", CaptureWarning, stacklevel=2)
 
@@ -87,8 +85,7 @@ class Capture:
         return samples.snapshot(launch)
 
     def _new_operator(self, launch: Launch) -> Operator:
-        stem = re.sub(r"\W", "_", launch.function.__name__, flags=re.ASCII).strip("_")
-        stem = stem if stem[:1].isalpha() else f"kernel_{stem}"
+        stem = operator_name(launch.function)
         taken = {name.lower() for name in self.kernels}
         name = next(name for name in _numbered(stem, len(taken) + 1) if name.lower() not in taken)
         return Operator(name, self.folder / name, launch)
@@ -105,14 +102,16 @@ class Capture:
             self.skipped[name] = reason
             warnings.warn(f"a launch of {name} is not recorded: {reason}", CaptureWarning, stacklevel=1)
 
-    def _spec_text(self) -> str:
-        lines = [
-            "version: 1",
-            f"model: {json.dumps(self.folder.resolve().name)}",
-            f"targets: [{_target()}]",
-            "kernels:",
-        ]
-        return "\n".join(lines + [f"  {name}: {{op: ./{name}}}" for name in self.kernels]) + "\n"
+
+def claim_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise Error(f"{folder} is in use: capture needs a new or an empty folder")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def spec_text(folder: Path, operators: dict[str, str]) -> str:
+    lines = ["version: 1", f"model: {json.dumps(folder.resolve().name)}", f"targets: [{_target()}]", "kernels:"]
+    return "\n".join(lines + [f"  {name}: {{op: {path}}}" for name, path in operators.items()]) + "\n"
 
 
 def _numbered(stem: str, count: int) -> list[str]:

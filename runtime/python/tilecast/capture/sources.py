@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from tilecast.capture.aggregates import class_lines, is_aggregate
 from tilecast.capture.dialects import (
     is_a,
     is_device_function,
@@ -31,9 +32,10 @@ from tilecast.capture.options import Semantics
 
 _PARTS = ("", ".math", ".extra.libdevice", ".extra.cuda", ".extra.cuda.libdevice")
 _LANGUAGE = (*(f"triton.language{part}" for part in _PARTS), "triton", "tilecast.language", "tilecast")
+_INDUCTOR = "torch._inductor.runtime.triton_helpers"
 ENDING = ".tl"
 # An import of one of these would not find our file.
-RESERVED = ("builtins", "collections", "lib", "math", "os", "tilecast", "triton")
+RESERVED = ("builtins", "collections", "lib", "math", "os", "tilecast", "torch", "triton")
 _JIT, _THREAD, _HOST = "@triton.jit\n", "@tilecast.language.thread\n", "@triton.constexpr_function\n"
 # What stands in for Triton's functions where its settings change them.
 _DROPPED_ASSERT = """def device_assert(cond, msg="", mask=None):
@@ -270,6 +272,11 @@ class Sources:
             return None
         if path := self._stand_in(value) or _language_name(value):
             return path
+        if is_aggregate(value):
+            return self._add_aggregate(value)
+        if getattr(value, "__triton_builtin__", False) and value.__module__ == _INDUCTOR:
+            # These run in Triton's compiler, under a wrapper. Ours has its own.
+            return next(f"{_INDUCTOR}.{name}" for name, each in vars(sys.modules[_INDUCTOR]).items() if each is value)
         function: Any = python_function(value) or value
         module = sys.modules.get(getattr(function, "__module__", None) or "")
         if module and _is_provided(module) and hasattr(function, "__name__"):
@@ -281,6 +288,17 @@ class Sources:
         except (OSError, SyntaxError) as error:
             raise _HostValueError("function without a source") from error
         return f"{home.name}.{tree_of(function).name}"
+
+    def _add_aggregate(self, kind: type) -> str:
+        template = self.new_template(kind, kind.__name__)
+        if kind.__name__ not in template.functions:
+            template.functions[kind.__name__] = (None, "")  # Its methods may name it.
+            lines = class_lines(kind, lambda member: self.spell_argument(template, kind.__name__, member))
+            template.functions[kind.__name__] = (
+                None,
+                f"@triton.aggregate\nclass {kind.__name__}" + "\n".join(lines) + "\n",
+            )
+        return f"{template.name}.{kind.__name__}"
 
     def _import(self, template: Template, path: str) -> str:
         """A name for `path` that none of the module's own hides."""

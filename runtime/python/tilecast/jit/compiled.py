@@ -33,9 +33,9 @@ def _misplacement(name: str, pointer: Any, device: str, is_written: bool) -> str
 class CompiledKernel:
     """What a launch or `warmup` returns. `kernel[grid](...)` takes every parameter by position, as in Triton."""
 
-    def __init__(self, launch: Arguments, decorator: str, relaunch: Callable[[Any], Callable[..., Any]]) -> None:
+    def __init__(self, launch: Arguments, relaunch: Callable[[Any], Callable[..., Any]]) -> None:
         self._relaunch = relaunch
-        self._folder = Folder(launch, decorator)
+        self._folder = Folder(launch)
         self.name = self._folder.name
         self.globals = self._folder.sources.globals
         self._options = launch.options

@@ -22,14 +22,14 @@ GRID = ("grid_x", "grid_y", "grid_z")
 
 
 class Folder:
-    def __init__(self, launch: Arguments, decorator: str) -> None:
+    def __init__(self, launch: Arguments) -> None:
         self._launch = launch
         self.name = re.sub(r"\W|^(?=\d)", "_", tree_of(launch.function).name, flags=re.ASCII)
         passed = [name for name in launch.given if not self._is_one(name)]
         # The operator's name for each. The number keeps `n` and `N` apart, and both from the names of op.yaml.
         self.arguments = {name: re.sub(r"\W", "_", f"p{i}_{name}", flags=re.ASCII) for i, name in enumerate(passed)}
         self.sources = Sources(launch.semantics)
-        self._entry = self._add_entry(decorator)
+        self._entry = self._add_entry()
 
     def _is_one(self, name: str) -> bool:
         scalar = self._launch.scalars.get(name)
@@ -39,9 +39,9 @@ class Folder:
         names = [name for name, group in self._launch.groups.items() if group.is_map]
         return {name: f"map{index}" for index, name in enumerate(names)}
 
-    def _add_entry(self, decorator: str) -> str:
+    def _add_entry(self) -> str:
         launch, sources = self._launch, self.sources
-        home = sources.add_function(launch.function, decorator)
+        home = sources.add_function(launch.function, launch.decorator)
         entry = sources.new_template("entry", "entry")
         entry.bindings["captured"] = f"from {home.name} import {tree_of(launch.function).name} as captured_kernel"
         maps = self._maps()
@@ -58,7 +58,7 @@ class Folder:
         name = f"{self.name}_" if self.name in ("triton", "captured_kernel") else self.name
         parameters = ", ".join([*self.arguments.values(), *maps.values()])
         call = f"captured_kernel({', '.join(f'{each}={spell(each)}' for each in launch.parameters)})"
-        entry.functions[name] = (None, f"{decorator}def {name}({parameters}):\n    {call}\n")
+        entry.functions[name] = (None, f"{launch.decorator}def {name}({parameters}):\n    {call}\n")
         return f"{entry.name}{ENDING}:{name}"
 
     def _declaration(self, name: str) -> dict[str, str]:

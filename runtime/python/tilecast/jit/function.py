@@ -2,17 +2,19 @@
 
 import functools
 import inspect
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilecast.capture.arguments import UnrecordableError, bind, identity, sort_arguments
+from tilecast.capture.arguments import Parameter, UnrecordableError, bind, identity, sort_arguments
 from tilecast.capture.dialects import is_a, source_of
 from tilecast.capture.options import OPTIONS, is_option
-from tilecast.capture.sources import decorator_of
 from tilecast.dtypes import BY_NAME, BY_TRITON_NAME
 from tilecast.errors import ArgumentError, BuildError, Error, hint
 from tilecast.jit.compiled import CompiledKernel
+from tilecast.jit.host import cdiv, next_power_of_2
 from tilecast.jit.keys import add_values
 from tilecast.jit.triton_side import adopt_autotuner
 
@@ -20,17 +22,6 @@ from tilecast.jit.triton_side import adopt_autotuner
 UNBUILT = "unbuilt"
 _PYTHON_TYPES = {"int": "i32", "float": "f32", "double": "f64", "half": "f16", "u1": "bool", "i1": "bool"}
 _SPELLINGS = BY_NAME | BY_TRITON_NAME | {"float8e4nv": BY_NAME["e4m3"], "float8e5": BY_NAME["e5m2"]}
-
-
-class Parameter(NamedTuple):
-    """What `capture.arguments` reads of one of Triton's."""
-
-    num: int
-    name: str
-    is_constexpr: bool
-    annotation_type: str  # A dtype's name, after "*" for a pointer. Empty if the annotation names none.
-    do_not_specialize: bool
-    do_not_specialize_on_alignment: bool
 
 
 def _annotation_text(annotation: Any) -> str:
@@ -57,10 +48,24 @@ class MockTensor(NamedTuple):
         return 0
 
 
+def _grid_function(blocks: list[str]) -> Callable[[dict[str, Any]], list[int]]:
+    """These names mean the same in Python as in op.yaml."""
+    functions = {"cdiv": cdiv, "next_power_of_2": next_power_of_2, "min": min, "max": max, "__builtins__": {}}
+
+    def sizes(named: dict[str, Any]) -> list[int]:
+        try:
+            return [eval(size, functions, named) for size in blocks]
+        except (NameError, SyntaxError, TypeError) as error:
+            raise ArgumentError(f"the grid {blocks} is no arithmetic on the kernel's integers: {error}") from None
+
+    return sizes
+
+
 class KernelInterface:
     """What `kernel[grid](...)` needs of a kernel, or of a decorator around one."""
 
     arg_names: list[str]
+    base_fn: Any  # The plain function.
 
     def run(self, /, *arguments: Any, grid: Any, warmup: Any, **keywords: Any) -> Any:
         raise NotImplementedError
@@ -72,6 +77,28 @@ class KernelInterface:
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return functools.partial(self.run, grid=grid, warmup=False)
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        /,
+        *arguments: Any,
+        grid: Any,
+        require: str | Sequence[str] = (),
+        reference: Callable[..., Any] | None = None,
+        **keywords: Any,
+    ) -> Path:
+        """Launches the kernel once, writes it into a new folder as an operator, and gives the path of a spec for it.
+
+        A `grid` of text, as in "cdiv(n, BLOCK)", lets the operator serve any sizes that meet `require`.
+        """
+        from tilecast.capture.export import Wishes, export  # It imports PyTorch.
+
+        sizes = [grid] if isinstance(grid, str) else grid
+        blocks = list(map(str, sizes)) if not callable(grid) and any(isinstance(each, str) for each in sizes) else []
+        launched = _grid_function(blocks) if blocks else grid
+        wishes = Wishes(blocks, [require] if isinstance(require, str) else require, reference)
+        return export(self.base_fn, Path(folder).absolute(), lambda: self[launched](*arguments, **keywords), wishes)
 
 
 class JITFunction(KernelInterface):
@@ -95,7 +122,8 @@ class JITFunction(KernelInterface):
         except (OSError, TypeError) as error:
             raise BuildError(f"the text of {fn!r} cannot be read: define it in a file or a notebook") from error
         functools.update_wrapper(self, fn, updated=())
-        self.fn, self.debug, self.per_thread = fn, debug, per_thread
+        self.fn = self.base_fn = fn
+        self.debug, self.per_thread = debug, per_thread
         self.signature = inspect.signature(fn)
         self.arg_names = list(self.signature.parameters)
         excluded = [set(names or ()) for names in (do_not_specialize, do_not_specialize_on_alignment)]
@@ -174,7 +202,7 @@ class JITFunction(KernelInterface):
 
             return call
 
-        return CompiledKernel(launch, decorator_of(self), relaunch)
+        return CompiledKernel(launch, relaunch)
 
     def __call__(self, *_arguments: Any, **_keywords: Any) -> Any:
         name = self.fn.__name__

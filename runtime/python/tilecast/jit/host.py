@@ -24,6 +24,12 @@ class ConstexprFunction:
 constexpr_function = ConstexprFunction
 
 
+def aggregate(kind: type) -> type:
+    """Lets kernels make objects of a class, whose fields are its annotations."""
+    kind.__triton_aggregate__ = True  # type: ignore[attr-defined]
+    return kind
+
+
 def cdiv(x: int, y: int) -> int:
     return (x + y - 1) // y
 

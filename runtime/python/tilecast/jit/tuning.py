@@ -59,7 +59,8 @@ def _kernel_under(layer: Any, decorator: str) -> JITFunction:
 class Heuristics(KernelInterface):
     def __init__(self, fn: Any, values: Mapping[str, Hook]) -> None:
         self.fn, self.values = fn, values
-        self.arg_names = _kernel_under(fn, "heuristics").arg_names
+        kernel = _kernel_under(fn, "heuristics")
+        self.base_fn, self.arg_names = kernel.fn, kernel.arg_names
 
     def run(self, /, *arguments: Any, **keywords: Any) -> Any:
         named = dict(zip(self.arg_names, arguments, strict=False))
