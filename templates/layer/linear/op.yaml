@@ -39,9 +39,11 @@ require:
 variants:
   - name: few
     each: {most_tokens: [1, 4, 8]}
+    # Past 4096 columns a warp has several slices, and prepares every token for each. So does each wave of blocks.
     when: >-
       not batch_invariant and 0 < tokens <= most_tokens and whole_chunks and aligned_rows and aligned(w, 16)
       and contiguous(w)
+      and (fp8 or width <= 4096 or outputs % 4 != 0 or most_tokens <= (4 if outputs <= 16384 else 1))
     define:
       stage_bytes: 16 * 256 * sizeof(operand) + 128
       staging_bytes: most_tokens * 600
