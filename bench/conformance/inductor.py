@@ -45,7 +45,7 @@ class Block(nn.Module):
 def record(folder: Path, guard: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext) -> bool:
     """Whether every kernel was recorded."""
     torch.manual_seed(0)
-    layers = nn.Embedding(VOCABULARY, WIDTH), Block(), Block(), nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY)
+    layers = nn.Embedding(VOCABULARY, WIDTH), Block(), nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY)
     model = nn.Sequential(*layers).cuda()
     tokens, labels = torch.randint(VOCABULARY, (2, BATCH, LENGTH), device="cuda")
 

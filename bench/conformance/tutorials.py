@@ -16,7 +16,7 @@ from typing import Any
 
 # These tutorials keep their checks in functions, which their main programs call beside long benchmarks or not at all.
 CHECKS = {
-    "06": "for mode in ('fwd', 'bwd'): test_op(1, 2, 1024, 64, True, False, mode, 'triton-fp16')",
+    "06": "for way in ('bwd', 'triton-fp16'), ('fwd', 'triton-fp8'): test_op(1, 2, 1024, 64, True, False, *way)",
     "09": "validate(1024, 1024, 512, torch.float16)",
     "11": "validate(1024)",
 }

@@ -17,6 +17,7 @@ typedef struct {
   Strings kernels;         // Only these, if there are any.
   int jobs;                // 0 for one a core.
   bool ptx_only;           // Make no cubins, even where ptxas is found.
+  bool no_examples;        // Leave out what `check` and `bench` need.
   bool progress;           // Show it on standard error, if that is a terminal.
   const char *emit_folder; // Receives the dumps below, one of each for every distinct compilation.
   bool emit_ir, emit_passes, emit_llvm, emit_ptx;

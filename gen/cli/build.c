@@ -13,6 +13,7 @@ static const Option OPTIONS[] = {
     KERNEL_OPTION,
     JOBS_OPTION,
     PTX_ONLY_OPTION,
+    {"no-examples", 0, NULL, "leave out what `check`, `bench` and `run` need, for a quicker build"},
     {"emit", 0, "ir,passes,llvm,ptx", "also write these forms of every compiled kernel"},
     {"emit-dir", 0, "FOLDER", "where --emit writes (default: the bundle's name, ending in .emit)"},
     {"depfile", 0, "FILE", "write every file that was read, as a Make rule"},
@@ -104,6 +105,7 @@ static int run_build(Job *job, CommandLine *line) {
   const char *depfile = option_text(line, "depfile", NULL);
   const char *folder = path_folder(arena, output);
   BuildOptions options = build_options(job, line);
+  options.no_examples = option_given(line, "no-examples");
   options.progress = !option_given(line, "quiet");
   choose_dumps(job, line, &options);
   if (option_given(line, "emit"))

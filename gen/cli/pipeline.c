@@ -16,7 +16,7 @@ BuildOptions build_options(Job *job, CommandLine *line) {
 
 Plan *plan_spec(Job *job, const Spec *spec, const BuildOptions *options) {
   Plan *plan = plan_build(job, spec, options);
-  embed_examples(job, plan);
+  if (!options->no_examples) embed_examples(job, plan);
   apply_tuning(job, plan);
   return plan;
 }

@@ -68,7 +68,8 @@ static Object to_tuple(Interpreter *self, const Call *call) {
 
 // A class is named by the built-in that makes its objects.
 static Object is_instance(Interpreter *self, const Call *call) {
-  static const char ALL[] = "bool int float str tuple list tl.tuple tl.tensor tl.constexpr tl.dtype";
+  static const char ALL[] =
+      "bool int float str tuple list tl.tuple tl.tensor tl.constexpr tl.dtype tl.pointer_type tl.block_type";
   static const char *const CLASSES[OBJECT_UNUSABLE + 1] = {
       [OBJECT_BOOL] = "bool int",   [OBJECT_INTEGER] = "int", [OBJECT_FLOAT] = "float",
       [OBJECT_VALUE] = "tl.tensor", [OBJECT_STRING] = "str",  [OBJECT_TUPLE] = "tuple list tl.tuple",
@@ -83,6 +84,9 @@ static Object is_instance(Interpreter *self, const Call *call) {
     }
     const char *name = object_text(self->arena, *each);
     if (!has_word(ALL, name)) FAIL(self, "isinstance cannot test for %s", DESCRIBE(self, *each));
+    const Type *type = kind == OBJECT_TYPE ? call->arguments[0].type : NULL;
+    if (type && same_text(name, "tl.pointer_type")) found |= is_pointer(*type) && !type->shape.rank;
+    if (type && same_text(name, "tl.block_type")) found |= type->shape.rank > 0;
     found |= same_text(name, "tl.constexpr") ? kind != OBJECT_VALUE : CLASSES[kind] && has_word(CLASSES[kind], name);
   }
   return bool_object(found);

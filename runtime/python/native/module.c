@@ -58,7 +58,9 @@ static int start_module(PyObject *self) {
   Module *module = PyModule_GetState(self);
   module->adapters = PyDict_New();
   module->data_ptr = PyUnicode_InternFromString("data_ptr");
-  bool started = module->adapters && module->data_ptr && add_tables(self) &&
+  module->dtype = PyUnicode_InternFromString("dtype");
+  module->is_cuda = PyUnicode_InternFromString("is_cuda");
+  bool started = module->adapters && module->data_ptr && module->dtype && module->is_cuda && add_tables(self) &&
                  import_name("tilecast.errors", "error_for", &module->error_for) && add_type(self, &BUNDLE_SPEC) &&
                  add_type(self, &KERNEL_SPEC) && PyModule_AddStringConstant(self, "version", tilecast_version()) == 0;
   return started ? 0 : -1;
@@ -67,7 +69,8 @@ static int start_module(PyObject *self) {
 PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef_Slot slots[] = {{Py_mod_exec, start_module}, {0}};
+  static PyMethodDef functions[] = {{"sort_values", sort_values, METH_VARARGS}, {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilecast._native", .m_size = sizeof(Module),
-                                   .m_slots = slots};
+                                   .m_methods = functions, .m_slots = slots};
   return PyModuleDef_Init(&definition);
 }

@@ -37,9 +37,9 @@ typedef struct {
 
 typedef struct {
   Library latest;
-  PyObject *adapters;  // From a tensor's type to its `arrays.Adapter`.
-  PyObject *error_for; // Makes an exception from a status and a message.
-  PyObject *data_ptr;  // That name.
+  PyObject *adapters;                   // From a tensor's type to its `arrays.Adapter`.
+  PyObject *error_for;                  // Makes an exception from a status and a message.
+  PyObject *data_ptr, *dtype, *is_cuda; // Those names.
   Contexts contexts;
 } Module;
 
@@ -100,6 +100,10 @@ void leave_device(const Contexts *contexts, const ContextSwitch *switched);
 PyObject *launch_bare_method(PyObject *self, PyObject *arguments);
 // [(PTX, registers, bytes spilled, shared bytes, whether it has a condition)]
 PyObject *launches_method(PyObject *self, PyObject *unused);
+
+// keys.c
+// sort_values(values, a byte for each that says whether it is passed at run time, key, passed, tensor types, fallback)
+PyObject *sort_values(PyObject *self, PyObject *arguments);
 
 // tables.c
 bool add_tables(PyObject *module);

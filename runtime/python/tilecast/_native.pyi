@@ -4,6 +4,10 @@ version: str
 dtypes: list[tuple[Any, ...]]
 targets: list[tuple[str, int, bool, list[str]]]
 
+def sort_values(
+    values: list[Any], run_time: bytes, key: list[Any], passed: list[Any], types: set[type], fallback: Any, /
+) -> None: ...
+
 class Bundle:
     def __new__(cls, path: bytes, simulated: bool, target: str | None, /) -> Self: ...
     def close(self) -> None: ...

@@ -118,7 +118,7 @@ def anchored_operator(op: str | os.PathLike[str]) -> str:
 
 
 def _make_request(path: str, text: str, targets: Sequence[str], files: Mapping[str, str]) -> _Request:
-    options = [word for target in targets for word in ("--target", target)]
+    options = [word for target in targets for word in ("--target", target)] + ["--no-examples"] * bool(files)
     tools = [_tool_identity(tool) for tool in (command.executable(), _assembler()) if tool]
     settings = [os.environ.get(name) for name in ("TILECAST_TEMPLATES", "TILECAST_PTXAS")]
     key = _digest([path, text, options, tools, settings, *files.items()])

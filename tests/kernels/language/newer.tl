@@ -33,7 +33,8 @@ def lesser_known_names(out, ramp):
         count = following
     target = tl.target_info.cuda_capability_geq(8) and not tl.target_info.is_hip()
     give(out, x.logical_and(x < 3), (x == 0).logical_or(x & 2), bits, tl.standard._log2(64), found, count, target)
-# gives: 0 1 1 0  1 0 1 1  0 127 128 128  6 13 2 1
+    give(out + 16, *[isinstance(kind, tl.pointer_type) for kind in (ramp.dtype, x.dtype)], isinstance(x.type, tl.block_type))
+# gives: 0 1 1 0  1 0 1 1  0 127 128 128  6 13 2 1  1 0 1
 
 
 @triton.jit

@@ -16,6 +16,7 @@ from tilecast.language import constexpr
 
 DIVISOR = 16  # Triton specialises addresses and integers on it.
 LARGEST_BOX = 256  # Of a tensor map, along an outer axis.
+LONGEST_NAME = 80  # A spec takes 100 characters, and Inductor's names are longer. A number may follow.
 _BOOLEANS = ("u1", "i1")  # How a signature spells a bool.
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from tilecast.capture import formulas, samples
-from tilecast.capture.arguments import DIVISOR, is_plain
+from tilecast.capture.arguments import DIVISOR, LONGEST_NAME, is_plain
 from tilecast.capture.launch import Launch
 from tilecast.capture.options import OPTIONS
 from tilecast.capture.sources import ENDING, Sources, calls_dot
@@ -42,7 +42,7 @@ def section(key: str, lines: list[str], indent: str = "") -> list[str]:
 
 
 def operator_name(function: Any) -> str:
-    stem = re.sub(r"\W", "_", function.__name__, flags=re.ASCII).strip("_")
+    stem = re.sub(r"\W", "_", function.__name__, flags=re.ASCII).strip("_")[:LONGEST_NAME]
     return stem if stem[:1].isalpha() else f"kernel_{stem}"
 
 

@@ -12,7 +12,7 @@ import json
 import re
 from typing import Any
 
-from tilecast.capture.arguments import DIVISOR, Arguments
+from tilecast.capture.arguments import DIVISOR, LONGEST_NAME, Arguments
 from tilecast.capture.dialects import tree_of
 from tilecast.capture.options import OPTIONS
 from tilecast.capture.sources import ENDING, Sources
@@ -27,7 +27,9 @@ class Folder:
         self.name = re.sub(r"\W|^(?=\d)", "_", tree_of(launch.function).name, flags=re.ASCII)
         passed = [name for name in launch.given if not self._is_one(name)]
         # The operator's name for each. The number keeps `n` and `N` apart, and both from the names of op.yaml.
-        self.arguments = {name: re.sub(r"\W", "_", f"p{i}_{name}", flags=re.ASCII) for i, name in enumerate(passed)}
+        self.arguments = {
+            name: re.sub(r"\W", "_", f"p{i}_{name[:LONGEST_NAME]}", flags=re.ASCII) for i, name in enumerate(passed)
+        }
         self.sources = Sources(launch.semantics)
         self._entry = self._add_entry()
 
@@ -102,7 +104,7 @@ class Folder:
             ],
             "reference": {"launch": launch | maps},
         }
-        spec = {"model": "jit", "kernels": {self.name: {"op": "./"}}}
+        spec = {"model": "jit", "kernels": {self.name[:LONGEST_NAME]: {"op": "./"}}}
         return self.sources.files() | {"op.yaml": json.dumps(operator, indent=1), SPEC: json.dumps(spec)}
 
     def with_own_places(self, message: str) -> str:

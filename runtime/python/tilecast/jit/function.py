@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilecast.capture.arguments import Parameter, UnrecordableError, bind, identity, sort_arguments
+from tilecast.capture.arguments import Parameter, UnrecordableError, bind, sort_arguments
 from tilecast.capture.dialects import is_a, source_of
 from tilecast.capture.options import OPTIONS, is_option
 from tilecast.dtypes import BY_NAME, BY_TRITON_NAME
@@ -132,7 +132,7 @@ class JITFunction(KernelInterface):
             text = _annotation_text(parameter.annotation)
             is_excluded = (not names.isdisjoint((number, name)) for names in excluded)
             self.params.append(Parameter(number, name, "constexpr" in text, _annotated_type(text), *is_excluded))
-        self._are_constexpr = [parameter.is_constexpr for parameter in self.params]
+        self._run_time = bytes(not parameter.is_constexpr for parameter in self.params)
         self._defaults = [(name, parameter.default) for name, parameter in self.signature.parameters.items()]
         self._shared_names = [name for name in self.arg_names if name in OPTIONS]  # By keyword, these are options too.
         self._specialisations: dict[tuple[Any, ...], CompiledKernel] = {}
@@ -155,11 +155,9 @@ class JITFunction(KernelInterface):
         for name in self._shared_names:
             if name in keywords:
                 options[name] = keywords[name]
-        key: list[Any] = [len(arguments)]
+        key: list[Any] = [len(values), len(options), *options]
         passed: list[Any] = []
-        add_values(values, self._are_constexpr, key, passed)
-        for name, value in options.items():
-            key += name, value if type(value) is int else identity(value)
+        add_values([*values, *options.values()], self._run_time, key, passed)
 
         compiled = self._specialisations.get(whole_key := tuple(key))
         for scope, name, value in compiled.globals if compiled else ():
@@ -169,17 +167,14 @@ class JITFunction(KernelInterface):
             compiled = self._specialisations[whole_key] = self._specialise(arguments, keywords, options)
         if not warmup:
             sizes = grid(dict(zip(self.arg_names, values))) if callable(grid) else grid  # noqa: B905
-            if not isinstance(sizes, tuple | list) or not 0 < len(sizes) <= 3:
-                sizes = self._odd_grid(sizes)
+            if not hasattr(sizes, "__len__") or not 0 < len(sizes) <= 3:
+                raise ArgumentError(
+                    f"{self.fn.__name__}: a grid is a tuple of 1 to 3 sizes, such as (4,), not {sizes!r}"
+                )
             compiled.launch(sizes, passed)
         elif warmup is not UNBUILT:
             compiled.build()
         return compiled
-
-    def _odd_grid(self, sizes: Any) -> Any:
-        if hasattr(sizes, "__len__") and 0 < len(sizes) <= 3:
-            return sizes
-        raise ArgumentError(f"{self.fn.__name__}: a grid is a tuple of 1 to 3 sizes, such as (4,), not {sizes!r}")
 
     def _specialise(self, arguments: Any, keywords: dict[str, Any], options: dict[str, Any]) -> CompiledKernel:
         title = self.fn.__name__
