@@ -50,11 +50,12 @@ def _slice_offset(tile, start, length, dim):
     128 * 64."""
     rank = len(tile.shape)
     tl.static_assert(0 <= dim < rank, f"a shared tile of shape {tile.shape} has no axis {dim}")
-    inside = _is_power_of_two(length) and 0 <= start <= tile.shape[dim] - length
-    tl.static_assert(inside, f"a slice is a power of two within the {tile.shape[dim]} of its axis")
+    inner = 0 if tile.transposed else rank - 1
+    inside = length > 0 and 0 <= start <= tile.shape[dim] - length
+    tl.static_assert(inside, f"a slice lies within the {tile.shape[dim]} of its axis")
+    tl.static_assert(dim != inner or _is_power_of_two(length), "along a row, a slice's length is a power of two")
     if length == tile.shape[dim]:
         return 0
-    inner = 0 if tile.transposed else rank - 1
     panel = min(tile.shape[inner], _PANEL_BYTES // tile.dtype.itemsize)
     if rank == 1:
         step, distance = _GRAIN_BYTES // tile.dtype.itemsize, 1
@@ -88,13 +89,15 @@ def _elements_in(shape):
 
 @triton.jit
 def shared_tiles(dtype: tl.constexpr, shape: tl.constexpr, count: tl.constexpr):
-    sizes_fit: tl.constexpr = len(shape) in (1, 2) and not [size for size in shape if not _is_power_of_two(size)]
-    tl.static_assert(sizes_fit, f"a shared tile has one or two axes whose sizes are powers of two, not {shape}")
+    tl.static_assert(len(shape) in (1, 2), f"a shared tile has one or two axes, not {shape}")
+    rows: tl.constexpr = _elements_in(shape[:-1])
+    rows_fit: tl.constexpr = _is_power_of_two(rows) or (rows > 0 and rows % _SWIZZLE_ROWS == 0)
+    tl.static_assert(rows_fit, f"a shared tile's rows number a power of two or a multiple of 8, not {rows}")
+    tl.static_assert(_is_power_of_two(shape[-1]), f"a shared tile's last size is a power of two, not {shape[-1]}")
     tl.static_assert(dtype != tl.int1, "a shared tile cannot hold bools; use tl.int8")
     tl.static_assert(shape[-1] * dtype.itemsize >= _GRAIN_BYTES, "a shared tile's rows have at least 16 bytes")
     align: tl.constexpr = _SWIZZLE_BYTES if len(shape) == 2 else _GRAIN_BYTES
-    stride: tl.constexpr = max(_elements_in(shape), align // dtype.itemsize)
-    rows: tl.constexpr = _elements_in(shape[:-1])
+    stride: tl.constexpr = triton.cdiv(_elements_in(shape) * dtype.itemsize, align) * align // dtype.itemsize
     first = _Tile(tc.shared(dtype, count * stride, align), dtype, shape, False, rows, _TILE_METHODS)
     return _Array(first, count, stride, _TILES_METHODS)
 

@@ -178,6 +178,18 @@ def boxes(x, w, y):
 
 
 @triton.jit
+def uneven_boxes(x, w, y):
+    """The maps' boxes have 24 rows. The first three of x pass through shared memory, and reach y in reverse order."""
+    tiles, full = tc.shared_tiles(x.dtype, x.block_shape, 3), tc.mbarrier()
+    for i in tl.static_range(3):
+        tc.async_load(tiles.index(i), x, [24 * i, 0], full)
+    full.arrive()
+    full.wait(0)
+    for i in tl.static_range(3):
+        tc.async_store(y, [24 * i, 0], tiles.index(2 - i))
+
+
+@triton.jit
 def exact_products(x, w, y):
     """The sum of t t^T over the two halves t of the map x, by multiply-adds from the one tile that both pass through."""
     ring, tile = pipeline.make(1), tc.shared_tile(tl.float32, [64, 64])

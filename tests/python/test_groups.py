@@ -108,6 +108,14 @@ def test_warps_call_tile_code(run, name, warps, callers):
     assert torch.equal(run(name, x, w, expected, num_warps=8, args={"CALLERS": callers}), expected)
 
 
+@pytest.mark.parametrize("target", ["sm_90"], indirect=True)
+@pytest.mark.parametrize("columns", [16, 128])
+def test_the_copy_engine_takes_any_multiple_of_8_rows(run, columns):
+    x = integers(72, columns)
+    maps = {name: {"tensor_map": name, "box": [24, columns]} for name in "xy"}
+    assert torch.equal(run("uneven_boxes", x, x, x, args=maps), torch.cat(x.split(24)[::-1]))
+
+
 @pytest.mark.parametrize("box", [[8, 8], [16, 16], [8, 32], [32, 64], [16, 256]])
 def test_boxes_of_each_swizzle_are_cut_at_the_edges(run, box):
     x = (torch.arange(37 * 264) % 2039).reshape(37, 264).half()

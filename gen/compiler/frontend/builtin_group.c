@@ -35,12 +35,13 @@ typedef struct {
   const Matrix *matrix; // A tile of one axis is its only row.
 } SharedTile;
 
-static SharedTile expect_tile(Interpreter *self, Object object) {
+// The copy engine takes any number of rows.
+static SharedTile expect_box(Interpreter *self, Object object) {
   enum { MOST_ROWS = 1 << MAX_TILE_BITS };
   require_tile_level(self, "a shared tile");
   if (!is_shared_tile_object(object)) FAIL(self, "this needs a shared tile, not %s", DESCRIBE(self, object));
   Value *address = expect_address(self, get_attribute(self, object, "address"), SPACE_SHARED, "a shared tile");
-  Shape shape = expect_shape(self, get_attribute(self, object, "shape"));
+  Shape shape = expect_sizes(self, get_attribute(self, object, "shape"));
   Matrix *matrix = NEW(self->arena, Matrix);
   matrix->flat = shape.rank == 1;
   matrix->shape = matrix->flat ? (Shape){2, {1, shape.sizes[0]}} : shape;
@@ -48,6 +49,14 @@ static SharedTile expect_tile(Interpreter *self, Object object) {
   matrix->dtype = address->type.element.dtype;
   matrix->panel_rows = (int)expect_integer(self, get_attribute(self, object, "_panel_rows"), "rows", 1, MOST_ROWS);
   return (SharedTile){address, shape, matrix};
+}
+
+static SharedTile expect_tile(Interpreter *self, Object object) {
+  SharedTile tile = expect_box(self, object);
+  if (!is_power_of_two(tile.matrix->panel_rows))
+    FAIL(self, "only the copy engine takes a shared tile of %d rows, or a slice of one", tile.matrix->panel_rows);
+  checked_shape(self, tile.shape);
+  return tile;
 }
 
 Value *read_shared_tile(Interpreter *self, Object tile) {
@@ -146,7 +155,7 @@ static Object load_bulk(Interpreter *self, const Call *call) {
 
 static Object copy_box(Interpreter *self, const Call *call) {
   const Object *given = call->arguments;
-  SharedTile tile = expect_tile(self, given[0]);
+  SharedTile tile = expect_box(self, given[0]);
   Object offsets = items_of(self, given[2]);
   Values operands = {0};
   PUSH(self->arena, operands, tile.address);

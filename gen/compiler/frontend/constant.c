@@ -182,7 +182,7 @@ Shape checked_shape(Interpreter *self, Shape shape) {
   return shape;
 }
 
-Shape expect_shape(Interpreter *self, Object object) {
+Shape expect_sizes(Interpreter *self, Object object) {
   if (object.kind == OBJECT_TUPLE && object.count == 1 && object.items[0].kind == OBJECT_TUPLE)
     object = object.items[0];
   if (object.kind != OBJECT_TUPLE) fail_expecting(self, object, "a shape", "a tuple or a list");
@@ -190,5 +190,9 @@ Shape expect_shape(Interpreter *self, Object object) {
   Shape shape = {(int)object.count};
   for (int axis = 0; axis < shape.rank; axis++)
     shape.sizes[axis] = (int)expect_integer(self, object.items[axis], "a tile's size", 1, 1 << MAX_TILE_BITS);
-  return checked_shape(self, shape);
+  return shape;
+}
+
+Shape expect_shape(Interpreter *self, Object object) {
+  return checked_shape(self, expect_sizes(self, object));
 }

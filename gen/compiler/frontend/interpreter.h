@@ -143,6 +143,7 @@ Eviction expect_l2_eviction(Interpreter *self, Object given);
 Element expect_element(Interpreter *self, Object object, const char *what);
 int expect_axis(Interpreter *self, Object object, int rank);
 // A tuple of sizes, or a tuple that holds just that tuple.
+Shape expect_sizes(Interpreter *self, Object object); // Without the rules of `checked_shape`.
 Shape expect_shape(Interpreter *self, Object object);
 Shape checked_shape(Interpreter *self, Shape shape);
 

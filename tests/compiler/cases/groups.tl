@@ -142,7 +142,19 @@ def misused(a, p, n, HOW: tl.constexpr):
         tc.async_dot(wide, wide)
     if HOW == 14:
         tc.async_load(tile, p, [0, 0], full)
+    if HOW == 15:
+        tc.shared_tile(tl.bfloat16, [80, 128]).slice(0, 64).load()
+    if HOW == 16:
+        tile.slice(0, 24).load()
+    if HOW == 17:
+        tc.shared_tile(tl.bfloat16, [12, 128])
 
+#= misused a=map:bf16:64x128 p=*bf16:16 n=i32 HOW=15
+#  error: only the copy engine takes a shared tile of 80 rows
+#= misused a=map:bf16:64x128 p=*bf16:16 n=i32 HOW=16
+#  error: sizes must be powers of two
+#= misused a=map:bf16:64x128 p=*bf16:16 n=i32 HOW=17
+#  error: a power of two or a multiple of 8, not 12
 #= misused a=map:bf16:64x128 p=*bf16:16 n=i32 HOW=0
 #  error: a sum that tc.async_dot may still be computing
 #= misused a=map:bf16:64x128 p=*bf16:16 n=i32 HOW=0 target=sm_80
