@@ -21,6 +21,7 @@ typedef struct {
   bool progress;           // Show it on standard error, if that is a terminal.
   const char *emit_folder; // Receives the dumps below, one of each for every distinct compilation.
   bool emit_ir, emit_passes, emit_llvm, emit_ptx;
+  bool remarks;        // Compilations keep theirs.
   bool keeps_rejected; // A default that a sweep found wrong stays for calls that force it, so that it can be examined.
   bool shrinks;        // Constants take the values under their examples' `shrink`.
 } BuildOptions;
@@ -52,6 +53,7 @@ typedef struct {
   const char *name;        // In the bundle; at first the variant's.
   const Expr *extra_guard; // Joins the guard but gives no facts, so that a tuned variant is the code that was timed.
   const char *gpu;         // As in BundleVariant.
+  const char *note;        // Likewise.
   bool forced_only;
   bool may_fail; // A failure sets `error` and does not stop the build.
 

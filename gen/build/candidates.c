@@ -93,9 +93,17 @@ Settings point_of(Arena *arena, ValueLists lists, size_t number) {
   return settings;
 }
 
+// For the runtime's warning, where a bundle has only the reference.
+static const char *describe_left_out(Job *job, const Variant *variant, const char *obstacle) {
+  const char *guard = variant->guard_text ? arena_format(job->arena, " (when: %s)", variant->guard_text) : "";
+  return arena_format(job->arena, "%s was not built for these constants and this target: %s%s", variant->name, obstacle,
+                      guard);
+}
+
 Candidates list_candidates(Job *job, const Instance *instance, const Target *target, bool defaults_only,
                            size_t ceiling) {
   Candidates candidates = {0};
+  Strings left_out = {0};
   FOR_EACH (variant, instance->kernel->op->variants) {
     ValueLists axes = variant_axes(job, instance, variant, target);
     size_t total = count_points(axes);
@@ -105,7 +113,12 @@ Candidates list_candidates(Job *job, const Instance *instance, const Target *tar
     for (size_t number = 0; number < total; number++) {
       check_ceiling(job, ceiling, instance->kernel->where);
       Candidate candidate = new_candidate(job, variant, target, point_of(job->arena, axes, number));
-      if (find_obstacle(job, instance, &candidate)) continue;
+      const char *obstacle = find_obstacle(job, instance, &candidate);
+      if (obstacle && !number && !candidates.count)
+        PUSH(job->arena, left_out, describe_left_out(job, variant, obstacle));
+      if (obstacle) continue;
+      if (variant->reference && !candidates.count && left_out.count)
+        candidate.note = join_text(job->arena, left_out, "\n  ");
       PUSH(job->arena, candidates, candidate);
       if (defaults_only) break;
     }

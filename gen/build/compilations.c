@@ -82,6 +82,10 @@ static const char *keep_text(Arena *arena, const char *text) {
   return text ? arena_string(arena, text) : NULL;
 }
 
+static Remark keep_remark(Arena *arena, Remark remark) {
+  return (Remark){keep_text(arena, remark.path), remark.line, remark.column, keep_text(arena, remark.text)};
+}
+
 static void keep_compiled(Arena *arena, CompiledKernel result, CompiledKernel *kept) {
   *kept = (CompiledKernel){keep_text(arena, result.ptx),
                            keep_text(arena, result.entry),
@@ -92,6 +96,9 @@ static void keep_compiled(Arena *arena, CompiledKernel result, CompiledKernel *k
                            .hash = result.hash};
   PUSH_ALL(arena, kept->parameters, result.parameters);
   PUSH_ALL(arena, kept->disjoint, result.disjoint);
+  kept->remarks.busiest = keep_remark(arena, result.remarks.busiest);
+  FOR_EACH (remark, result.remarks.list)
+    PUSH(arena, kept->remarks.list, keep_remark(arena, *remark));
 }
 
 static void keep_assembly(Arena *arena, BundleModule assembly, BundleModule *kept) {

@@ -45,6 +45,7 @@ static CompileRequest start_request(const Lowering *lowering, const Launch *laun
   request.keep_ir = options->emit_ir;
   request.keep_passes = options->emit_passes;
   request.keep_llvm = options->emit_llvm;
+  request.keep_remarks = options->remarks;
   return request;
 }
 

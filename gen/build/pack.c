@@ -51,6 +51,7 @@ static BundleSpecialisation pack_instance(Packer *packer, const Instance *instan
     variant.name = candidate->name;
     variant.target = target_index(packer, candidate->target);
     variant.gpu = candidate->gpu;
+    variant.note = candidate->note;
     variant.forced_only = candidate->forced_only;
     FOR_EACH (launch, candidate->lowered->launches)
       PUSH(packer->job->arena, variant.launches, pack_launch(packer, launch));

@@ -42,7 +42,7 @@ static Groups harmless_reads(Arena *arena, const Checker *checker) {
   return groups;
 }
 
-static void print_remarks(const Checker *checker, Groups groups) {
+static void print_groups(const Checker *checker, Groups groups) {
   enum { MOST_NAMED = 3 };
   Arena *arena = checker->job->arena;
   FOR_EACH (group, groups) {
@@ -126,8 +126,8 @@ Verdict print_verdict(const Checker *checker) {
   printf("%s: %s, %zu example%s\n", subject_title(arena, checker->subject),
          checker->examples ? WORDS[verdict] : "NOT CHECKED", checker->examples, checker->examples == 1 ? "" : "s");
   print_tallies(checker);
-  print_remarks(checker, untried);
-  print_remarks(checker, harmless_reads(arena, checker));
+  print_groups(checker, untried);
+  print_groups(checker, harmless_reads(arena, checker));
   print_refusals(arena, checker);
   print_skips(&checker->skips);
   print_advice(checker);

@@ -1,6 +1,7 @@
 // tilecast build: a model spec becomes a bundle.
 #include "cli/commands.h"
 #include "cli/pipeline.h"
+#include "cli/remarks.h"
 #include "support/file.h"
 #include "support/paths.h"
 #include "support/text.h"
@@ -14,6 +15,7 @@ static const Option OPTIONS[] = {
     JOBS_OPTION,
     PTX_ONLY_OPTION,
     {"no-examples", 0, NULL, "leave out what `check`, `bench` and `run` need, for a quicker build"},
+    {"remarks", 0, NULL, "say how wide each access is, what is pipelined and why not, and what spills"},
     {"emit", 0, "ir,passes,llvm,ptx", "also write these forms of every compiled kernel"},
     {"emit-dir", 0, "FOLDER", "where --emit writes (default: the bundle's name, ending in .emit)"},
     {"depfile", 0, "FILE", "write every file that was read, as a Make rule"},
@@ -107,6 +109,7 @@ static int run_build(Job *job, CommandLine *line) {
   BuildOptions options = build_options(job, line);
   options.no_examples = option_given(line, "no-examples");
   options.progress = !option_given(line, "quiet");
+  options.remarks = option_given(line, "remarks");
   choose_dumps(job, line, &options);
   if (option_given(line, "emit"))
     options.emit_folder = option_text(
@@ -131,6 +134,7 @@ static int run_build(Job *job, CommandLine *line) {
   }
   if (paths) write_paths(job, paths);
   write_file(job, output, bundle.data, bundle.size);
+  if (options.remarks) print_plan_remarks(arena, plan);
   if (options.progress) print_summary(job, plan, output, bundle.size);
   return 0;
 }

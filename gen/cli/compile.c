@@ -1,6 +1,7 @@
 // tilecast compile: one Triton kernel becomes PTX, with no spec and no operator.
 #include "cli/commands.h"
 #include "cli/pipeline.h"
+#include "cli/remarks.h"
 #include "support/file.h"
 #include "support/paths.h"
 #include "support/text.h"
@@ -18,6 +19,7 @@ static const Option OPTIONS[] = {
     {"target", 't', "TARGET", "such as sm_80, or Triton's cuda:80:32 (default: sm_90a)"},
     {"include", 'I', "FOLDER", "search this folder for imports; may be repeated"},
     {"define", 'D', "NAME=VALUE", "the value of a module-level variable that host code would set; may be repeated"},
+    {"remarks", 0, NULL, "say how wide each access is, and what is pipelined and why not"},
     {"emit", 0, "ir,passes,llvm", "also write these forms, beside the output"},
     {0},
 };
@@ -192,6 +194,7 @@ static int run_compile(Job *job, CommandLine *line) {
                             .cluster = (int)option_integer(job, line, "cluster", 1, TARGET_MAX_CLUSTER, 1),
                             .fuse = option_given(line, "fuse"),
                             .reads_environment = true,
+                            .keep_remarks = option_given(line, "remarks"),
                             .keep_ir = dumps.emit_ir,
                             .keep_passes = dumps.emit_passes,
                             .keep_llvm = dumps.emit_llvm};
@@ -216,6 +219,8 @@ static int run_compile(Job *job, CommandLine *line) {
   write_dump(job, output, "ll", kernel.llvm);
   write_file(job, output, kernel.ptx, strlen(kernel.ptx));
   print_launch(&request, &kernel);
+  if (request.keep_remarks) printf("remarks:\n");
+  print_remarks(job->arena, &kernel.remarks);
   return 0;
 }
 

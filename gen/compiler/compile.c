@@ -9,6 +9,8 @@ static Kernel *compile_to_fit(Job *job, const CompileRequest *request, CompiledK
   for (Thrift thrift = FORGO_NOTHING;; thrift++) {
     Kernel *kernel = translate_kernel(job, request);
     kernel->thrift = thrift;
+    compiled->remarks = (KernelRemarks){.busiest = {kernel->at.source->path, kernel->at.line, kernel->at.column}};
+    if (request->keep_remarks) kernel->remarks = &compiled->remarks;
     compiled->ir = run_passes(job, kernel);
     compiled->hash = hash_kernel(job->arena, kernel);
     if (generate_ptx(job, kernel, compiled)) return kernel;

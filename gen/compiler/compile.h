@@ -81,7 +81,7 @@ typedef struct {
   bool fuse;        // A product and the sum that takes it may be rounded once, as Triton does.
   bool may_overlap; // Any two pointers may reach the same memory. Otherwise see `CompiledKernel.disjoint`.
 
-  bool keep_ir, keep_llvm;
+  bool keep_ir, keep_llvm, keep_remarks;
   bool keep_passes; // The dump of the IR shows it after every pass, not only the last.
 } CompileRequest;
 
@@ -90,6 +90,19 @@ typedef struct {
   size_t read, written;
 } PointerPair;
 typedef VECTOR(PointerPair) PointerPairs;
+
+// What the compiler made of something in a template, for its author.
+typedef struct {
+  const char *path;
+  int line, column;
+  const char *text;
+} Remark;
+
+typedef struct {
+  VECTOR(Remark) list;
+  Remark busiest; // Without a text: the place where the live tiles take the most registers,
+  int64_t words;  // and how many that is.
+} KernelRemarks;
 
 typedef struct {
   // Line information names each file relative to the import folder that holds it, or else to the template's folder,
@@ -102,6 +115,7 @@ typedef struct {
   int threads;               // In a block: those of `num_warps`, and any that the compiler adds.
   uint64_t hash;             // Of the IR after the passes. See `hash_kernel`.
   PointerPairs disjoint;     // The code is right only if the tensors of each pair do not overlap.
+  KernelRemarks remarks;     // If the request kept them.
 } CompiledKernel;
 
 typedef struct {

@@ -58,10 +58,15 @@ Session *open_session(Job *job, const DeviceOptions *options) {
   return session;
 }
 
+static void print_warning(void *user, const char *text) {
+  (void)user;
+  fprintf(stderr, "warning: %s\n", text);
+}
+
 // Loading lazily spares a sweep the code that it has already measured, and blames a failure on the right variant.
 static tilecast_options bundle_options(const Session *session) {
   return (tilecast_options){sizeof(tilecast_options), session->info->simulator, session->options.target,
-                            TILECAST_OPEN_LAZY};
+                            TILECAST_OPEN_LAZY, print_warning};
 }
 
 tilecast_status load_bundle_file(Session *session, const char *path) {

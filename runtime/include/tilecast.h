@@ -121,10 +121,11 @@ typedef struct tilecast_bundle tilecast_bundle;
 typedef struct tilecast_kernel tilecast_kernel;
 
 enum {
-  TILECAST_OPEN_BORROW = 1,   // Do not copy the memory: the caller keeps it unchanged until the bundle is closed.
-  TILECAST_OPEN_PTX_ONLY = 2, // Ignore cubins, and let the driver compile the PTX.
-  TILECAST_OPEN_LAZY = 4,     // Load a variant when a call first takes it, rather than all at the first launch.
-  TILECAST_OPEN_INTERPRET = 8 // Has no effect: dispatch is always interpreted.
+  TILECAST_OPEN_BORROW = 1,    // Do not copy the memory: the caller keeps it unchanged until the bundle is closed.
+  TILECAST_OPEN_PTX_ONLY = 2,  // Ignore cubins, and let the driver compile the PTX.
+  TILECAST_OPEN_LAZY = 4,      // Load a variant when a call first takes it, rather than all at the first launch.
+  TILECAST_OPEN_INTERPRET = 8, // Has no effect: dispatch is always interpreted.
+  TILECAST_OPEN_STRICT = 16    // Refuse a launch that would fall back on a reference variant. From API version 2.
 };
 
 typedef struct tilecast_options {
@@ -132,6 +133,10 @@ typedef struct tilecast_options {
   tilecast_simulator *simulator; // Null for CUDA.
   const char *target;            // Such as "sm_80"; null for the nearest one that the GPU can run.
   uint64_t flags;
+  // Told, on the launching thread, when a kernel first falls back on its reference variant on a GPU. From API
+  // version 2.
+  void (*warn)(void *user, const char *text);
+  void *user;
 } tilecast_options;
 
 // Opening needs no GPU and no driver. `options` may be null.

@@ -7,6 +7,7 @@ import ctypes
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,8 @@ CUDA = 2  # DLPack's type of device.
 class GpuArray:
     """Host memory that claims to be on a GPU. Its library tells its stream as CuPy does, unless that is None."""
 
-    def __init__(self, gpu, stream=None):
-        self.array, self.gpu, self.asked = np.zeros((1, 6), np.float32), gpu, []
+    def __init__(self, gpu, stream=None, rows=1):
+        self.array, self.gpu, self.asked = np.zeros((rows, 6), np.float32), gpu, []
         if stream is not None:
             self.__cuda_array_interface__ = {"stream": stream}
 
@@ -90,7 +91,29 @@ def an_unknown_stream_is_refused(driver, bundle):
     assert (driver.mock_cuda_latest_stream(), x.asked[-1], y.asked[-1]) == (512, 512, 512)
 
 
+def call_with_rows(bundle, rows, **keywords):
+    bundle.affine(GpuArray(0, 1, rows), out=GpuArray(0, 1, rows), **keywords)
+
+
+def the_reference_warns_once(_driver, bundle):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        call_with_rows(bundle, 4)
+        call_with_rows(bundle, 5, variant="reference")
+        assert not caught
+        call_with_rows(bundle, 5)
+        call_with_rows(bundle, 6)
+    assert [(each.category, each.filename) for each in caught] == [(tilecast.SlowPathWarning, __file__)]
+    assert "few_rows: `rows <= 4` is false (rows = 5)" in str(caught[0].message)
+
+
+def a_filter_makes_the_warning_an_error(_driver, bundle):
+    with warnings.catch_warnings(action="error"), pytest.raises(tilecast.SlowPathWarning):
+        call_with_rows(bundle, 5)
+
+
 SCENARIOS = [
+    the_reference_warns_once,
+    a_filter_makes_the_warning_an_error,
     first_call_without_a_context,
     first_call_from_another_gpu,
     first_preparation,

@@ -106,7 +106,8 @@ struct Op {
       int stages, unroll_factor; // 0 for the default.
       bool streams;              // It only loads and computes, so its threads never meet.
       bool specializes, flattens;
-      bool has_rings; // The copy engine feeds it, and its arrivals give the buffers back.
+      bool is_pipelined; // For remarks.
+      bool has_rings;    // The copy engine feeds it, and its arrivals give the buffers back.
     } loop;
   };
 };
@@ -127,10 +128,11 @@ struct Kernel {
   VECTOR(const Binding *) parameters;
   int threads;
   int value_count, op_count, ring_count;
-  int barrier;         // The named barrier that holds its threads: 0 for a block, and another for each partition.
-  int entry_registers; // What each thread starts with, if partitions then trade registers; otherwise 0.
-  int ring_bytes;      // Of shared memory, which the compiler's own partitions hold for as long as the block lives.
-  bool stores_scratch; // The copy engine may still read a buffer that has been released.
+  int barrier;            // The named barrier that holds its threads: 0 for a block, and another for each partition.
+  int entry_registers;    // What each thread starts with, if partitions then trade registers; otherwise 0.
+  int ring_bytes;         // Of shared memory, which the compiler's own partitions hold for as long as the block lives.
+  bool stores_scratch;    // The copy engine may still read a buffer that has been released.
+  KernelRemarks *remarks; // Null unless the request keeps them.
   Thrift thrift;
   bool can_save;        // It has descriptors or flattened loops, so more thrift may help.
   bool wants_registers; // They are worth more to it than further resident blocks.

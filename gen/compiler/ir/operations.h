@@ -165,8 +165,9 @@ typedef struct {
   CacheModifier cache;
   Eviction eviction;
   bool is_volatile;
-  bool read_once; // Of a load whose tile has copies: only the first copy reads. An OP_SHARE follows.
-  const Op *box;  // An earlier OP_BOX, if the copy engine could make this access.
+  bool read_once;       // Of a load whose tile has copies: only the first copy reads. An OP_SHARE follows.
+  const Op *box;        // An earlier OP_BOX, if the copy engine could make this access.
+  const char *obstacle; // For remarks: why a load in a loop would not be pipelined.
 } AccessOptions;
 
 typedef struct {

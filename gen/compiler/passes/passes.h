@@ -16,6 +16,7 @@ void check_waits(Job *job, Kernel *kernel);
 
 // These need the facts. After the last of them, every value has its facts again.
 void check_dividends(Job *job, Kernel *kernel);
+void note_obstacles(Job *job, Kernel *kernel);
 void specialize_loops(Job *job, Kernel *kernel);
 void pipeline_loads(Job *job, Kernel *kernel);
 void keep_operands_resident(Job *job, Kernel *kernel);
@@ -34,6 +35,7 @@ void order_accesses(Job *job, Kernel *kernel);
 void unroll_streams(Job *job, Kernel *kernel);
 void measure_pressure(Job *job, Kernel *kernel);
 void limit_size(Job *job, Kernel *kernel);
+void write_remarks(Job *job, Kernel *kernel);
 
 // What several passes share.
 

@@ -16,6 +16,7 @@
 //
 // If a loop around it is to be flattened, the first copies for that loop's next iteration start as soon as the inner
 // loop has ended, and so run during the epilogue.
+#include "compiler/passes/remarks.h"
 #include "compiler/passes/rings.h"
 
 enum { SPARE_BYTES = 16 * 1024 };
@@ -129,6 +130,8 @@ static void hold_buffers(Pipeliner *pipeliner, Pipeline *pipeline) {
   const Ahead *ahead = &pipeline->ahead;
   FOR_EACH (copy, pipeline->copies)
     assume_disjoint(builder, ahead->origins[operand_of(copy->load, ACCESS_POINTER)->id], ahead->written);
+  remark_on_stages(builder->job->arena, builder->kernel, ahead->loop, pipeline->stages, pipeline->stage_bytes,
+                   known_iterations(ahead));
   int bytes = ring_stages(pipeline) * pipeline->stage_bytes;
   if (!pipeline->by_engine) {
     pipeline->buffers = hold_buffer(builder, bytes);

@@ -30,6 +30,7 @@ typedef struct {
   Life *lives; // By value.
   int position, loop_start;
   Gatherings gatherings;
+  Gatherings steps;        // Every operation, if there are to be remarks.
   VECTOR(Values) borrowed; // For each open loop, what it uses from just outside.
 } Walk;
 
@@ -113,6 +114,7 @@ static void walk_region(Walk *walk, const Region *region) {
     }
     walk->loop_start = outer_start;
     note_values(walk, op->results);
+    if (walk->kernel->remarks) PUSH(walk->arena, walk->steps, (Gathering){walk->position, op});
     if (gathers(walk->kernel, op)) PUSH(walk->arena, walk->gatherings, (Gathering){walk->position, op});
   }
   walk->position++;
@@ -121,6 +123,15 @@ static void walk_region(Walk *walk, const Region *region) {
 static int most_registers(const Kernel *kernel) {
   int share = REGISTER_FILE / kernel->threads;
   return share < MOST_IN_A_THREAD ? share : MOST_IN_A_THREAD;
+}
+
+static void note_busiest(const Walk *walk, const int64_t *live) {
+  KernelRemarks *remarks = walk->kernel->remarks;
+  FOR_EACH (step, walk->steps) {
+    if (live[step->position] <= remarks->words) continue;
+    remarks->words = live[step->position];
+    remarks->busiest = (Remark){step->op->at.source->path, step->op->at.line, step->op->at.column};
+  }
 }
 
 // Those where the live tiles take more than `words` registers.
@@ -134,6 +145,7 @@ static Gatherings crowded_places(Job *job, const Kernel *kernel, bool has_layout
   }
   for (int position = 1; position <= walk.position; position++)
     live[position] += live[position - 1];
+  if (has_layouts) note_busiest(&walk, live);
   Gatherings crowded = {0};
   FOR_EACH (place, walk.gatherings)
     if (live[place->position] > words) PUSH(job->arena, crowded, *place);

@@ -20,6 +20,7 @@ static const struct {
     PASS(check_waits),
     PASS(infer_facts),
     PASS(check_dividends),
+    PASS(note_obstacles),
     PASS(specialize_loops),
     PASS(pipeline_loads),
     PASS(keep_operands_resident),
@@ -34,6 +35,7 @@ static const struct {
     PASS(unroll_streams),
     PASS(measure_pressure),
     PASS(limit_size),
+    PASS(write_remarks),
 // clang-format on
 #undef PASS
 };
@@ -61,6 +63,7 @@ static void run_on_partition(Job *job, Kernel *kernel, Kernel *partition, Dumps 
   FOR_EACH (op, partition->body.ops)
     if ((*op)->code == OP_CAPTURE) (*op)->captured.origins = origins[captured_by(*op)->id];
   partition->disjoint = kernel->disjoint;
+  partition->remarks = kernel->remarks;
   run_on(job, partition, dumps);
   kernel->disjoint = partition->disjoint;
   kernel->wants_registers |= partition->wants_registers;

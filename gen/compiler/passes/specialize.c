@@ -7,6 +7,7 @@
 //     dot %a, ...                        dot (read stage), ...; release    load_box [%i, %k]
 //
 // A kernel is left alone if those scalars depend on a tile, or if running ahead could miss a write.
+#include "compiler/passes/remarks.h"
 #include "compiler/passes/rings.h"
 
 // The block grows by a whole warp group, whose registers go to the consumers.
@@ -151,6 +152,8 @@ static bool plan_rings(Specializer *self) {
   FOR_EACH (ring, self->rings)
     (*ring)->stages = stages;
   kernel->ring_bytes = stages * stage_bytes;
+  FOR_EACH (fed, self->loops)
+    remark_on_stages(self->builder.job->arena, kernel, fed->loop, stages, stage_bytes, INT64_MAX);
   return true;
 }
 

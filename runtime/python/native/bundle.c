@@ -15,6 +15,15 @@ static void print_text(void *user, const char *text) {
   fflush(stdout);
 }
 
+// A launch runs without the interpreter's lock. Where a filter makes the warning an exception, that stays set for the
+// call to find.
+static void warn(void *user, const char *text) {
+  const Module *module = user;
+  PyGILState_STATE state = PyGILState_Ensure();
+  if (!PyErr_Occurred()) PyErr_WarnEx(module->slow_path_warning, text, 1);
+  PyGILState_Release(state);
+}
+
 static void release(Bundle *bundle) {
   tilecast_close(bundle->bundle);
   if (bundle->simulator) tilecast_simulator_destroy(bundle->simulator);
@@ -22,19 +31,21 @@ static void release(Bundle *bundle) {
   bundle->simulator = NULL;
 }
 
-// Bundle(path, simulated, target)
+// Bundle(path, simulated, target, strict)
 static PyObject *open_bundle(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
   (void)keywords;
   const char *path;
-  int simulated;
-  tilecast_options options = {sizeof options};
-  if (!PyArg_ParseTuple(arguments, "ypz", &path, &simulated, &options.target)) return NULL;
+  int simulated, strict;
+  tilecast_options options = {sizeof options, .warn = warn};
+  if (!PyArg_ParseTuple(arguments, "ypzp", &path, &simulated, &options.target, &strict)) return NULL;
   Bundle *bundle = (Bundle *)PyType_GenericAlloc(type, 0);
   if (!bundle) return NULL;
   bundle->module = PyType_GetModuleState(type);
   tilecast_simulator_options simulation = {sizeof simulation, .print = print_text};
   tilecast_status status = simulated ? tilecast_simulator_create(&simulation, &bundle->simulator) : TILECAST_OK;
   options.simulator = bundle->simulator;
+  options.flags = strict ? TILECAST_OPEN_STRICT : 0;
+  options.user = bundle->module;
   if (status == TILECAST_OK) status = tilecast_open(path, &options, &bundle->bundle);
   if (succeeded(bundle->module, status)) return (PyObject *)bundle;
   Py_DECREF(bundle);

@@ -97,6 +97,7 @@ static PyObject *launch(Call *call) {
     if (!provide_workspace(call)) return NULL;
     status = launch_unlocked(call);
   }
+  if (PyErr_Occurred()) return NULL; // A warning that a filter has made an error.
   return succeeded(kernel->owner->module, status) && increment_versions(call) ? call_results(call) : NULL;
 }
 

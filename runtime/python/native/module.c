@@ -61,8 +61,10 @@ static int start_module(PyObject *self) {
   module->dtype = PyUnicode_InternFromString("dtype");
   module->is_cuda = PyUnicode_InternFromString("is_cuda");
   bool started = module->adapters && module->data_ptr && module->dtype && module->is_cuda && add_tables(self) &&
-                 import_name("tilecast.errors", "error_for", &module->error_for) && add_type(self, &BUNDLE_SPEC) &&
-                 add_type(self, &KERNEL_SPEC) && PyModule_AddStringConstant(self, "version", tilecast_version()) == 0;
+                 import_name("tilecast.errors", "error_for", &module->error_for) &&
+                 import_name("tilecast.errors", "SlowPathWarning", &module->slow_path_warning) &&
+                 add_type(self, &BUNDLE_SPEC) && add_type(self, &KERNEL_SPEC) &&
+                 PyModule_AddStringConstant(self, "version", tilecast_version()) == 0;
   return started ? 0 : -1;
 }
 

@@ -37,8 +37,9 @@ typedef struct {
 
 typedef struct {
   Library latest;
-  PyObject *adapters;                   // From a tensor's type to its `arrays.Adapter`.
-  PyObject *error_for;                  // Makes an exception from a status and a message.
+  PyObject *adapters;  // From a tensor's type to its `arrays.Adapter`.
+  PyObject *error_for; // Makes an exception from a status and a message.
+  PyObject *slow_path_warning;
   PyObject *data_ptr, *dtype, *is_cuda; // Those names.
   Contexts contexts;
 } Module;

@@ -11,7 +11,7 @@ from tilecast._native import version as __version__
 from tilecast.bundle import Bundle, Kernel, load
 from tilecast.cache import build
 from tilecast.capture import capture
-from tilecast.errors import ArgumentError, BuildError, BundleError, DeviceError, Error, KernelError
+from tilecast.errors import ArgumentError, BuildError, BundleError, DeviceError, Error, KernelError, SlowPathWarning
 from tilecast.jit.function import jit
 from tilecast.jit.host import TensorDescriptor, aggregate, cdiv, constexpr_function, next_power_of_2, reinterpret
 from tilecast.jit.tuning import Config, autotune, heuristics
@@ -28,6 +28,7 @@ __all__ = [
     "Error",
     "Kernel",
     "KernelError",
+    "SlowPathWarning",
     "TensorDescriptor",
     "__version__",
     "aggregate",

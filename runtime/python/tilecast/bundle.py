@@ -101,11 +101,11 @@ def _is_reserved(name: str) -> bool:
 class Bundle:
     """An open bundle. Its kernels are `bundle.route`, or `bundle["route"]` for any name."""
 
-    def __init__(self, path: Path, device: str, target: str | None) -> None:
+    def __init__(self, path: Path, device: str, target: str | None, strict: bool) -> None:
         self.path, self.device, self.target = path, device, target
         self._holders = 0
         self._kept = False  # The package itself relies on it, so no `close` unloads it.
-        self._handle = _native.Bundle(os.fsencode(path), device == "sim", target)
+        self._handle = _native.Bundle(os.fsencode(path), device == "sim", target, strict)
         self.model, self.checksum, count = self._handle.describe()
         self._kernels = {kernel.name: kernel for kernel in (Kernel(self, index) for index in range(count))}
         # As plain attributes they are found without a call into Python.
@@ -146,7 +146,7 @@ class Bundle:
 
 
 # A stream or a graph may still need a bundle that Python has dropped, so each stays open until it is closed.
-_open: dict[tuple[int, str, str | None], Bundle] = {}
+_open: dict[tuple[int, str, str | None, bool], Bundle] = {}
 _lock = threading.Lock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
@@ -158,17 +158,28 @@ def chosen_device(device: str | None) -> str:
     return chosen
 
 
-def load(path: str | os.PathLike[str], *, device: str | None = None, target: str | None = None) -> Bundle:
+def _is_strict_by_default() -> bool:
+    setting = os.environ.get("TILECAST_STRICT") or "0"
+    if setting not in ("0", "1"):
+        raise ArgumentError(f"TILECAST_STRICT must be 0 or 1, not {setting!r}")
+    return setting == "1"
+
+
+def load(
+    path: str | os.PathLike[str], *, device: str | None = None, target: str | None = None, strict: bool | None = None
+) -> Bundle:
     """Opens a bundle. A bundle is code: load only those you trust.
 
     `device` is "cuda" or "sim", by default $TILECAST_DEVICE or else "cuda". `target`, such as "sm_80", overrides the
-    nearest one that the GPU can run. Loading the same contents again gives the same object, which stays loaded
-    until each `load` has had its `close`.
+    nearest one that the GPU can run. With `strict`, by default $TILECAST_STRICT, a call that would fall back on a
+    reference variant is refused. Loading the same contents again gives the same object, which stays loaded until
+    each `load` has had its `close`.
     """
     device = chosen_device(device)
-    bundle = Bundle(Path(path), device, target)
+    strict = _is_strict_by_default() if strict is None else strict
+    bundle = Bundle(Path(path), device, target, strict)
     with _lock:
-        shared = _open.setdefault((bundle.checksum, device, target), bundle)
+        shared = _open.setdefault((bundle.checksum, device, target, strict), bundle)
         shared._holders += 1
     return shared
 

@@ -27,6 +27,10 @@ class KernelError(Error, RuntimeError):
     """A kernel faulted, or the simulator found a fault in it."""
 
 
+class SlowPathWarning(RuntimeWarning):
+    """A call on a GPU has fallen back on its kernel's reference variant."""
+
+
 # By tilecast_status. The rest come from the device.
 _CLASSES = {(1, 5, 6, 7): ArgumentError, (2, 3, 4): BundleError, (12, 13): KernelError}
 

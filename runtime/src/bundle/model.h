@@ -196,7 +196,7 @@ typedef struct {
   const char *guard;         // As its author wrote it.
   ARRAY(Program) conditions; // The guard after folding, split at each top-level `and`.
   const char *settings;      // For people: "warps=4, split=2".
-  const char *note;          // For people too, such as where its tuning came from.
+  const char *note;          // For people too. A reference's says why the operator's other variants are missing.
   bool reference;
   bool forced_only; // Dispatch passes it over, as it does a tuner's candidates.
   // A tuned variant names its GPU model as the driver does. A GPU with no variants of its own in a specialisation takes

@@ -104,6 +104,7 @@ tilecast_status choose_variant(Dispatch *dispatch) {
     }
     TRY(settle_variant(dispatch, variant, state));
     if (state->readiness > VARIANT_READY) continue;
+    dispatch->state = state;
     tilecast_status status = take_variant(dispatch, variant);
     if (status != TILECAST_ERROR_NO_VARIANT) return status;
   }

@@ -75,6 +75,17 @@ static void offer_variants(Context *context, const BundleSpecialisation *special
   }
 }
 
+// A reference is a fallback if the operator has other variants, unless a tuning chose it.
+static void watch_fallbacks(Context *context, const BundleSpecialisation *specialisation) {
+  VariantState *state = &context->variants[specialisation->first_variant];
+  bool has_others = false;
+  FOR_ITEMS (variant, specialisation->variants) {
+    has_others |= state->offered && !variant->reference;
+    state->is_watched = variant->reference && !variant->gpu && (has_others || (variant->note && *variant->note));
+    state++;
+  }
+}
+
 static tilecast_status link_context(tilecast_bundle *bundle, uint64_t id, Context **result) {
   for (*result = bundle->contexts; *result; *result = (*result)->next)
     if ((*result)->gpu.context_id == id) return TILECAST_OK;
@@ -88,9 +99,12 @@ static tilecast_status link_context(tilecast_bundle *bundle, uint64_t id, Contex
   draft.functions = pool_allocate(&bundle->pool, model->modules.count, sizeof *draft.functions);
   *result = pool_allocate(&bundle->pool, 1, sizeof draft);
   if (!draft.variants || !draft.functions || !*result) return REFUSE_NO_MEMORY();
+  bool watches = bundle->strict || (bundle->warn && !bundle->simulated);
   FOR_ITEMS (kernel, model->kernels)
-    FOR_ITEMS (specialisation, kernel->specialisations)
+    FOR_ITEMS (specialisation, kernel->specialisations) {
       offer_variants(&draft, specialisation, (uint32_t)(draft.target - model->targets.items));
+      if (watches && (!kernel->hidden || kernel->is_callee)) watch_fallbacks(&draft, specialisation);
+    }
   bundle->contexts = memcpy(*result, &draft, sizeof draft);
   return TILECAST_OK;
 }

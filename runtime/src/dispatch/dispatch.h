@@ -33,7 +33,8 @@ typedef struct {
   tilecast_call own_call; // Holds a callee's call, or one that was compiled with another header.
   Context *context;
   const BundleVariant *variant;
-  Callees *callees; // Whoever chooses a variant sets this first.
+  VariantState *state; // The chosen variant's.
+  Callees *callees;    // Whoever chooses a variant sets this first.
   BoundCall bound;
   Workspace workspace;
 } Dispatch;
@@ -89,6 +90,21 @@ static inline tilecast_status settle_variant(Dispatch *dispatch, const BundleVar
   return load_variant(dispatch->kernel, dispatch->context, variant, state);
 }
 
+// fallback.c
+
+// Whether the chosen variant, or that of a callee, is a fallback that is being watched.
+static inline bool has_fallback(const Dispatch *dispatch) {
+  bool found = atomic_load_explicit(&dispatch->state->is_watched, memory_order_relaxed);
+  for (size_t i = 0; i < dispatch->callees->count; i++)
+    found |= atomic_load_explicit(&dispatch->callees->items[i].dispatch.state->is_watched, memory_order_relaxed);
+  return found;
+}
+__attribute__((cold)) tilecast_status report_fallbacks(Dispatch *dispatch);
+
+// query.c
+
+// Adds a line for each variant before `end`, or with null for all, that says why it cannot take the call.
+void add_obstacles(Message *message, const Dispatch *dispatch, const BundleVariant *end);
 // Sets the message for a call that no variant takes.
 __attribute__((cold)) tilecast_status refuse_variants(Dispatch *dispatch);
 

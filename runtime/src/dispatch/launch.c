@@ -312,6 +312,7 @@ static inline tilecast_status launch_bound(Dispatch *dispatch, size_t limit) {
   if (!dispatch->context->prepared && !bundle->lazy) TRY(prepare_context(bundle, dispatch->context));
   TRY(choose_variant(dispatch));
   if (dispatch->workspace.bytes) TRY(check_workspace(dispatch));
+  if (has_fallback(dispatch)) TRY(report_fallbacks(dispatch));
   return issue_launches(dispatch, limit);
 }
 

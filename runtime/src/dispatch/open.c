@@ -11,7 +11,10 @@
 #include <unistd.h>
 
 enum { HUGE_PAGE_BYTES = 1 << 21 };
-enum { KNOWN_FLAGS = TILECAST_OPEN_BORROW | TILECAST_OPEN_PTX_ONLY | TILECAST_OPEN_LAZY | TILECAST_OPEN_INTERPRET };
+enum {
+  KNOWN_FLAGS = TILECAST_OPEN_BORROW | TILECAST_OPEN_PTX_ONLY | TILECAST_OPEN_LAZY | TILECAST_OPEN_INTERPRET |
+                TILECAST_OPEN_STRICT
+};
 
 static tilecast_status force_target(tilecast_bundle *bundle, const char *name) {
   Message known = {0};
@@ -45,6 +48,9 @@ static tilecast_status fill_bundle(tilecast_bundle *bundle, const void *data, si
   if (options->simulator) bundle->driver = simulator_driver(options->simulator);
   bundle->lazy = bundle->simulated || (options->flags & TILECAST_OPEN_LAZY);
   bundle->ptx_only = options->flags & TILECAST_OPEN_PTX_ONLY;
+  bundle->strict = options->flags & TILECAST_OPEN_STRICT;
+  bundle->warn = options->warn;
+  bundle->user = options->user;
   if (options->target) TRY(force_target(bundle, options->target));
   return list_kernels(bundle);
 }

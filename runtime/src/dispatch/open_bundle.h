@@ -19,7 +19,8 @@ typedef enum {
 
 typedef struct {
   _Atomic uint32_t readiness;
-  bool offered; // Dispatch may take it without being forced.
+  bool offered;            // Dispatch may take it without being forced.
+  _Atomic bool is_watched; // Taking it is a fallback, which has yet to be reported or must be refused.
 } VariantState;
 
 // Launches read a context without a lock: it is complete before it is linked in, and stays until the bundle is closed.
@@ -50,7 +51,9 @@ struct tilecast_kernel {
 struct tilecast_bundle {
   Context *_Atomic contexts;
   Driver *_Atomic driver; // CUDA's is made by the first use.
-  bool simulated, lazy, ptx_only;
+  bool simulated, lazy, ptx_only, strict;
+  void (*warn)(void *user, const char *text);
+  void *user;
   const BundleTarget *forced_target;
   BundleModel model;
   uint64_t checksum;

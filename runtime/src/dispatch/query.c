@@ -116,13 +116,23 @@ static tilecast_status refuse_name(const Dispatch *dispatch) {
                 dispatch->bound.kernel->name, dispatch->call->variant, dispatch->context->target->name, known.text);
 }
 
+// Trying a variant's calls changes the dispatch and its callees, so this works on copies.
+void add_obstacles(Message *message, const Dispatch *dispatch, const BundleVariant *end) {
+  Dispatch trial = *dispatch;
+  Callee callees[callee_room(dispatch->kernel)];
+  trial.callees = &(Callees){callees};
+  FOR_ITEMS (variant, trial.bound.specialisation->variants) {
+    if (variant == end) break;
+    // A tuned variant repeats the guard of one that is not.
+    if (!is_candidate(&trial, variant) || (end && variant->gpu)) continue;
+    message_add(message, "\n  %s: ", variant->name);
+    add_obstacle(message, &trial, variant);
+  }
+}
+
 tilecast_status refuse_variants(Dispatch *dispatch) {
   Message reasons = {0};
-  FOR_ITEMS (variant, dispatch->bound.specialisation->variants) {
-    if (!is_candidate(dispatch, variant)) continue;
-    message_add(&reasons, "\n  %s: ", variant->name);
-    add_obstacle(&reasons, dispatch, variant);
-  }
+  add_obstacles(&reasons, dispatch, NULL);
   if (dispatch->call->variant && !reasons.size) return refuse_name(dispatch);
   return REFUSE(TILECAST_ERROR_NO_VARIANT, "%s: %s for %s %s this call%s", dispatch->bound.kernel->name,
                 dispatch->call->variant ? "the forced variant" : "no variant", dispatch->context->target->name,
