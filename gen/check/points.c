@@ -6,6 +6,7 @@
 enum {
   DENSELY_SCANNED = 66, // Every size below this is tried, which finds divisors. Above it, bounds are bisected.
   LARGEST_SCANNED_POWER = 33,
+  LARGEST_REQUIRED_POWER = 20,
   MOST_DENSE_EDGES = 3, // For one variant and variable.
   AWKWARD_SIZE = 37,
   SMALL_SIZE = 128,
@@ -221,6 +222,12 @@ static void scan_large_sizes(Explorer *explorer, Point base, const char *variabl
     for (size_t i = 0; holds && before && holds[i]; i++)
       if (holds[i] != before[i])
         add_edge(explorer, base, variable, i, bisect(explorer, base, variable, i, size / 2, size, before[i]));
+    // A requirement's bound is an edge too. Those beyond a million only keep sizes within their types.
+    const char *served = before && !holds && power <= LARGEST_REQUIRED_POWER ? strchr(before, 'y') : NULL;
+    if (served) {
+      size_t variant = served - before;
+      add_edge(explorer, base, variable, variant, bisect(explorer, base, variable, variant, size / 2, size, 'y'));
+    }
     before = holds;
   }
 }

@@ -28,7 +28,7 @@ typedef struct {
   int argument; // Or EVERY_ARGUMENT.
 } Placement;
 
-// What becomes of the inputs that are drawn from a normal distribution around zero.
+// What becomes of the inputs that are drawn from a normal or uniform distribution around zero.
 typedef enum {
   EXTREME_NONE,
   EXTREME_LARGE,

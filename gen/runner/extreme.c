@@ -1,6 +1,8 @@
-// Moves an example's normally distributed inputs far from their usual values, and changes its scalars.
+// Moves an example's random inputs far from their usual values, and changes its scalars.
 #include "runner/example.h"
 #include "support/text.h"
+
+#include <math.h>
 
 // Squares are then beyond f16, and scores of attention beyond what `exp` can take in f32.
 #define LARGE_FACTOR 256.0
@@ -9,11 +11,18 @@ static const double SCALAR_FACTOR = 0.3;
 // In standard deviations. Neighbouring tensors move opposite ways, so that their products are all negative.
 static const double SHIFT = 4;
 
+// That of a distribution around zero, and otherwise 0. A range that has no negative number may be a precondition.
+static double deviation_of(const Distribution *distribution) {
+  const Number *given = distribution->parameters.items;
+  if (distribution->kind == DISTRIBUTION_NORMAL && given[0].real == 0) return given[1].real;
+  if (distribution->kind != DISTRIBUTION_UNIFORM || given[0].real >= 0 || given[1].real <= 0) return 0;
+  return (given[1].real - given[0].real) / sqrt(12);
+}
+
 bool can_be_extreme(const Operand *operand) {
   int lanes = 0;
   return operand->role != TILECAST_OUT && operand->count && !operand->stored &&
-         operand->distribution.kind == DISTRIBUTION_NORMAL && dtype_is_float(operand_lanes(operand, &lanes)) &&
-         operand->distribution.parameters.items[0].real == 0;
+         dtype_is_float(operand_lanes(operand, &lanes)) && deviation_of(&operand->distribution) > 0;
 }
 
 // An exact integer or a comparing kernel may well depend on ties, which extreme values make.
@@ -54,8 +63,9 @@ void make_extreme(Arena *arena, Example *example, Extreme extreme) {
   FOR_EACH (operand, example->operands) {
     bool is_meant = extreme.argument == EVERY_ARGUMENT || extreme.argument == (int)operand->argument;
     if (!is_meant || !can_be_extreme(operand)) continue;
-    double deviation = operand->distribution.parameters.items[1].real;
+    double deviation = deviation_of(&operand->distribution);
     Number parameters[] = {number_from_real(shift * deviation), number_from_real(FACTORS[extreme.kind] * deviation)};
+    operand->distribution.kind = DISTRIBUTION_NORMAL;
     operand->distribution.parameters.items = arena_copy(arena, parameters, sizeof parameters);
     shift = -shift;
   }

@@ -122,6 +122,13 @@ def test_refused_sizes_are_listed(tmp_path):
     assert "refused: default n=0; default n=2\n      k: it needs three (n = 0)" in report
 
 
+def test_the_bound_of_a_requirement_is_tried(tmp_path):
+    report = check(
+        tmp_path, largest(more="require: [{that: n <= 3000, else: too long}]", examples="shapes: {n: [50]}"), "-v"
+    )
+    assert "k: default n=3000\n" in report and "refused: default n=3001" in report
+
+
 def test_an_allowed_size_that_cannot_be_launched_fails(tmp_path):
     operator = largest().replace("name: mine,", "name: mine, workspace: {w: {dtype: f32, shape: [9 // n]}},")
     assert re.search(r"on default n=0\n.*divides by zero", check(tmp_path, operator, status=1))

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -154,3 +156,16 @@ def test_the_tutorial_agrees_with_pytorch(toy_folder):
         "check", toy_folder.parents[2] / "examples/rows.yaml", "--kernel", "norm", "--limit", "200000"
     ).stdout
     assert re.search(r"aligned +passed.*\n +general +passed", report), report
+
+
+def test_add_norm_and_quantise_takes_ten_lines_beside_its_kernel(tmp_path, toy_folder):
+    example = toy_folder.parents[2] / "examples/add_norm_quant.py"
+    head, _kernel, rest = example.read_text().split("\n\n\n", 2)
+    own_imports = [line for line in head.splitlines() if line.startswith("import") and "tilecast" not in line]
+    assert len(own_imports + list(filter(None, rest.splitlines()))) <= 10
+    subprocess.run([sys.executable, example], cwd=tmp_path, check=True)
+    words = ["check", tmp_path / "add_norm/spec.yaml", "--limit", "200000"]
+    assert "worst error in q" in tilecast(*words, "--strict").stdout
+    kernel = tmp_path / "add_norm/main.tl"
+    kernel.write_text(kernel.read_text().replace(" + epsilon", ""))
+    assert "times as small" in tilecast(*words, status=1).stdout
