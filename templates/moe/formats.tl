@@ -14,11 +14,15 @@ def is_fp8(weight_format):
     return weight_format in ("fp8_block", "fp8_channel")
 
 
+def is_four_bit(weight_format):
+    return weight_format in ("mxfp4", "int4")
+
+
 @triton.jit
 def start_product(weights, inputs, total=None, WEIGHTS_RIGHT: tl.constexpr = False):
     """Starts `total + weights inputs^T` on two shared tiles, or with WEIGHTS_RIGHT its transposition.
 
-    The fast variants read their weights only here. The tensor cores take all these formats as they are stored."""
+    The tensor cores take these weights as they are stored. Those of 4 bits go through four_bit.tl instead."""
     if WEIGHTS_RIGHT:
         return tc.async_dot(inputs, weights.T, total)
     else:

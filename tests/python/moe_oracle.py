@@ -5,10 +5,34 @@ import torch.nn.functional as F
 
 FP8 = torch.float8_e4m3fn
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
+E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6]
 
 
-def random_matrix(experts, rows, columns, weight_format, dtype, device):
+def random_four_bit(shape, weight_format, group_size, dtype, device):
+    *rows, columns = shape
+    codes = torch.randint(256, (*rows, columns // 2), dtype=torch.uint8, device=device)
+    scales = 2 ** (3 * torch.rand(*rows, columns // group_size, device=device)) * columns**-0.5 / 16
+    if weight_format == "int4":
+        return codes.view(torch.int32), scales.to(dtype)
+    return codes, (scales.log2().round() + 127).to(torch.uint8)
+
+
+def four_bit_values(matrix, scales, dtype):
+    """Each code's value times its scale, rounded to `dtype`."""
+    pairs = matrix.view(torch.uint8).long()
+    codes = torch.stack([pairs % 16, pairs // 16], -1).flatten(-2)
+    if matrix.dtype == torch.uint8:
+        values = torch.tensor(E2M1, dtype=torch.float64, device=matrix.device)[codes]
+        scales = torch.where(scales == 255, torch.nan, 2 ** (scales.double() - 127))
+    else:
+        values = codes.double() - 8
+    return (values.unflatten(-1, (scales.shape[-1], -1)) * scales.double()[..., None]).flatten(-2).to(dtype)
+
+
+def random_matrix(experts, rows, columns, weight_format, dtype, device, group_size=32):
     """Gives the stored matrix and its scales, which differ enough for a wrong one to show."""
+    if weight_format in ("mxfp4", "int4"):
+        return random_four_bit((experts, rows, columns), weight_format, group_size, dtype, device)
     if weight_format == "plain":
         return torch.empty(experts, rows, columns, dtype=dtype, device=device).normal_(0, columns**-0.5), None
     codes = torch.empty(experts, rows, columns, dtype=FP8, device=device)
@@ -26,7 +50,8 @@ def random_weights(constants, device):
     rows = intermediate if constants.get("activation") == "relu2_no_mul" else 2 * intermediate
     tensors = {}
     for name, shape in (("w13", (rows, width)), ("w2", (width, intermediate))):
-        tensors[name], scales = random_matrix(experts, *shape, constants.get("weight_format", "plain"), dtype, device)
+        weight_format, group_size = constants.get("weight_format", "plain"), constants.get("group_size", 32)
+        tensors[name], scales = random_matrix(experts, *shape, weight_format, dtype, device, group_size)
         if scales is not None:
             tensors[f"{name}_scales"] = scales
         if constants.get("expert_bias"):
@@ -61,9 +86,11 @@ def through_fp8(x):
     return torch.cat([(g / s).float().to(FP8).double() * s for g, s in zip(groups, scales, strict=True)], dim=1)
 
 
-def linear(x, tensors, name, expert, as_engine):
+def linear(x, tensors, name, expert, dtype, as_engine):
     matrix = tensors[name][expert].double()
-    if f"{name}_scales" in tensors:
+    if not tensors[name].is_floating_point():
+        matrix = four_bit_values(tensors[name][expert], tensors[f"{name}_scales"][expert], dtype).double()
+    elif f"{name}_scales" in tensors:
         scales = tensors[f"{name}_scales"][expert]
         if len(scales) != len(matrix):
             scales = scales.repeat_interleave(128, 0).repeat_interleave(128, 1)[: len(matrix), : matrix.shape[1]]
@@ -87,8 +114,8 @@ def experts_output(hidden, ids, weights, tensors, constants, expert_map=None, as
         tokens, slots = (ids == expert).nonzero(as_tuple=True)
         weight = weights[tokens, slots].double()[:, None]
         before, after = (weight, 1) if constants.get("weight_on_input") else (1, weight)
-        inner = stored(linear(hidden[tokens].double() * before, tensors, "w13", expert, as_engine))
-        outer = linear(stored(activate(inner, constants)), tensors, "w2", expert, as_engine)
+        inner = stored(linear(hidden[tokens].double() * before, tensors, "w13", expert, hidden.dtype, as_engine))
+        outer = linear(stored(activate(inner, constants)), tensors, "w2", expert, hidden.dtype, as_engine)
         output.index_add_(0, tokens, stored(outer * after))
     return stored(output)
 

@@ -11,7 +11,7 @@ import yaml
 import tilecast
 from moe_oracle import DTYPES, assert_as_exact_as_an_engine, random_weights
 
-OPERATOR = Path(__file__).parents[2] / "templates" / "moe" / "moe_experts" / "op.yaml"
+FAMILY = Path(__file__).parents[2] / "templates" / "moe"
 SMALL = {"experts": 5, "topk": 2, "width": 160, "intermediate": 96}
 ACTIVATIONS = [
     {"activation": "silu", "limit": 0.5},
@@ -38,11 +38,11 @@ REAL_LAYERS = {
 }
 
 
-def pinned(variant, constants):
+def pinned(variant, constants, op="moe_experts"):
     """A kernel with one variant, which is much quicker to build than all."""
     with tempfile.TemporaryDirectory() as folder:
-        call = {"call": "moe_experts", "variant": variant}
-        operator = {"version": 2, "include": [{"file": str(OPERATOR), "names": "all"}], "reference": {"launch": call}}
+        included = [{"file": str(FAMILY / op / "op.yaml"), "names": "all"}]
+        operator = {"version": 2, "include": included, "reference": {"launch": {"call": op, "variant": variant}}}
         Path(folder, "op.yaml").write_text(yaml.safe_dump(operator))
         return tilecast.kernel(folder, **constants)
 
@@ -143,6 +143,8 @@ def test_output_may_be_hidden_with_padded_rows(device, tokens, padding):
         ({"activation": "gelu", "limit": 7}, "gelu takes no limit"),
         ({"activation": "swigluoai_uninterleave"}, "needs a limit"),
         ({"alpha": 1.702}, "silu takes no alpha"),
+        ({"weight_format": "mxfp4", "group_size": 64, "width": 64, "intermediate": 64}, "mxfp4 takes no group_size"),
+        ({"weight_format": "int4", "group_size": 64}, "multiples of group_size"),
     ],
 )
 def test_constants_that_would_be_ignored_are_refused(options, message):

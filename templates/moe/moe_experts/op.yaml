@@ -44,11 +44,34 @@ variants:
         num_warps: 8
         dependent: true
         args: {TERMS: slots * strips}
+  - name: direct
+    when: wide_access and direct_tokens
+    workspace:
+      activations: {dtype: dtype, shape: [pairs, intermediate]}
+      pair_experts: {dtype: i32, shape: [pairs]}
+      pair_weights: {dtype: f32, shape: [pairs]}
+    launch:
+      - kernel: direct.tl:up
+        grid: [w13_rows // 16, pairs]
+        num_warps: up_warps
+        args: &tensors
+          up_matrix: {tensor: w13}
+          up_scales: {tensor: w13_scales}
+          up_bias: {tensor: w13_bias}
+          down_matrix: {tensor: w2}
+          down_scales: {tensor: w2_scales}
+          down_bias: {tensor: w2_bias}
+      - kernel: direct.tl:down
+        grid: [width // 16, tokens]
+        num_warps: slots * slot_warps
+        dependent: true
+        args: *tensors
   - name: sorted
     each: {block: [8, 16, 32, 64, 128]}
     when: >-
       wide_access and 1 <= pairs < 2**26 and block <= largest_block
-      and (block == largest_block or load <= max(block * 7 // 8 - 8, 1))
+      and (block == largest_block
+      or load <= max(block * 13 // 16 - 4 if four_bit else block * 7 // 8 - 8, 1))
     define:
       largest_block: 128 if supports('wgmma') else 64
       tall: fp8 and block >= 64 and supports('wgmma')
@@ -98,10 +121,10 @@ examples:
   inputs:
     ids: {distinct: [0, experts]}
     weights: {uniform: [0, 0.25]}
-    w13: {normal: [0, 64 if fp8 else 0.02]}
-    w2: {normal: [0, 64 if fp8 else 0.02]}
-    w13_scales: {uniform: [1e-4, 5e-4]}
-    w2_scales: {uniform: [1e-4, 5e-4]}
+    w13: &values {normal: [128 if weight_format == 'mxfp4' else 0, weight_spread]}
+    w2: *values
+    w13_scales: &scales {uniform: [least_scale, least_scale + 3 if weight_format == 'mxfp4' else 5 * least_scale]}
+    w2_scales: *scales
   floor: empty
   cases:
     even: {timed: true}

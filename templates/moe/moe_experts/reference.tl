@@ -5,9 +5,23 @@ import triton.language as tl
 
 from ids import local_expert
 from moe.activations import Activation, activate, is_gated, w13_row
-from moe.formats import GROUP, is_fp8, quantize, scale_pointers
+from moe.formats import GROUP, is_four_bit, is_fp8, quantize, scale_pointers
 
 ROWS = 32
+
+
+@triton.jit
+def four_bit_weights(starts, scale_starts, columns, inside, GROUP_SIZE: tl.constexpr, FORMAT: tl.constexpr):
+    """By arithmetic, and so in another way than the fast variants."""
+    PER_ELEMENT: tl.constexpr = starts.dtype.element_ty.primitive_bitwidth // 4
+    codes = tl.load(starts + columns // PER_ELEMENT, inside).to(tl.int32) >> 4 * (columns % PER_ELEMENT) & 15
+    scales = tl.load(scale_starts + columns // GROUP_SIZE, inside)
+    if FORMAT == "int4":
+        return (codes - 8).to(tl.float32) * scales.to(tl.float32)
+    size = codes & 7
+    halves = tl.where(size < 4, size, tl.where(size < 6, 2 * size - 4, 4 * size - 16))  # 0 1 2 3 4 6 8 12
+    powers = tl.maximum(scales.to(tl.int32) << 23, 1 << 22).to(tl.float32, bitcast=True)
+    return tl.where(codes < 8, 0.5, -0.5) * halves.to(tl.float32) * tl.where(scales == 255, float("nan"), powers)
 
 
 @triton.jit
@@ -17,7 +31,13 @@ def product(matrix, scales, expert, rows, vector, DEPTH: tl.constexpr, FORMAT: t
     for group in tl.range(triton.cdiv(DEPTH, GROUP), loop_unroll_factor=1):
         columns = group * GROUP + tl.arange(0, GROUP)[None, :]
         x = tl.load(vector + columns, columns < DEPTH).to(tl.float32)
-        w = tl.load(starts[:, None] + columns, columns < DEPTH).to(tl.float32)
+        if is_four_bit(FORMAT):
+            scale_starts = scale_pointers(scales, expert, rows, 0, FORMAT)[:, None]
+            GROUP_SIZE: tl.constexpr = DEPTH // scales.shape[2]
+            w = four_bit_weights(starts[:, None], scale_starts, columns, columns < DEPTH, GROUP_SIZE, FORMAT)
+            w = w.to(vector.dtype.element_ty).to(tl.float32)
+        else:
+            w = tl.load(starts[:, None] + columns, columns < DEPTH).to(tl.float32)
         if is_fp8(FORMAT):
             codes, scale = quantize(x, tl.max(tl.abs(x)))
             x = codes.to(tl.float32) * scale

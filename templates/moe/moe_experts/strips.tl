@@ -1,8 +1,9 @@
 """The order in which the fast variants take the rows of an expert's matrix.
 
-A *strip* is the 64 or 128 rows of one product on the tensor cores, and a *slab* is 128 bytes along them. A row's
-*place* counts through the strips. Those of a gated w13 have a run of 8 gate rows, then their 8 partners, and so on,
-which puts both in one thread's registers. The tensor maps in the op.yaml files have the same order.
+A *strip* is the 64 or 128 rows of one product on the tensor cores, and a *slab* is 128 bytes along them, or 64 of 4-bit
+weights. A row's *place* counts through the strips. Those of a gated w13 have a run of 8 gate rows, then their 8
+partners, and so on, which puts both in one thread's registers. The tensor maps in the op.yaml files have the same
+order.
 """
 
 from collections import namedtuple

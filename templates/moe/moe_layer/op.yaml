@@ -73,7 +73,8 @@ variants:
         num_warps: min(cdiv(width, 256), 16)
         min_blocks: 1
         args: {values: {tensor: hidden}, matrix: {tensor: gate}}
-      - <<: *gate
+      - &normed_gate
+        <<: *gate
         when: norm
         kernel: gate/narrow.tl:normed_product
         grid: cdiv(experts, expert_tile) + tokens
@@ -107,11 +108,47 @@ variants:
         num_warps: 8
         dependent: true
         args: {TERMS: slots * strips}
+  - name: direct
+    when: ordinary and direct_tokens and fits_warp and tokens <= token_tile and token_tile * expert_tile <= 32
+    each: {token_tile: [1, 2, 4]}
+    define:
+      expert_tile: next_power_of_2(cdiv(experts, 64))
+      residents: 2
+    workspace:
+      logits: *logits
+      normed: *normed
+      activations: {dtype: dtype, shape: [pairs, intermediate]}
+      pair_experts: {dtype: i32, shape: [pairs]}
+      pair_weights: {dtype: f32, shape: [pairs]}
+    launch:
+      - *gate
+      - *normed_gate
+      - &direct
+        when: not norm
+        kernel: direct.tl:up
+        grid: [w13_rows // 16, pairs]
+        num_warps: up_warps
+        min_blocks: residents
+        dependent: true
+        args: &tensors
+          up_matrix: {tensor: w13}
+          up_scales: {tensor: w13_scales}
+          up_bias: {tensor: w13_bias}
+          down_matrix: {tensor: w2}
+          down_scales: {tensor: w2_scales}
+          down_bias: {tensor: w2_bias}
+      - {<<: *direct, when: norm, args: {<<: *tensors, hidden: normed, hidden_stride0: width}}
+      - kernel: ../moe_experts/direct.tl:down
+        grid: [width // 16, tokens]
+        num_warps: slots * slot_warps
+        dependent: true
+        args: *tensors
   - name: sorted
     each: {block: [8, 16, 32, 64, 128]}
     when: >-
       ordinary and 1 <= pairs < 2**26 and block <= largest_block
-      and (block == largest_block or load <= max(block * 7 // 8 - 8, 1))
+      and (block == largest_block
+      or load <= max(block * 13 // 16 - 4 if four_bit else block * 7 // 8 - 8, 1))
     define:
       largest_block: 128 if supports('wgmma') else 64
       tall: fp8 and block >= 64 and supports('wgmma')
@@ -186,10 +223,10 @@ examples:
     first_image_id: 100
     last_image_id: 400
     rank_tokens: tokens - tokens // 8
-    w13: {normal: [0, 64 if fp8 else 0.02]}
-    w2: {normal: [0, 64 if fp8 else 0.02]}
-    w13_scales: {uniform: [1e-4, 5e-4]}
-    w2_scales: {uniform: [1e-4, 5e-4]}
+    w13: &values {normal: [128 if weight_format == 'mxfp4' else 0, weight_spread]}
+    w2: *values
+    w13_scales: &scales {uniform: [least_scale, least_scale + 3 if weight_format == 'mxfp4' else 5 * least_scale]}
+    w2_scales: *scales
   floor: empty
   cases:
     even: {when: held == map_size, timed: true}

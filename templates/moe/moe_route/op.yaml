@@ -24,10 +24,10 @@ define:
   grouped: groups < experts and topk_groups < groups
   ranked_groups: groups if grouped else 1
   kept_groups: topk_groups if grouped else 1
-  group_size: experts // ranked_groups
+  group_experts: experts // ranked_groups
   # How warp.tl spreads a row over a warp. `most_rows` is what its lanes and their registers can take at once.
   group_lanes: max(32 // next_power_of_2(ranked_groups), 1)
-  lane_experts: cdiv(group_size, group_lanes)
+  lane_experts: cdiv(group_experts, group_lanes)
   held_experts: 1 if hash and scoring != 'softmax' else lane_experts
   most_rows: min(32 // next_power_of_2(topk), max(32 // held_experts, 1))
   batch_rows: min(2 if held_experts <= 4 else 1, most_rows)
@@ -46,8 +46,8 @@ define:
 require:
   - {that: experts % groups == 0, else: "{experts} experts do not form {groups} equal groups"}
   - {that: topk_groups <= groups, else: "topk_groups is {topk_groups}, but there are only {groups} groups"}
-  - that: hash or topk <= kept_groups * group_size
-    else: "topk is {topk}, but only {kept_groups * group_size} experts can be chosen"
+  - that: hash or topk <= kept_groups * group_experts
+    else: "topk is {topk}, but only {kept_groups * group_experts} experts can be chosen"
   - {that: not has_image_bias or (has_bias and not hash), else: "has_image_bias needs has_bias, and no hash"}
   - that: not data_parallel or (ranks > 0 and tokens % max(ranks, 1) == 0)
     else: "{tokens} rows do not form {ranks} equal parts, one for each entry of rank_tokens"

@@ -9,20 +9,34 @@ constants:
   block: {values: [8, 16, 32, 64, 128]}
   tall: false
   height: {values: [64, 128], derive: 128 if tall else 64}
-  # For each product: the groups of four warps that multiply, the strips of each, and the most slabs in a stage.
+  decodes: {type: bool, derive: "weight_format in ('mxfp4', 'int4')"}
+  # For each product: the thread blocks on a multiprocessor, their groups of four warps that multiply, the strips of
+  # each group, the most slabs in a stage, and the warps that copy.
+  up_residents: {type: int, derive: 2 if decodes and block <= 32 else 1}
   up_consumers: {type: int, derive: 1 if block <= 32 else 2}
-  up_strips: {type: int, derive: 2 if block == 128 else 1}
+  up_strips: {type: int, derive: 2 if block >= (32 if decodes else 128) else 1}
   up_slabs: {type: int, derive: 4}
+  up_producer: {type: int, derive: 4}
+  down_residents: {type: int, derive: up_residents}
   down_consumers: {type: int, derive: 2}
   down_strips:
     type: int
-    derive: 2 if block == 128 or (block <= 32 and weight_format != 'plain' and intermediate <= 256) else 1
+    derive: 2 if block == 128 or (block <= 32 and weight_format != 'plain' and intermediate <= 256
+      and not decodes) else 1
   down_slabs: {type: int, derive: 3}
+  down_producer: {type: int, derive: 1 if decodes and block <= 32 else 4}
+  by_warps: {type: bool, derive: block <= 16 and not batch_invariant}  # Decoded weights go to mma.sync, not wgmma.
   balanced: {type: bool, derive: block < 128}
   read_once: {type: bool, derive: block < 128}  # Most experts have one block, so L2 need not keep their weights.
 
 define:
   policy: "'evict_first' if read_once else ''"
+  # The tensor maps move 4-bit weights as words.
+  map_dtype: u32 if four_bit else stored_dtype
+  map_columns: 8 if four_bit else 1
+  map_elements: map_columns // per_element
+  w13_row: w13_stride1 // map_elements
+  w2_row: w2_stride1 // map_elements
 
 require:
   - that: wide_access and (not fp8 or aligned(codes, 16)) and pairs < 2**26
@@ -37,38 +51,54 @@ arguments:
 
 reference:
   define:
-    budget: target_shared_limit() - 6 * 1024  # The rest is for headers, barriers and the blocks of the next launch.
+    # The rest is for headers, barriers and the blocks of the next launch. Each further resident costs 1 KiB.
+    budget: target_shared_limit() - 5 * 1024
     shares: block // 64 if height > 64 else 1
     up_rows: height * up_consumers // shares * up_strips
     down_rows: height * down_consumers // shares * down_strips
-    # A slab of a stage has 128 bytes for each row and each pair, and with FP8 a scale for each.
-    up_bytes: 128 * (up_rows + block) + (4 * (8 + block) if fp8 else 0)
-    down_bytes: 128 * (down_rows + block) + (4 * (8 + block) if fp8 else 0)
+    # A slab of a stage has 128 bytes for each row and each pair, and with FP8 a scale for each. With 4 bits a row has
+    # half as many, and a window of scales.
+    row_bytes: 80 if weight_format == 'int4' else 72 if four_bit else 128
+    pair_bytes: 256 if four_bit else 128
+    up_bytes: row_bytes * up_rows + pair_bytes * block + (4 * (8 + block) if fp8 else 0)
+    down_bytes: row_bytes * down_rows + pair_bytes * block + (4 * (8 + block) if fp8 else 0)
     # Results change their layout in shared memory, and before sm_89 FP8 inputs are widened there.
     widened: 256 if fp8 and not supports('fp8_conversion') else 0
-    up_room: budget - up_consumers * block // shares * height // 64 * max(widened, 64 if gated else 128)
-    down_room: budget - down_consumers * block // shares * height // 64 * max(widened, 128)
+    up_scratch: up_consumers * block // shares * height // 64 * max(widened, 64 if gated else 128)
+    down_scratch: down_consumers * block // shares * height // 64 * max(widened, 128)
+    up_room: budget // up_residents - 1024 - up_scratch
+    down_room: budget // down_residents - 1024 - down_scratch
     up_steps: cdiv(cdiv(width, slab), clamp(up_room // (3 * up_bytes), 1, up_slabs))
     down_steps: cdiv(cdiv(intermediate, slab), clamp(down_room // (3 * down_bytes), 1, down_slabs))
     up_depth: cdiv(cdiv(width, slab), up_steps)
     down_depth: cdiv(cdiv(intermediate, slab), down_steps)
   workspace:
+    reordered: {dtype: dtype, shape: [tokens if four_bit else 0, width]}
     activations: {dtype: dtype, shape: [pairs, intermediate]}
     activation_codes: {dtype: e4m3, shape: [pairs if fp8 else 0, intermediate]}
     activation_scales: {dtype: f32, shape: [pairs if fp8 else 0, "cdiv(intermediate, 128)"]}
     results: {dtype: dtype, shape: [pairs, width]}
   launch:
-    - kernel: products.tl:up
-      grid: min(blocks * cdiv(w13_rows, up_rows), multiprocessors)
-      num_warps: 4 * up_consumers + 4
+    - when: four_bit
+      kernel: decoded.tl:reorder_tokens
+      grid: min(cdiv(tokens * width, 32 * 128), 8 * multiprocessors)
       dependent: true
-      args:
+      args: {values: {tensor: hidden}}
+    - &up
+      when: not four_bit
+      kernel: products.tl:up
+      grid: min(blocks * cdiv(w13_rows, up_rows), up_residents * multiprocessors)
+      min_blocks: up_residents if decodes else 0
+      num_warps: 4 * up_consumers + up_producer
+      dependent: true
+      args: &up_arguments
         # The axes are the expert, a run of 8 rows with its partners, those two halves, the row and the column.
         matrix:
           tensor_map: w13
-          shape: [held, w13_rows // 16, 2, 8, width]
-          strides: [w13_stride0, run_step * w13_stride1, half_step * w13_stride1, row_step * w13_stride1, 1]
-          box: [1, height // 16, 2, 8, slab]
+          dtype: map_dtype
+          shape: [held, w13_rows // 16, 2, 8, width // map_columns]
+          strides: [w13_stride0 // map_elements, run_step * w13_row, half_step * w13_row, row_step * w13_row, 1]
+          box: [1, height // 16, 2, 8, slab // map_columns]
         scales: {tensor: w13_scales}
         bias: {tensor: w13_bias}
         tokens_given: {tensor: hidden}
@@ -78,6 +108,7 @@ reference:
         STRIPS: up_strips
         SLABS: up_depth
         STAGES: min(up_room // (up_depth * up_bytes), 16)
+    - {<<: *up, when: four_bit, args: {<<: *up_arguments, tokens_given: {tensor: reordered}}}
     - when: fp8
       kernel: ../quantize.tl:between_products
       grid: min(cdiv(pairs * cdiv(intermediate, 128), 32), 8 * multiprocessors)
@@ -90,15 +121,17 @@ reference:
         routes: {tensor: ids}
         id_map: expert_map
     - kernel: products.tl:down
-      grid: min(blocks * cdiv(width, down_rows), multiprocessors)
-      num_warps: 4 * down_consumers + 4
+      grid: min(blocks * cdiv(width, down_rows), down_residents * multiprocessors)
+      min_blocks: down_residents if decodes else 0
+      num_warps: 4 * down_consumers + down_producer
       dependent: true
       args:
         matrix:
           tensor_map: w2
-          shape: [held, width // 16, 2, 8, intermediate]
-          strides: [w2_stride0, 16 * w2_stride1, 8 * w2_stride1, w2_stride1, 1]
-          box: [1, height // 16, 2, 8, slab]
+          dtype: map_dtype
+          shape: [held, width // 16, 2, 8, intermediate // map_columns]
+          strides: [w2_stride0 // map_elements, 16 * w2_row, 8 * w2_row, w2_row, 1]
+          box: [1, height // 16, 2, 8, slab // map_columns]
         scales: {tensor: w2_scales}
         bias: {tensor: w2_bias}
         activations: {tensor: activations}

@@ -19,14 +19,19 @@ import triton.language as tl
 
 from lib import pipeline
 from moe.activations import Activation
-from moe.formats import GROUP, is_fp8, scale_pointers, start_product
+from moe.formats import GROUP, is_four_bit, is_fp8, scale_pointers, start_product
+from moe.four_bit import in_operand_order
+from moe.moe_experts.sorted.decoded import copy_windows, multiply_decoded, window_stride
 from moe.moe_experts.strips import RUN, SPAN, Strips, activate_strip, is_paired, matrix_rows, row_terms, strip_corner
 
 MOST_SCALES = 8  # Of an item's weights in one slab.
 CROWDED_SUMS = 128 * 256  # With so many in an item, the consumers need the producer's registers.
 
-# `slots` pairs share a row of the inputs. Each consumer has `strips` strips of `height` rows, and a stage has `slabs`.
-Plan = namedtuple("Plan", "order depth format slots block height consumers strips slabs policy tickets")
+# `slots` pairs share a row of the inputs. Each consumer has `strips` strips of `height` rows, and a stage has `slabs`
+# of `slab` columns.
+Plan = namedtuple(
+    "Plan", "order depth format group_size slots block height consumers strips slab slabs policy tickets by_warps"
+)
 Sorted = namedtuple("Sorted", "ids experts blocks pairs tickets")
 Operands = namedtuple("Operands", "matrix scales inputs input_scales")
 # An item's first stage has a header: its pairs, and then its expert and its first strip. The expert -1 ends the stream.
@@ -55,8 +60,8 @@ def block_items(plan):
     return triton.cdiv(plan.order.rows, item_strips(plan) * plan.height)
 
 
-def steps_of(plan, matrix):
-    return triton.cdiv(plan.depth, plan.slabs * matrix.block_shape[-1])
+def steps_of(plan):
+    return triton.cdiv(plan.depth, plan.slabs * plan.slab)
 
 
 @triton.jit
@@ -84,13 +89,17 @@ def item_of(sorted, turn, FIXED_TURNS: tl.constexpr):
 
 
 @triton.jit
-def copy_weights(matrix, buffers, stage, full, expert, first_strip, step, PLAN: tl.constexpr):
+def copy_weights(operands, buffers, stage, full, expert, first_strip, step, PLAN: tl.constexpr):
     for strip in tl.static_range(item_strips(PLAN)):
         for slab in tl.static_range(PLAN.slabs):
             tile = buffers.matrix.index((stage * PLAN.slabs + slab) * item_strips(PLAN) + strip)
-            column = (step * PLAN.slabs + slab) * matrix.block_shape[-1]
+            column = (step * PLAN.slabs + slab) * operands.matrix.block_shape[-1]
             corner = strip_corner(expert, (first_strip + strip) * PLAN.height, column)
-            tc.async_load(tile, matrix, corner, full, PLAN.policy)
+            tc.async_load(tile, operands.matrix, corner, full, PLAN.policy)
+    if is_four_bit(PLAN.format):
+        for strip in tl.static_range(item_strips(PLAN)):
+            windows = buffers.scales.index(stage * item_strips(PLAN) + strip)
+            copy_windows(operands.scales, windows, expert, (first_strip + strip) * SPAN, step, PLAN)
 
 
 @triton.jit
@@ -111,43 +120,42 @@ def copy_scales(operands, buffers, buffer, expert, first_strip, slab, rows, PLAN
 @triton.jit
 def copy_inputs(operands, buffers, stage, full, expert, first_strip, step, rows, row_table, PLAN: tl.constexpr):
     """`row_table` has the same `rows` in shared memory. Their addresses would take too many registers."""
-    SLAB: tl.constexpr = operands.matrix.block_shape[-1]
     listed = tl.load(row_table + tl.arange(0, PLAN.block)[:, None])
     for i in tl.static_range(PLAN.slabs):
         slab = step * PLAN.slabs + i
         buffer = stage * PLAN.slabs + i
         if is_fp8(PLAN.format):
             copy_scales(operands, buffers, buffer, expert, first_strip, slab, rows, PLAN)
-        columns = slab * SLAB + tl.arange(0, SLAB)[None, :]
+        columns = slab * PLAN.slab + tl.arange(0, PLAN.slab)[None, :]
         inputs = operands.inputs.pointer + columns + listed.to(tl.int64) * operands.inputs.strides[0]
         barrier = full if i == PLAN.slabs - 1 else None
         tc.async_gather(buffers.inputs.index(buffer), inputs, barrier, (listed >= 0) & (columns < PLAN.depth))
 
 
 @triton.jit
-def copy_early(matrix, sorted, ring, buffers, TURNS: tl.constexpr, PLAN: tl.constexpr):
+def copy_early(operands, sorted, ring, buffers, TURNS: tl.constexpr, PLAN: tl.constexpr):
     """Fills the ring with weights, while the launches before this one still make the inputs."""
-    STEPS: tl.constexpr = steps_of(PLAN, matrix)
+    STEPS: tl.constexpr = steps_of(PLAN)
     items = [look_up(sorted, item_of(sorted, turn, TURNS), PLAN) for turn in range(TURNS)]
     for turn in tl.static_range(TURNS):
         expert, _, first_strip = items[turn]
         if expert >= 0:
             for step in tl.range(min(STEPS, ring.stages - turn * STEPS), loop_unroll_factor=1):
                 stage = turn * STEPS + step
-                copy_weights(matrix, buffers, stage, ring.full.index(stage), expert, first_strip, step, PLAN)
+                copy_weights(operands, buffers, stage, ring.full.index(stage), expert, first_strip, step, PLAN)
 
 
 @triton.jit
 def produce(operands, sorted, ring, buffers, PLAN: tl.constexpr):
     """The second product's items are short, so it draws each ticket one turn early."""
-    STEPS: tl.constexpr = steps_of(PLAN, operands.matrix)
+    STEPS: tl.constexpr = steps_of(PLAN)
     EARLY_STEPS: tl.constexpr = ring.stages if is_second(PLAN) else 0
     FIXED_TURNS: tl.constexpr = max(triton.cdiv(EARLY_STEPS, STEPS), 1)
     row_table = tc.shared(tl.int32, PLAN.block)
     members = tl.arange(0, PLAN.block)
     upcoming = look_up(sorted, tl.program_id(0), PLAN)
     if is_second(PLAN):
-        copy_early(operands.matrix, sorted, ring, buffers, FIXED_TURNS, PLAN)
+        copy_early(operands, sorted, ring, buffers, FIXED_TURNS, PLAN)
         tc.wait_for_predecessor()
 
     turn = 1
@@ -167,7 +175,7 @@ def produce(operands, sorted, ring, buffers, PLAN: tl.constexpr):
         for step in tl.range(STEPS, loop_unroll_factor=1):
             stage, full = pipeline.acquire(ring, count)
             if count >= EARLY_STEPS:
-                copy_weights(operands.matrix, buffers, stage, full, expert, first_strip, step, PLAN)
+                copy_weights(operands, buffers, stage, full, expert, first_strip, step, PLAN)
             copy_inputs(operands, buffers, stage, full, expert, first_strip, step, rows, row_table, PLAN)
             full.arrive()
             count = advance(count)
@@ -218,7 +226,8 @@ def finish(sums, scales, bias, results, pairs, real, strip, PLAN: tl.constexpr):
     WIDTH: tl.constexpr = PLAN.order.rows * values.shape[0] // PLAN.height
     columns = strip * values.shape[0] + tl.arange(0, values.shape[0])[None, :]
     rows = results.values + pairs.to(tl.int64)[:, None] * WIDTH
-    tl.store(rows + columns, values.T, real[:, None] & (columns < WIDTH))
+    reorders: tl.constexpr = is_four_bit(PLAN.format) and not is_second(PLAN)
+    tl.store(rows + columns, in_operand_order(values.T) if reorders else values.T, real[:, None] & (columns < WIDTH))
 
 
 @triton.jit
@@ -248,13 +257,69 @@ def consume(results, pair_count, ring, buffers, NUMBER: tl.constexpr, STEPS: tl.
 
 
 @triton.jit
+def take_four_bit_item(common, header, count, STRIPS: tl.constexpr, RUNS: tl.constexpr, PLAN: tl.constexpr):
+    """Multiplies the block's first pairs, in runs of these lengths. Gives the count of steps after the item."""
+    results, pair_count, ring, buffers = common
+    expert = tl.load(header + PLAN.block)
+    strips = [tl.load(header + PLAN.block + 1) + strip for strip in STRIPS]
+    pairs = [tl.load(header + first + tl.arange(0, length)) for first, length in RUNS]
+    places = [strip * SPAN + tl.arange(0, SPAN)[:, None] for strip in strips]
+    terms = [row_terms(results, expert, own, PLAN.format, PLAN.order) for own in places]
+    totals = [[tl.zeros([SPAN, length], tl.float32) for _, length in RUNS] for _ in STRIPS]
+    for step in tl.range(steps_of(PLAN), loop_unroll_factor=1):
+        stage = pipeline.wait(ring, count)
+        slabs = [stage * PLAN.slabs + slab for slab in range(PLAN.slabs)]
+        weights = [[buffers.matrix.index(slab * item_strips(PLAN) + strip) for slab in slabs] for strip in STRIPS]
+        windows = [buffers.scales.index(stage * item_strips(PLAN) + strip) for strip in STRIPS]
+        inputs = [[buffers.inputs.index(slab).slice(*run) for run in RUNS] for slab in slabs]
+        totals = multiply_decoded(totals, weights, windows, inputs, step, PLAN)
+        pipeline.release(ring, count)
+        count = advance(count)
+    for i in tl.static_range(PLAN.strips):
+        for total, own in zip(totals[i], pairs):
+            finish(total, *terms[i], results, own, own < pair_count, strips[i], PLAN)
+    return count
+
+
+@triton.jit
+def consume_four_bit(results, pair_count, ring, buffers, NUMBER: tl.constexpr, PLAN: tl.constexpr):
+    """An expert's second block has to decode its matrix again. So blocks have room to spare, and the tensor cores pass
+    over the empty end of the largest."""
+    STRIPS: tl.constexpr = [NUMBER * PLAN.strips + i for i in range(PLAN.strips)]
+    common = (results, pair_count, ring, buffers)
+    count = 0
+    while True:
+        header = buffers.headers + pipeline.wait(ring, count) * (PLAN.block + 2)
+        if tl.load(header + PLAN.block) < 0:
+            break
+        if PLAN.block < 128:
+            count = take_four_bit_item(common, header, count, STRIPS, [(0, PLAN.block)], PLAN)
+        elif tl.load(header + 96) < pair_count:
+            count = take_four_bit_item(common, header, count, STRIPS, [(0, 128)], PLAN)
+        elif tl.load(header + 32) < pair_count:
+            count = take_four_bit_item(common, header, count, STRIPS, [(0, 64), (64, 32)], PLAN)
+        else:
+            count = take_four_bit_item(common, header, count, STRIPS, [(0, 32)], PLAN)
+
+
+@triton.jit
+def scale_buffers(STAGES: tl.constexpr, PLAN: tl.constexpr):
+    if PLAN.format == "fp8_block":
+        return tc.shared_tiles(tl.float32, [MOST_SCALES], STAGES * PLAN.slabs)
+    elif is_four_bit(PLAN.format):
+        return tc.shared_tiles(tl.uint32, [SPAN * window_stride(PLAN)], STAGES * item_strips(PLAN))
+    else:
+        return None
+
+
+@triton.jit
 def run(operands, results, sorted, STAGES: tl.constexpr, PLAN: tl.constexpr):
-    SLAB: tl.constexpr = operands.matrix.block_shape[-1]
+    BOX: tl.constexpr = [PLAN.height, operands.matrix.block_shape[-1]]
     SLABS: tl.constexpr = STAGES * PLAN.slabs
     buffers = Buffers(
-        matrix=tc.shared_tiles(operands.matrix.dtype, [PLAN.height, SLAB], SLABS * item_strips(PLAN)),
-        inputs=tc.shared_tiles(operands.matrix.dtype, [PLAN.block, SLAB], SLABS),
-        scales=tc.shared_tiles(tl.float32, [MOST_SCALES], SLABS) if PLAN.format == "fp8_block" else None,
+        matrix=tc.shared_tiles(operands.matrix.dtype, BOX, SLABS * item_strips(PLAN)),
+        inputs=tc.shared_tiles(operands.inputs.pointer.dtype.element_ty, [PLAN.block, PLAN.slab], SLABS),
+        scales=scale_buffers(STAGES, PLAN),
         input_scales=tc.shared_tiles(tl.float32, [PLAN.block], SLABS) if is_fp8(PLAN.format) else None,
         headers=tc.shared(tl.int32, STAGES * (PLAN.block + 2)),
     )
@@ -265,11 +330,13 @@ def run(operands, results, sorted, STAGES: tl.constexpr, PLAN: tl.constexpr):
     tc.launch_dependents()
 
     CROWDED: tl.constexpr = PLAN.block * item_strips(PLAN) * PLAN.height >= CROWDED_SUMS
-    STEPS: tl.constexpr = steps_of(PLAN, operands.matrix)
+    STEPS: tl.constexpr = steps_of(PLAN)
     common = (results, sorted.pairs, ring, buffers)
     budget: tl.constexpr = 224 if CROWDED else None
-    consumers = [tc.partition(consume, (*common, i, STEPS, PLAN), registers=budget) for i in range(PLAN.consumers)]
-    producer = tc.partition(produce, (operands, sorted, ring, buffers, PLAN), registers=56 if CROWDED else None)
+    function, sizes = (consume_four_bit, (PLAN,)) if is_four_bit(PLAN.format) else (consume, (STEPS, PLAN))
+    consumers = [tc.partition(function, (*common, i, *sizes), registers=budget) for i in range(PLAN.consumers)]
+    warps: tl.constexpr = tc.num_warps() - 4 * PLAN.consumers
+    producer = tc.partition(produce, (operands, sorted, ring, buffers, PLAN), warps, 56 if CROWDED else None)
     tc.warp_specialize([*consumers, producer])
 
 
@@ -280,11 +347,13 @@ def up(
     SLOTS: tl.constexpr, WEIGHT_ON_INPUT: tl.constexpr, ACTIVATION: tl.constexpr, LIMIT: tl.constexpr,
     ALPHA: tl.constexpr, BETA: tl.constexpr, LINEAR_BETA: tl.constexpr, BLOCK: tl.constexpr, HEIGHT: tl.constexpr,
     STRIPS: tl.constexpr, SLABS: tl.constexpr, STAGES: tl.constexpr, POLICY: tl.constexpr, BALANCED: tl.constexpr,
+    GROUP_SIZE: tl.constexpr, SLAB: tl.constexpr, BY_WARPS: tl.constexpr,
 ):
     ORDER: tl.constexpr = Strips(W13_ROWS, Activation(ACTIVATION, LIMIT, ALPHA, BETA, LINEAR_BETA))
-    CONSUMERS: tl.constexpr = tc.num_warps() // 4 - 1
+    CONSUMERS: tl.constexpr = (tc.num_warps() - 1) // 4
     PLAN: tl.constexpr = Plan(
-        ORDER, WIDTH, WEIGHT_FORMAT, SLOTS, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLABS, POLICY, BALANCED
+        ORDER, WIDTH, WEIGHT_FORMAT, GROUP_SIZE, SLOTS, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLAB, SLABS, POLICY,
+        BALANCED, BY_WARPS,
     )
     inputs = token_codes if is_fp8(WEIGHT_FORMAT) else tokens_given
     results = Results(activations, scales, bias, route_weights if WEIGHT_ON_INPUT else None)
@@ -297,12 +366,13 @@ def down(
     matrix, scales, bias, activations, activation_codes, input_scales, results, sorted_ids, expert_ids, tickets, blocks,
     pairs, WIDTH: tl.constexpr, INTERMEDIATE: tl.constexpr, WEIGHT_FORMAT: tl.constexpr, BLOCK: tl.constexpr,
     HEIGHT: tl.constexpr, STRIPS: tl.constexpr, SLABS: tl.constexpr, STAGES: tl.constexpr, POLICY: tl.constexpr,
-    BALANCED: tl.constexpr,
+    BALANCED: tl.constexpr, GROUP_SIZE: tl.constexpr, SLAB: tl.constexpr, BY_WARPS: tl.constexpr,
 ):
-    CONSUMERS: tl.constexpr = tc.num_warps() // 4 - 1
+    CONSUMERS: tl.constexpr = (tc.num_warps() - 1) // 4
     ORDER: tl.constexpr = Strips(WIDTH, None)
     PLAN: tl.constexpr = Plan(
-        ORDER, INTERMEDIATE, WEIGHT_FORMAT, 1, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLABS, POLICY, BALANCED
+        ORDER, INTERMEDIATE, WEIGHT_FORMAT, GROUP_SIZE, 1, BLOCK, HEIGHT, CONSUMERS, STRIPS, SLAB, SLABS, POLICY,
+        BALANCED, BY_WARPS,
     )
     inputs = activation_codes if is_fp8(WEIGHT_FORMAT) else activations
     sorted = Sorted(sorted_ids, expert_ids, blocks.to(tl.int32), pairs.to(tl.int32), tickets + 1)
