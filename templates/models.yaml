@@ -109,7 +109,10 @@ values:
       - quantization_config.quant_method: {fp8: fp8, fbgemm_fp8: fp8}
       - quantization_config.quant_algo: {fp8: fp8}
       - quantization.qformat_weight: {fp8_e4m3: fp8}
-  expert_format: {type: string, keys: [expert_dtype], else: model_format}
+  expert_format:
+    type: string
+    keys: [expert_dtype, quantization_config.expert_dtype, quantization_config.store_dtype]
+    else: model_format
   weight_block: {type: int, keys: [quantization_config.weight_block_size.1]}
   input_scheme: {type: string, keys: [quantization_config.activation_scheme]}
   fp8_blocks: {type: bool, else: expert_format == 'fp8' and weight_block == 128 and input_scheme != 'static'}
@@ -131,10 +134,14 @@ values:
   latent_width: {type: int, keys: [moe_latent_size, routed_expert_hidden_size]}
   tp: {type: int, else: 1}
   ep: {type: int, else: 1}
-  intermediate: {type: int, else: expert_size // tp if expert_size and tp and tp > 0 else none}
   local_experts: {type: int, else: experts // ep if experts and ep and ep > 1 and experts % ep == 0 else none}
   held_experts: {type: int, else: local_experts or experts}
-  dtype: {type: string, keys: [dtype, torch_dtype], words: {bfloat16: bf16, float16: f16}}
+  quant_method: {type: string, keys: [quantization_config.quant_method, compression_config.quant_method]}
+  dtype:
+    type: string
+    keys: [dtype, torch_dtype]
+    words: {bfloat16: bf16, float16: f16}
+    else: "'bf16' if quant_method == 'mxfp4' else none"  # The engines serve it in no other.
   gate_dtype: {type: string}
   rounds_logits: {type: bool}
   logits_dtype: {type: string, else: dtype if rounds_logits else none}
@@ -152,7 +159,6 @@ values:
   weight_on_input: {type: bool}
 
   # How the experts' weights are quantised, in the words of transformers, ModelOpt, Mistral, MLX and compressed-tensors.
-  quant_method: {type: string, keys: [quantization_config.quant_method, compression_config.quant_method]}
   quant_algo: {type: string, keys: [quantization_config.quant_algo, quantization.qformat_weight]}
   quant_bits: {type: int, keys: [quantization_config.bits, quantization.bits]}
   block_rows: {type: int, keys: [quantization_config.weight_block_size.0]}
@@ -161,13 +167,44 @@ values:
   weight_strategy: {type: string, keys: [quantization_config.config_groups.group_0.weights.strategy]}
   strategy_block: {type: int, keys: [quantization_config.config_groups.group_0.weights.block_structure]}
   fp8_weights: {type: bool, else: weight_type == 'float' and weight_bits == 8 and fp8_inputs and not second_scheme}
-  quantisation: {type: string, else: expert_format or quant_algo or quant_method or ('integer' if quant_bits else none)}
+  expert_algo: {type: string, keys: [quantization_config.moe_quant_algo]}
+  quantisation:
+    type: string
+    else: expert_algo or expert_format or quant_algo or quant_method or ('integer' if quant_bits else none)
+  packing: {type: string, keys: [quantization_config.config_groups.group_0.format, quantization_config.format]}
+  group_size: {type: int, keys: [quantization_config.config_groups.group_0.weights.group_size]}
+  symmetric: {type: bool, keys: [quantization_config.config_groups.group_0.weights.symmetric], else: true}
+  column_order: {type: string, keys: [quantization_config.config_groups.group_0.weights.actorder]}
+  transforms: {type: int, keys: [quantization_config.transform_config.config_groups], count: "*"}
+  known_groups: {type: bool, else: "group_size in (32, 64, 128)"}
+  # Why moe_experts cannot read weights that compressed-tensors has packed into 4 bits.
+  odd_packing:
+    type: string
+    else: >-
+      none if weight_bits != 4 or not weight_type else
+      'share the model with a second scheme' if second_scheme else
+      'take quantised inputs' if input_bits else
+      'have zero points' if symmetric == false else
+      'are grouped in another order of columns (actorder)' if column_order in ('group', 'dynamic', 'true') else
+      'need their inputs transformed (transform_config)' if transforms else
+      'have no scale for each 32, 64 or 128 columns' if weight_strategy != 'group' or not known_groups else none
+  packed_weights: {type: bool, else: weight_bits == 4 and not odd_packing and not expert_algo}
   weight_format:
     type: string
     else: >-
       'plain' if not quantisation else
       'fp8_block' if (fp8_blocks and block_rows == 128) or (fp8_weights and strategy_block == 128) else
-      'fp8_channel' if fp8_weights and weight_strategy == 'channel' else none
+      'fp8_channel' if fp8_weights and weight_strategy == 'channel' else
+      'mxfp4' if quantisation == 'mxfp4' or (quantisation == 'fp4' and model_format == 'fp8') else
+      'mxfp4' if packed_weights and packing == 'mxfp4-pack-quantized' and group_size == 32 else
+      'int4' if packed_weights and packing == 'pack-quantized' and weight_type == 'int' else none
+  # The engines give each rank whole groups of MXFP4, and fill the last ranks' up with zeros.
+  pads_experts: {type: bool, else: weight_format == 'mxfp4' and expert_size and tp > 0 and expert_size % 32 == 0}
+  intermediate:
+    type: int
+    else: >-
+      none if not (expert_size and tp and tp > 0) else
+      round_up(cdiv(expert_size, tp), 32) if pads_experts else expert_size // tp
   unquantised_experts:
     type: int
     keys: &unquantised
@@ -217,6 +254,7 @@ values:
     # MXFP4 checkpoints quantise only their experts.
     else: >-
       'plain' if quant_method == 'mxfp4' else
+      none if weight_format in ('mxfp4', 'int4') else
       none if unquantised_modules or unquantised_patterns or unquantised_matrices else weight_format
 
   index_heads: {type: int, keys: [index_n_heads]}
@@ -267,6 +305,8 @@ notes:
     say: this model's hash layers route image tokens by a bias, which route_hash cannot do, so it serves text alone
   - when: sparse and not (quantize or fp8_blocks or fp8_groups) and (fp8_inputs or model_format == 'fp8')
     say: route_align does not quantize, as the config does not give its experts FP8 inputs in groups of 128
+  - when: sparse and pads_experts and intermediate * tp != expert_size
+    say: each of {tp} ranks holds {intermediate} of an expert's {expert_size} rows, with zeros after the last
   - when: grouped and shares_heads and rank_qk_norm != qk_norm
     say: the norm of q and k spans the heads of all ranks, so the engine must apply it between qkv and attention
   - when: odd_indexer
@@ -321,7 +361,9 @@ kernels:
           it with --set expert_size=VALUE
       - when: latent_width
         say: the experts work on a projection of the token, {latent_width} wide
-      - when: not weight_format and weight_bits
+      - when: not weight_format and odd_packing
+        say: the experts' 4-bit weights {odd_packing}, which moe_experts cannot do
+      - when: not weight_format and weight_bits and not odd_packing
         say: the experts' weights are {quantisation} with {weight_bits} bits, in a scheme that moe_experts cannot read
       - when: not weight_format and not weight_bits
         say: the experts' weights are {quantisation}, in a scheme that moe_experts cannot read
@@ -341,10 +383,14 @@ kernels:
         say: the model's dtype is {dtype}; give the one that it is served in with --set dtype=bf16 or f16
       - when: not (0 < width <= 65536 and width % 32 == 0)
         say: a token's width of {width} is no multiple of 32 up to 65536
-      - when: expert_size and not (intermediate and 0 < intermediate <= 65536 and expert_size % (32 * tp) == 0)
+      - when: >-
+          expert_size
+          and not (intermediate and 0 < intermediate <= 65536 and (pads_experts or expert_size % (32 * tp) == 0))
         say: an expert's size of {expert_size} does not give each of {tp} ranks a multiple of 32 up to 65536
       - when: weight_format == 'fp8_block' and intermediate and intermediate % 128
         say: a rank's {intermediate} rows of an expert would cut its FP8 blocks of 128; try another --tp, or --ep
+      - when: weight_format == 'int4' and group_size and intermediate and gcd(width, intermediate) % group_size
+        say: a rank's {width} by {intermediate} would cut its groups of {group_size}; try another --tp, or --ep
       - when: ep != 1 and not local_experts
         say: "{experts} experts do not form {ep} equal parts; give a rank's with --set local_experts=VALUE"
     with: &layer
@@ -353,6 +399,7 @@ kernels:
         intermediate: intermediate
         dtype: dtype
         weight_format: weight_format
+        group_size: group_size if weight_format == 'int4' else none
         activation: activation
         limit: limit if limit else none
         alpha: alpha if alpha else none

@@ -39,8 +39,10 @@ static Constant read_scalar(const ValueReader *reader, const Yaml *node) {
   return value;
 }
 
-static Constant count_matches(YamlList layers, const char *pattern) {
+static Constant count_matches(YamlList layers, YamlEntries entries, const char *pattern) {
   Constant count = {CONSTANT_INTEGER};
+  FOR_EACH (entry, entries)
+    count.integer += fnmatch(pattern, entry->key->text, 0) == 0;
   FOR_EACH (layer, layers)
     count.integer += (*layer)->text && fnmatch(pattern, (*layer)->text, 0) == 0;
   return count;
@@ -51,7 +53,7 @@ static Constant read_layers(ValueReader *reader, const Yaml *node, const char *k
   Job *job = reader->job;
   YamlList layers = yaml_items(job, node);
   const Yaml *counted = yaml_find(reader->rule, "count");
-  if (counted) return count_matches(layers, yaml_text(job, counted));
+  if (counted) return count_matches(layers, node->entries, yaml_text(job, counted));
   Constant first = {CONSTANT_NONE};
   FOR_EACH (layer, layers) {
     Constant each = (*layer)->kind == YAML_NULL ? (Constant){CONSTANT_NONE} : read_scalar(reader, *layer);

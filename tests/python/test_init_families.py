@@ -149,6 +149,20 @@ def compressed(inputs=FP8_GROUPS, **weights):
     return {"quant_method": "compressed-tensors", "config_groups": {"group_0": inputs | {"weights": weights}}}
 
 
+def packed(inputs=None, packing="pack-quantized", **weights):
+    weights = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 32, "actorder": None} | weights
+    return compressed(inputs or {"input_activations": None}, **weights) | {"format": packing}
+
+
+GPT_OSS = {"model_type": "gpt_oss", "hidden_size": 2880, "intermediate_size": 2880, "swiglu_limit": 7.0}
+GPT_OSS["quantization_config"] = {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]}
+DEEPSEEK_V4 = {"model_type": "deepseek_v4", "hidden_size": 4096, "moe_intermediate_size": 2048, "hidden_act": "silu"}
+DEEPSEEK_V4 |= {"expert_dtype": "fp4", "quantization_config": FP8_BLOCKS, "torch_dtype": "bfloat16"}
+KIMI = {"model_type": "kimi_k2", "hidden_size": 7168, "moe_intermediate_size": 2048, "hidden_act": "silu", "n_group": 1}
+KIMI |= {"topk_group": 1, "n_routed_experts": 384, "routed_scaling_factor": 2.827, "scoring_func": "sigmoid"}
+KIMI["quantization_config"] = packed(symmetric=True) | {"ignore": ["re:.*self_attn.*", "re:.*shared_experts.*"]}
+
+
 def test_ranks_divide_the_layer():
     kernels, notes = init(QWEN, "--tp", "2", "--ep", "4")
     layer = kernels["layer"]
@@ -164,6 +178,9 @@ def test_ranks_divide_the_layer():
         (FP8_BLOCKS | {"modules_to_not_convert": ["gate", "model.layers.0.mlp.shared_experts"]}, "fp8_block"),
         (compressed(type="float", num_bits=8, strategy="block", block_structure=[128, 128]), "fp8_block"),
         (compressed(type="float", num_bits=8, strategy="channel"), "fp8_channel"),
+        (packed(actorder="weight", group_size=128), "int4"),
+        (packed(packing="mxfp4-pack-quantized", type="float"), "mxfp4"),
+        (FP8_BLOCKS | {"store_dtype": "mxfp4"}, "mxfp4"),
     ],
 )
 def test_weight_formats(quantization, weight_format):
@@ -179,7 +196,16 @@ def test_weight_formats(quantization, weight_format):
         ({"quantization": {"bits": 4, "group_size": 64}}, "", "weights are integer with 4 bits"),
         ({"quantization_config": {"quant_method": "fp8"}}, "", "weights are fp8, in a scheme"),
         ({"quantization_config": FP8_BLOCKS | {"weight_block_size": [1, 128]}}, "", "weights are fp8, in a scheme"),
-        ({"quantization_config": FP8_BLOCKS, "expert_dtype": "fp4"}, "", "weights are fp4"),
+        ({"quantization_config": FP8_BLOCKS | {"moe_quant_algo": "NVFP4"}, "expert_dtype": "fp4"}, "", "are NVFP4"),
+        ({"quantization_config": packed(symmetric=False)}, "", "have zero points"),
+        ({"quantization_config": packed(actorder="group")}, "", "another order of columns"),
+        ({"quantization_config": packed(actorder=True)}, "", "another order of columns"),
+        ({"quantization_config": packed(FP8_GROUPS)}, "", "take quantised inputs"),
+        ({"quantization_config": packed(strategy="channel", group_size=None)}, "", "no scale for each 32"),
+        ({"quantization_config": packed(None, "nvfp4-pack-quantized", group_size=16)}, "", "no scale for each 32"),
+        ({"quantization_config": packed(packing="marlin-24")}, "", "with 4 bits"),
+        ({"quantization_config": packed() | {"transform_config": {"config_groups": {"v": {}}}}}, "", "transformed"),
+        ({"quantization_config": packed(group_size=128)}, "--tp 4", "would cut its groups of 128"),
         ({"quantization_config": compressed(type="int", num_bits=8, strategy="channel")}, "", "with 8 bits"),
         ({"quantization_config": compressed({}, type="float", num_bits=8, strategy="channel")}, "", "with 8 bits"),
         ({"quantization_config": FP8_BLOCKS | {"ignored_layers": ["layers.1.mlp.experts"]}}, "", "some experts"),
@@ -209,10 +235,13 @@ def test_a_layer_that_cannot_be_served_is_refused_by_name(keys, options, cause):
         ("minimax-m2-tp4", MINIMAX),
         ("minimax-m2-ep8", MINIMAX),
         ("qwen3-30b-a3b-tp4", QWEN | {"num_experts": 128, "num_experts_per_tok": 8, "norm_topk_prob": True}),
+        ("gpt-oss-120b-tp4", GPT_OSS),
+        ("deepseek-v4-flash-tp4", DEEPSEEK_V4),
+        ("kimi-k2.5-tp8", {"model_type": "kimi_k25", "dtype": "bfloat16", "text_config": KIMI}),
     ],
 )
 def test_a_shipped_rank_gets_the_shipped_layer(spec, config):
     kernels, _ = init(config, f"--{spec[-3:-1]}", spec[-1])
-    defaults = {"dtype": "bf16", "weight_format": "plain", "activation": "silu"}
+    defaults = {"dtype": "bf16", "weight_format": "plain", "group_size": 32, "activation": "silu"}
     for name, shipped in yaml.safe_load((SPECS / f"{spec}.yaml").read_text())["kernels"].items():
         assert defaults | kernels[name] == defaults | shipped["with"]
