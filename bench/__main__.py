@@ -14,11 +14,12 @@ from bench.engine.command import add_commands as add_engine_commands
 
 def _fetch(options: argparse.Namespace) -> int:
     from bench.measure import PEERS
-    from bench.peers import release, vllm_wheel
+    from bench.peers import four_bit, release, vllm_wheel
 
     for python in {"{}.{}".format(*sys.version_info), *options.python}:
         release.fetch_tvm_ffi(python)
     vllm_wheel.fetch()
+    four_bit.fetch()
     status = 0
     for peer in PEERS:
         try:

@@ -50,6 +50,9 @@ class Layer(NamedTuple):
     fp32_gate: bool = False
     shared_experts: int = 0
     local_experts: int = 0  # With expert parallelism, the first so many.
+    four_bit: str = ""  # `mxfp4` or `int4`, in place of bf16.
+    limit: float = 0.0
+    is_oai: bool = False  # It has gpt-oss's activation and biases.
 
     @property
     def held(self) -> int:
@@ -67,6 +70,16 @@ LAYERS = {
     "qwen3.5": Layer("Qwen3.5-397B, FP8, one rank of 8", _QWEN3_5, 4096, 128, fp8=True),
     "qwen3": Layer("Qwen3-30B-A3B, bf16, whole", _QWEN3, 2048, 768, fp8=False),
     "qwen3_tp4": Layer("Qwen3-30B-A3B, bf16, one rank of 4", _QWEN3, 2048, 192, fp8=False),
+}
+_GPT_OSS, _KIMI = (next(each for each in OTHERS if each.spec == spec) for spec in ("gpt-oss-120b", "kimi-k2"))
+FOUR_BIT_LAYERS = {
+    "gpt_oss": Layer(
+        "gpt-oss-120b, MXFP4, one rank of 4", _GPT_OSS, 2880, 736, False, four_bit="mxfp4", limit=7.0, is_oai=True
+    ),
+    "deepseek": Layer(
+        "DeepSeek-V4-Flash, MXFP4, one rank of 4", HASHED, 4096, 512, False, four_bit="mxfp4", limit=10.0
+    ),
+    "kimi": Layer("Kimi-K2.5, INT4, one rank of 8", _KIMI, 7168, 256, False, four_bit="int4"),
 }
 
 

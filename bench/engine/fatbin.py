@@ -26,8 +26,10 @@ class _Image(NamedTuple):
     payload: bytes
 
 
-def trim(library: Path, is_wanted: Callable[[str], object]) -> None:
-    """`is_wanted` gets the names of the kernels in a fat binary. Calling one that was dropped fails with "no image"."""
+def trim(library: Path, is_wanted: Callable[[str], object], assembles: bool = False) -> None:
+    """`is_wanted` gets the names of the kernels in a fat binary. Calling one that was dropped fails with "no image".
+
+    With `assembles`, PTX is replaced by the machine code of those of its kernels that are wanted."""
     data = bytearray(library.read_bytes())
     at, end = _section(library)
     while at + _HEADER.size <= end:
@@ -39,7 +41,8 @@ def trim(library: Path, is_wanted: Callable[[str], object]) -> None:
         kept = _for_hopper(list(_images(bytes(data[first : first + size]))))
         if not is_wanted(" ".join(map(_kernel_names, kept))):
             kept = []
-        body = b"".join(image.whole for image in kept) or _placeholder()
+        pieces = (_assembled(each, is_wanted) if assembles and each.kind == _PTX else each.whole for each in kept)
+        body = b"".join(pieces) or _placeholder()
         if len(body) <= size:
             data[first : first + size] = body.ljust(size, b"\0")
             _HEADER.pack_into(data, at, magic, version, header_size, len(body))
@@ -70,11 +73,33 @@ def _for_hopper(images: list[_Image]) -> list[_Image]:
     return cubins or [image for image in images if image.kind == _PTX and image.gpu <= _HOPPER][-1:]
 
 
+def _code(image: _Image) -> bytes:
+    if not image.payload.startswith(_ZSTD):
+        return image.payload
+    return subprocess.run(["zstd", "-dc"], input=image.payload, capture_output=True, check=True).stdout
+
+
 def _kernel_names(image: _Image) -> str:
-    code = image.payload
-    if code.startswith(_ZSTD):
-        code = subprocess.run(["zstd", "-dc"], input=code, capture_output=True, check=True).stdout
-    return b" ".join(set(re.findall(rb"\.(?:text\.|entry )(\w+)", code))).decode()
+    return b" ".join(set(re.findall(rb"\.(?:text\.|entry )(\w+)", _code(image)))).decode()
+
+
+def _assembled(image: _Image, is_wanted: Callable[[str], object]) -> bytes:
+    """The PTX may name a newer version than ptxas knows, though it needs nothing of it."""
+    entries = ",".join(filter(is_wanted, _kernel_names(image).split()))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "all.ptx").write_bytes(re.sub(rb"\.version \S+", b".version 8.0", _code(image).rstrip(b"\0")))
+        subprocess.run(
+            ["ptxas", "-arch=sm_90", "--entry", entries, "-o", "some.cubin", "all.ptx"], cwd=folder, check=True
+        )
+        command = [
+            "fatbinary",
+            "--create=some.fatbin",
+            "-64",
+            "--compress-all",
+            "--image3=kind=elf,sm=90,file=some.cubin",
+        ]
+        subprocess.run(command, cwd=folder, check=True)
+        return Path(folder, "some.fatbin").read_bytes()[_HEADER.size :]
 
 
 @functools.cache

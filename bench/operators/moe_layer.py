@@ -53,7 +53,7 @@ def chosen_experts(layer: Layer, ids: Tensor) -> Tensor:
     return experts.masked_fill(flags == 0, -1)[: ids.numel()]
 
 
-def layer_inputs(layer: Layer, tokens: int) -> Inputs:
+def routing_inputs(layer: Layer, tokens: int) -> Inputs:
     """Each call of a graph takes another gate and so other experts, whose weights are then not in the L2 cache."""
     if DEVICE == "cpu":
         layer = layer._replace(width=GROUP, intermediate=GROUP)
@@ -62,9 +62,14 @@ def layer_inputs(layer: Layer, tokens: int) -> Inputs:
     gate = torch.randn(gates, model.experts, layer.width, device=DEVICE, dtype=torch.bfloat16) * layer.width**-0.5
     bias = torch.randn(model.experts, device=DEVICE) / 1000
     chosen = torch.stack([chosen_experts(layer, true_routes(layer, hidden.float(), each, bias)[1]) for each in gate])
-    inputs = {"layer": layer, "hidden": hidden, "bias": bias, "bf16_gate": gate, "chosen": chosen} | experts_of(layer)
-    inputs["gate"] = gate.float() if layer.fp32_gate else gate
-    first = inputs | {"gate": inputs["gate"][0], "bf16_gate": gate[0]}
+    inputs = {"layer": layer, "hidden": hidden, "bias": bias, "bf16_gate": gate, "chosen": chosen}
+    return inputs | {"gate": gate.float() if layer.fp32_gate else gate}
+
+
+def layer_inputs(layer: Layer, tokens: int) -> Inputs:
+    inputs = routing_inputs(layer, tokens)
+    inputs |= experts_of(inputs["layer"])
+    first = inputs | {"gate": inputs["gate"][0], "bf16_gate": inputs["bf16_gate"][0]}
     return inputs | {
         "expected": functools.cache(partial(in_fp64, **first)),
         "peer": partial(peer, "with_vllm", **first),
@@ -80,7 +85,7 @@ def kernel_of(layer: Layer, **more: Any) -> Any:
     constants |= {"width": layer.width, "intermediate": layer.intermediate}
     constants |= {"weight_format": "fp8_block" if layer.fp8 else "plain"}
     constants |= {"gate_dtype": "f32" if layer.fp32_gate else "bf16"}
-    return tilecast.kernel("moe_layer", **constants, **more)
+    return tilecast.kernel("moe_layer", **constants | more)
 
 
 def layer_arguments(layer: Layer, w13: Operand, w2: Operand, **inputs: Any) -> Inputs:

@@ -116,9 +116,7 @@ def _sum_slots(
     tl.store(output + token * width + column, total, column < width)
 
 
-def route(
-    layer: Layer, hidden: Tensor, gate: Tensor, bf16_gate: Tensor, bias: Tensor, **_: Any
-) -> tuple[Tensor, Tensor]:
+def logits_of(layer: Layer, hidden: Tensor, gate: Tensor, bf16_gate: Tensor) -> Tensor:
     """Large batches get the gate in bf16, which favours the peer where the model's is fp32."""
     model, tokens = layer.router, len(hidden)
     if tokens <= MOST_DIRECT_TOKENS[gate.dtype]:
@@ -127,10 +125,16 @@ def route(
         grid = (model.experts, triton.cdiv(tokens, rows))
         padded_width = triton.next_power_of_2(layer.width)
         _gate_product[grid](hidden, gate, logits, tokens, layer.width, padded_width, rows, num_warps=8)
-    else:
-        logits = torch.mm(hidden, bf16_gate.T, out_dtype=torch.float32)
+        return logits
+    return torch.mm(hidden, bf16_gate.T, out_dtype=torch.float32)
+
+
+def route(
+    layer: Layer, hidden: Tensor, gate: Tensor, bf16_gate: Tensor, bias: Tensor, **_: Any
+) -> tuple[Tensor, Tensor]:
+    model = layer.router
     return sglang.RELEASE.load("kernels.ops.moe.moe_route_warp").moe_route_warp(
-        logits,
+        logits_of(layer, hidden, gate, bf16_gate),
         bias if model.has_bias else None,
         layer.slots,
         scoring_func=model.peer_scoring,
@@ -143,7 +147,7 @@ def route(
     )
 
 
-def _align(layer: Layer, ids: Tensor, expert_map: Tensor | None, block: int) -> tuple[Tensor, Tensor, Tensor]:
+def align(layer: Layer, ids: Tensor, expert_map: Tensor | None, block: int) -> tuple[Tensor, Tensor, Tensor]:
     """Only vLLM's alignment takes a map."""
     if expert_map is None:
         runner = sglang.RELEASE.load("srt.layers.moe.moe_runner.triton_utils.moe_align_block_size")
@@ -182,7 +186,7 @@ def _input_of(
     return target, scales
 
 
-def _sum(layer: Layer, products: Tensor, ids: Tensor, places: Tensor | None, weights: Tensor | None) -> Tensor:
+def sum_slots(layer: Layer, products: Tensor, ids: Tensor, places: Tensor | None, weights: Tensor | None) -> Tensor:
     output = products.new_empty(len(ids), layer.width)
     grid = (len(ids), triton.cdiv(layer.width, 1024))
     remote_ids = ids if layer.local_experts else None
@@ -229,7 +233,7 @@ def with_vllm(
     if expert_map is None and 4 * ids.numel() <= layer.held:  # vLLM then gives each id a block of its own.
         alignment = None, ids.view(-1), _constant(ids.numel() * block)
     else:
-        alignment = _align(layer, ids, expert_map, block)
+        alignment = align(layer, ids, expert_map, block)
 
     def multiply(rows: Operand, matrices: Operand, is_last: bool) -> Tensor:
         product = hidden.new_empty(*ids.shape, matrices[0].shape[1])
@@ -241,7 +245,7 @@ def with_vllm(
 
     first = multiply(_input_of(layer, hidden) if layer.fp8 else (hidden, None), w13, is_last=False)
     second = multiply(_input_of(layer, first, activate=True), w2, is_last=True)
-    return _sum(layer, second, ids, None, None)
+    return sum_slots(layer, second, ids, None, None)
 
 
 @triton.jit
@@ -256,7 +260,7 @@ def with_deepgemm(
 ) -> Tensor:
     """Its grouped product takes the rows sorted by expert, and each row's expert."""
     weights, ids = route(layer, hidden, **gate)
-    order, experts, count = _align(layer, ids, expert_map, DEEPGEMM_BLOCK)
+    order, experts, count = align(layer, ids, expert_map, DEEPGEMM_BLOCK)
     blocks = len(order) // DEEPGEMM_BLOCK
     labels, places = ids.new_empty(blocks * DEEPGEMM_BLOCK), ids.new_empty(ids.numel())
     _label_rows[(blocks,)](experts, count, labels, DEEPGEMM_BLOCK)
@@ -268,4 +272,4 @@ def with_deepgemm(
 
     first = multiply(_input_of(layer, hidden, count=count, gather=(order[: len(labels)], places)), w13)
     second = multiply(_input_of(layer, first, activate=True, count=count), w2)
-    return _sum(layer, second, ids, places, weights)
+    return sum_slots(layer, second, ids, places, weights)

@@ -101,11 +101,15 @@ def _wheel_options(python: str) -> list[str]:
     return ["--only-binary=:all:", f"--python-version={python}", *platforms]
 
 
+def install(requirement: str, python: str, folder: Path) -> None:
+    _pip("install", "--no-compile", f"--target={folder}", *_wheel_options(python), requirement)
+
+
 def fetch_tvm_ffi(python: str) -> None:
     """Puts tvm-ffi, through which SGLang and FlashInfer bind, into the kit for one version of Python."""
     site = KIT / f"python{python}"
     if not site.exists():
-        _pip("install", "--no-compile", f"--target={site}", *_wheel_options(python), TVM_FFI)
+        install(TVM_FFI, python, site)
 
 
 def import_tvm_ffi() -> Any:
