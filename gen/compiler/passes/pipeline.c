@@ -90,6 +90,17 @@ static int ring_stages(const Pipeline *pipeline) {
   return pipeline->timing == COPY_LAST ? pipeline->stages - 1 : pipeline->stages;
 }
 
+// Some short rings of Hopper get a stage beyond those asked for. A flattened loop is that of a persistent kernel, where
+// no other block fills a wait. And one small wgmma is much shorter than the copy that it would have to cover.
+static bool needs_another_stage(const Pipeline *pipeline) {
+  enum { LARGE_STAGE_BYTES = 32 * 1024, SMALL_STAGE_BYTES = 4 * 1024 };
+  bool during_product = pipeline->timing == COPY_DURING_PRODUCT;
+  if (!pipeline->ahead.outer)
+    return during_product && pipeline->stages == 2 && pipeline->stage_bytes <= SMALL_STAGE_BYTES;
+  bool is_short = pipeline->stages <= 3 && pipeline->stage_bytes <= LARGE_STAGE_BYTES;
+  return is_short && (during_product || pipeline->by_engine);
+}
+
 static bool choose_copies(const Pipeliner *pipeliner, Pipeline *pipeline) {
   const Kernel *kernel = pipeliner->builder.kernel;
   Ahead *ahead = &pipeline->ahead;
@@ -107,6 +118,7 @@ static bool choose_copies(const Pipeliner *pipeliner, Pipeline *pipeline) {
   pipeline->stages = least(wanted_stages(kernel, ahead->loop), most);
   if (pipeline->stages <= 1) return false;
   if (!pipeline->by_engine) pipeline->timing = choose_timing(pipeline);
+  if (pipeline->stages < most && needs_another_stage(pipeline)) pipeline->stages++;
   return true;
 }
 

@@ -20,7 +20,10 @@ def given(a, b, c, n, SPECIALIZE: tl.constexpr = 0, FLATTEN: tl.constexpr = 0, S
 #  ptx: .reqntid 128
 # The upper word of a wgmma's descriptor is hidden from LLVM, since ptxas can lose it in a 64-bit sum.
 #  ptx: , 1073741888};
+# A flattened loop gets a fourth stage, unless its stages are large.
 #= given a=map:bf16:64x64 b=map:bf16:32x64 c=map:bf16:64x32 n=i32 FLATTEN=1
+#  ir 14: load_box
+#= given a=map:bf16:256x64 b=map:bf16:32x64 c=map:bf16:256x32 n=i32 FLATTEN=1
 #  ir 10: load_box
 #= given a=map:bf16:128x64 b=map:bf16:32x64 c=map:bf16:128x32 n=i32 SPECIALIZE=1 warps=8
 #  ir 2: load_box
@@ -105,3 +108,17 @@ def rescaled(q, k, v, out, n):
 # Here the registers would not hold both products.
 #= rescaled q=map:bf16:128x64 k=map:bf16:64x64 v=map:bf16:64x128 out=map:bf16:128x128 n=i32
 #  ir 2: await
+
+@triton.jit
+def shallow(a, c, n, DEPTH: tl.constexpr):
+    rows, total = tl.arange(0, 64)[:, None], tl.zeros([64, 64], tl.float32)
+    for step in tl.range(n, num_stages=2):
+        tile = a + step * 4096 + rows * DEPTH + tl.arange(0, DEPTH)
+        total = tl.dot(tl.load(tile), tl.load(tile + 2048).T, total)
+    tl.store(c + rows * 64 + tl.arange(0, 64), total)
+
+# Two stages of one small wgmma each become three.
+#= shallow a=*bf16:16 c=*f32:16 n=i32 DEPTH=16
+#  ptx 1: cp.async.wait_group 1
+#= shallow a=*bf16:16 c=*f32:16 n=i32 DEPTH=32
+#  ptx 0: cp.async.wait_group 1
