@@ -53,10 +53,10 @@ kernels:
       - {variant: cluster, sweep: {peers: 4, warps: 8}, source: 19b63432d80afbbe}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: b29444df2a0e95c3}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 72bfc10ee72a54fc}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 544ba75b48516e96}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 4c1c793306a15eb1}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 1722d1fa18ece028}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 18fed27184b749fd}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: b360e431b968ac12}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 5215557304129f0b}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 00afbcbff8ec597a}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 66b13a4d662d8d20}

@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: c05531f2d8c66f48}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 565b2fc236b97dc3}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 1c129560821d3929}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 76c1de6cf2d29078}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 4c07dd9d09389742}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 3a7bdb9b3d71e67b}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: a05d1557989a0c2f}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 9ee6600e64dcbd48}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 7c3336ed1d48d126}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: ce0cf13f3b46dfbb}
-      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 553f0a3540404dff}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 74b98710b062987e}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 12f6a4ed45f59478}

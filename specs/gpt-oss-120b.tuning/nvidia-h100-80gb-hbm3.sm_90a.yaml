@@ -34,11 +34,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4a2384a8d99ef4d4}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9e6625cedc8d28c1}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: d10d30e10547b48e}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: c8f0e49d662e8a20}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 1d9eada7a69161f0}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 6516bd523f3ba96d}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 31848aaaac7c0a14}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 106870de02c24f98}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: c55cc2de219cfe6c}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: f9f860beae3f1687}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 0a353c9582323651}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: f13881ea40781c9c}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 857679b6ad5369fa}

@@ -31,9 +31,9 @@ kernels:
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: d99a33ed26c1abf5}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8c7066a210b7b774}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 43bf4bf62efbed74}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: a2baebfe20125aa6}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: a09319904f5dbfa4}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 72f8141c445072aa}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 568e60e2bae0b7a3}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: c1ee291afd9856e4}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: fcb94b133ad1dd8e}

@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 5e694961ffb312c8}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 399e486a6a9b36cd}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 55fa2558e99de5f1}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 555a774beb3b9fea}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 050497b82aaf69c1}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 652d93133dbb8a9a}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 9fe868f1470eb4b0}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 323669b3fe8a55d0}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 6ec590932aaf9032}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 83bc904bcd712e23}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 8baf90c0f2bbee16}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 27121f04bb025cda}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 92706f7d8b2b36e1}

@@ -31,10 +31,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b1f8387848d1c527}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 0978ead7d6b92a33}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 57d6259774b52e6f}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 8405f0105d3a0251}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 14754d59fb44b478}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 434930b154efd771}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 15203cd0422d86ed}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: bce31cf374af5592}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 5a4d239c1eaecc69}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 6f1d659a458d2646}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: dad6a833fe337cea}

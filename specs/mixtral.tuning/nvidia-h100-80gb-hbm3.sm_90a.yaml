@@ -32,12 +32,12 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 43282ef20f34b582}
   - kernel: mask
     rules:
-      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: c62b006856aa8cd1}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: eeb0c6d295f40bd7}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 7293dbabb1e24dc6}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: d642542b2901832d}
+      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: bfd6875964c16e0b}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 0343da041975052c}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 7add2f455ccffcd7}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: 5f2f448abf29ebb5}
   - kernel: sample
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: e1839756cabd85e7}
-      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: e1839756cabd85e7}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: e1224bc4887a4fbe}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 511f7a276950f23f}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: 511f7a276950f23f}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: 0eae4807121e1ec5}

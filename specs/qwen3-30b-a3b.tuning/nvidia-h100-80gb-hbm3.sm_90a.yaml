@@ -30,10 +30,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: d1c6baf25cc70da7}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: a08f15d7d21d5805}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 2131cc928270fa7f}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: f6d2badda3a163f0}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 6c70a29f4957908e}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 2613de7dedb2c42f}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 52ebebdad3b31326}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: e51d688f630da445}
-      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 2467e7bada93f82a}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 5480c325e33d6c14}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 6f93a3741fc10b75}

@@ -33,7 +33,7 @@ kernels:
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: def179baa7026e5b}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: de613d0b705df9d4}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 445ce8c56d5aca69}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: cd5efb157e7b7052}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 346e68943ff80d4b}

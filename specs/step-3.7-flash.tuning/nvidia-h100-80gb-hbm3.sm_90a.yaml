@@ -34,10 +34,10 @@ kernels:
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 6f5b25d3ffbf11d9}
   - kernel: mask
     rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: b9f4a6052b8057ed}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 8af99d53594083f4}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 03eab4c700afdcb1}
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: 4142e8de23a85d01}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 219b8e11461c8212}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 974b11d8122e58d9}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 7d09345ab3ca158e}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 8388012ae428b95b}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: cb6c8e25d5fd61b0}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 68976d9823d6a2fa}

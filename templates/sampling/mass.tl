@@ -35,7 +35,10 @@ Scale = namedtuple("Scale", ["top", "rate"])
 
 @triton.jit
 def make_scale(top, temperature):
-    return Scale(top, tl.div_rn(tl.full([], LOG2_E / DEEPEST, tl.float32), temperature))
+    """The rate has the bits of a float32 division. Those share a subroutine, and once lanes may call it apart, ptxas
+    takes the warp to be divergent after every call. The factors of 2 keep LLVM from narrowing this one."""
+    dividend = tl.full([], LOG2_E / DEEPEST, tl.float32).to(tl.float64)
+    return Scale(top, (2 * dividend / temperature.to(tl.float64) * 0.5).to(tl.float32))
 
 
 @triton.jit

@@ -2,6 +2,8 @@
 
 verify runs the same kernel, with `starts`. A launch has a cluster for each chain and each of some steps, which
 end before `end_step`.
+
+The parameters that every call reads come first. A further line of the constant cache would cost a trip to memory.
 """
 
 import tilecast.language as tc
@@ -55,7 +57,6 @@ def write_processed(row, target, cut, request):
 def sample(
     logits,
     logits_stride0,
-    rows,
     k,
     p,
     min_p,
@@ -66,8 +67,12 @@ def sample(
     num_requests,
     tokens,
     logprobs,
+    ranks,
     processed_logits,
+    top_ids,
+    top_logprobs,
     processed_logits_stride0,
+    rows,
     allowed,
     allowed_stride0,
     allowed_rows,
@@ -87,11 +92,8 @@ def sample(
     output_counts_stride0,
     penalty_rows,
     penalty_entries,
-    top_ids,
     top_ids_stride0,
-    top_logprobs,
     top_logprobs_stride0,
-    ranks,
     aligned_tables,
     VOCAB: tl.constexpr,
     TIES: tl.constexpr,
@@ -189,13 +191,16 @@ def sample(
     # Draw the token. Where it is the only output, only block 0 has to know it.
     wants_top = TOP > 0 and (top_ids is not None or top_logprobs is not None)
     wants_statistics = wants_top or logprobs is not None or ranks is not None
-    may_leave = (own_rank() != 0) & ~(wants_statistics or processed_logits is not None)
+    wants_more = wants_statistics or processed_logits is not None
+    may_leave = (own_rank() != 0) & ~wants_more
     cut = keep_nothing()
     token = 0
     if is_live:
         cut, token = choose_token(search, request, draft, is_adjusted, may_leave, TIES, TOP_P_OF, ROOMY)
     is_writer = (own_rank() == 0) & (tc.thread_id() == 0)
     tl.store(tokens, token.to(tokens.dtype.element_ty), mask=is_writer)
+    if not wants_more:
+        return
     if processed_logits is not None:
         write_processed(search.row, processed_logits + index * processed_logits_stride0, cut, request)
     if not wants_statistics:
