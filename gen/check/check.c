@@ -9,8 +9,9 @@ enum { MOST_FAILURES_SHOWN = 3 }; // For each variant.
 enum { LARGEST_DERIVED_EXAMPLE = 256 << 20 };
 // Drawing and comparing this many bytes takes about as long as the simulator takes for a warp instruction.
 enum { BYTES_PER_INSTRUCTION = 2, INSTRUCTIONS_PER_EXAMPLE = 10000 };
-// The search for sizes may spend this many times the instruction limit, which a command's subjects share.
-enum { SEARCH_FACTOR = 16 };
+// A command's subjects share this many times the instruction limit. The search for sizes gets what a subject's other
+// examples leave of its share, and always a small part of it.
+enum { BUDGET_FACTOR = 16, LEAST_PART_FOR_SEARCH = 8 };
 
 static Tally *tally_of(Checker *checker, const char *name) {
   Arena *arena = checker->job->arena;
@@ -158,7 +159,15 @@ static Checker start_checker(Job *job, Session *session, const Subject *subject,
   return (Checker){job, session, subject, selection, .coverage = {job->arena}, .skips = {job->arena}};
 }
 
-static Verdict check_subject(Checker *checker, uint64_t search_budget) {
+static uint64_t budget_for_search(const Checker *checker, uint64_t budget) {
+  uint64_t least = budget / LEAST_PART_FOR_SEARCH;
+  uint64_t spent = 0;
+  FOR_EACH (visit, checker->visits)
+    spent += visit->cost;
+  return spent + least < budget ? budget - spent : least;
+}
+
+static Verdict check_subject(Checker *checker, uint64_t budget) {
   Job *job = checker->job;
   Points points = declared_points(job, checker->subject, checker->selection);
   if (!points.count) return VERDICT_PASSED;
@@ -169,7 +178,7 @@ static Verdict check_subject(Checker *checker, uint64_t search_budget) {
     visit_point(checker, points.items[i]);
   }
   if (makes_examples) {
-    search_sizes(checker, search_budget);
+    search_sizes(checker, budget_for_search(checker, budget));
     visit_extremes(checker);
   }
   return print_verdict(checker);
@@ -182,7 +191,7 @@ Verdict check_subjects(Job *job, Session *session, Subjects subjects, const Sele
     if (session->broken) break;
     Checker checker = start_checker(job, session, *subject, selection);
     checker.options = options;
-    uint64_t budget = SEARCH_FACTOR * session->options.instruction_limit / subjects.count;
+    uint64_t budget = BUDGET_FACTOR * session->options.instruction_limit / subjects.count;
     verdict = worse_verdict(verdict, check_subject(&checker, budget));
   }
   return verdict;
