@@ -228,12 +228,15 @@ Outcome check_variant(Trial *trial, const char *variant) {
   return check_variant_on(trial, variant, OTHER_POISON);
 }
 
-// With the huge negative number of the first run, no maximum, minimum, product or test for zero ignores them all.
+// A thread can mask its reads, but the copy engine takes whole boxes, and a GPU tells of no read. There the contents
+// decide: with the huge negative number of the first run, no maximum, minimum, product or test for zero ignores them
+// all.
 Outcome check_other_workspaces(Trial *trial, const char *variant) {
   static const struct {
     uint8_t fill;
     const char *meaning;
   } FILLS[] = {{0xFF, "NaN and -1"}, {0x7A, "huge numbers"}, {0x00, "zeros"}};
+  if (trial->unwritten_read && trial->is_threads_read) return (Outcome){STATUS_WRONG, trial->unwritten_read};
   bool may_read = is_simulated(trial->session) ? trial->unwritten_read != NULL : trial->workspace_bytes > 0;
   for (size_t i = 0; may_read && i < COUNT_OF(FILLS); i++) {
     Outcome outcome = check_variant_on(trial, variant, FILLS[i].fill);

@@ -7,7 +7,8 @@
 // Runs a variant and compares `actual` with `expected`.
 Outcome check_variant(Trial *trial, const char *variant);
 
-// After a run that was right: if it may have read workspace that nothing wrote, runs it again on other contents.
+// After a run that was right: fails if a thread read workspace that nothing wrote. If it may have been read otherwise,
+// runs the variant again on other contents.
 Outcome check_other_workspaces(Trial *trial, const char *variant);
 
 // After `run_reference`: runs the reference again, and compares the two runs. Without `always_repeats` the simulator is

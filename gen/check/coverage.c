@@ -102,13 +102,6 @@ static void describe_module(Arena *arena, const TracedModule *module, Strings *g
   if (*lines) push_unique(arena, gaps, arena_format(arena, "%s never ran", lines));
 }
 
-// The variant of that name for the target in use, which is that of a module that has run.
-static const BundleVariant *find_variant(const Subject *subject, const char *name, uint32_t target) {
-  FOR_EACH (variant, subject->signature->variants)
-    if (variant->target == target && same_text(variant->name, name)) return variant;
-  return NULL;
-}
-
 // No example's tensors overlap, and the build adds such launches by itself, with the same source as their twins.
 static bool is_for_overlaps(const BundleLaunch *launch) {
   return launch->condition.text && strstr(launch->condition.text, "overlaps(");
@@ -124,8 +117,12 @@ Strings describe_gaps(Arena *arena, const Coverage *coverage, const Session *ses
   }
   FOR_EACH (index, launched)
     describe_module(arena, find_module(coverage, *index), &gaps);
-  FOR_EACH (launch, find_variant(subject, variant, modules[launched.items[0]].target)->launches)
-    if (!launch->is_call && !is_for_overlaps(launch) && !find_module(coverage, launch->module))
-      push_unique(arena, &gaps, arena_format(arena, "a launch of %s never ran", modules[launch->module].entry));
+  // The target in use is that of a module that has run.
+  FOR_EACH (each, subject->signature->variants) {
+    if (each->target != modules[launched.items[0]].target || !same_text(each->name, variant)) continue;
+    FOR_EACH (launch, each->launches)
+      if (!launch->is_call && !is_for_overlaps(launch) && !find_module(coverage, launch->module))
+        push_unique(arena, &gaps, arena_format(arena, "a launch of %s never ran", modules[launch->module].entry));
+  }
   return gaps;
 }

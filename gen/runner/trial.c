@@ -284,6 +284,7 @@ static tilecast_status launch_traced(Trial *trial, const tilecast_call *call) {
   simulator_set_tracer(trial->session->info->simulator, NULL);
   trial->instructions = session_instructions(trial->session) - before;
   trial->unwritten_read = scratch.first_read[0] ? arena_string(trial->job->arena, scratch.first_read) : NULL;
+  trial->is_threads_read = scratch.by_thread;
   arena_destroy(flags);
   return status;
 }

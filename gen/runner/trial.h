@@ -63,11 +63,12 @@ typedef struct {
   bool reference_sets_all;           // It is a Python function that returns its outputs whole.
   Rotation *rotation;
 
-  // Of the latest run. Only the simulator knows the last three.
+  // Of the latest run. Only the simulator knows more than the first.
   size_t workspace_bytes;
   uint64_t instructions;
   TracedModules traced;
-  const char *unwritten_read; // Its first read of workspace that nothing had written, or null.
+  const char *unwritten_read; // Its first read of workspace that nothing had written, or null,
+  bool is_threads_read;       // and whether a thread made it, not the copy engine.
 } Trial;
 
 // The variants of the target in use, in dispatch order, and whether each may run this call.

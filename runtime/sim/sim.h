@@ -55,6 +55,7 @@ typedef struct {
   size_t size;
   uint8_t *written;                   // A flag for each byte.
   char first_read[SIM_MESSAGE_BYTES]; // Empty until an unwritten byte is read.
+  bool by_thread; // That read is a thread's own, which goes before any earlier one by the copy engine.
 } SimScratch;
 
 // What a launch notes of an instruction: some lane ran it, or came back to it from the end of a loop.

@@ -8,6 +8,7 @@ import pytest
 from commands import SIMULATOR, tilecast
 
 KERNELS = """
+import tilecast.language as tc
 import triton
 import triton.language as tl
 
@@ -34,12 +35,24 @@ def merge(part, y, HOW: tl.constexpr):
     mine, other = tl.load(part), tl.load(part + 1, volatile=True)
     if HOW == "maximum":
         tl.store(y, tl.maximum(mine, other))
-    if HOW == "weight_zero":
-        tl.store(y, mine + 0.0 * other)
-    if HOW == "flag":
-        tl.store(y, tl.where(other == 0, 0.0, mine))
-    if HOW == "ignores":
+    if HOW == "rare_value":
         tl.store(y, tl.where(other == 12345, 0.0, mine))
+
+@triton.jit
+def merge_copied(part, y, HOW: tl.constexpr):
+    tile, barrier = tc.shared_tile(tl.float32, [8]), tc.mbarriers(1).index(0)
+    tc.async_bulk(tile, part, barrier)
+    barrier.arrive()
+    barrier.wait(0)
+    values, is_mine = tile.load(), tl.arange(0, 8) == 0
+    if HOW == "maximum":
+        tl.store(y, tl.max(values))
+    if HOW == "weight_zero":
+        tl.store(y, tl.sum(values * is_mine))
+    if HOW == "flag":
+        tl.store(y, tl.sum(tl.where(is_mine, values, values == 0)))
+    if HOW == "selects":
+        tl.store(y, tl.sum(tl.where(is_mine, values, 0.0)))
 
 @triton.jit
 def add(x, z, y, x_stride0, z_stride0, y_stride0, CONFUSED: tl.constexpr):
@@ -134,18 +147,29 @@ def test_an_allowed_size_that_cannot_be_launched_fails(tmp_path):
     assert re.search(r"on default n=0\n.*divides by zero", check(tmp_path, operator, status=1))
 
 
-@pytest.mark.parametrize("how", ["maximum", "weight_zero", "flag", "ignores"])
-def test_a_result_must_not_depend_on_unwritten_workspace(tmp_path, how):
-    operator = VECTOR + textwrap.dedent(f"""
+def split(merge, how):
+    return VECTOR + textwrap.dedent(f"""
         variants:
           - name: split
-            workspace: {{part: {{dtype: f32, shape: [2]}}}}
-            launch: [{{kernel: k.py:first, grid: 1}}, {{kernel: k.py:merge, grid: 1, args: {{HOW: "'{how}'"}}}}]
+            workspace: {{part: {{dtype: f32, shape: [8]}}}}
+            launch: [{{kernel: k.py:first, grid: 1}}, {{kernel: k.py:{merge}, grid: 1, args: {{HOW: "'{how}'"}}}}]
         reference: {{launch: {{kernel: k.py:first, grid: 1, args: {{part: y}}}}}}
         examples: {{shapes: {{n: [1]}}, vary: []}}
     """)
-    report = check(tmp_path, operator, status=int(how != "ignores"))
+
+
+@pytest.mark.parametrize("how", ["maximum", "rare_value"])
+def test_a_load_of_unwritten_workspace_fails(tmp_path, how):
+    report = check(tmp_path, split("merge", how), status=1)
     assert re.search(rf"k.py:{line_of('mine, other')}:\d+ reads byte 4 of the workspace 'part'", report), report
+
+
+@pytest.mark.parametrize(
+    ("how", "report"),
+    [("maximum", "as huge numbers"), ("weight_zero", "as NaN"), ("flag", "as zeros"), ("selects", "to no effect")],
+)
+def test_a_copy_of_unwritten_workspace_must_not_change_a_result(tmp_path, how, report):
+    assert report in check(tmp_path, split("merge_copied", how), status=int(how != "selects"))
 
 
 def test_tensors_get_different_strides(tmp_path):

@@ -5,11 +5,15 @@
 
 // Scratch memory
 
+enum { WIDEST_OF_A_THREAD = 16 };
+
 void sim_trace_access(Warp *warp, const uint8_t *host, uint32_t size, bool reads, bool writes) {
   SimScratch *scratch = warp->machine->launch->scratch;
   size_t offset = (uintptr_t)host - (uintptr_t)scratch->base;
   if (offset >= scratch->size || size > scratch->size - offset) return;
-  const uint8_t *unwritten = reads && !scratch->first_read[0] ? memchr(scratch->written + offset, 0, size) : NULL;
+  bool by_thread = size <= WIDEST_OF_A_THREAD;
+  bool is_first = by_thread ? !scratch->by_thread : !scratch->first_read[0];
+  const uint8_t *unwritten = reads && is_first ? memchr(scratch->written + offset, 0, size) : NULL;
   if (unwritten) {
     const SimEntry *entry = warp->machine->entry;
     const uint8_t *byte = host + (unwritten - (scratch->written + offset));
@@ -19,6 +23,7 @@ void sim_trace_access(Warp *warp, const uint8_t *host, uint32_t size, bool reads
     sim_say(&words, " reads byte %zu of the workspace '%s', which nothing wrote",
             (size_t)(byte - (const uint8_t *)region->base), region->name);
     memcpy(scratch->first_read, words.message, sizeof words.message);
+    scratch->by_thread = by_thread;
   }
   if (writes) memset(scratch->written + offset, 1, size);
 }
