@@ -19,7 +19,7 @@ reference:
   workspace: *workspace
   launch:
     - {call: ../rms_norm, variant: general, args: {y: normed}}
-    - {call: ../softmax, variant: reference, args: {x: normed}}
+    - {call: ../softmax, variant: general, args: {x: normed}}
 examples:
   shapes: {rows: [1, 37, 16384]}
 compare: {relative: 5e-2}

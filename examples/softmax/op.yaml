@@ -13,8 +13,9 @@ variants:
     when: aligned(x, 16) and aligned(y, 16)
     launch: {kernel: softmax.tl:softmax, grid: rows, num_warps: warps}
     sweep: {warps: [4, 2, 8, 16]}
-reference:
-  launch: {kernel: softmax.tl:softmax, grid: rows, num_warps: 8}
+  - name: general
+    launch: {kernel: softmax.tl:softmax, grid: rows, num_warps: 8}
+reference: {torch: reference.py:softmax}
 examples:
   shapes: {rows: [1, 37, 16384]}
 compare: {relative: 1e-2}

@@ -90,14 +90,15 @@ typedef struct {
 } Attempt;
 
 // A library may raise where a kernel has an answer, as for the maximum of no elements. That blames no variant.
-static bool is_beyond_reference(Attempt *attempt, const Example *example, Outcome outcome) {
+static bool is_beyond_reference(Attempt *attempt, const Trial *trial, Outcome outcome) {
   Checker *checker = attempt->checker;
-  if (outcome.status == STATUS_OK || !checker->subject->python_reference || !attempt->point.derived) return false;
+  if (!trial->has_raised || !attempt->point.derived) return false;
   const char *last_line = strrchr(outcome.reason, '\n');
   const char *cause = last_line ? last_line + strspn(last_line, "\n ") : outcome.reason;
   Arena *arena = checker->job->arena;
   PUSH(arena, checker->refusals,
-       (Refusal){example_title(arena, example), arena_format(arena, "the reference raises %s", cause), true});
+       (Refusal){example_title(arena, trial->example), arena_format(arena, "the operator's Python raises %s", cause),
+                 true});
   return true;
 }
 
@@ -121,7 +122,7 @@ static void check_drawn(Attempt *attempt, Job *scratch, const Example *example, 
     checker->skips.largest_finished = example_bytes(example);
   Outcome outcome;
   Trial *trial = start_unless_too_large(scratch, checker->session, example, &checker->skips, &outcome);
-  if (!trial || is_beyond_reference(attempt, example, outcome)) return;
+  if (!trial || is_beyond_reference(attempt, trial, outcome)) return;
   checker->examples++;
   if (checker->options.verbose)
     printf("%s: %s\n", subject_title(scratch->arena, checker->subject), example_title(scratch->arena, example));

@@ -90,7 +90,8 @@ static Point sized_point(Arena *arena, const Climb *climb, int order, int coarse
   int last = (int)climb->variables.count - 1;
   for (int i = 0; i <= last; i++) {
     const char *name = climb->variables.items[i];
-    int64_t size = size_at(climb->rung + order * i + (order < 0 ? last : 0));
+    int offset = order < 0 ? last - i : order * i;
+    int64_t size = size_at(climb->rung + offset % MOST_PAIRED_VARIABLES);
     int64_t step = step_for(climb, name, coarseness);
     point.shape = shape_with(arena, point.shape, name, (size + step - 1) / step * step);
   }

@@ -216,7 +216,8 @@ static Outcome call_python(Trial *trial, const PythonFunction *function, bool pr
 
   const json_t *reply = exchange(job, session->python, function, request);
   if (*json_text_at(reply, "mistake")) fail(job, NOWHERE, "%s", json_text_at(reply, "mistake"));
-  if (*json_text_at(reply, "raised")) return (Outcome){STATUS_FAULT, json_text_at(reply, "raised")};
+  trial->has_raised = *json_text_at(reply, "raised");
+  if (trial->has_raised) return (Outcome){STATUS_FAULT, json_text_at(reply, "raised")};
   trial->reference_sets_all = !prepares && json_is_true(json_object_get(reply, "sets_all"));
   for (size_t i = 0; i < example->operands.count; i++) {
     const Operand *operand = &example->operands.items[i];

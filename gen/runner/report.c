@@ -68,8 +68,10 @@ Trial *start_unless_too_large(Job *job, Session *session, const Example *example
     bool same_case = skip->example_case == example->example_case;
     if (skip->too_slow && same_case && skip->bytes <= example_bytes(example)) fits = false;
   }
-  Trial *trial = fits ? start_trial(job, session, example, POISON) : NULL;
-  Outcome outcome = fits ? run_reference_in_time(trial, skips) : (Outcome){STATUS_OK};
+  Outcome outcome = {STATUS_OK};
+  Trial *trial = fits ? try_trial(job, session, example, POISON, &outcome) : NULL;
+  if (trial && outcome.status != STATUS_OK && !(reference && trial->has_raised)) fail_preparing(trial, outcome);
+  if (trial && outcome.status == STATUS_OK) outcome = run_reference_in_time(trial, skips);
   bool too_slow = outcome.status == STATUS_HANG && is_simulated(session);
   if (!fits || too_slow) {
     add_skip(skips, example, too_slow);

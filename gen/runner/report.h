@@ -39,7 +39,7 @@ typedef struct {
 
 // Starts the trial and runs the reference, unless the example is too large for the device. On the simulator that is
 // so once the reference reaches the instruction limit, here or on an example of the same case that is no larger.
-// With a null `reference`, a reference that fails is an error.
+// With a null `reference`, a reference that fails is an error, and so is a Python preparation that raises.
 Trial *start_unless_too_large(Job *job, Session *session, const Example *example, Skips *skips, Outcome *reference);
 void add_skip(Skips *skips, const Example *example, bool too_slow);
 void print_skips(const Skips *skips);

@@ -91,17 +91,13 @@ static void limit_instructions(const Trial *trial, uint64_t factor) {
     tilecast_simulator_set_limit(session->info->simulator, factor * session->options.instruction_limit);
 }
 
-static void prepare_inputs(Trial *trial, const Case *example_case) {
-  Arena *arena = trial->job->arena;
-  Outcome outcome =
-      example_case->python_preparer
-          ? call_python_preparer(trial, example_case->python_preparer)
-          : run_helper(trial, prepare_kernel_name(arena, trial->example->subject, example_case), trial->initial);
-  if (outcome.status != STATUS_OK)
-    fail(trial->job, NOWHERE, "preparing %s: %s", example_title(arena, trial->example), outcome.reason);
+static Outcome prepare_inputs(Trial *trial, const Case *example_case) {
+  if (example_case->python_preparer) return call_python_preparer(trial, example_case->python_preparer);
+  return run_helper(trial, prepare_kernel_name(trial->job->arena, trial->example->subject, example_case),
+                    trial->initial);
 }
 
-Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t blank) {
+Trial *try_trial(Job *job, Session *session, const Example *example, uint8_t blank, Outcome *prepared) {
   Trial *trial =
       NEW_WITH(job->arena, Trial, job, session, example, session_kernel(job, session, example->subject->kernel_name));
   trial->inputs = session_allocate(job, session, trial_bytes(example));
@@ -117,8 +113,20 @@ Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t b
       fill_on_device(trial, trial->initial + operand->span, blank, operand->span_bytes);
     if (operand->role != TILECAST_OUT && operand->count) run_scratch(job, draw_operand, &(Filling){*trial, operand});
   }
-  if (example->example_case && example->example_case->prepare) prepare_inputs(trial, example->example_case);
-  copy_on_device(trial, trial->pristine_inputs, trial->inputs, example->input_bytes);
+  *prepared = (Outcome){STATUS_OK};
+  if (example->example_case && example->example_case->prepare) *prepared = prepare_inputs(trial, example->example_case);
+  if (prepared->status == STATUS_OK) copy_on_device(trial, trial->pristine_inputs, trial->inputs, example->input_bytes);
+  return trial;
+}
+
+void fail_preparing(const Trial *trial, Outcome outcome) {
+  fail(trial->job, NOWHERE, "preparing %s: %s", example_title(trial->job->arena, trial->example), outcome.reason);
+}
+
+Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t blank) {
+  Outcome prepared;
+  Trial *trial = try_trial(job, session, example, blank, &prepared);
+  if (prepared.status != STATUS_OK) fail_preparing(trial, prepared);
   return trial;
 }
 

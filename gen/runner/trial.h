@@ -61,6 +61,7 @@ typedef struct {
   bool *unrecorded;                  // For each argument, if `expected` comes from a file that lacks it.
   Deviation *worst;                  // For each argument, of the latest comparison.
   bool reference_sets_all;           // It is a Python function that returns its outputs whole.
+  bool has_raised;                   // A Python function has, on these inputs.
   Rotation *rotation;
 
   // Of the latest run. Only the simulator knows more than the first.
@@ -91,6 +92,9 @@ bool example_fits(const Session *session, const Example *example);
 
 // Allocates the slabs and fills the inputs. Outputs start as bytes of `blank`.
 Trial *start_trial(Job *job, Session *session, const Example *example, uint8_t blank);
+// The same, for a caller that can go on where the case's `prepare` fails.
+Trial *try_trial(Job *job, Session *session, const Example *example, uint8_t blank, Outcome *prepared);
+_Noreturn void fail_preparing(const Trial *trial, Outcome outcome);
 
 // The call of a variant, or with null of the one that dispatch picks, on the trial's stream and workspace.
 tilecast_status trial_call(Trial *trial, const char *variant, char *const *addresses, tilecast_call *call);

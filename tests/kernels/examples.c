@@ -5,8 +5,8 @@
 #include <math.h>
 
 static void copy_examples(Rig *rig) {
-  static const char *const FILES[] = {"rms_norm/op.yaml", "rms_norm/norm.tl", "rms_norm/reference.py",
-                                      "softmax/op.yaml", "softmax/softmax.tl"};
+  static const char *const FILES[] = {"rms_norm/op.yaml", "rms_norm/norm.tl",   "rms_norm/reference.py",
+                                      "softmax/op.yaml",  "softmax/softmax.tl", "softmax/reference.py"};
   Job job = {rig->arena};
   for (size_t i = 0; i < COUNT_OF(FILES); i++) {
     const char *path = rig_source_path(rig, arena_format(rig->arena, "examples/%s", FILES[i]));

@@ -101,6 +101,21 @@ def test_a_function_prepares_the_inputs_and_a_bundle_carries_both(tmp_path):
     assert json.loads(tilecast("bench", tmp_path / "k.tcb", "--json", *SIMULATOR).stdout)["results"]
 
 
+@pytest.mark.parametrize("examples", ["", "prepare: {numpy: reference.py:picky}"])
+def test_raising_on_a_size_that_check_made_up_leaves_it_incomplete(tmp_path, examples):
+    picky = "def picky(n):\n    assert n != 37, 'not 37'\n"
+    spec = write_operator(
+        tmp_path, picky + (RIGHT if examples else RIGHT.replace("return", "picky(n); return")), examples=examples
+    )
+    (tmp_path / "op.yaml").write_text((tmp_path / "op.yaml").read_text().replace("vary: [], ", ""))
+    report = tilecast("check", spec, *SIMULATOR).stdout
+    assert (
+        "k: INCOMPLETE" in report
+        and "default n=37\n      the operator's Python raises AssertionError: not 37" in report
+    )
+    assert "refused: default n=65" in report
+
+
 def test_a_call_that_no_variant_serves_is_refused(tmp_path):
     kernel = package.build(write_operator(tmp_path), device="sim").k
     total = np.zeros(1, np.int32)
@@ -152,9 +167,7 @@ def test_a_new_operator_has_an_independent_reference(tmp_path):
 
 
 def test_the_tutorial_agrees_with_pytorch(toy_folder):
-    report = tilecast(
-        "check", toy_folder.parents[2] / "examples/rows.yaml", "--kernel", "norm", "--limit", "200000"
-    ).stdout
+    report = tilecast("check", toy_folder.parents[2] / "examples/rows.yaml", "--limit", "200000").stdout
     assert re.search(r"aligned +passed.*\n +general +passed", report), report
 
 
