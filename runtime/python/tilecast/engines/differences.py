@@ -138,6 +138,12 @@ def of_selections(ours: Tensor, theirs: Tensor, our_scores: Tensor, their_scores
     return Differences(inexact, inexact & ~(gaps <= 2 * noise), _largest(gaps))
 
 
+def of_both(first: Differences, second: Differences) -> Differences:
+    """Of two results for the same rows."""
+    inexact, different = first.inexact | second.inexact, first.different | second.different
+    return Differences(inexact, different, max(first.error, second.error))
+
+
 def _sorted_values(values: Tensor, places: Tensor) -> Tensor:
     """A place out of range, such as -1, has the value -inf."""
     inside = (places >= 0) & (places < values.shape[1])

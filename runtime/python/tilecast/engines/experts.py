@@ -8,6 +8,7 @@ import torch
 
 from tilecast.engines.hooks import require
 from tilecast.engines.kernels import FLOATS, Need
+from tilecast.engines.routing import Routing
 from tilecast.engines.settings import Settings
 
 Tensor = torch.Tensor
@@ -88,6 +89,13 @@ class Experts:
 
     def need(self) -> Need:
         return Need.of("moe_experts", experts=self.held, topk=self.slots, **self.constants())
+
+    def layer_need(self, routing: Routing, gate_dtype: torch.dtype, logits_dtype: torch.dtype, **more: Any) -> Need:
+        """Of `moe_layer`, with the gate and the router before them."""
+        constants = dict(routing.need("moe_route", self.dtype).constants) | self.constants()
+        del constants["pack"]
+        dtypes = {"gate_dtype": FLOATS[gate_dtype], "logits_dtype": FLOATS[logits_dtype]}
+        return Need.of("moe_layer", **constants, local_experts=self.held, **dtypes, **more)
 
     def most_tokens(self, settings: Settings, all_experts: int) -> int:
         """Larger batches stay with the engine. Raises `UnservedError` if all do. `all_experts` counts every rank's."""

@@ -195,8 +195,7 @@ class _Layer:
         def compared(our: Tensor, their: Tensor) -> differences.Differences:
             outputs = differences.of_outputs(our, their, slots[:, None], is_fp8)
             writes = differences.of_outputs(written, _rows_at(cache, slots), slots[:, None], is_fp8)
-            inexact, different = outputs.inexact | writes.inexact, outputs.different | writes.different
-            return differences.Differences(inexact, different, max(outputs.error, writes.error))
+            return differences.of_both(outputs, writes)
 
         self.session.check.compare("attention", lambda: self._attend(positions, hidden, residual)[0], theirs, compared)
 

@@ -331,9 +331,5 @@ def _add_gate(layer: _Layer, gate: Any) -> None:
         require(gate.allow_fp32_router_gemm, "the model calls its gate itself")
         hooks.FP32_GATE.find()
 
-    constants = dict(routing.need("moe_route", experts.dtype).constants) | experts.constants()
-    del constants["pack"]
-    constants["local_experts"] = experts.held
-    constants["gate_dtype"] = FLOATS[gate.weight.dtype]
-    constants["logits_dtype"] = FLOATS[gate.out_dtype or gate.weight.dtype]
-    layer.gate, layer.routing, layer.need = gate, routing, Need.of("moe_layer", **constants)
+    need = experts.layer_need(routing, gate.weight.dtype, gate.out_dtype or gate.weight.dtype)
+    layer.gate, layer.routing, layer.need = gate, routing, need
