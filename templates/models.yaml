@@ -7,9 +7,10 @@ sections: [thinker_config, text_config, language_config, llm_config, ffn_config,
 
 values:
   vocab: {type: int, keys: [vocab_size]}
-  # These two depend on how a model is served, so only --set gives them.
+  # These depend on how a model is served, so only --set gives them.
   top_logprobs: {type: int}
   draft_tokens: {type: int}
+  token_limits: {type: bool}
 
   # Experts that return their input. The router chooses among them too.
   zero_experts: {type: int, keys: [zero_expert_num]}
@@ -506,6 +507,11 @@ kernels:
     when: vocab != none and draft_tokens
     comment: Checks chains of draft tokens, for speculative decoding.
     with: {<<: *draws, steps: draft_tokens}
+  limits:
+    op: token_mask
+    when: vocab != none and token_limits
+    comment: Turns allowed ids, minimum lengths and bad words into a mask for the draw.
+    with: {vocab: vocab}
 
   index_store:
     part: indexer

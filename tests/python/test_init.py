@@ -241,7 +241,8 @@ def test_the_indexer_comes_from_its_keys(tmp_path):
 
 
 def test_serving_choices_shape_the_sampler(tmp_path):
-    choices = "--set", "draft_tokens=3", "--set", "top_logprobs=5"
+    choices = "--set", "draft_tokens=3", "--set", "top_logprobs=5", "--set", "token_limits=true"
     kernels, _ = init({"model_type": "llama", "vocab_size": 99}, tmp_path, *choices)
     assert kernels["sample"]["with"] == {"vocab": 99, "top": 5}
     assert kernels["verify"]["with"] == {"vocab": 99, "top": 5, "steps": 3}
+    assert (kernels["limits"]["op"], kernels["limits"]["with"]) == ("token_mask", {"vocab": 99})

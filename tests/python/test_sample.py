@@ -149,7 +149,14 @@ def count_draws(row, filters, draws, by_seed=False):
 )
 def test_draws_follow_the_filtered_distribution(device, vocab, filters, draws, by_seed):
     row = hard_rows(vocab)["zipf"][0].to(device)
-    check_distribution(row, filters, count_draws(row, filters, draws, by_seed))
+    counts = count_draws(row, filters, draws, by_seed)
+    check_distribution(row, filters, counts)
+
+    # The same draws must fail against a row whose two best tokens have changed places.
+    planted, best = row.clone(), row.topk(2)
+    planted[best.indices] = best.values.flip(0)
+    with pytest.raises(AssertionError, match="chi-squared"):
+        check_distribution(planted, filters, counts)
 
 
 @pytest.mark.gpu
