@@ -29,7 +29,8 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     steps.set_defaults(action=_steps, fail=steps.error)
 
     layers = commands.add_parser("layers", help="time and check one of SGLang's layers with and without tilecast")
-    layers.add_argument("layer", choices=["minimax-m2", "qwen3-30b-a3b", "sampler"])
+    alone = ["minimax-m2", "qwen3-30b-a3b", "sampler", "verifier"]
+    layers.add_argument("layer", choices=[*alone, "minimax-m2-decoder", "qwen3-30b-a3b-decoder", "qwen3-8b-decoder"])
     layers.set_defaults(action=_layers)
 
     pack = commands.add_parser("pack", help="download an engine, and pack it with tilecast for an offline host")
@@ -75,9 +76,10 @@ def _steps(options: argparse.Namespace) -> int:
 
 
 def _layers(options: argparse.Namespace) -> int:
-    from bench.engine.sglang_layers import measure
+    from bench.engine import sglang_decoder, sglang_layers
 
-    markdown, is_right = measure(options.layer)
+    name = options.layer.removesuffix("-decoder")
+    markdown, is_right = (sglang_layers if name == options.layer else sglang_decoder).measure(name)
     print(markdown)
     return 0 if is_right else 1
 

@@ -1,11 +1,12 @@
-"""SGLang's real MoE layer and sampler by themselves, for a host where the whole engine cannot be installed."""
+"""SGLang's real MoE layer, sampler and check of drafts by themselves, for a host that cannot run the whole engine."""
 
 import contextlib
+import itertools
 import logging
 import tempfile
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from sglang.srt.distributed import parallel_state
@@ -19,7 +20,7 @@ from sglang.srt.server_args import ServerArgs
 
 from bench.engine import report
 from bench.engine.models import randomise
-from bench.engine.sglang_sampling import batch_of, draw, sampling_info
+from bench.engine.sglang_sampling import batch_of, draw, sampling_info, verify, with_chains
 from tilecast.engines.check import microseconds
 from tilecast.engines.session import Session
 from tilecast.engines.settings import Settings
@@ -34,6 +35,27 @@ LAYERS: dict[str, dict[str, Any]] = {
     "minimax-m2": {"experts": 256, "width": 3072, "intermediate": 384, "scoring_func": "sigmoid"},
     "qwen3-30b-a3b": {"experts": 128, "width": 2048, "intermediate": 192, "scoring_func": "softmax"},
 }
+DRAFTS = 3
+_FILTERS = {"temperature": 0.6, "top_k": 20, "top_p": 0.95}
+# The settings that a batch's requests take in turn. Mixed ones also want five log-probabilities.
+TRAFFIC: dict[str, list[dict[str, Any]]] = {
+    "filters": [_FILTERS],
+    "greedy": [{"temperature": 0}],
+    "mixed": [
+        _FILTERS | {"presence_penalty": 1.5, "frequency_penalty": 0.2},
+        {"top_p": 0.9, "logit_bias": {"7": 2.0, "900": -100.0}},
+        _FILTERS | {"min_new_tokens": 200, "stop_token_ids": [3]},
+        {"temperature": 0},
+    ],
+}
+_SPECULATION = {
+    "speculative_algorithm": "EAGLE",
+    "speculative_eagle_topk": 1,
+    "speculative_num_draft_tokens": DRAFTS + 1,
+    "speculative_use_rejection_sampling": True,
+}
+_TRIALS = 100
+_SIDES = {False: "SGLang", True: "tilecast"}
 
 
 @contextlib.contextmanager
@@ -96,42 +118,92 @@ def stand_in_runner(model: torch.nn.Module, vocab: int) -> Any:
 
 def measure(name: str) -> tuple[str, bool]:
     """Gives Markdown, and whether the self-check found no true difference."""
-    with worker():
-        is_moe = name in LAYERS
+    is_moe = name in LAYERS
+    with worker(**_SPECULATION if name == "verifier" else {}):
         runner = stand_in_runner(MoeLayer(**LAYERS[name]) if is_moe else torch.nn.Module(), VOCAB)
-        session = Session(
-            "SGLang", Settings(("moe" if is_moe else "sampler",), check=True), logging.getLogger("sglang")
-        )
+        settings = Settings(("moe" if is_moe else "sampler",), check=True)
+        session = Session("SGLang", settings, logging.getLogger("sglang"))
         session.start("tilecast.engines.sglang", runner)
-        calls = [(_moe_calls if is_moe else _sampler_call)(runner, batch) for batch in BATCHES]
-        rows = []
-        for session.enabled in (False, True):
-            times = [f"{_replayed(call) / GRAPH_CALLS if is_moe else microseconds(call):.1f}" for call in calls]
-            rows.append(["tilecast" if session.enabled else "SGLang", *times])
+        if is_moe:
+            cases = {"MoE block": [_moe_case(runner, size) for size in BATCHES]}
+        else:
+            make = _verifier_case if name == "verifier" else _sampler_case
+            cases = {kind: [make(runner, kind, size) for size in BATCHES] for kind in TRAFFIC}
+        rows: list[list[str]] = []
+        for kind, sized in cases.items():
+            for session.enabled in (False, True):
+                rows.append([f"{kind}: {_SIDES[session.enabled]}", *(f"{case.time():.1f}" for case in sized)])
+        text = report.table([f"{name} on {torch.cuda.get_device_name()}, µs", *BATCHES], rows)
+        is_right = True
+        if name == "verifier":
+            kept, is_right = _compare_kept_drafts(session, cases["filters"][-1])
+            text += f"\n\n{kept}"
         session.begin_check()
-        for call in calls:
-            call()
+        for case in itertools.chain(*cases.values()):
+            case.call()
     assert session.check
-    times_table = report.table([f"{name} on {torch.cuda.get_device_name()}, µs", *BATCHES], rows)
-    is_right = not any(tally.different for tally in session.check.tallies.values()) and not session.declined
-    return f"{times_table}\n\n```\n{session.describe()}\n{session.check.describe()}\n```", is_right
+    is_right &= not any(tally.different for tally in session.check.tallies.values()) and not session.declined
+    return f"{text}\n\n```\n{session.describe()}\n{session.check.describe()}\n```", is_right
 
 
-def _replayed(call: Callable[[], object]) -> float:
-    """SGLang replays its layers from a graph, and launches its sampler's kernels one by one."""
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        call()
-    return microseconds(graph.replay)
+class _Case(NamedTuple):
+    call: Callable[[], Any]
+    time: Callable[[], float]
 
 
-def _moe_calls(runner: Any, tokens: int) -> Callable[[], object]:
+def _moe_case(runner: Any, tokens: int) -> _Case:
+    """SGLang replays its layers from a graph."""
     inputs = [runner.model.inputs(tokens) for _ in range(GRAPH_CALLS)]
-    return lambda: [runner.model(*each) for each in inputs]
+
+    def call() -> object:
+        return [runner.model(*each) for each in inputs]
+
+    def time() -> float:
+        call()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            call()
+        return microseconds(graph.replay) / GRAPH_CALLS
+
+    return _Case(call, time)
 
 
-def _sampler_call(runner: Any, rows: int) -> Callable[[], object]:
-    filters = {"temperature": 0.6, "top_k": 20, "top_p": 0.95}
-    logits, batch = torch.randn(rows, VOCAB) * 4, batch_of(sampling_info(VOCAB, [filters] * rows))
-    return lambda: draw(runner.sampler, logits.clone(), batch)
+def _on_copies(step: Callable[[Tensor], Any], logits: Tensor) -> _Case:
+    """SGLang launches its sampler's kernels one by one. It overwrites the logits, so each call has an untimed copy."""
+
+    def call() -> Any:
+        return step(logits.clone())
+
+    return _Case(call, lambda: microseconds(call) - microseconds(logits.clone))
+
+
+def _batch(kind: str, size: int) -> Any:
+    settings = itertools.islice(itertools.cycle(TRAFFIC[kind]), size)
+    return batch_of(sampling_info(VOCAB, list(settings), range(100)), [5] * size if kind == "mixed" else None)
+
+
+def _sampler_case(runner: Any, kind: str, size: int) -> _Case:
+    batch = _batch(kind, size)
+    return _on_copies(lambda logits: draw(runner.sampler, logits, batch), torch.randn(size, VOCAB) * 4)
+
+
+def _verifier_case(runner: Any, kind: str, size: int) -> _Case:
+    """The drafter's logits are the model's with some noise, and its drafts are drawn from them."""
+    batch, logits = _batch(kind, size), torch.randn(size, DRAFTS + 1, VOCAB) * 4
+    rough = logits[:, :DRAFTS] + torch.randn(size, DRAFTS, VOCAB) / 2
+    q = (rough / batch.sampling_info.temperatures[:, :, None]).softmax(2)
+    drafts = q.argmax(2) if kind == "greedy" else (q / torch.empty_like(q).exponential_()).argmax(2)
+    with_chains(batch, torch.nn.functional.pad(drafts, (1, 0)), q)
+    return _on_copies(lambda rows: verify(runner.sampler, rows, batch)[0], logits.flatten(0, 1))
+
+
+def _compare_kept_drafts(session: Session, case: _Case) -> tuple[str, bool]:
+    """The self-check cannot see the test of a draft, which is random. Both sides must keep as many on average."""
+    theirs, ours = (
+        torch.stack([case.call().accept_lens - 1.0 for _ in range(_TRIALS)]) for session.enabled in (False, True)
+    )
+    noise = ((theirs.var(0) + ours.var(0)).sum() / _TRIALS).sqrt() / ours.shape[1]
+    text = (
+        f"Drafts kept in a chain: SGLang {theirs.mean():.3f}, tilecast {ours.mean():.3f}, apart by chance {noise:.3f}"
+    )
+    return text, bool((theirs.mean() - ours.mean()).abs() <= 4 * noise)

@@ -1,5 +1,7 @@
 """Lets SGLang's layers run on the pretended H100. Its Triton kernels take the place of those in CUDA."""
 
+from unittest import mock
+
 import pretend
 import torch
 from pretend import returning
@@ -41,6 +43,51 @@ def begin():
     alignment = fused_moe.moe_align_block_size.__globals__
     alignment["select_single_cta_threads"] = returning(None)
     torch._dynamo.config.disable = True
+    _pretend_layers()
+
+
+def _pretend_layers():
+    from sglang.srt.distributed import parallel_state
+    from sglang.srt.layers import activation, layernorm, qk_norm
+    from sglang.srt.layers.quantization import fp8_utils
+    from sglang.srt.layers.rotary_embedding import base
+    from sglang.srt.mem_cache import memory_pool
+    from sglang.srt.model_executor import forward_batch_info
+    from sglang.srt.models import minimax_m2
+
+    join = parallel_state.init_model_parallel_group  # Ranks talk through Gloo alone.
+    parallel_state.init_model_parallel_group = lambda *given, **named: join(*given, **named | {"use_pynccl": False})
+    layernorm._jit_rmsnorm = lambda x, weight, out, epsilon: out.copy_(_rms_norm(x, weight, epsilon))
+    layernorm.rmsnorm = _rms_norm
+    layernorm._jit_fused_add_rmsnorm = layernorm.fused_add_rmsnorm = _add_and_norm
+    forward_batch_info.clamp_position = lambda lengths: (lengths - 1).clamp(min=0)
+    activation.silu_and_mul = _silu_and_mul
+    base.apply_rope_with_cos_sin_cache_inplace = _rotate
+    qk_norm.can_use_fused_inplace_qknorm = memory_pool.can_use_store_cache = returning(False)
+    fp8_utils.per_token_group_quant_fp8 = lambda values, group, **_layout: _quantise(values, group)
+    for name in ("rms_sumsq_serial", "rms_apply_serial"):  # They assert that their tensors are on a GPU.
+        setattr(minimax_m2, name, mock.patch.object(torch.Tensor, "is_cuda", True)(getattr(minimax_m2, name)))
+
+
+def _rms_norm(x, weight, epsilon):
+    return torch.rms_norm(x.float(), x.shape[-1:], weight.float(), epsilon).to(weight.dtype)
+
+
+def _add_and_norm(x, residual, weight, epsilon):
+    summed = x.float() + residual
+    residual.copy_(summed)
+    x.copy_(_rms_norm(summed, weight, epsilon))
+
+
+def _rotate(positions, q, k, cos_sin_cache, is_neox, fused_args):
+    assert is_neox
+    cos, sin = cos_sin_cache[positions, None].chunk(2, 2)
+    for heads in (q, k):
+        first, second = heads.chunk(2, 2)
+        heads.copy_(torch.cat([first * cos - second * sin, second * cos + first * sin], 2))
+    if fused_args:
+        fused_args.k_buffer[fused_args.cache_loc] = k.flatten(1)
+        fused_args.v_buffer[fused_args.cache_loc] = fused_args.value.flatten(1)
 
 
 def _hash(seeds, positions, columns):

@@ -36,7 +36,7 @@ class ServedExperts:
         try:
             hooks.EXPERTS.find()
             require(not is_batch_invariant_mode_enabled(), "batch invariance needs the same kernels for every batch")
-            experts = _experts_of(_declared_call(layer), layer.moe_runner_config.top_k, self.dtype)
+            experts = experts_of(declared_call(layer), layer.moe_runner_config.top_k, self.dtype)
             most = self.most_tokens[experts] = experts.most_tokens(self.session.settings, layer.num_experts)
         except UnservedError as reason:
             self.has_others = True
@@ -56,7 +56,7 @@ class ServedExperts:
         bound.apply_defaults()
         call, hidden, ids = bound.arguments, bound.arguments["hidden_states"], bound.arguments["topk_ids"]
         try:
-            experts = _experts_of(call, ids.shape[1], hidden.dtype)
+            experts = experts_of(call, ids.shape[1], hidden.dtype)
             require(experts in self.most_tokens, f"no layer declared {experts}")
         except UnservedError as reason:
             if not self.has_others:
@@ -68,24 +68,24 @@ class ServedExperts:
         def ours(**output: Tensor) -> Tensor:
             factor, weights = call["routed_scaling_factor"], call["topk_weights"].float()
             scaled = weights if factor in (None, 1) else weights * factor
-            return self.session.kernels[experts.need()](hidden, ids.int(), scaled, **_weights(call), **output)
+            return self.session.kernels[experts.need()](hidden, ids.int(), scaled, **weights_of(call), **output)
 
         if check := self.session.checking:
             apart = functools.partial(stock, **call | {"inplace": False})
             is_fp8 = experts.weight_format != "plain"
             with self.session.disabled():
                 check.compare("experts", ours, apart, lambda a, b: differences.of_outputs(a, b, ids, is_fp8))
-        return ours(output=hidden if call["inplace"] else _new_output(hidden))
+        return ours(output=hidden if call["inplace"] else new_output(hidden, hidden.shape[1]))
 
 
-def _new_output(hidden: Tensor) -> Tensor:
+def new_output(like: Tensor, width: int) -> Tensor:
     """Where SGLang's all-reduce expects it."""
     with use_symmetric_memory(get_parallel().tp_group, disabled=not is_allocation_symmetric()):
-        return torch.empty_like(hidden)
+        return like.new_empty(len(like), width)
 
 
-def _declared_call(layer: Any) -> Call:
-    """What the layer will pass, as far as `_experts_of` reads it."""
+def declared_call(layer: Any) -> Call:
+    """What the layer will pass, as far as `experts_of` reads it."""
     require(layer.runner_backend.is_triton(), f"they are {layer.runner_backend.value}'s")
     try:
         given = layer.quant_method.get_triton_quant_info(layer)
@@ -96,18 +96,18 @@ def _declared_call(layer: Any) -> Call:
     return vars(config) | vars(given) | renamed | {"gemm1_limit": config.gemm1_clamp_limit, "defer_sum": False}
 
 
-def _weights(call: Call) -> Weights:
+def weights_of(call: Call) -> Weights:
     matrices = {"w13": call["w1"], "w2": call["w2"], "w13_scales": call["w1_scale"], "w2_scales": call["w2_scale"]}
     return plain_tensors(**matrices, w13_bias=call["b1"], w2_bias=call["b2"])
 
 
-def _experts_of(call: Call, slots: int, dtype: torch.dtype) -> Experts:
+def experts_of(call: Call, slots: int, dtype: torch.dtype) -> Experts:
     on_input = call["apply_router_weight_on_input"]
     require(not call["no_combine"] and not call["defer_sum"], "the model sums them")
     require(not call["fuse_swiglu_interleaved"], "the weights are rearranged")
     require(call["w2_block_shape"] in (None, call["block_shape"]), "the two matrices have different blocks")
     require(not on_input or call["routed_scaling_factor"] in (None, 1), "both their input and their output are scaled")
-    return Experts.of(_weights(call), call["block_shape"], slots, dtype, _activation(call), on_input)
+    return Experts.of(weights_of(call), call["block_shape"], slots, dtype, _activation(call), on_input)
 
 
 def _activation(call: Call) -> Activation:

@@ -95,6 +95,34 @@ SELECT = Hook(
     "sglang.srt.layers.attention.dsa.dsa_topk_backend", "_topk_transform_v2_paged", "logits lengths topk attn_metadata"
 )
 
+PAGE_TABLE = Hook(
+    "sglang.kernels.ops.kvcache.kv_read_table",
+    "build_kv_read_table",
+    "req_to_token req_pool_indices seq_lens v2p page_size max_pages out seq_len_delta zero_tail",
+)
+_NORM = Hook(
+    "sglang.srt.layers.layernorm:RMSNorm", "forward_cuda", "self x residual post_residual_addition quant_linear"
+)
+_LAST_READ = Hook("sglang.srt.layers.layer_boundary.stage:StageBoundary", "reads_quantized", "self forward_batch")
+
+
+def _model(module: str, name: str, model: str, layer: str) -> dict[str, tuple[Hook, ...]]:
+    """The model's `forward` is wrapped. Those of its layer and its attention say how tilecast's are called."""
+    owner = f"sglang.srt.models.{module}:{name}"
+    forwards = (
+        Hook(f"{owner}ForCausalLM", "forward", f"self input_ids positions forward_batch input_embeds {model}"),
+        Hook(f"{owner}DecoderLayer", "forward", f"self positions hidden_states forward_batch {layer}"),
+        Hook(f"{owner}Attention", "forward", "self positions hidden_states forward_batch"),
+    )
+    return {forwards[0].owner: (*forwards, _NORM, _LAST_READ)}
+
+
+MODELS = (
+    _model("qwen3", "Qwen3", "get_embedding pp_proxy_tensors", "post_residual_addition capture_output")
+    | _model("qwen3_moe", "Qwen3Moe", "pp_proxy_tensors", "captured_last_layer_outputs capture_output kwargs")
+    | _model("minimax_m2", "MiniMaxM2", "pp_proxy_tensors", "captured_last_layer_outputs")
+)
+
 
 def wrap(hook: Hook, wrapper: Callable[..., Any]) -> None:
     """As `Hook.wrap`. SGLang also replaces the name in every module that has imported it."""

@@ -67,7 +67,7 @@ class _Moe:
     def add_router(self, layer: Any) -> None:
         hooks.GATE.find()
         hooks.WARP_GATE.find()
-        routing = _declared_routing(layer, self.expert_counts)
+        routing = declared_routing(layer, self.expert_counts)
         routings = [routing]
         if layer.topk_config.use_grouped_topk:  # Some paths widen the bias first.
             routings.append(dataclasses.replace(routing, bias_dtype=torch.float32))
@@ -140,7 +140,7 @@ class _Moe:
         return ours()
 
 
-def _declared_routing(layer: Any, expert_counts: dict[int, int]) -> Routing:
+def declared_routing(layer: Any, expert_counts: dict[int, int]) -> Routing:
     """What `select_experts` will ask of the gate."""
     require(type(layer) is TopK, f"the router is {type(layer).__name__}")
     config = layer.topk_config
