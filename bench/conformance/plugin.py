@@ -45,10 +45,11 @@ def verdict_of(error: BaseException | None, path: Path) -> str:
     if isinstance(error, tilecast.BuildError | tilecast.ArgumentError) and "internal" not in str(error):
         return "refused"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-    reads_internals = frames and _INTERNAL.search(_statement(frames[-1])) and not isinstance(error, tilecast.Error)
-    if reads_internals or "Regex pattern did not match" in str(error):
-        return "internals"
-    return "accepted" if "DID NOT RAISE" in str(error) else "failed"
+    statement = _statement(frames[-1]) if frames else ""
+    if "DID NOT RAISE" in str(error) or 'err_msg != ""' in statement:
+        return "accepted"
+    reads_internals = _INTERNAL.search(statement) and not isinstance(error, tilecast.Error)
+    return "internals" if reads_internals or "Regex pattern did not match" in str(error) else "failed"
 
 
 def _in_rounds(items: list[Any], most: int) -> list[Any]:

@@ -50,16 +50,32 @@ def _log2_in_parts(x):
 
 
 @triton.jit
-def _power_of_size(size, y):
-    if size.dtype == tl.float64:
-        return _exp2_double(y * tl.log2(size))
-    high, low = _log2_in_parts(size)
-    high = tl.where(size == 0, -math.inf, tl.where(size < math.inf, high, size))
+def _with_sign(x, y, size):
+    """From |x|^y."""
+    size = tl.where((y == 0) | (abs(x) == 1) & (y == y) | (x == 1), 1, size)
+    whole = _rint(y) == y
+    odd = whole & (_rint(y * 0.5) != y * 0.5)
+    undefined = (x < 0) & (x > -math.inf) & ~whole
+    return tl.where(undefined, math.nan, tl.where(odd, _copysign(size, x), size))
+
+
+@triton.jit
+def _mend_if_special(x, y, logarithm, power):
+    """Of one element, so that a positive x with a result in range pays nothing for the other cases."""
+    if (x > 0) & (x < math.inf) & (abs(y * logarithm) < 160):
+        return power
+    product = y * tl.where(x == 0, -math.inf, tl.where(abs(x) < math.inf, logarithm, abs(x)))
+    return _with_sign(x, y, tl.where(abs(product) < 160, power, tl.where(product < 0, 0, product * math.inf)))
+
+
+@triton.jit
+def _pow_single(x, y):
+    high, low = _log2_in_parts(abs(x))
     product, product_low = _exact_product(y, high)
     whole = _rint(product)
     fraction = (product - whole) + _fma(y, low, product_low)
     power = _times_power_of_two(_fma(fraction, _polynomial(fraction, EXP2), 1), whole.to(tl.int32))
-    return tl.where(abs(product) < 160, power, tl.where(product < 0, 0, product * math.inf))
+    return tl.map_elementwise(_mend_if_special, x, y, high, power)
 
 
 @triton.jit
@@ -72,8 +88,6 @@ def _pow(x, y):
     # An integer may have more bits than a float32.
     is_narrow: tl.constexpr = y.dtype.is_floating() or (tc.is_constexpr(y) and -(2**24) <= tl.constexpr(y) <= 2**24)
     x, y = [each.to(dtype if is_narrow else tl.float64) for each in (x, y)]
-    size = tl.where((y == 0) | (abs(x) == 1) & (y == y) | (x == 1), 1, _power_of_size(abs(x), y))
-    whole = _rint(y) == y
-    odd = whole & (_rint(y * 0.5) != y * 0.5)
-    undefined = (x < 0) & (x > -math.inf) & ~whole
-    return tl.where(undefined, math.nan, tl.where(odd, _copysign(size, x), size)).to(dtype)
+    if x.dtype == tl.float32:
+        return _pow_single(x, y)
+    return _with_sign(x, y, _exp2_double(y * tl.log2(abs(x)))).to(dtype)

@@ -1,4 +1,4 @@
-"""Rarer functions, which compute in float64. In float32 each is within 1 ulp."""
+"""Rarer functions, which compute in float64. In float32 each is within 1 ulp, but for `lgamma` near its zeros."""
 
 import math
 

@@ -166,6 +166,7 @@ def test_errors_name_the_users_line_and_argument(device):
         (lambda: put[(1,)](out, valeu=1), "did you mean 'value'"),
         (lambda: put[(1,)](out, {}), "'value' is a dict"),
         (lambda: put[(1,)](out, 2**64), "does not fit 64 bits"),
+        (lambda: put[(1,)](out, (2,) * 61), "62 pointers and scalars"),
         (lambda: put[1](out, 1), "a grid is a tuple"),
         (lambda: put[(1,)](out, 1, launch_cooperative_grid=True), "launch_cooperative_grid"),
         (lambda: put[(1,)](out.to("meta"), 1), "'out' is in meta memory"),
@@ -346,3 +347,36 @@ def test_capture_sees_torch_compile(tmp_path):
         torch.compile(lambda x: x.softmax(-1).sin())(x)
     assert len(recording.kernels) == 1
     command("check", recording.spec)
+
+
+def test_host_values_are_named(device):
+    table = {"size": 4}
+
+    @tilecast.jit
+    def kernel(out, dtype: tl.constexpr):
+        tl.store(out, tl.full([], table["size"], dtype))
+
+    out = torch.zeros(1, device=device)
+    with pytest.raises(tilecast.BuildError, match="table holds a dict, which exists only in Python"):
+        kernel[(1,)](out, tl.int8)
+    with pytest.raises(tilecast.BuildError, match="dtype holds a dtype, which exists only in Python"):
+        kernel[(1,)](out, torch.int8)
+
+
+def test_a_launch_inside_torch_compile(device):
+    @torch.compile(backend="eager")
+    def step(x):
+        out = x * 0
+        add[(1,)](x, x + 1, out, len(x))
+        return out * 2
+
+    for size in (4, 5):
+        assert step(torch.ones(size, device=device)).tolist() == [6] * size
+
+
+@pytest.mark.gpu
+def test_registers_are_known_without_ptxas(monkeypatch):
+    monkeypatch.delenv("TILECAST_PTXAS", raising=False)
+    for variable in ("PATH", "CUDA_HOME"):
+        monkeypatch.setenv(variable, "/nowhere")
+    assert 0 < tilecast.jit(put.fn).warmup(torch.int16, 5, grid=(1,)).n_regs < 64

@@ -2,6 +2,7 @@
 #include "native.h"
 
 #include "bundle/tensor.h"
+#include "dispatch/open_bundle.h"
 #include "dispatch/partial.h"
 
 // A pointer as a tensor whose span is the memory that it may reach. With 3 elements before it and 5 from it on, the
@@ -75,6 +76,20 @@ PyObject *launch_bare_method(PyObject *self, PyObject *arguments) {
   return launch_on(kernel, gpu, &call) ? Py_NewRef(Py_None) : NULL;
 }
 
+// Without ptxas the bundle does not say, and only a driver that has loaded the module knows.
+static unsigned registers_of(const Bundle *bundle, uint32_t module) {
+  enum { CUDA_FUNCTION_REGISTERS = 4 };
+  int registers = (int)bundle->bundle->model.modules.items[module].registers;
+  const CudaDriver *cuda = (const CudaDriver *)bundle->bundle->driver;
+  int (*ask)(int *value, int attribute, const void *function);
+  for (const Context *context = bundle->bundle->contexts; context && !bundle->simulator; context = context->next) {
+    const void *entry = context->functions[module].entry;
+    if (!registers && entry && cuda_resolve(cuda, "cuFuncGetAttribute\0", (void *)&ask) == TILECAST_OK)
+      ask(&registers, CUDA_FUNCTION_REGISTERS, entry);
+  }
+  return (unsigned)registers;
+}
+
 PyObject *launches_method(PyObject *self, PyObject *unused) {
   (void)unused;
   Kernel *kernel = (Kernel *)self;
@@ -87,8 +102,8 @@ PyObject *launches_method(PyObject *self, PyObject *unused) {
       if (launch->is_call) continue;
       PyObject *ptx =
           PyUnicode_FromStringAndSize(module->ptx.data, (Py_ssize_t)strnlen(module->ptx.data, module->ptx.size));
-      append(&list, Py_BuildValue("NIIIN", ptx, module->registers, module->spill_bytes, launch->shared_bytes,
-                                  PyBool_FromLong(program_given(&launch->condition))));
+      append(&list, Py_BuildValue("NIIIN", ptx, registers_of(kernel->owner, launch->module), module->spill_bytes,
+                                  launch->shared_bytes, PyBool_FromLong(program_given(&launch->condition))));
     }
   }
   return list;

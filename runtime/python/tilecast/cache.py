@@ -227,7 +227,7 @@ def _run_on_texts(request: _Request, output: Path) -> list[_Use]:
         try:
             uses = _run_command(request._replace(spec=str(folder / request.spec)), output)
         except BuildError as error:
-            raise BuildError(re.sub(rf"\S*{folder.name}/(\./)?", "", str(error))) from None
+            raise BuildError(re.sub(rf"\S*{folder.name}/(\./+)?", "", str(error))) from None
     return [use for use in uses if not Path(use.path).is_relative_to(folder)]
 
 

@@ -130,12 +130,17 @@ class Template:
     name: str
     origin: str
     bindings: dict[str, str] = field(default_factory=dict)  # The line that defines each name.
+    unspelled: dict[str, str] = field(default_factory=dict)  # Why each of these names has no definition.
     functions: dict[str, tuple[Any, str]] = field(default_factory=dict)
 
     def text(self) -> str:
         lines = sorted(self.bindings.values(), key=lambda line: not line.startswith(("import ", "from ")))
         header = f"# Captured from {self.origin}.\n" + "".join(f"{line}\n" for line in lines)
         return "\n\n".join([header, *(text for _function, text in self.functions.values())])
+
+    def leave_undefined(self, name: str, subject: str, kind: str) -> None:
+        self.unspelled[name] = f"{subject} holds a {kind}, which exists only in Python"
+        self.bindings[name] = f"# {self.unspelled[name]}."
 
     def place_of(self, line: int, column: int) -> tuple[str, int, int] | None:
         """Where the program has this place of `text`, if it lies in a copied function."""
@@ -261,7 +266,7 @@ class Sources:
                 line = f"from {module} import {member}" if module else f"import {member}"
                 template.bindings[name] = line if member == name else f"{line} as {name}"
         except _HostValueError as error:
-            template.bindings[name] = f"# {name} holds a {error}, which exists only in Python."
+            template.leave_undefined(name, name, str(error))
 
     def _path(self, value: Any) -> str | None:
         """The dotted name under which a template can import a module or a function."""
@@ -346,5 +351,5 @@ class Sources:
         try:
             return self.spell(template, value)
         except _HostValueError as error:
-            template.bindings[f"host_{name}"] = f"# {name} was a {error}, which exists only in Python."
+            template.leave_undefined(f"host_{name}", name, str(error))
             return f"host_{name}"

@@ -104,7 +104,7 @@ class CompiledKernel:
         self.build().bundle.prepare(gpu)
 
     def _code(self) -> tuple[str, int, int, int, bool]:
-        """Of the newest target, for tensors that do not overlap."""
+        """For tensors that do not overlap. With several kinds of GPU, it is one kind's."""
         return self.build()._launches()[-1]
 
     @property
@@ -113,11 +113,13 @@ class CompiledKernel:
 
     @property
     def n_regs(self) -> int:
+        """On the simulator it is 0 without ptxas."""
+        self._init_handles()
         return self._code()[1]
 
     @property
     def n_spills(self) -> int:
-        """In words of 4 bytes."""
+        """In words of 4 bytes, as ptxas counts them. Without ptxas it is 0."""
         return self._code()[2] // 4
 
     @property

@@ -16,9 +16,11 @@ from tilecast.capture.arguments import DIVISOR, LONGEST_NAME, Arguments
 from tilecast.capture.dialects import tree_of
 from tilecast.capture.options import OPTIONS
 from tilecast.capture.sources import ENDING, Sources
+from tilecast.errors import ArgumentError
 
 SPEC = "spec.yaml"
 GRID = ("grid_x", "grid_y", "grid_z")
+MOST_PASSED = 64 - len(GRID)  # An operator's limit.
 
 
 class Folder:
@@ -26,6 +28,8 @@ class Folder:
         self._launch = launch
         self.name = re.sub(r"\W|^(?=\d)", "_", tree_of(launch.function).name, flags=re.ASCII)
         passed = [name for name in launch.given if not self._is_one(name)]
+        if len(passed) > MOST_PASSED:
+            raise ArgumentError(f"{self.name} has {len(passed)} pointers and scalars, but a launch takes {MOST_PASSED}")
         # The operator's name for each. The number keeps `n` and `N` apart, and both from the names of op.yaml.
         self.arguments = {
             name: re.sub(r"\W", "_", f"p{i}_{name[:LONGEST_NAME]}", flags=re.ASCII) for i, name in enumerate(passed)
@@ -117,4 +121,6 @@ class Folder:
 
         entry = re.escape(self._entry.partition(":")[0])
         message = re.sub(rf"\n{entry}:\d+:\d+: note: .*(\n\s.*)*", "", message)
+        for name, cause in (each for template in templates.values() for each in template.unspelled.items()):
+            message = re.sub(rf"'{re.escape(name)}' is not defined.*", cause.replace("\\", ""), message)
         return re.sub(r"(\w+\.tl):(\d+)(:(\d+))?", replace, message)

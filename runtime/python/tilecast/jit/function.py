@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,7 +77,12 @@ class KernelInterface:
         return self.run(*tensors, grid=grid, warmup=True, **keywords)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self.run, grid=grid, warmup=False)
+        launch = functools.partial(self.run, grid=grid, warmup=False)
+        torch = sys.modules.get("torch")
+        # After a break in its graph, torch.compile would still trace each function that the launch calls.
+        if torch and (torch.compiler.is_compiling() or torch._C._dynamo.eval_frame.get_eval_frame_callback()):
+            return torch.compiler.disable(launch)
+        return launch
 
     def export(
         self,
