@@ -93,7 +93,8 @@ def nextafter(x, y):
     x, y = tl.broadcast(x, y.to(x.dtype))
     away = (_bits(tl.where(x == 0, copysign(x, y), x)) + 1).to(x.dtype, bitcast=True)
     toward = (_bits(x) - 1).to(x.dtype, bitcast=True)
-    return tl.where(isnan(x) | isnan(y), x + y, tl.where(x == y, y, tl.where((x == 0) | ((x < y) == (x > 0)), away, toward)))
+    moved = tl.where((x == 0) | ((x < y) == (x > 0)), away, toward)
+    return tl.where(isnan(x) | isnan(y), x + y, tl.where(x == y, y, moved))
 
 
 def ilogb(x):

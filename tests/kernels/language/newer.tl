@@ -33,7 +33,8 @@ def lesser_known_names(out, ramp):
         count = following
     target = tl.target_info.cuda_capability_geq(8) and not tl.target_info.is_hip()
     give(out, x.logical_and(x < 3), (x == 0).logical_or(x & 2), bits, tl.standard._log2(64), found, count, target)
-    give(out + 16, *[isinstance(kind, tl.pointer_type) for kind in (ramp.dtype, x.dtype)], isinstance(x.type, tl.block_type))
+    are_pointers = [isinstance(kind, tl.pointer_type) for kind in (ramp.dtype, x.dtype)]
+    give(out + 16, *are_pointers, isinstance(x.type, tl.block_type))
 # gives: 0 1 1 0  1 0 1 1  0 127 128 128  6 13 2 1  1 0 1
 
 
@@ -121,7 +122,7 @@ def products_of_many_batches(out, ramp):
 def floats_by_their_bits(out, ramp):
     x = tl.load(ramp + tl.arange(0, 4)) - 1.0
     least = libdevice.nextafter(x, 1.5)
-    give(out, (least - x) * 2.0**24 > 0, libdevice.ilogb(least), libdevice.ldexp(least, 149) == 1, *triton_helpers.frexp(x * 3))
+    give(out, least > x, libdevice.ilogb(least), libdevice.ldexp(least, 149) == 1, *triton_helpers.frexp(x * 3))
 # gives: 1 1 1 0  -1 -149 0 0  0 1 0 0  -0.75 0 0.75 0.75  2 0 2 3
 
 
@@ -132,7 +133,8 @@ def inductors_helpers(out, ramp):
     mean, m2, weight = triton_helpers.welford_reduce(i + 0.0, i * 0.0, i * 0.0, i * 0.0, True)
     moments = triton_helpers.welford(*triton_helpers.welford_reduce(i + 4.0, mean, m2, weight, False), 0)
     peaks = tl.where(i < 2, 1.0, float("-inf"))
-    softmax = triton_helpers.online_softmax_reduce(*triton_helpers.online_softmax_combine(peaks, peaks > 0, peaks, False), 0, True)
+    running = triton_helpers.online_softmax_combine(peaks, peaks > 0, peaks, False)
+    softmax = triton_helpers.online_softmax_reduce(*running, 0, True)
     floors = triton_helpers.div_floor_integer(i - 3, 2), triton_helpers.remainder_integer(i - 3, 2)
     greater = triton_helpers.maximum(x, 0.5)
     places = triton_helpers.max_with_index(x, i, 0)[1], triton_helpers.min_with_index(i // 2, i, 0)[1]
