@@ -1,7 +1,6 @@
 # The MoE layer of DeepSeek-V3 and V3.2 on one rank of eight, with the shared expert after the routed ones.
 version: 1
 model: deepseek-v3-tp8
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

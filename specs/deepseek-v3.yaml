@@ -1,6 +1,5 @@
 version: 1
 model: deepseek-v3
-targets: [sm_90a, sm_80]
 kernels:
   route:
     op: moe_route

@@ -1,7 +1,6 @@
 # DeepSeek-V4-Flash's routed experts on one rank of four. Its shared expert is FP8, and stays with the engine.
 version: 1
 model: deepseek-v4-flash-tp4
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

@@ -1,7 +1,6 @@
 # GLM-4.5-FP8's MoE layer on one rank of eight, without the shared expert.
 version: 1
 model: glm-4.5-tp8
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

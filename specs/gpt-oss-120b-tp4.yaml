@@ -1,7 +1,6 @@
 # gpt-oss-120b's MoE layer on one rank of four. Each has 23 of an expert's 90 groups, with zeros after the last.
 version: 1
 model: gpt-oss-120b-tp4
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

@@ -1,7 +1,6 @@
 # Kimi-K2's MoE layer on one rank of eight, without the shared expert.
 version: 1
 model: kimi-k2-tp8
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

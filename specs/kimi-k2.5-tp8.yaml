@@ -1,7 +1,6 @@
 # Kimi-K2.5's routed experts on one rank of eight. Its shared expert is bf16, and stays with the engine.
 version: 1
 model: kimi-k2.5-tp8
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

@@ -1,7 +1,6 @@
 # Llama-4-Scout's MoE layer on one rank of four, without the shared expert.
 version: 1
 model: llama-4-scout-tp4
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

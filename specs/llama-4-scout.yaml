@@ -1,6 +1,5 @@
 version: 1
 model: llama-4-scout
-targets: [sm_90a, sm_80]
 kernels:
   route:
     op: moe_route

@@ -1,7 +1,6 @@
 # MiniMax-M2's MoE layer on one rank of eight, under expert parallelism.
 version: 1
 model: minimax-m2-ep8
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

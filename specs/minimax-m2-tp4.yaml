@@ -1,7 +1,6 @@
 # MiniMax-M2's MoE layer on one rank of four, under tensor parallelism.
 version: 1
 model: minimax-m2-tp4
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

@@ -1,7 +1,6 @@
 # Mixtral-8x7B's MoE layer on one rank of two.
 version: 1
 model: mixtral-tp2
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

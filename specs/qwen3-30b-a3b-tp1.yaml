@@ -1,7 +1,6 @@
 # Qwen3-30B-A3B's MoE layer on one GPU.
 version: 1
 model: qwen3-30b-a3b-tp1
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

@@ -1,6 +1,5 @@
 version: 1
 model: qwen3-30b-a3b
-targets: [sm_90a, sm_80]
 kernels:
   route:
     op: moe_route

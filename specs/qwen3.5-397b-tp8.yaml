@@ -1,7 +1,6 @@
 # Qwen3.5-397B's MoE layer in FP8 on one rank of eight, without the shared expert.
 version: 1
 model: qwen3.5-397b-tp8
-targets: [sm_90a, sm_80]
 kernels:
   layer:
     op: moe_layer

@@ -28,10 +28,57 @@ static Strings choose_kernels(Job *job, const Plan *plan) {
   return chosen;
 }
 
+bool is_implied(const Plan *plan, const Target *target) {
+  return !plan->options.targets.count && has_target(plan->spec->implied_targets, target);
+}
+
+Targets built_targets(Arena *arena, const Plan *plan) {
+  Targets targets = {0};
+  FOR_EACH (target, plan->targets)
+    if (!has_target(plan->dropped, *target)) PUSH(arena, targets, *target);
+  return targets;
+}
+
+static void drop_target(Job *job, Plan *plan, const Target *target, const Instance *instance) {
+  if (has_target(plan->dropped, target)) return;
+  PUSH(job->arena, plan->dropped, target);
+  PUSH(job->arena, plan->warnings,
+       arena_format(job->arena, "note: the bundle leaves out %s, for which %s cannot be built; --target %s shows why",
+                    target->name, describe_instance(job->arena, instance), target->name));
+}
+
+typedef struct {
+  Plan *plan;
+  Instance *instance;
+  const Target *target;
+  Candidates candidates;
+} Listing;
+
+static void list_implied(Job *job, void *data) {
+  Listing *listing = data;
+  size_t ceiling = planning_ceiling(job) - listing->plan->implied_bytes;
+  listing->candidates = list_candidates(job, listing->instance, listing->target, true, ceiling);
+}
+
+// Implied targets share a ceiling of their own, so that they cannot make a spec too large.
+static void add_implied_candidates(Job *job, Plan *plan, Instance *instance, const Target *target) {
+  if (has_target(plan->dropped, target)) return;
+  size_t before = arena_bytes(job->arena);
+  Listing listing = {plan, instance, target};
+  if (!job_try_quietly(job, list_implied, &listing) || !listing.candidates.count)
+    drop_target(job, plan, target, instance);
+  PUSH_ALL(job->arena, instance->candidates, listing.candidates);
+  plan->implied_bytes += arena_bytes(job->arena) - before;
+}
+
 void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling) {
   Strings unserved = {0};
   FOR_EACH (target, plan->targets) {
-    Candidates candidates = list_candidates(job, instance, *target, true, ceiling);
+    if (is_implied(plan, *target)) {
+      if (instance->candidates.count) add_implied_candidates(job, plan, instance, *target);
+      continue;
+    }
+    Candidates candidates = list_candidates(job, instance, *target, true, ceiling + plan->implied_bytes);
     PUSH_ALL(job->arena, instance->candidates, candidates);
     if (!candidates.count) PUSH(job->arena, unserved, (*target)->name);
   }
@@ -73,7 +120,7 @@ PlannedKernel *plan_kernel(Job *job, Plan *plan, const SpecKernel *spec, size_t 
               arena_format(job->arena, "%s no longer has the sweep axis '%s', so its own values replace this sweep",
                            spec->op->name, spec->former_axis->name));
   PlannedKernel *kernel = add_kernel(job, plan, spec);
-  plan_instances(job, kernel, ceiling);
+  plan_instances(job, kernel, ceiling + plan->implied_bytes);
   FOR_EACH (instance, kernel->instances)
     add_default_candidates(job, plan, *instance, ceiling);
   return kernel;
@@ -124,11 +171,14 @@ typedef struct {
   Candidate *candidate;
 } Subject;
 
+// One that may fail was added on purpose, as by a tuning, and whoever added it reads its result.
 static void visit_candidates(Job *job, Plan *plan, void (*visit)(Job *job, Subject *subject)) {
-  Instances instances = all_instances(job->arena, plan);
-  FOR_EACH (instance, instances)
-    FOR_EACH (candidate, (*instance)->candidates)
-      if (!candidate->error) visit(job, &(Subject){plan, *instance, candidate});
+  FOR_EACH (kernel, plan->kernels)
+    FOR_EACH (instance, (*kernel)->instances)
+      FOR_EACH (candidate, (*instance)->candidates) {
+        bool is_wanted = candidate->may_fail || is_wanted_on(*kernel, candidate->target);
+        if (is_wanted && !candidate->error) visit(job, &(Subject){plan, *instance, candidate});
+      }
 }
 
 static void record_failure(Job *job, const Subject *subject, const char *error) {
@@ -138,7 +188,9 @@ static void record_failure(Job *job, const Subject *subject, const char *error) 
   candidate->error =
       arena_format(job->arena, "%s\nnote: in variant '%s'%s of %s, for %s", error, candidate->variant->name, settings,
                    describe_instance(job->arena, subject->instance), candidate->target->name);
-  if (!candidate->may_fail) fail_verbatim(job, candidate->error);
+  if (candidate->may_fail) return;
+  if (!is_implied(subject->plan, candidate->target)) fail_verbatim(job, candidate->error);
+  drop_target(job, subject->plan, candidate->target, subject->instance);
 }
 
 static void try_lowering(Job *job, void *data) {

@@ -55,7 +55,8 @@ typedef struct {
   const char *gpu;         // As in BundleVariant.
   const char *note;        // Likewise.
   bool forced_only;
-  bool may_fail; // A failure sets `error` and does not stop the build.
+  bool stands_in; // As in BundleVariant.
+  bool may_fail;  // A failure sets `error` and does not stop the build.
 
   // Set by `compile_plan`. A candidate with an error, whoever set it, is left out of the bundle.
   const char *error;
@@ -92,7 +93,8 @@ struct PlannedKernel {
   // A callee is hidden and has one instance. The bundle has it only if a variant there calls it.
   CalleeKind callee_kind;
   bool in_plan;
-  bool is_tuned; // Tuning files have been searched for it.
+  Targets called_on; // Of a callee: the targets on which anything calls it. It is built for no other.
+  bool is_tuned;     // Tuning files have been searched for it.
 };
 
 typedef struct Compilation Compilation;
@@ -101,6 +103,8 @@ typedef struct {
   const Spec *spec;
   BuildOptions options;
   Targets targets;
+  Targets dropped;                 // Implied ones that a kernel cannot be built for. The bundle leaves them out.
+  size_t implied_bytes;            // Of the arena, spent on planning for implied targets.
   VECTOR(PlannedKernel *) kernels; // `add_helper` appends, so index it while calling that.
   Strings warnings;                // For the command to print.
   VECTOR(Compilation *) compilations;
@@ -114,7 +118,12 @@ PlannedKernel *plan_kernel(Job *job, Plan *plan, const SpecKernel *spec, size_t 
 void compile_plan(Job *job, Plan *plan);
 // The first thing that `compile_plan` does: adds the kernels that the candidates call to the plan.
 void plan_callees(Job *job, Plan *plan);
+// Puts after each candidate with clusters of more than 8 blocks the same with smaller ones, if its variant allows that.
+// Call it once, when the candidates are final.
+void add_stand_ins(Job *job, Plan *plan);
 Blob pack_plan(Job *job, Plan *plan);
+// Those that the bundle has.
+Targets built_targets(Arena *arena, const Plan *plan);
 
 // Those of all its kernels, in order.
 Instances all_instances(Arena *arena, const Plan *plan);

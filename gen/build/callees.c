@@ -119,14 +119,30 @@ static PlannedKernel *add_callee(Job *job, Plan *plan, PlannedKernel *callee) {
   return callee;
 }
 
-// A callee joins the end of the list, so its own calls are reached in turn.
+bool is_wanted_on(const PlannedKernel *kernel, const Target *target) {
+  return kernel->callee_kind != CALLEE_DISPATCHED || has_target(kernel->called_on, target);
+}
+
+// Returns whether any callee has gained a target.
+static bool add_callees(Job *job, Plan *plan, const PlannedKernel *caller, Candidate *candidate) {
+  bool gained = false;
+  FOR_EACH (call, candidate->calls) {
+    call->callee = add_callee(job, plan, call->callee);
+    if (!is_wanted_on(caller, candidate->target) || is_wanted_on(call->callee, candidate->target)) continue;
+    PUSH(job->arena, call->callee->called_on, candidate->target);
+    gained = true;
+  }
+  return gained;
+}
+
+// A callee joins the end of the list, so its own calls are reached in turn. One that is shared may lie before its
+// caller, and passes a new target on in the next round.
 void plan_callees(Job *job, Plan *plan) {
-  for (size_t i = 0; i < plan->kernels.count; i++) {
-    FOR_EACH (instance, plan->kernels.items[i]->instances) {
-      FOR_EACH (candidate, (*instance)->candidates) {
-        FOR_EACH (call, candidate->calls)
-          call->callee = add_callee(job, plan, call->callee);
-      }
-    }
+  for (bool gained = true; gained;) {
+    gained = false;
+    for (size_t i = 0; i < plan->kernels.count; i++)
+      FOR_EACH (instance, plan->kernels.items[i]->instances)
+        FOR_EACH (candidate, (*instance)->candidates)
+          gained |= add_callees(job, plan, plan->kernels.items[i], candidate);
   }
 }

@@ -12,8 +12,17 @@ static ExprScope *variant_scope(Job *job, const Instance *instance, const Varian
   return scope;
 }
 
+// The target as the candidate's expressions see it.
+static const Target *limited_target(Arena *arena, const Candidate *candidate) {
+  const Setting *portable = FIND_NAMED(candidate->settings, PORTABLE_AXIS);
+  if (!portable || !constant_is_true(portable->value)) return candidate->target;
+  Target *target = arena_copy(arena, candidate->target, sizeof *target);
+  if (target->cluster_limit > PORTABLE_CLUSTER) target->cluster_limit = PORTABLE_CLUSTER;
+  return target;
+}
+
 const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candidate *candidate) {
-  ExprScope *scope = variant_scope(job, instance, candidate->variant, candidate->target);
+  ExprScope *scope = variant_scope(job, instance, candidate->variant, limited_target(job->arena, candidate));
   if (!find_expr_symbol(scope, DEPENDENT_AXIS))
     define_constant(job->arena, scope, DEPENDENT_AXIS, (Constant){CONSTANT_BOOL});
   FOR_EACH (setting, candidate->settings)
@@ -51,12 +60,18 @@ static Candidate new_candidate(Job *job, const Variant *variant, const Target *t
   return (Candidate){variant, target, settings, settings_text(job->arena, settings), variant->name};
 }
 
-static bool needs_clusters(Job *job, const Variant *variant, const ExprScope *scope) {
+static int64_t cluster_in_scope(Job *job, const Variant *variant, const ExprScope *scope) {
+  int64_t largest = 1;
   FOR_EACH (launch, variant->launches) {
     if (!launch->cluster || is_never_taken(job, launch, scope)) continue;
-    if (evaluate_integer(job, launch->cluster, scope) > 1) return true;
+    int64_t cluster = evaluate_integer(job, launch->cluster, scope);
+    if (cluster > largest) largest = cluster;
   }
-  return false;
+  return largest;
+}
+
+int64_t largest_cluster(Job *job, const Instance *instance, const Candidate *candidate) {
+  return cluster_in_scope(job, candidate->variant, candidate_scope(job, instance, candidate));
 }
 
 // Why the candidate can never match, or null. If it can, its calls are planned.
@@ -68,8 +83,10 @@ static const char *find_obstacle(Job *job, const Instance *instance, Candidate *
     if (evaluate_condition(job, *constraint, scope, true)) continue;
     return arena_format(job->arena, "it breaks the constraint %s", expression_text(job->arena, *constraint));
   }
-  if (!target_supports(candidate->target, FEATURE_CLUSTERS) && needs_clusters(job, variant, scope))
-    return "the target has no clusters";
+  // A cluster that no target allows is the author's mistake, which lowering reports.
+  int limit = candidate->target->cluster_limit;
+  int64_t cluster = limit < TARGET_MAX_CLUSTER ? cluster_in_scope(job, variant, scope) : 1;
+  if (cluster > limit) return limit == 1 ? "the target has no clusters" : "the target's clusters are smaller";
   return plan_calls(job, instance, candidate, scope);
 }
 
@@ -121,6 +138,8 @@ Candidates list_candidates(Job *job, const Instance *instance, const Target *tar
         candidate.note = join_text(job->arena, left_out, "\n  ");
       PUSH(job->arena, candidates, candidate);
       if (defaults_only) break;
+      Candidate portable;
+      if (make_portable(job, instance, &candidate, &portable)) PUSH(job->arena, candidates, portable);
     }
   }
   return candidates;
@@ -159,6 +178,7 @@ const char *make_candidate(Job *job, const Instance *instance, const Target *tar
   const Variant *chosen = &op->variants.items[index];
   Strings axes = NAMES_OF(job->arena, chosen->sweep);
   PUSH(job->arena, axes, DEPENDENT_AXIS);
+  PUSH(job->arena, axes, PORTABLE_AXIS);
   Settings respelled = {0};
   FOR_EACH (setting, settings) {
     int axis = find_name(axes, setting->name);

@@ -22,11 +22,12 @@ DeclaredParameters requested_parameters(Job *job, Plan *plan, const CompileReque
   return *(DeclaredParameters *)*slot;
 }
 
+// All of a request but its target.
 static const char *request_key(Arena *arena, const CompileRequest *request, size_t used) {
   Text key = {arena};
-  text_format(&key, "request %s:%s %s %d %d %d %d %d %d %d %d", request->path, request->kernel, request->target->name,
-              request->num_warps, request->num_stages, request->cluster, request->min_blocks, request->max_registers,
-              request->dependent, request->fuse, request->may_overlap);
+  text_format(&key, "request %s:%s %d %d %d %d %d %d %d %d", request->path, request->kernel, request->num_warps,
+              request->num_stages, request->cluster, request->min_blocks, request->max_registers, request->dependent,
+              request->fuse, request->may_overlap);
   for (size_t i = 0; i < used; i++) {
     const Binding *binding = &request->bindings.items[i];
     const char *constant = yaml_quote(arena, constant_text(arena, binding->constant));
@@ -41,10 +42,10 @@ static const char *request_key(Arena *arena, const CompileRequest *request, size
 
 Compilation *request_compilation(Job *job, Plan *plan, const CompileRequest *request, size_t used) {
   void **slot = name_slot(job, &plan->known, request_key(job->arena, request, used));
-  if (!*slot) {
-    *slot = NEW_WITH(job->arena, Compilation, *request);
-    PUSH(job->arena, plan->compilations, *slot);
-  }
+  for (Compilation *earlier = *slot; earlier; earlier = earlier->sibling)
+    if (earlier->request.target == request->target) return earlier;
+  *slot = NEW_WITH(job->arena, Compilation, *request, .sibling = *slot);
+  PUSH(job->arena, plan->compilations, *slot);
   return *slot;
 }
 
@@ -87,13 +88,10 @@ static Remark keep_remark(Arena *arena, Remark remark) {
 }
 
 static void keep_compiled(Arena *arena, CompiledKernel result, CompiledKernel *kept) {
-  *kept = (CompiledKernel){keep_text(arena, result.ptx),
-                           keep_text(arena, result.entry),
-                           keep_text(arena, result.ir),
-                           keep_text(arena, result.llvm),
-                           .shared_bytes = result.shared_bytes,
-                           .threads = result.threads,
-                           .hash = result.hash};
+  *kept =
+      (CompiledKernel){keep_text(arena, result.ptx),  keep_text(arena, result.entry),      keep_text(arena, result.ir),
+                       keep_text(arena, result.llvm), .shared_bytes = result.shared_bytes, .threads = result.threads,
+                       .hash = result.hash,           .ptx_version = result.ptx_version,   .asked = result.asked};
   PUSH_ALL(arena, kept->parameters, result.parameters);
   PUSH_ALL(arena, kept->disjoint, result.disjoint);
   kept->remarks.busiest = keep_remark(arena, result.remarks.busiest);
@@ -185,20 +183,12 @@ static void write_dumps(Job *job, Plan *plan, const Compilation *compilation) {
   }
 }
 
-// PTX names its target, so equal text is the same module.
-static Module *find_module(Job *job, Plan *plan, const Compilation *compilation) {
-  const CompiledKernel *result = &compilation->result;
-  void **slot = name_slot(job, &plan->known, result->ptx);
-  if (!*slot) *slot = NEW_WITH(job->arena, Module, {.entry = result->entry, .ptx = {result->ptx, strlen(result->ptx)}});
-  return *slot;
-}
-
 static bool assemble_modules(Job *job, Plan *plan) {
   Pass pass = {job, plan, plan->options.ptx_only ? NULL : find_ptxas(job)};
   if (!pass.ptxas) return true;
   FOR_EACH (each, plan->compilations) {
     Module *module = (*each)->module;
-    if (!module || module->assembled) continue;
+    if (!module || module->assembled || is_implied(plan, module->target)) continue;
     module->assembled = true;
     PUSH(job->arena, pass.queue, *each);
   }
@@ -214,16 +204,32 @@ static bool assemble_modules(Job *job, Plan *plan) {
   return true;
 }
 
+// In rounds, each of which compiles a request for one more of its targets, unless that can borrow the code.
+static bool compile_pending(Job *job, Plan *plan) {
+  for (;;) {
+    Pass pass = {job, plan};
+    FOR_EACH (each, plan->compilations) {
+      if (!(*each)->done && !borrow_result(job, *each) && !awaits_sibling(*each)) PUSH(job->arena, pass.queue, *each);
+    }
+    if (!pass.queue.count) return true;
+    if (!run_pass(&pass)) return false;
+  }
+}
+
+// The oldest target comes first, since newer ones can use its modules.
+static void make_modules(Job *job, Plan *plan) {
+  for (const Target *row = TARGET_TABLE; row < TARGET_TABLE + TARGET_ROWS; row++)
+    FOR_EACH (each, plan->compilations) {
+      Compilation *compilation = *each;
+      if (!compilation->done || compilation->error || compilation->module) continue;
+      if (!same_text(compilation->request.target->name, row->name)) continue;
+      compilation->module = find_module(job, plan, compilation);
+      write_dumps(job, plan, compilation);
+    }
+}
+
 bool run_compilations(Job *job, Plan *plan) {
-  Pass pass = {job, plan};
-  FOR_EACH (each, plan->compilations) {
-    if (!(*each)->done) PUSH(job->arena, pass.queue, *each);
-  }
-  bool succeeded = run_pass(&pass);
-  FOR_EACH (each, pass.queue) {
-    if (!(*each)->done || (*each)->error) continue;
-    (*each)->module = find_module(job, plan, *each);
-    write_dumps(job, plan, *each);
-  }
+  bool succeeded = compile_pending(job, plan);
+  make_modules(job, plan);
   return succeeded && assemble_modules(job, plan);
 }

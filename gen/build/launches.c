@@ -92,7 +92,7 @@ static void request_launch(Lowering *lowering, const Launch *launch, const Compi
                            LoweredLaunch *lowered) {
   Compilation *compilation = request_compilation(lowering->job, lowering->plan, request, lowered->available.count);
   if (!compilation->title) compilation->title = compilation_title(lowering, launch);
-  compilation->required |= !lowering->candidate->may_fail;
+  compilation->required |= !lowering->candidate->may_fail && !is_implied(lowering->plan, request->target);
   lowered->compilation = compilation;
   lowered->provisional = !compilation->done;
 }

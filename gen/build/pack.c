@@ -6,6 +6,7 @@
 typedef struct {
   Job *job;
   BundleModel model;
+  Targets dropped;
   VECTOR(Module *) modules;
   VECTOR(const PlannedKernel *) kernels; // Grows while they are packed, as their callees are met.
 } Packer;
@@ -25,11 +26,13 @@ static BundleLaunch pack_call(Packer *packer, const LoweredLaunch *lowered) {
 static BundleLaunch pack_launch(Packer *packer, const LoweredLaunch *lowered) {
   if (lowered->callee) return pack_call(packer, lowered);
   Arena *arena = packer->job->arena;
-  const Compilation *compilation = lowered->compilation;
+  Compilation *compilation = lowered->compilation;
+  if (has_target(packer->dropped, compilation->module->target))
+    compilation->module = NEW_WITH(arena, Module, compilation->module->packed, compilation->request.target);
   Module *module = compilation->module;
   if (module->index >= packer->modules.count || packer->modules.items[module->index] != module) {
     module->index = (uint32_t)packer->modules.count;
-    module->packed.target = target_index(packer, compilation->request.target);
+    module->packed.target = target_index(packer, module->target);
     PUSH(arena, packer->modules, module);
     PUSH(arena, packer->model.modules, module->packed);
   }
@@ -42,10 +45,12 @@ static BundleLaunch pack_launch(Packer *packer, const LoweredLaunch *lowered) {
   return launch;
 }
 
-static BundleSpecialisation pack_instance(Packer *packer, const Instance *instance) {
+static BundleSpecialisation pack_instance(Packer *packer, const PlannedKernel *kernel, const Instance *instance) {
   BundleSpecialisation packed = instance->signature;
   FOR_EACH (candidate, instance->candidates) {
-    if (candidate->error) continue;
+    if (candidate->error || has_target(packer->dropped, candidate->target)) continue;
+    if (!is_wanted_on(kernel, candidate->target)) continue;
+    if (candidate->stands_in && candidate[-1].error) continue;
     if (!candidate->lowered) fail_internal(packer->job, NOWHERE, "variant '%s' was never compiled", candidate->name);
     BundleVariant variant = candidate->lowered->packed;
     variant.name = candidate->name;
@@ -53,6 +58,7 @@ static BundleSpecialisation pack_instance(Packer *packer, const Instance *instan
     variant.gpu = candidate->gpu;
     variant.note = candidate->note;
     variant.forced_only = candidate->forced_only;
+    variant.stands_in = candidate->stands_in;
     FOR_EACH (launch, candidate->lowered->launches)
       PUSH(packer->job->arena, variant.launches, pack_launch(packer, launch));
     PUSH(packer->job->arena, packed.variants, variant);
@@ -61,8 +67,9 @@ static BundleSpecialisation pack_instance(Packer *packer, const Instance *instan
 }
 
 Blob pack_plan(Job *job, Plan *plan) {
-  Packer packer = {job, {plan->spec->model, TILECAST_VERSION}};
-  FOR_EACH (each, plan->targets) {
+  Packer packer = {job, {plan->spec->model, TILECAST_VERSION}, plan->dropped};
+  Targets targets = built_targets(job->arena, plan);
+  FOR_EACH (each, targets) {
     const Target *target = *each;
     PUSH(job->arena, packer.model.targets,
          (BundleTarget){target->name, (uint32_t)target->capability, target->exact, (uint32_t)target->ptx_version});
@@ -76,7 +83,7 @@ Blob pack_plan(Job *job, Plan *plan) {
     // No kernel of a spec can have such a name.
     if (kernel->callee_kind != CALLEE_NONE) packed.name = arena_format(job->arena, "%s#%zu", packed.name, i);
     FOR_EACH (instance, kernel->instances)
-      PUSH(job->arena, packed.specialisations, pack_instance(&packer, *instance));
+      PUSH(job->arena, packed.specialisations, pack_instance(&packer, kernel, *instance));
     PUSH(job->arena, packer.model.kernels, packed);
   }
   return serialise_bundle(job, &packer.model);

@@ -12,6 +12,9 @@
 size_t planning_ceiling(const Job *job);
 void check_ceiling(Job *job, size_t ceiling, Location where);
 void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling);
+// Whether the plan has the target only because the spec lists none. It then gets no cubins of its own, since those take
+// most of a build's time, and a kernel that cannot be built for it drops the target and does not stop the build.
+bool is_implied(const Plan *plan, const Target *target);
 // Unless the plan has this warning already.
 void warn_once(Job *job, Plan *plan, Location where, const char *message);
 
@@ -60,19 +63,32 @@ const ExprScope *candidate_scope(Job *job, const Instance *instance, const Candi
 const char *pin_candidate(Job *job, const Instance *instance, const Target *target, const Variant *variant,
                           Settings settings, Candidate *candidate);
 
+// The blocks in the largest cluster of the launches that may run.
+int64_t largest_cluster(Job *job, const Instance *instance, const Candidate *candidate);
+
+// portable.c
+
+// False unless the original has clusters of more than 8 blocks, and its variant can do with 8.
+bool make_portable(Job *job, const Instance *instance, const Candidate *original, Candidate *portable);
+
 // callees.c
 
+// False for a callee on a target where nothing calls it.
+bool is_wanted_on(const PlannedKernel *kernel, const Target *target);
 // Sets the candidate's `calls`. Returns why a pinned callee can never match, or null.
 const char *plan_calls(Job *job, const Instance *instance, Candidate *candidate, const ExprScope *scope);
 
 // compilations.c
 
-typedef struct {
-  BundleModule packed; // All but its target's index.
+typedef struct Module Module;
+struct Module {
+  BundleModule packed;  // All but its target's index.
+  const Target *target; // Newer ones may use it too.
+  Module *same_body;    // An earlier one, for another target.
   bool assembled;
   const char *error; // From ptxas.
   uint32_t index;    // Its place in the bundle last packed.
-} Module;
+};
 
 // One distinct request to the compiler.
 struct Compilation {
@@ -83,6 +99,7 @@ struct Compilation {
   const char *error;
   CompiledKernel result;
   Module *module;
+  Compilation *sibling; // The latest earlier request that differs only in its target.
 };
 
 // The parameters of the request's kernel. Each kernel is parsed once.
@@ -91,6 +108,15 @@ DeclaredParameters requested_parameters(Job *job, Plan *plan, const CompileReque
 Compilation *request_compilation(Job *job, Plan *plan, const CompileRequest *request, size_t used);
 // Compiles, dumps and assembles whatever is new. It stops and returns false once a required compilation fails.
 bool run_compilations(Job *job, Plan *plan);
+
+// sharing.c
+
+// Takes a sibling's code, if the compiler would give the same.
+bool borrow_result(Job *job, Compilation *compilation);
+// Whether a sibling that might lend its code has yet to be compiled.
+bool awaits_sibling(const Compilation *compilation);
+// An earlier module with the same code that serves the compilation's target, or else a new one.
+Module *find_module(Job *job, Plan *plan, const Compilation *compilation);
 
 // launches.c
 

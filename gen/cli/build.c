@@ -90,14 +90,16 @@ static void print_summary(Job *job, const Plan *plan, const char *output, size_t
     kernels++;
     FOR_EACH (instance, (*kernel)->instances) {
       FOR_EACH (candidate, (*instance)->candidates)
-        variants += !candidate->error;
+        variants += !candidate->error && !has_target(plan->dropped, candidate->target);
     }
   }
   Strings targets = {0};
-  FOR_EACH (target, plan->targets)
+  Targets built = built_targets(job->arena, plan);
+  FOR_EACH (target, built)
     PUSH(job->arena, targets, (*target)->name);
   fprintf(stderr, "%s: %s, %s for %s, %zu KiB\n", output, counted(job->arena, kernels, "kernel"),
-          counted(job->arena, variants, "variant"), join_text(job->arena, targets, " and "), (bytes + KIB - 1) / KIB);
+          counted(job->arena, variants, "variant"), join_text(job->arena, targets, targets.count > 2 ? ", " : " and "),
+          (bytes + KIB - 1) / KIB);
   if (plan->options.emit_folder) fprintf(stderr, "%s: the forms that --emit named\n", plan->options.emit_folder);
 }
 

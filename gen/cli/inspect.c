@@ -181,6 +181,7 @@ static void print_variant(Arena *arena, const BundleModel *model, const BundleSp
   if (*or_empty(variant->settings)) printf(" (%s)", variant->settings);
   if (*or_empty(variant->gpu)) printf(", tuned on %s", variant->gpu);
   if (variant->forced_only) printf(", only when forced");
+  if (variant->stands_in) printf(", only where the one above cannot be scheduled");
   putchar('\n');
   if (variant->conditions.count) printf("      when %s\n", conditions_text(arena, variant));
   FOR_EACH (piece, variant->workspace)
@@ -198,22 +199,22 @@ static void print_variant(Arena *arena, const BundleModel *model, const BundleSp
   }
 }
 
-// Dispatch gives an untuned GPU the rules of the first real model.
+// Dispatch gives an untuned GPU the rules of the nearest real model.
 static void print_target(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner, uint32_t index,
                          bool even_if_empty) {
   const BundleTarget *target = &model->targets.items[index];
   VECTOR(const BundleVariant *) variants = {0};
-  const char *first = NULL;
+  Strings models = {0};
   FOR_EACH (variant, owner->variants) {
     if (variant->target != index) continue;
     PUSH(arena, variants, variant);
-    if (!first && variant->gpu && !same_text(variant->gpu, SIMULATOR_NAME)) first = variant->gpu;
+    if (variant->gpu && !same_text(variant->gpu, SIMULATOR_NAME)) push_unique(arena, &models, variant->gpu);
   }
   if (!variants.count && !even_if_empty) return;
   printf("  %s", target->name);
-  if (first)
+  if (models.count)
     printf(": a GPU of capability %u.%u with no tuning of its own takes that of %s", target->capability / 10,
-           target->capability % 10, first);
+           target->capability % 10, join_text(arena, models, " or "));
   putchar('\n');
   FOR_EACH (variant, variants)
     print_variant(arena, model, owner, *variant);

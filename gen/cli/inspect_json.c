@@ -97,11 +97,11 @@ static json_t *variant_json(Arena *arena, const BundleModel *model, const Bundle
     else
       json_array_append_new(launches, launch_json(model, step, bindings));
   }
-  return json_pack("{so so so so so sb sb so so so so}", "name", text_json(variant->name), "target",
+  return json_pack("{so so so so so sb sb sb so so so so}", "name", text_json(variant->name), "target",
                    text_json(model->targets.items[variant->target].name), "guard", text_json(variant->guard),
                    "conditions", conditions, "settings", text_json(variant->settings), "reference", variant->reference,
-                   "forced_only", variant->forced_only, "tuned_on", text_json(variant->gpu), "workspace", workspace,
-                   "launches", launches, "calls", calls);
+                   "forced_only", variant->forced_only, "stands_in", variant->stands_in, "tuned_on",
+                   text_json(variant->gpu), "workspace", workspace, "launches", launches, "calls", calls);
 }
 
 static json_t *specialisation_json(Arena *arena, const BundleModel *model, const BundleSpecialisation *owner) {

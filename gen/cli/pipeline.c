@@ -22,6 +22,7 @@ Plan *plan_spec(Job *job, const Spec *spec, const BuildOptions *options) {
 }
 
 Blob finish_plan(Job *job, Plan *plan) {
+  add_stand_ins(job, plan);
   compile_plan(job, plan);
   FOR_EACH (warning, plan->warnings)
     fprintf(stderr, "%s\n", *warning);

@@ -25,12 +25,13 @@ DeviceOptions device_options(Job *job, CommandLine *line) {
   int64_t ordinal = 0;
   const char *number = after_prefix(device, "cuda:");
   bool is_numbered = number && parse_integer(number, &ordinal);
-  if (same_text(device, "sim"))
+  options.gpu = after_prefix(device, "sim:");
+  if (same_text(device, "sim") || options.gpu)
     options.kind = DEVICE_SIMULATOR;
   else if (same_text(device, "cuda") || (is_numbered && ordinal >= 0 && ordinal < MOST_DEVICES))
     options.kind = DEVICE_CUDA;
   else
-    fail_usage(job, line, "--device takes cuda, cuda:N or sim, not '%s'", device);
+    fail_usage(job, line, "--device takes cuda, cuda:N, sim or sim:GPU, not '%s'", device);
   options.ordinal = (int)ordinal;
   return options;
 }

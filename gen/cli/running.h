@@ -7,7 +7,7 @@
 
 // Rows for option tables.
 #define DEVICE_OPTIONS                                                                                          \
-  {"device", 'd', "DEVICE", "cuda, cuda:N or sim (default: a GPU if there is one, else the simulator)"},        \
+  {"device", 'd', "DEVICE", "cuda, cuda:N, sim or sim:GPU (default: a GPU if there is one, else sim)"},         \
       {"target", 0, "TARGET", "use this target's code, such as sm_80 (default: the nearest to the GPU)"},       \
       {"seed", 0, "N", "seed of the examples' values and of the simulator's schedule (default: 0)"},            \
       {"limit", 0, "N", "on the simulator, skip examples whose reference takes more than N warp instructions"}, \

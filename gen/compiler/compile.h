@@ -116,6 +116,8 @@ typedef struct {
   uint64_t hash;             // Of the IR after the passes. See `hash_kernel`.
   PointerPairs disjoint;     // The code is right only if the tensors of each pair do not overlap.
   KernelRemarks remarks;     // If the request kept them.
+  int ptx_version;           // The least that its instructions need, or 0 if any will do.
+  TargetQuestions asked;     // A target that answers alike gets the same code, if its shared memory holds it.
 } CompiledKernel;
 
 typedef struct {
@@ -130,5 +132,10 @@ DeclaredParameters declared_parameters(Job *job, const CompileRequest *request);
 
 // Safe on many threads at once, each with its own job. The result lives in the job's arena.
 CompiledKernel compile_kernel(Job *job, const CompileRequest *request);
+
+// The same PTX under another target's name and version.
+const char *ptx_for_target(Arena *arena, const CompiledKernel *compiled, const Target *target);
+// What follows those.
+const char *ptx_body(const char *ptx);
 
 #endif

@@ -284,7 +284,7 @@ static const char *assemble_text(const Drafter *drafter, Strings notes) {
   text_append(&text, "# Written by tilecast init. A comment beside a value says where in the config it came from.\n");
   FOR_EACH (note, notes)
     text_format(&text, "# Note: %s.\n", *note);
-  text_format(&text, "version: %d\nmodel: %s\ntargets: [sm_90a, sm_80]\nkernels:\n%s", SPEC_VERSION,
+  text_format(&text, "version: %d\nmodel: %s\nkernels:\n%s", SPEC_VERSION,
               yaml_quote(arena, config->model_type ? config->model_type : "model"), text_string(&drafter->body));
   return text.data;
 }

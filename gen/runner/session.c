@@ -1,6 +1,7 @@
 // Opens a device and a bundle, and ties their resources to an arena.
 #include "runner/session.h"
 
+#include "support/target.h"
 #include "support/text.h"
 
 #include <stdio.h>
@@ -46,11 +47,12 @@ Session *open_session(Job *job, const DeviceOptions *options) {
   if (options->kind == DEVICE_CUDA || (options->kind == DEVICE_ANY && device_count_cuda() > 0)) {
     require(job, device_open_cuda(options->ordinal, &session->device));
   } else {
-    // The simulated GPU is one of the target's own kind.
-    int capability =
-        options->target ? (int)strtol(options->target + strcspn(options->target, "0123456789"), NULL, 10) : 0;
-    tilecast_simulator_options simulator = {sizeof simulator, options->seed, options->instruction_limit, capability,
-                                            .print = print_from_kernel};
+    // Unless a model is named, the simulated GPU is one of the target's own kind.
+    bool follows_target = options->target && !options->gpu;
+    int capability = follows_target ? find_target(job, options->target, NOWHERE)->capability : 0;
+    tilecast_simulator_options simulator = {sizeof simulator,           options->seed,
+                                            options->instruction_limit, capability,
+                                            .print = print_from_kernel, .gpu = options->gpu};
     require(job, device_open_simulator(&simulator, &session->device));
   }
   session->info = device_info(session->device);

@@ -18,6 +18,7 @@ typedef struct {
   uint64_t instruction_limit; // On the simulator, for one launch of a reference.
   size_t size_limit;          // On the simulator, the bytes of an example's tensors.
   double time_limit;          // On a GPU, the seconds to wait for a kernel; 0 for ever.
+  const char *gpu;            // The model that the simulator stands for, or null.
 } DeviceOptions;
 
 typedef struct Python Python;

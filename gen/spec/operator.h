@@ -12,6 +12,8 @@ enum { OPERATOR_VERSION = 2, MOST_COMBINATIONS = 4096 };
 
 // The built-in sweep axis of every variant: programmatic dependent launch.
 #define DEPENDENT_AXIS "dependent"
+// A setting that every variant takes: `cluster_limit()` is then at most PORTABLE_CLUSTER.
+#define PORTABLE_AXIS "portable_clusters"
 
 typedef struct {
   const char *name;

@@ -101,6 +101,12 @@ static void read_targets(Job *job, Spec *spec, const Yaml *node) {
   if (node) return;
   add_target(job, &spec->targets, "sm_90a", NOWHERE);
   add_target(job, &spec->targets, "sm_80", NOWHERE);
+  for (const Target *row = TARGET_TABLE; row < TARGET_TABLE + TARGET_ROWS; row++) {
+    const Target *target = find_target(job, row->name, NOWHERE);
+    if (has_target(spec->targets, target)) continue;
+    PUSH(job->arena, spec->targets, target);
+    PUSH(job->arena, spec->implied_targets, target);
+  }
 }
 
 const Spec *parse_spec(Job *job, const Source *source, const char *templates) {

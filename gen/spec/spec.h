@@ -32,6 +32,7 @@ typedef struct {
   const char *path, *model;
   const char *templates;
   Targets targets;
+  Targets implied_targets; // Of a spec that lists none: all the others. See `is_implied` in build/stages.h.
   VECTOR(SpecKernel) kernels;
 } Spec;
 

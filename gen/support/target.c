@@ -5,6 +5,12 @@
 
 #include <strings.h>
 
+bool has_target(Targets targets, const Target *target) {
+  FOR_EACH (each, targets)
+    if (*each == target) return true;
+  return false;
+}
+
 const Target *find_target(Job *job, const char *name, Location where) {
   Text known = {job->arena};
   for (int row = 0; row < TARGET_ROWS; row++) {
@@ -16,9 +22,7 @@ const Target *find_target(Job *job, const char *name, Location where) {
 
 void add_target(Job *job, Targets *targets, const char *name, Location where) {
   const Target *target = find_target(job, name, where);
-  FOR_EACH (earlier, *targets)
-    if (*earlier == target) return;
-  PUSH(job->arena, *targets, target);
+  if (!has_target(*targets, target)) PUSH(job->arena, *targets, target);
 }
 
 TargetFeature find_feature(Job *job, const char *name, Location where) {

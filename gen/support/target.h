@@ -7,6 +7,8 @@
 
 typedef VECTOR(const Target *) Targets;
 
+bool has_target(Targets targets, const Target *target);
+
 // These fail at `where`, and list the names that exist.
 const Target *find_target(Job *job, const char *name, Location where);
 // Unless `targets` has it already.

@@ -13,9 +13,11 @@
 typedef struct {
   const TunedKernel *kernel;
   Instance *instance;
+  const Target *target;
   Machine machine;
-  bool is_quiet; // The rules were timed on another instance: a shipped spec's, a callee's equal, or the full size.
-  bool changed;  // A rule that applies was timed on other code.
+  // The rules were timed on something else: a shipped spec's instance, a callee's equal, the full size or a relative.
+  bool is_quiet;
+  bool changed; // A rule that applies was timed on other code.
 } Applied;
 typedef VECTOR(Applied) AppliedList;
 
@@ -35,11 +37,11 @@ static void warn_stale(Job *job, Plan *plan, const Applied *applied, const Tunin
 }
 
 static void add_rules(Job *job, Plan *plan, const Applied *applied) {
-  const Target *target = find_target(job, applied->machine.target, NOWHERE);
   Candidates candidates = {0};
   FOR_EACH (rule, applied->kernel->rules) {
     Candidate candidate;
-    const char *refusal = make_candidate(job, applied->instance, target, rule->variant, rule->settings, &candidate);
+    const char *refusal =
+        make_candidate(job, applied->instance, applied->target, rule->variant, rule->settings, &candidate);
     if (refusal) {
       warn_stale(job, plan, applied, rule, refusal);
       break;
@@ -103,44 +105,64 @@ static void note_changes(Job *job, Plan *plan, const Tuning *tuning, AppliedList
   PUSH(job->arena, plan->warnings, note);
 }
 
-// The files for the plan's targets. An untuned GPU takes the first model's rules. Each file goes to the front, so those
-// of the target's own architecture are applied last, and in reverse.
-static Tunings in_order_of_use(Job *job, const Plan *plan, Tunings tunings) {
+// The files of one target. Among equally near models, an untuned GPU takes the first's rules. Each file goes to the
+// front, so those from the target's own architecture are applied last, and in reverse.
+static Tunings in_order_of_use(Job *job, const Target *target, Tunings tunings) {
   Tunings ordered = {0};
   for (int native = 0; native <= 1; native++)
-    for (size_t i = tunings.count; i--;)
-      FOR_EACH (target, plan->targets) {
-        Machine machine = tunings.items[i].machine;
-        if (same_text((*target)->name, machine.target) && (machine.capability == (*target)->capability) == native)
-          PUSH(job->arena, ordered, tunings.items[i]);
-      }
+    for (size_t i = tunings.count; i--;) {
+      Machine machine = tunings.items[i].machine;
+      if (same_text(target->name, machine.target) && (machine.capability == target->capability) == native)
+        PUSH(job->arena, ordered, tunings.items[i]);
+    }
   return ordered;
 }
 
 // The simulator's rules serve no GPU, so they do not count.
-static bool has_rules(const TuningMatch *match, const char *target) {
+static bool has_rules(const TuningMatch *match, const Target *target) {
   FOR_EACH (tuning, match->tunings) {
-    bool is_for_target = !is_simulator(tuning->machine) && same_text(tuning->machine.target, target);
+    bool is_for_target = !is_simulator(tuning->machine) && same_text(tuning->machine.target, target->name);
     if (is_for_target && find_tuned(tuning, match->equal)) return true;
   }
   return false;
 }
 
-// Passes over the targets for which `preferred`, if given, has rules.
-static void apply_match(Job *job, Plan *plan, const TuningMatch *match, const TuningMatch *preferred,
+// Gives `target` the rules that were timed on `timed`.
+static void apply_match(Job *job, Plan *plan, const TuningMatch *match, const Target *timed, const Target *target,
                         AppliedList *list) {
-  Tunings ordered = in_order_of_use(job, plan, match->tunings);
+  Tunings ordered = in_order_of_use(job, timed, match->tunings);
   FOR_EACH (tuning, ordered) {
-    if (preferred && has_rules(preferred, tuning->machine.target)) continue;
+    if (timed != target && is_simulator(tuning->machine)) continue;
     FOR_EACH (kernel, tuning->kernels) {
       if (!kernel->rules.count || !is_tuning_of(kernel, match->equal)) continue;
-      bool is_quiet = match->instance != match->equal || match->instance->shrunk.count;
-      Applied applied = {kernel, match->instance, tuning->machine, is_quiet};
+      bool is_quiet = match->instance != match->equal || match->instance->shrunk.count || timed != target;
+      Applied applied = {kernel, match->instance, target, tuning->machine, is_quiet};
       // A copy of its own, by which its candidates are found again.
       applied.machine.gpu = arena_string(job->arena, applied.machine.gpu);
       add_rules(job, plan, &applied);
       PUSH(job->arena, *list, applied);
     }
+  }
+}
+
+// The target itself if anything was tuned for it, and otherwise its nearest relative for which something was.
+static const Target *timed_target(Job *job, const TuningMatch *own, const TuningMatch *shipped, const Target *target) {
+  for (const char *name = target->name; name;) {
+    const Target *relative = find_target(job, name, NOWHERE);
+    if (has_rules(own, relative) || has_rules(shipped, relative)) return relative;
+    name = relative->relative;
+  }
+  return target;
+}
+
+// Rules go to the front, so the first target comes last.
+static void apply_matches(Job *job, Plan *plan, const TuningMatch *own, const TuningMatch *shipped, AppliedList *list) {
+  for (size_t i = plan->targets.count; i--;) {
+    const Target *target = plan->targets.items[i];
+    const Target *timed = timed_target(job, own, shipped, target);
+    if (!has_rules(own, timed)) apply_match(job, plan, shipped, timed, target, list);
+    if (timed != target) apply_match(job, plan, own, timed, target, list);
+    apply_match(job, plan, own, target, target, list);
   }
 }
 
@@ -168,8 +190,7 @@ static void tune_instances(Job *job, Plan *plan, TuningMatches own, AppliedList 
   size_t first_new = list->count;
   for (size_t i = 0; i < own.count; i++) {
     follow_renames(job, plan, &own.items[i]);
-    apply_match(job, plan, &shipped[i], &own.items[i], list);
-    apply_match(job, plan, &own.items[i], NULL, list);
+    apply_matches(job, plan, &own.items[i], &shipped[i], list);
   }
   if (list->count > first_new) compile_plan(job, plan);
   for (size_t i = first_new; i < list->count; i++)
@@ -188,7 +209,11 @@ void apply_tuning(Job *job, Plan *plan) {
     tune_instances(job, plan, untuned, &list);
     plan_callees(job, plan);
   }
-  Tunings ordered = in_order_of_use(job, plan, own);
+  Tunings ordered = {0};
+  FOR_EACH (target, plan->targets) {
+    Tunings of_target = in_order_of_use(job, *target, own);
+    PUSH_ALL(job->arena, ordered, of_target);
+  }
   FOR_EACH (tuning, ordered) {
     note_changes(job, plan, tuning, list);
     FOR_EACH (kernel, tuning->kernels)

@@ -103,6 +103,9 @@ typedef struct tilecast_simulator_options {
   // Receives what kernels print. Without it the text is dropped.
   void (*print)(void *user, const char *text);
   void *user;
+  // The model to stand for, such as "H20" or "B200", or null. It gives the limits that are left at 0.
+  const char *gpu;
+  uint64_t cluster_limit; // The most blocks in a cluster; 0 for all that the capability allows.
 } tilecast_simulator_options;
 
 // `options` may be null. A simulator must outlive the bundles that use it.

@@ -14,12 +14,14 @@ SCALE_GROUP = 32  # Elements that share a scale byte in FP4.
 NAN_SCALE = 0xFF  # E2M1 has no NaN, so this scale byte makes one of its whole group.
 
 # `stride` is the bytes from a page to the next. Unpaged keys count as pages of one key.
-Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE"])
+Cache = namedtuple("Cache", ["bytes", "stride", "FORMAT", "HEAD_DIM", "PAGE_SIZE", "PACKED_SCALES"])
 
 
 @triton.jit
-def open_cache(cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr):
-    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, 1 if FORMAT == "bf16" else PAGE_SIZE)
+def open_cache(cache, stride, FORMAT: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
+               PACKED_SCALES: tl.constexpr = False):
+    KEYS: tl.constexpr = 1 if FORMAT == "bf16" else PAGE_SIZE
+    return Cache(cache.to(tl.pointer_type(tl.uint8)), stride, FORMAT, HEAD_DIM, KEYS, PACKED_SCALES)
 
 
 def key_bytes(FORMAT, HEAD_DIM):
@@ -39,6 +41,19 @@ def scale_bytes(FORMAT, HEAD_DIM):
     if FORMAT == "fp4":
         return HEAD_DIM // SCALE_GROUP
     return 4 if FORMAT == "fp8" else 0
+
+
+@triton.jit
+def exponent_to_scale(exponent):
+    """A UE8M0 byte e, as an int32, stands for 2^(e - 127). For 0 that is a subnormal float32."""
+    power = tl.maximum(exponent << 23, 1 << 22).to(tl.float32, bitcast=True)
+    return tl.where(exponent == NAN_SCALE, float("nan"), power)
+
+
+@triton.jit
+def word_to_scale(word, PACKED: tl.constexpr):
+    """Of an FP8 key. 0.5 is 0x3F000000 as a float32, and 0x7E7E7E7E if PACKED, of which the first byte counts."""
+    return exponent_to_scale((word & 0xFF).to(tl.int32)) if PACKED else word.to(tl.float32, bitcast=True)
 
 
 @triton.jit

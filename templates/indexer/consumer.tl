@@ -12,6 +12,7 @@ import tilecast.language as tc
 
 from lib import pipeline
 
+from .cache import word_to_scale
 from .operands import multiply_pairs, read_keys, to_lanes
 
 BF16_ONES = 0x3F803F80
@@ -28,7 +29,7 @@ def read_own(ring, stage, start, tiles):
     keys = tc.tile(tiles) + tc.warp_id() * 16 + g + 8 * (tc.lane_id() & 1)
     visible = keys % ring.RUN < tl.load(ring.counts + stage * ring.RUNS + keys // ring.RUN)
     scales = tl.load(ring.scales.index(stage).address + keys) if ring.FORMAT == "fp8" else None
-    return Own(start + keys, visible, None if scales is None else 0.5 * scales.to(tl.float32, bitcast=True))
+    return Own(start + keys, visible, None if scales is None else 0.5 * word_to_scale(scales, ring.PACKED_SCALES))
 
 
 @tc.thread

@@ -16,7 +16,7 @@ def scramble(x):
 @tc.thread
 def fill_cache(
     cache, cache_stride0, example_seed, least_exponent, exponents, PAGE_BYTES: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    HEAD_DIM: tl.constexpr, CACHE_FORMAT: tl.constexpr,
+    HEAD_DIM: tl.constexpr, CACHE_FORMAT: tl.constexpr, PACKED_SCALES: tl.constexpr,
 ):
     """A block for each page. Scales have one of `exponents` biased exponents, from the least up."""
     PAYLOAD: tl.constexpr = PAGE_SIZE * key_bytes(CACHE_FORMAT, HEAD_DIM)
@@ -29,6 +29,6 @@ def fill_cache(
             byte = tl.where(i < PAYLOAD, byte, least_exponent.to(tl.uint32) + byte % exponents.to(tl.uint32))
         else:
             exponent = least_exponent.to(tl.uint32) - 8 + (noise >> 23) % exponents.to(tl.uint32)
-            scale = (exponent << 23) | (noise & 0x7FFFFF)
+            scale = exponent * 0x01010101 if PACKED_SCALES else (exponent << 23) | (noise & 0x7FFFFF)
             byte = tl.where(i < PAYLOAD, tl.where(byte & 0x7F == 0x7F, 0, byte), scale >> shift)
         tl.store(cache + page.to(tl.int64) * cache_stride0 + i, byte.to(tl.uint8))

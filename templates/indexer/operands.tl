@@ -26,10 +26,16 @@ Queries = namedtuple("Queries", ["q", "w", "heads", "weights", "ROWS", "HEADS", 
 
 
 @triton.jit
+def operand_type(dtype):
+    """FP8 is exact in float16, which serves where tensor cores do not take it."""
+    return tl.float16 if dtype == tl.float8e4nv and not tc.supports("fp8_mma") else dtype
+
+
+@triton.jit
 def make_queries(q, w, HEADS: tl.constexpr, ROUNDING: tl.constexpr, GROUP: tl.constexpr, ROWS: tl.constexpr):
     """Room for GROUP rows, of which ROWS go into one product."""
     WIDTH: tl.constexpr = triton.next_power_of_2(HEADS)
-    heads = tc.shared_tiles(q.pointer.dtype.element_ty, [ROWS * WIDTH, DEPTH], tl.cdiv(GROUP, ROWS))
+    heads = tc.shared_tiles(operand_type(q.pointer.dtype.element_ty), [ROWS * WIDTH, DEPTH], tl.cdiv(GROUP, ROWS))
     weights = tc.shared_tiles(tl.bfloat16 if ROUNDING == "bf16" else tl.float32, [ROWS * WIDTH], heads.count)
     return Queries(q, w, heads, weights, ROWS, HEADS, WIDTH, ROUNDING)
 
@@ -37,7 +43,9 @@ def make_queries(q, w, HEADS: tl.constexpr, ROUNDING: tl.constexpr, GROUP: tl.co
 @triton.jit
 def permute_depth(x, FORMAT: tl.constexpr):
     """Tensor cores give lane t the terms 32 v + 8 j + 2 t + e. It reads the elements 32 v + 8 t + 2 j + e of a bf16
-    key, and decodes 32 t + 8 v + 4 e + j of an FP4 key."""
+    key, decodes 32 t + 8 v + 4 e + j of an FP4 key, and widens 32 t + 8 v + 2 j + e of an FP8 key."""
+    if FORMAT == "fp8" and x.dtype == tl.float16:
+        return x.reshape(x.shape[0], 4, 16, 2).permute(0, 2, 1, 3).reshape(x.shape)
     if FORMAT == "fp4":
         return x.reshape(x.shape[0], 4, 4, 2, 4).permute(0, 2, 4, 1, 3).reshape(x.shape)
     return x if FORMAT == "fp8" else x.reshape(x.shape[0], 4, 4, 4, 2).permute(0, 1, 3, 2, 4).reshape(x.shape)
@@ -61,7 +69,7 @@ def stage_queries(queries, first, count, FORMAT: tl.constexpr):
         weights = [tl.load(p, (row < count) & (weighed < queries.HEADS)) for p, row in zip(places, rows)]
         for i in tl.static_range(len(rows)):
             if (start + i) * ROWS < count:
-                queries.heads.index(start + i).store(permute_depth(heads[i], FORMAT))
+                queries.heads.index(start + i).store(permute_depth(heads[i].to(queries.heads.first.dtype), FORMAT))
                 tl.store(queries.weights.index(start + i).address + line, weights[i])
 
 
@@ -112,7 +120,7 @@ def read_keys(ring, stage, first: tl.constexpr):
     KEYS: tl.constexpr = 16 * tc.num_warps()
     payloads = ring.payloads.index(stage).slice(first, KEYS)
     if ring.FORMAT == "fp8":
-        return payloads.load()
+        return permute_depth(payloads.load().to(operand_type(payloads.dtype)), "fp8")
     if ring.FORMAT == "bf16":  # Neighbouring lanes take keys 4 apart, whose pieces lie in different banks.
         return payloads.load().reshape(KEYS // 8, 2, 4, 4, 4, 4, 2).permute(0, 2, 1, 3, 5, 4, 6).reshape(KEYS, DEPTH)
     exponents = read_exponents(ring.scales.index(stage).slice(first, KEYS))  # First, or they wait for the load's fence.

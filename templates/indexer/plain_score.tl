@@ -4,7 +4,7 @@ import triton.language as tl
 import tilecast.language as tc
 
 from .addressing import Addressing, candidate_position, find_slot, read_block, read_length, read_request
-from .cache import NAN_SCALE, SCALE_GROUP, locate, open_cache
+from .cache import SCALE_GROUP, exponent_to_scale, locate, open_cache, word_to_scale
 
 
 @tc.thread
@@ -24,10 +24,10 @@ def load_key(cache, slot):
     if cache.FORMAT == "fp4":
         codes = tl.load(payload + element // 2).to(tl.int32) >> (element % 2 * 4) & 15
         exponents = tl.load(scales + element // SCALE_GROUP).to(tl.int32)
-        powers = tl.maximum(exponents << 23, 1 << 22).to(tl.float32, bitcast=True)
-        return decode_e2m1(codes) * tl.where(exponents == NAN_SCALE, float("nan"), powers), 1.0
+        return decode_e2m1(codes) * exponent_to_scale(exponents), 1.0
     elif cache.FORMAT == "fp8":
-        scale = tc.bitcast(tl.load(scales + tl.arange(0, 4)), tl.float32)[0]
+        word = tc.bitcast(tl.load(scales + tl.arange(0, 4)), tl.int32 if cache.PACKED_SCALES else tl.float32)[0]
+        scale = word_to_scale(word, cache.PACKED_SCALES)
         return tl.load(payload + element).to(tl.float8e4nv, bitcast=True).to(tl.float32), scale
     else:
         return tl.load(payload.to(tl.pointer_type(tl.bfloat16)) + element).to(tl.float32), 1.0
@@ -65,6 +65,7 @@ def score(
     table_stride, table_rows, ratio, slot_count, lengths, max_length, blocks, blocks_stride, scores, scores_stride0,
     width, expected, mismatches, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, BLOCK_SIZE: tl.constexpr,
     PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr,
+    PACKED_SCALES: tl.constexpr,
 ):
     """The grid is (rows, any). With `expected` it writes no scores, but counts those that are further from it than
     the bound: a share of the same sum over the absolute value of every factor."""
@@ -75,7 +76,7 @@ def score(
         tl.store(query + i, tl.load(q + row * q_stride0 + i // HEAD_DIM * q_stride1 + i % HEAD_DIM).to(tl.float32))
     tc.barrier()
 
-    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE)
+    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, PACKED_SCALES)
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
     request = read_request(requests, row)
     length = read_length(lengths, row, max_length)

@@ -22,7 +22,7 @@ Span = namedtuple("Span", ["first", "step", "end", "request", "length", "blocks"
 # `pages` is a tensor map of the keys' payloads, or None to gather them. With STREAMING they are the first to leave L2.
 Source = namedtuple("Source", ["cache", "addressing", "pages", "STREAMING"])
 # A stage has KEYS payloads and a word of scales for each. For each of its RUNS it `counts` the keys that are visible.
-Ring = namedtuple("Ring", ["barriers", "payloads", "scales", "counts", "KEYS", "RUN", "RUNS", "FORMAT"])
+Ring = namedtuple("Ring", ["barriers", "payloads", "scales", "counts", "KEYS", "RUN", "RUNS", "FORMAT", "PACKED_SCALES"])
 
 
 @triton.jit
@@ -31,7 +31,7 @@ def make_ring(cache, KEYS: tl.constexpr, RUN: tl.constexpr, STAGES: tl.constexpr
     payloads = tc.shared_tiles(DTYPE, [KEYS, key_bytes(cache.FORMAT, cache.HEAD_DIM) // DTYPE.itemsize], STAGES)
     scales = None if cache.FORMAT == "bf16" else tc.shared_tiles(tl.uint32, [KEYS], STAGES)
     counts = tc.shared(tl.int32, STAGES * KEYS // RUN)
-    return Ring(pipeline.make(STAGES), payloads, scales, counts, KEYS, RUN, KEYS // RUN, cache.FORMAT)
+    return Ring(pipeline.make(STAGES), payloads, scales, counts, KEYS, RUN, KEYS // RUN, cache.FORMAT, cache.PACKED_SCALES)
 
 
 @tc.thread

@@ -16,7 +16,7 @@ define:
   max_length: table_keys if paged else min(slot_count, max_keys)
   cache_stride: stride(cache, 0) * sizeof(cache)
   tensor_cores: >-
-    head_dim == 128 and heads % 8 == 0 and heads <= 64 and (not fp8 or supports('wgmma'))
+    head_dim == 128 and heads % 8 == 0 and heads <= 64
     and aligned(q, 16) and aligned(cache, 16) and slot_count > 0 and 0 <= cache_stride
   page_run: gcd(page_size, 64) if paged else 64 # Keys that surely lie side by side.
   # Of a variant that is repeated for each `table`.

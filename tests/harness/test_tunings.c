@@ -23,8 +23,9 @@ static bool is_outdated(const TunedSpec *spec, const char *text) {
 // The default variants and ptxas are left out, since they would take most of the time.
 static void check_tuning(Job *job, void *data) {
   const TunedSpec *spec = data;
-  Plan *plan =
-      plan_build(job, read_spec(job, spec->path, SOURCE_FOLDER "/templates"), &(BuildOptions){.ptx_only = true});
+  BuildOptions options = {.ptx_only = true};
+  PUSH(job->arena, options.targets, "sm_90a");
+  Plan *plan = plan_build(job, read_spec(job, spec->path, SOURCE_FOLDER "/templates"), &options);
   FOR_EACH (kernel, plan->kernels)
     FOR_EACH (instance, (*kernel)->instances)
       (*instance)->candidates.count = 0;

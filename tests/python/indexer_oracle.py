@@ -34,12 +34,17 @@ def encode(keys, cache_format, scale_format="f32"):
         codes, scale_bytes = quantise_fp4(keys)
         return (codes[:, 0::2] + 16 * codes[:, 1::2]).byte(), scale_bytes.byte()
     scales = (keys.float().abs().amax(-1, keepdim=True).clamp(min=1e-4).double() / 448).float()
-    if scale_format == "ue8m0":
+    if scale_format in ("ue8m0", "packed_ue8m0"):
         scales = (2 ** scales.double().log2().ceil()).float()
-    return (keys.float() / scales).to(torch.float8_e4m3fn).view(torch.uint8), scales.view(torch.uint8)
+    payload = (keys.float() / scales).to(torch.float8_e4m3fn).view(torch.uint8)
+    if scale_format == "packed_ue8m0":
+        return payload, (scales.log2() + 127).byte().repeat(1, 4)
+    return payload, scales.view(torch.uint8)
 
 
-def decode(payload, scales, cache_format):
+def decode(payload, scales, cache_format, scale_format="f32"):
+    if scale_format == "packed_ue8m0":
+        return payload.view(torch.float8_e4m3fn).double() * 2 ** (scales[:, :1].double() - 127)
     if cache_format == "fp4":
         return fp4_values(torch.stack([payload % 16, payload // 16], -1).flatten(1).long(), scales)
     return payload.view(torch.float8_e4m3fn).double() * scales.view(torch.float32).double()
@@ -117,10 +122,11 @@ def make_problem(lengths, requests, context, table="page_table", *, heads=32, he
     if cache_format == "bf16":
         keys = torch.randn(context, head_dim).bfloat16()
         return Problem(q, weights, keys, keys.double(), lengths, page_size)
+    scale_format = constants.get("scale_format")
     shape = (max(requests) + 1, math.ceil(context / page_size))
     slots = (math.prod(shape) + 2) * page_size
     sizes = 2.0 ** torch.randint(-4, 3, (slots, head_dim // 32)).repeat_interleave(32, 1)
-    payload, scales = encode((torch.randn(slots, head_dim) * sizes).bfloat16(), cache_format)
+    payload, scales = encode((torch.randn(slots, head_dim) * sizes).bfloat16(), cache_format, scale_format)
     cache = to_pages(payload, scales, page_size)
     cache[0] = cache[-1] = 0xFF
     pages = (torch.randperm(math.prod(shape)) + 1).view(shape).int()
@@ -130,7 +136,9 @@ def make_problem(lengths, requests, context, table="page_table", *, heads=32, he
         addressing |= {table: (2 * every_slot[..., None] + torch.arange(2)).flatten(1).int(), "ratio": 2}
     if cache_format == "fp8":
         q, weights = q.to(torch.float8_e4m3fn), weights.float() * 1.001
-    return Problem(q, weights, cache, decode(payload, scales, cache_format), lengths, page_size, addressing)
+    return Problem(
+        q, weights, cache, decode(payload, scales, cache_format, scale_format), lengths, page_size, addressing
+    )
 
 
 def candidate_positions(blocks, block_size=8):

@@ -51,6 +51,8 @@ SCORERS = [
     (V41, "sm_90a", "slot_table"),
     ({"rounding": "f32", "heads": 24, "page_size": 20, "block_size": 3}, "sm_80", "page_table"),
     (V32, "sm_90a", "page_table"),
+    ({"cache_format": "fp8", "heads": 16}, "sm_80", "page_table"),
+    ({"cache_format": "fp8", "heads": 16, "scale_format": "packed_ue8m0"}, "sm_90", "page_table"),
     ({"cache_format": "bf16", "heads": 8}, "sm_90a", None),
     on_gpu(V41, "sm_80", "slot_table"),
     on_gpu({"rounding": "f32"}, "sm_90a", "page_table"),
@@ -271,7 +273,12 @@ def test_wrong_addressing_is_refused(device, change, message):
 
 @pytest.mark.parametrize(
     "constants",
-    [V41, {"cache_format": "fp8"}, {"cache_format": "fp8", "scale_format": "ue8m0", "head_dim": 256, "page_size": 5}],
+    [
+        V41,
+        {"cache_format": "fp8"},
+        {"cache_format": "fp8", "scale_format": "ue8m0", "head_dim": 256, "page_size": 5},
+        {"cache_format": "fp8", "scale_format": "packed_ue8m0"},
+    ],
     ids=str,
 )
 def test_store(device, constants):

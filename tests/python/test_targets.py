@@ -3,24 +3,26 @@
 import pytest
 
 from tilecast.dtypes import DTYPES, dtype_name
-from tilecast.targets import nearest_target, own_target
+from tilecast.targets import nearest_target
 
 
 @pytest.mark.parametrize(
-    ("capability", "nearest", "own"),
+    ("capability", "nearest"),
     [
-        ((7, 5), "sm_80", "sm_80"),
-        ((8, 0), "sm_80", "sm_80"),
-        ((8, 7), "sm_86", "sm_80"),
-        ((8, 9), "sm_89", "sm_89"),
-        ((9, 0), "sm_90a", "sm_90a"),
-        ((10, 0), "sm_90", "sm_80"),
+        ((7, 5), "sm_80"),
+        ((8, 0), "sm_80"),
+        ((8, 7), "sm_86"),
+        ((8, 9), "sm_89"),
+        ((9, 0), "sm_90a"),
+        ((10, 0), "sm_100a"),
+        ((10, 3), "sm_90"),
+        ((12, 0), "sm_120a"),
+        ((12, 1), "sm_89"),
     ],
 )
-def test_a_gpu_gets_a_target(capability, nearest, own):
+def test_a_gpu_gets_a_target(capability, nearest):
     assert nearest_target(*capability).name == nearest
-    assert own_target(*capability).name == own
-    assert ("wgmma" in own_target(*capability).features) == (capability == (9, 0))
+    assert ("wgmma" in nearest_target(*capability).features) == (capability == (9, 0))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=lambda dtype: dtype.name)

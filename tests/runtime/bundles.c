@@ -156,7 +156,9 @@ static void an_inconsistent_model_is_refused(void **state) {
   REFUSES(*code, ((Bytecode){CODE_JUMP, .operand = -1}), "code is invalid");
   REFUSES(*code, ((Bytecode){CODE_STORE, .operand = SLOT_ARGUMENTS}), "code is invalid");
   REFUSES(*code, ((Bytecode){CODE_RANK, .argument = 1}), "code is invalid");
-  REFUSES(launch->module, 1, "no module of its target");
+  REFUSES(launch->module, draft->model.modules.count, "no module of its target");
+  REFUSES(specialisation->variants.items->target, 1, "no module of its target");
+  REFUSES(specialisation->variants.items->stands_in, true, "stands in for none");
   REFUSES(launch->threads, 2048, "impossible size");
   REFUSES(launch->list, 1, "over no list");
   REFUSES(launch->list_capacity, 4096, "more than 32764 bytes");

@@ -64,6 +64,8 @@ static void tuned_variants_follow_the_model_then_the_architecture(void **state) 
   assert_string_equal(launched(draft, mock, PLAIN)->entry, "h100");
   mock->name = "NVIDIA H20";
   assert_string_equal(launched(draft, mock, PLAIN)->entry, "h200");
+  mock->name = "NVIDIA H100 PCIe";
+  assert_string_equal(launched(draft, mock, PLAIN)->entry, "h100");
   mock->name = "NVIDIA L4";
   mock->capability = 89;
   assert_string_equal(launched(draft, mock, PLAIN)->entry, "default");
@@ -81,6 +83,22 @@ static void a_variant_past_the_limits_of_the_gpu_is_passed_over(void **state) {
   ASSERT_REFUSED(launch_afresh(draft, PLAIN), TILECAST_ERROR_NO_VARIANT, "cannot schedule its clusters of 16 blocks");
   ASSERT_CONTAINS(tilecast_last_error(),
                   "needs 200000 bytes of shared memory a block, but the GPU (NVIDIA H100) has 101376; build for");
+}
+
+static void a_stand_in_runs_only_where_its_original_cannot(void **state) {
+  Draft *draft = *state;
+  MockCuda *mock = mock_cuda_reset();
+  draft_variant(draft, "wide", "multiprocessors < 0");
+  draft_launch(draft, "16")->cluster = 16;
+  draft_variant(draft, "portable", "true")->stands_in = true;
+  draft_launch(draft, "8")->cluster = 8;
+  add_plain(draft, "plain", NULL);
+  tilecast_options lazy = {.flags = TILECAST_OPEN_LAZY};
+  assert_string_equal(launched(draft, mock, PLAIN)->entry, "plain");
+  assert_string_equal(launched(draft, mock, lazy)->entry, "plain");
+  mock->largest_cluster = 8;
+  assert_int_equal(launched(draft, mock, PLAIN)->cluster, 8);
+  assert_int_equal(launched(draft, mock, lazy)->cluster, 8);
 }
 
 static void failures_of_the_driver_say_what_to_do(void **state) {
@@ -251,6 +269,7 @@ int main(void) {
 
                                      DRAFT_TEST(tuned_variants_follow_the_model_then_the_architecture),
                                      DRAFT_TEST(a_variant_past_the_limits_of_the_gpu_is_passed_over),
+                                     DRAFT_TEST(a_stand_in_runs_only_where_its_original_cannot),
                                      DRAFT_TEST(failures_of_the_driver_say_what_to_do),
                                      DRAFT_TEST(the_first_launch_loads_all_but_hidden_kernels),
                                      DRAFT_TEST(threads_and_contexts_share_a_bundle),

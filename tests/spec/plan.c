@@ -39,7 +39,7 @@ TEST(lists_build_every_combination) {
   Plan *plan = plan_texts(job, op, "kernels: {k: {op: ./op, with: {dtype: [f32, bf16], width: [8, 16]}}}");
   assert_string_equal(labels(job, plan),
                       "width=8, dtype=f32; width=8, dtype=bf16; width=16, dtype=f32; width=16, dtype=bf16");
-  assert_int_equal(plan->targets.count, 2);
+  assert_int_equal(plan->targets.count, TARGET_ROWS);
   assert_string_equal(plan->spec->model, "spec");
 }
 

@@ -1,6 +1,8 @@
 // The rig's device, its folder, and the bundles that it builds with the command.
 #include "rig.h"
 
+#include "support/target.h"
+
 #include "support/file.h"
 
 #include <fcntl.h>
@@ -50,6 +52,8 @@ static int set_up(void **state, const char *wanted) {
   if (!rig->folder) FAIL("cannot make the folder %s", folder);
   rig->on_gpu = same_text(wanted, "cuda") || (!same_text(wanted, "sim") && device_count_cuda() > 0);
   tilecast_simulator_options options = {sizeof options, .print = keep_printed, .user = rig};
+  const char *target = setting("TILECAST_TEST_TARGET", "sm_90a");
+  options.capability = find_target(&(Job){arena}, target, NOWHERE)->capability;
   ASSERT_OK(rig->on_gpu ? device_open_cuda(0, &rig->device) : device_open_simulator(&options, &rig->device));
   arena_defer(arena, close_device, rig->device);
   rig->target = setting("TILECAST_TEST_TARGET", device_info(rig->device)->capability == 90 ? "sm_90a" : "sm_80");

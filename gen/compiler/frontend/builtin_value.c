@@ -109,6 +109,7 @@ enum { SETTING_THREADS, SETTING_CLUSTER, SETTING_CAPABILITY, SETTING_EXACT };
 
 static Object setting(Interpreter *self, const Call *call) {
   const CompileRequest *request = self->builder.kernel->request;
+  request->target->asked->identity |= call->variant == SETTING_CAPABILITY || call->variant == SETTING_EXACT;
   const int values[] = {self->builder.kernel->threads, request->cluster ? request->cluster : 1,
                         request->target->capability};
   return call->variant == SETTING_EXACT ? bool_object(request->target->exact) : integer_object(values[call->variant]);

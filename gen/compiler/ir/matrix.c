@@ -7,6 +7,11 @@ bool has_wgmma(const Kernel *kernel) {
   return target_supports(kernel->request->target, FEATURE_WGMMA) && kernel->threads >= GROUP_THREADS;
 }
 
+// Beside wgmma, ptxas makes mma.sync of FP8 out of that of float16, so the compiler may as well.
+static bool prefers_fp8_mma(const Target *target) {
+  return target_supports(target, FEATURE_FP8_MMA) && !target_supports(target, FEATURE_WGMMA);
+}
+
 Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype) {
   bool is_fp8 = dtype == DTYPE_E4M3 || dtype == DTYPE_E5M2;
   bool has_type = is_fp8 || dtype == DTYPE_F16 || dtype == DTYPE_BF16 || dtype == DTYPE_F32 || dtype == DTYPE_I8 ||
@@ -15,7 +20,7 @@ Engine choose_engine(const Kernel *kernel, Shape result, int depth, DType dtype)
       depth * dtype_bytes(dtype) < STEP_BYTES)
     return ENGINE_PLAIN;
   if (has_wgmma(kernel) && result.sizes[0] >= GROUP_ROWS) return ENGINE_WGMMA;
-  return is_fp8 ? ENGINE_PLAIN : ENGINE_MMA;
+  return is_fp8 && !prefers_fp8_mma(kernel->request->target) ? ENGINE_PLAIN : ENGINE_MMA;
 }
 
 // Four lanes lie along one axis from bit `along`, and eight along the other from bit `across`.

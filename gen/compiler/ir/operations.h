@@ -189,8 +189,8 @@ typedef struct {
   DType dtype; // Of the operands.
   int depth;
   bool exact; // It must not go through tensor cores.
-  // wgmma keeps only about 14 bits of a sum of FP8 products. If this is not 0, it starts afresh after that much depth,
-  // and the parts are added in float32.
+  // Tensor cores keep only about 14 bits of a sum of FP8 products. If this is not 0, they start afresh after that much
+  // depth, and the parts are added in float32.
   int imprecise_depth;
   bool shared[2];    // The operand is the template's shared tile, which may be read in place until the product ends.
   bool asynchronous; // The template waits for it with OP_WAIT_DOT.

@@ -65,13 +65,13 @@ static void keep_error(LLVMDiagnosticInfoRef diagnostic, void *data) {
 static LLVMTargetMachineRef start_module(Lowering *self) {
   static pthread_once_t started = PTHREAD_ONCE_INIT;
   pthread_once(&started, start_llvm);
-  const Target *gpu = self->kernel->request->target;
+  const char *processor = arena_format(self->arena, "sm_%d", self->kernel->request->target->base);
   LLVMTargetRef target;
   char *message = NULL;
   if (LLVMGetTargetFromTriple(TRIPLE, &target, &message))
     fail_internal(self->job, NOWHERE, "%s", take_message(self, message));
   LLVMTargetMachineRef machine =
-      LLVMCreateTargetMachine(target, TRIPLE, gpu->name, arena_format(self->arena, "+ptx%d", gpu->ptx_version),
+      LLVMCreateTargetMachine(target, TRIPLE, processor, arena_format(self->arena, "+ptx%d", LEAST_PTX_VERSION),
                               LLVMCodeGenLevelAggressive, LLVMRelocDefault, LLVMCodeModelDefault);
   arena_defer(self->arena, dispose_machine, machine);
   arena_defer(self->arena, dispose_context, self->context = LLVMContextCreate());
@@ -203,6 +203,12 @@ static const char *emit(Lowering *self, LLVMTargetMachineRef machine) {
   return ptx;
 }
 
+// Assemblers before PTX 8.6 disagree on the unit of a stride in a tensor map, and mma.sync takes FP8 from 8.4 on.
+static int needed_ptx_version(const Lowering *self, const char *ptx) {
+  if (self->makes_maps) return 86;
+  return strstr(ptx, ".row.col.f32.e4m3") || strstr(ptx, ".row.col.f32.e5m2") ? 84 : 0;
+}
+
 bool generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled) {
   Lowering *self = NEW(job->arena, Lowering);
   compiled->entry = entry_name(job->arena, kernel->request->kernel);
@@ -215,6 +221,8 @@ bool generate_ptx(Job *job, const Kernel *kernel, CompiledKernel *compiled) {
   if (compiled->shared_bytes > kernel->request->target->shared_limit) return false;
   optimise(self, machine);
   if (kernel->request->keep_llvm) compiled->llvm = take_message(self, LLVMPrintModuleToString(self->module));
-  compiled->ptx = raise_ptx_version(self, emit(self, machine));
+  compiled->ptx = emit(self, machine);
+  compiled->ptx_version = needed_ptx_version(self, compiled->ptx);
+  compiled->ptx = ptx_for_target(job->arena, compiled, kernel->request->target);
   return true;
 }

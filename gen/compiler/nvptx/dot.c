@@ -240,7 +240,7 @@ static void multiply_in_parts(Lowering *self, const Op *op) {
     for (int number = 0; number < count_of(result); number++)
       parts[number] = LLVMConstNull(LLVMTypeOf(sums[number]));
     multiply_on_tensor_cores(self, op, k, end < product->depth ? end : product->depth);
-    update_all(self, result, "wgmma.wait_group.sync.aligned 0;");
+    if (product->engine == ENGINE_WGMMA) update_all(self, result, "wgmma.wait_group.sync.aligned 0;");
     for (int number = 0; number < count_of(result); number++)
       sums[number] = LLVMBuildFAdd(self->builder, sums[number], parts[number], "");
   }

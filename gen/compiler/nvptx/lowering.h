@@ -200,7 +200,6 @@ void lower_track_copies(Lowering *self, const Op *op);
 void claim_maps(Lowering *self);
 void release_maps(Lowering *self);
 void lower_make_map(Lowering *self, const Op *op);
-const char *raise_ptx_version(Lowering *self, const char *ptx);
 
 // engine.c
 bool has_engine_loads(Arena *arena, const Kernel *kernel);

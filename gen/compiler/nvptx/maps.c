@@ -159,10 +159,3 @@ void lower_make_map(Lowering *self, const Op *op) {
   end_first_warp(self, after);
   *define_registers(self, result_of(op)) = map;
 }
-
-// Assemblers before PTX 8.6 disagree on the unit of a stride. LLVM 19 does not know that version.
-const char *raise_ptx_version(Lowering *self, const char *ptx) {
-  if (!self->makes_maps) return ptx;
-  const char *line = strstr(ptx, ".version ");
-  return arena_format(self->arena, "%.*s.version 8.6%s", (int)(line - ptx), ptx, strchr(line, '\n'));
-}

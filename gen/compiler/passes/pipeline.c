@@ -69,7 +69,7 @@ static bool mark_copy(Pipeline *pipeline, const Op *load) {
 
 static int resident_blocks(const Kernel *kernel, int bytes) {
   enum { RESERVED_BYTES = 1024 }; // The driver's, in each block.
-  return ((int)kernel->request->target->shared_limit + RESERVED_BYTES) / (bytes + RESERVED_BYTES);
+  return ((int)target_shared_limit(kernel->request->target) + RESERVED_BYTES) / (bytes + RESERVED_BYTES);
 }
 
 // A product that is not asynchronous waits for memory unless other blocks fill the time, so a large ring is shortened
@@ -113,7 +113,7 @@ static bool choose_copies(const Pipeliner *pipeliner, Pipeline *pipeline) {
   }
   if (!possible) return false;
   int spare = kernel->ring_bytes + (ahead->outer ? EPILOGUE_BYTES : SPARE_BYTES);
-  int most = ((int)kernel->request->target->shared_limit - spare) / pipeline->stage_bytes;
+  int most = ((int)target_shared_limit(kernel->request->target) - spare) / pipeline->stage_bytes;
   if (most > known_iterations(ahead)) most = (int)known_iterations(ahead);
   pipeline->stages = least(wanted_stages(kernel, ahead->loop), most);
   if (pipeline->stages <= 1) return false;

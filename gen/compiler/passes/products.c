@@ -132,7 +132,7 @@ static bool suits_loop(const Planner *planner, const Op *dot) {
     if (source->code != OP_READ || (is_shared_tile(source->matrix) && !dot->product->shared[i]))
       bytes += matrix_bytes(&(Matrix){operand_of(dot, i)->type.shape, 0, dot->product->dtype});
   }
-  return bytes <= (int64_t)planner->builder.kernel->request->target->shared_limit;
+  return bytes <= (int64_t)target_shared_limit(planner->builder.kernel->request->target);
 }
 
 static void plan_looped(Builder *builder, Op *dot) {

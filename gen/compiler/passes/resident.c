@@ -115,8 +115,16 @@ static void place_in(Placer *placer, Region *region, int64_t room) {
   }
 }
 
+static bool has_products(Arena *arena, const Kernel *kernel) {
+  Ops ops = all_ops(arena, &kernel->body);
+  FOR_EACH (op, ops)
+    if ((*op)->code == OP_DOT) return true;
+  return false;
+}
+
+// It asks about the target last, so that a kernel without products is the same for all.
 void keep_operands_resident(Job *job, Kernel *kernel) {
-  if (!has_wgmma(kernel) || kernel->thrift >= FORGO_RESIDENT_OPERANDS) return;
+  if (kernel->thrift >= FORGO_RESIDENT_OPERANDS || !has_products(job->arena, kernel) || !has_wgmma(kernel)) return;
   Placer placer = {{job, kernel}};
   place_in(&placer, &kernel->body, free_shared_bytes(job->arena, kernel));
   PUSH_ALL(job->arena, placer.start.ops, kernel->body.ops);

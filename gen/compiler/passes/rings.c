@@ -49,7 +49,7 @@ Copies find_copies(const Ahead *ahead, const bool *feeds_product, bool by_engine
 }
 
 int64_t free_shared_bytes(Arena *arena, const Kernel *kernel) {
-  int64_t bytes = (int64_t)kernel->request->target->shared_limit - kernel->ring_bytes - SMALL_BYTES;
+  int64_t bytes = (int64_t)target_shared_limit(kernel->request->target) - kernel->ring_bytes - SMALL_BYTES;
   Ops ops = all_ops(arena, &kernel->body);
   FOR_EACH (op, ops)
     if ((*op)->code == OP_SHARED && (*op)->allocation.bytes > MOST_BARRIER_BYTES) bytes -= (*op)->allocation.bytes;

@@ -147,7 +147,7 @@ static bool plan_rings(Specializer *self) {
   int stage_bytes = 0;
   FOR_EACH (ring, self->rings)
     stage_bytes += (*ring)->bytes;
-  stages = least(stages, ((int)kernel->request->target->shared_limit - EPILOGUE_BYTES) / most(stage_bytes, 1));
+  stages = least(stages, ((int)target_shared_limit(kernel->request->target) - EPILOGUE_BYTES) / most(stage_bytes, 1));
   if (stages < 2) return false;
   FOR_EACH (ring, self->rings)
     (*ring)->stages = stages;
@@ -304,12 +304,12 @@ static void split_kernel(Specializer *self) {
 }
 
 void specialize_loops(Job *job, Kernel *kernel) {
-  if (is_partition(kernel) || !has_wgmma(kernel) || kernel->threads + ADDED_THREADS > MOST_THREADS) return;
+  if (is_partition(kernel) || kernel->threads + ADDED_THREADS > MOST_THREADS) return;
   Specializer self = {{job, kernel, &kernel->body, kernel->at}, all_ops(job->arena, &kernel->body)};
   bool asked = false;
   FOR_EACH (op, self.ops)
     asked |= (*op)->code == OP_LOOP && (*op)->loop.specializes;
-  if (!asked) return;
+  if (!asked || !has_wgmma(kernel)) return;
   self.origins = trace_origins(job->arena, kernel);
   self.feeds_product = values_feeding_products(job->arena, kernel, false);
   Origins loaded = 0;

@@ -31,17 +31,17 @@ static void release(Bundle *bundle) {
   bundle->simulator = NULL;
 }
 
-// Bundle(path, simulated, target, strict)
+// Bundle(path, simulated, the simulated GPU's model, target, strict)
 static PyObject *open_bundle(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
   (void)keywords;
   const char *path;
   int simulated, strict;
   tilecast_options options = {sizeof options, .warn = warn};
-  if (!PyArg_ParseTuple(arguments, "ypzp", &path, &simulated, &options.target, &strict)) return NULL;
+  tilecast_simulator_options simulation = {sizeof simulation, .print = print_text};
+  if (!PyArg_ParseTuple(arguments, "ypzzp", &path, &simulated, &simulation.gpu, &options.target, &strict)) return NULL;
   Bundle *bundle = (Bundle *)PyType_GenericAlloc(type, 0);
   if (!bundle) return NULL;
   bundle->module = PyType_GetModuleState(type);
-  tilecast_simulator_options simulation = {sizeof simulation, .print = print_text};
   tilecast_status status = simulated ? tilecast_simulator_create(&simulation, &bundle->simulator) : TILECAST_OK;
   options.simulator = bundle->simulator;
   options.flags = strict ? TILECAST_OPEN_STRICT : 0;

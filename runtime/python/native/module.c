@@ -71,7 +71,8 @@ static int start_module(PyObject *self) {
 PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef_Slot slots[] = {{Py_mod_exec, start_module}, {0}};
-  static PyMethodDef functions[] = {{"sort_values", sort_values, METH_VARARGS}, {0}};
+  static PyMethodDef functions[] = {
+      {"sort_values", sort_values, METH_VARARGS}, {"nearest_target", find_nearest_target, METH_VARARGS}, {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilecast._native", .m_size = sizeof(Module),
                                    .m_methods = functions, .m_slots = slots};
   return PyModuleDef_Init(&definition);

@@ -108,6 +108,8 @@ PyObject *sort_values(PyObject *self, PyObject *arguments);
 
 // tables.c
 bool add_tables(PyObject *module);
+// nearest_target(capability) gives a row's index.
+PyObject *find_nearest_target(PyObject *module, PyObject *arguments);
 
 // signature.c
 PyObject *describe_kernel(const tilecast_kernel *kernel);

@@ -1,6 +1,6 @@
-// Hands the tables of dtypes and of targets to dtypes.py and targets.py.
+// Hands the tables of dtypes, targets and GPUs to dtypes.py and targets.py.
 #include "common/dtypes.h"
-#include "common/targets.h"
+#include "common/gpus.h"
 #include "native.h"
 
 static PyObject *list_dtypes(void) {
@@ -28,6 +28,20 @@ static PyObject *list_targets(void) {
   return rows;
 }
 
+static PyObject *list_gpus(void) {
+  PyObject *rows = PyList_New(0);
+  for (const GpuModel *model = GPU_TABLE; model < GPU_TABLE + GPU_ROWS; model++)
+    append(&rows, Py_BuildValue("si", model->name, model->capability));
+  return rows;
+}
+
+PyObject *find_nearest_target(PyObject *module, PyObject *arguments) {
+  (void)module;
+  int capability;
+  if (!PyArg_ParseTuple(arguments, "i", &capability)) return NULL;
+  return PyLong_FromSsize_t(nearest_target(capability) - TARGET_TABLE);
+}
+
 // Takes the reference to `rows`, which is null after a failure.
 static bool add_table(PyObject *module, const char *name, PyObject *rows) {
   bool added = PyModule_AddObjectRef(module, name, rows) == 0;
@@ -36,5 +50,6 @@ static bool add_table(PyObject *module, const char *name, PyObject *rows) {
 }
 
 bool add_tables(PyObject *module) {
-  return add_table(module, "dtypes", list_dtypes()) && add_table(module, "targets", list_targets());
+  return add_table(module, "dtypes", list_dtypes()) && add_table(module, "targets", list_targets()) &&
+         add_table(module, "gpus", list_gpus());
 }

@@ -11,6 +11,7 @@ from tilecast import _native
 from tilecast.dtypes import name_of_numbers
 from tilecast.errors import ArgumentError, hint
 from tilecast.signature import Presence, Role, read_specialisation
+from tilecast.targets import simulated_gpu
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ class Bundle:
         self.path, self.device, self.target = path, device, target
         self._holders = 0
         self._kept = False  # The package itself relies on it, so no `close` unloads it.
-        self._handle = _native.Bundle(os.fsencode(path), device == "sim", target, strict)
+        gpu = None if device == "cuda" else simulated_gpu(device)
+        self._handle = _native.Bundle(os.fsencode(path), gpu is not None, gpu, target, strict)
         self.model, self.checksum, count = self._handle.describe()
         self._kernels = {kernel.name: kernel for kernel in (Kernel(self, index) for index in range(count))}
         # As plain attributes they are found without a call into Python.
@@ -153,7 +155,7 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 def chosen_device(device: str | None) -> str:
     chosen = device or os.environ.get("TILECAST_DEVICE") or "cuda"
-    if chosen not in ("cuda", "sim"):
+    if chosen not in ("cuda", "sim") and not chosen.startswith("sim:"):
         raise ArgumentError(f"the device must be 'cuda' or 'sim', not {chosen!r}; each call runs on its tensors' GPU")
     return chosen
 
@@ -170,10 +172,10 @@ def load(
 ) -> Bundle:
     """Opens a bundle. A bundle is code: load only those you trust.
 
-    `device` is "cuda" or "sim", by default $TILECAST_DEVICE or else "cuda". `target`, such as "sm_80", overrides the
-    nearest one that the GPU can run. With `strict`, by default $TILECAST_STRICT, a call that would fall back on a
-    reference variant is refused. Loading the same contents again gives the same object, which stays loaded until
-    each `load` has had its `close`.
+    `device` is "cuda", "sim" or a simulated model such as "sim:B200", by default $TILECAST_DEVICE or else "cuda".
+    `target`, such as "sm_80", overrides the nearest one that the GPU can run. With `strict`, by default
+    $TILECAST_STRICT, a call that would fall back on a reference variant is refused. Loading the same contents again
+    gives the same object, which stays loaded until each `load` has had its `close`.
     """
     device = chosen_device(device)
     strict = _is_strict_by_default() if strict is None else strict

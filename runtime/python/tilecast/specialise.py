@@ -10,7 +10,7 @@ from typing import Any
 from tilecast.arrays import is_traced
 from tilecast.bundle import Kernel, chosen_device, keep_loaded
 from tilecast.cache import anchored_operator, build
-from tilecast.targets import SIMULATED, own_target
+from tilecast.targets import nearest_target, simulated_target
 
 
 def kernel(op: str, /, **constants: Any) -> Callable[..., Any]:
@@ -42,8 +42,8 @@ def _built_once(op: str, dependent: bool, /, **constants: Any) -> Kernel:
 
 
 def local_targets(device: str) -> list[str]:
-    if device == "sim":
-        return [SIMULATED.name]
+    if device != "cuda":
+        return [simulated_target(device).name]
     torch = sys.modules.get("torch")
     capabilities = {torch.cuda.get_device_capability(gpu) for gpu in range(torch.cuda.device_count())} if torch else ()
-    return sorted({own_target(*capability).name for capability in capabilities})
+    return sorted({nearest_target(*capability).name for capability in capabilities})

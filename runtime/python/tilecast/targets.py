@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tilecast import _native
+from tilecast.errors import ArgumentError
 
 
 class Target(NamedTuple):
@@ -17,15 +18,22 @@ class Target(NamedTuple):
 
 
 TARGETS = tuple(map(Target._make, _native.targets))  # From the oldest to the newest.
-SIMULATED = TARGETS[-1]
+SIMULATED_GPUS = dict(_native.gpus)  # The capability of each model that the simulator can stand for.
 
 
 def nearest_target(major: int, minor: int) -> Target:
-    """The newest target that a GPU of this compute capability can run, or the oldest if it can run none."""
-    return next((target for target in reversed(TARGETS) if target.runs_on(major, minor)), TARGETS[0])
+    """The target that suits a GPU of this compute capability best, or the oldest if it can run none."""
+    return TARGETS[_native.nearest_target(10 * major + minor)]
 
 
-def own_target(major: int, minor: int) -> Target:
-    """The target made for such a GPU. Others get the oldest, which assumes the least about the hardware."""
-    target = nearest_target(major, minor)
-    return target if target.capability == 10 * major + minor else TARGETS[0]
+def simulated_gpu(device: str) -> str:
+    """The model that "sim" or "sim:MODEL" stands for."""
+    wanted = device.partition(":")[2] if ":" in device else "H100"
+    for name in SIMULATED_GPUS:
+        if name.lower() == wanted.lower():
+            return name
+    raise ArgumentError(f"the simulator knows no GPU {wanted!r}; it can stand for {', '.join(SIMULATED_GPUS)}")
+
+
+def simulated_target(device: str = "sim") -> Target:
+    return nearest_target(*divmod(SIMULATED_GPUS[simulated_gpu(device)], 10))

@@ -87,9 +87,9 @@ static const Record PIECE = RECORD(2, STRING(name), CODE(bytes));
 #undef TYPE
 
 #define TYPE BundleVariant
-static const Record VARIANT =
-    RECORD(11, STRING(name), NUMBER(target), STRING(guard), MANY(conditions, PROGRAM), STRING(settings), STRING(note),
-           FLAG(reference), FLAG(forced_only), STRING(gpu), MANY(workspace, PIECE), MANY(launches, LAUNCH));
+static const Record VARIANT = RECORD(11, STRING(name), NUMBER(target), STRING(guard), MANY(conditions, PROGRAM),
+                                     STRING(settings), STRING(note), FLAG(reference), FLAG(forced_only), STRING(gpu),
+                                     MANY(workspace, PIECE), MANY(launches, LAUNCH), FLAG(stands_in));
 #undef TYPE
 
 #define TYPE BundleSpecialisation

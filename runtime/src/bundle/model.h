@@ -32,7 +32,7 @@ typedef struct {
   uint32_t ptx_version; // 81
 } BundleTarget;
 
-// One compiled entry point. Launches that compile to the same PTX may share one.
+// One compiled entry point. Launches that compile to the same PTX may share one, those of newer targets too.
 typedef struct {
   uint32_t target;
   const char *entry;
@@ -200,10 +200,12 @@ typedef struct {
   bool reference;
   bool forced_only; // Dispatch passes it over, as it does a tuner's candidates.
   // A tuned variant names its GPU model as the driver does. A GPU with no variants of its own in a specialisation takes
-  // those of the first model there, if its capability is the target's. Any variant may be forced on any model.
+  // those of the nearest model, if its capability is the target's. Any variant may be forced on any model.
   const char *gpu;
   ARRAY(BundlePiece) workspace;
   ARRAY(BundleLaunch) launches;
+  bool
+      stands_in; // For the variant before it. Dispatch takes it only where the GPU cannot schedule that one's clusters.
 
   // Computed on reading.
   uint64_t shared_conditions; // A bit for each of the specialisation's `conditions` that the guard has.

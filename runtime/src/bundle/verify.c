@@ -257,11 +257,17 @@ static tilecast_status verify_call(const BundleModel *model, Signature signature
   return TILECAST_OK;
 }
 
+static bool serves_target(const BundleModel *model, const BundleModule *module, uint32_t target) {
+  const BundleTarget *own = &model->targets.items[module->target];
+  return module->target == target || (!own->exact && own->capability <= model->targets.items[target].capability);
+}
+
 static tilecast_status verify_launch(const BundleModel *model, Signature signature, const BundleVariant *variant,
                                      BundleLaunch *launch) {
   TRY(verify_optional(signature, &launch->condition));
   if (launch->is_call) return verify_call(model, signature, variant, launch);
-  REQUIRE(launch->module < model->modules.count && model->modules.items[launch->module].target == variant->target,
+  REQUIRE(launch->module < model->modules.count &&
+              serves_target(model, &model->modules.items[launch->module], variant->target),
           "a launch names no module of its target");
   REQUIRE(launch->threads >= 1 && launch->threads <= MOST_THREADS && launch->cluster <= TARGET_MAX_CLUSTER &&
               launch->shared_bytes <= MOST_SHARED_BYTES,
@@ -337,6 +343,8 @@ static tilecast_status verify_kernel(BundleModel *model, const BundleKernel *ker
     classify_defaults(each);
     FOR_ITEMS (variant, each->variants) {
       TRY(verify_variant(model, each, variant));
+      REQUIRE(!variant->stands_in || (variant > each->variants.items && variant[-1].target == variant->target),
+              "a variant stands in for none of its target");
       share_conditions(each, variant);
     }
     each->first_variant = model->variant_count;

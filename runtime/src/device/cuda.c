@@ -1,11 +1,12 @@
 // The driver table on CUDA, through a libcuda.so.1 that is opened at run time.
+#include "common/targets.h"
 #include "device/cuda_api.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAST_DRIVER_VERSION = 12010, PORTABLE_CLUSTER = 8, JIT_LOG_BYTES = 1024 };
+enum { LEAST_DRIVER_VERSION = 12010, JIT_LOG_BYTES = 1024 };
 
 static int major_of(int version) {
   return version / 1000;

@@ -12,7 +12,8 @@ typedef struct {
   int capability, multiprocessors, shared_limit;
   tilecast_device location;
   void *context;
-  uint64_t context_id; // Never reused, unlike the context's address.
+  uint64_t context_id;    // Never reused, unlike the context's address.
+  const char *stands_for; // The driver's name of the model that a simulator was asked to be, or null.
 } Gpu;
 
 // All zero until its module is loaded.

@@ -1,5 +1,6 @@
 // The driver table on the simulator, and its public functions.
 #include "bundle/tensor.h"
+#include "common/gpus.h"
 #include "device/driver.h"
 #include "device/tracing.h"
 
@@ -13,6 +14,7 @@ struct tilecast_simulator {
   tilecast_simulator_options options;
   _Atomic uint64_t seed, instruction_limit, instructions;
   const Tracer *tracer;
+  const char *stands_for;
 };
 
 static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id) {
@@ -24,11 +26,9 @@ static tilecast_status current(Driver *driver, const tilecast_call *call, uint64
 
 static tilecast_status describe(Driver *driver, Gpu *gpu) {
   const tilecast_simulator_options *options = &((tilecast_simulator *)driver)->options;
-  *gpu = (Gpu){SIMULATOR_NAME,
-               options->capability,
-               options->multiprocessors,
-               (int)nearest_target(options->capability)->shared_limit,
-               {TILECAST_CPU}};
+  *gpu = (Gpu){SIMULATOR_NAME,           options->capability,
+               options->multiprocessors, (int)limits_of(options->capability)->shared_limit,
+               {TILECAST_CPU},           .stands_for = ((tilecast_simulator *)driver)->stands_for};
   return TILECAST_OK;
 }
 
@@ -60,8 +60,7 @@ static tilecast_status load(Driver *driver, const BundleModule *module, const Bu
 
 static tilecast_status configure(Driver *driver, Function *function, const BundleLaunch *launch, bool *schedulable) {
   (void)function;
-  const Target *limits = nearest_target(((tilecast_simulator *)driver)->options.capability);
-  *schedulable = launch->cluster <= (uint32_t)limits->cluster_limit;
+  *schedulable = launch->cluster <= ((tilecast_simulator *)driver)->options.cluster_limit;
   return TILECAST_OK;
 }
 
@@ -146,6 +145,13 @@ void simulator_set_tracer(tilecast_simulator *simulator, const Tracer *tracer) {
   simulator->tracer = tracer;
 }
 
+static tilecast_status refuse_model(const char *name) {
+  Message known = {0};
+  for (int row = 0; row < GPU_ROWS; row++)
+    message_add(&known, "%s%s", row ? ", " : "", GPU_TABLE[row].name);
+  return REFUSE(TILECAST_ERROR_NOT_FOUND, "the simulator knows no GPU '%s'; it can stand for %s", name, known.text);
+}
+
 tilecast_status tilecast_simulator_create(const tilecast_simulator_options *given, tilecast_simulator **simulator) {
   tilecast_simulator_options options;
   if (!simulator) return REFUSE(TILECAST_ERROR_ARGUMENT, "the place for the simulator is null");
@@ -153,14 +159,18 @@ tilecast_status tilecast_simulator_create(const tilecast_simulator_options *give
   TRY(read_sized(&options, sizeof options, given, "tilecast_simulator_options"));
   if (options.capability < 0 || options.multiprocessors < 0)
     return REFUSE(TILECAST_ERROR_ARGUMENT, "a simulated GPU's capability and multiprocessors cannot be negative");
-  if (!options.capability) options.capability = DEFAULT_CAPABILITY;
-  if (!options.multiprocessors) options.multiprocessors = SIM_MULTIPROCESSORS;
+  const GpuModel *model = options.gpu ? find_gpu_model(options.gpu) : NULL;
+  if (options.gpu && !model) return refuse_model(options.gpu);
+  if (!options.capability) options.capability = model ? model->capability : DEFAULT_CAPABILITY;
+  if (!options.multiprocessors) options.multiprocessors = model ? model->multiprocessors : SIM_MULTIPROCESSORS;
+  if (!options.cluster_limit) options.cluster_limit = model ? model->cluster_limit : TARGET_MAX_CLUSTER;
   *simulator = malloc(sizeof **simulator);
   if (!*simulator) return REFUSE_NO_MEMORY();
   **simulator = (tilecast_simulator){{current, describe, load, configure, launch, unload, encode_tensor_map},
                                      options,
                                      options.seed,
-                                     options.instruction_limit};
+                                     options.instruction_limit,
+                                     .stands_for = model ? model->driver_name : NULL};
   return TILECAST_OK;
 }
 

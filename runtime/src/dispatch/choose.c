@@ -102,6 +102,10 @@ tilecast_status choose_variant(Dispatch *dispatch) {
       dispatch->bound.frame.fault = FAULT_NONE;
       continue;
     }
+    if (variant->stands_in && !forced) {
+      TRY(settle_variant(dispatch, variant - 1, state - 1));
+      if (!is_needed(variant, state)) continue;
+    }
     TRY(settle_variant(dispatch, variant, state));
     if (state->readiness > VARIANT_READY) continue;
     dispatch->state = state;

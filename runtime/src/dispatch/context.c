@@ -46,21 +46,31 @@ uint32_t variant_cluster(const BundleVariant *variant) {
   return most;
 }
 
-// The GPU model whose tuned variants this context takes, or null.
+static size_t common_start(const char *first, const char *second) {
+  size_t length = 0;
+  while (first[length] && first[length] == second[length])
+    length++;
+  return length;
+}
+
+// The GPU model whose tuned variants this context takes, or null. Without any of its own, it takes those of the first
+// model whose name is nearest: an "NVIDIA H200 NVL" prefers "NVIDIA H200" to "NVIDIA H100 80GB HBM3".
 static const char *tuned_model(const Context *context, const BundleSpecialisation *specialisation, uint32_t target) {
-  const char *first = NULL;
+  const char *name = context->gpu.stands_for ? context->gpu.stands_for : context->gpu.name;
+  const char *nearest = NULL;
   FOR_ITEMS (variant, specialisation->variants) {
     if (variant->target != target || !variant->gpu) continue;
-    if (strcmp(variant->gpu, context->gpu.name) == 0) return variant->gpu;
-    if (!first && strcmp(variant->gpu, SIMULATOR_NAME) != 0) first = variant->gpu;
+    if (strcmp(variant->gpu, context->gpu.name) == 0 || strcmp(variant->gpu, name) == 0) return variant->gpu;
+    if (strcmp(variant->gpu, SIMULATOR_NAME) == 0) continue;
+    if (!nearest || common_start(variant->gpu, name) > common_start(nearest, name)) nearest = variant->gpu;
   }
-  return context->target->capability == (uint32_t)context->gpu.capability ? first : NULL;
+  return context->target->capability == (uint32_t)context->gpu.capability ? nearest : NULL;
 }
 
 static VariantReadiness first_readiness(const Gpu *gpu, const BundleVariant *variant, uint32_t target) {
   if (variant->target != target) return VARIANT_OTHER_TARGET;
   if (variant_shared_bytes(variant) > (uint32_t)gpu->shared_limit) return VARIANT_TOO_MUCH_SHARED;
-  if (variant_cluster(variant) > (uint32_t)nearest_target(gpu->capability)->cluster_limit) return VARIANT_UNSCHEDULABLE;
+  if (variant_cluster(variant) > (uint32_t)limits_of(gpu->capability)->cluster_limit) return VARIANT_UNSCHEDULABLE;
   return VARIANT_UNLOADED;
 }
 
@@ -94,7 +104,7 @@ static tilecast_status link_context(tilecast_bundle *bundle, uint64_t id, Contex
   TRY(bundle->driver->describe(bundle->driver, &draft.gpu));
   draft.gpu.context_id = id;
   TRY(pick_target(bundle, &draft));
-  draft.may_depend = target_supports(nearest_target((int)draft.target->capability), FEATURE_DEPENDENT_LAUNCH);
+  draft.may_depend = target_supports(limits_of(draft.target->capability), FEATURE_DEPENDENT_LAUNCH);
   draft.variants = pool_allocate(&bundle->pool, model->variant_count, sizeof *draft.variants);
   draft.functions = pool_allocate(&bundle->pool, model->modules.count, sizeof *draft.functions);
   *result = pool_allocate(&bundle->pool, 1, sizeof draft);
@@ -119,14 +129,15 @@ tilecast_status add_context(tilecast_bundle *bundle, uint64_t id, Context **cont
 static tilecast_status load_launches(const tilecast_bundle *bundle, Context *context, const BundleVariant *variant,
                                      VariantState *state) {
   Driver *driver = bundle->driver;
-  // Machine code runs only within its major version.
-  bool native = !bundle->ptx_only && context->target->capability / 10 == (uint32_t)context->gpu.capability / 10;
   bool schedulable = true;
   FOR_ITEMS (launch, variant->launches) {
     if (launch->is_call) continue;
     const BundleModule *module = &bundle->model.modules.items[launch->module];
     Function *function = &context->functions[launch->module];
-    if (!function->module) TRY(driver->load(driver, module, context->target, native && module->cubin.size, function));
+    const BundleTarget *target = &bundle->model.targets.items[module->target];
+    // Machine code runs only within its major version.
+    bool native = !bundle->ptx_only && target->capability / 10 == (uint32_t)context->gpu.capability / 10;
+    if (!function->module) TRY(driver->load(driver, module, target, native && module->cubin.size, function));
     TRY(driver->configure(driver, function, launch, &schedulable));
     if (!schedulable) break;
   }

@@ -90,6 +90,11 @@ static inline tilecast_status settle_variant(Dispatch *dispatch, const BundleVar
   return load_variant(dispatch->kernel, dispatch->context, variant, state);
 }
 
+// False for a stand-in whose original the GPU can run. The original must have been settled.
+static inline bool is_needed(const BundleVariant *variant, const VariantState *state) {
+  return !variant->stands_in || state[-1].readiness > VARIANT_READY;
+}
+
 // fallback.c
 
 // Whether the chosen variant, or that of a callee, is a fallback that is being watched.

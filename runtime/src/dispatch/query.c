@@ -103,7 +103,7 @@ static bool add_obstacle(Message *message, Dispatch *dispatch, const BundleVaria
 
 static bool is_candidate(const Dispatch *dispatch, const BundleVariant *variant) {
   const VariantState *state = state_of(dispatch, variant);
-  if (!dispatch->call->variant) return state->offered;
+  if (!dispatch->call->variant) return state->offered && is_needed(variant, state);
   return state->readiness != VARIANT_OTHER_TARGET && strcmp(dispatch->call->variant, variant->name) == 0;
 }
 
@@ -144,6 +144,8 @@ static void add_passed_over(Message *message, const Dispatch *dispatch, const Bu
     message_add(message, "an earlier variant takes the call");
   else if (dispatch->call->variant)
     message_add(message, "another variant is forced");
+  else if (!is_needed(variant, state_of(dispatch, variant)))
+    message_add(message, "it stands in for %s, whose clusters the GPU can schedule", variant[-1].name);
   else if (variant->forced_only)
     message_add(message, "it runs only when forced");
   else
@@ -161,8 +163,11 @@ tilecast_status tilecast_explain(const tilecast_kernel *kernel, const tilecast_c
   bool taken = false;
   FOR_ITEMS (variant, dispatch.bound.specialisation->variants) {
     if (state_of(&dispatch, variant)->readiness == VARIANT_OTHER_TARGET) continue;
-    if (!failed_condition(&dispatch.bound.frame, variant))
-      TRY(settle_variant(&dispatch, variant, state_of(&dispatch, variant)));
+    VariantState *state = state_of(&dispatch, variant);
+    if (!failed_condition(&dispatch.bound.frame, variant)) {
+      if (variant->stands_in) TRY(settle_variant(&dispatch, variant - 1, state - 1));
+      TRY(settle_variant(&dispatch, variant, state));
+    }
     Message reason = {0};
     bool holds = !add_obstacle(&reason, &dispatch, variant);
     bool chosen = holds && !taken && is_candidate(&dispatch, variant);

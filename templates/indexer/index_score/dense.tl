@@ -43,11 +43,12 @@ def score(
     PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr, FILL_TAIL: tl.constexpr,
     GROUP: tl.constexpr, PRODUCT_ROWS: tl.constexpr, STEP_KEYS: tl.constexpr, RUN: tl.constexpr, STAGES: tl.constexpr,
     STREAMING: tl.constexpr, CONSUMERS: tl.constexpr, PRODUCERS: tl.constexpr, CONSUMER_REGISTERS: tl.constexpr,
-    PRODUCER_REGISTERS: tl.constexpr,
+    PRODUCER_REGISTERS: tl.constexpr, PACKED_SCALES: tl.constexpr,
 ):
     """The grid's second axis runs over slabs of at most as many rows as its warps can schedule."""
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
-    source = Source(open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE), addressing, key_map, STREAMING)
+    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, PACKED_SCALES)
+    source = Source(keys, addressing, key_map, STREAMING)
     first_row = tl.program_id(1) * slab_rows
     slab = (first_row, tl.minimum(scores.shape[0] - first_row, slab_rows))
     schedule = make_schedule(requests, lengths, tl.minimum(max_length, scores.shape[1]), *slab, GROUP, STEP_KEYS)

@@ -33,7 +33,7 @@ variants:
         query_bytes: >-
           target_shared_limit() // occupancy - stages * step_keys * ((key_bytes + 4) * run + 20) // run
           - 640 * warps - 3584
-        row_bytes: next_power_of_2(heads) * (head_dim * sizeof(q) + 4)
+        row_bytes: next_power_of_2(heads) * (head_dim * (sizeof(q) if supports('fp8_mma') else 2) + 4)
         product_rows: 2 if heads <= 32 and (tiles == 1 or not fp8) and supports('wgmma') else 1
         group: round_down(clamp(query_bytes // row_bytes, product_rows, max(team_rows, product_rows)), product_rows)
         slab_rows: min(round_up(cdiv(rows, cdiv(max(rows, 1), warps * round_down(32, group))), group), rows)

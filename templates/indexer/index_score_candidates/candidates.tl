@@ -59,9 +59,11 @@ def score(
     cache_stride, q, weights, scores, scores_stride0, HEADS: tl.constexpr, HEAD_DIM: tl.constexpr,
     BLOCK_SIZE: tl.constexpr, PAGE_SIZE: tl.constexpr, CACHE_FORMAT: tl.constexpr, ROUNDING: tl.constexpr,
     CONSUMERS: tl.constexpr, STEP_KEYS: tl.constexpr, RUN: tl.constexpr, STAGES: tl.constexpr,
+    PACKED_SCALES: tl.constexpr,
 ):
     addressing = Addressing(page_table, slot_table, table_stride, table_rows, ratio, slot_count, PAGE_SIZE)
-    source = Source(open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE), addressing, None, False)
+    keys = open_cache(cache, cache_stride, CACHE_FORMAT, HEAD_DIM, PAGE_SIZE, PACKED_SCALES)
+    source = Source(keys, addressing, None, False)
     row = tl.program_id(0).to(tl.int64)
     call = (row, requests, lengths, max_length, blocks, STEP_KEYS, BLOCK_SIZE)
     queries = make_queries(q, weights, HEADS, ROUNDING, 1, 1)

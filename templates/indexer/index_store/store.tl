@@ -65,8 +65,9 @@ def store(
         tl.store(scales + part // GROUP_LANES, scale_byte, mask=wanted and part % GROUP_LANES == 0)
     elif CACHE_FORMAT == "fp8":
         x = key.to(tl.float32)
-        scale = fp8_scale(largest_magnitude(x, LANES), LEAST_AMAX, SCALE_FORMAT)
+        scale = fp8_scale(largest_magnitude(x, LANES), LEAST_AMAX, "f32" if SCALE_FORMAT == "f32" else "ue8m0")
         tl.store(payload + elements, to_fp8(x, scale).to(tl.uint8, bitcast=True), mask=wanted)
-        tl.store(scales + tl.arange(0, 4), tc.bitcast(tc.tile([scale]), tl.uint8), mask=wanted and part == 0)
+        word = (scale.to(tl.uint32, bitcast=True) >> 23) * 0x01010101 if SCALE_FORMAT == "packed_ue8m0" else scale
+        tl.store(scales + tl.arange(0, 4), tc.bitcast(tc.tile([word]), tl.uint8), mask=wanted and part == 0)
     else:
         tl.store(payload.to(tl.pointer_type(tl.bfloat16)) + elements, key, mask=wanted)

@@ -73,7 +73,7 @@ variants:
       and (block == largest_block
       or load <= max(block * 13 // 16 - 4 if four_bit else block * 7 // 8 - 8, 1))
     define:
-      largest_block: 128 if supports('wgmma') else 64
+      largest_block: 128 if supports('wgmma') else 32 if fp8 and target == 'sm_86' else 64
       tall: fp8 and block >= 64 and supports('wgmma')
       blocks: cdiv(pairs + min(pairs, held) * (block - 1), block) + 1
       id_blocks: cdiv(pairs, 256)

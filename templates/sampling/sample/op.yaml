@@ -37,7 +37,7 @@ variants:
     define: *unfiltered
     sweep: {slice_tokens: [19456, 32768], thread_tokens: [80]}
   - name: spread
-    when: vectors and is_plain and rows * blocks <= multiprocessors and not is_bare
+    when: vectors and is_plain and few_rows and not is_bare
     launch: &launch
       kernel: sample.tl:sample
       grid: rows * blocks
@@ -46,10 +46,11 @@ variants:
       min_blocks: occupancy
     define: &spread
       blocks: min(cdiv(row_bytes, slice_bytes), most_blocks)
-      resident: row_bytes <= blocks * 65536
+      few_rows: rows * (16 if stands_in else blocks) <= multiprocessors
+      resident: row_bytes <= blocks * most_resident
       adjusts: false
       roomy: true
-      warps: 8 if resident else 32
+      warps: spread_warps if resident else 32
       occupancy: 1
       whole_vectors: true
       width: vector
@@ -61,11 +62,12 @@ variants:
     define: &packed
       <<: *spread
       roomy: false
-      warps: 8 if resident else 16
-      occupancy: 3 if resident else 2
+      warps: packed_warps if resident else 16
+      occupancy: packed_occupancy if resident else 2
+      batch_size: 5 * vector if fifths else 2 * vector if resident else 16
     sweep: {slice_bytes: [65536, 51200]}
   - name: odd_spread
-    when: vocab % vector != 0 and is_plain and rows * blocks <= multiprocessors
+    when: vocab % vector != 0 and is_plain and few_rows
     launch: *launch
     define: {<<: *spread, whole_vectors: false, width: 4, batch_size: 16}
     sweep: {slice_bytes: [16384, 32768]}
@@ -74,7 +76,7 @@ variants:
     launch: *launch
     define: {<<: *packed, whole_vectors: false, width: 4, batch_size: 16, slice_bytes: 65536}
   - name: adjusted_spread
-    when: rows * blocks <= multiprocessors
+    when: few_rows
     launch: *launch
     workspace: &scratch
       scratch: {dtype: f32, shape: ["rows if has_patches or not resident else 0", scratch_stride]}
@@ -90,7 +92,11 @@ variants:
   - name: adjusted
     launch: *launch
     workspace: *scratch
-    define: {<<: *adjusted, roomy: false, warps: 8 if resident else 16, occupancy: 3 if resident else 2}
+    define:
+      <<: *adjusted
+      roomy: false
+      warps: packed_warps if resident else 16
+      occupancy: packed_occupancy if resident else 2
     sweep: {slice_bytes: [65536, 51200]}
 
 reference:

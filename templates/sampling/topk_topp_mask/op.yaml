@@ -14,7 +14,7 @@ arguments:
 # while it searches.
 variants:
   - name: spread
-    when: vectors and rows * blocks <= multiprocessors and not present(k)
+    when: vectors and few_rows and not present(k)
     launch: &launch
       kernel: mask.tl:mask
       grid: rows * blocks
@@ -23,18 +23,19 @@ variants:
       min_blocks: occupancy
     define: &spread
       blocks: min(cdiv(row_bytes, slice_bytes), most_blocks)
-      resident: row_bytes <= blocks * max(slice_bytes, 65536)
+      few_rows: rows * (16 if stands_in else blocks) <= multiprocessors
+      resident: row_bytes <= blocks * (max(slice_bytes, most_resident) if large_shared else most_resident)
       roomy: true
       may_erase: false
-      warps: 8 if resident else 32
-      occupancy: 2 if resident and sizeof(dtype) == 2 else 1 # Where two blocks must share, they need to fit.
+      warps: spread_warps if resident else 32
+      occupancy: 2 if warps == 8 and sizeof(dtype) == 2 else 1 # Where two blocks must share, they need to fit.
       whole_vectors: true
       width: vector
       batch: 2 * vector if resident and cdiv(vocab, blocks * warps * 32 * vector) % 4 != 0 else 16 # Less padding.
     sweep: {slice_bytes: [16384, 32768]}
   - name: top_k # The code of `gathered`, without that of the other filters.
     when: >-
-      (vectors or vocab % vector != 0) and rows * blocks <= multiprocessors
+      (vectors or vocab % vector != 0) and few_rows
       and present(k) and not present(p) and not present(min_p)
     launch: *launch
     define: &gathered
@@ -42,12 +43,13 @@ variants:
       # Top-k does little with each element, so more than 8 blocks cost more in messages than they save.
       slice_bytes: clamp(cdiv(row_bytes, 8), 16384, most_bytes)
       may_erase: true
+      warps: 8 if resident else 32
       whole_vectors: vocab % vector == 0
       width: vector if whole_vectors else 1
       batch: 2 * vector if resident and whole_vectors else 16
     sweep: {most_bytes: [81920, 65536]}
   - name: gathered
-    when: vectors and rows * blocks <= multiprocessors
+    when: vectors and few_rows
     launch: *launch
     define: *gathered
     sweep: {most_bytes: [81920, 65536]}
@@ -57,12 +59,12 @@ variants:
     define: &packed
       <<: *spread
       roomy: false
-      warps: 8 if resident else 16
-      occupancy: 3 if resident else 2
-      batch: 16
+      warps: packed_warps if resident else 16
+      occupancy: packed_occupancy if resident else 2
+      batch: 5 * vector if fifths and whole_vectors else 16
     sweep: {slice_bytes: [65536, 51200]}
   - name: odd_spread
-    when: vocab % vector != 0 and rows * blocks <= multiprocessors
+    when: vocab % vector != 0 and few_rows
     launch: *launch
     define: {<<: *spread, whole_vectors: false, width: 1, batch: 16}
     sweep: {slice_bytes: [16384, 32768]}

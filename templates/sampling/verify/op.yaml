@@ -31,7 +31,7 @@ arguments:
 # there costs no more. That pays once a single step fills the GPU.
 variants:
   - name: spread
-    when: vectors and aligned(draft_logits, 16) and is_plain and rows * blocks <= multiprocessors
+    when: vectors and aligned(draft_logits, 16) and is_plain and few_rows
     launch:
       - &rest
         kernel: ../sample/sample.tl:sample
@@ -43,12 +43,13 @@ variants:
       - &finish {kernel: finish.tl:finish, grid: batch, dependent: true}
     define: &spread
       blocks: min(cdiv(row_bytes, slice_bytes), most_blocks)
-      resident: row_bytes <= blocks * 65536
-      draft_resident: resident and supports('clusters')
+      few_rows: rows * (16 if stands_in else blocks) <= multiprocessors
+      resident: row_bytes <= blocks * most_resident
+      draft_resident: large_shared and row_bytes <= blocks * 65536
       early_steps: 0
       adjusts: false
       roomy: true
-      warps: 8 if resident else 32
+      warps: spread_warps if resident else 32
       occupancy: 1
       whole_vectors: true
       width: vector
@@ -66,8 +67,9 @@ variants:
       draft_resident: false
       early_steps: min(batch * blocks // (early_blocks * multiprocessors), 2, longest)
       roomy: false
-      warps: 8 if resident else 16
-      occupancy: 3 if resident else 2
+      warps: packed_warps if resident else 16
+      occupancy: packed_occupancy if resident else 2
+      batch_size: 5 * vector if fifths else 2 * vector if resident else 16
     sweep: {slice_bytes: [65536, 51200], early_blocks: [2, 1000]}
   - name: adjusted
     launch: *stages

@@ -58,7 +58,7 @@ def by_feature(x, MISSPELT: tl.constexpr):
 #= by_feature x=*i32 MISSPELT=0 target=sm_90
 #  ptx 0: st.global
 #= by_feature x=*i32 MISSPELT=1
-#  error: unknown feature 'cluster'; the features are fp8_conversion, clusters
+#  error: unknown feature 'cluster'; the features are fp8_conversion, fp8_mma, clusters
 
 @triton.jit
 def waits_late(x):

@@ -16,7 +16,7 @@ from tilecast.capture.arguments import UnrecordableError
 from tilecast.capture.launch import Launch, describe
 from tilecast.capture.operator import Operator, operator_name
 from tilecast.errors import Error
-from tilecast.targets import SIMULATED, nearest_target
+from tilecast.targets import nearest_target, simulated_target
 
 
 class CaptureWarning(UserWarning):
@@ -121,5 +121,5 @@ def _numbered(stem: str, count: int) -> list[str]:
 def _target() -> str:
     """The nearest target to the GPU that ran the launches."""
     if not torch.cuda.is_initialized():
-        return SIMULATED.name
+        return simulated_target().name
     return nearest_target(*torch.cuda.get_device_capability()).name

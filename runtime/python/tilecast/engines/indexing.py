@@ -7,7 +7,7 @@ import torch
 from tilecast.engines.hooks import require
 from tilecast.engines.kernels import Need
 from tilecast.engines.session import Session, is_capturing
-from tilecast.targets import own_target
+from tilecast.targets import nearest_target
 
 Tensor = torch.Tensor
 
@@ -26,8 +26,8 @@ class Indexing:
     page_size: int
 
     def __post_init__(self) -> None:
-        target = own_target(*torch.cuda.get_device_capability())
-        require("wgmma" in target.features, "tilecast's FP8 scorer is fast only on sm_90")
+        target = nearest_target(*torch.cuda.get_device_capability())
+        require("wgmma" in target.features, "tilecast's FP8 scorer has been timed against the engine's only on sm_90")
         require(self.head_dim == _HEAD_DIM, f"a head has {self.head_dim} columns")
         require(self.heads in range(8, 65, 8), f"there are {self.heads} heads")
         require(self.topk <= _MOST_SELECTED, f"it selects more than {_MOST_SELECTED} keys")

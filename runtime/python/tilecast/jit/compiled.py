@@ -20,12 +20,12 @@ _PLACES = {"cuda": ("gpu", "pinned", "unknown"), "sim": ("host", "pinned", "read
 
 def _misplacement(name: str, pointer: Any, device: str, is_written: bool) -> str | None:
     place = place_of(pointer)
-    if place == "read-only" and device == "sim" and is_written:
+    if place == "read-only" and device != "cuda" and is_written:
         return f"'{name}' is read-only, and the kernel may write it"
     if place in _PLACES[device]:
         is_bounded = device == "cuda" or known_reach(pointer)
         return None if is_bounded else f"'{name}' does not tell its storage, and the simulator checks every access"
-    if device == "sim":
+    if device != "cuda":
         return f"'{name}' is in {place} memory, but the simulator takes tensors in host memory"
     return f"'{name}' is in {place} memory, which the GPU cannot reach; TILECAST_DEVICE=sim takes host memory"
 
@@ -71,7 +71,7 @@ class CompiledKernel:
             self._failure = failure if ": error: " in str(error) else None  # Any other may pass, as a full disk does.
             raise failure from None
         # Of two launches with conditions, one serves tensors that overlap.
-        needs_reaches = self._device == "sim" or any(launch[-1] for launch in kernel._launches())
+        needs_reaches = self._device != "cuda" or any(launch[-1] for launch in kernel._launches())
         self._reached = self._pointers if needs_reaches else self._bare
         self._kernel = kernel
         return kernel

@@ -47,7 +47,7 @@ def apply_top_k_top_p(
 
 
 def has_kernel(logits: torch.Tensor) -> bool:
-    is_served = logits.is_cuda or (logits.is_cpu and chosen_device(None) == "sim")
+    is_served = logits.is_cuda or (logits.is_cpu and chosen_device(None) != "cuda")
     return is_served and logits.dtype in _KERNEL_DTYPES and logits.shape[1] <= _LARGEST_VOCAB
 
 

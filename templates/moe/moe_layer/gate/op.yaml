@@ -110,8 +110,12 @@ variants:
     define: &large {<<: *parts, token_tile: 128, most_parts: 4, stages: "3 if supports('wgmma') else 2"}
     workspace: *partial_logits
     launch: *in_parts
+  - name: split_long  # The reference's code, which a call may take only as a fallback.
+    define: &long {<<: *large, most_parts: 8 if batch_invariant else 2}
+    workspace: *partial_logits
+    launch: *in_parts
 
 reference:
-  define: {<<: *large, most_parts: 8 if batch_invariant else 2}
+  define: *long
   workspace: *partial_logits
   launch: *in_parts
