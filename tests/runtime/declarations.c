@@ -32,3 +32,9 @@ SAME_FIELD(CudaLaunchConfig, stream, CUlaunchConfig, hStream);
 SAME_FIELD(CudaLaunchConfig, attributes, CUlaunchConfig, attrs);
 SAME_FIELD(CudaLaunchConfig, attribute_count, CUlaunchConfig, numAttrs);
 #endif
+
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12040
+SAME_VALUE(CUDA_RESOURCE_MULTIPROCESSORS, , CU_DEV_RESOURCE_TYPE_SM)
+_Static_assert(offsetof(CudaResource, multiprocessors) == offsetof(CUdevResource, sm.smCount), "smCount");
+_Static_assert(sizeof(CudaResource) >= sizeof(CUdevResource), "CUdevResource");
+#endif

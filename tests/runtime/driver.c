@@ -101,6 +101,22 @@ static void a_stand_in_runs_only_where_its_original_cannot(void **state) {
   assert_int_equal(launched(draft, mock, lazy)->cluster, 8);
 }
 
+static void the_stream_of_a_green_context_has_its_limits(void **state) {
+  Draft *draft = *state;
+  MockCuda *mock = mock_cuda_reset();
+  mock->contexts[1].green_multiprocessors = 24;
+  add_plain(draft, "wide", NULL)->cluster = 16;
+  draft_variant(draft, "portable", "true")->stands_in = true;
+  draft_launch(draft, "multiprocessors")->cluster = 8;
+  tilecast_bundle *bundle = draft_open(draft, NULL);
+  const tilecast_kernel *kernel = tilecast_kernel_at(bundle, 0);
+  ASSERT_OK(tilecast_launch(kernel, &(tilecast_call){sizeof(tilecast_call), .stream = &mock->contexts[1]}));
+  ASSERT_OK(tilecast_launch(kernel, &(tilecast_call){sizeof(tilecast_call)}));
+  assert_int_equal(mock->launches[0].cluster, 8);
+  assert_int_equal(mock->launches[0].grid[0], 24);
+  assert_int_equal(mock->launches[1].cluster, 16);
+}
+
 static void failures_of_the_driver_say_what_to_do(void **state) {
   Draft *draft = *state;
   add_plain(draft, "only", NULL);
@@ -270,6 +286,7 @@ int main(void) {
                                      DRAFT_TEST(tuned_variants_follow_the_model_then_the_architecture),
                                      DRAFT_TEST(a_variant_past_the_limits_of_the_gpu_is_passed_over),
                                      DRAFT_TEST(a_stand_in_runs_only_where_its_original_cannot),
+                                     DRAFT_TEST(the_stream_of_a_green_context_has_its_limits),
                                      DRAFT_TEST(failures_of_the_driver_say_what_to_do),
                                      DRAFT_TEST(the_first_launch_loads_all_but_hidden_kernels),
                                      DRAFT_TEST(threads_and_contexts_share_a_bundle),

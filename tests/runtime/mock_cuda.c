@@ -122,6 +122,23 @@ int cuCtxGetId(void *context, unsigned long long *id) {
   return asked->id ? CUDA_OK : CUDA_CONTEXT_DESTROYED;
 }
 
+static MockContext *context_of(void *stream) {
+  for (MockContext *context = mock.contexts; context < mock.contexts + MOCK_CONTEXTS; context++)
+    if (stream == context && context->green_multiprocessors) return context;
+  return current;
+}
+
+int cuStreamGetCtx(void *stream, void **context) {
+  *context = context_of(stream);
+  return CUDA_OK;
+}
+
+int cuCtxGetDevResource(void *context, CudaResource *resource, int type) {
+  unsigned green = ((MockContext *)context)->green_multiprocessors;
+  resource->multiprocessors = green ? green : 132;
+  return type == CUDA_RESOURCE_MULTIPROCESSORS ? CUDA_OK : INVALID_VALUE;
+}
+
 int cuModuleLoadDataEx(void **module, const void *image, unsigned count, int *options, void **values) {
   bool cubin = strncmp(image, "\177ELF", 4) == 0;
   int result = cubin ? mock.cubin_result : mock.ptx_result;
@@ -168,7 +185,7 @@ static const unsigned *attribute_of(const CudaLaunchConfig *config, int id) {
 
 static int check_config(const Module *module, const CudaLaunchConfig *config) {
   const unsigned *cluster = attribute_of(config, CUDA_LAUNCH_CLUSTER);
-  if (module->context != current) return INVALID_HANDLE;
+  if (module->context != context_of(config->stream)) return INVALID_HANDLE;
   if (config->shared_bytes > module->shared_allowed) return INVALID_VALUE;
   if (cluster && (cluster[1] != 1 || cluster[2] != 1 || config->grid[0] % cluster[0] ||
                   (cluster[0] > PLAIN_CLUSTER && !module->large_clusters)))
@@ -177,7 +194,7 @@ static int check_config(const Module *module, const CudaLaunchConfig *config) {
 }
 
 int cuOccupancyMaxActiveClusters(int *count, const void *function, const CudaLaunchConfig *config) {
-  *count = (int)config->grid[0] <= mock.largest_cluster;
+  *count = (int)config->grid[0] <= (current->green_multiprocessors ? PLAIN_CLUSTER : mock.largest_cluster);
   return check_config(function, config);
 }
 

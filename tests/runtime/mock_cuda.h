@@ -12,6 +12,8 @@ typedef struct {
   unsigned long long id; // 0 once destroyed.
   int device;
   _Atomic int modules, retains;
+  // A green one has this many multiprocessors and clusters of at most 8. Its address is also its stream.
+  unsigned green_multiprocessors;
 } MockContext;
 
 // What the mock encodes a tensor map as: the arguments that it was given.
@@ -62,5 +64,6 @@ void *mock_cuda_latest_stream(void);
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator
 #define DECLARE_FUNCTION(name, ...) int name(__VA_ARGS__);
 CUDA_DISPATCH_FUNCTIONS(DECLARE_FUNCTION)
+int cuCtxGetDevResource(void *context, CudaResource *resource, int type);
 
 #endif

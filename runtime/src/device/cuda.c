@@ -85,7 +85,8 @@ static tilecast_status adopt_primary_context(const CudaDriver *cuda, int ordinal
   return cuda_check(cuda, cuda->call.cuCtxSetCurrent(context), "cannot use the GPU's primary context");
 }
 
-static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id) {
+// A stream of a green context runs on that context's multiprocessors, whichever context is current.
+static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id, void **of_stream) {
   const CudaDriver *cuda = (CudaDriver *)driver;
   unsigned long long id = 0;
   int result = cuda->call.cuCtxGetId(NULL, &id);
@@ -94,8 +95,28 @@ static tilecast_status current(Driver *driver, const tilecast_call *call, uint64
     TRY(adopt_primary_context(cuda, device_of_call(call)));
     result = cuda->call.cuCtxGetId(NULL, &id);
   }
+  TRY(cuda_check(cuda, result, "cannot use the current CUDA context"));
+  if (call && call->stream) {
+    result = cuda->call.cuStreamGetCtx(call->stream, of_stream);
+    if (result == CUDA_OK) result = cuda->call.cuCtxGetId(*of_stream, &id);
+  }
   *context_id = id;
-  return cuda_check(cuda, result, "cannot use the current CUDA context");
+  return cuda_check(cuda, result, "cannot use the stream's CUDA context");
+}
+
+static void *switch_context(Driver *driver, void *context) {
+  const CudaFunctions *call = &((CudaDriver *)driver)->call;
+  void *previous = NULL;
+  if (!context || call->cuCtxGetCurrent(&previous) != CUDA_OK || previous == context) return NULL;
+  call->cuCtxSetCurrent(context);
+  return previous;
+}
+
+// A green context has only some of its device's multiprocessors. A driver before CUDA 12.4 has no such contexts.
+static void narrow_to_context(const CudaDriver *cuda, Gpu *gpu) {
+  CudaResource resource = {0};
+  if (cuda->get_resource && cuda->get_resource(gpu->context, &resource, CUDA_RESOURCE_MULTIPROCESSORS) == CUDA_OK)
+    gpu->multiprocessors = (int)resource.multiprocessors;
 }
 
 static tilecast_status describe(Driver *driver, Gpu *gpu) {
@@ -109,6 +130,7 @@ static tilecast_status describe(Driver *driver, Gpu *gpu) {
   if (!result) result = call->cuDeviceGetAttribute(&minor, CUDA_DEVICE_MINOR, device);
   if (!result) result = call->cuDeviceGetAttribute(&gpu->multiprocessors, CUDA_DEVICE_MULTIPROCESSORS, device);
   if (!result) result = call->cuDeviceGetAttribute(&gpu->shared_limit, CUDA_DEVICE_SHARED_LIMIT, device);
+  if (!result) narrow_to_context(cuda, gpu);
   gpu->capability = 10 * major + minor;
   gpu->location = (tilecast_device){TILECAST_CUDA, device};
   return cuda_check(cuda, result, "cannot query the GPU");
@@ -266,6 +288,8 @@ static tilecast_status start(CudaDriver *cuda) {
         "cannot load the NVIDIA driver (%s); install it, give the container access to the GPU, or use the simulator",
         dlerror());
   TRY(cuda_resolve(cuda, CUDA_DISPATCH_FUNCTIONS(CUDA_FUNCTION_NAME), &cuda->call));
+  void *symbol = dlsym(cuda->library, "cuCtxGetDevResource");
+  memcpy((void *)&cuda->get_resource, (const void *)&symbol, sizeof symbol);
   TRY(cuda_check(cuda, cuda->call.cuInit(0), "cannot start CUDA"));
   TRY(cuda_check(cuda, cuda->call.cuDriverGetVersion(&cuda->version), "cannot start CUDA"));
   if (cuda->version < LEAST_DRIVER_VERSION)
@@ -276,7 +300,7 @@ static tilecast_status start(CudaDriver *cuda) {
 }
 
 tilecast_status cuda_driver_create(Driver **driver) {
-  CudaDriver cuda = {{current, describe, load, configure, launch, unload, encode_tensor_map}};
+  CudaDriver cuda = {{current, switch_context, describe, load, configure, launch, unload, encode_tensor_map}};
   TRY(start(&cuda));
   CudaDriver *kept = malloc(sizeof *kept);
   if (!kept) return REFUSE_NO_MEMORY();

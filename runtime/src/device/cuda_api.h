@@ -82,6 +82,14 @@ typedef struct {
   unsigned attribute_count;
 } CudaLaunchConfig;
 
+// CUdevResource, with room to spare, and CU_DEV_RESOURCE_TYPE_SM.
+typedef struct {
+  _Alignas(8) char header[96];
+  unsigned multiprocessors;
+  char rest[412];
+} CudaResource;
+enum { CUDA_RESOURCE_MULTIPROCESSORS = 1 };
+
 // What dispatch needs. A name is the library's symbol, which fixes the function's signature for good.
 #define CUDA_DISPATCH_FUNCTIONS(X)                                                                                   \
   X(cuInit, unsigned flags)                                                                                          \
@@ -96,6 +104,7 @@ typedef struct {
   X(cuCtxSetCurrent, void *context)                                                                                  \
   X(cuCtxGetDevice, int *device)                                                                                     \
   X(cuCtxGetId, void *context, unsigned long long *id)                                                               \
+  X(cuStreamGetCtx, void *stream, void **context)                                                                    \
   X(cuModuleLoadDataEx, void **module, const void *image, unsigned count, int *options, void **values)               \
   X(cuModuleUnload, void *module)                                                                                    \
   X(cuModuleGetFunction, void **function, void *module, const char *name)                                            \
@@ -119,6 +128,7 @@ typedef struct {
   void *library; // Never closed: the driver has threads of its own.
   int version;
   CudaFunctions call;
+  int (*get_resource)(void *context, CudaResource *resource, int type); // cuCtxGetDevResource, or null.
 } CudaDriver;
 
 // Fills a structure of function pointers from their names, each followed by a zero byte.

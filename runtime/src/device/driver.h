@@ -46,8 +46,11 @@ typedef struct {
 // An implementation embeds this as its first member.
 typedef struct Driver Driver;
 struct Driver {
-  // Of this thread's context. If there is none, the primary context of the call's tensors becomes current.
-  tilecast_status (*current)(Driver *driver, const tilecast_call *call, uint64_t *context_id);
+  // Of the call's stream, or else of this thread. If the thread has none, the primary context of the call's tensors
+  // becomes current. `context` is set only for a stream.
+  tilecast_status (*current)(Driver *driver, const tilecast_call *call, uint64_t *context_id, void **context);
+  // Makes a context current, and gives the one that was. Null changes nothing. The next three use the current one.
+  void *(*switch_context)(Driver *driver, void *context);
   tilecast_status (*describe)(Driver *driver, Gpu *gpu);
   tilecast_status (*load)(Driver *driver, const BundleModule *module, const BundleTarget *target, bool use_cubin,
                           Function *function);

@@ -17,11 +17,17 @@ struct tilecast_simulator {
   const char *stands_for;
 };
 
-static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id) {
+static tilecast_status current(Driver *driver, const tilecast_call *call, uint64_t *context_id, void **context) {
   (void)driver;
   (void)call;
   *context_id = 0;
+  *context = NULL;
   return TILECAST_OK;
+}
+
+static void *switch_context(Driver *driver, void *context) {
+  (void)driver;
+  return context;
 }
 
 static tilecast_status describe(Driver *driver, Gpu *gpu) {
@@ -166,11 +172,12 @@ tilecast_status tilecast_simulator_create(const tilecast_simulator_options *give
   if (!options.cluster_limit) options.cluster_limit = model ? model->cluster_limit : TARGET_MAX_CLUSTER;
   *simulator = malloc(sizeof **simulator);
   if (!*simulator) return REFUSE_NO_MEMORY();
-  **simulator = (tilecast_simulator){{current, describe, load, configure, launch, unload, encode_tensor_map},
-                                     options,
-                                     options.seed,
-                                     options.instruction_limit,
-                                     .stands_for = model ? model->driver_name : NULL};
+  **simulator =
+      (tilecast_simulator){{current, switch_context, describe, load, configure, launch, unload, encode_tensor_map},
+                           options,
+                           options.seed,
+                           options.instruction_limit,
+                           .stands_for = model ? model->driver_name : NULL};
   return TILECAST_OK;
 }
 

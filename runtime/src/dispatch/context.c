@@ -119,9 +119,12 @@ static tilecast_status link_context(tilecast_bundle *bundle, uint64_t id, Contex
   return TILECAST_OK;
 }
 
-tilecast_status add_context(tilecast_bundle *bundle, uint64_t id, Context **context) {
+tilecast_status add_context(tilecast_bundle *bundle, uint64_t id, void *of_stream, Context **context) {
   pthread_mutex_lock(&bundle->lock);
+  Driver *driver = bundle->driver;
+  void *previous = driver->switch_context(driver, of_stream);
   tilecast_status status = link_context(bundle, id, context);
+  driver->switch_context(driver, previous);
   pthread_mutex_unlock(&bundle->lock);
   return status;
 }
@@ -148,8 +151,11 @@ static tilecast_status load_launches(const tilecast_bundle *bundle, Context *con
 tilecast_status load_variant(const tilecast_kernel *kernel, Context *context, const BundleVariant *variant,
                              VariantState *state) {
   pthread_mutex_lock(&kernel->bundle->lock);
+  Driver *driver = kernel->bundle->driver;
+  void *previous = driver->switch_context(driver, context->gpu.context);
   tilecast_status status =
       state->readiness == VARIANT_UNLOADED ? load_launches(kernel->bundle, context, variant, state) : TILECAST_OK;
+  driver->switch_context(driver, previous);
   pthread_mutex_unlock(&kernel->bundle->lock);
   return status == TILECAST_OK
              ? status

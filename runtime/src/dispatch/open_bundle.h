@@ -69,7 +69,7 @@ struct tilecast_bundle {
 tilecast_status describe_signatures(tilecast_kernel *kernel, Pool *pool);
 
 tilecast_status start_driver(tilecast_bundle *bundle);
-tilecast_status add_context(tilecast_bundle *bundle, uint64_t id, Context **context);
+tilecast_status add_context(tilecast_bundle *bundle, uint64_t id, void *of_stream, Context **context);
 tilecast_status prepare_context(tilecast_bundle *bundle, Context *context);
 // Leaves the state READY or UNSCHEDULABLE, unless it fails.
 tilecast_status load_variant(const tilecast_kernel *kernel, Context *context, const BundleVariant *variant,
@@ -78,15 +78,16 @@ void release_contexts(tilecast_bundle *bundle);
 uint32_t variant_shared_bytes(const BundleVariant *variant);
 uint32_t variant_cluster(const BundleVariant *variant);
 
-// `call` may be null. It only tells which GPU to use on a thread that has no context.
+// `call` may be null. It only gives a stream, and tells which GPU to use on a thread that has no context.
 static inline tilecast_status current_context(tilecast_bundle *bundle, const tilecast_call *call, Context **context) {
   if (!bundle->driver) TRY(start_driver(bundle));
   Driver *driver = bundle->driver;
   uint64_t id;
-  TRY(driver->current(driver, call, &id));
+  void *of_stream = NULL;
+  TRY(driver->current(driver, call, &id, &of_stream));
   for (*context = bundle->contexts; *context; *context = (*context)->next)
     if ((*context)->gpu.context_id == id) return TILECAST_OK;
-  return add_context(bundle, id, context);
+  return add_context(bundle, id, of_stream, context);
 }
 
 #endif
