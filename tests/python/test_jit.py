@@ -1,6 +1,7 @@
 """`@tilecast.jit` in place of `@triton.jit`."""
 
 import collections
+import enum
 import os
 import re
 import subprocess
@@ -104,6 +105,19 @@ def test_tuples_functions_dtypes_and_none(device):
     assert out.tolist() == [300, 300, 302, 304]
     kernel[(1,)](out, Pair(x, 1), x[1:], tl.abs, tl.int32)
     assert out.tolist() == [1201, 1202, 1203, 1204]
+
+
+def test_enumerations(device):
+    Mode = enum.Enum("Mode", {"PLAIN": "plain", "TWICE": 2})
+
+    @tilecast.jit
+    def kernel(out, mode: tl.constexpr):
+        tl.store(out, 5 * Mode.TWICE.value if mode == Mode.TWICE else 5)
+
+    out = torch.zeros(2, device=device)
+    kernel[(1,)](out, Mode.PLAIN)
+    kernel[(1,)](out[1:], Mode.TWICE)
+    assert out.tolist() == [5, 10]
 
 
 def test_a_changed_global_rebuilds(device, monkeypatch):
@@ -345,7 +359,7 @@ def test_capture_sees_torch_compile(tmp_path):
     x = torch.randn(5, 300, device="cuda")
     with tilecast.capture(tmp_path / "out") as recording:
         torch.compile(lambda x: x.softmax(-1).sin())(x)
-    assert len(recording.kernels) == 1
+    assert recording.kernels and not recording.skipped
     command("check", recording.spec)
 
 

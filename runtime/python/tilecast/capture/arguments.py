@@ -150,7 +150,8 @@ def _add(launch: Arguments, parameter: Any, name: str, value: Any, writable: boo
         for item_name, item in zip(launch.groups[name].items, items, strict=True):
             _add(launch, parameter, item_name, item, writable)
     else:
-        raise UnrecordableError(f"'{name}' is a {type(value).__name__}, which an operator cannot take")
+        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+        raise UnrecordableError(f"'{name}' is a {kind}, which an operator cannot take")
 
 
 def descriptor_parts(descriptor: Any) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ understood.
 """
 
 import ast
+import collections
 import enum
 import inspect
 import math
@@ -331,6 +332,9 @@ class Sources:
             return f"triton.language.{value.codegen_name()}"
         if isinstance(value, tuple | list) or is_a(value, "tuple"):
             return self.spell_tuple(template, type(value), [self.spell(template, item) for item in value])
+        if isinstance(value, enum.EnumMeta):
+            members = collections.namedtuple("Members", list(value.__members__), rename=True)  # type: ignore[misc]
+            return self.spell(template, members(*value.__members__.values()))
         if isinstance(value, type) and hasattr(value, "_fields"):
             return f"{self._import(template, 'collections.namedtuple')}({value.__name__!r}, {list(value._fields)})"
         if isinstance(value, type) and value.__module__ == "builtins":

@@ -121,6 +121,7 @@ class Folder:
 
         entry = re.escape(self._entry.partition(":")[0])
         message = re.sub(rf"\n{entry}:\d+:\d+: note: .*(\n\s.*)*", "", message)
+        message = re.sub(r"\nnote: in variant 'reference' .*", "", message)
         for name, cause in (each for template in templates.values() for each in template.unspelled.items()):
             message = re.sub(rf"'{re.escape(name)}' is not defined.*", cause.replace("\\", ""), message)
         return re.sub(r"(\w+\.tl):(\d+)(:(\d+))?", replace, message)
