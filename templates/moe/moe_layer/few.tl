@@ -15,13 +15,19 @@ SECTOR_BIASES = 8
 
 
 @tc.thread
-def route_token(token, tokens, inputs, ids, weights, ROUTER: tl.constexpr):
-    """Leaves the token's routing in shared memory. Only the logits need the gate's launch to have ended."""
+def await_gate(inputs, ROUTER: tl.constexpr):
     if ROUTER.has_bias and not ROUTER.hash:
         if tc.thread_id() * SECTOR_BIASES < ROUTER.experts:
             tc.prefetch(inputs.bias + tc.thread_id() * SECTOR_BIASES)
     tc.wait_for_predecessor()
     tc.launch_dependents()
+
+
+@tc.thread
+def route_token(token, tokens, inputs, ids, weights, ROUTER: tl.constexpr, WAITS: tl.constexpr):
+    """Leaves the token's routing in shared memory. Only the logits need the gate's launch to have ended."""
+    if WAITS:
+        await_gate(inputs, ROUTER)
     if tc.warp_id() == 0:
         routed = route_rows(token, tl.cast(tokens, tl.int32), inputs, ROUTER)
         tl.store(ids + routed.columns, routed.ids, routed.exist)
@@ -56,17 +62,20 @@ def products(
     token = tl.program_id(1) // SLOTS
     slot = tl.program_id(1) % SLOTS
     rings = make_rings(up_matrix, down_matrix, PLAN)
+    if NORM:
+        await_gate(inputs, ROUTER)
+    values = load_vector(hidden + token * hidden_stride0, up_matrix, PLAN)
     if not NORM:
-        vector = stage_vector(load_vector(hidden + token * hidden_stride0, up_matrix, PLAN), PLAN)
+        vector = stage_vector(values, PLAN)
     routed_ids = tc.shared(tl.int32, SLOTS)
     routed_weights = tc.shared(tl.float32, SLOTS)
-    route_token(token, tokens, inputs, routed_ids, routed_weights, ROUTER)
+    route_token(token, tokens, inputs, routed_ids, routed_weights, ROUTER, not NORM)
     chosen = tl.load(routed_ids + slot)
     weight = tl.load(routed_weights + slot)
     expert = local_expert(chosen, expert_map, map_size, HELD)
     start_copies(up_matrix, rings, expert, PLAN)
     if NORM:
-        vector = stage_vector(load_vector(hidden + token * hidden_stride0, up_matrix, PLAN), PLAN)
+        vector = stage_vector(values, PLAN)
     if ids is not None:
         tl.store(ids + token * ids_stride0 + slot, chosen, tl.program_id(0) == 0)
     if weights is not None:
