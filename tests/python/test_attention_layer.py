@@ -45,7 +45,7 @@ def one_call(bundle, first, attention, last):
 @pytest.mark.parametrize(
     ("model", "width", "weight_format", "batches"),
     [
-        (TINY, 128, "plain", (2, 9)),
+        (TINY, 128, "plain", (1, 9)),
         pytest.param(MINIMAX, 3072, "fp8_block", (1, 8, 32, 200), marks=gpu),
         pytest.param(QWEN3, 2048, "plain", (1, 8, 32, 100, 256), marks=gpu),
     ],
@@ -56,9 +56,9 @@ def test_one_call_gives_the_bits_of_three(model, width, weight_format, batches, 
     projected, attended = ((model.heads + more) * model.head_dim for more in (2 * model.kv_heads, 0))
     weights = {"width": width, "weight_format": weight_format}
     kernels = {
-        "qkv": {"op": "linear", "with": weights | {"outputs": projected, "norm": True}},
+        "qkv": {"op": "linear", "with": weights | {"outputs": projected, "norm": True, "chained": True}},
         "attend": {"op": "attention_decode", "with": constants_of(model)},
-        "out": {"op": "linear", "with": weights | {"width": attended, "outputs": width}},
+        "out": {"op": "linear", "with": weights | {"width": attended, "outputs": width, "chained": True}},
         "layer": {"op": "attention_layer", "with": weights | constants_of(model), "sweep": {"dependent": True}},
     }
     commands.tilecast("build", write_spec(tmp_path, kernels), "-o", tmp_path / "chain.tcb", "--ptx-only")
@@ -86,7 +86,7 @@ def test_one_call_gives_the_bits_of_three(model, width, weight_format, batches, 
 @pytest.mark.parametrize(
     ("op", "constants", "names"),
     [
-        ("linear", {"width": 128, "outputs": 256, "norm": True}, {"few", "prepare", "many"}),
+        ("linear", {"width": 128, "outputs": 256, "norm": True}, {"few", "prepare", "fitted", "many"}),
         ("attention_decode", constants_of(TINY), {"attention"}),
     ],
     ids=["linear", "attention_decode"],

@@ -80,9 +80,12 @@ def assert_right(kernel, inputs, **more):
 # The small ones have a partial slice, group and tile. A block of the second has two tiles.
 BLOCKS = (656, 152, "fp8_block", True)
 PLAIN = (264, 2204, "plain", True, F16, "sm_80")
+# Tiles of 48 outputs, in which two blocks share the weights, and of 32, in which they split the width.
+FITTED = [(72, 2204, "plain", True, F16), (248, 76, "plain", False)]
 INVARIANT = (384, 64, "fp8_channel", False, BF16, "sm_90a", True)
 MODELS = [(3072, 2048, "fp8_block", True), (1536, 3072, "fp8_block", False), (2048, 5120, "plain", True)]
 MODELS += [(12288, 4096, "plain", False), (4096, 24576, "fp8_channel", True, F16), (7168, 2112, "fp8_block", True)]
+MODELS += [(4096, 2048, "plain", False), (4096, 24576, "plain", True, F16), (2880, 2884, "plain", True)]
 MODELS += [(2880, 5120, "fp8_block", True, BF16, "sm_80"), (4096, 2048, "plain", False, BF16, "sm_80")]
 
 
@@ -91,6 +94,8 @@ MODELS += [(2880, 5120, "fp8_block", True, BF16, "sm_80"), (4096, 2048, "plain",
     [
         (BLOCKS, (1, 3, 8, 19, 70)),
         (PLAIN, (1, 7, 33)),
+        (FITTED[0], (129,)),
+        (FITTED[1], (1, 65, 256)),
         *(pytest.param(shape, (1, 2, 4, 7, 9, 32, 50, 128, 256, 1000), marks=gpu) for shape in MODELS),
     ],
     ids=str,

@@ -40,7 +40,7 @@ variants:
     launch:
       - &project
         call: linear
-        with: {outputs: projected, norm: true}
+        with: {outputs: projected, norm: true, chained: true}
         args: {w: qkv_w, w_scales: qkv_scales, bias: qkv_bias, y: qkv}
       - {call: attention_decode, dependent: early_attention}
       - &finish

@@ -34,23 +34,35 @@ def own_work(w, rows):
 
 
 @triton.jit
-def produce(w, rows, scales, stages, POLICY: tl.constexpr):
+def copy_weights(w, stages, stage, full, work, step, POLICY: tl.constexpr):
+    """Where a box is only part of a tile, the cluster's blocks share the tile."""
+    copy = tc.async_load if stages.weights.first.shape[0] == w.block_shape[0] else tc.async_multicast
+    copy(stages.weights.index(stage), w, [work.output, (work.step + step) * w.block_shape[1]], full, POLICY)
+
+
+@triton.jit
+def copy_steps(w, rows, scales, stages, work, DEPENDENT: tl.constexpr, POLICY: tl.constexpr):
     DEPTH: tl.constexpr = w.block_shape[1]
-    work = own_work(w, rows)
-    for step in tl.range(tl.minimum(work.STEPS, stages.ring.stages), loop_unroll_factor=1):
+    early = tl.minimum(work.STEPS, stages.ring.stages) if DEPENDENT else 0
+    for step in tl.range(early, loop_unroll_factor=1):
         stage, full = pipeline.acquire(stages.ring, step)
-        tc.async_load(stages.weights.index(stage), w, [work.output, (work.step + step) * DEPTH], full, POLICY)
+        copy_weights(w, stages, stage, full, work, step, POLICY)
     tc.wait_for_predecessor()
     tc.launch_dependents()
     for step in tl.range(work.STEPS, loop_unroll_factor=1):
         stage, full = pipeline.acquire(stages.ring, step)
-        if step >= stages.ring.stages:
-            tc.async_load(stages.weights.index(stage), w, [work.output, (work.step + step) * DEPTH], full, POLICY)
+        if step >= early:
+            copy_weights(w, stages, stage, full, work, step, POLICY)
         tc.async_load(stages.tokens.index(stage), rows, [work.token, (work.step + step) * DEPTH], full)
         if scales is not None:
             own = scales.pointer + (work.step + step) * scales.strides[0] + work.token
             tc.async_gather(stages.scales.index(stage), own + tl.arange(0, rows.block_shape[0]), full)
         full.arrive()
+
+
+@triton.jit
+def produce(w, rows, scales, stages, POLICY: tl.constexpr):
+    copy_steps(w, rows, scales, stages, own_work(w, rows), True, POLICY)
     cluster.await_peers()
 
 

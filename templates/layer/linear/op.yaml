@@ -7,6 +7,7 @@ constants:
   dtype: {values: [bf16, f16], default: bf16}
   weight_format: {values: [plain, fp8_block, fp8_channel], default: plain}
   batch_invariant: false
+  chained: false
   norm: false
   epsilon: {type: float, min: 0, default: 1e-6}
 
@@ -29,6 +30,7 @@ define:
   scale_rows: 128 if weight_format == 'fp8_block' else 1
   whole_chunks: width * sizeof(operand) % 16 == 0
   aligned_rows: aligned(x, 16) and aligned(norm_weight, 16) and aligned(residual, 16) and aligned(residual_out, 16)
+  direct: not batch_invariant and whole_chunks and aligned_rows and aligned(w, 16) and contiguous(w)
 
 require:
   - that: not overlaps(y, x) and not overlaps(y, residual)
@@ -37,12 +39,33 @@ require:
     else: residual_out overlaps an input, which other blocks still read
 
 variants:
+  # Its blocks do not all start at once, so they would neither load early nor let the next kernel do so.
+  - name: single
+    when: direct and not fp8 and not chained and tokens == 1 and width <= 4096
+    define:
+      steps: cdiv(width, 256 * most_warps)
+      warps: cdiv(width, 256 * steps)
+      block_outputs: max(loads // next_power_of_2(steps), 1)
+    launch:
+      kernel: single.tl:single
+      grid: cdiv(outputs, block_outputs)
+      num_warps: warps
+      args: &tensors
+        x: {tensor: x}
+        residual: {tensor: residual}
+        norm_weight: {tensor: norm_weight}
+        residual_out: {tensor: residual_out}
+        w: {tensor: w}
+        w_scales: {tensor: w_scales}
+        y: {tensor: y}
+    sweep: {loads: [4, 2, 8], most_warps: [8, 16]}
+    constraints: [not dependent]
+
   - name: few
     each: {most_tokens: [1, 4, 8]}
     # Past 4096 columns a warp has several slices, and prepares every token for each. So does each wave of blocks.
     when: >-
-      not batch_invariant and 0 < tokens <= most_tokens and whole_chunks and aligned_rows and aligned(w, 16)
-      and contiguous(w)
+      direct and 0 < tokens <= most_tokens
       and (fp8 or width <= 4096 or outputs % 4 != 0 or most_tokens <= (4 if outputs <= 16384 else 1))
     define:
       stage_bytes: 16 * 256 * sizeof(operand) + 128
@@ -57,15 +80,48 @@ variants:
       kernel: few.tl:few
       grid: cdiv(outputs, block_outputs)
       num_warps: warps
-      args: &tensors
-        x: {tensor: x}
-        residual: {tensor: residual}
-        norm_weight: {tensor: norm_weight}
-        residual_out: {tensor: residual_out}
-        w: {tensor: w}
-        w_scales: {tensor: w_scales}
-        y: {tensor: y}
+      args: *tensors
     sweep: {wave: [128, 108, 256], most_warps: [16, 8], ring_kib: [132, 66, 200]}
+
+  - name: fitted
+    each: {most_tokens: [128, 256]}
+    when: >-
+      not batch_invariant and not fp8 and supports('wgmma') and most_tokens // 2 < tokens <= most_tokens
+      and whole_chunks and aligned_rows and aligned(y, 8)
+    define:
+      token_tiles: most_tokens // 128
+      # Splitting the width doubles a tile's outputs, and so halves how often the tokens are read.
+      usual_splits: 2 if outputs * most_tokens <= (2 ** 19 if width <= 8192 else 2 ** 20) else 1
+      sharers: token_tiles if splits == 1 else 1
+      # Whole waves of blocks.
+      across: 132 // (token_tiles * splits)
+      tile_outputs: round_up(cdiv(outputs, across * cdiv(outputs, across * 256)), 16 * splits)
+      inbox_bytes: 4 * 128 * tile_outputs * (splits - 1) // splits
+      stages: (target_shared_limit() - 4096 - inbox_bytes) // ((tile_outputs + 128) * 2 * depth)
+      early: norm or dependent
+    workspace:
+      rows: {dtype: dtype, shape: [tokens if norm else 0, width]}
+    launch:
+      - &normalise
+        when: norm and not fp8
+        kernel: ../../lib/front.tl:prepare
+        grid: tokens
+        num_warps: min(cdiv(width, 256), 32)
+        args: &normalised {<<: *tensors, rows: {tensor: rows}, scales: none}
+      - &fitted
+        when: norm
+        kernel: fitted.tl:fitted
+        grid: cdiv(outputs, tile_outputs) * token_tiles * splits
+        cluster: splits * sharers
+        num_warps: 9
+        dependent: early
+        args: &maps
+          w: {tensor_map: w, box: [tile_outputs // sharers, depth]}
+          rows: {tensor_map: rows, box: [128, depth]}
+          y: {tensor: y}
+      - {<<: *fitted, when: not norm, args: {<<: *maps, rows: {tensor_map: x, box: [128, depth]}}}
+    sweep: {splits: [usual_splits, 1, 2], depth: [64 * usual_splits, 64, 128]}
+    constraints: ["cdiv(width, depth) % splits == 0", stages >= 4]
 
   - name: many
     each: {most_tokens: [16, 32, 64, 128, 256]}
@@ -95,13 +151,8 @@ variants:
       rows: {dtype: operand, shape: [tokens if prepared else 0, width]}
       scales: {dtype: f32, shape: [groups if fp8 else 0, "round_up(tokens, tile_tokens)"]}
     launch:
-      - &prepare
-        when: fp8
-        kernel: ../../lib/front.tl:prepare
-        grid: tokens
-        num_warps: min(cdiv(width, 256), 32)
-        args: &prepared {<<: *tensors, rows: {tensor: rows}, scales: {tensor: scales}}
-      - {<<: *prepare, when: norm and not fp8, args: {<<: *prepared, scales: none}}
+      - {<<: *normalise, when: fp8, args: {<<: *normalised, scales: {tensor: scales}}}
+      - *normalise
       - &product
         when: fp8
         kernel: many.tl:many
