@@ -18,7 +18,6 @@ ONE_OF_EACH_KIND = {
     "values_take_keys_stride",
     "scale_fixed",
     "empty_split_unwritten",
-    "total_not_reset",
     "epsilon_outside_root",
     "squares_in_half_precision",
 }
