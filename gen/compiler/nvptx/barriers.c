@@ -115,6 +115,7 @@ void lower_arrive(Lowering *self, const Op *op) {
   int warps = op->alone ? 1 : self->kernel->threads / WARP_SIZE;
   int units = units_of_warp(self, op, warps);
   Text text = {self->arena};
+  if (op == self->fenced_arrival) text_append(&text, "fence.proxy.async.shared::cta; ");
   text_append(&text, "{ .reg .b64 state; bar.warp.sync -1; ");
   if (contains_op(self->awaiting_copies, op)) {
     text_append(&text, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0]; ");

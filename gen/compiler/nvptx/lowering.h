@@ -47,8 +47,9 @@ typedef struct {
   bool streaming;     // In a loop that `streams`.
   bool synchronised;  // A barrier has surely run since the innermost loop began its iteration.
 
-  int arrival_units;   // Of an mbarrier's count.
-  Ops awaiting_copies; // The OP_ARRIVEs of this kernel or partition that count only once its gathers have ended.
+  int arrival_units;        // Of an mbarrier's count.
+  Ops awaiting_copies;      // The OP_ARRIVEs of this kernel or partition that count only once its gathers have ended.
+  const Op *fenced_arrival; // The coming OP_ARRIVE that makes the fence for earlier reads of shared tiles.
 
   LLVMValueRef shared, scratch; // `scratch` stands for an address that is known only at the end.
   size_t shared_bytes, slot_bytes, scratch_bytes, held_bytes;

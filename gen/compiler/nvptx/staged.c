@@ -108,12 +108,40 @@ void finish_reading(Lowering *self, const Matrix *matrix) {
     call_ptx(self, "fence.proxy.async.shared::cta;", "", false, NULL, NULL);
 }
 
+// Whether an operation, with all inside it, neither lets the copy engine overwrite a tile nor jumps past what follows.
+static bool keeps_tiles(Arena *arena, Op *op) {
+  Ops ops = all_ops(arena, &(Region){.ops = {&op, 1}});
+  FOR_EACH (each, ops) {
+    OpCode code = (*each)->code;
+    bool arrives = code == OP_ARRIVE || code == OP_ARRIVE_EVERYWHERE || code == OP_CALL_TILE;
+    bool may_signal = code == OP_ATOMIC || (code == OP_VOLATILE_PTX && !(*each)->results.count);
+    bool leaves = is_jump(*each) && !contains_op(ops, (*each)->target);
+    if (arrives || may_signal || leaves || code == OP_LOAD_BULK || code == OP_LOAD_BOX) return false;
+  }
+  return true;
+}
+
+// Several reads with work between them share one fence, just before the arrival that gives their tiles back.
+static bool leaves_fence_to_arrival(Lowering *self) {
+  bool reads_again = false;
+  FOR_EACH (op, self->rest) {
+    if ((*op)->code == OP_ARRIVE && !(*op)->alone) {
+      if (reads_again) self->fenced_arrival = *op;
+      return self->fenced_arrival == *op;
+    }
+    if (!keeps_tiles(self->arena, *op)) return false;
+    reads_again |= (*op)->code == OP_READ && is_shared_tile((*op)->matrix);
+  }
+  return false;
+}
+
 void lower_read(Lowering *self, const Op *op) {
   Placement placement = matrix_placement(op->matrix);
   define_registers(self, result_of(op));
   move_column(self, &placement, 0, tiles_of(self, op->results), 0, *operand_registers(self, op, 0), false);
   const Op *next = next_effect(self);
   bool shares_fence = next && next->code == OP_READ && is_shared_tile(next->matrix);
+  if (!shares_fence && self->engine_loads && is_shared_tile(op->matrix)) shares_fence = leaves_fence_to_arrival(self);
   if (!shares_fence) finish_reading(self, op->matrix);
 }
 

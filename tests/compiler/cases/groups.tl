@@ -242,3 +242,17 @@ def split(p, n, HOW: tl.constexpr):
 #  error: must ask for the same registers
 #= split p=*f32:16 n=i32 HOW=7
 #  error: would share this memory
+
+@triton.jit
+def halves(a, y):
+    tile, full, empty = tc.shared_tile(a.dtype, a.block_shape), tc.mbarrier(), tc.mbarrier()
+    tc.async_load(tile, a, [0, 0], full)
+    full.arrive()
+    full.wait(0)
+    for first in tl.static_range(0, 64, 32):
+        tl.store(y + (first + tl.arange(0, 32)[:, None]) * 64 + tl.arange(0, 64), tile.slice(first, 32).load())
+    empty.arrive()
+
+# The barriers have one fence, and the two reads share another.
+#= halves a=map:bf16:64x64 y=*bf16:16
+#  ptx 2: fence.proxy.async
