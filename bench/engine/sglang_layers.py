@@ -44,7 +44,7 @@ TRAFFIC: dict[str, list[dict[str, Any]]] = {
     "mixed": [
         _FILTERS | {"presence_penalty": 1.5, "frequency_penalty": 0.2},
         {"top_p": 0.9, "logit_bias": {"7": 2.0, "900": -100.0}},
-        _FILTERS | {"min_new_tokens": 200, "stop_token_ids": [3]},
+        _FILTERS | {"min_new_tokens": 1000, "stop_token_ids": [3]},
         {"temperature": 0},
     ],
 }

@@ -53,6 +53,8 @@ def batch_of(info: Any, top: list[int] | None = None, **fields: Any) -> Any:
 
 def draw(sampler: Any, logits: Tensor, batch: Any) -> tuple[Tensor, Any]:
     """Gives the tokens and SGLang's output. SGLang overwrites the logits."""
+    info = batch.sampling_info
+    info.penalties = info.penalties and info.penalties.for_another_launch()  # It keeps what it built for the last.
     output = LogitsProcessorOutput(next_token_logits=logits)
     return SamplingPipeline(sampler, None).sample(output, batch, observer=None, graph_token_ids=None), output
 

@@ -95,8 +95,8 @@ def test_attention_alone_takes_sglang_s_projections():
     assert_checked(session, "attention")
 
 
-def test_padding_writes_nothing():
-    """A graph's padded rows have the request 0 and the slot 0."""
+def test_a_graph_s_padding_and_its_early_read_of_the_requests():
+    """Padded rows have the request 0 and the slot 0. After the first hooks, the scheduler may reuse every request."""
     model, session = start(DENSE)
     session.check = None
     forward = model.runner.model.forward
@@ -104,6 +104,9 @@ def test_padding_writes_nothing():
     def padded(tokens, positions, batch, **options):
         if batch.forward_mode.is_decode():
             batch.req_pool_indices[1], batch.out_cache_loc[1], batch.seq_lens[1] = 0, 0, 1
+            for hook in model.runner.capture_head_hooks:
+                hook(None, batch)
+            model.runner.req_to_token_pool.req_to_token.zero_()
         return forward(tokens, positions, batch, **options)
 
     whole = logits_of(model, [True])

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
+from sglang.srt.layers.attention.base_attn_backend import SharedReadEnds
 from sglang.srt.layers.dp_attention import is_dp_attention_enabled
 from sglang.srt.layers.rotary_embedding.base import RotaryEmbedding
 from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool
+from sglang.srt.model_executor.forward_batch_info import ForwardMode
 from sglang.srt.runtime_context import get_exec, get_lora, get_parallel, get_spec
 
 from tilecast.engines import differences
@@ -39,7 +41,12 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
     steps.layers = [_Layer(session, module, runner) for module in body.layers[body.start_layer : body.end_layer]]
     for layer in steps.layers:
         layer.declare(runner.dtype)
-    return functools.partial(hooks.wrap, known[0], steps.forward)
+
+    def install() -> None:
+        hooks.wrap(known[0], steps.forward)
+        runner.capture_head_hooks.append(steps.begin_graph)
+
+    return install
 
 
 def _require_plain_steps(runner: Any) -> None:
@@ -56,6 +63,8 @@ def _require_plain_steps(runner: Any) -> None:
     require(parallel.attn_cp_size == 1 and not parallel.dcp_enabled, "ranks share a request's cache")
     offload = settings.offload
     require(not (offload.cpu_offload_gb or offload.offload_group_size > 0), "weights are in host memory")
+    is_early = runner.attn_backend.shared_read_ends(ForwardMode.DECODE) is SharedReadEnds.PRE_REPLAY
+    require(not is_early, "the backend lets the scheduler change the page table before a graph starts")
     is_plain = type(pool) is MHATokenToKVPool and not pool.is_quantized_kv_cache
     require(is_plain and not runner.runner_ids.is_translating, f"the cache is {type(pool).__name__}'s own")
     require(pool.kv_cache_layout in ("nhd", "hnd"), f"the cache's layout is {pool.kv_cache_layout}")
@@ -76,6 +85,11 @@ class _Steps:
         self.build_table = hooks.PAGE_TABLE.find()
         # SGLang's function renumbers the pages as it gathers them. Here each keeps its number.
         self.page_numbers = torch.arange(runner.token_to_kv_pool.size // self.page + 2, device=runner.device)
+        self.graph_rows: _Rows | None = None  # Until the graph's call of the model takes them.
+
+    def begin_graph(self, _graph_runner: Any, batch: Any) -> None:
+        """Right after this, a graph tells the scheduler that it may give the batch's rows to other requests."""
+        self.graph_rows = self._rows(batch) if self._serves(batch) else None
 
     def forward(
         self,
@@ -88,13 +102,17 @@ class _Steps:
         **named: Any,
     ) -> Any:
         forwards: Forwards = {}
-        is_ours = self.session.active and self.session.serves_attention and model is self.runner.model
-        if is_ours and forward_batch.forward_mode.is_decode() and len(positions):
-            rows = self._rows(forward_batch)
+        if model is self.runner.model and self._serves(forward_batch):
+            rows, self.graph_rows = self.graph_rows or self._rows(forward_batch), None
             for layer in self.layers:
                 forwards |= layer.forwards(forward_batch, rows)
         with _replaced(forwards):
             return stock(model, input_ids, positions, forward_batch, *given, **named)
+
+    def _serves(self, batch: Any) -> bool:
+        if not (self.session.active and self.session.serves_attention and batch.forward_mode.is_decode()):
+            return False
+        return 0 < len(batch.positions) == len(batch.seq_lens) == len(batch.out_cache_loc)
 
     def _rows(self, batch: Any) -> _Rows:
         """A graph's padding points at slot 0. With a length of 0 it writes nothing."""
