@@ -8,6 +8,7 @@ import torch
 
 _SHARDED = ("num_attention_heads", "num_key_value_heads", "intermediate_size", "moe_intermediate_size")
 _FP8_SPREAD, _FP8_LARGEST = 64, 448
+_FOUR_BIT_DTYPES = (torch.uint8, torch.int8, torch.int32)
 
 
 def write_config(source: Path, folder: Path, layers: int | None, shard: int, overrides: dict[str, Any]) -> None:
@@ -20,6 +21,7 @@ def write_config(source: Path, folder: Path, layers: int | None, shard: int, ove
     config.pop("auto_map", None)  # It names code that only the model's own folder has.
     if layers:
         config["num_hidden_layers"] = layers
+        config |= {key: config[key][:layers] for key in config.keys() & {"layer_types"}}
     for key in config.keys() & _SHARDED:
         config[key] = max(config[key] // shard, 1)
     (folder / "config.json").write_text(json.dumps(config))
@@ -33,20 +35,38 @@ def randomise(model: torch.nn.Module) -> None:
     """
     parameters = dict(model.named_parameters())
     for name, values in parameters.items():
-        if name.endswith("_scale_inv"):
-            inputs = parameters[name.removesuffix("_scale_inv")].shape[-1]
-            values.fill_(_gain(name) / inputs**0.5 / _FP8_SPREAD)
+        stem = name.removesuffix("_inv").removesuffix("_scale")
+        matrix = parameters.get(stem, parameters.get(f"{stem}_packed"))
+        if stem != name and matrix is not None and matrix.dtype in _FOUR_BIT_DTYPES:
+            _fill_four_bit_scales(values, matrix, _gain(name))
+        elif name.endswith("_scale_inv"):
+            values.fill_(_gain(name) / parameters[stem].shape[-1] ** 0.5 / _FP8_SPREAD)
+        elif values.dtype in _FOUR_BIT_DTYPES and name.endswith(("_weight", "_weight_packed")):
+            values.view(torch.uint8).random_(256)
+        elif "_g_idx" in name:  # An order of columns, which only `actorder` uses.
+            values.zero_()
         elif values.dtype == torch.float8_e4m3fn:
             wide = torch.empty_like(values, dtype=torch.bfloat16).normal_(0, _FP8_SPREAD)
             values.copy_(wide.clamp_(-_FP8_LARGEST, _FP8_LARGEST))
         elif not values.is_floating_point():
-            raise ValueError(f"{name} is {values.dtype}: only floats can be made random, so give the model's folder")
+            raise ValueError(f"{name} is {values.dtype}: it cannot be made random, so give the model's folder")
         elif "bias" in name:
             values.normal_(0, 0.02)
         elif values.ndim < 2:
             values.fill_(1)
         else:
             values.normal_(0, 1 if "embed" in name else _gain(name) / values.shape[-1] ** 0.5)
+
+
+def _fill_four_bit_scales(scales: torch.Tensor, matrix: torch.Tensor, gain: float) -> None:
+    """Random codes have a spread of about 4. Only INT4's scales need not be powers of two."""
+    columns = 32 * scales.shape[2] if matrix.shape[2] != scales.shape[2] else 32 * scales.shape[1]
+    sizes = (torch.rand(scales.shape, dtype=torch.float32, device=scales.device) + 0.5) * (gain / 4 / columns**0.5)
+    exponents = sizes.log2().round()
+    if scales.dtype == torch.uint8:
+        scales.copy_(exponents + 127)
+    else:
+        scales.copy_(sizes if matrix.dtype == torch.int32 else exponents.exp2())
 
 
 def _gain(name: str) -> float:

@@ -33,6 +33,7 @@ class Engine:
     def __init__(self, model: str, batches: Sequence[int], arguments: dict[str, Any]) -> None:
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
         os.environ["TILECAST_KERNELS"] = os.environ.get("TILECAST_KERNELS") or "all"
+        os.environ["TILECAST_CHECK"] = "1"  # 4-bit experts then keep a second copy for vLLM's own kernels.
         defaults = {
             "skip_tokenizer_init": True,
             "enable_prefix_caching": False,
@@ -48,6 +49,7 @@ class Engine:
         if not hasattr(self.runner, "tilecast"):
             raise SystemExit("error: vLLM did not load the plugin: install tilecast with pip, and see vLLM's log above")
         self.session = self.runner.tilecast
+        self.session.check = None
         self._manager = self.runner.cudagraph_manager
         self._graphs = {TILECAST: self._manager.graphs}
         self._numbers = itertools.count()

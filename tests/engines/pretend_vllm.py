@@ -168,6 +168,11 @@ def silu_and_mul_with_clamp(output, both, limit, alpha=1.0, beta=0.0):
 
 
 @operator("_C")
+def swigluoai_and_mul(output, both, alpha=1.702, limit=7.0):
+    silu_and_mul_with_clamp(output, torch.cat([both[..., ::2], both[..., 1::2]], -1), limit, alpha, 1.0)
+
+
+@operator("_C")
 def fused_add_rms_norm(x, residual, weight, epsilon):
     residual += x
     x.copy_(torch.nn.functional.rms_norm(residual.float(), weight.shape, weight.float(), epsilon))

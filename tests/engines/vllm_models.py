@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from vllm import LLM, SamplingParams
 
 from conftest import HAS_GPU
@@ -81,7 +82,8 @@ def small_engine():
     }
 
 
-def start(config, kernels="all", moe_tokens=0, **arguments):
+def start(config, kernels="all", moe_tokens=0, checkpoint=None, **arguments):
+    """Without the tensors of a `checkpoint`, the weights are random."""
     os.environ["TILECAST_MOE_TOKENS"] = str(moe_tokens)
     os.environ.update(TILECAST_KERNELS=kernels, VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_USE_FLASHINFER_SAMPLER="0")
     importlib.import_module("bench.engine.vllm_engine")  # It registers the loader of random weights.
@@ -89,7 +91,10 @@ def start(config, kernels="all", moe_tokens=0, **arguments):
         Path(folder, "config.json").write_text(json.dumps(config))
         if arguments.get("speculative_config", {}).get("method") == "draft_model":
             arguments["speculative_config"] |= {"model": folder}
-        return LLM(folder, load_format="random", skip_tokenizer_init=True, **small_engine() | arguments)
+        if checkpoint:
+            save_file(checkpoint, Path(folder, "model.safetensors"))
+        load_format = "auto" if checkpoint else "random"
+        return LLM(folder, load_format=load_format, skip_tokenizer_init=True, **small_engine() | arguments)
 
 
 def runner_of(llm):

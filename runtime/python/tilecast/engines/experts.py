@@ -15,10 +15,11 @@ Tensor = torch.Tensor
 Weights = Mapping[str, Tensor | None]  # The matrices, scales and biases, by the names of `moe_experts`' arguments.
 
 _BLOCK = 128
+_PACKINGS = {"mxfp4": 2, "int4": 8}  # Columns in a stored element.
 _MOST_EXPERTS, _MOST_SLOTS, _MOST_COLUMNS = 1088, 96, 65536
 _ACTIVATIONS = "silu gelu gelu_tanh swigluoai swigluoai_uninterleave swiglustep situ relu2_no_mul"
 # Where the layers of docs/benchmarks.md were timed, and none was slower than the engines' kernels.
-_MEASURED_CAPABILITY, _MEASURED_FORMATS = (9, 0), ("plain", "fp8_block")
+_MEASURED_CAPABILITY, _MEASURED_FORMATS = (9, 0), ("plain", "fp8_block", "mxfp4", "int4")
 _MOST_TOKENS_AN_EXPERT = 256
 
 
@@ -40,6 +41,7 @@ class Experts:
     intermediate: int
     dtype: torch.dtype
     weight_format: str
+    group_size: int
     activation: Activation
     has_bias: bool
     weight_on_input: bool
@@ -61,18 +63,24 @@ class Experts:
         require(dtype in (torch.bfloat16, torch.float16), f"the activations are {dtype}")
         require(activation.activation in _ACTIVATIONS.split(), f"the activation is {activation.activation}")
         weight_format = _format_of(w13, weights["w13_scales"], block_shape, dtype)
-        held, width, intermediate = w2.shape
+        packing = _PACKINGS.get(weight_format, 1)
+        held, width, intermediate = *w2.shape[:2], w2.shape[2] * packing
+        group_size = _group_size(weights, weight_format, width, intermediate)
         rows = intermediate if activation.activation == "relu2_no_mul" else 2 * intermediate
-        require(w13.shape == (held, rows, width) and w13.stride(2) == w2.stride(2) == 1, "the weights are rearranged")
+        is_as_stored = w13.shape == (held, rows, width // packing) and w13.stride(2) == w2.stride(2) == 1
+        require(is_as_stored, "the weights are rearranged")
         unit = _BLOCK if weight_format == "fp8_block" else 32
         fits = width % 32 == 0 and intermediate % unit == 0 and max(width, intermediate) <= _MOST_COLUMNS
         require(fits, f"an expert is {width} by {intermediate}")
         require(held <= _MOST_EXPERTS and slots <= _MOST_SLOTS, f"a token takes {slots} of {held} experts")
         biases = {None if bias is None else bias.dtype for bias in (weights["w13_bias"], weights["w2_bias"])}
         require(biases in ({None}, {dtype}), f"the biases are not both {dtype}")
-        return cls(
-            held, slots, width, intermediate, dtype, weight_format, activation, None not in biases, weight_on_input
-        )
+        sizes = held, slots, width, intermediate
+        return cls(*sizes, dtype, weight_format, group_size, activation, None not in biases, weight_on_input)
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.weight_format.startswith("fp8")
 
     def constants(self) -> dict[str, Any]:
         """Those that `moe_experts` and `moe_layer` share."""
@@ -81,6 +89,7 @@ class Experts:
             "intermediate": self.intermediate,
             "dtype": FLOATS[self.dtype],
             "weight_format": self.weight_format,
+            "group_size": self.group_size,
             **self.activation._asdict(),
             "expert_bias": self.has_bias,
             "weight_on_input": bool(self.weight_on_input),
@@ -112,6 +121,8 @@ class Experts:
 def _format_of(w13: Tensor, scales: Tensor | None, block_shape: Sequence[int] | None, dtype: torch.dtype) -> str:
     if scales is None and w13.dtype == dtype:
         return "plain"
+    if scales is not None and (w13.dtype, scales.dtype) in ((torch.uint8, torch.uint8), (torch.int32, dtype)):
+        return "mxfp4" if w13.dtype == torch.uint8 else "int4"
     require(w13.dtype == torch.float8_e4m3fn and scales is not None, f"the weights are {w13.dtype}")
     assert scales is not None
     require(scales.dtype == torch.float32 and scales.ndim == 3, "the scales are not by block or by channel in fp32")
@@ -121,6 +132,19 @@ def _format_of(w13: Tensor, scales: Tensor | None, block_shape: Sequence[int] | 
         return "fp8_block"
     require(scales.shape == (*w13.shape[:2], 1), "the scales are not by channel")
     return "fp8_channel"
+
+
+def _group_size(weights: Weights, weight_format: str, width: int, intermediate: int) -> int:
+    if weight_format not in _PACKINGS:
+        return 32
+    first, second = weights["w13_scales"], weights["w2_scales"]
+    assert first is not None
+    assert second is not None
+    require(first.ndim == 3 and first.is_contiguous() and second.is_contiguous(), "the scales are rearranged")
+    size = width // first.shape[2]
+    is_known = size in ((32, 64, 128) if weight_format == "int4" else (32,))
+    require(is_known and second.shape[1:] == (width, intermediate / size), f"a scale covers {size} columns")
+    return size
 
 
 def plain_tensors(**weights: Tensor | None) -> dict[str, Tensor | None]:

@@ -79,7 +79,7 @@ class Kernels:
             self._take_from(self._bundle, wanted)
         missing = [need for need in wanted if need not in self._loaded]
         with ThreadPoolExecutor() as threads:
-            self._loaded.update(zip(missing, threads.map(_build, missing), strict=True))
+            self._loaded.update(zip(missing, threads.map(build_need, missing), strict=True))
         for kernel in self._loaded.values():
             if kernel.bundle.device == "cuda":
                 kernel.bundle.prepare(torch.cuda.current_device())
@@ -107,7 +107,7 @@ class Kernels:
             )
 
 
-def _build(need: Need) -> tilecast.Kernel:
+def build_need(need: Need) -> tilecast.Kernel:
     return built_kernel(need.op, need.dependent, **dict(need.constants))
 
 

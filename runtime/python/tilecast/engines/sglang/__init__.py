@@ -1,5 +1,6 @@
 """The plugin for SGLang: it starts once the model is loaded, ahead of the first graph."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -40,3 +41,9 @@ def register(settings: Settings) -> None:
         hooks.wrap(hooks.INIT_GRAPHS, init_graphs)
     except UnservedError as reason:
         _log.warning("tilecast replaces nothing: %s", reason)
+        return
+    if "moe" in settings.parts and torch.version.cuda:
+        from tilecast.engines.sglang import four_bit
+
+        with contextlib.suppress(UnservedError):  # The table then says whose the experts are.
+            four_bit.register(settings)

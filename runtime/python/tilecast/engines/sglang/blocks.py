@@ -13,7 +13,8 @@ from tilecast.engines import differences
 from tilecast.engines.hooks import require
 from tilecast.engines.kernels import FLOATS
 from tilecast.engines.session import Session
-from tilecast.engines.sglang.experts import declared_call, experts_of, new_output, weights_of
+from tilecast.engines.sglang.calls import experts_of, new_output, weights_of
+from tilecast.engines.sglang.experts import declared_call
 from tilecast.engines.sglang.linear import Forwards, Front, NormedProjection, Projection
 from tilecast.engines.sglang.moe import declared_routing
 
@@ -85,7 +86,7 @@ class MoeBlock:
             noise = torch.finfo(x.dtype).eps * float(
                 their[2].nan_to_num(0, 0, 0).abs().max()
             )  # Of the norm's rounding.
-            return differences.of_layers(our, their, keys, self.experts.weight_format != "plain", noise)
+            return differences.of_layers(our, their, keys, self.experts.is_fp8, noise)
 
         assert self.session.check
         with self.session.disabled():

@@ -38,6 +38,10 @@ EXPERTS = Hook(
     "a2_scale block_shape no_combine routed_scaling_factor gemm1_alpha gemm1_limit filter_expert swiglu_limit "
     "gate_up_interleaved a1_q fuse_swiglu_interleaved defer_sum no_combine_keep_router_weight w2_block_shape",
 )
+_QUANTIZATION = "sglang.srt.layers.quantization"
+LOAD_MXFP4 = Hook(f"{_QUANTIZATION}.mxfp4:Mxfp4MoEMethod", "process_weights_after_loading", "self layer")
+LOAD_FP8 = Hook(f"{_QUANTIZATION}.fp8:Fp8MoEMethod", "process_weights_after_loading", "self layer")
+WIDEN_MXFP4 = Hook(f"{_QUANTIZATION}.mxfp4", "_dequant_mxfp4_to_bf16", "packed scale")
 
 # `register_sampler_backend` would need a flag besides TILECAST_KERNELS, and SGLang's own draws refuse a new backend.
 SAMPLE = Hook(

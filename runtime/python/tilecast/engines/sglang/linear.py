@@ -14,7 +14,7 @@ from sglang.srt.runtime_context import get_exec, get_parallel
 from tilecast.engines import differences, projections
 from tilecast.engines.hooks import require
 from tilecast.engines.session import Session
-from tilecast.engines.sglang.experts import new_output
+from tilecast.engines.sglang.calls import new_output
 
 Tensor = torch.Tensor
 Forwards = dict[Any, Callable[..., Any]]  # What some modules run in one step, in place of their own `forward`.

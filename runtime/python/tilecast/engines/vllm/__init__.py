@@ -1,5 +1,6 @@
 """The plugin for vLLM: when in a worker's life each step happens."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Callable
@@ -41,7 +42,7 @@ def _enter_worker(settings: Settings) -> None:
     from vllm.platforms import current_platform
 
     from tilecast.engines.session import Session
-    from tilecast.engines.vllm import routers
+    from tilecast.engines.vllm import four_bit, routers
 
     is_supported = current_platform.is_cuda() and current_platform.has_device_capability(80)
     require(is_supported, "it needs an NVIDIA GPU from sm_80 on")
@@ -66,3 +67,5 @@ def _enter_worker(settings: Settings) -> None:
     hooks.INITIALIZE_CACHE.wrap(initialize_cache)
     if "moe" in settings.parts:
         routers.register()
+        with contextlib.suppress(UnservedError):  # The table then says whose the experts are.
+            four_bit.register(settings)

@@ -1,6 +1,7 @@
 """The experts of vLLM's MoE layers: `moe_layer` from the gate to the sum, or `moe_experts` where vLLM must route apart.
 
-Both read the layer's own weights, and borrow the workspace of vLLM's experts. Larger batches stay with vLLM.
+Both read the layer's own weights, and borrow the workspace of vLLM's experts. Larger batches stay with vLLM,
+except in the layers that four_bit.py took as they were loaded.
 """
 
 import functools
@@ -21,12 +22,13 @@ from vllm.platforms import current_platform
 from vllm.v1.worker.workspace import current_workspace_manager
 
 from tilecast.engines import differences
-from tilecast.engines.experts import Activation, Experts, Weights, plain_tensors
+from tilecast.engines.experts import Experts, Weights
 from tilecast.engines.hooks import UnservedError, require, wrapped
 from tilecast.engines.kernels import FLOATS, Need
 from tilecast.engines.routing import Routing
 from tilecast.engines.session import Session
 from tilecast.engines.vllm import hooks, routers
+from tilecast.engines.vllm.four_bit import StoredExperts, activation_of, stock_output, weights_of
 
 Tensor = torch.Tensor
 
@@ -59,6 +61,10 @@ class _Layer:
     front: _Front | None = None
     workspace_bytes: int = 0
 
+    @property
+    def twin(self) -> Any:
+        return getattr(_kernel_of(self.runner).fused_experts, "twin", None)
+
 
 class ServedExperts:
     def __init__(self, session: Session, modules: list[Any], has_lora: bool) -> None:
@@ -70,10 +76,13 @@ class ServedExperts:
         self.library: Any = None  # Its kernels last as long as it does.
 
     def add(self, runner: Any) -> None:
+        if _is_stored(runner) and type(runner) is not MoERunner:
+            self.session.serve("moe", "experts", [], "any batch, called by the model's own MoE layer")
+            return
         with self.session.attempt("moe", "experts"):
             require(not self.has_lora, "LoRA adds to their products")
             layer = self.layers[runner] = _read_layer(runner, self.session)
-            batches = f"up to {layer.most_tokens} tokens"
+            batches = "any batch" if _is_stored(runner) else f"up to {layer.most_tokens} tokens"
             try:
                 _add_gate(layer, runner.gate or self.outer_gates.get(runner))
             except UnservedError as reason:
@@ -123,6 +132,8 @@ class ServedExperts:
                 _wrap(_kernel_of(runner).fused_experts, hooks.APPLY_EXPERTS, self._exchanged, layer)
             else:
                 _wrap(runner.routed_experts, hooks.FORWARD_EXPERTS, self._apart, layer)
+            if layer.twin:
+                _wrap(runner, hooks.FORWARD_LAYER, self._either, layer)
             layer.workspace_bytes = self.session.kernels[layer.need].workspace_bound(tokens=layer.most_tokens)
             if layer.front:
                 normed_bytes = self.session.kernels[layer.front.need].workspace_bound(tokens=_MOST_NORMED_TOKENS)
@@ -141,6 +152,16 @@ class ServedExperts:
         if layer and layer.gate.weight.data_ptr() == weight.data_ptr() and self.takes(layer.runner, len(hidden)):
             return hidden.new_empty(len(hidden), len(weight), dtype=torch.float32)
         return stock(hidden, weight, splits)
+
+    def _either(self, layer: _Layer, forward: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        """While a benchmark has turned tilecast's experts off, the layer's twin computes them."""
+        runner, held = layer.runner, layer.runner.routed_experts
+        if not (self.session.enabled and self.session.serves_experts):
+            runner.routed_experts = layer.twin
+        try:
+            return forward(*arguments, **keywords)
+        finally:
+            runner.routed_experts = held
 
     def _layer(
         self,
@@ -187,6 +208,8 @@ class ServedExperts:
         if not self.takes(layer.runner, len(x)):
             return theirs()
         ours = functools.partial(self._call, layer, x, ids=topk_ids.int(), weights=topk_weights.float())
+        if layer.twin:
+            theirs = functools.partial(stock_output, layer.twin, x, topk_weights, topk_ids)
         self._check_experts(layer, ours, theirs, topk_ids)
         return ours()
 
@@ -216,7 +239,7 @@ class ServedExperts:
 
     def _check_experts(self, layer: _Layer, ours: Callable[[], Any], theirs: Callable[[], Any], ids: Tensor) -> None:
         if check := self.session.checking:
-            is_fp8 = layer.experts.weight_format != "plain"
+            is_fp8 = layer.experts.is_fp8
             with self.session.disabled():
                 check.compare("experts", ours, theirs, lambda a, b: differences.of_outputs(a, b, ids, is_fp8))
 
@@ -236,14 +259,13 @@ class ServedExperts:
         def theirs() -> tuple[Tensor, Tensor, Tensor]:
             logits = layer.gate(hidden)[0]
             weights, ids = runner.router.select_experts(hidden, logits, input_ids=token_ids)
-            return runner.routed_experts.forward_modular(hidden, weights, ids), ids, logits
+            return stock_output(layer.twin or runner.routed_experts, hidden, weights, ids), ids, logits
 
         def compared(our: tuple[Tensor, ...], their: tuple[Tensor, ...]) -> differences.Differences:
             keys = differences.routing_keys(their[2], routing.scoring, bias) if routing.is_ranked else None
-            is_fp8 = layer.experts.weight_format != "plain"
             # After a norm the gates' inputs differ by their rounding.
             noise = torch.finfo(hidden.dtype).eps * float(their[2].nan_to_num(0, 0, 0).abs().max()) if is_normed else 0
-            return differences.of_layers(our, their, keys, is_fp8, noise)
+            return differences.of_layers(our, their, keys, layer.experts.is_fp8, noise)
 
         with self.session.disabled():
             check.compare("normed layer" if is_normed else "layer", functools.partial(ours, ids=True), theirs, compared)
@@ -261,30 +283,32 @@ def _kernel_of(runner: Any) -> Any:
     return runner.routed_experts.quant_method.moe_kernel
 
 
+def _is_stored(runner: Any) -> bool:
+    return type(getattr(_kernel_of(runner), "fused_experts", None)) is StoredExperts
+
+
 def _weights(runner: Any) -> Weights:
-    held, config = runner.routed_experts, _kernel_of(runner).fused_experts.quant_config
-    return plain_tensors(
-        w13=held.w13_weight,
-        w2=held.w2_weight,
-        w13_scales=config.w1_scale,
-        w2_scales=config.w2_scale,
-        w13_bias=config.w1_bias,
-        w2_bias=config.w2_bias,
-    )
+    held = runner.routed_experts
+    return weights_of(held.w13_weight, held.w2_weight, _kernel_of(runner).fused_experts.quant_config)
 
 
 def _read_layer(runner: Any, session: Session) -> _Layer:
     held, kernel, settings = runner.routed_experts, _kernel_of(runner), runner.moe_config
-    require(type(runner) is MoERunner and type(held) is RoutedExperts, "the model has its own MoE layer")
+    is_ordinary = type(runner) is MoERunner and (type(held) is RoutedExperts or _is_stored(runner))
+    require(is_ordinary, "the model has its own MoE layer")
+    reason = getattr(held.quant_method, "tilecast_reason", "")
+    require(not reason, reason)
     require(kernel is not None, f"they are {type(held.quant_method).__name__}")
     theirs = kernel.fused_experts
-    require(type(theirs) is TritonExperts, f"they are {type(theirs).__name__}; see --moe-backend triton")
+    is_readable = type(theirs) in (TritonExperts, StoredExperts)
+    require(is_readable, f"they are {type(theirs).__name__}; see --moe-backend triton")
     require(theirs.post_gemm2_hook is None and not getattr(theirs, "defer_finalize", False), "the model sums them")
     require(not getattr(held.w13_weight, "_vllm_is_uva_offloaded", False), "their weights are in host memory")
     require(not envs.VLLM_BATCH_INVARIANT, "batch invariance needs the same kernels for every batch")
     config, on_input = theirs.quant_config, held.apply_router_weight_on_input
     slots = settings.experts_per_token + getattr(runner.router, "num_fused_shared_experts", 0)
-    experts = Experts.of(_weights(runner), config.block_shape, slots, settings.in_dtype, _activation(runner), on_input)
+    activation = activation_of(held, theirs)
+    experts = Experts.of(_weights(runner), config.block_shape, slots, settings.in_dtype, activation, on_input)
 
     exchanges = type(kernel.prepare_finalize) is not MoEPrepareAndFinalizeNoDPEPModular
     if exchanges:
@@ -292,26 +316,10 @@ def _read_layer(runner: Any, session: Session) -> _Layer:
         require(exchange is MoEPrepareAndFinalizeNaiveDPEPModular, f"ranks exchange tokens by {exchange.__name__}")
         require(not config.quant_dtype and not on_input, "ranks exchange tokens that are already quantised or scaled")
     (hooks.APPLY_EXPERTS if exchanges else hooks.FORWARD_EXPERTS).find()
-    most_tokens = experts.most_tokens(session.settings, settings.num_experts)
-    most_tokens = min(most_tokens, settings.max_num_tokens * settings.dp_size)
+    most_tokens = settings.max_num_tokens * settings.dp_size
+    if not _is_stored(runner):
+        most_tokens = min(most_tokens, experts.most_tokens(session.settings, settings.num_experts))
     return _Layer(runner, experts, most_tokens, experts.need(), exchanges)
-
-
-def _activation(runner: Any) -> Activation:
-    """As vLLM's `apply_moe_activation` reads its settings."""
-    name, given = runner.routed_experts.activation.value, _kernel_of(runner).fused_experts.activation_config
-    limit = float(given.clamp_limit or 0)
-    require(given.clamp_limit is None or limit > 0, f"the activation's limit is {given.clamp_limit}")
-    if name == "swigluoai":
-        return Activation(name, 7.0, 1.702, 1.0)
-    if name == "swigluoai_uninterleave":
-        return Activation(name, limit, float(given.alpha), float(given.beta))
-    if name == "swiglustep":
-        return Activation(name, limit or 7.0)
-    if name == "situ":
-        linear_beta = max(float(given.activation_situ_linear_beta or 0), 0.0)
-        return Activation(name, beta=float(given.activation_situ_beta), linear_beta=linear_beta)
-    return Activation(name, limit if name == "silu" else 0.0)
 
 
 def _add_gate(layer: _Layer, gate: Any) -> None:

@@ -60,6 +60,20 @@ APPLY_EXPERTS = Hook(
     "self output hidden_states w1 w2 topk_weights topk_ids activation global_num_experts expert_map a1q_scale a2_scale "
     "workspace13 workspace2 expert_tokens_meta apply_router_weight_on_input",
 )
+# Where vLLM would rearrange 4-bit experts for its own kernels.
+_QUANTIZATION = "vllm.model_executor.layers.quantization"
+_LOAD = "process_weights_after_loading", "self layer"
+LOAD_MXFP4 = tuple(Hook(f"{_QUANTIZATION}.mxfp4:{name}Mxfp4MoEMethod", *_LOAD) for name in ("", "GptOss"))
+LOAD_INT4 = Hook(
+    f"{_QUANTIZATION}.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_wna16"
+    ":CompressedTensorsWNA16MoEMethod",
+    *_LOAD,
+)
+MAKE_KERNEL = Hook(
+    f"{_MOE}.oracle.base",
+    "make_moe_kernel",
+    "moe_quant_config moe_config experts_cls routing_tables prepare_finalize_kwargs experts_kwargs experts_log",
+)
 # The kernel of the operator vllm::fp32_router_gemm_dispatch, which is registered anew.
 FP32_GATE = Hook(f"{_MOE}.router.gate_linear", "fp32_router_gemm_dispatch_impl", "x weight allow_bf16x3_router_gemm")
 
