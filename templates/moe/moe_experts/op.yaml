@@ -133,6 +133,10 @@ examples:
       timed: true
       inputs: {ids: {formula: ((index * 40503 % 65536) ** 2 * (experts // topk) // 2**32 * topk + column) % experts}}
     one_expert: {shapes: &awkward {tokens: [3, 37]}, inputs: {ids: experts - 1}}
+    large_scales:
+      when: weight_format == 'mxfp4'
+      shapes: {tokens: [1, 37]}
+      inputs: {w13_scales: &large {integers: [119, 130]}, w2_scales: *large}
     broken:
       shapes: *awkward
       inputs:

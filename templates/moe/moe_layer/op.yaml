@@ -242,6 +242,10 @@ examples:
     recorded:
       shapes: &awkward {tokens: [1, 3, 37]}
       inputs: {expert_map: *first_experts, ids: present, weights: present, gate_bias: {integers: [-1, 2]}, scale: 2.5}
+    large_scales:
+      when: weight_format == 'mxfp4'
+      shapes: {tokens: [1, 37]}
+      inputs: {w13_scales: &large {integers: [119, 130]}, w2_scales: *large, expert_map: *first_experts}
     broken:
       shapes: *awkward
       inputs:
