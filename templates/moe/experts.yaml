@@ -53,8 +53,7 @@ define:
   # direct.tl reads an expert once for each of its pairs. A warp holds up to 8 slabs of 128 columns in registers.
   up_warps: clamp(cdiv(width, 1024), min(8, cdiv(width, 128)), 16)
   slot_warps: clamp(cdiv(intermediate, 384), 1, max(16 // slots, 1))
-  direct_limit: 4
-  direct_tokens: four_bit and 1 <= tokens <= direct_limit and not batch_invariant and slots <= 16
+  direct_tokens: four_bit and 1 <= tokens <= 2 and not batch_invariant and slots <= 16
     and width <= 1024 * up_warps and intermediate <= 1024 * slot_warps
   # For the examples.
   weight_spread: 1e9 if weight_format == 'int4' else 0.02 if weight_format == 'plain' else 64

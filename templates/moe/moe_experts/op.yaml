@@ -70,9 +70,9 @@ variants:
     each: {block: [8, 16, 32, 64, 128]}
     when: >-
       wide_access and 1 <= pairs < 2**26 and block <= largest_block
-      and (block == largest_block
-      or load <= max(block * 13 // 16 - 4 if four_bit else block * 7 // 8 - 8, 1))
+      and (block == largest_block or load <= most_load)
     define:
+      most_load: max(block * 13 // 16 - 2, 5) if four_bit else max(block * 7 // 8 - 8, 1)
       largest_block: 128 if supports('wgmma') else 32 if fp8 and target == 'sm_86' else 64
       tall: fp8 and block >= 64 and supports('wgmma')
       blocks: cdiv(pairs + min(pairs, held) * (block - 1), block) + 1

@@ -110,10 +110,9 @@ variants:
         args: {TERMS: slots * strips}
   - name: direct
     when: ordinary and direct_tokens and fits_warp and tokens <= token_tile and token_tile * expert_tile <= 32
-    each: {token_tile: [1, 2, 4]}
+    each: {token_tile: [1, 2]}
     define:
       expert_tile: next_power_of_2(cdiv(experts, 64))
-      residents: 2
     workspace:
       logits: *logits
       normed: *normed
@@ -128,7 +127,7 @@ variants:
         kernel: direct.tl:up
         grid: [w13_rows // 16, pairs]
         num_warps: up_warps
-        min_blocks: residents
+        min_blocks: 2
         dependent: true
         args: &tensors
           up_matrix: {tensor: w13}
@@ -147,9 +146,9 @@ variants:
     each: {block: [8, 16, 32, 64, 128]}
     when: >-
       ordinary and 1 <= pairs < 2**26 and block <= largest_block
-      and (block == largest_block
-      or load <= max(block * 13 // 16 - 4 if four_bit else block * 7 // 8 - 8, 1))
+      and (block == largest_block or load <= most_load)
     define:
+      most_load: max(block * 13 // 16 - 2, 5) if four_bit else max(block * 7 // 8 - 8, 1)
       largest_block: 128 if supports('wgmma') else 32 if fp8 and target == 'sm_86' else 64
       tall: fp8 and block >= 64 and supports('wgmma')
       blocks: cdiv(pairs + min(pairs, all_ids) * (block - 1), block) + 1

@@ -95,6 +95,9 @@ def add_warp_products(totals, weights, scales, inputs, LARGE: tl.constexpr, PLAN
     DTYPE: tl.constexpr = inputs[0].dtype
     lane = tc.lane_id().to(tl.uint32)
     sums = [[total[i : i + 4] for i in range(0, total.shape[0], 4)] for total in totals]
+    # Each product waits for the one before it in its sum. So if there is only one, a second takes every other segment.
+    ALTERNATES: tl.constexpr = len(sums) * len(sums[0]) == 1
+    others = [[tl.zeros([4], tl.float32)]]
     for slab in tl.static_range(PLAN.slabs):
         decoded = [decode_slab(tiles[slab], own, slab, DTYPE, LARGE, PLAN) for tiles, own in zip(weights, scales)]
         for segment in tl.static_range(PLAN.slab // SEGMENT):
@@ -103,7 +106,9 @@ def add_warp_products(totals, weights, scales, inputs, LARGE: tl.constexpr, PLAN
                 [multiply_segment(part, *strip[segment], columns, DTYPE) for part, columns in zip(parts, x)]
                 for parts, strip in zip(sums, decoded)
             ]
-    return [tc.tile(parts) for parts in sums]
+            if ALTERNATES:
+                sums, others = others, sums
+    return [sums[0][0] + others[0][0]] if ALTERNATES else [tc.tile(parts) for parts in sums]
 
 
 @tc.thread

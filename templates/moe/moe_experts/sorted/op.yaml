@@ -11,20 +11,29 @@ constants:
   height: {values: [64, 128], derive: 128 if tall else 64}
   decodes: {type: bool, derive: "weight_format in ('mxfp4', 'int4')"}
   # For each product: the thread blocks on a multiprocessor, their groups of four warps that multiply, the strips of
-  # each group, the most slabs in a stage, and the warps that copy.
-  up_residents: {type: int, derive: 2 if decodes and block <= 32 else 1}
-  up_consumers: {type: int, derive: 1 if block <= 32 else 2}
-  up_strips: {type: int, derive: 2 if block >= (32 if decodes else 128) else 1}
+  # each group, the most slabs in a stage, and the warps that copy. Decoding needs more warps than the other formats.
+  up_residents: {type: int, derive: 1 if not decodes or block > 16 else 4 if block == 8 and width < 4096 else 2}
+  up_consumers:
+    type: int
+    derive: >-
+      1 if block <= (16 if decodes else 32) else
+      3 if decodes and block >= 64 and round_up(2 * intermediate, 192) <= round_up(2 * intermediate, 256) else 2
+  up_strips: {type: int, derive: 2 if block >= (16 if decodes else 128) and up_consumers < 3 else 1}
   up_slabs: {type: int, derive: 4}
-  up_producer: {type: int, derive: 4}
-  down_residents: {type: int, derive: up_residents}
-  down_consumers: {type: int, derive: 2}
+  up_producer: {type: int, derive: 4 // up_residents}
+  down_residents: {type: int, derive: 1 if not decodes or block > 32 else 4 if block == 8 else 2}
+  down_consumers:
+    type: int
+    derive: >-
+      1 if decodes and block <= 16 else
+      3 if decodes and block >= 64 and round_up(width, 192) <= round_up(width, 256) else 2
   down_strips:
     type: int
-    derive: 2 if block == 128 or (block <= 32 and weight_format != 'plain' and intermediate <= 256
-      and not decodes) else 1
+    derive: >-
+      (1 if block in (8, 32) or down_consumers == 3 else 2) if decodes else
+      2 if block == 128 or (block <= 32 and weight_format != 'plain' and intermediate <= 256) else 1
   down_slabs: {type: int, derive: 3}
-  down_producer: {type: int, derive: 1 if decodes and block <= 32 else 4}
+  down_producer: {type: int, derive: 4 // down_residents}
   by_warps: {type: bool, derive: block <= 16 and not batch_invariant}  # Decoded weights go to mma.sync, not wgmma.
   balanced: {type: bool, derive: block < 128}
   read_once: {type: bool, derive: block < 128}  # Most experts have one block, so L2 need not keep their weights.
@@ -57,8 +66,8 @@ reference:
     up_rows: height * up_consumers // shares * up_strips
     down_rows: height * down_consumers // shares * down_strips
     # A slab of a stage has 128 bytes for each row and each pair, and with FP8 a scale for each. With 4 bits a row has
-    # half as many, and a window of scales.
-    row_bytes: 80 if weight_format == 'int4' else 72 if four_bit else 128
+    # 64 and a pair 256.
+    row_bytes: 64 if four_bit else 128
     pair_bytes: 256 if four_bit else 128
     up_bytes: row_bytes * up_rows + pair_bytes * block + (4 * (8 + block) if fp8 else 0)
     down_bytes: row_bytes * down_rows + pair_bytes * block + (4 * (8 + block) if fp8 else 0)
@@ -72,6 +81,12 @@ reference:
     down_steps: cdiv(cdiv(intermediate, slab), clamp(down_room // (3 * down_bytes), 1, down_slabs))
     up_depth: cdiv(cdiv(width, slab), up_steps)
     down_depth: cdiv(cdiv(intermediate, slab), down_steps)
+    # A row's window of scales in a stage, as in decoded.tl. It has a word more where scales can start within one.
+    slab_scales: slab // group_size * (1 if weight_format == 'mxfp4' else 2)
+    up_slack: 4 if gcd(width * slab_scales // slab, slab_scales) % 4 else 0
+    down_slack: 4 if gcd(intermediate * slab_scales // slab, slab_scales) % 4 else 0
+    up_windows: up_rows * next_power_of_2(up_depth * slab_scales + up_slack) if four_bit else 0
+    down_windows: down_rows * next_power_of_2(down_depth * slab_scales + down_slack) if four_bit else 0
   workspace:
     reordered: {dtype: dtype, shape: [tokens if four_bit else 0, width]}
     activations: {dtype: dtype, shape: [pairs, intermediate]}
@@ -107,7 +122,7 @@ reference:
         route_weights: {tensor: weights}
         STRIPS: up_strips
         SLABS: up_depth
-        STAGES: min(up_room // (up_depth * up_bytes), 16)
+        STAGES: min(up_room // (up_depth * up_bytes + up_windows), 16)
     - {<<: *up, when: four_bit, args: {<<: *up_arguments, tokens_given: {tensor: reordered}}}
     - when: fp8
       kernel: ../quantize.tl:between_products
@@ -139,7 +154,7 @@ reference:
         input_scales: activation_scales
         STRIPS: down_strips
         SLABS: down_depth
-        STAGES: min(down_room // (down_depth * down_bytes), 16)
+        STAGES: min(down_room // (down_depth * down_bytes + down_windows), 16)
     - kernel: combine.tl:combine
       grid: [tokens, "cdiv(width, 1024)"]
       min_blocks: 8

@@ -284,7 +284,7 @@ def take_four_bit_item(common, header, count, STRIPS: tl.constexpr, RUNS: tl.con
 @triton.jit
 def consume_four_bit(results, pair_count, ring, buffers, NUMBER: tl.constexpr, PLAN: tl.constexpr):
     """An expert's second block has to decode its matrix again. So blocks have room to spare, and the tensor cores pass
-    over the empty end of the largest."""
+    over the empty end of a large one."""
     STRIPS: tl.constexpr = [NUMBER * PLAN.strips + i for i in range(PLAN.strips)]
     common = (results, pair_count, ring, buffers)
     count = 0
@@ -292,14 +292,14 @@ def consume_four_bit(results, pair_count, ring, buffers, NUMBER: tl.constexpr, P
         header = buffers.headers + pipeline.wait(ring, count) * (PLAN.block + 2)
         if tl.load(header + PLAN.block) < 0:
             break
-        if PLAN.block < 128:
+        if PLAN.block <= 32:
             count = take_four_bit_item(common, header, count, STRIPS, [(0, PLAN.block)], PLAN)
-        elif tl.load(header + 96) < pair_count:
-            count = take_four_bit_item(common, header, count, STRIPS, [(0, 128)], PLAN)
-        elif tl.load(header + 32) < pair_count:
+        elif tl.load(header + 32) >= pair_count:
+            count = take_four_bit_item(common, header, count, STRIPS, [(0, 32)], PLAN)
+        elif PLAN.block == 128 and tl.load(header + 96) >= pair_count:
             count = take_four_bit_item(common, header, count, STRIPS, [(0, 64), (64, 32)], PLAN)
         else:
-            count = take_four_bit_item(common, header, count, STRIPS, [(0, 32)], PLAN)
+            count = take_four_bit_item(common, header, count, STRIPS, [(0, PLAN.block)], PLAN)
 
 
 @triton.jit
