@@ -3,7 +3,7 @@
 import tilecast.language as tc
 import triton.language as tl
 
-from few import route_token
+from few import await_gate, route_token
 from moe.activations import Activation
 from moe.moe_experts.direct import Expert, Handover, first_product, load_token
 from moe.moe_experts.ids import local_expert
@@ -35,13 +35,12 @@ def up(
     token = tl.program_id(1) // SLOTS
     slot = tl.program_id(1) % SLOTS
     w13 = Expert(up_matrix, up_scales, up_bias)
-    if not NORM:
-        vector = load_token(w13, hidden + token * hidden_stride0)
+    if NORM:
+        await_gate(inputs, ROUTER)
+    vector = load_token(w13, hidden + token * hidden_stride0)
     routed_ids = tc.shared(tl.int32, SLOTS)
     routed_weights = tc.shared(tl.float32, SLOTS)
-    route_token(token, tokens, inputs, routed_ids, routed_weights, ROUTER)
-    if NORM:
-        vector = load_token(w13, hidden + token * hidden_stride0)
+    route_token(token, tokens, inputs, routed_ids, routed_weights, ROUTER, not NORM)
     chosen = tl.load(routed_ids + slot)
     weight = tl.load(routed_weights + slot)
     records = (tl.program_id(0) == 0) & (tc.thread_id() == 0)
