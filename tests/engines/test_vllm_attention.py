@@ -113,7 +113,7 @@ def test_only_steps_that_decode_leave_the_compiled_graph():
     """With room for 4 tokens in a step, the prompts are prefilled in chunks beside requests that decode."""
     limits = {"max_num_batched_tokens": 4, "enforce_eager": False, "compilation_config": COMPILED}
     config = QWEN | GROUPED | ALL_EXPERTS
-    llm = with_varied_norms(start(config, kernels=f"all,{BOTH}", moe_tokens=4, **limits))
+    llm = with_varied_norms(start(config, kernels="all", moe_tokens=4, **limits))
     session = runner_of(llm).tilecast
     assert MOE_NORM in served(session), notes(session)
     assert_as_vllm(llm)
@@ -154,6 +154,14 @@ def test_two_ranks(config, kernels, checked, note):
     assert_as_vllm(llm)
     assert [note in each for each in llm.collective_rpc(inspect_session, args=("attention", *checked))] == [True, True]
     llm.llm_engine.engine_core.shutdown()
+
+
+@pytest.mark.pretended
+def test_all_leaves_attention_to_vllm_on_a_gpu_that_was_not_timed():
+    torch.cuda.get_device_capability = lambda *_: (8, 0)
+    session = runner_of(start(DENSE, kernels="all")).tilecast
+    assert not served(session) & {ATTENTION, *PROJECTIONS}
+    assert "has not been timed on this GPU" in notes(session)
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def small_engine():
     }
 
 
-def start(config, kernels="all", moe_tokens=0, checkpoint=None, **arguments):
+def start(config, kernels="moe,sampler,indexer", moe_tokens=0, checkpoint=None, **arguments):
     """Without the tensors of a `checkpoint`, the weights are random."""
     os.environ["TILECAST_MOE_TOKENS"] = str(moe_tokens)
     os.environ.update(TILECAST_KERNELS=kernels, VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_USE_FLASHINFER_SAMPLER="0")

@@ -26,11 +26,15 @@ def test_off_imports_nothing(value):
 
 
 @pytest.mark.parametrize(
-    ("value", "parts"), [("all", ("moe", "sampler", "indexer")), (" Indexer, moe,", ("moe", "indexer"))]
+    ("value", "parts", "named"),
+    [
+        ("all,attention", ("moe", "sampler", "indexer", "attention", "linear"), ("attention",)),
+        (" Indexer, moe,", ("moe", "indexer"), ("moe", "indexer")),
+    ],
 )
-def test_parts(monkeypatch, value, parts):
+def test_parts(monkeypatch, value, parts, named):
     monkeypatch.setenv("TILECAST_KERNELS", value)
-    assert read_settings().parts == parts
+    assert (read_settings().parts, read_settings().named) == (parts, named)
 
 
 @pytest.mark.parametrize(

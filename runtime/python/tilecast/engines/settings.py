@@ -6,9 +6,7 @@ from pathlib import Path
 
 from tilecast.errors import ArgumentError, BundleError, hint
 
-_IN_ALL = ("moe", "sampler", "indexer")
-# The others replace a whole layer, and have not been timed inside an engine. `linear` builds on `attention`.
-PARTS = (*_IN_ALL, "attention", "linear")
+PARTS = ("moe", "sampler", "indexer", "attention", "linear")  # Each may build on those before it.
 _SWITCH = {"": False, "0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
 
 
@@ -18,6 +16,7 @@ class Settings:
     bundle: Path | None = None
     check: bool = False
     moe_tokens: int | None = None  # The largest batch whose experts tilecast computes, in place of the measured one.
+    named: tuple[str, ...] = ()  # The parts that were asked for by name, and so run even where they were never timed.
 
 
 def read_settings() -> Settings | None:
@@ -29,8 +28,8 @@ def read_settings() -> Settings | None:
     for name in names:
         if name not in known:
             raise ArgumentError(f"TILECAST_KERNELS has no part '{name}'{hint(name, known)}")
-    parts = tuple(part for part in PARTS if part in names or ("all" in names and part in _IN_ALL))
-    return Settings(parts, _bundle(), _check(), _moe_tokens())
+    named = tuple(part for part in PARTS if part in names)
+    return Settings(PARTS if "all" in names else named, _bundle(), _check(), _moe_tokens(), named)
 
 
 def _bundle() -> Path | None:

@@ -34,6 +34,7 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
     require(known and body, f"tilecast does not know the layers of {kind.__name__}")
     assert known
     assert body
+    require("attention" in session.settings.named, "it has not been timed in SGLang; name it in TILECAST_KERNELS")
     for hook in known:
         hook.find()
     _require_plain_steps(runner)

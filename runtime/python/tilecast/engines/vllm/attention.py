@@ -26,6 +26,7 @@ from tilecast.engines.vllm.linear import Projection, add_and_norm
 Tensor = torch.Tensor
 
 _BACKENDS = ("FLASH_ATTN", "TRITON_ATTN")  # Their caches and their metadata agree.
+_MEASURED_CAPABILITY = (9, 0)
 
 
 def plan(session: Session, runner: Any) -> Callable[[], None]:
@@ -33,6 +34,8 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
     kind = type(model)
     is_known = kind.__name__ in hooks.DECODER_LAYERS and kind.__module__.startswith("vllm.model_executor.models.")
     require(is_known, f"tilecast does not know the layers of {kind.__name__}")
+    is_wanted = torch.cuda.get_device_capability() == _MEASURED_CAPABILITY or "attention" in session.settings.named
+    require(is_wanted, "it has not been timed on this GPU; name it in TILECAST_KERNELS")
     _require_plain_steps(config)
     modules = model.model.layers[model.model.start_layer : model.model.end_layer]
     hooks.DECODER_LAYERS[kind.__name__].find()
