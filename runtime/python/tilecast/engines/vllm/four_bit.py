@@ -128,7 +128,8 @@ def _read_experts(settings: Settings, method: Any, layer: Any, config: Any) -> E
     require(moe.moe_backend in ("auto", "triton"), f"--moe-backend asks for {moe.moe_backend}")
     require(not moe.is_lora_enabled, "LoRA adds to their products")
     require(not envs.VLLM_BATCH_INVARIANT, "batch invariance is left to vLLM")
-    require(not moe.moe_parallel_config.use_all2all_kernels, "ranks exchange the tokens")
+    exchanges = moe.moe_parallel_config.use_all2all_kernels or moe.dp_size > 1 or moe.pcp_size > 1
+    require(not exchanges, "ranks exchange the tokens")
     require(not offloading.uva.cpu_offload_gb and not offloading.prefetch.offload_group_size, "weights are offloaded")
     require(not method.is_monolithic or moe.routing_method in _SOFTMAX_OF_CHOSEN, "their kernel does its own routing")
     suffix = "_packed" if config.use_int4_w4a16 else ""
