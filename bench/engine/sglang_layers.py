@@ -203,7 +203,6 @@ def _compare_kept_drafts(session: Session, case: _Case) -> tuple[str, bool]:
         torch.stack([case.call().accept_lens - 1.0 for _ in range(_TRIALS)]) for session.enabled in (False, True)
     )
     noise = ((theirs.var(0) + ours.var(0)).sum() / _TRIALS).sqrt() / ours.shape[1]
-    text = (
-        f"Drafts kept in a chain: SGLang {theirs.mean():.3f}, tilecast {ours.mean():.3f}, apart by chance {noise:.3f}"
-    )
+    means = f"SGLang {theirs.mean():.3f}, tilecast {ours.mean():.3f}"
+    text = f"Drafts kept in a chain: {means}, apart by chance {noise:.3f}"
     return text, bool((theirs.mean() - ours.mean()).abs() <= 4 * noise)

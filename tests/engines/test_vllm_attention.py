@@ -7,7 +7,8 @@ import torch
 import vllm
 from sessions import assert_checked, notes, served
 from test_vllm_engine import inspect_session
-from vllm_models import DENSE, GLM, MINIMAX, QWEN, generate, runner_of, start
+from tiny_models import DENSE, GLM, MINIMAX, QWEN
+from vllm_models import generate, runner_of, start
 
 from conftest import HAS_GPU
 from tilecast.engines.check import Check

@@ -6,7 +6,8 @@ import os
 import pytest
 import vllm
 from sessions import assert_checked, notes, served
-from vllm_models import DENSE, GLM, MINIMAX, QWEN, VOCAB, assert_same_text, greedy, runner_of, start
+from tiny_models import DENSE, GLM, MINIMAX, QWEN, VOCAB
+from vllm_models import assert_same_text, greedy, runner_of, start
 
 import tilecast
 from conftest import in_fork

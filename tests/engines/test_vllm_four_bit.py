@@ -9,6 +9,7 @@ from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
 from sessions import assert_checked, notes
 from test_vllm_experts import WHOLE, gate
 from test_vllm_moe import EXPERTS, ROUTERS, TOKENS, WIDTH, assert_same_output
+from tiny_models import VOCAB
 from transformers import GptOssConfig, GptOssForCausalLM
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors, quantize_to_mxfp4
 from vllm.forward_context import set_forward_context
@@ -17,7 +18,7 @@ from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tenso
 from vllm.model_executor.layers.quantization.mxfp4 import Mxfp4Config
 from vllm.utils.import_utils import import_triton_kernels
 from vllm_layers import serve, worker
-from vllm_models import VOCAB, assert_same_text, greedy, runner_of, start
+from vllm_models import assert_same_text, greedy, runner_of, start
 
 from conftest import in_fork
 from tilecast.engines.settings import Settings

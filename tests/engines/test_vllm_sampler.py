@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 from sessions import assert_checked, notes, served
-from vllm_models import DENSE, VOCAB, generate, runner_of, start
+from tiny_models import DENSE, VOCAB
+from vllm_models import generate, runner_of, start
 
 from bench.engine import traffic
 from conftest import in_fork

@@ -15,7 +15,8 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from vllm_models import DENSE, QWEN, VOCAB, small_engine
+from tiny_models import DENSE, QWEN, VOCAB
+from vllm_models import small_engine
 
 from conftest import HAS_GPU
 

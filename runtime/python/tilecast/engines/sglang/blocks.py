@@ -83,9 +83,8 @@ class MoeBlock:
 
         def compared(our: tuple[Tensor, ...], their: tuple[Tensor, ...]) -> differences.Differences:
             keys = differences.routing_keys(their[2], self.routing.scoring, bias)
-            noise = torch.finfo(x.dtype).eps * float(
-                their[2].nan_to_num(0, 0, 0).abs().max()
-            )  # Of the norm's rounding.
+            # After a norm the gates' inputs differ by their rounding.
+            noise = torch.finfo(x.dtype).eps * float(their[2].nan_to_num(0, 0, 0).abs().max())
             return differences.of_layers(our, their, keys, self.experts.is_fp8, noise)
 
         assert self.session.check
