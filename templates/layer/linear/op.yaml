@@ -31,6 +31,10 @@ define:
   whole_chunks: width * sizeof(operand) % 16 == 0
   aligned_rows: aligned(x, 16) and aligned(norm_weight, 16) and aligned(residual, 16) and aligned(residual_out, 16)
   direct: not batch_invariant and whole_chunks and aligned_rows and aligned(w, 16) and contiguous(w)
+  # `few` prepares every token again for each slice of a wide matrix, and in each wave of blocks of a tall one.
+  wide: width > 4096
+  tall: outputs > 16384
+  few_tokens: 8 if not (wide or tall) else 0 if wide and tall else 1 if norm else 4
 
 require:
   - that: not overlaps(y, x) and not overlaps(y, residual)
@@ -63,10 +67,7 @@ variants:
 
   - name: few
     each: {most_tokens: [1, 4, 8]}
-    # Past 4096 columns a warp has several slices, and prepares every token for each. So does each wave of blocks.
-    when: >-
-      direct and 0 < tokens <= most_tokens
-      and (fp8 or width <= 4096 or outputs % 4 != 0 or most_tokens <= (4 if outputs <= 16384 else 1))
+    when: direct and 0 < tokens <= most_tokens and (most_tokens <= few_tokens or outputs % 4 != 0)
     define:
       stage_bytes: 16 * 256 * sizeof(operand) + 128
       staging_bytes: most_tokens * 600
