@@ -107,6 +107,14 @@ def test_every_batch_is_right_and_has_a_fast_variant(shape, batches, device):
         assert_right(built(*shape), inputs)
 
 
+def test_a_wide_matrix_takes_tiles_from_two_tokens_on(device):
+    shape = (4352, 64, "fp8_block", True)
+    for tokens, variant in ((1, "few_1"), (2, "many_16")):
+        inputs = random_inputs(tokens, *shape, device=device)
+        assert built(*shape).choose(**inputs).variant == variant
+        assert_right(built(*shape), inputs)
+
+
 @pytest.mark.parametrize("shape", [BLOCKS, PLAIN, INVARIANT], ids=str)
 def test_the_reference_and_absent_tensors(shape, device):
     inputs = random_inputs(5, *shape, device=device)

@@ -14,6 +14,8 @@ Tensor = torch.Tensor
 _BLOCK = 128
 # By format, the largest batch up to which `linear` is no slower than the engine's chain in docs/benchmarks.md.
 _MOST_TOKENS = {"plain": 64, "fp8_block": 256}
+# Larger matrices were not timed beside the engines' FP8 products. They take only batches that memory bounds.
+_MOST_MEASURED_WEIGHTS = 1 << 24
 
 
 def plan(session: Session, _runner: Any) -> Callable[[], None]:
@@ -37,7 +39,8 @@ class Linear:
         require(is_plain or (self.is_fp8 and _has_plain_blocks(layer)), f"the projections are {type(method).__name__}")
         require(norm is None or norm.weight.dtype == dtype, "the norms' weights have another dtype")
         weight_format = "fp8_block" if self.is_fp8 else "plain"
-        self.most_tokens = _MOST_TOKENS[weight_format] if "linear" in session.settings.parts else 0
+        most_tokens = _MOST_TOKENS[weight_format if layer.weight.numel() <= _MOST_MEASURED_WEIGHTS else "plain"]
+        self.most_tokens = most_tokens if "linear" in session.settings.parts else 0
         outputs, width = layer.weight.shape
         constants = {"width": width, "outputs": outputs, "dtype": FLOATS[dtype], "weight_format": weight_format}
         constants |= {"norm": True, "epsilon": norm.variance_epsilon} if norm else {"norm": False}
