@@ -19,6 +19,7 @@ static void list_files(Job *job, const char *root, const char *folder, int depth
   if (depth > DEEPEST) fail(job, NOWHERE, "%s has folders nested more than %d deep", root, DEEPEST);
   Strings names = list_folder(job->arena, path_join(job->arena, root, folder));
   FOR_EACH (name, names) {
+    if (same_text(*name, "__pycache__")) continue; // pip makes one beside an installed operator's Python files.
     const char *relative = path_join(job->arena, folder, *name);
     const char *path = path_join(job->arena, root, relative);
     if (is_folder(path))
