@@ -19,7 +19,8 @@ constants:
       1 if block <= (16 if decodes else 32) else
       3 if decodes and block >= 64 and round_up(2 * intermediate, 192) <= round_up(2 * intermediate, 256) else 2
   up_strips: {type: int, derive: 2 if block >= (16 if decodes else 128) and up_consumers < 3 else 1}
-  up_slabs: {type: int, derive: 4}
+  # A stage's decoding is unrolled in each group. With more slabs it outgrows the instruction cache.
+  up_slabs: {type: int, derive: 2 if decodes and block >= 32 else 4}
   up_producer: {type: int, derive: 4 // up_residents}
   down_residents: {type: int, derive: 1 if not decodes or block > 32 else 4 if block == 8 else 2}
   down_consumers:
