@@ -171,18 +171,19 @@ def finish(front, weights, totals, squares, bias, y, TOKENS: tl.constexpr, EPSIL
         tl.store(all_squares + tc.warp_id() * TOKENS + tc.lane_id(), squares, tc.lane_id() < TOKENS)
     tc.barrier()
 
-    warps = tl.arange(0, tc.num_warps())
-    for first in tl.static_range(0, TOKENS * OUTPUTS, tc.num_threads()):
-        index = first + tc.thread_id()
-        token = index // OUTPUTS
-        output = tl.program_id(0) * OUTPUTS + index % OUTPUTS
-        if (token < y.shape[0]) & (output < y.shape[1]):
-            total = tl.sum(tl.load(own + (index - tc.warp_id() * RING) + warps * RING))
-            if front.norm_weight is not None:
-                total *= inverse_rms(tl.sum(tl.load(all_squares + warps * TOKENS + token)), front.x.shape[1], EPSILON)
-            if bias is not None:
-                total += tl.load(bias + output).to(tl.float32)
-            tl.store(y.pointer + token * y.strides[0] + output, total)
+    # Without a branch, so that a thread's results do not wait for one another.
+    warps = tl.arange(0, tc.num_warps())[None, :]
+    index = tc.thread_id() + tl.arange(0, triton.cdiv(TOKENS * OUTPUTS, tc.num_threads())) * tc.num_threads()
+    token = index // OUTPUTS
+    output = tl.program_id(0) * OUTPUTS + index % OUTPUTS
+    inside = (token < y.shape[0]) & (output < y.shape[1])
+    total = tl.sum(tl.load(own - tc.warp_id() * RING + index[:, None] + warps * RING, inside[:, None]), 1)
+    if front.norm_weight is not None:
+        squares = tl.sum(tl.load(all_squares + warps * TOKENS + token[:, None], inside[:, None]), 1)
+        total *= inverse_rms(squares, front.x.shape[1], EPSILON)
+    if bias is not None:
+        total += tl.load(bias + output, inside).to(tl.float32)
+    tl.store(y.pointer + token * y.strides[0] + output, total, inside)
 
 
 @tc.thread
