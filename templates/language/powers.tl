@@ -13,8 +13,8 @@ from .transcendentals import _copysign, _exp2_double, _rint, _times_power_of_two
 FIRST = (2.885390043258667, 3.851926067000022e-08)
 THIRD = (0.9617967009544373, -7.028461812552678e-09)
 TAIL = (0.33251985907554626, 0.41206586360931396, 0.5770782232284546)
-# (2^f - 1) / f, fitted up to a size of 0.53.
-EXP2 = (1.2545816e-05, 1.5459307e-04, 1.3345099e-03, 9.61807e-03, 5.5503987e-02, 0.24022651, LN_2)
+# (2^f - 1 - f ln(2)) / f^2, fitted up to a size of 0.53.
+EXP2 = (1.2545816e-05, 1.5459307e-04, 1.3345099e-03, 9.61807e-03, 5.5503987e-02, 0.24022651)
 
 
 @triton.jit
@@ -73,8 +73,12 @@ def _pow_single(x, y):
     high, low = _log2_in_parts(abs(x))
     product, product_low = _exact_product(y, high)
     whole = _rint(product)
-    fraction = (product - whole) + _fma(y, low, product_low)
-    power = _times_power_of_two(_fma(fraction, _polynomial(fraction, EXP2), 1), whole.to(tl.int32))
+    fraction, fraction_low = _exact_sum(product - whole, _fma(y, low, product_low))
+    # The first two terms keep what their rounding loses, so that only the last sum rounds much.
+    head = _fma(fraction, LN_2, 1)
+    head_low = _fma(fraction_low * LN_2, head, _fma(fraction, LN_2, 1 - head))
+    tail = _fma(fraction * fraction, _polynomial(fraction, EXP2), head_low)
+    power = _times_power_of_two(head + tail, whole.to(tl.int32))
     return tl.map_elementwise(_mend_if_special, x, y, high, power)
 
 

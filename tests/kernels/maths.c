@@ -94,7 +94,7 @@ static const struct {
     {"libdevice.pow(10, x)", exp10, -10, 6, 1},
     {"libdevice.pow(x, 2)", square, -70, 70, 0.5},
     {"libdevice.pow(x, 200.5)", high_power, -1, 1, 1},
-    {"libdevice.pow(x, x)", own_power, -149, 6, 1},
+    {"libdevice.pow(x, x)", own_power, -149, 6, 0.7}, // A sample this small misses the worst cases.
     {"libdevice.asinh(x)", asinh, -20, 127, 4},
     {"libdevice.acosh(x)", acosh, -1, 40, 4},
     {"libdevice.atanh(x)", atanh, -20, 1, 4},
