@@ -71,6 +71,9 @@ def run(checkout: Path, results: Path, only: str, jobs: int, most: int, seconds:
 def report(results: Path) -> bool:
     """Whether nothing failed without being refused."""
     records = [json.loads(line) for log in results.glob("share*.jsonl") for line in log.read_text().splitlines()]
+    if not records:
+        print("No case was run: none matches, or the time ran out while they were being collected.")
+        return False
     causes = collections.defaultdict(list)
     for record in records:
         if record["verdict"] not in ("passed", "skipped"):
@@ -86,4 +89,4 @@ def report(results: Path) -> bool:
         print(f"| {meaning} | {counts[verdict]} |")
     of_language = len(records) - counts["skipped"] - counts["internals"]
     print(f"\n{100 * counts['passed'] / max(of_language, 1):.1f} % of the {of_language} that test the language pass.")
-    return bool(records) and not counts["failed"]
+    return not counts["failed"]
