@@ -80,6 +80,17 @@ def quantize(values):
 
 
 @tc.thread
+def store_scale(scales, group, token, tokens, scale):
+    """A product copies the scales of whole tiles, so the group's lanes also fill the padding: with 5 tokens in 16
+    places, token 1 writes the places 1, 6 and 11."""
+    GROUP_LANES: tl.constexpr = GROUP // PER_LANE
+    place = token + tc.lane_id() % GROUP_LANES * tokens
+    while place < scales.shape[1]:
+        tl.store(scales.pointer + group * scales.strides[0] + place * scales.strides[1], scale)
+        place += GROUP_LANES * tokens
+
+
+@tc.thread
 def prepare_token(front, token, rows, scales, WIDTH: tl.constexpr, EPSILON: tl.constexpr):
     """The block writes the product's input to `rows`. Those are FP8 if there are `scales`, which is [groups, tokens].
     A dependent launch reads only `norm_weight` before the last kernel has ended."""
@@ -103,8 +114,8 @@ def prepare_token(front, token, rows, scales, WIDTH: tl.constexpr, EPSILON: tl.c
         result = values[i]
         if scales is not None:
             result, scale = quantize(result)
-            place = starts[i] // GROUP * scales.strides[0] + token * scales.strides[1]
-            tl.store(scales.pointer + place, scale, (starts[i] % GROUP == 0) & (starts[i] < WIDTH))
+            if starts[i] // GROUP * GROUP < WIDTH:
+                store_scale(scales, starts[i] // GROUP, token, front.x.shape[0], scale)
         tl.store(rows.pointer + token * rows.strides[0] + columns[i], result, columns[i] < WIDTH)
 
 
