@@ -83,7 +83,8 @@ def sum_heads(queries, dots, weights, FORMAT: tl.constexpr):
 
 @tc.thread
 def store_scores(team, row, own, sums, ROUNDING: tl.constexpr):
-    """`sums` has ROWS items for each tile. Lanes 4g and 4g + 1 store the even items, and the other two the odd ones."""
+    """`sums` has ROWS items for each tile. Lanes 4g and 4g + 1 store the even items, and the other two the odd ones.
+    `team.scores` has moved on to `row`."""
     ROWS: tl.constexpr = len(sums) // own.column.shape[0]
     second = tc.lane_id() >> 1 & 1
     end = tl.load(team.ends + second * (ROWS - 1) + row) if team.ends.dtype.is_ptr() else team.ends
@@ -95,7 +96,7 @@ def store_scores(team, row, own, sums, ROUNDING: tl.constexpr):
             value = reduce_scatter(sums[i : i + 2], 2)
         column, visible, factor = [x if x is None else keep(x[i // ROWS : (i + 2) // ROWS], 2) for x in own]
         value = tl.where(visible, value if factor is None else value * factor, -float("inf"))
-        target = team.scores + column + second * (ROWS - 1) * team.stride + row * team.stride
+        target = team.scores + column + second * (ROWS - 1) * team.stride
         tl.store(target, value, column < end and second < len(sums))
 
 
@@ -126,9 +127,11 @@ def consume(ring, queries, span, team, step):
             keys = [read_keys(ring, stage, tile) for tile in range(first, first + HELD, TILE)]
             if first + HELD == ring.KEYS:
                 pipeline.release(ring.barriers, step)
+            scores = team.scores
             for product in tl.range(team.size // queries.ROWS, loop_unroll_factor=1):
-                score_rows(ring, queries, team, product, own, keys, queries.ROWS)
+                score_rows(ring, queries, team._replace(scores=scores), product, own, keys, queries.ROWS)
+                scores += queries.ROWS * team.stride
             if queries.ROWS == 2 and team.size & 1:
-                score_rows(ring, queries, team, team.size >> 1, own, keys, 1)
+                score_rows(ring, queries, team._replace(scores=scores), team.size >> 1, own, keys, 1)
         step += 1
     return step

@@ -15,23 +15,23 @@ from lib import pipeline
 from .addressing import candidate_position, divide, entry_to_slot, read_block, read_entry, remainder
 from .cache import key_bytes, locate, payload_type
 
-BATCH = 2  # Steps that are looked up together.
-
 # The columns that a block scores: `step` apart from `first`, up to `end`. `blocks` is None where they are positions.
 Span = namedtuple("Span", ["first", "step", "end", "request", "length", "blocks", "BLOCK_SIZE"])
 # `pages` is a tensor map of the keys' payloads, or None to gather them. With STREAMING they are the first to leave L2.
 Source = namedtuple("Source", ["cache", "addressing", "pages", "STREAMING"])
 # A stage has KEYS payloads and a word of scales for each. For each of its RUNS it `counts` the keys that are visible.
-Ring = namedtuple("Ring", ["barriers", "payloads", "scales", "counts", "KEYS", "RUN", "RUNS", "FORMAT", "PACKED_SCALES"])
+# BATCH steps are looked up together.
+Ring = namedtuple("Ring", "barriers payloads scales counts KEYS RUN RUNS FORMAT PACKED_SCALES BATCH")
 
 
 @triton.jit
-def make_ring(cache, KEYS: tl.constexpr, RUN: tl.constexpr, STAGES: tl.constexpr):
+def make_ring(cache, KEYS: tl.constexpr, RUN: tl.constexpr, STAGES: tl.constexpr, BATCH: tl.constexpr):
     DTYPE: tl.constexpr = payload_type(cache.FORMAT)
     payloads = tc.shared_tiles(DTYPE, [KEYS, key_bytes(cache.FORMAT, cache.HEAD_DIM) // DTYPE.itemsize], STAGES)
     scales = None if cache.FORMAT == "bf16" else tc.shared_tiles(tl.uint32, [KEYS], STAGES)
     counts = tc.shared(tl.int32, STAGES * KEYS // RUN)
-    return Ring(pipeline.make(STAGES), payloads, scales, counts, KEYS, RUN, KEYS // RUN, cache.FORMAT, cache.PACKED_SCALES)
+    barriers = pipeline.make(STAGES)
+    return Ring(barriers, payloads, scales, counts, KEYS, RUN, KEYS // RUN, cache.FORMAT, cache.PACKED_SCALES, BATCH)
 
 
 @tc.thread
@@ -42,7 +42,7 @@ def own_runs(ring):
 
 @tc.thread
 def own_columns(ring, span, start):
-    return [start + i * span.step + own_runs(ring) * ring.RUN for i in range(BATCH)]
+    return [start + i * span.step + own_runs(ring) * ring.RUN for i in range(ring.BATCH)]
 
 
 @tc.thread
@@ -65,7 +65,7 @@ def look_up(ring, addressing, span, start, blocks):
 @triton.jit
 def begin(ring, source, span):
     """Starts the lookups, and gives what `produce` goes on from."""
-    first, second = [read_blocks(ring, span, span.first + i * BATCH * span.step) for i in range(2)]
+    first, second = [read_blocks(ring, span, span.first + i * ring.BATCH * span.step) for i in range(2)]
     return look_up(ring, source.addressing, span, span.first, first), second
 
 
@@ -116,12 +116,12 @@ def produce(ring, source, span, ahead, step):
     """`step` counts the ring's steps over all spans. Gives the next."""
     entries, blocks = ahead
     offsets = [tc.shared(tl.int64, ring.payloads.count * ring.RUNS) for _ in range(2)]
-    for start in tl.range(span.first, span.end, BATCH * span.step, loop_unroll_factor=1):
+    for start in tl.range(span.first, span.end, ring.BATCH * span.step, loop_unroll_factor=1):
         slots = [entry_to_slot(source.addressing, *each) for each in entries]
         counts = [tl.where(slot >= 0, span.length - each[1], 0) for slot, each in zip(slots, entries)]
-        entries = look_up(ring, source.addressing, span, start + BATCH * span.step, blocks)
-        blocks = read_blocks(ring, span, start + 2 * BATCH * span.step)
-        for i in tl.static_range(BATCH):
+        entries = look_up(ring, source.addressing, span, start + ring.BATCH * span.step, blocks)
+        blocks = read_blocks(ring, span, start + 2 * ring.BATCH * span.step)
+        for i in tl.static_range(ring.BATCH):
             if start + i * span.step < span.end:
                 stage, full = pipeline.acquire(ring.barriers, step)
                 store_runs(ring, ring.counts, stage, counts[i])

@@ -53,7 +53,7 @@ def score(
     slab = (first_row, tl.minimum(scores.shape[0] - first_row, slab_rows))
     schedule = make_schedule(requests, lengths, tl.minimum(max_length, scores.shape[1]), *slab, GROUP, STEP_KEYS)
     plan(schedule, row_blocks.to(tl.int32))
-    ring = make_ring(source.cache, STEP_KEYS, RUN, STAGES)
+    ring = make_ring(source.cache, STEP_KEYS, RUN, STAGES, BATCH=2)
     queries = make_queries(q, weights, HEADS, ROUNDING, GROUP, PRODUCT_ROWS)
     consumer = (score_teams, (ring, queries, schedule, scores, FILL_TAIL), CONSUMERS, CONSUMER_REGISTERS or None)
     producer = (for_each_team, (schedule, fetch_team, ring, source), PRODUCERS, PRODUCER_REGISTERS or None)

@@ -77,7 +77,7 @@ variants:
       <<: *shares
       run: 1 if table == 'slots' else page_run
       producers: 4
-      trades: false
+      trades: consumers == 16
     launch:
       - {<<: *score, args: {<<: *tensors, key_map: none, streaming: false}}
       - *past_the_table

@@ -67,6 +67,6 @@ def score(
     row = tl.program_id(0).to(tl.int64)
     call = (row, requests, lengths, max_length, blocks, STEP_KEYS, BLOCK_SIZE)
     queries = make_queries(q, weights, HEADS, ROUNDING, 1, 1)
-    ring = make_ring(source.cache, STEP_KEYS, RUN, STAGES)
+    ring = make_ring(source.cache, STEP_KEYS, RUN, STAGES, BATCH=1 if CACHE_FORMAT == "bf16" else 2)
     consumer = tc.partition(score_row, (ring, queries, scores + row * scores_stride0, *call), CONSUMERS)
     tc.warp_specialize([consumer, tc.partition(fetch_row, (ring, source, *call), tc.num_warps() - CONSUMERS)])
