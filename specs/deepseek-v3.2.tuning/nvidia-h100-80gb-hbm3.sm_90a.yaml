@@ -46,10 +46,10 @@ kernels:
       - {variant: cluster, sweep: {peers: 4, warps: 16}, source: 8f029ffae8f4abc9}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 4c1c793306a15eb1}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 1722d1fa18ece028}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 18fed27184b749fd}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 874ffb6ed154d10e}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: dff3a4bfbb6beaaf}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: 8cd695725054394c}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 00afbcbff8ec597a}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 66b13a4d662d8d20}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 59f305ca3920a767}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 912b74cc06f6bbc2}

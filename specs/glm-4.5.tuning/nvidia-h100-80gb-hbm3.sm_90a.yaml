@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: c05531f2d8c66f48}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 3a7bdb9b3d71e67b}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: a05d1557989a0c2f}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 9ee6600e64dcbd48}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 7c3336ed1d48d126}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: cb129644a5d88822}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 237b01f06a568c94}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 6644b7494f54ab4c}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: c137e5a8462a413b}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 74b98710b062987e}
-      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 12f6a4ed45f59478}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 82a6c06993df4235}
+      - {when: "rows <= 63", variant: packed, sweep: {slice_bytes: 51200}, source: 301bc1fba1dad923}

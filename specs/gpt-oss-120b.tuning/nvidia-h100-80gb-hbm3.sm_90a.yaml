@@ -34,11 +34,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 4a2384a8d99ef4d4}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 6516bd523f3ba96d}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 31848aaaac7c0a14}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 106870de02c24f98}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: c55cc2de219cfe6c}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 8fec879f707a33d0}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 144adb61d88548cd}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: bf2b398dfdc0593a}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 11497d92502cf076}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: f13881ea40781c9c}
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 857679b6ad5369fa}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 1c2586effda3e540}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: c823a64457964a6b}

@@ -31,9 +31,9 @@ kernels:
       - {variant: clustered_32, sweep: {aligners: 64, expect_ties: false}, source: d99a33ed26c1abf5}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: a09319904f5dbfa4}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 72f8141c445072aa}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 568e60e2bae0b7a3}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: ec05b8d6ba9f4a09}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 116d0f85f7cf72b7}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: c7a273cf2f7897a9}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: fcb94b133ad1dd8e}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 09f3fb6b877c82be}

@@ -32,11 +32,11 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 5e694961ffb312c8}
   - kernel: mask
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 9fe868f1470eb4b0}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 323669b3fe8a55d0}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 6ec590932aaf9032}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 83bc904bcd712e23}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 8baf90c0f2bbee16}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 238f8e035d95398d}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: c318a6de88886d4a}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 5e138e7346a43748}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 955daec11411fdb4}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 59806fdbf8aa69f4}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 92706f7d8b2b36e1}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 5f63c73c0bd3fd48}

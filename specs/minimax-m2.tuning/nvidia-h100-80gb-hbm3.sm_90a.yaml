@@ -31,10 +31,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: false}, source: b1f8387848d1c527}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 434930b154efd771}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 15203cd0422d86ed}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: bce31cf374af5592}
-      - {variant: packed, sweep: {slice_bytes: 65536}, source: 5a4d239c1eaecc69}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 78b5b2a60798fc33}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: b3c6461593ee7de8}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: dd4b29b808b3fa3d}
+      - {variant: packed, sweep: {slice_bytes: 65536}, source: 9465dc5827e96e28}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: dad6a833fe337cea}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 11b8d1052de4ac08}

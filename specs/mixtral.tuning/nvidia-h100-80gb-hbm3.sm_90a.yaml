@@ -32,12 +32,12 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: 43282ef20f34b582}
   - kernel: mask
     rules:
-      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: bfd6875964c16e0b}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 0343da041975052c}
-      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 7add2f455ccffcd7}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: 5f2f448abf29ebb5}
+      - {when: "rows <= 10", variant: spread, sweep: {slice_bytes: 16384}, source: 072f650bcf6d8828}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 9c3c4faced4128f4}
+      - {when: "present(k)", variant: gathered, sweep: {most_bytes: 81920}, source: 0297fab7a1c9dfbf}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: 81857a10e6f918cb}
   - kernel: sample
     rules:
-      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 511f7a276950f23f}
-      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: 511f7a276950f23f}
-      - {variant: spread, sweep: {slice_bytes: 32768}, source: 0eae4807121e1ec5}
+      - {when: "rows <= 4", variant: spread, sweep: {slice_bytes: 16384}, source: 764fde4334fe1915}
+      - {when: "not present(k)", variant: spread, sweep: {slice_bytes: 16384}, source: 764fde4334fe1915}
+      - {variant: spread, sweep: {slice_bytes: 32768}, source: fc0d43dba4da8685}

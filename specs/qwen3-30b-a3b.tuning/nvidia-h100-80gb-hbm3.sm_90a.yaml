@@ -30,10 +30,10 @@ kernels:
       - {variant: fused_4, sweep: {aligners: 16, expect_ties: true}, source: d1c6baf25cc70da7}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 6c70a29f4957908e}
-      - {variant: top_k, sweep: {most_bytes: 65536}, source: 2613de7dedb2c42f}
-      - {variant: gathered, sweep: {most_bytes: 65536}, source: 52ebebdad3b31326}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 6215143a06274b70}
+      - {variant: top_k, sweep: {most_bytes: 65536}, source: 65af0f1c8f5394de}
+      - {variant: gathered, sweep: {most_bytes: 65536}, source: 9ab243ce7315ac0c}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 5480c325e33d6c14}
-      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 6f93a3741fc10b75}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 9bab57a05295aada}
+      - {when: "rows <= 128", variant: packed, sweep: {slice_bytes: 51200}, source: 0432ee60a80c0d8f}

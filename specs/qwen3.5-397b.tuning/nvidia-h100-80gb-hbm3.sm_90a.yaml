@@ -33,7 +33,7 @@ kernels:
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: true}, source: def179baa7026e5b}
   - kernel: mask
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: 445ce8c56d5aca69}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 604099d33244a647}
   - kernel: sample
     rules:
-      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: 346e68943ff80d4b}
+      - {when: "not present(k)", variant: packed, sweep: {slice_bytes: 65536}, source: ea8c9633c78a59db}

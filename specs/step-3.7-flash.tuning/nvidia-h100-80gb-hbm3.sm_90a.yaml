@@ -34,10 +34,10 @@ kernels:
       - {variant: clustered_128, sweep: {aligners: 64, expect_ties: false}, source: 6f5b25d3ffbf11d9}
   - kernel: mask
     rules:
-      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: 4142e8de23a85d01}
-      - {variant: top_k, sweep: {most_bytes: 81920}, source: 219b8e11461c8212}
-      - {variant: gathered, sweep: {most_bytes: 81920}, source: 974b11d8122e58d9}
+      - {when: "rows <= 3", variant: spread, sweep: {slice_bytes: 16384}, source: dfab2cf0c0752041}
+      - {variant: top_k, sweep: {most_bytes: 81920}, source: 25d7d5e9d615bc5d}
+      - {variant: gathered, sweep: {most_bytes: 81920}, source: e041f9a67b8d00b5}
   - kernel: sample
     rules:
-      - {variant: spread, sweep: {slice_bytes: 16384}, source: cb6c8e25d5fd61b0}
-      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: 68976d9823d6a2fa}
+      - {variant: spread, sweep: {slice_bytes: 16384}, source: 3d8d3588ea6c8776}
+      - {when: "rows <= 26 and not present(k)", variant: packed, sweep: {slice_bytes: 51200}, source: b23f950a323c94bd}

@@ -16,7 +16,7 @@ from .bounds import top_k_window, top_p_window
 from .candidates import CANDIDATES, select, share_candidates
 from .few import FEW, cut_sorted, pad_candidates, sort_candidates
 from .filters import INFINITY, least_allowed
-from .mass import WEIGHTS_PER_WORD, make_scale
+from .mass import WEIGHTS_PER_WORD, Scale, make_scale
 from .order import Window, choose_cut, keep_from, keep_nothing, place_of
 from .row import find_peaks
 from .window import Search, narrow, count_members
@@ -63,8 +63,10 @@ def open_search(row, ROOMY: tl.constexpr):
 @tc.thread
 def start_search(opening, temperature):
     """Finds the row's top. A row with nothing above -inf has the top -inf."""
+    # The move keeps the division ahead of the wait for the other blocks.
+    rate = tc.asm("mov.b32 $0, $1;", tl.float32, make_scale(None, temperature).rate)
     top = key_to_float(warp_max(finish_gather(opening.exchange, opening.own_top)))
-    return opening.search._replace(scale=make_scale(top, temperature))
+    return opening.search._replace(scale=Scale(top, rate))
 
 
 @tc.thread
