@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import random
+import re
 import signal
 import socket
 import subprocess
@@ -21,15 +23,36 @@ from vllm_models import small_engine
 from conftest import HAS_GPU
 
 PROMPTS = ["w1 w2 w3", "w70 w8", "w300 w301 w17 w9 w400", "w5"]
+WORDS = [f"w{number}" for number in range(100, 116)]
 TOKENS = 32 if HAS_GPU else 3
 LOGS = {"": "stock.log", "sampler": "sampler.log", "all": "tilecast.log"}  # By TILECAST_KERNELS.
 
 
-def save_model(settings, folder):
-    sizes = {"num_hidden_layers": 4} if HAS_GPU else {}
-    config = transformers.AutoConfig.for_model(**settings | sizes, initializer_range=0.1)
+def train(model, texts):
+    """A random model's best logits lie within rounding of each other. One that knows its texts by heart has margins."""
+    rows = [[int(word[1:]) for word in f"{prompt} {text}".split()] for prompt, text in zip(PROMPTS, texts, strict=True)]
+    tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
+    labels = torch.full_like(tokens, -100)
+    for label, row in zip(labels, rows, strict=True):
+        label[len(row) - TOKENS : len(row)] = torch.tensor(row[-TOKENS:])
+    optimiser = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
+    for _ in range(300):
+        loss = model(tokens, labels=labels).loss
+        if loss < 0.02:
+            return
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    pytest.fail(f"the loss is still {loss}")
+
+
+def save_model(settings, texts, folder):
+    sizes = {"num_hidden_layers": 4, "num_experts": 16, "num_experts_per_tok": 4} if HAS_GPU else {}
+    config = transformers.AutoConfig.for_model(**settings | sizes)
     torch.manual_seed(0)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+    train(model, texts)
+    model.bfloat16().save_pretrained(folder)
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{number}": number for number in range(VOCAB)}, "w0"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
@@ -67,48 +90,25 @@ def completions(process, address, log):
     while "Application startup complete" not in log.read_text():
         assert process.poll() is None, log.read_text()[-4000:]
         time.sleep(0.5)
-    body = {"model": "tiny", "temperature": 0, "max_tokens": TOKENS, "ignore_eos": True, "logprobs": 2}
+    body = {"model": "tiny", "temperature": 0, "max_tokens": TOKENS, "ignore_eos": True}
     found = []
     for prompt in PROMPTS:  # One at a time, since a batch's size changes vLLM's own rounding.
         data = json.dumps(body | {"prompt": prompt}).encode()
         request = urllib.request.Request(f"{address}/v1/completions", data, {"Content-Type": "application/json"})
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            found.append(json.load(response)["choices"][0])
+            found.append(json.load(response)["choices"][0]["text"].strip())
     return found
 
 
-def serve(settings, folder, *switches):
-    """The completions of servers that run side by side: one without the plugin, and one for each switch."""
-    save_model(settings, folder / "model")
-    logs = {kernels: folder / LOGS[kernels] for kernels in ("", *switches)}
-    with contextlib.ExitStack() as stack:
-        servers = [(*stack.enter_context(server(folder / "model", kernels, log)), log) for kernels, log in logs.items()]
-        found = [completions(*each) for each in servers]
-    assert ["filters, draw" in log.read_text() for log in logs.values()] == [bool(kernels) for kernels in logs]
-    assert "in steps that only decode" in logs["all"].read_text()
-    for choices in found:
-        assert [len(choice["text"].split()) for choice in choices] == [TOKENS] * len(PROMPTS)
-        assert len({choice["text"] for choice in choices}) == len(PROMPTS)
-    return found
-
-
-def assert_same_up_to_a_tie(our_choices, their_choices):
-    """The layers round in other places. That can move a bf16 logit by a step or two, here 1/32 each."""
-    for ours, theirs in zip(our_choices, their_choices, strict=True):
-        steps = zip(ours["text"].split(), theirs["text"].split(), theirs["logprobs"]["top_logprobs"], strict=True)
-        first_split = next((likeliest for our, their, likeliest in steps if our != their), None)
-        print(f"the likeliest tokens where the texts part: {first_split}")
-        if first_split:
-            assert max(first_split.values()) == pytest.approx(min(first_split.values()), abs=0.13)
-
-
-def test_dense_model_gives_the_same_text(tmp_path):
-    theirs, with_sampler, with_all = serve(DENSE, tmp_path, "sampler", "all")
-    assert [choice["text"] for choice in with_sampler] == [choice["text"] for choice in theirs]
-    assert_same_up_to_a_tie(with_all, theirs)
-
-
-def test_moe_model_gives_the_same_text_up_to_a_tie(tmp_path):
-    """A token takes all experts. At a near tie between two, its logits could move by more than rounding."""
-    theirs, ours = serve(QWEN | {"num_experts_per_tok": 8}, tmp_path, "all")
-    assert_same_up_to_a_tie(ours, theirs)
+@pytest.mark.parametrize("settings", [DENSE, QWEN], ids=["dense", "moe_model"])
+def test_same_greedy_text(settings, tmp_path):
+    """The texts have few words between them, so the next one follows only from those before it."""
+    chooser = random.Random(0)
+    texts = [" ".join(chooser.choices(WORDS, k=TOKENS)) for _ in PROMPTS]
+    model, our_log, their_log = tmp_path / "model", tmp_path / "tilecast.log", tmp_path / "stock.log"
+    save_model(settings, texts, model)
+    with server(model, "all", our_log) as ours, server(model, "", their_log) as theirs:
+        assert completions(*theirs, their_log) == texts
+        assert completions(*ours, our_log) == texts
+    assert re.search(r"sampler .*draw +1 +tilecast", our_log.read_text())
+    assert "s to start:" not in their_log.read_text()
