@@ -26,6 +26,8 @@ arguments:
   scale: {scalar: f32, default: head_dim ** -0.5}
   k_scale: {when: fp8, scalar: f32, default: 1}
   v_scale: {when: fp8, scalar: f32, default: 1}
+  k_scale_tensor: {when: fp8, dtype: f32, shape: [1], optional: true}
+  v_scale_tensor: {when: fp8, dtype: f32, shape: [1], optional: true}
   output: {role: out, dtype: dtype, shape: [tokens, heads * head_dim]}
 
 define:

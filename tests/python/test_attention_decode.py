@@ -181,6 +181,16 @@ def test_a_bad_row_spoils_no_other(device):
     assert torch.equal(spoilt[::2], clean[::2])
 
 
+@pytest.mark.parametrize(("variant", "length"), [(None, 20), (None, 1100), ("reference", 20)])
+def test_scales_in_tensors(variant, length, device):
+    model = SMALL._replace(window=0)  # So that a long row is split.
+    inputs = random_inputs(model, [length], device)
+    expected = built(model)(**inputs, variant=variant)
+    for name in ("k_scale", "v_scale"):
+        inputs[f"{name}_tensor"] = torch.tensor([inputs.pop(name)], device=device)
+    assert torch.equal(built(model)(**inputs, variant=variant), expected)
+
+
 def test_no_rows(device):
     assert built(MINIMAX)(**random_inputs(MINIMAX, [], device)).shape == (0, 12 * 128)
 

@@ -83,9 +83,10 @@ def walk_keys(cache, ring, first, stop, pages, present, new, scale, new_page, ST
 @tc.thread
 def attention(
     qkv, q_weight, k_weight, positions, cos_sin, page_table, lengths, sinks, write_slots, scale, k_scale, v_scale, keys,
-    values, output, records, tokens, capacity, slots, ALL_HEADS: tl.constexpr, KV_HEADS: tl.constexpr,
-    HEAD_DIM: tl.constexpr, PAGE: tl.constexpr, QK_NORM: tl.constexpr, EPSILON: tl.constexpr, ROTARY_DIM: tl.constexpr,
-    WINDOW: tl.constexpr, LEAST_CHUNK: tl.constexpr, STAGES: tl.constexpr, SPLITS: tl.constexpr,
+    values, k_scale_tensor, v_scale_tensor, output, records, tokens, capacity, slots, ALL_HEADS: tl.constexpr,
+    KV_HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE: tl.constexpr, QK_NORM: tl.constexpr, EPSILON: tl.constexpr,
+    ROTARY_DIM: tl.constexpr, WINDOW: tl.constexpr, LEAST_CHUNK: tl.constexpr, STAGES: tl.constexpr,
+    SPLITS: tl.constexpr,
 ):
     STRIDE: tl.constexpr = STEP * tc.num_warps() * tc.cluster_size()
     RECORD: tl.constexpr = HEAD_DIM + EXTRA
@@ -108,6 +109,10 @@ def attention(
         angles = cos_sin.pointer + tl.clamp(position, 0, cos_sin.shape[0] - 1) * cos_sin.strides[0]
     writes = heads.first_head == heads.kv_head * (ALL_HEADS // KV_HEADS)
     writes &= tl.load(write_slots + row, write_slots is not None) >= 0
+    if k_scale_tensor is not None:
+        k_scale = tl.load(k_scale_tensor)
+    if v_scale_tensor is not None:
+        v_scale = tl.load(v_scale_tensor)
     link = cluster.open_link()
     start, end = visible(length, capacity, WINDOW)
     if SPLITS and slot < 0:
@@ -155,8 +160,8 @@ def attention(
 
 @tc.thread
 def combine(
-    lengths, sinks, v_scale, output, records, tokens, capacity, slots, ALL_HEADS: tl.constexpr, HEAD_DIM: tl.constexpr,
-    WINDOW: tl.constexpr, LEAST_CHUNK: tl.constexpr,
+    lengths, sinks, v_scale, v_scale_tensor, output, records, tokens, capacity, slots, ALL_HEADS: tl.constexpr,
+    HEAD_DIM: tl.constexpr, WINDOW: tl.constexpr, LEAST_CHUNK: tl.constexpr,
 ):
     """A block takes one head of one split row. Blocks that find none end at once, except for the first, since the
     next kernel waits for this one alone."""
@@ -173,6 +178,8 @@ def combine(
     if parts == 0:
         return
 
+    if v_scale_tensor is not None:
+        v_scale = tl.load(v_scale_tensor)
     column = tc.thread_id() % ACROSS * VECTOR
     team = tc.thread_id() // ACROSS
     own = records + (first_slot * ALL_HEADS + head) * RECORD

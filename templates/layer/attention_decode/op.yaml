@@ -94,7 +94,11 @@ examples:
       shapes: {tokens: [2]}
       vary: []
       let: {context: 1030, known_positions: 50}
-      inputs: {lengths: {formula: context if index else 40}, sinks: {normal: [0, 2]}}
+      inputs:
+        lengths: {formula: context if index else 40}
+        sinks: {normal: [0, 2]}
+        k_scale_tensor: 0.5
+        v_scale_tensor: 0.75
 compare:
   output: {relative: 2e-2, absolute: 2e-2}
   keys: {relative: 0.13 if fp8 else 1e-2, absolute: 2e-3}

@@ -50,9 +50,14 @@ def rows_in(cache, pages, offsets, kv_head):
 @triton.jit
 def reference(
     qkv, q_weight, k_weight, positions, cos_sin, page_table, lengths, sinks, write_slots, scale, k_scale, v_scale, keys,
-    values, output, ALL_HEADS: tl.constexpr, KV_HEADS: tl.constexpr, HEAD_DIM: tl.constexpr, PAGE: tl.constexpr,
-    QK_NORM: tl.constexpr, EPSILON: tl.constexpr, ROTARY_DIM: tl.constexpr, WINDOW: tl.constexpr,
+    values, k_scale_tensor, v_scale_tensor, output, ALL_HEADS: tl.constexpr, KV_HEADS: tl.constexpr,
+    HEAD_DIM: tl.constexpr, PAGE: tl.constexpr, QK_NORM: tl.constexpr, EPSILON: tl.constexpr, ROTARY_DIM: tl.constexpr,
+    WINDOW: tl.constexpr,
 ):
+    if k_scale_tensor is not None:
+        k_scale = tl.load(k_scale_tensor)
+    if v_scale_tensor is not None:
+        v_scale = tl.load(v_scale_tensor)
     DTYPE: tl.constexpr = qkv.pointer.dtype.element_ty
     row = tl.program_id(0).to(tl.int64)
     head = tl.program_id(1)
