@@ -68,7 +68,8 @@ def test_dense_model(config, settings, tolerance):
     assert served(session) == {ATTENTION, *PROJECTIONS}, notes(session)
     if "kv_cache_dtype" in settings:
         for layer in model.runner.model.model.layers:
-            vars(layer.self_attn.attn).update(k_scale=0.25, k_scale_float=0.25, v_scale=0.125, v_scale_float=0.125)
+            stored = torch.tensor(0.25, dtype=torch.float32)
+            vars(layer.self_attn.attn).update(k_scale=stored, k_scale_float=0.25, v_scale=0.125, v_scale_float=0.125)
     errors = assert_as_sglang(model, tolerance)
     assert not errors[0].any()  # The prefill is SGLang's.
     assert_checked(session, "attention", "projection")

@@ -135,6 +135,11 @@ def test_the_cache_may_be_made_again():
     llm = start(DENSE | GROUPED, kernels=BOTH, enforce_eager=False, compilation_config=compilation, **sizes)
     runner = runner_of(llm)
     assert ATTENTION in served(runner.tilecast)
+    stock_runs = []
+    runner.model.model.layers[0].self_attn.register_forward_hook(lambda *_: stock_runs.append(1))
+    runner.cudagraph_manager.graphs.clear()
+    runner.capture_model()
+    assert stock_runs, "vLLM's own layers were not warmed up"
     runner.cudagraph_manager._graphs_captured = False  # A pretended graph replays nothing.
     assert_as_vllm(llm)
 

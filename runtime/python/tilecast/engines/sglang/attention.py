@@ -199,9 +199,12 @@ class _Layer:
             qkv = torch.cat([*own.qk_norm_impl.forward(q, k), v], 1)
         elif hasattr(own, "q_norm"):
             arguments |= {"q_weight": own.q_norm.weight.data, "k_weight": own.k_norm.weight.data}
-        if self.pool.dtype == torch.float8_e4m3fn and layer.k_scale is not None:  # A checkpoint's, or else a file's.
-            arguments["k_scale"] = layer.k_scale_float or float(layer.k_scale)
-            arguments["v_scale"] = layer.v_scale_float or float(layer.v_scale)
+        if self.pool.dtype == torch.float8_e4m3fn:
+            for name, scale in (("k_scale", layer.k_scale), ("v_scale", layer.v_scale)):
+                if isinstance(scale, Tensor):  # A checkpoint's, which new weights change in place.
+                    arguments[f"{name}_tensor"] = scale.data.view(1)
+                elif scale is not None:
+                    arguments[name] = scale
         return self.session.kernels[self.need](qkv, *self._cache(), *rows, positions, self.cos_sin, **arguments)
 
     def _cache(self) -> list[Tensor]:

@@ -40,6 +40,7 @@ def plan(session: Session, runner: Any) -> Callable[[], None]:
     modules = model.model.layers[model.model.start_layer : model.model.end_layer]
     hooks.DECODER_LAYERS[kind.__name__].find()
     hooks.GATHER_BATCH.find()
+    hooks.CAPTURE_MODEL.find()
     layers = [_Layer(session, module, config) for module in modules]
     for layer in layers:
         layer.declare()
@@ -73,16 +74,25 @@ class _Steps:
         if runner.is_last_pp_rank:  # Outside the compiled graph, its own `forward` is many small launches.
             self.forwards[last_norm] = partial(add_and_norm, last_norm)
         self.may_share_place = False  # Of the step that comes next.
+        self.is_making_graphs = False
 
     def install(self) -> None:
         runner = self.runner
         runner.model.forward = wrapped(runner.model.forward, self._forward)
+        runner.capture_model = wrapped(runner.capture_model, self._make_graphs)
         if runner.cache_config.enable_prefix_caching:
             runner.gather_batch_req_state = wrapped(runner.gather_batch_req_state, self._gather)
 
     @property
     def _is_on(self) -> bool:
         return self.session.active and self.session.serves_attention
+
+    def _make_graphs(self, stock: Callable[..., Any], *given: Any, **named: Any) -> Any:
+        self.is_making_graphs = True
+        try:
+            return stock(*given, **named)
+        finally:
+            self.is_making_graphs = False
 
     def _gather(self, stock: Callable[..., Any], *given: Any, **named: Any) -> Any:
         """vLLM runs the last token of a prompt as if it decoded. But the prompt's cached pages may include one whose
@@ -97,6 +107,8 @@ class _Steps:
         may_share_place, self.may_share_place = self.may_share_place, False
         if may_share_place or not (self._is_on and self._only_decodes()):
             return stock(*given, **named)
+        if self.is_making_graphs and not torch.cuda.is_current_stream_capturing():
+            stock(*given, **named)  # The warm-up of a piecewise graph looks like such a step, and must run vLLM's code.
         context = get_forward_context()
         skipped, context.skip_compiled = context.skip_compiled, True
         for module, forward in self.forwards.items():
@@ -178,7 +190,7 @@ class _Layer:
             arguments |= {"q_weight": own.q_norm.weight.data, "k_weight": own.k_norm.weight.data}
         if cache.element_size() == 1:
             cache = cache.view(torch.float8_e4m3fn)
-            arguments |= {"k_scale": own.attn._k_scale_float, "v_scale": own.attn._v_scale_float}
+            arguments |= {"k_scale_tensor": own.attn._k_scale.view(1), "v_scale_tensor": own.attn._v_scale.view(1)}
         paged = (*cache.transpose(1, 2).chunk(2, 3), step.block_table, step.seq_lens)
         attended = self.session.kernels[self.need](qkv, *paged, positions, own.rotary_emb.cos_sin_cache, **arguments)
         return self.out(attended), residual
@@ -232,6 +244,7 @@ def _attention_need(own: Any, dtype: torch.dtype, spans_ranks: bool) -> Need:
     is_paged = cache.ndim == 4 and (cache.shape[1], cache.shape[3]) == (layer.num_kv_heads, 2 * layer.head_size)
     require(is_paged, f"the cache has the shape {list(cache.shape)}")
     require(layer._k_scale.numel() == layer._v_scale.numel() == 1, "the cache has a scale for each head")
+    require(not is_fp8 or layer._k_scale.dtype == layer._v_scale.dtype == torch.float32, "the scales are not in fp32")
     is_plain = type(rotary).forward_native is RotaryEmbedding.forward_native and rotary.is_neox_style
     require(is_plain and rotary.cos_sin_cache.dtype == dtype, f"the rotation is {type(rotary).__name__}'s own")
     constants = {

@@ -84,6 +84,7 @@ DECODER_LAYERS = {
     )
     for module, name in (("qwen3", "Qwen3"), ("qwen3_moe", "Qwen3Moe"), ("minimax_m2", "MiniMaxM2"))
 }
+CAPTURE_MODEL = Hook("vllm.v1.worker.gpu.model_runner:GPUModelRunner", "capture_model", "self profile_only")
 GATHER_BATCH = Hook(
     "vllm.v1.worker.gpu.model_runner:GPUModelRunner", "gather_batch_req_state", "self scheduler_output dummy_run"
 )
