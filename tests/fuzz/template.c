@@ -12,8 +12,11 @@ static void compile(Job *job, void *path) {
   static Binding BINDINGS[] = {{"out", BINDING_POINTER, .dtype = DTYPE_F64},
                                {"ramp", BINDING_POINTER, .dtype = DTYPE_I32, .divisor = 16},
                                {"size", BINDING_SCALAR, .dtype = DTYPE_I64}};
-  CompileRequest request = {path, "kernel", .target = find_target(job, "sm_80", NOWHERE),
-                            .bindings = {BINDINGS, COUNT_OF(BINDINGS)}, .num_warps = 2};
+  TargetQuestions asked = {0};
+  Target target = *find_target(job, "sm_80", NOWHERE);
+  target.asked = &asked;
+  CompileRequest request = {path, "kernel", .target = &target, .bindings = {BINDINGS, COUNT_OF(BINDINGS)},
+                            .num_warps = 2};
   PUSH(job->arena, request.import_folders, TEMPLATES);
   Kernel *kernel = translate_kernel(job, &request);
   run_passes(job, kernel);

@@ -24,7 +24,8 @@ static tilecast_status run(const model_kernels *kernels) {
 }
 
 int main(void) {
-  tilecast_options options = {sizeof options, NULL, NULL, 0};
+  static tilecast_options options;
+  options.struct_size = sizeof options;
   model_kernels kernels = {NULL, NULL};
   tilecast_status status = tilecast_simulator_create(NULL, &options.simulator);
   if (status == TILECAST_OK) status = model_open(&options, &kernels);
