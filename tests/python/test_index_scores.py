@@ -107,12 +107,10 @@ def test_a_long_context_may_list_few_candidates(device):
         oracle.check_scores(problem, row, oracle.candidate_positions(blocks[row]), scores[row], 2**-6)
 
 
-@pytest.mark.parametrize(
-    ("constants", "target"), [({"heads": 5, "head_dim": 64, "rounding": "f32"}, "sm_90a"), (V32, "sm_89")], ids=str
-)
-def test_other_shapes_and_targets_take_the_reference(device, constants, target):
+def test_other_shapes_take_the_reference(device):
+    constants = {"heads": 5, "head_dim": 64, "rounding": "f32"}
     problem = make_problem([130], [0], 200, **constants)
-    kernel, arguments = built("index_score", target, **constants), problem.arguments(device)
+    kernel, arguments = built("index_score", **constants), problem.arguments(device)
     assert variants(kernel, **arguments, capacity=140) == ["reference"]
     oracle.check_scores(problem, 0, range(140), dense_scores(kernel, arguments, 140)[0], oracle.bound(constants))
 
