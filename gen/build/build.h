@@ -108,6 +108,7 @@ typedef struct {
   VECTOR(PlannedKernel *) kernels; // `add_helper` appends, so index it while calling that.
   Strings warnings;                // For the command to print.
   VECTOR(Compilation *) compilations;
+  const char *ptxas; // Null if nothing is assembled.
   NameTable known; // Kernels' parameters, compilations, modules, paths and the titles of dumps.
 } Plan;
 

@@ -184,17 +184,18 @@ static void write_dumps(Job *job, Plan *plan, const Compilation *compilation) {
 }
 
 static bool assemble_modules(Job *job, Plan *plan) {
-  Pass pass = {job, plan, plan->options.ptx_only ? NULL : find_ptxas(job)};
+  Pass pass = {job, plan, plan->ptxas};
   if (!pass.ptxas) return true;
   FOR_EACH (each, plan->compilations) {
     Module *module = (*each)->module;
-    if (!module || module->assembled || is_implied(plan, module->target)) continue;
+    if (!module || module->assembled || is_left_to_driver(plan, module->target)) continue;
     module->assembled = true;
     PUSH(job->arena, pass.queue, *each);
   }
   if (!run_pass(&pass)) return false;
   FOR_EACH (each, pass.queue) {
     if ((*each)->module->error || (*each)->module->packed.cubin.size) continue;
+    if (is_implied(plan, (*each)->module->target)) continue; // A toolkit need not know GPUs that nobody asked for.
     PUSH(job->arena, plan->warnings,
          arena_format(job->arena,
                       "warning: %s is too old for the PTX for %s, so the driver will compile that on loading",
@@ -229,6 +230,7 @@ static void make_modules(Job *job, Plan *plan) {
 }
 
 bool run_compilations(Job *job, Plan *plan) {
+  plan->ptxas = plan->options.ptx_only ? NULL : find_ptxas(job);
   bool succeeded = compile_pending(job, plan);
   make_modules(job, plan);
   return succeeded && assemble_modules(job, plan);

@@ -27,12 +27,20 @@ bool awaits_sibling(const Compilation *compilation) {
   return false;
 }
 
+// A GPU of capability 90 takes sm_90a, so sm_90 serves only later ones, which cannot load its cubins.
+bool is_left_to_driver(const Plan *plan, const Target *target) {
+  bool has_exact_twin = false;
+  FOR_EACH (other, plan->targets)
+    has_exact_twin |= *other != target && (*other)->exact && (*other)->capability == target->capability;
+  return is_implied(plan, target) && (has_exact_twin || !plan->ptxas);
+}
+
 // PTX also runs on later GPUs, but a cubin only within its major version.
 static bool can_serve(const Plan *plan, const Target *owner, const Target *target) {
   if (owner == target) return true;
   if (owner->exact || owner->capability > target->capability) return false;
   if (is_implied(plan, owner) && !is_implied(plan, target)) return false;
-  return owner->capability / 10 == target->capability / 10 || is_implied(plan, target);
+  return owner->capability / 10 == target->capability / 10 || is_left_to_driver(plan, target);
 }
 
 Module *find_module(Job *job, Plan *plan, const Compilation *compilation) {

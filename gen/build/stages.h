@@ -12,8 +12,8 @@
 size_t planning_ceiling(const Job *job);
 void check_ceiling(Job *job, size_t ceiling, Location where);
 void add_default_candidates(Job *job, Plan *plan, Instance *instance, size_t ceiling);
-// Whether the plan has the target only because the spec lists none. It then gets no cubins of its own, since those take
-// most of a build's time, and a kernel that cannot be built for it drops the target and does not stop the build.
+// Whether the plan has the target only because the spec lists none. A kernel that cannot be built for it then drops the
+// target, and does not stop the build.
 bool is_implied(const Plan *plan, const Target *target);
 // Unless the plan has this warning already.
 void warn_once(Job *job, Plan *plan, Location where, const char *message);
@@ -115,6 +115,8 @@ bool run_compilations(Job *job, Plan *plan);
 bool borrow_result(Job *job, Compilation *compilation);
 // Whether a sibling that might lend its code has yet to be compiled.
 bool awaits_sibling(const Compilation *compilation);
+// Whether an implied target gets no cubins of its own, because there is no assembler or no GPU would load them.
+bool is_left_to_driver(const Plan *plan, const Target *target);
 // An earlier module with the same code that serves the compilation's target, or else a new one.
 Module *find_module(Job *job, Plan *plan, const Compilation *compilation);
 

@@ -87,6 +87,18 @@ def test_listed_targets_get_cubins(tmp_path):
     assert all(module["cubin_bytes"] for module in described["modules"])
 
 
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+def test_default_targets_get_the_cubins_that_a_gpu_would_load(tmp_path):
+    spec = write_spec(tmp_path, "tc.capability()")
+    if "too old" in build(spec, "--target", "sm_120a")[2]:
+        pytest.skip("needs the ptxas of CUDA 12.8")
+    bundle, described, said = build(spec)
+    assert not said
+    assembled = {module["target"] for module in described["modules"] if module["cubin_bytes"]}
+    assert assembled == set(described["targets"]) - {"sm_90"}
+    assert [answer_on(bundle, gpu) for gpu in TARGET_OF] == [80, 89, 90, 100, 120]
+
+
 def test_a_kernel_that_a_default_target_cannot_take_still_builds(tmp_path):
     spec = write_spec(tmp_path, "(tl.static_assert(tc.capability() in (80, 90)) or tc.capability())")
     bundle, described, said = build(spec, "--ptx-only")
