@@ -103,6 +103,7 @@ reference:
   launch: {kernel: reference.tl:sample, grid: rows, num_warps: 8}
 
 examples:
+  shrink: {vocab: "min(vocab, 4096 + vocab % 1024)"}
   shapes: {rows: [1, 16, 64, 256, 1024]}
   let: {num_requests: rows}
   inputs:

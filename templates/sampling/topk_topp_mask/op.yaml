@@ -76,6 +76,7 @@ reference:
   launch: {kernel: reference.tl:mask, grid: rows, num_warps: 8}
 
 examples:
+  shrink: {vocab: "min(vocab, 4096 + vocab % 1024)"}
   shapes: {rows: [1, 16, 64, 256, 1024]}
   inputs:
     logits: {zipf: 1.1}

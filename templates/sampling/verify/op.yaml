@@ -91,6 +91,7 @@ reference:
     - {kernel: finish.tl:finish, grid: batch}
 
 examples:
+  shrink: {vocab: "min(vocab, 4096 + vocab % 1024)"}
   shapes: {chains: [1, 16, 64, 256]}
   let: {boundaries: chains + 1, rows: chains * (steps + 1), num_requests: chains, draft_count: rows}
   inputs:
