@@ -119,8 +119,10 @@ def vllm_sample(requests: Tensor, temperature: Tensor, seed: Tensor, position: T
     )
 
 
-def flashinfer_sample(logits: Tensor, top_k: int | None, p: Tensor, **_: Any) -> Tensor:
+def flashinfer_sample(logits: Tensor, top_k: int | None, p: Tensor | None, **_: Any) -> Tensor:
     sampling = flashinfer.RELEASE.load("sampling")
+    if p is None:
+        return sampling.sampling_from_logits(logits, seed=1, offset=0)
     if top_k:
         return sampling.top_k_top_p_sampling_from_logits(logits, top_k, p, seed=1, offset=0)
     return sampling.top_p_sampling_from_probs(sampling.softmax(logits), p, seed=1, offset=0)
