@@ -109,7 +109,7 @@ typedef struct {
   Strings warnings;                // For the command to print.
   VECTOR(Compilation *) compilations;
   const char *ptxas; // Null if nothing is assembled.
-  NameTable known; // Kernels' parameters, compilations, modules, paths and the titles of dumps.
+  NameTable known;   // Kernels' parameters, compilations, modules, paths and the titles of dumps.
 } Plan;
 
 Plan *plan_build(Job *job, const Spec *spec, const BuildOptions *options);
