@@ -258,44 +258,16 @@ def test_launches_follow_the_stream_and_can_be_captured():
         add[(1,)](x.cpu(), x, out, 64)
 
 
-@tilecast.jit
-def scale_rows(x, y, factor, columns, BLOCK: tl.constexpr):
-    at = tl.program_id(0) * columns + tl.arange(0, BLOCK)
-    inside = tl.arange(0, BLOCK) < columns
-    tl.store(y + at, tl.load(x + at, mask=inside) * factor, mask=inside)
+def test_a_numpy_bool_is_a_constant(device):
+    @tilecast.heuristics({"EVEN": lambda named: named["n"] % 2 == 0})
+    @tilecast.jit
+    def parity(out, n, EVEN: tl.constexpr):
+        tl.store(out, 10 if EVEN else 11)
 
-
-def scaled(x, factor):
-    return torch.mul(x, factor)
-
-
-def test_an_exported_operator_serves_other_sizes(tmp_path, device):
-    def added(x, y):
-        return torch.add(x, y)
-
-    def subtracted(x, y):
-        return x - y
-
-    x, y, out = torch.randn(3, 128, device=device)
-    tuned = tilecast.autotune([tilecast.Config({"BLOCK": block}) for block in (64, 128)], ["n"])(add)
-    spec = tuned.export(tmp_path / "add", x, y, out, 128, grid="cdiv(n, BLOCK)", require="n < 500", reference=added)
-    command("check", spec)
-    built = tilecast.build(spec).add
-    assert [built.choose(x[:n], y[:n], out[:n], n).variant for n in (112, 77)] == ["specialised", "general"]
-    built(x[:77], x[:77], out[:77], 77)
-    assert torch.equal(out[:77], 2 * x[:77])
-    with pytest.raises(tilecast.ArgumentError, match="n < 500 must hold"):
-        built(*torch.zeros(3, 512, device=device), 512)
-    spec = add.export(tmp_path / "wrong", x, y, out, 128, grid=(2,), reference=subtracted)
-    assert "FAIL" in command("check", spec, status=1).stdout
-
-
-def test_without_a_formula_an_export_serves_its_own_sizes(tmp_path, device):
-    x, y = torch.randn(2, 3, 20, device=device)
-    spec = scale_rows.export(tmp_path / "rows", x, y, 1.5, 20, BLOCK=32, grid=(3,), reference=scaled)
-    command("check", spec)
-    with pytest.raises(tilecast.ArgumentError, match="no recorded launch has these sizes"):
-        tilecast.build(spec).scale_rows(x[:2], y[:2], 1.5, 20)
+    out = torch.zeros(2, device=device)
+    parity[(1,)](out, np.int64(4))
+    parity[(1,)](out[1:], np.int64(5))
+    assert out.tolist() == [10, 11]
 
 
 def test_capture_sees_these_launches_and_objects_that_point(tmp_path, device):

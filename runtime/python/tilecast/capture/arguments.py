@@ -122,6 +122,8 @@ def is_constant(value: Any) -> bool:
 
 def plain_number(value: Any) -> Any:
     """NumPy's numbers and enumerations of integers as Python's own."""
+    if type(value).__module__ == "numpy" and type(value).__name__ in ("bool", "bool_"):
+        return bool(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return value
     return int(value) if isinstance(value, numbers.Integral) else float(value)

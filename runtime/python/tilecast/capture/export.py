@@ -4,6 +4,8 @@ import ast
 import inspect
 import json
 import math
+import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,16 +18,19 @@ from tilecast.capture.dialects import locals_of, source_of, tree_of
 from tilecast.capture.hooks import Call, Hooks
 from tilecast.capture.launch import describe
 from tilecast.capture.operator import Description, Operator, operator_name, quote, section
-from tilecast.capture.recorder import claim_folder, spec_text
+from tilecast.capture.options import OPTIONS
+from tilecast.capture.recorder import CaptureWarning, claim_folder, spec_text
 from tilecast.errors import ArgumentError
 
 _REFERENCE_FILE = "reference.py"
+_LARGEST = 2**63 - 1
 
 
 class Wishes(NamedTuple):
     blocks: Sequence[str]  # The grid as expressions. Without it, only the launch's own sizes are served.
     require: Sequence[str]
     reference: Callable[..., Any] | None
+    heuristics: Sequence[str]  # The names of the constants that Python works out from a launch's arguments.
 
 
 def _standalone(function: Any, parts: dict[str, str]) -> None:
@@ -94,18 +99,53 @@ class _Exported(Description):
         """A recorded case is compared with what the kernel gave, and any other with the reference."""
         yield from super().cases()
         if not self.wishes.reference:
+            self._warn_of_one_size("it has no reference")
             return
-        variables = {name: series[0] for name, series in (self.integers | self.dimensions).items()}
+        values = {name: series[0] for name, series in (self.integers | self.dimensions).items()}
         sizes = {size for shape in self.shapes.values() for size in shape}
-        # A stride or a count that is no tensor's size would have to change with them, by a rule that is not known.
-        is_free = self.wishes.blocks and sizes >= variables.keys() and not any(map(self.is_strided, self.shapes))
-        lines = [f"shapes: {{{', '.join(f'{name}: [{value}]' for name, value in variables.items())}}}"]
+        rules = {name: self._as_product(value, values) for name, value in values.items() if name not in sizes}
+        unknown = [name for name, rule in rules.items() if not rule]
+        unknown += [f"the strides of {name}" for name in self.shapes if self.is_strided(name)]
+        is_free = self.wishes.blocks and not unknown
+        chosen = {name: value for name, value in values.items() if name in sizes or not is_free}
+        lines = [f"shapes: {{{', '.join(f'{name}: [{value}]' for name, value in chosen.items())}}}"]
+        if is_free:
+            lines += section("let", [f"{name}: {quote(rule)}" for name, rule in rules.items()])
+        else:
+            lines.append("vary: []")
+            self._warn_of_one_size(f"nothing says how {', '.join(unknown)} would follow the sizes")
         lines += section("inputs", [f"{name}: {value}" for name, value in self.inputs.items()])
-        yield from section("random", lines + ([] if is_free else ["vary: []"]))
+        yield from section("random", lines)
+
+    def _as_product(self, value: int, values: dict[str, int]) -> str:
+        """The stride or the count of elements that has this value, as in "n * k". It is empty unless just one has."""
+        tails = {tuple(shape[axis:]) for shape in self.shapes.values() for axis in range(len(shape) + 1)}
+        products = {tuple(sorted(size for size in tail if size != "1")) for tail in tails}
+        found = [sizes for sizes in products if math.prod(values[size] for size in sizes) == value]
+        return (" * ".join(found[0]) or "1") if len(found) == 1 else ""
+
+    def _warn_of_one_size(self, reason: str) -> None:
+        if self.wishes.blocks:
+            message = f"{self.operator.name} serves other sizes, but `check` can try only this launch's: {reason}"
+            warnings.warn(message, CaptureWarning, stacklevel=1)
 
     def rules(self) -> Iterator[str]:
         for name in self.operator.scales:
             yield f"{name}: {{relative: {self.tolerance(name):.3g}, rms: {self.tolerance(name):.3g}}}"
+
+
+def _range_of(tensor: torch.Tensor) -> list[str]:
+    """A distribution, or none for the default. Floats that are all alike would hide a read of the wrong one."""
+    values = tensor.double()
+    values = values[values.isfinite()]
+    if not values.numel():
+        return []
+    least, most = float(values.min()), float(values.max())
+    if not tensor.is_floating_point():
+        return [f"integers: [{min(int(least), _LARGEST - 1)}, {min(int(most) + 1, _LARGEST)}]"]
+    if least == most:
+        least, most = sorted((most / 2, most))
+    return [f"uniform: [{least}, {most}]"] if least < most else []
 
 
 def _inputs_like(operator: Operator, before: dict[str, torch.Tensor]) -> dict[str, str]:
@@ -113,13 +153,7 @@ def _inputs_like(operator: Operator, before: dict[str, torch.Tensor]) -> dict[st
     scalars = operator.first.scalars
     inputs = {name: formulas.constant(scalar.value) for name, scalar in scalars.items() if not scalar.is_integer}
     for name, tensor in before.items():
-        values = tensor.double()
-        values = values[values.isfinite()]
-        is_filled = values.numel() and name not in operator.written  # An output may hold anything beforehand.
-        if is_filled and not tensor.is_floating_point():
-            parts = [f"integers: [{int(values.min())}, {int(values.max())}]"]
-        else:
-            parts = [f"uniform: [{float(values.min())}, {float(values.max())}]"] if is_filled else []
+        parts = [] if name in operator.written else _range_of(tensor)  # An output may hold anything beforehand.
         strides = operator.first.tensors[name].strides
         parts += [f"strides: {list(strides)}"] if strides else []
         if parts:
@@ -127,8 +161,20 @@ def _inputs_like(operator: Operator, before: dict[str, torch.Tensor]) -> dict[st
     return inputs
 
 
+def _refuse_frozen_heuristics(function: Any, wishes: Wishes) -> None:
+    """An operator keeps what they gave for this launch, which may be wrong for other sizes."""
+    mentioned = set(re.findall(r"\w+", " ".join(wishes.require)))
+    frozen = [name for name in wishes.heuristics if name not in mentioned and name not in OPTIONS]
+    if wishes.blocks and frozen:
+        raise ArgumentError(
+            f"{function.__name__} cannot be exported for other sizes: it would keep this launch's {', '.join(frozen)}, "
+            f"from `heuristics`. Say in `require` when that is right, as in 'n <= {frozen[0]}'"
+        )
+
+
 def export(function: Any, folder: Path, launch_once: Callable[[], Any], wishes: Wishes) -> Path:
     """Gives the path of a spec that names the operator."""
+    _refuse_frozen_heuristics(function, wishes)
     files = {_REFERENCE_FILE: _reference_text(wishes.reference)} if wishes.reference else {}
     claim_folder(folder)
 

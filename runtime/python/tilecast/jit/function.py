@@ -62,6 +62,12 @@ def _grid_function(blocks: list[str]) -> Callable[[dict[str, Any]], list[int]]:
     return sizes
 
 
+def _heuristics_of(layer: Any) -> list[str]:
+    """The names that a kernel's decorators work out from the arguments."""
+    own = list(layer.values) if is_a(layer, "Heuristics") else []
+    return own + (_heuristics_of(layer.fn) if hasattr(layer, "fn") else [])
+
+
 class KernelInterface:
     """What `kernel[grid](...)` needs of a kernel, or of a decorator around one."""
 
@@ -103,7 +109,7 @@ class KernelInterface:
         sizes = [grid] if isinstance(grid, str) else grid
         blocks = list(map(str, sizes)) if not callable(grid) and any(isinstance(each, str) for each in sizes) else []
         launched = _grid_function(blocks) if blocks else grid
-        wishes = Wishes(blocks, [require] if isinstance(require, str) else require, reference)
+        wishes = Wishes(blocks, [require] if isinstance(require, str) else require, reference, _heuristics_of(self))
         return export(self.base_fn, Path(folder).absolute(), lambda: self[launched](*arguments, **keywords), wishes)
 
 
