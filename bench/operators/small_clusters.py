@@ -27,7 +27,7 @@ def is_stand_in(variant: str) -> bool:
 
 def with_small_clusters(operator: str, names: tuple[str, ...], logits: torch.Tensor, **inputs: Any) -> Any:
     """It passes over each variant that has a stand-in, which follows it in the list."""
-    kernel = tilecast.kernel(operator, vocab=logits.shape[1], dtype="f32")
+    kernel: Any = tilecast.kernel(operator, vocab=logits.shape[1], dtype="f32")
     arguments = {name: inputs[name] for name in names}
     verdicts = kernel.explain(logits, **arguments)
     following = [*(verdict.variant for verdict in verdicts[1:]), ""]
