@@ -12,6 +12,8 @@ step() { printf '\n== [%d:%02d] %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*"; 
 has() { command -v "$1" >/dev/null; }
 has_header() { has cc && cc -E -x c - <<<"#include <$1>" &>/dev/null; }
 has_gpu() { nvidia-smi -L &>/dev/null; }
+# A pattern for ctest that matches just these names.
+any_of() { (IFS='|' && echo "^($*)\$"); }
 
 fail() {
   echo "error: $*" >&2

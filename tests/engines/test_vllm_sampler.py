@@ -35,7 +35,6 @@ def fix_logits(llm):
     return table.float().cpu()
 
 
-@pytest.mark.short
 def test_seeded_request_ignores_its_neighbours():
     llm = start(DENSE, logprobs_mode="processed_logprobs")
     fix_logits(llm)

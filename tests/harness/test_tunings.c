@@ -1,7 +1,12 @@
 // Every rule under specs/ applies to the code that it was timed on, and the first release's rules still apply.
+//
+// Alone, it takes a sample of the specs under specs/. `test_tunings --all` takes every one.
 #include "rig.h"
 #include "support/file.h"
 #include "tune/tuning_file.h"
+
+// Between them they have rules for every tuned operator, and for 8-bit and 4-bit experts.
+static const char *const SAMPLES[] = {"deepseek-v4.1.yaml", "minimax-m2-tp4.yaml", "gpt-oss-120b-tp4.yaml"};
 
 typedef struct {
   const char *path;
@@ -47,8 +52,7 @@ static void check_tuning(Job *job, void *data) {
   }
 }
 
-static void check_folder(Rig *rig, const char *folder, bool may_be_old) {
-  Strings names = list_folder(rig->arena, folder);
+static void check_specs(Rig *rig, const char *folder, Strings names, bool may_be_old) {
   size_t tuned = 0;
   FOR_EACH (name, names) {
     TunedSpec spec = {path_join(rig->arena, folder, *name), may_be_old};
@@ -60,6 +64,18 @@ static void check_folder(Rig *rig, const char *folder, bool may_be_old) {
   assert_true(tuned > 0);
 }
 
+static void check_folder(Rig *rig, const char *folder, bool may_be_old) {
+  check_specs(rig, folder, list_folder(rig->arena, folder), may_be_old);
+}
+
+static void sampled_tunings_are_current(void **state) {
+  Rig *rig = *state;
+  Strings names = {0};
+  for (size_t i = 0; i < COUNT_OF(SAMPLES); i++)
+    PUSH(rig->arena, names, SAMPLES[i]);
+  check_specs(rig, SOURCE_FOLDER "/specs", names, false);
+}
+
 static void shipped_tunings_are_current(void **state) {
   check_folder(*state, SOURCE_FOLDER "/specs", false);
 }
@@ -69,8 +85,10 @@ static void choices_of_the_first_release_still_apply(void **state) {
   check_folder(*state, SOURCE_FOLDER "/tests/python/format1/specs", true);
 }
 
-int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(shipped_tunings_are_current),
-                                     cmocka_unit_test(choices_of_the_first_release_still_apply)};
+int main(int count, char **words) {
+  struct CMUnitTest tests[] = {cmocka_unit_test(sampled_tunings_are_current),
+                               cmocka_unit_test(choices_of_the_first_release_still_apply)};
+  if (count > 1 && same_text(words[1], "--all"))
+    tests[0] = (struct CMUnitTest)cmocka_unit_test(shipped_tunings_are_current);
   return cmocka_run_group_tests(tests, rig_setup, rig_teardown);
 }
