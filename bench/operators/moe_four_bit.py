@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -120,18 +121,13 @@ def layer_table(name: str, layer: Layer) -> Table:
     }
     if layer.is_oai:
         contenders["triton_kernels"] = partial(peer, "with_triton_kernels")
-    return Table(
-        f"four_bit_{name}",
-        f"The MoE layer: {layer.title}",
-        "tokens",
-        moe_layer.TOKENS,
-        partial(layer_inputs, layer),
-        contenders,
-        check_layer,
+    return replace(
+        moe_layer.layer_table(name, layer),
+        name=f"four_bit_{name}",
+        inputs=partial(layer_inputs, layer),
+        contenders=contenders,
+        check=check_layer,
         floor=("reading the gate and the chosen experts' codes", read_weights),
-        rotated=("gate", "bf16_gate", "chosen"),
-        error=moe_layer.relative_error,
-        chained=True,
     )
 
 
