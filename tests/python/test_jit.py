@@ -189,6 +189,36 @@ def test_errors_name_the_users_line_and_argument(device):
             call()
 
 
+@pytest.mark.parametrize("way", ["store", "atomic", "choice", "loop", "descriptor", "cast", "read"])
+def test_a_constant_pointer_is_not_written(device, way):
+    @tilecast.jit(do_not_specialize=["n"])
+    def kernel(source: tl.const, out, n, WAY: tl.constexpr):
+        i = tl.arange(0, 16)
+        first, second = out, out
+        if WAY == "store":
+            first = source
+        elif WAY == "atomic":
+            tl.atomic_add(source + i, 1)
+        elif WAY == "choice":
+            first = source if n > 2 else out
+        elif WAY == "loop":
+            for _ in range(n):
+                first, second = second, source
+        elif WAY == "descriptor":
+            tl.make_tensor_descriptor(source, [1, 16], [16, 1], [1, 16]).store([0, 0], i[None, :])
+        elif WAY == "cast":
+            first = source.to(tl.pointer_type(tl.uint32))
+        tl.store(first + i, tl.load(source + i) + 1)
+
+    source, out = torch.ones(2, 16, dtype=torch.int32, device=device)
+    if way in ("cast", "read"):
+        kernel[(1,)](source, out, 2, way)
+        assert (source if way == "cast" else out).tolist() == [2] * 16
+    else:
+        with pytest.raises(tilecast.BuildError, match=rf"^{__file__}:.*may write to 'source'"):
+            kernel[(1,)](source, out, 2, way)
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs the simulator")
 def test_the_simulator_names_the_line_of_a_fault():
     x = np.zeros(10, np.float32)

@@ -214,4 +214,7 @@ Value *read_shared_tile(Interpreter *self, Object tile);
 // Fails if the kernel does anything after its partitions.
 void require_partitions_last(Interpreter *self);
 
+// read_only.c
+void refuse_constant_writes(Job *job, const Kernel *kernel);
+
 #endif

@@ -22,6 +22,10 @@ static Object find_kernel(Interpreter *self) {
   return kernel;
 }
 
+static bool names_const(const Node *annotation) {
+  return annotation && annotation->text && !strcmp(annotation->text, "const");
+}
+
 static Object bind_value(Interpreter *self, const Node *parameter, const Binding *binding) {
   Kernel *kernel = self->builder.kernel;
   if (binding->kind == BINDING_CONSTANT) return constant_object(self->arena, binding->constant);
@@ -35,6 +39,7 @@ static Object bind_value(Interpreter *self, const Node *parameter, const Binding
   value->op->parameter = number;
   value->name = parameter->text;
   value->nullable = binding->nullable;
+  if (names_const(parameter->second) && is_pointer(value->type)) value->read_only = parameter->text;
   PUSH(self->arena, kernel->parameters, binding);
   return value_object(value);
 }
@@ -93,7 +98,6 @@ static Variables bind_parameters(Interpreter *self, Function *function) {
 }
 
 static void translate(Job *job, void *data) {
-  (void)job;
   Interpreter *self = data;
   Object kernel = find_kernel(self);
   Variables arguments = bind_parameters(self, kernel.function);
@@ -101,6 +105,7 @@ static void translate(Job *job, void *data) {
   self->builder.per_thread = kernel.function->level == LEVEL_THREAD;
   call_object(self, kernel, arguments);
   require_partitions_last(self);
+  refuse_constant_writes(job, self->builder.kernel);
 }
 
 // The frames are as they were at the failure.

@@ -18,8 +18,9 @@ typedef struct {
   Op *op; // It is a result of this operation, or an argument of its region.
   Layout layout;
   const Facts *facts;
-  const char *name; // The first variable that held it, for dumps.
-  bool nullable;    // An optional tensor that may be absent.
+  const char *name;      // The first variable that held it, for dumps.
+  const char *read_only; // The parameter that is annotated `tl.const`, if this may point into one.
+  bool nullable;         // An optional tensor that may be absent.
 } Value;
 typedef VECTOR(Value *) Values;
 typedef VECTOR(Op *) Ops;

@@ -33,6 +33,7 @@ class Parameter(NamedTuple):
     annotation_type: str  # A dtype's name, after "*" for a pointer. Empty if the annotation names none.
     do_not_specialize: bool
     do_not_specialize_on_alignment: bool
+    is_const: bool = False
 
 
 class Pointer(NamedTuple):
@@ -74,6 +75,7 @@ class Arguments:
     constants: dict[str, Any] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)  # Tensors that the kernel's text may write.
+    read_only: set[str] = field(default_factory=set)  # Pointers that are annotated `tl.const`.
 
 
 def bind(kernel: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -138,6 +140,8 @@ def _add(launch: Arguments, parameter: Any, name: str, value: Any, writable: boo
         launch.given[name] = value
         if writable:
             launch.written.add(name)
+        if parameter.is_const:
+            launch.read_only.add(name)
     elif isinstance(value, numbers.Real):
         launch.scalars[name] = _scalar(parameter, name, plain_number(value))
         launch.given[name] = value

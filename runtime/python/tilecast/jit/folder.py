@@ -62,7 +62,8 @@ class Folder:
             return self.arguments.get(name, "1") + ".to(triton.language.uint64)" * is_unsigned
 
         name = f"{self.name}_" if self.name in ("triton", "captured_kernel") else self.name
-        parameters = ", ".join([*self.arguments.values(), *maps.values()])
+        passed = [own + ": triton.language.const" * (each in launch.read_only) for each, own in self.arguments.items()]
+        parameters = ", ".join([*passed, *maps.values()])
         call = f"captured_kernel({', '.join(f'{each}={spell(each)}' for each in launch.parameters)})"
         entry.functions[name] = (None, f"{launch.decorator}def {name}({parameters}):\n    {call}\n")
         return f"{entry.name}{ENDING}:{name}"
@@ -122,6 +123,8 @@ class Folder:
         entry = re.escape(self._entry.partition(":")[0])
         message = re.sub(rf"\n{entry}:\d+:\d+: note: .*(\n\s.*)*", "", message)
         message = re.sub(r"\nnote: in variant 'reference' .*", "", message)
+        for name, own in self.arguments.items():
+            message = message.replace(f"'{own}'", f"'{name}'")
         for name, cause in (each for template in templates.values() for each in template.unspelled.items()):
             message = re.sub(rf"'{re.escape(name)}' is not defined.*", cause.replace("\\", ""), message)
         return re.sub(r"(\w+\.tl):(\d+)(:(\d+))?", replace, message)

@@ -28,7 +28,8 @@ _SPELLINGS = BY_NAME | BY_TRITON_NAME | {"float8e4nv": BY_NAME["e4m3"], "float8e
 def _annotation_text(annotation: Any) -> str:
     if is_a(annotation, "pointer_type"):
         return f"*{annotation.element_ty}"
-    return annotation.__name__ if isinstance(annotation, type) else str(annotation).strip("'\" ")
+    is_named = inspect.isclass(annotation) or inspect.isfunction(annotation)
+    return str(annotation.__name__ if is_named else annotation).strip("'\" ")
 
 
 def _annotated_type(text: str) -> str:
@@ -143,7 +144,8 @@ class JITFunction(KernelInterface):
         for number, (name, parameter) in enumerate(self.signature.parameters.items()):
             text = _annotation_text(parameter.annotation)
             is_excluded = (not names.isdisjoint((number, name)) for names in excluded)
-            self.params.append(Parameter(number, name, "constexpr" in text, _annotated_type(text), *is_excluded))
+            declared = Parameter(number, name, "constexpr" in text, _annotated_type(text), *is_excluded)
+            self.params.append(declared._replace(is_const=bool(re.search(r"\bconst\b|^\*k", text))))
         self._run_time = bytes(not parameter.is_constexpr for parameter in self.params)
         self._defaults = [(name, parameter.default) for name, parameter in self.signature.parameters.items()]
         self._shared_names = [name for name in self.arg_names if name in OPTIONS]  # By keyword, these are options too.
