@@ -87,7 +87,7 @@ static Object store_tile(Interpreter *self, const Call *call) {
 }
 
 static Object init_barriers(Interpreter *self, const Call *call) {
-  enum { MOST_BARRIERS = 1024, MOST_ARRIVALS = 512 };
+  enum { MOST_BARRIERS = 1024, MOST_ARRIVALS = 256 };
   const Object *given = call->arguments;
   Op *op = add_op(&self->builder, OP_INIT_BARRIERS, OPERANDS(expect_address(self, given[0], SPACE_SHARED, "barriers")));
   op->barriers.count = (int)expect_integer(self, given[1], "the count of barriers", 1, MOST_BARRIERS);

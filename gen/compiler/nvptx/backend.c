@@ -166,7 +166,6 @@ static void define_kernel(Lowering *self) {
   set_line(self, kernel->at);
   self->thread = special_register(self, "tid.x", kernel->threads);
   self->engine_loads = has_engine_loads(self->arena, kernel);
-  self->arrival_units = count_arrival_units(self->arena, kernel);
   prefetch_maps(self);
   lower_body(self);
   if (self->spans_cluster) meet_cluster(self);

@@ -1,47 +1,25 @@
 // Barriers as values, which are mbarriers in shared memory.
 //
-// A template counts arrivals of whole partitions, whatever their sizes, and each warp arrives by itself so that none
-// waits for its neighbours. So one arrival is 32 units of the mbarrier's count: each of 4 warps brings 8, and a lone
-// warp brings all 32.
+// A template counts arrivals of whole partitions, whatever their sizes, and each thread arrives by itself so that none
+// waits for its neighbours. So one arrival is 2048 units of the mbarrier's count: each of 128 threads brings 16. Where
+// a group gathers under a barrier, each thread brings one of its units later, once its copies have ended.
 //
-// Where a group gathers under a barrier, each of its threads brings one unit of the group's arrival only once its
-// copies have ended. An arrival in such a kernel has as many more units as the largest of those groups has threads.
-// With 128:
-//
-//   the 4 warps that gather:   128 threads bring 1 each, later, and each warp 8 at once
-//   another group of 8 warps:  each warp brings 20
-//
-// PTX can also raise the count as it goes, but compute-sanitizer takes that form for a missing wait.
+// One lane could arrive for its warp, and PTX can raise the count for each gather. But compute-sanitizer takes the
+// first for a race with the other lanes' reads, and the second for a missing wait.
 #include "compiler/analysis/origins.h"
 #include "compiler/nvptx/lowering.h"
 
-enum { ARRIVAL_UNITS = 32, BARRIER_BYTES = 8 };
+enum { ARRIVAL_UNITS = 2048, BARRIER_BYTES = 8 };
 
 static bool has_feature(const Lowering *self, TargetFeature feature) {
   return target_supports(self->kernel->request->target, feature);
 }
 
-static int units_of_warp(const Lowering *self, const Op *op, int warps) {
+static int units_of_thread(const Lowering *self, const Op *op) {
+  int warps = self->kernel->threads / WARP_SIZE;
   if (!is_power_of_two(warps))
     fail(self->job, op->at, "the warps that arrive at a barrier together must be a power of two, not %d", warps);
-  return self->arrival_units / warps;
-}
-
-static int most_gathering_threads(Arena *arena, const Kernel *kernel) {
-  int most = 0;
-  Ops ops = all_ops(arena, &kernel->body);
-  FOR_EACH (op, ops)
-    if ((*op)->code == OP_TRACK_COPIES) most = kernel->threads;
-  Partitions partitions = partitions_of(arena, kernel);
-  FOR_EACH (partition, partitions) {
-    int threads = most_gathering_threads(arena, partition->kernel);
-    if (threads > most) most = threads;
-  }
-  return most;
-}
-
-int count_arrival_units(Arena *arena, const Kernel *kernel) {
-  return ARRIVAL_UNITS + most_gathering_threads(arena, kernel);
+  return ARRIVAL_UNITS / self->kernel->threads;
 }
 
 static bool is_arrival_of_all(const Op *op) {
@@ -64,11 +42,13 @@ static void await_gather(Lowering *self, const Op *gather, Ops ops, const Origin
 
 void await_gathers(Lowering *self) {
   self->awaiting_copies = (Ops){0};
-  if (self->arrival_units == ARRIVAL_UNITS) return;
   Ops ops = all_ops(self->arena, &self->kernel->body);
-  const Origins *origins = trace_origins(self->arena, self->kernel);
-  FOR_EACH (op, ops)
-    if ((*op)->code == OP_TRACK_COPIES) await_gather(self, *op, ops, origins);
+  const Origins *origins = NULL;
+  FOR_EACH (op, ops) {
+    if ((*op)->code != OP_TRACK_COPIES) continue;
+    if (!origins) origins = trace_origins(self->arena, self->kernel);
+    await_gather(self, *op, ops, origins);
+  }
 }
 
 void meet_cluster(Lowering *self) {
@@ -86,7 +66,7 @@ void lower_init_barriers(Lowering *self, const Op *op) {
   text_append(&text, "{ @$1 bra tilecast_made; ");
   for (int i = 0; i < op->barriers.count; i++)
     text_format(&text, "mbarrier.init.shared.b64 [$0 + %d], %d; ", i * BARRIER_BYTES,
-                op->barriers.arrivals * self->arrival_units);
+                op->barriers.arrivals * ARRIVAL_UNITS);
   if (next != OP_INIT_BARRIERS && has_feature(self, FEATURE_BULK_COPY))
     text_append(&text, "fence.proxy.async.shared::cta; ");
   if (op->barriers.cluster) text_append(&text, "fence.mbarrier_init.release.cluster; ");
@@ -98,13 +78,16 @@ void lower_init_barriers(Lowering *self, const Op *op) {
   if (op->barriers.cluster) meet_cluster(self);
 }
 
-// Each of the first lanes arrives in one block. The scope is the block's, since a wider one would wait for all of the
-// warp's stores to global memory, and an arrival only says that reads have ended.
+// In each other block one lane arrives for its warp. The scope is the block's, since a wider one would wait for all of
+// the warp's stores to global memory, and an arrival only says that reads have ended.
 void lower_arrive_everywhere(Lowering *self, const Op *op) {
+  int units = units_of_thread(self, op);
   const char *text = arena_format(self->arena,
-                                  "{ .reg .b32 there; bar.warp.sync -1; @$2 mapa.shared::cluster.u32 there, $0, $1; "
-                                  "@$2 mbarrier.arrive.shared::cluster.b64 _, [there], %d; }",
-                                  units_of_warp(self, op, self->kernel->threads / WARP_SIZE));
+                                  "{ .reg .b32 there; .reg .pred acts; mbarrier.arrive.shared.b64 _, [$0], %d; "
+                                  "mov.u32 there, %%cluster_ctarank; setp.ne.and.u32 acts, $1, there, $2; "
+                                  "bar.warp.sync -1; @acts mapa.shared::cluster.u32 there, $0, $1; "
+                                  "@acts mbarrier.arrive.shared::cluster.b64 _, [there], %d; }",
+                                  units, units * WARP_SIZE);
   Register lane = LLVMBuildAnd(self->builder, self->thread, int32(self, WARP_SIZE - 1), "");
   Register acts = LLVMBuildICmp(self->builder, LLVMIntULT, lane, int32(self, self->kernel->request->cluster), "");
   call_ptx(self, text, "r,r,b", false, (Register[]){*operand_registers(self, op, 0), lane, acts}, NULL);
@@ -112,14 +95,13 @@ void lower_arrive_everywhere(Lowering *self, const Op *op) {
 
 // Before sm_90, an arrival of several units must not be the one that ends the phase, so the last unit goes alone.
 void lower_arrive(Lowering *self, const Op *op) {
-  int warps = op->alone ? 1 : self->kernel->threads / WARP_SIZE;
-  int units = units_of_warp(self, op, warps);
+  int units = op->alone ? ARRIVAL_UNITS : units_of_thread(self, op);
   Text text = {self->arena};
   if (op == self->fenced_arrival) text_append(&text, "fence.proxy.async.shared::cta; ");
-  text_append(&text, "{ .reg .b64 state; bar.warp.sync -1; ");
+  text_append(&text, op->alone ? "{ .reg .b64 state; bar.warp.sync -1; " : "{ .reg .b64 state; ");
   if (contains_op(self->awaiting_copies, op)) {
     text_append(&text, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0]; ");
-    units -= WARP_SIZE;
+    units--;
   }
   if (has_feature(self, FEATURE_BULK_COPY)) {
     text_format(&text, "@$1 mbarrier.arrive.shared.b64 state, [$0], %d; }", units);
@@ -127,9 +109,9 @@ void lower_arrive(Lowering *self, const Op *op) {
     if (units > 1) text_format(&text, "@$1 mbarrier.arrive.noComplete.shared.b64 state, [$0], %d; ", units - 1);
     text_append(&text, "@$1 mbarrier.arrive.shared.b64 state, [$0]; }");
   }
-  Register first_lane = LLVMBuildNot(self->builder, any_thread_bit(self, WARP_SIZE - 1), "");
-  if (op->operands.count > 1) first_lane = LLVMBuildAnd(self->builder, first_lane, *operand_registers(self, op, 1), "");
-  call_ptx(self, text.data, "r,b", false, (Register[]){*operand_registers(self, op, 0), first_lane}, NULL);
+  Register acts = LLVMBuildNot(self->builder, any_thread_bit(self, op->alone ? WARP_SIZE - 1 : 0), "");
+  if (op->operands.count > 1) acts = LLVMBuildAnd(self->builder, acts, *operand_registers(self, op, 1), "");
+  call_ptx(self, text.data, "r,b", false, (Register[]){*operand_registers(self, op, 0), acts}, NULL);
 }
 
 // The loop is hidden from LLVM, which would sink arithmetic past it and out of the shadow of a running product.

@@ -47,7 +47,6 @@ typedef struct {
   bool streaming;     // In a loop that `streams`.
   bool synchronised;  // A barrier has surely run since the innermost loop began its iteration.
 
-  int arrival_units;        // Of an mbarrier's count.
   Ops awaiting_copies;      // The OP_ARRIVEs of this kernel or partition that count only once its gathers have ended.
   const Op *fenced_arrival; // The coming OP_ARRIVE that makes the fence for earlier reads of shared tiles.
 
@@ -188,7 +187,6 @@ void lower_init_barriers(Lowering *self, const Op *op);
 const Op *next_effect(const Lowering *self);
 void meet_cluster(Lowering *self);
 void lower_arrive_everywhere(Lowering *self, const Op *op);
-int count_arrival_units(Arena *arena, const Kernel *kernel);
 // Finds the arrivals at the barriers under which this kernel or partition gathers.
 void await_gathers(Lowering *self);
 void lower_arrive(Lowering *self, const Op *op);
