@@ -125,6 +125,10 @@ class ServedExperts:
         return not (layer.gate and records_ids) and len(runner.routed_experts.w2_weight) == layer.experts.held
 
     def install(self) -> None:
+        @functools.cache  # A bound takes milliseconds, and most layers have the same.
+        def bound(need: Need, tokens: int) -> int:
+            return self.session.kernels[need].workspace_bound(tokens=tokens)
+
         for runner, layer in self.layers.items():
             if layer.gate:
                 _wrap(runner, hooks.FORWARD_LAYER, self._layer, layer)
@@ -134,10 +138,9 @@ class ServedExperts:
                 _wrap(runner.routed_experts, hooks.FORWARD_EXPERTS, self._apart, layer)
             if layer.twin:
                 _wrap(runner, hooks.FORWARD_LAYER, self._either, layer)
-            layer.workspace_bytes = self.session.kernels[layer.need].workspace_bound(tokens=layer.most_tokens)
+            layer.workspace_bytes = bound(layer.need, layer.most_tokens)
             if layer.front:
-                normed_bytes = self.session.kernels[layer.front.need].workspace_bound(tokens=_MOST_NORMED_TOKENS)
-                layer.workspace_bytes = max(layer.workspace_bytes, normed_bytes)
+                layer.workspace_bytes = max(layer.workspace_bytes, bound(layer.front.need, _MOST_NORMED_TOKENS))
             _workspace(layer)  # vLLM lets it grow only until the graphs are captured.
             if layer.gate and runner.gate is None:
                 self.by_outer_gate[layer.gate.weight.data_ptr()] = layer
