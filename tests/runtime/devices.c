@@ -256,7 +256,7 @@ static void churn(Rig *rig, Blob bytes, int calls, int cycles) {
 }
 
 // A first round lets the driver and the allocator fill their pools. The margin is below the smallest allocation a
-// cycle.
+// cycle. The driver counts the memory of all processes, so the test needs the GPU to itself.
 static void launches_and_reopening_leak_nothing(void **state) {
   enum { CYCLES = 1000, MARGIN = 24 * CYCLES };
   Rig *rig = *state;

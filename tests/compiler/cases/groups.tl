@@ -85,7 +85,8 @@ def gathered(p, y):
 #= gathered p=*f32:16 y=*f32:16
 #  ptx 1: fence.proxy.async
 #  ptx 1: cp.async.mbarrier.arrive.noinc
-#  ptx 1: , 160;
+#  ptx 1: ], 2048;
+#  ptx 1: ], 15;
 
 @triton.jit
 def gathered_for_others(p):
