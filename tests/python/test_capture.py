@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -14,6 +16,7 @@ from safetensors.torch import load_file
 
 import tilecast
 from commands import tilecast as command
+from tilecast.capture.inductor import launch_of
 from triton_interpreter import in_interpreter, interpreted  # noqa: F401
 
 CaptureWarning = pytest.importorskip("tilecast.capture.recorder", reason="needs Triton").CaptureWarning
@@ -64,6 +67,26 @@ def test_a_kernel_that_differs_from_the_record_fails(tmp_path, device):
     path = tmp_path / "scale_rows/captured_kernels.tl"
     path.write_text(path.read_text().replace("offsets < columns", "offsets < columns - 1"))
     assert "y[0, 79] is 0" in command("check", recording.spec, status=1).stdout
+
+
+def test_results_that_were_there_already_keep_a_tolerance(tmp_path, device):
+    x = torch.randn(3, 80, device=device)
+    y = scale_rows(x)
+    with tilecast.capture(tmp_path / "out") as recording:
+        scale_rows(x, y)
+    (rule,) = operator(recording, "scale_rows")["compare"].values()
+    assert float(rule["absolute"]) == pytest.approx(103e-4, rel=0.01)
+
+
+def test_inductors_trials_leave_nothing_in_the_outputs():
+    given, out = torch.ones(4), torch.zeros(8)
+    tuner = mock.MagicMock(launchers=[mock.Mock(), mock.Mock()])
+    tuner.fn.params = [SimpleNamespace(name=name, is_constexpr=False) for name in ("in_ptr0", "out_ptr0", "xnumel")]
+    tuner.autotune_to_one_config.side_effect = lambda source, target, _count: target.copy_(source)
+    tuner._interpret_args_grid.return_value = (), (1,)
+    launch_of(tuner, (given, out[::2], 4), {"stream": 0})
+    tuner.autotune_to_one_config.assert_called_once()
+    assert not out.any()
 
 
 def test_a_bundle_finds_its_samples_from_its_own_folder(tmp_path, device):

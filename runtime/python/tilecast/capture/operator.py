@@ -20,6 +20,7 @@ from tilecast.dtypes import BY_NAME
 WIDE_TOLERANCES = {"f64": 1e-10, "f32": 1e-4}
 # A matrix product's operands are rounded to a narrow type, where a last bit of difference may become a whole step.
 DOT_TOLERANCE = 2**-8
+MASK_MAGNITUDE = 1e9  # Masks such as -1e30 say nothing about the size of the other results.
 
 
 def _tolerance(name: str) -> float:
@@ -52,6 +53,7 @@ class Operator:
         self.launches: list[Launch] = []
         self.written: set[str] = set()
         self.scales: dict[str, float] = {}  # The root mean square of what was written to each float tensor.
+        self.medians: dict[str, float] = {}  # Its stand-in where the results were there already, so nothing changed.
         sources = Sources(first.semantics)
         self.home = (
             sources.add_function(first.function, first.decorator).name + ENDING
@@ -69,6 +71,7 @@ class Operator:
                 self.written.add(name)
             if name in self.written and tensor.is_floating_point():
                 self.scales[name] = max(self.scales.get(name, 0.0), _scale(tensor.reshape(-1).double()[changed]))
+                self.medians[name] = max(self.medians.get(name, 0.0), _median_magnitude(tensor))
         self.launches.append(launch)
         self.folder.mkdir(exist_ok=True)
         results = {name: tensor for name, tensor in after.items() if name in self.written}
@@ -85,9 +88,15 @@ def _sample_file(number: int) -> str:
     return f"sample_{number}.safetensors"
 
 
+def _median_magnitude(tensor: torch.Tensor) -> float:
+    """Unlike a mean, it passes over what lies in a few unwritten elements."""
+    magnitudes = tensor.double().abs()
+    magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < MASK_MAGNITUDE)]
+    return magnitudes.median().item() if len(magnitudes) else 0.0
+
+
 def _scale(values: torch.Tensor) -> float:
-    """Masks such as -1e30 say nothing about the size of the other results."""
-    values = values[values.abs() < 1e9]
+    values = values[values.abs() < MASK_MAGNITUDE]
     return float(values.square().mean().sqrt()) if values.numel() else 0.0
 
 
@@ -322,4 +331,5 @@ class Description:
     def rules(self) -> Iterator[str]:
         for name, scale in self.operator.scales.items():
             relative = self.tolerance(name)
-            yield f"{name}: {{relative: {relative:.3g}, absolute: {relative * scale:.3g}}}"
+            absolute = relative * (scale or self.operator.medians[name])
+            yield f"{name}: {{relative: {relative:.3g}, absolute: {absolute:.3g}}}"
