@@ -49,6 +49,7 @@ def _measure_table(table: Table, wanted: Callable[[str], bool], timed: bool) -> 
         inputs = table.inputs(shape)
         for name in filter(wanted, table.contenders):
             rows.setdefault(name, []).append(_measure_cell(table, table.contenders[name], inputs, timed))
+            _require_working_gpu(f"{name} in {table.name} at {table.axis} {shape}")
         if timed and (table.floor or not table.brief):
             from bench.floors import time_floor
 
@@ -63,6 +64,15 @@ def _measure_table(table: Table, wanted: Callable[[str], bool], timed: bool) -> 
         "floor": table.floor[0] if table.floor else floor,
         "rows": rows,
     }
+
+
+def _require_working_gpu(latest: str) -> None:
+    """After a fault on the GPU every call fails, which would pass for that of each later contender."""
+    if DEVICE == "cuda":
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError as fault:
+            raise SystemExit(f"error: {latest} faulted on the GPU: {fault}") from None
 
 
 def _first_call(table: Table, function: Callable[..., Any], inputs: Inputs) -> tuple[Any, dict[str, Any]]:
