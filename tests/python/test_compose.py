@@ -140,8 +140,8 @@ def test_a_view_must_lie_within_its_piece(tmp_path, device):
 
 def test_the_workspace_is_enough_at_any_alignment_and_within_its_bound(twice, device):
     sizes = [twice.k.choose(numbers(rows, 40, device)).workspace_bytes for rows in range(13)]
-    # Slack, the caller's piece rounded up to 256 bytes, and one callee's piece.
-    assert sizes[12] == 240 + 1280 + 12 * 40 * 2
+    # Slack, the caller's piece and the first callee's, each rounded up to 256 bytes, and the second callee's.
+    assert sizes[12] == 240 + 1280 + 1024 + 12 * 40 * 2
     assert twice.k.workspace_bound(rows=12, width=40) == max(sizes)
     with pytest.raises(ValueError, match="these bounds do not limit a workspace"):
         twice.k.workspace_bound(rows=12)

@@ -1,8 +1,8 @@
 // Turns each call that a variant makes into a call of its callee, and dispatches that like any other.
 //
-// The callees run one after another, so they share the workspace that follows the caller's own pieces:
+// With dependent launch a callee starts while the one before it still runs, so each has a workspace of its own:
 //
-//   | slack | the caller's pieces | the largest workspace of a callee |
+//   | slack | the caller's pieces | the first callee's | the second callee's |
 #include "dispatch/dispatch.h"
 
 // Stands for a workspace that a call lacks, so that its callees can still be chosen. No memory lies near it. A launch
@@ -73,7 +73,13 @@ static tilecast_status pass_values(Dispatch *caller, Callee *callee) {
   return check_fault(&caller->bound);
 }
 
-static tilecast_status choose_callee(Dispatch *caller, const BundleLaunch *step, uintptr_t workspace, size_t *bytes) {
+static tilecast_status refuse_size(void) {
+  return REFUSE(TILECAST_ERROR_ARGUMENT, "the workspace would take 2^63 bytes or more");
+}
+
+// Its workspace follows the `used` bytes of the caller's, and is added to them.
+static tilecast_status choose_callee(Dispatch *caller, const BundleLaunch *step, size_t *used) {
+  size_t start = *used + spacing_gap(*used);
   Callee *callee = &caller->callees->items[caller->callees->count++];
   callee->caller = caller;
   callee->step = step;
@@ -84,7 +90,7 @@ static tilecast_status choose_callee(Dispatch *caller, const BundleLaunch *step,
                                        .arguments = callee->values,
                                        .argument_count = step->passes.count,
                                        .stream = caller->call->stream,
-                                       .workspace = (void *)workspace};
+                                       .workspace = (void *)((uintptr_t)caller->workspace.base + start)};
   dispatch->call = &dispatch->own_call;
   dispatch->kernel = &caller->kernel->bundle->kernels[step->callee];
   dispatch->context = caller->context;
@@ -92,7 +98,8 @@ static tilecast_status choose_callee(Dispatch *caller, const BundleLaunch *step,
   // A caller passes every required output, so the callee adds nothing to the stand-ins that they share.
   TRY(bind_to_gpu(dispatch, &caller->context->gpu, caller->bound.stand_ins, WANT_VARIANT));
   TRY(choose_variant(dispatch));
-  if (dispatch->workspace.bytes > *bytes) *bytes = dispatch->workspace.bytes;
+  if (!dispatch->workspace.bytes) return TILECAST_OK;
+  if (__builtin_add_overflow(start, dispatch->workspace.bytes, used) || *used > INT64_MAX) return refuse_size();
   return TILECAST_OK;
 }
 
@@ -104,20 +111,16 @@ static tilecast_status choose_each_callee(Dispatch *dispatch) {
   if (slack) base += spacing_gap(base);
   workspace->base = (char *)base;
 
-  size_t own_bytes = workspace->bytes + spacing_gap(workspace->bytes);
-  size_t callee_bytes = 0;
+  size_t used = workspace->bytes;
   FOR_ITEMS (step, dispatch->variant->launches) {
     if (!step->is_call) continue;
     bool runs = !program_given(&step->condition) || evaluate(&dispatch->bound.frame, &step->condition);
     TRY(check_fault(&dispatch->bound));
-    if (runs) TRY(choose_callee(dispatch, step, base + own_bytes, &callee_bytes));
+    if (runs) TRY(choose_callee(dispatch, step, &used));
   }
 
-  int64_t total;
-  if (__builtin_add_overflow(slack + own_bytes, callee_bytes, &total))
-    return REFUSE(TILECAST_ERROR_ARGUMENT, "the workspace would take 2^63 bytes or more");
-  workspace->bytes = (size_t)total;
-  return TILECAST_OK;
+  workspace->bytes = slack + used;
+  return workspace->bytes > INT64_MAX ? refuse_size() : TILECAST_OK;
 }
 
 tilecast_status choose_callees(Dispatch *dispatch) {

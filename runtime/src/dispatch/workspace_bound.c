@@ -149,11 +149,12 @@ static int64_t variant_ceiling(Search *search, Scope *scope, const BundleVariant
     if (bytes > 0) total = saturated(CODE_ADD, spaced(total), bytes);
   }
   if (!variant->has_calls) return total;
-  if (total) total = saturated(CODE_ADD, spaced(total), WORKSPACE_SLACK);
-  int64_t callee_bytes = 0;
-  FOR_ITEMS (step, variant->launches)
-    if (step->is_call) callee_bytes = greater(callee_bytes, call_ceiling(search, scope, step));
-  return saturated(CODE_ADD, total, callee_bytes);
+  int64_t slack = total ? WORKSPACE_SLACK : 0;
+  FOR_ITEMS (step, variant->launches) {
+    int64_t bytes = step->is_call ? call_ceiling(search, scope, step) : 0;
+    if (bytes > 0) total = saturated(CODE_ADD, spaced(total), bytes);
+  }
+  return saturated(CODE_ADD, total, slack);
 }
 
 static int64_t ceiling_of(Search *search, const BundleVariant *variant, const Box *box) {
