@@ -279,12 +279,18 @@ static uint8_t *marks_for(void *user, uint32_t module, const SimEntry *entry) {
   return marks;
 }
 
+static SimShared shared_by_launches(Arena *arena, const void *base, size_t size) {
+  return (SimShared){base, size, NEW_ARRAY(arena, uint8_t, size), NEW_ARRAY(arena, uint8_t, size)};
+}
+
 static tilecast_status launch_traced(Trial *trial, const tilecast_call *call) {
   trial->workspace_bytes = call->workspace_bytes;
   if (!is_simulated(trial->session)) return tilecast_launch(trial->kernel, call);
   Arena *flags = arena_create();
   SimScratch scratch = {call->workspace, call->workspace_bytes, NEW_ARRAY(flags, uint8_t, call->workspace_bytes)};
-  Tracer tracer = {marks_for, trial, scratch.size ? &scratch : NULL};
+  SimChain chain = {{shared_by_launches(flags, call->workspace, call->workspace_bytes),
+                     shared_by_launches(flags, trial->actual, trial->example->result_bytes)}};
+  Tracer tracer = {marks_for, trial, scratch.size ? &scratch : NULL, &chain};
   uint64_t before = session_instructions(trial->session);
   trial->traced = (TracedModules){0};
   simulator_set_tracer(trial->session->info->simulator, &tracer);

@@ -68,6 +68,8 @@ struct Warp {
   bool yields;              // Its time slice ends after this op.
   bool fenced[SCOPE_COUNT]; // It has run a fence, so its relaxed writes release.
   bool polled[SCOPE_COUNT]; // It has made a relaxed read, so its next fence acquires.
+  bool waited;              // For the launch before this one, since the time `waited_at`.
+  uint32_t waited_at;
   uint32_t cluster_arrivals, cluster_waits;
   uint32_t diverged_slices;
   uint32_t registers; // For each thread, as setmaxnreg counts them.
@@ -126,6 +128,7 @@ struct Block {
   Mbarrier mbarriers[MAX_MBARRIERS];
   int mbarrier_count;
   RemoteAccess remote_access;
+  bool releases_early; // It lets the next launch start before it has waited for the one before.
 };
 
 struct Machine {
@@ -139,6 +142,8 @@ struct Machine {
   uint8_t *panel;                     // Room for the bytes of one tensor copy, made by the first.
   const SimRegion *recent_regions[2]; // For reading and for writing.
   GlobalShadow *global;
+  SimChain *chain;    // Null unless this launch is a part of one.
+  bool releases_late; // Some block lets the next launch start only after it has waited.
   Block *blocks;
   Warp *warps;
   uint32_t block_count, warps_per_block, warp_count, live_warps;

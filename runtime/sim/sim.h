@@ -58,6 +58,22 @@ typedef struct {
   bool by_thread; // That read is a thread's own, which goes before any earlier one by the copy engine.
 } SimScratch;
 
+// Memory that one launch may write and another touch. Each byte has the numbers of the last to read it and to write it.
+typedef struct {
+  const void *base;
+  size_t size;
+  uint8_t *readers, *writers;
+} SimShared;
+
+enum { SIM_CHAIN_LAUNCHES = 127 }; // Later ones are not checked.
+
+// The launches of one call, numbered from 1. All but the memory starts as zero.
+typedef struct {
+  SimShared memory[2];
+  uint8_t launches, oldest_running;
+  const SimEntry *entries[SIM_CHAIN_LAUNCHES + 1];
+} SimChain;
+
 // What a launch notes of an instruction: some lane ran it, or came back to it from the end of a loop.
 enum { SIM_MARK_RAN = 1, SIM_MARK_REPEATED = 2 };
 
@@ -76,6 +92,8 @@ typedef struct {
   void *print_context;
   uint8_t *marks;      // Null, or `sim_mark_count` of them, to which the launch adds.
   SimScratch *scratch; // May be null.
+  SimChain *chain;     // May be null.
+  bool dependent;      // It may start before the launch ahead of it in the chain has ended.
 } SimLaunch;
 
 typedef struct {

@@ -5,6 +5,8 @@
 // race, as the flags need not be the same, but never invents one.
 #include "sim/check/global.h"
 
+#include "sim/check/overlap.h"
+
 #include <inttypes.h>
 
 enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, WIDEST_CELL_BITS = 4, FIRST_CAPACITY = 64 };
@@ -57,7 +59,9 @@ void sim_begin_global_accesses(Machine *machine, uint64_t cluster) {
 void sim_order_globally(Warp *warp, uint32_t flags, bool acquires, bool releases) {
   Machine *machine = warp->machine;
   GlobalShadow *shadow = machine->global;
-  if (!shadow || flags & (BLOCK_SCOPE | CLUSTER_SCOPE)) return;
+  if (flags & (BLOCK_SCOPE | CLUSTER_SCOPE)) return;
+  if (acquires) sim_wait_for_predecessor(warp);
+  if (!shadow) return;
   shadow->acquired |= acquires;
   if (!releases) return;
   ClusterRecord *cluster = &shadow->clusters.items[shadow->clusters.count - 1];
@@ -222,11 +226,13 @@ static void note_range(Warp *warp, const uint8_t *host, uint32_t size, Stamp now
 
 void sim_note_global(Warp *warp, int lane, const uint8_t *host, const uint8_t *data, uint32_t size) {
   if (warp->machine->launch->scratch) sim_trace_access(warp, host, size, !data, data);
+  if (warp->machine->chain) sim_note_overlap(warp, lane, host, size, data, warp->op->flags & STRONG);
   note_range(warp, host, size, stamp_now(warp, lane), data != NULL, data);
 }
 
 void sim_note_global_update(Warp *warp, int lane, const uint8_t *host, uint32_t size, bool changed) {
   if (warp->machine->launch->scratch) sim_trace_access(warp, host, size, warp->op->combine != COMBINE_EXCHANGE, true);
+  if (warp->machine->chain) sim_note_overlap(warp, lane, host, size, changed, true);
   note_range(warp, host, size, stamp_now(warp, lane) | STAMP_STRONG, changed, NULL);
 }
 
@@ -234,6 +240,8 @@ void sim_note_global_lanes(Warp *warp, const uint64_t *hosts, const uint8_t *dat
   const SimScratch *scratch = warp->machine->launch->scratch;
   if (scratch && hosts[first_lane(mask)] - (uintptr_t)scratch->base < scratch->size)
     FOR_LANES(mask) sim_trace_access(warp, (const uint8_t *)(uintptr_t)hosts[lane], size, !data, data);
+  if (warp->machine->chain && sim_chain_memory(warp->machine->chain, hosts[first_lane(mask)])) FOR_LANES(mask)
+  sim_note_overlap(warp, lane, (const uint8_t *)(uintptr_t)hosts[lane], size, data, warp->op->flags & STRONG);
   if (!warp->machine->global) return;
   Page *page = find_page(warp->machine, hosts[first_lane(mask)]);
   if (!page->writable) return;

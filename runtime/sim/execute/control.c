@@ -1,5 +1,6 @@
 // Branches, traps, and calls of vprintf.
 #include "sim/check/address.h"
+#include "sim/check/overlap.h"
 
 #include <stdio.h>
 
@@ -119,8 +120,13 @@ HANDLER(sleep_briefly) {
   warp->yields = true;
 }
 
-// Launches run one after another, so none need wait for another.
-HANDLER(nothing) {}
+HANDLER(wait_for_predecessor) {
+  sim_wait_for_predecessor(warp);
+}
+
+HANDLER(launch_dependents) {
+  sim_release_dependents(warp);
+}
 
 const Instruction sim_control_instructions[] = {
     {"bra.uni?", "b", NULL, FLOW_BRANCH},
@@ -130,6 +136,7 @@ const Instruction sim_control_instructions[] = {
     {"call.uni?", "cf", print, .prepare = prepare_print},
     {"trap|brkpt", "", trap},
     {"nanosleep.u32", "t", sleep_briefly, FLOW_POLL},
-    {"griddepcontrol.wait|launch_dependents", "", nothing},
+    {"griddepcontrol.wait", "", wait_for_predecessor},
+    {"griddepcontrol.launch_dependents", "", launch_dependents},
     {0},
 };

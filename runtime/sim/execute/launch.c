@@ -1,5 +1,6 @@
 // Runs a grid: checks the launch, then takes its clusters in a seeded order and interleaves the warps of each.
 #include "sim/check/global.h"
+#include "sim/check/overlap.h"
 
 #include <fenv.h>
 #include <inttypes.h>
@@ -109,6 +110,7 @@ static void start_warp(Warp *warp) {
   warp->paths[0] = (Path){machine->entry->ops, warp->live};
   warp->path_count = 1;
   warp->state = WARP_READY;
+  warp->waited = false;
   for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
     warp->fenced[scope] = warp->polled[scope] = false;
   warp->cluster_arrivals = warp->cluster_waits = warp->diverged_slices = 0;
@@ -137,6 +139,7 @@ static void start_cluster(Machine *machine, uint64_t index) {
     block->mbarrier_count = 0;
     block->spare_registers = 0;
     block->remote_access = (RemoteAccess){0};
+    block->releases_early = false;
     for (int i = 0; i < NAMED_BARRIERS; i++)
       block->barriers[i] = (Barrier){.clocks = block->barriers[i].clocks};
   }
@@ -217,13 +220,16 @@ static void run_grid(Machine *machine) {
   if (setjmp(machine->escape.target)) return;
   check_launch(machine);
   build_machine(machine);
+  sim_join_chain(machine);
   const uint32_t *grid = machine->launch->grid;
   uint64_t count = (uint64_t)(grid[0] / machine->block_count) * grid[1] * grid[2];
   uint64_t step = random_step(machine, count);
   for (uint64_t i = 0, index = sim_random(machine) % count; i < count; i++, index = (index + step) % count) {
     start_cluster(machine, index);
     run_cluster(machine);
+    sim_note_releases(machine);
   }
+  sim_leave_chain(machine);
 }
 
 SimStatus sim_launch(const SimEntry *entry, const SimLaunch *launch, SimResult *result) {

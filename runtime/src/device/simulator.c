@@ -135,6 +135,8 @@ static tilecast_status launch(Driver *driver, const LaunchRequest *request) {
   if (tracer) {
     run.marks = tracer->marks_for(tracer->user, plan->module, request->entry);
     run.scratch = tracer->scratch;
+    run.chain = tracer->chain;
+    run.dependent = plan->dependent && request->may_depend;
   }
   SimResult result = {0};
   sim_launch(request->entry, &run, &result);

@@ -10,6 +10,7 @@ typedef struct {
   uint8_t *(*marks_for)(void *user, uint32_t module, const SimEntry *entry);
   void *user;
   SimScratch *scratch; // May be null.
+  SimChain *chain;
 } Tracer;
 
 // For the later launches, which must come from one thread. Null ends the tracing.
