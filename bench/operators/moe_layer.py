@@ -137,9 +137,12 @@ def dequantised(operand: Operand, expert: int) -> Tensor:
 
 def in_fp64(layer: Layer, hidden: Tensor, gate: Tensor, bias: Tensor, w13: Operand, w2: Operand, **_: Any) -> Tensor:
     rows = checked_rows(hidden)
-    weights, ids = true_routes(layer, rows, gate, bias.double())
+    return routed_in_fp64(layer, rows, *true_routes(layer, rows, gate, bias.double()), w13, w2)
+
+
+def routed_in_fp64(layer: Layer, rows: Tensor, weights: Tensor, ids: Tensor, w13: Operand, w2: Operand) -> Tensor:
     output = torch.zeros_like(rows)
-    for expert in ids[ids < layer.held].unique().tolist():
+    for expert in ids[(ids >= 0) & (ids < layer.held)].unique().tolist():
         gates, ups = (rows @ dequantised(w13, expert).T).chunk(2, 1)
         products = (torch.nn.functional.silu(gates) * ups) @ dequantised(w2, expert).T
         output += products * (weights * (ids == expert)).sum(1, keepdim=True)
