@@ -161,7 +161,8 @@ def test_calls_nest_and_may_be_conditional(tmp_path, device):
     kernel, x = tilecast.build(spec).k, numbers(6, 9, device)
     assert torch.equal(kernel(x, 5), 10 * x)
     assert torch.equal(kernel(x, 5, x + 1), -x - 1)
-    assert kernel.workspace_bound(rows=6, width=9) == kernel.choose(x).workspace_bytes
+    assert kernel.workspace_bound(rows=6, width=9) == kernel.choose(x, 5, x).workspace_bytes
+    assert kernel.choose(x).workspace_bytes < kernel.choose(x, 5, x).workspace_bytes
 
 
 def test_a_pinned_callee_has_the_settings_and_the_facts_of_its_call(tmp_path):
