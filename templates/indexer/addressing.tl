@@ -41,6 +41,14 @@ def divide(x, divisor):
 
 
 @triton.jit
+def divide_in_loop(x, divisor):
+    """The divisor's inverse is found once, before the loop. The guess that it gives is at most 1 too low."""
+    x, divisor = x.to(tl.uint32), tl.maximum(divisor.to(tl.uint32), 1)
+    guess = tl.umulhi(x, 0xFFFFFFFF // divisor)
+    return tl.where(x - guess * divisor >= divisor, guess + 1, guess).to(tl.int32)
+
+
+@triton.jit
 def remainder(x, divisor):
     return (x.to(tl.uint32) % tl.cast(divisor, tl.uint32)).to(tl.int32)
 
@@ -67,7 +75,8 @@ def read_entry(addressing, request, position):
     if addressing.page_table is not None:
         entry = tl.load(addressing.page_table + start + divide(position, addressing.PAGE_SIZE), mask=wanted, other=-1)
     elif addressing.slot_table is not None:
-        entry = tl.load(addressing.slot_table + start + position.to(tl.int64) * addressing.ratio, mask=wanted, other=-1)
+        column = position.to(tl.uint32).to(tl.int64) * addressing.ratio.to(tl.uint32).to(tl.int64)
+        entry = tl.load(addressing.slot_table + start + column, mask=wanted, other=-1)
     return entry
 
 
@@ -79,7 +88,7 @@ def entry_to_slot(addressing, entry, position):
         slot = entry * addressing.PAGE_SIZE + remainder(position, addressing.PAGE_SIZE)
         exists = is_below(entry, addressing.slot_count // addressing.PAGE_SIZE)
     elif addressing.slot_table is not None:
-        slot = divide(entry, addressing.ratio.to(tl.uint32))
+        slot = divide_in_loop(entry, addressing.ratio)
         exists &= is_below(slot, addressing.slot_count)
     return tl.where(exists, slot, -1)
 

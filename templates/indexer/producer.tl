@@ -93,22 +93,27 @@ def copy_pages(ring, source, stage, full, slots):
 
 @triton.jit
 def fill_stage(ring, source, offsets, stage, full, slots):
-    """The runs' `offsets` pass through shared memory to the threads that gather them."""
+    """The runs' `offsets` pass through shared memory to the threads that gather them. A run within a page is copied
+    whole, but one of unpaged keys may end with the tensor."""
     cache, tile, key = source.cache, ring.payloads.index(stage), tl.arange(0, ring.KEYS) % ring.RUN
     if source.pages is not None:
         copy_pages(ring, source, stage, full, slots)
-    for array, values in zip(offsets, locate(cache._replace(bytes=0), tl.maximum(slots, 0))):
+    origin = (slots >> 31).to(tl.int64) << 32  # So an invisible run's offsets are negative.
+    for array, values in zip(offsets, locate(cache._replace(bytes=origin), tl.maximum(slots, 0))):
         store_runs(ring, array, stage, values)
     tl.debug_barrier()
     if source.pages is None:
-        firsts = tl.multiple_of(cache.bytes + load_for_keys(ring, offsets[0], stage)[:, None], [16, 16])
+        offset = load_for_keys(ring, offsets[0], stage)[:, None]
         within = key[:, None] * (cache.stride // 2 if ring.FORMAT == "bf16" else tile.shape[1])
-        pointers = firsts.to(tl.pointer_type(tile.dtype)) + within + tl.arange(0, tile.shape[1])
-        tc.async_gather(tile, pointers, full, key[:, None] < load_for_keys(ring, ring.counts, stage)[:, None])
+        pointers = tl.multiple_of(cache.bytes + offset, [16, 16]).to(tl.pointer_type(tile.dtype)) + within
+        wanted = offset >= 0
+        if ring.FORMAT == "bf16":
+            wanted = key[:, None] < load_for_keys(ring, ring.counts, stage)[:, None]
+        tc.async_gather(tile, pointers + tl.arange(0, tile.shape[1]), full, wanted)
     if ring.scales is not None:
-        firsts = tl.multiple_of(cache.bytes + load_for_keys(ring, offsets[1], stage), min(4 * ring.RUN, 16))
-        visible = load_for_keys(ring, ring.counts, stage) > 0
-        tc.async_gather(ring.scales.index(stage), firsts.to(tl.pointer_type(tl.uint32)) + key, full, visible)
+        offset = load_for_keys(ring, offsets[1], stage)
+        firsts = tl.multiple_of(cache.bytes + offset, min(4 * ring.RUN, 16))
+        tc.async_gather(ring.scales.index(stage), firsts.to(tl.pointer_type(tl.uint32)) + key, full, offset >= 0)
 
 
 @triton.jit

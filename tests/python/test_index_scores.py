@@ -98,6 +98,19 @@ def test_candidate_scores(device, constants, target, table):
             )
 
 
+@pytest.mark.parametrize("ratio", [1, 3, 7, 641, 65537])
+def test_any_ratio_finds_the_same_slots(device, ratio):
+    """Entries lie at either end of their slot's range, where a division by the inverse would go wrong."""
+    problem = make_problem([40], [0], 40, "slot_table")
+    kernel, arguments = built("index_score"), problem.arguments(device)
+    slots = arguments["slot_table"][:, ::2] // 2
+    for within in (0, ratio - 1):
+        table = {"slot_table": (slots * ratio + within).repeat_interleave(ratio, 1), "ratio": ratio}
+        for variant in variants(kernel, **arguments, capacity=40):
+            scores = dense_scores(kernel, arguments | table, 40, variant)[0]
+            oracle.check_scores(problem, 0, range(40), scores, oracle.bound({}))
+
+
 def test_a_long_context_may_list_few_candidates(device):
     problem = make_problem([600, 591], [0, 0], 600)
     blocks = torch.full((2, 70), -1, dtype=torch.int32)
