@@ -66,33 +66,36 @@ def candidate_position(block, column, length, BLOCK_SIZE: tl.constexpr):
 
 
 @triton.jit
-def read_entry(addressing, request, position):
+def read_entry(addressing, request, position, IN_LOOP: tl.constexpr = True):
     """What the table says of a position below the clamped length. It is apart from `entry_to_slot` so that a caller
-    can do other work while the load is under way."""
+    can do other work while the load is under way. IN_LOOP, both take the arithmetic with the fewest instructions."""
     start = request.to(tl.int64) * addressing.stride
     wanted = (position >= 0) & is_below(request, addressing.rows)
     entry = position
     if addressing.page_table is not None:
         entry = tl.load(addressing.page_table + start + divide(position, addressing.PAGE_SIZE), mask=wanted, other=-1)
-    elif addressing.slot_table is not None:
+    elif addressing.slot_table is not None and IN_LOOP:
         column = position.to(tl.uint32).to(tl.int64) * addressing.ratio.to(tl.uint32).to(tl.int64)
         entry = tl.load(addressing.slot_table + start + column, mask=wanted, other=-1)
+    elif addressing.slot_table is not None:
+        entry = tl.load(addressing.slot_table + start + position.to(tl.int64) * addressing.ratio, mask=wanted, other=-1)
     return entry
 
 
 @triton.jit
-def entry_to_slot(addressing, entry, position):
+def entry_to_slot(addressing, entry, position, IN_LOOP: tl.constexpr = True):
     slot = entry
     exists = entry >= 0
     if addressing.page_table is not None:
         slot = entry * addressing.PAGE_SIZE + remainder(position, addressing.PAGE_SIZE)
         exists = is_below(entry, addressing.slot_count // addressing.PAGE_SIZE)
     elif addressing.slot_table is not None:
-        slot = divide_in_loop(entry, addressing.ratio)
+        slot = divide_in_loop(entry, addressing.ratio) if IN_LOOP else divide(entry, addressing.ratio.to(tl.uint32))
         exists &= is_below(slot, addressing.slot_count)
     return tl.where(exists, slot, -1)
 
 
 @triton.jit
 def find_slot(addressing, request, position):
-    return entry_to_slot(addressing, read_entry(addressing, request, position), position)
+    """In plain arithmetic, for selection and for the reference that checks the scorers."""
+    return entry_to_slot(addressing, read_entry(addressing, request, position, False), position, False)
