@@ -240,8 +240,10 @@ void sim_note_global_lanes(Warp *warp, const uint64_t *hosts, const uint8_t *dat
   const SimScratch *scratch = warp->machine->launch->scratch;
   if (scratch && hosts[first_lane(mask)] - (uintptr_t)scratch->base < scratch->size)
     FOR_LANES(mask) sim_trace_access(warp, (const uint8_t *)(uintptr_t)hosts[lane], size, !data, data);
-  if (warp->machine->chain && sim_chain_memory(warp->machine->chain, hosts[first_lane(mask)])) FOR_LANES(mask)
-  sim_note_overlap(warp, lane, (const uint8_t *)(uintptr_t)hosts[lane], size, data, warp->op->flags & STRONG);
+  if (warp->machine->chain && sim_chain_memory(warp->machine->chain, hosts[first_lane(mask)])) {
+    bool strong = warp->op->flags & STRONG;
+    FOR_LANES(mask) sim_note_overlap(warp, lane, (const uint8_t *)(uintptr_t)hosts[lane], size, data, strong);
+  }
   if (!warp->machine->global) return;
   Page *page = find_page(warp->machine, hosts[first_lane(mask)]);
   if (!page->writable) return;
